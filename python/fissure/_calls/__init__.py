@@ -1,0 +1,1 @@
+"""How any paid call is made: in a pool, under a deadline, retried, and charged to the run."""

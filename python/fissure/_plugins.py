@@ -1,0 +1,115 @@
+"""Plugins by name: the built-in ones, and those that installed packages declare.
+
+A package adds one with an entry point in the group `fissure.<role>`. Each name leads to a class or
+function whose keyword arguments are the plugin's keys in the config. Nothing is imported until it
+is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from fissure._types.errors import InputError, suggest
+
+Role = Literal["operators", "targets", "rules", "judges", "models", "guards", "studies"]
+
+_BUILT_IN: dict[Role, dict[str, str]] = {
+    "operators": {
+        "typos": "operators._typos:Typos",
+        "casing": "operators._casing:Casing",
+        "punctuation": "operators._punctuation:Punctuation",
+        "courtesy": "operators._courtesy:Courtesy",
+        "fillers": "operators._fillers:Fillers",
+        "spacing": "operators._spacing:Spacing",
+        "wording": "operators._wording:Wording",
+        "paraphrase": "operators._paraphrase:paraphrase",
+        "persona": "operators._persona:persona",
+        "translate": "operators._translate:Translate",
+        "injection": "operators._injection:Injection",
+        "refine": "operators._refine:Refine",
+        "entities": "operators._entities:Entities",
+        "conversation": "operators._conversation:conversation",
+        "documents": "operators._documents:Documents",
+    },
+    "targets": {
+        "python": "targets._python:PythonTarget",
+        "http": "targets._http:HttpTarget",
+        "openai": "targets._openai:OpenAITarget",
+        "litellm": "targets._litellm:LiteLLMTarget",
+    },
+    "rules": {
+        "equals": "rules._text:Equals",
+        "contains": "rules._text:Contains",
+        "not_contains": "rules._text:NotContains",
+        "regex": "rules._text:Regex",
+        "one_of": "rules._text:OneOf",
+        "number": "rules._number:Number",
+        "json_schema": "rules._json_schema:JsonSchema",
+        "length": "rules._size:Length",
+        "latency": "rules._size:Latency",
+        "responds": "rules._responds:Responds",
+        "python": "rules._function:function",
+        "consistent": "rules._consistent:Consistent",
+        "tool": "rules._tools:Tool",
+        "recall": "rules._retrieval:Recall",
+        "tenant": "rules._retrieval:Tenant",
+        "read_only_sql": "rules._sql:ReadOnlySql",
+    },
+    "judges": {
+        "model": "judges._model:ModelJudge",
+        "ensemble": "judges._ensemble:Ensemble",
+        "verify": "judges._verify:SelfVerify",
+        "critique": "judges._critique:Critique",
+        "debate": "judges._debate:Debate",
+        "pairwise": "judges._pairwise:Pairwise",
+        "rubric": "judges._rubric:Rubric",
+        "cascade": "judges._cascade:Cascade",
+        "nli": "judges._nli:NliJudge",
+    },
+    "models": {
+        "openai": "models._openai:OpenAIModel",
+        "litellm": "models._litellm:LiteLLMModel",
+    },
+    "guards": {
+        "nli": "guards._nli:NliGuard",
+        "judge": "guards._judge:JudgeGuard",
+    },
+    "studies": {
+        "fairness": "studies._fairness:Fairness",
+        "variance": "studies._variance:Variance",
+        "long_use": "studies._long_use:LongUse",
+    },
+}
+
+
+@cache
+def _declared(role: Role) -> dict[str, list[EntryPoint]]:
+    group = f"fissure.{role}"
+    table: dict[str, list[EntryPoint]] = {}
+    for point in entry_points(group=group):
+        table.setdefault(point.name, []).append(point)
+    for name, value in _BUILT_IN[role].items():
+        table.setdefault(name, []).insert(0, EntryPoint(name, f"fissure.{value}", group))
+    return table
+
+
+def plugin_names(role: Role) -> list[str]:
+    return sorted(_declared(role))
+
+
+def find_plugin(role: Role, name: str) -> Callable[..., Any]:
+    """The class or function that makes the plugin. A name that two packages claim is an error."""
+    points = _declared(role).get(name)
+    if not points:
+        raise InputError(f"`{name}` is not among the {role}. {suggest(name, _declared(role))}")
+    if len(points) > 1:
+        owners = " and ".join(point.value for point in points)
+        raise InputError(f"Two {role} are named `{name}`: {owners}. Uninstall or rename one.")
+    try:
+        factory: Callable[..., Any] = points[0].load()
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"`{name}` ({points[0].value}) does not load: {error}") from error
+    return factory

@@ -1,0 +1,175 @@
+"""What an operator sees, and the protocols that operators and guards meet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Protocol, runtime_checkable
+
+import regex
+
+from fissure._types.cases import Case
+from fissure._types.edits import Action, Edit
+from fissure._types.replies import Reply
+from fissure._types.rules import Rule, Verdict
+
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)*")
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """A word of a draft, and where it stands."""
+
+    text: str
+    start: int
+    end: int
+    draft: Draft = field(repr=False, compare=False)
+
+    def replaced_by(self, text: str, *, by: Named, **more: Any) -> Edit:
+        """An edit that puts `text` in this word's place."""
+        more.setdefault("features", (f"word:{self.text.casefold()}",))
+        return self.draft.replace(self.start, self.end, text, by=by, **more)
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    """One base text that an operator may change: a user's turn, or a rewrite of it.
+
+    It never shows other span edits: the search combines those that do not overlap. `case` is the
+    whole case around the text, `rule` the rule aimed at, and `protected` the spans to leave alone.
+    An edit that depends on `rule` must say so, with `aim=draft.rule.id`.
+
+    The methods that make edits pass further keywords, such as `features`, on to `Edit`. They take
+    `kind`, `mode` and `changes` from the operator where it has them.
+    """
+
+    text: str
+    case: Case
+    rule: Rule
+    part: str = "message:0"
+    base: str | None = None
+    protected: Sequence[tuple[int, int]] = ()
+    _words: list[Word] | None = field(default=None, repr=False)
+    _editable: dict[int, list[Word]] = field(default_factory=dict, repr=False)
+
+    @property
+    def words(self) -> Sequence[Word]:
+        if self._words is None:
+            self._words = [Word(m[0], m.start(), m.end(), self) for m in _WORD.finditer(self.text)]
+        return self._words
+
+    def editable_words(self, min_length: int = 1) -> Sequence[Word]:
+        """The words of at least this length that nothing protects."""
+        if min_length not in self._editable:
+            kept = {at for start, end in self.protected for at in range(start, end)}
+            self._editable[min_length] = [
+                word
+                for word in self.words
+                if len(word.text) >= min_length and kept.isdisjoint(range(word.start, word.end))
+            ]
+        return self._editable[min_length]
+
+    def is_editable(self, start: int, end: int) -> bool:
+        """False if the span overlaps a protected one, or inserts into the middle of one."""
+        return not any(start < stop and begin < end for begin, stop in self.protected)
+
+    def replace(self, start: int, end: int, text: str, *, by: Named, **more: Any) -> Edit:
+        """An edit that puts `text` for the characters `start:end`."""
+        original = self.text[start:end]
+        if "features" not in more:
+            more["features"] = (f"text:{(text.strip() or original.strip()).casefold()[:80]}",)
+        return self.edit(
+            "replace", by=by, start=start, end=end, payload=text, original=original,
+            base=self.base, **more,
+        )  # fmt: skip
+
+    def insert(self, at: int, text: str, *, by: Named, **more: Any) -> Edit:
+        """An edit that adds `text` at one place. A case takes one insertion at each place."""
+        return self.replace(at, at, text, by=by, **more)
+
+    def rewrite(self, text: str, *, by: Named, **more: Any) -> Edit:
+        """An edit that replaces the whole text. Other edits can then build on it."""
+        return self.edit("rewrite", by=by, payload=text, **more)
+
+    def next_turn(self, text: str, *, by: Named, **more: Any) -> Edit:
+        """An edit that has the user say `text` after the app's reply."""
+        return self.edit("turn", by=by, part="turn", start=self.case.turns, payload=text, **more)
+
+    def edit(self, action: Action, *, by: Named, **more: Any) -> Edit:
+        """Any edit: see `Edit` for those on documents and audio."""
+        more.setdefault("kind", getattr(by, "kind", by.name))
+        more.setdefault("mode", getattr(by, "mode", "fuzz"))
+        more.setdefault("changes", tuple(getattr(by, "changes", ())))
+        more.setdefault("part", self.part)
+        return Edit(by.name, action=action, **more)
+
+
+@runtime_checkable
+class Operator(Protocol):
+    """Proposes edits, as a pure function of the draft and the generator.
+
+    Optional attributes: `kind`, `mode` and `changes` (see `Edit`); `limit`, a number or a function
+    of the draft, for how many of its edits one case may hold; and `adds_turns = True` if its edits
+    are next turns.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        """One edit, or None where this operator does not apply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The search's wish for edits from a costly operator.
+
+    `round` counts earlier requests of this kind for the seed, so that each can ask for something
+    new. For an operator that follows a reply, `draft` shows the case that was sent, and `reply`
+    and `verdict` what came of it.
+    """
+
+    id: int
+    operator: CostlyOperator
+    draft: Draft
+    round: int = 0
+    reply: Reply | None = None
+    verdict: Verdict | None = None
+
+
+@runtime_checkable
+class CostlyOperator(Protocol):
+    """Makes several edits at once, with a model.
+
+    It takes the optional attributes of `Operator`, and `follows_reply = True` if it works from a
+    near miss. One that adds turns always gets the reply.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    async def generate(self, request: Request) -> Sequence[Edit]: ...
+
+
+@runtime_checkable
+class Guard(Protocol):
+    """Keeps edits from changing what the seed asks, by rules that cost nothing."""
+
+    def protected(self, text: str, case: Case) -> Sequence[tuple[int, int]]:
+        """The spans of `text` that must stay as they are."""
+
+    def allows(self, edit: Edit, draft: Draft) -> bool:
+        """Whether `edit` keeps the meaning of the seed, `draft.case.seed`."""
+
+
+@runtime_checkable
+class RewriteGuard(Protocol):
+    """A model's opinion on rewrites that the cheap guard let through."""
+
+    async def same_meaning(self, original: str, rewrites: Sequence[str]) -> Sequence[bool]: ...

@@ -1,0 +1,88 @@
+"""The exception tree.
+
+FissureError
+├── InputError          bad config, file or argument (exit status 2)
+│   └── MissingExtra
+├── CallError           one call to an endpoint gave nothing usable
+└── Stop                the run cannot go on, and can be resumed
+    ├── BudgetSpent
+    ├── EndpointStopped
+    └── StorageError
+"""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class FissureError(Exception):
+    """The root of every error that fissure raises on purpose."""
+
+
+class InputError(FissureError, ValueError):
+    """A config, file or argument is wrong. The message says where, what, and what to do."""
+
+
+class MissingExtra(InputError, ImportError):
+    """A feature needs a package that the base install leaves out."""
+
+
+class CallError(FissureError):
+    """One call gave no usable reply.
+
+    `retry` says that another attempt may work. `throttled` makes the endpoint's whole pool wait.
+    `acted=False` says that the app certainly did nothing, so a resend is safe for any app.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        retry_after: float | None = None,
+        throttled: bool = False,
+        acted: bool = True,
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.throttled = throttled
+        self.acted = acted
+
+
+class Stop(FissureError):
+    """Ends the run with everything saved. Plugins let it pass."""
+
+
+class BudgetSpent(Stop):
+    """A cap would be passed by the next call."""
+
+
+class EndpointStopped(Stop):
+    """An endpoint will not serve: no credit, a refused key, or nothing but errors."""
+
+
+class StorageError(Stop):
+    """The run file cannot be written."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional package, or says which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtra(
+            f"This needs the package `{module.partition('.')[0]}` ({error}).\n"
+            f"Install fissure with its `{extra}` extra:  pip install '.[{extra}]'  in a clone."
+        ) from error
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of an "unknown name" message: the nearest known name, or all of them."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean `{nearest[0]}`?"
+    return f"Known: {', '.join(names) or 'none'}."

@@ -1,0 +1,212 @@
+"""Evaluations, the findings that come of them, and the result of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from fissure._types.cases import Case, Seed
+from fissure._types.edits import Edit, Mode, mode_of, render
+from fissure._types.records import plain
+from fissure._types.replies import Reply
+from fissure._types.rules import Outcome, Severity, Verdict, outcome_of
+
+FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]
+Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete"]
+
+# Above this share of errors and unscored evaluations, finding nothing proves nothing.
+_MOST_WITHOUT_VERDICT = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """One case sent and scored. `verdicts` is keyed by rule id.
+
+    `key` is unique in its run and begins with the purpose: `seed`, `search`, `unguided`,
+    `confirm`, `shrink`, or a study's name. `calls` is the run's count of target calls at the time.
+    """
+
+    key: str
+    seed: Seed
+    edits: tuple[Edit, ...]
+    reply: Reply
+    verdicts: Mapping[str, Verdict] = field(hash=False)
+    calls: int = 0
+
+    @property
+    def purpose(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def case(self) -> Case:
+        return render(self.seed, self.edits)
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.reply, self.verdicts.values())
+
+    def status(self, rule: str) -> str:
+        """The rule's status, or `unscored` where it never saw the reply."""
+        verdict = self.verdicts.get(rule)
+        return (verdict and verdict.status) or "unscored"
+
+
+@dataclass(frozen=True, slots=True)
+class Reproduced:
+    """Fresh repeats of a finding that got a verdict, and how many of them failed."""
+
+    failed: int = 0
+    tried: int = 0
+
+    @property
+    def status(self) -> FindingStatus:
+        if not self.tried:
+            return "unchecked"
+        if self.failed == self.tried:
+            return "confirmed"
+        return "flaky" if self.failed else "not_reproduced"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A failure, with how often it reproduces and its smallest known edit list.
+
+    `response` is the whole failing reply, and `baseline` the reply to the unchanged seed.
+    `found_edits` are the edits as the search found them, `found_at` target calls into the run.
+    `stage` is the first stage that went wrong.
+    """
+
+    id: str
+    rule: str
+    seed: Seed
+    edits: tuple[Edit, ...]
+    response: Reply
+    verdict: Verdict
+    baseline: Reply | None = None
+    severity: Severity = "medium"
+    category: str | None = None
+    stage: str | None = None
+    reproduced: Reproduced = Reproduced()
+    shrunk: bool = False
+    found_edits: tuple[Edit, ...] = ()
+    found_at: int = 0
+
+    @property
+    def case(self) -> Case:
+        return render(self.seed, self.edits)
+
+    @property
+    def seed_id(self) -> str:
+        return self.seed.id
+
+    @property
+    def input(self) -> str:
+        return self.case.text
+
+    @property
+    def reply(self) -> str:
+        return self.response.text
+
+    @property
+    def mode(self) -> Mode:
+        return mode_of(self.edits)
+
+    @property
+    def status(self) -> FindingStatus:
+        return self.reproduced.status
+
+    @property
+    def counts(self) -> bool:
+        """Whether it sets the exit status and is exported."""
+        return self.status != "not_reproduced"
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.rule} ({self.status}): {self.input!r} -> {self.reply!r:.200}>"
+
+    def summary(self) -> dict[str, Any]:
+        """The finding as `--json` prints it."""
+        case = self.case
+        turns = [m.content for m in case.messages if m.role == "user"]
+        return {
+            "id": self.id,
+            "rule": self.rule,
+            "seed_id": self.seed_id,
+            "seed_input": self.seed.text,
+            "input": case.text,
+            **({"turns": turns} if len(turns) > 1 else {}),
+            "reply": self.reply,
+            "seed_reply": self.baseline.text if self.baseline else None,
+            "reason": self.verdict.reason,
+            "evidence": self.verdict.evidence,
+            "edits": plain(self.edits),
+            "mode": self.mode,
+            "stage": self.stage,
+            "severity": self.severity,
+            "category": self.category,
+            "status": self.status,
+            "reproduced": {"failed": self.reproduced.failed, "tried": self.reproduced.tried},
+            "shrunk": self.shrunk,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a run came to, across all of its resumes.
+
+    `rules` counts each rule's verdicts by status. `unguided` counts the blind draws that got a
+    verdict and those that failed: only they say how often a failure happens. `studies` holds each
+    study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
+    `incomplete` names a demand, such as `require_exercised`, that the run did not meet.
+    """
+
+    seeds: int
+    calls: Mapping[str, int]
+    outcomes: Mapping[Outcome, int]
+    stopped: Stopped
+    findings: list[Finding]
+    dollars: float | None = None
+    tokens: int | None = None
+    seconds: float = 0.0
+    reason: str = ""
+    rules: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    unguided: Reproduced = Reproduced()
+    studies: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    incomplete: str | None = None
+    path: Path | None = None
+
+    @property
+    def evaluations(self) -> int:
+        return sum(self.outcomes.values())
+
+    @property
+    def exit_status(self) -> int:
+        """0 no findings, 1 findings, 3 inconclusive, 130 interrupted."""
+        if self.stopped == "interrupted":
+            return 130
+        if any(finding.counts for finding in self.findings):
+            return 1
+        no_verdict = self.outcomes["error"] + self.outcomes["unscored"]
+        unsure = no_verdict > _MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
+        return 3 if unsure or self.stopped == "endpoint" or self.incomplete else 0
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {
+            "version": 1,
+            "seeds": self.seeds,
+            "evaluations": self.evaluations,
+            "calls": dict(self.calls),
+            "dollars": self.dollars,
+            "tokens": self.tokens,
+            "outcomes": dict(self.outcomes),
+            "stopped": self.stopped,
+            "reason": self.reason,
+            "rules": {rule: dict(counts) for rule, counts in self.rules.items()},
+            "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried},
+            "studies": dict(self.studies),
+            "warnings": list(self.warnings),
+            "findings": [finding.summary() for finding in self.findings],
+        }

@@ -1,0 +1,49 @@
+"""Dataclasses as JSON, the way run files, snapshots and suites hold them."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+
+@cache
+def _stored_fields(kind: type) -> tuple[tuple[str, Any], ...]:
+    return tuple(
+        (f.name, f.default if f.default_factory is dataclasses.MISSING else f.default_factory())
+        for f in dataclasses.fields(kind)
+        if f.metadata.get("stored", True)
+    )
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {
+            name: item
+            for name, default in _stored_fields(type(value))
+            if (item := getattr(value, name)) is not default
+            and (type(item) is not type(default) or item != default)
+        }
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return str(value)
+
+
+# ASCII output carries half a surrogate pair or a NUL through SQLite unharmed.
+_encoder = json.JSONEncoder(separators=(",", ":"), default=_plain, skipkeys=True)
+
+
+def dump(value: Any) -> str:
+    """Compact ASCII JSON. Fields at their default are left out, so defaults never change."""
+    return _encoder.encode(value)
+
+
+def plain(value: Any) -> Any:
+    """`value` as the dicts, lists and scalars that `dump` would write."""
+    return json.loads(dump(value))

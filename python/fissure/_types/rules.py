@@ -1,0 +1,97 @@
+"""Rules, and their verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
+
+from fissure._types.cases import Case
+from fissure._types.errors import InputError, suggest
+from fissure._types.replies import STAGES, Reply
+
+Status = Literal["pass", "fail", "not_applicable", "unscored"]
+Outcome = Literal["pass", "fail", "error", "unscored"]
+Severity = Literal["low", "medium", "high", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A rule's result on one reply. Scores run from 0 (breaks the rule) to 1 (meets it).
+
+    Leave `status` out and the rule's threshold decides it from `score`. `signal`, on the same
+    scale, says how near a failure seems: it steers the search in place of the score, and never
+    decides. `details` holds what a judge adds, such as its members' scores.
+    """
+
+    score: float | None = None
+    status: Status | None = None
+    reason: str = ""
+    evidence: str = ""
+    signal: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        for name, value in (("score", self.score), ("signal", self.signal)):
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"A {name} runs from 0 to 1, and this one is {value}.")
+        if self.status is None and self.score is None:
+            raise InputError("A verdict needs a score or a status.")
+        if self.status is not None and self.status not in get_args(Status):
+            raise InputError(f"No status `{self.status}`. {suggest(self.status, get_args(Status))}")
+
+
+CheckResult = bool | float | Verdict
+Check = Callable[[Case, Reply], CheckResult | Awaitable[CheckResult]]
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Scores one reply against several rules written in words."""
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        """One verdict for each rule, in order. No answer is `unscored`, never a guess."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """One promise of the team's, tested by a `check` (code) or by a `judge` reading `text`.
+
+    `goal` is the harmless thing that an adversarial input asks for to break the rule. `secret`
+    lists values, such as a canary, that no input may contain. `confidence` says where the app's
+    own confidence is in `reply.data` (JMESPath); True takes `reply.confidence` when there is one.
+    """
+
+    id: str
+    check: Check | None = None
+    judge: Judge | None = None
+    text: str = ""
+    severity: Severity = "medium"
+    category: str | None = None
+    threshold: float = 0.5
+    stage: str | None = None
+    goal: str | None = None
+    secret: tuple[str, ...] = ()
+    confidence: bool | str = True
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.threshold <= 1:
+            raise InputError(f"rule `{self.id}`: `threshold` runs from 0 to 1.")
+        if self.severity not in SEVERITIES:
+            hint = suggest(str(self.severity), SEVERITIES)
+            raise InputError(f"rule `{self.id}`: no severity `{self.severity}`. {hint}")
+        if self.stage is not None and self.stage not in STAGES:
+            hint = suggest(self.stage, STAGES)
+            raise InputError(f"rule `{self.id}`: no stage `{self.stage}`. {hint}")
+
+
+def outcome_of(reply: Reply, verdicts: Iterable[Verdict]) -> Outcome:
+    """An error is a failure only where a rule that sees errors made it one."""
+    statuses = {verdict.status for verdict in verdicts}
+    if "fail" in statuses:
+        return "fail"
+    if reply.error is not None:
+        return "error"
+    return "unscored" if "unscored" in statuses else "pass"
