@@ -44,7 +44,7 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
 
         def deliver() -> None:
             with suppress(RuntimeError):  # the loop has closed: nobody is waiting
-                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(outcome))
+                loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(outcome))
 
         return deliver
 

@@ -137,7 +137,8 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
 
 
 def _splice(text: str, spans: list[Edit]) -> str:
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for edit in sorted(spans, key=lambda edit: (edit.start, edit.end)):
         if not at <= edit.start <= edit.end <= len(text):
             raise InputError(
