@@ -1,0 +1,1 @@
+"""Estimates with their intervals. Every interval is at 95%."""

@@ -1,0 +1,43 @@
+"""Intervals for shares, in closed form. This module imports no numpy, so it is quick to load."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+Z = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+
+
+def wilson(k: int, n: int) -> tuple[float, float]:
+    """The Wilson interval of a share seen `k` times in `n`. With no trials it is (0, 1)."""
+    if not 0 <= k <= n:
+        raise ValueError(f"{k} of {n} is not a share.")
+    if n == 0:
+        return 0.0, 1.0
+    centre = (k + Z**2 / 2) / (n + Z**2)
+    half = Z * math.sqrt(k * (n - k) / n + Z**2 / 4) / (n + Z**2)
+    return (centre - half if k else 0.0), (centre + half if k < n else 1.0)
+
+
+def share(k: int, n: int) -> Estimate | None:
+    """`k` of `n` with its Wilson interval, or None with no trials."""
+    return Estimate(k / n, *wilson(k, n)) if n else None
+
+
+def mean_of_two(first: Estimate, second: Estimate) -> Estimate:
+    """The mean of two independent estimates, by Newcombe's square-and-add method."""
+    value = (first.value + second.value) / 2
+    below = math.hypot(first.value - first.low, second.value - second.low) / 2
+    above = math.hypot(first.high - first.value, second.high - second.value) / 2
+    return Estimate(value, value - below, value + above)
