@@ -1,0 +1,99 @@
+"""A Python function as the app under test."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sysconfig
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from fissure._calls.threads import call_function, is_async
+from fissure._types.cases import Case
+from fissure._types.endpoints import Limits
+from fissure._types.errors import CallError, InputError, Stop, suggest
+from fissure._types.replies import Reply
+from fissure._types.secrets import redact
+
+_TAKES = ("text", "case")
+_OURS = str(Path(__file__).parent.parent)
+_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
+
+
+@dataclass(kw_only=True, eq=False)
+class PythonTarget(Limits):
+    """Calls a sync or async function, which returns a text, a dict or a `Reply`.
+
+    It receives the user's last text, or with `takes="case"` the whole `Case`. `setup` and
+    `teardown` receive the case. A sync function may not be safe to share between threads, so it
+    gets one call at a time unless `concurrency` says otherwise.
+    """
+
+    call: Callable[..., Any]
+    takes: Literal["text", "case"] = "text"
+    stateful: bool = False
+    setup: Callable[..., Any] | None = None
+    teardown: Callable[..., Any] | None = None
+    concurrency: int | None = None  # type: ignore[assignment]  # a number once initialised
+
+    def __post_init__(self) -> None:
+        if self.takes not in _TAKES:
+            raise InputError(f"target: no `takes: {self.takes}`. {suggest(self.takes, _TAKES)}")
+        _require_one_argument("call", self.call, self.takes)
+        for key, hook in (("setup", self.setup), ("teardown", self.teardown)):
+            if hook is not None:
+                _require_one_argument(key, hook, "case")
+        if self.concurrency is None:
+            self.concurrency = Limits.concurrency if is_async(self.call) else 1
+        super().__post_init__()
+
+    async def send(self, case: Case) -> Reply:
+        try:
+            value = await call_function(self.call, case if self.takes == "case" else case.text)
+            reply = Reply.of(value)
+        except (Stop, CallError):
+            raise
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task is None or task.cancelling():
+                raise
+            # Nobody cancelled this call: the app let the end of one of its own tasks escape.
+            raise CallError(_described(error)) from error
+        except (Exception, SystemExit) as error:
+            raise CallError(_described(error)) from error
+        if not isinstance(reply.text, str):
+            raise CallError(f"the app returned a Reply whose text is {reply.text!r:.80}, not a str")
+        return reply
+
+
+def _require_one_argument(key: str, function: Callable[..., Any], argument: str) -> None:
+    if not callable(function):
+        raise InputError(f"target: `{key}` must be a function, not {function!r:.80}.")
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # some compiled functions do not say what they take
+        return
+    try:
+        signature.bind(argument)
+    except TypeError as error:
+        name = getattr(function, "__name__", type(function).__name__)
+        raise InputError(
+            f"target: `{key}` is given one argument, the {argument}, and "
+            f"`{name}({', '.join(signature.parameters)})` cannot take that: {error}."
+        ) from None
+
+
+def _described(error: BaseException) -> str:
+    """Names the deepest line of the app's own code, or failing that of a library."""
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith(_OURS)
+    ]
+    places = [place for place in places if not place[0].startswith(_LIBRARIES)] or places
+    where = f" ({Path(places[-1][0]).name}:{places[-1][1]})" if places else ""
+    what = f"{type(error).__name__}: {redact(str(error))[:500]}".removesuffix(": ")
+    return f"the app raised {what}{where}"
