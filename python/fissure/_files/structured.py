@@ -1,0 +1,260 @@
+"""YAML, JSON and JSON Lines, within limits, and with the places that errors need."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fissure._files.text import MEGABYTE, read_text
+from fissure._types.errors import InputError
+
+LARGEST_YAML = 10 * MEGABYTE
+DEEPEST = 64
+MOST_ALIASED_VALUES = 100_000
+
+# YAML 1.2 less its octals, so that `no`, `0123`, `12:30` and dates all stay text.
+_WORDS = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
+_FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_CORE_TAGS = {
+    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
+}
+_HINTS = (
+    (r"^ *\t", "Indent with spaces, not tabs."),
+    (r"[“”„‘’]", 'Use straight quotes ("), not curly ones.'),
+    (r"^ *\xa0|:\xa0", "Replace the no-break spaces with plain ones."),
+    (r"""(:|-|,|\[)\s+[^"']*(\{\{|\$\{)""", "Put quotes around a value with {{…}} or ${…}."),
+    (r'".*\\', "Put a value with backslashes in single quotes."),
+    (r": .*: |: [*@`%]", "Put quotes around a value that holds `: ` or starts with a symbol."),
+)
+
+
+class PlacedDict(dict[str, Any]):
+    """A YAML mapping. `lines` has each key's line, and `written` how its bare scalar was typed."""
+
+    def __init__(self, line: int = 1) -> None:
+        self.line = line
+        self.lines: dict[Any, int] = {}
+        self.written: dict[Any, str] = {}
+
+
+class PlacedList(list[Any]):
+    """A YAML sequence, with `lines` and `written` by index."""
+
+    def __init__(self, line: int = 1) -> None:
+        self.line = line
+        self.lines: dict[Any, int] = {}
+        self.written: dict[Any, str] = {}
+
+
+def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
+    """The file's one document, made of `PlacedDict`, `PlacedList` and scalars. Keys are texts."""
+    text = read_text(path, encoding=encoding, limit=LARGEST_YAML)
+    if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise InputError(f"{path}, line {line}: YAML cannot hold the character {odd[0]!r}.")
+    events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    try:
+        return _Builder(events, str(path)).document()
+    except yaml.MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        at = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        lines = [line for number in at for line in text.split("\n")[number : number + 1]]
+        hints = (hint for line in lines for sign, hint in _HINTS if re.search(sign, line[:500]))
+        began = f" ({error.context} from line {at[-1] + 1})" if at[-1] != at[0] else ""
+        raise InputError(
+            f"{path}, line {at[0] + 1}: not valid YAML: {error.problem}{began}. "
+            + next(hints, "Check the indentation, brackets and quotes.")
+        ) from None
+
+
+class _Builder:
+    """Builds from parser events, so that limits apply before the rest of the file is read."""
+
+    def __init__(self, events: Iterator[Any], name: str) -> None:
+        self._events = events
+        self._name = name
+        self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
+        self._values = self._aliased = self._reached = 0
+
+    def document(self) -> Any:
+        found = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                value, _ = self._value(event, 0)
+                if found is not None and value is not None:
+                    raise self._error(event, "a second document starts here. Remove the `---`.")
+                found = found if value is None else value
+        return found
+
+    def _error(self, event: Any, cause: str) -> InputError:
+        return InputError(f"{self._name}, line {event.start_mark.line + 1}: {cause}")
+
+    def _value(self, event: Any, depth: int) -> tuple[Any, str | None]:
+        """The value that starts at `event` and, for an unquoted scalar, its text."""
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        if depth > DEEPEST:
+            raise self._error(event, f"nested deeper than the limit of {DEEPEST} levels.")
+        if event.tag and event.tag not in _CORE_TAGS:
+            raise self._error(event, "tags are not read. Put quotes around a text with `!` first.")
+        values_before, reached_before = self._values, self._reached
+        self._values, self._reached = self._values + 1, depth
+        value: Any
+        written = None
+        if isinstance(event, yaml.MappingStartEvent):
+            value = self._mapping(event, depth)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = PlacedList(event.start_mark.line + 1)
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._placed(value, len(value), item, item, depth))
+        elif event.style or (event.tag or "").endswith("str"):
+            value = event.value
+        else:
+            value, written = bare_scalar(event.value), event.value
+        if event.anchor:
+            size, height = self._values - values_before, self._reached - depth
+            self._anchors[event.anchor] = (value, written, size, height)
+        self._reached = max(self._reached, reached_before)
+        return value, written
+
+    def _alias(self, event: Any, depth: int) -> tuple[Any, str | None]:
+        if event.anchor not in self._anchors:
+            raise self._error(
+                event,
+                "this alias has no anchor before it. Put quotes around a text with `*` first.",
+            )
+        value, written, size, height = self._anchors[event.anchor]
+        self._values += size
+        self._aliased += size
+        self._reached = max(self._reached, depth + height)
+        if self._aliased > MOST_ALIASED_VALUES:
+            raise self._error(event, f"aliases repeat over {MOST_ALIASED_VALUES:,} values.")
+        if self._reached > DEEPEST:
+            raise self._error(event, f"nested deeper than the limit of {DEEPEST} levels.")
+        return value, written
+
+    def _placed(
+        self, parent: PlacedDict | PlacedList, key: Any, at: Any, event: Any, depth: int
+    ) -> Any:
+        value, written = self._value(event, depth + 1)
+        parent.lines[key] = at.start_mark.line + 1
+        if written is not None:
+            parent.written[key] = written
+        return value
+
+    def _mapping(self, start: Any, depth: int) -> PlacedDict:
+        mapping = PlacedDict(start.start_mark.line + 1)
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._error(event, 'put quotes around a template, as in "{{input}}".')
+            if (key := event.value) in mapping:
+                raise self._error(event, f"`{key}` is already set on line {mapping.lines[key]}.")
+            mapping[key] = self._placed(mapping, key, event, next(self._events), depth)
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, PlacedDict):
+                raise self._error(start, "`<<` merges a mapping, or a list of them.")
+            for key in [key for key in other if key not in mapping]:
+                mapping[key], mapping.lines[key] = other[key], other.lines[key]
+                if key in other.written:
+                    mapping.written[key] = other.written[key]
+        return mapping
+
+
+def bare_scalar(text: str) -> Any:
+    """What `text` means in YAML when it has no quotes."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def read_json(path: str | Path, *, encoding: str | None = None) -> Any:
+    """The file's one JSON value."""
+    return parse_json(read_text(path, encoding=encoding), str(path))
+
+
+def read_json_lines(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
+    """Each value with the line that it starts on. A value may span lines; blank ones are skipped."""
+    return _json_values(read_text(path, encoding=encoding), str(path), 0)
+
+
+def read_json_items(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
+    """As `read_json_lines`, but a file that holds one array gives the array's items."""
+    text = read_text(path, encoding=encoding)
+    values = _json_values(text, str(path), 0)
+    if len(values) == 1 and isinstance(values[0][1], list):
+        return _json_values(text.rstrip()[:-1], str(path), text.index("[") + 1)
+    return values
+
+
+def parse_json(text: str, name: str) -> Any:
+    """The one JSON value in `text`. Errors begin with `name`."""
+    values = _json_values(text, name, 0)
+    if len(values) != 1:
+        raise InputError(f"{name}: expected one JSON value, and found {len(values)}.")
+    return values[0][1]
+
+
+def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"the key `{key}` occurs twice in one object")
+        mapping[key] = value
+    return mapping
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_distinct_keys)
+_NEXT_VALUE = re.compile(r"[^\s,]")
+
+
+def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
+    values: list[tuple[int, Any]] = []
+    line, counted = 1, 0
+    while start := _NEXT_VALUE.search(text, end):
+        line += text.count("\n", counted, start.start())
+        counted = start.start()
+        try:
+            value, end = _decoder.raw_decode(text, counted)
+            _check_depth(value)
+        except json.JSONDecodeError as error:
+            began = f" (in the value that starts on line {line})" if error.lineno != line else ""
+            curly = text[error.pos : error.pos + 1] in tuple("“”„‘’'")
+            raise InputError(
+                f"{name}, line {error.lineno}, column {error.colno}: not valid JSON: "
+                f"{error.msg.removesuffix(' at')}{began}." + curly * " Use straight double quotes."
+            ) from None
+        except RecursionError:
+            raise InputError(
+                f"{name}, line {line}: nested deeper than the limit of {DEEPEST} levels."
+            ) from None
+        except ValueError as error:
+            raise InputError(f"{name}, line {line}: {error}.") from None
+        values.append((line, value))
+    return values
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(DEEPEST + 1):
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return
+    raise RecursionError
