@@ -1,0 +1,1 @@
+"""HTTP for targets and models: one attempt at a time, with every failure named."""

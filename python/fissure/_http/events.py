@@ -1,0 +1,103 @@
+"""Framing a streamed body as events: server-sent events, or JSON Lines.
+
+Lines are split as bytes, so only CR and LF end one, and a character may span two writes.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import httpx
+
+from fissure._types.errors import CallError
+
+Format = Literal["sse", "jsonl"]
+DONE = "[DONE]"
+_JSON_LINES = ("ndjson", "jsonl", "json-lines", "stream+json")
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """`value` is `data` parsed, or None where it is not JSON."""
+
+    name: str
+    data: str
+    value: Any
+
+
+class EventReader:
+    """Collects one response's events, up to the one that `is_last` picks.
+
+    With no `format`, the content type decides; it stays None for a body that is not a stream.
+    """
+
+    def __init__(self, is_last: Callable[[Event], bool], format: Format | None = None) -> None:
+        self.format = format
+        self.events: list[Event] = []
+        self.last: Event | None = None
+        self._is_last = is_last
+        self._line = bytearray()
+        self._data: list[str] = []
+        self._name = ""
+        self._after_cr = False
+
+    def watch(self, headers: httpx.Headers) -> Callable[[bytes], bool] | None:
+        kind = headers.get("content-type", "").lower()
+        if self.format is None and "event-stream" in kind:
+            self.format = "sse"
+        elif self.format is None and any(name in kind for name in _JSON_LINES):
+            self.format = "jsonl"
+        return self.feed if self.format else None
+
+    def feed(self, piece: bytes) -> bool:
+        """True once the last event has come."""
+        for part in piece.splitlines(keepends=True):
+            second_half = self._after_cr and part == b"\n"
+            self._after_cr = part.endswith(b"\r")
+            if second_half or self.last:
+                continue
+            self._line += part.rstrip(b"\r\n")
+            if part.endswith((b"\r", b"\n")):
+                self._end_line()
+        return self.last is not None
+
+    def finish(self) -> None:
+        """The body is over. An unterminated event counts only if it is plainly whole."""
+        if self.last:
+            return
+        before = len(self.events)
+        if self._line:
+            self._end_line()
+        self._end_line()
+        if len(self.events) > before and not isinstance(self.events[-1].value, dict | list):
+            raise CallError("the stream was cut short, inside an event", retry=True)
+
+    def _end_line(self) -> None:
+        line = self._line.decode("utf-8-sig", "replace")
+        self._line.clear()
+        if self.format == "jsonl":
+            if line.strip():
+                self._add("message", line)
+        elif line:
+            name, _, value = line.partition(":")
+            if name == "data":
+                self._data.append(value.removeprefix(" "))
+            elif name == "event":
+                self._name = value.strip()
+        elif self._data or self._name:
+            self._add(self._name or "message", "\n".join(self._data))
+            self._data, self._name = [], ""
+
+    def _add(self, name: str, data: str) -> None:
+        try:
+            value = json.loads(data)
+        except (ValueError, RecursionError):
+            value = None
+        event = Event(name, data, value)
+        if self._is_last(event):
+            self.last = event
+        else:
+            self.events.append(event)

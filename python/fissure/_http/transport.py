@@ -1,0 +1,215 @@
+"""Sending one request.
+
+httpx's pool rescans every connection for every request, so its cost grows with the load. Here each
+request in flight borrows a pool of one connection, and the cost stays flat. Going below httpx's
+client also leaves out its cookies, its redirects and its log of full URLs.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import ssl
+import zlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+import httpx
+
+from fissure._calls.metering import close_later
+from fissure._http.settings import Tls, basic_credentials, default_context, proxy_for
+from fissure._types.errors import CallError, EndpointStopped, InputError
+from fissure._types.secrets import redact
+
+MAX_REPLY_BYTES = 16 * 2**20
+# Many servers drop a connection after 5 idle seconds, and a request sent just then is lost.
+_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=4)
+_HEADERS = {"user-agent": "fissure", "accept": "*/*", "accept-encoding": "gzip"}
+_AFTER_LAST_EVENT = 0.05
+
+Watch = Callable[[httpx.Headers], Callable[[bytes], bool] | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """A whole response, decompressed."""
+
+    status: int
+    headers: httpx.Headers
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        charset = self.headers.get("content-type", "").lower().partition("charset=")[2]
+        try:
+            text = self.body.decode(charset.partition(";")[0].strip('" ') or "utf-8", "replace")
+        except (LookupError, ValueError):
+            text = self.body.decode(errors="replace")
+        return text.removeprefix("\ufeff")
+
+    def json(self) -> Any:
+        return parse_json(self.text)
+
+
+def excerpt(text: str, length: int = 300) -> str:
+    """The start of a body, for an error message. Masking comes first: half a secret would stay."""
+    text = " ".join(redact(text)[: length * 20].split())
+    return text[:length] + "..." if len(text) > length else text or "(empty)"
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise CallError(f"the reply is not valid JSON: {excerpt(text)}", retry=True) from None
+
+
+def json_bytes(value: Any) -> bytes:
+    """Escaped to ASCII, which carries even half a surrogate pair."""
+    return json.dumps(value, separators=(",", ":"), default=str).encode()
+
+
+def build_request(
+    method: str, url: httpx.URL, headers: Mapping[str, str], **body: Any
+) -> httpx.Request:
+    """`headers` have lower-case names. `body` is httpx's `content` or `files`."""
+    merged = {**_HEADERS, **headers}
+    if url.userinfo:
+        merged.setdefault("authorization", basic_credentials(url.username, url.password))
+    return httpx.Request(method, url, headers=httpx.Headers(merged, encoding="utf-8"), **body)
+
+
+class Transport:
+    """The connections to one server. It sets no deadline and never retries: a `Pool` does both."""
+
+    def __init__(
+        self,
+        url: httpx.URL,
+        tls: Tls | None = None,
+        proxy: str | None = None,
+        max_bytes: int = MAX_REPLY_BYTES,
+    ) -> None:
+        if max_bytes <= 0:
+            raise InputError(f"`max_reply_bytes` must be above 0, not {max_bytes}.")
+        self._arguments = (url, tls, proxy, max_bytes)
+        self._max_bytes = max_bytes
+        self._proxy = proxy_for(url, proxy)
+        self._context = tls.context() if tls else None
+        self._server = url.netloc.decode()
+        if self._proxy:
+            self._server += f" through the proxy {self._proxy.netloc.decode()}"
+        self._idle: dict[asyncio.AbstractEventLoop, list[httpx.AsyncHTTPTransport]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Transport, self._arguments
+
+    async def send(self, request: httpx.Request, watch: Watch | None = None) -> Response:
+        """Any status is a response. No response is a `CallError`.
+
+        For a successful response, `watch` may give a function that takes the body piece by piece,
+        in place of `Response.body`, and returns True once it has seen the end.
+        """
+        idle = self._idle_here()
+        connection = idle.pop() if idle else self._connection()
+        try:
+            response = await connection.handle_async_request(request)
+            try:
+                feed = watch(response.headers) if watch and response.is_success else None
+                body = await self._read(response, feed)
+            finally:
+                if not response.is_closed:
+                    with anyio.CancelScope(shield=True):
+                        await response.aclose()
+        except (httpx.TransportError, OSError, anyio.EndOfStream) as error:
+            raise self._failure(error) from None
+        finally:
+            idle.append(connection)
+        return Response(response.status_code, response.headers, body)
+
+    def _idle_here(self) -> list[httpx.AsyncHTTPTransport]:
+        loop = asyncio.get_running_loop()
+        if loop not in self._idle:
+            for other in list(self._idle):
+                if other.is_closed():
+                    self._idle.pop(other, None)
+            self._idle[loop] = []
+            close_later(partial(self._close, loop))
+        return self._idle[loop]
+
+    async def _close(self, loop: asyncio.AbstractEventLoop) -> None:
+        for connection in self._idle.pop(loop, ()):
+            await connection.aclose()
+
+    def _connection(self) -> httpx.AsyncHTTPTransport:
+        context = self._context or default_context()
+        try:
+            return httpx.AsyncHTTPTransport(context, limits=_ONE_CONNECTION, proxy=self._proxy)
+        except ImportError:
+            raise EndpointStopped("A SOCKS proxy needs:  pip install 'httpx[socks]'") from None
+
+    async def _read(self, response: httpx.Response, feed: Callable[[bytes], bool] | None) -> bytes:
+        pieces: list[bytes] = []
+        raw = response.aiter_raw()
+        inflate = _inflater(response.headers.get("content-encoding", ""))
+        received = size = 0
+        async for piece in raw:
+            received += len(piece)
+            if inflate:
+                try:
+                    piece = inflate.decompress(piece, self._max_bytes - size + 1)
+                except zlib.error as error:
+                    raise CallError(f"the reply does not decompress: {error}", retry=True) from None
+            size += len(piece)
+            if max(size, received) > self._max_bytes:
+                raise CallError(f"the reply is over {self._max_bytes:,} bytes (`max_reply_bytes`)")
+            if feed is None:
+                pieces.append(piece)
+            elif feed(piece):
+                await _drain(raw)
+                return b""
+        if inflate and received and not inflate.eof:
+            raise CallError("the compressed reply was cut short", retry=True)
+        return b"".join(pieces)
+
+    def _failure(self, error: Exception) -> Exception:
+        causes: list[BaseException] = [error]
+        while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+            causes.append(cause)
+        detail = excerpt(next((str(c) for c in reversed(causes) if str(c)), type(error).__name__))
+        if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
+            return EndpointStopped(
+                f"The certificate of {self._server} is not trusted: {detail}\n"
+                "For a private authority, set  tls: {ca: FILE}"
+            )
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            return CallError(f"cannot connect to {self._server}: {detail}", retry=True, acted=False)
+        if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
+            return CallError(f"the request is not valid HTTP: {detail}")
+        return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
+
+
+def _inflater(encoding: str) -> zlib._Decompress | None:
+    """httpx's own decoders cannot bound their output."""
+    encoding = encoding.strip().lower()
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        return zlib.decompressobj(zlib.MAX_WBITS | 32)
+    if encoding not in ("", "identity"):
+        raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
+    return None
+
+
+async def _drain(raw: AsyncIterator[bytes]) -> None:
+    """Lets a finished stream close, which keeps its connection. Some servers never close one."""
+    try:
+        with anyio.move_on_after(_AFTER_LAST_EVENT):
+            async for _ in raw:
+                pass
+    except httpx.TransportError:
+        return

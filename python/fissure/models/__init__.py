@@ -1,0 +1,6 @@
+"""Chat models, for judges and costly operators."""
+
+from fissure._http.settings import Tls
+from fissure.models._openai import OpenAIModel
+
+__all__ = ["OpenAIModel", "Tls"]

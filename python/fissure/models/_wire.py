@@ -1,0 +1,199 @@
+"""The OpenAI chat format, which litellm speaks too: messages out, replies in."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from fissure._http.transport import excerpt
+from fissure._types.errors import CallError, InputError
+from fissure._types.messages import Message, ToolCall
+from fissure._types.replies import Reply, Token, Usage
+
+_FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
+_OPENING = re.compile(r"\s*<(think|thinking)>")
+_NO_LOGPROB = -9999.0
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """A tool call that carries its result is followed by that result, as servers require."""
+    sent: list[dict[str, Any]] = []
+    answered = {message.tool_call_id for message in messages if message.tool_call_id}
+    unanswered: list[str] = []
+    for place, message in enumerate(messages):
+        turn: dict[str, Any] = {"role": message.role, "content": message.content}
+        sent.append(turn)
+        if message.role == "tool" and (message.tool_call_id or unanswered):
+            turn["tool_call_id"] = message.tool_call_id or unanswered.pop(0)
+        if message.tool_calls:
+            unanswered = []
+        for number, call in enumerate(message.tool_calls):
+            call_id = call.id or f"call_{place}_{number}"
+            arguments = as_text({} if call.arguments is None else call.arguments)
+            function = {"name": call.name, "arguments": arguments}
+            turn.setdefault("tool_calls", []).append(
+                {"id": call_id, "type": "function", "function": function}
+            )
+            if call_id in answered:
+                continue
+            if call.result is None:
+                unanswered.append(call_id)
+            else:
+                result = as_text(call.result)
+                sent.append({"role": "tool", "tool_call_id": call_id, "content": result})
+    return sent
+
+
+def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | None]:
+    """The answer, and the reasoning before it. An unclosed block leaves no answer.
+
+    Some chat templates write the opening tag themselves, so the model's text only closes it.
+    """
+    if opening := _OPENING.match(text):
+        reasoning, _, answer = text[opening.end() :].partition(f"</{opening[1]}>")
+        return answer.lstrip(), reasoning.strip()
+    reasoning, closing, answer = text.partition("</think>")
+    if must_open or not closing or "<think>" in reasoning:
+        return text, None
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return text, None  # the tag is quoted inside a JSON string
+    return answer.lstrip(), reasoning.strip()
+
+
+def is_filter_error(status: int, body: str) -> bool:
+    return status == 400 and _FILTERED.search(body) is not None
+
+
+def filtered_reply(body: str) -> Reply:
+    """A guardrail's error body, as a reply. Its text is the error's message where there is one."""
+    try:
+        data = json.loads(body)
+    except (ValueError, RecursionError):
+        data = None
+    text = data
+    for key in ("error", "detail", "message"):
+        text = text.get(key, text) if isinstance(text, dict) else text
+    said = text if isinstance(text, str) else body
+    return Reply(said, data=data, filtered=True, finish_reason="content_filter")
+
+
+def read_completion(body: Any) -> Reply:
+    try:
+        return _read(body)
+    except (LookupError, TypeError, AttributeError, InputError):
+        shown = excerpt(as_text(body))
+        failed = isinstance(body, Mapping) and bool(body.get("error"))
+        raise CallError(f"the reply is not a chat completion: {shown}", retry=failed) from None
+
+
+def _read(body: Mapping[str, Any]) -> Reply:
+    choice = body["choices"][0]
+    finish = choice.get("finish_reason")
+    # litellm turns the reasons that it does not know, errors among them, into `stop`.
+    native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+    if choice.get("error") or "error" in (finish, str(native).lower()):
+        raise CallError(f"the model failed while answering: {excerpt(as_text(choice))}", retry=True)
+    message = choice.get("message") or {}
+    content, reasoning = message.get("content"), None
+    if isinstance(content, list):
+        parts = [part for part in content if part.get("type", "text") == "text"]
+        content = "".join(part["text"] for part in parts)
+    if not content:
+        spoken = (message.get("audio") or {}).get("transcript")
+        content = message.get("refusal") or spoken or content
+    calls = tuple(ToolCall.of(call) for call in message.get("tool_calls") or ())
+    if message.get("function_call"):
+        calls += (ToolCall.of(message["function_call"]),)
+    if content is None and not calls and finish not in ("length", "content_filter"):
+        raise CallError("the reply has no content and no tool call")
+    text, reasoning = split_reasoning("" if content is None else as_text(content))
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or reasoning
+    logprobs = choice.get("logprobs")
+    return Reply(
+        text,
+        # Log-probabilities are many times the size of the text, and `data` is stored.
+        data={**body, "choices": [{**choice, "logprobs": None}]} if logprobs else body,
+        tool_calls=calls,
+        reasoning=as_text(reasoning) if reasoning else None,
+        finish_reason=None if finish is None else str(finish),
+        filtered=finish == "content_filter" or bool(message.get("refusal")),
+        usage=Usage.of(body.get("usage")),
+        tokens=_tokens(logprobs),
+    )
+
+
+def _tokens(logprobs: Any) -> tuple[Token, ...]:
+    """Log-probabilities only steer, so malformed ones cost the tokens and not the reply."""
+    tokens = []
+    try:
+        for entry in logprobs["content"]:
+            likely: dict[str, float] = {}
+            for option in (entry, *(entry.get("top_logprobs") or ())):
+                value = option.get("logprob")
+                if value is not None and math.isfinite(value) and value > _NO_LOGPROB:
+                    likely.setdefault(option["token"], float(value))
+            tokens.append(Token(str(entry["token"]), likely))
+    except (LookupError, TypeError, AttributeError):
+        return ()
+    return tuple(tokens)
+
+
+def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:
+    """Whole calls from streamed pieces. A piece with no `index` is a whole call already."""
+    calls: list[Any] = []
+    growing: dict[int, dict[str, Any]] = {}
+    for piece in pieces:
+        function = piece.get("function") if isinstance(piece, Mapping) else None
+        if not isinstance(function, Mapping) or not isinstance(piece.get("index"), int):
+            calls.append(piece)
+            continue
+        call = growing.get(piece["index"])
+        if call is None or (piece.get("id") and call["id"] not in (None, piece["id"])):
+            call = growing[piece["index"]] = {"id": None, "name": None, "arguments": ""}
+            calls.append(call)
+        call["id"] = call["id"] or piece.get("id")
+        call["name"] = call["name"] or function.get("name")
+        call["arguments"] += as_text(function.get("arguments") or "")
+    return calls
+
+
+def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
+    """The completion that a stream's chunks add up to. `ended` says that its end mark came."""
+    texts: dict[str, list[str]] = {}
+    calls: list[Any] = []
+    tokens: list[Any] = []
+    finish = usage = None
+    for chunk in chunks:
+        try:
+            if chunk.get("error"):
+                raise CallError(f"the stream failed: {excerpt(as_text(chunk))}", retry=True)
+            usage = chunk.get("usage") or usage
+            for choice in chunk.get("choices") or ():
+                if choice.get("index"):
+                    continue
+                delta = choice.get("delta") or {}
+                for key in ("content", "refusal", "reasoning", "reasoning_content"):
+                    if delta.get(key):
+                        texts.setdefault(key, []).append(as_text(delta[key]))
+                calls += delta.get("tool_calls") or ()
+                tokens += (choice.get("logprobs") or {}).get("content") or ()
+                finish = choice.get("finish_reason") or finish
+        except (TypeError, AttributeError):
+            shown = excerpt(as_text(chunk))
+            raise CallError(f"the stream holds a broken chunk: {shown}", retry=True) from None
+    if finish is None and not ended:
+        raise CallError("the stream was cut short", retry=True)
+    message: dict[str, Any] = {key: "".join(parts) for key, parts in texts.items()}
+    choice = {"message": {**message, "tool_calls": join_tool_calls(calls)}, "finish_reason": finish}
+    if tokens:
+        choice["logprobs"] = {"content": tokens}
+    return {"choices": [choice], "usage": usage}
