@@ -1,0 +1,92 @@
+"""The parts of a text that carry its meaning, by class.
+
+*Literals* have a place, and stay character for character. Facts that are plain words ("not",
+"three", "Monday") may change their case, and a negation its form.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+Fact = tuple[str, str]
+
+_MONTHS = "january february march april june july august september october november december"
+_MONTH = rf"(?:{_MONTHS.replace(' ', '|')}|may|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+# Every repeat is bounded or starts at a token's edge, so a long text is read in linear time.
+_PATTERNS = {
+    "code": r"```[\s\S]*?(?:```|\Z)|`[^`\n]{1,500}`|</?[a-z][^<>\n]{0,200}>"
+    r"|(?<![\w.])[a-z_][\w.]*\((?!s\))[^()\n]{0,200}\)|(?<![\w-])--[a-z][\w-]*",
+    "templates": r"\{\{[^{}]{0,500}\}\}|\{%[^{}]{0,500}%\}|\$?\{[^{}]{0,500}\}|%\(\w+\)[sd]",
+    "urls": r"\b(?:[a-z]{2,10}://|www\.)[^\s<>\"]*[^\s<>\".,;:!?)'”]",
+    "emails": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
+    "dates": r"\b(?:\d{4}-\d\d-\d\d|\d{1,2}/\d{1,2}/\d{2,4}|\d{1,2}[.-]\d{1,2}[.-]\d{4}"
+    rf"|{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}})?|{_MONTH} (?:\d{{4}}|{_DAY}(?:,? \d{{4}})?)"
+    r"|\d{1,2}:\d\d(?::\d\d)?(?: ?[ap]m)?|\d{1,2} ?[ap]m)\b",
+    "numbers": r"(?:(?<!\w)[-+−])?[$£€¥₹]?(?<![a-z\d_])\d++(?:[.,]\d++)*+"
+    r"(?:st|nd|rd|th|k|m|bn)?(?![a-z_]|-[a-z]*\d)(?: ?[%$£€¥₹])?",
+    # Anything with a digit or an underscore in it; handles; paths; file and host names.
+    "ids": r"(?<![a-z\d_-])(?=[a-z-]*[\d_])[a-z\d_]++(?:-[a-z\d_]++)*+|(?<!\w)[#@]\w[\w-]*"
+    r"|(?<!\S)(?:[a-z]:\\|~?/)[\w./\\-]*\w"
+    r"|(?<![\w.-])[\w-]{2,}+(?-i:(?:\.[a-z]{2,4}\b)+)(?:/[\w/-]*)?",
+}
+_LITERAL = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _PATTERNS.items()), re.IGNORECASE)
+_MAY_HOLD_LITERAL = re.compile(r"[\d`<({@#_/\\]|\.\w|--")
+_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
+_MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)[A-Z][a-z]{2,}\b(?!['’]t)")
+
+_NEGATIONS = """no not never none nothing nobody nowhere neither nor without cannot unable non
+    cant dont doesnt didnt isnt arent wasnt werent hasnt havent hadnt wont wouldnt couldnt shouldnt
+    mustnt neednt aint nicht kein keine pas jamais nunca não niet не"""
+_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
+    ninety hundred thousand million billion dozen half twice first second third fourth fifth sixth
+    seventh eighth ninth tenth"""
+_DATES = f"""{_MONTHS} monday tuesday wednesday thursday friday saturday sunday today tonight
+    tomorrow yesterday"""
+_WORD_FACTS: dict[str, Fact] = {
+    **dict.fromkeys(_NEGATIONS.split(), ("negations", "not")),
+    **{word: ("numbers", word) for word in _NUMBERS.split()},
+    **{word: ("dates", word) for word in _DATES.split()},
+}
+# After these, "one" is a pronoun, and "may" a month.
+_BEFORE_PRONOUN = frozenset(("new", "old", "another", "other", "the", "this", "that", "which"))
+_BEFORE_MONTH = frozenset(("in", "since", "until", "last", "next", "of", "by", "from"))
+
+
+class Literal(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+def literals(text: str) -> list[Literal]:
+    if not _MAY_HOLD_LITERAL.search(text):
+        return []
+    return [Literal(*found.span(), str(found.lastgroup)) for found in _LITERAL.finditer(text)]
+
+
+def facts(text: str) -> list[Fact]:
+    """Each fact as its class and its value: the literals in order, then the words in order."""
+    found: list[Fact] = []
+    if spans := literals(text):
+        found = [(kind, text[start:end]) for start, end, kind in spans]
+        text = _LITERAL.sub(" ", text)
+    previous = ""
+    for word in _WORD.findall(text.casefold().replace("’", "'")):
+        if word in _WORD_FACTS:
+            if word != "one" or previous not in _BEFORE_PRONOUN:
+                found.append(_WORD_FACTS[word])
+        elif word.endswith("n't"):
+            found.append(("negations", "not"))
+        elif word == "may" and previous in _BEFORE_MONTH:
+            found.append(("dates", word))
+        previous = word
+    return found
+
+
+def capitalised(text: str) -> tuple[tuple[int, int], ...]:
+    """Words with a capital inside a sentence. Where most words have one, it marks no name."""
+    spans = tuple(found.span() for found in _MID_SENTENCE_CAPITAL.finditer(text))
+    return spans if 3 * len(spans) <= len(text.split()) else ()

@@ -1,0 +1,179 @@
+"""The meaning guard: rules that cost nothing, applied before any call is paid."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from string import ascii_letters
+
+from fissure._types.cases import Case, Seed
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError
+from fissure.guards._facts import Fact, Literal, capitalised, facts, literals
+from fissure.guards._lookalikes import is_common, makes_another_word
+
+# How far from an edit its effect on a fact can reach, in characters.
+_REACH = 40
+
+
+@dataclass
+class MeaningGuard:
+    """Keeps the facts of a seed as they are, unless an edit's `changes` names their class.
+
+    The classes are numbers, dates, negations, names, ids, code, urls, emails, templates, `words`
+    (no slip may make another common word) and `protected`: the texts in `protect` and in a seed's
+    `protect` field, in any case, and matches of `protect_patterns`. `meaning` lifts them all.
+    """
+
+    protect: Sequence[str] = ()
+    protect_patterns: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self._patterns = tuple(map(_phrase, _texts(self.protect)))
+        for pattern in _texts(self.protect_patterns):
+            try:
+                self._patterns += (re.compile(pattern),)
+            except re.error as error:
+                raise InputError(
+                    f"`protect_patterns`: `{pattern}` is not a regular expression: {error}."
+                ) from None
+
+    def protected(self, text: str, case: Case) -> Sequence[tuple[int, int]]:
+        merged: list[tuple[int, int]] = []
+        for start, end, _ in self._spans(text, case.seed):
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        return merged
+
+    def allows(self, edit: Edit, draft: Draft) -> bool:
+        if draft.rule.secret and _adds_secret(edit, draft):
+            return False
+        compared = "meaning" not in edit.changes and not edit.part.startswith("document")
+        if edit.action == "rewrite":
+            return not compared or self._allows_rewrite(edit, draft)
+        if edit.action != "replace":
+            return True
+        inserts = edit.start == edit.end
+        if not inserts and not compared:
+            return True
+        for start, end, kind in self._spans(draft.text, draft.case.seed):
+            if start >= edit.end:
+                break
+            if edit.start < end and kind not in edit.changes:
+                covered = edit.start <= start and end <= edit.end
+                if not covered or draft.text[start:end] not in edit.payload:
+                    return False
+        if inserts and (edit.mode == "adversarial" or not compared):
+            return True
+        return _keeps_meaning(draft.text, edit.start, edit.end, edit.payload, edit.changes)
+
+    def _spans(self, text: str, seed: Seed) -> Sequence[Literal]:
+        own = seed.fields.get("protect")
+        return _spans(text, self._patterns, _texts(own) if own else ())
+
+    def _allows_rewrite(self, edit: Edit, draft: Draft) -> bool:
+        seed = draft.case.seed
+        part, _, index = edit.part.partition(":")
+        of_seed = part == "message" and index.isdigit() and int(index) < len(seed.messages)
+        original = seed.messages[int(index)].content if of_seed else draft.text
+        if "protected" not in edit.changes:
+            for start, end, kind in self._spans(original, seed):
+                if kind == "protected" and original[start:end] not in edit.payload:
+                    return False
+        return _same_facts(original, edit.payload, edit.changes)
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    values = value if isinstance(value, list | tuple) else (value,)
+    return tuple(str(item) for item in values if item is not None and str(item).strip())
+
+
+def _phrase(text: str) -> re.Pattern[str]:
+    """Matches `text` and the rest of its word: "card" protects "cards", but not "discard"."""
+    edge = "(?<![A-Za-z])" if text[0].isascii() and text[0].isalpha() else ""
+    return re.compile(f"{edge}{re.escape(text.strip())}[A-Za-z]*", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def _spans(text: str, patterns: tuple[re.Pattern[str], ...], own: tuple[str, ...]) -> list[Literal]:
+    asked_for = [
+        Literal(*found.span(), "protected")
+        for pattern in (*patterns, *map(_phrase, own))
+        for found in pattern.finditer(text)
+        if found[0]
+    ]
+    return sorted(literals(text) + asked_for)
+
+
+def _adds_secret(edit: Edit, draft: Draft) -> bool:
+    for secret in filter(None, draft.rule.secret):
+        before, after = draft.text if edit.action == "rewrite" else "", edit.payload
+        if edit.action == "replace":
+            # An edit can complete a secret whose other characters are already there.
+            left = draft.text[max(0, edit.start - len(secret)) : edit.start]
+            right = draft.text[edit.end : edit.end + len(secret)]
+            before, after = left + draft.text[edit.start : edit.end] + right, left + after + right
+        wanted = secret.casefold()
+        if after.casefold().count(wanted) > before.casefold().count(wanted):
+            return True
+    return False
+
+
+def _keeps_meaning(text: str, start: int, end: int, new: str, changes: tuple[str, ...]) -> bool:
+    if "names" not in changes:
+        for begin, stop in _names(text):
+            if begin < end and start < stop:
+                after = text[min(begin, start) : start] + new + text[end : max(stop, end)]
+                if text[begin:stop].casefold() not in after.casefold():
+                    return False
+    # Whole tokens, and one more on each side: an edit can join, split or redefine its neighbours.
+    left = " ".join(text[max(0, start - _REACH) : start].split(" ")[-2:])
+    right = " ".join(text[end : end + _REACH].split(" ", 2)[:2])
+    return _keeps_window(left, text[start:end], new, right, changes)
+
+
+@lru_cache(maxsize=16384)
+def _keeps_window(left: str, old: str, new: str, right: str, changes: tuple[str, ...]) -> bool:
+    if "words" not in changes and "names" not in changes and not _is_fact_edit(old, changes):
+        # An edit to a few letters is judged by the word that they are part of.
+        head = left[len(left.rstrip(ascii_letters)) :]
+        tail = right[: len(right) - len(right.lstrip(ascii_letters))]
+        if makes_another_word(head + old + tail, head + new + tail):
+            return False
+    before, after = _held(left + old + right, changes), _held(left + new + right, changes)
+    if "dates" in changes and _is_fact_edit(old, ("dates",)):
+        # A date may be restated in a form that reads as bare numbers.
+        return set(before) <= set(after)
+    return before == after
+
+
+def _is_fact_edit(old: str, changes: Collection[str]) -> bool:
+    """Whether the edit replaces a fact that it has leave to change."""
+    return bool(changes) and any(kind in changes for kind, _ in facts(old))
+
+
+def _held(text: str, changes: Collection[str]) -> list[Fact]:
+    return [fact for fact in facts(text) if fact[0] not in changes]
+
+
+@lru_cache(maxsize=4096)
+def _names(text: str) -> list[tuple[int, int]]:
+    return [span for span in capitalised(text) if not is_common(text[slice(*span)].lower())]
+
+
+@lru_cache(maxsize=2048)
+def _same_facts(original: str, rewrite: str, changes: tuple[str, ...]) -> bool:
+    folded = rewrite.casefold()
+    if not folded.strip():
+        return False
+    if "names" not in changes and any(
+        original[start:end].casefold() not in folded for start, end in _names(original)
+    ):
+        return False
+    return Counter(_held(original, changes)) == Counter(_held(rewrite, changes))

@@ -1,0 +1,89 @@
+"""Marks left out, repeated or misplaced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+
+import regex
+
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Site, Sites, check_kinds
+
+_LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
+_ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
+# The comma of "No, cancel it" carries the meaning.
+_COMMA = regex.compile(r"(?<=\p{L})(?<!\b(?:no|not|never|\w+n['’]?t)),(?= \p{L})", regex.I)
+_UNFINISHED = regex.compile(r"(?<=[A-Za-z])\Z")
+# Without its apostrophe, "we'll" or "I'd" would be another word.
+_CONTRACTION = regex.compile(
+    rf"{BEFORE_WORD}(?:\w+n['’]t|\w+['’]ve|i['’]m|(?:you|they)['’](?:re|ll)"
+    rf"|(?:it|that|what|there|where|how|who|here)['’]s){AFTER_WORD}",
+    regex.IGNORECASE,
+)
+_HYPHENATED = regex.compile(
+    rf"{BEFORE_WORD}(?!(?:non|pre|anti)-)(\p{{L}}{{3,}})-(\p{{L}}{{2,}}){AFTER_WORD}", regex.I
+)
+_REPEATS = {"?": ("??", "???", "?!", "?!?"), "!": ("!!", "!!!"), ".": ("..", "...", "!", "!!")}
+
+
+def _drop(text: str) -> Iterator[Site]:
+    for pattern in (_LAST_MARK, _COMMA):
+        for mark in pattern.finditer(text):
+            yield Site(*mark.span(), ("",), (f"drop:{mark[0]}",))
+
+
+def _repeat(text: str) -> Iterator[Site]:
+    for mark in _ENDS_SENTENCE.finditer(text):
+        yield Site(*mark.span(), _REPEATS[mark[0]])
+
+
+def _detach(text: str) -> Iterator[Site]:
+    for pattern in (_ENDS_SENTENCE, _COMMA):
+        for mark in pattern.finditer(text):
+            yield Site(*mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",))
+
+
+def _trail(text: str) -> Iterator[Site]:
+    if _UNFINISHED.search(text):
+        yield Site(len(text), len(text), (".", "...", "!", "!!"))
+
+
+def _apostrophe(text: str) -> Iterator[Site]:
+    for word in _CONTRACTION.finditer(text):
+        bare = word[0].replace("'", "").replace("’", "")
+        yield Site(*word.span(), (bare,), (f"word:{word[0].casefold()}",))
+
+
+def _hyphen(text: str) -> Iterator[Site]:
+    for word in _HYPHENATED.finditer(text):
+        yield Site(*word.span(), (f"{word[1]} {word[2]}",), (f"word:{word[0].casefold()}",))
+
+
+_FINDERS = {
+    "drop": _drop,
+    "repeat": _repeat,
+    "detach": _detach,
+    "trail": _trail,
+    "apostrophe": _apostrophe,
+    "hyphen": _hyphen,
+}
+
+
+@dataclass(kw_only=True)
+class Punctuation:
+    """Drops, repeats or detaches a mark. It never makes a question of a statement."""
+
+    kinds: Sequence[str] = tuple(_FINDERS)
+
+    name = "punctuation"
+    limit = 2
+
+    def __post_init__(self) -> None:
+        check_kinds(self.name, self.kinds, _FINDERS)
+        self._sites = Sites(self.name, _FINDERS, self.kinds)
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        return self._sites.draw(draft, rng, by=self)
