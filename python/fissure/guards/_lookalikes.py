@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from importlib.resources import files
+from string import punctuation, whitespace
 
 _ENDINGS = (("s", ""), ("es", ""), ("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e"), ("ly", ""))
 
@@ -26,8 +27,9 @@ def is_common(word: str) -> bool:
 
 def makes_another_word(original: str, replacement: str) -> bool:
     """True for "card" to "cart" and "a way" to "away". A synonym is no slip, so it is False."""
-    old, new = original.casefold().replace("’", "'"), replacement.casefold()
-    if old == new or not new.isalpha() or not is_common(new):
+    old = original.casefold().replace("’", "'").strip(punctuation + whitespace)
+    new = replacement.casefold()
+    if old == new or not (old.isascii() and new.isalpha()) or not is_common(new):
         return False
     return old != f"{new[:-1]}'s" and _one_slip_apart(old, new)
 

@@ -1,0 +1,1 @@
+"""Benchmarks of the search, and the apps that they run on."""
