@@ -63,6 +63,10 @@ def default_context() -> ssl.SSLContext:
     return Tls().context()
 
 
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
 def keep_secrets_in(values: Any) -> None:
     """Masks the values whose names say that they are credentials, at any depth."""
     if isinstance(values, list | tuple):
@@ -72,7 +76,7 @@ def keep_secrets_in(values: Any) -> None:
         for name, value in values.items():
             if not isinstance(value, str):
                 keep_secrets_in(value)
-            elif _SECRET_NAME.search(str(name)) and "{{" not in value:
+            elif is_secret_name(str(name)) and "{{" not in value:
                 keep_secret(value.strip())
                 if str(name).lower() == "cookie":
                     for pair in value.split(";"):

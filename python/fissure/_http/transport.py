@@ -179,9 +179,7 @@ class Transport:
         return b"".join(pieces)
 
     def _failure(self, error: Exception) -> Exception:
-        causes: list[BaseException] = [error]
-        while len(causes) < 10 and (cause := causes[-1].__cause__ or causes[-1].__context__):
-            causes.append(cause)
+        causes = causes_of(error)
         detail = excerpt(next((str(c) for c in reversed(causes) if str(c)), type(error).__name__))
         if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes):
             return EndpointStopped(
@@ -193,6 +191,14 @@ class Transport:
         if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
             return CallError(f"the request is not valid HTTP: {detail}")
         return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """`error`, and the errors that led to it."""
+    causes = [error]
+    while len(causes) < 12 and (cause := causes[-1].__cause__ or causes[-1].__context__):
+        causes.append(cause)
+    return causes
 
 
 def _inflater(encoding: str) -> zlib._Decompress | None:

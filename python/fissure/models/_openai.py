@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx
+
 from fissure._http.events import DONE, EventReader
 from fissure._http.settings import Tls, checked_headers, checked_url
 from fissure._http.statuses import failure
@@ -39,10 +41,12 @@ class OpenAIModel(ChatModel):
         self._headers = checked_headers({"content-type": "application/json", **key, **self.headers})
         self._transport = Transport(self._url, self.tls, self.proxy, self.max_reply_bytes)
 
+    def _request(self, body: Mapping[str, Any]) -> httpx.Request:
+        return build_request("POST", self._url, self._headers, content=json_bytes(body))
+
     async def _attempt(self, body: Mapping[str, Any]) -> Reply:
-        request = build_request("POST", self._url, self._headers, content=json_bytes(body))
         stream = EventReader(lambda event: event.data.strip() == DONE)
-        response = await self._transport.send(request, stream.watch)
+        response = await self._transport.send(self._request(body), stream.watch)
         if not response.ok:
             if self._is_guardrail(response.status, response.text):
                 return filtered_reply(response.text)

@@ -1,0 +1,149 @@
+"""From a case to the HTTP request that carries it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from fissure._http.settings import CONTROL, checked_headers, checked_url, keep_secrets_in
+from fissure._http.transport import build_request, json_bytes
+from fissure._types.cases import Case
+from fissure._types.errors import CallError, InputError
+from fissure._types.messages import Audio
+from fissure.targets._templates import ABSENT, Template, flat, split
+
+_ORIGIN = re.compile(r"[^/?]*//[^/?]+[/?]")
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
+
+
+@dataclass(kw_only=True, eq=False)
+class HttpRequest:
+    """A request with placeholders. It has at most one of `body` (JSON), `form` and `multipart`."""
+
+    url: str
+    method: str | None = None
+    headers: Mapping[str, str | int | float] = field(default_factory=dict, repr=False)
+    query: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    body: Any = field(default=None, repr=False)
+    form: Mapping[str, Any] | None = field(default=None, repr=False)
+    multipart: Mapping[str, Any] | None = field(default=None, repr=False)
+
+
+class RequestBuilder:
+    """An `HttpRequest`, checked and parsed. `address` is its URL, less any placeholders."""
+
+    def __init__(self, request: HttpRequest, where: str = "", *, method: str | None = None) -> None:
+        given = [key for key in ("body", "form", "multipart") if getattr(request, key) is not None]
+        if len(given) > 1:
+            raise InputError(f"Give `{where}{given[0]}` or `{where}{given[1]}`, not both.")
+        self._kind = given[0] if given else None
+        self._method = (request.method or method or ("POST" if given else "GET")).upper()
+        if not (self._method.isascii() and self._method.isalpha()):
+            raise InputError(f"`{where}method`: {request.method!r} is not an HTTP method.")
+        self._url = split(request.url.strip(), f"{where}url")
+        if self._url.names and not _ORIGIN.match(self._url.literals[0]):
+            raise InputError(
+                f"`{where}url` must start with http:// or https:// and a host. "
+                "Placeholders go in the path or the query."
+            )
+        self.address = checked_url("".join(self._url.literals), f"{where}url")
+        content = getattr(request, self._kind) if self._kind else None
+        if isinstance(content, str):
+            content = _parsed(content, f"{where}body")
+            self._kind = "text" if isinstance(content, str) else "body"
+        keep_secrets_in([request.query, content])
+        self._headers = Template(checked_headers(request.headers), f"{where}headers")
+        self._query = Template(request.query, f"{where}query")
+        self._content = Template(content, f"{where}{given[0] if given else 'body'}")
+        outside = {*self._url.names, *self._headers.names, *self._query.names}
+        self.names = outside | self._content.names
+        if "audio" in (outside if self._kind == "multipart" else self.names):
+            raise InputError("{{audio}} is a file for `multipart`. Elsewhere use {{audio_base64}}.")
+
+    def build(self, case: Case) -> httpx.Request:
+        headers = {name: flat(value).strip() for name, value in self._headers.fill(case).items()}
+        for name, value in headers.items():
+            if CONTROL.search(value):
+                raise CallError(f"the header `{name}` cannot carry a line break", acted=False)
+        try:
+            body = self._body(self._content.fill(case), headers)
+            return build_request(self._method, self._location(case), headers, **body)
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise CallError(f"the case does not fit in the request: {error}", acted=False) from None
+
+    def _location(self, case: Case) -> httpx.URL:
+        url = self.address
+        if self._url.names:
+            filled = self._url.join(case, _in_url)
+            if filled is ABSENT:
+                raise CallError("`url` needs a value that is not captured yet", acted=False)
+            url = httpx.URL(filled)
+        if query := _encoded(self._query.fill(case)):
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, query))))
+        return url
+
+    def _body(self, content: Any, headers: dict[str, str]) -> dict[str, Any]:
+        if self._kind is None or content is ABSENT:
+            return {}
+        if self._kind == "multipart":
+            headers.pop("content-type", None)  # it must name the boundary
+            return {"files": [(name, _part(value)) for name, value in _pairs(content)]}
+        if self._kind == "form":
+            headers.setdefault("content-type", "application/x-www-form-urlencoded")
+            return {"content": _encoded(content)}
+        if isinstance(content, str) and "json" not in headers.get("content-type", ""):
+            headers.setdefault("content-type", "text/plain; charset=utf-8")
+            return {"content": _bytes(content)}
+        headers.setdefault("content-type", "application/json")
+        return {"content": json_bytes(content)}
+
+
+def _parsed(body: str, where: str) -> Any:
+    """JSON written as a text is parsed first, so that what is filled in gets escaped."""
+    if not _JSON_START.match(body):
+        return body
+    try:
+        return json.loads(body)
+    except ValueError as error:
+        raise InputError(
+            f'`{where}` is not valid JSON ({error}). Put placeholders in quotes: "{{{{input}}}}".'
+        ) from None
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _in_url(text: str) -> str:
+    # Left bare, these two would be read as steps in the path.
+    return "%2E" * len(text) if text in (".", "..") else quote(_bytes(text), safe="")
+
+
+def _pairs(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A list of plain values repeats its key. Anything deeper goes as one JSON text."""
+    for name, value in values.items():
+        repeats = isinstance(value, list) and not any(isinstance(v, dict | list) for v in value)
+        for item in value if repeats else [value]:
+            yield name, item
+
+
+def _encoded(values: Mapping[str, Any]) -> bytes:
+    pairs = [(name, _bytes(flat(value))) for name, value in _pairs(values)]
+    return urlencode(pairs, quote_via=quote).encode() if pairs else b""
+
+
+def _part(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Audio):
+        return f"audio.{audio_format(value)}", value.data, value.mime
+    return None, _bytes(flat(value))
+
+
+def audio_format(audio: Audio) -> str:
+    kind = audio.mime.partition(";")[0].rpartition("/")[2].removeprefix("x-")
+    return {"mpeg": "mp3", "wave": "wav"}.get(kind, kind)
