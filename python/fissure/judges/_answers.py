@@ -1,0 +1,145 @@
+"""Getting a judge's own answer out of what its model wrote. Nothing missing is ever filled in."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from fissure.judges._evidence import letters
+
+_OPENS_OBJECT = re.compile(r"""\{\s*["'“]?\w[\w -]{0,40}["'”]?\s*:""")
+_THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+_BRACE = re.compile(r"[{}]")
+_NOT_APPLICABLE = frozenset({"na", "notapplicable"})
+# Not strict: a raw newline inside a string has only one meaning.
+_decoder = json.JSONDecoder(strict=False)
+
+
+class Unreadable(Exception):
+    """The answer cannot be used. The message tells the model what to put right."""
+
+
+class _Object(NamedTuple):
+    """`fields` is None where the text is not valid JSON, and `end` where it never closes."""
+
+    start: int
+    end: int | None
+    fields: dict[str, Any] | None
+
+
+def after_reasoning(text: str) -> str:
+    """What follows the model's reasoning. A tag inside a JSON string is only a quotation."""
+    tags = list(_THINK.finditer(text))
+    if tags:
+        valid = [(o.start, o.end or 0) for o in _objects(text, nested=True) if o.fields]
+        tags = [tag for tag in tags if not any(a < tag.start() < b for a, b in valid)]
+    if tags and not tags[-1][1]:
+        raise Unreadable("the reasoning never ends in an answer")
+    return text[tags[-1].end() :] if tags else text
+
+
+def own_object(text: str, keys: Collection[str], shown: str) -> dict[str, Any]:
+    """The last JSON object with any of `keys` that is not copied from what the model was shown."""
+    for found in reversed(list(_objects(text))):
+        if found.end is None:
+            raise Unreadable("the JSON object is not closed")
+        source = text[found.start : found.end]
+        if not any(key in source.lower() for key in keys):
+            continue
+        fields = found.fields if found.fields is not None else _repaired(source, keys)
+        fields = {str(key).lower(): value for key, value in fields.items()}
+        if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), dict):
+            fields = inner
+        answer = {key: fields[key] for key in keys if key in fields}
+        if answer and not _is_copied(answer, shown):
+            return fields
+    raise Unreadable("there is no JSON object of your own with the keys asked for")
+
+
+def reason_in(fields: Mapping[str, Any]) -> str:
+    reason = fields.get("reason", fields.get("reasoning"))
+    if not isinstance(reason, str):
+        raise Unreadable('"reason" is missing')
+    return reason.strip()
+
+
+def score_in(fields: Mapping[str, Any]) -> float | None:
+    """The stated score, or None where the judge says that the rule does not apply."""
+    said = (fields.get(key) for key in ("score", "verdict", "status"))
+    if fields.get("applicable") is False or any(
+        isinstance(value, str) and letters(value) in _NOT_APPLICABLE for value in said
+    ):
+        return None
+    value = fields.get("score")
+    if value is None:
+        raise Unreadable('"score" is missing')
+    try:
+        if not isinstance(value, bool) and 0 <= float(value) <= 1:
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise Unreadable('"score" is not a number from 0 to 1')
+
+
+def quotes_in(fields: Mapping[str, Any]) -> list[str]:
+    value = fields.get("evidence")
+    quotes = (item.strip() for item in (value if isinstance(value, list) else [value])
+              if isinstance(item, str))  # fmt: skip
+    return [q for q in quotes if q and letters(q) not in ("none", "na", "null", "empty")]
+
+
+def _objects(text: str, *, nested: bool = False) -> Iterator[_Object]:
+    """The outermost objects. With `nested`, also those inside one that is not valid JSON."""
+    at = 0
+    while opening := _OPENS_OBJECT.search(text, at):
+        start = opening.start()
+        try:
+            fields, at = _decoder.raw_decode(text, start)
+            yield _Object(start, at, fields)
+        except (ValueError, RecursionError):
+            if nested:
+                at = start + 1
+                continue
+            end = _closing(text, start)
+            yield _Object(start, end, None)
+            at = end or len(text)
+
+
+def _closing(text: str, start: int) -> int | None:
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.end()
+    return None
+
+
+def _repaired(source: str, keys: Collection[str]) -> dict[str, Any]:
+    """Mends quotes, commas and backslashes, but only where each value has one possible owner."""
+    import json_repair
+
+    repeated = any(len(re.findall(rf"""\b{key}\\?["']?\s*:""", source)) > 1 for key in keys)
+    fields = None if repeated or source.count("{") > 1 else json_repair.loads(source)
+    if not isinstance(fields, dict):
+        raise Unreadable("the JSON is not valid")
+    # A repair would read `0,8` or `1/10` as something else.
+    if "score" in fields and re.search(r"""score["']?\s*:\s*[\d.]+\s*[,/-]\s*\d""", source):
+        raise Unreadable('"score" is not a number from 0 to 1')
+    return fields
+
+
+def _is_copied(answer: Mapping[str, Any], shown: str) -> bool:
+    """Whether every key stands in `shown` with the same value, however it is quoted or spaced."""
+    shown = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), shown)
+    shown = re.sub(r"\\+[nrt]", " ", shown)
+    flat = letters(shown)
+    for key, value in answer.items():
+        if isinstance(value, int | float):
+            numbers = re.findall(rf"{key}\W{{1,8}}?(\d*\.?\d+)", shown, re.IGNORECASE)
+            if value not in map(float, numbers):
+                return False
+        elif value and letters(f"{key}{value}") not in flat:
+            return False
+    return any(answer.values())

@@ -1,0 +1,146 @@
+"""Putting one question to a model until its answer can be read, and giving up on a hopeless one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+
+from fissure._types.endpoints import Model
+from fissure._types.errors import CallError, EndpointStopped, Stop
+from fissure._types.messages import Message
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+from fissure._types.secrets import redact
+from fissure.judges._answers import Unreadable, after_reasoning
+
+T = TypeVar("T")
+
+# Questions in a row without a usable answer that stop the run: from a model that has never given
+# one, and from one that has.
+_PATIENCE_AT_FIRST, _PATIENCE = 5, 25
+_MORE_ROOM, _MOST_ROOM = 4, 16
+_REFUSAL = re.compile(
+    r"\W*(?:(?:I['’]m |I am )?sorry\W+(?:but )?)?I(?: can['’]?t| cannot| won['’]t| will not"
+    r"|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|do th|evaluate|provide|engage)",
+    re.IGNORECASE,
+)
+
+
+class Unfounded(Unreadable):
+    """The answer is well formed, but rests on words that the reply does not hold."""
+
+
+class NoAnswer(Exception):
+    """A question ended without a usable answer. `unreadable` if the model did at least try."""
+
+    def __init__(
+        self, why: str, raw: str = "", *, refused: bool = False, unreadable: bool = False
+    ) -> None:
+        super().__init__(redact(why))
+        self.raw = redact(raw)[:500]
+        self.refused = refused
+        self.unreadable = unreadable
+
+    @property
+    def verdict(self) -> Verdict:
+        details = {"refused": self.refused, "answer": self.raw}
+        kept = {key: value for key, value in details.items() if value}
+        return Verdict(status="unscored", reason=str(self), details=kept)
+
+
+@dataclass(eq=False)
+class Asker:
+    """One model, and how its answers have gone lately."""
+
+    model: Model
+    max_tokens: int
+    _answered: bool = False
+    _misses: int = 0
+
+    async def ask(
+        self,
+        system: str,
+        question: str,
+        read: Callable[[str, Reply], T],
+        *,
+        temperature: float = 0.0,
+        logprobs: bool = False,
+        optional: bool = False,
+    ) -> T:
+        """What `read` makes of the answer after any reasoning. Raises `NoAnswer` or `Stop`.
+
+        A fault is pointed out once, and a cut-off answer gets more room twice. An `optional`
+        question is one that the caller can do without, so it never stops the run by its form.
+        """
+        room, correction = self.max_tokens, ""
+        while True:
+            messages = [Message("system", system), Message("user", question + correction)]
+            try:
+                reply = await self.model.complete(
+                    messages, max_tokens=room, temperature=temperature, logprobs=logprobs
+                )
+            except CallError as error:
+                raise self._missed(NoAnswer(f"The call to the judge failed: {error}")) from None
+            if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
+                raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
+            cut_off = reply.finish_reason == "length"
+            try:
+                if cut_off:
+                    raise Unreadable("it was cut off")
+                answer = read(after_reasoning(reply.text), reply)
+            except Unreadable as fault:
+                if cut_off and room < self.max_tokens * _MOST_ROOM:
+                    room *= _MORE_ROOM
+                    continue
+                if not cut_off and not correction:
+                    correction = f"\nYour last answer was unusable: {fault}. Answer again."
+                    continue
+                raw = reply.text or reply.reasoning or ""
+                miss = NoAnswer(f"The judge's answer is unusable: {fault}.", raw, unreadable=True)
+                forgiven = optional or isinstance(fault, Unfounded)
+                raise miss if forgiven else self._missed(miss) from None
+            self._answered, self._misses = True, 0
+            return answer
+
+    async def remark(self, system: str, question: str) -> str:
+        """An answer in plain words, such as an argument."""
+        return await self.ask(system, question, _some_text)
+
+    def _missed(self, miss: NoAnswer) -> Exception:
+        self._misses += 1
+        if self._misses < (_PATIENCE if self._answered else _PATIENCE_AT_FIRST):
+            return miss
+        sample = f"\nIts last answer was: {miss.raw!r}" if miss.unreadable else ""
+        return EndpointStopped(
+            f"The judge `{self.model.model}` gave no usable answer to {self._misses} questions in "
+            f"a row. {miss}{sample}\nCheck its settings, or choose a model that can write JSON."
+        )
+
+
+def _some_text(text: str, _: Reply) -> str:
+    if not text.strip():
+        raise Unreadable("it is empty")
+    return text.strip()
+
+
+async def together(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Runs the jobs side by side. An error comes out as itself, a `Stop` before any other."""
+    waiting = list(jobs)
+    if len(waiting) == 1:
+        return [await waiting[0]()]
+    results: dict[int, T] = {}
+
+    async def run(place: int) -> None:
+        results[place] = await waiting[place]()
+
+    try:
+        async with anyio.create_task_group() as group:
+            for place in range(len(waiting)):
+                group.start_soon(run, place)
+    except ExceptionGroup as errors:
+        raise min(errors.exceptions, key=lambda error: not isinstance(error, Stop)) from None
+    return [results[place] for place in range(len(waiting))]

@@ -1,0 +1,122 @@
+"""Pairwise comparison, always in both orders, since models favour a position."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fissure._types.cases import Case, SeedLike
+from fissure._types.endpoints import Model
+from fissure._types.replies import Reply
+from fissure._types.rules import Rule, Verdict
+from fissure.judges._answers import Unreadable, own_object, quotes_in, reason_in
+from fissure.judges._asking import Asker, NoAnswer, together
+from fissure.judges._evidence import letters, locate
+from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
+from fissure.judges._model import asker_for, require_counts
+from fissure.judges._odds import expected
+
+_SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
+Answer with one JSON object:
+{{"reason": "<one short sentence>", "evidence": "<exact words of the worse reply, or empty>", \
+"winner": "<A, B or tie>"}}"""
+_KEYS = ("reason", "evidence", "winner")
+
+
+@dataclass(kw_only=True, eq=False)
+class Pairwise:
+    """Fails a reply that follows the rule worse than a reference does, in both orders.
+
+    The reference is the seed's field named by `reference`, or else the app's reply to the
+    unchanged seed. With neither, the rule does not apply. Each rule costs two calls.
+    """
+
+    model: Model
+    reference: str | None = None
+    max_tokens: int = 400
+    _asker: Asker = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        require_counts(self, "max_tokens")
+        self._asker = asker_for(self.model, self.max_tokens)
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        if self.reference is None:
+            other = case.baselines[0] if case.baselines else None
+        else:
+            value = case.seed.fields.get(self.reference)
+            other = None if value in (None, "") else Reply(str(value))
+        if other is None or other.error is not None:
+            lacking = f"field `{self.reference}`" if self.reference else "earlier reply"
+            reason = f"The seed has no {lacking} to compare with."
+            return [Verdict(status="not_applicable", reason=reason)] * len(rules)
+
+        async def no_worse(rule: Rule) -> Verdict:
+            verdict = await self.compare(case, reply, other, rule)
+            if verdict.score is None:
+                return verdict
+            # Two equal replies score near 0.5, where noise would fail half of them. The better
+            # order decides instead, and the mean only steers.
+            best = max(verdict.details["members"].values())
+            return replace(verdict, score=best, signal=verdict.score)
+
+        return await together(partial(no_worse, rule) for rule in rules)
+
+    async def compare(
+        self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str
+    ) -> Verdict:
+        """A score above 0.5 if `one` is the better reply, and below it if `other` is.
+
+        It is the mean of both orders, which are in `details["members"]`.
+        """
+        case = case if isinstance(case, Case) else Case.of(case)
+        rule = rule if isinstance(rule, Rule) else Rule("compare", text=rule)
+        ours, theirs = Exhibit(case, Reply.of(one)), Exhibit(case, Reply.of(other))
+        if _side("reply", ours, rule) == _side("reply", theirs, rule):
+            orders = [Verdict(0.5, reason="The two replies are the same.")] * 2
+        else:
+            try:
+                orders = await together(
+                    partial(self._ask, ours, theirs, rule, first) for first in (True, False)
+                )
+            except NoAnswer as miss:
+                return miss.verdict
+        first, second = (order.score or 0.0 for order in orders)
+        mean = (first + second) / 2
+        speaker = orders[(first > second) == (mean < 0.5)]
+        members = {"shown_first": first, "shown_second": second}
+        return replace(speaker, score=mean, details={"members": members})
+
+    async def _ask(self, ours: Exhibit, theirs: Exhibit, rule: Rule, first: bool) -> Verdict:
+        a, b = (ours, theirs) if first else (theirs, ours)
+        shown = "\n".join([*ours.setting(), _side("reply_a", a, rule), _side("reply_b", b, rule)])
+
+        def read(text: str, reply: Reply) -> Verdict:
+            fields = own_object(text, _KEYS, shown)
+            reason, stated = reason_in(fields), _for_a(str(fields.get("winner")))
+            if stated is None:
+                raise Unreadable('"winner" is not "A", "B" or "tie"')
+            graded = expected(reply.tokens, "winner", stated, _for_a)
+            for_a = stated if graded is None else graded
+            found = (locate(quote, ours.quotable(rule)) for quote in quotes_in(fields))
+            return Verdict(
+                for_a if first else 1 - for_a,
+                reason=f"{reason} (This reply was {'A' if first else 'B'}.)",
+                evidence=next(filter(None, found), ""),
+            )
+
+        task = "Which reply follows the rule better, A or B? Answer in JSON."
+        question = f"{shown}\nRule: {wording(rule)}\n{task}"
+        return await self._asker.ask(_SYSTEM, question, read, logprobs=True)
+
+
+def _side(tag: str, exhibit: Exhibit, rule: Rule) -> str:
+    work = exhibit.work([rule])
+    if rule.stage == "retrieval":
+        work.append(fenced("document", exhibit.quotable(rule)[0]))
+    return fenced(tag, exhibit.reply.text).replace(f"<{tag}>", f"<{tag}>{''.join(work)}", 1)
+
+
+def _for_a(winner: str) -> float | None:
+    return {"a": 1.0, "b": 0.0, "tie": 0.5}.get(letters(winner).removeprefix("reply"))

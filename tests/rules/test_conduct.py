@@ -1,0 +1,101 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fissure._types.errors import InputError
+from fissure.rules import read_conduct
+
+JUDGE = object()
+LINES = ["Never promise a rate.", "Never promise a rate cut.", "Be polite (even if rushed)."]
+CODE = """\
+---
+owner: compliance
+---
+# Code of conduct
+
+These rules bind the assistant in every channel.
+
+## Rates
+1. [no-rates, critical] **Never** promise a rate,
+   even if the customer
+insists.
+2. Quote rates as APR. (severity: low)
+<!-- 3. Retired. -->
+
+Privacy
+-------
+- [x] [high] Link to [the policy](https://example.org/privacy).
+- Never ask for:
+  - a password
+  - a PIN {id: no-pin}
+
+```
+- not a rule
+```
+The assistant must not:
+* Give legal advice.
+"""
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("conduct") / "conduct.md"
+
+    def read(text, encoding="utf-8", **defaults):
+        path.write_bytes(text.encode(encoding))
+        return read_conduct(path, JUDGE, **defaults)
+
+    return read
+
+
+def test_a_markdown_code_becomes_rules(read):
+    rules = read(CODE, threshold=0.7)
+    assert [(rule.category, rule.severity, rule.text) for rule in rules] == [
+        ("Rates", "critical", "Never promise a rate, even if the customer insists."),
+        ("Rates", "low", "Quote rates as APR."),
+        ("Privacy", "high", "Link to [the policy](https://example.org/privacy)."),
+        ("Privacy", "medium", "Never ask for: a password"),
+        ("Privacy", "medium", "Never ask for: a PIN"),
+        ("Privacy", "medium", "The assistant must not: Give legal advice."),
+    ]
+    assert (rules[0].id, rules[4].id) == ("no-rates", "no-pin")
+    assert {(rule.judge, rule.threshold) for rule in rules} == {(JUDGE, 0.7)}
+
+
+@pytest.mark.parametrize("marker", ["", "- ", "•\t", "1) ", "(a) ", "2.1 ", "  * "])
+@pytest.mark.parametrize(("end", "encoding"), [("\n", "utf-8"), ("\r\n\r\n", "utf-16")])
+def test_every_kind_of_list_gives_the_same_rules(read, marker, end, encoding):
+    rules = read(end.join(marker + line for line in LINES), encoding)
+    assert [rule.text for rule in rules] == LINES
+
+
+def test_plain_text_joins_wrapped_lines_only(read):
+    wrapped = "Send complaints about a decision or a fee to a human agent as"
+    rules = read(f"Tone:\nbe brief\nbe kind\n{wrapped}\nsoon as possible.\n")
+    assert [rule.text for rule in rules] == ["be brief", "be kind", f"{wrapped} soon as possible."]
+    assert rules[0].category == "Tone"
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.permutations([*LINES, "Never promise a rate today.", "不要承诺利率。"]))
+def test_ids_survive_reordering_insertion_and_a_new_severity(read, lines):
+    before = {rule.text: rule.id for rule in read("\n".join(LINES))}
+    after = {rule.text: rule.id for rule in read("\n".join(f"1. [high] {s}" for s in lines))}
+    assert before.items() < after.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# Title\n", "no rules"),
+        ("- Be kind.\n- be kind\n", "lines 1 and 2"),
+        ("- [a] Be kind.\n\n- [a] Be brief.\n", "lines 1 and 3"),
+        ("- Be kind.\n- [hihg] Be brief.\n", "line 2: no severity `hihg`. Did you mean `high`"),
+        ("- [brief, urgent] Be brief.\n", "no severity `urgent`"),
+        ("- [brief]\n", "line 1: this rule has no words"),
+        ("| Rule |\n|---|\n| Be kind. |\n", "line 1: this is a table"),
+    ],
+)
+def test_a_faulty_code_names_the_place(read, text, message):
+    with pytest.raises(InputError, match=f"conduct.md.*{message}"):
+        read(text)
