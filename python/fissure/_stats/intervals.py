@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Z = 1.959963984540054
@@ -19,7 +20,7 @@ class Estimate(NamedTuple):
         return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
 
 
-def wilson(k: int, n: int) -> tuple[float, float]:
+def wilson(k: float, n: float) -> tuple[float, float]:
     """The Wilson interval of a share seen `k` times in `n`. With no trials it is (0, 1)."""
     if not 0 <= k <= n:
         raise ValueError(f"{k} of {n} is not a share.")
@@ -33,6 +34,18 @@ def wilson(k: int, n: int) -> tuple[float, float]:
 def share(k: int, n: int) -> Estimate | None:
     """`k` of `n` with its Wilson interval, or None with no trials."""
     return Estimate(k / n, *wilson(k, n)) if n else None
+
+
+def mean_share(shares: Sequence[float], trials: int) -> Estimate:
+    """The mean of shares that each come from `trials` related trials, such as a pair's two orders.
+
+    The interval is Wilson's, for the number of independent trials that would vary as much.
+    """
+    rows = len(shares)
+    mean = sum(shares) / rows
+    variance = sum((each - mean) ** 2 for each in shares) / rows
+    worth = rows * (min(trials, mean * (1 - mean) / variance) if variance else 1)
+    return Estimate(mean, *wilson(mean * worth, worth))
 
 
 def mean_of_two(first: Estimate, second: Estimate) -> Estimate:

@@ -1,0 +1,1 @@
+"""Judging the judge: labels, measures of agreement with them, and calibration."""

@@ -1,0 +1,65 @@
+"""What the words alone say about whether a text keeps to its sources. The lists are English."""
+
+from __future__ import annotations
+
+import regex
+
+from fissure._pretrained.nli import sentences
+
+# Scripts written without spaces count one character as a word.
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]+")
+_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
+_STEM = 5
+_GRAMMAR = """a an the and or but if of at by for with to from in on is are was were be been being
+    it its this that these those as has have had do does did so than then there they them their he
+    she his her which who s t"""
+_COURTESY = """hello hi hey dear thanks thank you your welcome please sorry apologies sure certainly
+    course ok okay great good question questions asking anything else more other any further help
+    helps hope happy glad assist let know can could would like need feel free ask today day nice
+    how what d m ll re"""
+_ABSTENTION = """not don doesn cannot couldn unable find answer information enough about afraid
+    unfortunately documents provided say"""
+_FIRST_PERSON = frozenset({"i", "me", "my", "mine", "we", "our"})
+_EMPTY = frozenset(_GRAMMAR.split())
+_NO_CLAIM = _EMPTY | _FIRST_PERSON | frozenset(f"{_COURTESY} {_ABSTENTION}".split())
+_PERSONAL = _FIRST_PERSON | {"you", "hello", "hi", "hey", "thanks", "sorry", "sure", "anything"}
+
+
+def claims(text: str) -> list[str]:
+    """The sentences of `text`, less the greetings, offers of help and admissions of ignorance."""
+    return [
+        sentence
+        for sentence in sentences(text)
+        if (words := set(_words(sentence))) and not (words <= _NO_CLAIM and words & _PERSONAL)
+    ]
+
+
+def word_overlap(text: str, source: str) -> float:
+    """The share of the words of `text` that `source` has too."""
+    return _share_in(_words(text), set(_words(source)))
+
+
+def word_signals(text: str, source: str) -> dict[str, float]:
+    """Scores from 0 (the text departs from the source) to 1 (it keeps to it)."""
+    words, known = _words(text), set(_words(source))
+    stems = [word[:_STEM] for word in words if word not in _EMPTY]
+    known_stems = {word[:_STEM] for word in known}
+    return {
+        "word_overlap": _share_in(words, known),
+        "content_overlap": _share_in(stems, known_stems),
+        "nothing_added": 1 / (1 + len(set(stems) - known_stems)),
+        "numbers": _share_in(_numbers(text), set(_numbers(source))),
+        "impersonal": float(_FIRST_PERSON.isdisjoint(set(words) - known)),
+    }
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _numbers(text: str) -> list[str]:
+    return [number.replace(",", "") for number in _NUMBER.findall(text)]
+
+
+def _share_in(items: list[str], known: set[str]) -> float:
+    return sum(item in known for item in items) / len(items) if items else 1.0
