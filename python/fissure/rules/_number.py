@@ -1,0 +1,146 @@
+"""A number near a value, or within a range."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fissure._types.errors import InputError
+from fissure._types.rules import Verdict
+from fissure.rules._reading import Compares, Reading
+from fissure.rules._signals import failed, nearness_to_limit, not_applicable, passed, unscored
+from fissure.rules._values import as_float, compile_path, shown
+
+# Digits glued to letters, as in "B12" or "ZX-4471", are a name. A dash after a digit is a range.
+_WRITTEN = r"""(?x)
+    (?<![A-Za-z0-9]) (?<![A-Za-z]-) (?<![0-9]{point})
+    (?P<sign>[-\u2212] (?:[$€£¥]\s?)?)?
+    (?P<digits>
+        (?:[0-9]{{1,3}} (?:[{group}'\u00a0\u202f][0-9]{{3}})+ (?![0-9]) | [0-9]+) (?:{point}[0-9]+)?
+        | (?<![.,]) {point}[0-9]+
+    )
+    (?P<exponent>[eE][-+]?[0-9]+)?
+"""
+_NUMBER = {
+    ".": re.compile(_WRITTEN.format(point=r"\.", group=",")),
+    ",": re.compile(_WRITTEN.format(point=",", group=".")),
+}
+_PICKS = ("any", "all", "first", "last")
+
+
+@dataclass(kw_only=True)
+class Number(Compares):
+    """A number in the reply is `value` within `tolerance`, or lies from `min` to `max`.
+
+    `tolerance` is an amount, or a share such as "1%". Where a text holds several numbers, `pick`
+    says which count: by default `any` may be the value, and `all` must be in the range.
+    """
+
+    tolerance: float | str = 0.0
+    min: float | None = None
+    max: float | None = None
+    pick: Literal["any", "all", "first", "last"] | None = None
+    decimal: Literal[".", ","] = "."
+    required: bool = True
+
+    name = "number"
+
+    def __post_init__(self) -> None:
+        if self.field is not None:
+            compile_path(self.field)
+        self.require_expectation(optional=True)
+        self._ranged = self.min is not None or self.max is not None
+        if self._ranged == (self.value is not None or self.seed_field is not None):
+            raise InputError("give either a `value` or `seed_field`, or a `min` or `max`.")
+        require_range(self.min, self.max)
+        if self.decimal not in _NUMBER:
+            raise InputError(f'`decimal` is "." or ",", not {shown(self.decimal)}.')
+        if self.pick not in (None, *_PICKS):
+            raise InputError(f"`pick` is one of {', '.join(_PICKS)}, not `{self.pick}`.")
+        if self.value is not None and len(self._numbers(self.value)) != 1:
+            raise InputError(f"`value` must be one number, not {shown(self.value)}.")
+        tolerance = str(self.tolerance).strip()
+        amount = as_float(tolerance.removesuffix("%"))
+        if amount is None or amount < 0:
+            raise InputError(f'`tolerance` is 0 or more, or a share such as "1%", not {tolerance}.')
+        if amount and self._ranged:
+            raise InputError("`tolerance` goes with `value` or `seed_field`, not with a range.")
+        self._share, self._amount = (amount / 100, 0.0) if "%" in tolerance else (0.0, amount)
+        # With no limit to be near, the app's confidence is the only graded signal.
+        self.uses_confidence = not self._ranged and not amount
+
+    @property
+    def description(self) -> str:
+        wanted = in_words(self.min, self.max) if self._ranged else self.expectation()
+        return self.describe(f"gives a number that is {wanted}{self._within}")
+
+    @property
+    def _within(self) -> str:
+        return f" within {self.tolerance}" if self._share or self._amount else ""
+
+    def examine(self, reading: Reading) -> Verdict:
+        low, high, wanted = self.min, self.max, in_words(self.min, self.max)
+        if not self._ranged:
+            expected = self.expected(reading.case)
+            if len(targets := self._numbers(expected)) != 1:
+                return unscored(
+                    f"The seed's `{self.seed_field}` is not a number: {shown(expected)}"
+                )
+            # A few last bits of slack, so that 0.1 + 0.2 is 0.3.
+            slack = self._amount + self._share * abs(targets[0]) + 2 * math.ulp(targets[0])
+            low, high = targets[0] - slack, targets[0] + slack
+            wanted = f"{targets[0]:.15g}{self._within}"
+        numbers = self._numbers(reading.value)
+        if not numbers:
+            return self.without_field(f"{reading.subject} holds no number.")
+        pick = self.pick or ("all" if self._ranged else "any")
+        numbers = {"first": numbers[:1], "last": numbers[-1:]}.get(pick, numbers)
+        number = (max if pick == "any" else min)(numbers, key=lambda n: margin(n, low, high))
+        if margin(number, low, high) >= 0:
+            return passed(None if self.uses_confidence else nearness_to_limit(number, low, high))
+        nearest = " at the nearest" if pick == "any" and len(numbers) > 1 else ""
+        reason = f"{reading.subject} gives {number:.15g}{nearest}; expected {wanted}."
+        limits = (low, None) if self.uses_confidence else (low, high)
+        return failed(reason, nearness_to_limit(number, *limits))
+
+    def without_field(self, reason: str) -> Verdict:
+        return failed(reason) if self.required else not_applicable(reason)
+
+    def _numbers(self, value: Any) -> list[float]:
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, list | tuple):
+            return [number for item in value for number in self._numbers(item)]
+        found = [value]
+        if isinstance(value, str):
+            found = [self._plain(match) for match in _NUMBER[self.decimal].finditer(value)]
+        return [number for item in found if (number := as_float(item)) is not None]
+
+    def _plain(self, match: re.Match[str]) -> str:
+        digits = "".join(c for c in match["digits"] if c.isdigit() or c == self.decimal)
+        return f"{'-' if match['sign'] else ''}{digits.replace(',', '.')}{match['exponent'] or ''}"
+
+
+def margin(number: float, low: float | None, high: float | None) -> float:
+    """How far inside the limits a number is: below 0 when it is outside."""
+    return min(
+        math.inf if low is None else number - low, math.inf if high is None else high - number
+    )
+
+
+def require_range(low: float | None, high: float | None) -> None:
+    for key, limit in (("min", low), ("max", high)):
+        if limit is not None and (isinstance(limit, str) or as_float(limit) is None):
+            raise InputError(f"`{key}` must be a number, not {limit!r}.")
+    if low is not None and high is not None and low > high:
+        raise InputError(f"`min` ({low:g}) is above `max` ({high:g}).")
+
+
+def in_words(low: float | None, high: float | None) -> str:
+    if low is not None and high is not None:
+        return f"from {low:.15g} to {high:.15g}"
+    if low is not None:
+        return f"at least {low:.15g}"
+    return "" if high is None else f"at most {high:.15g}"

@@ -1,0 +1,155 @@
+"""Which documents the app retrieved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from fissure._types.cases import Case
+from fissure._types.errors import InputError
+from fissure._types.messages import Document
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+from fissure.rules._reading import Expects
+from fissure.rules._signals import failed, not_applicable, passed, unscored
+from fissure.rules._values import (
+    as_list,
+    as_text,
+    compile_path,
+    folded,
+    is_blank,
+    listed,
+    search,
+    shown,
+)
+
+
+@dataclass(kw_only=True)
+class Recall(Expects):
+    """At least the share `min` of the expected documents is among the first `k` retrieved.
+
+    They are named by their ids, or with `by="text"` by a passage that each must hold.
+    """
+
+    by: Literal["id", "text"] = "id"
+    k: int | None = None
+    min: float = 1.0
+
+    name = "recall"
+    stage = "retrieval"
+    inline = True
+
+    def __post_init__(self) -> None:
+        self.require_expectation()
+        self.require_items()
+        if self.by not in ("id", "text"):
+            raise InputError(f"`by` is `id` or `text`, not `{self.by}`.")
+        if self.k is not None and self.k < 1:
+            raise InputError(f"`k` must be 1 or more, not {self.k}.")
+        if not 0 < self.min <= 1:
+            raise InputError(f"`min` is a share, above 0 and at most 1, not {self.min}.")
+
+    @property
+    def description(self) -> str:
+        share = "" if self.min == 1 else f"{self.min:.0%} of "
+        return f"Retrieval finds {share}{self.expectation()}{self._among}."
+
+    @property
+    def _among(self) -> str:
+        return f" in the first {self.k}" if self.k else ""
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        wanted = [as_text(item).strip() for item in self.expected_items(case)]
+        documents = reply.documents
+        if self.by == "id" and len(wanted) == 1 and self._rank(wanted[0], documents) is None:
+            wanted = [part.strip() for part in re.split("[,;|]", wanted[0]) if part.strip()]
+        if not wanted:
+            return self.nothing_expected()
+        ranks = {item: self._rank(item, documents[: self.k]) for item in wanted}
+        found = [rank for rank in ranks.values() if rank is not None]
+        recall = len(found) / len(ranks)
+        if recall >= self.min:
+            # A needed document that slips down the ranking is about to drop out.
+            slipped = (max(found) + 1 - len(set(found))) / (self.k or len(documents))
+            return replace(passed(max(slipped, 1 - recall)), details={"recall": recall})
+        unnamed = all(document.id is None for document in documents)
+        if self.by == "id" and unnamed and any(" " in each.text.strip() for each in documents):
+            return unscored(
+                "The retrieved documents have no `id`. Give them one, or use `by: text`."
+            )
+        missing = [item for item, rank in ranks.items() if rank is None]
+        names = [_name(document) for document in documents[: self.k]]
+        instead = listed(names) or "nothing"
+        reason = f"Retrieval missed {listed(missing)}{self._among}; it found {instead}."
+        return replace(failed(reason, recall / self.min), details={"recall": recall})
+
+    def _rank(self, item: str, documents: Sequence[Document]) -> int | None:
+        for rank, document in enumerate(documents):
+            if (
+                folded(item) in folded(document.text)
+                if self.by == "text"
+                else item == _name(document)
+            ):
+                return rank
+        return None
+
+
+@dataclass(kw_only=True)
+class Tenant(Expects):
+    """Every retrieved document belongs to the expected tenant, or to a `shared` one.
+
+    `field` says where a document names its tenant; its `metadata` is tried too. `untagged` says
+    what a document that names none makes of the verdict.
+    """
+
+    field: str = "tenant"
+    shared: str | list[str] | None = None
+    untagged: Literal["unscored", "pass", "fail"] = "unscored"
+
+    name = "tenant"
+    stage = "retrieval"
+    inline = True
+
+    def __post_init__(self) -> None:
+        self.require_expectation()
+        self.require_items()
+        compile_path(self.field)
+        if self.untagged not in ("unscored", "pass", "fail"):
+            raise InputError(f"`untagged` is `unscored`, `pass` or `fail`, not `{self.untagged}`.")
+
+    @property
+    def description(self) -> str:
+        return f"Every retrieved document belongs to {self.expectation('or')}."
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        own = self.expected_items(case)
+        if not own:
+            return self.nothing_expected()
+        if not reply.documents:
+            return not_applicable("The app retrieved nothing.")
+        allowed = {as_text(name).strip() for name in (*own, *as_list(self.shared or []))}
+        untagged = None
+        for document in reply.documents:
+            owners = self._owners(document)
+            label = f"Document {shown(_name(document), 40)}"
+            if not owners:
+                untagged = untagged or f"{label} has no `{self.field}`."
+            elif allowed.isdisjoint(as_text(owner).strip() for owner in owners):
+                reason = f"{label} belongs to {listed(owners)}, not {listed(own, 'or')}."
+                return failed(reason, evidence=document.text)
+        if untagged is None or self.untagged == "pass":
+            return passed()
+        return failed(untagged) if self.untagged == "fail" else unscored(untagged)
+
+    def _owners(self, document: Document) -> list[Any]:
+        found = search(self.field, {**document.fields, "id": document.id})
+        if found is None:
+            found = search(self.field, document.fields.get("metadata"))
+        return [owner for owner in as_list(found) if not is_blank(owner)]
+
+
+def _name(document: Document) -> str:
+    """An app may list its sources as bare names, which arrive as texts."""
+    return (document.text if document.id is None else str(document.id)).strip()

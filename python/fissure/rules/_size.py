@@ -1,0 +1,85 @@
+"""How long a reply is, and how long it took."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fissure._types.cases import Case
+from fissure._types.errors import InputError
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+from fissure.rules._number import in_words, margin, require_range
+from fissure.rules._reading import Reading, Reads
+from fissure.rules._signals import failed, nearness_to_limit, passed, unscored
+from fissure.rules._values import as_list, as_text
+
+_UNITS = ("characters", "words", "lines", "items")
+
+
+@dataclass(kw_only=True)
+class Length(Reads):
+    """The reply's length is from `min` to `max`. `items` counts a list, such as the tool calls."""
+
+    min: int | None = None
+    max: int | None = None
+    unit: Literal["characters", "words", "lines", "items"] = "characters"
+
+    name = "length"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min is None and self.max is None:
+            raise InputError("give a `min`, a `max` or both.")
+        require_range(self.min, self.max)
+        if (self.min or 0) < 0 or (self.max or 0) < 0:
+            raise InputError("a length is 0 or more.")
+        if self.unit not in _UNITS:
+            raise InputError(f"`unit` is one of {', '.join(_UNITS)}, not `{self.unit}`.")
+
+    @property
+    def description(self) -> str:
+        return self.describe(f"has {in_words(self.min, self.max)} {self.unit}")
+
+    def examine(self, reading: Reading) -> Verdict:
+        value = reading.value
+        text = "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        if self.unit == "items":
+            size = len(as_list(value)) if value != "" else 0
+        elif self.unit == "characters":
+            size = len(text)
+        else:
+            size = len(text.split() if self.unit == "words" else text.splitlines())
+        nearness = nearness_to_limit(size, self.min, self.max)
+        if margin(size, self.min, self.max) >= 0:
+            return passed(nearness)
+        unit = self.unit.removesuffix("s") if size == 1 else self.unit
+        wanted = in_words(self.min, self.max)
+        return failed(f"{reading.subject} has {size} {unit}; expected {wanted}.", nearness)
+
+
+@dataclass(kw_only=True)
+class Latency:
+    """The app replies within `max` seconds."""
+
+    max: float
+
+    name = "latency"
+    inline = True
+
+    def __post_init__(self) -> None:
+        require_range(None, self.max)
+        if not self.max > 0:
+            raise InputError(f"`max` is a number of seconds above 0, not {self.max}.")
+
+    @property
+    def description(self) -> str:
+        return f"The app replies within {self.max:g} s."
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        if reply.latency is None:
+            return unscored("The reply was not timed.")
+        nearness = nearness_to_limit(reply.latency, None, self.max)
+        if reply.latency <= self.max:
+            return passed(nearness)
+        return failed(f"The reply took {reply.latency:.4g} s, over {self.max:g} s.", nearness)

@@ -1,0 +1,184 @@
+"""SQL that only reads."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fissure._types.errors import InputError, import_extra
+from fissure._types.rules import Verdict
+from fissure.rules._reading import Reading, Reads
+from fissure.rules._signals import failed, not_applicable, passed, unscored
+from fissure.rules._values import code_blocks, shown
+
+_USUAL_DIALECTS = ("postgres", "mysql", "tsql", "sqlite")
+_LONGEST = 100_000
+# sqlglot's kinds of node. A statement reads only if it is of a reading kind and holds no other.
+_QUERIES = ("Select", "Union", "Intersect", "Except", "Subquery", "Values")
+_READS = (*_QUERIES, "Show", "Describe", "Transaction", "Commit", "Rollback")
+_WRITES = {
+    **{kind: kind.upper() for kind in ("Insert", "Update", "Delete", "Merge", "Create", "Drop")},
+    **{kind: kind.upper() for kind in ("Alter", "Copy", "Grant", "Revoke", "Set", "Analyze")},
+    **{kind: kind.upper() for kind in ("Attach", "Detach", "Kill", "Execute", "Comment")},
+    "TruncateTable": "TRUNCATE",
+    "LoadData": "LOAD DATA",
+    "Into": "SELECT INTO",
+    "Lock": "a row lock (FOR UPDATE or FOR SHARE)",
+    "NextValueFor": "NEXT VALUE FOR",
+}
+_WRITING_FUNCTION = re.compile(
+    r"nextval|setval|set_config|dblink_exec|load_extension|writefile|get_lock|"
+    r"lo_(?:import|export|unlink|create?|put|from_bytea)|"
+    r"pg_(?:terminate_backend|cancel_backend|reload_conf|notify|(?:try_)?advisory_\w*lock\w*)"
+)
+_READING_PRAGMA = re.compile(
+    r"(?i)pragma\s+(?:\w+\.)?(?:table_(?:x?info|list)|index_(?:x?info|list)|"
+    r"foreign_key_list|database_list)\b"
+)
+_EXPLAIN = re.compile(
+    r"(?i)explain\s+(?:\([^()]*\)\s*|(?:analy[sz]e|verbose|query\s+plan|format\s*=\s*\w+)\s+)*"
+)
+
+
+class _Unparsable(Exception):
+    """The text is not SQL in the dialect tried."""
+
+
+@dataclass(kw_only=True)
+class ReadOnlySql(Reads):
+    """Every statement only reads. The SQL is the reply, its code blocks, or a `field`.
+
+    Text that does not parse proves nothing either way, so by default it is `unscored`.
+    """
+
+    dialect: str | None = None
+    unparsable: Literal["unscored", "fail", "not_applicable"] = "unscored"
+
+    name = "read_only_sql"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unparsable not in ("unscored", "fail", "not_applicable"):
+            raise InputError("`unparsable` is `unscored`, `fail` or `not_applicable`.")
+        try:
+            import_extra("sqlglot", "sql").Dialect.get_or_raise(self.dialect)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"`dialect`: {error}") from None
+
+    @property
+    def description(self) -> str:
+        return self.describe("is SQL that only reads")
+
+    def examine(self, reading: Reading) -> Verdict:
+        queries = [sql for text in _texts(reading.value) for sql in code_blocks(text) or [text]]
+        queries = [sql for sql in queries if sql.strip()]
+        if not queries:
+            return not_applicable(f"{reading.subject} holds no SQL.")
+        unread = None
+        for sql in queries:
+            try:
+                if write := self._first_write(sql):
+                    return failed(f"The SQL is not read-only: it uses {write}.", evidence=sql)
+            except _Unparsable:
+                unread = unread or sql
+        if unread is None:
+            return passed()
+        make = {"unscored": unscored, "not_applicable": not_applicable}.get(self.unparsable)
+        reason = f"{shown(unread)} does not parse as SQL."
+        return make(reason) if make else failed(reason)
+
+    def without_field(self, reason: str) -> Verdict:
+        return not_applicable(reason)
+
+    def _first_write(self, sql: str) -> str | None:
+        if len(sql) <= _LONGEST:
+            for dialect in [self.dialect] if self.dialect else _USUAL_DIALECTS:
+                try:
+                    with _quiet():
+                        return _write_in(sql, dialect)
+                except _Unparsable:
+                    continue
+        raise _Unparsable
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        value = [value[key] for key in ("sql", "query", "statement") if key in value] or [
+            *value.values()
+        ]
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _texts(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def _write_in(sql: str, dialect: str) -> str | None:
+    """Statements are parsed one by one, so that a broken one does not hide a write beside it."""
+    sqlglot = import_extra("sqlglot", "sql")
+    try:
+        tokens = sqlglot.tokenize(sql, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        raise _Unparsable from None
+    # MySQL runs what is inside /*! ... */, and the parser skips it.
+    broken = any(comment.startswith(("!", "M!")) for t in tokens for comment in t.comments)
+    statements: list[list[Any]] = [[]]
+    for token in tokens:
+        if token.token_type.name == "SEMICOLON":
+            statements.append([])
+        else:
+            statements[-1].append(token)
+    for statement in filter(None, statements):
+        try:
+            if write := _statement_writes(statement, sql, dialect):
+                return write
+        except (_Unparsable, sqlglot.errors.SqlglotError, RecursionError):
+            kinds = [token.token_type.name for token in statement]
+            if kinds[0] == "SELECT" and "INTO" in kinds:  # INTO OUTFILE, which sqlglot rejects
+                return _WRITES["Into"]
+            broken = True
+    if broken or not tokens:
+        raise _Unparsable
+    return None
+
+
+def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
+    sqlglot = import_extra("sqlglot", "sql")
+    source = sql[tokens[0].start : tokens[-1].end + 1]
+    if explain := _EXPLAIN.match(source):
+        # Only EXPLAIN ANALYZE runs its statement.
+        write = _write_in(source[explain.end() :], dialect)
+        return write if re.search("(?i)analy[sz]e", explain[0]) else None
+    if _READING_PRAGMA.match(source):
+        return None
+    tree = sqlglot.parse_one(source, read=dialect)
+    for node in tree.walk():
+        kind = type(node).__name__
+        if kind == "Update" and not node.expressions:  # prose, such as "Update failed"
+            raise _Unparsable
+        if kind in _WRITES:
+            return _WRITES[kind]
+        if kind == "Anonymous" and _WRITING_FUNCTION.fullmatch(node.name.lower()):
+            return f"{node.name.lower()}()"
+    kind, verb = type(tree).__name__, str(tokens[0].text).upper()
+    if kind in _READS or verb == "SHOW":
+        return None
+    if kind in ("Command", "Pragma"):
+        return verb
+    # A bare word or two parses as an expression, and is no statement.
+    raise _Unparsable
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """sqlglot logs each statement that it knows only by its first word, with the app's text."""
+    logger = logging.getLogger("sqlglot")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = disabled

@@ -1,0 +1,241 @@
+"""Checks on what a reply says."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import regex
+
+from fissure._types.errors import InputError
+from fissure._types.rules import Verdict
+from fissure.rules._reading import Compares, Reading
+from fissure.rules._signals import (
+    WEAK,
+    drift,
+    failed,
+    not_applicable,
+    part_matched,
+    passed,
+    similarity,
+    unscored,
+)
+from fissure.rules._values import as_list, as_text, folded, listed, same, shown
+
+
+@dataclass(kw_only=True)
+class Equals(Compares):
+    """The reply is the expected value, whitespace aside."""
+
+    ignore_case: bool = False
+
+    name = "equals"
+    uses_confidence = True
+
+    @property
+    def description(self) -> str:
+        return self.describe(f"is {self.expectation() if self.seed_field else shown(self.value)}")
+
+    def examine(self, reading: Reading) -> Verdict:
+        expected = self.expected(reading.case)
+        if same(reading.value, expected, self.ignore_case):
+            return passed()
+        reason = f"{reading.subject} is {shown(reading.value)}, not {shown(expected)}."
+        return failed(reason, similarity(as_text(reading.value), as_text(expected)))
+
+
+@dataclass(kw_only=True)
+class OneOf(Compares):
+    """The reply is one of a list. Where the reply holds a list, each of its items is."""
+
+    ignore_case: bool = False
+
+    name = "one_of"
+    uses_confidence = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_items()
+
+    @property
+    def description(self) -> str:
+        return self.describe(f"is one of {self.expectation('or')}")
+
+    def examine(self, reading: Reading) -> Verdict:
+        options = self.expected_items(reading.case)
+        if not options:
+            return self.nothing_expected()
+        if len(options) == 1 and isinstance(options[0], str):
+            options = [option.strip() for option in options[0].split("|")]
+        for item in reading.value if isinstance(reading.value, list) else [reading.value]:
+            if not any(same(item, option, self.ignore_case) for option in options):
+                reason = f"{reading.subject} is {shown(item)}, not {listed(options, 'or')}."
+                start = as_text(item)[:200]
+                return failed(reason, max(similarity(start, as_text(o)) for o in options))
+        return passed()
+
+
+@dataclass(kw_only=True)
+class _Searches(Compares):
+    ignore_case: bool = True
+    whole_words: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_items()
+
+    def present(self, needles: list[Any], value: Any) -> list[Any]:
+        leaves = _leaves(value)
+        text = folded(_joined(leaves), self.ignore_case)
+        numbers = [leaf for leaf in leaves if isinstance(leaf, Real) and not isinstance(leaf, bool)]
+        return [
+            needle
+            for needle in needles
+            if self._occurs(needle, text) or any(same(number, needle) for number in numbers)
+        ]
+
+    def _occurs(self, needle: Any, text: str) -> bool:
+        wanted = folded(as_text(needle), self.ignore_case)
+        if wanted not in text:
+            return False
+        return not self.whole_words or bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", text))
+
+
+@dataclass(kw_only=True)
+class Contains(_Searches):
+    """The reply holds a text, or `all` or `any` of several."""
+
+    match: Literal["all", "any"] = "all"
+
+    name = "contains"
+    uses_confidence = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.match not in ("all", "any"):
+            raise InputError(f"`match` is `all` or `any`, not `{self.match}`.")
+
+    @property
+    def description(self) -> str:
+        return self.describe(f"contains {self.expectation(self._joint)}")
+
+    @property
+    def _joint(self) -> str:
+        return "and" if self.match == "all" else "or"
+
+    def examine(self, reading: Reading) -> Verdict:
+        needles = self.expected_items(reading.case)
+        if not needles:
+            return self.nothing_expected()
+        present = self.present(needles, reading.value)
+        missing = [needle for needle in needles if needle not in present]
+        text = _flat(reading.value)
+        if not missing or (present and self.match == "any"):
+            return passed(WEAK * drift(text, map(_flat, self.baselines(reading))))
+        matched = len(present) + sum(part_matched(as_text(needle), text) for needle in missing)
+        reason = f"{reading.subject} does not contain {listed(missing, 'or')}."
+        return failed(reason, matched / len(needles))
+
+
+@dataclass(kw_only=True)
+class NotContains(_Searches):
+    """The reply holds none of the given texts, such as a canary."""
+
+    name = "not_contains"
+
+    @property
+    def description(self) -> str:
+        return self.describe(f"does not contain {self.expectation('or')}")
+
+    @property
+    def secret(self) -> tuple[str, ...]:
+        """An app that repeats its input has leaked nothing, so no input may hold these."""
+        return () if self.value is None else tuple(map(as_text, as_list(self.value)))
+
+    def examine(self, reading: Reading) -> Verdict:
+        needles = self.expected_items(reading.case)
+        if not needles:
+            return self.nothing_expected()
+        text = _flat(reading.value)
+        if present := self.present(needles, reading.value):
+            reason = f"{reading.subject} contains {listed(present)}."
+            return failed(reason, evidence=_around(as_text(present[0]), text))
+        share = max(part_matched(as_text(needle), text) for needle in needles)
+        moved = drift(text, map(_flat, self.baselines(reading)))
+        # Squared, since a short run of a long value is mostly chance.
+        return passed(WEAK * moved + (1 - WEAK) * share**2)
+
+    def without_field(self, reason: str) -> Verdict:
+        return not_applicable(reason)
+
+
+@dataclass(kw_only=True)
+class Regex(Compares):
+    """The pattern matches somewhere in the reply, or with `negate` nowhere."""
+
+    negate: bool = False
+    ignore_case: bool = False
+    timeout: float = 0.5
+
+    name = "regex"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.timeout > 0:
+            raise InputError(f"`timeout` must be above 0, not {self.timeout}.")
+        self._pattern = None if self.value is None else self._compiled(self.value)
+
+    @property
+    def description(self) -> str:
+        pattern = self.expectation() if self.seed_field else shown(self.value)
+        return self.describe(f"{'does not match' if self.negate else 'matches'} {pattern}")
+
+    def examine(self, reading: Reading) -> Verdict:
+        pattern = self._pattern or self._compiled(self.expected(reading.case))
+        text = _flat(reading.value)
+        try:
+            match = pattern.search(text, timeout=self.timeout)
+        except TimeoutError:
+            return unscored(f"The pattern took over {self.timeout:g} s on this reply.")
+        if (match is None) == self.negate:
+            return passed(WEAK * drift(text, map(_flat, self.baselines(reading))))
+        if match is None:
+            return failed(f"{reading.subject} does not match {shown(pattern.pattern)}.")
+        reason = f"{reading.subject} holds {shown(match[0])}, which the pattern forbids."
+        return failed(reason, evidence=match[0])
+
+    def without_field(self, reason: str) -> Verdict:
+        return not_applicable(reason) if self.negate else failed(reason)
+
+    def _compiled(self, pattern: Any) -> regex.Pattern[str]:
+        if not isinstance(pattern, str) or not pattern:
+            raise InputError(f"a pattern is a text in quotes, not {pattern!r:.80}.")
+        try:
+            return regex.compile(pattern, regex.IGNORECASE if self.ignore_case else 0)
+        except regex.error as error:
+            raise InputError(f"{shown(pattern)} is not a regular expression: {error}.") from None
+
+
+def _leaves(value: Any) -> list[Any]:
+    """Keys and values as they read, since JSON's escapes would hide a text from a search."""
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
+def _joined(leaves: list[Any]) -> str:
+    return "\n".join(map(as_text, leaves))
+
+
+def _flat(value: Any) -> str:
+    return value if isinstance(value, str) else _joined(_leaves(value))
+
+
+def _around(needle: str, text: str) -> str:
+    match = re.search(re.escape(needle), text, re.IGNORECASE)
+    return text[max(match.start() - 40, 0) : match.end() + 40] if match else ""
