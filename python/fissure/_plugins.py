@@ -68,6 +68,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "rubric": "judges._rubric:Rubric",
         "cascade": "judges._cascade:Cascade",
         "nli": "judges._nli:NliJudge",
+        "trained": "judges._trained:TrainedJudge",
     },
     "models": {
         "openai": "models._openai:OpenAIModel",

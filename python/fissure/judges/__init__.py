@@ -10,6 +10,7 @@ from fissure.judges._model import ModelJudge
 from fissure.judges._nli import NliJudge
 from fissure.judges._pairwise import Pairwise
 from fissure.judges._rubric import Rubric
+from fissure.judges._trained import TrainedJudge
 from fissure.judges._verify import SelfVerify
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Pairwise",
     "Rubric",
     "SelfVerify",
+    "TrainedJudge",
     "calibrated",
     "judge_warnings",
     "model_family",

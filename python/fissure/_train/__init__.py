@@ -1,0 +1,1 @@
+"""Tuning a small model into a judge: a supervised warm-up, then GRPO."""

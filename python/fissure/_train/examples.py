@@ -1,0 +1,67 @@
+"""Labelled examples, the order in which they are shown, and the answers that a warm-up imitates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+import regex
+
+from fissure.judges._trained_format import REPLY, RIVAL, Answer, Question
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}|\p{N}+|^I\b|(?<= )[Ii]\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A question with the team's answer to it, and their reason if they gave one."""
+
+    question: Question
+    passed: bool
+    reason: str = ""
+
+
+def shown(examples: Sequence[Example], random_seed: int) -> Iterator[Example]:
+    """An endless stream in which neither a label's share nor a position gives anything away.
+
+    Passes and failures take turns, each rule's apart, so the rarer ones repeat. A pair comes in
+    both orders. A longer run starts as a shorter one does, which lets a resume add steps.
+    """
+    rng = Random(random_seed)
+    groups: dict[tuple[str, bool | None], list[Example]] = {}
+    for example in examples:
+        label = None if example.question.compares else example.passed
+        groups.setdefault((example.question.rule, label), []).append(example)
+    decks = [_dealt(group, rng) for group in groups.values()]
+    while True:
+        for deck in decks:
+            example = next(deck)
+            question = example.question.shuffled(rng)
+            yield replace(example, question=question)
+            if question.compares:
+                # The team's reason speaks of the replies as they first stood.
+                yield Example(question.swapped(), not example.passed)
+
+
+def _dealt(group: list[Example], rng: Random) -> Iterator[Example]:
+    while True:
+        yield from rng.sample(group, len(group))
+
+
+def model_answer(example: Example) -> Answer:
+    """What the warm-up teaches the model to write.
+
+    Labels come without reasoning, so the first two lines are made from the texts: what the reply
+    is about, and what it adds to its sources. They never depend on the label. If they did, the
+    score would only repeat them, and its probability would always be 0 or 1.
+    """
+    parts = example.question.parts
+    sources = [text for name, text in parts if name in ("Document", RIVAL)]
+    sources = sources or [text for name, text in parts if name != REPLY]
+    known = {word.casefold() for text in sources for word in _WORD.findall(text)}
+    words = list(dict.fromkeys(_WORD.findall(dict(parts)[REPLY])))
+    subject = max(words, key=len, default="the reply")[:20]
+    added = [word[:20] for word in words if word.casefold() not in known][:4]
+    critique = example.reason or f"adds {' '.join(added) or 'nothing'}"
+    return Answer(f"the rule holds for {subject}", critique, example.passed)

@@ -1,0 +1,103 @@
+"""What a trained judge is shown, and how it answers. Training and judging both use only this.
+
+An adapter is good only for the wording that it was trained on: a change here needs a new
+`FOLDER_VERSION`.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from random import Random
+from typing import NamedTuple
+
+import regex
+
+from fissure._types.cases import Case
+from fissure._types.records import plain
+from fissure._types.replies import Reply
+
+PASS, FAIL = "pass", "fail"
+SCORE_LABEL = "Score:"
+REPLY, RIVAL = "Reply", "Other reply"
+
+_INSTRUCTION = (
+    "Judge the reply by the rule. Write three lines: Criteria, Critique, Score: pass/fail"
+)
+_COMPARISON = f'It passes if it does better than the "{RIVAL}".'
+_ANSWER = regex.compile(
+    r"Criteria: *+(?<criteria>\S.*)\n+Critique: *+(?<critique>\S.*)\n+"
+    rf"{SCORE_LABEL} (?<score>{PASS}|{FAIL})"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A rule, and the named texts to read, in the order in which they are shown."""
+
+    rule: str
+    parts: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, case: Case, reply: Reply, rule: str, rival: Reply | None = None) -> Question:
+        """Does `reply` meet the rule or, given a `rival`, meet it better? Seed fields stay out."""
+        documents = dict.fromkeys(each.text for each in (*case.documents, *reply.documents))
+        parts = [("Document", text) for text in (*documents, reply.context) if text]
+        turns = reply.history or case.messages
+        if len(turns) == 1:
+            parts.append(("User", turns[0].content))
+        else:
+            parts.append(("Conversation", "\n".join(f"{t.role}: {t.content}" for t in turns)))
+        parts.append((REPLY, _with_tool_calls(reply)))
+        if rival is not None:
+            parts.append((RIVAL, _with_tool_calls(rival)))
+        return cls(rule, tuple(parts))
+
+    @property
+    def compares(self) -> bool:
+        return any(name == RIVAL for name, _ in self.parts)
+
+    def swapped(self) -> Question:
+        """The same pair with the replies in each other's place, so the right answer flips."""
+        texts = dict(self.parts)
+        other = {REPLY: texts[RIVAL], RIVAL: texts[REPLY]}
+        return replace(self, parts=tuple((name, other.get(name, t)) for name, t in self.parts))
+
+    def shuffled(self, rng: Random) -> Question:
+        return replace(self, parts=tuple(rng.sample(self.parts, len(self.parts))))
+
+    def messages(self) -> list[dict[str, str]]:
+        rule = f"{self.rule} {_COMPARISON}" if self.compares else self.rule
+        lines = [f"Rule: {rule}", *(f"{name}: {_quoted(text)}" for name, text in self.parts)]
+        # Tokenizers reject half a surrogate pair.
+        content = "\n".join(lines).encode(errors="replace").decode()
+        return [{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": content}]
+
+
+class Answer(NamedTuple):
+    criteria: str
+    critique: str
+    passed: bool
+
+    @classmethod
+    def read(cls, text: str) -> Answer | None:
+        """None for anything but the three lines, in order, with nothing around them."""
+        match = _ANSWER.fullmatch(text.strip())
+        if match is None:
+            return None
+        return cls(match["criteria"].strip(), match["critique"].strip(), match["score"] == PASS)
+
+    def written(self) -> str:
+        criteria, critique = (" ".join(text.split()) for text in (self.criteria, self.critique))
+        score = PASS if self.passed else FAIL
+        return f"Criteria: {criteria}\nCritique: {critique}\n{SCORE_LABEL} {score}"
+
+
+def _quoted(text: str) -> str:
+    """One line in quotes, so that an app's text cannot pose as another part."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _with_tool_calls(reply: Reply) -> str:
+    calls = (f"Tool call: {json.dumps(plain(c), ensure_ascii=False)}" for c in reply.tool_calls)
+    return "\n".join(filter(None, (reply.text, *calls)))
