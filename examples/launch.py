@@ -7,8 +7,10 @@ sys.exit(launch.run("NAME", Path(__file__).with_name("fissure.yaml")))
 """
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -42,7 +44,8 @@ def run(name: str, config: Path, *options: str, env: Mapping[str, str] | None = 
     summary = BUILD / f"{name}.json"
     out = folder(name) / "run.fissure"
     summary.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "fissure", "run", str(config), "--out", str(out)]
+    fissure = shutil.which("fissure", path=sysconfig.get_path("scripts")) or "fissure"
+    command = [fissure, "run", str(config), "--out", str(out)]
     done = subprocess.run(
         [*command, "--overwrite", "--json", *options],
         env={"HF_HUB_DISABLE_TELEMETRY": "1", **os.environ, **(env or {})},
