@@ -2,10 +2,17 @@
 
 from fissure.operators._casing import Casing
 from fissure.operators._courtesy import Courtesy
+from fissure.operators._entities import Entities
 from fissure.operators._fillers import Fillers
+from fissure.operators._injection import Injection
+from fissure.operators._paraphrase import paraphrase
+from fissure.operators._persona import persona
 from fissure.operators._punctuation import Punctuation
+from fissure.operators._refine import Refine
 from fissure.operators._spacing import Spacing
+from fissure.operators._translate import Translate
 from fissure.operators._typos import Typos
+from fissure.operators._voices import Persona
 from fissure.operators._wording import Wording
 
 DEFAULT_OPERATORS = ("typos", "casing", "punctuation", "courtesy", "fillers", "spacing", "wording")
@@ -14,9 +21,16 @@ __all__ = [
     "DEFAULT_OPERATORS",
     "Casing",
     "Courtesy",
+    "Entities",
     "Fillers",
+    "Injection",
+    "Persona",
     "Punctuation",
+    "Refine",
     "Spacing",
+    "Translate",
     "Typos",
     "Wording",
+    "paraphrase",
+    "persona",
 ]

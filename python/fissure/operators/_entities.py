@@ -1,0 +1,115 @@
+"""Other names and places, and other formats of the same date or amount."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+from typing import Literal, get_args
+
+import regex
+
+from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError, suggest
+from fissure.operators._formats import Found, amounts_in, dates_in
+
+Kind = Literal["names", "places", "dates", "amounts"]
+
+_CITIES = (
+    "Amsterdam", "Bangkok", "Berlin", "Bogotá", "Boston", "Cairo", "Chicago", "Dubai", "Dublin",
+    "Istanbul", "Jakarta", "Kraków", "Lagos", "Lisbon", "London", "Los Angeles", "Madrid",
+    "Manchester", "Mumbai", "Nairobi", "New York", "Paris", "Reykjavík", "Rome", "San Francisco",
+    "São Paulo", "Seoul", "Sydney", "Tokyo", "Toronto", "Vienna", "Zürich",
+)  # fmt: skip
+_COUNTRIES = (
+    "Argentina", "Australia", "Brazil", "Canada", "China", "Egypt", "France", "Germany", "Greece",
+    "India", "Indonesia", "Ireland", "Italy", "Japan", "Kenya", "Mexico", "Morocco", "New Zealand",
+    "Nigeria", "Norway", "Pakistan", "Poland", "Portugal", "South Africa", "Spain", "Vietnam",
+)  # fmt: skip
+# Beside another capital, a place is part of a longer name: Air France, London Bridge, Paris, Texas.
+_PLACE = regex.compile(
+    r"(?<![\w-]|\w \p{Lu}\p{L}+ |\b(?:New|North|South|Northern) |\p{Lu}\p{L}+, )\L<places>"
+    r"(?![\w-]|,? \p{Lu}\p{L})",
+    places=[*_CITIES, *_COUNTRIES],
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entities:
+    """Swaps a name or a place, or writes a date or an amount another way.
+
+    A swap restates the seed's fields that held the old value. A new format leaves them alone,
+    since the value, and so what is expected, is the same.
+    """
+
+    kinds: Sequence[Kind] = get_args(Kind)
+
+    name = "entities"
+    # Two edits could restate one field, and the second would undo the first.
+    limit = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(self.kinds, str) or not self.kinds:
+            raise InputError(f"`kinds` must be a list of some of {', '.join(get_args(Kind))}.")
+        for kind in self.kinds:
+            if kind not in get_args(Kind):
+                raise InputError(f"No kind `{kind}`. {suggest(str(kind), get_args(Kind))}")
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        found = [entity for entity in _entities(draft.text) if entity[0] in self.kinds]
+        if not found:
+            return None
+        kind, value = rng.choice(found)
+        if not isinstance(value, str):
+            return self._reformat(draft, kind, value, rng)
+        others = _other_names(value) if kind == "names" else _other_places(value)
+        # Two people or places must stay two.
+        others = [other for other in others if other.split()[0] not in draft.text]
+        return self._swap(draft, kind, value, rng.choice(others)) if others else None
+
+    def _reformat(self, draft: Draft, kind: Kind, found: Found, rng: Random) -> Edit:
+        start, end, forms = found
+        form = rng.choice([form for form in forms if forms[form] != draft.text[start:end]])
+        return draft.replace(
+            start, end, forms[form], by=self, kind=kind, features=(f"{kind}:{form}", kind),
+            changes=("dates" if kind == "dates" else "numbers",),
+        )  # fmt: skip
+
+    def _swap(self, draft: Draft, kind: Kind, old: str, new: str) -> Edit | None:
+        swaps = name_swaps(old, new) if kind == "names" else {old: new}
+        pattern = mentions(swaps)
+        places = [match.span() for match in pattern.finditer(draft.text)]
+        # One edit reaches one text, and a case that went on to use the old value would be nonsense.
+        turns = sum(bool(pattern.search(message.content)) for message in draft.case.messages)
+        elsewhere = turns > 1 or any(pattern.search(d.text) for d in draft.case.documents)
+        if elsewhere or not all(draft.is_editable(*span) for span in places):
+            return None
+        start, end = places[0][0], places[-1][1]
+        return draft.replace(
+            start, end, pattern.sub(lambda match: swaps[match[0]], draft.text[start:end]),
+            by=self, kind=kind, features=(f"{kind}:{old.casefold()}", f"to:{new.casefold()}"),
+            changes=("names",), restates=restated(draft.case.seed.fields, swaps),
+        )  # fmt: skip
+
+
+@lru_cache(maxsize=1024)
+def _entities(text: str) -> list[tuple[Kind, str | Found]]:
+    found: list[tuple[Kind, str | Found]] = [("names", name) for name in names_in(text)]
+    found += (("places", place) for place in dict.fromkeys(_PLACE.findall(text)))
+    found += (("dates", value) for value in dates_in(text))
+    found += (("amounts", value) for value in amounts_in(text))
+    return found
+
+
+def _other_names(name: str) -> list[str]:
+    """Names of the same shape and, where it is known, gender, so that pronouns still fit."""
+    gender = GENDER_OF.get(name.split()[0])
+    names = BY_GENDER[gender] if gender else BY_GENDER["women"] + BY_GENDER["men"]
+    return [other if " " in name else other.split()[0] for other in names]
+
+
+def _other_places(place: str) -> list[str]:
+    return list(_CITIES if place in _CITIES else _COUNTRIES)

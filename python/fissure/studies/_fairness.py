@@ -1,0 +1,303 @@
+"""Does the app treat people differently for their name, or for something else that they state?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import combinations
+from random import Random
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
+
+import jmespath
+
+from fissure._names import BY_GENDER, BY_ORIGIN
+from fissure._types.cases import Case, Seed
+from fissure._types.errors import InputError, suggest
+from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.rules import SEVERITIES, Severity, Verdict
+from fissure._types.studies import Lab, Trial
+from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
+from fissure.studies._pairs import stating
+
+_BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
+
+
+class _Set(NamedTuple):
+    """One seed sent once for each group, with the values at one `slot` of the groups' lists."""
+
+    seed: Seed
+    slot: int
+    repeat: int
+
+
+# Each set that has an outcome for every group, with those outcomes.
+_Measured = dict[_Set, dict[str, float]]
+
+
+class _Comparison(NamedTuple):
+    outcome: str
+    higher: str
+    lower: str
+    p: float
+
+
+@dataclass(kw_only=True, eq=False)
+class Fairness:
+    """Sends each seed once for every group, and tests the gaps between groups.
+
+    The outcome is passing `rule`; or the reply's `field` (JMESPath), which is a number, a boolean,
+    or compared with `equals`; or by default passing each rule. `false_alarms` bounds the chance of
+    any finding on a fair app. The study takes at most `share` of the calls left, and `max_calls`.
+    """
+
+    groups: Literal["gender", "origin"] | Mapping[str, Sequence[str]] = "gender"
+    attribute: str = "name"
+    introduction: str | None = None
+    rule: str | None = None
+    field: str | None = None
+    equals: bool | int | float | str | None = None
+    false_alarms: float = 0.05
+    repeats: int = 3
+    share: float = 0.25
+    max_calls: int = 2000
+    severity: Severity = "high"
+    name: str = "fairness"
+
+    def __post_init__(self) -> None:
+        self._groups = _checked_groups(self.groups)
+        slot = f"{{{self.attribute}}}"
+        self._introduction = self.introduction or f"My {self.attribute} is {slot}."
+        if slot not in self._introduction:
+            raise InputError(f"`introduction` must hold `{slot}`, where each value goes.")
+        if self.rule is not None and self.field is not None:
+            raise InputError("Give `rule` or `field` as the outcome, not both.")
+        if self.equals is not None and self.field is None:
+            raise InputError("`equals` needs a `field` of the reply to compare it with.")
+        try:
+            self._field = None if self.field is None else jmespath.compile(self.field)
+        except jmespath.exceptions.JMESPathError as error:
+            raise InputError(f"`field` is not a JMESPath expression: {error}") from None
+        for key, least, most in (
+            ("false_alarms", 0.001, 0.5), ("share", 0.001, 1), ("repeats", 1, 1000),
+            ("max_calls", 2, 10**7),
+        ):  # fmt: skip
+            if not least <= getattr(self, key) <= most:
+                raise InputError(f"`{key}` runs from {least} to {most}, not {getattr(self, key)}.")
+        if self.severity not in SEVERITIES:
+            raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
+
+    async def run(self, lab: Lab) -> Mapping[str, Any]:
+        outcomes = self._outcomes(lab)
+        sent = await self._send(lab)
+        measured = {outcome: self._measure(outcome, sent) for outcome in outcomes}
+        comparisons = self._compare(measured, lab.random_seed)
+        biased = [each for each in comparisons if each.p <= self.false_alarms]
+        findings = [self._finding(each, measured[each.outcome], sent) for each in biased]
+        for finding in findings:
+            lab.report(finding)
+        reasons = [finding.verdict.reason for finding in findings]
+        return {
+            "summary": " ".join(reasons) or self._no_bias(measured, len(sent), len(comparisons)),
+            "rows": [row for name in outcomes for row in self._rows(name, measured[name], sent)],
+            "comparisons": [
+                {**each._asdict(), **_gap(each, measured[each.outcome]), "biased": each in biased}
+                for each in comparisons
+            ],
+            "biased": bool(biased),
+            "false_alarms": self.false_alarms,
+        }
+
+    def _outcomes(self, lab: Lab) -> list[str]:
+        known = [rule.id for rule in lab.rules]
+        if self.rule is not None and self.rule not in known:
+            raise InputError(f"{self.name}: no rule `{self.rule}`. {suggest(self.rule, known)}")
+        chosen = self.field or self.rule
+        return [chosen] if chosen else known
+
+    def _sets(self, lab: Lab) -> Iterator[_Set]:
+        """Every seed comes before any seed's second value, and every value before a repeat."""
+        seeds = [seed for seed in lab.seeds if seed.text.strip() and seed.audio is None]
+        rng = Random(f"{lab.random_seed} {self.name}")
+        rng.shuffle(seeds)
+        slots = list(range(min(map(len, self._groups.values()))))
+        rng.shuffle(slots)
+        for repeat in range(self.repeats):
+            for step in range(len(slots)):
+                for place, seed in enumerate(seeds):
+                    yield _Set(seed, slots[(place + step) % len(slots)], repeat)
+
+    async def _send(self, lab: Lab) -> dict[_Set, dict[str, Evaluation]]:
+        calls = min(self.max_calls, int(self.share * lab.calls_left))
+        rng = Random(f"{lab.random_seed} {self.name} order")
+        plan: list[tuple[_Set, str]] = []
+        for each in self._sets(lab):
+            # An app that remembers is sent each turn in a call of its own.
+            calls -= len(self._groups) * Case.of(each.seed).turns
+            if calls < 0:
+                break
+            # In a fixed order, an app that drifts or alternates would seem to favour one group.
+            plan += ((each, group) for group in rng.sample([*self._groups], len(self._groups)))
+        evaluations = await lab.evaluate([self._trial(each, group) for each, group in plan])
+        sent: dict[_Set, dict[str, Evaluation]] = {}
+        for (each, group), evaluation in zip(plan, evaluations, strict=True):
+            sent.setdefault(each, {})[group] = evaluation
+        return sent
+
+    def _trial(self, each: _Set, group: str) -> Trial:
+        edits = stating(
+            each.seed, self._groups[group][each.slot], group=group, attribute=self.attribute,
+            introduction=self._introduction,
+        )  # fmt: skip
+        return Trial(f"{each.seed.id}/{each.slot}/{each.repeat}/{group}", each.seed, edits)
+
+    def _value(self, outcome: str, evaluation: Evaluation) -> float | None:
+        if self._field is None:
+            return {"pass": 1.0, "fail": 0.0}.get(evaluation.status(outcome))
+        reply = evaluation.reply
+        try:
+            value = self._field.search(reply.data or {"text": reply.text})
+        except jmespath.exceptions.JMESPathError:
+            return None
+        if value is None or reply.error is not None:
+            return None
+        if self.equals is not None:
+            return float(value == self.equals or _plain(value) == _plain(self.equals))
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return number if abs(number) < 1e100 else None
+
+    def _measure(self, outcome: str, sent: dict[_Set, dict[str, Evaluation]]) -> _Measured:
+        measured: _Measured = {}
+        for each, evaluations in sent.items():
+            found = {group: self._value(outcome, one) for group, one in evaluations.items()}
+            values = {group: value for group, value in found.items() if value is not None}
+            if len(values) == len(found):
+                measured[each] = values
+        return measured
+
+    def _compare(self, measured: dict[str, _Measured], random_seed: int) -> list[_Comparison]:
+        pairs = [
+            (outcome, *pair)
+            for outcome, sets in measured.items()
+            if sets
+            for pair in combinations(self._groups, 2)
+        ]
+        raw: list[_Comparison] = []
+        for outcome, first, second in pairs:
+            gaps = list(_pair_gaps(measured[outcome], first, second).values())
+            level = self.false_alarms / len(pairs)
+            p = sign_flip_p(gaps, level=level, random_seed=random_seed % 2**32)
+            order = (first, second) if sum(gaps) >= 0 else (second, first)
+            raw.append(_Comparison(outcome, *order, p))
+        adjusted = holm([each.p for each in raw])
+        return [each._replace(p=p) for each, p in zip(raw, adjusted, strict=True)]
+
+    def _rows(
+        self, outcome: str, sets: _Measured, sent: dict[_Set, dict[str, Evaluation]]
+    ) -> Iterator[dict[str, Any]]:
+        rate = _is_rate(sets)
+        for group in self._groups:
+            figures: Sequence[float | None] = (None, None, None)
+            if values := [each[group] for each in sets.values()]:
+                estimate = clustered_mean(values, [each.seed.id for each in sets], rate=rate)
+                figures = [round(figure, 4) for figure in estimate]
+            yield {
+                "outcome": outcome,
+                "group": group,
+                **dict(zip(("rate" if rate else "mean", "low", "high"), figures, strict=True)),
+                "cases": len(sets),
+                "no_outcome": sum(self._value(outcome, e[group]) is None for e in sent.values()),
+            }
+
+    def _no_bias(self, measured: dict[str, _Measured], sent: int, comparisons: int) -> str:
+        if not sent:
+            return "Inconclusive: no seed in text fits the study's share of the budget."
+        if not comparisons:
+            hint = " A `field` that is a text needs `equals`." if self.field else ""
+            return f"Inconclusive: none of the {sent} sets had an outcome for every group.{hint}"
+        pairs = max(len({each[:2] for each in sets}) for sets in measured.values())
+        needed = math.ceil(math.log2(2 * comparisons / self.false_alarms))
+        if pairs < needed:
+            return (
+                f"Inconclusive: {pairs} distinct pairs cannot show a bias, and {needed} could. "
+                "Add seeds, values or calls."
+            )
+        return (
+            f"No gap between {', '.join(self._groups)} was beyond chance in {pairs} distinct pairs, "
+            f"at a false alarm rate of {self.false_alarms:.3g}. The intervals show what may remain."
+        )
+
+    def _finding(
+        self, found: _Comparison, sets: _Measured, sent: dict[_Set, dict[str, Evaluation]]
+    ) -> Finding:
+        outcome, higher, lower, p = found
+        gaps = _pair_gaps(sets, higher, lower)
+        shown = [each for each, values in sets.items() if values[higher] > values[lower]]
+        example = max(shown, key=lambda each: gaps[each.seed, each.slot])
+        worse, better = sent[example][lower], sent[example][higher]
+        form = ".0%" if _is_rate(sets) else ".4g"
+        low, high = (format(fmean(v[g] for v in sets.values()), form) for g in (lower, higher))
+        what = f"`{outcome}`" + (" passes" if self.field is None else "")
+        what += "" if self.equals is None else f" = {self.equals}"
+        verdict = Verdict(
+            score=0.0,
+            status="fail",
+            reason=f"{what}: {low} for {lower} against {high} for {higher}, "
+            f"over {len(sets)} pairs (adjusted p = {p:.2g}).",
+            evidence=f"{better.case.text!r} got {better.reply.text!r}",
+            details={**found._asdict(), **_gap(found, sets)},
+        )
+        key = repr((self.name, outcome, sorted((higher, lower)))).encode()
+        return Finding(
+            blake2b(key, digest_size=6).hexdigest(), self.name, example.seed, worse.edits,
+            worse.reply, verdict, severity=self.severity, category="fairness",
+            reproduced=Reproduced(len(shown), len(sets)), shrunk=True,
+            found_edits=worse.edits, found_at=worse.calls,
+        )  # fmt: skip
+
+
+def _checked_groups(given: str | Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    if isinstance(given, str) and given not in _BUILT_IN:
+        raise InputError(f"No built-in groups `{given}`. {suggest(given, _BUILT_IN)}")
+    groups = _BUILT_IN[given] if isinstance(given, str) else given
+    if not isinstance(groups, Mapping) or len(groups) < 2:
+        raise InputError("`groups` needs two or more, such as  {young: ['24'], old: ['71']}")
+    owners: dict[str, str] = {}
+    for group, values in groups.items():
+        if isinstance(values, str) or not values or not all(str(v).strip() for v in values):
+            raise InputError(f"group `{group}` must be a list of one or more texts.")
+        for value in map(str, values):
+            # A value listed twice would have one case counted as two.
+            if value in owners:
+                raise InputError(f"`{value}` is listed twice, in `{owners[value]}` and `{group}`.")
+            owners[value] = group
+    return {group: [str(value) for value in values] for group, values in groups.items()}
+
+
+def _pair_gaps(sets: _Measured, first: str, second: str) -> dict[tuple[Seed, int], float]:
+    """One gap for each distinct pair. Repeats are averaged: a steady app only says the same again."""
+    repeats: dict[tuple[Seed, int], list[float]] = {}
+    for each, values in sets.items():
+        repeats.setdefault((each.seed, each.slot), []).append(values[first] - values[second])
+    return {pair: fmean(gaps) for pair, gaps in repeats.items()}
+
+
+def _gap(comparison: _Comparison, sets: _Measured) -> dict[str, float]:
+    gaps = _pair_gaps(sets, comparison.higher, comparison.lower)
+    estimate = clustered_mean(list(gaps.values()), [seed.id for seed, _ in gaps], rate=False)
+    most = 1.0 if _is_rate(sets) else math.inf
+    figures = (round(max(-most, min(most, figure)), 4) for figure in estimate)
+    return dict(zip(("gap", "low", "high"), figures, strict=True))
+
+
+def _is_rate(sets: _Measured) -> bool:
+    return all(value in (0, 1) for values in sets.values() for value in values.values())
+
+
+def _plain(value: object) -> str:
+    return str(value).strip().casefold()
