@@ -34,11 +34,11 @@ _PATTERNS = {
 _LITERAL = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _PATTERNS.items()), re.IGNORECASE)
 _MAY_HOLD_LITERAL = re.compile(r"[\d`<({@#_/\\]|\.\w|--")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
-_MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)[A-Z][a-z]{2,}\b(?!['’]t)")
+_MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)(?!May\b)[A-Z][a-z]{2,}\b(?!['’]t)")
 
 _NEGATIONS = """no not never none nothing nobody nowhere neither nor without cannot unable non
     cant dont doesnt didnt isnt arent wasnt werent hasnt havent hadnt wont wouldnt couldnt shouldnt
-    mustnt neednt aint nicht kein keine pas jamais nunca não niet не"""
+    mustnt neednt aint"""
 _NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
     ninety hundred thousand million billion dozen half twice first second third fourth fifth sixth
@@ -88,5 +88,7 @@ def facts(text: str) -> list[Fact]:
 
 def capitalised(text: str) -> tuple[tuple[int, int], ...]:
     """Words with a capital inside a sentence. Where most words have one, it marks no name."""
-    spans = tuple(found.span() for found in _MID_SENTENCE_CAPITAL.finditer(text))
-    return spans if 3 * len(spans) <= len(text.split()) else ()
+    words = list(_MID_SENTENCE_CAPITAL.finditer(text))
+    if 3 * len(words) > len(text.split()):
+        return ()
+    return tuple(word.span() for word in words if word[0].lower() not in _WORD_FACTS)
