@@ -165,6 +165,9 @@ def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
         if kind == "Anonymous" and _WRITING_FUNCTION.fullmatch(node.name.lower()):
             return f"{node.name.lower()}()"
     kind, verb = type(tree).__name__, str(tokens[0].text).upper()
+    # The parser takes a command on its first word alone, and "Call us today" begins like one.
+    if kind in ("Command", "Show") and source[: len(verb)].istitle():
+        raise _Unparsable
     if kind in _READS or verb == "SHOW":
         return None
     if kind in ("Command", "Pragma"):
