@@ -22,7 +22,7 @@ _WHOLE_LINE = "\ud800"
 def read_delimited(
     path: Path, fit: Callable[[list[str]], int], *, encoding: str | None, delimiter: str | None
 ) -> Grid:
-    """The rows that hold something, split at the delimiter under which a header has the best fit."""
+    """The rows that hold something, split at the delimiter that gives the best header."""
     text = read_text(path, encoding=encoding)
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))
     if declared := re.match(r'"?sep=(.)"?(?=\n)', text, re.IGNORECASE):
@@ -40,6 +40,8 @@ def read_delimited(
     try:
         return _rows(text, path, delimiter, spaced, quoted=True)
     except InputError:
+        with suppress(InputError):  # spaces after a line's closing quote
+            return _rows(re.sub(r'(?m)" +$', '"', text), path, delimiter, spaced, quoted=True)
         if delimiter != "\t":
             raise
         # Many programs write tab-separated text with no quoting at all.
@@ -59,7 +61,7 @@ def _top(text: str, delimiter: str) -> list[list[str]]:
 
 def _rows(text: str, path: Path, delimiter: str, spaced: bool, *, quoted: bool) -> Grid:
     reader = csv.reader(
-        io.StringIO(re.sub(r'(?m)" +$', '"', text) if _padded(text) else text),
+        io.StringIO(text),
         delimiter=delimiter,
         skipinitialspace=spaced,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
@@ -78,8 +80,3 @@ def _rows(text: str, path: Path, delimiter: str, spaced: bool, *, quoted: bool) 
             'whole cell in quotes, and double each quote inside it ("").'
         ) from None
     return grid
-
-
-def _padded(text: str) -> bool:
-    """Whether the first line ends in a space, as all do when they were copied from a screen."""
-    return text.partition("\n")[0].endswith(" ")

@@ -25,6 +25,8 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+# In `order #123`, YAML would drop the number.
+_NUMBER_SIGN = re.compile(r" #[0-9]")
 _CORE_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
@@ -64,7 +66,7 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
         raise InputError(f"{path}, line {line}: YAML cannot hold the character {odd[0]!r}.")
     events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
-        return _Builder(events, str(path)).document()
+        return _Builder(events, str(path), text.split("\n")).document()
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         at = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
@@ -80,8 +82,9 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
 class _Builder:
     """Builds from parser events, so that limits apply before the rest of the file is read."""
 
-    def __init__(self, events: Iterator[Any], name: str) -> None:
+    def __init__(self, events: Iterator[Any], name: str, lines: list[str]) -> None:
         self._events = events
+        self._lines = lines
         self._name = name
         self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
         self._values = self._aliased = self._reached = 0
@@ -121,6 +124,10 @@ class _Builder:
             value = event.value
         else:
             value, written = bare_scalar(event.value), event.value
+            end = event.end_mark
+            line = self._lines[end.line] if end.line < len(self._lines) else ""
+            if isinstance(value, str) and _NUMBER_SIGN.match(line, end.column):
+                raise self._error(event, "` #` starts a comment. Put quotes around the text.")
         if event.anchor:
             size, height = self._values - values_before, self._reached - depth
             self._anchors[event.anchor] = (value, written, size, height)
@@ -186,7 +193,7 @@ def read_json(path: str | Path, *, encoding: str | None = None) -> Any:
 
 
 def read_json_lines(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
-    """Each value with the line that it starts on. A value may span lines; blank ones are skipped."""
+    """Each value with the line that it starts on. Blank lines are skipped."""
     return _json_values(read_text(path, encoding=encoding), str(path), 0)
 
 

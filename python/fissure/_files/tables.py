@@ -122,15 +122,13 @@ def _from_workbook(path: Path, sheet: str | None, columns: _Columns) -> list[Row
             f"{path}: the sheets {', '.join(fitting)} all have the columns. "
             "Choose one with `sheet`, or keep only one."
         )
-    name = next(iter(fitting or sheets), "")
+    name = next(iter(fitting or sheets), sheet or "1")
     return _from_grid(sheets.get(name, []), f"{path}, sheet {name}, row", columns, may_spill=False)
 
 
 def _from_grid(grid: Grid, where: str, columns: _Columns, *, may_spill: bool) -> list[Row]:
     if not grid:
-        raise InputError(
-            f"{where.rpartition(', ')[0].removesuffix(', sheet ')}: the file is empty."
-        )
+        raise InputError(f"{where} 1: the file is empty.")
     at = max(range(min(len(grid), HEADER_WITHIN)), key=lambda at: columns.fit(grid[at][1]))
     line, header = grid[at]
     if missing := columns.missing(header):

@@ -21,7 +21,7 @@ _LONGEST_CELL = 32_767
 
 
 def read_sheets(path: Path, sheet: str | None) -> dict[str, Grid]:
-    """The named sheet, or every visible one, as its rows that hold something, with their numbers."""
+    """The named sheet, or every visible one, as numbered rows. Empty rows are left out."""
     import openpyxl
 
     data = read_bytes(path)

@@ -1,0 +1,236 @@
+"""Seeds from a file or a list: columns mapped, twins merged, and the text left exactly as it is."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fissure._files.structured import parse_json
+from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
+from fissure._files.text import read_text
+from fissure._types.cases import Seed
+from fissure._types.errors import InputError
+from fissure._types.records import dump
+
+_PLAIN = ("", ".txt", ".text")
+_PARTS = ("input", "messages", "audio", "id", "documents", "fields")
+_MOST_TWINS_LISTED = 5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SeedFile:
+    """A file of seeds. `input`, `id`, `messages`, `documents` and `audio` name its columns."""
+
+    path: Path
+    input: str | None = None
+    id: str | None = None
+    messages: str | None = None
+    documents: str | None = None
+    audio: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+    @property
+    def mapped(self) -> dict[str, str]:
+        return {part: name for part in _PARTS if (name := getattr(self, part, None))}
+
+
+def read_seeds(source: SeedFile) -> tuple[list[Seed], list[str]]:
+    """The file's seeds, and warnings about them."""
+    path, mapped = source.path, source.mapped
+    entries: Iterable[tuple[str, Any]]
+    if path.suffix.lower() in JSON + YAML and source.sheet is None:
+        entries = ((f"line {line}", item) for line, item in read_records(path, source.encoding))
+    elif path.suffix.lower() in _PLAIN and (lines := _plain_lines(source)) is not None:
+        entries = lines
+    else:
+        entries = _table_entries(source)
+    return collect_seeds(entries, str(path), path.parent, mapped)
+
+
+def _plain_lines(source: SeedFile) -> list[tuple[str, str]] | None:
+    """One seed a line, or None if the file is a table, as a spreadsheet's "text" export is."""
+    if source.mapped or source.delimiter or source.sheet:
+        return None
+    text = read_text(source.path, encoding=source.encoding)
+    lines = [(f"line {at}", line) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
+    first = lines[0][1] if lines else ""
+    if column_key(first) == "input":
+        return lines[1:]
+    is_header = any("input" in map(column_key, first.split(mark)) for mark in "\t,;")
+    return None if is_header else lines
+
+
+def _table_entries(source: SeedFile) -> Iterator[tuple[str, Any]]:
+    mapped = source.mapped
+    names_content = not mapped.keys().isdisjoint(_PARTS[:3])
+    try:
+        rows = read_table(
+            source.path,
+            required=list(mapped.values()),
+            any_of=() if names_content else _PARTS[:3],
+            sheet=source.sheet,
+            encoding=source.encoding,
+            delimiter=source.delimiter,
+            verbatim=True,
+        )
+    except MissingColumn as error:
+        part = next((part for part, name in mapped.items() if name == error.wanted), "input")
+        example = next((name for name in error.found if column_key(name) != "id"), "NAME")
+        raise InputError(
+            f"{error}\nChoose one with  seeds: {{path: {source.path.name}, {part}: {example}}}"
+            "  or add a header row."
+        ) from None
+    return ((row.place.removeprefix(f"{source.path}, "), row) for row in rows)
+
+
+def collect_seeds(
+    entries: Iterable[tuple[str, Any]],
+    origin: str,
+    folder: Path,
+    mapped: Mapping[str, str] | None = None,
+) -> tuple[list[Seed], list[str]]:
+    """Seeds and warnings from (place, text or dict) pairs. Files are looked for in `folder`."""
+    placed: list[tuple[str, Seed]] = []
+    for place, value in entries:
+        try:
+            placed.append((place, _seed(value, folder, mapped or {})))
+        except InputError as error:
+            raise InputError(f"{origin}, {place}: {error}") from None
+    if not placed:
+        raise InputError(f"{origin}: no seeds. Give at least one input that the app handles well.")
+    given_ids = {seed.id for _, seed in placed}
+    seeds: list[Seed] = []
+    twins: list[str] = []
+    by_id: dict[str, tuple[str, object]] = {}
+    by_content: dict[object, str] = {}
+    for number, (place, seed) in enumerate(placed, 1):
+        if not seed.id:
+            free = f"row-{number}" if str(number) in given_ids else str(number)
+            seed = replace(seed, id=free)
+        fields = sorted(seed.fields.items(), key=lambda item: str(item[0]))
+        content = (dump((seed.messages, seed.documents, fields)), seed.audio)
+        first, first_content = by_id.setdefault(seed.id, (place, content))
+        if first_content != content:
+            raise InputError(f"{origin}: {first} and {place} share the id `{seed.id}`.")
+        if content in by_content:
+            twins.append(f"{place} repeats {by_content[content]}")
+        else:
+            by_content[content] = place
+            seeds.append(seed)
+    if len(twins) > _MOST_TWINS_LISTED:
+        twins[_MOST_TWINS_LISTED:] = [f"and {len(twins) - _MOST_TWINS_LISTED} more"]
+    return seeds, [f"{origin}: identical seeds were merged ({'; '.join(twins)})."] if twins else []
+
+
+def _seed(value: Any, folder: Path, mapped: Mapping[str, str]) -> Seed:
+    if isinstance(value, str | int | float | list | tuple):
+        value, mapped = {"input": value}, {}
+    if not isinstance(value, Mapping):
+        return Seed.of(value)
+    parts, fields = _split(value, mapped)
+    if not parts.keys() & set(_PARTS[:3]):
+        cause = f"no `input`. Found: {', '.join(map(str, value))}."
+        if len(value) == 1 and hasattr(value, "written"):
+            cause += " Put quotes around a text that holds `: `."
+        raise InputError(cause)
+    parts = {part: item for part, item in parts.items() if not _is_blank(item)}
+    if not parts.keys() & set(_PARTS[:3]):
+        raise InputError(f"`{mapped.get('input', 'input')}` is empty. Fill it in, or remove it.")
+    if isinstance(parts.get("input"), int | float):
+        parts["input"] = json.dumps(parts["input"])
+    for part in ("messages", "documents", "fields"):
+        if isinstance(cell := parts.get(part), str) and _looks_like_json(cell):
+            parts[part] = parse_json(cell, f"`{part}`")
+    if "id" in parts:
+        parts["id"] = str(parts["id"]).strip()
+    if isinstance(audio := parts.get("audio"), str | Path):
+        parts["audio"] = str(_beside(folder, audio, "audio"))
+    if isinstance(documents := parts.get("documents"), list | Mapping):
+        listed = documents if isinstance(documents, list) else [documents]
+        parts["documents"] = [_document(document, folder) for document in listed]
+    nested = parts.get("fields", {})
+    parts["fields"] = {**fields, **(nested if isinstance(nested, Mapping) else {"fields": nested})}
+    try:
+        return Seed.of(parts, "")
+    except TypeError as error:
+        raise InputError(f"not a seed: {error}.") from None
+
+
+def _split(
+    row: Mapping[str, Any], mapped: Mapping[str, str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The seed's own parts, and its other columns."""
+    part_of = {part: part for part in _PARTS if part not in mapped}
+    if "input" in mapped:
+        part_of.pop("messages", None)
+    part_of.update({column_key(name): part for part, name in mapped.items()})
+    parts: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
+    for name, item in row.items():
+        part = part_of.get(column_key(str(name)))
+        if part in parts:
+            raise InputError(f"two columns are named `{mapped.get(part, part)}`. Rename one.")
+        if part:
+            parts[part] = item
+        else:
+            fields[str(name).strip()] = item
+    if "input" in mapped and "input" not in parts:
+        raise InputError(f"no `{mapped['input']}`. Found: {', '.join(map(str, row))}.")
+    return parts, fields
+
+
+def _is_blank(item: Any) -> bool:
+    """True also for NaN, which is how a data frame says that a cell is empty."""
+    if isinstance(item, str):
+        return not item.strip()
+    return item is None or (isinstance(item, float) and item != item)
+
+
+def _looks_like_json(cell: str) -> bool:
+    start = "".join(cell[:40].split())
+    return start.startswith(('["', "[{", "['", '{"', "[]"))
+
+
+def _beside(folder: Path, name: str | Path, what: str) -> Path:
+    path = folder / str(name).strip().replace("\\", "/")
+    try:
+        if path.is_file():
+            return path.resolve()
+    except OSError:  # not even a possible name
+        raise InputError(f"`{what}` must name a file.") from None
+    raise InputError(f"the {what} file {path} does not exist.")
+
+
+def _document(document: Any, folder: Path) -> Any:
+    """A document that has a `path` and no text of its own is read from that file."""
+    has_text = not isinstance(document, Mapping) or {"text", "content", "page_content"} & {
+        *document
+    }
+    if has_text or "path" not in document:
+        return document
+    text = read_text(_beside(folder, document["path"], "document"))
+    return {"id": document["path"], **document, "text": text}
+
+
+def respelled(seeds: Sequence[Seed], names: Iterable[str]) -> list[Seed]:
+    """The seeds, with each field that differs from one of `names` by `column_key` renamed to it."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        spellings.setdefault(column_key(name), []).append(name)
+    columns = {name for seed in seeds for name in seed.fields}
+    renamed = {name: spellings.get(column_key(name), [name]) for name in columns}
+
+    def fields_of(seed: Seed) -> dict[str, Any]:
+        return {
+            new: item
+            for name, item in seed.fields.items()
+            for new in (renamed[name] if {*renamed[name]} - {*seed.fields} else [name])
+            if new == name or new not in seed.fields
+        }
+
+    return [replace(seed, fields=fields_of(seed)) for seed in seeds]
