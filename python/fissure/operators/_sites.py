@@ -92,8 +92,3 @@ def is_english(text: str) -> bool:
     if not letters or sum(map(str.isascii, letters)) < 0.95 * len(letters):
         return False
     return len(sample.split()) <= 3 or _FUNCTION_WORD.search(sample) is not None
-
-
-def slips_allowed(draft: Draft) -> int:
-    """A short text has too little context to carry two damaged words."""
-    return 2 if len(draft.words) >= 10 else 1

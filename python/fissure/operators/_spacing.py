@@ -10,14 +10,7 @@ import regex
 
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure.operators._sites import (
-    AFTER_WORD,
-    BEFORE_WORD,
-    Site,
-    Sites,
-    check_kinds,
-    slips_allowed,
-)
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Site, Sites, check_kinds
 
 _GAP = regex.compile(r"(?<=[\p{L},.?!]) (?=\p{L})")
 _PAIR = regex.compile(rf"{BEFORE_WORD}([A-Za-z]{{2,}}) ([A-Za-z]{{2,}}){AFTER_WORD}")
@@ -87,13 +80,11 @@ class Spacing:
     kinds: Sequence[str] = tuple(_FINDERS)
 
     name = "spacing"
+    limit = 1
 
     def __post_init__(self) -> None:
         check_kinds(self.name, self.kinds, _FINDERS)
         self._sites = Sites(self.name, _FINDERS, self.kinds)
-
-    def limit(self, draft: Draft) -> int:
-        return slips_allowed(draft)
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         return self._sites.draw(draft, rng, by=self)

@@ -8,7 +8,7 @@ from random import Random
 
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure.operators._sites import check_kinds, slips_allowed
+from fissure.operators._sites import check_kinds
 
 _NEIGHBOURS = {
     "q": "wa", "w": "qes", "e": "wrd", "r": "etf", "t": "ryg", "y": "tuh", "u": "yij",
@@ -61,7 +61,8 @@ class Typos:
         check_kinds(self.name, self.kinds, _SLIPS)
 
     def limit(self, draft: Draft) -> int:
-        return slips_allowed(draft)
+        # A short text has too little context to carry two damaged words.
+        return 2 if len(draft.words) >= 10 else 1
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         kind = rng.choice(self.kinds)
