@@ -5,7 +5,6 @@ A measure that the rows cannot give, such as sensitivity with no labelled failur
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fissure._stats.bootstrap import bootstrap
+from fissure._stats.bootstrap import bootstrap_of_sums
 from fissure._stats.intervals import Estimate, Z, mean_of_two, share
 
 
@@ -94,7 +93,7 @@ def auroc(failed: ArrayLike, scores: ArrayLike) -> Estimate | None:
     pairs = len(failures) * len(passes)
     below = np.searchsorted(failures, passes, "left") + np.searchsorted(failures, passes, "right")
     area = float(below.sum() / 2 / pairs)
-    truths = np.linspace(0, 1, 10_001)
+    truths = np.linspace(0, 1, 2001)
     spread = (1 - truths) / (2 - truths) + truths / (1 + truths)
     variance = truths * (1 - truths) * (1 + (len(values) / 2 - 1) * spread) / pairs
     plausible = truths[np.abs(truths - area) <= Z * np.sqrt(variance)]
@@ -113,10 +112,11 @@ def balanced_accuracy_gain(
     if is_failure.all() or not is_failure.any():
         return None
     right, other_right = (np.asarray(each, bool) == is_failure for each in (flagged, other))
-
-    def gain(labels: NDArray[Any], gains: NDArray[Any]) -> float:
-        if labels.all() or not labels.any():
-            return math.nan
-        return float(gains[labels].mean() + gains[~labels].mean()) / 2
-
-    return bootstrap(gain, is_failure, right.astype(float) - other_right, groups=groups)
+    gains, is_pass = right.astype(float) - other_right, ~is_failure
+    return bootstrap_of_sums(
+        lambda on_failures, failures, on_passes, passes: (
+            (on_failures / failures + on_passes / passes) / 2
+        ),
+        *(gains * is_failure, is_failure, gains * is_pass, is_pass),
+        groups=groups,
+    )

@@ -45,9 +45,29 @@ def bootstrap(
     return Estimate(float(statistic(*arrays)), float(low), float(high))
 
 
+def bootstrap_of_sums(
+    statistic: Callable[..., Any], *columns: ArrayLike, groups: Sequence[Hashable] | None = None
+) -> Estimate:
+    """As `bootstrap`, for a statistic of the columns' sums. It is given arrays of them."""
+    table = np.column_stack(columns).astype(float)
+    if groups is not None:
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+        totals = np.zeros((len(numbers), table.shape[1]))
+        np.add.at(totals, [numbers[group] for group in groups], table)
+        table = totals
+    # Equal rows are drawn as one with their count, so the work does not grow with the table.
+    kinds, counts = np.unique(table, axis=0, return_counts=True)
+    rng = np.random.default_rng(0)
+    draws = (rng.multinomial(len(table), counts / len(table), size=100) for _ in range(20))
+    sums = np.concatenate([draw @ kinds for draw in draws])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        low, high = np.nanquantile(statistic(*sums.T), [0.025, 0.975])
+    return Estimate(float(statistic(*table.sum(axis=0))), float(low), float(high))
+
+
 def mean_interval(values: ArrayLike, *, groups: Sequence[Hashable] | None = None) -> Estimate:
     """The mean of `values`, with its interval."""
-    return bootstrap(np.mean, np.asarray(values, float), groups=groups)
+    return bootstrap_of_sums(np.divide, values, np.ones(np.shape(values)), groups=groups)
 
 
 def paired_difference(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_RIDGE = 1.0
+# A judge's members say much the same thing, so unshrunk weights would mostly fit noise.
+_RIDGE = 10.0
 
 
 def best_threshold(failed: ArrayLike, scores: ArrayLike) -> float:
@@ -36,11 +37,12 @@ def logistic_weights(failed: ArrayLike, features: ArrayLike) -> tuple[list[float
     design = np.column_stack([(raw - mean) / spread, np.ones(len(raw))])
     weight = np.where(passed, 0.5 / passed.mean(), 0.5 / (1 - passed.mean()))
     fitted: NDArray[Any] = np.zeros(design.shape[1])
+    ridge = np.append(np.full(raw.shape[1], _RIDGE), 1e-6)
     for _ in range(50):
         chance = (1 + np.tanh(design @ fitted / 2)) / 2
-        slope = design.T @ (weight * (passed - chance)) - _RIDGE * fitted
+        slope = design.T @ (weight * (passed - chance)) - ridge * fitted
         curve = (design.T * (weight * chance * (1 - chance))) @ design
-        step = np.linalg.solve(curve + _RIDGE * np.eye(len(fitted)), slope)
+        step = np.linalg.solve(curve + np.diag(ridge), slope)
         fitted += step
         if np.abs(step).max() < 1e-8:
             break

@@ -13,16 +13,17 @@ _STEM = 5
 _GRAMMAR = """a an the and or but if of at by for with to from in on is are was were be been being
     it its this that these those as has have had do does did so than then there they them their he
     she his her which who s t"""
-_COURTESY = """hello hi hey dear thanks thank you your welcome please sorry apologies sure certainly
-    course ok okay great good question questions asking anything else more other any further help
-    helps hope happy glad assist let know can could would like need feel free ask today day nice
-    how what d m ll re"""
+_OPENERS = "hello hi hey thanks sorry sure certainly course ok okay yes yeah anything hope you"
+_COURTESY = """dear thank your welcome please apologies great good question questions asking else
+    more other any further help helps happy glad assist let know can could would like need feel free
+    ask today day nice how what d m ll re"""
 _ABSTENTION = """not don doesn cannot couldn unable find answer information enough about afraid
     unfortunately documents provided say"""
 _FIRST_PERSON = frozenset({"i", "me", "my", "mine", "we", "our"})
 _EMPTY = frozenset(_GRAMMAR.split())
-_NO_CLAIM = _EMPTY | _FIRST_PERSON | frozenset(f"{_COURTESY} {_ABSTENTION}".split())
-_PERSONAL = _FIRST_PERSON | {"you", "hello", "hi", "hey", "thanks", "sorry", "sure", "anything"}
+# A sentence is small talk only if it has one of these, and no word from outside the lists.
+_CHATTY = _FIRST_PERSON | frozenset(_OPENERS.split())
+_NO_CLAIM = _EMPTY | _CHATTY | frozenset(f"{_COURTESY} {_ABSTENTION}".split())
 
 
 def claims(text: str) -> list[str]:
@@ -30,7 +31,7 @@ def claims(text: str) -> list[str]:
     return [
         sentence
         for sentence in sentences(text)
-        if (words := set(_words(sentence))) and not (words <= _NO_CLAIM and words & _PERSONAL)
+        if (words := set(_words(sentence))) and not (words <= _NO_CLAIM and words & _CHATTY)
     ]
 
 
@@ -49,7 +50,6 @@ def word_signals(text: str, source: str) -> dict[str, float]:
         "content_overlap": _share_in(stems, known_stems),
         "nothing_added": 1 / (1 + len(set(stems) - known_stems)),
         "numbers": _share_in(_numbers(text), set(_numbers(source))),
-        "impersonal": float(_FIRST_PERSON.isdisjoint(set(words) - known)),
     }
 
 
