@@ -85,7 +85,7 @@ def build_plugin(role: Role, spec: Any, context: Context | None = None) -> Any:
     if role == "judges" and setting.is_mapping and "model" in setting.raw:
         if "type" not in setting.raw:
             return bind(find_plugin("judges", "model"), setting, context)
-        if setting.child("type").text() in plugin_names("models"):
+        if setting.child("type").text().lower() in plugin_names("models"):
             return _model_as_judge(setting, context)
     return bind(factory_of(role, setting), setting, context, others=("type",))
 
@@ -97,8 +97,9 @@ def type_of(setting: Setting, known: Collection[str]) -> str:
         hint = f"Is `{near[0]}` meant to be that?" if near else f"Known: {', '.join(known)}."
         raise setting.error(f"`type` is missing. {hint}")
     at = setting.child("type") if setting.is_mapping else setting
-    if (name := at.text()) not in known:
-        raise at.error(f"unknown type `{name}`. {suggest(name.lower(), known)}")
+    name = at.text()
+    if name not in known and (name := name.strip().lower()) not in known:
+        raise at.error(f"unknown type `{name}`. {suggest(name, known)}")
     return name
 
 

@@ -141,7 +141,7 @@ def check_seed_fields(rules: Sequence[tuple[Rule, Setting]], seeds: Sequence[See
     """Refuses a `seed_field` that no seed has, and warns of one that only some have."""
     warnings = []
     for rule, entry in rules:
-        name = getattr(rule.check, "seed_field", None)
+        name = getattr(rule.check or rule.judge, "seed_field", None)
         if not isinstance(name, str):
             continue
         without = [seed for seed in seeds if seed.fields.get(name) in (None, "")]

@@ -22,6 +22,7 @@ from fissure._config.rules import JUDGED_TYPES, RULE_KEYWORDS
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Model
+from fissure._types.errors import InputError
 from fissure._types.job import Budget, SearchSettings
 
 Schema = dict[str, Any]
@@ -47,10 +48,7 @@ def config_schema() -> Schema:
         "guards",
         "studies",
     )
-    types = {
-        role: {name: keywords_of(find_plugin(role, name)) for name in plugin_names(role)}
-        for role in roles
-    }
+    types = {role: {name: _keywords(role, name) for name in plugin_names(role)} for role in roles}
     types["rules"] = {name: RULE_KEYWORDS | own for name, own in types["rules"].items()}
     types["rules"] |= JUDGED_TYPES
     types["judges"] |= {name: own | judge_keywords(own) for name, own in types["models"].items()}
@@ -83,6 +81,13 @@ def config_schema() -> Schema:
         },
         "$defs": definitions,
     }
+
+
+def _keywords(role: Role, name: str) -> dict[str, Keyword]:
+    try:
+        return keywords_of(find_plugin(role, name))
+    except InputError:  # a broken plugin is reported to the configs that use it, not to all
+        return {ANY_OTHER: Keyword(Any, None)}
 
 
 def _reference(role: Role, names: list[str] | None = None) -> Schema:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from fissure._files.text import LARGEST_FILE, read_text
+from fissure._files.text import LARGEST_FILE, read_data
 from fissure._files.workbooks import Grid
 from fissure._types.errors import InputError
 
@@ -23,7 +23,7 @@ def read_delimited(
     path: Path, fit: Callable[[list[str]], int], *, encoding: str | None, delimiter: str | None
 ) -> Grid:
     """The rows that hold something, split at the delimiter that gives the best header."""
-    text = read_text(path, encoding=encoding)
+    text = read_data(path, encoding=encoding)
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))
     if declared := re.match(r'"?sep=(.)"?(?=\n)', text, re.IGNORECASE):
         text, delimiter = text[declared.end() :], delimiter or declared[1]

@@ -10,7 +10,7 @@ from typing import Any
 
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
-from fissure._files.text import read_text
+from fissure._files.text import read_data, read_text
 from fissure._types.cases import Seed
 from fissure._types.errors import InputError
 from fissure._types.records import dump
@@ -56,7 +56,7 @@ def _plain_lines(source: SeedFile) -> list[tuple[str, str]] | None:
     """One seed a line, or None if the file is a table, as a spreadsheet's "text" export is."""
     if source.mapped or source.delimiter or source.sheet:
         return None
-    text = read_text(source.path, encoding=source.encoding)
+    text = read_data(source.path, encoding=source.encoding)
     lines = [(f"line {at}", line) for at, line in enumerate(text.split("\n"), 1) if line.strip()]
     first = lines[0][1] if lines else ""
     if column_key(first) == "input":

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from fissure._files.text import MEGABYTE, read_text
+from fissure._files.text import MEGABYTE, read_data
 from fissure._types.errors import InputError
 
 LARGEST_YAML = 10 * MEGABYTE
@@ -38,6 +38,11 @@ _HINTS = (
     (r'".*\\', "Put a value with backslashes in single quotes."),
     (r": .*: |: [*@`%]", "Put quotes around a value that holds `: ` or starts with a symbol."),
 )
+_JSON_HINTS = (
+    ("“”„‘’'", " Use straight double quotes."),
+    ("/#", " JSON has no comments."),
+    ("]}", " Is there a comma too many before this bracket?"),
+)
 
 
 class PlacedDict(dict[str, Any]):
@@ -60,16 +65,23 @@ class PlacedList(list[Any]):
 
 def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
     """The file's one document, made of `PlacedDict`, `PlacedList` and scalars. Keys are texts."""
-    text = read_text(path, encoding=encoding, limit=LARGEST_YAML)
+    text = read_data(path, encoding=encoding, limit=LARGEST_YAML)
     if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
         line = text.count("\n", 0, odd.start()) + 1
         raise InputError(f"{path}, line {line}: YAML cannot hold the character {odd[0]!r}.")
+    # YAML would take the key and its value for one text.
+    if odd := re.search(r"(?m)^[ -]*\w+:\xa0", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise InputError(f"{path}, line {line}: a no-break space follows `:`. Type a plain one.")
     events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
         return _Builder(events, str(path), text.split("\n")).document()
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
         at = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        if "nesting" in str(error.problem):  # libyaml's own limit, met while it looks ahead
+            cause = f"nested deeper than the limit of {DEEPEST} levels."
+            raise InputError(f"{path}, line {at[0] + 1}: {cause}") from None
         lines = [line for number in at for line in text.split("\n")[number : number + 1]]
         hints = (hint for line in lines for sign, hint in _HINTS if re.search(sign, line[:500]))
         began = f" ({error.context} from line {at[-1] + 1})" if at[-1] != at[0] else ""
@@ -189,17 +201,17 @@ def bare_scalar(text: str) -> Any:
 
 def read_json(path: str | Path, *, encoding: str | None = None) -> Any:
     """The file's one JSON value."""
-    return parse_json(read_text(path, encoding=encoding), str(path))
+    return parse_json(read_data(path, encoding=encoding), str(path))
 
 
 def read_json_lines(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
     """Each value with the line that it starts on. Blank lines are skipped."""
-    return _json_values(read_text(path, encoding=encoding), str(path), 0)
+    return _json_values(read_data(path, encoding=encoding), str(path), 0)
 
 
 def read_json_items(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
     """As `read_json_lines`, but a file that holds one array gives the array's items."""
-    text = read_text(path, encoding=encoding)
+    text = read_data(path, encoding=encoding)
     values = _json_values(text, str(path), 0)
     if len(values) == 1 and isinstance(values[0][1], list):
         return _json_values(text.rstrip()[:-1], str(path), text.index("[") + 1)
@@ -238,10 +250,11 @@ def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
             _check_depth(value)
         except json.JSONDecodeError as error:
             began = f" (in the value that starts on line {line})" if error.lineno != line else ""
-            curly = text[error.pos : error.pos + 1] in tuple("“”„‘’'")
+            found = text[error.pos : error.pos + 1] or " "
+            hint = next((hint for signs, hint in _JSON_HINTS if found in signs), "")
             raise InputError(
                 f"{name}, line {error.lineno}, column {error.colno}: not valid JSON: "
-                f"{error.msg.removesuffix(' at')}{began}." + curly * " Use straight double quotes."
+                f"{error.msg.removesuffix(' at')}{began}.{hint}"
             ) from None
         except RecursionError:
             raise InputError(

@@ -63,6 +63,15 @@ def read_text(path: str | Path, *, encoding: str | None = None, limit: int = LAR
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
+def read_data(path: str | Path, *, encoding: str | None = None, limit: int = LARGEST_FILE) -> str:
+    """As `read_text`, less a code fence around the whole, as data copied from a chat has."""
+    text = read_text(path, encoding=encoding, limit=limit)
+    opening = re.match(r"```\w*(?=\n)", text)
+    if opening and text.rstrip().endswith("\n```"):
+        return text.rstrip()[opening.end() : -3]
+    return text
+
+
 def _decode(data: bytes, path: Path, encoding: str | None) -> str:
     for start, kind in _NOT_TEXT.items():
         if data.startswith(start):
