@@ -87,6 +87,7 @@ def test_ids_survive_reordering_insertion_and_a_new_severity(read, lines):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "no rules"),
         ("# Title\n", "no rules"),
         ("- Be kind.\n- be kind\n", "lines 1 and 2"),
         ("- [a] Be kind.\n\n- [a] Be brief.\n", "lines 1 and 3"),

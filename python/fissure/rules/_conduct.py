@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def read_conduct(path: Path | str, judge: Judge, **rule_defaults: Any) -> list[R
 
 
 def _blocks(text: str) -> list[_Block]:
-    text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", text))
+    text = unicodedata.normalize("NFC", text)
     text = _NOT_PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
     blocks: list[_Block] = []
     above = ""
@@ -123,7 +124,7 @@ def _items(blocks: list[_Block]) -> Iterator[tuple[_Block, str, str]]:
     listed = any(block.kind == "item" for block in blocks)
     heading = lead = ""
     parents: list[_Block] = []
-    for block, following in zip(blocks, [*blocks[1:], None], strict=True):
+    for block, following in zip_longest(blocks, blocks[1:]):
         introduces = block.text.endswith(":")
         if block.kind == "heading" or (block.kind == "prose" and (listed or introduces)):
             title, parents = block.text.rstrip(":"), []
