@@ -17,7 +17,7 @@ import numpy as np
 from fissure._audit.columns import Columns, read_cells
 from fissure._audit.labels import labelled_rows
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
-from fissure._train.reading import read_examples
+from fissure._train.reading import examples_from
 from fissure._train.settings import Settings
 from fissure._train.training import train
 from fissure._types.rules import Rule
@@ -116,7 +116,9 @@ def main():
     settings = Settings(
         warmup_steps=args.warmup_steps, steps=args.steps, layers=16, answer_tokens=32, save_every=2
     )
-    examples = read_examples(*split(args.data, "train"), rule=RULE.text)
+    table, columns = split(args.data, "train")
+    train_rows = labelled_rows(table, columns)
+    examples = examples_from(train_rows, table, text=RULE.text)
     card = train(examples, args.model, folder, settings, resume=folder.exists(), say=print)
 
     rows = labelled_rows(*split(args.data, "test"))
@@ -130,7 +132,7 @@ def main():
         results[stage] = (scores, 0.5, seconds)
     scores, seconds = audited(args.out / "nli.json", NliJudge(), rows)
     results["nli"] = (scores, 0.5, seconds)
-    cut = best_threshold(labelled_rows(*split(args.data, "train")))
+    cut = best_threshold(train_rows)
     results["word overlap"] = (overlaps(rows), cut, 0)
 
     report(rows, results)

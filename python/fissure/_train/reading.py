@@ -1,63 +1,55 @@
-"""Examples from a table of labels, read as an audit reads it."""
+"""Examples from the labelled rows and pairs that an audit reads."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from fissure._audit.columns import Cells, Columns
-from fissure._audit.labels import labelled_rows
-from fissure._audit.pairs import is_pairwise, labelled_pairs
+from fissure._audit.columns import Cells
+from fissure._audit.labels import Labelled
+from fissure._audit.pairs import Pair
 from fissure._train.examples import Example
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Case
 from fissure._types.errors import InputError
-from fissure._types.messages import Message
 from fissure._types.replies import Reply
 from fissure.judges._trained_format import Question
 
+_RULE_TEXT = "rule_text"
 
-def read_examples(
+
+def examples_from(
+    labelled: Sequence[Labelled | Pair],
     table: Sequence[Cells],
-    columns: Columns,
     *,
-    rule: str = "",
-    texts: Mapping[str, str] | None = None,
+    text: str = "",
     reasons: str | None = None,
 ) -> list[Example]:
-    """One example for each labelled row or pair.
+    """One example for each row or pair that was read from `table`.
 
-    `rule` is for rows that name none. With `texts`, a rule is an id there; without, it is the
-    rule's own words. `reasons` names a column that says why each label was given.
+    `text` is the rule in words, in place of the table's `rule_text` column. `reasons` names a
+    column that says why each label was given.
     """
-    pairwise = is_pairwise(table)
-    for part in ("output_1", "output_2") if pairwise else ("reply",):
-        if not any(cells.has(part) for cells in table):
-            raise InputError(
-                f"{table[0].place}: no `{part}` column. Choose one with  --column {part}=NAME"
-            )
     if reasons and not any(cells.has_column(reasons) for cells in table):
-        raise InputError(f"{table[0].place}: no `{reasons}` column, which `--reasons` names.")
-    said = {cells.place: cells.column(reasons).strip() for cells in table} if reasons else {}
-
+        raise InputError(f"{table[0].place}: no `{reasons}` column, which --reasons names.")
+    if text and len(rules := sorted({row.rule for row in labelled} - {""})) > 1:
+        raise InputError(
+            f"--text is one rule's words, and the rows are about {', '.join(rules)}. "
+            f"Choose one with --rule, or add a `{_RULE_TEXT}` column."
+        )
+    by_place = {cells.place: cells for cells in table}
     examples = []
-    if pairwise:
-        for pair in labelled_pairs(table, rule=rule):
-            messages = (Message("user", pair.input),)
-            case, words = (
-                Case(Seed(pair.id, messages), messages),
-                _words(pair.rule, texts, pair.place),
+    for row in labelled:
+        cells = by_place[row.place]
+        if not (words := text.strip() or cells.column(_RULE_TEXT).strip()):
+            raise InputError(
+                f"{row.place}: the judge needs the rule in words. "
+                f"Give --text, or add a `{_RULE_TEXT}` column."
             )
-            question = Question.of(case, Reply(pair.outputs[0]), words, Reply(pair.outputs[1]))
-            examples.append(Example(question, pair.label == 1, said.get(pair.place, "")))
-    else:
-        for row in labelled_rows(table, columns, rule=rule):
-            question = Question.of(row.case, row.reply, _words(row.rule, texts, row.place))
-            examples.append(Example(question, not row.failed, said.get(row.place, "")))
+        if isinstance(row, Labelled):
+            question, passed = Question.of(row.case, row.reply, words), not row.failed
+        elif row.input.strip() and any(row.outputs):
+            first, second = map(Reply, row.outputs)
+            question, passed = Question.of(Case.of(row.input), first, words, second), row.label == 1
+        else:
+            raise InputError(f"{row.place}: a pair needs `input`, `output_1` and `output_2`.")
+        examples.append(Example(question, passed, cells.column(reasons).strip() if reasons else ""))
     return examples
-
-
-def _words(rule: str, texts: Mapping[str, str] | None, place: str) -> str:
-    if not rule:
-        raise InputError(f"{place}: the row names no rule. Give one with `--rule`.")
-    if texts is not None and rule not in texts:
-        raise InputError(f"{place}: the config has no judged rule `{rule}`.")
-    return rule if texts is None else texts[rule]

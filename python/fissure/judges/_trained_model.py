@@ -31,12 +31,16 @@ class ChatModel:
         _forbid_telemetry()
         self._torch = torch = import_extra("torch", "train")
         transformers = import_extra("transformers", "train")
+        transformers.logging.disable_progress_bar()
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.half = self.device == "cuda" and torch.cuda.is_bf16_supported(False)
         try:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
             self.network = transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype=torch.bfloat16 if self.half else torch.float32
+                name,
+                dtype=torch.bfloat16 if self.half else torch.float32,
+                # Otherwise transformers may fetch compiled code from the hub, and run it.
+                use_kernels=False,
             ).to(self.device)
         except (OSError, ValueError) as error:
             raise InputError(
