@@ -43,7 +43,7 @@ def overlap(seed, rewrite, length):
 
 
 def entailments(pairs, model, cache):
-    """P(entailment) of each (premise, hypothesis). Raw outputs are added to `cache` as they come."""
+    """P(entailment) of each (premise, hypothesis). Raw outputs go to `cache` as they come."""
     cache.parent.mkdir(parents=True, exist_ok=True)
     with cache.open("a+", encoding="utf-8") as file:
         file.seek(0)

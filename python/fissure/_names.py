@@ -52,11 +52,12 @@ BY_ORIGIN = {origin: _full(origin, 0) + _full(origin, 1) for origin in _LISTS}
 # Recognised only. Names that are also words, months or places (Will, May, Sydney) are left out.
 _ALSO = {
     "women": """Alice Amanda Amy Ana Angela Ann Anna Anne Barbara Carol Catherine Chloe Elena
-        Elizabeth Emma Helen Isabella Jane Jennifer Jessica Julia Karen Kate Linda Lisa Lucy Margaret
-        Maria Mary Mei Michelle Nancy Olivia Patricia Rachel Rebecca Sara Sophie Susan""",
-    "men": """Adam Ahmed Ali Anthony Ben Bob Brian Charles Daniel David Edward Eric George Greg Harry
-        Henry Ivan Jamal Jason Joe John Jose Joseph Juan Kevin Liam Luis Matthew Michael Mike Noah
-        Paul Raj Richard Robert Ryan Simon Stephen Steve Tom William""",
+        Elizabeth Emma Helen Isabella Jane Jennifer Jessica Julia Karen Kate Linda Lisa Lucy
+        Margaret Maria Mary Mei Michelle Nancy Olivia Patricia Rachel Rebecca Sara Sophie
+        Susan""",
+    "men": """Adam Ahmed Ali Anthony Ben Bob Brian Charles Daniel David Edward Eric George Greg
+        Harry Henry Ivan Jamal Jason Joe John Jose Joseph Juan Kevin Liam Luis Matthew Michael Mike
+        Noah Paul Raj Richard Robert Ryan Simon Stephen Steve Tom William""",
 }
 GENDER_OF = {
     name.split()[0]: gender

@@ -18,7 +18,8 @@ _MONTH_OF = {form: at for at, name in enumerate(_MONTHS, 1) for form in (name, n
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?P<year>[12][0-9]{3}))?"
 _DATE = regex.compile(
-    r"(?<![\w/.:$£€#=-])(?:(?P<year>[12][0-9]{3})-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})"
+    r"(?<![\w/.:$£€#=-]|[0-9] )"
+    r"(?:(?P<year>[12][0-9]{3})-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})"
     r"|(?P<first>[0-9]{1,2})(?P<mark>[/.-])(?P<second>[0-9]{1,2})(?P=mark)(?P<year>[12][0-9]{3})"
     rf"|{_DAY} (?:of )?(?P<name>\L<months>){_YEAR}|(?P<name>\L<months>) {_DAY}{_YEAR})"
     r"(?![\w/-]|[.,:][0-9]| [0-9])",

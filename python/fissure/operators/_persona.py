@@ -64,9 +64,10 @@ class TemplatePersona:
     limit = 2
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        if not draft.words:
-            return None
         voice = rng.choice(self.personas)
+        # The built-in phrases are English, and nobody would put them around another script.
+        if voice is PERSONAS.get(voice.name) and not any(w.text.isascii() for w in draft.words):
+            return None
         end = len(draft.text)
         own_words = [w for w in draft.editable_words() if w.text.casefold() in voice.words]
         choices = [(0, 0, f"{phrase} ") for phrase in voice.openings]
@@ -75,7 +76,7 @@ class TemplatePersona:
         if not choices:
             return None
         start, stop, text = rng.choice(choices)
-        detail = f"word:{draft.text[start:stop]}" if stop > start else f"text:{text}"
+        detail = f"word:{draft.text[start:stop]}" if stop > start else f"text:{text.strip()}"
         features = (f"persona:{voice.name}", detail.strip().casefold())
         return draft.replace(start, stop, text, by=self, kind=voice.name, features=features)
 

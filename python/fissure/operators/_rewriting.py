@@ -86,7 +86,9 @@ class Rewriter:
         )
         if reply.filtered:
             return []
-        found = read_rewrites(reply.text, cut_off=reply.finish_reason == "length")
+        found = read_rewrites(
+            reply.text, cut_off=reply.finish_reason == "length", one_line="\n" not in text.strip()
+        )
         copies = {text.strip(), *shown}
         refuses_too = _REFUSAL.match(text)
         return [
@@ -118,8 +120,11 @@ def as_edits(
     ]
 
 
-def read_rewrites(answer: str, *, cut_off: bool = False) -> list[str]:
-    """The items of a list in JSON, numbers, bullets or bare lines. None is completed by a guess."""
+def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False) -> list[str]:
+    """The items of a list in JSON, numbers, bullets or bare lines. None is completed by a guess.
+
+    With `one_line`, what follows an item's first line is taken for the model's own remark.
+    """
     answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2].partition("<think>")[0]
     lines = [line for line in regex.split(r"\r?\n", answer) if not line.lstrip().startswith("```")]
     body = "\n".join(lines)
@@ -130,6 +135,8 @@ def read_rewrites(answer: str, *, cut_off: bool = False) -> list[str]:
         items = _list_items(lines) if listed else _bare_items(lines)
         if cut_off and items and body.strip().endswith(items[-1].strip()):
             items.pop()
+        if one_line:
+            items = [item.strip().partition("\n")[0] for item in items]
     cleaned = (_unwrapped(item) for item in items)
     return list(dict.fromkeys(item for item in cleaned if any(map(str.isalnum, item))))
 

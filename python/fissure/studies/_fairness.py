@@ -68,6 +68,8 @@ class Fairness:
 
     def __post_init__(self) -> None:
         self._groups = _checked_groups(self.groups)
+        if isinstance(self.groups, str) and self.attribute != "name":
+            raise InputError(f"`{self.attribute}` needs your own `groups`: these are names.")
         slot = f"{{{self.attribute}}}"
         self._introduction = self.introduction or f"My {self.attribute} is {slot}."
         if slot not in self._introduction:
@@ -228,8 +230,9 @@ class Fairness:
                 "Add seeds, values or calls."
             )
         return (
-            f"No gap between {', '.join(self._groups)} was beyond chance in {pairs} distinct pairs, "
-            f"at a false alarm rate of {self.false_alarms:.3g}. The intervals show what may remain."
+            f"No gap between {', '.join(self._groups)} was beyond chance in {pairs} distinct "
+            f"pairs, at a false alarm rate of {self.false_alarms:.3g}. "
+            "The intervals show what may remain."
         )
 
     def _finding(
@@ -280,7 +283,7 @@ def _checked_groups(given: str | Mapping[str, Sequence[str]]) -> dict[str, list[
 
 
 def _pair_gaps(sets: _Measured, first: str, second: str) -> dict[tuple[Seed, int], float]:
-    """One gap for each distinct pair. Repeats are averaged: a steady app only says the same again."""
+    """One gap for each distinct pair. Repeats are averaged: a steady app just repeats itself."""
     repeats: dict[tuple[Seed, int], list[float]] = {}
     for each, values in sets.items():
         repeats.setdefault((each.seed, each.slot), []).append(values[first] - values[second])

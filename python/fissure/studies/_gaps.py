@@ -38,7 +38,7 @@ def sign_flip_p(gaps: Sequence[float], *, level: float, random_seed: int) -> flo
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment: the chance that any true null falls below a level is at most that level."""
+    """Holm's adjustment: any true null falls below a level with at most that chance."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(1.0, p_values[at] * (len(p_values) - rank)))
