@@ -189,3 +189,20 @@ def test_arguments_take_plain_objects_and_config_forms_alike():
     assert "seed 3 repeats seed 1" in job.warnings[0]
     with pytest.raises(InputError, match="seeds: this is not a file"):
         job_from_arguments(target=str.upper, seeds="Where is it?", rules=[polite])
+
+
+def test_a_judge_of_the_target_s_own_family_is_warned_of(load):
+    job = load(f"target: {{{MODEL}}}\nrules: [Be kind.]\njudges: {{default: {{{MODEL}}}}}")
+    assert "same model family" in job.warnings[0]
+
+
+def test_guards_studies_and_calibration_are_read(load):
+    job = load(
+        f"models: {{default: {{{MODEL}}}}}\nguard: {{protect: Visa, rewrites: {{type: judge}}}}\n"
+        "studies: [fairness]\nrequire_exercised: yes"
+    )
+    assert list(job.guard.protect) == ["Visa"]
+    assert type(job.rewrite_guard).__name__ == "JudgeGuard"
+    assert ([study.name for study in job.studies], job.require_exercised) == (["fairness"], True)
+    with pytest.raises(InputError, match=r"line 1, calibration: .*gone\.json"):
+        load("calibration: gone.json")

@@ -179,7 +179,7 @@ def read(annotation: Any, setting: Setting, context: Context) -> Any:
     options = alternatives(annotation)
     if setting.raw is None and NoneType in options:
         return None
-    refusals = []
+    refusals: list[PlacedError] = []
     ranked = sorted((o for o in options if o is not NoneType), key=lambda o: -_fit(o, setting))
     for option in ranked:
         # A poorer fit would hide the real mistake, as "a list of one" can stand for anything.

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import fissure.judges
 from fissure._config.binding import Context, bind, build_plugin, factory_of, read, type_of
 from fissure._config.definitions import digest_of, fields_named_by
 from fissure._config.environment import REFERENCE
@@ -88,6 +89,8 @@ class Config:
         rules, target = self.rules(), self.target()
         plugins = [target, rules, operators, studies, guard]
         seeds = respelled(seeds, fields_named_by(plugins, self.context))
+        model = getattr(target, "model", None)
+        kinship = fissure.judges.judge_warnings(model if isinstance(model, str) else None, rules)
         exercised = self._root.get("require_exercised")
         return Job(
             seeds=seeds,
@@ -102,7 +105,7 @@ class Config:
             require_exercised=bool(exercised and read(bool, exercised, self.context)),
             config=self._root.file.resolve() if self._root.file else None,
             rule_digests=self.rule_digests(rules),
-            warnings=(*warnings, *check_seed_fields(self._rules, seeds)),
+            warnings=(*warnings, *check_seed_fields(self._rules, seeds), *kinship),
         )
 
     def _required(self, key: str) -> Setting:
@@ -159,10 +162,8 @@ class Config:
     def rules(self, *, calibrated: bool = True) -> list[Rule]:
         rules = [rule for rule, _ in self._rules]
         if calibrated and (section := self._root.get("calibration")):
-            from fissure import judges
-
             with section.blamed():
-                return judges.calibrated(rules, read(Path, section, self.context))
+                return fissure.judges.calibrated(rules, read(Path, section, self.context))
         return rules
 
     def rule_digests(self, rules: Iterable[Rule]) -> dict[str, str]:

@@ -78,7 +78,8 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
         return _Builder(events, str(path), text.split("\n")).document()
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a secret.
-        at = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        marks: list[Any] = [error.problem_mark, error.context_mark]
+        at = [mark.line for mark in marks if mark] or [0]
         if "nesting" in str(error.problem):  # libyaml's own limit, met while it looks ahead
             cause = f"nested deeper than the limit of {DEEPEST} levels."
             raise InputError(f"{path}, line {at[0] + 1}: {cause}") from None
@@ -136,7 +137,7 @@ class _Builder:
             value = event.value
         else:
             value, written = bare_scalar(event.value), event.value
-            end = event.end_mark
+            end: Any = event.end_mark
             line = self._lines[end.line] if end.line < len(self._lines) else ""
             if isinstance(value, str) and _NUMBER_SIGN.match(line, end.column):
                 raise self._error(event, "` #` starts a comment. Put quotes around the text.")

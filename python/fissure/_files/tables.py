@@ -218,7 +218,7 @@ def write_table(
     if path.suffix.lower() in JSON + YAML:
         raise InputError(f"{path}: a table is written as .csv or .xlsx.")
     names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
-    grid = [names, *([row.get(name) for name in names] for row in rows)]
+    grid: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     if path.suffix.lower() in WORKBOOKS:
         data = workbook_bytes(grid, path)
     else:

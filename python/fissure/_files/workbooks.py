@@ -87,6 +87,7 @@ def _shown(cell: Any) -> str:
 def workbook_bytes(rows: Iterable[Sequence[Any]], path: Path) -> bytes:
     """One sheet, whose first row is its header. Texts are typed as text, so none is a formula."""
     import openpyxl
+    from openpyxl.utils import get_column_letter
 
     book = openpyxl.Workbook()
     page = book.worksheets[0]
@@ -94,7 +95,7 @@ def workbook_bytes(rows: Iterable[Sequence[Any]], path: Path) -> bytes:
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             cell = page.cell(number, column)
-            page.column_dimensions[cell.column_letter].width = 30
+            page.column_dimensions[get_column_letter(column)].width = 30
             if type(value) in (int, float) and abs(value) < 1e15:
                 cell.value = value
             elif text := cell_text(value):
