@@ -137,7 +137,8 @@ class _Builder:
             value = event.value
         else:
             value, written = bare_scalar(event.value), event.value
-            end: Any = event.end_mark
+            end = event.end_mark
+            assert end is not None
             line = self._lines[end.line] if end.line < len(self._lines) else ""
             if isinstance(value, str) and _NUMBER_SIGN.match(line, end.column):
                 raise self._error(event, "` #` starts a comment. Put quotes around the text.")
