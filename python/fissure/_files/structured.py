@@ -125,12 +125,13 @@ class _Builder:
             raise self._error(event, "tags are not read. Put quotes around a text with `!` first.")
         values_before, reached_before = self._values, self._reached
         self._values, self._reached = self._values + 1, depth
+        line = event.start_mark.line + 1
         value: Any
         written = None
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(event, depth)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = PlacedList(event.start_mark.line + 1)
+            value = PlacedList(line)
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._placed(value, len(value), item, item, depth))
         elif event.style or (event.tag or "").endswith("str"):
@@ -138,9 +139,8 @@ class _Builder:
         else:
             value, written = bare_scalar(event.value), event.value
             end = event.end_mark
-            assert end is not None
-            line = self._lines[end.line] if end.line < len(self._lines) else ""
-            if isinstance(value, str) and _NUMBER_SIGN.match(line, end.column):
+            source = self._lines[end.line] if end.line < len(self._lines) else ""
+            if isinstance(value, str) and _NUMBER_SIGN.match(source, end.column):
                 raise self._error(event, "` #` starts a comment. Put quotes around the text.")
         if event.anchor:
             size, height = self._values - values_before, self._reached - depth
