@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-from fissure._calls.metering import current_role
+from fissure._calls.metering import current_meter, current_role
 from fissure._http.transport import excerpt
 from fissure._types.errors import CallError, EndpointStopped, InputError
 
@@ -30,12 +30,12 @@ class StatusError(CallError):
 def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError | EndpointStopped:
     """The error to raise. `headers` must answer to lower-case names."""
     said = f"HTTP {status}: {excerpt(body)}"
-    role = current_role.get()
+    role = current_role.get() if current_meter.get() else "endpoint"
     if status == 402 or (status in (400, 403, 429) and _BILLING.search(body)):
         return EndpointStopped(f"The {role}'s account is out of credit. {said}")
     if status in (401, 403, 407):
         hint = ""
-        if status == 403 and role == "target":
+        if status == 403 and role in ("target", "endpoint"):
             hint = "\nIf this is a guardrail's reply, set  guardrail_statuses: [403]"
         return EndpointStopped(f"The {role} refuses these credentials. {said}{hint}")
     if 300 <= status < 400:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -35,6 +36,8 @@ _KEY_ENDINGS = ("_API_KEY", "_SECRET_ACCESS_KEY", "_SESSION_TOKEN", "_AD_TOKEN",
 def _litellm() -> Any:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    # Its models make pydantic warn at length, on import and on first use, of nothing we can change.
+    warnings.filterwarnings("ignore", message=r"Items? .* on TypedDict class .* `ReadOnly`")
     litellm: Any = import_extra("litellm", "litellm")
     litellm.suppress_debug_info = True
     litellm.telemetry = False
@@ -91,7 +94,7 @@ class LiteLLMModel(ChatModel):
         except Exception as error:  # its errors have no common base
             status = getattr(error, "status_code", None)
             if isinstance(error, litellm.ContentPolicyViolationError) or is_filter_error(
-                status or 0, str(error)
+                status or 0, _described(error)
             ):
                 return filtered_reply(str(error))
             raise _failure(error, status) from None
@@ -112,11 +115,14 @@ def _failure(error: Exception, status: object) -> Exception:
     if not isinstance(status, int) or status < 300:
         return CallError(f"litellm raised {excerpt(repr(error))}", retry=True)
     headers = httpx.Headers()
-    body = str(error)
     for cause in causes:
         headers.update(getattr(cause, "litellm_response_headers", None) or {})
         headers.update(getattr(getattr(cause, "response", None), "headers", None) or {})
-    # litellm's message drops the provider's error type, which tells billing from throttling.
-    if kinds := {kind for cause in causes if isinstance(kind := getattr(cause, "type", 0), str)}:
-        body += f" ({', '.join(sorted(kinds))})"
-    return failure(status, headers, body)
+    return failure(status, headers, _described(error))
+
+
+def _described(error: Exception) -> str:
+    """litellm's message drops the provider's type and code, which tell billing and filters."""
+    labels = (getattr(cause, key, None) for cause in causes_of(error) for key in ("type", "code"))
+    words = sorted({label for label in labels if isinstance(label, str) and not label.isdigit()})
+    return f"{error} ({', '.join(words)})" if words else str(error)

@@ -18,7 +18,7 @@ from fissure._types.cases import Case, Conversation
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.replies import Reply
-from fissure.models._wire import filtered_reply, is_filter_error
+from fissure.models._wire import is_filter_error
 from fissure.targets._preview import shown, without_sound
 from fissure.targets._reading import JsonPath, ReplyPaths, ReplyReader, Stream
 from fissure.targets._requests import HttpRequest, RequestBuilder
@@ -123,7 +123,7 @@ class HttpTarget(HttpRequest, Limits):
         if not response.ok:
             status, body = response.status, response.text
             if status in self.guardrail_statuses or is_filter_error(status, body):
-                return filtered_reply(body)
+                return self._reader.refusal(body)
             raise failure(status, response.headers, body)
         reply, values = self._reader.read(response, events)
         self._capture(response, values, state)

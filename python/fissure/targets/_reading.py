@@ -16,7 +16,7 @@ from fissure._http.transport import Response, excerpt
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
 from fissure._types.replies import Reply
-from fissure.models._wire import as_text, join_tool_calls, split_reasoning
+from fissure.models._wire import as_text, filtered_reply, join_tool_calls, split_reasoning
 
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
 
@@ -125,6 +125,14 @@ class ReplyReader:
         if parts.get("audio") is not None:
             parts["audio"] = _sound([parts["audio"]])
         return self._reply(parts, data, [data]), [data]
+
+    def refusal(self, body: str) -> Reply:
+        """A guardrail's reply, which may or may not have the shape of the others."""
+        reply = filtered_reply(body)
+        with suppress(CallError):
+            if (text := self._text.find(reply.data)) is not None:
+                return replace(reply, text=as_text(text))
+        return reply
 
     def _read_stream(self, stream: EventReader) -> tuple[Reply, Sequence[Any]]:
         stream.finish()
