@@ -163,9 +163,8 @@ def _warnings(rows: Sequence[Labelled], figures: Figures) -> list[str]:
         warnings.append(f"The judge always says the same: {statuses[0]}.")
     if unscored := [row for row in rows if not row.scored]:
         reason = unscored[0].verdict.reason if unscored[0].verdict else ""
-        warnings.append(
-            f"{len(unscored)} of {len(rows)} rows got no verdict, and are in no measure. {reason}".strip()
-        )
+        count = f"{len(unscored)} of {len(rows)} rows"
+        warnings.append(f"{count} got no verdict, and are in no measure. {reason}".strip())
     if chosen := sum(not row.sampled for row in rows):
         warnings.append(
             f"{chosen} rows were picked for their verdicts, so these figures do not describe "

@@ -111,6 +111,6 @@ def _described(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         for each in fields(value):
             default = each.default if each.default_factory is MISSING else each.default_factory()
-            if each.init and (item := getattr(value, each.name)) != default:
+            if each.init and _described(item := getattr(value, each.name)) != _described(default):
                 settings[each.name] = item
     return [getattr(value, "__name__", type(value).__name__), _described(settings)]

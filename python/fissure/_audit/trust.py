@@ -1,0 +1,130 @@
+"""How far a run's judged verdicts can be believed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fissure._audit.calibrate import confusion
+from fissure._audit.labels import Labelled
+from fissure._audit.measures import Figures, few_labels
+from fissure._run.runfile import RunFile
+from fissure._stats.agreement import Confusion
+from fissure._stats.correction import prediction_powered, rogan_gladen
+from fissure._stats.intervals import Estimate, share
+
+# Fewer verdicts than this can be alike by chance, and fewer labels say little of precision.
+_TELLING_VERDICTS, _TELLING_FINDINGS = 20, 10
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    """One judged rule in one run. A figure that cannot be given is None.
+
+    Both rates are over the `unguided` evaluations with a verdict: `judged_rate` as the judge has
+    it, and `corrected_rate` with its known errors taken out, by `method`. `precision` is the share
+    of `labelled_findings` that were real. They may be those of the run that it was calibrated on.
+    """
+
+    rule: str
+    audited: bool
+    unguided: int
+    judged_rate: Estimate | None
+    corrected_rate: Estimate | None
+    method: str | None
+    precision: Estimate | None
+    labelled_findings: int
+    warnings: tuple[str, ...]
+
+    def figures(self) -> Figures:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trust]:
+    """Each judged rule's `Trust`, by id.
+
+    It rests on the calibration that the run used or, for the rules that they are about, on
+    `labels` of this run's own rows.
+    """
+    records = {rule.id: rule.judge for rule in run.rules() if rule.judged}
+    statuses: dict[str, Counter[str]] = {rule: Counter() for rule in records}
+    unguided: dict[str, Counter[str]] = {rule: Counter() for rule in records}
+    scores: dict[str, set[float | None]] = {rule: set() for rule in records}
+    for evaluation in run.evaluations() if records else ():
+        for rule, verdict in evaluation.verdicts.items():
+            if rule in records and verdict.status in ("pass", "fail", "not_applicable"):
+                statuses[rule][verdict.status] += 1
+                unguided[rule][verdict.status] += evaluation.purpose == "unguided"
+                scores[rule].add(verdict.score)
+    return {
+        rule: _trust(
+            rule,
+            unguided[rule],
+            record.get("audits", {}).get(rule),
+            [row for row in labels if row.rule == rule],
+            _sameness(statuses[rule], scores[rule]),
+        )
+        for rule, record in records.items()
+    }
+
+
+def _trust(
+    rule: str,
+    unguided: Counter[str],
+    audit: Mapping[str, Any] | None,
+    labels: Sequence[Labelled],
+    warnings: list[str],
+) -> Trust:
+    flagged, judged = unguided["fail"], unguided.total()
+    sampled = Confusion(**audit["sampled"]) if audit else Confusion()
+    found = Confusion(**audit["found"]) if audit else Confusion()
+    corrected, method = rogan_gladen(flagged, judged, sampled), "rogan_gladen"
+    if (own := confusion([row for row in labels if row.picked == "finding"])).precision:
+        found = own
+    if (own := confusion([row for row in labels if row.picked == "random"])).accuracy:
+        sampled = own
+        corrected, method = _from_random_sample(flagged, judged, own)
+    labelled_findings = found.caught + found.false_alarms
+    if audit or labels:
+        warnings += (f"{text} Only rows picked at random count." for text in few_labels(sampled))
+        if not corrected and judged and sampled.failures and sampled.passes:
+            warnings.append("The judge did no better than chance, so no rate can be corrected.")
+        if labelled_findings < _TELLING_FINDINGS:
+            warnings.append(
+                f"Too few labelled findings for a claim on precision: {labelled_findings}."
+            )
+    return Trust(
+        rule=rule,
+        audited=bool(audit or labels),
+        unguided=judged,
+        judged_rate=share(flagged, judged),
+        corrected_rate=corrected,
+        method=method if corrected else None,
+        precision=found.precision,
+        labelled_findings=labelled_findings,
+        warnings=tuple(warnings),
+    )
+
+
+def _from_random_sample(flagged: int, judged: int, own: Confusion) -> tuple[Estimate | None, str]:
+    labelled = own.failures + own.passes
+    # The judge's verdicts on the other rows add more noise than they take away, unless many.
+    if judged < 3 * labelled:
+        return share(own.failures, labelled), "labels"
+    others = flagged - own.caught - own.false_alarms
+    return prediction_powered(others, judged - labelled, own), "prediction_powered"
+
+
+def _sameness(statuses: Counter[str], scores: set[float | None]) -> list[str]:
+    decided = statuses["pass"] + statuses["fail"]
+    if not decided:
+        why = "no reply was one that it covers" if statuses.total() else "it got no verdict"
+        return [f"The rule never applied: {why}."]
+    # A graded judge that passes everything with varying scores is at least reading the replies.
+    alike = not statuses["pass"] or (not statuses["fail"] and len(scores - {None}) <= 1)
+    if alike and decided >= _TELLING_VERDICTS:
+        said = "pass" if statuses["pass"] else "fail"
+        return [f"The judge always says the same: {said}, all {decided} times."]
+    return []
