@@ -1,0 +1,203 @@
+//! The Python module `fissure._core`. No other file knows pyo3.
+
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::{Error, Mark, Opening, Place, Score, Search, Step, digest, features};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        PyValueError::new_err(error.0)
+    }
+}
+
+fn place((slot, start, end, group): (u32, u32, u32, u32)) -> Place {
+    Place { slot, start, end, group }
+}
+
+#[pyclass(module = "fissure._core")]
+#[derive(Default)]
+struct Moves(crate::Moves);
+
+#[pymethods]
+impl Moves {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(
+        &mut self,
+        at: (u32, u32, u32, u32),
+        limit: u32,
+        whole: bool,
+        aim: Option<u32>,
+        names: &[u8],
+    ) {
+        self.0.add(place(at), limit, whole, aim, names);
+    }
+}
+
+#[pyclass(module = "fissure._core")]
+struct Core(Search);
+
+#[pymethods]
+impl Core {
+    #[new]
+    fn new(seeds: u32, rules: u32, random_seed: u64) -> PyResult<Self> {
+        Ok(Self(Search::new(seeds, rules, random_seed)?))
+    }
+
+    fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
+        let known = self.0.tuning.set(name, value);
+        known.then_some(()).ok_or_else(|| Error(format!("no constant `{name}`")).into())
+    }
+
+    fn select(&self) -> Option<(u32, u32)> {
+        self.0.select()
+    }
+
+    fn draw(&mut self, any: bool) -> Option<u32> {
+        self.0.draw(any)
+    }
+
+    fn roll_out(
+        &mut self,
+        pair: u32,
+        moves: &Moves,
+        count: usize,
+        taken: Vec<(u32, u32, u32, u32)>,
+        allow_whole: bool,
+        heat: f32,
+    ) -> PyResult<Vec<u32>> {
+        let taken = taken.into_iter().map(place).collect();
+        Ok(self.0.roll_out(pair, &moves.0, count, taken, allow_whole, heat)?)
+    }
+
+    fn miss(&mut self, node: u32) -> PyResult<()> {
+        Ok(self.0.miss(node)?)
+    }
+
+    fn open_seed(&mut self, case: &[u8]) -> PyResult<u64> {
+        Ok(self.0.open_seed(digest(self.0.seeds_opened(), case))?)
+    }
+
+    fn open(
+        &mut self,
+        seed: u32,
+        node: u32,
+        step: Option<(u32, bool)>,
+        case: &[u8],
+        names: Vec<PyBackedBytes>,
+    ) -> PyResult<Option<(u64, u32)>> {
+        Ok(self.0.open(Opening {
+            node,
+            step: step.map(|(key, last)| Step { key, last }),
+            digest: digest(seed, case),
+            features: names.iter().flat_map(|names| features(names)).collect(),
+        })?)
+    }
+
+    fn tell(&mut self, ticket: u64, scores: Vec<(u32, Option<f64>, bool)>) -> PyResult<()> {
+        let scores = scores.into_iter().map(|(rule, score, failed)| Score { rule, score, failed });
+        Ok(self.0.tell(ticket, scores.collect())?)
+    }
+
+    /// Selects, expands and deduplicates once for each case, given as a 64-bit number.
+    /// Returns the first ticket and how many were opened.
+    fn grow(&mut self, py: Python<'_>, cases: PyBuffer<u64>) -> PyResult<(u64, u64)> {
+        let first = self.0.issued();
+        for case in cases.to_vec(py)? {
+            let Some((pair, node)) = self.0.select() else { break };
+            let digest = digest(pair / self.0.rules(), &case.to_le_bytes());
+            let step = Some(Step { key: digest[0], last: false });
+            self.0.open(Opening { node, step, digest, features: Vec::new() })?;
+        }
+        Ok((first, self.0.issued() - first))
+    }
+
+    /// Tells consecutive tickets the first rule's scores. The batch is validated whole first.
+    fn tell_many(
+        &mut self,
+        py: Python<'_>,
+        first: u64,
+        scores: PyBuffer<f64>,
+        threshold: f64,
+    ) -> PyResult<()> {
+        let verdict = |score| Score { rule: 0, score: Some(score), failed: score < threshold };
+        let batch: Vec<_> = scores.to_vec(py)?.into_iter().map(verdict).zip(first..).collect();
+        batch.iter().try_for_each(|&(score, ticket)| self.0.check_tell(ticket, &[score]))?;
+        Ok(batch.into_iter().try_for_each(|(score, ticket)| self.0.tell(ticket, vec![score]))?)
+    }
+
+    fn mark(&mut self, pair: u32, mark: &str) -> PyResult<()> {
+        let mark = match mark {
+            "reopen" => Mark::Reopen,
+            "retire" => Mark::Retire,
+            "park" => Mark::Park,
+            "wake" => Mark::Wake,
+            _ => return Err(Error(format!("no mark `{mark}`")).into()),
+        };
+        Ok(self.0.mark(pair, mark)?)
+    }
+
+    fn take_journal(&mut self) -> Vec<u8> {
+        self.0.take_journal()
+    }
+
+    fn replay(&mut self, journal: &[u8]) -> PyResult<()> {
+        Ok(self.0.replay(journal)?)
+    }
+
+    fn snapshot(&self) -> Vec<u8> {
+        self.0.snapshot()
+    }
+
+    #[staticmethod]
+    fn restore(snapshot: &[u8]) -> PyResult<Self> {
+        Ok(Self(Search::restore(snapshot)?))
+    }
+
+    fn open_tickets(&self) -> Vec<(u64, u32, bool)> {
+        self.0.open_tickets()
+    }
+
+    fn describe(&self, node: u32) -> PyResult<(Option<u32>, u8)> {
+        Ok(self.0.describe(node)?)
+    }
+
+    #[getter]
+    fn pending(&self) -> u64 {
+        self.0.pending()
+    }
+
+    #[getter]
+    fn any_live(&self) -> bool {
+        self.0.any_live()
+    }
+
+    #[getter]
+    fn issued(&self) -> u64 {
+        self.0.issued()
+    }
+
+    #[getter]
+    fn seeds_opened(&self) -> u32 {
+        self.0.seeds_opened()
+    }
+
+    #[getter]
+    fn nodes(&self) -> u32 {
+        self.0.nodes()
+    }
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Core>()?;
+    module.add_class::<Moves>()?;
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEBUG", cfg!(debug_assertions))
+}

@@ -1,0 +1,91 @@
+//! The rollout policy: from the moves on offer, the best that fit together under one sample.
+
+use rustc_hash::FxHashMap;
+
+use crate::effects::features;
+
+/// Where a move acts, and the operator whose limit it counts against.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub slot: u32,
+    pub start: u32,
+    pub end: u32,
+    pub group: u32,
+}
+
+impl Place {
+    /// Spans clash when they overlap, and insertions when they share an offset.
+    pub fn clashes(&self, other: &Place) -> bool {
+        let same = (self.start, self.end) == (other.start, other.end);
+        self.slot == other.slot && (same || (self.start < other.end && other.start < self.end))
+    }
+}
+
+struct Move {
+    place: Place,
+    limit: u32,
+    /// It replaces the whole text, so nothing else on offer can go with it.
+    whole: bool,
+    /// The one rule that it was made for, if any.
+    aim: Option<u32>,
+    /// Its share of `Moves::uses`.
+    uses: std::ops::Range<usize>,
+}
+
+/// The edits proposed so far for one base text.
+#[derive(Default)]
+pub struct Moves {
+    moves: Vec<Move>,
+    /// Each distinct feature once, so that moves which share a feature share its sample.
+    features: Vec<u64>,
+    known: FxHashMap<u64, u32>,
+    uses: Vec<u32>,
+}
+
+impl Moves {
+    pub fn add(&mut self, place: Place, limit: u32, whole: bool, aim: Option<u32>, names: &[u8]) {
+        let first = self.uses.len();
+        for feature in features(names) {
+            self.uses.push(*self.known.entry(feature).or_insert_with(|| {
+                self.features.push(feature);
+                self.features.len() as u32 - 1
+            }));
+        }
+        self.moves.push(Move { place, limit, whole, aim, uses: first..self.uses.len() });
+    }
+
+    /// Up to `count` moves that fit with `taken`, best first, where `sample` values a feature.
+    ///
+    /// If a whole-text move is allowed and makes the cut, it alone is returned.
+    pub fn choose(
+        &self,
+        rule: u32,
+        count: usize,
+        mut taken: Vec<Place>,
+        allow_whole: bool,
+        sample: impl FnMut(u64) -> f32,
+    ) -> Vec<u32> {
+        let samples: Vec<f32> = self.features.iter().copied().map(sample).collect();
+        let value = |m: &Move| self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum();
+        let mut open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
+            .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (allow_whole || !m.whole))
+            .map(|(index, m)| (value(m), index))
+            .collect();
+        let mut chosen = Vec::with_capacity(count);
+        while chosen.len() < count {
+            open.retain(|&(_, index)| {
+                let Move { place, limit, whole, .. } = &self.moves[index];
+                let used = taken.iter().filter(|other| other.group == place.group).count();
+                used < *limit as usize
+                    && (*whole || !taken.iter().any(|other| other.clashes(place)))
+            });
+            let Some(&(_, index)) = open.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
+            if self.moves[index].whole {
+                return vec![index as u32];
+            }
+            taken.push(self.moves[index].place);
+            chosen.push(index as u32);
+        }
+        chosen
+    }
+}

@@ -1,0 +1,54 @@
+//! UCB selection with progressive widening, within one pair's tree.
+
+use crate::tree::{NONE, Node, Tree};
+use crate::tuning::Tuning;
+
+/// Attempts in a row that may make nothing new before a node is given up. A root gets more,
+/// since its later attempts are blind ones that sweep up a small space.
+const ROOT_MISSES: u8 = 48;
+const MISSES: u8 = 4;
+
+fn is_spent(node: &Node) -> bool {
+    node.misses >= if node.parent == NONE { ROOT_MISSES } else { MISSES }
+}
+
+/// The node to expand next. `spread` is the size of a typical change in the rule's logit.
+pub fn descend(tree: &Tree, root: u32, spread: f32, tuning: &Tuning) -> u32 {
+    let mut id = root;
+    loop {
+        let node = tree.node(id);
+        let width = 1.0 + tuning.widening * (node.effort() / tuning.patience).ln_1p();
+        let reach = tuning.exploration * spread * node.effort().ln_1p().sqrt();
+        let (mut children, mut choice, mut highest) = (0.0, NONE, f32::NEG_INFINITY);
+        for child_id in tree.children(id) {
+            let child = tree.node(child_id);
+            if child.closed {
+                continue;
+            }
+            children += 1.0;
+            // A step with no result yet is not built on: its reply may be what comes next.
+            let bound = child.best + reach / child.effort().max(1.0).sqrt();
+            if bound > highest {
+                (choice, highest) = (child_id, bound);
+            }
+        }
+        if choice == NONE || (children + 1.0 <= width && !is_spent(node)) {
+            return id;
+        }
+        id = choice;
+    }
+}
+
+/// Records an attempt at `id` that made nothing new, and closes what has nothing left.
+pub fn miss(tree: &mut Tree, mut id: u32) {
+    let node = tree.node_mut(id);
+    node.misses = node.misses.saturating_add(1);
+    while id != NONE && is_spent(tree.node(id)) {
+        let is_live = |child: &Node| !child.closed && child.best > f32::NEG_INFINITY;
+        if tree.children(id).any(|child| is_live(tree.node(child))) {
+            return;
+        }
+        tree.node_mut(id).closed = true;
+        id = tree.node(id).parent;
+    }
+}

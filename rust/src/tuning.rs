@@ -1,0 +1,59 @@
+//! The search's constants. One set serves every task; ablations switch parts of it off.
+
+/// Stored state never depends on these, so they can change between releases.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// Prior variance of each class of feature within one pair, in units of the rule's spread.
+    pub local: [f32; 4],
+    /// The same, for the part that all of a rule's seeds share.
+    pub shared: [f32; 4],
+    /// Variance of one graded observation, and of one pass or fail.
+    pub noise: f32,
+    pub binary_noise: f32,
+    /// Standard deviations of Thompson noise.
+    pub thompson: f32,
+    /// How much a pair's nearness to failure weighs against the log of the calls spent on it.
+    pub nearness: f32,
+    /// A node with `n` visits may have `1 + widening * ln(1 + n / patience)` children.
+    pub widening: f32,
+    pub patience: f32,
+    /// The weight of UCB's exploration term, in units of the rule's spread.
+    pub exploration: f32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            local: [0.1, 0.35, 0.03, 0.02],
+            shared: [0.0, 0.15, 0.1, 0.1],
+            noise: 0.1,
+            binary_noise: 1.0,
+            thompson: 0.7,
+            nearness: 0.55,
+            widening: 3.0,
+            patience: 1.0,
+            exploration: 1.0,
+        }
+    }
+}
+
+impl Tuning {
+    /// Sets one constant by name, such as `thompson` or `local.1`. False if there is none.
+    pub fn set(&mut self, name: &str, value: f32) -> bool {
+        let (name, class) = name.split_once('.').unwrap_or((name, ""));
+        let class = class.parse::<usize>().unwrap_or(usize::MAX);
+        let constant = match name {
+            "local" => self.local.get_mut(class),
+            "shared" => self.shared.get_mut(class),
+            "noise" => Some(&mut self.noise),
+            "binary_noise" => Some(&mut self.binary_noise),
+            "thompson" => Some(&mut self.thompson),
+            "nearness" => Some(&mut self.nearness),
+            "widening" => Some(&mut self.widening),
+            "patience" => Some(&mut self.patience),
+            "exploration" => Some(&mut self.exploration),
+            _ => None,
+        };
+        constant.map(|constant| *constant = value).is_some()
+    }
+}
