@@ -1,5 +1,9 @@
 """fissure searches for the inputs that break your LLM application."""
 
+from fissure._api import resume, resume_async, run, run_async
+from fissure._core import VERSION as __version__
+from fissure._search.search import Search
+from fissure._search.serving import serve
 from fissure._types.cases import Case, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Candidate, Edit, render
@@ -34,10 +38,17 @@ __all__ = [
     "Request",
     "Result",
     "Rule",
+    "Search",
     "Seed",
     "Target",
     "ToolCall",
     "Usage",
     "Verdict",
+    "__version__",
     "render",
+    "resume",
+    "resume_async",
+    "run",
+    "run_async",
+    "serve",
 ]

@@ -11,7 +11,7 @@ import anyio
 
 from fissure._calls.metering import current_meter, current_role
 from fissure._types.endpoints import Limits
-from fissure._types.errors import CallError, EndpointStopped
+from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
 from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import redact
 
@@ -46,12 +46,16 @@ class Pool:
         just ahead of each booking, so that what it writes is on disk when the call leaves.
         """
         resend = resend and not self.limits.side_effects
-        tries = 0
+        tries, last = 0, None
         while True:
             try:
                 return await self._try_once(attempt, estimate, before)
+            except BudgetSpent:
+                if last is None:
+                    raise
+                raise last from None
             except CallError as error:
-                tries += 1
+                tries, last = tries + 1, error
                 if not error.retry or tries > self.limits.retries or (error.acted and not resend):
                     raise
                 wait = error.retry_after
@@ -88,7 +92,8 @@ class Pool:
                     return reply
                 raise CallError(f"no reply within {self.limits.timeout:g} s")
             except CallError as error:
-                used = None if error.acted else Usage()
+                # Providers bill no tokens for a call that they refused or failed.
+                used = Usage() if error.retry or not error.acted else None
                 if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
                     raise EndpointStopped(
                         f"The {current_role.get()} asks for a wait of {error.retry_after:.0f} s: "

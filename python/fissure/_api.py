@@ -1,0 +1,138 @@
+"""Running a search from Python. The runner and the config reader load on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from fissure._types.errors import InputError
+from fissure._types.findings import Result
+from fissure._types.job import Budget, Job
+
+if TYPE_CHECKING:
+    from fissure._run.runner import Run
+
+_SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns")
+
+
+class Options(TypedDict, total=False):
+    """The config's keys, each as plain objects or in the config's form, and four from `search`."""
+
+    target: Any
+    seeds: Any
+    rules: Any
+    budget: int | Mapping[str, Any] | Budget
+    operators: Any
+    judges: Any
+    models: Any
+    guard: Any
+    studies: Any
+    search: Mapping[str, Any]
+    calibration: str | Path
+    require_exercised: bool
+    strategy: str
+    random_seed: int
+    max_edits: int
+    max_turns: int
+
+
+def run(
+    config: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Searches for failures of `target` on variants of `seeds`, against `rules`.
+
+    Give those three, or the path of a `config`. `budget` is a number of calls, or a `Budget`.
+    With `out`, the run is kept in that file. It works inside a running event loop too, and Ctrl-C
+    gives the result so far, with `stopped == "interrupted"`.
+    """
+    with _start(config, out, overwrite, dict(options)) as started:
+        return started.wait()
+
+
+async def run_async(
+    config: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """`run`, on the caller's event loop."""
+    with _start(config, out, overwrite, dict(options)) as started:
+        return await started.finish()
+
+
+def resume(
+    path: str | Path,
+    config: str | Path | None = None,
+    *,
+    calls: int | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Goes on with the run at `path`. `calls` or `budget` raises its caps.
+
+    A run that began from a config finds it again. For any other, pass what `run` was given.
+    """
+    with _reopen(Path(path), config, calls, dict(options)) as resumed:
+        return resumed.wait()
+
+
+async def resume_async(
+    path: str | Path,
+    config: str | Path | None = None,
+    *,
+    calls: int | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """`resume`, on the caller's event loop."""
+    with _reopen(Path(path), config, calls, dict(options)) as resumed:
+        return await resumed.finish()
+
+
+def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
+    from fissure._config import job_from_arguments, load_job
+
+    search = {key: options.pop(key) for key in _SEARCH_KEYS if key in options}
+    if config is None:
+        job = job_from_arguments(**options)
+    elif not isinstance(config, str | Path):
+        raise InputError("The first argument is a config's path. Pass a function as `target=`.")
+    elif extra := sorted(options.keys() - {"budget"}):
+        raise InputError(f"With a config, `{extra[0]}` belongs in the config.")
+    else:
+        job = load_job(config)
+        job = replace(job, budget=replace(job.budget, **_caps(options.get("budget"))))
+    return replace(job, search=replace(job.search, **search))
+
+
+def _caps(budget: int | Mapping[str, Any] | Budget | None) -> dict[str, Any]:
+    caps = asdict(budget) if isinstance(budget, Budget) else budget
+    caps = caps if isinstance(caps, Mapping) else {"calls": caps}
+    if unknown := sorted(caps.keys() - asdict(Budget()).keys()):
+        raise InputError(f"budget: there is no cap `{unknown[0]}`.")
+    return {name: cap for name, cap in caps.items() if cap is not None}
+
+
+def _start(
+    config: str | Path | None, out: str | Path | None, overwrite: bool, options: dict[str, Any]
+) -> Run:
+    from fissure._run.runner import Run
+
+    return Run.start(_job(config, options), None if out is None else Path(out), overwrite=overwrite)
+
+
+def _reopen(
+    path: Path, config: str | Path | None, calls: int | None, options: dict[str, Any]
+) -> Run:
+    from fissure._run.runfile import config_of
+    from fissure._run.runner import Run
+
+    caps = _caps(options.pop("budget", None)) | _caps(calls)
+    if config is None and "target" not in options:
+        config = config_of(path)
+    return Run.resume(_job(config, options), path, caps)

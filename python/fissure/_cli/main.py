@@ -1,0 +1,76 @@
+"""Choosing a command, and turning whatever ends it into an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from fissure._core import VERSION
+from fissure._types.errors import FissureError, InputError
+from fissure._types.secrets import redact
+
+# A command's module is imported only when it is the one that runs.
+COMMANDS = {
+    "demo": "search a bundled bank assistant, offline",
+    "init": "write a working config and seeds",
+    "check": "prove the set-up with a few calls, and warn of weak spots",
+    "run": "search the app for failures",
+    "resume": "go on with a run after a stop or a crash",
+    "report": "write a run as HTML, JSON, JUnit, CSV or Markdown",
+    "export": "add a run's findings to a regression suite",
+    "replay": "run a suite, with no search",
+    "diff": "compare two runs: fixed, new, persisting, not retested",
+    "seeds": "draw seeds from production logs",
+    "judge": "audit, label, calibrate or train a judge",
+    "bench": "compare strategies and budgets",
+}
+_STATUSES = (
+    "exit status: 0 no findings, 1 findings, 2 bad config or input, 3 inconclusive, "
+    "4 a fault in fissure, 130 interrupted"
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if arguments is None else list(arguments))
+    except FissureError as error:
+        from fissure._cli.terminal import safe
+
+        print(f"fissure: {safe(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    except KeyboardInterrupt:
+        print("fissure: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        print("fissure: this is a fault in fissure itself. Please report it.", file=sys.stderr)
+        return 4
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fissure",
+        description="Search for the inputs that break your LLM application.",
+        epilog=_STATUSES,
+    )
+    parser.add_argument("--version", action="version", version=f"fissure {VERSION}")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if arguments[:1] == [name]:
+            module = importlib.import_module(f"fissure._cli.{name}")
+            module.configure(command)
+            args = parser.parse_args(arguments)
+            status: int = module.main(args)
+            return status
+    parser.parse_args(arguments)
+    parser.print_help(sys.stderr)
+    return 2

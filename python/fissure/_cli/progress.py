@@ -1,0 +1,82 @@
+"""Showing a run as it goes: a live bar on a terminal, and plain lines anywhere else."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from fissure._cli.terminal import safe
+from fissure._run.runner import Progress, Watcher
+
+_SECONDS_A_LINE = 5
+_NOTES_A_LINE = 3
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
+class _Status:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._first: tuple[float, float] | None = None
+        self._printed = time.monotonic()
+        self._notes = 0
+
+    def line(self, progress: Progress) -> str:
+        # A resumed run starts part of the way along.
+        now = time.monotonic()
+        started, share = self._first = self._first or (now, progress.share)
+        parts = [f"{progress.calls:,}/{progress.cap:,} calls", f"{progress.findings:,} findings"]
+        if progress.errors:
+            parts.append(f"{progress.errors:,} errors")
+        if progress.dollars is not None:
+            parts.append(f"${progress.dollars:.2f}")
+        if share < progress.share < 1:
+            left = (now - started) * (1 - progress.share) / (progress.share - share)
+            parts.append(f"{clock(left)} left")
+        return f"{', '.join(parts)} ({progress.doing})"
+
+    def due(self, progress: Progress) -> bool:
+        """Prints a few of the notes, and says whether it is time for a plain line."""
+        for note in progress.notes[: max(0, _NOTES_A_LINE - self._notes)]:
+            self._console.print(safe(note)[:300], style="yellow", soft_wrap=True)
+        self._notes += len(progress.notes)
+        if time.monotonic() - self._printed < _SECONDS_A_LINE:
+            return False
+        self._printed, self._notes = time.monotonic(), 0
+        return True
+
+
+@contextmanager
+def watching(console: Console) -> Iterator[Watcher]:
+    status = _Status(console)
+    if not console.is_terminal or console.is_dumb_terminal:
+        seen: list[Progress] = []
+
+        def print_line(progress: Progress) -> None:
+            line = status.line(progress)
+            if status.due(progress) or not seen:
+                console.print(line, soft_wrap=True)
+            seen[:] = [progress]
+
+        yield print_line
+        return
+    with Live(console=console, transient=True, auto_refresh=False) as live:
+
+        def draw(progress: Progress) -> None:
+            status.due(progress)
+            row = Table.grid(padding=(0, 2))
+            row.add_row(ProgressBar(1.0, progress.share, width=20), status.line(progress))
+            live.update(row, refresh=True)
+
+        yield draw

@@ -1,0 +1,59 @@
+"""Printing. Text from users and models stays text: no markup, escape or secret gets through."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from rich.console import Console
+
+from fissure._run.schema import stored
+from fissure._types.secrets import redact
+
+# Controls but for newline and tab, halves of surrogate pairs, and marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+
+
+def console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal and "COLUMNS" not in os.environ:
+        made.width = 120
+    return made
+
+
+@contextmanager
+def json_only(wanted: bool) -> Iterator[Callable[[Any], None]]:
+    """Keeps standard output for one JSON object, which the yielded function takes.
+
+    Meanwhile, whatever the app prints, from Python or from C, goes to standard error.
+    """
+    if not wanted:
+        yield lambda _: None
+        return
+    values: list[Any] = []
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield values.append
+    finally:
+        sys.stdout.flush()
+        os.dup2(real, 1)
+        os.close(real)
+    for value in values:
+        # NaN and Infinity are not JSON.
+        print(json.dumps(json.loads(stored(value), parse_constant=lambda _: None)), flush=True)

@@ -1,0 +1,1 @@
+"""A run: the search, the calls and the checking of findings, recorded in one SQLite file."""

@@ -1,0 +1,68 @@
+"""Putting into words why a run ran dry, and what its reader should know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from fissure._run.evaluator import Evaluator
+from fissure._run.phases import Checking, Searching
+from fissure._search.search import Search, engine_of
+from fissure._types.findings import Stopped
+from fissure._types.job import Job
+
+_FEW_CALLS_A_SEED = 3
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ", ".join(listed[:8]) + (f" and {len(listed) - 8} more" if len(listed) > 8 else "")
+
+
+def exhaustion(search: Search, searching: Searching, evaluator: Evaluator) -> tuple[Stopped, str]:
+    space, outcomes = engine_of(search).space, evaluator.outcomes
+    if outcomes["error"] == outcomes.total():
+        return "endpoint", f"The target gave nothing but errors. Last: {evaluator.last_error}"
+    if space.allowed:
+        return "exhausted", "The operators have nothing new to try on the seeds that are left."
+    if space.faults or searching.faults:
+        return "exhausted", "No variant could be made: an operator failed. See the warnings."
+    if space.refused:
+        return "exhausted", "No variant could be made: the meaning guard refused every edit."
+    return "exhausted", (
+        "No variant is left to make: the operators declined, or every seed fails unchanged."
+    )
+
+
+def warnings_for(
+    job: Job, search: Search, searching: Searching, checking: Checking, idle: Sequence[str]
+) -> list[str]:
+    """`idle` names the rules that never passed or failed."""
+    warnings = list(job.warnings)
+    for name, fault in {**engine_of(search).space.faults, **searching.faults}.items():
+        warnings.append(f"The operator `{name}` failed: {fault}")
+    if idle:
+        warnings.append(f"These rules never gave a pass or a failure: {_some(idle)}.")
+    evaluator = searching.evaluator
+    if errors := evaluator.outcomes["error"]:
+        last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
+        warnings.append(f"{errors:,} evaluations were errors, and count as nothing else.{last}")
+    if unscored := evaluator.outcomes["unscored"]:
+        last = f" Last: {evaluator.last_unscored}" if evaluator.last_unscored else ""
+        warnings.append(f"{unscored:,} evaluations were unscored.{last}")
+    if searching.dead_seeds:
+        warnings.append(
+            f"Seeds that gave only errors were left out: {_some(searching.dead_seeds)}."
+        )
+    if unsteady := checking.verifier.unsteady:
+        warnings.append(
+            "The app answers these seeds differently each time, so a changed answer shows "
+            f"nothing: {_some(f'{seed} ({rule})' for seed, rule in unsteady)}."
+        )
+    if engine_of(search).core.seeds_opened and job.budget.calls < _FEW_CALLS_A_SEED * len(
+        job.seeds
+    ):
+        warnings.append(
+            f"{job.budget.calls:,} calls leave little for variants of {len(job.seeds):,} seeds, "
+            "since each is first sent unchanged. About 10 calls a seed is a good start."
+        )
+    return warnings

@@ -1,0 +1,152 @@
+"""The budget. A call is on disk before it is sent, so the cap holds whatever happens."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, deque
+
+import anyio
+
+from fissure._calls.metering import Role, Settle
+from fissure._run.store import Store
+from fissure._types.endpoints import Limits, Price
+from fissure._types.errors import BudgetSpent, Stop
+from fissure._types.job import Budget
+from fissure._types.replies import Usage
+
+
+class Ledger:
+    """Totals include what calls in flight have reserved: after a crash, that counts as spent.
+
+    `ceiling` is a cap on target calls, no higher than the budget's, that a phase may set. Once
+    `halted` is set, no call of any kind is booked.
+    """
+
+    def __init__(self, store: Store, budget: Budget) -> None:
+        self.budget, self._store = budget, store
+        spent = store.meta("spent", {})
+        self.calls: Counter[str] = Counter(spent.get("calls", {}))
+        self.dollars: float = spent.get("dollars", 0.0)
+        self.priced: bool = spent.get("priced", False) or not self.calls.total()
+        # `tokens` is what endpoints reported. The cap also counts estimates for the rest.
+        self.tokens: int = spent.get("tokens", 0)
+        self._guessed: int = spent.get("guessed_tokens", 0)
+        self._started = time.monotonic() - spent.get("seconds", 0.0)
+        self.ceiling = budget.calls
+        self.halted: Stop | None = None
+        self.notes: deque[str] = deque(maxlen=20)
+        self._largest: dict[int, Usage] = {}
+        self._in_flight: Counter[int] = Counter()
+        self._settled: anyio.Event | None = None
+        store.before_commit.append(self._save)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def room(self) -> int:
+        """Target calls left under the ceiling."""
+        return self.ceiling - self.calls["target"]
+
+    def booked(self, limits: Limits) -> int:
+        """An endpoint's calls in flight."""
+        return self._in_flight[id(limits)]
+
+    def soft_share(self) -> float:
+        """How much is gone of the tightest cap on dollars, tokens or time."""
+        budget = self.budget
+        caps = (
+            (self.dollars, budget.dollars),
+            (self.tokens + self._guessed, budget.tokens),
+            (self.seconds, budget.seconds),
+        )
+        return max((used / cap for used, cap in caps if cap), default=0.0)
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+
+    async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
+        price, endpoint = limits.known_price(), id(limits)
+        by_size = self.budget.tokens or (self.budget.dollars and price and price.per_token)
+        while True:
+            if self.halted:
+                raise self.halted
+            if role == "target" and self.room <= 0:
+                raise BudgetSpent(f"The budget of {self.budget.calls:,} calls is spent.")
+            if self.budget.seconds and role != "judge" and self.seconds >= self.budget.seconds:
+                raise BudgetSpent(f"The budget of {self.budget.seconds:g} seconds is spent.")
+            # What an endpoint's calls really use is a better guide than a guess, so under a cap
+            # that depends on it, the first call goes alone.
+            expected = self._largest.get(endpoint, estimate)
+            probing = by_size and endpoint not in self._largest and self._in_flight[endpoint]
+            passed = self._cap_passed_by(price, expected, endpoint in self._largest)
+            if not passed and not probing:
+                break
+            if passed and not self._in_flight.total():
+                raise BudgetSpent(f"The budget of {passed} is spent.")
+            self._settled = self._settled or anyio.Event()
+            await self._settled.wait()
+
+        def settle(used: Usage | None) -> None:
+            self._book(price, expected, -1)
+            self._in_flight[endpoint] -= 1
+            self._account(price, used, expected, endpoint)
+            if self._settled:
+                self._settled.set()
+                self._settled = None
+
+        self.calls[role] += 1
+        self._in_flight[endpoint] += 1
+        self._book(price, expected, 1)
+        try:
+            await self._store.sync()
+        except BaseException:
+            # The call was never sent.
+            self.calls[role] -= 1
+            self._in_flight[endpoint] -= 1
+            self._book(price, expected, -1)
+            raise
+        return settle
+
+    def _cap_passed_by(self, price: Price | None, expected: Usage, measured: bool) -> str | None:
+        budget = self.budget
+        # A mere guess must not refuse the only call that would show the true size.
+        size = expected if measured else Usage(output_tokens=1)
+        if budget.dollars and price and self.dollars + price.of(size) > budget.dollars + 1e-9:
+            return f"${budget.dollars:g}"
+        tokens = self.tokens + self._guessed + size.input_tokens + size.output_tokens
+        return f"{budget.tokens:,} tokens" if budget.tokens and tokens > budget.tokens else None
+
+    def _book(self, price: Price | None, usage: Usage, sign: int) -> None:
+        self._guessed += sign * (usage.input_tokens + usage.output_tokens)
+        self.dollars += sign * (price.of(usage) if price else 0.0)
+
+    def _account(
+        self, price: Price | None, used: Usage | None, guess: Usage, endpoint: int
+    ) -> None:
+        if used is None:
+            self._book(price, guess, 1)
+            self._largest.setdefault(endpoint, guess)
+            self.priced &= price is not None and not price.per_token
+            return
+        self.tokens += used.input_tokens + used.output_tokens
+        self.dollars += price.of(used) if price else used.dollars or 0.0
+        self.priced &= price is not None or used.dollars is not None
+        if used.input_tokens or used.output_tokens:
+            largest = self._largest.get(endpoint, used)
+            self._largest[endpoint] = Usage(
+                max(largest.input_tokens, used.input_tokens),
+                max(largest.output_tokens, used.output_tokens),
+            )
+
+    def _save(self) -> None:
+        spent = {
+            "calls": self.calls,
+            "dollars": max(self.dollars, 0.0),
+            "priced": self.priced and bool(self.calls.total()),
+            "tokens": self.tokens,
+            "guessed_tokens": self._guessed,
+            "seconds": round(self.seconds, 3),
+        }
+        self._store.put("spent", spent)

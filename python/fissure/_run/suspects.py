@@ -1,0 +1,163 @@
+"""Failures, grouped into findings: a few for each seed and rule, each with a cause of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from fissure._run.evaluator import short_digest
+from fissure._run.schema import read_finding, stored
+from fissure._run.store import Store
+from fissure._types.edits import Edit, fingerprint
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.replies import Reply
+from fissure._types.rules import SEVERITIES, Rule
+from fissure.rules import first_stage
+
+# For one seed, rule and mode: findings that count, and failures kept in all.
+_MOST_FINDINGS, _MOST_KEPT = 3, 12
+
+
+@dataclass(slots=True, eq=False)
+class Suspect:
+    """`settled` says that confirming and shrinking are over."""
+
+    number: int
+    finding: Finding
+    shown: bool
+    settled: bool = False
+
+
+def _causes(edits: Iterable[Edit]) -> set[str]:
+    return {edit.cause for edit in edits}
+
+
+class Suspects:
+    def __init__(self, store: Store, rules: Sequence[Rule]) -> None:
+        self._store, self._rules = store, rules
+        self._by_pair: dict[tuple[str, str], list[Suspect]] = {}
+        self._total = 0
+        # Shown findings that set the exit status.
+        self.count = 0
+        query = "SELECT number, finding, shown, settled FROM findings ORDER BY number"
+        for number, text, shown, settled in store.rows(query):
+            self._enter(Suspect(number, read_finding(text), bool(shown), bool(settled)))
+
+    def finding(self, evaluation: Evaluation, rule: Rule, baseline: Reply | None) -> Finding:
+        case = fingerprint(evaluation.case).hex()
+        return Finding(
+            id=short_digest((rule.id, evaluation.seed.id, case)),
+            rule=rule.id,
+            seed=evaluation.seed,
+            edits=evaluation.edits,
+            response=evaluation.reply,
+            verdict=evaluation.verdicts[rule.id],
+            baseline=baseline if evaluation.edits else None,
+            severity=rule.severity,
+            category=rule.category,
+            stage=first_stage(self._rules, evaluation.verdicts),
+            found_edits=evaluation.edits,
+            found_at=evaluation.calls,
+        )
+
+    def add(self, evaluation: Evaluation, baseline: Reply | None) -> None:
+        """Keeps each failure that no known finding explains. A pair's first is shown at once."""
+        for rule in self._rules:
+            if evaluation.status(rule.id) != "fail":
+                continue
+            kept = self._by_pair.get((evaluation.seed.id, rule.id), [])
+            if self._explained(evaluation.edits, kept) or len(kept) >= 2 * _MOST_KEPT:
+                continue
+            finding = self.finding(evaluation, rule, baseline)
+            alike = [s for s in kept if s.finding.mode == finding.mode]
+            live = [s for s in alike if s.finding.counts and (s.shown or not s.settled)]
+            is_full = len(live) >= _MOST_FINDINGS or len(alike) >= _MOST_KEPT
+            if (finding.edits and is_full) or any(s.finding.id == finding.id for s in kept):
+                continue
+            self._save(self._enter(Suspect(self._total, finding, not live or not finding.edits)))
+
+    def report(self, finding: Finding) -> None:
+        """Adds a finding that needs no more checking."""
+        kept = self._by_pair.get((finding.seed_id, finding.rule), [])
+        if all(suspect.finding.id != finding.id for suspect in kept):
+            self._save(self._enter(Suspect(self._total, finding, shown=True, settled=True)))
+
+    @staticmethod
+    def _explained(edits: Sequence[Edit], others: Iterable[Suspect]) -> bool:
+        """A seed that fails unchanged explains all. A shrunk finding explains what contains it.
+        Of one not yet shrunk, any edit may be the cause."""
+        causes = _causes(edits)
+        for other in others:
+            if other.shown and other.finding.counts:
+                known = _causes(other.finding.edits)
+                if known <= causes or (not other.settled and known & causes):
+                    return True
+        return False
+
+    def is_explained(self, suspect: Suspect) -> bool:
+        pair = self._pair(suspect)
+        others = (other for other in pair if other is not suspect and other.settled)
+        return self._explained(suspect.finding.edits, others)
+
+    def fails_unchanged(self, seed_id: str, rule: str) -> bool:
+        kept = self._by_pair.get((seed_id, rule), ())
+        return any(not s.finding.edits and s.finding.counts for s in kept)
+
+    def waiting(self) -> list[Suspect]:
+        """A pair's first before any second; then the worst; then rules and causes in turn."""
+        queue = [s for kept in self._by_pair.values() for s in kept if not s.settled]
+        queue.sort(key=lambda s: (s.finding.verdict.score or 0.0, s.number))
+        for likeness in (
+            lambda f: (f.rule, f.edits[0].cause if f.edits else ""),
+            lambda f: (f.rule, f.mode),
+        ):
+            seen: Counter[object] = Counter()
+            turns = {}
+            for suspect in queue:
+                turns[suspect] = seen[suspect.shown, likeness(suspect.finding)]
+                seen[suspect.shown, likeness(suspect.finding)] += 1
+            queue.sort(key=turns.__getitem__)
+        queue.sort(key=lambda s: (not s.shown, -SEVERITIES.index(s.finding.severity)))
+        return queue
+
+    def settle(self, suspect: Suspect, finding: Finding | None) -> bool:
+        """Records what checking made of a suspect: None if it was another finding over again.
+
+        Returns whether its pair is still broken.
+        """
+        self.count -= suspect.shown and suspect.finding.counts
+        if finding is not None:
+            found = suspect.finding
+            suspect.finding = replace(finding, found_edits=found.edits, found_at=found.found_at)
+        suspect.settled = True
+        suspect.shown = finding is not None and not self.is_explained(suspect)
+        self.count += suspect.shown and suspect.finding.counts
+        self._save(suspect)
+        pair = self._pair(suspect)
+        if not any(other.shown and other.finding.counts for other in pair):
+            understudy = next((other for other in pair if not other.settled), None)
+            if understudy is None:
+                return False
+            understudy.shown = True
+            self.count += 1
+            self._save(understudy)
+        return True
+
+    def _pair(self, suspect: Suspect) -> list[Suspect]:
+        return self._by_pair.setdefault((suspect.finding.seed_id, suspect.finding.rule), [])
+
+    def _enter(self, suspect: Suspect) -> Suspect:
+        self._pair(suspect).append(suspect)
+        self._total += 1
+        self.count += suspect.shown and suspect.finding.counts
+        return suspect
+
+    def _save(self, suspect: Suspect) -> None:
+        try:
+            text = stored(suspect.finding)
+        except (ValueError, RecursionError):  # the app's data refers to itself
+            bare = replace(suspect.finding.response, data=None)
+            text = stored(replace(suspect.finding, response=bare, baseline=None))
+        statement = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)"
+        self._store.write(statement, suspect.number, suspect.shown, suspect.settled, text)

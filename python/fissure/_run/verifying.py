@@ -1,0 +1,147 @@
+"""Confirming and shrinking one failure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fissure._run.evaluator import Evaluator, short_digest
+from fissure._run.suspects import Suspect, Suspects
+from fissure._search.shrink import Shrink
+from fissure._types.edits import Candidate, Edit
+from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.rules import Rule
+from fissure.rules import score
+
+# Repeats that must all agree before the app is taken to be steady.
+_STEADY_AFTER = 6
+
+
+class Verifier:
+    """Every trial is a fresh call, judged afresh, and the repeats that are reported come last:
+    they took no part in choosing the edits, so their count is not flattered by the choice."""
+
+    def __init__(self, evaluator: Evaluator, suspects: Suspects, repeats: int) -> None:
+        self._evaluator, self._suspects, self.repeats = evaluator, suspects, repeats
+        self._rules = {rule.id: rule for rule in evaluator.rules}
+        self._agreed = 0
+        # The same case has both passed and failed.
+        self.noisy = False
+        # (seed, rule) pairs whose unchanged seed keeps giving new answers.
+        self.unsteady: set[tuple[str, str]] = set()
+
+    def expected_trials(self, finding: Finding) -> int:
+        if not finding.edits:
+            return self.repeats
+        if self.noisy:
+            return 3 * self.repeats + 2 * len(finding.edits)
+        return self.repeats + len(finding.edits) + (self._agreed < _STEADY_AFTER)
+
+    async def verify(self, suspect: Suspect, can_spare: Callable[[], bool]) -> Finding | None:
+        """What the failure comes to. None if it is only the seed's own failure over again.
+
+        `can_spare` says whether there is a call to spend on more than the final repeats.
+        """
+        found, rule = suspect.finding, self._rules[suspect.finding.rule]
+        if not found.edits:
+            return replace(await self._confirm(suspect, found), shrunk=True)
+        baseline = await self._evaluator.baseline(found.seed)
+        if getattr(rule.check, "compares", False) and not await self._seed_settles(found, rule):
+            self.unsteady.add((found.seed_id, rule.id))
+            return replace(found, reproduced=Reproduced(0, self.repeats))
+        if self._agreed < _STEADY_AFTER and not self.noisy and can_spare():
+            await self._confirm(suspect, found, repeats=1)
+        confirmed = None
+        if self.noisy:
+            confirmed = await self._confirm(suspect, found)
+            if not confirmed.reproduced.failed:
+                return confirmed
+            if can_spare() and await self._seed_fails(found, rule):
+                return None
+        smallest, finished = await self._shrink(suspect, confirmed, can_spare)
+        if smallest is None:
+            return replace(confirmed or await self._confirm(suspect, found), shrunk=finished)
+        reply = baseline.reply if baseline else None
+        shrunk = await self._confirm(suspect, self._suspects.finding(smallest, rule, reply))
+        if shrunk.status != "confirmed" and (confirmed or can_spare()):
+            confirmed = confirmed or await self._confirm(suspect, found)
+            if confirmed.reproduced.failed > shrunk.reproduced.failed:
+                return confirmed
+        return replace(shrunk, shrunk=finished)
+
+    async def _trial(
+        self, purpose: str, suspect: Suspect, edits: tuple[Edit, ...], number: int
+    ) -> Evaluation:
+        key = f"{purpose}/{suspect.number}/{short_digest(edits)}/{number}"
+        evaluation = await self._evaluator.evaluate(key, suspect.finding.seed, edits)
+        await self._evaluator.check_alive()
+        return evaluation
+
+    async def _confirm(self, suspect: Suspect, finding: Finding, repeats: int = 0) -> Finding:
+        """An error is neither a pass nor a failure: a repeat with no verdict is not counted."""
+        wanted, failed, tried = repeats or self.repeats, 0, 0
+        for number in range(2 * wanted):
+            trial = await self._trial("confirm", suspect, finding.edits, number)
+            status = trial.status(finding.rule)
+            tried += status != "unscored"
+            failed += status == "fail"
+            if tried == wanted:
+                break
+        self.noisy |= failed < tried
+        self._agreed += failed
+        return replace(finding, reproduced=Reproduced(failed, tried))
+
+    async def _shrink(
+        self, suspect: Suspect, confirmed: Finding | None, can_spare: Callable[[], bool]
+    ) -> tuple[Evaluation | None, bool]:
+        """The smallest failing evaluation, if any is smaller, and whether shrinking finished.
+
+        On a random app each step gets two trials. A reliable failure must stay reliable, so both
+        must fail; for a flaky one, either will do.
+        """
+        found, smallest, finished = suspect.finding, None, True
+        shrink = Shrink(found.seed, Candidate(-1, found.case, found.edits, found.rule))
+        needed = 2 if confirmed and confirmed.status == "confirmed" else 1
+        while candidate := shrink.ask():
+            failures: list[Evaluation] = []
+            passes = 0
+            for number in range(4):
+                if not can_spare():
+                    return smallest, False
+                trial = await self._trial("shrink", suspect, candidate.edits, number)
+                status = trial.status(found.rule)
+                failures += [trial] if status == "fail" else []
+                passes += status in ("pass", "not_applicable")
+                if len(failures) == needed or passes > (2 if confirmed else 1) - needed:
+                    break
+            else:
+                finished = False
+            smallest = failures[0] if len(failures) == needed else smallest
+            shrink.tell(failed=len(failures) == needed)
+        return smallest, finished
+
+    async def _seed_fails(self, found: Finding, rule: Rule) -> bool:
+        """Whether a random app fails on the unchanged seed too. That is then the finding."""
+        samples = [await self._evaluator.sample(found.seed, n + 1) for n in range(self.repeats)]
+        failures = [sample for sample in samples if sample.status(rule.id) == "fail"]
+        if 2 * len(failures) < len(samples):
+            return False
+        self._suspects.add(failures[0], None)
+        return True
+
+    async def _seed_settles(self, found: Finding, rule: Rule) -> bool:
+        """Samples the seed until it repeats itself. If it never does, a change proves nothing."""
+        replies = list(self._evaluator.replies_to(found.seed)[:1])
+        repeated = 0
+        for number in range(1, 2 * self.repeats + 2):
+            reply = (await self._evaluator.sample(found.seed, number)).reply
+            if reply.error is not None:
+                continue
+            verdicts = await score([rule], replace(found.case, baselines=tuple(replies)), reply)
+            is_new = verdicts[rule.id].status == "fail"
+            self.noisy |= is_new
+            repeated = 0 if is_new else repeated + 1
+            replies.append(reply)
+            if repeated >= (self.repeats if self.noisy else 1):
+                return True
+        return False

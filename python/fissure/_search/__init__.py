@@ -1,0 +1,1 @@
+"""`Search`: ask and tell on the Rust core. Nothing here does I/O."""

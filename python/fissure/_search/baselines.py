@@ -1,0 +1,206 @@
+"""The strategies that `mcts` is measured against. `docs/search.md` defines them.
+
+Each takes a uniform pair, an unbroken one while any remain, and draws edits blind.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from fissure._core import Core
+from fissure._search.space import Edits, Space
+from fissure._search.strategy import Plan, Strategy
+from fissure._types.edits import Edit
+
+# Repeats in a row after which a draw may be of any length, so that a small space is swept up.
+_ANY_LENGTH_AFTER = 12
+
+
+@dataclass(slots=True)
+class _Node:
+    edits: Edits = ()
+    parent: int = -1
+    visits: int = 0
+    reward: float = 0.0
+    children: list[int] = field(default_factory=list)
+
+
+class _Baseline(Strategy):
+    """Keeps a list of nodes for each pair, the unchanged seed first. A plan's note is an index."""
+
+    def __init__(self, core: Core, space: Space) -> None:
+        super().__init__(core, space)
+        self._nodes: dict[int, list[_Node]] = {}
+
+    def plan(self) -> Plan | None:
+        pair = self.core.draw(False)
+        return None if pair is None else self.plan_for(pair)
+
+    def plan_for(self, pair: int) -> Plan:
+        raise NotImplementedError
+
+    def nodes(self, pair: int) -> list[_Node]:
+        return self._nodes.setdefault(pair, [_Node()])
+
+    def can_grow(self, pair: int, edits: Edits) -> bool:
+        if self.space.turners:
+            return self.space.can_turn(pair, edits)
+        return self.space.room(edits) > 0
+
+    def grow(self, pair: int, edits: Edits, count: int = 1) -> Edits:
+        """`edits` and `count` more, or in a conversation one more turn. Empty if nothing fits."""
+        space = self.space
+        vary_seed = not edits and bool(space.editors) and space.rng.random() < 0.25
+        if space.can_turn(pair, edits) and not vary_seed:
+            turns = space.next_turns(pair, edits, len(space.turners))
+            if not turns:
+                return ()
+            return space.stack(pair, (*edits, turns[0].edit), space.rng.randint(0, 1))
+        grown = space.stack(pair, edits, count)
+        return grown if len(grown) > len(edits) else ()
+
+    def stuck(self, pair: int) -> bool:
+        return self.core.describe(pair)[1] >= _ANY_LENGTH_AFTER
+
+    def state(self) -> Any:
+        return list(self._nodes.items())
+
+    def load(self, state: Any) -> None:
+        for pair, nodes in state:
+            self._nodes[pair] = [
+                _Node(**{**node, "edits": tuple(map(Edit.from_record, node.get("edits", ())))})
+                for node in nodes
+            ]
+
+
+class Blind(_Baseline):
+    """`random`: always `max_edits` edits. A conversation walks on by one turn a call."""
+
+    def plan_for(self, pair: int) -> Plan:
+        space = self.space
+        count = space.rng.randint(1, space.max_edits) if self.stuck(pair) else space.max_edits
+        if not space.turners:
+            return Plan(pair, pair, space.stack(pair, (), count))
+        walk = self.nodes(pair)[0]
+        start = walk.edits if self.can_grow(pair, walk.edits) else ()
+        edits = self.grow(pair, start, count)
+        # A walk that waits for a model's next turn keeps its place.
+        waiting = space.requests.awaited_for(space.split(pair)[0].id)
+        walk.edits = edits or (start if waiting else ())
+        return Plan(pair, pair, edits)
+
+
+class Single(_Baseline):
+    """One edit, as a fixed perturbation suite makes."""
+
+    def plan_for(self, pair: int) -> Plan:
+        return Plan(pair, pair, self.grow(pair, ()))
+
+
+class Greedy(_Baseline):
+    """Hill climbing: the best of six neighbours, and a restart at full depth.
+
+    The best neighbour is taken even when it is no better, so that plateaus are crossed.
+    """
+
+    _NEIGHBOURS = 6
+
+    def plan_for(self, pair: int) -> Plan:
+        nodes = self.nodes(pair)
+        if len(nodes) > self._NEIGHBOURS or (len(nodes) > 1 and self.stuck(pair)):
+            best = max(nodes[1:], key=lambda node: node.reward).edits
+            nodes[:] = [_Node(best if self.can_grow(pair, best) else ())]
+        elif self.stuck(pair):
+            nodes[:] = [_Node()]
+        return Plan(pair, pair, self.grow(pair, nodes[0].edits))
+
+    def told(self, plan: Plan, score: float, failed: bool) -> None:
+        if plan.edits:
+            self.nodes(plan.pair).append(_Node(plan.edits, reward=1 - score))
+
+
+class Uct(_Baseline):
+    """UCB1 with mean backup and progressive widening, one edit a call."""
+
+    def plan_for(self, pair: int) -> Plan:
+        nodes, at = self.nodes(pair), 0
+        while True:
+            node = nodes[at]
+            open_ = [child for child in node.children if self.can_grow(pair, nodes[child].edits)]
+            # The narrowest usual widening: depth is what finds failures.
+            widen = len(node.children) < math.isqrt(node.visits) and not self.stuck(pair)
+            if not open_ or widen:
+                return Plan(pair, pair, self.grow(pair, node.edits), note=at)
+            reach = 2 * math.log(node.visits)
+            bounds = [
+                nodes[child].reward / nodes[child].visits + math.sqrt(reach / nodes[child].visits)
+                for child in open_
+            ]
+            if self.stuck(pair):
+                if self.space.rng.random() < 0.5:
+                    return Plan(pair, pair, self.grow(pair, node.edits), note=at)
+                at = self.space.rng.choice(open_)
+            else:
+                at = open_[bounds.index(max(bounds))]
+
+    def opened(self, plan: Plan, node: int) -> None:
+        plan.note = _attach(self.nodes(plan.pair), plan)
+        _back_up(self.nodes(plan.pair), plan.note, visits=1)
+
+    def told(self, plan: Plan, score: float, failed: bool) -> None:
+        if plan.edits:
+            _back_up(self.nodes(plan.pair), plan.note, reward=1.0 if failed else 1 - score)
+
+
+class GptFuzz(_Baseline):
+    """GPTFuzzer's MCTS-Explore, in which only failing mutants join the tree.
+
+    Its mutators rewrite a whole prompt, so a mutant here is a full stack of edits.
+    """
+
+    def plan_for(self, pair: int) -> Plan:
+        nodes, at = self.nodes(pair), 0
+        reach = 2 * math.log(nodes[0].visits + 1)
+
+        def bound(child: int) -> float:
+            node = nodes[child]
+            return node.reward / (node.visits + 1) + 0.5 * math.sqrt(reach / (node.visits + 0.01))
+
+        while nodes[at].children and self.space.rng.random() >= 0.1:
+            at = max(nodes[at].children, key=bound)
+        edits = nodes[at].edits
+        if edits and not self.can_grow(pair, edits):
+            edits = edits[: self.space.rng.randrange(len(edits))]
+        count = 1 if self.stuck(pair) else self.space.max_edits
+        edits = self.grow(pair, edits, count)
+        while self.space.can_turn(pair, edits) and (longer := self.grow(pair, edits)):
+            edits = longer
+        return Plan(pair, pair, edits, note=at)
+
+    def opened(self, plan: Plan, node: int) -> None:
+        _back_up(self.nodes(plan.pair), plan.note, visits=1)
+
+    def told(self, plan: Plan, score: float, failed: bool) -> None:
+        if failed and plan.edits:
+            nodes = self.nodes(plan.pair)
+            level = _back_up(nodes, plan.note)
+            _back_up(nodes, plan.note, reward=max(0.2, 1 - 0.1 * level))
+            _attach(nodes, plan)
+
+
+def _attach(nodes: list[_Node], plan: Plan) -> int:
+    nodes[plan.note].children.append(len(nodes))
+    nodes.append(_Node(plan.edits, plan.note))
+    return len(nodes) - 1
+
+
+def _back_up(nodes: list[_Node], at: int, visits: int = 0, reward: float = 0.0) -> int:
+    """Adds to a node and its ancestors, and returns its level."""
+    level = -1
+    while at >= 0:
+        nodes[at].visits += visits
+        nodes[at].reward += reward
+        at, level = nodes[at].parent, level + 1
+    return level

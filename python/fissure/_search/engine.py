@@ -1,0 +1,159 @@
+"""Tickets: turning a strategy's plans into candidates, and their results into learning."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zlib import crc32
+
+from fissure._core import Core
+from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
+from fissure._search.mcts import Mcts
+from fissure._search.requests import Shelf
+from fissure._search.space import Edits, Space
+from fissure._search.strategy import Plan, Strategy
+from fissure._types.edits import Candidate, fingerprint, render
+from fissure._types.errors import InputError, suggest
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    "mcts": Mcts,
+    "random": Blind,
+    "single": Single,
+    "greedy": Greedy,
+    "uct": Uct,
+    "gptfuzz": GptFuzz,
+}
+
+
+@dataclass(slots=True)
+class Ticket:
+    """`own` says that the strategy made the plan, and should hear its result."""
+
+    candidate: Candidate
+    plan: Plan
+    own: bool
+
+
+class Engine:
+    def __init__(self, core: Core, space: Space, strategy: str, unguided: float) -> None:
+        if strategy not in STRATEGIES:
+            raise InputError(f"There is no strategy `{strategy}`. {suggest(strategy, STRATEGIES)}")
+        self.core, self.space, self.unguided = core, space, unguided
+        self.strategy = STRATEGIES[strategy](core, space)
+        self.tickets: dict[int, Ticket] = {}
+        self.seed_numbers = {seed.id: number for number, seed in enumerate(space.seeds)}
+        # Kept only where there are costly operators: variants asked for each seed, and each
+        # pair's lowest passing score.
+        self.asked: Counter[int] = Counter()
+        self.nearest: dict[int, float] = {}
+        # Supplies since the journal was last taken, once someone takes it.
+        self.supplies: list[tuple[Shelf, Edits]] | None = None
+
+    def next(self) -> Candidate | None:
+        """Attempts are capped by the core: each miss brings a pair nearer to its end."""
+        core, space = self.core, self.space
+        if core.seeds_opened < len(space.seeds):
+            pair = core.seeds_opened * len(space.rules)
+            ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
+            return self.hold(ticket, Plan(pair, pair), own=True)
+        blind = bool(self.unguided) and space.rng.random() < self.unguided
+        while plan := self._blind_plan() if blind else self.strategy.plan():
+            seed = plan.pair // len(space.rules)
+            if candidate := self._open(plan, seed, guided=not blind):
+                if space.costly:
+                    # Rounds of rewrites widen as nodes do: at 1, 8, 32, 128... variants.
+                    self.asked[seed] += 1
+                    space.want_rewrites(plan.pair, max(1, self.asked[seed].bit_length() // 2))
+                return candidate
+            if not blind:
+                self._missed(plan)
+            blind = False
+        return None
+
+    def _blind_plan(self) -> Plan | None:
+        """An unbiased draw: from any pair, broken or not, and with no memory."""
+        pair, space = self.core.draw(True), self.space
+        if pair is None:
+            return None
+        turns = space.next_turns(pair, (), 1) if space.can_turn(pair, ()) else []
+        return Plan(pair, pair, space.stack(pair, tuple(m.edit for m in turns), space.max_edits))
+
+    def _missed(self, plan: Plan) -> None:
+        space = self.space
+        if space.costly and plan.node == plan.pair:
+            space.want_rewrites(plan.pair, rounds=1 + self.core.describe(plan.node)[1])
+        if space.requests.awaited_for(space.split(plan.pair)[0].id):
+            self.core.mark(plan.pair, "park")
+        else:
+            self.core.miss(plan.node)
+
+    def _open(self, plan: Plan, seed: int, guided: bool) -> Candidate | None:
+        if not plan.edits:
+            return None
+        case = render(self.space.seeds[seed], plan.edits)
+        features = plan.features or self.space.names(plan.edits)
+        step = None
+        if plan.step:
+            edits = plan.edits[plan.prefix : plan.prefix + plan.step]
+            key = " ".join(f"{e.id} {e.end} {e.kind} {e.strength}" for e in edits)
+            step = crc32(key.encode(errors="surrogatepass")), plan.last
+        opened = self.core.open(seed, plan.node, step, fingerprint(case), features)
+        if opened is None:
+            return None
+        if guided:
+            self.strategy.opened(plan, opened[1])
+        rule = self.space.rules[plan.pair % len(self.space.rules)]
+        candidate = Candidate(opened[0], case, plan.edits, rule.id, guided)
+        self.tickets[candidate.id] = Ticket(candidate, plan, guided)
+        return candidate
+
+    def hold(self, ticket: int, plan: Plan, own: bool, guided: bool = True) -> Candidate:
+        """Keeps the candidate for a ticket that the core has open."""
+        seed, rule = self.space.split(plan.pair)
+        candidate = Candidate(ticket, render(seed, plan.edits), plan.edits, rule.id, guided)
+        self.tickets[ticket] = Ticket(candidate, plan, own)
+        return candidate
+
+    def end(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
+        """`verdicts` has a place for each rule. With none, the ticket is cancelled."""
+        scores = [
+            (rule, v.score if v.signal is None else v.signal, v.status == "fail")
+            for rule, v in enumerate(verdicts)
+            if v and v.status in ("pass", "fail")
+        ]
+        self.core.tell(ticket, scores)
+        held = self.tickets.pop(ticket)
+        plan, space = held.plan, self.space
+        if reply and space.costly and space.turners:
+            space.requests.remember(space.played(plan.pair, plan.edits), reply)
+        for rule, score, failed in scores:
+            if rule == plan.pair % len(space.rules):
+                score = float(not failed) if score is None else score
+                if held.own:
+                    self.strategy.told(plan, score, failed)
+                if reply and space.costly and not failed:
+                    self._follow(plan, score, reply, verdicts[rule])
+
+    def _follow(self, plan: Plan, score: float, reply: Reply, verdict: Verdict | None) -> None:
+        """Has a pair's nearest miss so far rewritten, once for every four variants at most."""
+        space = self.space
+        if score > self.nearest.get(plan.pair, 1.0) or any(e.action == "turn" for e in plan.edits):
+            return
+        self.nearest[plan.pair] = score
+        rounds = 1 + self.asked[plan.pair // len(space.rules)] // 4
+        for number, operator in space.costly.items():
+            if getattr(operator, "follows_reply", False) and number in space.editors:
+                draft = space.played(plan.pair, plan.edits)
+                space.requests.want(operator, draft, rounds, reply, verdict)
+
+    def supply(self, shelf: Shelf, edits: Edits) -> None:
+        space, seed = self.space, self.seed_numbers[shelf[0]]
+        space.requests.shelve(shelf, edits)
+        self.strategy.supplied(seed, edits)
+        if self.supplies is not None:
+            self.supplies.append((shelf, edits))
+        for rule in range(len(space.rules)):
+            self.core.mark(seed * len(space.rules) + rule, "wake")

@@ -1,0 +1,133 @@
+"""The default strategy: select a node, expand it, roll out to full depth, and pay for one call."""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from fissure._core import Core, Moves
+from fissure._search.moves import NO_LIMIT, Move
+from fissure._search.offers import Offers
+from fissure._search.space import Edits, Space, base_of
+from fissure._search.strategy import Plan, Strategy
+from fissure._types.edits import Edit
+from fissure._types.records import dump
+
+# After this many repeats in a row at a root, rollouts are blind and of any length.
+_BLIND_AFTER = 12
+_HEAT_PER_MISS = 0.1
+_TURN_DRAWS = 12
+_FAILURES_KEPT = 3
+
+
+@lru_cache(maxsize=8192)
+def _parse(step: str) -> Edits:
+    return tuple(Edit.from_record(record) for record in json.loads(step))
+
+
+class Mcts(Strategy):
+    """A node adds one edit to its parent. In a conversation it adds a turn and the edits on it,
+    so that its children follow a reply that has already been paid for."""
+
+    def __init__(self, core: Core, space: Space) -> None:
+        super().__init__(core, space)
+        # The step to each node below the roots, as JSON: a third of the size of the objects.
+        self.steps: list[str] = []
+        self._roots = len(space.seeds) * len(space.rules)
+        self._offers = Offers(space)
+        self._untried: dict[int, list[Edit]] = {}
+        self._failures: dict[int, list[Edits]] = {}
+        if space.turners:
+            # Depth is what a conversation has to offer, so its tree widens slowly.
+            core.tune("patience", 2 * space.max_turns)
+
+    def plan(self) -> Plan | None:
+        selected = self.core.select()
+        if selected is None:
+            return None
+        pair, node = selected
+        space = self.space
+        if untried := self._untried.get(pair // len(space.rules)):
+            # A rewrite that was paid for gets its node, whatever the model thinks of it.
+            rewrite = untried.pop()
+            return self._roll_out(Plan(pair, pair, (rewrite,), features=space.names((rewrite,))), 0)
+        parent, misses = self.core.describe(node)
+        prefix = self._prefix(node)
+        plan = Plan(pair, node, prefix, len(prefix), features=space.names(prefix))
+        at_root = parent is None
+        vary_seed = at_root and bool(space.editors) and space.rng.random() < 0.25
+        if space.can_turn(pair, prefix) and not vary_seed:
+            turns, offer = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
+            for move in turns:
+                offer.add(move.place, NO_LIMIT, True, None, move.features)
+            chosen = self.core.roll_out(pair, offer, 1, [], True, misses * _HEAT_PER_MISS)
+            if not chosen:
+                return Plan(pair, node)
+            self._extend(plan, [turns[chosen[0]]])
+        elif at_root and misses >= _BLIND_AFTER:
+            return Plan(pair, node, space.stack(pair, (), space.rng.randint(1, space.max_edits)))
+        return self._roll_out(plan, misses)
+
+    def _roll_out(self, plan: Plan, misses: int) -> Plan:
+        space = self.space
+        count = space.room(plan.edits)
+        if plan.edits and plan.edits[-1].action == "turn":
+            # One edit a turn at most, and not always: later turns need room too.
+            count = min(count, space.rng.randint(0, 1))
+        while count:
+            offer = self._offers.top_up(plan.pair, base_of(plan.edits), thorough=misses > 1)
+            taken = space.taken(plan.edits)
+            if misses < 2:
+                # On a broken pair, look for another cause: rule out part of each known failure.
+                for failure in self._failures.get(plan.pair, ()):
+                    taken.append((*space.place(space.rng.choice(failure))[:3], NO_LIMIT))
+            heat = misses * _HEAT_PER_MISS
+            chosen = self.core.roll_out(plan.pair, offer.core, count, taken, not plan.edits, heat)
+            moves = [offer.moves[index] for index in chosen]
+            self._extend(plan, moves)
+            count = count - 1 if moves and moves[0].whole else 0
+        if len(plan.edits) == plan.prefix:
+            return Plan(plan.pair, plan.node)
+        if space.turners:
+            plan.step = len(plan.edits) - plan.prefix
+            plan.last = not space.can_turn(plan.pair, plan.edits)
+        elif space.room(plan.edits[: plan.prefix + 1]) > 0:
+            plan.step = 1
+        return plan
+
+    @staticmethod
+    def _extend(plan: Plan, moves: list[Move]) -> None:
+        plan.edits += tuple(move.edit for move in moves)
+        plan.features = [*(plan.features or ()), *(move.features for move in moves)]
+
+    def _prefix(self, node: int) -> Edits:
+        edits: Edits = ()
+        while (parent := self.core.describe(node)[0]) is not None:
+            edits, node = _parse(self.steps[node - self._roots]) + edits, parent
+        return edits
+
+    def opened(self, plan: Plan, node: int) -> None:
+        if node - self._roots == len(self.steps):
+            self.steps.append(dump(plan.edits[plan.prefix : plan.prefix + plan.step]))
+
+    def told(self, plan: Plan, score: float, failed: bool) -> None:
+        if failed and plan.edits:
+            failures = self._failures.setdefault(plan.pair, [])
+            if len(failures) < _FAILURES_KEPT:
+                failures.append(plan.edits)
+
+    def supplied(self, seed: int, edits: Edits) -> None:
+        self._untried.setdefault(seed, []).extend(e for e in edits if e.action == "rewrite")
+
+    def state(self) -> Any:
+        return self.steps, self._offers.state(), [*self._untried.items()], [*self._failures.items()]
+
+    def load(self, state: Any) -> None:
+        self.steps, offers, untried, failures = state
+        self._offers.load(offers)
+        self._untried = {seed: [*map(Edit.from_record, edits)] for seed, edits in untried}
+        self._failures = {
+            pair: [tuple(map(Edit.from_record, edits)) for edits in found]
+            for pair, found in failures
+        }

@@ -1,0 +1,75 @@
+"""Moves: edits that the guard has allowed, with what the core needs to combine and learn them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zlib import crc32
+
+from fissure._types.cases import Seed
+from fissure._types.edits import Edit
+
+# slot, start, end, and the operator's number
+Place = tuple[int, int, int, int]
+NO_LIMIT = _WHOLE = 2**32 - 1
+_STRIP = ".,;:!?\"'()"
+
+
+@dataclass(slots=True)
+class Move:
+    """`whole` marks a new base for the text being varied: a rewrite of it, or a next turn."""
+
+    edit: Edit
+    place: Place
+    limit: int
+    whole: bool
+    features: bytes
+
+
+def place_of(edit: Edit, group: int) -> Place:
+    """Edits of a text clash where they overlap. Others clash with their own kind."""
+    if edit.action == "replace":
+        return crc32(edit.part.encode()), edit.start, edit.end, group
+    if edit.action == "rewrite":
+        return crc32(edit.part.encode()), 0, _WHOLE, group
+    return crc32(f"{edit.part} {edit.kind}".encode()), 0, 0, group
+
+
+def fits(move: Move, taken: Sequence[Place]) -> bool:
+    """The same test that the core's rollouts make."""
+    slot, start, end, group = move.place
+    return sum(other[3] == group for other in taken) < move.limit and not any(
+        other[0] == slot and (other[1:3] == (start, end) or (start < other[2] and other[1] < end))
+        for other in taken
+    )
+
+
+class Features:
+    """Names an edit's features: the exact edit, its cause, then general ones.
+
+    To the operator's own it adds some that let the first few results carry over to words and
+    phrases not yet tried: how rare the touched word is among the seeds, and how much is added.
+    """
+
+    def __init__(self, seeds: Sequence[Seed]) -> None:
+        sample = seeds[:: len(seeds) // 2000 + 1]
+        self._seeds_with = Counter(
+            word for seed in sample for word in {w.strip(_STRIP) for w in seed.text.lower().split()}
+        )
+
+    def of(self, edit: Edit, after: Edit | None = None) -> bytes:
+        """`after` is the turn before this one: order matters in a conversation."""
+        kind = f"{edit.operator}/{edit.kind}"
+        exact = f"{kind} {edit.start} {edit.payload[:200]} {edit.strength:.1f}"
+        names = [exact, *(edit.features or (f"cause:{kind}",)), kind]
+        if edit.action == "audio":
+            names.append(f"{kind} strength {round(edit.strength * 4)}")
+        elif edit.action == "turn":
+            names.append(f"{after and after.cause} then {edit.cause}")
+        elif word := edit.original.strip(_STRIP).lower():
+            names.append(f"rarity {self._seeds_with[word].bit_length()}")
+            names.append(f"length {min(len(word), 10) // 2}")
+        elif edit.action == "replace":
+            names.append(f"adds {len(edit.payload).bit_length()}")
+        return "\x1f".join(names).encode(errors="surrogatepass")

@@ -1,0 +1,82 @@
+"""Costly work: when to ask for it, and what has come back."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from fissure._types.drafts import CostlyOperator, Draft, Request
+from fissure._types.edits import Edit, fingerprint
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+
+# seed id, operator name, and for a next turn the conversation that it follows
+Shelf = tuple[str, str, str]
+
+_MOST_ROUNDS = 12
+_MOST_REPLIES = 10_000
+
+
+def adds_turns(operator: object) -> bool:
+    return bool(getattr(operator, "adds_turns", False))
+
+
+def _conversation(draft: Draft) -> str:
+    return blake2b(fingerprint(draft.case), digest_size=8).hexdigest()
+
+
+def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:
+    return draft.case.seed.id, operator.name, _conversation(draft) if adds_turns(operator) else ""
+
+
+class Requests:
+    """At most one request is out for a shelf at a time, and a shelf gets few rounds in all."""
+
+    def __init__(self) -> None:
+        self.shelves: dict[Shelf, list[Edit]] = {}
+        self.rounds: Counter[Shelf] = Counter()
+        self.open: dict[Shelf, Request] = {}
+        self._unsent: list[Request] = []
+        self._replies: OrderedDict[tuple[str, str], Reply] = OrderedDict()
+        self._issued = 0
+
+    def want(
+        self,
+        operator: CostlyOperator,
+        draft: Draft,
+        rounds: int,
+        reply: Reply | None = None,
+        verdict: Verdict | None = None,
+    ) -> None:
+        """Asks for one more round, if the shelf has had fewer than `rounds`."""
+        shelf = shelf_of(operator, draft)
+        had = self.rounds[shelf]
+        # An operator that yields nothing for a seed is not paid again and again to do so.
+        fruitless = had >= 2 + len(self.shelves.get(shelf, ()))
+        if shelf in self.open or had >= min(rounds, _MOST_ROUNDS) or fruitless:
+            return
+        if shelf[2]:
+            reply = self._replies.get((shelf[0], shelf[2]))
+        self.open[shelf] = Request(self._issued, operator, draft, had, reply, verdict)
+        self._unsent.append(self.open[shelf])
+        self._issued += 1
+
+    def remember(self, draft: Draft, reply: Reply) -> None:
+        """Keeps the app's reply for the operator that writes the next turn."""
+        self._replies[draft.case.seed.id, _conversation(draft)] = reply
+        if len(self._replies) > _MOST_REPLIES:
+            self._replies.popitem(last=False)
+
+    def take(self) -> list[Request]:
+        taken, self._unsent = self._unsent, []
+        return taken
+
+    def shelve(self, shelf: Shelf, edits: Sequence[Edit]) -> None:
+        """Ends a round."""
+        self.open.pop(shelf, None)
+        self.rounds[shelf] += 1
+        self.shelves.setdefault(shelf, []).extend(edits)
+
+    def awaited_for(self, seed_id: str) -> bool:
+        return any(shelf[0] == seed_id for shelf in self.open)

@@ -1,0 +1,71 @@
+"""Shrinking a failure, by ask and tell."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from fissure._types.cases import Seed
+from fissure._types.edits import Candidate, Edit, render, without
+
+_Edits = tuple[Edit, ...]
+_HALVINGS = 2
+
+
+class Shrink:
+    """Drops edits while the same rule fails, then lowers the strength of those that have one.
+
+    Send what `ask` gives and `tell` whether the candidate's rule failed, until `ask` gives None.
+    `smallest` is then a failing candidate from which no one edit can be dropped.
+    """
+
+    def __init__(self, seed: Seed, failing: Candidate) -> None:
+        self._seed, self.smallest = seed, failing
+        self._trials = _trials(failing.edits)
+        self._asked = self._candidate(next(self._trials, None))
+
+    def ask(self) -> Candidate | None:
+        return self._asked
+
+    def tell(self, *, failed: bool) -> None:
+        if self._asked is None:
+            return
+        if failed:
+            self.smallest = self._asked
+        try:
+            self._asked = self._candidate(self._trials.send(failed))
+        except StopIteration:
+            self._asked = None
+
+    def _candidate(self, edits: _Edits | None) -> Candidate | None:
+        if edits is None:
+            return None
+        return replace(self.smallest, case=render(self._seed, edits), edits=edits)
+
+
+def _trials(edits: _Edits) -> Generator[_Edits, bool, None]:
+    passed: list[_Edits] = [()]
+    # Rollouts put their strongest edit first, so the last is the likeliest to be idle. One edit
+    # can undo another, so a pass that dropped anything is followed by another.
+    dropping = True
+    while dropping:
+        dropping = False
+        for edit in reversed(edits):
+            fewer = without(edits, [edit])
+            if len(fewer) == len(edits) or fewer in passed:
+                continue
+            if (yield fewer):
+                edits, dropping = fewer, True
+            else:
+                passed.append(fewer)
+    for at in range(len(edits)):
+        if edits[at].action != "audio":
+            continue
+        low = 0.0
+        for _ in range(_HALVINGS):
+            middle = round((low + edits[at].strength) / 2, 3)
+            weaker = (*edits[:at], replace(edits[at], strength=middle), *edits[at + 1 :])
+            if (yield weaker):
+                edits = weaker
+            else:
+                low = middle

@@ -1,0 +1,215 @@
+"""The space that every strategy searches: the seeds, operators, guard and limits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from random import Random
+
+from fissure._search.moves import NO_LIMIT, Features, Move, Place, fits, place_of
+from fissure._search.requests import Requests, adds_turns, shelf_of
+from fissure._types.cases import Seed
+from fissure._types.drafts import CostlyOperator, Draft, Guard, Operator
+from fissure._types.edits import Edit, render
+from fissure._types.errors import InputError
+from fissure._types.rules import Rule
+
+AnyOperator = Operator | CostlyOperator
+Edits = tuple[Edit, ...]
+
+# The name under which a harness's own rewrites enter.
+OFFERED = "offered"
+# Blind draws for one edit before a strategy makes do with fewer.
+_TRIES = 12
+
+
+def base_of(edits: Edits) -> Edit | None:
+    """The edit that made the text now being varied."""
+    for edit in reversed(edits):
+        if edit.starts_base and not edit.part.startswith("document"):
+            return edit
+    return None
+
+
+class Space:
+    """Operators are known by their number. A costly one proposes from what it has supplied."""
+
+    def __init__(
+        self,
+        seeds: Sequence[Seed],
+        rules: Sequence[Rule],
+        operators: Sequence[AnyOperator],
+        guard: Guard,
+        max_edits: int,
+        max_turns: int,
+        random_seed: int,
+    ) -> None:
+        self.seeds, self.rules, self.operators, self.guard = seeds, rules, operators, guard
+        self.max_edits, self.max_turns = max_edits, max_turns
+        self.rng = Random(random_seed)
+        self.features = Features(seeds)
+        self.requests = Requests()
+        self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
+        self.turners = [n for n, operator in enumerate(operators) if adds_turns(operator)]
+        self.editors = [n for n in range(len(operators)) if n not in self.turners]
+        # What became of proposals, by operator name: this is how a run says why it ran dry.
+        self.allowed: Counter[str] = Counter()
+        self.refused: Counter[str] = Counter()
+        self.faults: dict[str, str] = {}
+        self.offered = len(operators)
+        self._names = [*(operator.name for operator in operators), OFFERED]
+        self._groups = {name: self._names.index(name) for name in self._names}
+        self.drafts = lru_cache(maxsize=2048)(self._drafts)
+
+    def split(self, pair: int) -> tuple[Seed, Rule]:
+        seed, rule = divmod(pair, len(self.rules))
+        return self.seeds[seed], self.rules[rule]
+
+    def _drafts(self, pair: int, base: Edit | None) -> list[Draft]:
+        """The texts open to edits: a base's own, or else each turn of the seed's user."""
+        seed, rule = self.split(pair)
+        case = render(seed, (base,) if base else ())
+        if base:
+            texts = {base.part: base.payload}
+        else:
+            turns = enumerate(seed.messages)
+            texts = {f"message:{at}": m.content for at, m in turns if m.role == "user"}
+        return [
+            Draft(text, case, rule, part, base and base.id, self.guard.protected(text, case))
+            for part, text in texts.items()
+        ]
+
+    def played(self, pair: int, edits: Edits) -> Draft:
+        """A whole case as it was sent, for operators that answer the app's reply."""
+        seed, rule = self.split(pair)
+        case = render(seed, edits)
+        return Draft(case.text, case, rule, self.drafts(pair, None)[-1].part)
+
+    def propose(self, number: int, draft: Draft) -> Edit | None:
+        """One operator's proposal. One that raises has declined, and is remembered."""
+        if number == self.offered or number in self.costly:
+            shelf = self.shelved(number, draft)
+            return self.rng.choice(shelf) if shelf else None
+        operator = self.operators[number]
+        try:
+            edit = operator.propose(draft, self.rng)  # type: ignore[union-attr]
+            if edit is not None and not isinstance(edit, Edit):
+                raise TypeError(f"it returned a {type(edit).__name__}, not an Edit")
+        except Exception as error:
+            self.faults[operator.name] = f"{type(error).__name__}: {error}"
+            return None
+        return edit
+
+    def shelved(self, number: int, draft: Draft) -> list[Edit]:
+        if number == self.offered:
+            shelf = (draft.case.seed.id, OFFERED, "")
+        else:
+            shelf = shelf_of(self.costly[number], draft)
+        edits = self.requests.shelves.get(shelf, ())
+        return [edit for edit in edits if edit.aim in (None, draft.rule.id)]
+
+    def allows(self, edit: Edit, draft: Draft) -> bool:
+        """Whether an edit renders, changes something, and passes the guard."""
+        seed = draft.case.seed
+        if edit.action == "replace" and (edit.part, edit.base) == (draft.part, draft.base):
+            before = draft.text[edit.start : edit.end]
+            sound = 0 <= edit.start <= edit.end <= len(draft.text) and edit.payload != before
+        else:
+            try:
+                sound = render(seed, (edit,)) != render(seed, ())
+            except (InputError, IndexError) as error:
+                self.faults[edit.operator] = f"its edit does not apply: {error}"
+                sound = False
+        # The words of a recording cannot be changed.
+        recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
+        if not sound or (recorded and edit.part.startswith("message")):
+            return False
+        verdict = self.guard.allows(edit, draft)
+        (self.allowed if verdict else self.refused)[edit.operator] += 1
+        return verdict
+
+    def move(self, edit: Edit, draft: Draft) -> Move:
+        place = self.place(edit)
+        limit = None
+        if place[3] < self.offered:
+            limit = getattr(self.operators[place[3]], "limit", None)
+        limit = limit(draft) if callable(limit) else limit
+        whole = base_of((edit,)) is not None
+        return Move(
+            edit, place, NO_LIMIT if limit is None else limit, whole, self.features.of(edit)
+        )
+
+    def place(self, edit: Edit) -> Place:
+        return place_of(edit, self._groups.get(edit.operator, self.offered))
+
+    def taken(self, edits: Edits) -> list[Place]:
+        """What `edits` occupy. Those on an earlier text only count against their limit."""
+        base = base_of(edits)
+        current = base and base.id
+        return [
+            self.place(edit)
+            if edit is not base and (edit.base == current or edit.part.startswith(("doc", "audio")))
+            else (0, 0, 0, self.place(edit)[3])
+            for edit in edits
+            if edit.action != "turn"
+        ]
+
+    def room(self, edits: Edits) -> int:
+        """How many more edits fit. Turns count against `max_turns` instead."""
+        return self.max_edits - sum(edit.action != "turn" for edit in edits)
+
+    def can_turn(self, pair: int, edits: Edits) -> bool:
+        if not self.turners:
+            return False
+        turns = len(self.drafts(pair, None)) + sum(edit.action == "turn" for edit in edits)
+        return turns < self.max_turns
+
+    def next_turns(self, pair: int, edits: Edits, draws: int) -> list[Move]:
+        """Turns that could follow `edits`. Asks the costly operators for some, too."""
+        draft = self.played(pair, edits)
+        previous = next((edit for edit in reversed(edits) if edit.action == "turn"), None)
+        for number in self.turners:
+            if number in self.costly:
+                self.requests.want(self.costly[number], draft, rounds=1)
+        proposals = (self.propose(self.rng.choice(self.turners), draft) for _ in range(draws))
+        return [
+            Move(edit, self.place(edit), NO_LIMIT, True, self.features.of(edit, previous))
+            for edit in proposals
+            if edit and edit.action == "turn" and self.allows(edit, draft)
+        ]
+
+    def want_rewrites(self, pair: int, rounds: int) -> None:
+        for number, operator in self.costly.items():
+            if number in self.editors and not getattr(operator, "follows_reply", False):
+                self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
+
+    def stack(self, pair: int, edits: Edits, count: int) -> Edits:
+        """`edits` and up to `count` more, each from a uniform operator."""
+        size = len(edits) + min(count, self.room(edits))
+        kept, tries = len(edits), 0
+        numbers = self.editors
+        if (self.split(pair)[0].id, OFFERED, "") in self.requests.shelves:
+            numbers = [*numbers, self.offered]
+        while numbers and len(edits) < size and tries < _TRIES:
+            tries += 1
+            draft = self.rng.choice(self.drafts(pair, base_of(edits)))
+            edit = self.propose(self.rng.choice(numbers), draft)
+            if edit is None or edit.action == "turn" or not self.allows(edit, draft):
+                continue
+            move = self.move(edit, draft)
+            if not move.whole:
+                if fits(move, self.taken(edits)):
+                    edits, tries = (*edits, edit), 0
+            elif not kept and not base_of(edits):
+                # A rewrite supersedes the edits drawn so far, and the rest are drawn on it.
+                edits, tries = (edit,), 0
+        return edits
+
+    def names(self, edits: Edits) -> list[bytes]:
+        """The features of each edit."""
+        names, previous = [], None
+        for edit in edits:
+            names.append(self.features.of(edit, previous))
+            previous = edit if edit.action == "turn" else previous
+        return names
