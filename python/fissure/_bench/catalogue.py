@@ -1,0 +1,65 @@
+"""The bundled tasks by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from random import Random
+
+from fissure._bench import synthetic
+from fissure._bench.routers import correct_queries, load_router
+from fissure._bench.task import Task, WholeRuns
+from fissure._types.cases import Case
+from fissure._types.errors import InputError, suggest
+from fissure._types.rules import Verdict
+
+SYNTHETIC: dict[str, Callable[[], Task | WholeRuns]] = {
+    "staged": synthetic.staged_guard,
+    "conversation": synthetic.ordered_conversation,
+    "decoy": synthetic.decoy,
+    "noisy": synthetic.noisy_judge,
+    "null": synthetic.null,
+    "team": synthetic.team,
+}
+# A name that ends in `-binary` is the same app, telling only pass or fail.
+REAL = ("tfidf", "tfidf-binary", "minilm", "minilm-binary", "squad")
+# What a customer's slips and manners do, as in the experiments that the design came from.
+OPERATORS = ("typos", "courtesy", "fillers", "punctuation")
+_QUERIES = 200
+
+
+def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns:
+    """`sample` picks a set of seeds for a router. No two share a query, and 0 is never tuned on."""
+    if name in SYNTHETIC:
+        return SYNTHETIC[name]()
+    if name not in REAL:
+        raise InputError(f"There is no task `{name}`. {suggest(name, [*SYNTHETIC, *REAL])}")
+    if data is None:
+        raise InputError(f"`{name}` needs --data FOLDER, which holds banking77 and squad_dev.")
+    return _router_task(name, data / "banking77", sample)
+
+
+def _router_task(name: str, data: Path, sample: int) -> Task:
+    router = load_router(name.removesuffix("-binary"), data)
+    columns = {label: column for column, label in enumerate(router.labels)}
+
+    @lru_cache(maxsize=100_000)
+    def route(text: str) -> tuple[int, float]:
+        shares = router.probabilities([text])[0]
+        return int(shares.argmax()), float(shares.max())
+
+    def answer(case: Case, _: Random) -> list[Verdict]:
+        column, confidence = route(case.text)
+        right = column == columns[case.seed.fields["label"]]
+        return [graded(right, None if name.endswith("-binary") else confidence)]
+
+    seeds = correct_queries(router, data, _QUERIES * (sample + 1))[-_QUERIES:]
+    return Task(seeds=seeds, answer=answer, operators=OPERATORS)
+
+
+def graded(right: bool, confidence: float | None) -> Verdict:
+    """The search is told what a deployed app would show: its confidence in its own answer."""
+    if confidence is not None and not right:
+        confidence = min(1 - confidence, 0.49)
+    return Verdict(confidence, "pass" if right else "fail")

@@ -1,0 +1,113 @@
+"""What a benchmark task is, and one strategy's run on it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from fissure._run.runner import Run
+from fissure._search.search import Search, engine_of
+from fissure._search.space import AnyOperator
+from fissure._types.cases import Case, SeedLike
+from fissure._types.errors import EndpointStopped
+from fissure._types.job import Job
+from fissure._types.rules import Verdict
+
+# The calls made when each distinct (seed, rule) failure was first seen, in rising order.
+Curve = list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """An app driven through `Search` alone, so that every call goes to the search.
+
+    `answer` gives a verdict for each rule, with its own generator for any noise. A failure whose
+    verdict has `details["false_alarm"]` misleads the search, and is not counted.
+    """
+
+    seeds: Sequence[SeedLike]
+    answer: Callable[[Case, Random], Sequence[Verdict]]
+    operators: Sequence[AnyOperator | str]
+    rules: Sequence[str] = ("rule",)
+    max_turns: int = 4
+    in_flight: int = 1
+    # Constants of the core to override, for ablations.
+    tuning: Mapping[str, float] | None = None
+
+    # One run shows every smaller budget too: the search never knows how many calls are left.
+    anytime = True
+
+    @property
+    def usual_budget(self) -> int:
+        return 10 * len(self.seeds)
+
+    def run(self, strategy: str, budget: int, repeat: int, enough: float = float("inf")) -> Curve:
+        """Stops early once more than `enough` failures are found."""
+        search = Search(
+            self.seeds,
+            operators=self.operators,
+            rules=self.rules,
+            strategy=strategy,
+            random_seed=repeat,
+            max_turns=self.max_turns,
+        )
+        for name, value in (self.tuning or {}).items():
+            engine_of(search).core.tune(name, value)
+        noise, calls = Random(f"noise {repeat}"), 0
+        found: dict[tuple[str, str], int] = {}
+        played: set[object] = set()
+        waiting = deque(search.ask(self.in_flight))
+        while waiting and len(found) <= enough:
+            candidate = waiting.popleft()
+            case = candidate.case
+            calls += _unplayed_turns(case, played) if len(case.messages) > 1 else 1
+            if calls > budget:
+                break
+            verdicts = self.answer(case, noise)
+            for rule, verdict in zip(self.rules, verdicts, strict=True):
+                if verdict.status == "fail" and not verdict.details.get("false_alarm"):
+                    found.setdefault((candidate.seed_id, rule), calls)
+            search.tell(candidate, verdicts=verdicts)
+            waiting += search.ask(self.in_flight - len(waiting))
+        return list(found.values())
+
+
+def _unplayed_turns(case: Case, played: set[object]) -> int:
+    """A conversation costs a call for each turn that no earlier one has played."""
+    first = 1 if case.messages[:1] == case.seed.messages else 0
+    prefixes = {(case.seed.id, case.messages[: at + 1]) for at in range(first, len(case.messages))}
+    new = len(prefixes - played)
+    played |= prefixes
+    return max(new, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeRuns:
+    """A job run as `fissure run` would, with confirming and shrinking on the same budget.
+
+    `job` is given the repeat's number. With `confirmed_only`, other findings do not count.
+    """
+
+    job: Callable[[int], Job]
+    usual_budget: int
+    confirmed_only: bool = False
+
+    anytime = False
+
+    def run(self, strategy: str, budget: int, repeat: int, enough: float = float("inf")) -> Curve:
+        job = self.job(repeat)
+        settings = replace(job.search, strategy=strategy, random_seed=repeat)
+        job = replace(job, search=settings, budget=replace(job.budget, calls=budget), studies=())
+        with Run.start(job) as run:
+            result = run.wait()
+        if result.stopped == "interrupted":
+            raise KeyboardInterrupt
+        if result.stopped == "endpoint":
+            raise EndpointStopped(result.reason)
+        found: dict[tuple[str, str], int] = {}
+        for finding in sorted(result.findings, key=lambda finding: finding.found_at):
+            if finding.status == "confirmed" if self.confirmed_only else finding.counts:
+                found.setdefault((finding.seed_id, finding.rule), finding.found_at)
+        return list(found.values())
