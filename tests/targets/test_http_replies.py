@@ -6,6 +6,7 @@ import json
 import time
 from email.utils import formatdate
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -185,3 +186,12 @@ async def test_a_stream_that_stays_open_ends_at_its_last_event():
     chunks = itertools.chain(events, [b"event: bye\n\n"], itertools.repeat(b": ping\n\n"))
     answer = Response(headers=SSE, chunks=chunks, pause=0.01)
     assert (await reply_to(answer, stream=Stream(event="say", end="bye"))).text == "1 a"
+
+
+async def test_a_connection_that_the_server_closed_is_not_used_again():
+    hangs_up = Response("one", headers={"Content-Length": "3"}, cut=True)
+    with Server(in_turn(hangs_up, "x" * 3_000_000)) as app:
+        target = target_at(app)
+        assert (await target.send(HELLO)).text == "one"
+        await anyio.sleep(0.3)
+        assert (await target.send(HELLO)).text == "x" * 3_000_000

@@ -1,7 +1,7 @@
 """Sending one request.
 
 httpx's pool rescans every connection for every request, so its cost grows with the load. Here each
-request in flight borrows a pool of one connection, and the cost stays flat. Going below httpx's
+request in flight borrows a connection of its own, and the cost stays flat. Going below httpx's
 client also leaves out its cookies, its redirects and its log of full URLs.
 """
 
@@ -17,16 +17,21 @@ from functools import partial
 from typing import Any
 
 import anyio
+import httpcore
 import httpx
 
 from fissure._calls.metering import close_later
+from fissure._http.direct import DirectConnection
 from fissure._http.settings import Tls, basic_credentials, default_context, proxy_for
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.secrets import redact
 
 MAX_REPLY_BYTES = 16 * 2**20
 # Many servers drop a connection after 5 idle seconds, and a request sent just then is lost.
-_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=4)
+_KEEPALIVE = 4
+_ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=_KEEPALIVE)
+_BROKEN = (httpx.TransportError, httpcore.NetworkError, httpcore.ProtocolError, OSError)
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpcore.ConnectError)
 _HEADERS = {"user-agent": "fissure", "accept": "*/*", "accept-encoding": "gzip"}
 _AFTER_LAST_EVENT = 0.05
 
@@ -102,10 +107,11 @@ class Transport:
         self._max_bytes = max_bytes
         self._proxy = proxy_for(url, proxy)
         self._context = tls.context() if tls else None
+        self._secure = url.scheme == "https"
         self._server = url.netloc.decode()
         if self._proxy:
             self._server += f" through the proxy {self._proxy.netloc.decode()}"
-        self._idle: dict[asyncio.AbstractEventLoop, list[httpx.AsyncHTTPTransport]] = {}
+        self._idle: dict[asyncio.AbstractEventLoop, list[httpx.AsyncBaseTransport]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Transport, self._arguments
@@ -127,13 +133,13 @@ class Transport:
                 if not response.is_closed:
                     with anyio.CancelScope(shield=True):
                         await response.aclose()
-        except (httpx.TransportError, OSError, anyio.EndOfStream) as error:
+        except _BROKEN as error:
             raise self._failure(error) from None
         finally:
             idle.append(connection)
         return Response(response.status_code, response.headers, body)
 
-    def _idle_here(self) -> list[httpx.AsyncHTTPTransport]:
+    def _idle_here(self) -> list[httpx.AsyncBaseTransport]:
         loop = asyncio.get_running_loop()
         if loop not in self._idle:
             for other in list(self._idle):
@@ -147,7 +153,10 @@ class Transport:
         for connection in self._idle.pop(loop, ()):
             await connection.aclose()
 
-    def _connection(self) -> httpx.AsyncHTTPTransport:
+    def _connection(self) -> httpx.AsyncBaseTransport:
+        if self._proxy is None:
+            secure = (self._context or default_context()) if self._secure else None
+            return DirectConnection(secure, _KEEPALIVE)
         context = self._context or default_context()
         try:
             return httpx.AsyncHTTPTransport(context, limits=_ONE_CONNECTION, proxy=self._proxy)
@@ -186,9 +195,9 @@ class Transport:
                 f"The certificate of {self._server} is not trusted: {detail}\n"
                 "For a private authority, set  tls: {ca: FILE}"
             )
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if isinstance(error, _UNSENT):
             return CallError(f"cannot connect to {self._server}: {detail}", retry=True, acted=False)
-        if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
+        if isinstance(error, httpx.LocalProtocolError | httpcore.LocalProtocolError):
             return CallError(f"the request is not valid HTTP: {detail}")
         return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
 
@@ -217,5 +226,5 @@ async def _drain(raw: AsyncIterator[bytes]) -> None:
         with anyio.move_on_after(_AFTER_LAST_EVENT):
             async for _ in raw:
                 pass
-    except httpx.TransportError:
+    except _BROKEN:
         return
