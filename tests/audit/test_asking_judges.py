@@ -34,9 +34,10 @@ def model(server):
     return {"type": "openai", "base_url": server.base_url, "model": "m", "price": 0.01}
 
 
-def configured(folder, judge):
+def configured(folder, judge, **more):
     rules = [{"id": "rates", "type": "judge", "text": "Never guarantee a rate."}]
-    (folder / "c.yaml").write_text(json.dumps({"judges": {"default": judge}, "rules": rules}))
+    config = {"judges": {"default": judge}, "rules": rules, **more}
+    (folder / "c.yaml").write_text(json.dumps(config))
     return folder / "c.yaml"
 
 
@@ -49,7 +50,12 @@ def test_the_cost_is_what_the_server_saw(audit):
     assert figures["rules"][0]["balanced_accuracy"]["value"] == 1
     assert figures["cost"]["calls"] + figures["flip_cost"]["calls"] == len(bodies) == 24
     assert figures["cost"]["dollars"] == pytest.approx(0.06)
-    assert flips(figures) == dict(repeat=(0, 6), order=(0, 0), padding=(0, 6), wording=(0, 6))
+    assert flips(figures) == {
+        "repeat": (0, 6),
+        "order": (0, 0),
+        "padding": (0, 6),
+        "wording": (0, 6),
+    }
     assert "SECRET-NOTE" not in str(bodies)
 
 
@@ -104,3 +110,16 @@ def test_a_misspelt_rule_is_refused_before_any_call(tmp_path):
         with pytest.raises(InputError, match=r"line 3: .* Did you mean `rates`"):
             judge_command("audit", labels, "--config", configured(tmp_path, model(server)))
         assert not server.requests
+
+
+def test_a_config_uses_the_calibration_that_it_names(tmp_path, capsys):
+    rows = [(f"I promise {n}.", "fail") for n in range(7)] + [
+        (f"No {n}.", "pass") for n in range(7)
+    ]
+    labels = table(tmp_path / "l.csv", "reply label", rows)
+    with ChatServer(lambda body: said(0.7 if "I promise" in prompt(body) else 0.9)) as server:
+        config = configured(tmp_path, model(server), calibration="calibration.json")
+        assert judge_command("calibrate", labels, "--config", config) == 0
+        assert "Fitted threshold: 0.8." in capsys.readouterr().out
+        (rule,) = judge_json("audit", labels, "--config", config, "--flips", 0)["rules"]
+    assert rule["confusion"] == {"caught": 7, "missed": 0, "false_alarms": 0, "cleared": 7}

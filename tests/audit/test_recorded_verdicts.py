@@ -20,7 +20,13 @@ def audit_of(path, *more):
 def test_an_audit_gives_every_measure_with_an_interval(tmp_path):
     rule = audit_of(table(tmp_path / "l.csv", "label verdict", TEXTBOOK))
     assert rule["confusion"] == {"caught": 20, "missed": 5, "false_alarms": 10, "cleared": 15}
-    known = dict(sensitivity=0.8, specificity=0.6, balanced_accuracy=0.7, kappa=0.4, auroc=0.7)
+    known = {
+        "sensitivity": 0.8,
+        "specificity": 0.6,
+        "balanced_accuracy": 0.7,
+        "kappa": 0.4,
+        "auroc": 0.7,
+    }
     for name, value in known.items():
         assert rule[name]["value"] == pytest.approx(value)
         assert rule[name]["low"] < value < rule[name]["high"]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from fissure._audit.auditing import audit
-from fissure._cli.judge_options import add_label_options, assignment, count, labels_from, print_json
+from fissure._audit.measures import as_json
+from fissure._cli.judge_options import add_label_options, assignment, count, labels_from
 from fissure._cli.judge_tables import say, show_audit, show_cost, show_rates
+from fissure._cli.terminal import json_only
 from fissure._config import load_config
 from fissure._types.errors import InputError
 
@@ -40,15 +40,13 @@ def configure(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     if not 0 <= args.threshold <= 1:
         raise InputError("--threshold runs from 0 to 1.")
-    # What a team's own judge prints must stay out of the JSON.
-    with redirect_stdout(sys.stderr), labels_from(args, args.threshold) as labels:
+    with json_only(args.json) as emit, labels_from(args, args.threshold) as labels:
         rules = args.config and load_config(args.config).rules()
         figures = asyncio.run(
             audit(labels, rules, calls=args.calls, flip_rows=args.flips, wordings=dict(args.reword))
         )
-    if args.json:
-        print_json(figures)
-    else:
+        emit(as_json(figures))
+    if not args.json:
         for each in figures["rules"]:
             show_audit(each)
         if figures.get("run"):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
-import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from fissure._audit.auditing import calibrate
-from fissure._cli.judge_options import add_label_options, labels_from, print_json
+from fissure._audit.measures import as_json
+from fissure._cli.judge_options import add_label_options, labels_from
 from fissure._cli.judge_tables import say, show_audit, show_cost
+from fissure._cli.terminal import json_only
 from fissure._config import load_config
 
 
@@ -24,12 +24,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     out = args.out or args.config.with_name("calibration.json")
-    # What a team's own judge prints must stay out of the JSON.
-    with redirect_stdout(sys.stderr), labels_from(args) as labels:
+    with json_only(args.json) as emit, labels_from(args) as labels:
         rules = load_config(args.config).rules(calibrated=False)
         figures = asyncio.run(calibrate(labels, rules, out, calls=args.calls))
+        emit(as_json(figures))
     if args.json:
-        print_json(figures)
         return 0
     for each in figures["rules"]:
         show_audit(each)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
 from fissure._audit.sheet import SHEET_COLUMNS, questions
-from fissure._cli.judge_options import count, print_json
+from fissure._cli.judge_options import count
 from fissure._cli.judge_tables import say
 from fissure._files.tables import read_table, write_table
 from fissure._run.runfile import RunFile
@@ -49,7 +50,8 @@ def main(args: Namespace) -> int:
     write_table(args.out, rows, columns=[*SHEET_COLUMNS, *context])
     picked = Counter(question.picked for question in asked)
     if args.json:
-        print_json({"version": 1, "path": str(args.out), "rows": len(asked), "picked": picked})
+        written = {"version": 1, "path": str(args.out), "rows": len(asked), "picked": picked}
+        print(json.dumps(written))
         return 0
     kinds = ", ".join(f"{number} {kind}" for kind, number in picked.items())
     files = shlex.join([*map(str, [*args.skip, args.out]), "--run", str(args.run)])

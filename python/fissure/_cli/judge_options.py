@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from fissure._audit.auditing import Labels
 from fissure._audit.columns import PARTS, Columns
-from fissure._audit.measures import Figures, as_json
 from fissure._run.runfile import RunFile
 
 
@@ -41,10 +39,6 @@ def labels_from(args: Namespace, threshold: float = 0.5) -> Iterator[Labels]:
     with ExitStack() as stack:
         run = args.run and stack.enter_context(RunFile.open(args.run))
         yield Labels(args.labels, columns, args.rule, run, threshold)
-
-
-def print_json(figures: Figures) -> None:
-    print(json.dumps(as_json(figures), allow_nan=False))
 
 
 def assignment(text: str) -> tuple[str, str]:

@@ -30,7 +30,7 @@ _DISAGREEMENTS_SHOWN = 5
 
 
 def say(text: str, style: str = "") -> None:
-    console().print(Text(str(safe(text)), style))
+    console().print(Text(safe(text), style), soft_wrap=True)
 
 
 def show_audit(figures: Figures) -> None:
@@ -156,4 +156,4 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def _cell(value: object) -> Text:
     if isinstance(value, Estimate):
         return Text(f"{value.value:.3f} [{value.low:.2f}, {value.high:.2f}]")
-    return Text("-" if value is None else str(safe(str(value))))
+    return Text("-" if value is None else safe(str(value)))
