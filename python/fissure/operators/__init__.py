@@ -1,6 +1,7 @@
 """Operators: the plugins that propose edits."""
 
 from fissure.operators._casing import Casing
+from fissure.operators._conversation import conversation
 from fissure.operators._courtesy import Courtesy
 from fissure.operators._entities import Entities
 from fissure.operators._fillers import Fillers
@@ -10,6 +11,7 @@ from fissure.operators._persona import persona
 from fissure.operators._punctuation import Punctuation
 from fissure.operators._refine import Refine
 from fissure.operators._spacing import Spacing
+from fissure.operators._tactics import Tactic
 from fissure.operators._translate import Translate
 from fissure.operators._typos import Typos
 from fissure.operators._voices import Persona
@@ -28,9 +30,11 @@ __all__ = [
     "Punctuation",
     "Refine",
     "Spacing",
+    "Tactic",
     "Translate",
     "Typos",
     "Wording",
+    "conversation",
     "paraphrase",
     "persona",
 ]
