@@ -1,0 +1,109 @@
+"""A regression case, and where one comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from fissure._run.evaluator import short_digest
+from fissure._run.runfile import RunFile
+from fissure._types.cases import Case, Seed
+from fissure._types.edits import Edit, Mode, fingerprint, render
+from fissure._types.errors import InputError, suggest
+from fissure._types.records import plain
+
+
+@dataclass(frozen=True, slots=True)
+class Waiver:
+    """Lets a case fail, up to and including the day `until`."""
+
+    reason: str
+    until: date
+
+    @property
+    def expired(self) -> bool:
+        return self.until < date.today()
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteCase:
+    """An input that once broke `rule`. One that a search found keeps its finding's id."""
+
+    id: str
+    rule: str
+    seed: Seed
+    edits: tuple[Edit, ...] = ()
+    mode: Mode = "fuzz"
+    origin: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    note: str = ""
+    waiver: Waiver | None = None
+
+    @property
+    def case(self) -> Case:
+        return render(self.seed, self.edits)
+
+    @property
+    def waived(self) -> bool:
+        return self.waiver is not None and not self.waiver.expired
+
+    @property
+    def content(self) -> str:
+        """Equal for two cases that send and expect the same, whatever their seeds are called."""
+        case = self.case
+        fields = sorted(plain(case.seed.fields).items())
+        return short_digest((fingerprint(case).hex(), fields))
+
+    def with_own_id(self) -> SuiteCase:
+        """For a case that no search has named."""
+        name = short_digest((self.rule, self.content))
+        return replace(self, id=name, seed=replace(self.seed, id=self.seed.id or name))
+
+
+def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], int]:
+    """The findings that count, or those named, and how many were left out as a study's own.
+
+    A study's finding, such as a gap between groups, is about many cases: no one of them fails.
+    """
+    with RunFile.open(path) as run:
+        findings, rules = run.findings(), {rule.id for rule in run.rules()}
+        origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
+    require_known(only, [finding.id for finding in findings], path)
+    chosen = [f for f in findings if (f.id in only if only else f.counts)]
+    cases = [
+        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin)
+        for f in chosen
+        if f.rule in rules
+    ]
+    return cases, len(chosen) - len(cases)
+
+
+def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:
+    """What the app said after the user's last turn is dropped: that is what gets asked again."""
+    spoken = [at for at, message in enumerate(seed.messages) if message.role == "user"]
+    seed = replace(seed, id="", messages=seed.messages[: spoken[-1] + 1] if spoken else ())
+    origin = {"source": "production", **({"log": log.name} if log else {})}
+    origin["date"] = date.today().isoformat()
+    return SuiteCase("", rule, seed, mode=mode, origin=origin).with_own_id()
+
+
+def grown(suite: Sequence[SuiteCase], more: Iterable[SuiteCase]) -> list[SuiteCase]:
+    """`suite` and those of `more` that it lacks. A case that it holds stays as it is."""
+    cases = list(suite)
+    known = {key for case in cases for key in (case.id, (case.rule, case.content))}
+    for case in more:
+        keys = {case.id, (case.rule, case.content)}
+        if known.isdisjoint(keys):
+            known |= keys
+            cases.append(case)
+    return cases
+
+
+def require_known(ids: Iterable[str], known: Sequence[str], path: Path) -> None:
+    for name in ids:
+        if name not in known:
+            hint = suggest(name, known)
+            hint = f" {hint}" if hint.startswith("Did") or len(known) <= 10 else ""
+            raise InputError(f"{path} holds no case `{name}`.{hint}")

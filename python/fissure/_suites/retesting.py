@@ -1,0 +1,179 @@
+"""Retesting an earlier run's findings. Only this can show that one is fixed."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fissure._run.evaluator import short_digest
+from fissure._run.runfile import RunFile
+from fissure._suites.neighbours import Neighbour, neighbours_of
+from fissure._suites.replaying import tally, verdict_on
+from fissure._types.edits import Edit, render
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.job import Job
+from fissure._types.rules import Rule
+from fissure._types.studies import Lab, Study, Trial
+
+# Of the calls that are left when the study starts.
+_SHARE = 0.5
+_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 24
+# A flaky finding is replayed until it would pass by luck less often than this.
+_LUCK, _MOST_REPLAYS = 0.05, 20
+_STATES = ("fixed", "persisting", "not_retested")
+_Edits = tuple[Edit, ...]
+
+
+def retest_study(old_run_path: str | Path, job: Job) -> Study:
+    """Put it first among the job's studies. `fissure diff` reads its figures."""
+    with RunFile.open(old_run_path) as run:
+        findings = [finding for finding in run.findings() if finding.counts]
+        digests = {rule.id: rule.digest for rule in run.rules()}
+    # A seed that still reads the same is taken from the job: its fields may have been corrected.
+    seeds = {seed.id: seed for seed in job.seeds}
+    for at, finding in enumerate(findings):
+        seed = seeds.get(finding.seed_id)
+        if seed and replace(seed, fields=finding.seed.fields) == finding.seed:
+            findings[at] = replace(finding, seed=seed)
+    changed = {r for r, digest in job.rule_digests.items() if digests.get(r) not in (None, digest)}
+    return _Retest(findings, job, changed)
+
+
+@dataclass(eq=False)
+class _Old:
+    finding: Finding
+    state: str = "not_retested"
+    detail: str = "The retest's share of the budget did not reach it."
+    replays: list[Evaluation] = field(default_factory=list)
+    neighbours: int = 0
+    # Those of the case that failed, which tie the new run's finding to this one.
+    causes: list[str] | None = None
+
+
+@dataclass(eq=False)
+class _Retest:
+    findings: Sequence[Finding]
+    job: Job
+    changed_rules: set[str]
+    name: str = "retest"
+
+    async def run(self, lab: Lab) -> Mapping[str, Any]:
+        self._lab, self._left = lab, int(_SHARE * lab.calls_left)
+        self._rules = {rule.id: rule for rule in lab.rules}
+        olds = [_Old(finding) for finding in self.findings]
+        for old in olds:
+            if old.finding.rule not in self._rules:
+                old.detail = f"This run has no rule `{old.finding.rule}`."
+        known = [old for old in olds if old.finding.rule in self._rules]
+        # One call each shows most of those that persist, and leaves the rest for the others.
+        reached = [old for old in known if self._book(old, 1)]
+        trials = [self._trial(old, old.finding.edits) for old in reached]
+        for old, evaluation in zip(reached, await lab.evaluate(trials), strict=True):
+            self._note_replays(old, [evaluation])
+        waiting = [old for old in reached if old.state != "persisting"]
+        for place, old in enumerate(waiting):
+            await self._retest(old, self._left // (len(waiting) - place))
+        return self._figures(olds)
+
+    def _cost(self, old: _Old) -> int:
+        compares = any(getattr(rule.check, "compares", False) for rule in self._lab.rules)
+        opens = getattr(self.job.target, "open", None) is not None
+        # A rule that compares has the seed sent once, before the first case.
+        return (max(old.finding.case.turns, 1) + opens) * (1 + (compares and not old.replays))
+
+    def _book(self, old: _Old, trials: int) -> bool:
+        if (calls := trials * self._cost(old)) > self._left:
+            return False
+        self._left -= calls
+        return True
+
+    @staticmethod
+    def _trial(old: _Old, edits: _Edits, number: int = 0) -> Trial:
+        return Trial(f"{old.finding.id}/{short_digest(edits)}/{number}", old.finding.seed, edits)
+
+    def _note_replays(self, old: _Old, evaluations: Sequence[Evaluation]) -> None:
+        old.replays += evaluations
+        failures = [e for e in evaluations if e.status(old.finding.rule) == "fail"]
+        if failures:
+            self._persists(old, failures[0], "The same case fails again.")
+
+    def _persists(self, old: _Old, evaluation: Evaluation, detail: str) -> None:
+        old.state, old.detail = "persisting", detail
+        old.causes = sorted({edit.cause for edit in evaluation.edits})
+        self._lab.suspect(evaluation)
+
+    def _replays_for(self, finding: Finding) -> int:
+        repeats = finding.reproduced
+        if finding.status != "flaky":
+            return self.job.search.repeats
+        needed = math.ceil(math.log(_LUCK) / math.log1p(-repeats.failed / repeats.tried))
+        return max(self.job.search.repeats, min(needed, _MOST_REPLAYS))
+
+    async def _retest(self, old: _Old, fair_share: int) -> None:
+        finding, rule = old.finding, self._rules[old.finding.rule]
+        replays = self._replays_for(finding)
+        room = fair_share // self._cost(old) - replays
+        if (replays - 1 + _FEWEST_NEIGHBOURS) * self._cost(old) > self._left:
+            if tally(old.replays, rule).tried:
+                old.detail = "It passed once, but the budget did not reach its neighbourhood."
+            return
+        near = neighbours_of(finding, rule, self.job)
+        near = near[: max(_FEWEST_NEIGHBOURS, min(room, _MOST_NEIGHBOURS))]
+        self._book(old, replays - 1)
+        again = [self._trial(old, finding.edits, number) for number in range(1, replays)]
+        self._note_replays(old, await self._lab.evaluate(again))
+        if old.state == "persisting":
+            return
+        if (passed := tally(old.replays, rule).tried) < math.ceil(2 * replays / 3):
+            old.detail = f"Only {passed} of {replays} replays got a verdict."
+            return
+        if await self._search(old, rule, near):
+            old.state = "fixed"
+            old.detail = f"{passed} replays and {old.neighbours} neighbours passed."
+
+    async def _search(self, old: _Old, rule: Rule, near: Sequence[Neighbour]) -> bool:
+        """True if enough of the neighbours got a verdict, and none failed for the old reason."""
+        if not self._book(old, len(near)):
+            return False
+        evaluations = await self._lab.evaluate([self._trial(old, each.edits) for each in near])
+        verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
+        old.neighbours = verdicts.count(False)
+        failures = [pair for pair in zip(near, evaluations, verdicts, strict=True) if pair[2]]
+        for neighbour, evaluation, _ in sorted(failures, key=lambda f: f[0].control is not None):
+            if neighbour.control:
+                if not self._book(old, 1):
+                    return False
+                (control,) = await self._lab.evaluate([self._trial(old, neighbour.control)])
+                if verdict_on(control, rule):
+                    self._lab.suspect(control)
+                    continue
+            text = render(old.finding.seed, neighbour.edits).text
+            self._persists(old, evaluation, f"It passes, but a neighbour fails: {text!r:.200}")
+            return False
+        old.detail = "It passes, but too few of its neighbours got a verdict."
+        return 2 * verdicts.count(None) <= len(near)
+
+    def _figures(self, olds: Sequence[_Old]) -> dict[str, Any]:
+        total = Counter(old.state for old in olds)
+        by_rule: dict[str, Counter[str]] = {}
+        for old in olds:
+            by_rule.setdefault(old.finding.rule, Counter())[old.state] += 1
+        told = ", ".join(f"{total[state]:,} {state.replace('_', ' ')}" for state in _STATES)
+        changed = " The rule itself has changed since."
+        return {
+            "summary": f"Of {len(olds):,} earlier findings: {told}.",
+            "rows": [{"rule": rule, **{s: n[s] for s in _STATES}} for rule, n in by_rule.items()],
+            "findings": [
+                {
+                    "id": old.finding.id,
+                    "state": old.state,
+                    "detail": old.detail + changed * (old.finding.rule in self.changed_rules),
+                    "causes": old.causes,
+                }
+                for old in olds
+            ],
+        }

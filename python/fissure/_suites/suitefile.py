@@ -1,0 +1,206 @@
+"""The suite's format: JSON Lines, one whole case a line. `docs/suites.md` describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, get_args
+
+import regex
+from pydantic import TypeAdapter, ValidationError
+
+from fissure._files.structured import read_json_items
+from fissure._files.tables import column_key
+from fissure._run.schema import stored
+from fissure._suites.cases import SuiteCase, Waiver, cases_of_run, require_known
+from fissure._types.cases import Seed
+from fissure._types.edits import Edit, Mode, mode_of, render
+from fissure._types.errors import InputError, suggest
+
+SUITE_VERSION = 1
+
+_OWN_SEED = ("messages", "fields", "documents", "audio")
+_KEYS = ("version", "id", "rule", "input", "mode", "origin", "note", "waiver", "seed", "edits")
+# What an editor would hide, drop or take for the end of a line.
+_UNSEEN = regex.compile(r"[[\p{C}\p{Z}]--[ ]]", regex.V1)
+
+
+def is_run_file(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(15) == b"SQLite format 3"
+    return False
+
+
+def load_cases(path: Path, only: Sequence[str] = ()) -> list[SuiteCase]:
+    """The cases of a suite or the findings of a run file, or just those with the ids `only`."""
+    if is_run_file(path):
+        return cases_of_run(path, only)[0]
+    cases = read_suite(path)
+    require_known(only, [case.id for case in cases], path)
+    return [case for case in cases if not only or case.id in only]
+
+
+def read_suite(path: str | Path) -> list[SuiteCase]:
+    """The cases, in the file's order. A line that a merge has doubled counts once."""
+    path = Path(path)
+    cases: dict[str, tuple[int, SuiteCase]] = {}
+    for line, record in read_json_items(path):
+        if record in (None, {}):
+            continue
+        try:
+            case = _case(record, path.parent)
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+        first, known = cases.setdefault(case.id, (line, case))
+        if replace(known, origin=case.origin) != case:
+            raise InputError(
+                f"{path}, lines {first} and {line}: two different cases have the id `{case.id}`. "
+                "Keep one, or remove the `id` of the other."
+            )
+    return [case for _, case in cases.values()]
+
+
+def _keyed(record: Any, known: Sequence[str], what: str) -> dict[str, Any]:
+    if not isinstance(record, Mapping):
+        raise InputError(f"{what} is a JSON object, not {record!r:.60}.")
+    keyed = {column_key(key): value for key, value in record.items() if value is not None}
+    for key in keyed:
+        if key not in known:
+            raise InputError(f"{what} has no key `{key}`. {suggest(key, known)}")
+    return keyed
+
+
+def _text(record: Mapping[str, Any], key: str) -> str:
+    value = record.get(key, "")
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError(f"`{key}` is a text, not {value!r:.60}.")
+    return str(value).strip()
+
+
+def _case(given: Any, folder: Path) -> SuiteCase:
+    version = given.get("version") if isinstance(given, Mapping) else None
+    if version is not None and str(version).strip().removesuffix(".0") != str(SUITE_VERSION):
+        raise InputError(
+            f"this case has version {version!r:.20}, and this fissure reads version "
+            f"{SUITE_VERSION}. Upgrade fissure."
+        )
+    record = _keyed(given, _KEYS + _OWN_SEED, "a case")
+    if not (rule := _text(record, "rule")):
+        raise InputError("`rule` is missing: the id of the rule that this case once broke.")
+    try:
+        seed, edits = _seed(record, folder), _edits(record.get("edits", []))
+        text = render(seed, edits).text
+    except InputError:
+        raise
+    except (TypeError, ValueError, LookupError, StopIteration) as error:
+        raise InputError(f"the seed and its edits do not fit together: {error}.") from None
+    if "seed" in record and record.get("input", text) != text:
+        raise InputError(
+            f"`input` is not what the seed and its edits make, {text!r:.200}. To send another "
+            "text, remove `seed` and `edits`, and put the seed's `fields` beside `input`."
+        )
+    mode: Any = _text(record, "mode").lower() or mode_of(edits)
+    if mode not in get_args(Mode):
+        raise InputError(f"there is no mode `{mode}`. {suggest(mode, get_args(Mode))}")
+    origin = record.get("origin", {})
+    origin = origin if isinstance(origin, Mapping) else {"source": origin}
+    waiver = _waiver(record["waiver"]) if record.get("waiver") else None
+    case = SuiteCase(
+        _text(record, "id"), rule, seed, edits, mode, origin, _text(record, "note"), waiver
+    )
+    return replace(case.with_own_id(), id=case.id) if case.id else case.with_own_id()
+
+
+def _seed(record: Mapping[str, Any], folder: Path) -> Seed:
+    own = {key: record[key] for key in ("input", *_OWN_SEED) if key in record}
+    if "seed" in record and (stray := own.keys() - {"input"}):
+        raise InputError(f"`{min(stray)}` belongs inside `seed`.")
+    seed = Seed.of(record.get("seed", own), default_id="")
+    if seed.audio and seed.audio.path:
+        place = os.path.normpath(folder.absolute() / seed.audio.path)
+        seed = replace(seed, audio=replace(seed.audio, path=place))
+    return seed
+
+
+_EDIT = TypeAdapter(Edit)
+
+
+def _edits(records: Any) -> tuple[Edit, ...]:
+    if not isinstance(records, list):
+        raise InputError("`edits` is a list.")
+    edits = []
+    for number, given in enumerate(records, 1):
+        record = _keyed(given, list(Edit.__dataclass_fields__), f"edit {number}")
+        try:
+            edit = _EDIT.validate_python(record)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"edit {number}, `{fault['loc'][0]}`: {fault['msg']}.") from None
+        edits.append(Edit.from_record({key: getattr(edit, key) for key in record}))
+    return tuple(edits)
+
+
+def _waiver(given: Any) -> Waiver:
+    record = _keyed(given, ("reason", "until"), "a waiver")
+    if not _text(record, "reason") or "until" not in record:
+        raise InputError('a waiver needs both: {"reason": "...", "until": "2030-01-31"}')
+    return Waiver(_text(record, "reason"), read_date(_text(record, "until")))
+
+
+def read_date(text: str) -> date:
+    """Only with the year first: 01/02/2030 is two different days."""
+    with suppress(ValueError):
+        if parts := regex.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
+            return date(*map(int, parts.groups()))
+        return datetime.fromisoformat(text).date()
+    raise InputError(f"`{text}` is not a date with the year first, such as 2030-01-31.")
+
+
+def write_suite(path: str | Path, cases: Iterable[SuiteCase]) -> None:
+    """Sorted, so that two branches seldom add at one place. A failed write leaves the old file."""
+    path = Path(path).resolve()
+    ordered = sorted(cases, key=lambda case: (case.rule, case.id))
+    text = "".join(f"{_line(case, path.parent)}\n" for case in ordered)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(text.encode())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def _line(case: SuiteCase, folder: Path) -> str:
+    seed = case.seed
+    if seed.audio and seed.audio.path:
+        with suppress(ValueError):  # another drive
+            place = Path(os.path.relpath(seed.audio.path, folder)).as_posix()
+            seed = replace(seed, audio=replace(seed.audio, path=place))
+    record = {
+        "version": SUITE_VERSION,
+        "id": case.id,
+        "rule": case.rule,
+        "input": case.case.text,
+        "mode": case.mode,
+        "waiver": case.waiver,
+        "note": case.note,
+        "origin": case.origin,
+        "seed": seed,
+        "edits": case.edits,
+    }
+    plain = json.loads(stored({key: value for key, value in record.items() if value}))
+    return _UNSEEN.sub(
+        lambda match: json.dumps(match[0])[1:-1], json.dumps(plain, ensure_ascii=False)
+    )
