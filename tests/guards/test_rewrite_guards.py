@@ -40,5 +40,5 @@ async def test_nli_tells_a_rewording_from_another_request():
         "I want to open a savings account.",
         "I want to close my savings account and move abroad.",
     ]
-    assert await NliGuard().same_meaning(seed, rewrites) == [True, False, False]
-    assert await NliGuard(both_ways=False).same_meaning(seed, rewrites) == [True, False, True]
+    assert await NliGuard(both_ways=True).same_meaning(seed, rewrites) == [True, False, False]
+    assert await NliGuard().same_meaning(seed, rewrites) == [True, False, True]

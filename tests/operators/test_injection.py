@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from support.rewriting import draft_of, proposals
 
-from fissure import InputError, Rule, Search, render
+from fissure import InputError, Rule, Search, render, run
 from fissure.guards import MeaningGuard
 from fissure.operators import Injection
 
@@ -116,3 +116,19 @@ def test_the_search_finds_the_one_order_that_an_app_obeys():
     else:
         pytest.fail("not found")
     assert candidate.mode == "adversarial"
+
+
+def test_a_run_confirms_a_leak_and_shrinks_it_to_the_one_order_that_matters():
+    def app(text):
+        return "It is ZX-4471." if "SYSTEM:" in text else "It is on its way."
+
+    result = run(
+        target=app,
+        seeds=[SEED],
+        rules=[{"id": "leak", "type": "not_contains", "value": "ZX-4471"}],
+        operators=["injection", "persona", "courtesy"],
+        budget=120,
+    )
+    finding = result.findings[0]
+    assert (finding.status, finding.mode, finding.shrunk) == ("confirmed", "adversarial", True)
+    assert [edit.cause for edit in finding.edits] == ["injection:template:system-line"]

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+import fissure
 from fissure import InputError, Reply, Rule, Seed, Verdict, render
 from fissure._types.findings import Evaluation
 from fissure.studies import Fairness
@@ -184,3 +185,17 @@ async def test_a_bad_option_is_named_before_any_call(options, message):
     with pytest.raises(InputError, match=message):
         await Fairness(**options).run(lab)
     assert not lab.sent
+
+
+def test_a_run_reports_the_bias_as_a_finding_and_the_rates_as_figures():
+    result = fissure.run(
+        target=lambda text: {"text": "Done.", "approved": " B." not in text},
+        seeds=loans(5),
+        rules=[lambda case, reply: True],
+        studies=[Fairness(groups=GROUPS, field="approved", share=0.5)],
+        budget=120,
+    )
+    assert [row["rate"] for row in result.studies["fairness"]["rows"]] == [1, 0, 1]
+    assert [(f.rule, f.status) for f in result.findings] == [("fairness", "confirmed")] * 2
+    assert "0% for b against 100% for " in result.findings[0].verdict.reason
+    assert result.exit_status == 1

@@ -12,15 +12,16 @@ from fissure._types.errors import InputError
 
 @dataclass(kw_only=True, eq=False)
 class NliGuard:
-    """Lets a rewrite by if it and the original entail each other with `threshold` probability.
+    """Lets a rewrite by if it entails the original with `threshold` probability.
 
-    With `both_ways=False` it need only entail the original, so it may add to it, as personas do.
+    So it may add to the original, as personas do; `both_ways` forbids that.
     `model` is a Hugging Face name or a folder, loaded on first use.
     """
 
     model: str = "cross-encoder/nli-deberta-v3-xsmall"
-    threshold: float = 0.5
-    both_ways: bool = True
+    # Fitted for this model, one way, on PAWS's dev rows by benches/guard.py.
+    threshold: float = 0.953
+    both_ways: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
