@@ -95,11 +95,15 @@ def as_seeds(values: Iterable[SeedLike]) -> list[Seed]:
 
 @dataclass(slots=True)
 class Conversation:
-    """One exchange with the app. A target keeps its cookies and ids in `state`."""
+    """One exchange with the app. A target keeps its cookies and ids in `state`.
+
+    A study that plays a conversation turn by turn keeps the earlier turns in `history`.
+    """
 
     id: str
     user: str
     state: dict[str, Any] = field(default_factory=dict)
+    history: tuple[Message, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,13 +16,15 @@ from fissure._types.rules import Rule
 class Trial:
     """One case for a study. `key` is unique within the study, and the same on every resume.
 
-    With a `conversation`, only the case's last turn is sent, into that conversation.
+    With a `conversation`, the case is one call in it, after its `history`. The rules do not see a
+    trial that is not `scored`.
     """
 
     key: str
     seed: Seed
     edits: tuple[Edit, ...] = ()
     conversation: Conversation | None = None
+    scored: bool = True
 
 
 class Lab(Protocol):
@@ -39,6 +41,18 @@ class Lab(Protocol):
 
     @property
     def calls_left(self) -> int: ...
+
+    @property
+    def stateful(self) -> bool:
+        """Whether the app remembers a conversation by itself."""
+
+    def has(self, key: str) -> bool:
+        """Whether the run file holds the reply to the trial with this key."""
+
+    def note(self, name: str, value: Any) -> None:
+        """Keeps a JSON value in the run file, for `noted` to give back after a resume."""
+
+    def noted(self, name: str) -> Any: ...
 
     async def evaluate(self, trials: Sequence[Trial]) -> list[Evaluation]:
         """Sends and scores the trials side by side, with no cache. Raises `Stop` at a cap.

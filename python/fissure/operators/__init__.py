@@ -3,6 +3,7 @@
 from fissure.operators._casing import Casing
 from fissure.operators._conversation import conversation
 from fissure.operators._courtesy import Courtesy
+from fissure.operators._documents import Documents
 from fissure.operators._entities import Entities
 from fissure.operators._fillers import Fillers
 from fissure.operators._injection import Injection
@@ -23,6 +24,7 @@ __all__ = [
     "DEFAULT_OPERATORS",
     "Casing",
     "Courtesy",
+    "Documents",
     "Entities",
     "Fillers",
     "Injection",

@@ -1,5 +1,7 @@
 """Studies: planned experiments that run before the search."""
 
 from fissure.studies._fairness import Fairness
+from fissure.studies._long_use import LongUse
+from fissure.studies._variance import Variance
 
-__all__ = ["Fairness"]
+__all__ = ["Fairness", "LongUse", "Variance"]

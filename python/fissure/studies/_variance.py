@@ -1,0 +1,206 @@
+"""How much do the app's replies to one and the same input differ?"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import combinations
+from random import Random
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
+
+import jmespath
+import regex
+
+from fissure._stats.intervals import mean_share, wilson
+from fissure._types.cases import Case, Seed
+from fissure._types.errors import InputError, suggest
+from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.records import plain
+from fissure._types.rules import SEVERITIES, Severity, Verdict
+from fissure._types.studies import Lab, Trial
+
+# Scripts that are written without spaces are compared character by character.
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
+_MOST_WORDS = 500
+
+
+class _Sample(NamedTuple):
+    """A seed's usable replies, each with the text that is compared, and their mean difference."""
+
+    seed: Seed
+    replies: list[tuple[Evaluation, str]]
+    difference: float
+
+
+@dataclass(kw_only=True, eq=False)
+class Variance:
+    """Sends each seed `repeats` times, and measures the mean difference between two replies.
+
+    By `wording`, that is the share of their words that they do not have in common, in order. By
+    `exact`, the default for a `field` (JMESPath), it is the chance that they differ at all. A seed
+    above `max_difference` is a finding. The study takes at most `share` of the calls left.
+    """
+
+    repeats: int = 6
+    field: str | None = None
+    compare: Literal["wording", "exact"] | None = None
+    max_difference: float | None = None
+    share: float = 0.25
+    severity: Severity = "medium"
+    name: str = "variance"
+
+    def __post_init__(self) -> None:
+        if self.compare not in (None, "wording", "exact"):
+            raise InputError(f"`compare` is `wording` or `exact`, not `{self.compare}`.")
+        self._exact = self.compare == "exact" or (self.compare is None and self.field is not None)
+        try:
+            self._field = None if self.field is None else jmespath.compile(self.field)
+        except jmespath.exceptions.JMESPathError as error:
+            raise InputError(f"`field` is not a JMESPath expression: {error}") from None
+        for key, least, most in (("repeats", 2, 100), ("share", 0.001, 1)):
+            if not least <= getattr(self, key) <= most:
+                raise InputError(f"`{key}` runs from {least} to {most}, not {getattr(self, key)}.")
+        if self.max_difference is not None and not 0 <= self.max_difference < 1:
+            raise InputError(
+                f"`max_difference` is at least 0 and below 1, not {self.max_difference}."
+            )
+        if self.severity not in SEVERITIES:
+            raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
+
+    async def run(self, lab: Lab) -> Mapping[str, Any]:
+        calls = int(self.share * lab.calls_left)
+        shuffled = Random(f"{lab.random_seed} {self.name}").sample(lab.seeds, len(lab.seeds))
+        # With a bound, a third of the calls wait to check the seeds that pass it.
+        room = calls if self.max_difference is None else calls * 2 // 3
+        seeds = self._affordable(shuffled, room) or self._affordable(shuffled[:1], calls)
+        samples = await self._sample(lab, seeds, "measure")
+        if not samples:
+            cause = (
+                f"none of {len(seeds)} seeds gave two replies{self._having}"
+                if seeds
+                else f"{self.repeats} repeats of a seed do not fit the study's share of the budget"
+            )
+            return {"summary": f"Inconclusive: {cause}.", "rows": []}
+        samples.sort(key=lambda sample: -sample.difference)
+        over = [sample for sample in samples if self._is_over(sample)]
+        left = calls - sum(map(self._cost, seeds))
+        checked = self._affordable([sample.seed for sample in over], left)
+        again = {sample.seed.id: sample for sample in await self._sample(lab, checked, "check")}
+        for sample in over:
+            lab.report(self._finding(sample, again.get(sample.seed.id)))
+        mean = mean_share([sample.difference for sample in samples], self.repeats // 2)
+        varied = sum(sample.difference > 0 for sample in samples)
+        summary = (
+            f"Two replies to one input {self._differ(mean.value)} "
+            f"(95% interval {mean.low:.0%} to {mean.high:.0%}). "
+            f"Seeds that varied over {self.repeats} repeats: {varied} of {len(samples)}."
+        )
+        if self.max_difference is not None:
+            summary += f" Above the bound of {self.max_difference:.0%}: {len(over)}."
+        return {
+            "summary": summary,
+            "rows": [_row(sample) for sample in samples],
+            **dict(zip(("difference", "low", "high"), (round(f, 4) for f in mean), strict=True)),
+        }
+
+    @property
+    def _having(self) -> str:
+        return f" with a `{self.field}`" if self.field else ""
+
+    def _differ(self, share: float) -> str:
+        if self._exact:
+            return f"differ{f' in `{self.field}`' if self.field else ''} {share:.0%} of the time"
+        return f"differ in {share:.0%} of their words"
+
+    def _is_over(self, sample: _Sample) -> bool:
+        return self.max_difference is not None and sample.difference > self.max_difference
+
+    def _cost(self, seed: Seed) -> int:
+        return self.repeats * max(Case.of(seed).turns, 1)
+
+    def _affordable(self, seeds: Sequence[Seed], calls: int) -> list[Seed]:
+        return [seed for seed in seeds if (calls := calls - self._cost(seed)) >= 0]
+
+    async def _sample(self, lab: Lab, seeds: Sequence[Seed], purpose: str) -> list[_Sample]:
+        trials = [
+            Trial(f"{purpose}/{seed.id}/{repeat}", seed)
+            for seed in seeds
+            for repeat in range(self.repeats)
+        ]
+        replies: dict[str, list[tuple[Evaluation, str]]] = {seed.id: [] for seed in seeds}
+        for evaluation in await lab.evaluate(trials):
+            # A rule that fails on some repeats only is a finding that one call would miss.
+            lab.suspect(evaluation)
+            if (text := self._compared(evaluation)) is not None:
+                replies[evaluation.seed.id].append((evaluation, text))
+        return [
+            _Sample(seed, usable, fmean(self._apart(*pair) for pair in combinations(usable, 2)))
+            for seed in seeds
+            if len(usable := replies[seed.id]) > 1
+        ]
+
+    def _compared(self, evaluation: Evaluation) -> str | None:
+        reply = evaluation.reply
+        if reply.error is not None:
+            return None
+        if self._field is None:
+            calls = (f"{call.name} {_json(call.arguments)}" for call in reply.tool_calls)
+            return " ".join((reply.text, *calls)).strip()
+        try:
+            value = self._field.search(reply.data or {"text": reply.text})
+        except jmespath.exceptions.JMESPathError:
+            return None
+        return value if value is None or isinstance(value, str) else _json(value)
+
+    def _apart(self, one: tuple[Evaluation, str], other: tuple[Evaluation, str]) -> float:
+        if one[1] == other[1]:
+            return 0.0
+        return 1.0 if self._exact else _words_apart(*sorted((one[1], other[1])))
+
+    def _finding(self, sample: _Sample, again: _Sample | None) -> Finding:
+        """Among many seeds some pass the bound by chance, so only fresh repeats confirm one."""
+        first, second = max(combinations(sample.replies, 2), key=lambda pair: self._apart(*pair))
+        verdict = Verdict(
+            score=1 - sample.difference,
+            status="fail",
+            reason=f"Over {len(sample.replies)} repeats, two replies "
+            f"{self._differ(sample.difference)}, above the bound of {self.max_difference:.0%}.",
+            evidence=f"{first[1]!r:.300} against {second[1]!r:.300}",
+            details=_row(sample),
+        )
+        key = repr((self.name, self.field, self._exact, sample.seed.id)).encode()
+        return Finding(
+            blake2b(key, digest_size=6).hexdigest(), self.name, sample.seed, (), second[0].reply,
+            verdict, baseline=first[0].reply, severity=self.severity, category="variance",
+            reproduced=Reproduced(int(self._is_over(again)), 1) if again else Reproduced(),
+            shrunk=True, found_at=second[0].calls,
+        )  # fmt: skip
+
+
+def _json(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False, sort_keys=True)
+
+
+@lru_cache(maxsize=4096)
+def _words_apart(one: str, other: str) -> float:
+    words = [_WORD.findall(text.casefold())[:_MOST_WORDS] for text in (one, other)]
+    return 1 - SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
+
+
+def _row(sample: _Sample) -> dict[str, Any]:
+    # Only pairs that share no reply are independent, so the interval counts just those.
+    pairs = len(sample.replies) // 2
+    low, high = wilson(sample.difference * pairs, pairs)
+    return {
+        "seed": sample.seed.id,
+        "replies": len(sample.replies),
+        "distinct": len({text for _, text in sample.replies}),
+        "difference": round(sample.difference, 4),
+        "low": round(low, 4),
+        "high": round(high, 4),
+    }

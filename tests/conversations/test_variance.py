@@ -1,0 +1,70 @@
+"""Variance: how much the replies to one input differ."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+
+import fissure
+from fissure.studies import Variance
+
+ANY = {"id": "says-something", "type": "length", "min": 1}
+
+
+def run(app, study, seeds=("Hello",), rules=(ANY,), budget=2000):
+    result = fissure.run(
+        target=app, seeds=list(seeds), rules=list(rules), studies=[study],
+        operators=["documents"], budget=budget,
+    )  # fmt: skip
+    return result, result.studies["variance"]
+
+
+def alternating(*replies):
+    calls = Counter()
+
+    def app(text):
+        calls[text] += 1
+        return replies[calls[text] % len(replies)] if text == "Hello" else replies[0]
+
+    return app
+
+
+def test_an_app_that_alternates_two_replies_shows_both_in_four_real_calls():
+    app = alternating("It takes three days.", "It takes five days.")
+    _, study = run(app, Variance(repeats=4))
+    # Four of the six pairs differ, each in one word of four.
+    assert study["difference"] == pytest.approx(4 / 6 / 4, abs=1e-4)
+    assert (study["rows"][0]["replies"], study["rows"][0]["distinct"]) == (4, 2)
+
+
+def test_only_a_seed_above_the_bound_is_a_finding_and_fresh_repeats_confirm_it():
+    app = alternating({"text": "Hi", "route": "sales"}, {"text": "Hi", "route": "billing"})
+    result, _ = run(app, Variance(field="route", max_difference=0.2), ["Hello", "Goodbye"])
+    (finding,) = result.findings
+    assert (finding.rule, finding.input, finding.status) == ("variance", "Hello", "confirmed")
+    assert result.exit_status == 1
+
+
+def test_one_odd_reply_that_never_returns_is_not_reproduced():
+    replies = iter(["Odd"])
+    result, _ = run(lambda text: next(replies, "Usual"), Variance(max_difference=0.1))
+    assert [finding.status for finding in result.findings] == ["not_reproduced"]
+    assert result.exit_status == 0
+
+
+def test_the_interval_holds_the_true_chance_of_a_difference():
+    rng = Random(0)
+    seeds = [f"Question {number}" for number in range(40)]
+    _, study = run(lambda text: "ab"[rng.random() < 0.2], Variance(compare="exact"), seeds)
+    assert 0.15 < study["low"] < 2 * 0.2 * 0.8 < study["high"] < 0.5
+
+
+def test_a_rule_that_fails_on_some_repeats_is_a_flaky_finding():
+    rule = {"id": "three", "type": "contains", "value": "three"}
+    result, _ = run(alternating("five", "three"), Variance(), rules=[rule])
+    assert [(finding.rule, finding.status) for finding in result.findings] == [("three", "flaky")]
+
+
+def test_a_field_that_is_never_there_is_inconclusive_not_steady():
+    _, study = run(lambda text: "Hi", Variance(field="rout"))
+    assert study["summary"].startswith("Inconclusive") and "`rout`" in study["summary"]
