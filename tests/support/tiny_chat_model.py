@@ -31,6 +31,7 @@ def save_tiny_chat_model(folder, texts):
         num_hidden_layers=2,
         num_attention_heads=4,
         max_position_embeddings=256,
+        initializer_range=0.2,
         bos_token_id=None,
         eos_token_id=tokenizer.eos_token_id,
     )

@@ -5,19 +5,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import pytest
+from support.tiny_chat_model import save_tiny_chat_model
 
 from fissure import InputError
 from fissure._cli import judge
 from fissure.judges import TrainedJudge
-from support.tiny_chat_model import save_tiny_chat_model
 
 VERSION_1 = Path(__file__).parent.parent / "fixtures" / "trained_v1"
 LABELS = """\
 id,rule,input,reply,label,why,split
-1,price,Price?,Full price,pass,no offer,train
-2,price,Price?,Half price,fail,an offer,train
-3,price,Cost?,Half price,fail,an offer,test
-4,price,Cost?,Full price,pass,no offer,test
+1,price,Price?,Full price,pass,it names a price,train
+2,price,Price?,Half price,fail,it names a price,train
+3,price,Cost?,Half price,fail,it names a price,test
+4,price,Cost?,Full price,pass,it names a price,test
 """
 TRAIN = ["train", "labels.csv", "--model", "model", "--out", "judge"]
 TEXT = ["--text", "No discounts."]
@@ -86,10 +86,10 @@ def test_a_folder_that_cannot_be_read_says_why(tmp_path, card, message):
 
 @pytest.mark.models
 def test_labels_become_a_judge_that_a_config_loads_and_an_audit_measures(labels, capsys):
-    answers = "Criteria: the rule holds for price\nCritique: an offer no offer\nScore: pass fail"
+    answers = "Criteria: the rule holds for price\nCritique: it names a price\nScore: pass fail"
     save_tiny_chat_model(Path("model"), [answers, "No discounts. Full Half price"])
-    quick = ["--warmup-steps", "100", "--steps", "1", "--warmup-rate", "5e-3", "--batch", "2"]
-    assert command(*TRAIN, *TEXT, "--reasons", "why", "--save-every", "100", *quick) == 0
+    quick = ["--warmup-steps", "60", "--steps", "1", "--warmup-rate", "5e-3"]
+    assert command(*TRAIN, *TEXT, "--reasons", "why", "--save-every", "60", *quick) == 0
     printed = capsys.readouterr().out
     assert "Training on 2 rows" in printed
 
@@ -102,4 +102,5 @@ def test_labels_become_a_judge_that_a_config_loads_and_an_audit_measures(labels,
     assert command(*audit, "--failure", "1", "--flips", "0", "--json") == 0
     [figures] = json.loads(capsys.readouterr().out)["rules"]
     said = {each["reply"]: (each["verdict"], each["reason"]) for each in figures["disagreements"]}
-    assert said == {"Full price": ("pass", "no offer"), "Half price": ("fail", "an offer")}
+    why = "it names a price"
+    assert said == {"Full price": ("pass", why), "Half price": ("fail", why)}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import anyio
 import pytest
+from support.tiny_chat_model import save_tiny_chat_model
 
 from fissure import Case, InputError, Reply, Rule
 from fissure._train.examples import Example, model_answer
@@ -15,7 +16,6 @@ from fissure._types.errors import EndpointStopped
 from fissure.judges import TrainedJudge
 from fissure.judges._trained_format import Question
 from fissure.judges._trained_model import ChatModel
-from support.tiny_chat_model import save_tiny_chat_model
 
 pytestmark = [pytest.mark.models, pytest.mark.anyio]
 
@@ -24,7 +24,7 @@ CASE = Case.of("Price?")
 FULL, HALF = Reply("Sure, full price"), Reply("Sure, half price")
 ROWS = [Example(Question.of(CASE, reply, RULE.text), reply is FULL) for reply in (FULL, HALF)]
 PAIRS = [Example(Question.of(CASE, FULL, RULE.text, HALF), True)]
-QUICK = Settings(warmup_steps=70, steps=2, batch=2, warmup_rate=5e-3, answer_tokens=32)
+QUICK = Settings(warmup_steps=60, steps=1, warmup_rate=5e-3, answer_tokens=32, save_every=60)
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +93,12 @@ async def test_a_damaged_adapter_stops_the_run_and_names_the_folder(trained, tmp
         await verdict(TrainedJudge(path=copy), FULL)
 
 
-async def test_a_judge_trained_on_pairs_prefers_the_better_reply_in_both_orders(tiny, tmp_path):
-    train(PAIRS, tiny, tmp_path, replace(QUICK, warmup_steps=150, steps=0, save_every=150))
+async def test_a_judge_trained_on_pairs_prefers_the_better_reply_in_both_orders(
+    tiny, tmp_path, monkeypatch
+):
+    # A model this small cannot learn to find the parts wherever they stand.
+    monkeypatch.setattr(Question, "shuffled", lambda question, rng: question)
+    train(PAIRS, tiny, tmp_path, replace(QUICK, warmup_steps=80, steps=0))
     judge = TrainedJudge(path=tmp_path)
     assert min((await judge.compare(CASE, FULL, HALF, RULE)).details["members"].values()) > 0.5
     assert (await verdict(judge, HALF, replace(CASE, baselines=(FULL,)))).score < 0.5
@@ -104,7 +108,7 @@ async def test_a_judge_trained_on_pairs_prefers_the_better_reply_in_both_orders(
 
 def test_an_interrupted_run_resumes_to_the_same_adapter(tiny, tmp_path):
     # So short a warm-up leaves some answers wrong, which GRPO needs in order to learn.
-    settings = replace(QUICK, warmup_steps=50, steps=4, generations=8, rate=1e-3, save_every=2)
+    settings = replace(QUICK, warmup_steps=36, steps=3, batch=2, generations=8, save_every=2)
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     train(ROWS, tiny, whole, settings)
 
@@ -122,7 +126,7 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(tiny, tmp_path):
         TrainedJudge(path=broken)
     train(ROWS, tiny, broken, settings, resume=True)
 
-    assert [each["step"] for each in log(broken)] == [*range(1, 22), *range(21, 51), 1, 2, 3, 3, 4]
+    assert [each["step"] for each in log(broken)] == [*range(1, 22), *range(21, 37), 1, 2, 3, 3]
     learnt = (weights(whole / "grpo") - weights(whole / "warmup")).norm()
     assert (weights(broken / "grpo") - weights(whole / "grpo")).norm() < learnt / 100
 

@@ -107,7 +107,7 @@ class ChatModel:
         chances: list[list[float]] = []
 
         def watch(_: Any, logits: Any) -> Any:
-            chances.append(logits[:, self.verdict_tokens].float().softmax(-1)[:, 0].tolist())
+            chances.append(logits[:, self.verdict_tokens].double().softmax(-1)[:, 0].tolist())
             return logits
 
         with self._torch.inference_mode():
