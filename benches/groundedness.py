@@ -30,7 +30,7 @@ COLUMNS = {
     "documents": "context",
     "group": "doc_id",
 }
-WORDS_ONLY = ("word_overlap", "content_overlap", "nothing_added", "numbers")
+WORDS_ONLY = ("word_overlap", "content_overlap", "few_new_words", "no_new_phrase", "numbers")
 
 
 def remember_outputs(model, path):

@@ -43,7 +43,13 @@ def test_high_accuracy_does_not_hide_a_judge_that_passes_everything(tmp_path):
 
 
 def test_rows_without_a_label_or_a_verdict_are_never_passes(tmp_path):
-    rows = [("fail", "fail"), ("pass", "pass"), ("fail", ""), ("fail", "unscored"), ("", "fail")]
+    rows = [
+        (" Fail.", "fail"),
+        ("ｐａｓｓ", "pass"),
+        ("fail", ""),
+        ("fail", "unscored"),
+        ("", "fail"),
+    ]
     rule = audit_of(table(tmp_path / "l.csv", "label verdict", rows))
     assert (rule["rows"], rule["unscored"]) == (4, 2)
     assert rule["confusion"] == {"caught": 1, "missed": 0, "false_alarms": 0, "cleared": 1}

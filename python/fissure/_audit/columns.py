@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,7 +96,8 @@ class Cells:
 
 
 def keyword(text: str) -> str:
-    return "_".join(text.casefold().split()).removesuffix(".0")
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return "_".join(words).removesuffix(".0").removesuffix(".")
 
 
 def read_cells(paths: Sequence[Path], columns: Columns) -> list[Cells]:

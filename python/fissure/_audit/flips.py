@@ -42,12 +42,13 @@ async def flips(
         i for i, j in judges.items() if j and sum(j is other for other in judges.values()) > 1
     }
     ordered = [r for r in picked if r.rule in shared or _reversed(r) != r]
-    worded = {rule.id for rule in rules if rule.text and rule.judge}
-    trials = {
+    in_words = {rule.id for rule in rules if rule.text and rule.judge}
+    worded = [row for row in picked if row.rule in in_words]
+    trials: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
         "repeat": (picked, picked, rules),
         "order": (ordered, [_reversed(row) for row in ordered], rules[::-1]),
         "padding": (picked, [_padded(row) for row in picked], rules),
-        "wording": (*[[r for r in picked if r.rule in worded]] * 2, _reworded(rules, wordings)),
+        "wording": (worded, worded, _reworded(rules, wordings)),
     }
     figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
     for name, (before, changed, asked) in trials.items():

@@ -48,8 +48,8 @@ class Bill:
         price = limits.known_price()
 
         def settle(used: Usage | None) -> None:
-            tokens = used and used.input_tokens + used.output_tokens
-            dollars = used and used.dollars
+            tokens = used.input_tokens + used.output_tokens if used else None
+            dollars = used.dollars if used else None
             if price and (used or not price.per_token):
                 dollars = price.of(used or Usage())
             self.tokens = None if tokens is None or self.tokens is None else self.tokens + tokens

@@ -60,7 +60,7 @@ class NliJudge:
             "entailment": support,
             "mean_entailment": supported_length / sum(map(len, stated)),
             "no_contradiction": 1 - denial,
-            **word_signals(" ".join(stated), "\n".join(sources)),
+            **word_signals(reply.text, "\n".join(sources)),
         }
         if self.test == "contradiction":
             score, evidence = 1 - denial, most_denied

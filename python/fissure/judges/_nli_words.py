@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+
 import regex
 
 from fissure._pretrained.nli import sentences
@@ -45,10 +47,13 @@ def word_signals(text: str, source: str) -> dict[str, float]:
     words, known = _words(text), set(_words(source))
     stems = [word[:_STEM] for word in words if word not in _EMPTY]
     known_stems = {word[:_STEM] for word in known}
+    runs = groupby(words, key=lambda word: word[:_STEM] in known_stems)
+    longest_addition = max((len(list(run)) for is_known, run in runs if not is_known), default=0)
     return {
         "word_overlap": _share_in(words, known),
         "content_overlap": _share_in(stems, known_stems),
-        "nothing_added": 1 / (1 + len(set(stems) - known_stems)),
+        "few_new_words": max(0.0, 1 - len(set(stems) - known_stems) / 6),
+        "no_new_phrase": 1 / (1 + longest_addition / 3),
         "numbers": _share_in(_numbers(text), set(_numbers(source))),
     }
 
