@@ -17,7 +17,14 @@ from fissure._types.replies import Usage
 
 Role = Literal["target", "judge", "operator"]
 ROLES: tuple[Role, ...] = ("target", "judge", "operator")
+# Takes what a call used: None for a reply that does not say, `REFUSED`, or a `Lost`.
 Settle = Callable[[Usage | None], None]
+# Providers bill no tokens for a call that they refused or failed.
+REFUSED = Usage()
+
+
+class Lost(Usage):
+    """The estimate for a call that may have been served, but whose reply never came."""
 
 
 class Meter(Protocol):

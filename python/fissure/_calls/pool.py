@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import anyio
 
-from fissure._calls.metering import current_meter, current_role
+from fissure._calls.metering import REFUSED, Lost, current_meter, current_role
 from fissure._types.endpoints import Limits
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
 from fissure._types.replies import Reply, Usage
@@ -18,8 +18,7 @@ from fissure._types.secrets import redact
 # A longer wait than this is an outage or a quota: better to stop, and resume later.
 LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
-# Stands in for the size of a call whose maker gives no estimate.
-_TYPICAL = Usage(input_tokens=500, output_tokens=500)
+_UNKNOWN_SIZE = Usage()
 _jitter = random.Random()
 
 
@@ -36,12 +35,13 @@ class Pool:
         self,
         attempt: Callable[[], Awaitable[Reply]],
         *,
-        estimate: Usage = _TYPICAL,
+        estimate: Usage = _UNKNOWN_SIZE,
         resend: bool = True,
         before: Callable[[], None] | None = None,
     ) -> Reply:
         """Runs `attempt` until it gives a reply, charging every try. Sets the reply's latency.
 
+        `estimate` is the size of the request, and the most that the reply may take (0 if unknown).
         With `resend=False` a try is repeated only if the app certainly did nothing. `before` runs
         just ahead of each booking, so that what it writes is on disk when the call leaves.
         """
@@ -81,7 +81,7 @@ class Pool:
                 before()
             meter = current_meter.get()
             settle = meter and await meter.reserve(current_role.get(), self.limits, estimate)
-            used: Usage | None = None
+            used: Usage | None = Lost(estimate.input_tokens, estimate.output_tokens)
             started = time.perf_counter()
             try:
                 with anyio.move_on_after(self.limits.timeout):
@@ -92,8 +92,7 @@ class Pool:
                     return reply
                 raise CallError(f"no reply within {self.limits.timeout:g} s")
             except CallError as error:
-                # Providers bill no tokens for a call that they refused or failed.
-                used = Usage() if error.retry or not error.acted else None
+                used = REFUSED if error.retry or not error.acted else used
                 if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
                     raise EndpointStopped(
                         f"The {current_role.get()} asks for a wait of {error.retry_after:.0f} s: "
@@ -101,6 +100,9 @@ class Pool:
                     ) from None
                 if error.throttled:
                     self._pause(error.retry_after or 0)
+                raise
+            except EndpointStopped:
+                used = REFUSED
                 raise
             finally:
                 if settle:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from fissure._calls.inventory import endpoints_in
 from fissure._run.evaluator import Evaluator
 from fissure._run.phases import Checking, Searching
 from fissure._search.search import Search, engine_of
 from fissure._types.findings import Stopped
 from fissure._types.job import Job
+from fissure.judges import model_family
 
+# The seed field that names the model that wrote it.
+WRITER = "written_by"
 _FEW_CALLS_A_SEED = 3
 
 
@@ -37,7 +41,7 @@ def warnings_for(
     job: Job, search: Search, searching: Searching, checking: Checking, idle: Sequence[str]
 ) -> list[str]:
     """`idle` names the rules that never passed or failed."""
-    warnings = list(job.warnings)
+    warnings = weak_spots(job, searches=bool(engine_of(search).core.seeds_opened))
     for name, fault in {**engine_of(search).space.faults, **searching.faults}.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
     if idle:
@@ -58,9 +62,26 @@ def warnings_for(
             "The app answers these seeds differently each time, so a changed answer shows "
             f"nothing: {_some(f'{seed} ({rule})' for seed, rule in unsteady)}."
         )
-    if engine_of(search).core.seeds_opened and job.budget.calls < _FEW_CALLS_A_SEED * len(
-        job.seeds
-    ):
+    return warnings
+
+
+def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
+    """What can be said against a job before any call."""
+    warnings = list(job.warnings)
+    if isinstance(target := getattr(job.target, "model", None), str):
+        writers = (seed.fields.get(WRITER) for seed in job.seeds)
+        rewriters = (getattr(model, "model", None) for model in endpoints_in(job.operators))
+        for what, names, advice in (
+            ("seed writer", writers, "Add messages from real users."),
+            ("operators' model", rewriters, "Prefer a model of another family."),
+        ):
+            warnings += (
+                f"The {what} `{name}` is of the same model family as the target, and may write "
+                f"only what it finds easy. {advice}"
+                for name in sorted({name for name in names if name and isinstance(name, str)})
+                if model_family(name) == model_family(target)
+            )
+    if searches and job.budget.calls < _FEW_CALLS_A_SEED * len(job.seeds):
         warnings.append(
             f"{job.budget.calls:,} calls leave little for variants of {len(job.seeds):,} seeds, "
             "since each is first sent unchanged. About 10 calls a seed is a good start."

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import count
 
 import anyio
 
@@ -17,7 +18,7 @@ from fissure._run.sending import Sender
 from fissure._run.store import Store
 from fissure._types.cases import Conversation, Seed
 from fissure._types.edits import Edit, render
-from fissure._types.errors import EndpointStopped
+from fissure._types.errors import BudgetSpent, EndpointStopped, Stop
 from fissure._types.findings import Evaluation
 from fissure._types.records import dump
 from fissure._types.replies import Reply
@@ -29,7 +30,7 @@ _SEED_TRIES = 3
 _ERRORS_BEFORE_PROBE = 10
 _UNCLEAR = "it may have reached the app before the run stopped, and has side effects: not resent"
 
-_edit_json = lru_cache(maxsize=4096)(dump)
+_edit_json = lru_cache(maxsize=4096)(stored)
 
 
 def short_digest(value: object) -> str:
@@ -63,6 +64,8 @@ class Evaluator:
         # By seed key: the first usable evaluation, and all the replies to the unchanged seed.
         self._baselines: dict[str, Evaluation] = {}
         self._samples: dict[str, dict[str, Reply]] = defaultdict(dict)
+        # By seed key, in this process only: after an outage, a resume tries such seeds again.
+        self._erred: Counter[str] = Counter()
         self._busy: dict[str, anyio.Event] = {}
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
         self.last_error: str | None = None
@@ -72,7 +75,7 @@ class Evaluator:
         number, own = self._seeds.get(seed.id, (None, None))
         return number if own is seed or own == seed else None
 
-    def _seed_key(self, seed: Seed) -> str:
+    def seed_key(self, seed: Seed) -> str:
         number = self._number(seed)
         return f"seed/{short_digest(seed) if number is None else number}"
 
@@ -80,7 +83,7 @@ class Evaluator:
         self, seed: Seed, number: int, replied: Callable[[], None] | None = None
     ) -> Evaluation:
         """The unchanged seed, sent for the `number`th time."""
-        key = self._seed_key(seed)
+        key = self.seed_key(seed)
         while busy := self._busy.get(key):
             await busy.wait()
         self._busy[key] = anyio.Event()
@@ -96,15 +99,20 @@ class Evaluator:
 
     async def baseline(self, seed: Seed) -> Evaluation | None:
         """The unchanged seed's first usable evaluation. None if it gives nothing but errors."""
-        key = self._seed_key(seed)
-        for number in range(1 if self.sender.limits.side_effects else _SEED_TRIES):
-            if key in self._baselines:
+        key = self.seed_key(seed)
+        for number in (0,) if self.sender.limits.side_effects else count():
+            if key in self._baselines or self._erred[key] >= _SEED_TRIES:
                 break
             await self.sample(seed, number)
         return self._baselines.get(key)
 
+    def has_reply(self, key: str) -> bool:
+        """Whether finishing this evaluation would cost no call to the target."""
+        query = "SELECT 1 FROM evaluations WHERE key = ? AND reply IS NOT NULL"
+        return next(self._store.rows(query, key), None) is not None
+
     def replies_to(self, seed: Seed) -> tuple[Reply, ...]:
-        return tuple(self._samples.get(self._seed_key(seed), {}).values())
+        return tuple(self._samples.get(self.seed_key(seed), {}).values())
 
     async def evaluate(
         self,
@@ -113,6 +121,7 @@ class Evaluator:
         edits: tuple[Edit, ...],
         *,
         conversation: Conversation | None = None,
+        scored: bool = True,
         replied: Callable[[], None] | None = None,
     ) -> Evaluation:
         """`replied` is called when the target's part is over."""
@@ -122,7 +131,11 @@ class Evaluator:
         if row and row[2] and (done := store.evaluation(key)):
             return replace(done, seed=seed)
 
+        bookings = 0
+
         def write_down() -> None:
+            nonlocal bookings
+            bookings += 1
             number = self._number(seed)
             store.write(
                 "INSERT OR IGNORE INTO evaluations (key, seed, edits) VALUES (?, ?, ?)",
@@ -138,9 +151,16 @@ class Evaluator:
                 reply = Reply(error=_UNCLEAR)
             else:
                 fresh = not key.startswith(("search/", "unguided/"))
-                reply = await self.sender.send(
-                    case, fresh=fresh, conversation=conversation, before=write_down
-                )
+                try:
+                    reply = await self.sender.send(
+                        case, fresh=fresh, conversation=conversation, before=write_down
+                    )
+                except Stop as stop:
+                    # The ledger refused its first call, so it certainly never reached the app.
+                    refused = isinstance(stop, BudgetSpent) or stop is self._ledger.halted
+                    if refused and bookings == 1 and self.sender.limits.side_effects:
+                        store.write("DELETE FROM evaluations WHERE key = ?", key)
+                    raise
             if reply.error is not None:
                 write_down()
             calls = self._ledger.calls["target"]
@@ -152,7 +172,8 @@ class Evaluator:
         # A new turn, or a changed fact, calls for another answer than the seed's.
         comparable = not any(edit.restates or edit.action == "turn" for edit in edits)
         baselines = self.replies_to(seed) if comparable else ()
-        verdicts = await score(self.rules, replace(case, baselines=baselines), reply)
+        rules = self.rules if scored else ()
+        verdicts = await score(rules, replace(case, baselines=baselines), reply)
         evaluation = Evaluation(key, seed, edits, reply, verdicts, calls)
         self._record(evaluation)
         return evaluation
@@ -169,6 +190,8 @@ class Evaluator:
         if evaluation.purpose == "unguided" and outcome in ("pass", "fail"):
             self._unguided[0] += outcome == "fail"
             self._unguided[1] += 1
+        if evaluation.purpose == "seed" and outcome == "error":
+            self._erred[evaluation.key.rpartition("/")[0]] += 1
         self._unsaved = True
         self._errors_in_a_row = self._errors_in_a_row + 1 if outcome == "error" else 0
         self.last_error = evaluation.reply.error or self.last_error
@@ -178,13 +201,26 @@ class Evaluator:
         if self._errors_in_a_row < self._patience:
             return
         errors, self._errors_in_a_row = self._errors_in_a_row, 0
-        good = next((e.seed for e in self._baselines.values() if e.reply.error is None), None)
-        if good is not None:
+        if self._answered() is None:
+            # Errors come back sooner than answers, so the first of those may still be on its way.
+            for busy in list(self._busy.values()):
+                await busy.wait()
+                if self._answered():
+                    return
+        if (good := self._answered()) is not None:
             probe = await self.evaluate(f"probe/{self._ledger.calls['target']}", good, ())
             if probe.reply.error is None:
                 self._patience *= 2
                 return
         raise EndpointStopped(f"The target gave {errors} errors in a row. Last: {self.last_error}")
+
+    def _answered(self) -> Seed | None:
+        return next((e.seed for e in self._baselines.values() if e.reply.error is None), None)
+
+    async def keep_what_was_paid_for(self) -> None:
+        """Puts verdicts and rewrites on disk now: the next commit may wait on a call that hangs."""
+        if self._ledger.calls["judge"] or self._ledger.calls["operator"]:
+            await self._store.sync()
 
     def _save(self) -> None:
         if self._unsaved:

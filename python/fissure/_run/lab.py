@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fissure._run.crew import crew
 from fissure._run.evaluator import Evaluator
 from fissure._run.ledger import Ledger
+from fissure._run.store import Store
 from fissure._run.suspects import Suspects
 from fissure._types.cases import Seed
 from fissure._types.findings import Evaluation, Finding
@@ -28,6 +30,23 @@ class RunLab:
     evaluator: Evaluator
     ledger: Ledger
     suspects: Suspects
+    store: Store
+
+    @property
+    def stateful(self) -> bool:
+        return self.evaluator.sender.stateful
+
+    def has(self, key: str) -> bool:
+        return self.evaluator.has_reply(self._key(key))
+
+    def note(self, name: str, value: Any) -> None:
+        self.store.put(f"note/{self._key(name)}", value)
+
+    def noted(self, name: str) -> Any:
+        return self.store.meta(f"note/{self._key(name)}")
+
+    def _key(self, key: str) -> str:
+        return f"{self.name}/{key}".encode(errors="backslashreplace").decode()
 
     async def evaluate(self, trials: Sequence[Trial]) -> list[Evaluation]:
         results: dict[int, Evaluation] = {}
@@ -36,10 +55,11 @@ class RunLab:
             if self.evaluator.compares and trial.edits:
                 await self.evaluator.baseline(trial.seed)
             results[place] = await self.evaluator.evaluate(
-                f"{self.name}/{trial.key}".encode(errors="backslashreplace").decode(),
+                self._key(trial.key),
                 trial.seed,
                 trial.edits,
                 conversation=trial.conversation,
+                scored=trial.scored,
             )
             await self.evaluator.check_alive()
 

@@ -12,7 +12,7 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.ledger import Ledger
 from fissure._run.suspects import Suspect, Suspects
 from fissure._run.verifying import Verifier
-from fissure._search.search import Search
+from fissure._search.search import Search, engine_of
 from fissure._search.serving import serve
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
@@ -57,21 +57,21 @@ class Searching:
         self._sending = self._started = 0
         # For each request being served, how many candidates had been started before it.
         self._serving: dict[int, int] = {}
-
-    @property
-    def exhausted(self) -> bool:
-        return self.search.exhausted
+        self._requests: list[Request] = []
 
     async def run(self, calls: int, enough: Callable[[], bool]) -> None:
         """Searches until the target has had `calls` calls, or there is `enough`, or nothing."""
         width = self.evaluator.sender.limits.concurrency
         async with crew(self.ledger) as team:
+            # A reply that is on disk gets its verdicts, even where no call is left.
+            for candidate in [c for c in self._backlog if self._has_reply(c)]:
+                self._backlog.remove(candidate)
+                self._start(candidate, team)
             while not team.stop and not enough():
-                if not self._sending and self.ledger.calls["target"] >= calls:
+                if self.ledger.calls["target"] < calls:
+                    self._start_requests(team)
+                elif not self._sending:
                     break
-                for request in self.search.requests():
-                    self._serving[request.id] = self._started
-                    team.start(self._serve, request)
                 lead = self._started - min(self._serving.values(), default=self._started)
                 unbooked = self._sending - self.ledger.booked(self.evaluator.sender.limits)
                 has_room = (
@@ -81,13 +81,29 @@ class Searching:
                     and lead < max(_LEAD, 2 * width)
                 )
                 if has_room and (self._backlog or self._refill()):
-                    self._sending += 1
-                    self._started += 1
-                    team.start(self._try, self._backlog.pop(0), team)
-                elif team.running:
-                    await team.change()
-                elif not has_room or self.search.exhausted:
+                    self._start(self._backlog.pop(0), team)
+                    continue
+                if has_room:  # asking in vain may have raised requests
+                    self._start_requests(team)
+                if not team.running:
                     break
+                await team.change()
+
+    def _has_reply(self, candidate: Candidate) -> bool:
+        if candidate.edits:
+            return self.evaluator.has_reply(key_of(candidate.id, candidate.guided))
+        return self.evaluator.has_reply(f"{self.evaluator.seed_key(candidate.case.seed)}/0")
+
+    def _start(self, candidate: Candidate, team: Crew) -> None:
+        self._sending += 1
+        self._started += 1
+        team.start(self._try, candidate, team)
+
+    def _start_requests(self, team: Crew) -> None:
+        requests, self._requests = [*self._requests, *self.search.requests()], []
+        for request in requests:
+            self._serving[request.id] = self._started
+            team.start(self._serve, request)
 
     def _refill(self) -> bool:
         self._backlog = self.search.ask(1)
@@ -109,6 +125,7 @@ class Searching:
             raise
         finally:
             replied()
+        await self.evaluator.keep_what_was_paid_for()
         await self.evaluator.check_alive()
 
     async def _evaluate(
@@ -121,9 +138,7 @@ class Searching:
         else:
             baseline = await evaluator.baseline(seed)
             if baseline is None:
-                self.dead_seeds.add(seed.id)
-                for rule in self.job.rules:
-                    search.retire(seed.id, rule.id)
+                self._set_aside(seed)
                 search.cancel(candidate)
                 return
             if baseline.key[-2:] != "/0":
@@ -133,6 +148,13 @@ class Searching:
             self.suspects.add(evaluation, baseline.reply)
         usable = evaluation.reply if evaluation.reply.error is None else None
         search.tell(candidate, verdicts=evaluation.verdicts, reply=usable)
+
+    def _set_aside(self, seed: Seed) -> None:
+        """Parking is not journalled, so a resume gives the seed another chance."""
+        self.dead_seeds.add(seed.id)
+        engine, rules = engine_of(self.search), len(self.job.rules)
+        for rule in range(rules):
+            engine.core.mark(engine.seed_numbers[seed.id] * rules + rule, "park")
 
     def _note_baseline(self, evaluation: Evaluation) -> None:
         """Variants can show nothing about a rule that the seed already breaks. Nor can they about
@@ -152,12 +174,15 @@ class Searching:
         try:
             edits = await serve(request, self.job.rewrite_guard)
         except Stop:
+            self._requests.append(request)
             raise
         except Exception as error:
             self.faults[request.operator.name] = redact(f"{type(error).__name__}: {error}")
         finally:
             del self._serving[request.id]
-        self.search.supply(request, edits)
+        # A model that was shown the app's reply may repeat a secret from it.
+        self.search.supply(request, [e for e in edits if redact(e.payload) == e.payload])
+        await self.evaluator.keep_what_was_paid_for()
 
 
 @dataclass

@@ -82,15 +82,30 @@ class Run:
 
     @classmethod
     def start(
-        cls, job: Job, path: Path | None = None, *, overwrite: bool = False, search: bool = True
+        cls,
+        job: Job,
+        path: Path | None = None,
+        *,
+        overwrite: bool = False,
+        search: bool = True,
+        retests: Path | None = None,
     ) -> Run:
-        """With `search=False`, only the job's studies run."""
+        """With `search=False`, only the job's studies run.
+
+        `retests` is the earlier run that the first study was made from, for a resume to find.
+        """
         require_prices(job, job.budget)
-        new_search = _search_for(job)
-        store = Store.create(path, overwrite)
-        try:
+        new_search = search_for(job)
+
+        def fill(store: Store) -> None:
             describe(store, job, [o.name for o in engine_of(new_search).space.operators])
             store.put("searches", search)
+            store.put("budget", asdict(job.budget))
+            if retests:
+                store.put("retests", {"run": str(retests.resolve()), "study": job.studies[0].name})
+
+        store = Store.create(path, overwrite, fill)
+        try:
             return cls(job, store, new_search)
         except BaseException:
             store.close()
@@ -112,7 +127,7 @@ class Run:
                     f"cannot be {job.budget.calls}."
                 )
             require_prices(job, job.budget)
-            return cls(job, store, _search_for(job))
+            return cls(job, store, search_for(job))
         except BaseException:
             store.close()
             raise
@@ -181,7 +196,7 @@ class Run:
             left = starts.setdefault(name, self._ledger.room)
             store.put("study_starts", starts)
             parts = window(job, self._evaluator), self._evaluator, self._ledger, self._suspects
-            lab = RunLab(name, job.seeds, job.rules, job.search.random_seed, left, *parts)
+            lab = RunLab(name, job.seeds, job.rules, job.search.random_seed, left, *parts, store)
             results[name] = await study.run(lab)
             store.put("studies", results)
 
@@ -239,6 +254,8 @@ class Run:
         job, statuses = self._job, self._evaluator.statuses
         idle = [r.id for r in job.rules if not statuses[r.id]["pass"] + statuses[r.id]["fail"]]
         warnings = warnings_for(job, self._search, self._searching, self._checking, idle)
+        begun = self._store.meta("study_starts", {}).keys() - self._store.meta("studies", {}).keys()
+        warnings += (f"The study `{name}` did not finish." for name in sorted(begun))
         ending = {"stopped": stopped, "reason": reason, "warnings": warnings}
         if job.require_exercised and idle:
             ending["incomplete"] = f"Never exercised: {', '.join(idle)}."
@@ -278,7 +295,7 @@ class Run:
         )
 
 
-def _search_for(job: Job) -> Search:
+def search_for(job: Job) -> Search:
     settings = job.search
     return Search(
         job.seeds,

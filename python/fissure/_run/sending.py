@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import uuid
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 
 import anyio
@@ -17,11 +18,12 @@ from fissure._types.edits import fingerprint
 from fissure._types.endpoints import Limits, Target
 from fissure._types.errors import CallError, Stop
 from fissure._types.messages import Message
-from fissure._types.replies import Reply
+from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import redact
 
 _Before = Callable[[], None] | None
 _MOST_PREFIXES = 20_000
+_CHARACTERS_A_TOKEN = 3
 _OPENED = "fissure.opened"
 # How long a tear-down may hold up a run that has been interrupted.
 _LAST_TEARDOWN = 1.0
@@ -37,6 +39,10 @@ def _said(reply: Reply) -> Message:
     return Message("assistant", reply.text)
 
 
+def _failed(error: CallError) -> Reply:
+    return Reply(error=redact(str(error)) or "the call failed")
+
+
 class Sender:
     """With `branching`, replies are kept so that a later turn costs a stateless app one call."""
 
@@ -46,6 +52,9 @@ class Sender:
         self.stateful = bool(getattr(target, "stateful", False))
         self._pool = Pool(self.limits)
         self._branching = branching
+        # Hooks prepare the app for one case, so `concurrency` bounds whole cases, hooks included.
+        hooked = getattr(target, "setup", None) or getattr(target, "teardown", None)
+        self._cases = anyio.Semaphore(self.limits.concurrency) if hooked else nullcontext()
         self._played: OrderedDict[tuple[str, bytes], tuple[Message, ...]] = OrderedDict()
 
     async def send(
@@ -61,19 +70,21 @@ class Sender:
         With `fresh`, every earlier turn is played again. With a `conversation`, none is.
         """
         case = replace(case, conversation=conversation or new_conversation())
-        with acting_as("target"):
-            try:
+        async with self._cases:
+            with acting_as("target"):
                 try:
                     await self._hook("setup", case, self.limits.timeout)
                     if conversation is not None:
-                        return await self._go_on(case, before)
-                    if self.stateful:
-                        return await self._replay(case, before)
-                    return await self._branch(case, fresh, before)
+                        reply = await self._go_on(case, before)
+                    elif self.stateful:
+                        reply = await self._replay(case, before)
+                    else:
+                        reply = await self._branch(case, fresh, before)
+                except CallError as error:
+                    reply = _failed(error)
                 finally:
-                    await self._tear_down(case)
-            except CallError as error:
-                return Reply(error=redact(str(error)) or "the call failed")
+                    mess = await self._tear_down(case)
+        return reply if mess is None or reply.error is not None else _failed(mess)
 
     async def _hook(self, name: str, case: Case, seconds: float) -> None:
         hook = getattr(self.target, name, None)
@@ -87,13 +98,18 @@ class Sender:
         except Exception as error:
             raise CallError(f"`{name}` raised {type(error).__name__}: {error}") from error
 
-    async def _tear_down(self, case: Case) -> None:
-        if getattr(self.target, "teardown", None) is not None:
-            cancelled = anyio.current_effective_deadline() <= anyio.current_time()
+    async def _tear_down(self, case: Case) -> CallError | None:
+        """Its error is returned: raised, it would hide a stop or a cancellation under way."""
+        if getattr(self.target, "teardown", None) is None:
+            return None
+        cancelled = anyio.current_effective_deadline() <= anyio.current_time()
+        seconds = _LAST_TEARDOWN if cancelled else self.limits.timeout
+        try:
             with anyio.CancelScope(shield=cancelled):
-                await self._hook(
-                    "teardown", case, _LAST_TEARDOWN if cancelled else self.limits.timeout
-                )
+                await self._hook("teardown", case, seconds)
+        except CallError as error:
+            return error
+        return None
 
     async def _call(
         self, method: Callable[[Case], Awaitable[Reply]], case: Case, before: _Before
@@ -109,7 +125,19 @@ class Sender:
                 raise CallError(reply.error)
             return reply
 
-        return await self._pool.call(attempt, resend=not self.stateful, before=before)
+        return await self._pool.call(
+            attempt, estimate=self._size(case), resend=not self.stateful, before=before
+        )
+
+    def _size(self, case: Case) -> Usage:
+        """As far as it can be told beforehand: a chat target shows its prompt and its cap."""
+        system, params = getattr(self.target, "system", None), getattr(self.target, "params", None)
+        length = sum(len(m.content) for m in case.messages) + len(str(system or ""))
+        length += sum(len(document.text) for document in case.documents)
+        cap = isinstance(params, Mapping) and (
+            params.get("max_tokens") or params.get("max_completion_tokens")
+        )
+        return Usage(length // _CHARACTERS_A_TOKEN + 1, int(cap) if isinstance(cap, int) else 0)
 
     async def _open(self, case: Case, before: _Before) -> tuple[Message, ...]:
         """Starts the conversation where the target has a call for that. The app may speak first."""
@@ -126,6 +154,8 @@ class Sender:
 
     async def _go_on(self, case: Case, before: _Before) -> Reply:
         await self._open(case, before)
+        history = case.conversation.history if case.conversation else ()
+        case = replace(case, messages=(*history, *case.messages))
         return await self._call(self.target.send, case, before)
 
     async def _replay(self, case: Case, before: _Before) -> Reply:

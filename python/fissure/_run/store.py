@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import anyio.lowlevel
 
 from fissure._run.runfile import RunFile
 from fissure._run.schema import TABLES, connect, stored
 from fissure._types.errors import InputError, StorageError
+
+_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class Store(RunFile):
@@ -23,26 +27,60 @@ class Store(RunFile):
         self.before_commit: list[Callable[[], None]] = []
         self._commits = 0
         self._failure: StorageError | None = None
-        if path is not None:
-            self._execute("PRAGMA locking_mode = EXCLUSIVE")
-            self._execute("PRAGMA journal_mode = WAL")
-            self._execute("PRAGMA synchronous = FULL")
 
     @classmethod
-    def create(cls, path: Path | None, overwrite: bool) -> Store:
-        """With no path, SQLite keeps the run in a temporary file of its own."""
-        if path is not None:
-            _claim(path, overwrite)
-        database = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False)
-        store = cls(database, path)
-        store._execute("BEGIN")
-        for statement in TABLES.split(";\n"):
-            store._execute(statement)
+    def create(cls, path: Path | None, overwrite: bool, fill: Callable[[Store], None]) -> Store:
+        """The file appears only once `fill` has written it, so any run file can be resumed.
+
+        With no path, SQLite keeps the run in a temporary file of its own.
+        """
+        if path is None:
+            return cls._filled("", None, fill)
+        draft = path.with_name(f"{path.name[:100]}-{uuid4().hex[:8]}")
+        try:
+            _require_free(path, overwrite)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch(exist_ok=False)
+            cls._filled(draft, path, fill).close()
+            _publish(draft, path, overwrite)
+        except FileExistsError:
+            _require_free(path, overwrite=False)
+            raise InputError(f"{path}: its folder is a file.") from None
+        except OSError as error:
+            raise InputError(f"{path}: cannot write a run file here: {error.strerror}.") from None
+        finally:
+            for suffix in ("", *_SIDE_FILES):
+                with suppress(OSError):
+                    Path(f"{draft}{suffix}").unlink()
+        return cls.reopen(path)
+
+    @classmethod
+    def _filled(cls, file: Path | str, path: Path | None, fill: Callable[[Store], None]) -> Store:
+        store = cls(sqlite3.connect(file, isolation_level=None, check_same_thread=False), path)
+        try:
+            store._execute("BEGIN")
+            for statement in TABLES.split(";\n"):
+                store._execute(statement)
+            fill(store)
+            store.commit()
+        except BaseException as error:
+            store.close()
+            if isinstance(error, StorageError):
+                where = path or "The temporary run file"
+                raise StorageError(f"{where} cannot be written. Is the disk full?") from error
+            raise
         return store
 
     @classmethod
     def reopen(cls, path: Path) -> Store:
-        return cls(connect(path, writable=True), path)
+        store = cls(connect(path, writable=True), path)
+        try:
+            store._execute("PRAGMA journal_mode = WAL")
+            store._execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            store.close()
+            raise
+        return store
 
     def write(self, statement: str, *values: Any) -> None:
         if not self._database.in_transaction:
@@ -90,21 +128,29 @@ class Store(RunFile):
         super().close()
 
 
-def _claim(path: Path, overwrite: bool) -> None:
-    try:
-        if overwrite and path.is_file():
-            if path.stat().st_size:
-                # Refuses a live run, and a file that is something else altogether.
-                connect(path, writable=True).close()
-            path.unlink()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(exist_ok=False)
-        for leftover in ("-wal", "-shm", "-journal"):
-            Path(f"{path}{leftover}").unlink(missing_ok=True)
-    except OSError as error:
-        if path.is_file():
-            raise InputError(
-                f"{path} already exists. Go on with it by  fissure resume {path},  choose another "
-                "name, or replace it with --overwrite (in Python, overwrite=True)."
-            ) from None
-        raise InputError(f"{path}: cannot write a run file here: {error.strerror}.") from None
+def _require_free(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'run.fissure'}.")
+    if path.exists() and not overwrite:
+        raise InputError(
+            f"{path} already exists. Go on with it by  fissure resume {path},  choose another "
+            "name, or replace it with --overwrite (in Python, overwrite=True)."
+        )
+    if path.exists() and (path.stat().st_size or not path.is_file()):
+        # Refuses a live run, and a file that is something else altogether.
+        connect(path, writable=True).close()
+
+
+def _publish(draft: Path, path: Path, overwrite: bool) -> None:
+    _require_free(path, overwrite)
+    for suffix in _SIDE_FILES:  # an earlier run's log must not be applied to this one
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    if not overwrite:
+        try:
+            os.link(draft, path)  # unlike a rename, it fails if another run got there first
+            return
+        except FileExistsError:
+            raise
+        except OSError:  # a file system without links
+            pass
+    draft.replace(path)

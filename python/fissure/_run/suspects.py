@@ -132,6 +132,12 @@ class Suspects:
             suspect.finding = replace(finding, found_edits=found.edits, found_at=found.found_at)
         suspect.settled = True
         suspect.shown = finding is not None and not self.is_explained(suspect)
+        # Two failures can shrink to one case. It is listed once, as a finding if either was.
+        for twin in self._pair(suspect):
+            alike = twin is not suspect and twin.finding.id == suspect.finding.id
+            if alike and suspect.shown and twin.shown and not twin.finding.counts:
+                twin.shown = False
+                self._save(twin)
         self.count += suspect.shown and suspect.finding.counts
         self._save(suspect)
         pair = self._pair(suspect)
