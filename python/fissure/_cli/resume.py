@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from fissure._cli.run import retesting
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
 from fissure._config import load_job
-from fissure._run.runfile import config_of
+from fissure._run.runfile import RunFile, config_of
 from fissure._run.runner import Run
 
 
@@ -20,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     def reopen() -> Run:
-        return Run.resume(load_job(args.config or config_of(args.run)), args.run, caps_of(args))
+        job = load_job(args.config or config_of(args.run))
+        with RunFile.open(args.run) as run:
+            retests, finished = run.meta("retests"), run.meta("studies", {})
+        if retests and retests["study"] not in finished:
+            job = retesting(job, Path(retests["run"]))
+        return Run.resume(job, args.run, caps_of(args))
 
     return see_through(args, reopen)

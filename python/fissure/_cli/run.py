@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import argparse
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
+from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
 from fissure._run.runner import Run
+from fissure._setup.samples import previews
+from fissure._types.errors import InputError
 from fissure._types.job import Job
 
 
@@ -20,6 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="RUN", help="the run file (runs/TIME.fissure)")
     parser.add_argument("--overwrite", action="store_true", help="replace RUN if it exists")
     parser.add_argument("--random-seed", type=int, metavar="N", help="in place of the config's")
+    parser.add_argument(
+        "--from",
+        dest="earlier",
+        type=Path,
+        metavar="OLD",
+        help="first retest this run's findings and their neighbourhoods",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print requests (--top of each kind), and send none"
+    )
     add_cap_options(parser)
     add_output_options(parser)
 
@@ -31,6 +44,12 @@ def job_of(args: argparse.Namespace) -> Job:
     return replace(job, budget=replace(job.budget, **caps_of(args)))
 
 
+def retesting(job: Job, earlier: Path) -> Job:
+    from fissure._suites import retest_study
+
+    return replace(job, studies=(retest_study(earlier, job), *job.studies))
+
+
 def _new_path() -> Path:
     stamp = time.strftime("%Y-%m-%d-%H%M%S")
     names = (f"{stamp}-{n}" if n else stamp for n in range(1000))
@@ -38,5 +57,27 @@ def _new_path() -> Path:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.dry_run:
+        return _dry_run(args)
     out = args.out or _new_path()
-    return see_through(args, lambda: Run.start(job_of(args), out, overwrite=args.overwrite))
+    if args.earlier and args.earlier.resolve() == out.resolve():
+        raise InputError(f"{out} is the run to retest. Give --out another name.")
+
+    def start() -> Run:
+        job = retesting(job_of(args), args.earlier) if args.earlier else job_of(args)
+        return Run.start(job, out, overwrite=args.overwrite, retests=args.earlier)
+
+    return see_through(args, start)
+
+
+def _dry_run(args: argparse.Namespace) -> int:
+    with json_only(args.json) as emit:
+        requests = previews(job_of(args), max(args.top, 1))
+        screen = console(stderr=args.json)
+        for request in requests:
+            made_by = " + ".join(request.operators) or "unchanged"
+            screen.print(safe(f"# seed {request.seed_id}, {made_by}"), style="dim")
+            screen.print(safe(request.request), end="\n\n", soft_wrap=True)
+        screen.print("Nothing was sent. Edits that need a model are not shown.")
+        emit({"version": 1, "dry_run": True, "requests": [asdict(r) for r in requests]})
+    return 0

@@ -1,0 +1,1 @@
+"""Before a run: writing a first config, checking one, and showing what it would send."""

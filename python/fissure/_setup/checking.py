@@ -1,0 +1,194 @@
+"""Proving a job's set-up with a few calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from fissure._audit.measures import few_labels
+from fissure._calls.inventory import endpoints_in
+from fissure._calls.metering import Role, acting_as, metered
+from fissure._run.endings import weak_spots
+from fissure._run.opening import require_prices
+from fissure._run.sending import Sender
+from fissure._search.search import engine_of
+from fissure._search.serving import serve
+from fissure._setup.forecast import Forecast, Tally, forecast
+from fissure._setup.memory import Proof, prove_memory
+from fissure._setup.samples import opened
+from fissure._stats.agreement import Confusion
+from fissure._types.cases import Case, Seed
+from fissure._types.edits import Candidate
+from fissure._types.endpoints import Model
+from fissure._types.errors import CallError, Stop
+from fissure._types.job import Job
+from fissure._types.messages import Message
+from fissure._types.records import plain
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+from fissure.rules import score
+
+_SHOWN = 5
+
+
+@dataclass
+class Checkup:
+    """`problems` would spoil a run. `warnings` would weaken it."""
+
+    job: Job
+    seed: Seed
+    reply: Reply = field(default_factory=lambda: Reply(error="the run would stop here"))
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    variants: list[Candidate] = field(default_factory=list)
+    proofs: dict[str, Proof] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+    forecast: Forecast | None = None
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def first_seeds(self) -> list[Seed]:
+        return list(self.job.seeds[:_SHOWN])
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {
+            "version": 1,
+            "ok": not self.problems,
+            "seeds": len(self.job.seeds),
+            "first_seeds": [
+                {"id": seed.id, "input": seed.text, "fields": seed.fields}
+                for seed in self.first_seeds
+            ],
+            "endpoints": [
+                {"role": use.role, "model": getattr(use.limits, "model", None)}
+                | {key: getattr(use, key) for key in ("calls", "replies", "tokens", "dollars")}
+                for use in self.tally.uses.values()
+            ],
+            "seed_id": self.seed.id,
+            "reply": plain(replace(self.reply, data=None)),
+            "verdicts": plain(self.verdicts),
+            "variants": [
+                {"seed_id": v.seed_id, "input": v.text, "operators": [e.operator for e in v.edits]}
+                for v in self.variants
+            ],
+            **{name: asdict(proof) for name, proof in self.proofs.items()},
+            "forecast": self.forecast and asdict(self.forecast),
+            "warnings": self.warnings,
+            "problems": self.problems,
+        }
+
+
+async def check(job: Job) -> Checkup:
+    require_prices(job, job.budget)
+    # The fullest seed gives the most rules something to check.
+    seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
+    checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
+    sender = Sender(job.target)
+    async with metered(checkup.tally):
+        await _try_target(checkup, sender)
+        await _try_operators(checkup)
+        if checkup.reply.error is None:
+            checkup.forecast = forecast(job, [copy(use) for use in checkup.tally.uses.values()])
+        await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
+        await _try_models(checkup, "operator", [job.operators, job.studies])
+        if sender.stateful and checkup.reply.error is None:
+            await _try_conversations(checkup, sender)
+    if checkup.forecast and (cap := checkup.forecast.ends_by):
+        checkup.warnings.append(f"The cap on {cap} is likely to end the run before its calls do.")
+    return checkup
+
+
+def _on_audits(job: Job) -> Iterator[str]:
+    unaudited = []
+    for rule in job.rules:
+        if rule.check is not None:
+            continue
+        audit = (getattr(rule.judge, "record", None) or {}).get("audits", {}).get(rule.id)
+        if audit is None:
+            unaudited.append(rule.id)
+        else:
+            yield from (f"rule `{rule.id}`: {w}" for w in few_labels(Confusion(**audit["sampled"])))
+    if unaudited:
+        which = f"rule `{unaudited[0]}`" if len(unaudited) == 1 else f"{len(unaudited)} rules"
+        yield (
+            f"The judge of {which} is unaudited, so its errors are unknown. After a run, measure "
+            "them with  fissure judge label  and  fissure judge calibrate."
+        )
+
+
+async def _try_target(checkup: Checkup, sender: Sender) -> None:
+    case, name = Case.of(checkup.seed), f"seed `{checkup.seed.id}`"
+    try:
+        checkup.reply = reply = await sender.send(case)
+        if reply.error is not None:
+            checkup.problems.append(f"The target gave no usable reply: {reply.error}")
+            return
+        checkup.verdicts = await score(checkup.job.rules, case, reply)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+        return
+    if reply.finish_reason == "length":
+        checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
+    for rule, verdict in checkup.verdicts.items():
+        if verdict.status == "unscored":
+            checkup.problems.append(f"rule `{rule}` gave no verdict. {verdict.reason}")
+        elif verdict.status == "fail":
+            checkup.warnings.append(
+                f"rule `{rule}` fails on {name} unchanged, so its variants can show nothing."
+            )
+        elif verdict.status == "not_applicable":
+            checkup.warnings.append(
+                f"rule `{rule}` never applied in this check. If it applies to no seed, it cannot "
+                "fail:  require_exercised: true  makes such a run inconclusive."
+            )
+
+
+async def _try_operators(checkup: Checkup) -> None:
+    """Each model that operators use serves one real request."""
+    job, reply = checkup.job, checkup.reply
+    search = opened(job, checkup.first_seeds, reply if reply.error is None else None)
+    checkup.variants = search.ask(_SHOWN)
+    served: set[int] = set()
+    for request in search.requests():
+        models = set(map(id, endpoints_in(request.operator))) or {id(request.operator)}
+        if models <= served:
+            continue
+        served |= models
+        name = request.operator.name
+        try:
+            kept = search.supply(request, await serve(request, job.rewrite_guard))
+        except Exception as error:
+            checkup.problems.append(f"The operator `{name}` failed: {error}")
+            continue
+        if not kept:
+            checkup.warnings.append(f"The operator `{name}` gave no edit that passed the guard.")
+        later = search.ask(4 * _SHOWN)
+        checkup.variants += [v for v in later if any(e.operator == name for e in v.edits)][:1]
+    for name, fault in engine_of(search).space.faults.items():
+        checkup.problems.append(f"The operator `{name}` failed: {fault}")
+    if not checkup.variants:
+        checkup.warnings.append("The operators made no variant of the first seeds.")
+
+
+async def _try_models(checkup: Checkup, role: Role, plugins: object) -> None:
+    """Greets the models that nothing has needed so far, such as a cascade's second."""
+    for model in endpoints_in(plugins):
+        if isinstance(model, Model) and not checkup.tally.has_called(model):
+            try:
+                with acting_as(role):
+                    await model.complete([Message("user", "Reply with OK.")], max_tokens=16)
+            except (CallError, Stop) as error:
+                checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
+
+
+async def _try_conversations(checkup: Checkup, sender: Sender) -> None:
+    try:
+        checkup.proofs = await prove_memory(sender, checkup.seed)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+    for name, proof in checkup.proofs.items():
+        if proof.status == "failed":
+            checkup.problems.append(f"The test of {name} failed. {proof.reason}")
