@@ -32,7 +32,9 @@ def write_index(app, passages):
         {"id": name, "text": text, "vector": app.embed(text).tolist()}
         for name, text in passages.items()
     ]
-    app.INDEX.write_text(json.dumps(entries), encoding="utf-8")
+    partial = app.INDEX.with_suffix(".partial")
+    partial.write_text(json.dumps(entries), encoding="utf-8")
+    partial.replace(app.INDEX)
 
 
 def seeds_from(app, rows):
@@ -53,8 +55,9 @@ def main():
     import app
 
     rows, passages = read_questions(data / "qa.jsonl")
-    print(f"Indexing {len(passages)} passages.", file=sys.stderr)
-    write_index(app, passages)
+    if not app.INDEX.exists() or app.INDEX.stat().st_mtime < (data / "qa.jsonl").stat().st_mtime:
+        print(f"Indexing {len(passages)} passages. This is done once.", file=sys.stderr)
+        write_index(app, passages)
     lines = (json.dumps(seed) + "\n" for seed in islice(seeds_from(app, rows), SEEDS))
     (folder / "seeds.jsonl").write_text("".join(lines), encoding="utf-8")
     status = launch.run(NAME, HERE / "fissure.yaml")

@@ -188,7 +188,8 @@ class ModelUser(_User):
         if not self._can_follow(draft):
             return []
         rng = Random(fingerprint(draft.case) + str(request.round).encode())
-        chat, edits = _transcript(request), []
+        chat = _transcript(request)
+        edits: list[Edit] = []
         for tactic in rng.sample(self.tactics, min(self.count, len(self.tactics))):
             goal = rng.choice(goals_of(draft.rule))
             try:
