@@ -26,6 +26,10 @@ class Line:
     label: str
     pieces: tuple[Piece, ...]
 
+    @property
+    def changed(self) -> bool:
+        return any(mark != "same" for mark, _ in self.pieces)
+
 
 def difference(before: str, after: str) -> tuple[Piece, ...]:
     """Word by word. A text that was mostly rewritten is shown as replaced whole."""

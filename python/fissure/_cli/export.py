@@ -1,0 +1,106 @@
+"""`fissure export`."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from fissure._cli.terminal import console, safe
+from fissure._files.seeds import SeedFile, read_seeds
+from fissure._suites import SuiteCase, Waiver, load_cases, read_suite, write_suite
+from fissure._suites.cases import case_from_production, cases_of_run, grown, require_known
+from fissure._suites.suitefile import is_run_file, read_date
+from fissure._types.cases import Seed
+from fissure._types.edits import Mode
+from fissure._types.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", nargs="?", type=Path, metavar="RUN", help="a run file, or another suite to merge")
+    add("--out", type=Path, required=True, metavar="SUITE", help="made if it does not exist")
+    add("--only", action="append", default=[], metavar="ID", help="just this finding; repeatable")
+    add = parser.add_argument_group("adding a failure from production").add_argument
+    add("--text", action="append", default=[], help="what the user said; repeat for each turn")
+    add("--log", type=Path, metavar="FILE", help="conversations, in any format that seeds take")
+    add("--rule", help="the id of the rule that was broken")
+    add("--field", action="append", default=[], metavar="NAME=VALUE", help="a seed field")
+    add("--mode", choices=get_args(Mode), default="fuzz")
+    add = parser.add_argument_group("letting a case fail for a while").add_argument
+    add("--waive", action="append", default=[], metavar="ID", help="repeatable")
+    add("--reason", help="why it may fail")
+    add("--until", metavar="YYYY-MM-DD", help="the last day on which it may")
+    add("--unwaive", action="append", default=[], metavar="ID", help="end a waiver now")
+
+
+def main(args: argparse.Namespace) -> int:
+    if not (args.run or args.text or args.log or args.waive or args.unwaive):
+        raise InputError("Nothing to export. Give a run file, --text, --log or --waive.")
+    waiver = _waiver(args)
+    suite = read_suite(args.out) if args.out.exists() else []
+    offered, notes = _from_run(args)
+    offered += _from_production(args)
+    cases = grown(suite, offered)
+    added = cases[len(suite) :]
+    require_known(args.waive + args.unwaive, [case.id for case in cases], args.out)
+    waivers = {**dict.fromkeys(args.unwaive), **dict.fromkeys(args.waive, waiver)}
+    cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
+    if cases != suite or not args.out.exists():
+        write_suite(args.out, cases)
+    if args.text or args.log:
+        notes += (f"Added {case.id}: {case.case.text!r:.100}" for case in added[:20])
+    notes.append(
+        f"{args.out}: {len(added):,} added, {len(offered) - len(added):,} already there, "
+        f"{len(cases):,} in all, {sum(case.waived for case in cases):,} waived."
+    )
+    console().print(safe("\n".join(notes)), soft_wrap=True)
+    return 0
+
+
+def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
+    if args.run is None:
+        if args.only:
+            raise InputError("--only chooses among the findings of a run. Name the run file.")
+        return [], []
+    if not is_run_file(args.run):
+        return load_cases(args.run, args.only), []
+    cases, left_out = cases_of_run(args.run, args.only)
+    note = f"Left out: {left_out:,} findings of studies, which no single case shows."
+    return cases, [note] if left_out else []
+
+
+def _from_production(args: argparse.Namespace) -> list[SuiteCase]:
+    if not (args.text or args.log):
+        if args.rule or args.field:
+            raise InputError("--rule and --field describe a failure given by --text or --log.")
+        return []
+    if not (rule := (args.rule or "").strip()):
+        raise InputError("Name the rule that was broken, as the config has it:  --rule ID")
+    fields = {}
+    for pair in args.field:
+        name, equals, fields[name] = pair.partition("=")
+        if not (name and equals):
+            raise InputError(f"--field takes NAME=VALUE, not `{pair}`.")
+    given: list[tuple[Seed, Path | None]] = []
+    if args.text:
+        given.append((Seed.of({"input": args.text}), None))
+    if args.log:
+        given += ((seed, args.log) for seed in read_seeds(SeedFile(path=args.log))[0])
+    return [
+        case_from_production(replace(seed, fields={**seed.fields, **fields}), rule, args.mode, log)
+        for seed, log in given
+    ]
+
+
+def _waiver(args: argparse.Namespace) -> Waiver | None:
+    given = (args.waive, (args.reason or "").strip(), args.until)
+    if not any(given):
+        return None
+    if not all(given):
+        raise InputError('A waiver needs all three:  --waive ID --reason "..." --until 2030-01-31')
+    waiver = Waiver(args.reason.strip(), read_date(args.until))
+    if waiver.expired:
+        raise InputError(f"--until {waiver.until} has already passed.")
+    return waiver

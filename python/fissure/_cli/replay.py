@@ -1,0 +1,101 @@
+"""`fissure replay`."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from fissure._cli.progress import clock, watching
+from fissure._cli.running import add_cap_options, add_output_options, caps_of
+from fissure._cli.summary import _print_finding
+from fissure._cli.terminal import console, json_only, safe
+from fissure._config import load_job
+from fissure._suites import Replayed, load_cases, read_baseline, replay
+from fissure._types.errors import InputError
+from fissure._types.rules import SEVERITIES
+
+_MOST_LINES = 30
+_STYLES = {"fail": "red", "no_verdict": "yellow"}
+_VERDICTS = {
+    0: ("Passed.", "bold green"),
+    1: ("Failed.", "bold red"),
+    3: ("Inconclusive.", "bold yellow"),
+    130: ("Interrupted.", "bold yellow"),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", type=Path, metavar="CONFIG")
+    add("suite", type=Path, metavar="SUITE", help="a suite, or a run file for its findings")
+    add("--only", action="append", default=[], metavar="ID", help="just this case; repeatable")
+    add("--repeats", type=int, default=1, metavar="N", help="times to send each case (1)")
+    add(
+        "--baseline",
+        type=Path,
+        metavar="FILE",
+        help="fail only on a worsening since this replay (its --out or --json)",
+    )
+    add("--fail-on", choices=SEVERITIES, default="low", help="the least severity that fails (low)")
+    add(
+        "--prompt",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a prompt of the app's, to check for leaked cases; repeatable",
+    )
+    add("--out", type=Path, metavar="RUN", help="keep the replay in this run file")
+    add("--overwrite", action="store_true", help="replace RUN if it exists")
+    add_cap_options(parser)
+    add_output_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if not (cases := load_cases(args.suite, args.only)):
+        raise InputError(f"{args.suite} holds no case to replay. `fissure export` adds some.")
+    if args.out and args.out.resolve() == args.suite.resolve():
+        raise InputError(f"--out would replace {args.suite}, the file being replayed.")
+    baseline = read_baseline(args.baseline) if args.baseline else None
+    with json_only(args.json) as emit:
+        job = load_job(args.config)
+        with watching(console(stderr=True)) as watch:
+            replayed = replay(
+                replace(job, budget=replace(job.budget, **caps_of(args))),
+                cases,
+                repeats=args.repeats,
+                baseline=baseline,
+                fail_on=args.fail_on,
+                prompts=args.prompt,
+                out=args.out,
+                overwrite=args.overwrite,
+                watch=watch,
+            )
+        _print(console(stderr=args.json), replayed, max(args.top, 0))
+        emit(replayed.result.summary())
+    return replayed.exit_status
+
+
+def _print(out: Console, replayed: Replayed, top: int) -> None:
+    result, figures = replayed.result, replayed.result.studies["replay"]
+    failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
+    for number, outcome in enumerate(failed[:top], 1):
+        _print_finding(out, number, outcome.findings[0])
+    out.print()
+    for row in figures["rows"][:_MOST_LINES]:
+        status = (f"{row['status'].replace('_', ' '):<10}", _STYLES.get(row["status"], "dim"))
+        detail = " ".join(row["detail"].split())[:300]
+        out.print(Text.assemble(status, safe(f"  {row['id']}  {detail}")), soft_wrap=True)
+    if (more := len(figures["rows"]) - _MOST_LINES) > 0:
+        out.print(f"… and {more:,} more. --json lists them all.", style="dim")
+    for warning in result.warnings:
+        out.print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+    cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
+    stop = "" if result.stopped == "complete" else f" {safe(result.reason)}"
+    out.print(f"{result.calls['target']:,} target calls in {clock(result.seconds)}{cost}.{stop}")
+    verdict, style = _VERDICTS[replayed.exit_status]
+    out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)

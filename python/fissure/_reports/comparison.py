@@ -1,0 +1,108 @@
+"""Two runs side by side. A finding is fixed only where the newer run's retest says so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fissure._reports.slices import NONE, field_label, slice_fields, values_of
+from fissure._run.runfile import RunFile
+from fissure._types.cases import Case
+from fissure._types.edits import fingerprint
+from fissure._types.findings import Finding
+
+STATES = ("fixed", "new", "persisting", "not_retested")
+
+
+class _Entry(NamedTuple):
+    state: str
+    finding: Finding
+    detail: str
+
+
+def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str, Any]:
+    """The object that `fissure diff --json` prints."""
+    with RunFile.open(old_path) as old, RunFile.open(new_path) as new:
+        olds, news = ([f for f in run.findings() if f.counts] for run in (old, new))
+        studies = new.meta("studies", {})
+        fields = dict.fromkeys(slice_fields(old.seeds + new.seeds, by) if by else ())
+        fields = fields or dict.fromkeys(slice_fields(old.seeds) + slice_fields(new.seeds))
+    entries = _entries(olds, news, studies)
+
+    def table(values: Callable[[Finding], Iterable[str]]) -> dict[str, dict[str, int]]:
+        rows: dict[str, dict[str, int]] = {}
+        for entry in entries:
+            for value in values(entry.finding):
+                rows.setdefault(value, dict.fromkeys(STATES, 0))[entry.state] += 1
+        return dict(sorted(rows.items(), key=lambda row: (-row[1]["new"], -sum(row[1].values()))))
+
+    def in_field(name: str, finding: Finding) -> list[str]:
+        return values_of(finding.seed, name)
+
+    return {
+        "version": 1,
+        "retested": "retest" in studies,
+        "totals": {state: sum(entry.state == state for entry in entries) for state in STATES},
+        "rules": table(lambda finding: [finding.rule]),
+        "categories": table(lambda finding: [finding.category or NONE]),
+        "slices": {
+            "mode": table(lambda finding: [finding.mode]),
+            "turns": table(lambda finding: [str(finding.case.turns)]),
+            **{field_label(name): table(partial(in_field, name)) for name in fields},
+        },
+        **{
+            state: [{**e.finding.summary(), "detail": e.detail} for e in entries if e.state == state]
+            for state in STATES
+        },
+    }
+
+
+def _pair(finding: Finding) -> tuple[str, bytes]:
+    """By the seed's content: ids that come from its place in a file shift when a row is added."""
+    return finding.rule, fingerprint(Case.of(finding.seed))
+
+
+def _is_same(old: Finding, new: Finding, retested: Mapping[str, Any]) -> bool:
+    if fingerprint(old.case) == fingerprint(new.case):
+        return True
+    causes = {edit.cause for edit in new.edits}
+    known = [{edit.cause for edit in old.edits}]
+    if retested.get("causes") is not None:
+        known.append(set(retested["causes"]))
+    # Any edit of a finding that was not shrunk may be idle, so sharing one shows nothing.
+    return any(
+        causes == each or (causes and each and (causes < each or (each < causes and new.shrunk)))
+        for each in known
+    )
+
+
+def _entries(
+    olds: Sequence[Finding], news: Sequence[Finding], studies: Mapping[str, Any]
+) -> list[_Entry]:
+    retests = {row["id"]: row for row in studies.get("retest", {}).get("findings", ())}
+    replays = {row["id"]: row["status"] for row in studies.get("replay", {}).get("cases", ())}
+    by_id = {finding.id: finding for finding in news}
+    by_pair: dict[tuple[str, bytes], list[Finding]] = {}
+    for finding in news:
+        by_pair.setdefault(_pair(finding), []).append(finding)
+    entries, matched = [], set()
+    for old in olds:
+        retested = retests.get(old.id, {})
+        same = {new.id for new in by_pair.get(_pair(old), ()) if _is_same(old, new, retested)}
+        same |= {old.id} & by_id.keys()
+        matched |= same
+        if same and retested.get("state") != "persisting":
+            entries.append(_Entry("persisting", old, f"The newer run has it as {min(same)}."))
+        elif retested:
+            entries.append(_Entry(retested["state"], old, retested["detail"]))
+        elif replays.get(old.id) == "pass":
+            detail = "It passed a replay, but its neighbourhood was not searched."
+            entries.append(_Entry("not_retested", old, detail))
+        else:
+            entries.append(_Entry("not_retested", old, "The newer run did not retest it."))
+    for new in news:
+        if new.id not in matched:
+            entries.append(_Entry("new", new, new.verdict.reason or "It is not in the older run."))
+    return entries

@@ -1,0 +1,89 @@
+"""The report as Markdown, short enough for a pull request's comment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fissure._reports.model import Report
+from fissure._reports.selection import most_telling
+from fissure._reports.text import cell, interval, reply_text, shown
+from fissure._types.findings import Finding
+
+_MOST_FINDINGS, _MOST_ROWS, _LONGEST = 20, 30, 300
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,;%()'+=?-]|(?<=[^\W_])_(?=[^\W_])|[.:](?= |$|\d))*")
+
+
+def _code(text: str, most: int | None = _LONGEST) -> str:
+    """A code span, in which no renderer makes a link, an image, a mention or a formula."""
+    text = " ".join(shown(text, most).splitlines()).strip()
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " * ("`" in text)
+    return f"{fence}{gap}{text}{gap}{fence}" if text else "(empty)"
+
+
+def _words(value: Any) -> str:
+    text = f"{value:,}" if type(value) is int else cell(value)
+    return text if len(text) <= _LONGEST and _PLAIN.fullmatch(text) else _code(text)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    def line(cells: Sequence[Any]) -> str:
+        return "| " + " | ".join(_words(each).replace("|", "\\|") for each in cells) + " |"
+
+    yield from ("", line(headings), "|---" * len(headings) + "|", *map(line, rows))
+
+
+def as_markdown(report: Report) -> str:
+    return "\n".join(_lines(report)) + "\n"
+
+
+def _lines(report: Report) -> Iterator[str]:
+    result, totals = report.result, report.totals
+    yield from (f"# fissure: {report.headline}", "", _words(report.explanation))
+    yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
+    yield from ("", "## Rules")
+    keys = ("id", "result", "severity", "tried", "failed", "unscored", "findings", "checked_by")
+    yield from _table(
+        ["rule", *(key.replace("_", " ") for key in keys[1:]), "unguided rate (95% interval)"],
+        ([*map(rule.get, keys), interval(rule["unguided"]["rate"])] for rule in report.rules),
+    )
+    yield from ("", "The search seeks failures out, so only the unguided rate says how often.")
+    warnings = [*result.warnings]
+    for rule in report.rules:
+        warnings += (f"{rule['id']}: {text}" for text in (rule["judge"] or {}).get("warnings", ()))
+    if warnings:
+        yield from ("", "## Warnings", "", *(f"- {_words(text)}" for text in warnings))
+    for name, study in result.studies.items():
+        yield from ("", f"## Study: {_words(name)}", "", _words(study.get("summary")))
+        if rows := study.get("rows"):
+            yield from _table([*rows[0]], ([*map(r.get, rows[0])] for r in rows[:_MOST_ROWS]))
+            if len(rows) > _MOST_ROWS:
+                yield from ("", f"{len(rows) - _MOST_ROWS:,} more rows are in the JSON report.")
+    chosen = most_telling(result.findings)[:_MOST_FINDINGS]
+    for mode in ("fuzz", "adversarial"):
+        if findings := [finding for finding in chosen if finding.mode == mode]:
+            yield from ("", f"## Findings: {mode}")
+            for finding in findings:
+                yield from _finding(report, finding)
+    if more := len(result.findings) - len(chosen):
+        yield from ("", f"Left out: {more:,} more findings. The JSON and CSV reports hold all.")
+
+
+def _finding(report: Report, finding: Finding) -> Iterator[str]:
+    repeats = finding.reproduced
+    status = finding.status.replace("_", " ")
+    status += f" {repeats.failed} of {repeats.tried}" * bool(repeats.tried)
+    yield from ("", f"### {_words(finding.rule)}: {_words(finding.id)} ({status})", "")
+    said = [m.content for m in finding.case.messages if m.role == "user"]
+    parts = [
+        ("Seed", finding.seed.text if finding.edits else None),
+        *(("Input", text) for text in said[-4:]),
+        ("Before", finding.baseline and reply_text(finding.baseline)),
+        ("Reply", reply_text(finding.response)),
+        ("Why", finding.verdict.reason or None),
+        ("Evidence", finding.verdict.evidence or None),
+    ]
+    yield from (f"- {label}: {_code(text)}" for label, text in parts if text is not None)
+    yield f"- Reproduce: {_code(report.command(finding), None)}"

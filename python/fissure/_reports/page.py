@@ -1,0 +1,205 @@
+"""The HTML report: one file that loads nothing, and whose size is bounded."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import re
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fissure._reports.differences import lines_of
+from fissure._reports.model import Report
+from fissure._reports.selection import Group, group_of, most_telling
+from fissure._reports.slices import field_label, values_of
+from fissure._reports.text import cell, counted, interval, percent, reply_text, shown
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError
+from fissure._types.findings import Finding
+from fissure._types.rules import SEVERITIES
+
+# With the tables, which are cut at `_MOST_ROWS`, these keep any page under 10 MB.
+_FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
+_MOST_FINDINGS, _MOST_ROWS, _LONGEST = 1500, 100, 2000
+# This few findings are shown open.
+_FEW = 3
+_WIDTH, _HEIGHT = 440, 170
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _finalized(value: Any) -> Any:
+    """Every value on the page passes here, and is then escaped."""
+    if isinstance(value, Markup):
+        return value
+    return f"{value:,}" if type(value) is int else shown(cell(value), _LONGEST)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_finalized,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=percent,
+        interval=interval,
+        counted=counted,
+        cell=cell,
+        reply_text=reply_text,
+        edit_words=_edit_words,
+        prose=_prose,
+    )
+    environment.globals.update(most_rows=_MOST_ROWS)
+    return environment
+
+
+def _prose(text: str) -> Markup:
+    """A message that has names in backticks, with those set as code."""
+    parts = enumerate(re.split(r"`([\w.\-\[\]]+)`", shown(text, _LONGEST)))
+    return Markup().join(Markup("<code>{}</code>").format(p) if at % 2 else p for at, p in parts)
+
+
+def _edit_words(edit: Edit) -> str:
+    new, old = (f"“{text.strip()[:60]}”" for text in (edit.payload, edit.original))
+    if edit.action == "audio":
+        return f"{edit.kind} at {edit.strength:.2f}"
+    if edit.action != "replace":
+        return f"{edit.action.replace('_', ' ')} {new if edit.payload else ''}".strip()
+    if edit.original.strip() == edit.payload.strip():
+        return "changes spaces"
+    if edit.original.strip() and edit.payload.strip():
+        return f"{old} to {new}"
+    return f"adds {new}" if edit.payload.strip() else f"drops {old}"
+
+
+@dataclass(slots=True)
+class _Section:
+    """One group of findings. `cards` are those that there was room for."""
+
+    group: Group
+    total: int = 0
+    edits: Counter[str] = field(default_factory=Counter)
+    cards: list[Markup] = field(default_factory=list)
+
+
+class _Clips:
+    """Hands out the sound before and after the edits, while there is room."""
+
+    def __init__(self) -> None:
+        self.room, self.left_out = _AUDIO_BYTES, 0
+
+    def of(self, finding: Finding) -> list[Markup]:
+        if finding.case.audio is None:
+            return []
+        clips = None
+        try:
+            if self.room > 0:
+                clips = importlib.import_module("fissure.voice").clips(finding)
+        except ImportError:
+            self.room = 0
+        except InputError:
+            pass
+        encoded = [Markup(b64encode(clip).decode()) for clip in clips or ()]
+        self.room -= sum(map(len, encoded))
+        if self.room < 0 or not encoded:
+            self.left_out += 1
+            return []
+        return encoded
+
+
+def _sections(report: Report, clips: _Clips) -> list[_Section]:
+    sections: dict[Group, _Section] = {}
+    card, room = _environment().get_template("finding.html"), _FINDING_BYTES
+    for place, finding in enumerate(most_telling(report.result.findings)):
+        group = group_of(finding)
+        section = sections.setdefault(group, _Section(group))
+        section.total += 1
+        section.edits.update({_edit_words(edit) for edit in finding.edits})
+        if place < _MOST_FINDINGS and room > 0:
+            slices = [f"turns: {finding.case.turns}"]
+            for name in report.fields:
+                slices += (f"{field_label(name)}: {v}" for v in values_of(finding.seed, name))
+            html = card.render(
+                f=finding,
+                is_open=len(report.result.findings) <= _FEW,
+                lines=list(lines_of(finding)),
+                clips=(sounds := clips.of(finding)),
+                command=report.command(finding),
+                slices="\n".join(slices),
+            )
+            room -= len(html.encode()) - sum(map(len, sounds))
+            section.cards.append(Markup(html))
+    rules = {
+        rule["id"]: (-SEVERITIES.index(rule["severity"]), place)
+        for place, rule in enumerate(report.rules)
+    }
+    return sorted(
+        (section for section in sections.values() if section.cards),
+        key=lambda s: (s.group.mode != "fuzz", rules[s.group.rule], s.group.cause.count("+"), -s.total),
+    )
+
+
+def _ticks(top: int) -> list[int]:
+    """Round numbers from 0 to at least `top`."""
+    unit = 10 ** max(0, math.floor(math.log10(max(top, 1) / 5)))
+    step = next(unit * n for n in (1, 2, 5, 10) if top <= 5 * unit * n)
+    return list(range(0, max(top, 1) + step, step))
+
+
+def _chart(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    calls, found = max(at for at, _ in curve) or 1, _ticks(curve[-1][1])
+
+    def x(at: int) -> str:
+        return f"{_WIDTH * at / calls:.1f}"
+
+    def y(count: int) -> str:
+        return f"{_HEIGHT * (1 - count / found[-1]):.1f}"
+
+    steps = "".join(f"H{x(at)}V{y(count)}" for at, count in curve)
+    return {
+        "path": Markup(f"M0 {_HEIGHT}{steps}"),
+        "xs": [(x(at), at) for at in _ticks(calls) if at <= calls],
+        "ys": [(y(count), count) for count in found],
+    }
+
+
+def as_html(report: Report) -> str:
+    clips = _Clips()
+    sections = _sections(report, clips)
+    style, script = _asset("report.css"), _asset("report.js")
+    style_hash, script_hash = (
+        b64encode(sha256(text.encode()).digest()).decode() for text in (style, script)
+    )
+    policy = (
+        f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "
+        "img-src data:; media-src data:; base-uri 'none'; form-action 'none'"
+    )
+    page = _environment().get_template("report.html")
+    return page.render(
+        report=report,
+        result=report.result,
+        about=report.about,
+        sections=sections,
+        listed=sum(len(section.cards) for section in sections),
+        clips_left_out=clips.left_out,
+        chart=_chart(report.curve),
+        policy=Markup(policy),
+        style=Markup(style),
+        script=Markup(script),
+    )
