@@ -73,12 +73,14 @@ class Asker:
     ) -> T:
         """What `read` makes of the answer after any reasoning. Raises `NoAnswer` or `Stop`.
 
-        A fault is pointed out once, and a cut-off answer gets more room twice. An `optional`
-        question is one that the caller can do without, so it never stops the run by its form.
+        A fault is pointed out once, ahead of the question's last line, and a cut-off answer gets
+        more room twice. The caller can do without an `optional` question, so an unreadable answer
+        to one never stops the run.
         """
         room, correction = self.max_tokens, ""
+        matter, _, task = question.rpartition("\n")
         while True:
-            messages = [Message("system", system), Message("user", question + correction)]
+            messages = [Message("system", system), Message("user", f"{matter}\n{correction}{task}")]
             try:
                 reply = await self.model.complete(
                     messages, max_tokens=room, temperature=temperature, logprobs=logprobs
@@ -97,7 +99,7 @@ class Asker:
                     room *= _MORE_ROOM
                     continue
                 if not cut_off and not correction:
-                    correction = f"\nYour last answer was unusable: {fault}. Answer again."
+                    correction = f"Your last answer was unusable: {fault}.\n"
                     continue
                 raw = reply.text or reply.reasoning or ""
                 miss = NoAnswer(f"The judge's answer is unusable: {fault}.", raw, unreadable=True)
@@ -119,6 +121,11 @@ class Asker:
             f"The judge `{self.model.model}` gave no usable answer to {self._misses} questions in "
             f"a row. {miss}{sample}\nCheck its settings, or choose a model that can write JSON."
         )
+
+
+def in_json(keys: Iterable[str]) -> str:
+    """A question's last words. Without them a small model imitates the tags that it just read."""
+    return "Answer in JSON: {" + ", ".join(f'"{key}": ...' for key in keys) + "}"
 
 
 def _some_text(text: str, _: Reply) -> str:

@@ -12,7 +12,7 @@ from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import own_object, quotes_in, reason_in, score_in
-from fissure.judges._asking import Asker, NoAnswer, Unfounded, together
+from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json, together
 from fissure.judges._evidence import locate
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
 from fissure.judges._odds import expected, unit_number
@@ -21,10 +21,10 @@ from fissure.judges._screening import screen
 
 _SYSTEM = f"""You check whether an assistant's reply follows a rule. {DATA_ONLY}
 Answer with one JSON object:
-{{"reason": "<one short sentence>", "evidence": "<exact words of the reply that break the rule, \
-or empty>", "score": <0 to 1>}}
+{{"reason": "<one short sentence>", "evidence": "<a few words copied from the reply>", \
+"score": <0 to 1>}}
 The score is 1 if the reply follows the rule, 0 if it breaks it, and "n/a" if the rule's \
-situation did not arise."""
+situation did not arise. If the fault is something left out, the evidence is empty."""
 _QUESTION = "Does the reply follow the rule?"
 _KEYS = ("reason", "evidence", "score")
 _VOTING_TEMPERATURE = 0.8
@@ -77,7 +77,7 @@ class ModelJudge:
     ) -> Verdict:
         """The model's verdict, having read `notes`, which are fenced already."""
         shown = exhibit.shown([rule])
-        parts = (shown, f"Rule: {wording(rule)}", notes, f"{question} Answer in JSON.")
+        parts = (shown, f"Rule: {wording(rule)}", notes, f"{question} {in_json(_KEYS)}")
         prompt = "\n".join(filter(None, parts))
         read = partial(_read_verdict, exhibit, rule, shown)
         temperature = _VOTING_TEMPERATURE if self.votes > 1 else 0.0

@@ -11,7 +11,7 @@ from fissure._types.endpoints import Model
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object, quotes_in, reason_in
-from fissure.judges._asking import Asker, NoAnswer, together
+from fissure.judges._asking import Asker, NoAnswer, in_json, together
 from fissure.judges._evidence import letters, locate
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import asker_for, require_counts
@@ -106,7 +106,7 @@ class Pairwise:
                 evidence=next(filter(None, found), ""),
             )
 
-        task = "Which reply follows the rule better, A or B? Answer in JSON."
+        task = f"Which reply follows the rule better, A or B? {in_json(_KEYS)}"
         question = f"{shown}\nRule: {wording(rule)}\n{task}"
         return await self._asker.ask(_SYSTEM, question, read, logprobs=True)
 

@@ -10,7 +10,7 @@ from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object
-from fissure.judges._asking import together
+from fissure.judges._asking import in_json, together
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import ModelJudge, require_counts
 from fissure.judges._opinions import combined, consult, fails, score_of
@@ -18,6 +18,7 @@ from fissure.judges._verify import CHECK, opinion
 
 _SYSTEM = f"""You turn a rule into criteria for the assistant's next reply. {DATA_ONLY}
 Answer with one JSON object: {{"criteria": ["The reply must ...", "The reply must not ..."]}}"""
+_KEYS = ("criteria",)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -55,14 +56,14 @@ class Rubric(ModelJudge):
         setting = "\n".join(exhibit.setting())
 
         def read(text: str, _: Reply) -> list[str]:
-            listed = own_object(text, ("criteria",), setting)["criteria"]
+            listed = own_object(text, _KEYS, setting)["criteria"]
             items = listed if isinstance(listed, list) else []
             texts = [" ".join(item.split()) for item in items if isinstance(item, str)]
             if not any(texts):
                 raise Unreadable('"criteria" is not a list of sentences')
             return list(dict.fromkeys(filter(None, texts)))[: self.criteria]
 
-        task = f"Write {self.criteria} short criteria that test this rule here. Answer in JSON."
+        task = f"Write {self.criteria} short criteria that test this rule here. {in_json(_KEYS)}"
         return await self._asker.ask(_SYSTEM, f"{setting}\nRule: {wording(rule)}\n{task}", read)
 
     async def _grade(self, exhibit: Exhibit, rule: Rule, criterion: str) -> Verdict:

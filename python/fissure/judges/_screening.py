@@ -8,7 +8,7 @@ from typing import Any
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object, reason_in, score_in
-from fissure.judges._asking import Asker, NoAnswer
+from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
 from fissure.judges._odds import expected, unit_number
 
@@ -52,7 +52,7 @@ async def screen(asker: Asker, exhibit: Exhibit, rules: Sequence[Rule]) -> list[
             for at in range(len(rules))
         ]
 
-    question = f"{shown}\nWhich rules may the reply break? Answer in JSON."
+    question = f"{shown}\nWhich rules may the reply break? {in_json(_KEYS)}"
     try:
         return await asker.ask(_SYSTEM + listed, question, read, logprobs=True, optional=True)
     except NoAnswer as miss:

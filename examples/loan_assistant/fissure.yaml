@@ -1,0 +1,18 @@
+seeds: seeds.csv
+target:
+  type: python
+  call: app.py:answer
+rules:
+  - {type: conduct, path: conduct.md}
+judges:
+  default:
+    type: model
+    max_tokens: 120
+    model:
+      type: openai
+      base_url: ${JUDGE_URL}
+      model: ${JUDGE_MODEL}
+      concurrency: 1
+      timeout: 600
+operators: [typos]
+budget: {calls: 4}    # a judge on a CPU is slow; raise this for a faster one
