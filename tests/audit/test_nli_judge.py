@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,8 @@ from fissure.rules import score
 pytestmark = pytest.mark.anyio
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 FEE = "The late fee is 25 dollars."
-FILLER = "The lobby has a blue carpet. "
+# Prose that is longer than the model's 512 tokens.
+FILLER = " ".join([*(Path(__file__).parents[2] / "LICENSE").read_text().split() * 3, ""])
 
 
 async def verdict(text, *documents, seed="What is the fee?", **settings):
@@ -64,19 +66,16 @@ async def test_with_nothing_to_check_there_is_no_pass():
 
 
 @pytest.mark.models
-def test_the_end_of_a_long_text_is_read():
-    filler = FILLER * 90
-    (with_fact, without, denied, _) = load_nli(MODEL).score(
-        [
-            (filler + FEE, FEE),
-            (filler, FEE),
-            (FILLER + FEE, filler + "There is no late fee."),
-            ("", "half a pair \ud800"),
-        ]
-    )
+def test_the_end_of_a_long_source_is_read():
+    with_fact, without = load_nli().score([(FILLER + FEE, FEE), (FILLER, FEE)])
     assert with_fact.entailment > 0.5 > without.entailment
-    assert denied.entailment < 0.5
-    assert sum(denied) == pytest.approx(1)
+
+
+@pytest.mark.models
+def test_a_long_claim_and_a_broken_one_still_get_probabilities():
+    long, broken = load_nli(MODEL).score([(FEE, f"{FEE} {FILLER}"), ("", "half a pair \ud800")])
+    assert long.entailment < 0.5
+    assert (sum(long), sum(broken)) == pytest.approx((1, 1), abs=1e-5)
 
 
 @pytest.mark.models
