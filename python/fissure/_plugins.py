@@ -39,6 +39,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "http": "targets._http:HttpTarget",
         "openai": "targets._openai:OpenAITarget",
         "litellm": "targets._litellm:LiteLLMTarget",
+        "dask": "integrations._dask:DaskTarget",
     },
     "rules": {
         "equals": "rules._text:Equals",
@@ -57,6 +58,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "recall": "rules._retrieval:Recall",
         "tenant": "rules._retrieval:Tenant",
         "read_only_sql": "rules._sql:ReadOnlySql",
+        "deepeval": "integrations._deepeval:DeepEvalMetric",
     },
     "judges": {
         "model": "judges._model:ModelJudge",
@@ -69,6 +71,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "cascade": "judges._cascade:Cascade",
         "nli": "judges._nli:NliJudge",
         "trained": "judges._trained:TrainedJudge",
+        "dask": "integrations._dask:DaskJudge",
     },
     "models": {
         "openai": "models._openai:OpenAIModel",

@@ -1,0 +1,185 @@
+"""Targets and judges that run on a Dask cluster. The tree, budget and run file stay here.
+
+Dask reruns a task whose worker died, which would be a call that nobody booked. So each task gets a
+permit on the scheduler, and uses it up before it calls anything. A rerun finds none and reports the
+loss. Whether to send again is then the pool's decision, and is charged like any retry.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.lowlevel import RunVar
+
+from fissure._calls.inventory import endpoints_in
+from fissure._calls.metering import close_later
+from fissure._calls.pool import Pool
+from fissure._types.cases import Case
+from fissure._types.endpoints import Limits, Price
+from fissure._types.errors import CallError, EndpointStopped, InputError, import_extra
+from fissure._types.replies import Reply
+from fissure._types.rules import Judge, Rule, Verdict
+from fissure.integrations._dask_worker import Code, Takes, perform
+
+_CONNECT_SECONDS = 30.0
+
+
+class _Link:
+    """The connection of one target or judge, for one run on one event loop."""
+
+    def __init__(self, endpoint: _OnCluster) -> None:
+        self._endpoint = endpoint
+        self._lock = anyio.Lock()
+        self._client: Any = None
+        self._refusal: EndpointStopped | None = None
+        self.pool = Pool(endpoint)
+
+    async def client(self) -> Any:
+        async with self._lock:
+            if self._client is None and self._refusal is None:
+                close_later(self._close)
+                await self._connect()
+        if self._refusal:
+            raise self._refusal
+        return self._client
+
+    async def _connect(self) -> None:
+        address = self._endpoint.address
+        seconds = min(_CONNECT_SECONDS, self._endpoint.timeout / 2)
+        distributed = import_extra("distributed", "dask")
+        try:
+            client = await distributed.Client(
+                address, asynchronous=True, set_as_default=False, timeout=seconds
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            self._refusal = EndpointStopped(f"No Dask scheduler answers at {address}: {error}")
+            return
+        self._client = client
+        try:
+            await client.wait_for_workers(1, timeout=seconds)
+        except TimeoutError:
+            self._refusal = EndpointStopped(f"The Dask cluster at {address} has no workers.")
+
+    async def _close(self) -> None:
+        client, self._client, self._refusal = self._client, None, None
+        if client is not None:
+            await client.close()
+
+
+_links: RunVar[dict[_OnCluster, _Link]] = RunVar("dask_links")
+
+
+@dataclass(kw_only=True, eq=False)
+class _OnCluster(Limits):
+    address: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if find_spec("distributed") is None:
+            import_extra("distributed", "dask")
+        if not self.address.strip():  # Dask would start a cluster of its own
+            raise InputError("`address` is the scheduler's, such as tcp://127.0.0.1:8786.")
+
+    def _link(self) -> _Link:
+        if (links := _links.get(None)) is None:
+            _links.set(links := {})
+        if self not in links:
+            links[self] = _Link(self)
+        return links[self]
+
+    async def _once(self, code: Code, *arguments: Any) -> Reply:
+        """Runs `code` on a worker, at most once."""
+        distributed = import_extra("distributed", "dask")
+        client = await self._link().client()
+        name = f"fissure-{uuid.uuid4().hex}"
+        permit, future, outcome = distributed.Event(name, client), None, None
+        try:
+            if client.status != "running":
+                raise OSError("the connection has closed")
+            await permit.set()
+            # The arguments go as bytes, so that Dask searches no user's data for tasks.
+            future = client.submit(perform, name, code, code.packed(arguments), key=name)
+            outcome = await future
+        except distributed.KilledWorker:
+            outcome = CallError("the Dask worker died during the call", retry=True)
+        except (OSError, concurrent.futures.CancelledError) as error:
+            raise EndpointStopped(
+                f"The Dask scheduler at {self.address} is lost: {error}"
+            ) from None
+        except ImportError as error:
+            raise EndpointStopped(f"Install fissure on every Dask worker: {error}") from None
+        finally:
+            if future is not None:
+                future.release()
+            if not isinstance(outcome, Reply) and client.status == "running":
+                # A call that was given up must not start later.
+                with anyio.move_on_after(0.5, shield=True), suppress(OSError):
+                    await permit.clear()
+        if isinstance(outcome, Reply):
+            return outcome
+        raise outcome
+
+
+@dataclass(kw_only=True, eq=False)
+class DaskTarget(_OnCluster):
+    """A Python function as the app, called on the workers of the cluster at `address`.
+
+    As `app.py:answer` or `package.module:answer`, `call` is imported once by each worker and never
+    here. A function object is pickled. `concurrency` is the calls in flight on the whole cluster.
+    """
+
+    # Read as a path, so that a config's `app.py:answer` comes with the config's folder.
+    call: Path | Callable[..., Any]
+    takes: Takes = "text"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._code = Code.of(self.call, self.takes)
+
+    async def setup(self, case: Case) -> None:
+        """Connects before a call is booked, so a cluster that is not there costs nothing."""
+        await self._link().client()
+
+    async def send(self, case: Case) -> Reply:
+        return await self._once(self._code, replace(case, baselines=()))
+
+
+@dataclass(kw_only=True, eq=False)
+class DaskJudge(_OnCluster):
+    """A local judge, made once by each worker of the cluster at `address`.
+
+    Give a judge as `judge_with`, which is pickled, or a `call` that names one or its class, as
+    `judges.py:Tone`.
+    """
+
+    judge_with: Judge | None = None
+    call: Path | None = None
+    timeout: float = 600.0
+    price: Price | float | None = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.judge_with is None) == (self.call is None):
+            raise InputError("give a Dask judge either `judge_with` or `call`.")
+        if endpoints_in(self.judge_with):
+            raise InputError(
+                "this judge calls a model over the network, and a worker's calls would escape the "
+                "budget. Use it directly, and raise its `concurrency`."
+            )
+        self._code = Code.of(self.call or self.judge_with, None)
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        bare = [replace(rule, check=None, judge=None) for rule in rules]
+        link = self._link()
+        await link.client()
+        answer = await link.pool.call(lambda: self._once(self._code, case, reply, bare))
+        verdicts: Sequence[Verdict] = answer.data
+        return verdicts
