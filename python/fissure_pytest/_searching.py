@@ -1,0 +1,43 @@
+"""A search as a test, and the plain text of what went wrong."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+import fissure
+from fissure._cli.summary import print_summary
+from fissure._cli.terminal import safe
+
+_FINDINGS_SHOWN = 5
+
+
+def printed(write: Callable[[Console], None]) -> str:
+    text = io.StringIO()
+    write(Console(file=text, width=100, color_system=None, markup=False, emoji=False))
+    return "\n".join(line.rstrip() for line in text.getvalue().strip().split("\n"))
+
+
+def failure(text: str) -> BaseException:
+    """Shown as it stands: a traceback through fissure would say nothing about the app."""
+    return pytest.fail.Exception(safe(text), pytrace=False)
+
+
+def search(config: str | Path | None = None, **options: Any) -> fissure.Result:
+    try:
+        result = fissure.run(config, **options)
+    except fissure.InputError as error:
+        raise failure(str(error)) from None
+    if result.stopped == "interrupted":
+        raise KeyboardInterrupt
+    if result.exit_status:
+        rules = sorted({finding.rule for finding in result.findings if finding.counts})
+        headline = f"The search broke {', '.join(rules)}." if rules else "Inconclusive."
+        summary = printed(lambda console: print_summary(console, result, _FINDINGS_SHOWN))
+        raise failure(f"{headline}\n\n{summary}")
+    return result
