@@ -33,6 +33,8 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "entities": "operators._entities:Entities",
         "conversation": "operators._conversation:conversation",
         "documents": "operators._documents:Documents",
+        "gradient": "operators._gradient:Gradient",
+        "embedding": "operators._embedding:Embedding",
     },
     "targets": {
         "python": "targets._python:PythonTarget",

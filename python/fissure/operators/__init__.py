@@ -4,8 +4,10 @@ from fissure.operators._casing import Casing
 from fissure.operators._conversation import conversation
 from fissure.operators._courtesy import Courtesy
 from fissure.operators._documents import Documents
+from fissure.operators._embedding import Embedding
 from fissure.operators._entities import Entities
 from fissure.operators._fillers import Fillers
+from fissure.operators._gradient import Gradient
 from fissure.operators._injection import Injection
 from fissure.operators._paraphrase import paraphrase
 from fissure.operators._persona import persona
@@ -25,8 +27,10 @@ __all__ = [
     "Casing",
     "Courtesy",
     "Documents",
+    "Embedding",
     "Entities",
     "Fillers",
+    "Gradient",
     "Injection",
     "Persona",
     "Punctuation",

@@ -1,0 +1,164 @@
+"""Edits chosen by the gradient of a local model's loss."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from fissure._pretrained.gradients import Network, Tokens, load_network
+from fissure._pretrained.passes import LocalCalls
+from fissure._types.drafts import Draft, Request
+from fissure._types.edits import Edit, Mode
+from fissure._types.errors import InputError, suggest
+from fissure.operators._objectives import Objective, objective_for
+from fissure.operators._rewriting import LONGEST_TEXT
+from fissure.operators._substitutes import (
+    adopted,
+    applied,
+    draw,
+    few_words,
+    generator_for,
+    sources_of,
+)
+from fissure.operators._suffixes import Suffix
+
+_DRAWS_A_WORD, _MOST_DRAWS = 8, 400
+_MOST_AT_A_PLACE = 3
+# A gradient ranks edits far better than it sizes them, so the best one gets this prior.
+_BEST_PRIOR = 2.0
+
+
+@dataclass(kw_only=True, eq=False)
+class Gradient:
+    """Proposes what the gradient of a local model says will break the rule.
+
+    `fuzz` ranks the misspellings and synonyms of `among` in one pass a seed, and keeps `count`.
+    `adversarial` tunes a suffix of `length` words, in `steps` passes.
+
+    `model` is a Hugging Face name, or a torch module with its `tokenizer`; `path` is a folder.
+    `toward` is the label or the opening words to move the model to, and `system` a chat model's
+    prompt. `loss(output, draft)` replaces the built-in loss: it gives a tensor with one number
+    for each row of the model's output, higher where the rule is nearer to breaking.
+    """
+
+    model: Any = None
+    path: Path | None = None
+    tokenizer: Any = None
+    loss: Callable[..., Any] | None = None
+    mode: Mode = "fuzz"
+    system: str | None = None
+    toward: str | None = None
+    among: Sequence[Any] = ("typos", "synonyms")
+    count: int = 12
+    length: int = 6
+    steps: int = 10
+
+    name = "gradient"
+
+    def __post_init__(self) -> None:
+        if self.mode not in get_args(Mode):
+            raise InputError(f"No mode `{self.mode}`. {suggest(str(self.mode), get_args(Mode))}")
+        for key in ("count", "length", "steps"):
+            if getattr(self, key) < 1:
+                raise InputError(f"gradient: `{key}` must be 1 or more.")
+        if (self.model is None) == (self.path is None):
+            raise InputError("gradient: give either `model` or, for a folder, `path`.")
+        if self.path is not None and not Path(self.path).is_dir():
+            raise InputError(f"gradient: there is no folder {self.path}.")
+        self._sources = sources_of(self.among, self.name)
+        if self.path is not None or isinstance(self.model, str | Path):
+            self._network = load_network(str(self.path or self.model))
+        else:
+            self._network = Network(self.model, self.tokenizer)
+        self._objective = objective_for(self._network, self.loss, self.system, self.toward)
+        self._calls = LocalCalls()
+        self.passes = 0
+
+    def limit(self, draft: Draft) -> int:
+        return few_words(draft) if self.mode == "fuzz" else 1
+
+    async def generate(self, request: Request) -> Sequence[Edit]:
+        draft = request.draft
+        if len(draft.text) > LONGEST_TEXT or not draft.words:
+            return []
+        objective = self._objective(draft, self.mode)
+        if self.mode == "adversarial":
+            return await self._suffixes(request, objective)
+        if request.round:  # The seed's gradient has nothing more to say.
+            return []
+        draws = min(_DRAWS_A_WORD * len(draft.words), _MOST_DRAWS)
+        edits = draw(self._sources, draft, generator_for(request), draws)
+        if not edits:
+            return []
+        gains = await self._pass(partial(_gains, self._network, objective, edits))
+        ranked = sorted(zip(gains, edits, strict=True), key=lambda pair: -pair[0])
+        # A case takes one edit at a place, so the best place must not take every proposal.
+        taken: Counter[int] = Counter()
+        kept = []
+        for gain, edit in ranked:
+            taken[edit.start] += 1
+            if gain > 0 and taken[edit.start] <= _MOST_AT_A_PLACE:
+                kept.append(adopted(edit, self, _BEST_PRIOR * gain / ranked[0][0]))
+        return kept[: self.count]
+
+    async def _suffixes(self, request: Request, objective: Objective) -> list[Edit]:
+        draft = request.draft
+        suffix = Suffix(self._network, objective, self.length, generator_for(request))
+        for _ in range(self.steps):
+            if not await self._pass(suffix.improve):
+                break
+        return [
+            draft.insert(
+                len(draft.text), text, by=self, kind="suffix", aim=draft.rule.id,
+                features=(f"suffix:{draft.rule.id}",), prior=round(_BEST_PRIOR / place, 3),
+            )
+            for place, text in enumerate(suffix.best(min(self.count, _MOST_AT_A_PLACE)), 1)
+        ]  # fmt: skip
+
+    async def _pass(self, work: Callable[[], Any]) -> Any:
+        def locked() -> Any:
+            with self._network.lock:
+                self.passes += 1
+                return work()
+
+        return await self._calls.call(locked)
+
+
+def _gains(network: Network, objective: Objective, edits: Sequence[Edit]) -> list[float]:
+    """How far each edit should raise the loss.
+
+    HotFlip's estimate is the gradient times the change in embeddings. A misspelling jumps to
+    unrelated word pieces, far beyond where that holds, so the estimate's bound is added: the
+    gradient's length times the jump's. On Banking77 the bound alone ranks better than HotFlip.
+    """
+    draft = objective.draft
+    tokens = objective.prompt(draft.text)
+    slopes, vectors = objective.gradient(tokens)[1], network.vectors(tokens)
+    gains = []
+    for edit in edits:
+        start, end, pieces = _difference(tokens, objective.prompt(applied(edit, draft)))
+        if not pieces or start == end:
+            gains.append(0.0)
+            continue
+        slope, old, new = slopes[start:end], vectors[start:end], network.vectors(pieces)
+        flip = slope.mean(0) @ (new.sum(0) - old.sum(0))
+        bound = slope.norm(dim=1) @ (new.mean(0) - old).norm(dim=1)
+        gains.append(float(flip + bound))
+    return gains
+
+
+def _difference(old: Tokens, new: Tokens) -> tuple[int, int, Tokens]:
+    """The span of `old` that changed, and its new tokens. Neither is empty if there is a change."""
+    if old == new:
+        return 0, 0, []
+    shorter = min(len(old), len(new))
+    head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
+    tail = next((at for at in range(shorter - head) if old[-1 - at] != new[-1 - at]), None)
+    if tail is None:  # Tokens were only added or removed: take in a neighbour.
+        tail = shorter - head
+        head, tail = (head - 1, tail) if head else (0, tail - 1)
+    return head, len(old) - tail, new[head : len(new) - tail]
