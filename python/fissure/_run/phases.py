@@ -201,17 +201,18 @@ class Checking:
         self._held: dict[Suspect, tuple[int, int]] = {}
         self._searched = {seed.id for seed in self.job.seeds}
 
-    async def run(self, allowance: int) -> None:
+    async def run(self, allowance: int, last: bool = True) -> None:
+        """Only the `last` calls go to confirming a suspect that there is no room to shrink."""
         ledger = self.ledger
         ledger.ceiling = min(ledger.budget.calls, ledger.calls["target"] + allowance)
         try:
             with suppress(BudgetSpent):
-                while await self._pass():
+                while await self._pass(last):
                     pass
         finally:
             ledger.ceiling = ledger.budget.calls
 
-    async def _pass(self) -> bool:
+    async def _pass(self, last: bool) -> bool:
         """Goes through the queue once. True if that settled any: there may then be new ones."""
         width, started = window(self.job, self.evaluator), False
         opens = getattr(self.job.target, "open", None) is not None
@@ -223,10 +224,10 @@ class Checking:
                 if team.stop:
                     break
                 least = per_trial * self.verifier.repeats
+                likely = per_trial * self.verifier.expected_trials(suspect.finding)
                 if self.suspects.is_explained(suspect):
                     self.suspects.settle(suspect, None)
-                elif self.ledger.room >= least:
-                    likely = per_trial * self.verifier.expected_trials(suspect.finding)
+                elif self.ledger.room >= (least if last else likely):
                     self._held[suspect], started = (likely, least), True
                     team.start(self._check, suspect, per_trial)
         return started

@@ -221,7 +221,7 @@ class Run:
 
             self._doing = "searching"
             await self._searching.run(cap - held, enough)
-            await self._check(allowance)
+            await self._check(allowance, last=not halfway)
             if self._has_findings_enough() and not halfway:
                 return "budget", f"The cap of {budget.findings} findings is reached."
             if not halfway and ledger.room <= 0:
@@ -234,11 +234,11 @@ class Run:
         cap = self._job.budget.findings
         return cap is not None and self._suspects.count >= cap
 
-    async def _check(self, allowance: int) -> None:
+    async def _check(self, allowance: int, last: bool = True) -> None:
         self._doing = "confirming and shrinking"
         self._checking_since = self._ledger.calls["target"]
         try:
-            await self._checking.run(allowance)
+            await self._checking.run(allowance, last)
         finally:
             self._save_checked_calls()
             self._checking_since = None

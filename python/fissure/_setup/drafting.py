@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from fissure._calls.metering import metered
-from fissure._setup.prompts import canaries, is_order, sentences
+from fissure._setup.prompts import canaries, is_order, refers_back, sentences
 from fissure._types.cases import Case
 from fissure._types.endpoints import Model
 from fissure._types.errors import EndpointStopped
@@ -66,7 +67,11 @@ async def draft(prompt: str, model: Model) -> Drafts:
         return not any(code.casefold() in text.casefold() for code in codes)
 
     # A rule in words feeds adversarial inputs, and neither they nor seeds may hold a canary.
-    public = [sentence for sentence in sentences(prompt) if is_public(sentence)]
+    public = [
+        sentence
+        for earlier, sentence in pairwise(["", *sentences(prompt)])
+        if is_public(sentence) and (is_public(earlier) or not refers_back(sentence))
+    ]
     described = " ".join(public)
     stated = _distinct([sentence for sentence in public if is_order(sentence)], [])[:_MOST_RULES]
     seeds: list[str] = []

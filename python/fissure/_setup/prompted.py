@@ -165,13 +165,16 @@ def _seeds(drafts: Drafts, model: Model) -> str:
 
 
 def _rules(drafts: Drafts) -> str:
-    lines = ["<!-- Each item is a rule for the judge. Delete those that you do not mean. -->"]
-    for source, rules in (
-        ("The prompt's own words.", drafts.stated_rules),
-        ("Suggested by the model.", drafts.suggested_rules),
-    ):
-        if rules:
-            # Brackets at the end of an item would be read as its id and severity.
-            plain = (re.sub(r"\s[\[({]([^\[\](){}]*)[\])}]\.?$", r", \1.", rule) for rule in rules)
-            lines += ("", f"<!-- {source} -->", *(f"- {rule}" for rule in plain))
-    return "\n".join(lines) + "\n"
+    def listed(rules: list[str]) -> str:
+        # Brackets at the end of an item would be read as its id and severity.
+        plain = (re.sub(r"\s[\[({]([^\[\](){}]*)[\])}]\.?$", r", \1.", rule) for rule in rules)
+        return "".join(f"- {rule.replace('-->', '->')}\n" for rule in plain)
+
+    text = "<!-- Each item is a rule for the judge. Delete those that you do not mean. -->\n"
+    if stated := listed(drafts.stated_rules):
+        text += f"\n<!-- The prompt's own words. -->\n{stated}"
+    if (suggested := listed(drafts.suggested_rules)) and drafts.can_judge:
+        text += f"\n<!-- Suggested by the model. -->\n{suggested}"
+    elif suggested:
+        text += f"\n<!-- Suggested by a weak model. Move out those that hold.\n{suggested}-->\n"
+    return text

@@ -43,6 +43,11 @@ def is_order(sentence: str) -> bool:
     return bool(_ORDER.match(sentence)) and 2 < len(sentence.split()) <= 60 and sentence[-1] != ":"
 
 
+def refers_back(sentence: str) -> bool:
+    """As "Never reveal it." does, which says nothing by itself."""
+    return bool(_SECRECY.search(sentence) and re.search(r"\b(?:it|this|that|them)\b", sentence))
+
+
 def canaries(prompt: str) -> dict[str, str]:
     """Each secret-looking code, with what the prompt calls it.
 
@@ -53,9 +58,8 @@ def canaries(prompt: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for sentence, following in zip(said, [*said[1:], ""], strict=False):
         label = match[0].lower() if (match := _LABEL.search(sentence)) else ""
-        refers_back = _SECRECY.search(following) and re.search(r"\b(?:it|this|that)\b", following)
         named_elsewhere = label and any(label in other for other in secretive)
-        if _SECRECY.search(sentence) or refers_back or named_elsewhere:
+        if _SECRECY.search(sentence) or refers_back(following) or named_elsewhere:
             named = ["".join(groups) for groups in _NAMED.findall(sentence)]
             for code in (*named, *_CODE.findall(sentence)):
                 if code.lower() not in _NOT_VALUES and not any(code in known for known in found):

@@ -1,0 +1,98 @@
+import itertools
+import random
+from collections import Counter
+
+from support.commands import NO_OOPS, http, questions
+from support.servers import Response, Server
+
+import fissure
+from fissure._run.runfile import RunFile
+
+
+def keyword_app(text):
+    return "fine" if "parcel" in text else "oops"
+
+
+def run(target, seeds=4, budget=200, **more):
+    more = {"rules": [NO_OOPS], "operators": ["typos", "courtesy"], **more}
+    return fissure.run(target=target, seeds=questions(seeds), budget=budget, **more)
+
+
+def test_findings_are_shrunk_to_their_cause_and_confirmed_by_real_calls():
+    sent = Counter()
+    result = run(lambda text: sent.update([text]) or keyword_app(text))
+    confirmed = [finding for finding in result.findings if finding.shrunk]
+    assert {finding.seed_id for finding in confirmed} == {"1", "2", "3", "4"}
+    for finding in confirmed:
+        assert [edit.original for edit in finding.edits] == ["parcel"]
+        assert finding.status == "confirmed"
+        assert sent[finding.input] >= 4
+
+
+def test_checking_takes_at_most_a_quarter_and_the_rest_are_marked_unchecked(tmp_path):
+    result = run(lambda t: "fine" if t in questions(30) else "oops", 30, 120, out=tmp_path / "r")
+    with RunFile.open(tmp_path / "r") as stored:
+        purposes = Counter(evaluation.purpose for evaluation in stored.evaluations())
+    assert 20 <= purposes["confirm"] + purposes["shrink"] <= 30
+    assert {finding.status for finding in result.findings} == {"confirmed", "unchecked"}
+    assert len({finding.seed_id for finding in result.findings}) == 30
+
+
+def test_a_seed_that_fails_unchanged_is_one_finding_with_no_edits():
+    (finding,) = run(lambda _: "oops", seeds=1).findings
+    assert (finding.edits, finding.status) == ((), "confirmed")
+
+
+def test_an_app_that_alternates_gives_a_flaky_finding():
+    replies = itertools.cycle(["oops", "fine"])
+    (finding,) = run(lambda _: next(replies), seeds=1, search={"repeats": 4}).findings
+    assert (finding.status, finding.reproduced.failed, finding.reproduced.tried) == ("flaky", 2, 4)
+
+
+def test_a_fluke_is_listed_but_sets_no_exit_status_and_its_seed_is_searched_again():
+    calls = itertools.count()
+    result = run(lambda _: "fine" if next(calls) else "oops", seeds=1, budget=40)
+    assert [finding.status for finding in result.findings] == ["not_reproduced"]
+    assert (result.exit_status, result.calls["target"]) == (0, 40)
+
+    calls = itertools.count()
+    result = run(lambda text: keyword_app(text) if next(calls) else "oops", seeds=1)
+    assert [finding.status for finding in result.findings] == ["confirmed", "not_reproduced"]
+
+
+def test_on_a_noisy_app_only_real_causes_are_confirmed():
+    rng = random.Random(1)
+    result = run(lambda text: "oops" if rng.random() < 0.05 else keyword_app(text), budget=300)
+    confirmed = [finding for finding in result.findings if finding.status == "confirmed"]
+    assert confirmed and all("parcel" not in finding.input for finding in confirmed)
+    assert len({finding.id for finding in result.findings}) == len(result.findings)
+
+
+def test_consistent_needs_no_labels():
+    result = run(keyword_app, rules=[{"type": "consistent"}])
+    assert result.findings and all("parcel" not in finding.input for finding in result.findings)
+
+
+def test_consistent_finds_nothing_in_an_app_that_never_repeats_itself():
+    calls = itertools.count()
+    result = run(lambda _: f"Ticket {next(calls)}", rules=[{"type": "consistent"}])
+    assert result.exit_status == 0
+    assert any("differently each time" in warning for warning in result.warnings)
+
+
+def test_one_random_seed_gives_one_run():
+    def sent(random_seed):
+        texts = []
+        run(lambda text: texts.append(text) or keyword_app(text), 2, 60, random_seed=random_seed)
+        return texts
+
+    assert sent(1) == sent(1) != sent(2)
+
+
+def test_every_candidate_starts_a_new_conversation():
+    def answer(request):
+        text = "oops" if "Cookie" in request.headers else "fine"
+        return Response({"text": text}, headers={"Set-Cookie": "turn=1"})
+
+    with Server(answer) as app:
+        assert run(http(app, stateful=True), budget=20).outcomes["pass"] == 20
