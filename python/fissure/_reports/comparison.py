@@ -53,7 +53,9 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
             **{field_label(name): table(partial(in_field, name)) for name in fields},
         },
         **{
-            state: [{**e.finding.summary(), "detail": e.detail} for e in entries if e.state == state]
+            state: [
+                {**e.finding.summary(), "detail": e.detail} for e in entries if e.state == state
+            ]
             for state in STATES
         },
     }

@@ -17,8 +17,13 @@ from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 
 _SUFFIXES = {
-    **{".html": "html", ".htm": "html", ".json": "json", ".xml": "junit", ".csv": "csv"},
-    **{".md": "md", ".markdown": "md"},
+    ".html": "html",
+    ".htm": "html",
+    ".json": "json",
+    ".xml": "junit",
+    ".csv": "csv",
+    ".md": "md",
+    ".markdown": "md",
 }
 _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
@@ -59,7 +64,7 @@ def as_json(report: Report) -> str:
 def as_csv(report: Report) -> str:
     """A row for each finding, ending in the run's totals. With no finding, one row holds them."""
     totals = report.totals
-    rows = [[*_COLUMNS, *(f"run_{name}" for name in totals)]]
+    rows: list[list[object]] = [[*_COLUMNS, *(f"run_{name}" for name in totals)]]
     for record in [_flat(report, finding) for finding in report.result.findings] or [{}]:
         cells = (record.get(column) for column in _COLUMNS)
         cut = [each[:_LONGEST_CELL] if isinstance(each, str) else each for each in cells]

@@ -80,7 +80,7 @@ def _finding(report: Report, finding: Finding) -> Iterator[str]:
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),
         *(("Input", text) for text in said[-4:]),
-        ("Before", finding.baseline and reply_text(finding.baseline)),
+        ("Before", reply_text(finding.baseline) if finding.baseline else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),

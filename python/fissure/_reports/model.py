@@ -56,7 +56,9 @@ class Report:
             seeds = len({finding.seed_id for finding in findings})
             total = counted(max(seeds, self.result.seeds), "seed")
             return f"{counted(len(findings), 'finding')} on {seeds:,} of {total}."
-        return "Inconclusive." if self.verdict == "inconclusive" else "No findings in what was tried."
+        return (
+            "Inconclusive." if self.verdict == "inconclusive" else "No findings in what was tried."
+        )
 
     @property
     def explanation(self) -> str:
@@ -100,7 +102,8 @@ class Report:
     def command(self, finding: Finding) -> str:
         """What reproduces a finding, from the folder where the report was made."""
         config = self.about["config"] or "CONFIG"
-        if finding.rule not in self.result.rules:  # a study's: only the whole study shows it
+        # Only the whole study shows a gap between many cases, or a failure late in a long use.
+        if finding.rule not in self.result.rules or "conversation" in finding.verdict.details:
             return shlex.join(["fissure", "run", config])
         words = ["fissure", "replay", config, self.about["run"], "--only", finding.id]
         if finding.status in ("flaky", "not_reproduced"):

@@ -151,7 +151,12 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
     }
     return sorted(
         (section for section in sections.values() if section.cards),
-        key=lambda s: (s.group.mode != "fuzz", rules[s.group.rule], s.group.cause.count("+"), -s.total),
+        key=lambda s: (
+            s.group.mode != "fuzz",
+            rules[s.group.rule],
+            s.group.cause.count("+"),
+            -s.total,
+        ),
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -13,6 +13,7 @@ from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, render
 from fissure._types.errors import InputError, suggest
+from fissure._types.findings import Finding
 from fissure._types.records import plain
 
 
@@ -62,11 +63,13 @@ class SuiteCase:
         return replace(self, id=name, seed=replace(self.seed, id=self.seed.id or name))
 
 
-def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], int]:
-    """The findings that count, or those named, and how many were left out as a study's own.
+def stands_alone(finding: Finding, rules: Container[str]) -> bool:
+    """False for a gap between many cases, or a failure deep in a study's long conversation."""
+    return finding.rule in rules and "conversation" not in finding.verdict.details
 
-    A study's finding, such as a gap between groups, is about many cases: no one of them fails.
-    """
+
+def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], int]:
+    """The findings that count, or those named, and how many were left out as a study's own."""
     with RunFile.open(path) as run:
         findings, rules = run.findings(), {rule.id for rule in run.rules()}
         origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
@@ -75,7 +78,7 @@ def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase],
     cases = [
         SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin)
         for f in chosen
-        if f.rule in rules
+        if stands_alone(f, rules)
     ]
     return cases, len(chosen) - len(cases)
 
@@ -92,7 +95,7 @@ def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) ->
 def grown(suite: Sequence[SuiteCase], more: Iterable[SuiteCase]) -> list[SuiteCase]:
     """`suite` and those of `more` that it lacks. A case that it holds stays as it is."""
     cases = list(suite)
-    known = {key for case in cases for key in (case.id, (case.rule, case.content))}
+    known: set[object] = {key for case in cases for key in (case.id, (case.rule, case.content))}
     for case in more:
         keys = {case.id, (case.rule, case.content)}
         if known.isdisjoint(keys):

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import comb
 
@@ -35,7 +35,7 @@ class Comparison:
     before: Reproduced
     now: Reproduced
     own: bool = True
-    extra: Reproduced = Reproduced()
+    extra: Reproduced = field(default_factory=Reproduced)
     sent: int = 0
 
     @property
@@ -86,7 +86,7 @@ class Gate:
         for c in comparisons:
             if _is_mixed(c.before, c.now):
                 rules.setdefault(c.rule, []).append(c)
-        self._worse_rules = {
+        self.worse_rules = {
             rule for rule, each in rules.items() if _stratified(each) <= _FOR_RULES / len(rules)
         }
         self._risen = sorted(
@@ -109,7 +109,7 @@ class Gate:
         return _fisher(c.before, c.total.failed + more_failures, tried) <= level
 
     def wanted(self) -> list[Comparison]:
-        if not self._risen or self._worse_rules or any(map(self._convicts, self._risen)):
+        if not self._risen or self.worse_rules or any(map(self._convicts, self._risen)):
             return []
         if self.steady:
             # A case that seems mended shows a random app as well as one that seems broken.
@@ -126,7 +126,7 @@ class Gate:
         return [
             c
             for c in self._risen
-            if steady or (c.rule in self._worse_rules and c.rise > 0) or self._convicts(c)
+            if steady or (c.rule in self.worse_rules and c.rise > 0) or self._convicts(c)
         ]
 
     def unclear(self) -> list[Comparison]:

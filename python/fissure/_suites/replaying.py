@@ -217,6 +217,8 @@ class _Replay:
             status: CaseStatus = "fail" if rule == case.rule else "known"
             return status, f"{told}, and the baseline has no result for it.{ended}"
         told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
+        if compared in worse and rule in self._open_gate().worse_rules:
+            told += " Over all cases, the rule fails more than chance explains."
         if compared in unclear:
             advice = f"The app is random, so the baseline needs --repeats {LEAST_REPEATS} or more."
             return "no_verdict", f"{told} {advice}"

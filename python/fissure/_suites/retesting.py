@@ -11,6 +11,7 @@ from typing import Any
 
 from fissure._run.evaluator import short_digest
 from fissure._run.runfile import RunFile
+from fissure._suites.cases import stands_alone
 from fissure._suites.neighbours import Neighbour, neighbours_of
 from fissure._suites.replaying import tally, verdict_on
 from fissure._types.edits import Edit, render
@@ -65,10 +66,12 @@ class _Retest:
         self._lab, self._left = lab, int(_SHARE * lab.calls_left)
         self._rules = {rule.id: rule for rule in lab.rules}
         olds = [_Old(finding) for finding in self.findings]
+        known = []
         for old in olds:
-            if old.finding.rule not in self._rules:
-                old.detail = f"This run has no rule `{old.finding.rule}`."
-        known = [old for old in olds if old.finding.rule in self._rules]
+            if stands_alone(old.finding, self._rules):
+                known.append(old)
+            else:
+                old.detail = "Its rule is gone, or only a whole study shows it."
         # One call each shows most of those that persist, and leaves the rest for the others.
         reached = [old for old in known if self._book(old, 1)]
         trials = [self._trial(old, old.finding.edits) for old in reached]
@@ -159,14 +162,10 @@ class _Retest:
 
     def _figures(self, olds: Sequence[_Old]) -> dict[str, Any]:
         total = Counter(old.state for old in olds)
-        by_rule: dict[str, Counter[str]] = {}
-        for old in olds:
-            by_rule.setdefault(old.finding.rule, Counter())[old.state] += 1
         told = ", ".join(f"{total[state]:,} {state.replace('_', ' ')}" for state in _STATES)
         changed = " The rule itself has changed since."
         return {
-            "summary": f"Of {len(olds):,} earlier findings: {told}.",
-            "rows": [{"rule": rule, **{s: n[s] for s in _STATES}} for rule, n in by_rule.items()],
+            "summary": f"Earlier findings: {told}. `fissure diff` lists them.",
             "findings": [
                 {
                     "id": old.finding.id,
