@@ -12,4 +12,4 @@ rules:
     type: python
     stage: answer
     call: checks.py:right_answer
-budget: {calls: 400}
+budget: {calls: 200}
