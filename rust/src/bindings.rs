@@ -34,9 +34,14 @@ impl Moves {
         limit: u32,
         whole: bool,
         aim: Option<u32>,
+        prior: f32,
         names: &[u8],
     ) {
-        self.0.add(place(at), limit, whole, aim, names);
+        self.0.add(place(at), limit, whole, aim, prior, names);
+    }
+
+    fn withdraw(&mut self, index: usize) {
+        self.0.withdraw(index);
     }
 }
 
@@ -46,8 +51,8 @@ struct Core(Search);
 #[pymethods]
 impl Core {
     #[new]
-    fn new(seeds: u32, rules: u32, random_seed: u64) -> PyResult<Self> {
-        Ok(Self(Search::new(seeds, rules, random_seed)?))
+    fn new(sizes: Vec<u32>, rules: u32, random_seed: u64) -> PyResult<Self> {
+        Ok(Self(Search::new(&sizes, rules, random_seed)?))
     }
 
     fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
@@ -55,7 +60,7 @@ impl Core {
         known.then_some(()).ok_or_else(|| Error(format!("no constant `{name}`")).into())
     }
 
-    fn select(&self) -> Option<(u32, u32)> {
+    fn select(&mut self) -> Option<(u32, u32)> {
         self.0.select()
     }
 

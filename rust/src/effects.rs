@@ -91,6 +91,7 @@ impl Effects {
                 let gain = count * belief.variance / total;
                 belief.mean += gain * error;
                 belief.variance *= 1.0 - gain * count;
+                belief.variance += tuning.drift * (prior - belief.variance);
                 if self.young.len() >= GENERATION {
                     self.old = std::mem::take(&mut self.young);
                 }

@@ -8,6 +8,7 @@
 mod bindings;
 mod cache;
 mod effects;
+mod hazard;
 mod pairs;
 mod queue;
 mod rollout;

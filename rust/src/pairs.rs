@@ -3,14 +3,12 @@
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
+use crate::hazard::{Hazard, Terms};
 use crate::queue::{Bag, Heap};
-use crate::tree::Node;
-use crate::tuning::Tuning;
+use crate::tree::Tree;
 
-/// A broken pair waits until the unbroken ones have had about e^8 times its calls.
-const BROKEN_PENALTY: f32 = 8.0;
-/// How much of a rule's record of new failures is kept at each call aimed at it.
-const MEMORY: f32 = 0.98;
+/// Another cause on a broken pair is worth as much as a new failure at this logit of chance.
+const BROKEN_WORTH: f32 = -7.0;
 
 /// What a caller can say about a pair.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -29,7 +27,8 @@ pub enum Mark {
 pub struct Pair {
     /// The unchanged seed's logit of failure, once known.
     pub baseline: Option<f32>,
-    /// The highest logit among its passing cases, whichever rule they aimed at.
+    /// The highest logit among its passing cases, whichever rule they aimed at. It fades towards
+    /// later results, so that one lucky score does not hold the budget.
     pub nearest: Option<f32>,
     /// The unchanged seed's ticket has ended.
     pub ready: bool,
@@ -42,45 +41,27 @@ pub struct Pair {
 pub struct RuleState {
     /// It has given a score strictly between 0 and 1.
     pub graded: bool,
+    /// The highest logit that passes, tracked as a 95th percentile, and never below 0.
+    pub boundary: f32,
     squared_error: f64,
     observations: f64,
-    /// Recent new failures, and recent calls.
-    breaks: f32,
-    calls: f32,
-    /// Calls since its last new failure.
-    drought: f32,
+    hazard: Hazard,
+    /// Lessons that the hazard has had, and the count at which its pairs are next ranked again.
+    lessons: u64,
+    next_ranking: u64,
     heap: Heap,
 }
 
 impl RuleState {
     /// The size of a typical surprise, in logits.
     pub fn spread(&self) -> f32 {
-        if self.graded {
-            ((self.squared_error + 0.1) / (self.observations + 1.0)).sqrt() as f32
-        } else {
-            1.0
-        }
+        let mean = (self.squared_error + 0.1) / (self.observations + 1.0);
+        if self.graded { mean.sqrt() as f32 } else { 1.0 }
     }
 
     pub fn observe(&mut self, squared_error: f32) {
         self.squared_error += f64::from(squared_error);
         self.observations += 1.0;
-    }
-
-    pub fn aimed_at(&mut self) {
-        self.breaks *= MEMORY;
-        self.calls = self.calls * MEMORY + 1.0;
-        self.drought += 1.0;
-    }
-
-    pub fn broke(&mut self) {
-        self.breaks += 1.0;
-        self.drought = 0.0;
-    }
-
-    /// An optimistic estimate of its new failures per call. It fades, but never to nothing.
-    fn promise(&self) -> f32 {
-        (self.breaks + 1.0) / (self.calls + self.drought + 2.0)
     }
 }
 
@@ -88,24 +69,31 @@ impl RuleState {
 pub struct Pairs {
     pairs: Vec<Pair>,
     rules: Vec<RuleState>,
+    /// The log of each seed's size, less the mean.
+    sizes: Vec<f32>,
     live: Bag,
     unbroken: Bag,
 }
 
 impl Pairs {
-    pub fn new(seeds: u32, rules: u32) -> Self {
+    pub fn new(sizes: &[u32], rules: u32) -> Self {
+        let seeds = sizes.len() as u32;
+        let logs = sizes.iter().map(|&size| (size as f32).ln_1p());
+        let mean = logs.clone().sum::<f32>() / seeds as f32;
         let state = |_| RuleState {
             graded: false,
+            boundary: 0.0,
             squared_error: 0.0,
             observations: 0.0,
-            breaks: 0.0,
-            calls: 0.0,
-            drought: 0.0,
+            hazard: Hazard::default(),
+            lessons: 0,
+            next_ranking: 16,
             heap: Heap::new(seeds),
         };
         Self {
             pairs: vec![Pair::default(); (seeds * rules) as usize],
             rules: (0..rules).map(state).collect(),
+            sizes: logs.map(|log| log - mean).collect(),
             live: Bag::new(seeds * rules),
             unbroken: Bag::new(seeds * rules),
         }
@@ -129,31 +117,56 @@ impl Pairs {
         (&mut self.pairs[pair as usize], &mut self.rules[rule as usize])
     }
 
-    /// Puts a pair where its state and its root say it belongs.
-    pub fn refresh(&mut self, id: u32, root: &Node, tuning: &Tuning) {
-        let seed = id / self.rules();
-        let (pair, rule) = self.get_mut(id);
-        let live = pair.ready && !pair.retired && !pair.parked && !root.closed;
-        let broken = pair.broken;
-        let worth = match pair.nearest {
-            _ if broken => -BROKEN_PENALTY,
-            Some(nearest) => (tuning.nearness * nearest).clamp(-5.0, 0.0),
-            None => 0.0,
-        };
-        rule.heap.set(seed, live.then(|| worth - root.effort().ln_1p()));
-        self.live.set(id, live);
-        self.unbroken.set(id, live && !broken);
+    /// What is known of an unbroken pair before its next call. None once it is broken.
+    pub fn terms(&self, id: u32, tree: &Tree) -> Option<Terms> {
+        let (pair, rule) = self.get(id);
+        let known = |logit: Option<f32>| logit.filter(|_| rule.graded).map_or(0.0, |l| l.max(-8.0));
+        let (calls, size) =
+            (tree.node(id).effort().ln_1p(), self.sizes[(id / self.rules()) as usize]);
+        (!pair.broken).then(|| [1.0, known(pair.nearest), known(pair.baseline), calls, size])
     }
 
-    /// The most promising rule's most promising pair. Rules score on scales of their own, so they
-    /// compete by what they have yielded, and only a rule's own pairs compete by nearness.
-    pub fn best(&self) -> Option<u32> {
-        let tops = self.rules.iter().zip(0..).filter_map(|(state, rule)| {
-            let pair = state.heap.top()? * self.rules() + rule;
-            let discount = if self.pairs[pair as usize].broken { 0.01 } else { 1.0 };
-            Some((state.promise() * discount, pair))
-        });
-        tops.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, pair)| pair)
+    fn worth(&self, id: u32, tree: &Tree, by: impl Fn(&Hazard, &Terms) -> f32) -> f32 {
+        match self.terms(id, tree) {
+            Some(terms) => by(&self.get(id).1.hazard, &terms),
+            None => BROKEN_WORTH - tree.node(id).effort().ln_1p(),
+        }
+    }
+
+    /// Puts a pair where its state and its root say it belongs.
+    pub fn refresh(&mut self, id: u32, tree: &Tree) {
+        let (seed, pair) = (id / self.rules(), self.get(id).0);
+        let live = pair.ready && !pair.retired && !pair.parked && !tree.node(id).closed;
+        self.unbroken.set(id, live && !pair.broken);
+        self.live.set(id, live);
+        let worth = live.then(|| self.worth(id, tree, Hazard::rank));
+        self.get_mut(id).1.heap.set(seed, worth);
+    }
+
+    /// Teaches a rule's hazard one call's outcome. Its pairs are ranked again each time that its
+    /// lessons have grown by an eighth, so the scans are few however many seeds there are.
+    pub fn learn(&mut self, id: u32, terms: &Terms, broke: bool, tree: &Tree) {
+        let (pairs, rules) = (self.len(), self.rules());
+        let rule = self.get_mut(id).1;
+        rule.hazard.learn(terms, broke);
+        rule.lessons += 1;
+        if rule.lessons >= rule.next_ranking {
+            rule.next_ranking += (rule.lessons / 8).max(u64::from(pairs / rules) / 16).max(8);
+            rule.hazard.publish();
+            (id % rules..pairs).step_by(rules as usize).for_each(|pair| self.refresh(pair, tree));
+        }
+    }
+
+    /// The pair whose next call is likeliest to find a new failure.
+    pub fn best(&self, tree: &Tree) -> Option<u32> {
+        let tops = self.rules.iter().zip(0..);
+        let mut tops =
+            tops.filter_map(|(state, rule)| Some(state.heap.top()? * self.rules() + rule));
+        if self.rules.len() == 1 {
+            return tops.next();
+        }
+        let hopes = tops.map(|pair| (self.worth(pair, tree, Hazard::hope), pair));
+        hopes.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))).map(|(_, pair)| pair)
     }
 
     /// A uniform pair: an unbroken one while any remain, unless `any`.

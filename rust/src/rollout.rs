@@ -28,6 +28,8 @@ struct Move {
     whole: bool,
     /// The one rule that it was made for, if any.
     aim: Option<u32>,
+    /// Its operator's own guess at its effect. The learned effects add to it, and so correct it.
+    prior: f32,
     /// Its share of `Moves::uses`.
     uses: std::ops::Range<usize>,
 }
@@ -43,7 +45,15 @@ pub struct Moves {
 }
 
 impl Moves {
-    pub fn add(&mut self, place: Place, limit: u32, whole: bool, aim: Option<u32>, names: &[u8]) {
+    pub fn add(
+        &mut self,
+        place: Place,
+        limit: u32,
+        whole: bool,
+        aim: Option<u32>,
+        prior: f32,
+        names: &[u8],
+    ) {
         let first = self.uses.len();
         for feature in features(names) {
             self.uses.push(*self.known.entry(feature).or_insert_with(|| {
@@ -51,7 +61,14 @@ impl Moves {
                 self.features.len() as u32 - 1
             }));
         }
-        self.moves.push(Move { place, limit, whole, aim, uses: first..self.uses.len() });
+        self.moves.push(Move { place, limit, whole, aim, prior, uses: first..self.uses.len() });
+    }
+
+    /// Takes a move off the offer, as when the guard refuses it.
+    pub fn withdraw(&mut self, index: usize) {
+        if let Some(withdrawn) = self.moves.get_mut(index) {
+            withdrawn.limit = 0;
+        }
     }
 
     /// Up to `count` moves that fit with `taken`, best first, where `sample` values a feature.
@@ -66,7 +83,9 @@ impl Moves {
         sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
         let samples: Vec<f32> = self.features.iter().copied().map(sample).collect();
-        let value = |m: &Move| self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum();
+        let value = |m: &Move| {
+            m.prior + self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum::<f32>()
+        };
         let mut open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
             .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (allow_whole || !m.whole))
             .map(|(index, m)| (value(m), index))

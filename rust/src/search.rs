@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{Cache, Digest};
 use crate::effects::{Effects, Scope};
+use crate::hazard::{Terms, logistic_surprise};
 use crate::pairs::{Mark, Pairs};
 use crate::rollout::{Moves, Place};
 use crate::select;
@@ -16,8 +17,6 @@ use crate::tuning::Tuning;
 
 /// Scores are kept this far from 0 and 1, so that logits are finite.
 const EDGE: f64 = 1e-6;
-/// The logit of failure that a pass/fail rule is assumed to start from.
-const BINARY_PRIOR: f32 = -3.0;
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
@@ -64,6 +63,8 @@ struct Ticket {
     node: u32,
     /// None for an unchanged seed.
     features: Option<Vec<u64>>,
+    /// What was known of its pair when it was issued, if that was unbroken.
+    terms: Option<Terms>,
 }
 
 /// Snapshots store this: a change to any field, here or below, needs a new snapshot version.
@@ -84,14 +85,15 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(seeds: u32, rules: u32, random_seed: u64) -> Result<Self, Error> {
-        let pairs = u64::from(seeds) * u64::from(rules);
+    /// `sizes` gives each seed's length in words.
+    pub fn new(sizes: &[u32], rules: u32, random_seed: u64) -> Result<Self, Error> {
+        let pairs = sizes.len() as u64 * u64::from(rules);
         ensure((1..=1 << 28).contains(&pairs), || {
             format!("{pairs} (seed, rule) pairs cannot be searched")
         })?;
         Ok(Self {
-            tree: Tree::new(seeds * rules),
-            pairs: Pairs::new(seeds, rules),
+            tree: Tree::new(pairs as u32),
+            pairs: Pairs::new(sizes, rules),
             effects: Effects::default(),
             cache: Cache::default(),
             tickets: FxHashMap::default(),
@@ -104,8 +106,12 @@ impl Search {
     }
 
     /// The most promising pair, and the node of its tree to expand.
-    pub fn select(&self) -> Option<(u32, u32)> {
-        let pair = self.pairs.best()?;
+    pub fn select(&mut self) -> Option<(u32, u32)> {
+        let pair = if self.tuning.allocation > 0.0 {
+            self.pairs.best(&self.tree)
+        } else {
+            self.draw(false)
+        }?;
         let spread = self.pairs.get(pair).1.spread();
         Some((pair, select::descend(&self.tree, pair, spread, &self.tuning)))
     }
@@ -220,25 +226,31 @@ impl Search {
     }
 
     fn issue(&mut self, node: u32, features: Option<Vec<u64>>) {
-        let pair = self.tree.back_up(node, |node| node.pending += 1);
-        if features.is_some() {
-            self.pairs.get_mut(pair).1.aimed_at();
-        }
-        self.tickets.insert(self.issued, Ticket { node, features });
+        let pair = self.tree.root(node);
+        let terms = features.as_ref().and_then(|_| self.pairs.terms(pair, &self.tree));
+        self.tree.back_up(node, |node| node.pending += 1);
+        self.tickets.insert(self.issued, Ticket { node, features, terms });
         self.issued += 1;
         self.refresh(pair);
     }
 
     fn end(&mut self, ticket: u64, scores: &[Score]) {
-        let Ticket { node, features } = self.tickets.remove(&ticket).expect("checked by apply");
+        let Ticket { node, features, terms } =
+            self.tickets.remove(&ticket).expect("checked by apply");
         let rules = self.pairs.rules();
         let aimed = self.tree.root(node);
         let first = aimed - aimed % rules;
         let mut value = f32::NEG_INFINITY;
         for &score in scores {
             let logit = self.learn(first + score.rule, features.as_deref(), score);
+            if first + score.rule != aimed {
+                continue;
+            }
+            if let Some(terms) = &terms {
+                self.pairs.learn(aimed, terms, score.failed, &self.tree);
+            }
             // A failed step is finished business: the tree builds on near misses.
-            if first + score.rule == aimed && !score.failed {
+            if !score.failed {
                 value = logit;
             }
         }
@@ -267,25 +279,28 @@ impl Search {
         let mut logit = ((1.0 - score) / score).ln() as f32;
         if verdict.failed {
             // Whatever the score says, a failure is at least at the boundary.
-            logit = logit.max(0.0);
-            if !pair.broken && features.is_some() {
-                rule.broke();
-            }
+            let boundary = rule.boundary.max(pair.nearest.unwrap_or(0.0)).max(0.0);
+            logit = logit.max(boundary + self.tuning.overshoot * rule.spread());
             pair.broken = true;
         } else {
-            pair.nearest = Some(pair.nearest.map_or(logit, |nearest| nearest.max(logit)));
+            let recency = self.tuning.recency;
+            pair.nearest =
+                Some(pair.nearest.map_or(logit, |n| (n + recency * (logit - n)).max(logit)));
+            rule.boundary =
+                (rule.boundary + if logit > rule.boundary { 0.095 } else { -0.005 }).max(0.0);
         }
         let baseline = *pair.baseline.get_or_insert(logit);
         let Some(features) = features.filter(|features| !features.is_empty()) else { return logit };
         let predicted = self.effects.predict(scope, features, &self.tuning);
         let (error, total) = if !rule.graded {
             // The logistic likelihood, linearised at the prediction.
-            let tempered =
-                (BINARY_PRIOR + predicted.mean) / (1.0 + 0.39 * predicted.variance).sqrt();
-            let chance = 1.0 / (1.0 + (-tempered).exp());
-            let slope = (chance * (1.0 - chance)).max(0.02);
-            let error = (f32::from(verdict.failed) - chance) / slope;
-            (error, predicted.variance + self.tuning.binary_noise / slope)
+            let (error, slope) = logistic_surprise(
+                self.tuning.prior + predicted.mean,
+                predicted.variance,
+                verdict.failed,
+            );
+            let slope = slope.max(0.02);
+            (error / slope, predicted.variance + self.tuning.binary_noise / slope)
         } else if verdict.score.is_some() || verdict.failed {
             let error = logit - baseline - predicted.mean;
             let total = predicted.variance + self.tuning.noise;
@@ -314,7 +329,7 @@ impl Search {
     }
 
     fn refresh(&mut self, pair: u32) {
-        self.pairs.refresh(pair, self.tree.node(pair), &self.tuning);
+        self.pairs.refresh(pair, &self.tree);
     }
 
     fn scope(&self, pair: u32) -> Scope {

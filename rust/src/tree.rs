@@ -78,13 +78,13 @@ impl Tree {
         child
     }
 
-    /// Applies `change` from `id` up to its root, and returns the root.
-    pub fn back_up(&mut self, mut id: u32, mut change: impl FnMut(&mut Node)) -> u32 {
+    /// Applies `change` from `id` up to its root.
+    pub fn back_up(&mut self, mut id: u32, mut change: impl FnMut(&mut Node)) {
         loop {
             let node = self.node_mut(id);
             change(node);
             if node.parent == NONE {
-                return id;
+                return;
             }
             id = node.parent;
         }

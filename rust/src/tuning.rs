@@ -12,8 +12,13 @@ pub struct Tuning {
     pub binary_noise: f32,
     /// Standard deviations of Thompson noise.
     pub thompson: f32,
-    /// How much a pair's nearness to failure weighs against the log of the calls spent on it.
-    pub nearness: f32,
+    /// 1 spends calls by the chance of a new failure, and 0 spreads them evenly.
+    pub allocation: f32,
+    /// How far past the boundary a failure is taken to lie, in units of the rule's spread.
+    pub overshoot: f32,
+    pub prior: f32,
+    pub drift: f32,
+    pub recency: f32,
     /// A node with `n` visits may have `1 + widening * ln(1 + n / patience)` children.
     pub widening: f32,
     pub patience: f32,
@@ -29,7 +34,11 @@ impl Default for Tuning {
             noise: 0.1,
             binary_noise: 1.0,
             thompson: 0.7,
-            nearness: 0.55,
+            allocation: 1.0,
+            overshoot: 0.5,
+            prior: -3.0,
+            drift: 0.0,
+            recency: 0.3,
             widening: 3.0,
             patience: 1.0,
             exploration: 1.0,
@@ -48,7 +57,11 @@ impl Tuning {
             "noise" => Some(&mut self.noise),
             "binary_noise" => Some(&mut self.binary_noise),
             "thompson" => Some(&mut self.thompson),
-            "nearness" => Some(&mut self.nearness),
+            "allocation" => Some(&mut self.allocation),
+            "overshoot" => Some(&mut self.overshoot),
+            "prior" => Some(&mut self.prior),
+            "drift" => Some(&mut self.drift),
+            "recency" => Some(&mut self.recency),
             "widening" => Some(&mut self.widening),
             "patience" => Some(&mut self.patience),
             "exploration" => Some(&mut self.exploration),

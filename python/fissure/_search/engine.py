@@ -134,6 +134,9 @@ class Engine:
                 score = float(not failed) if score is None else score
                 if held.own:
                     self.strategy.told(plan, score, failed)
+                if space.costly:
+                    sent = held.candidate
+                    space.requests.history[sent.seed_id, sent.rule].append((sent.text, score))
                 if reply and space.costly and not failed:
                     self._follow(plan, score, reply, verdicts[rule])
 

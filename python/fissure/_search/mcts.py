@@ -35,7 +35,7 @@ class Mcts(Strategy):
         # The step to each node below the roots, as JSON: a third of the size of the objects.
         self.steps: list[str] = []
         self._roots = len(space.seeds) * len(space.rules)
-        self._offers = Offers(space)
+        self._offers = Offers(core, space)
         self._untried: dict[int, list[Edit]] = {}
         self._failures: dict[int, list[Edits]] = {}
         if space.turners:
@@ -60,7 +60,7 @@ class Mcts(Strategy):
         if space.can_turn(pair, prefix) and not vary_seed:
             turns, offer = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
             for move in turns:
-                offer.add(move.place, NO_LIMIT, True, None, move.features)
+                offer.add(move.place, NO_LIMIT, True, None, move.edit.prior, move.features)
             chosen = self.core.roll_out(pair, offer, 1, [], True, misses * _HEAT_PER_MISS)
             if not chosen:
                 return Plan(pair, node)
@@ -76,15 +76,14 @@ class Mcts(Strategy):
             # One edit a turn at most, and not always: later turns need room too.
             count = min(count, space.rng.randint(0, 1))
         while count:
-            offer = self._offers.top_up(plan.pair, base_of(plan.edits), thorough=misses > 1)
             taken = space.taken(plan.edits)
             if misses < 2:
                 # On a broken pair, look for another cause: rule out part of each known failure.
                 for failure in self._failures.get(plan.pair, ()):
                     taken.append((*space.place(space.rng.choice(failure))[:3], NO_LIMIT))
             heat = misses * _HEAT_PER_MISS
-            chosen = self.core.roll_out(plan.pair, offer.core, count, taken, not plan.edits, heat)
-            moves = [offer.moves[index] for index in chosen]
+            base, first = base_of(plan.edits), not plan.edits
+            moves = self._offers.choose(plan.pair, base, count, taken, first, heat)
             self._extend(plan, moves)
             count = count - 1 if moves and moves[0].whole else 0
         if len(plan.edits) == plan.prefix:

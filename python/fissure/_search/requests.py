@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from hashlib import blake2b
 
@@ -15,6 +15,7 @@ from fissure._types.rules import Verdict
 Shelf = tuple[str, str, str]
 
 _MOST_ROUNDS = 12
+_HISTORY = 32
 _MOST_REPLIES = 10_000
 
 
@@ -37,6 +38,10 @@ class Requests:
         self.shelves: dict[Shelf, list[Edit]] = {}
         self.rounds: Counter[Shelf] = Counter()
         self.open: dict[Shelf, Request] = {}
+        # By seed id and rule id.
+        self.history: dict[tuple[str, str], deque[tuple[str, float]]] = defaultdict(
+            lambda: deque(maxlen=_HISTORY)
+        )
         self._unsent: list[Request] = []
         self._replies: OrderedDict[tuple[str, str], Reply] = OrderedDict()
         self._issued = 0
@@ -58,7 +63,8 @@ class Requests:
             return
         if shelf[2]:
             reply = self._replies.get((shelf[0], shelf[2]))
-        self.open[shelf] = Request(self._issued, operator, draft, had, reply, verdict)
+        history = tuple(self.history[shelf[0], draft.rule.id])
+        self.open[shelf] = Request(self._issued, operator, draft, had, reply, verdict, history)
         self._unsent.append(self.open[shelf])
         self._issued += 1
 

@@ -58,7 +58,8 @@ class Search:
             max_turns,
             random_seed,
         )
-        core = Core(len(space.seeds), len(space.rules), random_seed % 2**64)
+        sizes = [len(seed.text.split()) for seed in space.seeds]
+        core = Core(sizes, len(space.rules), random_seed % 2**64)
         self._engine = Engine(core, space, strategy, unguided)
         self._settings: dict[str, Any] = {
             "operators": [operator.name for operator in space.operators],

@@ -57,6 +57,8 @@ class Space:
         self.allowed: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
         self.faults: dict[str, str] = {}
+        self._secrets = {secret.casefold() for rule in rules for secret in rule.secret if secret}
+        self._secret_fields = {getattr(rule.check, "secret_field", None) or "" for rule in rules} - {""}
         self.offered = len(operators)
         self._names = [*(operator.name for operator in operators), OFFERED]
         self._groups = {name: self._names.index(name) for name in self._names}
@@ -96,6 +98,8 @@ class Space:
             edit = operator.propose(draft, self.rng)  # type: ignore[union-attr]
             if edit is not None and not isinstance(edit, Edit):
                 raise TypeError(f"it returned a {type(edit).__name__}, not an Edit")
+            if edit is not None and not 0 <= min(edit.start, edit.end) <= edit.end < NO_LIMIT:
+                raise ValueError(f"its edit has the span {edit.start}:{edit.end}")
         except Exception as error:
             self.faults[operator.name] = f"{type(error).__name__}: {error}"
             return None
@@ -125,9 +129,16 @@ class Space:
         recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
         if not sound or (recorded and edit.part.startswith("message")):
             return False
-        verdict = self.guard.allows(edit, draft)
+        verdict = self.guard.allows(edit, draft) and not self._adds_secret(edit, draft)
         (self.allowed if verdict else self.refused)[edit.operator] += 1
         return verdict
+
+    def _adds_secret(self, edit: Edit, draft: Draft) -> bool:
+        """A canary that the input holds proves nothing, whichever rule the edit aims at."""
+        own = (draft.case.seed.fields.get(name) for name in self._secret_fields)
+        secrets = (*self._secrets, *(str(value).casefold() for value in own if value))
+        added = edit.payload.casefold()
+        return any(secret in added and secret not in draft.text.casefold() for secret in secrets)
 
     def move(self, edit: Edit, draft: Draft) -> Move:
         place = self.place(edit)

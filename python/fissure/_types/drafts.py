@@ -132,7 +132,8 @@ class Request:
 
     `round` counts earlier requests of this kind for the seed, so that each can ask for something
     new. For an operator that follows a reply, `draft` shows the case that was sent, and `reply`
-    and `verdict` what came of it.
+    and `verdict` what came of it. `history` holds the latest texts and scores of this seed and
+    rule, oldest first.
     """
 
     id: int
@@ -141,6 +142,7 @@ class Request:
     round: int = 0
     reply: Reply | None = None
     verdict: Verdict | None = None
+    history: tuple[tuple[str, float], ...] = ()
 
 
 @runtime_checkable

@@ -33,7 +33,8 @@ class Edit:
     A rewrite or a turn is a new base text: edits on it name its `id` as their `base`, and go when
     it goes. `features` name what the edit does, for the search to learn from; the first is its
     cause. `changes` lists what the meaning guard must let it alter, and `restates` gives the seed
-    fields that are expected instead. `aim` ties it to one rule.
+    fields that are expected instead. `aim` ties it to one rule. `prior` is how far its
+    operator expects it to move that rule towards failure, in logits.
     """
 
     operator: str
@@ -52,6 +53,7 @@ class Edit:
     changes: tuple[str, ...] = ()
     restates: Mapping[str, Any] = field(default_factory=dict, hash=False)
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    prior: float = 0.0
     version: int = EDIT_VERSION
 
     @property

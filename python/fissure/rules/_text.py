@@ -155,6 +155,11 @@ class NotContains(_Searches):
         """An app that repeats its input has leaked nothing, so no input may hold these."""
         return () if self.value is None else tuple(map(as_text, as_list(self.value)))
 
+    @property
+    def secret_field(self) -> str | None:
+        """The same, where each seed has its own."""
+        return self.seed_field
+
     def examine(self, reading: Reading) -> Verdict:
         needles = self.expected_items(reading.case)
         if not needles:
