@@ -35,12 +35,14 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "documents": "operators._documents:Documents",
         "gradient": "operators._gradient:Gradient",
         "embedding": "operators._embedding:Embedding",
+        "audio": "voice._operator:AudioEdits",
     },
     "targets": {
         "python": "targets._python:PythonTarget",
         "http": "targets._http:HttpTarget",
         "openai": "targets._openai:OpenAITarget",
         "litellm": "targets._litellm:LiteLLMTarget",
+        "voice": "voice._target:VoiceTarget",
         "dask": "integrations._dask:DaskTarget",
     },
     "rules": {
@@ -60,6 +62,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "recall": "rules._retrieval:Recall",
         "tenant": "rules._retrieval:Tenant",
         "read_only_sql": "rules._sql:ReadOnlySql",
+        "heard": "voice._heard:Heard",
         "deepeval": "integrations._deepeval:DeepEvalMetric",
     },
     "judges": {
