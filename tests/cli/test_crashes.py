@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 import pytest
-from support.commands import DEADLINE, chat, http, questions, write_config
+from support.commands import DEADLINE, chat, http, names_in, questions, write_config
 from support.judging import prompt, said
 from support.servers import ChatServer, Response, Server, no_quota, throttle
 
@@ -158,7 +158,7 @@ def test_a_full_disk_is_a_clear_error_and_the_run_resumes(tmp_path, command):
     with Server(lambda _: FINE) as app:
         write_config(tmp_path, http(app), budget=100)
         never = command("run --out r.fissure", largest_file=5_000)
-        assert (never.status, os.listdir(tmp_path)) == (3, ["fissure.yaml"])
+        assert (never.status, names_in(tmp_path)) == (3, ["fissure.yaml"])
         full = command("run --out r.fissure", largest_file=200_000)
         assert full.status == 3
         assert "Free some disk space" in full.err and "Traceback" not in full.err

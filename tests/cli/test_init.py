@@ -1,8 +1,7 @@
-import os
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.commands import names_in
 from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
@@ -90,7 +89,7 @@ def test_a_refused_key_writes_nothing_and_no_key_is_sent_unasked(tmp_path, comma
     with ChatServer(lambda _: Response("no", 401)) as server:
         refused = init(tmp_path, command, server, OPENAI_API_KEY="k-12345678")
     assert refused.status == 3 and "--api-key-env" in refused.err
-    assert os.listdir(tmp_path) == ["prompt.txt"]
+    assert names_in(tmp_path) == ["prompt.txt"]
     assert "Authorization" not in server.requests[0].headers
 
 

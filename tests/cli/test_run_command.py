@@ -1,10 +1,9 @@
 import json
-import os
 import subprocess
 import sys
 
 import pytest
-from support.commands import DEADLINE, chat, http, write_config
+from support.commands import DEADLINE, chat, http, names_in, write_config
 from support.servers import ChatServer, Server, no_quota
 
 
@@ -44,7 +43,7 @@ def test_a_run_file_is_never_replaced_unasked(tmp_path, command):
         assert command("run --out r.fissure --from r.fissure --overwrite").status == 2
         assert (tmp_path / "r.fissure").read_bytes() == before and len(app.requests) == 3
         assert command("run --out r.fissure --overwrite").status == 0
-    assert sorted(os.listdir(tmp_path)) == ["fissure.yaml", "r.fissure"]
+    assert names_in(tmp_path) == ["fissure.yaml", "r.fissure"]
 
 
 def test_awkward_text_is_exact_in_json_and_inert_on_the_terminal(tmp_path, command):
@@ -75,7 +74,7 @@ def test_a_dry_run_prints_requests_and_calls_nothing(tmp_path, command):
     assert f"POST {app.url}" in run.out and "parcel number 1" in run.out
     assert "hunter2222" not in run.out
     assert [bool(request["operators"]) for request in listed] == [False, False, True, True]
-    assert set(os.listdir(tmp_path)) <= {"fissure.yaml", "hooks.py", "__pycache__"}
+    assert set(names_in(tmp_path)) <= {"fissure.yaml", "hooks.py", "__pycache__"}
 
 
 def test_from_retests_old_findings_first_and_goes_on_after_a_resume(tmp_path, command):

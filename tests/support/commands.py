@@ -126,3 +126,7 @@ NO_OOPS = {"id": "no-oops", "type": "not_contains", "value": "oops"}
 def write_config(folder, target, **more):
     config = {"seeds": questions(3), "target": target, "rules": [NO_OOPS], **more}
     (Path(folder) / "fissure.yaml").write_text(yaml.safe_dump(config))
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())

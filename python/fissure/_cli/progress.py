@@ -61,13 +61,14 @@ class _Status:
 def watching(console: Console) -> Iterator[Watcher]:
     status = _Status(console)
     if not console.is_terminal or console.is_dumb_terminal:
-        seen: list[Progress] = []
+        printed: list[tuple[int, str]] = []
 
         def print_line(progress: Progress) -> None:
-            line = status.line(progress)
-            if status.due(progress) or not seen:
+            line, state = status.line(progress), (progress.calls, progress.doing)
+            # A slow call must not fill a log with lines that say the same.
+            if (status.due(progress) or not printed) and state not in printed:
                 console.print(line, soft_wrap=True)
-            seen[:] = [progress]
+                printed[:] = [state]
 
         yield print_line
         return

@@ -25,7 +25,9 @@ class Crew:
         self.running += 1
         self._tasks.start_soon(self._run, work, arguments)
 
-    async def _run(self, work: Callable[..., Awaitable[object]], arguments: tuple[object]) -> None:
+    async def _run(
+        self, work: Callable[..., Awaitable[object]], arguments: tuple[object, ...]
+    ) -> None:
         try:
             await work(*arguments)
         except BudgetSpent as stop:

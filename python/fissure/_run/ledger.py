@@ -36,7 +36,7 @@ class Ledger:
         # `tokens` is what endpoints reported. The cap also counts estimates for the rest.
         self.tokens: int = spent.get("tokens", 0)
         self._guessed: int = spent.get("guessed_tokens", 0)
-        self._started = time.monotonic() - spent.get("seconds", 0.0)
+        self._started: float = time.monotonic() - spent.get("seconds", 0.0)
         self.ceiling = budget.calls
         self.halted: Stop | None = None
         self.notes: deque[str] = deque(maxlen=20)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fissure._run.evaluator import short_digest
@@ -108,10 +108,11 @@ class Suspects:
         """A pair's first before any second; then the worst; then rules and causes in turn."""
         queue = [s for kept in self._by_pair.values() for s in kept if not s.settled]
         queue.sort(key=lambda s: (s.finding.verdict.score or 0.0, s.number))
-        for likeness in (
+        likenesses: tuple[Callable[[Finding], object], ...] = (
             lambda f: (f.rule, f.edits[0].cause if f.edits else ""),
             lambda f: (f.rule, f.mode),
-        ):
+        )
+        for likeness in likenesses:
             seen: Counter[object] = Counter()
             turns = {}
             for suspect in queue:
