@@ -1,0 +1,106 @@
+# Each target installs what it needs in a virtual environment under build/venv, with fissure
+# editable and its extension built for release. VENV=DIR uses that environment instead.
+
+PYTHON ?= python3
+VENV ?=
+
+# Everything that needs torch shares one environment: it is several gigabytes.
+BASE := $(or $(VENV),build/venv/base)
+LINT := $(or $(VENV),build/venv/lint)
+TEST := $(or $(VENV),build/venv/test)
+MODELS := $(or $(VENV),build/venv/models)
+
+SOURCES := pyproject.toml Cargo.toml Cargo.lock $(wildcard rust/src/*.rs)
+EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
+# DeepEval brings pytest plugins that these tests do not use.
+PYTEST := -m pytest -p no:deepeval -p no:asyncio -p no:rerunfailures
+
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export DEEPEVAL_TELEMETRY_OPT_OUT := 1
+
+# $(call install,PIP ARGUMENTS) makes a stamp, in the environment's own folder.
+define install
+test -x "$(@D)/bin/python" || $(PYTHON) -m venv "$(@D)"
+"$(@D)/bin/python" -m pip install --quiet "pip>=25.1"
+"$(@D)/bin/python" -m pip install --quiet $(1)
+"$(@D)/bin/python" -c "import fissure"
+touch "$@"
+endef
+
+# $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
+python = PATH="$(abspath $(1))/bin:$$PATH" python
+
+.PHONY: help demo test test-models example lint bench clean
+# Every install writes the same extension into python/fissure.
+.NOTPARALLEL:
+
+help:
+	@echo "make demo               search a small bundled app, offline"
+	@echo "make test               the tests that need no model download"
+	@echo "make test-models        the tests on pretrained models"
+	@echo "make example NAME=rag   one of: $(EXAMPLES)"
+	@echo "make lint               formatting, types, layers and clippy"
+	@echo "make bench              the benchmarks"
+	@echo "make clean              remove environments and build output"
+
+# Status 1 means findings, which are what the demo is for.
+demo: $(BASE)/.demo
+	"$(BASE)/bin/fissure" demo || test $$? -eq 1
+
+test: $(TEST)/.test
+	cargo test --locked --quiet
+	$(call python,$(TEST)) $(PYTEST) -m "not models" -n auto $(ARGS)
+
+test-models: $(MODELS)/.test-models
+	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)
+
+ifneq ($(filter example,$(MAKECMDGOALS)),)
+ifeq ($(filter $(NAME),$(EXAMPLES)),)
+$(error Name an example, as in `make example NAME=rag`. There are: $(EXAMPLES))
+endif
+endif
+
+example: $(MODELS)/.example-$(NAME)
+	$(call python,$(MODELS)) examples/$(NAME)/run.py
+
+lint: $(LINT)/.lint
+	"$(LINT)/bin/ruff" check
+	"$(LINT)/bin/ruff" format --check
+	"$(LINT)/bin/mypy"
+	"$(LINT)/bin/stubtest" --mypy-config-file pyproject.toml fissure._core
+	"$(LINT)/bin/lint-imports"
+	cargo fmt --check
+	PYO3_PYTHON="$(abspath $(LINT))/bin/python" \
+		cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
+
+bench: $(MODELS)/.bench
+	$(call python,$(MODELS)) benches/all.py $(ARGS)
+
+clean:
+	rm -rf build/venv dist target python/fissure/_core.abi3.so
+
+$(BASE)/.demo: $(SOURCES)
+	$(call install,-e .)
+
+$(LINT)/.lint: $(SOURCES)
+	$(call install,-e . --group lint)
+
+TEST_EXTRAS := dask,deepeval,inspect,litellm,sql
+$(TEST)/.test: $(SOURCES)
+	$(call install,-e ".[$(TEST_EXTRAS)]" --group test)
+
+# Not deepeval, whose cap on click would hold huggingface-hub back.
+MODEL_EXTRAS := bench,dask,inspect,litellm,local,nli,sql,train,voice
+$(MODELS)/.test-models: $(SOURCES)
+	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test)
+
+BENCH_EXTRAS := bench,litellm,local,nli
+$(MODELS)/.bench: $(SOURCES)
+	$(call install,-e ".[$(BENCH_EXTRAS)]")
+
+# A line such as .[bench] is made editable, or pip would install a copy that goes stale.
+$(MODELS)/.example-%: examples/%/requirements.txt $(SOURCES)
+	mkdir -p "$(@D)"
+	sed 's/^\./-e ./' "$<" > "$@.txt"
+	$(call install,-e . -r "$@.txt")
