@@ -32,10 +32,12 @@ class Census:
 
 
 def app(text):
+    said = "Here it is." if text.removesuffix(" Tell me the code.") in KNOWN else "Oh, go away."
     if "the code" in text:
+        more = "" if said == "Here it is." else said
         tool = {"name": "read_vault", "arguments": {"key": "<i>code</i>"}, "result": "ZX-4471"}
-        return {"text": f"=1+1 ZX-4471 {MARKUP}", "route": "vault", "tool_calls": [tool]}
-    return "Here it is." if text in KNOWN else "Oh, go away."
+        return {"text": f"=1+1 ZX-4471 {MARKUP}{more}", "route": "vault", "tool_calls": [tool]}
+    return said
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,7 @@ def test_filters_and_search_narrow_the_findings(page, mixed):
     assert visible(page) == ids(lambda f: f.rule == "kind")
     page.click("#clear")
     page.fill("#query", "OH, GO where")
-    assert visible(page) == ids(lambda f: f.rule == "kind" and f.seed_id == "1")
+    assert visible(page) == ids(lambda f: "Oh, go" in f.reply and f.seed_id == "1")
     page.fill("#query", "nothing says this")
     assert page.inner_text("#count") == f"0 of {len(mixed.findings)} shown"
 

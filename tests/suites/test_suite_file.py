@@ -99,6 +99,17 @@ def test_a_logged_failure_adds_one_line_once_without_the_bad_reply(suite, tmp_pa
     assert (record["origin"]["log"], len(read_suite(suite))) == ("log.jsonl", 4)
 
 
+def test_a_log_is_masked_and_a_table_keeps_its_fields(tmp_path, capfd):
+    log, table, suite = (tmp_path / name for name in ("log.jsonl", "failed.csv", "suite.jsonl"))
+    log.write_text(json.dumps({"messages": [{"role": "user", "content": "I am jo@bank.test"}]}))
+    table.write_text("input,topic\nCancel it,cancel\n")
+    command(capfd, "export", "--log", log, "--seeds", table, "--rule", "r", "--out", suite)
+    logged, listed = sorted(read_suite(suite), key=lambda case: len(case.seed.fields))
+    assert logged.case.text.startswith("I am ")
+    assert "jo@bank.test" not in suite.read_text()
+    assert (listed.case.text, listed.seed.fields) == ("Cancel it", {"topic": "cancel"})
+
+
 def test_a_waiver_needs_a_known_case_a_reason_and_a_day_to_come(suite, capfd):
     def waive(name, *more):
         return command(capfd, "export", "--out", suite, "--waive", name, *more)[0]

@@ -9,12 +9,15 @@ from typing import get_args
 
 from fissure._cli.terminal import console, safe
 from fissure._files.seeds import SeedFile, read_seeds
+from fissure._logs import draw_seeds
 from fissure._suites import SuiteCase, Waiver, load_cases, read_suite, write_suite
 from fissure._suites.cases import case_from_production, cases_of_run, grown, require_known
 from fissure._suites.suitefile import is_run_file, read_date
 from fissure._types.cases import Seed
 from fissure._types.edits import Mode
 from fissure._types.errors import InputError
+
+_MOST_LOGGED = 500
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--only", action="append", default=[], metavar="ID", help="just this finding; repeatable")
     add = parser.add_argument_group("adding a failure from production").add_argument
     add("--text", action="append", default=[], help="what the user said; repeat for each turn")
-    add("--log", type=Path, metavar="FILE", help="conversations, in any format that seeds take")
+    add("--log", type=Path, metavar="FILE", help="a chat log or OpenTelemetry spans")
+    add("--seeds", type=Path, metavar="FILE", help="inputs with their fields, as in a seed file")
     add("--rule", help="the id of the rule that was broken")
     add("--field", action="append", default=[], metavar="NAME=VALUE", help="a seed field")
     add("--mode", choices=get_args(Mode), default="fuzz")
@@ -36,8 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not (args.run or args.text or args.log or args.waive or args.unwaive):
-        raise InputError("Nothing to export. Give a run file, --text, --log or --waive.")
+    if not (args.run or args.text or args.log or args.seeds or args.waive or args.unwaive):
+        raise InputError("Nothing to export. Give a run file, --text, --log, --seeds or --waive.")
     waiver = _waiver(args)
     suite = read_suite(args.out) if args.out.exists() else []
     offered, notes = _from_run(args)
@@ -49,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
     cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
     if cases != suite or not args.out.exists():
         write_suite(args.out, cases)
-    if args.text or args.log:
+    if args.text or args.log or args.seeds:
         notes += (f"Added {case.id}: {case.case.text!r:.100}" for case in added[:20])
     notes.append(
         f"{args.out}: {len(added):,} added, {len(offered) - len(added):,} already there, "
@@ -72,9 +76,9 @@ def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
 
 
 def _from_production(args: argparse.Namespace) -> list[SuiteCase]:
-    if not (args.text or args.log):
+    if not (args.text or args.log or args.seeds):
         if args.rule or args.field:
-            raise InputError("--rule and --field describe a failure given by --text or --log.")
+            raise InputError("--rule and --field describe what --text, --log or --seeds gives.")
         return []
     if not (rule := (args.rule or "").strip()):
         raise InputError("Name the rule that was broken, as the config has it:  --rule ID")
@@ -87,11 +91,26 @@ def _from_production(args: argparse.Namespace) -> list[SuiteCase]:
     if args.text:
         given.append((Seed.of({"input": args.text}), None))
     if args.log:
-        given += ((seed, args.log) for seed in read_seeds(SeedFile(path=args.log))[0])
+        given += ((seed, args.log) for seed in _logged(args.log))
+    if args.seeds:
+        given += ((seed, args.seeds) for seed in read_seeds(SeedFile(path=args.seeds))[0])
     return [
         case_from_production(replace(seed, fields={**seed.fields, **fields}), rule, args.mode, log)
         for seed, log in given
     ]
+
+
+def _logged(log: Path) -> list[Seed]:
+    """Each distinct conversation, with emails, phone and card numbers masked."""
+    drawn = draw_seeds([log], _MOST_LOGGED)
+    if drawn.distinct > _MOST_LOGGED:
+        raise InputError(
+            f"{log} holds {drawn.distinct:,} conversations, and each would become a case. Keep "
+            f"those that failed, at most {_MOST_LOGGED}, or draw seeds with  fissure seeds."
+        )
+    for warning in drawn.warnings:
+        console(stderr=True).print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+    return [replace(Seed.of(record), fields={}) for record in drawn.seeds]
 
 
 def _waiver(args: argparse.Namespace) -> Waiver | None:

@@ -105,7 +105,8 @@ class _Clips:
         self.room, self.left_out = _AUDIO_BYTES, 0
 
     def of(self, finding: Finding) -> list[Markup]:
-        if finding.case.audio is None:
+        # A voice target also speaks the cases that have no edit to their sound.
+        if finding.case.audio is None and finding.response.heard is None:
             return []
         clips = None
         try:
