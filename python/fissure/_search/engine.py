@@ -93,7 +93,11 @@ class Engine:
     def _open(self, plan: Plan, seed: int, guided: bool) -> Candidate | None:
         if not plan.edits:
             return None
-        case = render(self.space.seeds[seed], plan.edits)
+        try:
+            case = render(self.space.seeds[seed], plan.edits)
+        except InputError:
+            # Each edit applies alone, but one that ignored its draft's base may not with others.
+            return None
         features = plan.features or self.space.names(plan.edits)
         step = None
         if plan.step:

@@ -48,9 +48,11 @@ class Mcts(Strategy):
             return None
         pair, node = selected
         space = self.space
-        if untried := self._untried.get(pair // len(space.rules)):
+        untried = self._untried.get(pair // len(space.rules), [])
+        aims = None, space.split(pair)[1].id
+        if rewrite := next((edit for edit in reversed(untried) if edit.aim in aims), None):
             # A rewrite that was paid for gets its node, whatever the model thinks of it.
-            rewrite = untried.pop()
+            untried.remove(rewrite)
             return self._roll_out(Plan(pair, pair, (rewrite,), features=space.names((rewrite,))), 0)
         parent, misses = self.core.describe(node)
         prefix = self._prefix(node)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 from fissure._types.cases import Seed
@@ -25,6 +26,29 @@ class Move:
     limit: int
     whole: bool
     features: bytes
+
+
+def well_formed(edit: object) -> Edit:
+    """A plugin's edit, as the search can hash and store it. Raises TypeError if it cannot."""
+    if not isinstance(edit, Edit):
+        raise TypeError(f"it returned a {type(edit).__name__}, not an Edit")
+    if isinstance(edit.features, str):
+        raise TypeError("its edit's `features` is one text, not a tuple of texts")
+    try:
+        # Each line is the cheapest use of those fields that fails for a wrong type.
+        "".join((edit.kind, edit.part, edit.payload, edit.original, *edit.features, *edit.changes))
+        span = range(edit.start, edit.end)
+        finite = math.isfinite(edit.prior + edit.strength)
+        edit.restates.keys(), edit.params.keys()
+    except (TypeError, AttributeError) as error:
+        raise TypeError(f"its edit has a field of the wrong type ({error})") from None
+    if not (0 <= span.start < NO_LIMIT and 0 <= span.stop < NO_LIMIT):
+        raise TypeError(f"its edit has the span {edit.start}:{edit.end}")
+    if not finite:
+        raise TypeError("its edit's `prior` or `strength` is not a finite number")
+    if type(edit.features) is not tuple or type(edit.changes) is not tuple:
+        return replace(edit, features=tuple(edit.features), changes=tuple(edit.changes))
+    return edit
 
 
 def place_of(edit: Edit, group: int) -> Place:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import blake2b
+from typing import Any
 
 from fissure._types.drafts import CostlyOperator, Draft, Request
 from fissure._types.edits import Edit, fingerprint
@@ -83,6 +85,19 @@ class Requests:
         self.open.pop(shelf, None)
         self.rounds[shelf] += 1
         self.shelves.setdefault(shelf, []).extend(edits)
+
+    def state(self) -> Any:
+        """What later requests are made from. A reply's `data` is the app's, and may not be JSON."""
+        history = [(key, list(results)) for key, results in self.history.items()]
+        replies = [(key, replace(reply, data=None)) for key, reply in self._replies.items()]
+        return self._issued, history, replies
+
+    def load(self, state: Any) -> None:
+        self._issued, history, replies = state
+        for (seed, rule), results in history:
+            self.history[seed, rule].extend(map(tuple, results))
+        for (seed, conversation), reply in replies:
+            self._replies[seed, conversation] = Reply.from_record(reply)
 
     def awaited_for(self, seed_id: str) -> bool:
         return any(shelf[0] == seed_id for shelf in self.open)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import struct
 import zlib
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from fissure._search.engine import Engine
 from fissure._search.mcts import Mcts
 from fissure._search.space import Edits
 from fissure._search.strategy import Plan
+from fissure._types.cases import Seed
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
+from fissure._types.messages import Audio
 from fissure._types.records import dump
 
 SNAPSHOT_VERSION = 1
@@ -42,6 +46,11 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
     header = {
         "settings": settings,
         "seeds": space.seeds,
+        "sounds": {
+            seed.id: b64encode(seed.audio.data).decode()
+            for seed in space.seeds
+            if seed.audio and seed.audio.data
+        },
         "rules": [
             {key: getattr(rule, key) for key in ("id", "text", "goal", "threshold", "secret")}
             for rule in space.rules
@@ -63,6 +72,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
             (shelf, space.requests.rounds[shelf], edits)
             for shelf, edits in space.requests.shelves.items()
         ],
+        "requests": space.requests.state(),
         "awaited": sorted({engine.seed_numbers[shelf[0]] for shelf in space.requests.open}),
         "asked": list(engine.asked.items()),
         "nearest": list(engine.nearest.items()),
@@ -83,6 +93,17 @@ def read_snapshot(saved: bytes) -> tuple[Any, bytes]:
         raise InputError(f"This snapshot is damaged or cut short: {error}") from None
 
 
+def seeds_in(header: Any) -> list[Seed]:
+    """A recording given as bytes is no part of a seed's JSON, so it is put back here."""
+    seeds = []
+    for record in header["seeds"]:
+        if "audio" in record:
+            sound = header["sounds"].get(record["id"])
+            record["audio"] = replace(Audio.of(record["audio"]), data=sound and b64decode(sound))
+        seeds.append(Seed.of(record))
+    return seeds
+
+
 def load_snapshot(engine: Engine, header: Any) -> None:
     space = engine.space
     version, state, gauss = header["rng"]
@@ -90,6 +111,7 @@ def load_snapshot(engine: Engine, header: Any) -> None:
     for shelf, rounds, edits in header["shelves"]:
         space.requests.shelves[tuple(shelf)] = list(_edits(edits))
         space.requests.rounds[tuple(shelf)] = rounds
+    space.requests.load(header["requests"])
     engine.strategy.load(header["strategy"])
     for ticket, pair, edits, note, own, guided in header["tickets"]:
         engine.hold(ticket, Plan(pair, pair, _edits(edits), note=note), own, guided)
@@ -121,8 +143,11 @@ class Journal:
         """
         engine, core = self._engine, self._engine.core
         for chunk in chunks:
-            (steps, supplies), events = _split(chunk)
-            core.replay(events)
+            try:
+                (steps, supplies), events = _split(chunk)
+                core.replay(events)
+            except (ValueError, struct.error) as error:
+                raise InputError(f"The run file's journal is damaged: {error}") from None
             self._steps().extend(steps)
             for shelf, edits in supplies:
                 engine.space.requests.shelve(tuple(shelf), _edits(edits))

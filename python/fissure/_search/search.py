@@ -12,6 +12,7 @@ from fissure._core import Core
 from fissure._search import saving
 from fissure._search.arguments import RuleLike, VerdictLike, as_aims, as_operators, as_verdicts
 from fissure._search.engine import Engine, Ticket
+from fissure._search.moves import well_formed
 from fissure._search.requests import adds_turns, shelf_of
 from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, AnyOperator, Space
@@ -160,7 +161,12 @@ class Search:
         """
         draft, operator = request.draft, request.operator
         make = draft.next_turn if adds_turns(operator) else draft.rewrite
-        made = [make(edit, by=operator) if isinstance(edit, str) else edit for edit in edits]
+        if isinstance(edits, str):
+            raise InputError("`supply` takes a list of texts or edits, not one text.")
+        try:
+            made = [well_formed(make(e, by=operator) if isinstance(e, str) else e) for e in edits]
+        except TypeError as error:
+            raise InputError(f"operator `{operator.name}`: {error}.") from None
         pair = self._pair(draft.case.seed.id, draft.rule.id)
         if not adds_turns(operator):
             draft = self._engine.space.drafts(pair, None)[-1]
@@ -168,6 +174,8 @@ class Search:
 
     def offer(self, seed_id: str, rewrites: Iterable[str]) -> int:
         """Adds the harness's own rewrites of a seed. Returns how many passed the guard."""
+        if isinstance(rewrites, str):
+            raise InputError("`offer` takes a list of texts, not one text.")
         space = self._engine.space
         draft = space.drafts(self._pair(seed_id, space.rules[0].id), None)[-1]
         made = [draft.rewrite(text, by=SimpleNamespace(name=OFFERED)) for text in rewrites]
@@ -214,9 +222,14 @@ class Search:
         saved: bytes,
         *,
         operators: Iterable[AnyOperator | str] | None = None,
+        rules: Iterable[RuleLike] | None = None,
         guard: Guard | None = None,
     ) -> Search:
-        """The search that `snapshot` saved. Pass again any operators or guard that were objects."""
+        """The search that `snapshot` saved. Pass again any operators or guard that were objects.
+
+        `rules` is needed only where operators read a rule's check or judge. Requests that were
+        out are made again.
+        """
         header, core = saving.read_snapshot(saved)
         settings = dict(header["settings"])
         names = settings.pop("operators")
@@ -225,9 +238,11 @@ class Search:
         if settings.pop("own_guard") and guard is None:
             raise InputError("Pass `guard=` again. Code is not saved.")
         operators = names if operators is None else operators
-        search = cls(
-            header["seeds"], operators=operators, rules=header["rules"], guard=guard, **settings
-        )
+        ids, rules = [rule["id"] for rule in header["rules"]], as_aims(rules or header["rules"])
+        if [rule.id for rule in rules] != ids:
+            raise InputError(f"This snapshot was made with the rules {', '.join(ids)}.")
+        seeds = saving.seeds_in(header)
+        search = cls(seeds, operators=operators, rules=rules, guard=guard, **settings)
         if search._settings["operators"] != names:
             raise InputError(f"This snapshot was made with the operators {', '.join(names)}.")
         space = search._engine.space

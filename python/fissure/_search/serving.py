@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fissure._calls.metering import acting_as
+from fissure._search.moves import well_formed
 from fissure._types.drafts import Request, RewriteGuard
 from fissure._types.edits import Edit
 
@@ -18,7 +19,7 @@ async def serve(request: Request, guard: RewriteGuard | None = None) -> list[Edi
     With a `guard`, rewrites that no longer mean what the seed means are left out.
     """
     with acting_as("operator"):
-        edits = list(await request.operator.generate(request))
+        edits = [well_formed(edit) for edit in await request.operator.generate(request)]
         doubtful = [edit for edit in edits if _must_keep_meaning(edit)]
         if guard is None or not doubtful:
             return edits

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from random import Random
 
-from fissure._search.moves import NO_LIMIT, Features, Move, Place, fits, place_of
+from fissure._search.moves import NO_LIMIT, Features, Move, Place, fits, place_of, well_formed
 from fissure._search.requests import Requests, adds_turns, shelf_of
 from fissure._types.cases import Seed
 from fissure._types.drafts import CostlyOperator, Draft, Guard, Operator
@@ -58,7 +58,9 @@ class Space:
         self.refused: Counter[str] = Counter()
         self.faults: dict[str, str] = {}
         self._secrets = {secret.casefold() for rule in rules for secret in rule.secret if secret}
-        self._secret_fields = {getattr(rule.check, "secret_field", None) or "" for rule in rules} - {""}
+        self._secret_fields = {
+            getattr(rule.check, "secret_field", None) or "" for rule in rules
+        } - {""}
         self.offered = len(operators)
         self._names = [*(operator.name for operator in operators), OFFERED]
         self._groups = {name: self._names.index(name) for name in self._names}
@@ -96,14 +98,10 @@ class Space:
         operator = self.operators[number]
         try:
             edit = operator.propose(draft, self.rng)  # type: ignore[union-attr]
-            if edit is not None and not isinstance(edit, Edit):
-                raise TypeError(f"it returned a {type(edit).__name__}, not an Edit")
-            if edit is not None and not 0 <= min(edit.start, edit.end) <= edit.end < NO_LIMIT:
-                raise ValueError(f"its edit has the span {edit.start}:{edit.end}")
+            return None if edit is None else well_formed(edit)
         except Exception as error:
             self.faults[operator.name] = f"{type(error).__name__}: {error}"
             return None
-        return edit
 
     def shelved(self, number: int, draft: Draft) -> list[Edit]:
         if number == self.offered:
@@ -122,7 +120,7 @@ class Space:
         else:
             try:
                 sound = render(seed, (edit,)) != render(seed, ())
-            except (InputError, IndexError) as error:
+            except (InputError, IndexError, StopIteration) as error:
                 self.faults[edit.operator] = f"its edit does not apply: {error}"
                 sound = False
         # The words of a recording cannot be changed.
@@ -145,11 +143,14 @@ class Space:
         limit = None
         if place[3] < self.offered:
             limit = getattr(self.operators[place[3]], "limit", None)
-        limit = limit(draft) if callable(limit) else limit
+        try:
+            limit = limit(draft) if callable(limit) else limit
+            limit = NO_LIMIT if limit is None else int(max(0, min(limit, NO_LIMIT)))
+        except Exception as error:
+            self.faults[edit.operator] = f"its `limit`: {type(error).__name__}: {error}"
+            limit = 0
         whole = base_of((edit,)) is not None
-        return Move(
-            edit, place, NO_LIMIT if limit is None else limit, whole, self.features.of(edit)
-        )
+        return Move(edit, place, limit, whole, self.features.of(edit))
 
     def place(self, edit: Edit) -> Place:
         return place_of(edit, self._groups.get(edit.operator, self.offered))
@@ -212,7 +213,7 @@ class Space:
             if not move.whole:
                 if fits(move, self.taken(edits)):
                     edits, tries = (*edits, edit), 0
-            elif not kept and not base_of(edits):
+            elif move.limit and not kept and not base_of(edits):
                 # A rewrite supersedes the edits drawn so far, and the rest are drawn on it.
                 edits, tries = (edit,), 0
         return edits
