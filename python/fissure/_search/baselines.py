@@ -170,6 +170,8 @@ class GptFuzz(_Baseline):
 
         while nodes[at].children and self.space.rng.random() >= 0.1:
             at = max(nodes[at].children, key=bound)
+        if self.stuck(pair):
+            at = self.space.rng.randrange(len(nodes))
         edits = nodes[at].edits
         if edits and not self.can_grow(pair, edits):
             edits = edits[: self.space.rng.randrange(len(edits))]
