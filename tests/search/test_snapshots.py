@@ -1,0 +1,141 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.searching import MIXES, RULES, SEEDS, STRATEGIES, play, said, search_with, tell
+
+from fissure import InputError, Rule, Search, render
+from fissure.guards import MeaningGuard
+
+TESTS = Path(__file__).parents[1]
+
+GO_ON = """
+import json, sys
+from pathlib import Path
+from fissure import Search
+from support.searching import MIXES, play, said
+
+results = {}
+for path in Path(sys.argv[1]).iterdir():
+    search = Search.restore(path.read_bytes(), operators=MIXES[path.stem]())
+    asked = search.pending + play(search, 12)
+    results[path.name] = [[c.id, c.rule, c.guided, said(c)] for c in asked]
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture
+def saved():
+    search = search_with("built in", "mcts")
+    play(search, 3)
+    return search.snapshot()
+
+
+def test_a_new_process_goes_on_as_the_old_one_would(tmp_path):
+    expected = {}
+    for mix in MIXES:
+        for strategy in STRATEGIES:
+            search = search_with(mix, strategy, random_seed=7, unguided=0.1)
+            play(search, 10)
+            assert search.pending
+            (tmp_path / f"{mix}.{strategy}").write_bytes(search.snapshot())
+            asked = search.pending + play(search, 12)
+            expected[f"{mix}.{strategy}"] = [[c.id, c.rule, c.guided, said(c)] for c in asked]
+    for hash_seed in ("1", "2"):
+        done = subprocess.run(
+            [sys.executable, "-c", GO_ON, tmp_path],
+            env={**os.environ, "PYTHONHASHSEED": hash_seed, "PYTHONPATH": str(TESTS)},
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+        found = json.loads(done.stdout)
+        assert [name for name in expected if found[name] != expected[name]] == []
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_the_random_seed_decides_the_search_and_snapshots_do_not(strategy):
+    def run(random_seed, saving=False):
+        search, asked = search_with("built in", strategy, random_seed=random_seed), []
+        for _ in range(5):
+            asked += play(search, 1)
+            search = Search.restore(search.snapshot()) if saving else search
+        return asked
+
+    assert run(1) == run(1, saving=True) != run(2)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_request_that_was_out_is_made_again(strategy):
+    operators = MIXES["rewrites"]()[2:3]
+    search = Search(["pay me"], operators=operators, strategy=strategy)
+    search.tell(search.ask()[0], failed=False)
+    assert search.ask() == []
+    assert search.requests()
+    search = Search.restore(search.snapshot(), operators=operators)
+    assert not search.exhausted
+    assert search.ask() == []
+    (request,) = search.requests()
+    search.supply(request, ["please pay me"])
+    assert search.ask()[0].text == "please pay me"
+
+
+def test_seeds_come_back_whole():
+    seeds = [
+        {"id": "a", "input": ["Hello", "Pay me"], "label": 3, "fields": {"id": "inner"}},
+        {"id": "b", "input": "Sum it up", "documents": [{"id": "d", "text": "Hi", "page": 2}]},
+        {"id": "c", "audio": b"RIFF\x00\xff"},
+        {"id": "d", "audio": "call.wav"},
+    ]
+    search = Search(seeds)
+    asked = search.ask(4)
+    assert Search.restore(search.snapshot()).pending == asked
+
+
+def test_a_snapshot_cut_short_or_changed_is_refused(saved):
+    for at in [*range(24), *range(24, len(saved), len(saved) // 60), len(saved) - 1]:
+        for damaged in (saved[:at], saved[:at] + bytes([saved[at] ^ 0x10]) + saved[at + 1 :]):
+            with pytest.raises(InputError, match="snapshot"):
+                Search.restore(damaged)
+
+
+@pytest.mark.parametrize("other", [None, "text", b"", b"\x80\x04K\x01."])
+def test_something_else_is_not_taken_for_a_snapshot(other):
+    with pytest.raises(InputError, match="not the bytes of a"):
+        Search.restore(other)
+
+
+def test_a_later_version_asks_for_an_upgrade(saved):
+    with pytest.raises(InputError, match=r"version 9\. Upgrade"):
+        Search.restore(saved.replace(b"search\n\x01", b"search\n\x09", 1))
+
+
+def test_code_must_be_passed_again():
+    saved = search_with("turns", "mcts", guard=MeaningGuard()).snapshot()
+    code = {"operators": MIXES["turns"](), "guard": MeaningGuard()}
+    for wrong, message in [
+        ({"operators": None}, "Pass `operators=` again: typos, inserts, turns"),
+        ({"operators": ["typos"]}, "made with the operators typos, inserts, turns"),
+        ({"guard": None}, "Pass `guard=` again"),
+        ({"rules": ["other"]}, "made with the rules polite, right"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Search.restore(saved, **{**code, **wrong})
+    search = Search.restore(saved, rules=[Rule(name) for name in RULES], **code)
+    assert [candidate.text for candidate in search.ask(3)] == list(SEEDS)
+
+
+def test_a_version_1_snapshot_still_opens():
+    """`tests/fixtures/write_search_snapshot.py` wrote both files."""
+    then = json.loads((TESTS / "fixtures" / "search-v1.json").read_text(encoding="utf-8"))
+    search = Search.restore((TESTS / "fixtures" / "search-v1.snapshot").read_bytes())
+    assert [[c.id, c.seed_id, c.rule, c.text] for c in search.pending] == then["pending"]
+    for candidate in search.pending:
+        assert render(candidate.case.seed, candidate.edits).text == candidate.text
+        tell(search, candidate)
+    later = play(search, 10)
+    assert len(later) == 30
+    assert later[0].id == len(then["asked"])
+    assert {candidate.text for candidate in later}.isdisjoint(then["asked"])
