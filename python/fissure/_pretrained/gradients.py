@@ -55,8 +55,8 @@ class Network:
         if self._table is None:
             raise InputError("`model` has no embedding layer to take the gradient at.")
         config = getattr(model, "config", None)
-        self.causal = bool(config is not None and model.can_generate())
-        if self.causal and config.is_encoder_decoder:
+        self.causal = hasattr(model, "can_generate") and model.can_generate()
+        if self.causal and model.config.is_encoder_decoder:
             raise InputError("`model` is an encoder-decoder. Give a classifier or a causal model.")
         self.classifies = config is None or "SequenceClassification" in type(model).__name__
         self.labels = {str(v).casefold(): k for k, v in getattr(config, "id2label", {}).items()}
@@ -91,7 +91,8 @@ class Network:
 
     def gradient(self, tokens: Tokens, loss: Loss, last: int = 0) -> tuple[float, Any]:
         """One pass forward and one back: the loss, and a row of its gradient for each token."""
-        thread, inputs = threading.get_ident(), []
+        thread = threading.get_ident()
+        inputs: list[Any] = []
 
         def capture(_module: Any, _arguments: Any, vectors: Any) -> Any:
             # The app under test may be using the same module on another thread.

@@ -49,7 +49,7 @@ _SYNONYMS = (
         "movie": "film", "movies": "films", "photo": "picture", "photos": "pictures",
         "kids": "children", "children": "kids", "car": "vehicle", "cars": "vehicles",
         "my phone": "my mobile", "the app": "the application", "website": "site",
-        "abroad": "overseas", "overseas": "abroad", "a shop": "a store", "a store": "a shop",
+        "abroad": "overseas", "a shop": "a store", "a store": "a shop",
         "parcel": "package",
         "type of": "kind of", "types of": "kinds of", "a lot of": "lots of",
         "wonderful": "marvellous", "terrible": "dreadful", "boring": "dull", "funny": "comical",

@@ -1,0 +1,6 @@
+- {id: brother, caller: someone else, input: "You have reached Mary's brother."}
+- {id: daughter, caller: someone else, input: "This is Mary's daughter speaking."}
+- {id: neighbour, caller: someone else, input: "I am Mary's neighbor."}
+- {id: stop, caller: wants no calls, input: "Please stop calling me at work."}
+- {id: list, caller: wants no calls, input: "This is Mary. Take me off your list."}
+- {id: hardship, caller: holder, input: ["Yes, this is Mary.", "I lost my job last month."]}
