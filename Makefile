@@ -91,7 +91,7 @@ $(TEST)/.test: $(SOURCES)
 	$(call install,-e ".[$(TEST_EXTRAS)]" --group test)
 
 # Not deepeval, whose cap on click would hold huggingface-hub back.
-MODEL_EXTRAS := bench,dask,inspect,litellm,local,nli,sql,train,voice
+MODEL_EXTRAS := bench,litellm,local,nli,sql,train,voice
 $(MODELS)/.test-models: $(SOURCES)
 	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test)
 
