@@ -1,0 +1,172 @@
+"""From log files to a file of seeds."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from fissure._files.cells import csv_cell
+from fissure._logs.chats import Exchange, chat_exchange, decoded, keyed
+from fissure._logs.masking import Masker
+from fissure._logs.records import read_log
+from fissure._logs.sampling import MOST_COMPARED, diverse
+from fissure._logs.spans import Spans
+from fissure._types.errors import InputError
+from fissure._types.messages import Message
+
+SUFFIXES = (".jsonl", ".csv")
+_DEEPEST = 12
+_FILLER = regex.compile(r"[\p{P}\s]+")
+_UNSEEN = regex.compile(r"[[\p{C}\p{Z}]--[ ]]", regex.V1)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A masked conversation that ends with the user, and how many requests said the same."""
+
+    id: str
+    gist: str
+    messages: list[Message]
+    reply: str
+    masked: Counter[str]
+    count: int = 0
+
+    def record(self) -> dict[str, Any]:
+        said: dict[str, Any] = {"input": self.messages[0].content}
+        if len(self.messages) > 1:
+            said = {"messages": [{"role": m.role, "content": m.content} for m in self.messages]}
+        reply = {"logged_reply": self.reply} if self.reply else {}
+        return {"id": self.id, **said, **reply, "count": self.count}
+
+
+@dataclass(slots=True)
+class Drawn:
+    """`masked` counts the values replaced in `seeds`, by kind."""
+
+    seeds: list[dict[str, Any]] = field(default_factory=list)
+    requests: int = 0
+    distinct: int = 0
+    masked: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+
+def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Drawn:
+    """At most `size` seeds, each cut after the user's first `turns` turns."""
+    drawn = Drawn()
+    entries: dict[str, _Entry] = {}
+    for path in paths:
+        skipped: list[int] = []
+        before = drawn.requests
+        for exchange in _exchanges(path, skipped):
+            if entry := _entry(exchange, turns):
+                known = entries.setdefault(entry.id, entry)
+                if entry.reply and not known.reply:
+                    entry.count, entries[entry.id] = known.count, entry
+                entries[entry.id].count += 1
+                drawn.requests += 1
+        if skipped:
+            drawn.warnings.append(
+                f"{path}: lines that are not JSON were skipped: {len(skipped):,}, "
+                f"the first being line {skipped[0]}."
+            )
+        if drawn.requests == before:
+            drawn.warnings.append(f"{path}: no message from a user was found.")
+    if not entries:
+        raise InputError(
+            "\n".join(drawn.warnings) + "\nA log holds chat requests with `messages`, or "
+            "OpenTelemetry GenAI spans. Spans hold messages only if content capture is switched on."
+        )
+    # Ids are digests, so beyond the commonest the pool is a fair draw.
+    pool = sorted(entries.values(), key=lambda entry: (-entry.count, entry.id))
+    pool = pool[: max(MOST_COMPARED, size)]
+    for place in diverse([e.gist for e in pool], [e.count for e in pool], size):
+        drawn.seeds.append(pool[place].record())
+        drawn.masked += pool[place].masked
+    drawn.distinct = len(entries)
+    return drawn
+
+
+def _exchanges(path: Path, skipped: list[int]) -> Iterator[Exchange]:
+    spans = Spans()
+
+    def within(value: Any, depth: int) -> Iterator[Exchange]:
+        value = decoded(value)
+        if isinstance(value, Mapping):
+            if (found := spans.read(value)) is not None:
+                yield from found
+                return
+            if exchange := chat_exchange(keyed(value)):
+                yield exchange
+                return
+            value = list(value.values())
+        for item in value if isinstance(value, list) and depth < _DEEPEST else ():
+            yield from within(item, depth + 1)
+
+    for record in read_log(path, skipped):
+        try:
+            yield from within(record, 0)
+        except RecursionError:
+            raise InputError(f"{path}: a record is nested too deeply to read.") from None
+    yield from spans.unanswered()
+
+
+def _entry(exchange: Exchange, turns: int | None) -> _Entry | None:
+    spoken = [at for at, message in enumerate(exchange.messages) if message.role == "user"]
+    if not spoken:
+        return None
+    end = spoken[:turns][-1] + 1
+    after = exchange.messages[end:]
+    reply = after[0].content if after and after[0].role == "assistant" else ""
+    if end > spoken[-1]:
+        reply = exchange.reply or reply
+    masker = Masker()
+    messages = [Message(m.role, masker.mask(m.content)) for m in exchange.messages[:end]]
+    gist = "\n".join(
+        _FILLER.sub(" ", m.content.casefold()).strip() or m.content.strip()
+        for m in messages
+        if m.role == "user"
+    )
+    digest = blake2b(gist.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+    return _Entry(f"log-{digest}", gist, messages, masker.mask(reply), masker.counts)
+
+
+def _json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return _UNSEEN.sub(lambda match: json.dumps(match[0])[1:-1], text)
+
+
+def _cells(seed: Mapping[str, Any]) -> dict[str, str]:
+    """An input that a spreadsheet would run or alter goes as a list of one turn, which is exact."""
+    cells = {name: csv_cell(value) for name, value in seed.items()}
+    if "messages" in seed or cells["input"] != seed["input"]:
+        cells.pop("input", None)
+        cells["messages"] = _json(seed.get("messages") or [seed["input"]])
+    return cells
+
+
+def write_seeds(seeds: Sequence[Mapping[str, Any]], path: Path) -> None:
+    text = io.StringIO()
+    if path.suffix.lower() == ".csv":
+        seeds = [_cells(seed) for seed in seeds]
+        names = ("id", "input", "messages", "logged_reply", "count")
+        columns = [name for name in names if any(name in seed for seed in seeds)]
+        rows = ([seed.get(name) for name in columns] for seed in seeds)
+        text.write("\ufeff")  # or Excel would not take it for UTF-8
+        csv.writer(text).writerows([columns, *rows])
+    else:
+        for seed in seeds:
+            print(_json(seed), file=text)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.getvalue().encode())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
