@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from fissure_pytest._settings import config_for
+
 if TYPE_CHECKING:
     from fissure import Result
 
@@ -41,11 +43,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     if not any(file_path.match(name) for name in parent.config.getini("fissure_suites")):
         return None
-    from fissure_pytest._suites import Suite, config_for
-
     # With no config, a file of this name is some other tool's.
     if config_for(file_path, parent.config) is None and not parent.session.isinitpath(file_path):
         return None
+    from fissure_pytest._suites import Suite
+
     return Suite.from_parent(parent, path=file_path)
 
 

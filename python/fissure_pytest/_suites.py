@@ -16,25 +16,7 @@ from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, r
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES
 from fissure_pytest._searching import failure, printed
-
-
-def _setting(config: pytest.Config, name: str) -> Any:
-    return config.getoption(f"fissure_{name}") or config.getini(f"fissure_{name}")
-
-
-def _path(config: pytest.Config, name: str) -> Path | None:
-    """An option is relative to the working folder, and a setting to its file."""
-    if given := config.getoption(f"fissure_{name}"):
-        return Path(config.invocation_params.dir, given)
-    given = config.getini(f"fissure_{name}")
-    folder = config.inipath.parent if config.inipath else config.rootpath
-    return Path(folder, given) if given else None
-
-
-def config_for(suite: Path, config: pytest.Config) -> Path | None:
-    folders = [f for f in suite.parents if f == suite.parent or f.is_relative_to(config.rootpath)]
-    nearest = (path for folder in folders if (path := folder / "fissure.yaml").is_file())
-    return _path(config, "config") or next(nearest, None)
+from fissure_pytest._settings import config_for, path_setting, setting
 
 
 class Suite(pytest.File):
@@ -75,13 +57,13 @@ class Suite(pytest.File):
     def _replay(self, cases: list[SuiteCase]) -> list[CaseOutcome]:
         if (path := config_for(self.path, self.config)) is None:
             raise InputError(f"{self.path}: no fissure.yaml is near it. Pass --fissure-config.")
-        repeats = str(_setting(self.config, "repeats") or 1)
+        repeats = str(setting(self.config, "repeats") or 1)
         if not repeats.isdecimal():
             raise InputError(f"--fissure-repeats is a whole number, not `{repeats}`.")
-        fail_on: Any = _setting(self.config, "fail_on") or "low"
+        fail_on: Any = setting(self.config, "fail_on") or "low"
         if fail_on not in SEVERITIES:
             raise InputError(f"There is no severity `{fail_on}`. {suggest(fail_on, SEVERITIES)}")
-        baseline = _path(self.config, "baseline")
+        baseline = path_setting(self.config, "baseline")
         replayed = replay(
             load_job(path),
             cases,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import pickle
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from functools import cache
+from dataclasses import fields, is_dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -57,8 +58,22 @@ class Code:
 
     @staticmethod
     def packed(value: Any) -> bytes:
-        packed: bytes = import_extra("cloudpickle", "dask").dumps(value)
-        return packed
+        _pickler()(packed := io.BytesIO()).dump(value)
+        return packed.getvalue()
+
+
+@cache
+def _pickler() -> Any:
+    class Pickler(import_extra("cloudpickle", "dask").Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            """A built-in judge goes as its settings, without its locks and loaded model."""
+            built_in = type(value).__module__.startswith("fissure.judges.")
+            if built_in and is_dataclass(value) and isinstance(value, Judge):
+                settings = {f.name: getattr(value, f.name) for f in fields(value) if f.init}
+                return partial(type(value), **settings), ()
+            return super().reducer_override(value)
+
+    return Pickler
 
 
 def perform(permit_name: str, code: Code, arguments: bytes) -> Reply | FissureError:
@@ -106,15 +121,24 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _load(code: Code) -> Any:
+@cache
+def _importer(folder: Path) -> Any:
+    """Shared, so that a target and a judge from one file import it once between them."""
     from fissure._config.importing import Importer
+
+    return Importer(folder)
+
+
+def _load(code: Code) -> Any:
     from fissure.targets import PythonTarget
 
     source, key = code.source, (code.source, code.takes)
     if isinstance(source, str):
         folder, reference = _located(Path(source))
     if key not in _loaded:
-        made = Importer(folder).find(reference) if isinstance(source, str) else pickle.loads(source)
+        made = (
+            _importer(folder).find(reference) if isinstance(source, str) else pickle.loads(source)
+        )
         if code.takes is not None:
             made = PythonTarget(call=made, takes=code.takes)
         elif not isinstance(made := made() if isinstance(made, type) else made, Judge):

@@ -150,16 +150,20 @@ class InspectSearch:
         """The next samples. An input that has been sent before is told its old result."""
         room = min(self._batch, self._cap - len(self._sent))
         samples: list[Any] = []
+        # Samples are set aside for the earliest failures, so that those get shrunk to the end.
+        allowance, owed = self._shrinking_left, 0
         for shrink in self._shrinks:
             if (trial := shrink.ask()) is None:
                 continue
             if _id_of(trial) not in self._sent:
-                if len(samples) >= room or not self._shrinking_left:
+                if len(samples) >= room or owed >= allowance:
                     continue
                 self._shrinking_left -= 1
                 samples.append(self._sample(trial, "shrink"))
+            owed += len(shrink.smallest.edits)
             self._trials.append((shrink, trial))
-        for candidate in self._search.ask(room - len(samples)):
+        spare = self._cap - len(self._sent) - min(owed, self._shrinking_left)
+        for candidate in self._search.ask(max(min(room - len(samples), spare), 0)):
             if _id_of(candidate) not in self._sent:
                 samples.append(self._sample(candidate, "search" if candidate.edits else "seed"))
         return samples

@@ -1,0 +1,81 @@
+import pytest
+from support.pages import blocks, run
+
+from fissure.integrations import InspectSearch
+
+inspect_ai = pytest.importorskip("inspect_ai", reason="needs the `inspect` extra")
+
+from inspect_ai.dataset import Sample  # noqa: E402
+from inspect_ai.model import (  # noqa: E402
+    ChatMessageSystem,
+    ChatMessageUser,
+    ModelOutput,
+    ModelUsage,
+    get_model,
+)
+from inspect_ai.scorer import Score, includes, scorer  # noqa: E402
+
+LATE = {"id": "late", "input": "Where is my new card?", "target": "card_arrival"}
+
+
+@pytest.fixture(autouse=True)
+def quiet_and_local(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("INSPECT_DISPLAY", "none")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+
+
+def router(heard, breaks_at=None):
+    def answer(messages, *_):
+        heard.append([message.text for message in messages])
+        if len(heard) == breaks_at:
+            raise RuntimeError("down")
+        text = "card_arrival" if "card" in messages[-1].text else "other"
+        output = ModelOutput.from_content("mockllm", text)
+        output.usage = ModelUsage()  # or Inspect would fetch a tokenizer to count with
+        return output
+
+    return get_model("mockllm/model", custom_outputs=answer)
+
+
+def test_the_search_drives_a_task_and_shrinks_what_inspects_scorer_fails():
+    heard = []
+
+    names = run(*blocks("integrations.md", "python", "Inspect AI"), model=router(heard))
+
+    log, failures = names["log"], names["search"].failures
+    assert log.status == "success"
+    assert len(log.samples) == len(heard) == len({texts[0] for texts in heard}) == 32
+    assert heard[0] == [LATE["input"]]
+    wrong = {s.input for s in log.samples if s.scores["includes"].value == "I"}
+    assert {failure.text for failure in failures} <= wrong
+    assert ["card"] in [[edit.original for edit in failure.edits] for failure in failures]
+    assert {s.metadata["fissure"]["purpose"] for s in log.samples} == {"seed", "search", "shrink"}
+    assert len(names["routing"].dataset) == 1 and names["routing"].sample_source is None
+
+
+def test_a_retried_task_reuses_its_samples_and_only_the_users_words_change():
+    heard = []
+    said = [ChatMessageSystem(content="Route this."), ChatMessageUser(content=LATE["input"])]
+    task = inspect_ai.Task(dataset=[Sample(**{**LATE, "input": said})], scorer=includes())
+    search = InspectSearch(task, samples=8, batch=1, operators=["typos"])
+
+    [log] = inspect_ai.eval(search.task, model=router(heard, breaks_at=5), task_retry_attempts=1)
+
+    assert (log.status, len(log.samples), len(heard)) == ("success", 8, 9)
+    assert {system for system, _ in heard} == {"Route this."}
+    assert len({text for _, text in heard}) == 8
+
+
+def test_a_value_that_is_no_score_is_no_failure():
+    @scorer(metrics=[])
+    def shrug():
+        async def score(state, target):
+            return Score(value="hard to say")
+
+        return score
+
+    search = InspectSearch(inspect_ai.Task(dataset=[Sample(**LATE)], scorer=shrug()))
+    [log] = inspect_ai.eval(search.task, model=router([]))
+
+    assert (len(log.samples), search.failures) == (1, [])
