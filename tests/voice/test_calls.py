@@ -206,3 +206,12 @@ def test_sound_that_nothing_would_play_is_refused():
         with pytest.raises(InputError, match="is a recording"):
             require_voice(target, [recording], [])
     require_voice(VoiceTarget(agent=lambda case: ""), [recording], [AudioEdits()])
+
+
+def test_a_dollar_cap_that_falls_on_a_transcription_ends_the_run():
+    agent = PythonTarget(call=lambda case: {"audio": encoded(tone())}, takes="case", price=1)
+    with Server(lambda request: {"text": "ok"}) as server:
+        endpoint = {"base_url": server.url, "model": "m", "price": 2, "timeout": 3}
+        target = voice(agent=agent, transcriber=endpoint)
+        result = run(target, operators=["audio"], budget={"calls": 9, "dollars": 4.5})
+    assert (result.stopped, result.dollars, len(server.requests)) == ("budget", 4, 1)

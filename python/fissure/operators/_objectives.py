@@ -70,9 +70,8 @@ def objective_for(
             return Objective(network, draft, system, _margin(aim, toward is not None), [])
         wanted = toward or (_goal(draft, system) if mode == "adversarial" else None)
         words = wanted or ("" if expected is None else str(expected))
-        with network.lock:
-            gap = "" if network.tokenizer.chat_template or not words else " "
-            answer = network.tokens(gap + words)[:_LONGEST_ANSWER]
+        gap = "" if network.tokenizer.chat_template or not words else " "
+        answer = network.tokens(gap + words)[:_LONGEST_ANSWER]
         if not answer:
             margin = _margin(None, False)
             return Objective(network, draft, system, lambda o: margin(logits_of(o)[:, -1]), [])

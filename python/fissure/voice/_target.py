@@ -119,12 +119,14 @@ class VoiceTarget(Limits):
         if self.speaks_first:
             return self._greet
         opener = getattr(self._agent, "open", None)
-        return partial(self._exchange, opener) if opener else None
+        return partial(self._exchange, opener, opening=True) if opener else None
 
     async def _greet(self, case: Case) -> Reply:
         if opener := getattr(self._agent, "open", None):
             # The run has booked one call, and this is a second request.
-            await self._openings.call(partial(self._exchange, opener, case), resend=False)
+            await self._openings.call(
+                partial(self._exchange, opener, case, opening=True), resend=False
+            )
         return await self.send(replace(case, messages=(), audio=None))
 
     async def send(self, case: Case) -> Reply:
@@ -137,13 +139,16 @@ class VoiceTarget(Limits):
             return replace(reply, data={**(reply.data or {}), SPOKEN_BY: self._voice})
         return reply
 
-    async def _exchange(self, method: Callable[[Case], Awaitable[Any]], case: Case) -> Reply:
+    async def _exchange(
+        self, method: Callable[[Case], Awaitable[Any]], case: Case, *, opening: bool = False
+    ) -> Reply:
         """One request to the agent. The reply keeps its words and its latency, and no sound."""
         started = time.perf_counter()
         with anyio.move_on_after(self._limits.timeout) as deadline:
-            reply = Reply.of(await method(case) or Reply())
+            value = await method(case)
         if deadline.cancelled_caught:
             raise CallError(f"no reply within {self._limits.timeout:g} s")
+        reply = Reply() if opening and value is None else Reply.of(value)
         if reply.latency is None:
             reply = replace(reply, latency=round(time.perf_counter() - started, 6))
         if reply.audio is not None:
