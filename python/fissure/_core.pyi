@@ -13,7 +13,9 @@ _Place = tuple[int, int, int, int]
 @final
 class Moves:
     def __new__(cls) -> Self: ...
-    def add(self, at: _Place, limit: int, whole: bool, aim: int | None, prior: float, names: bytes) -> None: ...
+    def add(
+        self, at: _Place, limit: int, whole: bool, aim: int | None, prior: float, names: bytes
+    ) -> None: ...
     def withdraw(self, index: int) -> None: ...
 
 @final
@@ -26,9 +28,7 @@ class Core:
         self,
         pair: int,
         moves: Moves,
-        count: int,
-        taken: list[_Place],
-        allow_whole: bool,
+        room: tuple[int, list[_Place], list[bytes], bool],
         heat: float,
     ) -> list[int]: ...
     def miss(self, node: int) -> None: ...

@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::{Error, Mark, Opening, Place, Score, Search, Step, digest, features};
+use crate::{Error, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -13,7 +13,9 @@ impl From<Error> for PyErr {
     }
 }
 
-fn place((slot, start, end, group): (u32, u32, u32, u32)) -> Place {
+type At = (u32, u32, u32, u32);
+
+fn place((slot, start, end, group): At) -> Place {
     Place { slot, start, end, group }
 }
 
@@ -28,15 +30,7 @@ impl Moves {
         Self::default()
     }
 
-    fn add(
-        &mut self,
-        at: (u32, u32, u32, u32),
-        limit: u32,
-        whole: bool,
-        aim: Option<u32>,
-        prior: f32,
-        names: &[u8],
-    ) {
+    fn add(&mut self, at: At, limit: u32, whole: bool, aim: Option<u32>, prior: f32, names: &[u8]) {
         self.0.add(place(at), limit, whole, aim, prior, names);
     }
 
@@ -68,17 +62,18 @@ impl Core {
         self.0.draw(any)
     }
 
+    /// `room` is the count, the places taken, the features so far, and whether a new base may start.
     fn roll_out(
         &mut self,
         pair: u32,
         moves: &Moves,
-        count: usize,
-        taken: Vec<(u32, u32, u32, u32)>,
-        allow_whole: bool,
+        room: (usize, Vec<At>, Vec<PyBackedBytes>, bool),
         heat: f32,
     ) -> PyResult<Vec<u32>> {
+        let (count, taken, names, allow_whole) = room;
         let taken = taken.into_iter().map(place).collect();
-        Ok(self.0.roll_out(pair, &moves.0, count, taken, allow_whole, heat)?)
+        let causes = names.iter().filter_map(|names| features(names).nth(1)).collect();
+        Ok(self.0.roll_out(pair, &moves.0, Room { count, taken, causes, allow_whole }, heat)?)
     }
 
     fn miss(&mut self, node: u32) -> PyResult<()> {

@@ -15,13 +15,12 @@ const GENERATION: usize = 900_000;
 
 /// Hashes one edit's features, which are separated by the byte 0x1f.
 ///
-/// The low two bits hold the class: 0 the exact edit, 1 its cause, 2 any other. Class 3 is for
-/// features of the seed, which a name marks by starting with the byte 0x1e.
+/// The low two bits hold the class: 0 the exact edit, 1 its cause, 2 any other.
 pub fn features(names: &[u8]) -> impl Iterator<Item = u64> {
-    names.split(|&byte| byte == 0x1f).enumerate().map(|(place, name)| {
-        let class = if name.first() == Some(&0x1e) { 3 } else { place.min(2) as u64 };
-        xxh3_64(name) & !3 | class
-    })
+    names
+        .split(|&byte| byte == 0x1f)
+        .enumerate()
+        .map(|(place, name)| xxh3_64(name) & !3 | place.min(2) as u64)
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,7 +43,7 @@ pub struct Effects {
 }
 
 fn parts(scope: Scope, feature: u64, tuning: &Tuning) -> impl Iterator<Item = (u64, f32)> {
-    let class = (feature & 3) as usize;
+    let class = (feature & 3).min(2) as usize;
     let key = |owner: u64| feature ^ (owner + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     [
         (key(u64::from(scope.rule) << 32 | 1 << 63), tuning.shared[class]),
@@ -91,7 +90,6 @@ impl Effects {
                 let gain = count * belief.variance / total;
                 belief.mean += gain * error;
                 belief.variance *= 1.0 - gain * count;
-                belief.variance += tuning.drift * (prior - belief.variance);
                 if self.young.len() >= GENERATION {
                     self.old = std::mem::take(&mut self.young);
                 }

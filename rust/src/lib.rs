@@ -20,6 +20,6 @@ mod tuning;
 pub use cache::{Digest, digest};
 pub use effects::features;
 pub use pairs::Mark;
-pub use rollout::{Moves, Place};
+pub use rollout::{Moves, Place, Room};
 pub use search::{Error, Opening, Score, Search, Step};
 pub use tuning::Tuning;

@@ -43,6 +43,8 @@ pub struct RuleState {
     pub graded: bool,
     /// The highest logit that passes, tracked as a 95th percentile, and never below 0.
     pub boundary: f32,
+    /// The logit that a score of exactly 1 stands for: the lowest of any other score.
+    pub floor: f32,
     squared_error: f64,
     observations: f64,
     hazard: Hazard,
@@ -83,6 +85,7 @@ impl Pairs {
         let state = |_| RuleState {
             graded: false,
             boundary: 0.0,
+            floor: -4.0,
             squared_error: 0.0,
             observations: 0.0,
             hazard: Hazard::default(),

@@ -34,6 +34,16 @@ struct Move {
     uses: std::ops::Range<usize>,
 }
 
+/// What a rollout must fit in with, and how it may go on.
+#[derive(Default)]
+pub struct Room {
+    pub count: usize,
+    pub taken: Vec<Place>,
+    /// The causes of the edits so far. A second edit with one cause adds next to nothing.
+    pub causes: Vec<u64>,
+    pub allow_whole: bool,
+}
+
 /// The edits proposed so far for one base text.
 #[derive(Default)]
 pub struct Moves {
@@ -71,40 +81,49 @@ impl Moves {
         }
     }
 
-    /// Up to `count` moves that fit with `taken`, best first, where `sample` values a feature.
+    /// The moves that fit in `room`, best first, where `sample` values a feature and `aimed` is
+    /// added for moves made for this very rule.
     ///
     /// If a whole-text move is allowed and makes the cut, it alone is returned.
     pub fn choose(
         &self,
         rule: u32,
-        count: usize,
-        mut taken: Vec<Place>,
-        allow_whole: bool,
+        mut room: Room,
+        aimed: f32,
         sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
         let samples: Vec<f32> = self.features.iter().copied().map(sample).collect();
         let value = |m: &Move| {
-            m.prior + self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum::<f32>()
+            let effect: f32 = self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum();
+            effect + m.prior + m.aim.map_or(0.0, |_| aimed)
         };
         let mut open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
-            .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (allow_whole || !m.whole))
+            .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (room.allow_whole || !m.whole))
             .map(|(index, m)| (value(m), index))
             .collect();
-        let mut chosen = Vec::with_capacity(count);
-        while chosen.len() < count {
-            open.retain(|&(_, index)| {
-                let Move { place, limit, whole, .. } = &self.moves[index];
-                let used = taken.iter().filter(|other| other.group == place.group).count();
-                used < *limit as usize
-                    && (*whole || !taken.iter().any(|other| other.clashes(place)))
-            });
+        let mut chosen = Vec::with_capacity(room.count);
+        while chosen.len() < room.count {
+            open.retain(|&(_, index)| self.fits(&self.moves[index], &room));
             let Some(&(_, index)) = open.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
-            if self.moves[index].whole {
+            let best = &self.moves[index];
+            if best.whole {
                 return vec![index as u32];
             }
-            taken.push(self.moves[index].place);
+            room.taken.push(best.place);
+            room.causes.extend(self.cause(best));
             chosen.push(index as u32);
         }
         chosen
+    }
+
+    fn cause(&self, of: &Move) -> Option<u64> {
+        self.uses[of.uses.clone()].get(1).map(|&feature| self.features[feature as usize])
+    }
+
+    fn fits(&self, offered: &Move, room: &Room) -> bool {
+        let used = room.taken.iter().filter(|other| other.group == offered.place.group).count();
+        let clashes = room.taken.iter().any(|other| other.clashes(&offered.place));
+        let repeats = self.cause(offered).is_some_and(|cause| room.causes.contains(&cause));
+        used < offered.limit as usize && (offered.whole || !(clashes || repeats))
     }
 }

@@ -10,13 +10,22 @@ use crate::cache::{Cache, Digest};
 use crate::effects::{Effects, Scope};
 use crate::hazard::{Terms, logistic_surprise};
 use crate::pairs::{Mark, Pairs};
-use crate::rollout::{Moves, Place};
+use crate::rollout::{Moves, Room};
 use crate::select;
 use crate::tree::Tree;
 use crate::tuning::Tuning;
 
 /// Scores are kept this far from 0 and 1, so that logits are finite.
 const EDGE: f64 = 1e-6;
+/// The logit of failure that a pass/fail rule is assumed to start from.
+const BINARY_PRIOR: f32 = -3.0;
+/// How far past the boundary a failure is taken to lie, in units of the rule's spread.
+const OVERSHOOT: f32 = 1.5;
+/// How far a pair's nearest miss fades towards each later, milder result.
+const FADING: f32 = 0.3;
+/// The head start of edits made for the aimed rule, in half of all rollouts, in units of spread.
+/// In the other half they compete as equals, so honest variation keeps its share of the calls.
+const HEAD_START: f32 = 2.0;
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
@@ -126,18 +135,18 @@ impl Search {
         &mut self,
         pair: u32,
         moves: &Moves,
-        count: usize,
-        taken: Vec<Place>,
-        allow_whole: bool,
+        room: Room,
         heat: f32,
     ) -> Result<Vec<u32>, Error> {
         self.check_pair(pair)?;
         let scope = self.scope(pair);
         let spread = self.pairs.get(pair).1.spread();
-        Ok(moves.choose(scope.rule, count, taken, allow_whole, |feature| {
+        let aimed = if self.rng.random() { HEAD_START * spread } else { 0.0 };
+        Ok(moves.choose(scope.rule, room, aimed, |feature| {
             let belief = self.effects.predict(scope, &[feature], &self.tuning);
             let deviation = self.tuning.thompson * belief.variance.sqrt() + heat;
-            belief.mean + spread * deviation * self.rng.sample::<f32, _>(StandardNormal)
+            self.tuning.guidance * belief.mean
+                + spread * deviation * self.rng.sample::<f32, _>(StandardNormal)
         }))
     }
 
@@ -274,40 +283,42 @@ impl Search {
     fn learn(&mut self, id: u32, features: Option<&[u64]>, verdict: Score) -> f32 {
         let scope = self.scope(id);
         let (pair, rule) = self.pairs.get_mut(id);
-        rule.graded |= verdict.score.is_some_and(|score| 0.0 < score && score < 1.0);
-        let score = verdict.score.unwrap_or(1.0).clamp(EDGE, 1.0 - EDGE);
-        let mut logit = ((1.0 - score) / score).ln() as f32;
-        if verdict.failed {
-            // Whatever the score says, a failure is at least at the boundary.
-            let boundary = rule.boundary.max(pair.nearest.unwrap_or(0.0)).max(0.0);
-            logit = logit.max(boundary + self.tuning.overshoot * rule.spread());
-            pair.broken = true;
-        } else {
-            let recency = self.tuning.recency;
-            pair.nearest =
-                Some(pair.nearest.map_or(logit, |n| (n + recency * (logit - n)).max(logit)));
-            rule.boundary =
-                (rule.boundary + if logit > rule.boundary { 0.095 } else { -0.005 }).max(0.0);
+        let mut logit = rule.floor;
+        if let Some(score) = verdict.score.filter(|&score| 0.0 < score && score < 1.0) {
+            let score = score.clamp(EDGE, 1.0 - EDGE);
+            logit = ((1.0 - score) / score).ln() as f32;
+            (rule.graded, rule.floor) = (true, rule.floor.min(logit));
         }
-        let baseline = *pair.baseline.get_or_insert(logit);
+        if verdict.failed {
+            // Whatever the score says, a failure lies beyond everything that passed.
+            let boundary = rule.boundary.max(pair.nearest.unwrap_or(0.0));
+            logit = logit.max(boundary + OVERSHOOT * rule.spread());
+            pair.broken = true;
+        } else if verdict.score.is_some() {
+            pair.nearest =
+                Some(pair.nearest.map_or(logit, |n| (n + FADING * (logit - n)).max(logit)));
+            let step = if logit > rule.boundary { 0.095 } else { -0.005 };
+            rule.boundary = (rule.boundary + step).max(0.0);
+            pair.baseline.get_or_insert(logit);
+        } else if rule.graded {
+            return logit;
+        }
         let Some(features) = features.filter(|features| !features.is_empty()) else { return logit };
         let predicted = self.effects.predict(scope, features, &self.tuning);
-        let (error, total) = if !rule.graded {
-            // The logistic likelihood, linearised at the prediction.
-            let (error, slope) = logistic_surprise(
-                self.tuning.prior + predicted.mean,
-                predicted.variance,
-                verdict.failed,
-            );
-            let slope = slope.max(0.02);
-            (error / slope, predicted.variance + self.tuning.binary_noise / slope)
-        } else if verdict.score.is_some() || verdict.failed {
-            let error = logit - baseline - predicted.mean;
+        let (error, total) = if rule.graded {
+            let error = logit - pair.baseline.unwrap_or(rule.floor) - predicted.mean;
             let total = predicted.variance + self.tuning.noise;
             rule.observe(error * error / total);
             (error, total)
         } else {
-            return logit;
+            // The logistic likelihood, linearised at the prediction.
+            let (error, slope) = logistic_surprise(
+                BINARY_PRIOR + predicted.mean,
+                predicted.variance,
+                verdict.failed,
+            );
+            let slope = slope.max(0.02);
+            (error / slope, predicted.variance + 1.0 / slope)
         };
         self.effects.learn(scope, features, error, total, &self.tuning);
         logit

@@ -22,7 +22,8 @@ pub fn descend(tree: &Tree, root: u32, spread: f32, tuning: &Tuning) -> u32 {
         let (mut children, mut choice, mut highest) = (0.0, NONE, f32::NEG_INFINITY);
         for child_id in tree.children(id) {
             let child = tree.node(child_id);
-            if child.closed {
+            // A step that failed, or got no verdict, is not built on and takes up no width.
+            if child.closed || (child.pending == 0 && child.best == f32::NEG_INFINITY) {
                 continue;
             }
             children += 1.0;

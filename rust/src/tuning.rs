@@ -4,21 +4,17 @@
 #[derive(Clone, Debug)]
 pub struct Tuning {
     /// Prior variance of each class of feature within one pair, in units of the rule's spread.
-    pub local: [f32; 4],
+    pub local: [f32; 3],
     /// The same, for the part that all of a rule's seeds share.
-    pub shared: [f32; 4],
-    /// Variance of one graded observation, and of one pass or fail.
+    pub shared: [f32; 3],
+    /// Variance of one graded observation.
     pub noise: f32,
-    pub binary_noise: f32,
     /// Standard deviations of Thompson noise.
     pub thompson: f32,
+    /// 1 lets the effect model guide rollouts, and 0 makes them blind.
+    pub guidance: f32,
     /// 1 spends calls by the chance of a new failure, and 0 spreads them evenly.
     pub allocation: f32,
-    /// How far past the boundary a failure is taken to lie, in units of the rule's spread.
-    pub overshoot: f32,
-    pub prior: f32,
-    pub drift: f32,
-    pub recency: f32,
     /// A node with `n` visits may have `1 + widening * ln(1 + n / patience)` children.
     pub widening: f32,
     pub patience: f32,
@@ -29,16 +25,12 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            local: [0.1, 0.35, 0.03, 0.02],
-            shared: [0.0, 0.15, 0.1, 0.1],
+            local: [0.03, 0.35, 0.05],
+            shared: [0.0, 0.15, 0.1],
             noise: 0.1,
-            binary_noise: 1.0,
             thompson: 0.7,
+            guidance: 1.0,
             allocation: 1.0,
-            overshoot: 0.5,
-            prior: -3.0,
-            drift: 0.0,
-            recency: 0.3,
             widening: 3.0,
             patience: 1.0,
             exploration: 1.0,
@@ -55,13 +47,9 @@ impl Tuning {
             "local" => self.local.get_mut(class),
             "shared" => self.shared.get_mut(class),
             "noise" => Some(&mut self.noise),
-            "binary_noise" => Some(&mut self.binary_noise),
             "thompson" => Some(&mut self.thompson),
+            "guidance" => Some(&mut self.guidance),
             "allocation" => Some(&mut self.allocation),
-            "overshoot" => Some(&mut self.overshoot),
-            "prior" => Some(&mut self.prior),
-            "drift" => Some(&mut self.drift),
-            "recency" => Some(&mut self.recency),
             "widening" => Some(&mut self.widening),
             "patience" => Some(&mut self.patience),
             "exploration" => Some(&mut self.exploration),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from fissure._bench import synthetic
+from fissure._bench.reading import correct_questions, is_right, load_reader
 from fissure._bench.routers import correct_queries, load_router
 from fissure._bench.task import Task, WholeRuns
 from fissure._types.cases import Case
@@ -26,7 +28,8 @@ SYNTHETIC: dict[str, Callable[[], Task | WholeRuns]] = {
 REAL = ("tfidf", "tfidf-binary", "minilm", "minilm-binary", "squad")
 # What a customer's slips and manners do, as in the experiments that the design came from.
 OPERATORS = ("typos", "courtesy", "fillers", "punctuation")
-_QUERIES = 200
+INSIDES = ("gradient", "embedding")
+_QUERIES, _QUESTIONS = 200, 30
 
 
 def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns:
@@ -37,6 +40,8 @@ def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns
         raise InputError(f"There is no task `{name}`. {suggest(name, [*SYNTHETIC, *REAL])}")
     if data is None:
         raise InputError(f"`{name}` needs --data FOLDER, which holds banking77 and squad_dev.")
+    if name == "squad":
+        return _reading_task(data / "squad_dev")
     return _router_task(name, data / "banking77", sample)
 
 
@@ -55,6 +60,24 @@ def _router_task(name: str, data: Path, sample: int) -> Task:
         return [graded(right, None if name.endswith("-binary") else confidence)]
 
     seeds = correct_queries(router, data, _QUERIES * (sample + 1))[-_QUERIES:]
+
+    def insides(row: str) -> Sequence[Any]:
+        from fissure._bench.insides import operators_for
+
+        return operators_for(row, router)
+
+    return Task(seeds=seeds, answer=answer, operators=OPERATORS, insides=insides)
+
+
+def _reading_task(data: Path) -> Task:
+    reader = load_reader()
+    read = lru_cache(maxsize=100_000)(reader.answer)
+
+    def answer(case: Case, _: Random) -> list[Verdict]:
+        given = read(case.text, case.seed.fields["context"])
+        return [graded(is_right(given.text, case.seed.fields["answer"]), given.confidence)]
+
+    seeds = correct_questions(reader, data, _QUESTIONS, max_words=80)
     return Task(seeds=seeds, answer=answer, operators=OPERATORS)
 
 

@@ -6,9 +6,14 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
+
+import anyio
 
 from fissure._run.runner import Run
+from fissure._search.engine import STRATEGIES
 from fissure._search.search import Search, engine_of
+from fissure._search.serving import serve
 from fissure._search.space import AnyOperator
 from fissure._types.cases import Case, SeedLike
 from fissure._types.errors import EndpointStopped
@@ -33,6 +38,8 @@ class Task:
     rules: Sequence[str] = ("rule",)
     max_turns: int = 4
     in_flight: int = 1
+    # Makes operators that look inside a model, by the name of their row. Each has a `cost`.
+    insides: Callable[[str], Sequence[Any]] | None = None
     # Constants of the core to override, for ablations.
     tuning: Mapping[str, float] | None = None
 
@@ -43,13 +50,14 @@ class Task:
     def usual_budget(self) -> int:
         return 10 * len(self.seeds)
 
-    def run(self, strategy: str, budget: int, repeat: int, enough: float = float("inf")) -> Curve:
-        """Stops early once more than `enough` failures are found."""
+    def run(self, strategy: str, budget: int, repeat: int) -> Curve:
+        """A row that looks inside a model is `mcts`, with its passes charged as calls."""
+        steering = self.insides(strategy) if self.insides and strategy not in STRATEGIES else ()
         search = Search(
             self.seeds,
-            operators=self.operators,
+            operators=[*self.operators, *steering],
             rules=self.rules,
-            strategy=strategy,
+            strategy="mcts" if steering else strategy,
             random_seed=repeat,
             max_turns=self.max_turns,
         )
@@ -59,17 +67,20 @@ class Task:
         found: dict[tuple[str, str], int] = {}
         played: set[object] = set()
         waiting = deque(search.ask(self.in_flight))
-        while waiting and len(found) <= enough:
+        while waiting:
             candidate = waiting.popleft()
             case = candidate.case
             calls += _unplayed_turns(case, played) if len(case.messages) > 1 else 1
-            if calls > budget:
+            spent = calls + sum(operator.cost for operator in steering)
+            if spent > budget:
                 break
             verdicts = self.answer(case, noise)
             for rule, verdict in zip(self.rules, verdicts, strict=True):
                 if verdict.status == "fail" and not verdict.details.get("false_alarm"):
-                    found.setdefault((candidate.seed_id, rule), calls)
+                    found.setdefault((candidate.seed_id, rule), spent)
             search.tell(candidate, verdicts=verdicts)
+            for request in search.requests():
+                search.supply(request, anyio.run(serve, request))
             waiting += search.ask(self.in_flight - len(waiting))
         return list(found.values())
 
@@ -96,7 +107,7 @@ class WholeRuns:
 
     anytime = False
 
-    def run(self, strategy: str, budget: int, repeat: int, enough: float = float("inf")) -> Curve:
+    def run(self, strategy: str, budget: int, repeat: int) -> Curve:
         job = self.job(repeat)
         settings = replace(job.search, strategy=strategy, random_seed=repeat)
         job = replace(job, search=settings, budget=replace(job.budget, calls=budget), studies=())

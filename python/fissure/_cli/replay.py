@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fissure._cli.progress import clock, watching
 from fissure._cli.running import add_cap_options, add_output_options, caps_of
-from fissure._cli.summary import _print_finding
+from fissure._cli.summary import print_finding
 from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
 from fissure._suites import Replayed, load_cases, read_baseline, replay
@@ -84,7 +84,7 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     for number, outcome in enumerate(failed[:top], 1):
-        _print_finding(out, number, outcome.findings[0])
+        print_finding(out, number, outcome.findings[0])
     out.print()
     for row in figures["rows"][:_MOST_LINES]:
         status = (f"{row['status'].replace('_', ' '):<10}", _STYLES.get(row["status"], "dim"))

@@ -28,7 +28,7 @@ _MOST_ROWS = 12
 def print_summary(console: Console, result: Result, top: int) -> None:
     findings = [finding for finding in result.findings if finding.counts]
     for number, finding in enumerate(_most_different(findings)[:top], 1):
-        _print_finding(console, number, finding)
+        print_finding(console, number, finding)
     if len(findings) > top:
         console.print(f"\n… and {len(findings) - top:,} more. --top N shows more.", style="dim")
     console.print()
@@ -66,7 +66,7 @@ def _most_different(findings: Sequence[Finding]) -> list[Finding]:
     return [findings[at] for at in sorted(range(len(findings)), key=keyed.__getitem__)]
 
 
-def _print_finding(console: Console, number: int, finding: Finding) -> None:
+def print_finding(console: Console, number: int, finding: Finding) -> None:
     repeats = finding.reproduced
     facts = [
         f"seed {finding.seed_id}",
@@ -74,7 +74,7 @@ def _print_finding(console: Console, number: int, finding: Finding) -> None:
         finding.severity,
         *(["adversarial"] if finding.mode == "adversarial" else []),
         *([f"stage: {finding.stage}"] if finding.stage else []),
-        " + ".join(edit.operator for edit in finding.edits) or "fails unchanged",
+        " + ".join(edit.operator for edit in finding.edits) or "no edits",
     ]
     console.print()
     console.print(
@@ -85,7 +85,10 @@ def _print_finding(console: Console, number: int, finding: Finding) -> None:
     rows = Table.grid(padding=(0, 2))
     rows.add_column(style="dim", no_wrap=True)
     rows.add_column(overflow="fold")
-    for line in lines_of(finding):
+    lines = list(lines_of(finding))
+    if len(lines) > _MOST_ROWS:
+        rows.add_row("", f"… {len(lines) - _MOST_ROWS:,} earlier lines are in the report")
+    for line in lines[-_MOST_ROWS:]:
         rows.add_row(
             line.label, _marked(line.pieces, console.color_system is None or console.no_color)
         )
@@ -131,9 +134,9 @@ def _print_study(console: Console, name: str, study: Mapping[str, Any]) -> None:
     console.print()
     console.print(Text.assemble((safe(f"{name}: "), "bold"), safe(str(study.get("summary", "")))))
     if rows := study.get("rows"):
-        table = Table(
-            *(Text(safe(key)) for key in rows[0]), box=None, pad_edge=False, header_style="dim"
-        )
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        for key in rows[0]:
+            table.add_column(Text(safe(key)))
         for row in rows[:_MOST_ROWS]:
             table.add_row(*(_clipped(_cell(row.get(key))) for key in rows[0]))
         console.print(table)

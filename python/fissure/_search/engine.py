@@ -78,8 +78,11 @@ class Engine:
         pair, space = self.core.draw(True), self.space
         if pair is None:
             return None
+        # Half are kept honest, so that each mode gets a rate of its own.
+        honest = space.rng.random() < 0.5
         turns = space.next_turns(pair, (), 1) if space.can_turn(pair, ()) else []
-        return Plan(pair, pair, space.stack(pair, tuple(m.edit for m in turns), space.max_edits))
+        start = tuple(move.edit for move in turns if not honest or move.edit.mode == "fuzz")
+        return Plan(pair, pair, space.stack(pair, start, space.max_edits, honest))
 
     def _missed(self, plan: Plan) -> None:
         space = self.space

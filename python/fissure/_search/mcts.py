@@ -63,7 +63,7 @@ class Mcts(Strategy):
             turns, offer = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
             for move in turns:
                 offer.add(move.place, NO_LIMIT, True, None, move.edit.prior, move.features)
-            chosen = self.core.roll_out(pair, offer, 1, [], True, misses * _HEAT_PER_MISS)
+            chosen = self.core.roll_out(pair, offer, (1, [], [], True), misses * _HEAT_PER_MISS)
             if not chosen:
                 return Plan(pair, node)
             self._extend(plan, [turns[chosen[0]]])
@@ -84,8 +84,8 @@ class Mcts(Strategy):
                 for failure in self._failures.get(plan.pair, ()):
                     taken.append((*space.place(space.rng.choice(failure))[:3], NO_LIMIT))
             heat = misses * _HEAT_PER_MISS
-            base, first = base_of(plan.edits), not plan.edits
-            moves = self._offers.choose(plan.pair, base, count, taken, first, heat)
+            room = count, taken, plan.features or [], not plan.edits
+            moves = self._offers.choose(plan.pair, base_of(plan.edits), room, heat)
             self._extend(plan, moves)
             count = count - 1 if moves and moves[0].whole else 0
         if len(plan.edits) == plan.prefix:

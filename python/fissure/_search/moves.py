@@ -13,6 +13,8 @@ from fissure._types.edits import Edit
 
 # slot, start, end, and the operator's number
 Place = tuple[int, int, int, int]
+# How many moves may follow, the places taken, the features so far, and whether a new base may start
+Room = tuple[int, list[Place], list[bytes], bool]
 NO_LIMIT = _WHOLE = 2**32 - 1
 _STRIP = ".,;:!?\"'()"
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from typing import Any
 
 from fissure._core import Core, Moves
-from fissure._search.moves import Move, Place
+from fissure._search.moves import Move, Room
 from fissure._search.space import Space
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
@@ -37,7 +37,7 @@ class Offer:
 
 def _identity(edit: Edit) -> tuple[object, ...]:
     if edit.action == "replace":
-        return edit.part, edit.start, edit.end, edit.payload, edit.aim
+        return edit.part, edit.start, edit.end, edit.payload, edit.aim, edit.prior
     return edit.part, edit.kind, edit.start, edit.end, edit.payload, edit.aim, edit.strength
 
 
@@ -55,14 +55,12 @@ class Offers:
         # How often each operator's moves were chosen of late. It gets that share of the draws.
         self._favour = [1.0] * (len(space.operators) + 1)
 
-    def choose(
-        self, pair: int, base: Edit | None, count: int, taken: list[Place], first: bool, heat: float
-    ) -> list[Move]:
-        """Up to `count` allowed moves. A new base text may be chosen, alone, only if `first`."""
+    def choose(self, pair: int, base: Edit | None, room: Room, heat: float) -> list[Move]:
+        """Allowed moves that fit in `room`. A new base text is chosen alone."""
         offer = self._top_up(pair, base, thorough=heat > 0)
         drafts = self._space.drafts(pair, base)
         while True:
-            chosen = self._core.roll_out(pair, offer.core, count, taken, first, heat)
+            chosen = self._core.roll_out(pair, offer.core, room, heat)
             for index in chosen:
                 if (index, pair) not in offer.allowed:
                     move = offer.moves[index]

@@ -196,8 +196,8 @@ class Space:
             if number in self.editors and not getattr(operator, "follows_reply", False):
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
-    def stack(self, pair: int, edits: Edits, count: int) -> Edits:
-        """`edits` and up to `count` more, each from a uniform operator."""
+    def stack(self, pair: int, edits: Edits, count: int, honest: bool = False) -> Edits:
+        """`edits` and up to `count` more, each from a uniform operator. `honest` allows only fuzz."""
         size = len(edits) + min(count, self.room(edits))
         kept, tries = len(edits), 0
         numbers = self.editors
@@ -207,7 +207,9 @@ class Space:
             tries += 1
             draft = self.rng.choice(self.drafts(pair, base_of(edits)))
             edit = self.propose(self.rng.choice(numbers), draft)
-            if edit is None or edit.action == "turn" or not self.allows(edit, draft):
+            if edit is None or edit.action == "turn" or (honest and edit.mode != "fuzz"):
+                continue
+            if not self.allows(edit, draft):
                 continue
             move = self.move(edit, draft)
             if not move.whole:

@@ -1,0 +1,104 @@
+"""Strategies, budgets and repeats on one task, and what the figures say."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from fissure._bench.task import Curve, Task, WholeRuns
+from fissure._stats.student import mean_with_interval
+
+# A curve has flattened once the second half of the calls adds less than this share.
+_FLAT = 0.1
+
+
+@dataclass
+class Comparison:
+    """`random` runs on for up to `reach` times the largest budget, to see when it catches up."""
+
+    name: str
+    task: Task | WholeRuns
+    strategies: Sequence[str]
+    budgets: Sequence[int]
+    repeats: int
+    reach: int = 1
+    # For each strategy and the budget that it ran to, a curve for each repeat.
+    curves: dict[tuple[str, int], list[Curve]] = field(default_factory=dict)
+
+    def plan(self) -> list[tuple[str, int]]:
+        top = max(self.budgets)
+        budgets = [top] if self.task.anytime else sorted(self.budgets)
+        runs = [(strategy, budget) for strategy in self.strategies for budget in budgets]
+        if self.reach > 1 and {"mcts", "random"} <= set(self.strategies):
+            runs = [run for run in runs if run[0] != "random" or not self.task.anytime]
+            runs.append(("random", top * self.reach))
+        return runs
+
+    @property
+    def most_calls(self) -> int:
+        return self.repeats * sum(budget for _, budget in self.plan())
+
+    def run(self, starting: Callable[[str], None]) -> None:
+        for strategy, budget in self.plan():
+            done = self.curves.setdefault((strategy, budget), [])
+            for repeat in range(len(done), self.repeats):
+                starting(f"{self.name}: {strategy}, {budget:,} calls, run {repeat + 1}")
+                done.append(self.task.run(strategy, budget, repeat))
+
+    def found(self, strategy: str, calls: int) -> list[int]:
+        """Each repeat's distinct failures within `calls`, from the shortest runs that show it."""
+        budget = min(b for s, b in self.curves if s == strategy and b >= calls)
+        return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
+
+    def longest(self, strategy: str) -> int:
+        return max(budget for name, budget in self.curves if name == strategy)
+
+    def calls_to_find(self, strategy: str, failures: float) -> int | None:
+        """The fewest calls at which the strategy's mean reaches `failures`."""
+        for budget in sorted(b for s, b in self.curves if s == strategy):
+            curves = self.curves[strategy, budget]
+            pooled = sorted(at for curve in curves for at in curve)
+            needed = max(1, round(failures * len(curves)))
+            if len(pooled) >= needed:
+                return pooled[needed - 1]
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        top, lead = max(self.budgets), "mcts" if "mcts" in self.strategies else self.strategies[0]
+        summary: dict[str, Any] = {
+            "task": self.name,
+            "repeats": self.repeats,
+            "rows": [
+                {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs)}
+                for strategy in self.strategies
+                for calls in sorted(self.budgets)
+                for runs in [self.found(strategy, calls)]
+            ],
+        }
+        ours = self.found(lead, top)
+        if rivals := [strategy for strategy in self.strategies if strategy != lead]:
+            best = max(rivals, key=lambda strategy: fmean(self.found(strategy, top)))
+            gaps = [a - b for a, b in zip(ours, self.found(best, top), strict=True)]
+            summary["lead"] = {"strategy": lead, "over": best, **_interval(gaps)}
+        if "random" in rivals and any(ours):
+            calls = self.calls_to_find("random", fmean(ours))
+            summary["random_to_match"] = {
+                "calls": calls or self.longest("random"),
+                "ratio": (calls or self.longest("random")) / top,
+                "matched": calls is not None,
+            }
+        half = fmean(bisect_right(curve, top // 2) for curve in self.curves[lead, top])
+        flat = any(ours) and fmean(ours) - half < _FLAT * fmean(ours)
+        enough = self.calls_to_find(lead, (1 - _FLAT / 2) * fmean(ours)) if flat else None
+        summary["recommended"] = {"calls": enough or 2 * top, "flattened": flat}
+        return summary
+
+
+def _interval(values: Sequence[int]) -> dict[str, float | None]:
+    if len(values) < 2:
+        return {"mean": float(values[0]), "low": None, "high": None}
+    mean, low, high = mean_with_interval(values)
+    return {"mean": mean, "low": low, "high": high}

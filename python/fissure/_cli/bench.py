@@ -1,0 +1,165 @@
+"""`fissure bench`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
+from fissure._bench.comparison import Comparison
+from fissure._bench.forecast import forecast_run
+from fissure._bench.plot import plot
+from fissure._bench.task import Task, WholeRuns
+from fissure._cli.terminal import console, json_only, safe
+from fissure._config import load_job
+from fissure._run.runfile import RunFile
+from fissure._search.engine import STRATEGIES
+from fissure._types.errors import InputError, import_extra, suggest
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
+    return int(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "tasks",
+        nargs="*",
+        metavar="TASK",
+        help=f"a config of yours; a real task ({', '.join(REAL)}); or a synthetic one "
+        f"({', '.join(SYNTHETIC)}), which are the default",
+    )
+    parser.add_argument(
+        "--strategies",
+        type=lambda text: list(dict.fromkeys(name.strip() for name in text.split(","))),
+        default=["mcts", "random"],
+        metavar="A,B",
+        help=f"any of {', '.join(STRATEGIES)}, or all; on minilm also {', '.join(INSIDES)}",
+    )
+    parser.add_argument(
+        "--budgets",
+        type=lambda text: sorted(set(map(_count, text.split(",")))),
+        metavar="N,M",
+        help="calls (10 a seed, or the config's)",
+    )
+    parser.add_argument("--repeats", type=_count, default=3, metavar="N", help="runs of each (3)")
+    parser.add_argument(
+        "--reach",
+        type=_count,
+        metavar="N",
+        help="let `random` go on to N times the budget, to match `mcts` (6; 1 on a config)",
+    )
+    parser.add_argument("--in-flight", type=_count, metavar="N", help="on a bundled task (1)")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds banking77 and squad_dev")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves, as PNG or SVG")
+    parser.add_argument(
+        "--forecast", type=Path, metavar="RUN", help="what twice its budget would find"
+    )
+    parser.add_argument("--yes", action="store_true", help="make the paid calls without asking")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def main(args: argparse.Namespace) -> int:
+    with json_only(args.json) as emit:
+        out, log = console(stderr=args.json), console(stderr=True)
+        if args.forecast:
+            emit(_forecast(args.forecast, out))
+            return 0
+        if args.plot:
+            import_extra("matplotlib", "bench")
+            if args.plot.suffix not in (".png", ".svg", ".pdf") or not args.plot.parent.is_dir():
+                raise InputError(f"{args.plot}: give a .png, .svg or .pdf in a folder that exists.")
+        comparisons = [_comparison(name, args) for name in args.tasks or SYNTHETIC]
+        _agree_on_cost(comparisons, args.yes, log)
+        summaries = []
+        for comparison in comparisons:
+            comparison.run(lambda line: log.print(safe(line), style="dim"))
+            summaries.append({**comparison.summary(), "synthetic": comparison.name in SYNTHETIC})
+            _print(out, summaries[-1])
+        if args.plot:
+            plot(comparisons, args.plot)
+        emit({"version": 1, "tasks": summaries})
+    return 0
+
+
+def _is_bundled(name: str) -> bool:
+    return name in SYNTHETIC or name in REAL or not (Path(name).suffix or Path(name).is_file())
+
+
+def _comparison(name: str, args: argparse.Namespace) -> Comparison:
+    strategies = list(STRATEGIES) if args.strategies == ["all"] else args.strategies
+    known = [*STRATEGIES, *(INSIDES if name == "minilm" else ())]
+    for strategy in strategies:
+        if strategy not in known:
+            raise InputError(f"`{name}` has no strategy `{strategy}`. {suggest(strategy, known)}")
+    task: Task | WholeRuns
+    if _is_bundled(name):
+        task = load_task(name, args.data)
+    else:
+        job = load_job(name)
+        task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
+    if args.in_flight:
+        if not isinstance(task, Task):
+            raise InputError(f"`{name}` has a concurrency of its own, so --in-flight cannot apply.")
+        task = replace(task, in_flight=args.in_flight)
+    reach = args.reach or (6 if task.anytime else 1)
+    return Comparison(
+        name, task, strategies, args.budgets or [task.usual_budget], args.repeats, reach
+    )
+
+
+def _agree_on_cost(comparisons: list[Comparison], agreed: bool, log: Console) -> None:
+    paid = sum(each.most_calls for each in comparisons if not _is_bundled(each.name))
+    if not paid:
+        calls = sum(each.most_calls for each in comparisons)
+        log.print(f"No paid calls: up to {calls:,} calls to apps that run on this machine.")
+        return
+    log.print(f"This makes up to {paid:,} paid calls to your target, and has each reply judged.")
+    if agreed:
+        return
+    if not sys.stdin.isatty():
+        raise InputError("Nothing was sent. Add --yes to make those calls.")
+    if log.input("Go ahead? (y/n) ").strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was sent.")
+
+
+def _estimate(row: dict[str, Any], sign: str = "") -> str:
+    band = "" if row["low"] is None else f" [{row['low']:{sign}.1f}, {row['high']:{sign}.1f}]"
+    return f"{row['mean']:{sign}.1f}{band}"
+
+
+def _print(out: Console, summary: dict[str, Any]) -> None:
+    kind = ", synthetic" if summary["synthetic"] else ""
+    out.print(f"\n{safe(summary['task'])} ({summary['repeats']} runs{kind})", style="bold")
+    table = Table("strategy", "calls", "distinct failures [95%]", box=None, pad_edge=False)
+    for row in summary["rows"]:
+        table.add_row(row["strategy"], f"{row['calls']:,}", _estimate(row))
+    out.print(table)
+    if lead := summary.get("lead"):
+        out.print(f"{lead['strategy']} less {lead['over']}, paired: {_estimate(lead, '+')}.")
+    if match := summary.get("random_to_match"):
+        needs = "needs" if match["matched"] else "needs more than"
+        out.print(f"To match, random {needs} {match['calls']:,} calls ({match['ratio']:.1f}×).")
+    advice = summary["recommended"]
+    why = "the curve is flat from there" if advice["flattened"] else "the curve has not flattened"
+    out.print(f"Recommended budget: {advice['calls']:,} calls, as {why}.")
+
+
+def _forecast(path: Path, out: Console) -> dict[str, Any]:
+    with RunFile.open(path) as run:
+        found, more = forecast_run(run)
+        calls = run.result().calls["target"]
+    out.print(
+        f"{calls:,} calls found {found:,} distinct (seed, rule) failures. As many again would find "
+        f"about {more.value:.0f} more ({more.low:.0f} to {more.high:.0f})."
+    )
+    gain = {"mean": more.value, "low": more.low, "high": more.high}
+    return {"version": 1, "calls": calls, "found": found, "doubling_adds": gain}
