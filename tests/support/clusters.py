@@ -1,4 +1,4 @@
-"""A Dask cluster on loopback: a scheduler in this process, and workers in processes of their own."""
+"""A Dask cluster on loopback: a scheduler in this process, and a process for each worker."""
 
 import os
 import subprocess

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
@@ -131,7 +132,7 @@ def _entry(exchange: Exchange, turns: int | None) -> _Entry | None:
     masker = Masker()
     messages = [Message(m.role, masker.mask(m.content)) for m in exchange.messages[:end]]
     gist = "\n".join(
-        _FILLER.sub(" ", m.content.casefold()).strip() or m.content.strip()
+        _FILLER.sub(" ", normalize("NFKC", m.content).casefold()).strip() or m.content.strip()
         for m in messages
         if m.role == "user"
     )
