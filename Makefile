@@ -4,11 +4,12 @@
 PYTHON ?= python3
 VENV ?=
 
-# Everything that needs torch shares one environment: it is several gigabytes.
+# The model tests and the examples share one environment: it is several gigabytes.
 BASE := $(or $(VENV),build/venv/base)
 LINT := $(or $(VENV),build/venv/lint)
 TEST := $(or $(VENV),build/venv/test)
 MODELS := $(or $(VENV),build/venv/models)
+BENCH := $(or $(VENV),build/venv/bench)
 
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(wildcard rust/src/*.rs)
 EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
@@ -74,8 +75,8 @@ lint: $(LINT)/.lint
 	PYO3_PYTHON="$(abspath $(LINT))/bin/python" \
 		cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
 
-bench: $(MODELS)/.bench
-	$(call python,$(MODELS)) benches/all.py $(ARGS)
+bench: $(BENCH)/.bench
+	$(call python,$(BENCH)) benches/all.py $(ARGS)
 
 clean:
 	rm -rf build/venv dist target python/fissure/_core.abi3.so
@@ -95,9 +96,9 @@ MODEL_EXTRAS := bench,litellm,local,nli,sql,train,voice
 $(MODELS)/.test-models: $(SOURCES)
 	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test)
 
-BENCH_EXTRAS := bench,litellm,local,nli
-$(MODELS)/.bench: $(SOURCES)
-	$(call install,-e ".[$(BENCH_EXTRAS)]")
+BENCH_EXTRAS := bench,dask,inspect,litellm,local
+$(BENCH)/.bench: $(SOURCES)
+	$(call install,-e ".[$(BENCH_EXTRAS)]" --group bench)
 
 # A line such as .[bench] is made editable, or pip would install a copy that goes stale.
 $(MODELS)/.example-%: examples/%/requirements.txt $(SOURCES)
