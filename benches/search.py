@@ -111,6 +111,16 @@ def check_forecast(comparison, data):
     )
 
 
+def against_random(data):
+    """The first claim made for the search: five runs on the MiniLM router."""
+    budget, kept = loaded("minilm", data).usual_budget, Kept("minilm", data)
+    ours = [len(kept.run("mcts", budget, repeat)) for repeat in range(5)]
+    # A longer run of `random` that is already on disk begins with the same calls.
+    runs = [kept.run("random", budget * (5 if repeat < 3 else 1), repeat) for repeat in range(5)]
+    blind = [bisect_right(curve, budget) for curve in runs]
+    print(f"mcts {shown(ours)}, random {shown(blind)}: {fmean(ours) / fmean(blind) - 1:+.0%}")
+
+
 def look_inside(data):
     budget, kept = loaded("minilm", data).usual_budget, Kept("minilm", data)
     plain = [len(kept.run("mcts", budget, repeat)) for repeat in range(3)]
@@ -123,7 +133,9 @@ def look_inside(data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder with banking77 and squad_dev")
-    parser.add_argument("parts", nargs="*", default=[*REAL, *SYNTHETIC, "ablations", "insides"])
+    parser.add_argument(
+        "parts", nargs="*", default=[*REAL, *SYNTHETIC, "five", "ablations", "insides"]
+    )
     args = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
     print(f"| Task | Calls | {' | '.join(STRATEGIES)} | Lead | `random` to match |")
@@ -134,6 +146,8 @@ def main():
     for comparison in done:
         if comparison.task.anytime:
             check_forecast(comparison, args.data)
+    if "five" in args.parts:
+        against_random(args.data)
     if "ablations" in args.parts:
         print(f"\n| Task | mcts | {' | '.join(VARIANTS)} |")
         for name in ABLATED:
