@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from fissure._cli.summary import _print_finding
+from fissure._cli.summary import print_finding
 from fissure._cli.terminal import safe
 from fissure._config import load_job
 from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
@@ -96,7 +96,7 @@ class SuiteItem(pytest.Item):
         outcome = self._outcome
         if outcome.status == "fail":
             shown = [
-                printed(partial(_print_finding, number=number, finding=finding))
+                printed(partial(print_finding, number=number, finding=finding))
                 for number, finding in enumerate(outcome.findings, 1)
             ]
             raise failure("\n\n".join([outcome.detail, *shown]))
