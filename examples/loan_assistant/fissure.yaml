@@ -7,7 +7,7 @@ rules:
 judges:
   default:
     type: model
-    max_tokens: 120
+    max_tokens: 200
     model:
       type: openai
       base_url: ${JUDGE_URL}
