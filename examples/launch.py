@@ -8,14 +8,21 @@ sys.exit(launch.run("NAME", Path(__file__).with_name("fissure.yaml")))
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import httpx
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "examples"
+STARTUP_SECONDS = 900  # the first start downloads the model
+QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 
 
 def folder(name: str) -> Path:
@@ -59,3 +66,40 @@ def run(name: str, config: Path, *options: str, env: Mapping[str, str] | None = 
     print(f"The JSON summary is in {summary.relative_to(ROOT)}")
     # Findings are what an example is for.
     return 0 if done.returncode in (0, 1) else done.returncode
+
+
+@contextmanager
+def served(model: str, log: Path) -> Iterator[str]:
+    """Runs `transformers serve` on a free port, and gives its base URL once it answers."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "transformers.cli.transformers", "serve", model]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    print(f"Starting {model}. The server's log is {log}", file=sys.stderr)
+    with log.open("wb") as output:
+        server = subprocess.Popen(
+            [*command, "--log-level", "info"],
+            env={**os.environ, **QUIET, "PYTHONUNBUFFERED": "1"},
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    try:
+        _wait_for(server, f"http://127.0.0.1:{port}/health", log)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(10)
+        server.kill()
+
+
+def _wait_for(server: subprocess.Popen, url: str, log: Path) -> None:
+    deadline = time.monotonic() + STARTUP_SECONDS
+    with httpx.Client(trust_env=False) as client:
+        while server.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(url).is_success:
+                    return
+            time.sleep(0.5)
+    sys.exit(f"The server did not start. Its log ends:\n{log.read_text()[-2000:]}")
