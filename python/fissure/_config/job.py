@@ -14,7 +14,8 @@ from fissure._config.binding import Context, bind, build_plugin, factory_of, rea
 from fissure._config.definitions import digest_of, fields_named_by
 from fissure._config.environment import REFERENCE
 from fissure._config.keywords import keywords_of
-from fissure._config.rules import check_seed_fields, read_rules
+from fissure._config.rules import read_rules
+from fissure._config.seed_fields import check_rule_fields, check_target_fields
 from fissure._config.settings import SHOWN_KEYS, Setting
 from fissure._files.seeds import SeedFile, collect_seeds, read_seeds, respelled
 from fissure._files.structured import read_yaml
@@ -89,6 +90,7 @@ class Config:
         rules, target = self.rules(), self.target()
         plugins = [target, rules, operators, studies, guard]
         seeds = respelled(seeds, fields_named_by(plugins, self.context))
+        check_target_fields(target, self._required("target"), seeds)
         model = getattr(target, "model", None)
         kinship = fissure.judges.judge_warnings(model if isinstance(model, str) else None, rules)
         exercised = self._root.get("require_exercised")
@@ -105,7 +107,7 @@ class Config:
             require_exercised=bool(exercised and read(bool, exercised, self.context)),
             config=self._root.file.resolve() if self._root.file else None,
             rule_digests=self.rule_digests(rules),
-            warnings=(*warnings, *check_seed_fields(self._rules, seeds), *kinship),
+            warnings=(*warnings, *check_rule_fields(self._rules, seeds), *kinship),
         )
 
     def _required(self, key: str) -> Setting:

@@ -12,8 +12,6 @@ from fissure._config.binding import Context, bind, factory_of, read_keywords, ty
 from fissure._config.keywords import REQUIRED, Keyword, keywords_of
 from fissure._config.settings import YES_OR_NO, Setting
 from fissure._plugins import plugin_names
-from fissure._types.cases import Seed
-from fissure._types.errors import suggest
 from fissure._types.rules import Judge, Rule
 from fissure.rules import as_rules, rule_for
 
@@ -135,24 +133,3 @@ def _default_judge(entry: Setting, context: Context) -> Any:
 
 def _slug(text: str) -> str:
     return "-".join(re.findall(r"\w+", text.lower())[:6])[:60]
-
-
-def check_seed_fields(rules: Sequence[tuple[Rule, Setting]], seeds: Sequence[Seed]) -> list[str]:
-    """Refuses a `seed_field` that no seed has, and warns of one that only some have."""
-    warnings = []
-    for rule, entry in rules:
-        name = getattr(rule.check or rule.judge, "seed_field", None)
-        if not isinstance(name, str):
-            continue
-        without = [seed for seed in seeds if seed.fields.get(name) in (None, "")]
-        if len(without) == len(seeds):
-            known = {field for seed in seeds for field in seed.fields}
-            hint = "Its column is empty." if name in known else suggest(name, known)
-            at = entry.get("seed_field") if entry.is_mapping else None
-            raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
-        if without:
-            warnings.append(
-                f"rule `{rule.id}`: {len(without)} of {len(seeds)} seeds have no `{name}`, "
-                f"the first being `{without[0].id}`."
-            )
-    return warnings

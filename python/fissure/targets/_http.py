@@ -22,7 +22,7 @@ from fissure.models._wire import is_filter_error
 from fissure.targets._preview import shown, without_sound
 from fissure.targets._reading import JsonPath, ReplyPaths, ReplyReader, Stream
 from fissure.targets._requests import HttpRequest, RequestBuilder
-from fissure.targets._templates import CAPTURED
+from fissure.targets._templates import CAPTURED, FIELD
 
 _COOKIES = "fissure.cookies"
 _HEADER = "header:"
@@ -66,6 +66,7 @@ class HttpTarget(HttpRequest, Limits):
             self._start = RequestBuilder(self._inherited(self.start), "start.", method="POST")
             self._start_transport = self._connect(self._start)
             names |= self._start.names
+        self.seed_fields = {name.removeprefix(FIELD) for name in names if name.startswith(FIELD)}
         for name in sorted(n.removeprefix(CAPTURED) for n in names if n.startswith(CAPTURED)):
             # A set-up hook may put values of its own in the conversation's state.
             if name not in self.capture and self.setup is None:
