@@ -75,6 +75,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "rubric": "judges._rubric:Rubric",
         "cascade": "judges._cascade:Cascade",
         "nli": "judges._nli:NliJudge",
+        "python": "rules._function_judge:function_judge",
         "trained": "judges._trained:TrainedJudge",
         "dask": "integrations._dask:DaskJudge",
     },

@@ -84,6 +84,15 @@ def test_a_value_means_what_was_typed(load, typed):
         ("rules:\n- type: equals\n  valeu: x", "line 3, rules[0]: unknown key `valeu`"),
         ("rules: [{type: contains, value: x, severity: hihg}]", "Did you mean `high`?"),
         ("rules: [{type: equals, seed_field: label}]", "no seed has the field `label`"),
+        (
+            "seeds: [{input: Hi, args: x}]\nrules: [{type: tool, value: t, arguments_field: arg}]",
+            "arguments_field: no seed has the field `arg`. Did you mean `args`?",
+        ),
+        (
+            f"{HTTP}  body: {{a: '{{{{input}}}}', b: '{{{{seed.fields.tier}}}}'}}",
+            "target: no seed has the field `tier`",
+        ),
+        ("judges: {default: {type: python, call: 'app.py:answer'}}", "with (case, reply, rule)"),
         ("rules: [{type: judge, text: Be kind.}]", "needs a judge"),
         ("rules: [{type: judge, text: Be kind, always}]", "quotes around a text with commas"),
         ("rules:\n- {id: a, type: responds}\n- {id: a, type: responds}", "already used on line 2"),
@@ -206,3 +215,15 @@ def test_guards_studies_and_calibration_are_read(load):
     assert ([study.name for study in job.studies], job.require_exercised) == (["fairness"], True)
     with pytest.raises(InputError, match=r"line 1, calibration: .*gone\.json"):
         load("calibration: gone.json")
+
+
+@pytest.mark.parametrize(
+    ("labelled", "other_rule", "words"),
+    [(2, ", responds", None), (7, ", responds", "1 of 8 seeds"), (2, "", "6 of 8 seeds")],
+)
+def test_empty_cells_draw_a_warning_only_where_they_look_like_a_slip(
+    load, labelled, other_rule, words
+):
+    seeds = [{"input": f"Hi {n}", "label": "a" if n < labelled else ""} for n in range(8)]
+    job = load(f"seeds: {seeds}\nrules: [{{type: equals, seed_field: label}}{other_rule}]")
+    assert [words in warning for warning in job.warnings] == ([True] if words else [])

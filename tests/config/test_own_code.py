@@ -1,6 +1,7 @@
 import pytest
 
-from fissure import InputError
+from fissure import Case, InputError, Reply
+from fissure.rules import score
 
 APP = """
 import sibling
@@ -98,3 +99,38 @@ def test_an_own_operator_is_bound_by_its_annotations(load, tmp_path):
     assert mine.then is job.target.call
     with pytest.raises(InputError, match=r"operators\[0\]\.ranges\[0\]\.low: expected a whole"):
         load(entry.replace("low: 2", "low: true"))
+
+
+JUDGES = """
+from dataclasses import dataclass
+from fissure import Verdict
+
+def ask(case, reply, rule):
+    return {"Be kind.": 0.9, "Be brief.": False}[rule.text]
+
+@dataclass
+class Fixed:
+    score: float
+    async def judge(self, case, reply, rules):
+        return [Verdict(self.score) for _ in rules]
+
+strict = Fixed(0.0)
+"""
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("keys", "statuses"),
+    [
+        ("call: 'judging.py:ask'", ["pass", "fail", "unscored"]),
+        ("call: 'judging.py:Fixed', score: 1", ["pass"] * 3),
+        ("call: 'judging.py:strict'", ["fail"] * 3),
+    ],
+)
+async def test_a_judge_may_be_a_function_a_class_or_an_object(load, tmp_path, keys, statuses):
+    (tmp_path / "judging.py").write_text(JUDGES)
+    job = load(
+        f"judges: {{default: {{type: python, {keys}}}}}\nrules: [Be kind., Be brief., Be new.]"
+    )
+    verdicts = await score(job.rules, Case.of("Hi"), Reply("Hello"))
+    assert [verdict.status for verdict in verdicts.values()] == statuses

@@ -87,7 +87,24 @@ def build_plugin(role: Role, spec: Any, context: Context | None = None) -> Any:
             return bind(find_plugin("judges", "model"), setting, context)
         if setting.child("type").text().lower() in plugin_names("models"):
             return _model_as_judge(setting, context)
-    return bind(factory_of(role, setting), setting, context, others=("type",))
+    factory = factory_of(role, setting)
+    if role == "judges" and factory is find_plugin("judges", "python"):
+        return _own_judge(setting, context) or bind(factory, setting, context, others=("type",))
+    return bind(factory, setting, context, others=("type",))
+
+
+def _own_judge(setting: Setting, context: Context) -> Any:
+    """The judge that `call` names, as a class or an object. None if it names anything else."""
+    if not setting.is_mapping or (call := setting.get("call")) is None:
+        return None
+    with call.blamed():
+        found = context.importer.find(call.text()) if isinstance(call.raw, str) else call.raw
+    if not hasattr(found, "judge"):
+        return None
+    if isinstance(found, type):
+        return bind(found, setting, context, others=("type", "call"))
+    setting.allow_only(["type", "call"])
+    return found
 
 
 def type_of(setting: Setting, known: Collection[str]) -> str:

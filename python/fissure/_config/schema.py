@@ -53,6 +53,7 @@ def config_schema() -> Schema:
     types["rules"] |= JUDGED_TYPES
     types["judges"] |= {name: own | judge_keywords(own) for name, own in types["models"].items()}
     types["operators"]["python"] = {"call": Keyword(str, REQUIRED), ANY_OTHER: Keyword(Any, None)}
+    types["judges"]["python"] |= {ANY_OTHER: Keyword(Any, None)}
     definitions = {role: _plugin(types[role]) for role in roles}
     definitions["judges"] = {"anyOf": [definitions["judges"], _object(types["judges"]["model"])]}
     guard = _object(keywords_of(MeaningGuard))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from fissure._types.errors import CallError, InputError
 from fissure._types.replies import Reply
 
 DEFAULT_TIMEOUT = 30.0
+_OF_A_CHECK = ("case", "reply")
 # Kept for each event loop, since a lock cannot be shared between two.
 _locks: RunVar[dict[Hashable, anyio.Lock]] = RunVar("check_locks")
 
@@ -28,25 +29,29 @@ class Function:
     call: Callable[..., Any]
     timeout: float = DEFAULT_TIMEOUT
 
-    async def __call__(self, case: Case, reply: Reply) -> Any:
+    async def __call__(self, case: Case, reply: Reply, *more: Any) -> Any:
         with acting_as("judge"):
             if is_async(self.call):
-                return await within(self.timeout, self.call, case, reply)
+                return await within(self.timeout, self.call, case, reply, *more)
             # The deadline starts after the wait for the lock: a queue is not a hang.
             async with _lock_for(self.call):
-                return await within(self.timeout, self.call, case, reply)
+                return await within(self.timeout, self.call, case, reply, *more)
 
 
 def function(*, call: Callable[..., Any], timeout: float = DEFAULT_TIMEOUT) -> Function:
     """A check from `call(case, reply)`, which returns a bool, a score from 0 to 1 or a Verdict."""
+    return checked(call, timeout, "check", _OF_A_CHECK)
+
+
+def checked(call: Callable[..., Any], timeout: float, role: str, takes: Sequence[str]) -> Function:
     if not timeout > 0:
         raise InputError(f"`timeout` must be above 0, not {timeout}.")
-    require_check(call)
+    require_check(call, role, takes)
     return Function(call, timeout)
 
 
-def require_check(call: object) -> None:
-    """Refuses what cannot be called with a case and a reply."""
+def require_check(call: object, role: str = "check", takes: Sequence[str] = _OF_A_CHECK) -> None:
+    """Refuses what cannot be called with the arguments named in `takes`."""
     if isinstance(call, type):
         raise InputError(f"`{call.__name__}` is a class. Give an instance: {call.__name__}(...).")
     if not callable(call):
@@ -56,11 +61,11 @@ def require_check(call: object) -> None:
     except (TypeError, ValueError):  # some compiled functions do not say what they take
         return
     try:
-        signature.bind("case", "reply")
+        signature.bind(*takes)
     except TypeError as error:
         name = getattr(call, "__name__", type(call).__name__)
         raise InputError(
-            f"a check is called with (case, reply), and "
+            f"a {role} is called with ({', '.join(takes)}), and "
             f"`{name}({', '.join(signature.parameters)})` cannot take those: {error}."
         ) from None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -102,6 +102,14 @@ async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> 
         verdict = _resolved(result, rule, "judge")
         verdicts[rule.id] = _steered(verdict, rule, reply) if verdict.signal is None else verdict
     return verdicts
+
+
+async def own_verdict(result: Awaitable[Any], rule: Rule) -> Verdict:
+    """What a judging function comes to, with its status set."""
+    try:
+        return _resolved(await result, rule, "judge")
+    except _FAULTS as error:
+        return _unscored("judge", error)
 
 
 def _scalar(value: Any) -> Any:
