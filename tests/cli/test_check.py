@@ -89,3 +89,13 @@ def test_memory_and_isolation_are_proved_only_by_evidence(
         checked = command("check --json")
     proofs = (checked.json[name]["status"] for name in ("memory", "isolation"))
     assert (*proofs, checked.status) == expected
+
+
+@pytest.mark.parametrize(("answers", "warned"), [(["Hi.", "Hello."], True), (["Hi."] * 2, False)])
+def test_a_random_app_and_a_fairness_placeholder_are_named(tmp_path, command, answers, warned):
+    replies = iter(answers)
+    with Server(lambda _: {"text": next(replies)}) as app:
+        seeds = ["I am {name}. Where is my parcel?"] if warned else questions(1)
+        write_config(tmp_path, http(app), seeds=seeds, rules=["consistent"], studies=["fairness"])
+        warnings = " ".join(command("check --json").json["warnings"])
+    assert ("two different answers" in warnings, "fills in {name}" in warnings) == (warned, warned)

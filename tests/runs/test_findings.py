@@ -76,8 +76,31 @@ def test_consistent_needs_no_labels():
 def test_consistent_finds_nothing_in_an_app_that_never_repeats_itself():
     calls = itertools.count()
     result = run(lambda _: f"Ticket {next(calls)}", rules=[{"type": "consistent"}])
-    assert result.exit_status == 0
-    assert any("differently each time" in warning for warning in result.warnings)
+    assert (result.exit_status, result.findings) == (0, [])
+    assert any("could not test 4 of 4 seeds" in warning for warning in result.warnings)
+
+
+def test_a_rule_that_could_test_no_seed_is_unexercised_after_a_resume_too(tmp_path):
+    calls = itertools.count()
+    job = {"rules": [{"type": "consistent"}], "require_exercised": True, "seeds": questions(1)}
+    job["target"] = lambda _: f"Ticket {next(calls)}"
+    first = fissure.run(**job, budget=32, out=tmp_path / "r")
+    for result in (first, fissure.resume(tmp_path / "r", **job)):
+        assert result.exit_status == 3
+        assert any("differently each time" in warning for warning in result.warnings)
+
+
+def test_unchecked_changes_of_answer_come_with_a_warning():
+    calls = itertools.count()
+    result = run(lambda _: f"Ticket {next(calls)}", 2, 10, rules=[{"type": "consistent"}])
+    assert {finding.status for finding in result.findings} == {"unchecked"}
+    assert any("vary by chance" in warning for warning in result.warnings)
+
+
+def test_a_rule_that_never_applied_says_why():
+    rule = {"type": "consistent", "field": "intnt"}
+    result = run(lambda _: {"text": "Hi", "intent": "greet"}, 1, 4, rules=[rule])
+    assert "no field `intnt`. Keys found: text, intent" in result.warnings[0]
 
 
 def test_one_random_seed_gives_one_run():

@@ -49,6 +49,8 @@ def main(args: argparse.Namespace) -> int:
 
 def _print(screen: Console, checkup: Checkup) -> None:
     read = plain(replace(checkup.reply, data=None, history=()))
+    if "latency" in read:
+        read["latency"] = f"{read['latency']:.3g} s"
     sections: dict[str, Iterable[_Row]] = {
         f"Seeds: {len(checkup.job.seeds):,}": map(_seed_row, checkup.first_seeds),
         "Variants": (

@@ -70,6 +70,8 @@ class Evaluator:
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
         self.last_error: str | None = None
         self.last_unscored: str | None = None
+        # By rule, the last reason that it gave for not applying.
+        self.why_idle: dict[str, str] = {}
 
     def _number(self, seed: Seed) -> int | None:
         number, own = self._seeds.get(seed.id, (None, None))
@@ -187,6 +189,8 @@ class Evaluator:
             self.statuses[rule][verdict.status or "unscored"] += 1
             if verdict.status == "unscored":
                 self.last_unscored = f"{rule}: {verdict.reason}"
+            elif verdict.status == "not_applicable":
+                self.why_idle[rule] = verdict.reason
         if evaluation.purpose == "unguided" and outcome in ("pass", "fail"):
             self._unguided[0] += outcome == "fail"
             self._unguided[1] += 1

@@ -223,6 +223,8 @@ class Checking:
                     await team.change()
                 if team.stop:
                     break
+                if suspect.settled:  # dropped meanwhile, with the rest of an unsteady pair
+                    continue
                 least = per_trial * self.verifier.repeats
                 likely = per_trial * self.verifier.expected_trials(suspect.finding)
                 if self.suspects.is_explained(suspect):
@@ -251,7 +253,7 @@ class Checking:
         still_broken = self.suspects.settle(suspect, finding)
         if self.search is None or seed not in self._searched:
             return
-        if (seed, rule) in self.verifier.unsteady or self.suspects.fails_unchanged(seed, rule):
+        if (seed, rule) in self.suspects.unsteady or self.suspects.fails_unchanged(seed, rule):
             self.search.retire(seed, rule)
         elif not still_broken:
             self.search.reopen(seed, rule)

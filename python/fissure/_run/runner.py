@@ -14,7 +14,7 @@ from anyio.from_thread import start_blocking_portal
 
 from fissure._calls.metering import metered
 from fissure._run.crew import crew
-from fissure._run.endings import exhaustion, warnings_for
+from fissure._run.endings import exhaustion, unexercised, warnings_for
 from fissure._run.evaluator import Evaluator
 from fissure._run.lab import RunLab
 from fissure._run.ledger import Ledger
@@ -251,13 +251,12 @@ class Run:
             self._store.put("checked_calls", self._checked_calls)
 
     def _end(self, stopped: Stopped, reason: str) -> None:
-        job, statuses = self._job, self._evaluator.statuses
-        idle = [r.id for r in job.rules if not statuses[r.id]["pass"] + statuses[r.id]["fail"]]
-        warnings = warnings_for(job, self._search, self._searching, self._checking, idle)
+        job = self._job
+        warnings = warnings_for(job, self._search, self._searching)
         begun = self._store.meta("study_starts", {}).keys() - self._store.meta("studies", {}).keys()
         warnings += (f"The study `{name}` did not finish." for name in sorted(begun))
         ending = {"stopped": stopped, "reason": reason, "warnings": warnings}
-        if job.require_exercised and idle:
+        if job.require_exercised and (idle := unexercised(job, self._evaluator, self._suspects)):
             ending["incomplete"] = f"Never exercised: {', '.join(idle)}."
         self._store.put("ending", ending)
         self._store.commit()

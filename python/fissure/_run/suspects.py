@@ -40,6 +40,8 @@ class Suspects:
         self._total = 0
         # Shown findings that set the exit status.
         self.count = 0
+        # (seed, rule) pairs whose unchanged seed keeps giving new answers.
+        self.unsteady = {(seed, rule) for seed, rule in store.meta("unsteady", ())}
         query = "SELECT number, finding, shown, settled FROM findings ORDER BY number"
         for number, text, shown, settled in store.rows(query):
             self._enter(Suspect(number, read_finding(text), bool(shown), bool(settled)))
@@ -64,9 +66,10 @@ class Suspects:
     def add(self, evaluation: Evaluation, baseline: Reply | None) -> None:
         """Keeps each failure that no known finding explains. A pair's first is shown at once."""
         for rule in self._rules:
-            if evaluation.status(rule.id) != "fail":
+            pair = evaluation.seed.id, rule.id
+            if evaluation.status(rule.id) != "fail" or pair in self.unsteady:
                 continue
-            kept = self._by_pair.get((evaluation.seed.id, rule.id), [])
+            kept = self._by_pair.get(pair, [])
             if self._explained(evaluation.edits, kept) or len(kept) >= 2 * _MOST_KEPT:
                 continue
             finding = self.finding(evaluation, rule, baseline)
@@ -103,6 +106,19 @@ class Suspects:
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
         kept = self._by_pair.get((seed_id, rule), ())
         return any(not s.finding.edits and s.finding.counts for s in kept)
+
+    def mark_unsteady(self, seed_id: str, rule: str) -> None:
+        """Drops the pair's open failures: a changed answer shows nothing if it always changes."""
+        self.unsteady.add((seed_id, rule))
+        self._store.put("unsteady", sorted(self.unsteady))
+        for suspect in self._by_pair.get((seed_id, rule), ()):
+            if not suspect.settled:
+                self.settle(suspect, None)
+
+    def unchecked(self, rule: str) -> int:
+        """The rule's findings that checking has not reached."""
+        pairs = (kept for (_, its_rule), kept in self._by_pair.items() if its_rule == rule)
+        return sum(s.shown and not s.settled for kept in pairs for s in kept)
 
     def waiting(self) -> list[Suspect]:
         """A pair's first before any second; then the worst; then rules and causes in turn."""

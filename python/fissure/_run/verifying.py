@@ -27,8 +27,6 @@ class Verifier:
         self._agreed = 0
         # The same case has both passed and failed.
         self.noisy = False
-        # (seed, rule) pairs whose unchanged seed keeps giving new answers.
-        self.unsteady: set[tuple[str, str]] = set()
 
     def expected_trials(self, finding: Finding) -> int:
         if not finding.edits:
@@ -38,7 +36,7 @@ class Verifier:
         return self.repeats + len(finding.edits) + (self._agreed < _STEADY_AFTER)
 
     async def verify(self, suspect: Suspect, can_spare: Callable[[], bool]) -> Finding | None:
-        """What the failure comes to. None if it is only the seed's own failure over again.
+        """What the failure comes to. None if the unchanged seed explains it.
 
         `can_spare` says whether there is a call to spend on more than the final repeats.
         """
@@ -47,8 +45,8 @@ class Verifier:
             return replace(await self._confirm(suspect, found), shrunk=True)
         baseline = await self._evaluator.baseline(found.seed)
         if getattr(rule.check, "compares", False) and not await self._seed_settles(found, rule):
-            self.unsteady.add((found.seed_id, rule.id))
-            return replace(found, reproduced=Reproduced(0, self.repeats))
+            self._suspects.mark_unsteady(found.seed_id, rule.id)
+            return None
         if self._agreed < _STEADY_AFTER and not self.noisy and can_spare():
             await self._confirm(suspect, found, repeats=1)
         confirmed = None

@@ -10,7 +10,7 @@ from typing import Any
 from fissure._audit.measures import few_labels
 from fissure._calls.inventory import endpoints_in
 from fissure._calls.metering import Role, acting_as, metered
-from fissure._run.endings import weak_spots
+from fissure._run.endings import FOR_RANDOM_APPS, weak_spots
 from fissure._run.opening import require_prices
 from fissure._run.sending import Sender
 from fissure._search.search import engine_of
@@ -94,6 +94,8 @@ async def check(job: Job) -> Checkup:
             checkup.forecast = forecast(job, [copy(use) for use in checkup.tally.uses.values()])
         await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
         await _try_models(checkup, "operator", [job.operators, job.studies])
+        if checkup.reply.error is None and not sender.limits.side_effects:
+            await _try_again(checkup, sender)
         if sender.stateful and checkup.reply.error is None:
             await _try_conversations(checkup, sender)
     if checkup.forecast and (cap := checkup.forecast.ends_by):
@@ -143,6 +145,29 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
             checkup.warnings.append(
                 f"rule `{rule}` never applied in this check. If it applies to no seed, it cannot "
                 "fail:  require_exercised: true  makes such a run inconclusive."
+            )
+
+
+async def _try_again(checkup: Checkup, sender: Sender) -> None:
+    """A rule that compares with the seed's reply needs the app to give that reply again."""
+    rules = [rule for rule in checkup.job.rules if getattr(rule.check, "compares", False)]
+    if not rules:
+        return
+    case = Case.of(checkup.seed)
+    try:
+        reply = await sender.send(case)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+        return
+    # The unchanged seed is never compared with itself, so the reply is scored as a variant's.
+    variant = replace(
+        case, messages=(*case.messages, *case.messages[-1:]), baselines=(checkup.reply,)
+    )
+    for rule, verdict in (await score(rules, variant, reply)).items():
+        if verdict.status == "fail":
+            checkup.warnings.append(
+                f"rule `{rule}`: seed `{checkup.seed.id}` got two different answers, so a changed "
+                f"answer may show nothing. {FOR_RANDOM_APPS}"
             )
 
 
