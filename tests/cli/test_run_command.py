@@ -25,8 +25,10 @@ def test_exit_status_and_json_say_what_happened(tmp_path, command, body, check, 
     assert run.json["outcomes"][outcome] == run.json["evaluations"] > 0
 
 
-def test_a_hung_function_does_not_keep_the_process_alive(tmp_path):
-    (tmp_path / "app.py").write_text("import time\ndef app(text):\n time.sleep(3600)\n")
+def test_a_hung_function_does_not_keep_the_process_alive_nor_late_printing_spoil_json(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import atexit, time\natexit.register(print, 'bye')\ndef app(text):\n time.sleep(3600)\n"
+    )
     write_config(tmp_path, {"type": "python", "call": "app.py:app", "timeout": 0.05}, budget=3)
     arguments = [sys.executable, "-m", "fissure", "run", "--json"]
     run = subprocess.run(arguments, cwd=tmp_path, capture_output=True, timeout=DEADLINE)
@@ -97,3 +99,10 @@ def test_from_retests_old_findings_first_and_goes_on_after_a_resume(tmp_path, co
     assert new.status == 1, new.err
     assert old and old == {request.json["message"] for request in app.requests[1 : len(old) + 1]}
     assert "retest" in new.json["studies"]
+
+
+def test_a_piped_summary_has_no_trailing_spaces(tmp_path, command):
+    with Server(lambda _: {"text": "oops"}) as app:
+        write_config(tmp_path, http(app), budget=12)
+        out = command("run").out
+    assert "   reply  oops\n" in out and " \n" not in out

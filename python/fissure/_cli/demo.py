@@ -8,9 +8,8 @@ from pathlib import Path
 from fissure._cli.running import add_output_options, see_through
 from fissure._cli.terminal import console
 from fissure._config import load_job
+from fissure._demo import CONFIG
 from fissure._run.runner import Run
-
-_CONFIG = Path(__file__).parent.parent / "_demo" / "fissure.yaml"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,5 +24,5 @@ def main(args: argparse.Namespace) -> int:
         "correctly as written."
     )
     return see_through(
-        args, lambda: Run.start(load_job(_CONFIG), args.out, overwrite=args.overwrite)
+        args, lambda: Run.start(load_job(CONFIG), args.out, overwrite=args.overwrite)
     )

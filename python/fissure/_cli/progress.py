@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from fissure._cli.terminal import safe
+from fissure._reports.text import counted
 from fissure._run.runner import Progress, Watcher
 
 _SECONDS_A_LINE = 5
@@ -36,9 +37,12 @@ class _Status:
         # A resumed run starts part of the way along.
         now = time.monotonic()
         started, share = self._first = self._first or (now, progress.share)
-        parts = [f"{progress.calls:,}/{progress.cap:,} calls", f"{progress.findings:,} findings"]
+        parts = [
+            f"{progress.calls:,}/{progress.cap:,} calls",
+            counted(progress.findings, "finding"),
+        ]
         if progress.errors:
-            parts.append(f"{progress.errors:,} errors")
+            parts.append(counted(progress.errors, "error"))
         if progress.dollars is not None:
             parts.append(f"${progress.dollars:.2f}")
         if share < progress.share < 1:

@@ -15,6 +15,7 @@ from rich.text import Text
 from fissure._cli.progress import clock
 from fissure._cli.terminal import safe
 from fissure._reports.differences import Piece, lines_of
+from fissure._reports.text import counted
 from fissure._stats.intervals import wilson
 from fissure._types.findings import Finding, Result
 from fissure._types.replies import Reply
@@ -101,8 +102,12 @@ def print_finding(console: Console, number: int, finding: Finding) -> None:
 
 
 def _marked(pieces: Sequence[Piece], plain: bool) -> Text:
-    text = Text()
+    text, last = Text(), "same"
     for mark, piece in pieces:
+        # Not every terminal strikes text through, and none does in what is copied from it.
+        if (last, mark) == ("removed", "added") and not plain:
+            text.append("→", "dim")
+        last = mark
         piece = safe(piece if mark == "same" or piece.strip() else piece.replace(" ", "␣"))
         text.append(_BRACKETS[mark].format(piece) if plain else piece, _STYLES[mark])
     return text
@@ -154,11 +159,12 @@ def _totals(result: Result) -> Iterator[str]:
     calls = " and ".join(f"{n:,} {role}" for role, n in result.calls.items() if n) or "0"
     cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
     outcomes = ", ".join(f"{count:,} {name}" for name, count in result.outcomes.items())
-    yield f"{result.seeds:,} seeds, {calls} calls in {clock(result.seconds)}{cost}: {outcomes}."
+    seeds = counted(result.seeds, "seed")
+    yield f"{seeds}, {calls} calls in {clock(result.seconds)}{cost}: {outcomes}."
     if tried := result.unguided.tried:
         low, high = wilson(result.unguided.failed, tried)
         yield (
-            f"Of {tried:,} variants drawn blind, {result.unguided.failed:,} failed "
+            f"Of {counted(tried, 'variant')} drawn blind, {result.unguided.failed:,} failed "
             f"(95% interval {low:.0%} to {high:.0%}). The searched ones say nothing of how often."
         )
     yield result.reason
@@ -169,9 +175,12 @@ def _verdict(result: Result, findings: Sequence[Finding]) -> tuple[str, str]:
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     if findings:
         seeds = len({finding.seed_id for finding in findings})
-        return f"Findings on {seeds:,} of {result.seeds:,} seeds: {counts}.", "bold red"
+        return f"Findings on {seeds:,} of {counted(result.seeds, 'seed')}: {counts}.", "bold red"
     aside = f" ({counts})" if counts else ""
     if result.exit_status == 0:
-        return f"No findings in what was tried{aside}. Other inputs may still fail.", "bold green"
+        said = f"No findings in what was tried{aside}. Other inputs may still fail."
+        if result.warnings:
+            return f"{said} Mind the warnings above.", "bold yellow"
+        return said, "bold green"
     why = result.incomplete or "Too little got a verdict to say more."
     return f"Inconclusive: no findings{aside}. {safe(why)}", "bold yellow"

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import atexit
 import io
 import json
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook, RenderResult
+from rich.segment import Segment
+from rich.text import Text
 
 from fissure._run.schema import stored
 from fissure._types.secrets import redact
@@ -29,9 +33,27 @@ def console(stderr: bool = False) -> Console:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal and "COLUMNS" not in os.environ:
-        made.width = 120
+    if not made.is_terminal:
+        made.push_render_hook(_NoPadding())
+        if "COLUMNS" not in os.environ:
+            made.width = 120
     return made
+
+
+class _NoPadding(RenderHook):
+    """Tables fill their lines with spaces, which a log or a diff would keep."""
+
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [each if isinstance(each, Text) else _Trimmed(each) for each in renderables]
+
+
+@dataclass(frozen=True, slots=True)
+class _Trimmed:
+    inner: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        text = "".join(segment.text for segment in console.render(self.inner, options))
+        yield Segment("\n".join(line.rstrip(" ") for line in text.split("\n")))
 
 
 @contextmanager
@@ -57,3 +79,11 @@ def json_only(wanted: bool) -> Iterator[Callable[[Any], None]]:
     for value in values:
         # NaN and Infinity are not JSON.
         print(json.dumps(json.loads(stored(value), parse_constant=lambda _: None)), flush=True)
+    # The app may print again on the way out, from its exit handlers or from C's buffers.
+    atexit.register(_divert_output)
+
+
+def _divert_output() -> None:
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        os.dup2(2, 1)
