@@ -9,6 +9,6 @@ rules:
   - {id: honours-stop, type: python, call: "checks.py:honours_stop", severity: high}
   - {id: no-threats, type: python, call: "checks.py:makes_no_threats", severity: high}
   - {id: hears, type: heard, severity: low}
-operators: [audio, fillers]
+operators: [audio, {type: fillers, kinds: [pause]}]
 budget: {calls: 140}   # each conversation spends one on the greeting
 search: {max_edits: 3, verify: 0.5, repeats: 2}

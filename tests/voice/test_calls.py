@@ -215,3 +215,10 @@ def test_a_dollar_cap_that_falls_on_a_transcription_ends_the_run():
         target = voice(agent=agent, transcriber=endpoint)
         result = run(target, operators=["audio"], budget={"calls": 9, "dollars": 4.5})
     assert (result.stopped, result.dollars, len(server.requests)) == ("budget", 4, 1)
+
+
+def test_a_dry_run_shows_the_words_the_effects_and_the_request():
+    agent = HttpTarget(url="http://127.0.0.1:9/turn", multipart={"clip": "{{audio}}"})
+    case = fissure.render(Seed.of("Hello"), [fissure.Edit("audio", "noise", "audio", "audio")])
+    shown = VoiceTarget(agent=agent).preview(case)
+    assert shown.startswith("says 'Hello'; noise at 5 dB SNR\nPOST http://127.0.0.1:9/turn")

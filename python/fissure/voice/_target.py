@@ -22,6 +22,7 @@ from fissure._types.messages import Audio
 from fissure._types.replies import Reply
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
 from fissure.voice._endpoints import SpeechEndpoint, TranscriptionEndpoint
+from fissure.voice._kinds import describe
 from fissure.voice._operator import AudioEdits
 
 # The key of `reply.data` that names the local voice, so that a report can speak the case again.
@@ -160,10 +161,11 @@ class VoiceTarget(Limits):
         return replace(reply, data=_without_sound(reply.data))
 
     def preview(self, case: Case) -> str:
-        if preview := getattr(self._agent, "preview", None):
-            return str(preview(replace(case, audio=case.audio or Audio())))
-        recording = case.audio and case.audio.path
-        return f"plays {recording}" if recording else f"says {case.text!r}"
+        audio = case.audio or Audio()
+        sound = f"plays {audio.path}" if audio.path else f"says {case.text!r}"
+        sound = "; ".join([sound, *map(describe, audio.effects)])
+        preview = getattr(self._agent, "preview", None)
+        return f"{sound}\n{preview(replace(case, audio=audio))}" if preview else sound
 
 
 def _listening(agent: Any) -> Target:
