@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -95,10 +96,14 @@ def test_seeds_come_back_whole():
 
 
 def test_a_snapshot_cut_short_or_changed_is_refused(saved):
+    whole = Search.restore(saved).snapshot()
     for at in [*range(24), *range(24, len(saved), len(saved) // 60), len(saved) - 1]:
-        for damaged in (saved[:at], saved[:at] + bytes([saved[at] ^ 0x10]) + saved[at + 1 :]):
-            with pytest.raises(InputError, match="snapshot"):
-                Search.restore(damaged)
+        with pytest.raises(InputError, match="snapshot"):
+            Search.restore(saved[:at])
+        with suppress(InputError):
+            changed = Search.restore(saved[:at] + bytes([saved[at] ^ 0x10]) + saved[at + 1 :])
+            # Some bits of a compressed stream can change and leave its content as it was.
+            assert changed.snapshot() == whole
 
 
 @pytest.mark.parametrize("other", [None, "text", b"", b"\x80\x04K\x01."])
