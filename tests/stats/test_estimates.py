@@ -135,3 +135,17 @@ def test_the_paired_gain_covers_the_truth():
         gain = balanced_accuracy_gain(failed, failed ^ (hardness > 0.9), failed ^ (hardness > 0.7))
         covered += gain.low <= 0.2 <= gain.high
     assert 180 <= covered <= 198
+
+
+def test_three_rows_prove_no_lead():
+    gain = balanced_accuracy_gain([True, False, False], [True, True, False], [False] * 3)
+    assert gain.low < 0 < gain.value == 0.25
+
+
+def test_the_paired_gain_covers_the_truth_with_few_failures():
+    rng, failed, covered = np.random.default_rng(0), np.arange(25) < 5, 0
+    for _ in range(100):
+        hardness = rng.random(25)
+        gain = balanced_accuracy_gain(failed, failed ^ (hardness > 0.9), failed ^ (hardness > 0.8))
+        covered += gain.low <= 0.1 <= gain.high
+    assert covered >= 92

@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from fissure._stats.bootstrap import bootstrap_of_sums
 from fissure._stats.intervals import Estimate, Z, mean_of_two, share
 
+_ENOUGH_TO_RESAMPLE = 30
+
 
 @dataclass(frozen=True, slots=True)
 class Confusion:
@@ -107,16 +109,28 @@ def balanced_accuracy_gain(
     *,
     groups: Sequence[Hashable] | None = None,
 ) -> Estimate | None:
-    """The balanced accuracy of `flagged` less that of `other`, paired on the same rows."""
+    """The balanced accuracy of `flagged` less that of `other`, paired on the same rows.
+
+    Resampling cannot show a disagreement that the rows do not hold. With few rows of a class, or
+    no spread, the interval therefore also spans Agresti and Min's (2005), which adds half of each.
+    """
     is_failure = np.asarray(failed, bool)
     if is_failure.all() or not is_failure.any():
         return None
     right, other_right = (np.asarray(each, bool) == is_failure for each in (flagged, other))
     gains, is_pass = right.astype(float) - other_right, ~is_failure
-    return bootstrap_of_sums(
+    gain = bootstrap_of_sums(
         lambda on_failures, failures, on_passes, passes: (
             (on_failures / failures + on_passes / passes) / 2
         ),
         *(gains * is_failure, is_failure, gains * is_pass, is_pass),
         groups=groups,
     )
+    classes = gains[is_failure], gains[is_pass]
+    if min(map(len, classes)) >= _ENOUGH_TO_RESAMPLE and gain.low < gain.high:
+        return gain
+    padded = [np.append(each, [np.sqrt(0.5), -np.sqrt(0.5)]) for each in classes]
+    centre = float(sum(each.mean() for each in padded)) / 2
+    half = Z * float(np.sqrt(sum(each.var() / len(each) for each in padded))) / 2
+    low, high = max(-1.0, centre - half), min(1.0, centre + half)
+    return Estimate(gain.value, min(gain.low, low), max(gain.high, high))
