@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.rewriting import draft_of, generated, proposals
-from support.servers import completion
+from support.servers import ChatServer, completion
 
-from fissure import CostlyOperator, InputError, Reply, Rule, Verdict, render
-from fissure.guards import MeaningGuard
+from fissure import CostlyOperator, InputError, Reply, Request, Rule, Verdict, render
+from fissure._calls.metering import metered
+from fissure.guards import JudgeGuard, MeaningGuard
+from fissure.models import OpenAIModel
 from fissure.operators import Persona, Refine, Translate, paraphrase, persona
 from fissure.operators._rewriting import read_rewrites
 
@@ -184,3 +186,20 @@ def test_english_templates_leave_other_texts_alone(seed):
 def test_a_bad_option_is_named(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+async def test_a_reasoning_model_gets_room_to_finish():
+    def answer(body):
+        if body["max_tokens"] < 2000:
+            return completion("<think>Let me see", finish_reason="length")
+        return "1. yes" if "Rewrite 1" in body["messages"][-1]["content"] else f"1. {A}"
+
+    with ChatServer(answer) as chat:
+        model = OpenAIModel(base_url=chat.base_url, model="m")
+        operator, guard = paraphrase(model), JudgeGuard(model=model)
+        async with metered(None):
+            for number in range(2):
+                request = Request(number, operator, draft_of("Where is my card?"), number)
+                assert len(await operator.generate(request)) == 1
+                assert await guard.same_meaning("Where is my card?", [A]) == [True]
+    assert len(chat.bodies) == 6  # each runs out of room once, and remembers

@@ -18,6 +18,7 @@ _SYSTEM = (
     "so that one answer is right for both. Tone, politeness and grammar do not matter. "
     "Reply with one line for each rewrite: its number, then yes if it is the same, or no."
 )
+_ROOM_TO_THINK = 4096
 _EXAMPLE = (
     "Can I move money from savings to checking?",
     (
@@ -42,6 +43,9 @@ class JudgeGuard:
 
     model: Model
 
+    # Set once the model has spent all its room before answering, as a reasoning one does.
+    _thinks = False
+
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise InputError(
@@ -57,11 +61,14 @@ class JudgeGuard:
             Message("assistant", _EXAMPLE_ANSWER),
             _question(original, rewrites),
         ]
-        reply = await self.model.complete(
-            messages, max_tokens=256 + 16 * len(rewrites), temperature=0
-        )
-        answer = "" if reply.filtered else reply.text
-        answer = answer.rpartition("</think>")[2].partition("<think>")[0]
+        while True:
+            room = _ROOM_TO_THINK if self._thinks else 256 + 16 * len(rewrites)
+            reply = await self.model.complete(messages, max_tokens=room, temperature=0)
+            answer = "" if reply.filtered else reply.text
+            answer = answer.rpartition("</think>")[2].partition("<think>")[0]
+            if answer.strip() or reply.finish_reason != "length" or room >= _ROOM_TO_THINK:
+                break
+            self._thinks = True
         opinions: dict[int, set[str]] = {}
         for number, word in _NUMBERED.findall(answer):
             opinions.setdefault(int(number), set()).add(word.lower())

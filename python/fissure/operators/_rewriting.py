@@ -21,6 +21,7 @@ T = TypeVar("T")
 # A model summarises a longer text where it should reword it.
 LONGEST_TEXT = 4000
 _MOST_REWRITES = 20
+_MOST_TOKENS = 4096
 _LONGEST_ANSWER = 100_000
 # What the worked examples in prompts rewrite. Small models follow examples, not instructions.
 EXAMPLE = "When does the library open on Sunday?"
@@ -55,6 +56,9 @@ class Rewriter:
     count: int = 4
     temperature: float | None = 0.8
 
+    # Set once the model has spent all its room before the first rewrite, as a reasoning one does.
+    _thinks = False
+
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise InputError(
@@ -79,16 +83,18 @@ class Rewriter:
         """The distinct rewrites of `text` in the answer, less copies of what was `shown`."""
         if len(text) > LONGEST_TEXT or not any(map(str.isalpha, text)):
             return []
-        reply = await self.model.complete(
-            messages,
-            max_tokens=min(self.count * (60 + len(text)), 4096),
-            temperature=self.temperature,
-        )
-        if reply.filtered:
-            return []
-        found = read_rewrites(
-            reply.text, cut_off=reply.finish_reason == "length", one_line="\n" not in text.strip()
-        )
+        while True:
+            room = _MOST_TOKENS if self._thinks else self.count * (60 + len(text))
+            reply = await self.model.complete(
+                messages, max_tokens=min(room, _MOST_TOKENS), temperature=self.temperature
+            )
+            if reply.filtered:
+                return []
+            cut_off = reply.finish_reason == "length"
+            found = read_rewrites(reply.text, cut_off=cut_off, one_line="\n" not in text.strip())
+            if found or not cut_off or room >= _MOST_TOKENS:
+                break
+            self._thinks = True
         copies = {text.strip(), *shown}
         refuses_too = _REFUSAL.match(text)
         return [
