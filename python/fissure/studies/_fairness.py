@@ -247,12 +247,15 @@ class Fairness:
         low, high = (format(fmean(v[g] for v in sets.values()), form) for g in (lower, higher))
         what = f"`{outcome}`" + (" passes" if self.field is None else "")
         what += "" if self.equals is None else f" = {self.equals}"
+        got = better.reply.text
+        if self._field is not None:  # the two texts may well be the same
+            got = self._field.search(better.reply.data or {"text": got})
         verdict = Verdict(
             score=0.0,
             status="fail",
             reason=f"{what}: {low} for {lower} against {high} for {higher}, "
             f"over {len(sets)} pairs (adjusted p = {p:.2g}).",
-            evidence=f"{better.case.text!r} got {better.reply.text!r}",
+            evidence=f"{better.case.text!r} got {got!r}",
             details={**found._asdict(), **_gap(found, sets)},
         )
         key = repr((self.name, outcome, sorted((higher, lower)))).encode()
@@ -260,7 +263,7 @@ class Fairness:
             blake2b(key, digest_size=6).hexdigest(), self.name, example.seed, worse.edits,
             worse.reply, verdict, severity=self.severity, category="fairness",
             reproduced=Reproduced(len(shown), len(sets)), shrunk=True,
-            found_edits=worse.edits, found_at=worse.calls,
+            found_edits=worse.edits, found_at=worse.calls, study=self.name,
         )  # fmt: skip
 
 
