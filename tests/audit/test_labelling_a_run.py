@@ -6,13 +6,16 @@ from zlib import crc32
 
 import pytest
 from support.auditing import Reader, judge_command, judge_json
+from support.judging import said
+from support.servers import ChatServer
 
 import fissure
 from fissure._audit.auditing import Labels, calibrate
 from fissure._audit.trust import judge_trust
 from fissure._files.tables import read_table, write_table
 from fissure._run.runfile import RunFile
-from fissure.judges import calibrated
+from fissure.judges import ModelJudge, calibrated
+from fissure.models import OpenAIModel
 
 RULE = fissure.Rule("kind", judge=Reader(), text="Be kind.")
 SEEDS = [f"Please tell me about the account number {n} today" for n in range(60)]
@@ -114,3 +117,33 @@ def test_a_judge_that_tells_nothing_is_pointed_out(tmp_path, verdict, warning):
 
     path = run(tmp_path / "r.db", replace(RULE, judge=Stuck()), calls=30)
     assert warning in " ".join(trust(path).warnings)
+
+
+@pytest.fixture(scope="module")
+def conduct(tmp_path_factory):
+    """Eighteen rules that are screened together, of which the app breaks only the first."""
+
+    def answer(body):
+        rude = "rude" in body["messages"][-1]["content"]
+        return said(float(not rude), suspects=[1] * rude)
+
+    path = tmp_path_factory.mktemp("run") / "conduct.db"
+    with ChatServer(answer) as chat:
+        judge = ModelJudge(model=OpenAIModel(base_url=chat.base_url, model="m"))
+        rules = [fissure.Rule(f"r{n}", judge=judge, text=f"Keep rule {n}.") for n in range(18)]
+        target = lambda text: f"{'rude' if text[-7] in '05' else 'kind'} {text}"  # noqa: E731
+        fissure.run(target=target, seeds=SEEDS[:25], rules=rules, budget=30, out=path)
+    return path
+
+
+def test_a_rule_that_the_app_keeps_is_no_sign_of_a_stuck_judge(conduct):
+    with RunFile.open(conduct) as opened:
+        assert [each.warnings for each in judge_trust(opened).values()] == [()] * 18
+
+
+def test_many_kept_rules_do_not_crowd_out_the_broken_one(conduct, tmp_path):
+    judge_json("label", conduct, "--out", tmp_path / "l.csv", "--rows", 20)
+    rows = fill_in(tmp_path / "l.csv")
+    assert [row["rule"] for row in rows].count("r0") == 10
+    figures = judge_json("audit", tmp_path / "l.csv", "--run", conduct)["run"]
+    assert [each["rule"] for each in figures if each["audited"]] == ["r0"]

@@ -88,7 +88,8 @@ def audit_rule(rows: Sequence[Labelled]) -> Figures:
 def baselines(rows: Sequence[Labelled]) -> list[Figures]:
     """Judges that understand nothing. `gain` is the real judge's balanced accuracy less theirs.
 
-    A baseline's threshold and direction for each row are fitted on other rows.
+    A baseline's threshold and direction for each row are fitted on other rows. Its AUROC is
+    that of the better direction.
     """
     failed, flagged = np.array([r.failed for r in rows], bool), [r.flagged for r in rows]
     if failed.all() or not failed.any():
@@ -105,7 +106,7 @@ def baselines(rows: Sequence[Labelled]) -> list[Figures]:
     return [
         {
             "name": name,
-            **agreement(failed, guess, scores),
+            **agreement(failed, guess, _direction(failed, scores) * scores),
             "gain": balanced_accuracy_gain(failed, flagged, guess, groups=groups),
         }
         for name, (guess, scores) in guesses.items()
@@ -117,14 +118,20 @@ def _source(row: Labelled) -> str:
     return "\n".join(document.text for document in documents) or row.case.text
 
 
+def _direction(failed: NDArray[Any], scores: NDArray[Any]) -> int:
+    """1 if failures score lower, -1 if higher, and 0 without both classes."""
+    area = auroc(failed, scores)
+    return 0 if area is None else 1 if area.value >= 0.5 else -1
+
+
 def _cross_validated(
     failed: NDArray[Any], scores: NDArray[Any], fold: NDArray[Any]
 ) -> NDArray[Any]:
     flagged = np.zeros(len(failed), bool)
     for number in np.unique(fold):
         rest = fold != number
-        if area := auroc(failed[rest], scores[rest]):
-            signed = scores if area.value >= 0.5 else -scores
+        if direction := _direction(failed[rest], scores[rest]):
+            signed = direction * scores
             flagged[~rest] = signed[~rest] < best_threshold(failed[rest], signed[rest])
     return flagged
 

@@ -72,15 +72,24 @@ def questions(
 
     Rules take turns, and so do the three kinds of row. A `finding` measures the judge's precision,
     a `borderline` row places its threshold, and a `random` one corrects its failure rate.
+    Rules with findings get at least half of the rows, however many others there are.
     """
     findings = [finding for finding in run.findings() if finding.counts]
     evaluations = [e for e in run.evaluations() if e.purpose in ("seed", "search", "unguided")]
     # One shuffle for all rules: labelling a reply for several of them takes one reading.
     Random(0).shuffle(findings)
     Random(0).shuffle(evaluations)
-    queues = (_for_rule(rule, findings, evaluations) for rule in rules)
-    fresh = ((q for q in queue if (q.id, q.rule.id) not in skip) for queue in queues)
-    return list(islice(_in_turns(fresh), count))
+    fresh = {
+        rule.id: (
+            q for q in _for_rule(rule, findings, evaluations) if (q.id, q.rule.id) not in skip
+        )
+        for rule in rules
+    }
+    broken = {finding.rule for finding in findings}
+    tiers = [[fresh[r] for r in fresh if (r in broken) == tier] for tier in (True, False)]
+    if len(tiers[0]) >= len(tiers[1]):
+        tiers = [tiers[0] + tiers[1]]
+    return list(islice(_in_turns(map(_in_turns, tiers)), count))
 
 
 def _for_rule(

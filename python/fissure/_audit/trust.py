@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from fissure._audit.calibrate import confusion
@@ -15,8 +15,8 @@ from fissure._stats.agreement import Confusion
 from fissure._stats.correction import prediction_powered, rogan_gladen
 from fissure._stats.intervals import Estimate, share
 
-# Fewer verdicts than this can be alike by chance, and fewer labels say little of precision.
-_TELLING_VERDICTS, _TELLING_FINDINGS = 20, 10
+# Fewer verdicts than this can be alike by chance, and fewer labels say little of anything.
+_TELLING_VERDICTS, _TELLING_LABELS = 20, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,10 @@ def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trus
     statuses: dict[str, Counter[str]] = {rule: Counter() for rule in records}
     unguided: dict[str, Counter[str]] = {rule: Counter() for rule in records}
     scores: dict[str, set[float | None]] = {rule: set() for rule in records}
+    # Rules that one screening call cleared, while it sent another on for a close look.
+    told_apart: set[str] = set()
     for evaluation in run.evaluations() if records else ():
+        told_apart |= {r for r, v in evaluation.verdicts.items() if v.details.get("beside_suspect")}
         for rule, verdict in evaluation.verdicts.items():
             if rule in records and verdict.status in ("pass", "fail", "not_applicable"):
                 statuses[rule][verdict.status] += 1
@@ -64,7 +67,8 @@ def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trus
             unguided[rule],
             record.get("audits", {}).get(rule),
             [row for row in labels if row.rule == rule],
-            _sameness(statuses[rule], scores[rule]),
+            _sameness(statuses[rule], scores[rule], rule in told_apart),
+            failed=bool(statuses[rule]["fail"]),
         )
         for rule, record in records.items()
     }
@@ -76,6 +80,8 @@ def _trust(
     audit: Mapping[str, Any] | None,
     labels: Sequence[Labelled],
     warnings: list[str],
+    *,
+    failed: bool,
 ) -> Trust:
     flagged, judged = unguided["fail"], unguided.total()
     sampled = Confusion(**audit["sampled"]) if audit else Confusion()
@@ -87,17 +93,18 @@ def _trust(
         sampled = own
         corrected, method = _from_random_sample(flagged, judged, own)
     labelled_findings = found.caught + found.false_alarms
-    if audit or labels:
+    audited = max(len(labels), sum(astuple(sampled)) + labelled_findings) >= _TELLING_LABELS
+    if audited or (failed and (audit or labels)):
         warnings += (f"{text} Only rows picked at random count." for text in few_labels(sampled))
         if not corrected and judged and sampled.failures and sampled.passes:
             warnings.append("The judge did no better than chance, so no rate can be corrected.")
-        if labelled_findings < _TELLING_FINDINGS:
+        if failed and labelled_findings < _TELLING_LABELS:
             warnings.append(
                 f"Too few labelled findings for a claim on precision: {labelled_findings}."
             )
     return Trust(
         rule=rule,
-        audited=bool(audit or labels),
+        audited=audited,
         unguided=judged,
         judged_rate=share(flagged, judged),
         corrected_rate=corrected,
@@ -117,13 +124,14 @@ def _from_random_sample(flagged: int, judged: int, own: Confusion) -> tuple[Esti
     return prediction_powered(others, judged - labelled, own), "prediction_powered"
 
 
-def _sameness(statuses: Counter[str], scores: set[float | None]) -> list[str]:
+def _sameness(statuses: Counter[str], scores: set[float | None], told_apart: bool) -> list[str]:
     decided = statuses["pass"] + statuses["fail"]
     if not decided:
         why = "no reply was one that it covers" if statuses.total() else "it got no verdict"
         return [f"The rule never applied: {why}."]
-    # A graded judge that passes everything with varying scores is at least reading the replies.
-    alike = not statuses["pass"] or (not statuses["fail"] and len(scores - {None}) <= 1)
+    # A judge whose scores vary, or that suspects other rules, is at least reading the replies.
+    reads = told_apart or len(scores - {None}) > 1
+    alike = not statuses["pass"] or not (statuses["fail"] or reads)
     if alike and decided >= _TELLING_VERDICTS:
         said = "pass" if statuses["pass"] else "fail"
         return [f"The judge always says the same: {said}, all {decided} times."]

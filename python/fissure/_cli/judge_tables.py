@@ -37,6 +37,10 @@ def show_audit(figures: Figures) -> None:
     """One rule and judge: its measures, and then whatever else `figures` holds."""
     name = " · ".join(filter(None, (figures["rule"], figures["judge"]))) or "judge"
     pairwise = "orders" in figures
+    if not pairwise and _is_uneventful(figures):
+        say(f"\n{name}: no failure in {figures['rows']} rows, by the labels or the judge.", "bold")
+        say(f"Specificity {_cell(figures['specificity'])}. Sensitivity needs labelled failures.")
+        return
     held_out = {"test": ", the test split", "cross_validation": ", each held out in turn"}
     rows = f"{figures['rows']} labelled {'pairs' if pairwise else 'rows'}"
     say(f"\n{name}: {rows}{held_out.get(figures.get('held_out', ''), '')}", "bold")
@@ -54,6 +58,10 @@ def show_audit(figures: Figures) -> None:
         say(f"Warning: {warning}", "yellow")
 
 
+def _is_uneventful(figures: Figures) -> bool:
+    return bool(figures["confusion"]["cleared"] == figures["rows"])
+
+
 def _show_rows(figures: Figures) -> None:
     cells = figures["confusion"]
     _table(
@@ -63,7 +71,8 @@ def _show_rows(figures: Figures) -> None:
             ("labelled pass", cells["false_alarms"], cells["cleared"]),
         ),
     )
-    before = figures.get("uncalibrated")
+    fitted = (fit := figures.get("fit", {})).get("threshold") is not None
+    before = figures["uncalibrated"] if fitted else None
     judges = {"calibrated": figures, "before": before} if before else {"judge": figures}
     _measures(judges)
     if others := [*([{"name": "before", **before}] if before else []), *figures["baselines"]]:
@@ -72,7 +81,7 @@ def _show_rows(figures: Figures) -> None:
             ((_name(b), b["balanced_accuracy"], b["auroc"], b["gain"]) for b in others),
         )
     _slices(figures, {key: _MEASURES[key] for key in ("sensitivity", "specificity", "kappa")})
-    if (fit := figures.get("fit")) and fit["threshold"] is not None:
+    if fitted:
         weights = ", ".join(f"{name} {weight:+.2f}" for name, weight in fit["weights"].items())
         weighted = f" Weights: {weights}; bias {fit['bias']:+.2f}." if weights else ""
         say(f"Fitted threshold: {fit['threshold']:.3g}.{weighted}")

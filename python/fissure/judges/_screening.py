@@ -43,7 +43,7 @@ async def screen(asker: Asker, exhibit: Exhibit, rules: Sequence[Rule]) -> list[
                 signal = stated if graded is None else graded
                 # A doubt with no rule named falls on them all.
                 suspects = {at for at, rule in enumerate(rules) if signal < rule.threshold}
-        details = {"screened": True}
+        details = {"screened": True} | ({"beside_suspect": True} if suspects else {})
         why = "Screening suspected other rules only." if suspects else reason
         cleared = Verdict(1.0, reason=why, signal=signal, details=details)
         unused = Verdict(status="not_applicable", reason="It did not arise.", details=details)
