@@ -108,7 +108,7 @@ def main():
     parser.add_argument("--model", required=True)
     parser.add_argument("--out", type=Path, default=Path("build/trained_judge"))
     parser.add_argument("--warmup-steps", type=int, default=100)
-    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=4)
     parser.add_argument("--rows", type=int, default=120, help="size of the test sample")
     args = parser.parse_args()
 
