@@ -119,3 +119,9 @@ def test_every_candidate_starts_a_new_conversation():
 
     with Server(answer) as app:
         assert run(http(app, stateful=True), budget=20).outcomes["pass"] == 20
+
+
+def test_passing_on_blank_replies_comes_with_a_warning():
+    with Server(lambda _: {"text": ""}) as app:
+        assert "4 of the replies that passed had no text" in run(http(app), 1, 4).warnings[0]
+    assert not run(lambda _: "fine", 1, 4).warnings

@@ -67,6 +67,11 @@ def warnings_for(job: Job, search: Search, searching: Searching) -> list[str]:
     if unscored := evaluator.outcomes["unscored"]:
         last = f" Last: {evaluator.last_unscored}" if evaluator.last_unscored else ""
         warnings.append(f"{unscored:,} evaluations were unscored.{last}")
+    if 2 * evaluator.blank > evaluator.outcomes["pass"]:
+        warnings.append(
+            f"{evaluator.blank:,} of the replies that passed had no text. If they should have, "
+            "see what is read with  fissure check,  or add the rule  {type: responds}."
+        )
     if searching.dead_seeds:
         warnings.append(
             f"Seeds that gave only errors were left out: {_some(searching.dead_seeds)}."

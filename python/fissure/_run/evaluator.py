@@ -59,6 +59,8 @@ class Evaluator:
         self.statuses: dict[str, Counter[str]] = defaultdict(Counter)
         self.statuses.update({rule: Counter(n) for rule, n in counts.get("rules", {}).items()})
         self._unguided: list[int] = counts.get("unguided", [0, 0])
+        # Replies that passed with nothing in them.
+        self.blank: int = counts.get("blank", 0)
         self._unsaved = False
         store.before_commit.append(self._save)
         # By seed key: the first usable evaluation, and all the replies to the unchanged seed.
@@ -185,6 +187,7 @@ class Evaluator:
         update = "UPDATE evaluations SET verdicts = ?, outcome = ? WHERE key = ?"
         self._store.write(update, stored(evaluation.verdicts), outcome, evaluation.key)
         self.outcomes[outcome] += 1
+        self.blank += outcome == "pass" and _is_blank(evaluation.reply)
         for rule, verdict in evaluation.verdicts.items():
             self.statuses[rule][verdict.status or "unscored"] += 1
             if verdict.status == "unscored":
@@ -229,8 +232,13 @@ class Evaluator:
     def _save(self) -> None:
         if self._unsaved:
             counts = {"outcomes": self.outcomes, "rules": self.statuses, "unguided": self._unguided}
-            self._store.put("counts", counts)
+            self._store.put("counts", {**counts, "blank": self.blank})
             self._unsaved = False
+
+
+def _is_blank(reply: Reply) -> bool:
+    shown = reply.tool_calls or reply.audio or reply.route or reply.documents or reply.filtered
+    return not (reply.text.strip() or shown)
 
 
 def _stored_reply(reply: Reply) -> str:
