@@ -6,7 +6,6 @@ import atexit
 import io
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -17,15 +16,12 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook,
 from rich.segment import Segment
 from rich.text import Text
 
+from fissure._reports.text import shown
 from fissure._run.schema import stored
-from fissure._types.secrets import redact
-
-# Controls but for newline and tab, halves of surrogate pairs, and marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+    return shown(text)
 
 
 def console(stderr: bool = False) -> Console:
