@@ -16,6 +16,8 @@ EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
 # DeepEval brings pytest plugins that these tests do not use.
 PYTEST := -m pytest -p no:deepeval -p no:asyncio -p no:rerunfailures
 
+# The tests start the command many times, and would compile the package at every start.
+unexport PYTHONDONTWRITEBYTECODE
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DEEPEVAL_TELEMETRY_OPT_OUT := 1

@@ -88,6 +88,10 @@ class Config:
             self.context.named("models", name)
         self.judges()
         rules, target = self.rules(), self.target()
+        if any(seed.audio for seed in seeds) or any(o.name == "audio" for o in operators or ()):
+            from fissure.voice._target import require_voice
+
+            require_voice(target, seeds, operators or ())
         plugins = [target, rules, operators, studies, guard]
         seeds = respelled(seeds, fields_named_by(plugins, self.context))
         check_target_fields(target, self._required("target"), seeds)

@@ -63,11 +63,14 @@ class Suspects:
             found_at=evaluation.calls,
         )
 
-    def add(self, evaluation: Evaluation, baseline: Reply | None) -> None:
-        """Keeps each failure that no known finding explains. A pair's first is shown at once."""
+    def add(self, evaluation: Evaluation, baseline: Reply | None, but: str | None = None) -> None:
+        """Keeps each failure that no known finding explains, except of the rule `but`.
+
+        A pair's first is shown at once.
+        """
         for rule in self._rules:
             pair = evaluation.seed.id, rule.id
-            if evaluation.status(rule.id) != "fail" or pair in self.unsteady:
+            if evaluation.status(rule.id) != "fail" or pair in self.unsteady or rule.id == but:
                 continue
             kept = self._by_pair.get(pair, [])
             if self._explained(evaluation.edits, kept) or len(kept) >= 2 * _MOST_KEPT:

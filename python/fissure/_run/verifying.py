@@ -72,6 +72,9 @@ class Verifier:
     ) -> Evaluation:
         key = f"{purpose}/{suspect.number}/{short_digest(edits)}/{number}"
         evaluation = await self._evaluator.evaluate(key, suspect.finding.seed, edits)
+        if edits:
+            # A trial is a case like any other, and may break another rule.
+            self._suspects.add(evaluation, suspect.finding.baseline, but=suspect.finding.rule)
         await self._evaluator.check_alive()
         return evaluation
 
