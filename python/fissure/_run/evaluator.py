@@ -157,7 +157,11 @@ class Evaluator:
                 fresh = not key.startswith(("search/", "unguided/"))
                 try:
                     reply = await self.sender.send(
-                        case, fresh=fresh, conversation=conversation, before=write_down
+                        case,
+                        fresh=fresh,
+                        conversation=conversation,
+                        before=write_down,
+                        admit=self._ledger.require_room,
                     )
                 except Stop as stop:
                     # The ledger refused its first call, so it certainly never reached the app.

@@ -77,17 +77,21 @@ class Ledger:
     def note(self, message: str) -> None:
         self.notes.append(message)
 
+    def require_room(self, role: Role = "target") -> None:
+        """Raises the `Stop` that a call would meet now, whatever its size."""
+        if self.halted:
+            raise self.halted
+        if role == "target" and self.room <= 0:
+            raise BudgetSpent(f"The budget of {self.budget.calls:,} calls is spent.")
+        if self.budget.seconds and role != "judge" and self.seconds >= self.budget.seconds:
+            raise BudgetSpent(f"The budget of {self.budget.seconds:g} seconds is spent.")
+
     async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
         price, endpoint = limits.known_price(), id(limits)
         name = f"{role} {getattr(limits, 'model', '')}"
         by_size = self.budget.tokens or (self.budget.dollars and price and price.per_token)
         while True:
-            if self.halted:
-                raise self.halted
-            if role == "target" and self.room <= 0:
-                raise BudgetSpent(f"The budget of {self.budget.calls:,} calls is spent.")
-            if self.budget.seconds and role != "judge" and self.seconds >= self.budget.seconds:
-                raise BudgetSpent(f"The budget of {self.budget.seconds:g} seconds is spent.")
+            self.require_room(role)
             # What an endpoint's calls really use is a better guide than a guess, so under a cap
             # that depends on it, the first call goes alone.
             largest = self._largest.get(name)

@@ -64,13 +64,17 @@ class Sender:
         fresh: bool = True,
         conversation: Conversation | None = None,
         before: _Before = None,
+        admit: _Before = None,
     ) -> Reply:
         """The reply to the last turn, or one with `error` set. Only `Stop` is raised.
 
-        With `fresh`, every earlier turn is played again. With a `conversation`, none is.
+        With `fresh`, every earlier turn is played again. With a `conversation`, none is. `admit`
+        runs ahead of the hooks, and raises a `Stop` if the case could not be sent anyway.
         """
         case = replace(case, conversation=conversation or new_conversation())
         async with self._cases:
+            if admit:
+                admit()
             with acting_as("target"):
                 try:
                     await self._hook("setup", case, self.limits.timeout)
