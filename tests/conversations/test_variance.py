@@ -4,9 +4,11 @@ from collections import Counter
 from random import Random
 
 import pytest
+from support.servers import Server
 
 import fissure
 from fissure.studies import Variance
+from fissure.targets import HttpRequest, HttpTarget
 
 ANY = {"id": "says-something", "type": "length", "min": 1}
 
@@ -68,3 +70,10 @@ def test_a_rule_that_fails_on_some_repeats_is_a_flaky_finding():
 def test_a_field_that_is_never_there_is_inconclusive_not_steady():
     _, study = run(lambda text: "Hi", Variance(field="rout"))
     assert study["summary"].startswith("Inconclusive") and "`rout`" in study["summary"]
+
+
+def test_the_calls_that_open_conversations_are_planned_for():
+    with Server(lambda request: {"text": "Fine."}) as app:
+        target = HttpTarget(url=app.url, start=HttpRequest(url=app.url), body={"say": "{{input}}"})
+        _, study = run(target, Variance(repeats=2, share=1), seeds="abcd", budget=8)
+    assert len(study["rows"]) == 2

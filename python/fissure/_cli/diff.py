@@ -52,7 +52,7 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
             _print_table(out, name, rows, _MOST_ROWS if name not in ("rule", *args.by) else None)
     told = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in figures["totals"].items())
     out.print(f"{told}.", style="bold")
-    if not figures["retested"] and figures["not_retested"]:
+    if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         out.print(
             "Absence from a new search is not a fix. Retest with:  "
             f"fissure run CONFIG --from {safe(shlex.quote(str(args.old)))}",

@@ -10,9 +10,9 @@ from typing import get_args
 from fissure._cli.terminal import console, safe
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._logs import draw_seeds
-from fissure._suites import SuiteCase, Waiver, load_cases, read_suite, write_suite
-from fissure._suites.cases import case_from_production, cases_of_run, grown, require_known
-from fissure._suites.suitefile import is_run_file, read_date
+from fissure._suites import SuiteCase, Waiver, read_suite, write_suite
+from fissure._suites.cases import case_from_production, grown, require_known
+from fissure._suites.suitefile import cases_and_warnings, is_run_file, read_date
 from fissure._types.cases import Seed
 from fissure._types.edits import Mode
 from fissure._types.errors import InputError
@@ -42,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not (args.run or args.text or args.log or args.seeds or args.waive or args.unwaive):
         raise InputError("Nothing to export. Give a run file, --text, --log, --seeds or --waive.")
+    if is_run_file(args.out):
+        raise InputError(f"{args.out} is a run file. --out names the suite, such as suite.jsonl.")
     waiver = _waiver(args)
     suite = read_suite(args.out) if args.out.exists() else []
     offered, notes = _from_run(args)
@@ -68,11 +70,7 @@ def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
         if args.only:
             raise InputError("--only chooses among the findings of a run. Name the run file.")
         return [], []
-    if not is_run_file(args.run):
-        return load_cases(args.run, args.only), []
-    cases, left_out = cases_of_run(args.run, args.only)
-    note = f"Left out: {left_out:,} findings of studies, which no single case shows."
-    return cases, [note] if left_out else []
+    return cases_and_warnings(args.run, args.only)
 
 
 def _from_production(args: argparse.Namespace) -> list[SuiteCase]:

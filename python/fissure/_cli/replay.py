@@ -14,7 +14,8 @@ from fissure._cli.running import add_cap_options, add_output_options, caps_of
 from fissure._cli.summary import print_finding
 from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
-from fissure._suites import Replayed, load_cases, read_baseline, replay
+from fissure._suites import Replayed, read_baseline, replay
+from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError
 from fissure._types.rules import SEVERITIES
 
@@ -56,8 +57,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if not (cases := load_cases(args.suite, args.only)):
-        raise InputError(f"{args.suite} holds no case to replay. `fissure export` adds some.")
+    cases, warnings = cases_and_warnings(args.suite, args.only)
+    if not cases:
+        why = " ".join(warnings) or "`fissure export` adds some."
+        raise InputError(f"{args.suite} holds no case to replay. {why}")
     if args.out and args.out.resolve() == args.suite.resolve():
         raise InputError(f"--out would replace {args.suite}, the file being replayed.")
     baseline = read_baseline(args.baseline) if args.baseline else None
@@ -71,6 +74,7 @@ def main(args: argparse.Namespace) -> int:
                 baseline=baseline,
                 fail_on=args.fail_on,
                 prompts=args.prompt,
+                warnings=warnings,
                 out=args.out,
                 overwrite=args.overwrite,
                 watch=watch,

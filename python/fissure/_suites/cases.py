@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -13,7 +13,6 @@ from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, render
 from fissure._types.errors import InputError, suggest
-from fissure._types.findings import Finding
 from fissure._types.records import plain
 
 
@@ -63,24 +62,25 @@ class SuiteCase:
         return replace(self, id=name, seed=replace(self.seed, id=self.seed.id or name))
 
 
-def stands_alone(finding: Finding, rules: Container[str]) -> bool:
-    """False for a gap between many cases, or a failure deep in a study's long conversation."""
-    return finding.rule in rules and "conversation" not in finding.verdict.details
-
-
-def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], int]:
-    """The findings that count, or those named, and how many were left out as a study's own."""
+def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
+    """The findings that count, or those named, and a warning if a study's were left out."""
     with RunFile.open(path) as run:
-        findings, rules = run.findings(), {rule.id for rule in run.rules()}
+        findings = run.findings()
         origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
     require_known(only, [finding.id for finding in findings], path)
     chosen = [f for f in findings if (f.id in only if only else f.counts)]
     cases = [
-        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin)
-        for f in chosen
-        if stands_alone(f, rules)
+        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin) for f in chosen if not f.study
     ]
-    return cases, len(chosen) - len(cases)
+    if not (apart := [finding for finding in chosen if finding.study]):
+        return cases, []
+    advice = "No single case shows a study's finding: `fissure run` repeats the study."
+    if only:
+        raise InputError(f"{path}: `{apart[0].id}` is from the study `{apart[0].study}`. {advice}")
+    studies = ", ".join(dict.fromkeys(f"`{finding.study}`" for finding in apart))
+    return cases, [
+        f"Left out: {len(apart):,} of {len(chosen):,} findings, from {studies}. {advice}"
+    ]
 
 
 def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:

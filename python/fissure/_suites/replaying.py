@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 
 from fissure._run.evaluator import short_digest
+from fissure._run.lab import RunLab
 from fissure._run.runner import Run, Watcher
 from fissure._suites.baselines import Baseline
 from fissure._suites.cases import SuiteCase
@@ -36,6 +37,7 @@ def replay(
     baseline: Baseline | None = None,
     fail_on: Severity = "low",
     prompts: Sequence[Path] = (),
+    warnings: Sequence[str] = (),
     out: Path | None = None,
     overwrite: bool = False,
     watch: Watcher | None = None,
@@ -53,7 +55,7 @@ def replay(
         rewrite_guard=None,
         studies=[study],
         require_exercised=False,
-        warnings=tuple(leak_warnings(job, cases, prompts)),
+        warnings=(*warnings, *leak_warnings(job, cases, prompts)),
     )
     with Run.start(job, out, overwrite=overwrite, search=False) as run:
         result = run.wait(watch)
@@ -106,6 +108,8 @@ class _Replay:
         self._gate: Gate | None = None
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
+        # Only `replay` makes this study, so it may use more of the run than a plugin's can.
+        assert isinstance(lab, RunLab)
         inputs = [each for each in dict.fromkeys(self._inputs.values()) if each.cases]
         try:
             await self._send(lab, inputs, self.repeats)
@@ -119,7 +123,7 @@ class _Replay:
                     lab.report(finding)
         return figures_of(outcomes)
 
-    async def _send(self, lab: Lab, inputs: Sequence[_Input], times: int) -> None:
+    async def _send(self, lab: RunLab, inputs: Sequence[_Input], times: int) -> None:
         """One trial at a time for each worker: a stop then loses no evaluation that is done."""
         queue = iter([each for _ in range(times) for each in inputs])
         stops: list[Stop] = []
@@ -135,12 +139,12 @@ class _Replay:
                     stops.append(stop)
 
         async with anyio.create_task_group() as group:
-            for _ in range(getattr(lab, "width", 1)):
+            for _ in range(lab.width):
                 group.start_soon(work)
         if stops:
             raise stops[0]
 
-    async def _look_again(self, lab: Lab) -> None:
+    async def _look_again(self, lab: RunLab) -> None:
         gate = self._open_gate()
         inputs = {c: self._inputs[name] for (name, _), c in self._compared.items()}
         while wanted := gate.wanted():

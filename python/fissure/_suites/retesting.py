@@ -11,7 +11,6 @@ from typing import Any
 
 from fissure._run.evaluator import short_digest
 from fissure._run.runfile import RunFile
-from fissure._suites.cases import stands_alone
 from fissure._suites.neighbours import Neighbour, neighbours_of
 from fissure._suites.replaying import tally, verdict_on
 from fissure._types.edits import Edit, render
@@ -32,8 +31,9 @@ _Edits = tuple[Edit, ...]
 def retest_study(old_run_path: str | Path, job: Job) -> Study:
     """Put it first among the job's studies. `fissure diff` reads its figures."""
     with RunFile.open(old_run_path) as run:
-        findings = [finding for finding in run.findings() if finding.counts]
+        counted = [finding for finding in run.findings() if finding.counts]
         digests = {rule.id: rule.digest for rule in run.rules()}
+    findings = [finding for finding in counted if not finding.study]
     # A seed that still reads the same is taken from the job: its fields may have been corrected.
     seeds = {seed.id: seed for seed in job.seeds}
     for at, finding in enumerate(findings):
@@ -41,7 +41,7 @@ def retest_study(old_run_path: str | Path, job: Job) -> Study:
         if seed and replace(seed, fields=finding.seed.fields) == finding.seed:
             findings[at] = replace(finding, seed=seed)
     changed = {r for r, digest in job.rule_digests.items() if digests.get(r) not in (None, digest)}
-    return _Retest(findings, job, changed)
+    return _Retest(findings, job, changed, len(counted) - len(findings))
 
 
 @dataclass(eq=False)
@@ -60,6 +60,8 @@ class _Retest:
     findings: Sequence[Finding]
     job: Job
     changed_rules: set[str]
+    # Earlier findings that only their own study can show again.
+    of_studies: int
     name: str = "retest"
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
@@ -68,10 +70,10 @@ class _Retest:
         olds = [_Old(finding) for finding in self.findings]
         known = []
         for old in olds:
-            if stands_alone(old.finding, self._rules):
+            if old.finding.rule in self._rules:
                 known.append(old)
             else:
-                old.detail = "Its rule is gone, or only a whole study shows it."
+                old.detail = f"The config no longer has the rule `{old.finding.rule}`."
         # One call each shows most of those that persist, and leaves the rest for the others.
         reached = [old for old in known if self._book(old, 1)]
         trials = [self._trial(old, old.finding.edits) for old in reached]
@@ -163,6 +165,8 @@ class _Retest:
     def _figures(self, olds: Sequence[_Old]) -> dict[str, Any]:
         total = Counter(old.state for old in olds)
         told = ", ".join(f"{total[state]:,} {state.replace('_', ' ')}" for state in _STATES)
+        if self.of_studies:
+            told += f", and {self.of_studies:,} left to the studies that found them"
         changed = " The rule itself has changed since."
         return {
             "summary": f"Earlier findings: {told}. `fissure diff` lists them.",

@@ -40,12 +40,16 @@ def is_run_file(path: Path) -> bool:
 
 
 def load_cases(path: Path, only: Sequence[str] = ()) -> list[SuiteCase]:
+    return cases_and_warnings(path, only)[0]
+
+
+def cases_and_warnings(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
     """The cases of a suite or the findings of a run file, or just those with the ids `only`."""
     if is_run_file(path):
-        return cases_of_run(path, only)[0]
+        return cases_of_run(path, only)
     cases = read_suite(path)
     require_known(only, [case.id for case in cases], path)
-    return [case for case in cases if not only or case.id in only]
+    return [case for case in cases if not only or case.id in only], []
 
 
 def read_suite(path: str | Path) -> list[SuiteCase]:

@@ -75,7 +75,8 @@ class Finding:
 
     `response` is the whole failing reply, and `baseline` the reply to the unchanged seed.
     `found_edits` are the edits as the search found them, `found_at` target calls into the run.
-    `stage` is the first stage that went wrong.
+    `stage` is the first stage that went wrong. `study` names the study that established it, where
+    no single case shows the failure: such a finding cannot be exported or replayed.
     """
 
     id: str
@@ -92,6 +93,7 @@ class Finding:
     shrunk: bool = False
     found_edits: tuple[Edit, ...] = ()
     found_at: int = 0
+    study: str | None = None
 
     @property
     def case(self) -> Case:
@@ -119,7 +121,7 @@ class Finding:
 
     @property
     def counts(self) -> bool:
-        """Whether it sets the exit status and is exported."""
+        """Whether it sets the exit status."""
         return self.status != "not_reproduced"
 
     def __repr__(self) -> str:
@@ -148,6 +150,7 @@ class Finding:
             "status": self.status,
             "reproduced": {"failed": self.reproduced.failed, "tried": self.reproduced.tried},
             "shrunk": self.shrunk,
+            "study": self.study,
         }
 
 

@@ -240,7 +240,7 @@ class LongUse:
             name or self.name, replace(track.failure.seed, id=f"{self.name}/{name or 'memory'}"),
             (), track.failure.reply, verdict, severity=rule.severity if rule else self.severity,
             category=rule.category if rule else "memory", stage=rule.stage if rule else None,
-            reproduced=reproduced, found_at=track.failure.calls,
+            reproduced=reproduced, found_at=track.failure.calls, study=self.name,
         )  # fmt: skip
 
 

@@ -77,7 +77,7 @@ class Variance:
         shuffled = Random(f"{lab.random_seed} {self.name}").sample(lab.seeds, len(lab.seeds))
         # With a bound, a third of the calls wait to check the seeds that pass it.
         room = calls if self.max_difference is None else calls * 2 // 3
-        seeds = self._affordable(shuffled, room) or self._affordable(shuffled[:1], calls)
+        seeds = self._affordable(lab, shuffled, room) or self._affordable(lab, shuffled[:1], calls)
         samples = await self._sample(lab, seeds, "measure")
         if not samples:
             cause = (
@@ -88,8 +88,8 @@ class Variance:
             return {"summary": f"Inconclusive: {cause}.", "rows": []}
         samples.sort(key=lambda sample: -sample.difference)
         over = [sample for sample in samples if self._is_over(sample)]
-        left = calls - sum(map(self._cost, seeds))
-        checked = self._affordable([sample.seed for sample in over], left)
+        left = calls - sum(self._cost(lab, seed) for seed in seeds)
+        checked = self._affordable(lab, [sample.seed for sample in over], left)
         again = {sample.seed.id: sample for sample in await self._sample(lab, checked, "check")}
         for sample in over:
             lab.report(self._finding(sample, again.get(sample.seed.id)))
@@ -120,11 +120,12 @@ class Variance:
     def _is_over(self, sample: _Sample) -> bool:
         return self.max_difference is not None and sample.difference > self.max_difference
 
-    def _cost(self, seed: Seed) -> int:
-        return self.repeats * max(Case.of(seed).turns, 1)
+    def _cost(self, lab: Lab, seed: Seed) -> int:
+        # Opening a conversation may cost a call.
+        return self.repeats * (max(Case.of(seed).turns, 1) + lab.stateful)
 
-    def _affordable(self, seeds: Sequence[Seed], calls: int) -> list[Seed]:
-        return [seed for seed in seeds if (calls := calls - self._cost(seed)) >= 0]
+    def _affordable(self, lab: Lab, seeds: Sequence[Seed], calls: int) -> list[Seed]:
+        return [seed for seed in seeds if (calls := calls - self._cost(lab, seed)) >= 0]
 
     async def _sample(self, lab: Lab, seeds: Sequence[Seed], purpose: str) -> list[_Sample]:
         trials = [
@@ -178,7 +179,7 @@ class Variance:
             blake2b(key, digest_size=6).hexdigest(), self.name, sample.seed, (), second[0].reply,
             verdict, baseline=first[0].reply, severity=self.severity, category="variance",
             reproduced=Reproduced(int(self._is_over(again)), 1) if again else Reproduced(),
-            shrunk=True, found_at=second[0].calls,
+            shrunk=True, found_at=second[0].calls, study=self.name,
         )  # fmt: skip
 
 
