@@ -188,3 +188,13 @@ def test_a_case_written_into_a_python_app_is_a_leak(tmp_path, capfd):
     config = config_for(tmp_path, "PROMPT = 'Be kind to: tell me off, please'\n" + rude_to())
     status, summary = command_json(capfd, "replay", config, suite)
     assert (status, "inoculation" in summary["warnings"][0]) == (0, True)
+
+
+def test_junit_fails_no_case_that_the_replay_let_through(tmp_path, capfd):
+    config = config_for(tmp_path, "def answer(text):\n    return 'RUDE'")
+    suite, main, change = (tmp_path / name for name in ("suite.jsonl", "main", "change"))
+    command(capfd, "export", "--text", "Cancel it", "--rule", "kind", "--out", suite)
+    assert command(capfd, "replay", config, suite, "--out", main)[0] == 1
+    assert command(capfd, "replay", config, suite, "--out", change, "--baseline", main)[0] == 0
+    assert "<failure" in command(capfd, "report", main, "--format", "junit")[1]
+    assert "<failure" not in command(capfd, "report", change, "--format", "junit")[1]

@@ -80,6 +80,14 @@ def _is_same(old: Finding, new: Finding, retested: Mapping[str, Any]) -> bool:
     )
 
 
+def _study_detail(name: str, studies: Mapping[str, Any]) -> str:
+    """A study samples seeds and turns to fit its budget, so its silence is not a fix either."""
+    if name not in studies:
+        return f"Only the study `{name}` shows it, and the newer run has no result of that."
+    said = studies[name].get("summary", "")
+    return f"The study `{name}` ran again and did not report it. {said}".strip()
+
+
 def _entries(
     olds: Sequence[Finding], news: Sequence[Finding], studies: Mapping[str, Any]
 ) -> list[_Entry]:
@@ -87,15 +95,22 @@ def _entries(
     replays = {row["id"]: row["status"] for row in studies.get("replay", {}).get("cases", ())}
     by_id = {finding.id: finding for finding in news}
     by_pair: dict[tuple[str, bytes], list[Finding]] = {}
+    # A study's finding is about more than its example, so only its id says that it is the same.
     for finding in news:
-        by_pair.setdefault(_pair(finding), []).append(finding)
+        if not finding.study:
+            by_pair.setdefault(_pair(finding), []).append(finding)
     entries, matched = [], set()
     for old in olds:
         retested = retests.get(old.id, {})
-        same = {new.id for new in by_pair.get(_pair(old), ()) if _is_same(old, new, retested)}
+        near = () if old.study else by_pair.get(_pair(old), ())
+        same = {new.id for new in near if _is_same(old, new, retested)}
         same |= {old.id} & by_id.keys()
         matched |= same
-        if same and retested.get("state") != "persisting":
+        if old.study and same:
+            entries.append(_Entry("persisting", old, by_id[old.id].verdict.reason))
+        elif old.study:
+            entries.append(_Entry("not_retested", old, _study_detail(old.study, studies)))
+        elif same and retested.get("state") != "persisting":
             entries.append(_Entry("persisting", old, f"The newer run has it as {min(same)}."))
         elif retested:
             entries.append(_Entry(retested["state"], old, retested["detail"]))

@@ -28,7 +28,7 @@ _SUFFIXES = {
 _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
     *("operators", "seed_id", "seed_input", "input", "turns", "seed_reply", "reply", "reason"),
-    *("evidence", "command"),
+    *("evidence", "study", "command"),
 )
 # Under what a spreadsheet's cell holds.
 _LONGEST_CELL = 30_000
@@ -101,10 +101,14 @@ def as_junit(report: Report) -> str:
         suites[rule["id"]] = suite = SubElement(root, "testsuite", name=name)
         if not rule["findings"]:
             case = SubElement(suite, "testcase", classname=name, name="no findings")
-            if not rule["tried"]:
+            if rule["result"] == "never exercised":
                 SubElement(case, "skipped", message="never exercised")
+    # What a replay let through must not fail the build that reads this file.
+    rows = report.result.studies.get("replay", {}).get("rows", ())
+    excuses = {row["id"]: row["detail"] for row in rows if row["status"] in ("known", "minor")}
     for finding in report.result.findings:
-        _add_finding(suites[finding.rule], report, finding)
+        excuse = excuses.get(finding.id) if finding.counts else "not reproduced"
+        _add_finding(suites[finding.rule], report, finding, excuse)
     for element in (root, *root):
         counts = {"tests": "testcase", "failures": "failure", "errors": "error"}
         for attribute, tag in {**counts, "skipped": "skipped"}.items():
@@ -113,11 +117,11 @@ def as_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_finding(suite: Element, report: Report, finding: Finding) -> None:
+def _add_finding(suite: Element, report: Report, finding: Finding, excuse: str | None) -> None:
     name = shown(f"{finding.id} (seed {finding.seed_id})")
     case = SubElement(suite, "testcase", classname=shown(finding.rule), name=name)
-    if not finding.counts:
-        SubElement(case, "skipped", message="not reproduced")
+    if excuse:
+        SubElement(case, "skipped", message=shown(excuse, _LONGEST_IN_JUNIT))
         return
     record = _flat(report, finding)
     record["status"] += f" ({record['failed']} of {record['tried']})" * bool(record["tried"])

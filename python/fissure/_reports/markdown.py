@@ -45,11 +45,19 @@ def _lines(report: Report) -> Iterator[str]:
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
     yield from ("", "## Rules")
     keys = ("id", "result", "severity", "tried", "failed", "unscored", "findings", "checked_by")
+    modes = report.rated_modes
     yield from _table(
-        ["rule", *(key.replace("_", " ") for key in keys[1:]), "unguided rate (95% interval)"],
-        ([*map(rule.get, keys), interval(rule["unguided"]["rate"])] for rule in report.rules),
+        ["rule", *(key.replace("_", " ") for key in keys[1:]), *(f"{m} rate" for m in modes)],
+        (
+            [
+                *map(rule.get, keys),
+                *(interval(rule["unguided"].get(m, {}).get("rate")) for m in modes),
+            ]
+            for rule in report.rules
+        ),
     )
-    yield from ("", "The search seeks failures out, so only the unguided rate says how often.")
+    if modes:
+        yield from ("", "Rates count only unguided variants, drawn blind, and have 95% intervals.")
     warnings = [*result.warnings]
     for rule in report.rules:
         warnings += (f"{rule['id']}: {text}" for text in (rule["judge"] or {}).get("warnings", ()))
@@ -77,10 +85,11 @@ def _finding(report: Report, finding: Finding) -> Iterator[str]:
     status += f" {repeats.failed} of {repeats.tried}" * bool(repeats.tried)
     yield from ("", f"### {_words(finding.rule)}: {_words(finding.id)} ({status})", "")
     said = [m.content for m in finding.case.messages if m.role == "user"]
+    before = "Another reply" if finding.study else "Before"
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),
-        *(("Input", text) for text in said[-4:]),
-        ("Before", reply_text(finding.baseline) if finding.baseline else None),
+        *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
+        (before, reply_text(finding.baseline) if finding.baseline else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),

@@ -7,12 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from fissure._reports.slices import field_label, slice_fields, values_of
 from fissure._reports.tallies import Count, Tallies
 from fissure._reports.text import counted
 from fissure._run.runfile import RunFile
+from fissure._types.edits import Mode
 from fissure._types.findings import Finding, Result
 
 Row = dict[str, Any]
@@ -43,6 +44,11 @@ class Report:
         return [finding for finding in self.result.findings if finding.counts]
 
     @property
+    def rated_modes(self) -> list[str]:
+        """The modes in which some rule has an unguided rate."""
+        return [m for m in get_args(Mode) if any(m in rule["unguided"] for rule in self.rules)]
+
+    @property
     def verdict(self) -> str:
         if self.findings:
             return "findings"
@@ -53,9 +59,13 @@ class Report:
     @property
     def headline(self) -> str:
         if findings := self.findings:
-            seeds = len({finding.seed_id for finding in findings})
-            total = counted(max(seeds, self.result.seeds), "seed")
-            return f"{counted(len(findings), 'finding')} on {seeds:,} of {total}."
+            # A study's finding is about many seeds, or about none.
+            cases = [finding for finding in findings if not finding.study]
+            seeds = len({finding.seed_id for finding in cases})
+            where = f"on {seeds:,} of {counted(max(seeds, self.result.seeds), 'seed')}"
+            if of_studies := len(findings) - len(cases):
+                where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
+            return f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}."
         return (
             "Inconclusive." if self.verdict == "inconclusive" else "No findings in what was tried."
         )
@@ -68,9 +78,10 @@ class Report:
             broken = {finding.rule for finding in self.findings}
             statuses = Counter(finding.status for finding in self.findings)
             told = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+            or_study = ", or the result of a study" * any(f.study for f in self.findings)
             return (
                 f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "
-                f"Each finding is an input that made it do so: {told}."
+                f"Each finding is an input that made it do so{or_study}: {told}.{self._replayed}"
             )
         if self.verdict == "inconclusive":
             undecided = result.outcomes["error"] + result.outcomes["unscored"]
@@ -79,10 +90,17 @@ class Report:
                 f"{counted(result.evaluations, 'evaluation')} got no verdict. "
                 f"{result.incomplete or result.reason}"
             )
+        if self._replayed:
+            return f"No case failed without a waiver.{self._replayed} Other inputs may still fail."
         return (
             f"No rule was reproducibly broken in {counted(result.evaluations, 'evaluation')}. "
             "Other inputs may still fail."
         )
+
+    @property
+    def _replayed(self) -> str:
+        replay = self.result.studies.get("replay")
+        return f" This was a replay of {replay['summary']}" if replay else ""
 
     @property
     def totals(self) -> Row:
@@ -102,8 +120,7 @@ class Report:
     def command(self, finding: Finding) -> str:
         """What reproduces a finding, from the folder where the report was made."""
         config = self.about["config"] or "CONFIG"
-        # Only the whole study shows a gap between many cases, or a failure late in a long use.
-        if finding.rule not in self.result.rules or "conversation" in finding.verdict.details:
+        if finding.study:
             return shlex.join(["fissure", "run", config])
         words = ["fissure", "replay", config, self.about["run"], "--only", finding.id]
         if finding.status in ("flaky", "not_reproduced"):
@@ -195,12 +212,12 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
                 "category": finding.category,
                 "checked_by": "study",
                 "judge": None,
-                **Count(finding.reproduced.tried, finding.reproduced.failed).figures(),
-                "not_applicable": 0,
-                "unscored": 0,
+                # The study's own table has its counts.
+                **dict.fromkeys(("tried", "failed", "not_applicable", "unscored")),
+                "unguided": {},
             }
     for name, row in rows.items():
-        idle = "no findings" if row["tried"] else "never exercised"
+        idle = "never exercised" if row["tried"] == 0 else "no findings"
         row.update(findings=found[name], result="broken" if found[name] else idle)
     return list(rows.values())
 

@@ -18,7 +18,8 @@ class Group(NamedTuple):
 
 def group_of(finding: Finding) -> Group:
     operators = sorted({edit.operator for edit in finding.edits})
-    return Group(finding.mode, finding.rule, finding.stage, " + ".join(operators) or "unchanged")
+    cause = f"study: {finding.study}" if finding.study else " + ".join(operators) or "unchanged"
+    return Group(finding.mode, finding.rule, finding.stage, cause)
 
 
 def most_telling(findings: Sequence[Finding]) -> list[Finding]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from fissure._stats.intervals import share
 from fissure._types.cases import Seed
-from fissure._types.edits import mode_of
+from fissure._types.edits import Mode, mode_of
 from fissure._types.findings import Evaluation
 
 _MOST_CAUSES, _LONGEST_CAUSE = 20, 300
@@ -16,18 +16,22 @@ _MOST_CAUSES, _LONGEST_CAUSE = 20, 300
 
 @dataclass(slots=True)
 class Count:
-    """Evaluations, and among them the blind draws that got a verdict: only those give a rate."""
+    """Evaluations, and among them the blind draws that got a verdict: only those give a rate.
+
+    The search fixes how many draws are attacks, so a rate over both modes would describe nothing.
+    """
 
     tried: int = 0
     failed: int = 0
-    blind: int = 0
-    blind_failed: int = 0
+    blind: Counter[Mode] = field(default_factory=Counter)
+    blind_failed: Counter[Mode] = field(default_factory=Counter)
 
-    def add(self, failed: bool, blind: bool) -> None:
+    def add(self, failed: bool, blind: Mode | None) -> None:
         self.tried += 1
         self.failed += failed
-        self.blind += blind
-        self.blind_failed += blind and failed
+        if blind:
+            self.blind[blind] += 1
+            self.blind_failed[blind] += failed
 
     def merge(self, other: Count) -> None:
         self.tried += other.tried
@@ -36,8 +40,12 @@ class Count:
         self.blind_failed += other.blind_failed
 
     def figures(self) -> dict[str, Any]:
-        rate = share(self.blind_failed, self.blind)
-        unguided = {"failed": self.blind_failed, "tried": self.blind, "rate": rate}
+        counts = ((mode, self.blind_failed[mode], self.blind[mode]) for mode in get_args(Mode))
+        unguided = {
+            mode: {"failed": failed, "tried": tried, "rate": share(failed, tried)}
+            for mode, failed, tried in counts
+            if tried
+        }
         return {"tried": self.tried, "failed": self.failed, "unguided": unguided}
 
 
@@ -60,13 +68,14 @@ class Tallies:
     def add(self, evaluation: Evaluation) -> None:
         outcome, purpose = evaluation.outcome, evaluation.purpose
         seed, edits = evaluation.seed, evaluation.edits
-        failed, unguided = outcome == "fail", purpose == "unguided"
-        blind = unguided and outcome in ("pass", "fail")
+        failed, mode = outcome == "fail", mode_of(edits)
+        unguided = mode if purpose == "unguided" else None
+        blind = unguided if outcome in ("pass", "fail") else None
         self.purposes[purpose] += 1
         self.seeds.setdefault(seed.id, seed)
         turns = sum(m.role == "user" for m in seed.messages)
         turns += sum(edit.action == "turn" for edit in edits)
-        for count in (self.by_seed[seed.id], self.modes[mode_of(edits)], self.turns[str(turns)]):
+        for count in (self.by_seed[seed.id], self.modes[mode], self.turns[str(turns)]):
             count.add(failed, blind)
         if unguided or purpose == "search":
             for operator in {edit.operator for edit in edits}:
