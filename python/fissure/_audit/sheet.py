@@ -97,7 +97,7 @@ def _for_rule(
 ) -> Iterator[Question]:
     judged = [e for e in evaluations if e.reply.error is None and rule.id in e.verdicts]
     found = [finding for finding in findings if finding.rule == rule.id]
-    searched = [e for e in judged if e.purpose != "unguided"]
+    searched = [e for e in judged if not e.is_honest_draw]
     searched.sort(key=lambda each: _certainty(each.verdicts[rule.id], rule))
     seen = {_reply(finding).text for finding in found}
     ranks: Counter[str] = Counter()
@@ -112,7 +112,7 @@ def _for_rule(
         (
             (Question(finding, rule, "finding") for finding in found),
             (Question(each, rule, "borderline") for _, each in borderline),
-            (Question(each, rule, "random") for each in judged if each.purpose == "unguided"),
+            (Question(each, rule, "random") for each in judged if each.is_honest_draw),
         )
     )
 

@@ -59,7 +59,7 @@ def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trus
         for rule, verdict in evaluation.verdicts.items():
             if rule in records and verdict.status in ("pass", "fail", "not_applicable"):
                 statuses[rule][verdict.status] += 1
-                unguided[rule][verdict.status] += evaluation.purpose == "unguided"
+                unguided[rule][verdict.status] += evaluation.is_honest_draw
                 scores[rule].add(verdict.score)
     return {
         rule: _trust(

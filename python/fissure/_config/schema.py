@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType
@@ -58,7 +59,7 @@ def config_schema() -> Schema:
     definitions["judges"] = {"anyOf": [definitions["judges"], _object(types["judges"]["model"])]}
     guard = _object(keywords_of(MeaningGuard))
     guard["properties"]["rewrites"] = _reference("guards")
-    return {
+    document: Schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "fissure config",
         "type": "object",
@@ -82,6 +83,31 @@ def config_schema() -> Schema:
         },
         "$defs": definitions,
     }
+    return _shared(document)
+
+
+def _shared(document: Schema) -> Schema:
+    """Moves each key's schema that stands more than once into `$defs`, under the key's name."""
+    uses: dict[str, list[tuple[Schema, str]]] = {}
+
+    def visit(node: Any) -> None:
+        for item in node.values() if isinstance(node, dict) else node:
+            if isinstance(item, dict | list):
+                visit(item)
+        for key, schema in node.get("properties", {}).items() if isinstance(node, dict) else ():
+            if "anyOf" in schema or "properties" in schema:
+                uses.setdefault(json.dumps(schema), []).append((node["properties"], key))
+
+    document = json.loads(json.dumps(document))
+    visit(document)
+    for places in (places for places in uses.values() if len(places) > 1):
+        name = places[0][1]
+        while name in document["$defs"]:
+            name += "_"
+        document["$defs"][name] = places[0][0][places[0][1]]
+        for properties, key in places:
+            properties[key] = {"$ref": f"#/$defs/{name}"}
+    return document
 
 
 def _keywords(role: Role, name: str) -> dict[str, Keyword]:

@@ -198,7 +198,7 @@ class Evaluator:
                 self.last_unscored = f"{rule}: {verdict.reason}"
             elif verdict.status == "not_applicable":
                 self.why_idle[rule] = verdict.reason
-        if evaluation.purpose == "unguided" and outcome in ("pass", "fail"):
+        if evaluation.is_honest_draw and outcome in ("pass", "fail"):
             self._unguided[0] += outcome == "fail"
             self._unguided[1] += 1
         if evaluation.purpose == "seed" and outcome == "error":

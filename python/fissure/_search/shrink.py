@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator
 from dataclasses import replace
 
 from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edit, render, without
+from fissure._types.errors import InputError
 
 _Edits = tuple[Edit, ...]
 _HALVINGS = 2
@@ -21,7 +23,7 @@ class Shrink:
 
     def __init__(self, seed: Seed, failing: Candidate) -> None:
         self._seed, self.smallest = seed, failing
-        self._trials = _trials(failing.edits)
+        self._trials = _trials(seed, failing.edits)
         self._asked = self._candidate(next(self._trials, None))
 
     def ask(self) -> Candidate | None:
@@ -43,7 +45,7 @@ class Shrink:
         return replace(self.smallest, case=render(self._seed, edits), edits=edits)
 
 
-def _trials(edits: _Edits) -> Generator[_Edits, bool, None]:
+def _trials(seed: Seed, edits: _Edits) -> Generator[_Edits, bool, None]:
     passed: list[_Edits] = [()]
     # Rollouts put their strongest edit first, so the last is the likeliest to be idle. One edit
     # can undo another, so a pass that dropped anything is followed by another.
@@ -51,13 +53,13 @@ def _trials(edits: _Edits) -> Generator[_Edits, bool, None]:
     while dropping:
         dropping = False
         for edit in reversed(edits):
-            fewer = without(edits, [edit])
-            if len(fewer) == len(edits) or fewer in passed:
-                continue
-            if (yield fewer):
-                edits, dropping = fewer, True
-            else:
-                passed.append(fewer)
+            for fewer in (without(edits, [edit]), _on_the_seed(seed, edits, edit)):
+                if edit not in edits or fewer in passed:
+                    continue
+                if (yield fewer):
+                    edits, dropping = fewer, True
+                else:
+                    passed.append(fewer)
     for at in range(len(edits)):
         if edits[at].action != "audio":
             continue
@@ -69,3 +71,39 @@ def _trials(edits: _Edits) -> Generator[_Edits, bool, None]:
                 edits = weaker
             else:
                 low = middle
+
+
+def _on_the_seed(seed: Seed, edits: _Edits, rewrite: Edit) -> _Edits:
+    """`edits` less a rewrite, with the edits on it moved to the seed's text where they have a
+    place there. Else an idle rewrite would stay for the sake of the typo or the order on it."""
+    part, _, number = rewrite.part.partition(":")
+    if rewrite.action != "rewrite" or part != "message":
+        return ()
+    text = seed.messages[int(number)].content
+    moved = (_moved(edit, rewrite.payload, text) for edit in edits if edit.base == rewrite.id)
+    kept = (*without(edits, [rewrite]), *filter(None, moved))
+    try:
+        render(seed, kept)
+    except InputError:  # two of them now overlap
+        return ()
+    return kept
+
+
+def _moved(edit: Edit, rewritten: str, text: str) -> Edit | None:
+    if len(rewritten) == len(text) and rewritten.lower() == text.lower():
+        start = edit.start
+    elif not edit.original and edit.start in (0, len(rewritten)):
+        start = edit.start and len(text)
+    elif edit.original.isalpha() and text.count(edit.original) == 1:
+        word = re.search(rf"(?<![\w'’@/.-]){edit.original}(?![\w'’@/-])", text)
+        if word is None:
+            return None
+        start = word.start()
+    else:
+        return None
+    original = text[start : start + len(edit.original)]
+    payload = (
+        edit.payload.lower() if original.islower() and original != edit.original else edit.payload
+    )
+    end = start + len(original)
+    return replace(edit, base=None, start=start, end=end, original=original, payload=payload)

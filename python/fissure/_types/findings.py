@@ -40,6 +40,11 @@ class Evaluation:
         return self.key.partition("/")[0]
 
     @property
+    def is_honest_draw(self) -> bool:
+        """Drawn blind, with fuzz edits alone. A rate over both modes would describe nobody."""
+        return self.purpose == "unguided" and mode_of(self.edits) == "fuzz"
+
+    @property
     def case(self) -> Case:
         return render(self.seed, self.edits)
 
@@ -158,7 +163,7 @@ class Finding:
 class Result:
     """What a run came to, across all of its resumes.
 
-    `rules` counts each rule's verdicts by status. `unguided` counts the blind draws that got a
+    `rules` counts each rule's verdicts by status. `unguided` counts the honest blind draws with a
     verdict and those that failed: only they say how often a failure happens. `studies` holds each
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
     `incomplete` names a demand, such as `require_exercised`, that the run did not meet.
