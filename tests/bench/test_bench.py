@@ -2,11 +2,14 @@ import json
 from random import Random
 
 import pytest
+from support.servers import Response, Server
 
 import fissure
 from fissure._bench.comparison import Comparison
 from fissure._bench.forecast import forecast
+from fissure._bench.task import WholeRuns
 from fissure._cli.main import main
+from fissure._config import load_job
 from fissure._stats.student import mean_with_interval
 
 APP = """
@@ -48,7 +51,8 @@ def test_the_calls_that_random_needs_are_read_from_its_curve(reach, calls, match
     comparison.run(lambda _: None)
     summary = comparison.summary()
     assert [row["mean"] for row in summary["rows"]] == [5, 10, 1, 3]
-    assert summary["random_to_match"] == {"calls": calls, "ratio": calls / 100, "matched": matched}
+    match = {"calls": calls, "ratio": calls / 100, "matched": matched, "lead_calls": 100}
+    assert summary["random_to_match"] == match
     assert summary["recommended"] == {"calls": 200, "flattened": False}
 
 
@@ -112,3 +116,37 @@ def test_a_run_with_every_pair_broken_is_forecast_to_find_no_more(config, capsys
     assert main(["bench", "--forecast", str(out), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["found"], printed["doubling_adds"]["high"]) == (3, 0)
+
+
+def test_a_recommended_budget_leaves_room_to_confirm(config):
+    task = WholeRuns(job=lambda _: load_job(config), usual_budget=400)
+    curves = {("mcts", 400): [[10, 20, 60]]}
+    summary = Comparison("mine", task, ["mcts"], [400], 1, curves=curves).summary()
+    assert summary["recommended"] == {"calls": 80, "flattened": True}
+
+
+def test_a_cap_on_findings_does_not_cut_a_benchmark_short(config, capsys):
+    config.write_text(CONFIG.replace("calls: 30", "calls: 30, findings: 1, seconds: 600"))
+    assert main(["bench", str(config), "--repeats", "1", "--yes"]) == 0
+    assert len(config.with_name("calls").read_text()) == 60
+    assert "cap on seconds" in " ".join(capsys.readouterr().err.split())
+
+
+def test_runs_that_were_paid_for_are_shown_when_the_endpoint_stops(config, capsys):
+    def app(request):
+        return {"text": "yes"} if len(server.requests) <= 35 else Response("no", status=401)
+
+    with Server(app) as server:
+        target = {"type": "http", "url": server.url, "body": {"m": "{{input}}"}}
+        config.write_text(
+            CONFIG.replace('{type: python, call: "app.py:answer"}', json.dumps(target))
+        )
+        assert main(["bench", str(config), "--yes"]) == 3
+    assert "Finished runs of mcts, 30 calls, found: 0." in capsys.readouterr().err
+
+
+def test_a_run_that_never_searched_gets_no_forecast(config, capsys):
+    out = config.with_name("run.fissure")
+    fissure.run(config, budget=3, out=out)
+    assert main(["bench", "--forecast", str(out)]) == 2
+    assert "too few" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -72,7 +73,7 @@ class Comparison:
             "task": self.name,
             "repeats": self.repeats,
             "rows": [
-                {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs)}
+                {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs, least=0.0)}
                 for strategy in self.strategies
                 for calls in sorted(self.budgets)
                 for runs in [self.found(strategy, calls)]
@@ -89,16 +90,24 @@ class Comparison:
                 "calls": calls or self.longest("random"),
                 "ratio": (calls or self.longest("random")) / top,
                 "matched": calls is not None,
+                "lead_calls": self.calls_to_find(lead, fmean(ours)),
             }
-        half = fmean(bisect_right(curve, top // 2) for curve in self.curves[lead, top])
-        flat = any(ours) and fmean(ours) - half < _FLAT * fmean(ours)
-        enough = self.calls_to_find(lead, (1 - _FLAT / 2) * fmean(ours)) if flat else None
-        summary["recommended"] = {"calls": enough or 2 * top, "flattened": flat}
+        summary["recommended"] = self._recommended(lead, top)
         return summary
 
+    def _recommended(self, strategy: str, top: int) -> dict[str, Any]:
+        """A whole run keeps calls back to confirm and shrink, and its curve is flat over those."""
+        searching = 1 - self.task.job(0).search.verify if isinstance(self.task, WholeRuns) else 1
+        found = fmean(self.found(strategy, top))
+        half = fmean(bisect_right(run, searching * top / 2) for run in self.curves[strategy, top])
+        if not found or found - half >= _FLAT * found:
+            return {"calls": 2 * top, "flattened": False}
+        enough = self.calls_to_find(strategy, (1 - _FLAT / 2) * found) or top
+        return {"calls": min(top, math.ceil(enough / searching)), "flattened": True}
 
-def _interval(values: Sequence[int]) -> dict[str, float | None]:
+
+def _interval(values: Sequence[int], least: float = -math.inf) -> dict[str, float | None]:
     if len(values) < 2:
         return {"mean": float(values[0]), "low": None, "high": None}
     mean, low, high = mean_with_interval(values)
-    return {"mean": mean, "low": low, "high": high}
+    return {"mean": mean, "low": max(low, least), "high": high}

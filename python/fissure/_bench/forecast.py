@@ -8,6 +8,7 @@ from bisect import bisect_right
 from fissure._bench.task import Curve
 from fissure._run.runfile import RunFile
 from fissure._stats.intervals import Estimate
+from fissure._types.errors import InputError
 
 
 def forecast(curve: Curve, calls: int, unbroken: int) -> Estimate:
@@ -30,15 +31,24 @@ def forecast(curve: Curve, calls: int, unbroken: int) -> Estimate:
 
 def forecast_run(run: RunFile) -> tuple[int, Estimate]:
     """The run's distinct failures, and the forecast. Only calls spent on variants are counted."""
-    believed = {(f.seed_id, f.rule) for f in run.findings() if f.counts}
-    curve: dict[tuple[str, str], int] = {}
+    believed = {(f.seed_id, f.rule) for f in run.findings() if f.counts and not f.study}
+    # A pair that failed before any variant did was not found by the search, so says nothing of it.
+    first: dict[tuple[str, str], int | None] = {}
     variants = 0
     for evaluation in run.evaluations():
-        if evaluation.purpose in ("search", "unguided"):
-            variants += 1
-            for rule in evaluation.verdicts:
-                pair = evaluation.seed.id, rule
-                if evaluation.status(rule) == "fail" and pair in believed:
-                    curve.setdefault(pair, variants)
+        searched = evaluation.purpose in ("search", "unguided")
+        variants += searched
+        for rule in evaluation.verdicts:
+            pair = evaluation.seed.id, rule
+            if evaluation.status(rule) == "fail" and pair in believed:
+                first.setdefault(pair, variants if searched else None)
     unbroken = max(0, len(run.seeds) * len(run.rules()) - len(believed))
-    return len(believed), forecast(list(curve.values()), variants, unbroken)
+    if not unbroken or run.result().stopped == "exhausted":
+        return len(believed), Estimate(0.0, 0.0, 0.0)
+    if variants < len(run.seeds):
+        raise InputError(
+            f"The run tried {variants:,} variants of {len(run.seeds):,} seeds, too few for a "
+            "forecast. Give it more with  fissure resume RUN --calls N"
+        )
+    curve = [at for at in first.values() if at is not None]
+    return len(believed), forecast(curve, variants, unbroken)

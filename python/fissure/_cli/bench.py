@@ -18,9 +18,10 @@ from fissure._bench.plot import plot
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
+from fissure._reports.text import counted
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
-from fissure._types.errors import InputError, import_extra, suggest
+from fissure._types.errors import InputError, Stop, import_extra, suggest
 
 
 def _count(text: str) -> int:
@@ -77,11 +78,11 @@ def main(args: argparse.Namespace) -> int:
             import_extra("matplotlib", "bench")
             if args.plot.suffix not in (".png", ".svg", ".pdf") or not args.plot.parent.is_dir():
                 raise InputError(f"{args.plot}: give a .png, .svg or .pdf in a folder that exists.")
-        comparisons = [_comparison(name, args) for name in args.tasks or SYNTHETIC]
+        comparisons = [_comparison(name, args, log) for name in args.tasks or SYNTHETIC]
         _agree_on_cost(comparisons, args.yes, log)
         summaries = []
         for comparison in comparisons:
-            comparison.run(lambda line: log.print(safe(line), style="dim"))
+            _run(comparison, log)
             summaries.append({**comparison.summary(), "synthetic": comparison.name in SYNTHETIC})
             _print(out, summaries[-1])
         if args.plot:
@@ -90,12 +91,24 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
+def _run(comparison: Comparison, log: Console) -> None:
+    """Runs that were paid for are shown, even if the rest never come."""
+    try:
+        comparison.run(lambda line: log.print(safe(line), style="dim"))
+    except (KeyboardInterrupt, Stop):
+        for (strategy, budget), curves in comparison.curves.items():
+            if found := ", ".join(str(len(curve)) for curve in curves):
+                log.print(f"Finished runs of {strategy}, {budget:,} calls, found: {found}.")
+        raise
+
+
 def _is_bundled(name: str) -> bool:
     return name in SYNTHETIC or name in REAL or not (Path(name).suffix or Path(name).is_file())
 
 
-def _comparison(name: str, args: argparse.Namespace) -> Comparison:
-    strategies = list(STRATEGIES) if args.strategies == ["all"] else args.strategies
+def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison:
+    listed = (STRATEGIES if each == "all" else [each] for each in args.strategies)
+    strategies = list(dict.fromkeys(strategy for names in listed for strategy in names))
     known = [*STRATEGIES, *(INSIDES if name == "minilm" else ())]
     for strategy in strategies:
         if strategy not in known:
@@ -105,6 +118,13 @@ def _comparison(name: str, args: argparse.Namespace) -> Comparison:
         task = load_task(name, args.data)
     else:
         job = load_job(name)
+        # Findings are what is measured, so they cannot be capped. Caps on spending hold.
+        job = replace(job, budget=replace(job.budget, findings=None))
+        if caps := [cap for cap in ("tokens", "dollars", "seconds") if getattr(job.budget, cap)]:
+            log.print(
+                f"{safe(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
+                "If that comes before its calls are spent, the curve is falsely flat from there."
+            )
         task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
     if args.in_flight:
         if not isinstance(task, Task):
@@ -137,8 +157,9 @@ def _estimate(row: dict[str, Any], sign: str = "") -> str:
 
 
 def _print(out: Console, summary: dict[str, Any]) -> None:
+    runs = counted(summary["repeats"], "run")
     kind = ", synthetic" if summary["synthetic"] else ""
-    out.print(f"\n{safe(summary['task'])} ({summary['repeats']} runs{kind})", style="bold")
+    out.print(f"\n{safe(summary['task'])} ({runs}{kind})", style="bold")
     table = Table("strategy", "calls", "distinct failures [95%]", box=None, pad_edge=False)
     for row in summary["rows"]:
         table.add_row(row["strategy"], f"{row['calls']:,}", _estimate(row))
@@ -147,9 +168,14 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
         out.print(f"{lead['strategy']} less {lead['over']}, paired: {_estimate(lead, '+')}.")
     if match := summary.get("random_to_match"):
         needs = "needs" if match["matched"] else "needs more than"
-        out.print(f"To match, random {needs} {match['calls']:,} calls ({match['ratio']:.1f}×).")
+        out.print(
+            f"To match, random {needs} {match['calls']:,} calls ({match['ratio']:.1f}× the budget)."
+            f" {summary['lead']['strategy']} got there at call {match['lead_calls']:,}."
+        )
     advice = summary["recommended"]
     why = "the curve is flat from there" if advice["flattened"] else "the curve has not flattened"
+    if not any(row["mean"] for row in summary["rows"]):
+        why = "nothing was found (a run first sends each seed unchanged)"
     out.print(f"Recommended budget: {advice['calls']:,} calls, as {why}.")
 
 
