@@ -13,6 +13,7 @@ from support.sounds import decoded, encoded, hum_along, pitch, snr, tone
 
 import fissure
 from fissure import InputError, Seed
+from fissure._reports.differences import lines_of
 from fissure.targets import HttpTarget, PythonTarget
 from fissure.voice import AudioEdits, VoiceTarget, clips
 from fissure.voice._target import require_voice
@@ -61,7 +62,11 @@ def test_a_noisy_failure_is_found_weakened_and_played_again(tmp_path):
     assert finding.edits[0].strength < finding.found_edits[0].strength
     before, after = clips(finding)
     assert {before, after} <= sent
-    assert snr(decoded(before), decoded(after)) < 35
+    measured = snr(decoded(before), decoded(after))
+    assert measured < 35
+    ((_, words),) = next(line.pieces for line in lines_of(finding) if line.label == "audio")
+    stated = float(words.removeprefix("noise at ").removesuffix(" dB SNR"))
+    assert stated == pytest.approx(measured, abs=0.6)
     path.unlink()
     with pytest.raises(InputError, match="no such file"):
         clips(finding)

@@ -9,6 +9,8 @@ from typing import Literal
 
 import regex
 
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 
 Mark = Literal["same", "removed", "added"]
@@ -63,6 +65,16 @@ def _clipped(text: str) -> str:
     return f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}"
 
 
+def audio_words(edit: Edit) -> str:
+    """In the effect's own unit, or by its strength where this release does not know the effect."""
+    from fissure.voice import describe  # Brings the HTTP client, which most reports do without.
+
+    try:
+        return describe(edit)
+    except InputError:
+        return f"{edit.kind} at strength {edit.strength:.2f}"
+
+
 def lines_of(finding: Finding) -> Iterator[Line]:
     """Every turn of the user's, and whatever else was changed."""
     seed, case, turn = finding.seed, finding.case, 0
@@ -81,7 +93,7 @@ def lines_of(finding: Finding) -> Iterator[Line]:
             moved = f"document {edit.start + 1} moved to place {edit.end + 1}"
             yield Line("documents", (("added", moved),))
         elif edit.action == "audio":
-            yield Line("audio", (("added", f"{edit.kind} at strength {edit.strength:.2f}"),))
+            yield Line("audio", (("added", audio_words(edit)),))
         elif edit.part.startswith("document:"):
             number = int(edit.part.partition(":")[2])
             before = seed.documents[number].text
