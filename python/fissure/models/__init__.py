@@ -1,7 +1,6 @@
 """Chat models, for judges and costly operators."""
 
-from fissure._http.settings import Tls
 from fissure.models._litellm import LiteLLMModel
 from fissure.models._openai import OpenAIModel
 
-__all__ = ["LiteLLMModel", "OpenAIModel", "Tls"]
+__all__ = ["LiteLLMModel", "OpenAIModel"]

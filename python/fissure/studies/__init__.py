@@ -1,7 +1,8 @@
 """Studies: planned experiments that run before the search."""
 
+from fissure._types.studies import Lab, Trial
 from fissure.studies._fairness import Fairness
 from fissure.studies._long_use import LongUse
 from fissure.studies._variance import Variance
 
-__all__ = ["Fairness", "LongUse", "Variance"]
+__all__ = ["Fairness", "Lab", "LongUse", "Trial", "Variance"]
