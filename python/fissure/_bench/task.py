@@ -117,6 +117,10 @@ class WholeRuns:
             raise KeyboardInterrupt
         if result.stopped == "endpoint":
             raise EndpointStopped(result.reason)
+        if result.exit_status == 3:
+            raise EndpointStopped(
+                f"Too little got a verdict to compare. {' '.join(result.warnings)}"
+            )
         found: dict[tuple[str, str], int] = {}
         for finding in sorted(result.findings, key=lambda finding: finding.found_at):
             if finding.status == "confirmed" if self.confirmed_only else finding.counts:

@@ -164,8 +164,8 @@ def _totals(result: Result) -> Iterator[str]:
     if tried := result.unguided.tried:
         low, high = wilson(result.unguided.failed, tried)
         yield (
-            f"Of {counted(tried, 'variant')} drawn blind, {result.unguided.failed:,} failed "
-            f"(95% interval {low:.0%} to {high:.0%}). The searched ones say nothing of how often."
+            f"Of {counted(tried, 'honest variant')} drawn blind, {result.unguided.failed:,} "
+            f"failed (95% interval {low:.0%} to {high:.0%}). Searched ones give no rate."
         )
     yield result.reason
 
@@ -174,8 +174,9 @@ def _verdict(result: Result, findings: Sequence[Finding]) -> tuple[str, str]:
     statuses = Counter(finding.status.replace("_", " ") for finding in result.findings)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
     if findings:
-        seeds = len({finding.seed_id for finding in findings})
-        return f"Findings on {seeds:,} of {counted(result.seeds, 'seed')}: {counts}.", "bold red"
+        seeds = len({finding.seed_id for finding in findings if not finding.study})
+        where = f" on {seeds:,} of {counted(result.seeds, 'seed')}" if seeds else ""
+        return f"Findings{where}: {counts}.", "bold red"
     aside = f" ({counts})" if counts else ""
     if result.exit_status == 0:
         said = f"No findings in what was tried{aside}. Other inputs may still fail."

@@ -17,7 +17,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fissure._reports.differences import lines_of
+from fissure._reports.differences import audio_words, lines_of
 from fissure._reports.model import Report
 from fissure._reports.selection import Group, group_of, most_telling
 from fissure._reports.slices import field_label, values_of
@@ -78,7 +78,7 @@ def _prose(text: str) -> Markup:
 def _edit_words(edit: Edit) -> str:
     new, old = (f"“{text.strip()[:60]}”" for text in (edit.payload, edit.original))
     if edit.action == "audio":
-        return f"{edit.kind} at {edit.strength:.2f}"
+        return audio_words(edit)
     if edit.action != "replace":
         return f"{edit.action.replace('_', ' ')} {new if edit.payload else ''}".strip()
     if edit.original.strip() == edit.payload.strip():

@@ -65,7 +65,10 @@ class Lab(Protocol):
         """Has the evaluation's failures confirmed and shrunk, like those of the search."""
 
     def report(self, finding: Finding) -> None:
-        """Adds a finding that the study has established by itself."""
+        """Adds a finding that the study has established by itself.
+
+        Set its `study` if it rests on many cases, so that nothing replays it as a single one.
+        """
 
 
 @runtime_checkable
