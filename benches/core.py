@@ -176,9 +176,7 @@ def apart(name, *arguments):
 def tree(_):
     small, python = apart("core", 1000, 10**6), apart("python", 1000, 10**6)
     large, wide = apart("core", 1000, 10**7), apart("core", 100_000, 10**6)
-    print(
-        f"steps a second at 1M nodes: {1 / small['step']:,.0f}, and in Python {1 / python['step']:,.0f}"
-    )
+    print(f"steps a second at 1M nodes: {1 / small['step']:,.0f}; Python {1 / python['step']:,.0f}")
     print(f"  the core against Python: {python['step'] / small['step']:.1f}×")
     print(f"bytes a candidate at 10M: {large['bytes']:.0f}")
     print(f"time a step, 10M nodes against 1M: {large['step'] / small['step']:.2f}×")

@@ -107,7 +107,8 @@ def check_forecast(comparison, data):
         rows.append((guess.value, truth, guess.low <= truth <= guess.high))
     guessed, found, inside = zip(*rows, strict=True)
     print(
-        f"| {comparison.name} | {fmean(guessed):.1f} | {fmean(found):.1f} | {sum(inside)} of {len(rows)} |"
+        f"| {comparison.name} | {fmean(guessed):.1f} | {fmean(found):.1f} | "
+        f"{sum(inside)} of {len(rows)} |"
     )
 
 

@@ -98,7 +98,8 @@ def _shared(document: Schema) -> Schema:
             if "anyOf" in schema or "properties" in schema:
                 uses.setdefault(json.dumps(schema), []).append((node["properties"], key))
 
-    document = json.loads(json.dumps(document))
+    # A copy in which no two places are one object.
+    document = dict(json.loads(json.dumps(document)))
     visit(document)
     for places in (places for places in uses.values() if len(places) > 1):
         name = places[0][1]

@@ -79,8 +79,9 @@ class Space:
         else:
             turns = enumerate(seed.messages)
             texts = {f"message:{at}": m.content for at, m in turns if m.role == "user"}
+        base_id = base.id if base else None
         return [
-            Draft(text, case, rule, part, base and base.id, self.guard.protected(text, case))
+            Draft(text, case, rule, part, base_id, self.guard.protected(text, case))
             for part, text in texts.items()
         ]
 
@@ -197,7 +198,7 @@ class Space:
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
     def stack(self, pair: int, edits: Edits, count: int, honest: bool = False) -> Edits:
-        """`edits` and up to `count` more, each from a uniform operator. `honest` allows only fuzz."""
+        """`edits` and up to `count` more, each from a uniform operator. If `honest`, only fuzz."""
         size = len(edits) + min(count, self.room(edits))
         kept, tries = len(edits), 0
         numbers = self.editors

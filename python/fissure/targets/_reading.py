@@ -90,7 +90,7 @@ class ReplyReader:
         given = {part: path for part, path in asdict(paths).items() if path is not None}
         self._paths = {part: JsonPath(path, f"reply.{part}") for part, path in given.items()}
         self._needs_json = bool(given)
-        self._text = self._paths.pop("text", None) or JsonPath("text", "reply.text")
+        self._text = self._paths.pop("text", JsonPath("text", "reply.text"))
         self._text_is_body = paths.text is None
         self._stream = stream
         self._end_when = JsonPath(stream.end_when, "stream.end_when") if stream.end_when else None
