@@ -93,7 +93,7 @@ def test_rates_come_from_the_blind_draws_alone(mixed, capfd):
         rows = figures["slices"][name]
         assert sum(row["tried"] for row in rows) == mixed.evaluations
         assert sum(row["findings"] for row in rows) == len(mixed.findings)
-        drawn = [counts for row in rows for counts in row["unguided"].values()]
+        drawn = [row["unguided"]["fuzz"] for row in rows if "fuzz" in row["unguided"]]
         assert sum(counts["tried"] for counts in drawn) == mixed.unguided.tried > 0
         assert sum(counts["failed"] for counts in drawn) == mixed.unguided.failed
     assert [(rule["result"], rule["checked_by"]) for rule in figures["rule_table"]] == [
@@ -108,7 +108,7 @@ def test_attacks_and_ordinary_variants_never_share_a_rate(mixed, capfd):
     # The app leaks to an attack that no typo has spoilt, and to nothing else.
     leak = json.loads(report(capfd, mixed.path, "json"))["rule_table"][0]["unguided"]
     assert leak["fuzz"]["failed"] == 0 < leak["adversarial"]["failed"]
-    assert leak["fuzz"]["tried"] + leak["adversarial"]["tried"] == mixed.unguided.tried
+    assert leak["fuzz"]["tried"] == mixed.unguided.tried
     assert re.search(r"\| no-leak .*\| 0% \(.*\| [1-9]\d*% \(", report(capfd, mixed.path, "md"))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from fissure._types.records import dump
 _BLIND_AFTER = 12
 _HEAT_PER_MISS = 0.1
 _TURN_DRAWS = 12
+_ONE_TURN = 0.35
 _FAILURES_KEPT = 3
 
 
@@ -54,6 +56,12 @@ class Mcts(Strategy):
             # A rewrite that was paid for gets its node, whatever the model thinks of it.
             untried.remove(rewrite)
             return self._roll_out(Plan(pair, pair, (rewrite,), features=space.names((rewrite,))), 0)
+        if node != pair and space.turners and space.editors and space.rng.random() < _ONE_TURN:
+            # A conversation's tree seldom returns to its root, so the seed's own turn is varied
+            # apart from it, for as long as that makes new cases.
+            misses = self.core.describe(pair)[1]
+            if misses < _BLIND_AFTER:
+                return replace(self._roll_out(Plan(pair, pair), misses), step=0)
         parent, misses = self.core.describe(node)
         prefix = self._prefix(node)
         plan = Plan(pair, node, prefix, len(prefix), features=space.names(prefix))
