@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -35,6 +36,8 @@ from fissure._types.job import Job
 _GRACE = 2.0
 # From this budget on, findings are also checked halfway.
 _TWO_HALVES = 200
+# Allocations between garbage collections, while a run lasts.
+_COLLECT_EVERY = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,6 +158,10 @@ class Run:
     async def finish(self, watch: Watcher | None = None) -> Result:
         stopped: Stopped = "interrupted"
         reason = "The run was interrupted."
+        # A run keeps many small objects alive, and the collector would walk them again and again.
+        thresholds = gc.get_threshold()
+        if 0 < thresholds[0] < _COLLECT_EVERY:
+            gc.set_threshold(_COLLECT_EVERY, *thresholds[1:])
         try:
             async with metered(self._ledger), crew(self._ledger) as team:
                 watching = anyio.CancelScope()
@@ -163,6 +170,8 @@ class Run:
                 stopped, reason = await self._spend()
                 watching.cancel()
         finally:
+            if 0 < thresholds[0] < _COLLECT_EVERY:
+                gc.set_threshold(*thresholds)
             # No await here: the last save happens even in a cancelled scope.
             self._end(stopped, reason)
         if watch:

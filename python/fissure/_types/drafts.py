@@ -84,10 +84,8 @@ class Draft:
         original = self.text[start:end]
         if "features" not in more:
             more["features"] = (f"text:{(text.strip() or original.strip()).casefold()[:80]}",)
-        return self.edit(
-            "replace", by=by, start=start, end=end, payload=text, original=original,
-            base=self.base, **more,
-        )  # fmt: skip
+        more.update(start=start, end=end, payload=text, original=original, base=self.base)
+        return self._made("replace", by, more)
 
     def insert(self, at: int, text: str, *, by: Named, **more: Any) -> Edit:
         """An edit that adds `text` at one place. A case takes one insertion at each place."""
@@ -103,11 +101,17 @@ class Draft:
 
     def edit(self, action: Action, *, by: Named, **more: Any) -> Edit:
         """Any edit: see `Edit` for those on documents and audio."""
-        more.setdefault("kind", getattr(by, "kind", by.name))
-        more.setdefault("mode", getattr(by, "mode", "fuzz"))
-        more.setdefault("changes", tuple(getattr(by, "changes", ())))
-        more.setdefault("part", self.part)
-        return Edit(by.name, action=action, **more)
+        return self._made(action, by, more)
+
+    def _made(self, action: Action, by: Named, fields: dict[str, Any]) -> Edit:
+        if "kind" not in fields:
+            fields["kind"] = getattr(by, "kind", by.name)
+        if "mode" not in fields and hasattr(by, "mode"):
+            fields["mode"] = by.mode
+        if "changes" not in fields and hasattr(by, "changes"):
+            fields["changes"] = tuple(by.changes)
+        fields.setdefault("part", self.part)
+        return Edit(by.name, action=action, **fields)
 
 
 @runtime_checkable
