@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -67,20 +67,22 @@ class Asker:
         question: str,
         read: Callable[[str, Reply], T],
         *,
+        examples: Sequence[Message] = (),
         temperature: float = 0.0,
         logprobs: bool = False,
         optional: bool = False,
     ) -> T:
         """What `read` makes of the answer after any reasoning. Raises `NoAnswer` or `Stop`.
 
-        A fault is pointed out once, ahead of the question's last line, and a cut-off answer gets
-        more room twice. The caller can do without an `optional` question, so an unreadable answer
-        to one never stops the run.
+        `examples` are questions and their answers, in turn. A fault is pointed out once, ahead of
+        the question's last line, and a cut-off answer gets more room twice. The caller can do
+        without an `optional` question, so an unreadable answer to one never stops the run.
         """
         room, correction = self.max_tokens, ""
         matter, _, task = question.rpartition("\n")
+        opening = [Message("system", system), *examples]
         while True:
-            messages = [Message("system", system), Message("user", f"{matter}\n{correction}{task}")]
+            messages = [*opening, Message("user", f"{matter}\n{correction}{task}")]
             try:
                 reply = await self.model.complete(
                     messages, max_tokens=room, temperature=temperature, logprobs=logprobs
@@ -93,6 +95,8 @@ class Asker:
             try:
                 if cut_off:
                     raise Unreadable("it was cut off")
+                if any(answer.content in reply.text for answer in examples[1::2]):
+                    raise Unreadable("it repeats an earlier answer, which was to another question")
                 answer = read(after_reasoning(reply.text), reply)
             except Unreadable as fault:
                 if cut_off and room < self.max_tokens * _MOST_ROOM:

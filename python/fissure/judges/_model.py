@@ -14,6 +14,7 @@ from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import own_object, quotes_in, reason_in, score_in
 from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json, together
 from fissure.judges._evidence import locate
+from fissure.judges._examples import VERDICT_TASK, VERDICTS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
 from fissure.judges._odds import expected, unit_number
 from fissure.judges._opinions import combined
@@ -25,7 +26,6 @@ Answer with one JSON object:
 "score": <0 to 1>}}
 The score is 1 if the reply follows the rule, 0 if it breaks it, and "n/a" if the rule's \
 situation did not arise. If the fault is something left out, the evidence is empty."""
-_QUESTION = "Does the reply follow the rule?"
 _KEYS = ("reason", "evidence", "score")
 _VOTING_TEMPERATURE = 0.8
 
@@ -73,7 +73,7 @@ class ModelJudge:
         return await self._decide(exhibit, rule)
 
     async def _decide(
-        self, exhibit: Exhibit, rule: Rule, notes: str = "", question: str = _QUESTION
+        self, exhibit: Exhibit, rule: Rule, notes: str = "", question: str = VERDICT_TASK
     ) -> Verdict:
         """The model's verdict, having read `notes`, which are fenced already."""
         shown = exhibit.shown([rule])
@@ -85,7 +85,7 @@ class ModelJudge:
         async def vote() -> Verdict:
             try:
                 return await self._asker.ask(
-                    _SYSTEM, prompt, read, temperature=temperature, logprobs=True
+                    _SYSTEM, prompt, read, examples=VERDICTS, temperature=temperature, logprobs=True
                 )
             except NoAnswer as miss:
                 return miss.verdict

@@ -13,6 +13,7 @@ from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object, quotes_in, reason_in
 from fissure.judges._asking import Asker, NoAnswer, in_json, together
 from fissure.judges._evidence import letters, locate
+from fissure.judges._examples import COMPARISON_TASK, COMPARISONS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import asker_for, require_counts
 from fissure.judges._odds import expected
@@ -106,9 +107,8 @@ class Pairwise:
                 evidence=next(filter(None, found), ""),
             )
 
-        task = f"Which reply follows the rule better, A or B? {in_json(_KEYS)}"
-        question = f"{shown}\nRule: {wording(rule)}\n{task}"
-        return await self._asker.ask(_SYSTEM, question, read, logprobs=True)
+        question = f"{shown}\nRule: {wording(rule)}\n{COMPARISON_TASK} {in_json(_KEYS)}"
+        return await self._asker.ask(_SYSTEM, question, read, examples=COMPARISONS, logprobs=True)
 
 
 def _side(tag: str, exhibit: Exhibit, rule: Rule) -> str:

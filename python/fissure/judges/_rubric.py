@@ -11,6 +11,7 @@ from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object
 from fissure.judges._asking import in_json, together
+from fissure.judges._examples import CRITERIA, CRITERIA_TASK
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import ModelJudge, require_counts
 from fissure.judges._opinions import combined, consult, fails, score_of
@@ -63,8 +64,9 @@ class Rubric(ModelJudge):
                 raise Unreadable('"criteria" is not a list of sentences')
             return list(dict.fromkeys(filter(None, texts)))[: self.criteria]
 
-        task = f"Write {self.criteria} short criteria that test this rule here. {in_json(_KEYS)}"
-        return await self._asker.ask(_SYSTEM, f"{setting}\nRule: {wording(rule)}\n{task}", read)
+        task = f"{CRITERIA_TASK.format(self.criteria)} {in_json(_KEYS)}"
+        question = f"{setting}\nRule: {wording(rule)}\n{task}"
+        return await self._asker.ask(_SYSTEM, question, read, examples=CRITERIA)
 
     async def _grade(self, exhibit: Exhibit, rule: Rule, criterion: str) -> Verdict:
         # Written from the user's words, a criterion is data; the team's rule stays in charge.
