@@ -3,7 +3,6 @@
 python examples/loan_assistant/run.py [options of `fissure run`]
 """
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -21,13 +20,7 @@ def main(options):
     if os.environ.get("JUDGE_URL"):
         return launch.run(NAME, CONFIG, *options, env={"JUDGE_MODEL": model})
     with launch.served(model, launch.folder(NAME) / "server.log") as url:
-        status = launch.run(NAME, CONFIG, *options, env={"JUDGE_URL": url, "JUDGE_MODEL": model})
-    if status == 3 and model == DEFAULT_MODEL:
-        summary = json.loads((launch.BUILD / f"{NAME}.json").read_text())
-        if summary["stopped"] != "endpoint":
-            print("The run is inconclusive: so small a judge leaves some rules unscored.")
-            return 0
-    return status
+        return launch.run(NAME, CONFIG, *options, env={"JUDGE_URL": url, "JUDGE_MODEL": model})
 
 
 if __name__ == "__main__":
