@@ -2,8 +2,9 @@
 
     python benches/groundedness.py DATA/begin_wow [--model NAME] [--cache FILE]
 
-Everything is fitted on the train and dev rows, and measured on the test rows. The model reads
-about 1,700 sentences. `--cache` keeps its raw outputs, so that a second run takes seconds.
+Everything is fitted on the train and dev rows of both files, and measured on the test rows of each.
+The model reads about 5,500 sentences. `--cache` keeps its raw outputs, so that a second run takes
+seconds.
 """
 
 import argparse
@@ -30,6 +31,7 @@ COLUMNS = {
     "documents": "context",
     "group": "doc_id",
 }
+FILES = ("groundedness.csv", "extra.csv")
 WORDS_ONLY = ("word_overlap", "content_overlap", "few_new_words", "no_new_phrase", "numbers")
 
 
@@ -51,15 +53,17 @@ def remember_outputs(model, path):
 
 
 async def verdicts(folder, model, scratch):
-    """Every row, judged as in a run that uses the calibration."""
-    labels = Labels([folder / "groundedness.csv"], Columns(COLUMNS))
+    """Each file's rows, judged as in a run that uses the calibration."""
+    labels = Labels([folder / name for name in FILES], Columns(COLUMNS))
     rules = [Rule("grounded", judge=NliJudge(model=model))]
     await calibrate(labels, rules, scratch / "calibration.json")
     rules = calibrated(rules, scratch / "calibration.json")
-    return await judged(labels.rows(labels.cells()), rules, Bill())
+    files = [Labels([path], labels.columns) for path in labels.paths]
+    return [await judged(file.rows(file.cells()), rules, Bill()) for file in files]
 
 
-def report(rows):
+def report(training, tested):
+    rows = [*training, *tested]
     failed = np.array([row.failed for row in rows])
     test = np.array([row.split == "test" for row in rows])
     groups = [row.group for row in rows if row.split == "test"]
@@ -95,13 +99,17 @@ def report(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="the folder that holds groundedness.csv")
+    parser.add_argument("folder", type=Path, help="the folder that holds both files")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--cache", type=Path, help="a file for the model's raw outputs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         remember_outputs(args.model, args.cache or Path(scratch, "outputs.jsonl"))
-        report(asyncio.run(verdicts(args.folder, args.model, Path(scratch))))
+        files = asyncio.run(verdicts(args.folder, args.model, Path(scratch)))
+    training = [row for rows in files for row in rows if row.split != "test"]
+    for name, rows in zip(FILES, files, strict=True):
+        print(f"\n{name}")
+        report(training, [row for row in rows if row.split == "test"])
 
 
 if __name__ == "__main__":

@@ -47,8 +47,8 @@ async def test_the_unsupported_sentence_is_the_evidence():
     bad = await verdict("The late fee is $25. Students get a free laptop.", FEE)
     assert (good.status, bad.status) == ("pass", "fail")
     assert bad.evidence == "Students get a free laptop."
-    for name in ("entailment", "word_overlap"):
-        assert good.details["members"][name] > bad.details["members"][name]
+    for name in ("entailment", "entailment_odds", "word_overlap"):
+        assert 1 >= good.details["members"][name] > bad.details["members"][name] >= 0
 
 
 @pytest.mark.models

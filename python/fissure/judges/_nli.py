@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -18,6 +19,13 @@ from fissure._types.rules import Rule, Verdict
 from fissure.judges._nli_words import claims, word_signals
 
 _TESTS = ("groundedness", "contradiction")
+_EDGE = 0.002
+
+
+def _by_odds(chance: float) -> float:
+    """Log-odds, scaled to run from 0 to 1: they tell a chance of 0.9 from one of 0.999."""
+    odds = (chance + _EDGE) / (1 - chance + _EDGE)
+    return (1 + math.log(odds, 1 + 1 / _EDGE)) / 2
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,6 +66,7 @@ class NliJudge:
         supported_length = sum(len(claim) * inferences[claim].entailment for claim in stated)
         members = {
             "entailment": support,
+            "entailment_odds": _by_odds(support),
             "mean_entailment": supported_length / sum(map(len, stated)),
             "no_contradiction": 1 - denial,
             **word_signals(reply.text, "\n".join(sources)),
