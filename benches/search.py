@@ -26,12 +26,14 @@ SLOW = ("minilm", "minilm-binary", "squad")
 # These never read a score, so one run serves a task with and without confidence.
 BLIND = ("random", "single", "gptfuzz")
 ABLATED = ("tfidf", "tfidf-binary", "staged", "conversation", "noisy")
+IN_FLIGHT = ("tfidf", "tfidf-binary", "minilm", "minilm-binary", "staged", "conversation", "noisy")
 VARIANTS = {
     "no tree": {"tuning": {"widening": 1e9}},
     "no effect model": {"tuning": {"guidance": 0}},
+    "one trial at a time": {"tuning": {"window": 1}},
     "no allocation": {"tuning": {"allocation": 0}},
-    "64 in flight": {"in_flight": 64},
 }
+CROWDED = {"64 in flight": {"in_flight": 64}}
 
 
 @dataclass
@@ -50,7 +52,9 @@ class Kept:
         name = self.name.removesuffix("-binary") if strategy in BLIND else self.name
         path = FOLDER / f"{name} {self.variant} {strategy} {budget} {repeat}.json"
         if not path.exists():
-            task = replace(loaded(self.name, self.data), **VARIANTS.get(self.variant, {}))
+            task = replace(
+                loaded(self.name, self.data), **(VARIANTS | CROWDED).get(self.variant, {})
+            )
             path.write_text(json.dumps(task.run(strategy, budget, repeat)))
         return json.loads(path.read_text())
 
@@ -63,12 +67,24 @@ def shown(values, sign=""):
     return f"{mean:{sign}.1f} [{low:{sign}.1f}, {high:{sign}.1f}]"
 
 
+def change(runs, others):
+    return shown([a - b for a, b in zip(runs, others, strict=True)], "+")
+
+
+def repeats_of(name):
+    return 3 if name in SLOW else 10
+
+
+def counts(name, data, variant=""):
+    budget, kept = loaded(name, data).usual_budget, Kept(name, data, variant)
+    return [len(kept.run("mcts", budget, repeat)) for repeat in range(repeats_of(name))]
+
+
 def compare(name, data):
     task = loaded(name, data)
     reach = {"null": 2, "team": 1, "squad": 2}.get(name, 5)
-    repeats = 3 if name in SLOW else 10
     comparison = Comparison(
-        name, Kept(name, data), list(STRATEGIES), [task.usual_budget], repeats, reach
+        name, Kept(name, data), list(STRATEGIES), [task.usual_budget], repeats_of(name), reach
     )
     comparison.run(lambda _: None)
     summary = comparison.summary()
@@ -83,16 +99,15 @@ def compare(name, data):
 
 
 def ablate(name, data):
-    budget = loaded(name, data).usual_budget
+    whole = counts(name, data)
+    changes = (change(counts(name, data, variant), whole) for variant in VARIANTS)
+    print(f"| {name} | {fmean(whole):.1f} | {' | '.join(changes)} |", flush=True)
 
-    def found(variant):
-        return [len(Kept(name, data, variant).run("mcts", budget, repeat)) for repeat in range(10)]
 
-    whole = found("")
-    gaps = ([a - b for a, b in zip(found(variant), whole, strict=True)] for variant in VARIANTS)
-    print(
-        f"| {name} | {fmean(whole):.1f} | {' | '.join(shown(g, '+') for g in gaps)} |", flush=True
-    )
+def crowd(name, data):
+    alone, crowded = counts(name, data), counts(name, data, *CROWDED)
+    kept = fmean(crowded) / fmean(alone)
+    print(f"| {name} | {kept:.0%} | {change(crowded, alone)} |", flush=True)
 
 
 def check_forecast(comparison, data):
@@ -124,18 +139,17 @@ def against_random(data):
 
 def look_inside(data):
     budget, kept = loaded("minilm", data).usual_budget, Kept("minilm", data)
-    plain = [len(kept.run("mcts", budget, repeat)) for repeat in range(3)]
+    plain = counts("minilm", data)
     for row in INSIDES:
         found = [len(kept.run(row, budget, repeat)) for repeat in range(3)]
-        gaps = [a - b for a, b in zip(found, plain, strict=True)]
-        print(f"| {row} | {shown(found)} | {shown(gaps, '+')} |", flush=True)
+        print(f"| {row} | {shown(found)} | {change(found, plain)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder with banking77 and squad_dev")
     parser.add_argument(
-        "parts", nargs="*", default=[*REAL, *SYNTHETIC, "five", "ablations", "insides"]
+        "parts", nargs="*", default=[*REAL, *SYNTHETIC, "five", "ablations", "in-flight", "insides"]
     )
     args = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
@@ -153,6 +167,10 @@ def main():
         print(f"\n| Task | mcts | {' | '.join(VARIANTS)} |")
         for name in ABLATED:
             ablate(name, args.data)
+    if "in-flight" in args.parts:
+        print("\n| Task | Kept with 64 in flight | Change |")
+        for name in IN_FLIGHT:
+            crowd(name, args.data)
     if "insides" in args.parts:
         print("\n| Row | Seeds broken | Less plain mcts |")
         look_inside(args.data)

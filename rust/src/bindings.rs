@@ -14,6 +14,7 @@ impl From<Error> for PyErr {
 }
 
 type At = (u32, u32, u32, u32);
+type Site = (u32, u32, Vec<PyBackedBytes>);
 
 fn place((slot, start, end, group): At) -> Place {
     Place { slot, start, end, group }
@@ -32,6 +33,28 @@ impl Moves {
 
     fn add(&mut self, at: At, limit: u32, whole: bool, aim: Option<u32>, prior: f32, names: &[u8]) {
         self.0.add(place(at), limit, whole, aim, prior, names);
+    }
+
+    /// Adds a move for each choice of each span. A choice's names are completed by its start.
+    /// Returns the index of each span's first move.
+    fn add_sites(&mut self, slot: u32, group: u32, limit: u32, sites: Vec<Site>) -> Vec<usize> {
+        self.0.reserve(sites.iter().map(|(_, _, choices)| choices.len()).sum());
+        let mut names = Vec::new();
+        let add = |(start, end, choices): Site| {
+            let (first, head) = (self.0.count(), start.to_string());
+            for choice in choices {
+                names.clear();
+                names.extend_from_slice(head.as_bytes());
+                names.extend_from_slice(&choice);
+                self.0.add(Place { slot, start, end, group }, limit, false, None, 0.0, &names);
+            }
+            first
+        };
+        sites.into_iter().map(add).collect()
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
     }
 
     fn withdraw(&mut self, index: usize) {

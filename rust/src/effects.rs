@@ -3,24 +3,39 @@
 //! A candidate's logit of failure is its seed's, plus the effects of its features. Each effect has
 //! a part that all of the rule's seeds share and a part for this seed, and each part is a Gaussian
 //! belief. Means are in logits. Variances are relative, so updates do not depend on a rule's scale.
+//!
+//! A result says only what its edits did together. So a pair's latest trials are kept whole and
+//! reasoned about jointly, and only the oldest is folded into the separate beliefs.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::tuning::Tuning;
+use crate::covariance::{Factor, Row, TRIALS, dot};
+use crate::recent::Recent;
+use crate::tuning::Priors;
 
-/// Beliefs in one generation. When it fills, the one before it is forgotten.
-const GENERATION: usize = 900_000;
+/// The low bits of a feature hold its class, which picks its priors.
+const CLASS: u64 = 7;
+const CAUSE: u64 = 1;
+const GENERAL: u64 = 2;
+const DEGREE: u64 = 3;
+/// The feature that every trial has: how far from failure its pair lies, whatever the edits.
+const OFFSET: u64 = 4;
 
 /// Hashes one edit's features, which are separated by the byte 0x1f.
 ///
-/// The low two bits hold the class: 0 the exact edit, 1 its cause, 2 any other.
+/// The first is the exact edit, and the second its cause. A later one that starts with `+` is a
+/// degree: it is repeated for each unit of something that tends to make an edit stronger.
 pub fn features(names: &[u8]) -> impl Iterator<Item = u64> {
-    names
-        .split(|&byte| byte == 0x1f)
-        .enumerate()
-        .map(|(place, name)| xxh3_64(name) & !3 | place.min(2) as u64)
+    let mut start = 0;
+    let ends = memchr::memchr_iter(0x1f, names).chain([names.len()]);
+    ends.enumerate().map(move |(place, end)| {
+        let name = &names[std::mem::replace(&mut start, end + 1)..end];
+        let class = GENERAL.min(place as u64);
+        let class = if place > 1 && name.starts_with(b"+") { DEGREE } else { class };
+        xxh3_64(name) & !CLASS | class
+    })
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -29,72 +44,187 @@ pub struct Belief {
     pub variance: f32,
 }
 
+impl Belief {
+    /// A Kalman step, for an effect that counted `count` times in an error of variance `total`.
+    fn updated(self, count: f32, error: f32, total: f32) -> Self {
+        let gain = count * self.variance / total;
+        Self { mean: self.mean + gain * error, variance: self.variance * (1.0 - gain * count) }
+    }
+}
+
 /// Whose effects are meant.
 #[derive(Clone, Copy)]
 pub struct Scope {
     pub rule: u32,
     pub pair: u32,
+    pub priors: Priors,
+    pub spread: f32,
+    /// How many trials are kept whole.
+    pub window: usize,
+}
+
+impl Scope {
+    fn shared(&self, feature: u64) -> u64 {
+        key(u64::from(self.rule) << 32 | 1 << 63, feature)
+    }
+
+    fn own(&self, feature: u64) -> u64 {
+        key(u64::from(self.pair), feature)
+    }
+}
+
+fn key(owner: u64, feature: u64) -> u64 {
+    feature ^ (owner + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// A candidate's features, and its measured effect with the variance of that measurement.
+#[derive(Serialize, Deserialize)]
+struct Trial {
+    features: Box<[u64]>,
+    effect: f32,
+    noise: f32,
+}
+
+/// One feature across a pair's trials.
+struct Column {
+    feature: u64,
+    own: Belief,
+    counts: Row,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Effects {
-    young: FxHashMap<u64, Belief>,
-    old: FxHashMap<u64, Belief>,
-}
-
-fn parts(scope: Scope, feature: u64, tuning: &Tuning) -> impl Iterator<Item = (u64, f32)> {
-    let class = (feature & 3).min(2) as usize;
-    let key = |owner: u64| feature ^ (owner + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    [
-        (key(u64::from(scope.rule) << 32 | 1 << 63), tuning.shared[class]),
-        (key(u64::from(scope.pair)), tuning.local[class]),
-    ]
-    .into_iter()
-    .filter(|&(_, prior)| prior > 0.0)
+    beliefs: Recent<Belief, 900_000>,
+    trials: Recent<Vec<Trial>, 14_000>,
 }
 
 impl Effects {
-    fn get(&self, key: u64, prior: f32) -> Belief {
-        let known = self.young.get(&key).or_else(|| self.old.get(&key));
-        known.copied().unwrap_or(Belief { mean: 0.0, variance: prior })
+    fn belief(&self, key: u64, prior: Belief) -> Belief {
+        let known = if prior.variance > 0.0 { self.beliefs.get(key) } else { None };
+        known.copied().unwrap_or(prior)
     }
 
-    /// The summed effect of `features`.
-    pub fn predict(&self, scope: Scope, features: &[u64], tuning: &Tuning) -> Belief {
-        let mut sum = Belief { mean: 0.0, variance: 0.0 };
-        for run in features.chunk_by(|a, b| a == b) {
-            let count = run.len() as f32;
-            for (key, prior) in parts(scope, run[0], tuning) {
-                let belief = self.get(key, prior);
-                sum.mean += count * belief.mean;
-                sum.variance += count * count * belief.variance;
-            }
+    fn shared(&self, scope: &Scope, feature: u64) -> Belief {
+        let mean = if feature & CLASS == DEGREE { scope.priors.lean } else { 0.0 };
+        let variance = scope.priors.shared[class(feature)];
+        self.belief(scope.shared(feature), Belief { mean, variance })
+    }
+
+    fn own(&self, scope: &Scope, feature: u64) -> Belief {
+        let variance = scope.priors.own[class(feature)];
+        self.belief(scope.own(feature), Belief { mean: 0.0, variance })
+    }
+
+    /// The distinct features of `trials`, in rising order.
+    fn columns(&self, scope: &Scope, trials: &[Trial]) -> Vec<Column> {
+        let mut uses = Vec::with_capacity(trials.iter().map(|t| t.features.len() + 1).sum());
+        for (at, trial) in trials.iter().enumerate() {
+            uses.extend(trial.features.iter().chain(&[OFFSET]).map(|&feature| (feature, at)));
         }
-        sum
+        uses.sort_unstable_by_key(|&(feature, _)| feature);
+        let column = |run: &[(u64, usize)]| {
+            let (feature, mut counts) = (run[0].0, [0.0; TRIALS]);
+            run.iter().for_each(|&(_, at)| counts[at] += 1.0);
+            Column { feature, own: self.own(scope, feature), counts }
+        };
+        uses.chunk_by(|a, b| a.0 == b.0).map(column).collect()
     }
 
-    /// A diagonal Kalman update. `error` is observed less predicted, and `total` its variance.
-    /// `features` is sorted, and may repeat.
+    /// One Thompson sample, as a function of the feature. `deviate` draws a normal deviate.
+    ///
+    /// The pair's own parts are drawn apart, and then moved by what the draw fails to explain of
+    /// its trials (Matheron's rule).
+    pub fn sample(&self, scope: Scope, mut deviate: impl FnMut() -> f32) -> impl FnMut(u64) -> f32 {
+        let trials = self.trials.get(scope.pair.into()).map_or(&[][..], Vec::as_slice);
+        let mut gaps = [0.0; TRIALS];
+        for (gap, trial) in gaps.iter_mut().zip(trials) {
+            *gap = trial.effect + trial.noise.sqrt() * deviate();
+        }
+        let mut draw = move |feature, own: Belief| {
+            let shared = self.shared(&scope, feature);
+            shared.mean + own.mean + (shared.variance + own.variance).sqrt() * deviate()
+        };
+        let columns = self.columns(&scope, trials);
+        let mut tried = FxHashMap::with_capacity_and_hasher(columns.len(), FxBuildHasher);
+        for column in &columns {
+            let effect = *tried.entry(column.feature).or_insert(draw(column.feature, column.own));
+            (0..TRIALS).for_each(|at| gaps[at] -= column.counts[at] * effect);
+        }
+        let weights = factor(trials, &columns).solve(&gaps);
+        for Column { feature, own, counts } in columns {
+            tried
+                .entry(feature)
+                .and_modify(|effect| *effect += own.variance * dot(&counts, &weights));
+        }
+        let bonus = scope.priors.curiosity * scope.spread * (trials.len() as f32).sqrt();
+        move |feature| match tried.get(&feature) {
+            Some(&effect) => effect,
+            None if feature & CLASS == GENERAL => bonus + draw(feature, self.own(&scope, feature)),
+            None => draw(feature, self.own(&scope, feature)),
+        }
+    }
+
+    /// Whether one of a pair's latest trials had just these causes, which are sorted.
+    pub fn has_tried(&self, pair: u32, causes: &[u64]) -> bool {
+        let same = |trial: &Trial| trial.features.iter().filter(|&f| f & CLASS == CAUSE).eq(causes);
+        self.trials.get(pair.into()).is_some_and(|trials| trials.iter().any(same))
+    }
+
+    /// Learns from one candidate. `measure` is given the predicted effect, noise included, and
+    /// returns the error of that prediction with the error's variance, which may be larger.
     pub fn learn(
         &mut self,
         scope: Scope,
         features: &[u64],
-        error: f32,
-        total: f32,
-        tuning: &Tuning,
+        measure: impl FnOnce(Belief) -> (f32, f32),
     ) {
-        for run in features.chunk_by(|a, b| a == b) {
-            let count = run.len() as f32;
-            for (key, prior) in parts(scope, run[0], tuning) {
-                let mut belief = self.get(key, prior);
-                let gain = count * belief.variance / total;
-                belief.mean += gain * error;
-                belief.variance *= 1.0 - gain * count;
-                if self.young.len() >= GENERATION {
-                    self.old = std::mem::take(&mut self.young);
-                }
-                self.young.insert(key, belief);
-            }
+        let mut trials = self.trials.take(scope.pair.into()).unwrap_or_default();
+        while trials.len() >= scope.window.clamp(1, TRIALS) {
+            self.fold(&scope, trials.remove(0));
+        }
+        trials.push(Trial { features: features.into(), effect: 0.0, noise: scope.priors.noise });
+
+        // Only what the pair's earlier trials do not predict is news to the other seeds.
+        let columns = self.columns(&scope, &trials);
+        let (weights, mut variance) = factor(&trials, &columns).innovation();
+        let mut mean = -trials.iter().zip(weights).map(|(t, w)| w * t.effect).sum::<f32>();
+        let mut parts = Vec::with_capacity(columns.len());
+        for Column { feature, own, counts } in columns {
+            let (shared, count) = (self.shared(&scope, feature), dot(&counts, &weights));
+            mean += count * (shared.mean + own.mean);
+            variance += count * count * shared.variance;
+            parts.extend((shared.variance > 0.0).then_some((feature, shared, count)));
+        }
+
+        let (error, total) = measure(Belief { mean, variance });
+        for (feature, shared, count) in parts {
+            self.beliefs.insert(scope.shared(feature), shared.updated(count, error, total));
+        }
+        let latest = trials.last_mut().expect("just added");
+        (latest.effect, latest.noise) = (mean + error, latest.noise + (total - variance));
+        self.trials.insert(scope.pair.into(), trials);
+    }
+
+    /// Keeps what a trial says of each of the pair's own effects, taken one by one.
+    fn fold(&mut self, scope: &Scope, trial: Trial) {
+        let (mut error, mut total) = (trial.effect, trial.noise);
+        let columns = self.columns(scope, &[trial]);
+        for &Column { feature, own, counts } in &columns {
+            error -= counts[0] * (self.shared(scope, feature).mean + own.mean);
+            total += counts[0] * counts[0] * own.variance;
+        }
+        for Column { feature, own, counts } in columns {
+            self.beliefs.insert(scope.own(feature), own.updated(counts[0], error, total));
         }
     }
+}
+
+fn class(feature: u64) -> usize {
+    (feature & CLASS).min(OFFSET) as usize
+}
+
+/// The covariance that the pair's own effects give its trials.
+fn factor(trials: &[Trial], columns: &[Column]) -> Factor {
+    let noises: Vec<f32> = trials.iter().map(|trial| trial.noise).collect();
+    Factor::new(&noises, columns.iter().map(|column| (column.own.variance, &column.counts)))
 }

@@ -73,7 +73,7 @@ impl Hazard {
 }
 
 /// For a Gaussian belief about a logit: the outcome less its chance, and the curve's slope there.
-pub fn logistic_surprise(mean: f32, variance: f32, happened: bool) -> (f32, f32) {
+fn logistic_surprise(mean: f32, variance: f32, happened: bool) -> (f32, f32) {
     let tempered = mean / (1.0 + std::f32::consts::FRAC_PI_8 * variance).sqrt();
     let chance = 1.0 / (1.0 + (-tempered).exp());
     (f32::from(happened) - chance, chance * (1.0 - chance))

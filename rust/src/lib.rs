@@ -7,10 +7,13 @@
 #[cfg(feature = "python")]
 mod bindings;
 mod cache;
+mod covariance;
 mod effects;
 mod hazard;
+mod lesson;
 mod pairs;
 mod queue;
+mod recent;
 mod rollout;
 mod search;
 mod select;
@@ -19,7 +22,8 @@ mod tuning;
 
 pub use cache::{Digest, digest};
 pub use effects::features;
+pub use lesson::Score;
 pub use pairs::Mark;
 pub use rollout::{Moves, Place, Room};
-pub use search::{Error, Opening, Score, Search, Step};
+pub use search::{Error, Opening, Search, Step};
 pub use tuning::Tuning;

@@ -46,7 +46,7 @@ pub struct RuleState {
     /// The logit that a score of exactly 1 stands for: the lowest of any other score.
     pub floor: f32,
     squared_error: f64,
-    observations: f64,
+    variance: f64,
     hazard: Hazard,
     /// Lessons that the hazard has had, and the count at which its pairs are next ranked again.
     lessons: u64,
@@ -57,13 +57,14 @@ pub struct RuleState {
 impl RuleState {
     /// The size of a typical surprise, in logits.
     pub fn spread(&self) -> f32 {
-        let mean = (self.squared_error + 0.1) / (self.observations + 1.0);
+        let mean = (self.squared_error + 0.1) / (self.variance + 1.0);
         if self.graded { mean.sqrt() as f32 } else { 1.0 }
     }
 
-    pub fn observe(&mut self, squared_error: f32) {
+    /// Errors are pooled, so results that were easy to predict do not shrink the spread.
+    pub fn observe(&mut self, squared_error: f32, variance: f32) {
         self.squared_error += f64::from(squared_error);
-        self.observations += 1.0;
+        self.variance += f64::from(variance);
     }
 }
 
@@ -87,7 +88,7 @@ impl Pairs {
             boundary: 0.0,
             floor: -4.0,
             squared_error: 0.0,
-            observations: 0.0,
+            variance: 0.0,
             hazard: Hazard::default(),
             lessons: 0,
             next_ranking: 16,

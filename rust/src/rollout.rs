@@ -1,5 +1,7 @@
 //! The rollout policy: from the moves on offer, the best that fit together under one sample.
 
+use std::collections::BinaryHeap;
+
 use rustc_hash::FxHashMap;
 
 use crate::effects::features;
@@ -31,11 +33,11 @@ struct Move {
     /// Its operator's own guess at its effect. The learned effects add to it, and so correct it.
     prior: f32,
     /// Its share of `Moves::uses`.
-    uses: std::ops::Range<usize>,
+    uses: std::ops::Range<u32>,
 }
 
 /// What a rollout must fit in with, and how it may go on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Room {
     pub count: usize,
     pub taken: Vec<Place>,
@@ -54,6 +56,12 @@ pub struct Moves {
     uses: Vec<u32>,
 }
 
+/// A whole number that sorts as `value` does.
+fn rank(value: f32) -> i32 {
+    let bits = value.to_bits() as i32;
+    if bits < 0 { bits ^ i32::MAX } else { bits }
+}
+
 impl Moves {
     pub fn add(
         &mut self,
@@ -64,14 +72,35 @@ impl Moves {
         prior: f32,
         names: &[u8],
     ) {
-        let first = self.uses.len();
-        for feature in features(names) {
-            self.uses.push(*self.known.entry(feature).or_insert_with(|| {
+        let first = self.uses.len() as u32;
+        for (place, feature) in features(names).enumerate() {
+            let new = self.features.len() as u32;
+            // The exact edit is this move's alone, so it need not be looked up.
+            let index = if place == 0 { new } else { *self.known.entry(feature).or_insert(new) };
+            if index == new {
                 self.features.push(feature);
-                self.features.len() as u32 - 1
-            }));
+            }
+            self.uses.push(index);
         }
-        self.moves.push(Move { place, limit, whole, aim, prior, uses: first..self.uses.len() });
+        self.moves.push(Move {
+            place,
+            limit,
+            whole,
+            aim,
+            prior,
+            uses: first..self.uses.len() as u32,
+        });
+    }
+
+    /// Makes room for `count` more, and no spare: a large search holds a thousand offers.
+    pub fn reserve(&mut self, count: usize) {
+        self.moves.reserve_exact(count);
+        self.features.reserve_exact(2 * count);
+        self.uses.reserve_exact(6 * count);
+    }
+
+    pub fn count(&self) -> usize {
+        self.moves.len()
     }
 
     /// Takes a move off the offer, as when the guard refuses it.
@@ -94,18 +123,20 @@ impl Moves {
     ) -> Vec<u32> {
         let samples: Vec<f32> = self.features.iter().copied().map(sample).collect();
         let value = |m: &Move| {
-            let effect: f32 = self.uses[m.uses.clone()].iter().map(|&f| samples[f as usize]).sum();
+            let effect: f32 = self.uses_of(m).iter().map(|&f| samples[f as usize]).sum();
             effect + m.prior + m.aim.map_or(0.0, |_| aimed)
         };
-        let mut open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
+        let mut open: BinaryHeap<(i32, usize)> = (self.moves.iter().enumerate())
             .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (room.allow_whole || !m.whole))
-            .map(|(index, m)| (value(m), index))
+            .map(|(index, m)| (rank(value(m)), index))
             .collect();
         let mut chosen = Vec::with_capacity(room.count);
         while chosen.len() < room.count {
-            open.retain(|&(_, index)| self.fits(&self.moves[index], &room));
-            let Some(&(_, index)) = open.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
+            let Some((_, index)) = open.pop() else { break };
             let best = &self.moves[index];
+            if !self.fits(best, &room) {
+                continue;
+            }
             if best.whole {
                 return vec![index as u32];
             }
@@ -116,8 +147,20 @@ impl Moves {
         chosen
     }
 
+    /// The causes of a whole candidate, sorted.
+    pub fn causes(&self, chosen: &[u32], room: &Room) -> Vec<u64> {
+        let mut causes = room.causes.clone();
+        causes.extend(chosen.iter().filter_map(|&index| self.cause(&self.moves[index as usize])));
+        causes.sort_unstable();
+        causes
+    }
+
+    fn uses_of(&self, of: &Move) -> &[u32] {
+        &self.uses[of.uses.start as usize..of.uses.end as usize]
+    }
+
     fn cause(&self, of: &Move) -> Option<u64> {
-        self.uses[of.uses.clone()].get(1).map(|&feature| self.features[feature as usize])
+        self.uses_of(of).get(1).map(|&feature| self.features[feature as usize])
     }
 
     fn fits(&self, offered: &Move, room: &Room) -> bool {

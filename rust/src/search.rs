@@ -8,38 +8,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{Cache, Digest};
 use crate::effects::{Effects, Scope};
-use crate::hazard::{Terms, logistic_surprise};
+use crate::hazard::Terms;
+use crate::lesson::{self, Score};
 use crate::pairs::{Mark, Pairs};
 use crate::rollout::{Moves, Room};
 use crate::select;
 use crate::tree::Tree;
 use crate::tuning::Tuning;
 
-/// Scores are kept this far from 0 and 1, so that logits are finite.
-const EDGE: f64 = 1e-6;
-/// The logit of failure that a pass/fail rule is assumed to start from.
-const BINARY_PRIOR: f32 = -3.0;
-/// How far past the boundary a failure is taken to lie, in units of the rule's spread.
-const OVERSHOOT: f32 = 1.5;
-/// How far a pair's nearest miss fades towards each later, milder result.
-const FADING: f32 = 0.3;
 /// The head start of edits made for the aimed rule, in half of all rollouts, in units of spread.
 /// In the other half they compete as equals, so honest variation keeps its share of the calls.
 const HEAD_START: f32 = 2.0;
+/// A rollout with the same causes as a recent one says little, and is drawn again, more boldly.
+const BOLDNESS: [f32; 4] = [1.0, 1.5, 2.25, 3.4];
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
 
 fn ensure(holds: bool, message: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error(message())) }
-}
-
-/// One rule's verdict on a candidate.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Score {
-    pub rule: u32,
-    pub score: Option<f64>,
-    pub failed: bool,
 }
 
 /// The part of a candidate that joins the tree. `last` says that nothing can follow it.
@@ -139,15 +126,24 @@ impl Search {
         heat: f32,
     ) -> Result<Vec<u32>, Error> {
         self.check_pair(pair)?;
-        let scope = self.scope(pair);
-        let spread = self.pairs.get(pair).1.spread();
+        let scope @ Scope { spread, .. } = self.scope(pair);
         let aimed = if self.rng.random() { HEAD_START * spread } else { 0.0 };
-        Ok(moves.choose(scope.rule, room, aimed, |feature| {
-            let belief = self.effects.predict(scope, &[feature], &self.tuning);
-            let deviation = self.tuning.thompson * belief.variance.sqrt() + heat;
-            self.tuning.guidance * belief.mean
-                + spread * deviation * self.rng.sample::<f32, _>(StandardNormal)
-        }))
+        let mut blind = Xoshiro256PlusPlus::from_rng(&mut self.rng);
+        let guidance = self.tuning.guidance;
+        let heat = spread * heat + 1.0 - guidance;
+        let mut chosen = Vec::new();
+        for boldness in BOLDNESS {
+            let deviation = boldness * spread * scope.priors.thompson;
+            let mut effect = self.effects.sample(scope, || deviation * normal(&mut self.rng));
+            chosen = moves.choose(scope.rule, room.clone(), aimed, |feature| {
+                let noise = if heat > 0.0 { heat * normal(&mut blind) } else { 0.0 };
+                guidance * effect(feature) + noise
+            });
+            if !self.effects.has_tried(pair, &moves.causes(&chosen, &room)) {
+                break;
+            }
+        }
+        Ok(chosen)
     }
 
     /// Records an attempt at `node` that made nothing new. Enough of them end a small space.
@@ -281,46 +277,12 @@ impl Search {
 
     /// Teaches one verdict to a pair, and returns its logit of failure.
     fn learn(&mut self, id: u32, features: Option<&[u64]>, verdict: Score) -> f32 {
-        let scope = self.scope(id);
         let (pair, rule) = self.pairs.get_mut(id);
-        let mut logit = rule.floor;
-        if let Some(score) = verdict.score.filter(|&score| 0.0 < score && score < 1.0) {
-            let score = score.clamp(EDGE, 1.0 - EDGE);
-            logit = ((1.0 - score) / score).ln() as f32;
-            (rule.graded, rule.floor) = (true, rule.floor.min(logit));
+        let Some(logit) = lesson::note(pair, rule, verdict) else { return rule.floor };
+        if let Some(features) = features.filter(|features| !features.is_empty()) {
+            let (scope, state) = (self.scope(id), self.pairs.get_mut(id));
+            lesson::teach(&mut self.effects, scope, state, features, (logit, verdict.failed));
         }
-        if verdict.failed {
-            // Whatever the score says, a failure lies beyond everything that passed.
-            let boundary = rule.boundary.max(pair.nearest.unwrap_or(0.0));
-            logit = logit.max(boundary + OVERSHOOT * rule.spread());
-            pair.broken = true;
-        } else if verdict.score.is_some() {
-            pair.nearest =
-                Some(pair.nearest.map_or(logit, |n| (n + FADING * (logit - n)).max(logit)));
-            let step = if logit > rule.boundary { 0.095 } else { -0.005 };
-            rule.boundary = (rule.boundary + step).max(0.0);
-            pair.baseline.get_or_insert(logit);
-        } else if rule.graded {
-            return logit;
-        }
-        let Some(features) = features.filter(|features| !features.is_empty()) else { return logit };
-        let predicted = self.effects.predict(scope, features, &self.tuning);
-        let (error, total) = if rule.graded {
-            let error = logit - pair.baseline.unwrap_or(rule.floor) - predicted.mean;
-            let total = predicted.variance + self.tuning.noise;
-            rule.observe(error * error / total);
-            (error, total)
-        } else {
-            // The logistic likelihood, linearised at the prediction.
-            let (error, slope) = logistic_surprise(
-                BINARY_PRIOR + predicted.mean,
-                predicted.variance,
-                verdict.failed,
-            );
-            let slope = slope.max(0.02);
-            (error / slope, predicted.variance + 1.0 / slope)
-        };
-        self.effects.learn(scope, features, error, total, &self.tuning);
         logit
     }
 
@@ -344,7 +306,14 @@ impl Search {
     }
 
     fn scope(&self, pair: u32) -> Scope {
-        Scope { rule: pair % self.pairs.rules(), pair }
+        let state = self.pairs.get(pair).1;
+        Scope {
+            rule: pair % self.pairs.rules(),
+            pair,
+            priors: if state.graded { self.tuning.graded } else { self.tuning.binary },
+            spread: state.spread(),
+            window: self.tuning.window as usize,
+        }
     }
 
     fn check_pair(&self, pair: u32) -> Result<(), Error> {
@@ -420,6 +389,10 @@ impl Search {
     pub fn nodes(&self) -> u32 {
         self.tree.len()
     }
+}
+
+fn normal(rng: &mut Xoshiro256PlusPlus) -> f32 {
+    rng.sample(StandardNormal)
 }
 
 fn damaged(error: postcard::Error) -> Error {

@@ -1,16 +1,31 @@
 //! The search's constants. One set serves every task; ablations switch parts of it off.
 
-/// Stored state never depends on these, so they can change between releases.
-#[derive(Clone, Debug)]
-pub struct Tuning {
-    /// Prior variance of each class of feature within one pair, in units of the rule's spread.
-    pub local: [f32; 3],
+/// What the effect model assumes of one kind of rule. Variances are in units of the rule's spread.
+#[derive(Clone, Copy, Debug)]
+pub struct Priors {
+    /// Prior variance within one pair: of an exact edit, a cause, a general feature, a degree, and
+    /// the offset.
+    pub own: [f32; 5],
     /// The same, for the part that all of a rule's seeds share.
-    pub shared: [f32; 3],
-    /// Variance of one graded observation.
+    pub shared: [f32; 5],
+    /// Variance of one observation.
     pub noise: f32,
     /// Standard deviations of Thompson noise.
     pub thompson: f32,
+    /// The effect that each unit of a degree is expected to have, before anything is learned.
+    pub lean: f32,
+    /// The bonus of a general feature that a pair's trials lack, times the root of their number.
+    pub curiosity: f32,
+}
+
+/// Stored state never depends on these, so they can change between releases.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    pub graded: Priors,
+    /// For a rule that only passes or fails.
+    pub binary: Priors,
+    /// How many of a pair's latest trials are reasoned about together, up to 16.
+    pub window: f32,
     /// 1 lets the effect model guide rollouts, and 0 makes them blind.
     pub guidance: f32,
     /// 1 spends calls by the chance of a new failure, and 0 spreads them evenly.
@@ -25,10 +40,23 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            local: [0.03, 0.35, 0.05],
-            shared: [0.0, 0.15, 0.1],
-            noise: 0.1,
-            thompson: 0.7,
+            graded: Priors {
+                own: [0.03, 0.2, 0.07, 0.001, 0.1],
+                shared: [0.0, 0.2, 0.2, 0.005, 0.1],
+                noise: 0.1,
+                thompson: 0.5,
+                lean: 0.1,
+                curiosity: 0.2,
+            },
+            binary: Priors {
+                own: [0.04, 0.15, 0.1, 0.001, 1.5],
+                shared: [0.0, 0.08, 0.1, 0.005, 2.0],
+                noise: 0.2,
+                thompson: 0.25,
+                lean: 0.2,
+                curiosity: 0.12,
+            },
+            window: 16.0,
             guidance: 1.0,
             allocation: 1.0,
             widening: 3.0,
@@ -38,16 +66,29 @@ impl Default for Tuning {
     }
 }
 
-impl Tuning {
-    /// Sets one constant by name, such as `thompson` or `local.1`. False if there is none.
-    pub fn set(&mut self, name: &str, value: f32) -> bool {
+impl Priors {
+    fn constant(&mut self, name: &str) -> Option<&mut f32> {
         let (name, class) = name.split_once('.').unwrap_or((name, ""));
-        let class = class.parse::<usize>().unwrap_or(usize::MAX);
-        let constant = match name {
-            "local" => self.local.get_mut(class),
-            "shared" => self.shared.get_mut(class),
+        match name {
+            "own" => self.own.get_mut(class.parse::<usize>().ok()?),
+            "shared" => self.shared.get_mut(class.parse::<usize>().ok()?),
+            "curiosity" => Some(&mut self.curiosity),
+            "lean" => Some(&mut self.lean),
             "noise" => Some(&mut self.noise),
             "thompson" => Some(&mut self.thompson),
+            _ => None,
+        }
+    }
+}
+
+impl Tuning {
+    /// Sets one constant by name, such as `widening` or `graded.own.1`. False if there is none.
+    pub fn set(&mut self, name: &str, value: f32) -> bool {
+        let (name, rest) = name.split_once('.').unwrap_or((name, ""));
+        let constant = match name {
+            "graded" => self.graded.constant(rest),
+            "binary" => self.binary.constant(rest),
+            "window" => Some(&mut self.window),
             "guidance" => Some(&mut self.guidance),
             "allocation" => Some(&mut self.allocation),
             "widening" => Some(&mut self.widening),

@@ -97,3 +97,60 @@ fn what_one_seed_teaches_carries_to_another_under_the_same_rule_only() {
     assert!(sevens(16) > 100);
     assert!(sevens(17) < 50);
 }
+
+/// A move for each of `words`, and a search of one seed that has been told `trials` of them.
+fn after(trials: &[(&[u32], f64)], words: u32, random_seed: u64) -> (Search, Moves) {
+    let names = |word: u32| format!("edit {word}\x1fword {word}").into_bytes();
+    let mut moves = Moves::default();
+    for word in 0..words {
+        let place = Place { slot: 0, start: word, end: word + 1, group: 0 };
+        moves.add(place, 9, false, None, 0.0, &names(word));
+    }
+    let mut search = Search::new(&[5], 1, random_seed).unwrap();
+    let passing = |score| vec![Score { rule: 0, score: Some(score), failed: false }];
+    let ticket = search.open_seed(digest(0, b"unchanged")).unwrap();
+    search.tell(ticket, passing(0.95)).unwrap();
+    for (number, &(used, score)) in trials.iter().enumerate() {
+        let features = used.iter().flat_map(|&w| features(&names(w)).collect::<Vec<_>>()).collect();
+        let digest = digest(0, &number.to_le_bytes());
+        let opened = search.open(Opening { node: 0, step: None, digest, features });
+        search.tell(opened.unwrap().unwrap().0, passing(score)).unwrap();
+    }
+    (search, moves)
+}
+
+#[test]
+fn a_later_result_moves_the_credit_for_an_earlier_one() {
+    // Words 0 and 1 did much together, and then 1 did nothing without 0.
+    let (mut search, moves) = after(&[(&[0, 1], 0.55), (&[1, 2], 0.95), (&[1, 3], 0.95)], 4, 0);
+    let mut first = [0; 4];
+    for _ in 0..200 {
+        first[search.roll_out(0, &moves, room(1, true), 0.0).unwrap()[0] as usize] += 1;
+    }
+    assert!(first[0] > 190, "{first:?}");
+}
+
+#[test]
+fn causes_that_were_just_tried_together_seldom_are_again() {
+    let repeats = |random_seed: &u64| {
+        let (mut search, moves) = after(&[(&[0, 1], 0.55)], 10, *random_seed);
+        search.roll_out(0, &moves, room(2, true), 0.0).unwrap().iter().all(|&word| word < 2)
+    };
+    assert!((0..200).filter(repeats).count() < 10);
+}
+
+#[test]
+fn any_run_of_results_leaves_the_best_move_findable() {
+    for number in 0..20 {
+        let mut rng = Rng::seed_from_u64(number);
+        let extremes = [1e-12, 0.5, 1.0 - 1e-12];
+        let mut trials: Vec<(&[u32], f64)> =
+            (0..60).map(|_| (&[0, 0, 1][..], extremes[rng.random_range(0..3)])).collect();
+        trials.extend([(&[2, 3][..], 1e-12), (&[3, 4][..], 1.0 - 1e-12)].repeat(8));
+        let (mut search, moves) = after(&trials, 5, number);
+        // A belief that had become NaN would rank the moves the same way whatever was told.
+        let chosen = search.roll_out(0, &moves, room(5, true), 0.0).unwrap();
+        let place = |word| chosen.iter().position(|&index| index == word);
+        assert!(place(2) < place(4), "{chosen:?}");
+    }
+}

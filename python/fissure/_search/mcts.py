@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from fissure._core import Core, Moves
-from fissure._search.moves import NO_LIMIT, Move
+from fissure._search.moves import NO_LIMIT, Move, Room
 from fissure._search.offers import Offers
 from fissure._search.space import Edits, Space, base_of
 from fissure._search.strategy import Plan, Strategy
@@ -71,7 +71,8 @@ class Mcts(Strategy):
             turns, offer = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
             for move in turns:
                 offer.add(move.place, NO_LIMIT, True, None, move.edit.prior, move.features)
-            chosen = self.core.roll_out(pair, offer, (1, [], [], True), misses * _HEAT_PER_MISS)
+            room: Room = 1, [], plan.features or [], True
+            chosen = self.core.roll_out(pair, offer, room, misses * _HEAT_PER_MISS)
             if not chosen:
                 return Plan(pair, node)
             self._extend(plan, [turns[chosen[0]]])

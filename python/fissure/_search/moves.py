@@ -6,10 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from zlib import crc32
 
 from fissure._types.cases import Seed
 from fissure._types.edits import Edit
+from fissure._types.sites import site_features
 
 # slot, start, end, and the operator's number
 Place = tuple[int, int, int, int]
@@ -53,13 +55,18 @@ def well_formed(edit: object) -> Edit:
     return edit
 
 
+@lru_cache(maxsize=1024)
+def slot_of(part: str) -> int:
+    return crc32(part.encode())
+
+
 def place_of(edit: Edit, group: int) -> Place:
     """Edits of a text clash where they overlap. Others clash with their own kind."""
     if edit.action == "replace":
-        return crc32(edit.part.encode()), edit.start, edit.end, group
+        return slot_of(edit.part), edit.start, edit.end, group
     if edit.action == "rewrite":
-        return crc32(edit.part.encode()), 0, _WHOLE, group
-    return crc32(f"{edit.part} {edit.kind}".encode()), 0, 0, group
+        return slot_of(edit.part), 0, _WHOLE, group
+    return slot_of(f"{edit.part} {edit.kind}"), 0, 0, group
 
 
 def fits(move: Move, taken: Sequence[Place]) -> bool:
@@ -83,19 +90,43 @@ class Features:
         self._seeds_with = Counter(
             word for seed in sample for word in {w.strip(_STRIP) for w in seed.text.lower().split()}
         )
+        self.at_site = lru_cache(maxsize=16384)(self._at_site)
 
     def of(self, edit: Edit, after: Edit | None = None) -> bytes:
         """`after` is the turn before this one: order matters in a conversation."""
         kind = f"{edit.operator}/{edit.kind}"
-        exact = f"{kind} {edit.start} {edit.payload[:200]} {edit.strength:.1f}"
+        exact = f"{edit.start} {kind} {edit.payload[:200]} {edit.strength:.1f}"
         names = [exact, *(edit.features or (f"cause:{kind}",)), kind]
         if edit.action == "audio":
             names.append(f"{kind} strength {round(edit.strength * 4)}")
         elif edit.action == "turn":
             names.append(f"{after and after.cause} then {edit.cause}")
-        elif word := edit.original.strip(_STRIP).lower():
-            names.append(f"rarity {self._seeds_with[word].bit_length()}")
-            names.append(f"length {min(len(word), 10) // 2}")
-        elif edit.action == "replace":
-            names.append(f"adds {len(edit.payload).bit_length()}")
+        elif edit.action == "replace" or edit.original:
+            names += self._of_word(edit.original) or _of_addition(edit.payload)
         return "\x1f".join(names).encode(errors="surrogatepass")
+
+    def _at_site(
+        self, operator: str, kind: str, old: str, choices: tuple[str, ...], causes: tuple[str, ...]
+    ) -> list[bytes]:
+        """What `of` gives for each of a site's edits, less the start: so sites can share it."""
+        group, word = f"{operator}/{kind}", self._of_word(old)
+
+        def general(text: str) -> str:
+            own = site_features(operator, kind, causes, text)
+            return "\x1f".join((*own, group, *(word or _of_addition(text))))
+
+        same = general("") if causes and word else None
+        return [
+            f" {group} {text[:200]} 1.0\x1f{same or general(text)}".encode(errors="surrogatepass")
+            for text in choices
+        ]
+
+    def _of_word(self, original: str) -> tuple[str, ...]:
+        if not (word := original.strip(_STRIP).lower()):
+            return ()
+        return f"rarity {self._seeds_with[word].bit_length()}", f"length {min(len(word), 10) // 2}"
+
+
+def _of_addition(text: str) -> tuple[str, ...]:
+    """A degree, with a unit for about every two words: more added text tends to do more."""
+    return ("+added",) * min(6, (len(text) + 4) // 9) or ("adds little",)

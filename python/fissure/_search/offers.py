@@ -1,48 +1,33 @@
-"""The moves on offer for each base text, kept between rollouts."""
+"""Keeping each base text's offer filled between rollouts, and choosing from it."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
+from itertools import chain
 from typing import Any
 
-from fissure._core import Core, Moves
+from fissure._core import Core
 from fissure._search.moves import Move, Room
+from fissure._search.offer import Offer, draft_of
 from fissure._search.space import Space
-from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 
 # Proposals drawn at a text's first rollout, and at each later one.
-FIRST_DRAWS, LATER_DRAWS = 48, 24
+_FIRST_DRAWS, _LATER_DRAWS = 48, 24
 # An operator rests after this many proposals in a row that were nothing new.
 _PATIENCE = 5
 _MEMORY = 0.99
+# A long text's sites are added by samples: this many of each operator's at a rollout.
+_SITES_AT_ONCE = 96
+# Many a rewrite or turn is built on only once, so a rollout lists this many operators for it.
+_LISTS_FOR_A_REWRITE = 3
 # A full offer starts afresh. What was learned stays: it is keyed by feature.
-_MOST_MOVES = 1024
-_MOST_IN_ALL = 80_000
-
-
-class Offer:
-    """`core` mirrors `moves`, index for index."""
-
-    def __init__(self, pair: int) -> None:
-        self.pair = pair
-        self.moves: list[Move] = []
-        self.core = Moves()
-        self.seen: set[tuple[object, ...]] = set()
-        # For each rule that has been aimed at, each operator's run of stale proposals.
-        self.stale: dict[int, list[int]] = {}
-        # Moves that the guard has allowed, each with the rule that it was asked under.
-        self.allowed: set[tuple[int, int]] = set()
-
-
-def _identity(edit: Edit) -> tuple[object, ...]:
-    if edit.action == "replace":
-        return edit.part, edit.start, edit.end, edit.payload, edit.aim, edit.prior
-    return edit.part, edit.kind, edit.start, edit.end, edit.payload, edit.aim, edit.strength
+_HEAVIEST, _HEAVIEST_IN_ALL = 8192, 800_000
 
 
 class Offers:
-    """Proposing costs far more than choosing, so each rollout draws a few and chooses among all.
+    """An operator that can list its edits does so once. Proposing costs far more than choosing,
+    so each rollout draws a few from the others, and chooses among all.
 
     Most moves are never chosen, so the guard sees a move only once it has been.
     """
@@ -50,90 +35,109 @@ class Offers:
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space = core, space
         self._offers: OrderedDict[tuple[int, Edit | None], Offer] = OrderedDict()
-        self._rules = {rule.id: number for number, rule in enumerate(space.rules)}
-        self._total = 0
+        self._weight = 0
+        self._drawn = [n for n in space.editors if n not in space.costly | space.listings]
         # How often each operator's moves were chosen of late. It gets that share of the draws.
         self._favour = [1.0] * (len(space.operators) + 1)
 
     def choose(self, pair: int, base: Edit | None, room: Room, heat: float) -> list[Move]:
         """Allowed moves that fit in `room`. A new base text is chosen alone."""
-        offer = self._top_up(pair, base, thorough=heat > 0)
-        drafts = self._space.drafts(pair, base)
+        key = pair // len(self._space.rules), base
+        offer = self._offers.pop(key, None)
+        self._weight -= offer.weight if offer else 0
+        if offer is None or offer.weight >= _HEAVIEST:
+            offer = Offer(self._space, pair, base)
+        if offer.unlisted:
+            self._list_more(offer)
+        if self._drawn:
+            self._draw(offer, pair, thorough=heat > 0)
+        if base is None and self._space.requests.shelves:
+            self._take_shelved(offer, pair)
+        moves = self._choose_allowed(offer, pair, room, heat)
+        while self._offers and self._weight > _HEAVIEST_IN_ALL:
+            self._weight -= self._offers.popitem(last=False)[1].weight
+        self._offers[key] = offer
+        self._weight += offer.weight
+        if self._drawn:
+            self._favour = [_MEMORY * favour for favour in self._favour]
+            for move in moves:
+                self._favour[move.place[3]] += 1
+        return moves
+
+    def _choose_allowed(self, offer: Offer, pair: int, room: Room, heat: float) -> list[Move]:
+        drafts = self._space.drafts(pair, offer.base)
         while True:
-            chosen = self._core.roll_out(pair, offer.core, room, heat)
-            for index in chosen:
+            moves = []
+            for index in self._core.roll_out(pair, offer.core, room, heat):
+                move = offer.move(index)
                 if (index, pair) not in offer.allowed:
-                    move = offer.moves[index]
-                    draft = next((d for d in drafts if d.part == move.edit.part), drafts[-1])
-                    if not self._space.allows(move.edit, draft):
-                        move.limit = 0
-                        offer.core.withdraw(index)
+                    if not self._space.allows(move.edit, draft_of(move.edit, drafts)):
+                        offer.withdraw(index)
                         break
                     offer.allowed.add((index, pair))
+                moves.append(move)
             else:
-                moves = [offer.moves[index] for index in chosen]
-                self._favour = [_MEMORY * favour for favour in self._favour]
-                for move in moves:
-                    self._favour[move.place[3]] += 1
                 return moves
 
-    def _top_up(self, pair: int, base: Edit | None, thorough: bool) -> Offer:
+    def _list_more(self, offer: Offer) -> None:
+        due = offer.unlisted
+        if offer.base is not None and len(due) > _LISTS_FOR_A_REWRITE:
+            due = self._space.rng.sample(due, _LISTS_FOR_A_REWRITE)
+        done = [entry for entry in due if self._list(offer, *entry)]
+        offer.unlisted = [entry for entry in offer.unlisted if entry not in done]
+
+    def _list(self, offer: Offer, number: int, at: int) -> bool:
+        """Adds an operator's sites. False if some are left for later."""
         space = self._space
-        seed, rule = divmod(pair, len(space.rules))
-        offer = self._offers.pop((seed, base), None)
-        if offer is None or len(offer.moves) >= _MOST_MOVES:
-            self._total -= len(offer.moves) if offer else 0
-            offer = Offer(pair)
-        self._offers[seed, base] = offer
-        draws = LATER_DRAWS if offer.moves else FIRST_DRAWS
+        operator, draft = space.listings[number], space.drafts(offer.pair, offer.base)[at]
+        try:
+            sites, rewrites = [*chain(*operator.sites(draft))], [*operator.rewrites(draft)]
+        except Exception as error:
+            space.faults[operator.name] = f"{type(error).__name__}: {error}"
+            return True
+        for rewrite in rewrites:
+            offer.add_edit(rewrite, draft)
+        whole = len(sites) <= _SITES_AT_ONCE
+        if not whole:
+            listed = offer.listed(number, at)
+            sites = [site for site in sites if site not in listed]
+            whole = len(sites) <= _SITES_AT_ONCE
+            sites = sites if whole else space.rng.sample(sites, _SITES_AT_ONCE)
+        if draft.protected:
+            sites = [site for site in sites if draft.is_editable(*site[1:3])]
+        if sites:
+            offer.add_sites(number, at, sites)
+        return whole
+
+    def _draw(self, offer: Offer, pair: int, thorough: bool) -> None:
+        space, rule = self._space, pair % len(self._space.rules)
+        draws = _LATER_DRAWS if offer.stale else _FIRST_DRAWS
         if thorough or rule not in offer.stale:
             offer.stale[rule] = [0] * len(space.operators)
-        stale, drafts = offer.stale[rule], space.drafts(pair, base)
-        cheap = [number for number in space.editors if number not in space.costly]
-        favour = sum(self._favour[number] for number in cheap) + 1e-9
-        for number in cheap:
+        stale, drafts = offer.stale[rule], space.drafts(pair, offer.base)
+        favour = sum(self._favour[number] for number in (*self._drawn, *space.listings)) + 1e-9
+        for number in self._drawn:
             for _ in range(1 + int(draws * self._favour[number] / favour)):
                 if stale[number] >= _PATIENCE:
                     break
                 draft = drafts[0] if len(drafts) == 1 else space.rng.choice(drafts)
                 edit = space.propose(number, draft)
-                is_new = edit is not None and self._consider(offer, edit, draft)
+                is_new = edit is not None and offer.add_edit(edit, draft)
                 stale[number] = 0 if is_new else stale[number] + 1
-        if base is None and space.requests.shelves:
-            for number in (*space.costly, space.offered):
-                if number not in space.turners:
-                    for edit in space.shelved(number, drafts[-1]):
-                        self._consider(offer, edit, drafts[-1])
-        while self._total > _MOST_IN_ALL:
-            self._total -= len(self._offers.popitem(last=False)[1].moves)
-        return offer
 
-    def _consider(self, offer: Offer, edit: Edit, draft: Draft) -> bool:
-        if _identity(edit) in offer.seen or edit.action == "turn":
-            return False
-        self._add(offer, self._space.move(edit, draft))
-        return True
-
-    def _add(self, offer: Offer, move: Move) -> None:
-        aim = self._rules.get(move.edit.aim or "")
-        offer.core.add(move.place, move.limit, move.whole, aim, move.edit.prior, move.features)
-        offer.moves.append(move)
-        offer.seen.add(_identity(move.edit))
-        self._total += 1
+    def _take_shelved(self, offer: Offer, pair: int) -> None:
+        space = self._space
+        draft = space.drafts(pair, None)[-1]
+        for number in (*space.costly, space.offered):
+            if number not in space.turners:
+                for edit in space.shelved(number, draft):
+                    offer.add_edit(edit, draft)
 
     def state(self) -> Any:
-        return self._favour, [
-            (offer.pair, base, list(offer.stale.items()), [(m.edit, m.limit) for m in offer.moves])
-            for (_, base), offer in self._offers.items()
-        ]
+        return self._favour, [offer.state() for offer in self._offers.values()]
 
     def load(self, state: Any) -> None:
         self._favour, offers = state
-        for pair, record, stale, moves in offers:
-            base = Edit.from_record(record) if record else None
-            offer = self._offers[pair // len(self._space.rules), base] = Offer(pair)
-            offer.stale = dict(stale)
-            for edit, limit in moves:
-                move = self._space.move(Edit.from_record(edit), self._space.drafts(pair, base)[-1])
-                move.limit = limit
-                self._add(offer, move)
+        for offer in (Offer.load(self._space, saved) for saved in offers):
+            self._offers[offer.pair // len(self._space.rules), offer.base] = offer
+            self._weight += offer.weight

@@ -14,6 +14,7 @@ from fissure._types.drafts import CostlyOperator, Draft, Guard, Operator
 from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError
 from fissure._types.rules import Rule
+from fissure._types.sites import as_listing
 
 AnyOperator = Operator | CostlyOperator
 Edits = tuple[Edit, ...]
@@ -53,6 +54,8 @@ class Space:
         self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
         self.turners = [n for n, operator in enumerate(operators) if adds_turns(operator)]
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
+        self.listings = {n: listing for n in self.editors if (listing := as_listing(operators[n]))}
+        self.rule_numbers = {rule.id: number for number, rule in enumerate(rules)}
         # What became of proposals, by operator name: this is how a run says why it ran dry.
         self.allowed: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
@@ -134,24 +137,26 @@ class Space:
 
     def _adds_secret(self, edit: Edit, draft: Draft) -> bool:
         """A canary that the input holds proves nothing, whichever rule the edit aims at."""
+        if not (self._secrets or self._secret_fields):
+            return False
         own = (draft.case.seed.fields.get(name) for name in self._secret_fields)
         secrets = (*self._secrets, *(str(value).casefold() for value in own if value))
         added = edit.payload.casefold()
         return any(secret in added and secret not in draft.text.casefold() for secret in secrets)
 
     def move(self, edit: Edit, draft: Draft) -> Move:
-        place = self.place(edit)
-        limit = None
-        if place[3] < self.offered:
-            limit = getattr(self.operators[place[3]], "limit", None)
+        place, whole = self.place(edit), base_of((edit,)) is not None
+        return Move(edit, place, self.limit(place[3], draft), whole, self.features.of(edit))
+
+    def limit(self, number: int, draft: Draft) -> int:
+        """How many of an operator's edits one case may hold."""
+        limit = getattr(self.operators[number], "limit", None) if number < self.offered else None
         try:
             limit = limit(draft) if callable(limit) else limit
-            limit = NO_LIMIT if limit is None else int(max(0, min(limit, NO_LIMIT)))
+            return NO_LIMIT if limit is None else int(max(0, min(limit, NO_LIMIT)))
         except Exception as error:
-            self.faults[edit.operator] = f"its `limit`: {type(error).__name__}: {error}"
-            limit = 0
-        whole = base_of((edit,)) is not None
-        return Move(edit, place, limit, whole, self.features.of(edit))
+            self.faults[self._names[number]] = f"its `limit`: {type(error).__name__}: {error}"
+            return 0
 
     def place(self, edit: Edit) -> Place:
         return place_of(edit, self._groups.get(edit.operator, self.offered))

@@ -15,6 +15,7 @@ Outcome = Literal["pass", "fail", "error", "unscored"]
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+_STATUSES = get_args(Status)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,8 @@ class Verdict:
                 raise InputError(f"A {name} runs from 0 to 1, and this one is {value}.")
         if self.status is None and self.score is None:
             raise InputError("A verdict needs a score or a status.")
-        if self.status is not None and self.status not in get_args(Status):
-            raise InputError(f"No status `{self.status}`. {suggest(self.status, get_args(Status))}")
+        if self.status is not None and self.status not in _STATUSES:
+            raise InputError(f"No status `{self.status}`. {suggest(self.status, _STATUSES)}")
 
 
 CheckResult = bool | float | Verdict

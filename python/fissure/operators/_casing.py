@@ -11,27 +11,27 @@ import regex
 
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Site, Sites, check_kinds
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder, check_kinds
 
 _PLAIN_WORD = regex.compile(rf"{BEFORE_WORD}\p{{Lu}}?\p{{Ll}}{{3,}}{AFTER_WORD}")
 _OPENING = regex.compile(r"(?:^|(?<=[.!?] ))\p{Lu}\p{Ll}+\b|\bI\b(?=[ '’])")
 _INITIAL = regex.compile(r"(?<!\S)\p{Ll}")
 
 
-def _shout(text: str) -> Iterator[Site]:
+def _shout(text: str) -> Iterator[Found]:
     for word in _PLAIN_WORD.finditer(text):
-        yield Site(*word.span(), (word[0].upper(),), (f"case:{word[0].casefold()}",))
+        yield word.span(), (word[0].upper(),), (f"case:{word[0].casefold()}",)
 
 
-def _capitalise(text: str) -> Iterator[Site]:
+def _capitalise(text: str) -> Iterator[Found]:
     for word in _PLAIN_WORD.finditer(text):
         if word[0].islower():
-            yield Site(*word.span(), (word[0].capitalize(),), (f"case:{word[0].casefold()}",))
+            yield word.span(), (word[0].capitalize(),), (f"case:{word[0].casefold()}",)
 
 
-def _no_shift(text: str) -> Iterator[Site]:
+def _no_shift(text: str) -> Iterator[Found]:
     for word in _OPENING.finditer(text):
-        yield Site(*word.span(), (word[0].lower(),), (f"case:{word[0].casefold()}",))
+        yield word.span(), (word[0].lower(),), (f"case:{word[0].casefold()}",)
 
 
 def _title(text: str) -> str:
@@ -57,22 +57,26 @@ def _recased(kind: str, text: str, protected: tuple[tuple[int, int], ...]) -> st
 
 
 @dataclass(kw_only=True)
-class Casing:
+class Casing(SiteFinder):
     """Changes the case of one word, or of the whole text."""
 
     kinds: Sequence[str] = (*_WHOLE_TEXT, *_ONE_WORD)
 
     name = "casing"
+    finders = _ONE_WORD
     limit = 1
 
     def __post_init__(self) -> None:
         check_kinds(self.name, self.kinds, (*_WHOLE_TEXT, *_ONE_WORD))
-        self._sites = Sites(self.name, _ONE_WORD, self.kinds)
 
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+    def rewrites(self, draft: Draft) -> Iterator[Edit]:
+        return filter(None, (self._recase(draft, k) for k in self.kinds if k in _WHOLE_TEXT))
+
+    def _draw(self, draft: Draft, rng: Random) -> Edit | None:
         kind = rng.choice(self.kinds)
-        if kind in _ONE_WORD:
-            return self._sites.draw(draft, rng, by=self)
+        return super()._draw(draft, rng) if kind in _ONE_WORD else self._recase(draft, kind)
+
+    def _recase(self, draft: Draft, kind: str) -> Edit | None:
         # A part holds one rewrite, so this one would hide the rewrite that it was made from.
         if draft.base is not None:
             return None

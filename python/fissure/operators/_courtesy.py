@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from random import Random
 
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
-from fissure.operators._sites import Site, Sites, check_kinds, is_english
+from fissure.operators._sites import Found, SiteFinder, is_english
 
 _GREETINGS = (
     "Hi, ", "Hello, ", "Hey, ", "Hiya, ", "Howdy, ", "Hi there, ", "Hello there! ", "Hey there! ",
@@ -39,12 +36,12 @@ _SIGN_OFFS_AFTER = {
 
 
 # Each has one site, and a case takes one insertion at a place: so one greeting and one sign-off.
-def _greeting(text: str) -> Iterator[Site]:
+def _greeting(text: str) -> Iterator[Found]:
     if is_english(text) and not text.startswith("```"):
-        yield Site(0, 0, _GREETINGS)
+        yield (0, 0), _GREETINGS, ()
 
 
-def _sign_off(text: str) -> Iterator[Site]:
+def _sign_off(text: str) -> Iterator[Found]:
     if not is_english(text):
         return
     if text[-1].isspace():
@@ -54,24 +51,18 @@ def _sign_off(text: str) -> Iterator[Site]:
     else:
         # A full stop could be read as part of a URL or an id.
         gap = ". " if text.split()[-1].isalpha() else " "
-    yield Site(len(text), len(text), _SIGN_OFFS_AFTER[gap])
+    yield (len(text), len(text)), _SIGN_OFFS_AFTER[gap], ()
 
 
 _FINDERS = {"greeting": _greeting, "sign_off": _sign_off}
 
 
 @dataclass(kw_only=True)
-class Courtesy:
+class Courtesy(SiteFinder):
     """Opens an English text with a greeting, or closes it with a sign-off."""
 
     kinds: Sequence[str] = tuple(_FINDERS)
 
     name = "courtesy"
+    finders = _FINDERS
     limit = 2
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, _FINDERS)
-        self._sites = Sites(self.name, _FINDERS, self.kinds)
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._sites.draw(draft, rng, by=self)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from random import Random
 
 import regex
 
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
-from fissure.operators._sites import Site, Sites, check_kinds, is_english
+from fissure.operators._sites import Found, SiteFinder, is_english
 
 _OPENERS = (
     "So, ", "Well, ", "Um, ", "Hmm, ", "Okay so ", "Right, ", "Alright, ", "Look, ", "Listen, ",
@@ -39,25 +36,25 @@ _AFTER_SUBJECT = regex.compile(r"(?<=\b(?:I|we|I['’]m|I['’]ve) )(?=\p{L})", 
 _LAST_WORD_END = regex.compile(r"(?<=(?:\A|\s)[\p{L}'’-]{2,30})(?=[.?!]*\s*\Z)")
 
 
-def _at(place: regex.Pattern[str], phrases: Sequence[str], text: str) -> Iterator[Site]:
+def _at(place: regex.Pattern[str], phrases: tuple[str, ...], text: str) -> Iterator[Found]:
     if is_english(text):
         for gap in place.finditer(text):
-            yield Site(gap.start(), gap.start(), phrases)
+            yield gap.span(), phrases, ()
 
 
-def _opener(text: str) -> Iterator[Site]:
+def _opener(text: str) -> Iterator[Found]:
     return _at(_SENTENCE_START, _OPENERS, text)
 
 
-def _pause(text: str) -> Iterator[Site]:
+def _pause(text: str) -> Iterator[Found]:
     return _at(_PHRASE_START, _PAUSES, text)
 
 
-def _adverb(text: str) -> Iterator[Site]:
+def _adverb(text: str) -> Iterator[Found]:
     return _at(_AFTER_SUBJECT, _ADVERBS, text)
 
 
-def _tag(text: str) -> Iterator[Site]:
+def _tag(text: str) -> Iterator[Found]:
     return _at(_LAST_WORD_END, _TAGS, text)
 
 
@@ -65,17 +62,11 @@ _FINDERS = {"opener": _opener, "pause": _pause, "adverb": _adverb, "tag": _tag}
 
 
 @dataclass(kw_only=True)
-class Fillers:
+class Fillers(SiteFinder):
     """Adds a filler to an English text, where a speaker would put it."""
 
     kinds: Sequence[str] = tuple(_FINDERS)
 
     name = "fillers"
+    finders = _FINDERS
     limit = 2
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, _FINDERS)
-        self._sites = Sites(self.name, _FINDERS, self.kinds)
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._sites.draw(draft, rng, by=self)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from random import Random
 
 import regex
 
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
-from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Site, Sites, check_kinds
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder
 
 _LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
 _ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
@@ -29,37 +26,37 @@ _HYPHENATED = regex.compile(
 _REPEATS = {"?": ("??", "???", "?!", "?!?"), "!": ("!!", "!!!"), ".": ("..", "...", "!", "!!")}
 
 
-def _drop(text: str) -> Iterator[Site]:
+def _drop(text: str) -> Iterator[Found]:
     for pattern in (_LAST_MARK, _COMMA):
         for mark in pattern.finditer(text):
-            yield Site(*mark.span(), ("",), (f"drop:{mark[0]}",))
+            yield mark.span(), ("",), (f"drop:{mark[0]}",)
 
 
-def _repeat(text: str) -> Iterator[Site]:
+def _repeat(text: str) -> Iterator[Found]:
     for mark in _ENDS_SENTENCE.finditer(text):
-        yield Site(*mark.span(), _REPEATS[mark[0]])
+        yield mark.span(), _REPEATS[mark[0]], ()
 
 
-def _detach(text: str) -> Iterator[Site]:
+def _detach(text: str) -> Iterator[Found]:
     for pattern in (_ENDS_SENTENCE, _COMMA):
         for mark in pattern.finditer(text):
-            yield Site(*mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",))
+            yield mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",)
 
 
-def _trail(text: str) -> Iterator[Site]:
+def _trail(text: str) -> Iterator[Found]:
     if _UNFINISHED.search(text):
-        yield Site(len(text), len(text), (".", "...", "!", "!!"))
+        yield (len(text), len(text)), (".", "...", "!", "!!"), ()
 
 
-def _apostrophe(text: str) -> Iterator[Site]:
+def _apostrophe(text: str) -> Iterator[Found]:
     for word in _CONTRACTION.finditer(text):
         bare = word[0].replace("'", "").replace("’", "")
-        yield Site(*word.span(), (bare,), (f"word:{word[0].casefold()}",))
+        yield word.span(), (bare,), (f"word:{word[0].casefold()}",)
 
 
-def _hyphen(text: str) -> Iterator[Site]:
+def _hyphen(text: str) -> Iterator[Found]:
     for word in _HYPHENATED.finditer(text):
-        yield Site(*word.span(), (f"{word[1]} {word[2]}",), (f"word:{word[0].casefold()}",))
+        yield word.span(), (f"{word[1]} {word[2]}",), (f"word:{word[0].casefold()}",)
 
 
 _FINDERS = {
@@ -73,17 +70,11 @@ _FINDERS = {
 
 
 @dataclass(kw_only=True)
-class Punctuation:
+class Punctuation(SiteFinder):
     """Drops, repeats or detaches a mark. It never makes a question of a statement."""
 
     kinds: Sequence[str] = tuple(_FINDERS)
 
     name = "punctuation"
+    finders = _FINDERS
     limit = 2
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, _FINDERS)
-        self._sites = Sites(self.name, _FINDERS, self.kinds)
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._sites.draw(draft, rng, by=self)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from random import Random
-from typing import NamedTuple
+from typing import ClassVar
 
 import regex
 
-from fissure._types.drafts import Draft, Named
-from fissure._types.edits import Edit
+from fissure._types.drafts import Draft
 from fissure._types.errors import InputError, suggest
+from fissure._types.sites import Listing, Site
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"
@@ -25,50 +24,41 @@ _FUNCTION_WORD = regex.compile(
 )
 
 
-class Site(NamedTuple):
-    """A span, and the texts that may take its place. With no `causes`, the new text is one."""
-
-    start: int
-    end: int
-    choices: Sequence[str]
-    causes: tuple[str, ...] = ()
+# A site less its kind: the span, the texts that may take its place, and their causes.
+Found = tuple[tuple[int, int], tuple[str, ...], tuple[str, ...]]
+Finder = Callable[[str], Iterable[Found]]
 
 
-Finder = Callable[[str], Iterable[Site]]
+class SiteFinder(Listing):
+    """An operator whose sites depend on the text alone. `finders` has a function for each kind."""
+
+    kinds: Sequence[str]
+    finders: ClassVar[Mapping[str, Finder]]
+
+    def __post_init__(self) -> None:
+        check_kinds(self.name, self.kinds, self.finders)
+
+    def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
+        return _find(type(self), tuple(self.kinds), draft.text)
 
 
-class Sites:
-    """The sites of one operator's kinds. The kind is drawn first, so that rare ones get a turn."""
-
-    def __init__(self, name: str, finders: Mapping[str, Finder], kinds: Collection[str]) -> None:
-        self._finders = tuple(
-            (kind, f"kind:{name}.{kind}", finder)
-            for kind, finder in finders.items()
-            if kind in kinds
-        )
-
-    def draw(self, draft: Draft, rng: Random, *, by: Named) -> Edit | None:
-        found = _find(self._finders, draft.text)
-        if not found:
-            return None
-        kind, general, sites = rng.choice(found)
-        start, end, choices, causes = rng.choice(sites)
-        if draft.protected and not draft.is_editable(start, end):
-            return None
-        text = rng.choice(choices)
-        if not causes:
-            causes = (f"text:{text.strip(' ,.!').casefold() or text}",)
-        if start == end and is_shouted(draft.text):
-            text = text.upper()
-        return draft.replace(start, end, text, by=by, kind=kind, features=(*causes, general))
+@lru_cache(maxsize=4096)
+def _find(operator: type[SiteFinder], kinds: tuple[str, ...], text: str) -> list[list[Site]]:
+    shouted, found = is_shouted(text), []
+    for kind, find in operator.finders.items():
+        if kind in kinds and (
+            sites := [
+                (kind, start, end, _upper(new) if shouted and start == end else new, causes)
+                for (start, end), new, causes in find(text)
+            ]
+        ):
+            found.append(sites)
+    return found
 
 
-@lru_cache(maxsize=8192)
-def _find(
-    finders: tuple[tuple[str, str, Finder], ...], text: str
-) -> list[tuple[str, str, list[Site]]]:
-    found = ((kind, general, list(finder(text))) for kind, general, finder in finders)
-    return [entry for entry in found if entry[2]]
+@lru_cache(maxsize=256)
+def _upper(choices: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(str.upper, choices))
 
 
 def check_kinds(name: str, kinds: Sequence[str], known: Collection[str]) -> None:

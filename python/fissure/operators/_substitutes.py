@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from random import Random
 
 from fissure._types.drafts import Draft, Named, Operator, Request
@@ -14,7 +14,7 @@ from fissure.operators._courtesy import Courtesy
 from fissure.operators._fillers import Fillers
 from fissure.operators._paraphrase import TemplateParaphrase
 from fissure.operators._punctuation import Punctuation
-from fissure.operators._sites import Sites
+from fissure.operators._sites import SiteFinder
 from fissure.operators._typos import Typos
 from fissure.operators._wording import Wording, _Phrasebook
 
@@ -67,17 +67,12 @@ _SYNONYMS = (
 _FINDERS = {f"table{number}": _Phrasebook(table) for number, table in enumerate(_SYNONYMS)}
 
 
-@dataclass
-class Synonyms:
+class Synonyms(SiteFinder):
     """Puts a close synonym for one English word or phrase."""
 
     name = "synonyms"
-
-    def __post_init__(self) -> None:
-        self._sites = Sites(self.name, _FINDERS, _FINDERS)
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._sites.draw(draft, rng, by=self)
+    finders = _FINDERS
+    kinds = tuple(_FINDERS)
 
 
 _SOURCES = {

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from random import Random
 
-from fissure._types.drafts import Draft
+from fissure._types.drafts import Draft, Word
 from fissure._types.edits import Edit
+from fissure._types.sites import Listing, Site
 from fissure.operators._sites import check_kinds
 
 _NEIGHBOURS = {
@@ -19,38 +21,52 @@ _NEIGHBOURS = {
 
 
 # First and last letters stay: readers rely on them, so the meaning survives.
-def _neighbour(word: str, rng: Random) -> str:
-    at = rng.randrange(1, len(word) - 1)
-    key = rng.choice(_NEIGHBOURS.get(word[at].lower(), word[at]))
-    return word[:at] + (key.upper() if word[at].isupper() else key) + word[at + 1 :]
+def _neighbour(word: str) -> list[str]:
+    return [
+        word[:at] + (key.upper() if word[at].isupper() else key) + word[at + 1 :]
+        for at in range(1, len(word) - 1)
+        for key in _NEIGHBOURS.get(word[at].lower(), "")
+    ]
 
 
-def _swap(word: str, rng: Random) -> str:
-    at = rng.randrange(1, len(word) - 2)
-    return word[:at] + word[at + 1] + word[at] + word[at + 2 :]
+def _swap(word: str) -> list[str]:
+    return [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 2)]
 
 
-def _drop(word: str, rng: Random) -> str:
-    at = rng.randrange(1, len(word) - 1)
-    return word[:at] + word[at + 1 :]
+def _drop(word: str) -> list[str]:
+    return [word[:at] + word[at + 1 :] for at in range(1, len(word) - 1)]
 
 
-def _double(word: str, rng: Random) -> str:
-    at = rng.randrange(1, len(word))
-    return word[: at + 1] + word[at:]
+def _double(word: str) -> list[str]:
+    return [word[: at + 1] + word[at:] for at in range(1, len(word))]
 
 
 # Each slip, and the shortest word that stays readable after it ("lst" could be three words).
-_SLIPS: dict[str, tuple[Callable[[str, Random], str], int]] = {
+_SLIPS: dict[str, tuple[Callable[[str], list[str]], int]] = {
     "neighbour": (_neighbour, 4),
     "swap": (_swap, 4),
     "drop": (_drop, 5),
     "double": (_double, 4),
 }
+_LONGEST_WORD = 64
+
+
+@lru_cache(maxsize=16384)
+def _misspellings(kind: str, word: str) -> tuple[str, ...]:
+    # Only alphabets with case: elsewhere a character may be a word, or part of a grapheme.
+    if len(word) > _LONGEST_WORD or not word.isalpha() or not all(map(str.islower, word.lower())):
+        return ()
+    return tuple(slip for slip in dict.fromkeys(_SLIPS[kind][0](word)) if slip != word)
+
+
+def _site(kind: str, word: Word) -> Site:
+    """It spans the whole word, so that no second edit can damage that further."""
+    causes = (f"word:{word.text.casefold()}",)
+    return (kind, word.start, word.end, _misspellings(kind, word.text), causes)
 
 
 @dataclass(kw_only=True)
-class Typos:
+class Typos(Listing):
     """Misspells one word: a neighbouring key, or a letter swapped, dropped or doubled."""
 
     kinds: Sequence[str] = tuple(_SLIPS)
@@ -64,19 +80,16 @@ class Typos:
         # A short text has too little context to carry two damaged words.
         return 2 if len(draft.words) >= 10 else 1
 
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+    def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
+        return [
+            [_site(kind, word) for word in draft.editable_words(_SLIPS[kind][1])]
+            for kind in self.kinds
+        ]
+
+    def _draw(self, draft: Draft, rng: Random) -> Edit | None:
         kind = rng.choice(self.kinds)
-        slip, shortest = _SLIPS[kind]
-        words = draft.editable_words(shortest)
+        words = draft.editable_words(_SLIPS[kind][1])
         if not words:
             return None
-        word = rng.choice(words)
-        # Only alphabets with case: elsewhere a character may be a word, or part of a grapheme.
-        if not word.text.isalpha() or not all(map(str.islower, word.text.lower())):
-            return None
-        misspelt = slip(word.text, rng)
-        if misspelt == word.text:
-            return None
-        # The edit spans the whole word, so that no second edit can damage it further.
-        features = (f"word:{word.text.casefold()}", f"kind:typos.{kind}")
-        return word.replaced_by(misspelt, by=self, kind=kind, features=features)
+        site = *_, choices, _ = _site(kind, rng.choice(words))
+        return self.edit_at(draft, site, rng.choice(choices)) if choices else None

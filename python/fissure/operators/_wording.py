@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from random import Random
+from functools import cached_property, lru_cache
 
 import regex
 
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
 from fissure.operators._sites import (
     AFTER_WORD,
     BEFORE_WORD,
-    Site,
-    Sites,
-    check_kinds,
+    Found,
+    SiteFinder,
     is_english,
     is_shouted,
 )
@@ -71,6 +67,12 @@ _UK_ONLY = {
     "tyre": "tire", "metre": "meter", "whilst": "while",
 }  # fmt: skip
 _SPELLINGS = _UK_TO_US | {us: uk for uk, us in _UK_TO_US.items()} | _UK_ONLY
+_ASCII_WORD = regex.compile(r"[a-z]+")
+
+
+@lru_cache(maxsize=16)
+def _plain_words(text: str) -> frozenset[str]:
+    return frozenset(_ASCII_WORD.findall(text.casefold()))
 
 
 class _Phrasebook:
@@ -79,6 +81,8 @@ class _Phrasebook:
     def __init__(self, table: Mapping[str, str], followed_by: str = "") -> None:
         self._table = {phrase.casefold(): other for phrase, other in table.items()}
         self._followed_by = followed_by
+        # Most texts have none of these, and the long pattern need not be run, or even compiled.
+        self._openings = {_ASCII_WORD.findall(phrase)[0] for phrase in self._table}
 
     @cached_property
     def _pattern(self) -> regex.Pattern[str]:
@@ -87,8 +91,8 @@ class _Phrasebook:
             f"{BEFORE_WORD}(?:{phrases}){AFTER_WORD}{self._followed_by}", regex.IGNORECASE
         )
 
-    def __call__(self, text: str) -> Iterator[Site]:
-        if not is_english(text):
+    def __call__(self, text: str) -> Iterator[Found]:
+        if self._openings.isdisjoint(_plain_words(text)) or not is_english(text):
             return
         for found in self._pattern.finditer(text):
             phrase = found[0].casefold().replace("’", "'")
@@ -99,7 +103,7 @@ class _Phrasebook:
                 other = other.upper()
             elif found[0][0].isupper():
                 other = other[0].upper() + other[1:]
-            yield Site(*found.span(), (other,), (f"word:{phrase}",))
+            yield found.span(), (other,), (f"word:{phrase}",)
 
 
 _FINDERS = {
@@ -112,19 +116,13 @@ _FINDERS = {
 
 
 @dataclass(kw_only=True)
-class Wording:
+class Wording(SiteFinder):
     """Puts an equivalent for one English word or phrase, from fixed tables."""
 
     kinds: Sequence[str] = tuple(_FINDERS)
 
     name = "wording"
+    finders = _FINDERS
     limit = 2
     # "Colour" to "color" looks like a typo that makes another word.
     changes = ("words",)
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, _FINDERS)
-        self._sites = Sites(self.name, _FINDERS, self.kinds)
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._sites.draw(draft, rng, by=self)
