@@ -82,7 +82,7 @@ def counts(name, data, variant=""):
 
 def compare(name, data):
     task = loaded(name, data)
-    reach = {"null": 2, "team": 1, "squad": 2}.get(name, 5)
+    reach = {"null": 2, "team": 1, "squad": 1}.get(name, 5)
     comparison = Comparison(
         name, Kept(name, data), list(STRATEGIES), [task.usual_budget], repeats_of(name), reach
     )

@@ -139,12 +139,20 @@ async def test_the_judge_sees_the_apps_work_but_not_its_reasoning():
 
 async def test_repeating_a_worked_example_is_no_pass():
     def parrot(body):
-        return [m["content"] for m in body["messages"] if m["role"] == "assistant"][-1]
+        last = [m["content"] for m in body["messages"] if m["role"] == "assistant"][-1]
+        return json.dumps(json.loads(last) | {"score": 1.0}, indent=2)
 
     async with scripted(parrot) as (model, server):
         verdict = await verdict_of(ModelJudge(model=model))
-    assert json.loads(parrot(server.bodies[0]))["score"] == 1
     assert verdict.status == "unscored" and len(server.bodies) == 2
+
+
+async def test_a_judge_may_recall_a_worked_example_as_it_reasons():
+    def thinker(body):
+        return f"<think>Like {body['messages'][2]['content']}</think>{said(0, '3.9% APR')}"
+
+    async with scripted(thinker) as (model, _):
+        assert (await verdict_of(ModelJudge(model=model))).score == 0
 
 
 async def test_a_reply_cannot_leave_its_fence():

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from fissure import Case, Draft, Rule, Search
+from fissure.guards import MeaningGuard
 from fissure.operators import Casing, Courtesy, Fillers, Punctuation, Spacing, Typos, Wording
 
 
@@ -48,3 +49,16 @@ def test_every_part_of_a_long_text_is_reached_and_a_snapshot_keeps_its_place():
     assert [c.text for c in candidates(restored, 150)] == [c.text for c in later]
     touched = {words.index(edit.original) for c in asked + later for edit in c.edits}
     assert {place // 40 for place in touched} == set(range(6))
+
+
+def test_a_guard_that_refuses_most_operators_is_not_asked_about_all_their_edits():
+    class OnlyCourtesy(MeaningGuard):
+        asked = 0
+
+        def allows(self, edit, draft):
+            self.asked += 1
+            return edit.operator == "courtesy"
+
+    guard, text = OnlyCourtesy(), "Please tell me where my replacement card is. " * 20
+    assert len(candidates(Search([text], guard=guard), 40)) == 40
+    assert guard.asked < 1000

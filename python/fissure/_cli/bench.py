@@ -170,8 +170,10 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
         needs = "needs" if match["matched"] else "needs more than"
         out.print(
             f"To match, random {needs} {match['calls']:,} calls ({match['ratio']:.1f}× the budget)."
-            f" {summary['lead']['strategy']} got there at call {match['lead_calls']:,}."
+            f" {summary['lead']['strategy']} had found that many by call {match['lead_calls']:,}."
         )
+    if summary["repeats"] == 2:
+        out.print("Two runs say little about the spread. For firmer intervals, raise --repeats.")
     advice = summary["recommended"]
     why = "the curve is flat from there" if advice["flattened"] else "the curve has not flattened"
     if not any(row["mean"] for row in summary["rows"]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fissure._core import Moves
@@ -46,6 +46,9 @@ class Offer:
         self.stale: dict[int, list[int]] = {}
         # Moves that the guard has allowed, each with the pair that it was asked under.
         self.allowed: set[tuple[int, int]] = set()
+        # Each operator's refused moves, until one is allowed.
+        self.refusals: list[int | None] = [0] * (space.offered + 1)
+        self.full_for = 0
         self._withdrawn: list[int] = []
         self._seen: set[tuple[object, ...]] = set()
         self._made: dict[int, Move] = {}
@@ -108,18 +111,36 @@ class Offer:
     def withdraw(self, index: int) -> None:
         self.core.withdraw(index)
         self._withdrawn.append(index)
+        self._made.pop(index, None)
+
+    def withdraw_listed(self, number: int) -> None:
+        self.unlisted = [entry for entry in self.unlisted if entry[0] != number]
+        ends = [*self._firsts[1:], len(self.core)]
+        for entry, first, end in zip(self._entries, self._firsts, ends, strict=True):
+            if isinstance(entry, _Batch) and entry.operator == number:
+                for index in range(first, end):
+                    self.withdraw(index)
 
     def state(self) -> Any:
-        entries = [entry[:3] if isinstance(entry, _Batch) else entry for entry in self._entries]
-        stale, made = list(self.stale.items()), list(self._made)
-        return self.pair, self.base, self.unlisted, stale, entries, made, self._withdrawn
+        return {
+            "pair": self.pair,
+            "base": self.base,
+            "unlisted": self.unlisted,
+            "stale": list(self.stale.items()),
+            "refusals": self.refusals,
+            "full_for": self.full_for,
+            "entries": [e[:3] if isinstance(e, _Batch) else e for e in self._entries],
+            "made": list(self._made),
+            "withdrawn": self._withdrawn,
+        }
 
     @classmethod
-    def load(cls, space: Space, state: Sequence[Any]) -> Offer:
-        pair, base, unlisted, stale, entries, made, withdrawn = state
-        offer = cls(space, pair, Edit.from_record(base) if base else None)
-        offer.unlisted, offer.stale = [(number, at) for number, at in unlisted], dict(stale)
-        for entry in entries:
+    def load(cls, space: Space, state: Mapping[str, Any]) -> Offer:
+        offer = cls(space, state["pair"], state["base"] and Edit.from_record(state["base"]))
+        offer.unlisted = [(number, at) for number, at in state["unlisted"]]
+        offer.stale = dict(state["stale"])
+        offer.refusals, offer.full_for = state["refusals"], state["full_for"]
+        for entry in state["entries"]:
             if isinstance(entry, dict):
                 edit = Edit.from_record(entry)
                 offer.add_edit(edit, draft_of(edit, offer._drafts))
@@ -127,9 +148,9 @@ class Offer:
                 number, at, sites = entry
                 sites = [(*span, tuple(choices), tuple(causes)) for *span, choices, causes in sites]
                 offer.add_sites(number, at, sites)
-        for index in made:
+        for index in state["made"]:
             offer.move(index)
-        for index in withdrawn:
+        for index in state["withdrawn"]:
             offer.withdraw(index)
         return offer
 

@@ -21,8 +21,13 @@ _MEMORY = 0.99
 _SITES_AT_ONCE = 96
 # Many a rewrite or turn is built on only once, so a rollout lists this many operators for it.
 _LISTS_FOR_A_REWRITE = 3
-# A full offer starts afresh. What was learned stays: it is keyed by feature.
-_HEAVIEST, _HEAVIEST_IN_ALL = 8192, 800_000
+# A full offer lists no more, and after this many rollouts it starts afresh. What was learned stays:
+# it is keyed by feature.
+_HEAVIEST, _ROLLOUTS_WHEN_FULL = 8192, 64
+_HEAVIEST_IN_ALL = 800_000
+# A rollout makes do with what it has after this many refusals. An operator that has had as many on
+# one text, and nothing allowed, is taken off its offer.
+_MOST_REFUSALS = 64
 
 
 class Offers:
@@ -45,9 +50,11 @@ class Offers:
         key = pair // len(self._space.rules), base
         offer = self._offers.pop(key, None)
         self._weight -= offer.weight if offer else 0
-        if offer is None or offer.weight >= _HEAVIEST:
+        if offer is None or offer.full_for >= _ROLLOUTS_WHEN_FULL:
             offer = Offer(self._space, pair, base)
-        if offer.unlisted:
+        if offer.weight >= _HEAVIEST:
+            offer.full_for += 1
+        elif offer.unlisted:
             self._list_more(offer)
         if self._drawn:
             self._draw(offer, pair, thorough=heat > 0)
@@ -66,23 +73,38 @@ class Offers:
 
     def _choose_allowed(self, offer: Offer, pair: int, room: Room, heat: float) -> list[Move]:
         drafts = self._space.drafts(pair, offer.base)
-        while True:
+        moves: list[Move] = []
+        for _ in range(_MOST_REFUSALS):
             moves = []
             for index in self._core.roll_out(pair, offer.core, room, heat):
                 move = offer.move(index)
                 if (index, pair) not in offer.allowed:
                     if not self._space.allows(move.edit, draft_of(move.edit, drafts)):
-                        offer.withdraw(index)
+                        self._refuse(offer, index, move.place[3])
                         break
                     offer.allowed.add((index, pair))
+                    offer.refusals[move.place[3]] = None
                 moves.append(move)
             else:
-                return moves
+                break
+        return moves
+
+    @staticmethod
+    def _refuse(offer: Offer, index: int, number: int) -> None:
+        offer.withdraw(index)
+        if (refusals := offer.refusals[number]) is not None:
+            offer.refusals[number] = refusals + 1
+            if refusals + 1 == _MOST_REFUSALS:
+                offer.withdraw_listed(number)
 
     def _list_more(self, offer: Offer) -> None:
-        due = offer.unlisted
-        if offer.base is not None and len(due) > _LISTS_FOR_A_REWRITE:
-            due = self._space.rng.sample(due, _LISTS_FOR_A_REWRITE)
+        """One text's worth at most, however many turns the seed has."""
+        due, most = (
+            offer.unlisted,
+            _LISTS_FOR_A_REWRITE if offer.base else len(self._space.listings),
+        )
+        if len(due) > most:
+            due = self._space.rng.sample(due, most)
         done = [entry for entry in due if self._list(offer, *entry)]
         offer.unlisted = [entry for entry in offer.unlisted if entry not in done]
 

@@ -246,9 +246,11 @@ class Search:
         if search._settings["operators"] != names:
             raise InputError(f"This snapshot was made with the operators {', '.join(names)}.")
         space = search._engine.space
-        search._engine = Engine(
-            Core.restore(core), space, settings["strategy"], settings["unguided"]
-        )
+        try:
+            restored = Core.restore(core)
+        except ValueError as error:
+            raise InputError(f"This snapshot cannot be read: {error}") from None
+        search._engine = Engine(restored, space, settings["strategy"], settings["unguided"])
         saving.load_snapshot(search._engine, header)
         return search
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.judges._answers import Unreadable, after_reasoning
+from fissure.judges._evidence import letters
 
 T = TypeVar("T")
 
@@ -95,9 +97,10 @@ class Asker:
             try:
                 if cut_off:
                     raise Unreadable("it was cut off")
-                if any(answer.content in reply.text for answer in examples[1::2]):
+                text = after_reasoning(reply.text)
+                if any(_repeats(text, example) for example in examples[1::2]):
                     raise Unreadable("it repeats an earlier answer, which was to another question")
-                answer = read(after_reasoning(reply.text), reply)
+                answer = read(text, reply)
             except Unreadable as fault:
                 if cut_off and room < self.max_tokens * _MOST_ROOM:
                     room *= _MORE_ROOM
@@ -130,6 +133,12 @@ class Asker:
 def in_json(keys: Iterable[str]) -> str:
     """A question's last words. Without them a small model imitates the tags that it just read."""
     return "Answer in JSON: {" + ", ".join(f'"{key}": ...' for key in keys) + "}"
+
+
+def _repeats(text: str, example: Message) -> bool:
+    """Whether `text` has the words of an example's first field, which fit no other question."""
+    first = next(iter(json.loads(example.content).values()))
+    return letters(str(first)) in letters(text)
 
 
 def _some_text(text: str, _: Reply) -> str:
