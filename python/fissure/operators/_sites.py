@@ -39,13 +39,15 @@ class SiteFinder(Listing):
         check_kinds(self.name, self.kinds, self.finders)
 
     def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
-        return _find(type(self), tuple(self.kinds), draft.text)
+        return _find(tuple(self.finders.items()), tuple(self.kinds), draft.text)
 
 
 @lru_cache(maxsize=4096)
-def _find(operator: type[SiteFinder], kinds: tuple[str, ...], text: str) -> list[list[Site]]:
+def _find(
+    finders: tuple[tuple[str, Finder], ...], kinds: tuple[str, ...], text: str
+) -> list[list[Site]]:
     shouted, found = is_shouted(text), []
-    for kind, find in operator.finders.items():
+    for kind, find in finders:
         if kind in kinds and (
             sites := [
                 (kind, start, end, _upper(new) if shouted and start == end else new, causes)
