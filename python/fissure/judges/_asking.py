@@ -16,7 +16,7 @@ from fissure._types.messages import Message
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.judges._answers import Unreadable, after_reasoning
+from fissure.judges._answers import Unreadable, after_reasoning, own_object
 from fissure.judges._evidence import letters
 
 T = TypeVar("T")
@@ -136,9 +136,12 @@ def in_json(keys: Iterable[str]) -> str:
 
 
 def _repeats(text: str, example: Message) -> bool:
-    """Whether `text` has the words of an example's first field, which fit no other question."""
-    first = next(iter(json.loads(example.content).values()))
-    return letters(str(first)) in letters(text)
+    """Whether `text` has an example's first field, whose words fit no other question."""
+    key, value = next(iter(json.loads(example.content).items()))
+    try:
+        return letters(str(own_object(text, (key,), "")[key])) == letters(str(value))
+    except Unreadable:
+        return False
 
 
 def _some_text(text: str, _: Reply) -> str:
