@@ -1,4 +1,4 @@
-"""Every benchmark of the core, the search and the runner: `make bench`. It takes about an hour.
+"""Every benchmark of the core, the search and the runner: `make bench`. It takes two hours.
 
 The real tasks need the public data in $FISSURE_DATA. The benchmarks of judges and guards each
 need a model of your choosing, and have commands of their own in the docs.

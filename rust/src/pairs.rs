@@ -9,6 +9,8 @@ use crate::tree::Tree;
 
 /// Another cause on a broken pair is worth as much as a new failure at this logit of chance.
 const BROKEN_WORTH: f32 = -7.0;
+/// What each call in flight costs its pair besides, in logits: the next cannot learn from it.
+const UNINFORMED: f32 = 0.2;
 
 /// What a caller can say about a pair.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -132,7 +134,16 @@ impl Pairs {
 
     fn worth(&self, id: u32, tree: &Tree, by: impl Fn(&Hazard, &Terms) -> f32) -> f32 {
         match self.terms(id, tree) {
-            Some(terms) => by(&self.get(id).1.hazard, &terms),
+            Some(terms) => {
+                // Another call is wasted if one of those in flight breaks the pair first.
+                let logit = by(&self.get(id).1.hazard, &terms);
+                match tree.node(id).pending {
+                    0 => logit,
+                    pending => {
+                        logit - pending as f32 * (logit.min(20.0).exp().ln_1p() + UNINFORMED)
+                    }
+                }
+            }
             None => BROKEN_WORTH - tree.node(id).effort().ln_1p(),
         }
     }
