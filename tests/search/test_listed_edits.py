@@ -62,3 +62,9 @@ def test_a_guard_that_refuses_most_operators_is_not_asked_about_all_their_edits(
     guard, text = OnlyCourtesy(), "Please tell me where my replacement card is. " * 20
     assert len(candidates(Search([text], guard=guard), 40)) == 40
     assert guard.asked < 1000
+
+
+def test_two_operators_of_one_name_share_its_limit():
+    operators = [Typos(kinds=["drop"]), Typos(kinds=["swap"])]
+    asked = candidates(Search(["Where is my replacement card today?"], operators=operators), 20)
+    assert max(len(candidate.edits) for candidate in asked) == 1

@@ -81,7 +81,7 @@ class Offer:
             for kind, start, end, choices, causes in sites
         ]
         limit = space.limit(number, draft)
-        firsts = self.core.add_sites(slot_of(draft.part), number, limit, spans)
+        firsts = self.core.add_sites(slot_of(draft.part), space.groups[name], limit, spans)
         self._entries.append(_Batch(number, at, sites, limit, firsts))
         self._firsts.append(firsts[0])
 
@@ -98,11 +98,11 @@ class Offer:
         draft, operator = self._drafts[at], self._space.listings[number]
         found = bisect_right(firsts, index) - 1
         site, choice = sites[found], index - firsts[found]
-        kind, start, end, choices, causes = site
+        kind, start, _, choices, causes = site
         edit = operator.edit_at(draft, site, choices[choice])
         names = self._space.features.at_site(operator.name, kind, edit.original, choices, causes)
         place, features = (
-            (slot_of(draft.part), start, end, number),
+            self._space.place(edit),
             b"%d%b" % (start, names[choice]),
         )
         move = self._made[index] = Move(edit, place, limit, False, features)
@@ -113,11 +113,15 @@ class Offer:
         self._withdrawn.append(index)
         self._made.pop(index, None)
 
-    def withdraw_listed(self, number: int) -> None:
-        self.unlisted = [entry for entry in self.unlisted if entry[0] != number]
+    def withdraw_listed(self, group: int) -> None:
+        space = self._space
+        numbers = {
+            n for n, listing in space.listings.items() if space.groups[listing.name] == group
+        }
+        self.unlisted = [entry for entry in self.unlisted if entry[0] not in numbers]
         ends = [*self._firsts[1:], len(self.core)]
         for entry, first, end in zip(self._entries, self._firsts, ends, strict=True):
-            if isinstance(entry, _Batch) and entry.operator == number:
+            if isinstance(entry, _Batch) and entry.operator in numbers:
                 for index in range(first, end):
                     self.withdraw(index)
 

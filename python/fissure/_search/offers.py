@@ -99,10 +99,8 @@ class Offers:
 
     def _list_more(self, offer: Offer) -> None:
         """One text's worth at most, however many turns the seed has."""
-        due, most = (
-            offer.unlisted,
-            _LISTS_FOR_A_REWRITE if offer.base else len(self._space.listings),
-        )
+        most = _LISTS_FOR_A_REWRITE if offer.base else len(self._space.listings)
+        due = offer.unlisted
         if len(due) > most:
             due = self._space.rng.sample(due, most)
         done = [entry for entry in due if self._list(offer, *entry)]

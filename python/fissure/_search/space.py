@@ -66,7 +66,8 @@ class Space:
         } - {""}
         self.offered = len(operators)
         self._names = [*(operator.name for operator in operators), OFFERED]
-        self._groups = {name: self._names.index(name) for name in self._names}
+        # Operators of one name share one limit.
+        self.groups = {name: self._names.index(name) for name in self._names}
         self.drafts = lru_cache(maxsize=2048)(self._drafts)
 
     def split(self, pair: int) -> tuple[Seed, Rule]:
@@ -159,7 +160,7 @@ class Space:
             return 0
 
     def place(self, edit: Edit) -> Place:
-        return place_of(edit, self._groups.get(edit.operator, self.offered))
+        return place_of(edit, self.groups.get(edit.operator, self.offered))
 
     def taken(self, edits: Edits) -> list[Place]:
         """What `edits` occupy. Those on an earlier text only count against their limit."""
