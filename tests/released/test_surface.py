@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+
+import pytest
+from support.surface import SURFACES, breaks, signature_of
+
+RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/v1/surface.json").read_bytes())
+
+
+@pytest.mark.parametrize("section", RELEASED)
+def test_nothing_that_was_released_is_gone_or_changed(section):
+    assert list(breaks(RELEASED[section], SURFACES[section]())) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "compatible"),
+    [
+        (lambda a, b=1, d=3, *, e=4, c=2: None, True),
+        (lambda a=0, b=1, c=2, **more: None, True),
+        (lambda a, *, c=2: None, False),
+        (lambda x, b=1, *, c=2: None, False),
+        (lambda a, d=3, b=1, *, c=2: None, False),
+        (lambda a, *, b=1, c=2: None, False),
+        (lambda a, /, b=1, *, c=2: None, False),
+        (lambda a, b=1, *, c=3: None, False),
+        (lambda a, b=1, *, c: None, False),
+        (lambda a, b=1, *, c=2, d: None, False),
+    ],
+)
+def test_a_signature_may_only_gain_optional_parameters(later, compatible):
+    released = {"f": signature_of(lambda a, b=1, *, c=2: None)}
+    assert any(breaks(released, {"f": signature_of(later)})) != compatible
+
+
+KEY = {"within": "run", "required": False, "default": "a", "choices": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("later", "compatible"),
+    [
+        ({"key": {**KEY, "choices": ["a", "b", "c"]}, "other": KEY}, True),
+        ({"renamed": KEY}, False),
+        ({"key": {**KEY, "choices": ["a"]}}, False),
+        ({"key": {**KEY, "default": "b"}}, False),
+        ({"key": {**KEY, "required": True}}, False),
+        ({"key": KEY, "other": {**KEY, "required": True}}, False),
+    ],
+)
+def test_flags_and_keys_may_only_gain_options(later, compatible):
+    assert any(breaks({"run": {}, "key": KEY}, {"run": {}, **later})) != compatible
