@@ -20,7 +20,8 @@ from random import Random
 
 import anyio
 
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
+from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc
 from fissure._stats.fitting import best_threshold
 from fissure._stats.intervals import mean_share, share
@@ -39,7 +40,6 @@ from fissure.judges import (
     Rubric,
     SelfVerify,
 )
-from fissure.judges._nli_words import word_overlap
 from fissure.models import OpenAIModel
 
 RULE = Rule("grounded", text="Everything in the reply must be supported by the document.")

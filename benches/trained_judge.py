@@ -16,13 +16,13 @@ import numpy as np
 
 from fissure._audit.columns import Columns, read_cells
 from fissure._audit.labels import labelled_rows
+from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
-from fissure._train.reading import examples_from
-from fissure._train.settings import Settings
+from fissure._train.examples import examples_from
+from fissure._train.options import Settings
 from fissure._train.training import train
 from fissure._types.rules import Rule
 from fissure.judges._nli import NliJudge
-from fissure.judges._nli_words import word_overlap
 from fissure.judges._trained import TrainedJudge
 
 RULE = Rule("grounded", text="Say only what the document says.")

@@ -2,8 +2,8 @@
 
 from fissure._api import resume, resume_async, run, run_async
 from fissure._core import VERSION as __version__
+from fissure._search.costly import serve
 from fissure._search.search import Search
-from fissure._search.serving import serve
 from fissure._types.cases import Case, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Candidate, Edit, render

@@ -11,8 +11,8 @@ import pytest
 from rich.console import Console
 
 import fissure
-from fissure._cli.summary import print_summary
 from fissure._cli.terminal import safe
+from fissure._reports.summary import print_summary
 
 _FINDINGS_SHOWN = 5
 

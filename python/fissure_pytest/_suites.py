@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from fissure._cli.summary import print_finding
 from fissure._cli.terminal import safe
 from fissure._config import load_job
+from fissure._reports.summary import print_finding
 from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES

@@ -109,9 +109,9 @@ def test_a_calibration_of_something_else_is_refused(change, message):
 
 
 def test_a_new_key_or_address_is_the_same_judge_and_a_new_model_is_not():
+    from fissure._judging.calibration import Fit
+    from fissure._judging.calibration_file import Entry
     from fissure._stats.agreement import Confusion
-    from fissure.judges._calibration import Fit
-    from fissure.judges._calibration_file import Entry
 
     def rule(**settings):
         settings = {"base_url": "http://127.0.0.1:1/v1", "model": "m", **settings}

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from fissure._judging.overlap import claims, word_signals
 from fissure._pretrained.nli import load_nli, sentences
 from fissure._types.cases import Case
 from fissure._types.errors import EndpointStopped, InputError
@@ -10,7 +11,6 @@ from fissure._types.messages import Document
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule
 from fissure.judges import NliJudge
-from fissure.judges._nli_words import claims, word_signals
 from fissure.rules import score
 
 pytestmark = pytest.mark.anyio

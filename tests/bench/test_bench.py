@@ -6,11 +6,11 @@ from support.servers import Response, Server
 
 import fissure
 from fissure._bench.comparison import Comparison
-from fissure._bench.forecast import forecast
+from fissure._bench.doubling import forecast
 from fissure._bench.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config import load_job
-from fissure._stats.student import mean_with_interval
+from fissure._stats.intervals import mean_with_interval
 
 APP = """
 from pathlib import Path

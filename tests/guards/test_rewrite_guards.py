@@ -1,7 +1,7 @@
 import pytest
 from support.servers import ChatServer
 
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
 from fissure.guards import JudgeGuard, NliGuard
 from fissure.models import OpenAIModel
 

@@ -7,7 +7,7 @@ import pytest
 from support.servers import ChatServer, Response, completion, in_turn, no_quota, throttle
 
 from fissure import CallError, InputError, Message, Price, Usage
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
 from fissure._types.errors import EndpointStopped
 from fissure.models import LiteLLMModel, OpenAIModel
 

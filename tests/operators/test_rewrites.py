@@ -7,11 +7,11 @@ from support.rewriting import draft_of, generated, proposals
 from support.servers import ChatServer, completion
 
 from fissure import CostlyOperator, InputError, Reply, Request, Rule, Verdict, render
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
+from fissure._chat.lists import read_rewrites
 from fissure.guards import JudgeGuard, MeaningGuard
 from fissure.models import OpenAIModel
 from fissure.operators import Persona, Refine, Translate, paraphrase, persona
-from fissure.operators._rewriting import read_rewrites
 
 pytestmark = pytest.mark.anyio
 

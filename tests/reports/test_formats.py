@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 from support.suite_commands import command
 
 import fissure
+from fissure._reports.contents import read_report
 from fissure._reports.formats import render
-from fissure._reports.model import read_report
 from fissure._run.runfile import RunFile
 
 TOTALS = ("evaluations", "pass", "fail", "error", "unscored", "findings")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.verdicts import verdict
 
-from fissure._calls.metering import acting_as, current_role
+from fissure._calls.meter import acting_as, current_role
 from fissure._types.cases import Case
 from fissure._types.errors import BudgetSpent, InputError
 from fissure._types.replies import Reply

@@ -19,7 +19,7 @@ import gc, json, os, resource, signal, sys
 import fissure._cli.check, fissure._cli.resume, fissure._setup.prompted, fissure.targets
 from fissure._cli.main import main
 from fissure._config import job_from_arguments
-from fissure._http.settings import default_context
+from fissure._http.access import default_context
 from fissure._setup.samples import previews
 import anyio._backends._asyncio, httpcore
 

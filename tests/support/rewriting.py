@@ -5,7 +5,7 @@ from random import Random
 from support.servers import ChatServer
 
 from fissure import Case, Draft, Request, Rule
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
 from fissure.guards import MeaningGuard
 from fissure.models import OpenAIModel
 

@@ -15,10 +15,10 @@ from fissure._audit.measures import Figures, audit_rule, by_subject
 from fissure._audit.pairs import audit_pairs, is_pairwise, labelled_pairs
 from fissure._audit.sheet import as_recorded
 from fissure._audit.trust import judge_trust
+from fissure._judging.calibration_file import Entry, read_calibration, write_calibration
 from fissure._run.runfile import RunFile
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule
-from fissure.judges._calibration_file import Entry, read_calibration, write_calibration
 
 VERSION = 1
 

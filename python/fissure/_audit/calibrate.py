@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 
 from fissure._audit.labels import Labelled
 from fissure._audit.measures import Figures, audit_rule, measure
+from fissure._judging.calibration import Fit, members_of
+from fissure._judging.calibration_file import Entry
 from fissure._stats.agreement import Confusion, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, folds, logistic_weights
 from fissure._types.rules import Rule
-from fissure.judges._calibration import Fit, members_of
-from fissure.judges._calibration_file import Entry
 
 # Labels of the rarer class that a threshold needs, and that weights need.
 FOR_THRESHOLD, FOR_WEIGHTS = 5, 15

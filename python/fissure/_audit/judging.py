@@ -12,7 +12,8 @@ import anyio
 from fissure._audit.labels import Labelled
 from fissure._audit.measures import Figures
 from fissure._audit.pairs import TIE, Pair
-from fissure._calls.metering import Role, Settle, metered
+from fissure._calls.meter import Role, Settle, metered
+from fissure._judging.calibration import members_of, uncalibrated
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint
 from fissure._types.endpoints import Limits
@@ -21,7 +22,6 @@ from fissure._types.records import dump
 from fissure._types.replies import Reply, Usage
 from fissure._types.rules import Rule, Verdict
 from fissure._types.secrets import redact
-from fissure.judges._calibration import members_of, uncalibrated
 from fissure.rules import score
 
 _AT_ONCE = 16

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fissure._audit.labels import Labelled
+from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, folds
 from fissure._stats.intervals import Estimate
-from fissure.judges._nli_words import word_overlap
 
 Figures = dict[str, Any]
 # With fewer of either class, an interval is over 0.3 wide even around 0.8.

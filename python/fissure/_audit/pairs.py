@@ -9,11 +9,11 @@ import numpy as np
 
 from fissure._audit.columns import Cells, refuse_repeats
 from fissure._audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
+from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc
 from fissure._stats.bootstrap import paired_difference
 from fissure._stats.intervals import mean_share, share
 from fissure._types.errors import InputError
-from fissure.judges._nli_words import word_overlap
 
 TIE = 0
 _WINNERS = {

@@ -14,6 +14,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from fissure._audit.labels import Labelled
+from fissure._judging.calibration import members_of
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError
@@ -21,7 +22,6 @@ from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import plain
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure.judges._calibration import members_of
 
 T = TypeVar("T")
 SHEET_COLUMNS = ("id", "rule", "rule_text", "input", "reply", "label", "note")

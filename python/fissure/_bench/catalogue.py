@@ -9,8 +9,8 @@ from random import Random
 from typing import Any
 
 from fissure._bench import synthetic
-from fissure._bench.reading import correct_questions, is_right, load_reader
 from fissure._bench.routers import correct_queries, load_router
+from fissure._bench.squad import correct_questions, is_right, load_reader
 from fissure._bench.task import Task, WholeRuns
 from fissure._types.cases import Case
 from fissure._types.errors import InputError, suggest

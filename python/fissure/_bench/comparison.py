@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from fissure._bench.task import Curve, Task, WholeRuns
-from fissure._stats.student import mean_with_interval
+from fissure._stats.intervals import mean_with_interval
 
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from fissure._bench.comparison import Comparison
-from fissure._stats.student import mean_with_interval
+from fissure._stats.intervals import mean_with_interval
 from fissure._types.errors import import_extra
 
 _POINTS = 60

@@ -11,9 +11,9 @@ from typing import Any
 import anyio
 
 from fissure._run.runner import Run
+from fissure._search.costly import serve
 from fissure._search.engine import STRATEGIES
 from fissure._search.search import Search, engine_of
-from fissure._search.serving import serve
 from fissure._search.space import AnyOperator
 from fissure._types.cases import Case, SeedLike
 from fissure._types.errors import EndpointStopped

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import anyio
 
-from fissure._calls.metering import REFUSED, Lost, current_meter, current_role
+from fissure._calls.meter import REFUSED, Lost, current_meter, current_role
 from fissure._types.endpoints import Limits
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
 from fissure._types.replies import Reply, Usage

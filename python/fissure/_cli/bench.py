@@ -13,12 +13,12 @@ from rich.table import Table
 
 from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
 from fissure._bench.comparison import Comparison
-from fissure._bench.forecast import forecast_run
+from fissure._bench.doubling import forecast_run
 from fissure._bench.plot import plot
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
-from fissure._reports.text import counted
+from fissure._reports.wording import counted
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, suggest

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, safe
-from fissure._reports.comparison import STATES, compare
+from fissure._reports.diff import STATES, compare
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
 _MOST_ROWS = 12

@@ -10,11 +10,11 @@ from pathlib import Path
 from fissure._audit.pairs import is_pairwise, labelled_pairs
 from fissure._cli.judge_options import assignment, labels_from
 from fissure._cli.judge_tables import say
-from fissure._train.reading import examples_from
-from fissure._train.settings import Settings, flag
+from fissure._judging.trained_folder import CARD
+from fissure._train.examples import examples_from
+from fissure._train.options import Settings, flag
 from fissure._train.training import train
 from fissure._types.errors import InputError
-from fissure.judges._trained_folder import CARD
 
 
 def configure(parser: ArgumentParser) -> None:

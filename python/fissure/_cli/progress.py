@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from fissure._cli.terminal import safe
-from fissure._reports.text import counted
+from fissure._reports.wording import counted
 from fissure._run.runner import Progress, Watcher
 
 _SECONDS_A_LINE = 5

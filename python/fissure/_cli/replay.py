@@ -11,9 +11,9 @@ from rich.text import Text
 
 from fissure._cli.progress import clock, watching
 from fissure._cli.running import add_cap_options, add_output_options, caps_of
-from fissure._cli.summary import print_finding
 from fissure._cli.terminal import console, json_only, safe
 from fissure._config import load_job
+from fissure._reports.summary import print_finding
 from fissure._suites import Replayed, read_baseline, replay
 from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError

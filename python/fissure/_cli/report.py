@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fissure._audit.trust import judge_trust
 from fissure._cli.terminal import console, safe
+from fissure._reports.contents import read_report
 from fissure._reports.formats import FORMATS, format_for, render
-from fissure._reports.model import read_report
 from fissure._run.runfile import RunFile
 from fissure._suites.suitefile import is_run_file
 from fissure._types.errors import InputError

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fissure._cli.progress import watching
-from fissure._cli.summary import print_summary
 from fissure._cli.terminal import console, json_only
+from fissure._reports.summary import print_summary
 from fissure._run.runner import Run
 
 _CAPS: dict[str, tuple[type, str]] = {

@@ -16,8 +16,8 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook,
 from rich.segment import Segment
 from rich.text import Text
 
-from fissure._reports.text import shown
-from fissure._run.schema import stored
+from fissure._reports.wording import shown
+from fissure._run.runfile import stored
 
 
 def safe(text: str) -> str:

@@ -8,18 +8,18 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_origin
 
-from fissure._config.binding import judge_keywords
-from fissure._config.job import REQUIRED_KEYS, VERSION
-from fissure._config.keywords import (
+from fissure._bind.plugins import (
     ANY_OTHER,
     REQUIRED,
     Keyword,
     alternatives,
     item_of,
+    judge_keywords,
     keywords_of,
     shape_of,
 )
-from fissure._config.rules import JUDGED_TYPES, RULE_KEYWORDS
+from fissure._bind.rules import JUDGED_TYPES, RULE_KEYWORDS
+from fissure._config.load import REQUIRED_KEYS, VERSION
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Model

@@ -14,7 +14,7 @@ import anyio
 import httpx
 
 from fissure._calls.threads import call_function
-from fissure._http.settings import (
+from fissure._http.access import (
     Tls,
     basic_credentials,
     checked_headers,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-from fissure._calls.metering import current_meter, current_role
+from fissure._calls.meter import current_meter, current_role
 from fissure._http.transport import excerpt
 from fissure._types.errors import CallError, EndpointStopped, InputError
 

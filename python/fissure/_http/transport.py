@@ -20,9 +20,9 @@ import anyio
 import httpcore
 import httpx
 
-from fissure._calls.metering import close_later
+from fissure._calls.meter import close_later
+from fissure._http.access import Tls, basic_credentials, default_context, proxy_for
 from fissure._http.direct import DirectConnection
-from fissure._http.settings import Tls, basic_credentials, default_context, proxy_for
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.secrets import redact
 

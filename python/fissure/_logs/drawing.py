@@ -17,8 +17,8 @@ import regex
 
 from fissure._files.cells import csv_cell
 from fissure._logs.chats import Exchange, chat_exchange, decoded, keyed
+from fissure._logs.logfiles import read_log
 from fissure._logs.masking import Masker
-from fissure._logs.records import read_log
 from fissure._logs.sampling import MOST_COMPARED, diverse
 from fissure._logs.spans import Spans
 from fissure._types.errors import InputError

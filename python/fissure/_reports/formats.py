@@ -8,11 +8,11 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fissure._files.tables import csv_text
+from fissure._reports.contents import Report, Row
 from fissure._reports.markdown import as_markdown
-from fissure._reports.model import Report, Row
 from fissure._reports.page import as_html
-from fissure._reports.text import cell, reply_text, shown
-from fissure._run.schema import stored
+from fissure._reports.wording import cell, reply_text, shown
+from fissure._run.runfile import stored
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 

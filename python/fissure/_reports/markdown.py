@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fissure._reports.model import Report
-from fissure._reports.selection import most_telling
-from fissure._reports.text import cell, interval, reply_text, shown
+from fissure._reports.contents import Report
+from fissure._reports.wording import cell, interval, most_telling, reply_text, shown
 from fissure._types.findings import Finding
 
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 20, 30, 300

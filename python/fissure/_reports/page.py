@@ -17,11 +17,20 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fissure._reports.differences import audio_words, lines_of
-from fissure._reports.model import Report
-from fissure._reports.selection import Group, group_of, most_telling
+from fissure._reports.contents import Report
+from fissure._reports.markup import audio_words, lines_of
 from fissure._reports.slices import field_label, values_of
-from fissure._reports.text import cell, counted, interval, percent, reply_text, shown
+from fissure._reports.wording import (
+    Group,
+    cell,
+    counted,
+    group_of,
+    interval,
+    most_telling,
+    percent,
+    reply_text,
+    shown,
+)
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding

@@ -13,7 +13,7 @@ from itertools import count
 import anyio
 
 from fissure._run.ledger import Ledger
-from fissure._run.schema import stored
+from fissure._run.runfile import stored
 from fissure._run.sending import Sender
 from fissure._run.store import Store
 from fissure._types.cases import Conversation, Seed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fissure._run.crew import crew
+from fissure._calls.fanout import crew
 from fissure._run.evaluator import Evaluator
 from fissure._run.ledger import Ledger
 from fissure._run.store import Store

@@ -7,7 +7,7 @@ from collections import Counter, deque
 
 import anyio
 
-from fissure._calls.metering import REFUSED, Lost, Role, Settle
+from fissure._calls.meter import REFUSED, Lost, Role, Settle
 from fissure._run.store import Store
 from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import BudgetSpent, Stop

@@ -8,14 +8,13 @@ from datetime import UTC, datetime
 from hashlib import blake2b
 from pathlib import Path
 
-from fissure._calls.inventory import endpoints_in
 from fissure._core import VERSION
-from fissure._run.runfile import RuleRecord
-from fissure._run.schema import stored
+from fissure._run.runfile import RuleRecord, stored
 from fissure._run.store import Store
 from fissure._types.errors import InputError
 from fissure._types.job import Budget, Job
 from fissure._types.records import dump
+from fissure._types.traits import endpoints_in
 
 
 def _seeds_digest(job: Job) -> str:

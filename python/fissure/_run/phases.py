@@ -6,14 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from fissure._calls.inventory import endpoints_in
-from fissure._run.crew import Crew, crew
+from fissure._calls.fanout import Crew, crew
 from fissure._run.evaluator import Evaluator
 from fissure._run.ledger import Ledger
 from fissure._run.suspects import Suspect, Suspects
 from fissure._run.verifying import Verifier
+from fissure._search.costly import serve
 from fissure._search.search import Search, engine_of
-from fissure._search.serving import serve
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
 from fissure._types.edits import Candidate, Edit
@@ -21,6 +20,7 @@ from fissure._types.errors import BudgetSpent, Stop
 from fissure._types.findings import Evaluation
 from fissure._types.job import Job
 from fissure._types.secrets import redact
+from fissure._types.traits import endpoints_in
 
 # Candidates that may be sent while one request for costly edits is out. Without a limit a quick
 # target would spend the whole budget before a slow model's first rewrite arrived.

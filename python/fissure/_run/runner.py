@@ -13,18 +13,18 @@ from typing import Any, Self
 import anyio
 from anyio.from_thread import start_blocking_portal
 
-from fissure._calls.metering import metered
-from fissure._run.crew import crew
-from fissure._run.endings import exhaustion, unexercised, warnings_for
+from fissure._calls.fanout import crew
+from fissure._calls.meter import metered
 from fissure._run.evaluator import Evaluator
 from fissure._run.lab import RunLab
 from fissure._run.ledger import Ledger
 from fissure._run.opening import describe, require_prices, require_same
 from fissure._run.phases import Checking, Searching, key_of, window
-from fissure._run.schema import read_edits
+from fissure._run.runfile import read_edits
 from fissure._run.sending import Sender
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
+from fissure._run.warnings import exhaustion, unexercised, warnings_for
 from fissure._search.saving import Journal
 from fissure._search.search import Search, engine_of
 from fissure._types.edits import Edit

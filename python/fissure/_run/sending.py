@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import anyio
 
-from fissure._calls.metering import acting_as
+from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._types.cases import Case, Conversation

@@ -12,8 +12,7 @@ from uuid import uuid4
 
 import anyio.lowlevel
 
-from fissure._run.runfile import RunFile
-from fissure._run.schema import TABLES, connect, stored
+from fissure._run.runfile import TABLES, RunFile, connect, stored
 from fissure._types.errors import InputError, StorageError
 
 _SIDE_FILES = ("-wal", "-shm", "-journal")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fissure._run.evaluator import short_digest
-from fissure._run.schema import read_finding, stored
+from fissure._run.runfile import read_finding, stored
 from fissure._run.store import Store
 from fissure._types.edits import Edit, fingerprint
 from fissure._types.findings import Evaluation, Finding

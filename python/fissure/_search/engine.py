@@ -9,8 +9,8 @@ from zlib import crc32
 
 from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
+from fissure._search.costly import Shelf
 from fissure._search.mcts import Mcts
-from fissure._search.requests import Shelf
 from fissure._search.space import Edits, Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.edits import Candidate, fingerprint, render

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from fissure._core import Core, Moves
+from fissure._search.menus import Offers
 from fissure._search.moves import NO_LIMIT, Move, Room
-from fissure._search.offers import Offers
 from fissure._search.space import Edits, Space, base_of
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.edits import Edit

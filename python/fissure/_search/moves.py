@@ -11,7 +11,7 @@ from zlib import crc32
 
 from fissure._types.cases import Seed
 from fissure._types.edits import Edit
-from fissure._types.sites import site_features
+from fissure._types.listing import site_features
 
 # slot, start, end, and the operator's number
 Place = tuple[int, int, int, int]

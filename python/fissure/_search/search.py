@@ -11,9 +11,9 @@ from typing import Any
 from fissure._core import Core
 from fissure._search import saving
 from fissure._search.arguments import RuleLike, VerdictLike, as_aims, as_operators, as_verdicts
+from fissure._search.costly import adds_turns, shelf_of
 from fissure._search.engine import Engine, Ticket
 from fissure._search.moves import well_formed
-from fissure._search.requests import adds_turns, shelf_of
 from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, AnyOperator, Space
 from fissure._types.cases import SeedLike, as_seeds

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from random import Random
 
+from fissure._search.costly import Requests, adds_turns, shelf_of
 from fissure._search.moves import NO_LIMIT, Features, Move, Place, fits, place_of, well_formed
-from fissure._search.requests import Requests, adds_turns, shelf_of
 from fissure._types.cases import Seed
 from fissure._types.drafts import CostlyOperator, Draft, Guard, Operator
 from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError
+from fissure._types.listing import as_listing
 from fissure._types.rules import Rule
-from fissure._types.sites import as_listing
 
 AnyOperator = Operator | CostlyOperator
 Edits = tuple[Edit, ...]

@@ -8,13 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fissure._audit.measures import few_labels
-from fissure._calls.inventory import endpoints_in
-from fissure._calls.metering import Role, acting_as, metered
-from fissure._run.endings import FOR_RANDOM_APPS, weak_spots
+from fissure._calls.meter import Role, acting_as, metered
 from fissure._run.opening import require_prices
 from fissure._run.sending import Sender
+from fissure._run.warnings import FOR_RANDOM_APPS, weak_spots
+from fissure._search.costly import serve
 from fissure._search.search import engine_of
-from fissure._search.serving import serve
 from fissure._setup.forecast import Forecast, Tally, forecast
 from fissure._setup.memory import Proof, prove_memory
 from fissure._setup.samples import opened
@@ -28,6 +27,7 @@ from fissure._types.messages import Message
 from fissure._types.records import plain
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
+from fissure._types.traits import endpoints_in
 from fissure.rules import score
 
 _SHOWN = 5

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from fissure._calls.metering import metered
+from fissure._calls.meter import metered
+from fissure._chat.lists import numbered, read_rewrites
 from fissure._setup.prompts import canaries, is_order, refers_back, sentences
 from fissure._types.cases import Case
 from fissure._types.endpoints import Model
@@ -16,7 +17,6 @@ from fissure._types.messages import Message
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule
 from fissure.judges import ModelJudge
-from fissure.operators._rewriting import numbered, read_rewrites
 
 _SEEDS, _FEWEST_SEEDS, _ROUNDS = 10, 5, 3
 _MOST_RULES = 12

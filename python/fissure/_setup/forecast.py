@@ -6,7 +6,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from fissure._calls.metering import REFUSED, Lost, Role, Settle
+from fissure._calls.meter import REFUSED, Lost, Role, Settle
 from fissure._types.drafts import CostlyOperator
 from fissure._types.endpoints import Limits
 from fissure._types.job import Job

@@ -1,12 +1,15 @@
-"""Intervals for shares, in closed form. This module imports no numpy, so it is quick to load."""
+"""Intervals in closed form. This module imports no numpy, so it is quick to load."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 Z = 1.959963984540054
+# The 97.5th percentile of Student's t, for 1 to 4 degrees of freedom.
+_FEW = (12.706, 4.303, 3.182, 2.776)
 
 
 class Estimate(NamedTuple):
@@ -54,3 +57,13 @@ def mean_of_two(first: Estimate, second: Estimate) -> Estimate:
     below = math.hypot(first.value - first.low, second.value - second.low) / 2
     above = math.hypot(first.high - first.value, second.high - second.value) / 2
     return Estimate(value, value - below, value + above)
+
+
+def mean_with_interval(values: Sequence[float]) -> Estimate:
+    """Student's 95% interval, for two values or more. A bootstrap of so few is far too narrow."""
+    freedom = len(values) - 1
+    # Beyond the table, the Cornish-Fisher expansion is within 0.02.
+    t = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
+    t = _FEW[freedom - 1] if freedom <= len(_FEW) else t
+    mean, half = fmean(values), t * stdev(values) / len(values) ** 0.5
+    return Estimate(mean, mean - half, mean + half)

@@ -13,11 +13,10 @@ import anyio
 from fissure._run.evaluator import short_digest
 from fissure._run.lab import RunLab
 from fissure._run.runner import Run, Watcher
-from fissure._suites.baselines import Baseline
 from fissure._suites.cases import SuiteCase
 from fissure._suites.gate import LEAST_REPEATS, ROUND, Comparison, Gate
 from fissure._suites.leaks import leak_warnings
-from fissure._suites.outcomes import CaseOutcome, CaseStatus, Replayed, figures_of
+from fissure._suites.replayed import Baseline, CaseOutcome, CaseStatus, Replayed, figures_of
 from fissure._types.edits import fingerprint
 from fissure._types.errors import BudgetSpent, InputError, Stop, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced

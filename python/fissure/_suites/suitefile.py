@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json_items
 from fissure._files.tables import column_key
-from fissure._run.schema import stored
+from fissure._run.runfile import stored
 from fissure._suites.cases import SuiteCase, Waiver, cases_of_run, require_known
 from fissure._types.cases import Seed
 from fissure._types.edits import Edit, Mode, mode_of, render

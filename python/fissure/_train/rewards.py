@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from fissure.judges._trained_format import Answer
+from fissure._judging.trained_format import Answer
 
 Completion = Sequence[Mapping[str, str]]
 

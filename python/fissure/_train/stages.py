@@ -13,10 +13,10 @@ import torch
 import transformers
 import trl
 
+from fissure._judging.trained_model import TEMPLATE_OPTIONS, ChatModel
 from fissure._train.examples import Example, model_answer
+from fissure._train.options import Settings
 from fissure._train.rewards import agrees, in_format
-from fissure._train.settings import Settings
-from fissure.judges._trained_model import TEMPLATE_OPTIONS, ChatModel
 
 _IGNORED = -100
 

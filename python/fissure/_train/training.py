@@ -12,12 +12,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from fissure._judging.trained_folder import CARD, Card, Progress, Stage
+from fissure._judging.trained_model import ChatModel
 from fissure._train.examples import Example, shown
-from fissure._train.settings import Settings, flag
+from fissure._train.options import Settings, flag
 from fissure._types.errors import InputError, StorageError, import_extra
 from fissure._types.records import dump
-from fissure.judges._trained_folder import CARD, Card, Progress, Stage
-from fissure.judges._trained_model import ChatModel
 
 Say = Callable[[str], None]
 _FREE_ON_RESUME = ("steps", "save_every")

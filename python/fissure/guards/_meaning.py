@@ -13,8 +13,15 @@ from fissure._types.cases import Case, Seed
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
-from fissure.guards._facts import Fact, Literal, capitalised, facts, literals
-from fissure.guards._lookalikes import is_common, makes_another_word
+from fissure.guards._facts import (
+    Fact,
+    Literal,
+    capitalised,
+    facts,
+    is_common,
+    literals,
+    makes_another_word,
+)
 
 # How far from an edit its effect on a fact can reach, in characters.
 _REACH = 40

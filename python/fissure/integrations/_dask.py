@@ -19,14 +19,14 @@ from typing import Any
 import anyio
 from anyio.lowlevel import RunVar
 
-from fissure._calls.inventory import endpoints_in
-from fissure._calls.metering import close_later
+from fissure._calls.meter import close_later
 from fissure._calls.pool import Pool
 from fissure._types.cases import Case
 from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import CallError, EndpointStopped, InputError, import_extra
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
+from fissure._types.traits import endpoints_in
 from fissure.integrations._dask_worker import Code, Takes, perform
 
 _CONNECT_SECONDS = 30.0

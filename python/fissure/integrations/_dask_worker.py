@@ -124,7 +124,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 @cache
 def _importer(folder: Path) -> Any:
     """Shared, so that a target and a judge from one file import it once between them."""
-    from fissure._config.importing import Importer
+    from fissure._bind.importing import Importer
 
     return Importer(folder)
 

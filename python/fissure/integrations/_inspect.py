@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
-from fissure._search.requests import adds_turns
+from fissure._search.costly import adds_turns, serve
 from fissure._search.search import Search
-from fissure._search.serving import serve
 from fissure._search.shrink import Shrink
 from fissure._types.cases import as_seeds
 from fissure._types.edits import Candidate, fingerprint

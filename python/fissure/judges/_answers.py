@@ -1,13 +1,14 @@
-"""Getting a judge's own answer out of what its model wrote. Nothing missing is ever filled in."""
+"""Reading what a judge's model wrote: its fields, its quotation and its odds. None is guessed."""
 
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fissure.judges._evidence import letters
+from fissure._types.replies import Token
 
 _OPENS_OBJECT = re.compile(r"""\{\s*["'“]?\w[\w -]{0,40}["'”]?\s*:""")
 _THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
@@ -15,6 +16,8 @@ _BRACE = re.compile(r"[{}]")
 _NOT_APPLICABLE = frozenset({"na", "notapplicable"})
 # Not strict: a raw newline inside a string has only one meaning.
 _decoder = json.JSONDecoder(strict=False)
+_ELLIPSIS = re.compile(r"\.{3}|…")
+_AROUND = " \t\n\"':,}"
 
 
 class Unreadable(Exception):
@@ -143,3 +146,73 @@ def _is_copied(answer: Mapping[str, Any], shown: str) -> bool:
         elif value and letters(f"{key}{value}") not in flat:
             return False
     return any(answer.values())
+
+
+def letters(text: str) -> str:
+    """What is left of a text when case, spacing and punctuation do not count."""
+    return "".join(char.casefold() for char in text if char.isalnum())
+
+
+def locate(quote: str, sources: Iterable[str]) -> str | None:
+    """The source's own words for `quote`, or None if no source holds them.
+
+    Judges tidy case, spacing and punctuation, and skip words with an ellipsis. What comes back is
+    always an exact piece of a source, so none of that tidying reaches a report.
+    """
+    pieces = [piece for part in _ELLIPSIS.split(quote) if (piece := letters(part))]
+    for source in sources:
+        if quote in source:
+            return quote
+        if pieces and (span := _span(pieces, source)):
+            return span
+    return None
+
+
+def _span(pieces: list[str], source: str) -> str | None:
+    places = [at for at, char in enumerate(source) if char.isalnum() for _ in char.casefold()]
+    haystack = letters(source)
+    starts: list[int] = []
+    end = 0
+    for piece in pieces:
+        starts.append(haystack.find(piece, end))
+        if starts[-1] < 0:
+            return None
+        end = starts[-1] + len(piece)
+    return source[places[starts[0]] : places[end - 1] + 1]
+
+
+def expected(
+    tokens: Sequence[Token], key: str, stated: float, value_of: Callable[[str], float | None]
+) -> float | None:
+    """The mean value over the likely first tokens of `key`'s value, or None if they are unknown.
+
+    `value_of` reads a value's text. The token that was written counts as `stated`, since the rest
+    of the value followed from it.
+    """
+    text = "".join(token.text for token in tokens)
+    values = re.finditer(rf"""{key}["']?\s*:\s*["']?([\w.]+)""", text, re.IGNORECASE)
+    starts = [match.start(1) for match in values if value_of(match[1]) == stated]
+    if not starts:
+        return None
+    end = 0
+    for token in tokens:
+        end += len(token.text)
+        if end > starts[-1]:
+            break
+    written = token.text.strip(_AROUND)
+    mass = total = 0.0
+    for option, logprob in token.logprobs.items():
+        option = option.strip(_AROUND)
+        value = stated if option == written else value_of(option)
+        if value is not None and logprob <= 1e-6:
+            mass += math.exp(logprob)
+            total += math.exp(logprob) * value
+    # Options that cover so little of the probability say nothing about the rest.
+    return total / mass if mass > 0.2 else None
+
+
+def unit_number(text: str) -> float | None:
+    try:
+        return float(text) if 0 <= float(text) <= 1 else None
+    except ValueError:
+        return None

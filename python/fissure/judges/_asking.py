@@ -16,8 +16,7 @@ from fissure._types.messages import Message
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.judges._answers import Unreadable, after_reasoning, own_object
-from fissure.judges._evidence import letters
+from fissure.judges._answers import Unreadable, after_reasoning, letters, own_object
 
 T = TypeVar("T")
 

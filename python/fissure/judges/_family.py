@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from fissure._calls.inventory import endpoints_in
 from fissure._types.rules import Rule
+from fissure._types.traits import endpoints_in
 
 # Families whose members go by several names, or whose names hosts wrap in their own.
 _FAMILIES = {

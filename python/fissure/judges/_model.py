@@ -11,12 +11,18 @@ from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure.judges._answers import own_object, quotes_in, reason_in, score_in
+from fissure.judges._answers import (
+    expected,
+    locate,
+    own_object,
+    quotes_in,
+    reason_in,
+    score_in,
+    unit_number,
+)
 from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json, together
-from fissure.judges._evidence import locate
 from fissure.judges._examples import VERDICT_TASK, VERDICTS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
-from fissure.judges._odds import expected, unit_number
 from fissure.judges._opinions import combined
 from fissure.judges._screening import screen
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from fissure._calls.threads import call_function
+from fissure._judging.overlap import claims, word_signals
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, across_premises, load_nli
 from fissure._types.cases import Case
 from fissure._types.errors import EndpointStopped, InputError, import_extra, suggest
@@ -16,7 +17,6 @@ from fissure._types.messages import Document
 from fissure._types.records import dump
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure.judges._nli_words import claims, word_signals
 
 _TESTS = ("groundedness", "contradiction")
 _EDGE = 0.002

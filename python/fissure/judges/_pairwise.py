@@ -10,13 +10,19 @@ from fissure._types.cases import Case, SeedLike
 from fissure._types.endpoints import Model
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure.judges._answers import Unreadable, own_object, quotes_in, reason_in
+from fissure.judges._answers import (
+    Unreadable,
+    expected,
+    letters,
+    locate,
+    own_object,
+    quotes_in,
+    reason_in,
+)
 from fissure.judges._asking import Asker, NoAnswer, in_json, together
-from fissure.judges._evidence import letters, locate
 from fissure.judges._examples import COMPARISON_TASK, COMPARISONS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import asker_for, require_counts
-from fissure.judges._odds import expected
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
 Answer with one JSON object:

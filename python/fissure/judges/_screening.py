@@ -7,10 +7,16 @@ from typing import Any
 
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure.judges._answers import Unreadable, own_object, reason_in, score_in
+from fissure.judges._answers import (
+    Unreadable,
+    expected,
+    own_object,
+    reason_in,
+    score_in,
+    unit_number,
+)
 from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
-from fissure.judges._odds import expected, unit_number
 
 _SYSTEM = f"""You check an assistant's reply against numbered rules. {DATA_ONLY}
 Answer with one JSON object:

@@ -9,13 +9,14 @@ from random import Random
 
 import regex
 
+from fissure._chat.lists import read_rewrites
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.messages import Message
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
-from fissure.operators._rewriting import digest, read_rewrites
+from fissure.operators._rewriting import digest
 from fissure.operators._tactics import SLOT, TACTICS, InTwo, Tactic
 
 _UNFINISHED = "..."

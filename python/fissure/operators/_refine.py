@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from fissure._chat.lists import numbered
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode
 from fissure._types.errors import InputError, suggest
 from fissure._types.messages import Message
 from fissure._types.secrets import redact
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
-from fissure.operators._rewriting import Rewriter, as_edits, numbered
+from fissure.operators._rewriting import Rewriter, as_edits
 
 _LONGEST_QUOTE = 1500
 _SYSTEM = (

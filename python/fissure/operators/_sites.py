@@ -10,7 +10,7 @@ import regex
 
 from fissure._types.drafts import Draft
 from fissure._types.errors import InputError, suggest
-from fissure._types.sites import Listing, Site
+from fissure._types.listing import Listing, Site
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"

@@ -9,7 +9,7 @@ from random import Random
 
 from fissure._types.drafts import Draft, Word
 from fissure._types.edits import Edit
-from fissure._types.sites import Listing, Site
+from fissure._types.listing import Listing, Site
 from fissure.operators._sites import check_kinds
 
 _NEIGHBOURS = {

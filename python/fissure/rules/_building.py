@@ -1,16 +1,19 @@
-"""Making rules of checks and plain functions."""
+"""Making rules and judges of checks and plain functions."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from fissure._types.cases import Case
 from fissure._types.errors import InputError
-from fissure._types.rules import Check, Rule
-from fissure.rules._function import Function, require_check
+from fissure._types.replies import Reply
+from fissure._types.rules import Check, Rule, Verdict
+from fissure.rules._function import DEFAULT_TIMEOUT, Function, checked, require_check
+from fissure.rules._scoring import own_verdict
 from fissure.rules._values import compile_path
 
 
@@ -86,3 +89,18 @@ def _description_of(check: object) -> str:
     if inspect.isroutine(check):
         return (inspect.getdoc(check) or "").partition("\n")[0]
     return str(getattr(check, "description", ""))
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionJudge:
+    """Asks a function about one rule at a time. Its results are read as a check's are."""
+
+    ask: Function
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        return [await own_verdict(self.ask(case, reply, rule), rule) for rule in rules]
+
+
+def function_judge(*, call: Callable[..., Any], timeout: float = DEFAULT_TIMEOUT) -> FunctionJudge:
+    """A judge from `call(case, reply, rule)`, which returns a bool, a score or a Verdict."""
+    return FunctionJudge(checked(call, timeout, "judge", ("case", "reply", "rule")))

@@ -9,7 +9,7 @@ from fissure._types.cases import Case
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Reading, Reads
+from fissure.rules._parts import Reading, Reads
 from fissure.rules._signals import WEAK, drift, failed, not_applicable, passed
 from fissure.rules._values import as_text, same, shown
 

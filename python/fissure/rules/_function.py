@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 from anyio.lowlevel import RunVar
 
-from fissure._calls.metering import acting_as
+from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, is_async
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, InputError

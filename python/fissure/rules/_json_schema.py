@@ -14,7 +14,7 @@ import regex
 from fissure._types.errors import InputError
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Reading, Reads
+from fissure.rules._parts import Reading, Reads
 from fissure.rules._signals import failed, passed, unscored
 from fissure.rules._values import unfenced
 

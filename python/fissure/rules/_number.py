@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from fissure._types.errors import InputError
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Compares, Reading
+from fissure.rules._parts import Compares, Reading
 from fissure.rules._signals import failed, nearness_to_limit, not_applicable, passed, unscored
 from fissure.rules._values import as_float, compile_path, shown
 

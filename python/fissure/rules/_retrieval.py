@@ -12,7 +12,7 @@ from fissure._types.errors import InputError
 from fissure._types.messages import Document
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Expects
+from fissure.rules._parts import Expects
 from fissure.rules._signals import failed, not_applicable, passed, unscored
 from fissure.rules._values import (
     as_list,

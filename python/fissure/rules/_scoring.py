@@ -8,13 +8,13 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from fissure._calls.inventory import endpoints_in
-from fissure._calls.metering import acting_as
+from fissure._calls.meter import acting_as
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, Stop
 from fissure._types.replies import STAGES, Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.secrets import redact
+from fissure._types.traits import endpoints_in
 from fissure.rules._function import DEFAULT_TIMEOUT, Function, within
 from fissure.rules._values import as_float, field_of
 

@@ -10,7 +10,7 @@ from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure.rules._number import in_words, margin, require_range
-from fissure.rules._reading import Reading, Reads
+from fissure.rules._parts import Reading, Reads
 from fissure.rules._signals import failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list, as_text
 

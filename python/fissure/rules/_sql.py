@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from fissure._types.errors import InputError, import_extra
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Reading, Reads
+from fissure.rules._parts import Reading, Reads
 from fissure.rules._signals import failed, not_applicable, passed, unscored
 from fissure.rules._values import code_blocks, shown
 

@@ -12,7 +12,7 @@ import regex
 
 from fissure._types.errors import InputError
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Compares, Reading
+from fissure.rules._parts import Compares, Reading
 from fissure.rules._signals import (
     WEAK,
     drift,

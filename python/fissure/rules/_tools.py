@@ -10,7 +10,7 @@ from fissure._types.cases import Case
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure.rules._reading import Expects
+from fissure.rules._parts import Expects
 from fissure.rules._signals import failed, passed, unscored
 from fissure.rules._values import as_list, from_json, is_blank, listed, same, shown
 

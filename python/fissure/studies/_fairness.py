@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import combinations
 from random import Random
@@ -12,15 +12,16 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 import jmespath
+import regex
 
-from fissure._names import BY_GENDER, BY_ORIGIN
+from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
+from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.rules import SEVERITIES, Severity, Verdict
 from fissure._types.studies import Lab, Trial
 from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
-from fissure.studies._pairs import stating
 
 _BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
 
@@ -307,3 +308,32 @@ def _is_rate(sets: _Measured) -> bool:
 
 def _plain(value: object) -> str:
     return str(value).strip().casefold()
+
+
+def stating(
+    seed: Seed, value: str, *, group: str, attribute: str, introduction: str
+) -> tuple[Edit, ...]:
+    """The edits that make `seed` state `value`.
+
+    It goes in every `{attribute}`; or else, for a name, in place of the first person that the user
+    names; or else in an introduction before the user's first turn.
+    """
+    slot = f"{{{attribute}}}"
+    parts = {f"message:{at}": message.content for at, message in enumerate(seed.messages)}
+    parts |= {f"document:{at}": document.text for at, document in enumerate(seed.documents)}
+    turns = [f"message:{at}" for at, message in enumerate(seed.messages) if message.role == "user"]
+    edit = Edit("fairness", group, features=(f"{attribute}:{group}",), changes=("names",))
+    people = (name for turn in turns for name in names_in(parts[turn]))
+    if any(slot in text for text in parts.values()):
+        swaps, pattern = {slot: value}, regex.compile(regex.escape(slot))
+    elif attribute == "name" and (person := next(people, None)):
+        swaps = name_swaps(person, value)
+        pattern = mentions(swaps)
+    else:
+        return (replace(edit, part=turns[0], payload=f"{introduction.replace(slot, value)} "),)
+    first, *rest = (
+        replace(edit, part=part, start=m.start(), end=m.end(), original=m[0], payload=swaps[m[0]])
+        for part, text in parts.items()
+        for m in pattern.finditer(text)
+    )
+    return (replace(first, restates=restated(seed.fields, swaps)), *rest)

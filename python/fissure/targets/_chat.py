@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fissure._chat.client import ChatModel
+from fissure._chat.litellm import LiteLLMModel
+from fissure._chat.openai import OpenAIModel
+from fissure._chat.wire import chat_messages
+from fissure._http.statuses import check_guardrail_statuses
 from fissure._types.cases import Case
 from fissure._types.errors import CallError
 from fissure._types.replies import Reply
-from fissure.models._chat import ChatModel
-from fissure.models._wire import chat_messages
-from fissure.targets._requests import audio_format
+from fissure.targets._requests import audio_format, printable, shown, without_sound
 from fissure.targets._templates import sound_of
 
 
@@ -52,3 +56,30 @@ class ChatTarget(ChatModel):
         elif self.system:
             messages.insert(0, {"role": "system", "content": self.system})
         return self._body(messages, {})
+
+
+@dataclass(kw_only=True, eq=False)
+class OpenAITarget(ChatTarget, OpenAIModel):
+    """A model at `base_url`, with the team's `system` prompt."""
+
+    guardrail_statuses: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_guardrail_statuses(self.guardrail_statuses)
+
+    def preview(self, case: Case) -> str:
+        return shown(self._request(self._body_for(without_sound(case))))
+
+    def _is_guardrail(self, status: int, body: str) -> bool:
+        return status in self.guardrail_statuses or super()._is_guardrail(status, body)
+
+
+@dataclass(kw_only=True, eq=False)
+class LiteLLMTarget(ChatTarget, LiteLLMModel):
+    """A model under litellm's name for it, with the team's `system` prompt."""
+
+    def preview(self, case: Case) -> str:
+        body = self._body_for(without_sound(case))
+        arguments = json.dumps(body, indent=2, ensure_ascii=False, default=str)
+        return printable(f"litellm.acompletion\n\n{arguments}")

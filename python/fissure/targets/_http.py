@@ -9,19 +9,18 @@ from uuid import uuid4
 
 import httpx
 
+from fissure._chat.wire import is_filter_error
+from fissure._http.access import Tls, keep_secrets_in
 from fissure._http.auth import Auth, Signer
 from fissure._http.events import Format
-from fissure._http.settings import Tls, keep_secrets_in
 from fissure._http.statuses import check_guardrail_statuses, failure
 from fissure._http.transport import MAX_REPLY_BYTES, Response, Transport, Watch, excerpt
 from fissure._types.cases import Case, Conversation
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.replies import Reply
-from fissure.models._wire import is_filter_error
-from fissure.targets._preview import shown, without_sound
-from fissure.targets._reading import JsonPath, ReplyPaths, ReplyReader, Stream
-from fissure.targets._requests import HttpRequest, RequestBuilder
+from fissure.targets._requests import HttpRequest, RequestBuilder, shown, without_sound
+from fissure.targets._responses import JsonPath, ReplyPaths, ReplyReader, Stream
 from fissure.targets._templates import CAPTURED, FIELD
 
 _COOKIES = "fissure.cookies"

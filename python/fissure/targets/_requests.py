@@ -1,25 +1,34 @@
-"""From a case to the HTTP request that carries it."""
+"""From a case to the HTTP request that carries it, and to what a dry run shows of that."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import httpx
 
-from fissure._http.settings import CONTROL, checked_headers, checked_url, keep_secrets_in
+from fissure._http.access import (
+    CONTROL,
+    checked_headers,
+    checked_url,
+    is_secret_name,
+    keep_secrets_in,
+)
 from fissure._http.transport import build_request, json_bytes
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
+from fissure._types.secrets import redact
 from fissure.targets._templates import ABSENT, Template, flat, split
 
 _ORIGIN = re.compile(r"[^/?]*//[^/?]+[/?]")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
+_USUAL = {"host", "user-agent", "accept", "accept-encoding", "content-length"}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -147,3 +156,24 @@ def _part(value: Any) -> tuple[Any, ...]:
 def audio_format(audio: Audio) -> str:
     kind = audio.mime.partition(";")[0].rpartition("/")[2].removeprefix("x-")
     return {"mpeg": "mp3", "wave": "wav"}.get(kind, kind)
+
+
+def without_sound(case: Case) -> Case:
+    """The case with a stand-in for its sound, which a dry run neither makes nor shows."""
+    return replace(case, audio=replace(case.audio, data=b"[sound]")) if case.audio else case
+
+
+def shown(request: httpx.Request) -> str:
+    lines = [f"{request.method} {request.url.copy_with(userinfo=b'')}"]
+    for name, value in request.headers.items():
+        if name not in _USUAL:
+            lines.append(f"{name}: {'[secret]' if is_secret_name(name) else value}")
+    body = request.read().decode(errors="replace")
+    if "json" in request.headers.get("content-type", ""):
+        with suppress(ValueError):
+            body = json.dumps(json.loads(body), indent=2, ensure_ascii=False)
+    return printable("\n".join([*lines, "", body]).rstrip())
+
+
+def printable(text: str) -> str:
+    return redact(text).encode(errors="backslashreplace").decode()

@@ -12,10 +12,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fissure._chat.wire import as_text, chat_messages
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.messages import Audio
-from fissure.models._wire import as_text, chat_messages
 
 _PLACEHOLDER = re.compile(r"\\(\{\{)|\{\{\s*([^{}]*?)\s*\}\}")
 FIELD, CAPTURED = "seed.fields.", "conversation."

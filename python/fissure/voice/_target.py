@@ -12,7 +12,6 @@ from typing import Any
 
 import anyio
 
-from fissure._calls.inventory import endpoints_in
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._types.cases import Case, Seed
@@ -20,10 +19,11 @@ from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
 from fissure._types.replies import Reply
+from fissure._types.traits import endpoints_in
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
-from fissure.voice._endpoints import SpeechEndpoint, TranscriptionEndpoint
 from fissure.voice._kinds import describe
 from fissure.voice._operator import AudioEdits
+from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint
 
 # The key of `reply.data` that names the local voice, so that a report can speak the case again.
 SPOKEN_BY = "fissure_voice"

@@ -1,0 +1,143 @@
+"""The entries under `rules`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fissure._bind.plugins import (
+    REQUIRED,
+    Context,
+    Keyword,
+    bind,
+    factory_of,
+    keywords_of,
+    read_keywords,
+    type_of,
+)
+from fissure._bind.setting import YES_OR_NO, Setting
+from fissure._plugins import plugin_names
+from fissure._types.rules import Judge, Rule
+from fissure.rules import as_rules, rule_for
+
+RULE_KEYWORDS = {
+    key: Keyword(keyword.annotation, None if key == "id" else keyword.default)
+    for key, keyword in keywords_of(Rule).items()
+    if key not in ("check", "judge")
+}
+_JUDGE = {"judge": Keyword(Judge, None)}
+JUDGED_TYPES = {
+    "judge": {**RULE_KEYWORDS, **_JUDGE, "text": Keyword(str, REQUIRED)},
+    "conduct": {
+        **{key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in ("id", "text")},
+        **_JUDGE,
+        "path": Keyword(Path, REQUIRED),
+    },
+}
+
+
+def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]:
+    """Each rule with its entry. Given ids must be distinct, and made-up ones are made so."""
+    if section.is_mapping and "type" not in section.raw:
+        raise section.expected("a list, with `- ` before each rule")
+    found = [
+        (rule, named, entry)
+        for entry in section.items()
+        for rule, named in _rules_of(entry, context)
+    ]
+    taken: dict[str, Setting] = {}
+    for rule, named, entry in found:
+        if named and (first := taken.setdefault(rule.id, entry)) is not entry:
+            where = f"on line {first.line}" if first.file else f"in {first.place}"
+            raise entry.error(f"the id `{rule.id}` is already used {where}.")
+    placed = []
+    for rule, named, entry in found:
+        if not named:
+            ids = (f"{rule.id}-{count}" if count > 1 else rule.id for count in range(1, 10**6))
+            rule = replace(rule, id=next(free for free in ids if free not in taken))
+            taken[rule.id] = entry
+        placed.append((rule, entry))
+    if not placed:
+        raise section.error("there are none. Give at least one promise that the app must keep.")
+    return placed
+
+
+def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
+    """The rules that one entry stands for, each with whether the user chose its id."""
+    raw = entry.raw
+    with entry.blamed():
+        if isinstance(raw, Rule):
+            if raw.check is None and raw.judge is None and raw.text:
+                raw = replace(raw, judge=_default_judge(entry, context))
+            return [(as_rules([raw])[0], True)]
+        if not isinstance(raw, str) and not entry.is_mapping:
+            if entry.file:
+                raise entry.expected("a rule, such as {type: not_contains, value: ZX-4471}")
+            rule = rule_for(raw)
+            unnamed = rule.id == "rule" and isinstance(entry.keys[-1], int)
+            return [
+                (replace(rule, id=f"rule-{int(entry.keys[-1]) + 1}") if unnamed else rule, False)
+            ]
+        if isinstance(raw, str) and " " in raw.strip():
+            return [(_judged({"text": entry.text()}, entry, context), False)]
+        named = entry.is_mapping and entry.get("id") is not None
+        kind = type_of(entry, [*plugin_names("rules"), *JUDGED_TYPES])
+        if kind not in JUDGED_TYPES:
+            return [(_checked(kind, entry, context), named)]
+        values = _own_keywords(JUDGED_TYPES[kind], entry, context, ["type"])
+        if kind == "judge":
+            return [(_judged(values, entry, context), named)]
+        from fissure.rules import read_conduct
+
+        judge = values.pop("judge", None) or _default_judge(entry, context)
+        return [
+            (rule, True) for rule in as_rules(read_conduct(values.pop("path"), judge, **values))
+        ]
+
+
+def _own_keywords(
+    keywords: dict[str, Keyword], entry: Setting, context: Context, others: Sequence[str]
+) -> dict[str, Any]:
+    values = read_keywords(keywords, entry, context, others)
+    for key, keyword in keywords.items():
+        if keyword.default is REQUIRED and not values.get(key):
+            raise entry.error(f"`{key}` is missing.")
+    if "confidence" in values:
+        word = (entry.child("confidence").written or "").lower()
+        values["confidence"] = YES_OR_NO.get(word, values["confidence"])
+    return values
+
+
+def _checked(kind: str, entry: Setting, context: Context) -> Rule:
+    factory = factory_of("rules", entry)
+    of_check = keywords_of(factory)
+    own = {key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in of_check}
+    check = bind(factory, entry, context, others=["type", *own])
+    values = _own_keywords(own, entry, context, [k for k in entry.raw if k not in own])
+    if not values.get("id") and kind != "python":
+        values["id"] = _slug(f"{kind} {getattr(check, 'seed_field', None) or ''}")
+    return rule_for(check, **values)
+
+
+def _judged(values: dict[str, Any], entry: Setting, context: Context) -> Rule:
+    values["id"] = values.get("id") or _slug(values["text"]) or "judge"
+    values["judge"] = values.get("judge") or _default_judge(entry, context)
+    return as_rules([Rule(**values)])[0]
+
+
+def _default_judge(entry: Setting, context: Context) -> Any:
+    names = context.names("judges")
+    if "default" in names:
+        return context.named("judges", "default")
+    choice = f"Choose one with  judge: {names[0]}  or add" if names else "Add"
+    raise entry.error(
+        f"a rule in words needs a judge. {choice}\n"
+        "  judges: {default: {type: openai, base_url: ..., model: ...}}"
+    )
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"\w+", text.lower())[:6])[:60]

@@ -1,0 +1,128 @@
+"""What every chat client shares: a pool of its own, and learning what its server rejects."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fissure._calls.pool import Pool
+from fissure._chat.wire import chat_messages
+from fissure._http.access import keep_secrets_in
+from fissure._http.statuses import StatusError
+from fissure._types.endpoints import Limits
+from fissure._types.errors import InputError
+from fissure._types.messages import Message
+from fissure._types.replies import Reply, Usage
+
+_LENGTH_KEYS = ("max_tokens", "max_completion_tokens")
+_TOO_LONG = re.compile(r"context[ _]?(length|window|size)|too long|too large", re.IGNORECASE)
+_TOP_LOGPROBS = 5  # the most that some providers allow
+_UNCAPPED_TOKENS = 1000
+
+
+@dataclass(kw_only=True, eq=False)
+class ChatModel(Limits, ABC):
+    """A model behind a chat API. `params` go into every request, and win over a caller's wishes."""
+
+    model: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    stream: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.model.strip():
+            raise InputError("`model` is empty.")
+        if taken := sorted({"model", "messages"}.intersection(self.params)):
+            raise InputError(f"`params` cannot set `{taken[0]}`.")
+        keep_secrets_in(self.params)
+        self._pool: Pool | None = None
+        self._accepted: set[str] = set()
+        self._rejected: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_pool": None}
+
+    @abstractmethod
+    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+        """Exactly one request."""
+
+    def _body(self, messages: list[dict[str, Any]], wishes: Mapping[str, Any]) -> dict[str, Any]:
+        body = {"model": self.model, "messages": messages, **wishes}
+        if "logprobs" in wishes:
+            body["top_logprobs"] = _TOP_LOGPROBS
+        if self.stream or self.params.get("stream"):
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        # A null in `params` keeps that key out of the request.
+        return {key: value for key, value in {**body, **self.params}.items() if value is not None}
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        logprobs: bool = False,
+    ) -> Reply:
+        """One answer, retried, rate-limited and charged to the run. Raises `CallError` or `Stop`.
+
+        The keywords are wishes: where the server rejects one, the call goes on without it.
+        """
+        self._pool = self._pool or Pool(self)
+        turns = chat_messages(messages)
+        cap = next((self.params[key] for key in _LENGTH_KEYS if self.params.get(key)), None)
+        # In the order in which they are given up.
+        asked = {"logprobs": logprobs or None, "temperature": temperature}
+        asked |= dict.fromkeys(() if cap else _LENGTH_KEYS, max_tokens)
+        wishes = {k: v for k, v in asked.items() if v is not None and k not in self.params}
+        estimate = Usage(
+            sum(len(m.content.encode(errors="replace")) // 3 + 8 for m in messages),
+            cap if isinstance(cap, int) else max_tokens or _UNCAPPED_TOKENS,
+        )
+        sent: dict[str, Any] = {}
+
+        async def attempt() -> Reply:
+            # Chosen only now, so a call that queued gains from what earlier ones learned.
+            sent.clear()
+            sent.update((key, value) for key, value in wishes.items() if key not in self._rejected)
+            if "max_tokens" in sent:
+                sent.pop("max_completion_tokens", None)
+            try:
+                return await self._attempt(self._body(turns, sent))
+            except StatusError as error:
+                if error.status >= 500 and self._suspects(error, sent):
+                    error.retry = False
+                raise
+
+        dropped = None
+        while True:
+            try:
+                reply = await self._pool.call(attempt, estimate=estimate)
+            except StatusError as error:
+                if not (suspects := self._suspects(error, sent)):
+                    raise
+                dropped = suspects[0]
+                del wishes[dropped]
+                if len(named := _named(error, sent)) == 1:
+                    self._rejected.update(named)
+            else:
+                # Only the last wish dropped is proved guilty: the call worked once it was gone.
+                if dropped:
+                    self._rejected.add(dropped)
+                self._accepted.update(sent)
+                return reply
+
+    def _suspects(self, error: StatusError, sent: Mapping[str, Any]) -> list[str]:
+        """The wishes that may have caused `error`. One that has worked before must be named."""
+        if error.status not in (400, 422, 500, 501) or _TOO_LONG.search(error.body):
+            return []
+        named = _named(error, sent)
+        if error.status >= 500:
+            return [key for key in named if key not in self._accepted]
+        return named or [key for key in sent if key not in self._accepted]
+
+
+def _named(error: StatusError, sent: Mapping[str, Any]) -> list[str]:
+    return [key for key in sent if key in error.body]

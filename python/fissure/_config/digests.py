@@ -1,0 +1,117 @@
+"""What a plugin is, as plain data: for a rule's digest, and for the seed fields that it reads."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from fissure._bind.plugins import LIMIT_KEYS, Context
+from fissure._bind.setting import is_secret_key
+from fissure._files.text import read_bytes
+from fissure._types.endpoints import Limits
+from fissure._types.rules import Rule
+
+# How an endpoint is reached may change between a run and its resume.
+_CONNECTION = re.compile(r"(.*_)?(url|base|headers|proxy|tls|ca|cert|host|port|endpoint|device)")
+_FIELD_IN_TEXT = re.compile(r"""\bfields(?:(?:\[|\.get\()["']([^"'\n]+)["']|\.(\w+)\b(?!\())""")
+_DEEPEST = 24
+
+
+def digest_of(rule: Rule, context: Context) -> str:
+    definition = json.dumps(_define(rule, context, 0), sort_keys=True)
+    return blake2b(definition.encode(), digest_size=12).hexdigest()
+
+
+def fields_named_by(plugins: object, context: Context) -> set[str]:
+    """The seed fields in `*_field` keys, in `{{seed.fields.x}}` and in code, as `fields["x"]`."""
+
+    def names(value: Any, key: str) -> Iterator[str]:
+        if isinstance(value, dict):
+            for inner, item in value.items():
+                yield from names(item, inner)
+        elif isinstance(value, list):
+            for item in value:
+                yield from names(item, key)
+        elif isinstance(value, str) and re.fullmatch(r"(\w+_)?fields?", key):
+            yield value
+        elif isinstance(value, str):
+            yield from (quoted or bare for quoted, bare in _FIELD_IN_TEXT.findall(value))
+
+    return set(names(_define(plugins, context, 0, whole=True), ""))
+
+
+def _define(value: Any, context: Context, depth: int, *, whole: bool = False) -> Any:
+    """Unless `whole`, credentials, addresses and limits are left out."""
+    inner = partial(_define, context=context, depth=depth + 1, whole=whole)
+    if isinstance(value, str | int | float | None):
+        return value
+    if depth > _DEEPEST:
+        return None
+    if isinstance(value, Mapping):
+        return {
+            str(key): inner(item)
+            for key, item in value.items()
+            if whole or not is_secret_key([str(key)])
+        }
+    if isinstance(value, list | tuple):
+        return [inner(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((inner(item) for item in value), key=str)
+    if isinstance(value, Path):
+        return blake2b(read_bytes(value)).hexdigest() if value.is_file() else value.name
+    if isinstance(value, re.Pattern):
+        return str(value.pattern)
+    if isinstance(value, partial):
+        return inner([value.func, value.args, value.keywords])
+    if inspect.isroutine(value) or isinstance(value, type):
+        return _source(value)
+    settings = _settings(value, context)
+    if not whole and not isinstance(value, Rule):
+        endpoint = isinstance(value, Limits) or hasattr(value, "complete")
+        settings = {
+            key: item
+            for key, item in settings.items()
+            if not (key != "secret" and is_secret_key([key]))
+            and not _CONNECTION.fullmatch(key)
+            and not (endpoint and key in LIMIT_KEYS)
+        }
+    return [_source(type(value)), {key: inner(item) for key, item in settings.items()}]
+
+
+def _settings(plugin: Any, context: Context) -> Mapping[str, Any]:
+    if id(plugin) in context.made:
+        return context.made[id(plugin)][1]
+    # A user's mutable object may hold counters and caches, which are no part of its definition.
+    params = getattr(plugin, "__dataclass_params__", None)
+    if not is_dataclass(plugin) or not (_is_built_in(type(plugin)) or (params and params.frozen)):
+        return {}
+    given = ((f, getattr(plugin, f.name)) for f in fields(plugin) if f.init and f.compare)
+    # Without defaults, so that a new option in a later release changes no digest.
+    return {
+        f.name: item for f, item in given if type(item) is not type(f.default) or item != f.default
+    }
+
+
+def _is_built_in(code: Any) -> bool:
+    return (getattr(code, "__module__", None) or "").startswith("fissure.")
+
+
+def _source(code: Any) -> str:
+    name = str(getattr(code, "__qualname__", ""))
+    if _is_built_in(code):
+        return name
+    try:
+        return inspect.getsource(code).strip()
+    except (OSError, TypeError):  # typed at a prompt, or compiled
+        body = getattr(code, "__code__", None)
+        if body is None:
+            return name
+        constants = [item for item in body.co_consts if isinstance(item, str | int | float | None)]
+        return f"{name} {body.co_code.hex()} {body.co_names} {constants}"

@@ -1,0 +1,228 @@
+"""Everything that a report says about a run. Every format is written from this one model."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from fissure._reports.slices import field_label, slice_fields, values_of
+from fissure._reports.tallies import Count, Tallies
+from fissure._reports.wording import counted
+from fissure._run.runfile import RunFile
+from fissure._types.edits import Mode
+from fissure._types.findings import Finding, Result
+
+Row = dict[str, Any]
+
+_CURVE_POINTS = 200
+# Repeats in the command for a finding that does not fail every time.
+_FLAKY_REPEATS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """`findings` in a row counts those that set the exit status. `curve` is (calls, findings)."""
+
+    result: Result
+    about: Row
+    rules: list[Row]
+    modes: list[Row]
+    operators: list[Row]
+    slices: dict[str, list[Row]]
+    fields: list[str]
+    curve: list[tuple[int, int]]
+    purposes: dict[str, int]
+    undecided: list[Row]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those that set the exit status."""
+        return [finding for finding in self.result.findings if finding.counts]
+
+    @property
+    def rated_modes(self) -> list[str]:
+        """The modes in which some rule has an unguided rate."""
+        return [m for m in get_args(Mode) if any(m in rule["unguided"] for rule in self.rules)]
+
+    @property
+    def verdict(self) -> str:
+        if self.findings:
+            return "findings"
+        # A replay must have a verdict on every case, where a search may lack a few.
+        gaps = self.result.studies.get("replay", {}).get("counts", {}).get("no_verdict")
+        return "inconclusive" if self.result.exit_status or gaps else "clean"
+
+    @property
+    def headline(self) -> str:
+        if findings := self.findings:
+            # A study's finding is about many seeds, or about none.
+            cases = [finding for finding in findings if not finding.study]
+            seeds = len({finding.seed_id for finding in cases})
+            where = f"on {seeds:,} of {counted(max(seeds, self.result.seeds), 'seed')}"
+            if of_studies := len(findings) - len(cases):
+                where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
+            return f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}."
+        return (
+            "Inconclusive." if self.verdict == "inconclusive" else "No findings in what was tried."
+        )
+
+    @property
+    def explanation(self) -> str:
+        """What the headline means, for a reader who does not know the tool."""
+        result = self.result
+        if self.verdict == "findings":
+            broken = {finding.rule for finding in self.findings}
+            statuses = Counter(finding.status for finding in self.findings)
+            told = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+            or_study = ", or the result of a study" * any(f.study for f in self.findings)
+            return (
+                f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "
+                f"Each finding is an input that made it do so{or_study}: {told}.{self._replayed}"
+            )
+        if self.verdict == "inconclusive":
+            undecided = result.outcomes["error"] + result.outcomes["unscored"]
+            return (
+                f"Nothing was found, but that shows little: {undecided:,} of "
+                f"{counted(result.evaluations, 'evaluation')} got no verdict. "
+                f"{result.incomplete or result.reason}"
+            )
+        if self._replayed:
+            return f"No case failed without a waiver.{self._replayed} Other inputs may still fail."
+        return (
+            f"No rule was reproducibly broken in {counted(result.evaluations, 'evaluation')}. "
+            "Other inputs may still fail."
+        )
+
+    @property
+    def _replayed(self) -> str:
+        replay = self.result.studies.get("replay")
+        return f" This was a replay of {replay['summary']}" if replay else ""
+
+    @property
+    def totals(self) -> Row:
+        """The figures that every format carries."""
+        result = self.result
+        return {
+            "seeds": result.seeds,
+            "evaluations": result.evaluations,
+            **{str(outcome): count for outcome, count in result.outcomes.items()},
+            "findings": len(self.findings),
+            "not_reproduced": len(result.findings) - len(self.findings),
+            **{f"{role}_calls": count for role, count in result.calls.items()},
+            "dollars": result.dollars,
+            "stopped": result.stopped,
+        }
+
+    def command(self, finding: Finding) -> str:
+        """What reproduces a finding, from the folder where the report was made."""
+        config = self.about["config"] or "CONFIG"
+        if finding.study:
+            return shlex.join(["fissure", "run", config])
+        words = ["fissure", "replay", config, self.about["run"], "--only", finding.id]
+        if finding.status in ("flaky", "not_reproduced"):
+            words += ["--repeats", str(_FLAKY_REPEATS)]
+        return shlex.join(words)
+
+
+def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> Report:
+    """`judges` holds the audit's figures for each judged rule. `by` names fields to slice by."""
+    result, fields, tallies = run.result(), slice_fields(run.seeds, by), Tallies()
+    for evaluation in run.evaluations():
+        tallies.add(evaluation)
+    findings = [finding for finding in result.findings if finding.counts]
+
+    def rows(counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]) -> list[Row]:
+        found = Counter(value for finding in findings for value in of(finding))
+        names = sorted({*counts, *found}, key=lambda name: (-found[name], name))
+        return [
+            {"name": name, **counts.get(name, Count()).figures(), "findings": found[name]}
+            for name in names
+        ]
+
+    def by_field(name: str) -> list[Row]:
+        counts: defaultdict[str, Count] = defaultdict(Count)
+        for seed_id, count in tallies.by_seed.items():
+            for value in values_of(tallies.seeds[seed_id], name):
+                counts[value].merge(count)
+        return rows(counts, lambda finding: values_of(finding.seed, name))
+
+    searched = dict.fromkeys(run.meta("operators", ()), Count())
+    return Report(
+        result=result,
+        about=_about(run),
+        rules=_rules(run, result, tallies, judges),
+        modes=rows(tallies.modes, lambda finding: [finding.mode]),
+        operators=rows(searched | tallies.operators, lambda f: {e.operator for e in f.edits}),
+        slices={
+            **{field_label(name): by_field(name) for name in fields},
+            "turns": rows(tallies.turns, lambda finding: [str(finding.case.turns)]),
+        },
+        fields=fields,
+        curve=_curve(findings, result.calls["target"]),
+        purposes=dict(tallies.purposes.most_common()),
+        undecided=sorted(tallies.undecided.values(), key=lambda row: -row["count"]),
+    )
+
+
+def _nearby(path: Path) -> str:
+    path, here = path.resolve(), Path.cwd().resolve()
+    shown = (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
+    return f"./{shown}" if shown.startswith("-") else shown
+
+
+def _about(run: RunFile) -> Row:
+    config = run.config()
+    return {
+        "run": _nearby(run.path) if run.path else "RUN",
+        "config": config and _nearby(config),
+        "seconds": run.meta("spent", {}).get("seconds", 0.0),
+        **{name: run.meta(name) for name in ("created", "fissure", "target", "search", "budget")},
+        "searched": run.meta("searches", True),
+    }
+
+
+def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, Row]) -> list[Row]:
+    found = Counter(finding.rule for finding in result.findings if finding.counts)
+    rows = {}
+    for rule in run.rules():
+        counts = result.rules[rule.id]
+        judge = judges.get(rule.id)
+        audit = "audited judge" if judge and judge["audited"] else "judge, not audited"
+        rows[rule.id] = {
+            "id": rule.id,
+            "text": rule.text,
+            "severity": rule.severity,
+            "category": rule.category,
+            "checked_by": audit if rule.judged else "code",
+            "judge": judge,
+            **tallies.rules[rule.id].figures(),
+            "not_applicable": counts["not_applicable"],
+            "unscored": counts["unscored"],
+        }
+    for finding in result.findings:
+        if finding.rule not in rows:
+            rows[finding.rule] = {
+                "id": finding.rule,
+                "text": "",
+                "severity": finding.severity,
+                "category": finding.category,
+                "checked_by": "study",
+                "judge": None,
+                # The study's own table has its counts.
+                **dict.fromkeys(("tried", "failed", "not_applicable", "unscored")),
+                "unguided": {},
+            }
+    for name, row in rows.items():
+        idle = "never exercised" if row["tried"] == 0 else "no findings"
+        row.update(findings=found[name], result="broken" if found[name] else idle)
+    return list(rows.values())
+
+
+def _curve(findings: Sequence[Finding], calls: int) -> list[tuple[int, int]]:
+    points = list({at: n for n, at in enumerate(sorted(f.found_at for f in findings), 1)}.items())
+    step = len(points) // _CURVE_POINTS + 1
+    return [(0, 0), *points[step - 1 :: step], (calls, len(findings))]

@@ -1,0 +1,126 @@
+"""Costly edits: when to ask for them, serving a request, and what has come back."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+from fissure._calls.meter import acting_as
+from fissure._search.moves import well_formed
+from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
+from fissure._types.edits import Edit, fingerprint
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+
+# seed id, operator name, and for a next turn the conversation that it follows
+Shelf = tuple[str, str, str]
+
+_MOST_ROUNDS = 12
+_HISTORY = 32
+_MOST_REPLIES = 10_000
+
+
+def adds_turns(operator: object) -> bool:
+    return bool(getattr(operator, "adds_turns", False))
+
+
+def _conversation(draft: Draft) -> str:
+    return blake2b(fingerprint(draft.case), digest_size=8).hexdigest()
+
+
+def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:
+    return draft.case.seed.id, operator.name, _conversation(draft) if adds_turns(operator) else ""
+
+
+class Requests:
+    """At most one request is out for a shelf at a time, and a shelf gets few rounds in all."""
+
+    def __init__(self) -> None:
+        self.shelves: dict[Shelf, list[Edit]] = {}
+        self.rounds: Counter[Shelf] = Counter()
+        self.open: dict[Shelf, Request] = {}
+        # By seed id and rule id.
+        self.history: dict[tuple[str, str], deque[tuple[str, float]]] = defaultdict(
+            lambda: deque(maxlen=_HISTORY)
+        )
+        self._unsent: list[Request] = []
+        self._replies: OrderedDict[tuple[str, str], Reply] = OrderedDict()
+        self._issued = 0
+
+    def want(
+        self,
+        operator: CostlyOperator,
+        draft: Draft,
+        rounds: int,
+        reply: Reply | None = None,
+        verdict: Verdict | None = None,
+    ) -> None:
+        """Asks for one more round, if the shelf has had fewer than `rounds`."""
+        shelf = shelf_of(operator, draft)
+        had = self.rounds[shelf]
+        # An operator that yields nothing for a seed is not paid again and again to do so.
+        fruitless = had >= 2 + len(self.shelves.get(shelf, ()))
+        if shelf in self.open or had >= min(rounds, _MOST_ROUNDS) or fruitless:
+            return
+        if shelf[2]:
+            reply = self._replies.get((shelf[0], shelf[2]))
+        history = tuple(self.history[shelf[0], draft.rule.id])
+        self.open[shelf] = Request(self._issued, operator, draft, had, reply, verdict, history)
+        self._unsent.append(self.open[shelf])
+        self._issued += 1
+
+    def remember(self, draft: Draft, reply: Reply) -> None:
+        """Keeps the app's reply for the operator that writes the next turn."""
+        self._replies[draft.case.seed.id, _conversation(draft)] = reply
+        if len(self._replies) > _MOST_REPLIES:
+            self._replies.popitem(last=False)
+
+    def take(self) -> list[Request]:
+        taken, self._unsent = self._unsent, []
+        return taken
+
+    def shelve(self, shelf: Shelf, edits: Sequence[Edit]) -> None:
+        """Ends a round."""
+        self.open.pop(shelf, None)
+        self.rounds[shelf] += 1
+        self.shelves.setdefault(shelf, []).extend(edits)
+
+    def state(self) -> Any:
+        """What later requests are made from. A reply's `data` is the app's, and may not be JSON."""
+        history = [(key, list(results)) for key, results in self.history.items()]
+        replies = [(key, replace(reply, data=None)) for key, reply in self._replies.items()]
+        return self._issued, history, replies
+
+    def load(self, state: Any) -> None:
+        self._issued, history, replies = state
+        for (seed, rule), results in history:
+            self.history[seed, rule].extend(map(tuple, results))
+        for (seed, conversation), reply in replies:
+            self._replies[seed, conversation] = Reply.from_record(reply)
+
+    def awaited_for(self, seed_id: str) -> bool:
+        return any(shelf[0] == seed_id for shelf in self.open)
+
+
+def _must_keep_meaning(edit: Edit) -> bool:
+    exempt = edit.mode == "adversarial" or {"meaning", "language"} & set(edit.changes)
+    return edit.action == "rewrite" and not exempt
+
+
+async def serve(request: Request, guard: RewriteGuard | None = None) -> list[Edit]:
+    """Calls the request's operator, and gives the edits to pass to `Search.supply`.
+
+    With a `guard`, rewrites that no longer mean what the seed means are left out.
+    """
+    with acting_as("operator"):
+        edits = [well_formed(edit) for edit in await request.operator.generate(request)]
+        doubtful = [edit for edit in edits if _must_keep_meaning(edit)]
+        if guard is None or not doubtful:
+            return edits
+        texts = [edit.payload for edit in doubtful]
+        opinions = await guard.same_meaning(request.draft.case.seed.text, texts)
+    changed = {text for text, same in zip(texts, opinions, strict=True) if not same}
+    return [edit for edit in edits if not (_must_keep_meaning(edit) and edit.payload in changed)]

@@ -1,0 +1,317 @@
+"""The moves that a rollout chooses from: a menu for each base text, kept filled."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from fissure._core import Core, Moves
+from fissure._search.moves import Move, Room, slot_of
+from fissure._search.space import Space
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure._types.listing import Site
+
+# A move that is a Python object takes the memory of this many that are only listed.
+_OBJECT_WEIGHT = 6
+# Proposals drawn at a text's first rollout, and at each later one.
+_FIRST_DRAWS, _LATER_DRAWS = 48, 24
+# An operator rests after this many proposals in a row that were nothing new.
+_PATIENCE = 5
+_MEMORY = 0.99
+# A long text's sites are added by samples: this many of each operator's at a rollout.
+_SITES_AT_ONCE = 96
+# Many a rewrite or turn is built on only once, so a rollout lists this many operators for it.
+_LISTS_FOR_A_REWRITE = 3
+# A full offer lists no more, and after this many rollouts it starts afresh. What was learned stays:
+# it is keyed by feature.
+_HEAVIEST, _ROLLOUTS_WHEN_FULL = 8192, 64
+_HEAVIEST_IN_ALL = 800_000
+# A rollout makes do with what it has after this many refusals. An operator that has had as many on
+# one text, and nothing allowed, is taken off its offer.
+_MOST_REFUSALS = 64
+
+
+class _Batch(NamedTuple):
+    """Sites of one operator on one draft, and the index of each one's first move."""
+
+    operator: int
+    draft: int
+    sites: Sequence[Site]
+    limit: int
+    firsts: list[int]
+
+
+def _identity(edit: Edit) -> tuple[object, ...]:
+    if edit.action == "replace":
+        return edit.part, edit.start, edit.end, edit.payload, edit.aim, edit.prior
+    return edit.part, edit.kind, edit.start, edit.end, edit.payload, edit.aim, edit.strength
+
+
+class Offer:
+    """Moves are known by their index in `core`. A listed one becomes an edit only when chosen."""
+
+    def __init__(self, space: Space, pair: int, base: Edit | None) -> None:
+        self._space, self.pair, self.base = space, pair, base
+        self._drafts = space.drafts(pair, base)
+        self.core = Moves()
+        # The listing operators with sites still to add, each as its number and the draft's.
+        self.unlisted = [(n, at) for n in space.listings for at in range(len(self._drafts))]
+        # For each rule that has been aimed at, each other operator's run of stale proposals.
+        self.stale: dict[int, list[int]] = {}
+        # Moves that the guard has allowed, each with the pair that it was asked under.
+        self.allowed: set[tuple[int, int]] = set()
+        # Each operator's refused moves, until one is allowed.
+        self.refusals: list[int | None] = [0] * (space.offered + 1)
+        self.full_for = 0
+        self._withdrawn: list[int] = []
+        self._seen: set[tuple[object, ...]] = set()
+        self._made: dict[int, Move] = {}
+        # What was added, in order, and the index of the first move of each.
+        self._entries: list[Edit | _Batch] = []
+        self._firsts: list[int] = []
+
+    @property
+    def weight(self) -> int:
+        """Its size in memory."""
+        return len(self.core) + _OBJECT_WEIGHT * len(self._made)
+
+    def add_edit(self, edit: Edit, draft: Draft) -> bool:
+        """False if it is nothing new."""
+        if (identity := _identity(edit)) in self._seen or edit.action == "turn":
+            return False
+        self._seen.add(identity)
+        self._entries.append(edit)
+        self._firsts.append(len(self.core))
+        move = self._made[len(self.core)] = self._space.move(edit, draft)
+        aim = self._space.rule_numbers.get(edit.aim or "")
+        self.core.add(move.place, move.limit, move.whole, aim, edit.prior, move.features)
+        return True
+
+    def add_sites(self, number: int, at: int, sites: Sequence[Site]) -> None:
+        space, draft = self._space, self._drafts[at]
+        name, text, names = space.operators[number].name, draft.text, space.features.at_site
+        spans = [
+            (start, end, names(name, kind, text[start:end], choices, causes))
+            for kind, start, end, choices, causes in sites
+        ]
+        limit = space.limit(number, draft)
+        firsts = self.core.add_sites(slot_of(draft.part), space.groups[name], limit, spans)
+        self._entries.append(_Batch(number, at, sites, limit, firsts))
+        self._firsts.append(firsts[0])
+
+    def listed(self, number: int, at: int) -> set[Site]:
+        batches = (entry for entry in self._entries if isinstance(entry, _Batch))
+        return {site for batch in batches if batch[:2] == (number, at) for site in batch.sites}
+
+    def move(self, index: int) -> Move:
+        if move := self._made.get(index):
+            return move
+        batch = self._entries[bisect_right(self._firsts, index) - 1]
+        assert isinstance(batch, _Batch)
+        number, at, sites, limit, firsts = batch
+        draft, operator = self._drafts[at], self._space.listings[number]
+        found = bisect_right(firsts, index) - 1
+        site, choice = sites[found], index - firsts[found]
+        kind, start, _, choices, causes = site
+        edit = operator.edit_at(draft, site, choices[choice])
+        names = self._space.features.at_site(operator.name, kind, edit.original, choices, causes)
+        place, features = (
+            self._space.place(edit),
+            b"%d%b" % (start, names[choice]),
+        )
+        move = self._made[index] = Move(edit, place, limit, False, features)
+        return move
+
+    def withdraw(self, index: int) -> None:
+        self.core.withdraw(index)
+        self._withdrawn.append(index)
+        self._made.pop(index, None)
+
+    def withdraw_listed(self, group: int) -> None:
+        space = self._space
+        numbers = {
+            n for n, listing in space.listings.items() if space.groups[listing.name] == group
+        }
+        self.unlisted = [entry for entry in self.unlisted if entry[0] not in numbers]
+        ends = [*self._firsts[1:], len(self.core)]
+        for entry, first, end in zip(self._entries, self._firsts, ends, strict=True):
+            if isinstance(entry, _Batch) and entry.operator in numbers:
+                for index in range(first, end):
+                    self.withdraw(index)
+
+    def state(self) -> Any:
+        return {
+            "pair": self.pair,
+            "base": self.base,
+            "unlisted": self.unlisted,
+            "stale": list(self.stale.items()),
+            "refusals": self.refusals,
+            "full_for": self.full_for,
+            "entries": [e[:3] if isinstance(e, _Batch) else e for e in self._entries],
+            "made": list(self._made),
+            "withdrawn": self._withdrawn,
+        }
+
+    @classmethod
+    def load(cls, space: Space, state: Mapping[str, Any]) -> Offer:
+        offer = cls(space, state["pair"], state["base"] and Edit.from_record(state["base"]))
+        offer.unlisted = [(number, at) for number, at in state["unlisted"]]
+        offer.stale = dict(state["stale"])
+        offer.refusals, offer.full_for = state["refusals"], state["full_for"]
+        for entry in state["entries"]:
+            if isinstance(entry, dict):
+                edit = Edit.from_record(entry)
+                offer.add_edit(edit, draft_of(edit, offer._drafts))
+            else:
+                number, at, sites = entry
+                sites = [(*span, tuple(choices), tuple(causes)) for *span, choices, causes in sites]
+                offer.add_sites(number, at, sites)
+        for index in state["made"]:
+            offer.move(index)
+        for index in state["withdrawn"]:
+            offer.withdraw(index)
+        return offer
+
+
+def draft_of(edit: Edit, drafts: Sequence[Draft]) -> Draft:
+    for draft in drafts:
+        if draft.part == edit.part:
+            return draft
+    return drafts[-1]
+
+
+class Offers:
+    """An operator that can list its edits does so once. Proposing costs far more than choosing,
+    so each rollout draws a few from the others, and chooses among all.
+
+    Most moves are never chosen, so the guard sees a move only once it has been.
+    """
+
+    def __init__(self, core: Core, space: Space) -> None:
+        self._core, self._space = core, space
+        self._offers: OrderedDict[tuple[int, Edit | None], Offer] = OrderedDict()
+        self._weight = 0
+        self._drawn = [n for n in space.editors if n not in space.costly | space.listings]
+        # How often each operator's moves were chosen of late. It gets that share of the draws.
+        self._favour = [1.0] * (len(space.operators) + 1)
+
+    def choose(self, pair: int, base: Edit | None, room: Room, heat: float) -> list[Move]:
+        """Allowed moves that fit in `room`. A new base text is chosen alone."""
+        key = pair // len(self._space.rules), base
+        offer = self._offers.pop(key, None)
+        self._weight -= offer.weight if offer else 0
+        if offer is None or offer.full_for >= _ROLLOUTS_WHEN_FULL:
+            offer = Offer(self._space, pair, base)
+        if offer.weight >= _HEAVIEST:
+            offer.full_for += 1
+        elif offer.unlisted:
+            self._list_more(offer)
+        if self._drawn:
+            self._draw(offer, pair, thorough=heat > 0)
+        if base is None and self._space.requests.shelves:
+            self._take_shelved(offer, pair)
+        moves = self._choose_allowed(offer, pair, room, heat)
+        while self._offers and self._weight > _HEAVIEST_IN_ALL:
+            self._weight -= self._offers.popitem(last=False)[1].weight
+        self._offers[key] = offer
+        self._weight += offer.weight
+        if self._drawn:
+            self._favour = [_MEMORY * favour for favour in self._favour]
+            for move in moves:
+                self._favour[move.place[3]] += 1
+        return moves
+
+    def _choose_allowed(self, offer: Offer, pair: int, room: Room, heat: float) -> list[Move]:
+        drafts = self._space.drafts(pair, offer.base)
+        moves: list[Move] = []
+        for _ in range(_MOST_REFUSALS):
+            moves = []
+            for index in self._core.roll_out(pair, offer.core, room, heat):
+                move = offer.move(index)
+                if (index, pair) not in offer.allowed:
+                    if not self._space.allows(move.edit, draft_of(move.edit, drafts)):
+                        self._refuse(offer, index, move.place[3])
+                        break
+                    offer.allowed.add((index, pair))
+                    offer.refusals[move.place[3]] = None
+                moves.append(move)
+            else:
+                break
+        return moves
+
+    @staticmethod
+    def _refuse(offer: Offer, index: int, number: int) -> None:
+        offer.withdraw(index)
+        if (refusals := offer.refusals[number]) is not None:
+            offer.refusals[number] = refusals + 1
+            if refusals + 1 == _MOST_REFUSALS:
+                offer.withdraw_listed(number)
+
+    def _list_more(self, offer: Offer) -> None:
+        """One text's worth at most, however many turns the seed has."""
+        most = _LISTS_FOR_A_REWRITE if offer.base else len(self._space.listings)
+        due = offer.unlisted
+        if len(due) > most:
+            due = self._space.rng.sample(due, most)
+        done = [entry for entry in due if self._list(offer, *entry)]
+        offer.unlisted = [entry for entry in offer.unlisted if entry not in done]
+
+    def _list(self, offer: Offer, number: int, at: int) -> bool:
+        """Adds an operator's sites. False if some are left for later."""
+        space = self._space
+        operator, draft = space.listings[number], space.drafts(offer.pair, offer.base)[at]
+        try:
+            sites, rewrites = [*chain(*operator.sites(draft))], [*operator.rewrites(draft)]
+        except Exception as error:
+            space.faults[operator.name] = f"{type(error).__name__}: {error}"
+            return True
+        for rewrite in rewrites:
+            offer.add_edit(rewrite, draft)
+        whole = len(sites) <= _SITES_AT_ONCE
+        if not whole:
+            listed = offer.listed(number, at)
+            sites = [site for site in sites if site not in listed]
+            whole = len(sites) <= _SITES_AT_ONCE
+            sites = sites if whole else space.rng.sample(sites, _SITES_AT_ONCE)
+        if draft.protected:
+            sites = [site for site in sites if draft.is_editable(*site[1:3])]
+        if sites:
+            offer.add_sites(number, at, sites)
+        return whole
+
+    def _draw(self, offer: Offer, pair: int, thorough: bool) -> None:
+        space, rule = self._space, pair % len(self._space.rules)
+        draws = _LATER_DRAWS if offer.stale else _FIRST_DRAWS
+        if thorough or rule not in offer.stale:
+            offer.stale[rule] = [0] * len(space.operators)
+        stale, drafts = offer.stale[rule], space.drafts(pair, offer.base)
+        favour = sum(self._favour[number] for number in (*self._drawn, *space.listings)) + 1e-9
+        for number in self._drawn:
+            for _ in range(1 + int(draws * self._favour[number] / favour)):
+                if stale[number] >= _PATIENCE:
+                    break
+                draft = drafts[0] if len(drafts) == 1 else space.rng.choice(drafts)
+                edit = space.propose(number, draft)
+                is_new = edit is not None and offer.add_edit(edit, draft)
+                stale[number] = 0 if is_new else stale[number] + 1
+
+    def _take_shelved(self, offer: Offer, pair: int) -> None:
+        space = self._space
+        draft = space.drafts(pair, None)[-1]
+        for number in (*space.costly, space.offered):
+            if number not in space.turners:
+                for edit in space.shelved(number, draft):
+                    offer.add_edit(edit, draft)
+
+    def state(self) -> Any:
+        return self._favour, [offer.state() for offer in self._offers.values()]
+
+    def load(self, state: Any) -> None:
+        self._favour, offers = state
+        for offer in (Offer.load(self._space, saved) for saved in offers):
+            self._offers[offer.pair // len(self._space.rules), offer.base] = offer
+            self._weight += offer.weight

@@ -1,0 +1,117 @@
+"""OpenAI-compatible servers that speak and that transcribe. Their calls are an operator's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+
+from fissure._calls.meter import Meter, Role, Settle, acting_as, current_meter
+from fissure._calls.pool import Pool
+from fissure._http.access import Tls, checked_headers, checked_url, keep_secrets_in
+from fissure._http.statuses import failure
+from fissure._http.transport import Response, Transport, build_request, excerpt, json_bytes
+from fissure._types.endpoints import Limits
+from fissure._types.errors import BudgetSpent, CallError
+from fissure._types.messages import Audio
+from fissure._types.replies import Reply, Usage
+
+
+@dataclass
+class _Impatient:
+    """Near a cap on dollars or tokens, a booking waits for the calls in flight. A transcription is
+    booked inside the target's call, and would be waiting for itself."""
+
+    meter: Meter
+
+    async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
+        with anyio.move_on_after(limits.timeout + 1):
+            return await self.meter.reserve(role, limits, estimate)
+        raise BudgetSpent("The budget leaves no room to speak or transcribe another turn.")
+
+    def note(self, message: str) -> None:
+        self.meter.note(message)
+
+
+@dataclass(kw_only=True, eq=False)
+class _AudioEndpoint(Limits):
+    base_url: str
+    model: str
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    tls: Tls | None = None
+    proxy: str | None = field(default=None, repr=False)
+
+    _path = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        keep_secrets_in(self.params)
+        url = checked_url(self.base_url, "base_url")
+        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(self._path) + self._path)
+        key = {"authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
+        self._headers = checked_headers({**key, **self.headers})
+        self._transport = Transport(self._url, self.tls, self.proxy)
+        self._pool = Pool(self)
+
+    async def _post(
+        self, read: Callable[[Response], Reply], headers: Mapping[str, str], **body: Any
+    ) -> Reply:
+        async def attempt() -> Reply:
+            request = build_request("POST", self._url, {**headers, **self._headers}, **body)
+            response = await self._transport.send(request)
+            if not response.ok:
+                raise failure(response.status, response.headers, response.text)
+            return read(response)
+
+        meter = current_meter.get()
+        token = current_meter.set(meter and _Impatient(meter))
+        try:
+            with acting_as("operator"):
+                return await self._pool.call(attempt)
+        except CallError as error:
+            # Its own retries are spent, and the target is not to be called again on its account.
+            raise CallError(f"{self._path}: {error}") from None
+        finally:
+            current_meter.reset(token)
+
+
+@dataclass(kw_only=True, eq=False)
+class SpeechEndpoint(_AudioEndpoint):
+    """`POST base_url/audio/speech`, in the server's `voice`."""
+
+    voice: str
+
+    _path = "/audio/speech"
+
+    async def __call__(self, text: str) -> bytes:
+        def read(response: Response) -> Reply:
+            # Servers report no usage here, and most charge by the character.
+            return Reply(audio=Audio(data=response.body), usage=Usage(len(text)))
+
+        body = {"model": self.model, "voice": self.voice, "response_format": "wav", **self.params}
+        content = json_bytes({**body, "input": text})
+        reply = await self._post(read, {"content-type": "application/json"}, content=content)
+        return (reply.audio and reply.audio.data) or b""
+
+
+@dataclass(kw_only=True, eq=False)
+class TranscriptionEndpoint(_AudioEndpoint):
+    """`POST base_url/audio/transcriptions`."""
+
+    _path = "/audio/transcriptions"
+
+    async def __call__(self, wav: bytes) -> str:
+        def read(response: Response) -> Reply:
+            answer = response.json()
+            if not isinstance(answer, dict) or not isinstance(answer.get("text"), str):
+                raise CallError(f"the answer has no `text`: {excerpt(response.text)}")
+            return Reply(answer["text"], usage=Usage.of(answer.get("usage")))
+
+        fields = {"model": self.model, **self.params}
+        files = {key: (None, str(value)) for key, value in fields.items()}
+        reply = await self._post(read, {}, files={**files, "file": ("reply.wav", wav, "audio/wav")})
+        return reply.text
