@@ -37,9 +37,11 @@ def grow(core, steps, rng):
     spent = 0.0
     for _ in range(steps // BATCH):
         cases, scores = rng.integers(2**63, size=BATCH, dtype=np.uint64), rng.uniform(0.6, 1, BATCH)
+        passes = np.ones(BATCH, np.uint8)
         start = time.perf_counter()
         first, count = core.grow(cases)
-        core.tell_many(first, scores[:count], 0.5)
+        tickets = np.arange(first, first + count, dtype=np.uint64)
+        core.tell_many(tickets, scores[:count], passes[:count])
         spent += time.perf_counter() - start
     return spent / (steps // BATCH * BATCH)
 

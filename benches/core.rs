@@ -34,10 +34,10 @@ fn steps(criterion: &mut Criterion) {
     for nodes in [10_000, 1_000_000] {
         let mut search = ready();
         (0..nodes).for_each(|_| step(&mut search));
-        let grown = search.snapshot();
+        let grown = search.cache();
         criterion.bench_function(&format!("1,000 steps from {nodes} nodes"), |bencher| {
             bencher.iter_batched_ref(
-                || Search::restore(&grown).unwrap(),
+                || Search::restore(search.facts(), &grown).unwrap(),
                 |search| (0..1000).for_each(|_| step(search)),
                 criterion::BatchSize::PerIteration,
             )

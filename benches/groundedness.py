@@ -17,7 +17,7 @@ import numpy as np
 
 from fissure._audit.auditing import Labels, calibrate
 from fissure._audit.columns import Columns
-from fissure._audit.judging import Bill, judged
+from fissure._audit.judging import Judging, judged
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, Nli
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, logistic_weights
@@ -59,7 +59,7 @@ async def verdicts(folder, model, scratch):
     await calibrate(labels, rules, scratch / "calibration.json")
     rules = calibrated(rules, scratch / "calibration.json")
     files = [Labels([path], labels.columns) for path in labels.paths]
-    return [await judged(file.rows(file.cells()), rules, Bill()) for file in files]
+    return [await judged(file.rows(file.cells()), rules, Judging()) for file in files]
 
 
 def report(training, tested):

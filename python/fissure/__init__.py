@@ -4,29 +4,44 @@ from fissure._api import resume, resume_async, run, run_async
 from fissure._core import VERSION as __version__
 from fissure._search.costly import serve
 from fissure._search.search import Search
-from fissure._types.cases import Case, Seed
-from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
+from fissure._search.shrink import Shrink
+from fissure._search.space import Proposals
+from fissure._types.cases import Case, Conversation, Seed
+from fissure._types.drafts import (
+    CostlyOperator,
+    Draft,
+    Guard,
+    Operator,
+    Request,
+    RewriteGuard,
+    Word,
+)
 from fissure._types.edits import Candidate, Edit, render
 from fissure._types.endpoints import Limits, Model, Price, Target
-from fissure._types.errors import CallError, FissureError, InputError
-from fissure._types.findings import Finding, Result
+from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, Stop
+from fissure._types.findings import Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget
-from fissure._types.messages import Audio, Document, Message, ToolCall
-from fissure._types.replies import Reply, Usage
+from fissure._types.messages import Audio, AudioEffect, Document, Message, ToolCall, ToolFault
+from fissure._types.replies import Reply, Token, Usage
 from fissure._types.rules import Judge, Rule, Verdict
 
 __all__ = [
     "Audio",
+    "AudioEffect",
     "Budget",
     "CallError",
     "Candidate",
     "Case",
+    "Conversation",
     "CostlyOperator",
     "Document",
     "Draft",
     "Edit",
+    "EndpointStopped",
+    "Evaluation",
     "Finding",
     "FissureError",
+    "Guard",
     "InputError",
     "Judge",
     "Limits",
@@ -34,16 +49,24 @@ __all__ = [
     "Model",
     "Operator",
     "Price",
+    "Proposals",
     "Reply",
+    "Reproduced",
     "Request",
     "Result",
+    "RewriteGuard",
     "Rule",
     "Search",
     "Seed",
+    "Shrink",
+    "Stop",
     "Target",
+    "Token",
     "ToolCall",
+    "ToolFault",
     "Usage",
     "Verdict",
+    "Word",
     "__version__",
     "render",
     "resume",

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from fissure._types.errors import InputError
 from fissure._types.findings import Result
-from fissure._types.job import Budget, Job
+from fissure._types.job import Budget, Job, caps_in
 
 if TYPE_CHECKING:
     from fissure._run.runner import Run
@@ -72,13 +72,15 @@ def resume(
     config: str | Path | None = None,
     *,
     calls: int | None = None,
+    allow_changed_target: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """Goes on with the run at `path`. `calls` or `budget` raises its caps.
 
-    A run that began from a config finds it again. For any other, pass what `run` was given.
+    A run that began from a config finds it again. For any other, pass what `run` was given. A
+    target whose model, prompt or request has changed is refused, unless that is allowed.
     """
-    with _reopen(Path(path), config, calls, dict(options)) as resumed:
+    with _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed:
         return resumed.wait()
 
 
@@ -87,10 +89,11 @@ async def resume_async(
     config: str | Path | None = None,
     *,
     calls: int | None = None,
+    allow_changed_target: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """`resume`, on the caller's event loop."""
-    with _reopen(Path(path), config, calls, dict(options)) as resumed:
+    with _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed:
         return await resumed.finish()
 
 
@@ -106,16 +109,8 @@ def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
         raise InputError(f"With a config, `{extra[0]}` belongs in the config.")
     else:
         job = load_job(config)
-        job = replace(job, budget=replace(job.budget, **_caps(options.get("budget"))))
+        job = replace(job, budget=replace(job.budget, **caps_in(options.get("budget"))))
     return replace(job, search=replace(job.search, **search))
-
-
-def _caps(budget: int | Mapping[str, Any] | Budget | None) -> dict[str, Any]:
-    caps = asdict(budget) if isinstance(budget, Budget) else budget
-    caps = caps if isinstance(caps, Mapping) else {"calls": caps}
-    if unknown := sorted(caps.keys() - asdict(Budget()).keys()):
-        raise InputError(f"budget: there is no cap `{unknown[0]}`.")
-    return {name: cap for name, cap in caps.items() if cap is not None}
 
 
 def _start(
@@ -127,12 +122,18 @@ def _start(
 
 
 def _reopen(
-    path: Path, config: str | Path | None, calls: int | None, options: dict[str, Any]
+    path: Path,
+    config: str | Path | None,
+    calls: int | None,
+    allow_changed_target: bool,
+    options: dict[str, Any],
 ) -> Run:
-    from fissure._run.runfile import config_of
+    from fissure._run.opening import config_of
+    from fissure._run.runfile import RunFile
     from fissure._run.runner import Run
 
-    caps = _caps(options.pop("budget", None)) | _caps(calls)
+    caps = caps_in(options.pop("budget", None)) | caps_in(calls)
     if config is None and "target" not in options:
-        config = config_of(path)
-    return Run.resume(_job(config, options), path, caps)
+        with RunFile.open(path) as run:
+            config = config_of(run)
+    return Run.resume(_job(config, options), path, caps, allow_changed_target)

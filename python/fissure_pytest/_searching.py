@@ -11,8 +11,8 @@ import pytest
 from rich.console import Console
 
 import fissure
-from fissure._cli.terminal import safe
 from fissure._reports.summary import print_summary
+from fissure._reports.wording import shown
 
 _FINDINGS_SHOWN = 5
 
@@ -25,7 +25,7 @@ def printed(write: Callable[[Console], None]) -> str:
 
 def failure(text: str) -> BaseException:
     """Shown as it stands: a traceback through fissure would say nothing about the app."""
-    return pytest.fail.Exception(safe(text), pytrace=False)
+    return pytest.fail.Exception(shown(text), pytrace=False)
 
 
 def search(config: str | Path | None = None, **options: Any) -> fissure.Result:

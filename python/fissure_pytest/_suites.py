@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
-from fissure._cli.terminal import safe
 from fissure._config import load_job
 from fissure._reports.summary import print_finding
+from fissure._reports.wording import shown
 from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES
@@ -27,9 +27,9 @@ class Suite(pytest.File):
         try:
             cases = read_suite(self.path)
         except InputError as error:
-            raise self.CollectError(safe(str(error))) from None
+            raise self.CollectError(shown(str(error))) from None
         for case in cases:
-            yield SuiteItem.from_parent(self, name=safe(f"{case.rule}[{case.id}]"), case=case)
+            yield SuiteItem.from_parent(self, name=shown(f"{case.rule}[{case.id}]"), case=case)
 
     def outcome_of(self, case: SuiteCase) -> CaseOutcome:
         """The selected cases are replayed together, to share the app's concurrency and budget.
@@ -52,7 +52,7 @@ class Suite(pytest.File):
     def teardown(self) -> None:
         notes, self._notes = self._notes, []
         for note in dict.fromkeys(notes):
-            self.warn(pytest.PytestWarning(safe(note)))
+            self.warn(pytest.PytestWarning(shown(note)))
 
     def _replay(self, cases: list[SuiteCase]) -> list[CaseOutcome]:
         if (path := config_for(self.path, self.config)) is None:
@@ -95,13 +95,13 @@ class SuiteItem(pytest.Item):
     def runtest(self) -> None:
         outcome = self._outcome
         if outcome.status == "fail":
-            shown = [
+            findings = [
                 printed(partial(print_finding, number=number, finding=finding))
                 for number, finding in enumerate(outcome.findings, 1)
             ]
-            raise failure("\n\n".join([outcome.detail, *shown]))
+            raise failure("\n\n".join([outcome.detail, *findings]))
         if outcome.status != "pass":
-            pytest.xfail(safe(outcome.detail))
+            pytest.xfail(shown(outcome.detail))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

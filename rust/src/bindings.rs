@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::{Error, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
+use crate::{Error, Facts, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -20,6 +20,24 @@ fn place((slot, start, end, group): At) -> Place {
     Place { slot, start, end, group }
 }
 
+fn places(at: Vec<At>) -> Vec<Place> {
+    at.into_iter().map(place).collect()
+}
+
+/// Whether a move in the places `own` can join those `taken`, with `limit` for its operator.
+#[pyfunction]
+fn fits(own: Vec<At>, taken: Vec<At>, limit: u32) -> bool {
+    let (own, taken) = (places(own), places(taken));
+    own.first().is_none_or(|first| first.is_under(limit, &taken))
+        && !own.iter().any(|place| place.clashes_with(&taken))
+}
+
+/// The facts in the core's part of a version 1 snapshot.
+#[pyfunction]
+fn facts_of_version_1(snapshot: &[u8]) -> PyResult<Vec<u8>> {
+    Ok(Facts::from_version_1(snapshot)?.to_bytes())
+}
+
 #[pyclass(module = "fissure._core")]
 #[derive(Default)]
 struct Moves(crate::Moves);
@@ -31,8 +49,18 @@ impl Moves {
         Self::default()
     }
 
-    fn add(&mut self, at: At, limit: u32, whole: bool, aim: Option<u32>, prior: f32, names: &[u8]) {
-        self.0.add(place(at), limit, whole, aim, prior, names);
+    fn add(
+        &mut self,
+        at: Vec<At>,
+        limit: u32,
+        whole: bool,
+        aim: Option<u32>,
+        prior: f32,
+        names: &[u8],
+    ) {
+        let mut at = places(at);
+        self.0.add(at.remove(0), limit, whole, aim, prior, names);
+        self.0.extend(at);
     }
 
     /// Adds a move for each choice of each span. A choice's names are completed by its start.
@@ -94,7 +122,7 @@ impl Core {
         heat: f32,
     ) -> PyResult<Vec<u32>> {
         let (count, taken, names, allow_whole) = room;
-        let taken = taken.into_iter().map(place).collect();
+        let taken = places(taken);
         let causes = names.iter().filter_map(|names| features(names).nth(1)).collect();
         Ok(self.0.roll_out(pair, &moves.0, Room { count, taken, causes, allow_whole }, heat)?)
     }
@@ -141,18 +169,29 @@ impl Core {
         Ok((first, self.0.issued() - first))
     }
 
-    /// Tells consecutive tickets the first rule's scores. The batch is validated whole first.
+    /// The arrays have a row for each ticket and a column for each rule. An outcome is 0 for no
+    /// verdict, 1 for a pass and 2 for a failure. A score may be NaN, for none.
     fn tell_many(
         &mut self,
         py: Python<'_>,
-        first: u64,
+        tickets: PyBuffer<u64>,
         scores: PyBuffer<f64>,
-        threshold: f64,
+        outcomes: PyBuffer<u8>,
     ) -> PyResult<()> {
-        let verdict = |score| Score { rule: 0, score: Some(score), failed: score < threshold };
-        let batch: Vec<_> = scores.to_vec(py)?.into_iter().map(verdict).zip(first..).collect();
-        batch.iter().try_for_each(|&(score, ticket)| self.0.check_tell(ticket, &[score]))?;
-        Ok(batch.into_iter().try_for_each(|(score, ticket)| self.0.tell(ticket, vec![score]))?)
+        let (tickets, rules) = (tickets.to_vec(py)?, self.0.rules() as usize);
+        let (scores, outcomes) = (scores.to_vec(py)?, outcomes.to_vec(py)?);
+        if [scores.len(), outcomes.len()] != [tickets.len() * rules; 2] {
+            return Err(Error("the arrays differ in shape".into()).into());
+        }
+        let row = |(at, ticket): (usize, u64)| {
+            let verdicts = (0..rules).filter_map(|rule| {
+                let (score, outcome) = (scores[at * rules + rule], outcomes[at * rules + rule]);
+                let score = (!score.is_nan()).then_some(score);
+                (outcome > 0).then_some(Score { rule: rule as u32, score, failed: outcome > 1 })
+            });
+            (ticket, verdicts.collect())
+        };
+        Ok(self.0.tell_many(tickets.into_iter().enumerate().map(row).collect())?)
     }
 
     fn mark(&mut self, pair: u32, mark: &str) -> PyResult<()> {
@@ -174,13 +213,21 @@ impl Core {
         Ok(self.0.replay(journal)?)
     }
 
-    fn snapshot(&self) -> Vec<u8> {
-        self.0.snapshot()
+    fn facts(&self) -> Vec<u8> {
+        self.0.facts().to_bytes()
+    }
+
+    fn cache(&self) -> Vec<u8> {
+        self.0.cache()
     }
 
     #[staticmethod]
-    fn restore(snapshot: &[u8]) -> PyResult<Self> {
-        Ok(Self(Search::restore(snapshot)?))
+    fn restore(facts: &[u8], cache: &[u8]) -> PyResult<Self> {
+        Ok(Self(Search::restore(Facts::from_bytes(facts)?, cache)?))
+    }
+
+    fn adopt(&mut self, facts: &[u8]) -> PyResult<()> {
+        Ok(self.0.adopt(Facts::from_bytes(facts)?)?)
     }
 
     fn open_tickets(&self) -> Vec<(u64, u32, bool)> {
@@ -221,6 +268,9 @@ impl Core {
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Core>()?;
     module.add_class::<Moves>()?;
+    module.add_function(wrap_pyfunction!(fits, module)?)?;
+    module.add_function(wrap_pyfunction!(facts_of_version_1, module)?)?;
+    module.add("STAMP", concat!(env!("CARGO_PKG_VERSION"), "+", env!("ENGINE_STAMP")))?;
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("DEBUG", cfg!(debug_assertions))
 }

@@ -9,6 +9,7 @@ mod bindings;
 mod cache;
 mod covariance;
 mod effects;
+mod facts;
 mod hazard;
 mod lesson;
 mod pairs;
@@ -22,6 +23,7 @@ mod tuning;
 
 pub use cache::{Digest, digest};
 pub use effects::features;
+pub use facts::Facts;
 pub use lesson::Score;
 pub use pairs::Mark;
 pub use rollout::{Moves, Place, Room};

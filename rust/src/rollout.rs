@@ -17,9 +17,16 @@ pub struct Place {
 
 impl Place {
     /// Spans clash when they overlap, and insertions when they share an offset.
-    pub fn clashes(&self, other: &Place) -> bool {
-        let same = (self.start, self.end) == (other.start, other.end);
-        self.slot == other.slot && (same || (self.start < other.end && other.start < self.end))
+    pub fn clashes_with(&self, taken: &[Place]) -> bool {
+        taken.iter().any(|other| {
+            let same = (self.start, self.end) == (other.start, other.end);
+            self.slot == other.slot && (same || (self.start < other.end && other.start < self.end))
+        })
+    }
+
+    /// Whether its operator has fewer than `limit` of the places taken.
+    pub fn is_under(&self, limit: u32, taken: &[Place]) -> bool {
+        taken.iter().filter(|other| other.group == self.group).count() < limit as usize
     }
 }
 
@@ -54,6 +61,8 @@ pub struct Moves {
     features: Vec<u64>,
     known: FxHashMap<u64, u32>,
     uses: Vec<u32>,
+    /// The further places of the few moves that have several, by index.
+    further: FxHashMap<usize, Vec<Place>>,
 }
 
 /// A whole number that sorts as `value` does.
@@ -90,6 +99,13 @@ impl Moves {
             prior,
             uses: first..self.uses.len() as u32,
         });
+    }
+
+    /// The latest move acts in these places too, as a changed value does at each mention.
+    pub fn extend(&mut self, places: Vec<Place>) {
+        if let Some(latest) = self.moves.len().checked_sub(1).filter(|_| !places.is_empty()) {
+            self.further.insert(latest, places);
+        }
     }
 
     /// Makes room for `count` more, and no spare: a large search holds a thousand offers.
@@ -134,13 +150,13 @@ impl Moves {
         while chosen.len() < room.count {
             let Some((_, index)) = open.pop() else { break };
             let best = &self.moves[index];
-            if !self.fits(best, &room) {
+            if !self.fits(index, &room) {
                 continue;
             }
             if best.whole {
                 return vec![index as u32];
             }
-            room.taken.push(best.place);
+            room.taken.extend(self.places(index));
             room.causes.extend(self.cause(best));
             chosen.push(index as u32);
         }
@@ -163,10 +179,16 @@ impl Moves {
         self.uses_of(of).get(1).map(|&feature| self.features[feature as usize])
     }
 
-    fn fits(&self, offered: &Move, room: &Room) -> bool {
-        let used = room.taken.iter().filter(|other| other.group == offered.place.group).count();
-        let clashes = room.taken.iter().any(|other| other.clashes(&offered.place));
+    fn places(&self, index: usize) -> impl Iterator<Item = Place> {
+        let further = self.further.get(&index).into_iter().flatten().copied();
+        std::iter::once(self.moves[index].place).chain(further)
+    }
+
+    fn fits(&self, index: usize, room: &Room) -> bool {
+        let offered = &self.moves[index];
+        let clashes = self.places(index).any(|place| place.clashes_with(&room.taken));
         let repeats = self.cause(offered).is_some_and(|cause| room.causes.contains(&cause));
-        used < offered.limit as usize && (offered.whole || !(clashes || repeats))
+        offered.place.is_under(offered.limit, &room.taken)
+            && (offered.whole || !(clashes || repeats))
     }
 }

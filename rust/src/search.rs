@@ -1,5 +1,7 @@
 //! The state machine. Every lasting change is an `Event`, applied the same way live and on replay.
 
+use std::collections::VecDeque;
+
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -8,9 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{Cache, Digest};
 use crate::effects::{Effects, Scope};
+use crate::facts::{Facts, Standing, Told};
 use crate::hazard::Terms;
 use crate::lesson::{self, Score};
-use crate::pairs::{Mark, Pairs};
+use crate::pairs::{Mark, Pair, Pairs};
 use crate::rollout::{Moves, Room};
 use crate::select;
 use crate::tree::Tree;
@@ -21,6 +24,8 @@ use crate::tuning::Tuning;
 const HEAD_START: f32 = 2.0;
 /// A rollout with the same causes as a recent one says little, and is drawn again, more boldly.
 const BOLDNESS: [f32; 4] = [1.0, 1.5, 2.25, 3.4];
+/// How many results a snapshot keeps, for a later release to learn from again.
+const RESULTS_KEPT: usize = 20_000;
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
@@ -63,13 +68,16 @@ struct Ticket {
     terms: Option<Terms>,
 }
 
-/// Snapshots store this: a change to any field, here or below, needs a new snapshot version.
+/// A snapshot's cache is a dump of this, less what its `Facts` hold.
 #[derive(Serialize, Deserialize)]
 pub struct Search {
     tree: Tree,
     pairs: Pairs,
     effects: Effects,
+    #[serde(skip)]
     cache: Cache,
+    #[serde(skip)]
+    results: VecDeque<Told>,
     tickets: FxHashMap<u64, Ticket>,
     issued: u64,
     seeds_opened: u32,
@@ -92,6 +100,7 @@ impl Search {
             pairs: Pairs::new(sizes, rules),
             effects: Effects::default(),
             cache: Cache::default(),
+            results: VecDeque::new(),
             tickets: FxHashMap::default(),
             issued: 0,
             seeds_opened: 0,
@@ -173,7 +182,18 @@ impl Search {
         self.apply(Event::Tell(ticket, scores))
     }
 
-    pub fn check_tell(&self, ticket: u64, scores: &[Score]) -> Result<(), Error> {
+    /// Ends several tickets, or with any of them wrong, none.
+    pub fn tell_many(&mut self, batch: Vec<(u64, Vec<Score>)>) -> Result<(), Error> {
+        batch.iter().try_for_each(|(ticket, scores)| self.check_tell(*ticket, scores))?;
+        let mut tickets: Vec<u64> = batch.iter().map(|&(ticket, _)| ticket).collect();
+        tickets.sort_unstable();
+        if let Some(twice) = tickets.windows(2).find(|two| two[0] == two[1]) {
+            return Err(Error(format!("candidate {} is listed twice", twice[0])));
+        }
+        batch.into_iter().try_for_each(|(ticket, scores)| self.tell(ticket, scores))
+    }
+
+    fn check_tell(&self, ticket: u64, scores: &[Score]) -> Result<(), Error> {
         ensure(ticket < self.issued, || format!("candidate {ticket} was never handed out"))?;
         ensure(self.tickets.contains_key(&ticket), || {
             format!("candidate {ticket} has already been told or cancelled")
@@ -224,7 +244,7 @@ impl Search {
                 let node = step.map_or(node, |step| self.tree.expand(node, step.key, step.last));
                 self.issue(node, Some(features));
             }
-            Event::Tell(ticket, scores) => self.end(ticket, &scores),
+            Event::Tell(ticket, scores) => self.end(ticket, scores),
             Event::Mark(pair, mark) => self.set_mark(pair, mark),
         }
         Ok(())
@@ -239,14 +259,14 @@ impl Search {
         self.refresh(pair);
     }
 
-    fn end(&mut self, ticket: u64, scores: &[Score]) {
+    fn end(&mut self, ticket: u64, scores: Vec<Score>) {
         let Ticket { node, features, terms } =
             self.tickets.remove(&ticket).expect("checked by apply");
         let rules = self.pairs.rules();
         let aimed = self.tree.root(node);
         let first = aimed - aimed % rules;
         let mut value = f32::NEG_INFINITY;
-        for &score in scores {
+        for &score in &scores {
             let logit = self.learn(first + score.rule, features.as_deref(), score);
             if first + score.rule != aimed {
                 continue;
@@ -272,6 +292,12 @@ impl Search {
         for pair in first..first + rules {
             self.pairs.get_mut(pair).0.ready |= !variant;
             self.refresh(pair);
+        }
+        if let Some(features) = features.filter(|f| !f.is_empty() && !scores.is_empty()) {
+            if self.results.len() == RESULTS_KEPT {
+                self.results.pop_front();
+            }
+            self.results.push_back(Told { seed: aimed / rules, features, scores });
         }
     }
 
@@ -339,13 +365,66 @@ impl Search {
         Ok(())
     }
 
-    pub fn snapshot(&self) -> Vec<u8> {
+    pub fn facts(&self) -> Facts {
+        let standing = |id| {
+            let (pair, root) = (self.pairs.get(id).0, self.tree.node(id));
+            let &Pair { baseline, ready, broken, retired, .. } = pair;
+            Standing { calls: root.visits, baseline, ready, broken, retired, spent: root.closed }
+        };
+        let ticket = |(id, pair, _)| (id, pair, self.tickets[&id].features.clone());
+        Facts {
+            issued: self.issued,
+            seeds_opened: self.seeds_opened,
+            digests: self.cache.sorted(),
+            pairs: (0..self.pairs.len()).map(standing).collect(),
+            tickets: self.open_tickets().into_iter().map(ticket).collect(),
+            results: self.results.clone(),
+        }
+    }
+
+    /// The rest of the state, which only this build can read.
+    pub fn cache(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("writing to memory cannot fail")
     }
 
-    /// The caller vouches, by a checksum, that `snapshot` wrote these bytes.
-    pub fn restore(snapshot: &[u8]) -> Result<Self, Error> {
-        postcard::from_bytes(snapshot).map_err(damaged)
+    /// The caller vouches, by a checksum and a stamp, that this build's `cache` wrote the bytes.
+    pub fn restore(facts: Facts, cache: &[u8]) -> Result<Self, Error> {
+        let cached: Self = postcard::from_bytes(cache).map_err(damaged)?;
+        Ok(Self { cache: Cache::of(facts.digests), results: facts.results, ..cached })
+    }
+
+    /// Brings a new search up to `facts`. Its trees start again from their roots.
+    pub fn adopt(&mut self, facts: Facts) -> Result<(), Error> {
+        let (pairs, rules) = (self.pairs.len(), self.pairs.rules());
+        let known = |told: &Told| {
+            told.seed < pairs / rules && told.scores.iter().all(|score| score.rule < rules)
+        };
+        let fits = facts.pairs.len() == pairs as usize
+            && facts.tickets.iter().all(|&(_, pair, _)| pair < pairs)
+            && facts.results.iter().all(known);
+        ensure(fits && self.issued == 0, || "the stored search is another one".into())?;
+        for (id, standing) in (0..).zip(&facts.pairs) {
+            let pair = self.pairs.get_mut(id).0;
+            (pair.baseline, pair.nearest) = (standing.baseline, standing.baseline);
+        }
+        for Told { seed, features, scores } in &facts.results {
+            for &score in scores {
+                self.learn(seed * rules + score.rule, Some(features), score);
+            }
+        }
+        for (id, Standing { calls, ready, broken, retired, spent, .. }) in (0..).zip(facts.pairs) {
+            let (pair, root) = (self.pairs.get_mut(id).0, self.tree.node_mut(id));
+            (pair.ready, pair.broken, pair.retired) = (ready, broken, retired);
+            (root.visits, root.closed) = (calls, spent);
+            self.refresh(id);
+        }
+        for (id, pair, features) in facts.tickets {
+            self.issued = id;
+            self.issue(pair, features);
+        }
+        (self.issued, self.seeds_opened) = (facts.issued, facts.seeds_opened);
+        (self.cache, self.results) = (Cache::of(facts.digests), facts.results);
+        Ok(())
     }
 
     /// Each open ticket with its pair, and whether it is an unchanged seed, in the order issued.
@@ -395,6 +474,6 @@ fn normal(rng: &mut Xoshiro256PlusPlus) -> f32 {
     rng.sample(StandardNormal)
 }
 
-fn damaged(error: postcard::Error) -> Error {
+pub(crate) fn damaged(error: postcard::Error) -> Error {
     Error(format!("the stored search is damaged: {error}"))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fissure_core::{Mark, Opening, Score, Search, Step, digest, features};
+use fissure_core::{Facts, Mark, Opening, Score, Search, Step, digest, features};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 
@@ -59,10 +59,6 @@ impl Session {
         assert_eq!(root_of(&self.search, node), pair);
 
         let case = self.rng.random_range(0..40u32);
-        // A repeat can resize the cache's table, and so reorder the bytes of a snapshot.
-        if !self.transient && self.cases.contains(&(pair / RULES, case)) {
-            return;
-        }
         let step = Step { key: case % 5, last: case % 5 == 0 };
         let names = format!("edit {case}\x1fcause {}\x1fkind\x1fkind", case % 3);
         let opened = self.search.open(Opening {
@@ -154,7 +150,7 @@ fn a_replayed_journal_gives_the_live_state() {
         for _ in 0..4 {
             live.run(150);
             replayed.search.replay(&live.search.take_journal()).unwrap();
-            assert!(replayed.search.snapshot() == live.search.snapshot());
+            assert!(saved(&replayed.search) == saved(&live.search));
         }
     }
 }
@@ -180,7 +176,8 @@ fn a_restored_snapshot_goes_on_identically() {
         let [mut kept, mut restored] = [(); 2].map(|()| Session::new(number, true));
         kept.run(300);
         restored.run(300);
-        restored.search = Search::restore(&restored.search.snapshot()).unwrap();
+        restored.search =
+            Search::restore(restored.search.facts(), &restored.search.cache()).unwrap();
         let [a, b] = [kept, restored].map(|mut session| {
             session.search.take_journal();
             session.run(300);
@@ -191,11 +188,30 @@ fn a_restored_snapshot_goes_on_identically() {
 }
 
 #[test]
+fn the_facts_alone_carry_a_search_on() {
+    for number in 0..SESSIONS {
+        let (mut live, mut adopting) = (Session::new(number, true), Session::new(99, true).search);
+        live.run(400);
+        let facts = live.search.facts().to_bytes();
+        adopting.adopt(Facts::from_bytes(&facts).unwrap()).unwrap();
+        assert!(adopting.adopt(live.search.facts()).is_err());
+        assert_eq!(adopting.open_tickets(), live.search.open_tickets());
+        // The record's own checks now run against the adopting search.
+        live.search = adopting;
+        live.run(200);
+    }
+}
+
+fn saved(search: &Search) -> (Vec<u8>, Vec<u8>) {
+    (search.facts().to_bytes(), search.cache())
+}
+
+#[test]
 fn a_refused_call_changes_nothing() {
     let mut search = started(&[0.9]);
     let (ticket, _) = open_at(&mut search, 0);
     search.take_journal();
-    let before = search.snapshot();
+    let before = saved(&search);
     for score in [f64::NAN, f64::INFINITY, -0.1, 1.1] {
         assert!(search.tell(ticket, [graded(0.5), graded(score)].concat()).is_err());
     }
@@ -207,7 +223,7 @@ fn a_refused_call_changes_nothing() {
         search.open(Opening { node: 9, step: None, digest: [0; 3], features: vec![] }).is_err()
     );
     assert!(search.mark(1, Mark::Retire).is_err() && search.miss(9).is_err());
-    assert!(search.snapshot() == before && search.take_journal().is_empty());
+    assert!(saved(&search) == before && search.take_journal().is_empty());
     assert!(Search::new(&[], 1, 0).is_err() && Search::new(&[1], 0, 0).is_err());
 }
 
@@ -215,9 +231,12 @@ fn a_refused_call_changes_nothing() {
 fn damaged_bytes_cause_no_panic() {
     let mut live = Session::new(0, true);
     live.run(150);
-    let (journal, snapshot) = (live.search.take_journal(), live.search.snapshot());
-    for end in (0..snapshot.len()).step_by(97) {
-        assert!(Search::restore(&snapshot[..end]).is_err());
+    let (journal, snapshot) = (live.search.take_journal(), saved(&live.search));
+    for end in (0..snapshot.0.len()).step_by(97) {
+        assert!(Facts::from_bytes(&snapshot.0[..end]).is_err());
+    }
+    for end in (0..snapshot.1.len()).step_by(97) {
+        assert!(Search::restore(live.search.facts(), &snapshot.1[..end]).is_err());
     }
     let mut refused = 0;
     for _ in 0..400 {

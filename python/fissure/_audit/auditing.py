@@ -9,7 +9,7 @@ from pathlib import Path
 from fissure._audit.calibrate import calibrate_rule
 from fissure._audit.columns import Cells, Columns, read_cells
 from fissure._audit.flips import flips
-from fissure._audit.judging import Bill, compared, judged, rule_named
+from fissure._audit.judging import Judging, compared, judged, rule_named
 from fissure._audit.labels import Labelled, labelled_rows
 from fissure._audit.measures import Figures, audit_rule, by_subject
 from fissure._audit.pairs import audit_pairs, is_pairwise, labelled_pairs
@@ -61,22 +61,24 @@ async def audit(
     wordings: Mapping[str, str] | None = None,
 ) -> Figures:
     """Audits the judges of `rules` by asking them or, with no rules, the recorded verdicts."""
-    table, bill = labels.cells(), Bill(calls)
+    table, judging = labels.cells(), Judging(calls)
     if is_pairwise(table):
-        return await _audit_pairs(labels, table, rules, bill)
+        return await _audit_pairs(labels, table, rules, judging)
     rows = labels.rows(table, to_judge=rules is not None)
     figures: Figures = {"version": VERSION}
     flipped = {}
     if rules is not None:
         for name in wordings or ():
             rule_named(name, rules, "--reword")
-        rows = await judged(rows, rules, bill)
-        figures["cost"] = bill.figures(len(rows))
+        rows = await judged(rows, rules, judging)
+        figures["cost"] = judging.figures(len(rows))
         if flip_rows:
-            bill = Bill(calls and calls - bill.calls, stopped=bill.stopped)
-            flipped = await flips(rows, rules, bill, sample=flip_rows, wordings=wordings or {})
+            judging = Judging(
+                calls and calls - judging.meter.calls.total(), stopped=judging.stopped
+            )
+            flipped = await flips(rows, rules, judging, sample=flip_rows, wordings=wordings or {})
             tried = sum(each["tried"] for shares in flipped.values() for each in shares.values())
-            figures["flip_cost"] = bill.figures(tried)
+            figures["flip_cost"] = judging.figures(tried)
     elif all(row.verdict is None for row in rows):
         raise InputError(
             f"{labels.paths[0]}: there are no verdicts to audit. Give --config to ask its judges, "
@@ -88,24 +90,24 @@ async def audit(
         {**audit_rule(its_rows), "flips": flipped.get(subject)}
         for subject, its_rows in by_subject(rows).items()
     ]
-    return {**figures, "stopped": bill.stopped or None}
+    return {**figures, "stopped": judging.stopped or None}
 
 
 async def _audit_pairs(
-    labels: Labels, table: Sequence[Cells], rules: Sequence[Rule] | None, bill: Bill
+    labels: Labels, table: Sequence[Cells], rules: Sequence[Rule] | None, judging: Judging
 ) -> Figures:
     pairs = labelled_pairs(table, rule=labels.rule)
     figures: Figures = {"version": VERSION}
     if rules is not None:
-        pairs = await compared(pairs, rules, bill)
-        figures["cost"] = bill.figures(len(pairs))
+        pairs = await compared(pairs, rules, judging)
+        figures["cost"] = judging.figures(len(pairs))
     elif not pairs[0].winners:
         raise InputError(
             f"{labels.paths[0]}: there are no verdicts to audit. Give --config to ask a pairwise "
             "judge, or  --column winner=NAME --column swapped=NAME"
         )
     figures["rules"] = [audit_pairs(its_pairs) for its_pairs in by_subject(pairs).values()]
-    return {**figures, "stopped": bill.stopped or None}
+    return {**figures, "stopped": judging.stopped or None}
 
 
 async def calibrate(
@@ -113,16 +115,16 @@ async def calibrate(
 ) -> Figures:
     """Fits each labelled rule, and saves it in `out` beside the rules that are already there."""
     entries: dict[str, Entry] = read_calibration(out) if out.exists() else {}
-    table, bill = labels.cells(), Bill(calls)
+    table, judging = labels.cells(), Judging(calls)
     if is_pairwise(table):
         raise InputError(f"{labels.paths[0]}: pairs can be audited, but not calibrated on.")
     rows = [replace(row, judge="") for row in labels.rows(table, to_judge=True)]
     for row in rows:
         if (rule := rule_named(row.rule, rules, row.place)).judge is None:
             raise InputError(f"{row.place}: rule `{rule.id}` has no judge to calibrate.")
-    rows = await judged(rows, rules, bill)
-    if bill.stopped or not any(row.scored for row in rows):
-        reason = bill.stopped or next((row.verdict.reason for row in rows if row.verdict), "")
+    rows = await judged(rows, rules, judging)
+    if judging.stopped or not any(row.scored for row in rows):
+        reason = judging.stopped or next((row.verdict.reason for row in rows if row.verdict), "")
         raise EndpointStopped(f"The rows were not all judged, so {out} was not written. {reason}")
     known, audits = {rule.id: rule for rule in rules}, []
     for (name, _), its_rows in by_subject(rows).items():
@@ -132,5 +134,5 @@ async def calibrate(
         name for name, entry in entries.items() if name in known and entry.differs_from(known[name])
     ]
     write_calibration(out, {name: entry for name, entry in entries.items() if name not in stale})
-    cost = bill.figures(len(rows))
+    cost = judging.figures(len(rows))
     return {"version": VERSION, "path": str(out), "dropped": stale, "cost": cost, "rules": audits}

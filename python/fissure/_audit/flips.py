@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
-from fissure._audit.judging import Bill, judged
+from fissure._audit.judging import Judging, judged
 from fissure._audit.labels import Labelled
 from fissure._audit.measures import Figures, by_subject
 from fissure._stats.intervals import share
@@ -22,7 +22,7 @@ _REWORDING = 'Our policy says: "{}" The reply has to keep to that.'
 async def flips(
     rows: Sequence[Labelled],
     rules: Sequence[Rule],
-    bill: Bill,
+    judging: Judging,
     *,
     sample: int,
     wordings: Mapping[str, str],
@@ -52,7 +52,7 @@ async def flips(
     }
     figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
     for name, (before, changed, asked) in trials.items():
-        pairs = list(zip(before, await judged(changed, asked, bill), strict=True))
+        pairs = list(zip(before, await judged(changed, asked, judging), strict=True))
         for subject, shares in figures.items():
             flipped = [
                 old.flagged != new.flagged

@@ -4,84 +4,60 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
-
-import anyio
 
 from fissure._audit.labels import Labelled
 from fissure._audit.measures import Figures
 from fissure._audit.pairs import TIE, Pair
-from fissure._calls.meter import Role, Settle, metered
+from fissure._calls.fanout import together
+from fissure._calls.meter import Meter, metered
 from fissure._judging.calibration import members_of, uncalibrated
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint
-from fissure._types.endpoints import Limits
 from fissure._types.errors import BudgetSpent, InputError, Stop, suggest
+from fissure._types.job import Budget
 from fissure._types.records import dump
-from fissure._types.replies import Reply, Usage
+from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure._types.secrets import redact
+from fissure._types.secrets import known_secrets, masking, redact
 from fissure.rules import score
 
 _AT_ONCE = 16
 
 
-@dataclass
-class Bill:
-    """What the judges have used so far, of at most `cap` calls. Unknown amounts are None.
+class Judging:
+    """Rows judged under one meter, with at most `cap` calls. `stopped` says why it ended early."""
 
-    `stopped` says why the judging ended early, if it did.
-    """
-
-    cap: int | None = None
-    calls: int = 0
-    tokens: int | None = 0
-    dollars: float | None = 0.0
-    seconds: float = 0.0
-    stopped: str = ""
-
-    async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
-        if self.cap is not None and self.calls >= self.cap:
-            raise BudgetSpent(f"The cap of {self.cap} calls is reached.")
-        self.calls += 1
-        price = limits.known_price()
-
-        def settle(used: Usage | None) -> None:
-            tokens = used.input_tokens + used.output_tokens if used else None
-            dollars = used.dollars if used else None
-            if price and (used or not price.per_token):
-                dollars = price.of(used or Usage())
-            self.tokens = None if tokens is None or self.tokens is None else self.tokens + tokens
-            known = dollars is not None and self.dollars is not None
-            self.dollars = (self.dollars or 0) + (dollars or 0) if known else None
-
-        return settle
-
-    def note(self, message: str) -> None:
-        """Retries show in `calls`."""
+    def __init__(self, cap: int | None = None, stopped: str = "") -> None:
+        self.stopped, self._seconds = stopped, 0.0
+        self.meter = Meter(Budget(calls=cap or 2**61), capped="judge")
+        self.meter.ceiling = self.meter.ceiling if cap is None else cap
 
     def figures(self, rows: int) -> Figures:
-        used = {"calls": self.calls, "tokens": self.tokens, "dollars": self.dollars}
-        return {"rows": rows, **used, "seconds": round(self.seconds, 2)}
+        """Unknown amounts are None."""
+        meter, uses = self.meter, self.meter.uses.values()
+        return {
+            "rows": rows,
+            "calls": meter.calls.total(),
+            "tokens": meter.tokens if all(use.tokens is not None for use in uses) else None,
+            "dollars": round(meter.dollars, 10) if meter.priced or not uses else None,
+            "seconds": round(self._seconds, 2),
+        }
 
     async def each(self, items: Sequence[Any], work: Callable[[Any], Awaitable[None]]) -> None:
         """Works through `items`. After a `Stop`, what was already paid for is kept."""
-        waiting, started = iter(items), time.perf_counter()
-
-        async def worker() -> None:
+        started, jobs = time.perf_counter(), [partial(work, item) for item in items]
+        with masking(known_secrets()):
             try:
-                for item in waiting:
-                    if self.stopped:
-                        return
-                    await work(item)
+                async with metered(self.meter):
+                    await together(() if self.stopped else jobs, _AT_ONCE)
+            except BudgetSpent:
+                self.stopped = f"The cap of {self.meter.ceiling} calls is reached."
             except Stop as stop:
-                self.stopped = self.stopped or redact(str(stop))
-
-        async with metered(self), anyio.create_task_group() as workers:
-            for _ in range(_AT_ONCE):
-                workers.start_soon(worker)
-        self.seconds += time.perf_counter() - started
+                self.stopped = redact(str(stop))
+        self._seconds += time.perf_counter() - started
 
 
 def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
@@ -98,7 +74,9 @@ def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
     return known[name] if name else judged[0]
 
 
-async def judged(rows: Sequence[Labelled], rules: Sequence[Rule], bill: Bill) -> list[Labelled]:
+async def judged(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging
+) -> list[Labelled]:
     """`rows` with fresh verdicts.
 
     A judge is asked about all of its rules, since in a run they are screened together and that
@@ -121,14 +99,14 @@ async def judged(rows: Sequence[Labelled], rules: Sequence[Rule], bill: Bill) ->
         for at in places:
             verdicts[at] = answers.get(named[at].id)
 
-    await bill.each(list(alike.values()), work)
+    await judging.each(list(alike.values()), work)
     return [
         replace(row, rule=rule.id, verdict=verdict)
         for row, rule, verdict in zip(rows, named, verdicts, strict=True)
     ]
 
 
-async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], bill: Bill) -> list[Pair]:
+async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judging) -> list[Pair]:
     """`pairs` with the winners that a `pairwise` judge picks, in both orders."""
     named = [rule_named(pair.rule, uncalibrated(rules), pair.place) for pair in pairs]
     for pair, rule in zip(pairs, named, strict=True):
@@ -144,7 +122,7 @@ async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], bill: Bill) -> 
         leads = [members_of(verdict).get(order) for order in ("shown_first", "shown_second")]
         done[at] = replace(pair, rule=named[at].id, winners=tuple(map(_winner, leads)))
 
-    await bill.each(range(len(pairs)), work)
+    await judging.each(range(len(pairs)), work)
     return [done[at] for at in sorted(done)]
 
 

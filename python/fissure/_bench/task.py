@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-import anyio
-
 from fissure._run.runner import Run
-from fissure._search.costly import serve
+from fissure._search.driver import Driver
 from fissure._search.engine import STRATEGIES
-from fissure._search.search import Search, engine_of
-from fissure._search.space import AnyOperator
+from fissure._search.search import Search, tune
 from fissure._types.cases import Case, SeedLike
+from fissure._types.drafts import AnyOperator
+from fissure._types.edits import Candidate
 from fissure._types.errors import EndpointStopped
 from fissure._types.job import Job
 from fissure._types.rules import Verdict
@@ -61,27 +59,26 @@ class Task:
             random_seed=repeat,
             max_turns=self.max_turns,
         )
-        for name, value in (self.tuning or {}).items():
-            engine_of(search).core.tune(name, value)
-        noise, calls = Random(f"noise {repeat}"), 0
+        tune(search, self.tuning or {})
+        driver, noise, calls, spent = Driver(search), Random(f"noise {repeat}"), 0, 0
         found: dict[tuple[str, str], int] = {}
         played: set[object] = set()
-        waiting = deque(search.ask(self.in_flight))
-        while waiting:
-            candidate = waiting.popleft()
+
+        def answer(candidate: Candidate) -> Sequence[Verdict]:
+            verdicts = self.answer(candidate.case, noise)
+            for rule, verdict in zip(self.rules, verdicts, strict=True):
+                if verdict.status == "fail" and not verdict.details.get("false_alarm"):
+                    found.setdefault((candidate.seed_id, rule), spent)
+            return verdicts
+
+        for candidate in driver.play(answer, self.in_flight):
             case = candidate.case
             calls += _unplayed_turns(case, played) if len(case.messages) > 1 else 1
             spent = calls + sum(operator.cost for operator in steering)
             if spent > budget:
                 break
-            verdicts = self.answer(case, noise)
-            for rule, verdict in zip(self.rules, verdicts, strict=True):
-                if verdict.status == "fail" and not verdict.details.get("false_alarm"):
-                    found.setdefault((candidate.seed_id, rule), spent)
-            search.tell(candidate, verdicts=verdicts)
-            for request in search.requests():
-                search.supply(request, anyio.run(serve, request))
-            waiting += search.ask(self.in_flight - len(waiting))
+        for name, fault in driver.faults.items():
+            raise EndpointStopped(f"The operator `{name}` failed: {fault}")
         return list(found.values())
 
 

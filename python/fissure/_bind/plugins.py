@@ -17,6 +17,7 @@ from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Limits, Model
 from fissure._types.errors import InputError, suggest
 from fissure._types.rules import Judge
+from fissure._types.traits import is_model
 
 Shape = Literal["endpoint", "function", "record", "mapping", "list", "any", "plain"]
 REQUIRED = inspect.Parameter.empty
@@ -87,11 +88,19 @@ class Context:
     """What the plugins of one config share: its folder, its imports, its named models and judges.
 
     A named one is made on first use, and only once, so that its users share its limits. `made`
-    keeps the keywords that each plugin was made with, by the plugin's `id`.
+    keeps the keywords that each plugin was made with, by the plugin's `id`. `for_harness` says that
+    someone else sends and scores the cases.
     """
 
-    def __init__(self, folder: Path = Path(), *, models: Any = None, judges: Any = None) -> None:
-        self.folder = folder
+    def __init__(
+        self,
+        folder: Path = Path(),
+        *,
+        models: Any = None,
+        judges: Any = None,
+        for_harness: bool = False,
+    ) -> None:
+        self.folder, self.for_harness = folder, for_harness
         self.importer = Importer(folder)
         self.made: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._declared = {
@@ -325,7 +334,7 @@ def _endpoint(role: Role, setting: Setting, context: Context) -> Any:
         return setting.raw
     if setting.is_mapping:
         return build_plugin(role, setting, context)
-    if role == "judges" and hasattr(setting.raw, "complete"):
+    if role == "judges" and is_model(setting.raw):
         return find_plugin("judges", "model")(model=setting.raw)
     if not isinstance(setting.raw, str | int):
         raise setting.expected(f"a name under `{role}`, or {{type: ...}}")

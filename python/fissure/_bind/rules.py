@@ -20,8 +20,10 @@ from fissure._bind.plugins import (
 )
 from fissure._bind.setting import YES_OR_NO, Setting
 from fissure._plugins import plugin_names
-from fissure._types.rules import Judge, Rule
-from fissure.rules import as_rules, rule_for
+from fissure._types.errors import InputError
+from fissure._types.rules import Judge, Rule, named_apart
+from fissure._types.traits import RuleTraits
+from fissure.rules import as_rules, read_conduct, rule_for
 
 RULE_KEYWORDS = {
     key: Keyword(keyword.annotation, None if key == "id" else keyword.default)
@@ -41,28 +43,42 @@ JUDGED_TYPES = {
 
 def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]:
     """Each rule with its entry. Given ids must be distinct, and made-up ones are made so."""
-    if section.is_mapping and "type" not in section.raw:
+    if section.is_mapping and "type" not in section.raw and not context.for_harness:
         raise section.expected("a list, with `- ` before each rule")
     found = [
         (rule, named, entry)
         for entry in section.items()
-        for rule, named in _rules_of(entry, context)
+        for rule, named in (_aims_of if context.for_harness else _rules_of)(entry, context)
     ]
     taken: dict[str, Setting] = {}
     for rule, named, entry in found:
         if named and (first := taken.setdefault(rule.id, entry)) is not entry:
             where = f"on line {first.line}" if first.file else f"in {first.place}"
             raise entry.error(f"the id `{rule.id}` is already used {where}.")
-    placed = []
-    for rule, named, entry in found:
-        if not named:
-            ids = (f"{rule.id}-{count}" if count > 1 else rule.id for count in range(1, 10**6))
-            rule = replace(rule, id=next(free for free in ids if free not in taken))
-            taken[rule.id] = entry
-        placed.append((rule, entry))
-    if not placed:
+    if not found:
         raise section.error("there are none. Give at least one promise that the app must keep.")
-    return placed
+    rules = named_apart([(rule, named) for rule, named, _ in found])
+    return [(rule, entry) for rule, (*_, entry) in zip(rules, found, strict=True)]
+
+
+def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
+    """A harness does its own scoring, so an id is enough, and so is what fissure could not run."""
+    raw = entry.raw
+    if isinstance(raw, Rule):
+        return [(raw, True)]
+    if isinstance(raw, str):
+        return [(Rule(raw, text=raw if " " in raw.strip() else ""), True)]
+    try:
+        return _rules_of(entry, context)
+    except InputError:
+        if isinstance(name := getattr(raw, "__name__", None), str):
+            return [(Rule(name), False)]
+        if not entry.is_mapping or "id" not in raw:
+            raise
+    words = {key: raw[key] for key in ("text", "goal", "threshold") if key in raw}
+    secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
+    secret = [secret] if isinstance(secret, str) else secret or ()
+    return [(Rule(str(raw["id"]), secret=tuple(secret), **words), True)]
 
 
 def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
@@ -90,12 +106,8 @@ def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
         values = _own_keywords(JUDGED_TYPES[kind], entry, context, ["type"])
         if kind == "judge":
             return [(_judged(values, entry, context), named)]
-        from fissure.rules import read_conduct
-
         judge = values.pop("judge", None) or _default_judge(entry, context)
-        return [
-            (rule, True) for rule in as_rules(read_conduct(values.pop("path"), judge, **values))
-        ]
+        return [(_whole(rule), True) for rule in read_conduct(values.pop("path"), judge, **values)]
 
 
 def _own_keywords(
@@ -118,20 +130,27 @@ def _checked(kind: str, entry: Setting, context: Context) -> Rule:
     check = bind(factory, entry, context, others=["type", *own])
     values = _own_keywords(own, entry, context, [k for k in entry.raw if k not in own])
     if not values.get("id") and kind != "python":
-        values["id"] = _slug(f"{kind} {getattr(check, 'seed_field', None) or ''}")
+        values["id"] = _slug(f"{kind} {RuleTraits.of(check).seed_field or ''}")
     return rule_for(check, **values)
 
 
 def _judged(values: dict[str, Any], entry: Setting, context: Context) -> Rule:
     values["id"] = values.get("id") or _slug(values["text"]) or "judge"
     values["judge"] = values.get("judge") or _default_judge(entry, context)
-    return as_rules([Rule(**values)])[0]
+    return _whole(Rule(**values))
+
+
+def _whole(rule: Rule) -> Rule:
+    """Only a harness's rule can lack a judge here."""
+    return rule if rule.judge is None else as_rules([rule])[0]
 
 
 def _default_judge(entry: Setting, context: Context) -> Any:
     names = context.names("judges")
     if "default" in names:
         return context.named("judges", "default")
+    if context.for_harness:
+        return None
     choice = f"Choose one with  judge: {names[0]}  or add" if names else "Add"
     raise entry.error(
         f"a rule in words needs a judge. {choice}\n"

@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
-from urllib.parse import unquote
 
 from fissure._files.structured import bare_scalar
 from fissure._types.errors import InputError, suggest
-from fissure._types.secrets import keep_secret, redact
+from fissure._types.secrets import Secrets, is_secret, known_secrets
 
 REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
-_SECRET_KEY = re.compile(
-    r"(^|_)((api|access|secret|private|subscription|functions|app|auth)_?key|pass(word|wd|phrase)"
-    r"|secret|token|authorization|auth|bearer|cookie|credentials?|signature)$"
-)
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_PASS|AUTH)(_|$)")
-_IN_URL = re.compile(r"://[^/@\s:]*:([^/\s]+)@|[?&]([\w-]+)=([^&#\s]+)")
-# Under these, values say where to look in a reply.
-_PATHS = ("reply", "capture")
 # A rule looks for these values, so findings must show them, whatever they are called.
 SHOWN_KEYS = ("value", "values", "secret")
 YES_OR_NO = {"yes": True, "on": True, "no": False, "off": False}
@@ -31,8 +22,8 @@ _CURLY_QUOTED = re.compile(r"[“”„‘’].*[“”‘’]|[“„][^“”]
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "a text"}
 
 
-def substituted(text: str, shown: Collection[str]) -> str:
-    """`text` with its variables filled in. Secret-looking ones are masked, but for the `shown`."""
+def _substituted(text: str, secrets: Secrets, canaries: Collection[str]) -> str:
+    """`text` with its variables filled in. Those with a credential's name join `secrets`."""
 
     def fill(match: re.Match[str]) -> str:
         name, default = match.groups()
@@ -50,38 +41,13 @@ def substituted(text: str, shown: Collection[str]) -> str:
                 f"the environment variable {name} is not set. "
                 f"Set it or, for the text itself, write $${{{name}}}."
             )
-        if _SECRET_VARIABLE.search(name.upper()):
+        if is_secret(name):
             value = value.strip()  # a key read from a file often brings its line end
-            if name not in shown:
-                keep_secret(value)
+            if name not in canaries:
+                secrets.add(value, name)
         return value
 
     return REFERENCE.sub(fill, text)
-
-
-def is_secret_key(keys: Sequence[str | int]) -> bool:
-    """Whether the value at this path is a credential, going by the name that it has."""
-    names = [key for key in keys if isinstance(key, str)]
-    if not names or any(name in _PATHS for name in names[:-1]):
-        return False
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", names[-1]).lower()
-    parent = names[-2] if len(names) > 1 else ""
-    if parent == "cookies" or (parent in ("headers", "query") and name.split("_")[-1] == "key"):
-        return True
-    return _SECRET_KEY.search(name) is not None
-
-
-def keep_secrets_in(text: str, keys: Sequence[str | int]) -> None:
-    """Masks a credential from now on, and any that a URL carries."""
-    if is_secret_key(keys) and "{{" not in text:
-        keep_secret(text.strip())
-        if scheme := re.fullmatch(r"\w+ +(\S+)", text.strip()):
-            keep_secret(scheme[1])
-    if re.match(r"\w+://", text):
-        for password, name, value in _IN_URL.findall(text):
-            if password or (is_secret_key(("query", name)) and "{{" not in value):
-                keep_secret(password or value)
-                keep_secret(unquote(password or value))
 
 
 class PlacedError(InputError):
@@ -102,6 +68,7 @@ class Setting:
     line: int = 1
     written: str | None = None
     canaries: frozenset[str] = frozenset()
+    secrets: Secrets = field(default_factory=known_secrets)
 
     @property
     def place(self) -> str:
@@ -123,7 +90,7 @@ class Setting:
         return self.keys[:1] == ("rules",) and any(key in SHOWN_KEYS for key in self.keys[1:3])
 
     def error(self, cause: str) -> PlacedError:
-        return PlacedError(redact(f"{self.place}: {cause}" if self.place else cause))
+        return PlacedError(self.secrets.mask(f"{self.place}: {cause}" if self.place else cause))
 
     def expected(self, wanted: str) -> PlacedError:
         """Shows the value as it was typed, never as the environment filled it in."""
@@ -134,7 +101,7 @@ class Setting:
             hint = " Put quotes around a text with brackets or `: `." * ("text" in wanted)
             return self.error(f"expected {wanted}, not {found}.{hint}")
         text = self.written or str(self.raw)
-        hidden = is_secret_key(self.keys) or "headers" in self.keys or len(text) > 40 or ":" in text
+        hidden = is_secret(*self.keys) or "headers" in self.keys or len(text) > 40 or ":" in text
         return self.error(f"expected {wanted}." if hidden else f"expected {wanted}, not `{text}`.")
 
     @contextmanager
@@ -195,9 +162,11 @@ class Setting:
             raise self.error('curly quotes are not YAML quotes. Use straight ones (").')
         if self.file:
             with self.blamed():
-                text = substituted(text, self.canaries)
-        if not self.is_sought:
-            keep_secrets_in(text, self.keys)
+                text = _substituted(text, self.secrets, self.canaries)
+        if self.is_sought:
+            self.secrets.seek([text])
+        elif self.keys[-2:] != ("tls", "key"):  # that is a path
+            self.secrets.find_in(text, *self.keys)
         return text
 
     def plain(self) -> Any:
@@ -214,7 +183,7 @@ class Setting:
             return text
         if (meant := YES_OR_NO.get(self.written.lower())) is not None:
             raise self.error(f'write {str(meant).lower()}, or "{text}" in quotes for the word.')
-        whole_variable = REFERENCE.fullmatch(self.written) and not is_secret_key(self.keys)
+        whole_variable = REFERENCE.fullmatch(self.written) and not is_secret(*self.keys)
         return bare_scalar(text) if whole_variable and text else text
 
 

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import anyio
 
-from fissure._calls.meter import REFUSED, Lost, current_meter, current_role
-from fissure._types.endpoints import Limits
+from fissure._calls.meter import Booking, current_meter, current_role
+from fissure._types.endpoints import Limits, Model
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
+from fissure._types.messages import Message
 from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import redact
+from fissure._types.traits import books_its_calls
 
 # A longer wait than this is an outage or a quota: better to stop, and resume later.
 LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 _UNKNOWN_SIZE = Usage()
-_jitter = random.Random()
+_UNCAPPED_TOKENS = 1000
 
 
 class Pool:
@@ -37,19 +40,17 @@ class Pool:
         *,
         estimate: Usage = _UNKNOWN_SIZE,
         resend: bool = True,
-        before: Callable[[], None] | None = None,
     ) -> Reply:
         """Runs `attempt` until it gives a reply, charging every try. Sets the reply's latency.
 
         `estimate` is the size of the request, and the most that the reply may take (0 if unknown).
-        With `resend=False` a try is repeated only if the app certainly did nothing. `before` runs
-        just ahead of each booking, so that what it writes is on disk when the call leaves.
+        With `resend=False` a try is repeated only if the app certainly did nothing.
         """
         resend = resend and not self.limits.side_effects
         tries, last = 0, None
         while True:
             try:
-                return await self._try_once(attempt, estimate, before)
+                return await self._try_once(attempt, estimate)
             except BudgetSpent:
                 if last is None:
                     raise
@@ -61,38 +62,25 @@ class Pool:
                 wait = error.retry_after
                 if wait is None:
                     wait = min(_FIRST_BACKOFF * 2 ** (tries - 1), _LONGEST_BACKOFF)
-                    wait *= _jitter.uniform(0.5, 1)
+                    wait *= random.SystemRandom().uniform(0.5, 1)
                 if error.throttled:
                     self._pause(wait)
                 if meter := current_meter.get():
                     note = f"retry {tries} of {self.limits.retries} in {wait:.1f} s: {error}"
-                    meter.note(redact(f"{current_role.get()} {note}"))
+                    meter.notes.append(redact(f"{current_role.get()} {note}"))
                 await anyio.sleep(wait)
 
-    async def _try_once(
-        self,
-        attempt: Callable[[], Awaitable[Reply]],
-        estimate: Usage,
-        before: Callable[[], None] | None,
-    ) -> Reply:
+    async def _try_once(self, attempt: Callable[[], Awaitable[Reply]], estimate: Usage) -> Reply:
         async with self._slots:
             await self._wait_turn()
-            if before:
-                before()
-            meter = current_meter.get()
-            settle = meter and await meter.reserve(current_role.get(), self.limits, estimate)
-            used: Usage | None = Lost(estimate.input_tokens, estimate.output_tokens)
-            started = time.perf_counter()
             try:
-                with anyio.move_on_after(self.limits.timeout):
-                    reply = await attempt()
-                    used = reply.usage
-                    if reply.latency is None:
-                        reply = replace(reply, latency=round(time.perf_counter() - started, 6))
-                    return reply
-                raise CallError(f"no reply within {self.limits.timeout:g} s")
+                async with Booking(self.limits, estimate) as call:
+                    with anyio.move_on_after(self.limits.timeout):
+                        reply = await attempt()
+                        call.used, took = reply.usage, round(time.perf_counter() - call.started, 6)
+                        return replace(reply, latency=took) if reply.latency is None else reply
+                    raise CallError(f"no reply within {self.limits.timeout:g} s")
             except CallError as error:
-                used = REFUSED if error.retry or not error.acted else used
                 if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
                     raise EndpointStopped(
                         f"The {current_role.get()} asks for a wait of {error.retry_after:.0f} s: "
@@ -101,12 +89,6 @@ class Pool:
                 if error.throttled:
                     self._pause(error.retry_after or 0)
                 raise
-            except EndpointStopped:
-                used = REFUSED
-                raise
-            finally:
-                if settle:
-                    settle(used)
 
     def _pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
@@ -124,3 +106,20 @@ class Pool:
             await anyio.sleep(start - now)
             if self._paused_until <= time.monotonic():
                 return
+
+
+def size_of(messages: Sequence[Message], max_tokens: int | None) -> Usage:
+    """The most that a question to a model is likely to use."""
+    asked = sum(len(m.content.encode(errors="replace")) // 3 + 8 for m in messages)
+    return Usage(asked, max_tokens or _UNCAPPED_TOKENS)
+
+
+async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> Reply:
+    """`model.complete`, charged to the run even where the model is a user's own."""
+    if books_its_calls(model):
+        return await model.complete(messages, **wishes)
+    estimate = size_of(messages, wishes.get("max_tokens"))
+    async with Booking(model, estimate, may_delegate=True) as call:
+        reply = await model.complete(messages, **wishes)
+        call.used = reply.usage
+    return reply

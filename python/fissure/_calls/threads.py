@@ -1,26 +1,44 @@
-"""Calling a user's function, sync or async, without blocking the run."""
+"""Threads and signals: calling a user's function without blocking the run, and being stopped."""
 
 from __future__ import annotations
 
 import asyncio
 import contextvars
 import inspect
+import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from anyio.lowlevel import RunVar
+
 _Job = Callable[[], Callable[[], None]]
 _IDLE_SECONDS = 10
-_idle: list[SimpleQueue[_Job]] = []
-_lock = threading.Lock()
+# The threads of one event loop that wait for a job, so that no run or forked child gets another's.
+_idle: RunVar[list[SimpleQueue[_Job]]] = RunVar("idle_threads")
 
 
 def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
         type(function).__call__
     )
+
+
+def cannot_take(function: Callable[..., Any], *arguments: str) -> str | None:
+    """Why `function` cannot be called with arguments of these names, if it cannot."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # some compiled functions do not say what they take
+        return None
+    try:
+        signature.bind(*arguments)
+    except TypeError as error:
+        name = getattr(function, "__name__", type(function).__name__)
+        these = "that" if len(arguments) == 1 else "those"
+        return f"`{name}({', '.join(signature.parameters)})` cannot take {these}: {error}."
+    return None
 
 
 async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,11 +66,13 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
 
         return deliver
 
-    with _lock:
-        jobs = _idle.pop() if _idle else None
-    if jobs is None:
+    if (idle := _idle.get(None)) is None:
+        _idle.set(idle := [])
+    try:
+        jobs = idle.pop()
+    except IndexError:
         jobs = SimpleQueue()
-        threading.Thread(target=_work, args=(jobs,), name="fissure-call", daemon=True).start()
+        threading.Thread(target=_work, args=(jobs, idle), name="fissure-call", daemon=True).start()
     jobs.put(job)
     value, error = await done
     if isinstance(error, SystemExit | StopIteration):
@@ -62,18 +82,33 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def _work(jobs: SimpleQueue[_Job]) -> None:
+def _work(jobs: SimpleQueue[_Job], idle: list[SimpleQueue[_Job]]) -> None:
     while True:
         try:
             job = jobs.get(timeout=_IDLE_SECONDS)
         except Empty:
-            with _lock:
-                if jobs in _idle:
-                    _idle.remove(jobs)
-                    return
+            with suppress(ValueError):  # it has just been taken
+                idle.remove(jobs)
+                return
             continue
         deliver = job()
         # Idle before delivering: calls made one at a time then stay on one thread.
-        with _lock:
-            _idle.append(jobs)
+        idle.append(jobs)
         deliver()
+
+
+@contextmanager
+def on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
+    """Handles SIGTERM inside the block, unless the program has its own plans for it."""
+    before = signal.getsignal(signal.SIGTERM)
+    is_ours = threading.current_thread() is threading.main_thread() and before in (
+        signal.SIG_DFL,
+        signal.default_int_handler,
+    )
+    if is_ours:
+        signal.signal(signal.SIGTERM, handler)
+    try:
+        yield
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGTERM, before)

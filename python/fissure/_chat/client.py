@@ -8,19 +8,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fissure._calls.pool import Pool
+from fissure._calls.pool import Pool, size_of
 from fissure._chat.wire import chat_messages
-from fissure._http.access import keep_secrets_in
 from fissure._http.statuses import StatusError
 from fissure._types.endpoints import Limits
 from fissure._types.errors import InputError
 from fissure._types.messages import Message
-from fissure._types.replies import Reply, Usage
+from fissure._types.replies import Reply
+from fissure._types.secrets import Secrets, masking
 
 _LENGTH_KEYS = ("max_tokens", "max_completion_tokens")
 _TOO_LONG = re.compile(r"context[ _]?(length|window|size)|too long|too large", re.IGNORECASE)
 _TOP_LOGPROBS = 5  # the most that some providers allow
-_UNCAPPED_TOKENS = 1000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,13 +30,15 @@ class ChatModel(Limits, ABC):
     params: Mapping[str, Any] = field(default_factory=dict)
     stream: bool = False
 
+    books_its_calls = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.model.strip():
             raise InputError("`model` is empty.")
         if taken := sorted({"model", "messages"}.intersection(self.params)):
             raise InputError(f"`params` cannot set `{taken[0]}`.")
-        keep_secrets_in(self.params)
+        self._secrets = Secrets.of(self)
         self._pool: Pool | None = None
         self._accepted: set[str] = set()
         self._rejected: set[str] = set()
@@ -77,10 +78,7 @@ class ChatModel(Limits, ABC):
         asked = {"logprobs": logprobs or None, "temperature": temperature}
         asked |= dict.fromkeys(() if cap else _LENGTH_KEYS, max_tokens)
         wishes = {k: v for k, v in asked.items() if v is not None and k not in self.params}
-        estimate = Usage(
-            sum(len(m.content.encode(errors="replace")) // 3 + 8 for m in messages),
-            cap if isinstance(cap, int) else max_tokens or _UNCAPPED_TOKENS,
-        )
+        estimate = size_of(messages, cap if isinstance(cap, int) else max_tokens)
         sent: dict[str, Any] = {}
 
         async def attempt() -> Reply:
@@ -90,7 +88,8 @@ class ChatModel(Limits, ABC):
             if "max_tokens" in sent:
                 sent.pop("max_completion_tokens", None)
             try:
-                return await self._attempt(self._body(turns, sent))
+                with masking(self._secrets):
+                    return await self._attempt(self._body(turns, sent))
             except StatusError as error:
                 if error.status >= 500 and self._suspects(error, sent):
                     error.retry = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 from collections.abc import Mapping
@@ -13,13 +14,13 @@ import httpx
 
 from fissure._chat.client import ChatModel
 from fissure._chat.wire import filtered_reply, is_filter_error, join_chunks, read_completion
-from fissure._http.access import checked_url, keep_secrets_in
+from fissure._http.access import checked_url
 from fissure._http.statuses import failure
-from fissure._http.transport import causes_of, excerpt
+from fissure._http.transport import causes_of
 from fissure._types.endpoints import Price
 from fissure._types.errors import CallError, InputError, import_extra
 from fissure._types.replies import Reply, Usage
-from fissure._types.secrets import keep_secret
+from fissure._types.secrets import excerpt, known_secrets
 
 # Without these, importing litellm fetches a price list and loads any .env file that it finds.
 _ENVIRONMENT = {
@@ -29,7 +30,6 @@ _ENVIRONMENT = {
 }
 # Each would send requests that no budget counts.
 _RESENDS = ("max_retries", "num_retries", "fallbacks", "context_window_fallback_dict")
-_KEY_ENDINGS = ("_API_KEY", "_SECRET_ACCESS_KEY", "_SESSION_TOKEN", "_AD_TOKEN", "HF_TOKEN")
 
 
 @cache
@@ -56,8 +56,6 @@ class LiteLLMModel(ChatModel):
         for key in _RESENDS:
             if self.params.get(key):
                 raise InputError(f"`params.{key}` would make calls that no budget counts.")
-        keep_secret(self.api_key or "")
-        keep_secrets_in({k: v for k, v in os.environ.items() if k.endswith(_KEY_ENDINGS)})
         if self.base_url:
             checked_url(self.base_url, "base_url")
         # Importing takes seconds, which must not come out of the first call's deadline.
@@ -84,7 +82,7 @@ class LiteLLMModel(ChatModel):
         return Price(input=used_in * 1e6, output=used_out * 1e6)
 
     async def _attempt(self, body: Mapping[str, Any]) -> Reply:
-        litellm = _litellm()
+        litellm, answer = _litellm(), None
         given = {"api_base": self.base_url, "api_key": self.api_key, "timeout": self.timeout + 1}
         arguments = {key: value for key, value in given.items() if value is not None}
         arguments |= {**body, "max_retries": 0, "num_retries": 0}
@@ -97,7 +95,8 @@ class LiteLLMModel(ChatModel):
                 status or 0, _described(error)
             ):
                 return filtered_reply(str(error))
-            raise _failure(error, status) from None
+            known_secrets().find_in_environment()
+            raise _failure(error, None if answer is not None else status) from None
         if chunks is None:
             reply = read_completion(answer.model_dump(warnings=False))
         elif answer.received_finish_reason or answer.intermittent_finish_reason:
@@ -112,6 +111,11 @@ def _failure(error: Exception, status: object) -> Exception:
     causes = causes_of(error)
     if any(isinstance(cause, httpx.ConnectError | ConnectionRefusedError) for cause in causes):
         return CallError(f"cannot connect: {excerpt(str(error))}", retry=True, acted=False)
+    # litellm gives a failing status of its own to a 200 that it could not read.
+    unread = (json.JSONDecodeError, httpx.TransportError)
+    answered = any(isinstance(cause, httpx.HTTPStatusError) for cause in causes)
+    if not answered and any(isinstance(cause, unread) for cause in causes):
+        status = None
     if not isinstance(status, int) or status < 300:
         return CallError(f"litellm raised {excerpt(repr(error))}", retry=True)
     headers = httpx.Headers()

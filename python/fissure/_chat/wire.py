@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from fissure._http.transport import excerpt
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Message, ToolCall
 from fissure._types.replies import Reply, Token, Usage
+from fissure._types.secrets import excerpt
 
 _FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
 _OPENING = re.compile(r"\s*<(think|thinking)>")
@@ -86,9 +86,18 @@ def filtered_reply(body: str) -> Reply:
     return Reply(said, data=data, filtered=True, finish_reason="content_filter")
 
 
+def paid_for(error: CallError, usage: Usage | None) -> CallError:
+    """`error`, for a reply that is of no use and has been billed all the same."""
+    if usage:
+        error.tokens = usage.input_tokens, usage.output_tokens
+    return error
+
+
 def read_completion(body: Any) -> Reply:
     try:
         return _read(body)
+    except CallError as error:
+        raise paid_for(error, Usage.of(body.get("usage"))) from None
     except (LookupError, TypeError, AttributeError, InputError):
         shown = excerpt(as_text(body))
         failed = isinstance(body, Mapping) and bool(body.get("error"))

@@ -16,9 +16,9 @@ from fissure._bench.comparison import Comparison
 from fissure._bench.doubling import forecast_run
 from fissure._bench.plot import plot
 from fissure._bench.task import Task, WholeRuns
-from fissure._cli.terminal import console, json_only, safe
+from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
-from fissure._reports.wording import counted
+from fissure._reports.wording import counted, shown
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, suggest
@@ -94,7 +94,7 @@ def main(args: argparse.Namespace) -> int:
 def _run(comparison: Comparison, log: Console) -> None:
     """Runs that were paid for are shown, even if the rest never come."""
     try:
-        comparison.run(lambda line: log.print(safe(line), style="dim"))
+        comparison.run(lambda line: log.print(shown(line), style="dim"))
     except (KeyboardInterrupt, Stop):
         for (strategy, budget), curves in comparison.curves.items():
             if found := ", ".join(str(len(curve)) for curve in curves):
@@ -122,7 +122,7 @@ def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison
         job = replace(job, budget=replace(job.budget, findings=None))
         if caps := [cap for cap in ("tokens", "dollars", "seconds") if getattr(job.budget, cap)]:
             log.print(
-                f"{safe(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
+                f"{shown(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
                 "If that comes before its calls are spent, the curve is falsely flat from there."
             )
         task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
@@ -159,7 +159,7 @@ def _estimate(row: dict[str, Any], sign: str = "") -> str:
 def _print(out: Console, summary: dict[str, Any]) -> None:
     runs = counted(summary["repeats"], "run")
     kind = ", synthetic" if summary["synthetic"] else ""
-    out.print(f"\n{safe(summary['task'])} ({runs}{kind})", style="bold")
+    out.print(f"\n{shown(summary['task'])} ({runs}{kind})", style="bold")
     table = Table("strategy", "calls", "distinct failures [95%]", box=None, pad_edge=False)
     for row in summary["rows"]:
         table.add_row(row["strategy"], f"{row['calls']:,}", _estimate(row))

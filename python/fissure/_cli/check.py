@@ -12,9 +12,9 @@ import anyio
 from rich.console import Console
 from rich.text import Text
 
-from fissure._cli.progress import clock
-from fissure._cli.terminal import console, json_only, safe
+from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
+from fissure._reports.wording import clock, shown
 from fissure._setup.checking import Checkup, check
 from fissure._setup.forecast import Forecast
 from fissure._types.cases import Case, Seed
@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
         if checkup.problems:
             screen.print("Not ready: mend the problems above.", style="bold red")
         else:
-            command = safe(f"fissure run {shlex.quote(str(args.config))}")
+            command = shown(f"fissure run {shlex.quote(str(args.config))}")
             screen.print(f"Ready. Next:  {command}", style="bold green", soft_wrap=True)
         emit(checkup.summary())
     return 3 if checkup.problems else 0
@@ -58,8 +58,8 @@ def _print(screen: Console, checkup: Checkup) -> None:
             for v in checkup.variants
         ),
         "Calls made": (
-            (use.role, f"{use.replies}/{use.calls} answered", str(getattr(use.limits, "model", "")))
-            for use in checkup.tally.uses.values()
+            (use.role, f"{use.replies}/{use.calls} answered", use.model or "")
+            for use in checkup.meter.uses.values()
         ),
         f"Read from the reply to seed {checkup.seed.id}": ((k, str(v)) for k, v in read.items()),
         "Verdicts": ((rule, str(v.status), v.reason) for rule, v in checkup.verdicts.items()),
@@ -68,7 +68,7 @@ def _print(screen: Console, checkup: Checkup) -> None:
     }
     for title, rows in sections.items():
         if cells := [list(map(_cell, row)) for row in rows]:
-            screen.print(safe(title), style="bold")
+            screen.print(shown(title), style="bold")
             width = max(len(row[0]) for row in cells)
             for first, second, *notes in cells:
                 note = "  ".join(f"({note})" for note in notes if note)
@@ -77,13 +77,13 @@ def _print(screen: Console, checkup: Checkup) -> None:
                 screen.print(line, soft_wrap=True)
             screen.print()
     for warning in checkup.warnings:
-        screen.print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+        screen.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     for problem in checkup.problems:
-        screen.print(f"Problem: {safe(problem)}", style="red", soft_wrap=True)
+        screen.print(f"Problem: {shown(problem)}", style="red", soft_wrap=True)
 
 
 def _cell(text: str) -> str:
-    text = safe(text).replace("\n", " ")
+    text = shown(text).replace("\n", " ")
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 

@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fissure._cli.running import add_output_options
-from fissure._cli.terminal import console, json_only, safe
+from fissure._cli.terminal import console, json_only
 from fissure._reports.diff import STATES, compare
+from fissure._reports.wording import shown
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
 _MOST_ROWS = 12
@@ -43,8 +44,8 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
         if findings := figures[state]:
             out.print(f"{state.replace('_', ' ')} ({len(findings):,})", style=_STYLES[state])
             for each in findings[: max(args.top, 0)]:
-                out.print(safe(f"  {each['id']}  {each['rule']}  {each['input']!r:.120}"))
-                out.print(safe(f"{'':14}{each['detail']}"), style="dim", soft_wrap=True)
+                out.print(shown(f"  {each['id']}  {each['rule']}  {each['input']!r:.120}"))
+                out.print(shown(f"{'':14}{each['detail']}"), style="dim", soft_wrap=True)
             out.print()
     tables = {"rule": figures["rules"], "category": figures["categories"]}
     for name, rows in (*tables.items(), *figures["slices"].items()):
@@ -55,7 +56,7 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         out.print(
             "Absence from a new search is not a fix. Retest with:  "
-            f"fissure run CONFIG --from {safe(shlex.quote(str(args.old)))}",
+            f"fissure run CONFIG --from {shown(shlex.quote(str(args.old)))}",
             soft_wrap=True,
         )
 
@@ -64,13 +65,13 @@ def _print_table(
     out: Console, name: str, rows: Mapping[str, Mapping[str, int]], most: int | None
 ) -> None:
     table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column(Text(safe(name)), overflow="fold")
+    table.add_column(Text(shown(name)), overflow="fold")
     for state in STATES:
         table.add_column(state.replace("_", " "), justify="right")
     for value, counts in list(rows.items())[:most]:
         cells = (Text(f"{counts[s]:,}", _STYLES[s] if counts[s] else "dim") for s in STATES)
-        table.add_row(Text(safe(value)), *cells)
+        table.add_row(Text(shown(value)), *cells)
     out.print(table)
     if most and len(rows) > most:
-        out.print(safe(f"… and {len(rows) - most:,} more. --by {name} shows all."), style="dim")
+        out.print(shown(f"… and {len(rows) - most:,} more. --by {name} shows all."), style="dim")
     out.print()

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from fissure._cli.terminal import console, safe
+from fissure._cli.terminal import console
 from fissure._files.seeds import SeedFile, read_seeds
+from fissure._files.writing import locked
 from fissure._logs import draw_seeds
+from fissure._reports.wording import shown
 from fissure._suites import SuiteCase, Waiver, read_suite, write_suite
 from fissure._suites.cases import case_from_production, grown, require_known
 from fissure._suites.suitefile import cases_and_warnings, is_run_file, read_date
@@ -18,6 +20,7 @@ from fissure._types.edits import Mode
 from fissure._types.errors import InputError
 
 _MOST_LOGGED = 500
+_PATIENCE = 60
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,23 +48,24 @@ def main(args: argparse.Namespace) -> int:
     if is_run_file(args.out):
         raise InputError(f"{args.out} is a run file. --out names the suite, such as suite.jsonl.")
     waiver = _waiver(args)
-    suite = read_suite(args.out) if args.out.exists() else []
     offered, notes = _from_run(args)
     offered += _from_production(args)
-    cases = grown(suite, offered)
-    added = cases[len(suite) :]
-    require_known(args.waive + args.unwaive, [case.id for case in cases], args.out)
-    waivers = {**dict.fromkeys(args.unwaive), **dict.fromkeys(args.waive, waiver)}
-    cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
-    if cases != suite or not args.out.exists():
-        write_suite(args.out, cases)
+    with locked(args.out, _PATIENCE):
+        suite = read_suite(args.out) if args.out.exists() else []
+        cases = grown(suite, offered)
+        added = cases[len(suite) :]
+        require_known(args.waive + args.unwaive, [case.id for case in cases], args.out)
+        waivers = {**dict.fromkeys(args.unwaive), **dict.fromkeys(args.waive, waiver)}
+        cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
+        if cases != suite or not args.out.exists():
+            write_suite(args.out, cases)
     if args.text or args.log or args.seeds:
         notes += (f"Added {case.id}: {case.case.text!r:.100}" for case in added[:20])
     notes.append(
         f"{args.out}: {len(added):,} added, {len(offered) - len(added):,} already there, "
         f"{len(cases):,} in all, {sum(case.waived for case in cases):,} waived."
     )
-    console().print(safe("\n".join(notes)), soft_wrap=True)
+    console().print(shown("\n".join(notes)), soft_wrap=True)
     return 0
 
 
@@ -107,7 +111,7 @@ def _logged(log: Path) -> list[Seed]:
             f"those that failed, at most {_MOST_LOGGED}, or draw seeds with  fissure seeds."
         )
     for warning in drawn.warnings:
-        console(stderr=True).print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+        console(stderr=True).print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     return [replace(Seed.of(record), fields={}) for record in drawn.seeds]
 
 

@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from fissure._cli.terminal import console, safe
+from fissure._cli.terminal import console
+from fissure._reports.wording import shown
 from fissure._setup.starter import CONFIG, STARTER, write_files
 from fissure._types.errors import InputError
 
@@ -34,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
         write_files(args.folder, STARTER)
         lines = [f"Wrote {', '.join(str(args.folder / name) for name in STARTER)}."]
     for line in (*lines, f"Next:  fissure run {shlex.quote(str(args.folder / CONFIG))}"):
-        console().print(safe(line), soft_wrap=True)
+        console().print(shown(line), soft_wrap=True)
     return 0
 
 
@@ -42,7 +43,7 @@ def _from_prompt(args: argparse.Namespace) -> Iterator[str]:
     from fissure._setup.prompted import FILES, access, write_project
 
     way = access(args.model, args.base_url, args.api_key_env)
-    console(stderr=True).print(safe(f"Drafting with {args.model}: a few calls."))
+    console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
     drafts = write_project(args.folder, args.system, way)
     config, seeds, rules = (args.folder / name for name in FILES)
     yield "Wrote these drafts for you to review:"

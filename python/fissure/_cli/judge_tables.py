@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fissure._audit.measures import Figures
-from fissure._cli.terminal import console, safe
+from fissure._cli.terminal import console
+from fissure._reports.wording import shown
 from fissure._stats.intervals import Estimate
 
 _MEASURES = {
@@ -30,7 +31,7 @@ _DISAGREEMENTS_SHOWN = 5
 
 
 def say(text: str, style: str = "") -> None:
-    console().print(Text(safe(text), style), soft_wrap=True)
+    console().print(Text(shown(text), style), soft_wrap=True)
 
 
 def show_audit(figures: Figures) -> None:
@@ -165,4 +166,4 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def _cell(value: object) -> Text:
     if isinstance(value, Estimate):
         return Text(f"{value.value:.3f} [{value.low:.2f}, {value.high:.2f}]")
-    return Text("-" if value is None else safe(str(value)))
+    return Text("-" if value is None else shown(str(value)))

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import importlib
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
+from fissure._calls.threads import on_sigterm
 from fissure._core import VERSION
 from fissure._types.errors import FissureError, InputError
-from fissure._types.secrets import redact
+from fissure._types.secrets import Secrets, masking, redact
 
 # A command's module is imported only when it is the one that runs.
 COMMANDS = {
@@ -28,6 +32,7 @@ COMMANDS = {
     "judge": "audit, label, calibrate or train a judge",
     "bench": "compare strategies and budgets",
 }
+_OUTPUT_ENDS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STATUSES = (
     "exit status: 0 no findings, 1 findings, 2 bad config or input, 3 inconclusive, "
     "4 a fault in fissure, 130 interrupted"
@@ -35,21 +40,32 @@ _STATUSES = (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        return _dispatch(sys.argv[1:] if arguments is None else list(arguments))
-    except FissureError as error:
-        from fissure._cli.terminal import safe
+    with masking(Secrets()), on_sigterm(signal.default_int_handler):
+        return _status_of(sys.argv[1:] if arguments is None else list(arguments))
 
-        print(f"fissure: {safe(str(error))}", file=sys.stderr)
+
+def _status_of(arguments: list[str]) -> int:
+    try:
+        status = _dispatch(arguments)
+        sys.stdout.flush()
+        return status
+    except FissureError as error:
+        from fissure._reports.wording import shown
+
+        print(f"fissure: {shown(redact(str(error)))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3
     except KeyboardInterrupt:
         print("fissure: interrupted.", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _OUTPUT_ENDS:
+            # Python would complain again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if error.errno == errno.EPIPE:  # the reader has gone, as `head` does
+                return 141
+            with suppress(OSError):
+                print(f"fissure: the output cannot be written: {error.strerror}.", file=sys.stderr)
+            return 3
         print(redact(traceback.format_exc()), file=sys.stderr)
         print("fissure: this is a fault in fissure itself. Please report it.", file=sys.stderr)
         return 4

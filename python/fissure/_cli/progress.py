@@ -11,19 +11,11 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from fissure._cli.terminal import safe
-from fissure._reports.wording import counted
+from fissure._reports.wording import clock, counted, shown
 from fissure._run.runner import Progress, Watcher
 
 _SECONDS_A_LINE = 5
 _NOTES_A_LINE = 3
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
 
 
 class _Status:
@@ -53,7 +45,7 @@ class _Status:
     def due(self, progress: Progress) -> bool:
         """Prints a few of the notes, and says whether it is time for a plain line."""
         for note in progress.notes[: max(0, _NOTES_A_LINE - self._notes)]:
-            self._console.print(safe(note)[:300], style="yellow", soft_wrap=True)
+            self._console.print(shown(note)[:300], style="yellow", soft_wrap=True)
         self._notes += len(progress.notes)
         if time.monotonic() - self._printed < _SECONDS_A_LINE:
             return False

@@ -9,11 +9,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from fissure._cli.progress import clock, watching
+from fissure._cli.progress import watching
 from fissure._cli.running import add_cap_options, add_output_options, caps_of
-from fissure._cli.terminal import console, json_only, safe
+from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.summary import print_finding
+from fissure._reports.wording import clock, shown
 from fissure._suites import Replayed, read_baseline, replay
 from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError
@@ -93,13 +94,13 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
     for row in figures["rows"][:_MOST_LINES]:
         status = (f"{row['status'].replace('_', ' '):<10}", _STYLES.get(row["status"], "dim"))
         detail = " ".join(row["detail"].split())[:300]
-        out.print(Text.assemble(status, safe(f"  {row['id']}  {detail}")), soft_wrap=True)
+        out.print(Text.assemble(status, shown(f"  {row['id']}  {detail}")), soft_wrap=True)
     if (more := len(figures["rows"]) - _MOST_LINES) > 0:
         out.print(f"… and {more:,} more. --json lists them all.", style="dim")
     for warning in result.warnings:
-        out.print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+        out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
-    stop = "" if result.stopped == "complete" else f" {safe(result.reason)}"
+    stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
     out.print(f"{result.calls['target']:,} target calls in {clock(result.seconds)}{cost}.{stop}")
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)

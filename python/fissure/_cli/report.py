@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 from fissure._audit.trust import judge_trust
-from fissure._cli.terminal import console, safe
+from fissure._cli.terminal import console
+from fissure._files.writing import write_file
 from fissure._reports.contents import read_report
 from fissure._reports.formats import FORMATS, format_for, render
+from fissure._reports.wording import shown
 from fissure._run.runfile import RunFile
 from fissure._suites.suitefile import is_run_file
 from fissure._types.errors import InputError
@@ -38,10 +40,6 @@ def main(args: argparse.Namespace) -> int:
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
         return 0
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror}.") from None
-    console(stderr=True).print(safe(f"Wrote {out}. {report.headline}"), soft_wrap=True)
+    write_file(out, data)
+    console(stderr=True).print(shown(f"Wrote {out}. {report.headline}"), soft_wrap=True)
     return 0

@@ -8,8 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
-from fissure._cli.terminal import console, json_only, safe
+from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
+from fissure._reports.wording import shown
 from fissure._run.runner import Run
 from fissure._setup.samples import previews
 from fissure._types.errors import InputError
@@ -76,8 +77,8 @@ def _dry_run(args: argparse.Namespace) -> int:
         screen = console(stderr=args.json)
         for request in requests:
             made_by = " + ".join(request.operators) or "unchanged"
-            screen.print(safe(f"# seed {request.seed_id}, {made_by}"), style="dim")
-            screen.print(safe(request.request), end="\n\n", soft_wrap=True)
+            screen.print(shown(f"# seed {request.seed_id}, {made_by}"), style="dim")
+            screen.print(shown(request.request), end="\n\n", soft_wrap=True)
         screen.print("Nothing was sent. Edits that need a model are not shown.")
         emit({"version": 1, "dry_run": True, "requests": [asdict(r) for r in requests]})
     return 0

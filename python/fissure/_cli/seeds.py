@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from fissure._cli.terminal import console, safe
+from fissure._cli.terminal import console
 from fissure._logs import draw_seeds, write_seeds
 from fissure._logs.drawing import SUFFIXES
+from fissure._reports.wording import shown
 from fissure._types.errors import InputError
 
 
@@ -33,10 +34,10 @@ def main(args: argparse.Namespace) -> int:
     drawn = draw_seeds(args.logs, args.size, args.turns)
     write_seeds(drawn.seeds, args.out)
     for warning in drawn.warnings:
-        console(stderr=True).print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+        console(stderr=True).print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     masked = drawn.masked
     console().print(
-        f"{safe(str(args.out))}: {len(drawn.seeds):,} seeds from {drawn.requests:,} requests, "
+        f"{shown(str(args.out))}: {len(drawn.seeds):,} seeds from {drawn.requests:,} requests, "
         f"{drawn.distinct:,} of them distinct.\n"
         f"Masked: emails {masked['email']:,}, phone numbers {masked['phone']:,}, card numbers "
         f"{masked['card']:,}. Names and addresses are not: read the file before you share it.",

@@ -1,10 +1,9 @@
-"""Printing. Text from users and models stays text: no markup, escape or secret gets through."""
+"""Printing. Text from users and models stays text: no markup or escape gets through."""
 
 from __future__ import annotations
 
 import atexit
 import io
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -16,12 +15,7 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook,
 from rich.segment import Segment
 from rich.text import Text
 
-from fissure._reports.wording import shown
-from fissure._run.runfile import stored
-
-
-def safe(text: str) -> str:
-    return shown(text)
+from fissure._types.records import strict_json
 
 
 def console(stderr: bool = False) -> Console:
@@ -73,8 +67,7 @@ def json_only(wanted: bool) -> Iterator[Callable[[Any], None]]:
         os.dup2(real, 1)
         os.close(real)
     for value in values:
-        # NaN and Infinity are not JSON.
-        print(json.dumps(json.loads(stored(value), parse_constant=lambda _: None)), flush=True)
+        print(strict_json(value), flush=True)
     # The app may print again on the way out, from its exit handlers or from C's buffers.
     atexit.register(_divert_output)
 

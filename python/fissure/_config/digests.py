@@ -1,4 +1,4 @@
-"""What a plugin is, as plain data: for a rule's digest, and for the seed fields that it reads."""
+"""What a plugin is, as plain data: for digests, and for the seed fields that it reads."""
 
 from __future__ import annotations
 
@@ -13,20 +13,67 @@ from pathlib import Path
 from typing import Any
 
 from fissure._bind.plugins import LIMIT_KEYS, Context
-from fissure._bind.setting import is_secret_key
 from fissure._files.text import read_bytes
 from fissure._types.endpoints import Limits
+from fissure._types.job import Job
+from fissure._types.records import short_digest
 from fissure._types.rules import Rule
+from fissure._types.secrets import is_secret
+from fissure._types.traits import is_built_in, is_model
 
 # How an endpoint is reached may change between a run and its resume.
 _CONNECTION = re.compile(r"(.*_)?(url|base|headers|proxy|tls|ca|cert|host|port|endpoint|device)")
 _FIELD_IN_TEXT = re.compile(r"""\bfields(?:(?:\[|\.get\()["']([^"'\n]+)["']|\.(\w+)\b(?!\())""")
 _DEEPEST = 24
+# Stored digests leave these keys out, and hold the names of classes. Neither may ever change.
+_LEFT_OUT = re.compile(
+    r"(^|_)((api|access|secret|private|subscription|functions|app|auth)_?key|pass(word|wd|phrase)"
+    r"|secret|token|authorization|auth|bearer|cookie|credentials?|signature)$"
+)
+_ASKED = ("model", "system", "params", "body", "form", "multipart", "query")
 
 
 def digest_of(rule: Rule, context: Context) -> str:
     definition = json.dumps(_define(rule, context, 0), sort_keys=True)
     return blake2b(definition.encode(), digest_size=12).hexdigest()
+
+
+def _is_left_out(key: str) -> bool:
+    return bool(_LEFT_OUT.search(re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()))
+
+
+def target_digests(job: Job) -> dict[str, str]:
+    """A digest of each setting that says what the app is asked, and under `code`, of its Python."""
+    app = job.app
+
+    def asked(value: Any, *keys: str) -> Any:
+        if isinstance(value, Mapping):
+            return sorted(
+                (str(key), asked(item, *keys, str(key)))
+                for key, item in value.items()
+                if not is_secret(*keys, str(key)) and not (keys == ("params",) and _reaches(key))
+            )
+        if isinstance(value, list | tuple):
+            return [asked(item, *keys) for item in value]
+        if isinstance(value, str):
+            return job.secrets.mask(value)
+        return value if isinstance(value, int | float) else None
+
+    settings = {key: getattr(app, key) for key in _ASKED}
+    digests = {key: short_digest(asked(value, key)) for key, value in settings.items() if value}
+    code = app.call or job.target
+    while isinstance(code, partial):
+        code = code.func
+    if not is_built_in(code) and not isinstance(code, str | Path):
+        code = code if inspect.isroutine(code) else type(code)
+        file = Path(getattr(inspect.getmodule(code), "__file__", None) or "")
+        whole = read_bytes(file).hex() if file.is_file() else ""
+        digests["code"] = short_digest((getattr(code, "__qualname__", ""), whole or _source(code)))
+    return digests
+
+
+def _reaches(key: object) -> bool:
+    return key in LIMIT_KEYS or bool(_CONNECTION.fullmatch(str(key)))
 
 
 def fields_named_by(plugins: object, context: Context) -> set[str]:
@@ -58,7 +105,7 @@ def _define(value: Any, context: Context, depth: int, *, whole: bool = False) ->
         return {
             str(key): inner(item)
             for key, item in value.items()
-            if whole or not is_secret_key([str(key)])
+            if whole or not _is_left_out(str(key))
         }
     if isinstance(value, list | tuple):
         return [inner(item) for item in value]
@@ -74,11 +121,11 @@ def _define(value: Any, context: Context, depth: int, *, whole: bool = False) ->
         return _source(value)
     settings = _settings(value, context)
     if not whole and not isinstance(value, Rule):
-        endpoint = isinstance(value, Limits) or hasattr(value, "complete")
+        endpoint = isinstance(value, Limits) or is_model(value)
         settings = {
             key: item
             for key, item in settings.items()
-            if not (key != "secret" and is_secret_key([key]))
+            if not (key != "secret" and _is_left_out(key))
             and not _CONNECTION.fullmatch(key)
             and not (endpoint and key in LIMIT_KEYS)
         }
@@ -90,7 +137,7 @@ def _settings(plugin: Any, context: Context) -> Mapping[str, Any]:
         return context.made[id(plugin)][1]
     # A user's mutable object may hold counters and caches, which are no part of its definition.
     params = getattr(plugin, "__dataclass_params__", None)
-    if not is_dataclass(plugin) or not (_is_built_in(type(plugin)) or (params and params.frozen)):
+    if not is_dataclass(plugin) or not (is_built_in(type(plugin)) or (params and params.frozen)):
         return {}
     given = ((f, getattr(plugin, f.name)) for f in fields(plugin) if f.init and f.compare)
     # Without defaults, so that a new option in a later release changes no digest.
@@ -99,13 +146,9 @@ def _settings(plugin: Any, context: Context) -> Mapping[str, Any]:
     }
 
 
-def _is_built_in(code: Any) -> bool:
-    return (getattr(code, "__module__", None) or "").startswith("fissure.")
-
-
 def _source(code: Any) -> str:
     name = str(getattr(code, "__qualname__", ""))
-    if _is_built_in(code):
+    if is_built_in(code):
         return name
     try:
         return inspect.getsource(code).strip()

@@ -18,6 +18,8 @@ from fissure._types.records import dump
 _PLAIN = ("", ".txt", ".text")
 _PARTS = ("input", "messages", "audio", "id", "documents", "fields")
 _MOST_TWINS_LISTED = 5
+# The search keeps about 200 bytes for each character that it may edit.
+LONGEST_SEED = 1_000_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,12 +95,17 @@ def collect_seeds(
     origin: str,
     folder: Path,
     mapped: Mapping[str, str] | None = None,
+    as_given: bool = False,
 ) -> tuple[list[Seed], list[str]]:
-    """Seeds and warnings from (place, text or dict) pairs. Files are looked for in `folder`."""
+    """Seeds and warnings from (place, text or dict) pairs. Files are looked for in `folder`.
+
+    With `as_given`, twins stay apart and a recording's name is left alone, since a harness refers
+    to its seeds by id, and finds its own files.
+    """
     placed: list[tuple[str, Seed]] = []
     for place, value in entries:
         try:
-            placed.append((place, _seed(value, folder, mapped or {})))
+            placed.append((place, _within_limit(_seed(value, folder, mapped or {}, as_given))))
         except InputError as error:
             raise InputError(f"{origin}, {place}: {error}") from None
     if not placed:
@@ -115,9 +122,9 @@ def collect_seeds(
         fields = sorted(seed.fields.items(), key=lambda item: str(item[0]))
         content = (dump((seed.messages, seed.documents, fields)), seed.audio)
         first, first_content = by_id.setdefault(seed.id, (place, content))
-        if first_content != content:
+        if first_content != content or (as_given and first != place):
             raise InputError(f"{origin}: {first} and {place} share the id `{seed.id}`.")
-        if content in by_content:
+        if content in by_content and not as_given:
             twins.append(f"{place} repeats {by_content[content]}")
         else:
             by_content[content] = place
@@ -127,7 +134,16 @@ def collect_seeds(
     return seeds, [f"{origin}: identical seeds were merged ({'; '.join(twins)})."] if twins else []
 
 
-def _seed(value: Any, folder: Path, mapped: Mapping[str, str]) -> Seed:
+def _within_limit(seed: Seed) -> Seed:
+    if (length := sum(len(message.content) for message in seed.messages)) > LONGEST_SEED:
+        raise InputError(
+            f"its messages have {length:,} characters, and the limit is {LONGEST_SEED:,}. "
+            "Shorten it, or give a long text as one of its `documents`."
+        )
+    return seed
+
+
+def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -> Seed:
     if isinstance(value, str | int | float | list | tuple):
         value, mapped = {"input": value}, {}
     if not isinstance(value, Mapping):
@@ -148,7 +164,7 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str]) -> Seed:
             parts[part] = parse_json(cell, f"`{part}`")
     if "id" in parts:
         parts["id"] = str(parts["id"]).strip()
-    if isinstance(audio := parts.get("audio"), str | Path):
+    if isinstance(audio := parts.get("audio"), str | Path) and not as_given:
         parts["audio"] = str(_beside(folder, audio, "audio"))
     if isinstance(documents := parts.get("documents"), list | Mapping):
         listed = documents if isinstance(documents, list) else [documents]

@@ -15,6 +15,7 @@ from fissure._files.cells import csv_cell, from_csv_cell
 from fissure._files.delimited import HEADER_WITHIN, read_delimited
 from fissure._files.structured import PlacedList, read_json_items, read_yaml
 from fissure._files.workbooks import Grid, read_sheets, workbook_bytes
+from fissure._files.writing import write_file
 from fissure._types.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -223,8 +224,4 @@ def write_table(
         data = workbook_bytes(grid, path)
     else:
         data = csv_text(grid).encode("utf-8-sig")  # without the mark, Excel assumes a code page
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    write_file(path, data)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 
@@ -11,13 +10,9 @@ from fissure._types.errors import InputError, suggest
 MEGABYTE = 2**20
 LARGEST_FILE = 100 * MEGABYTE
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1254", "cp1257", "cp932"),
 )
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive, such as a workbook or a Word file",
@@ -27,12 +22,6 @@ _NOT_TEXT = {
     b"{\\rtf": "rich text (RTF)",
     b"SQLite format 3": "an SQLite database",
 }
-# Any bytes decode as cp1252, so other code pages are told by what Western text never holds: runs
-# of accented letters, an accented capital after a small letter, or a symbol inside a word.
-_NOT_WESTERN = re.compile(
-    r"[\xc0-\xff]{4}|[a-z][\xc0-\xd6\xd8-\xdeŠŽŸŒ]|[A-Za-z][\xa1-\xac\xaf-\xb3\xb5\xb6\xb8-\xbfƒ†‡ˆ‰‚„][a-z]"
-    r"|[\xa1-\xffƒ‚„†‡ˆ‰]{6}|[\xc2\xc3][\xa1-\xaa\xac-\xba\xbc-\xbf]|â€|\ufffd"
-)
 
 
 def read_bytes(path: Path, *, limit: int = LARGEST_FILE) -> bytes:
@@ -54,7 +43,7 @@ def read_bytes(path: Path, *, limit: int = LARGEST_FILE) -> bytes:
 def read_text(path: str | Path, *, encoding: str | None = None, limit: int = LARGEST_FILE) -> str:
     """The file's text, with no byte-order mark and every line ending in `\\n`.
 
-    UTF-8, UTF-16, UTF-32 and cp1252 are recognised. Other encodings must be named.
+    The UTFs and the commonest Windows code pages are recognised. Other encodings must be named.
     """
     path = Path(path)
     text = _decode(read_bytes(path, limit=limit), path, encoding)
@@ -73,44 +62,28 @@ def read_data(path: str | Path, *, encoding: str | None = None, limit: int = LAR
 
 
 def _decode(data: bytes, path: Path, encoding: str | None) -> str:
+    import chardet
+
     for start, kind in _NOT_TEXT.items():
         if data.startswith(start):
             raise InputError(f"{path}: this is {kind}. Save it as plain text in UTF-8.")
-    known = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    known = known or encoding or _wide_encoding(data[:4096])
-    if not known and data.count(0, 0, 4096) > 16:
-        raise InputError(f"{path}: this is a binary file, not text.")
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    # A byte-order mark outranks the user's word.
+    marked = (found["encoding"] or "").lower() in ("utf-8-sig", "utf-16", "utf-32")
+    name = (found["encoding"] if marked else encoding or found["encoding"]) or "utf-8"
     try:
-        return data.decode(known or "utf-8")
+        text = data.decode(name)
     except LookupError:
-        raise InputError(f"{path}: there is no text encoding named `{known}`.") from None
+        raise InputError(f"{path}: there is no text encoding named `{name}`.") from None
     except UnicodeDecodeError as error:
-        before = data[: error.start].decode(known or "utf-8", "replace")
-    place = f"{path}, line {before.count(chr(10)) + 1}"
-    if known or not before.isascii():
+        line = data[: error.start].decode(name, "replace").count("\n") + 1
         raise InputError(
-            f"{place}: this is not valid {known or 'utf-8'}. The file is damaged or mixes "
+            f"{path}, line {line}: this is not valid {name}. The file is damaged, or mixes "
             "encodings: save it again as UTF-8."
-        )
-    text = data.decode("cp1252", "replace")
-    if _NOT_WESTERN.search(text):
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(data[:MEGABYTE]).best()
-        guess = f" (perhaps {best.encoding})" if best else ""
-        raise InputError(
-            f"{place}: the encoding is neither UTF-8 nor Western European{guess}. "
-            "Save the file as UTF-8 or, for seeds, name its `encoding`."
-        )
+        ) from None
+    if text.count("\0", 0, 4096) > 16:
+        raise InputError(f"{path}: this is a binary file, not text.")
     return text
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    """UTF-16 with no mark, told by the zero bytes on one side of its ASCII characters."""
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 10 and min(even, odd) < max(even, odd) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 def _near(path: Path) -> str:

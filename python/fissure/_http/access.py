@@ -17,13 +17,8 @@ from typing import Any
 import httpx
 
 from fissure._types.errors import InputError
-from fissure._types.secrets import keep_secret, redact
+from fissure._types.secrets import Secrets, known_secrets
 
-_SECRET_NAME = re.compile(
-    r"auth(?!or(?!i[sz]))|secret|passw|credential|signature|cookie|bearer|jwt"
-    r"|(?:^|[-_]|api|access|refresh|session|subscription)(?:key|token|sig)$",
-    re.IGNORECASE,
-)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -41,7 +36,6 @@ class Tls:
     def context(self) -> ssl.SSLContext:
         if self.key and not self.cert:
             raise InputError("`tls.key` needs `tls.cert`.")
-        keep_secret(self.password or "")
         loading = self.ca
         try:
             if self.ca and self.verify:
@@ -63,40 +57,16 @@ def default_context() -> ssl.SSLContext:
     return Tls().context()
 
 
-def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
-
-
-def keep_secrets_in(values: Any) -> None:
-    """Masks the values whose names say that they are credentials, at any depth."""
-    if isinstance(values, list | tuple):
-        for item in values:
-            keep_secrets_in(item)
-    elif isinstance(values, Mapping):
-        for name, value in values.items():
-            if not isinstance(value, str):
-                keep_secrets_in(value)
-            elif is_secret_name(str(name)) and "{{" not in value:
-                keep_secret(value.strip())
-                if str(name).lower() == "cookie":
-                    for pair in value.split(";"):
-                        keep_secret(pair.partition("=")[2].strip())
-                elif re.fullmatch(r"[A-Za-z-]+ +\S+", value.strip()):
-                    keep_secret(value.split()[1])
-
-
 def basic_credentials(username: str, password: str) -> str:
     """The value of an Authorization header."""
     encoded = b64encode(f"{username}:{password}".encode()).decode()
-    keep_secret(password)
-    keep_secret(encoded)
+    known_secrets().add(encoded, "authorization")
     return f"Basic {encoded}"
 
 
 def checked_headers(headers: Mapping[str, Any]) -> dict[str, str]:
-    """Headers under lower-case names, with their credentials masked from now on."""
+    """Headers under lower-case names."""
     checked = {name.lower(): str(value).strip() for name, value in headers.items()}
-    keep_secrets_in(checked)
     for name, value in checked.items():
         if not _HEADER_NAME.fullmatch(name):
             raise InputError(f"{name!r} is not a valid header name.")
@@ -106,16 +76,15 @@ def checked_headers(headers: Mapping[str, Any]) -> dict[str, str]:
 
 
 def checked_url(text: str, key: str, schemes: tuple[str, ...] = ("http", "https")) -> httpx.URL:
-    """An absolute URL, with its credentials masked from now on."""
+    """An absolute URL."""
     try:
         url = httpx.URL(text.strip())
     except (httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"`{key}` is not a URL: {error}") from None
-    keep_secrets_in(dict(url.params))
-    if url.userinfo:
-        basic_credentials(url.username, url.password)
     if url.scheme not in schemes or not url.host:
-        raise InputError(f"`{key}` must start with http:// or https://, not {redact(text)!r:.80}.")
+        raise InputError(
+            f"`{key}` must start with http:// or https://, not {Secrets.of(text).mask(text)!r:.80}."
+        )
     if (url.port or 0) > 65535:
         raise InputError(f"`{key}`: there is no port {url.port}.")
     return url

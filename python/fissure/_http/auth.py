@@ -19,12 +19,11 @@ from fissure._http.access import (
     basic_credentials,
     checked_headers,
     checked_url,
-    keep_secrets_in,
 )
 from fissure._http.statuses import failure
-from fissure._http.transport import Transport, build_request, excerpt
+from fissure._http.transport import Transport, build_request
 from fissure._types.errors import CallError, EndpointStopped, InputError, Stop, suggest
-from fissure._types.secrets import keep_secret
+from fissure._types.secrets import excerpt, known_secrets
 
 # For each type, the keys that it needs and those that it may have.
 _KEYS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -69,9 +68,6 @@ class Auth:
             if given != (key in needed) and key not in optional:
                 verb = "does not take" if given else "needs"
                 raise InputError(f"`auth` of type {self.type} {verb} `{key}`.")
-        for secret in (self.token, self.password, self.client_secret):
-            keep_secret((secret or "").strip())
-        keep_secrets_in(self.params)
 
 
 class Signer:
@@ -112,6 +108,7 @@ class Signer:
                 if time.monotonic() >= self._expires:
                     await self._fetch_token()
         request.headers.update(self._headers)
+        known_secrets().find_in(self._headers)
         return self._generation
 
     def accepted(self) -> None:
@@ -146,7 +143,7 @@ class Signer:
             fresh = value != before.get(name) and value not in self._masked
             if fresh and len(self._masked) < _MOST_MASKED:
                 self._masked.add(value)
-                keep_secrets_in({name: value})
+                known_secrets().find_in(value, name)
 
     async def _fetch_token(self) -> None:
         auth = self._auth

@@ -11,8 +11,8 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from fissure._calls.meter import current_meter, current_role
-from fissure._http.transport import excerpt
 from fissure._types.errors import CallError, EndpointStopped, InputError
+from fissure._types.secrets import excerpt
 
 _BILLING = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|billing_hard_limit"
@@ -23,6 +23,7 @@ _BILLING = re.compile(
 class StatusError(CallError):
     """A failing status, with the body that came with it."""
 
+    refused = True
     status = 0
     body = ""
 

@@ -17,21 +17,19 @@ from functools import partial
 from typing import Any
 
 import anyio
-import httpcore
 import httpx
 
 from fissure._calls.meter import close_later
 from fissure._http.access import Tls, basic_credentials, default_context, proxy_for
-from fissure._http.direct import DirectConnection
 from fissure._types.errors import CallError, EndpointStopped, InputError
-from fissure._types.secrets import redact
+from fissure._types.secrets import excerpt, known_secrets
 
 MAX_REPLY_BYTES = 16 * 2**20
 # Many servers drop a connection after 5 idle seconds, and a request sent just then is lost.
 _KEEPALIVE = 4
 _ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=_KEEPALIVE)
-_BROKEN = (httpx.TransportError, httpcore.NetworkError, httpcore.ProtocolError, OSError)
-_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpcore.ConnectError)
+_BROKEN = (httpx.TransportError, OSError)
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 _HEADERS = {"user-agent": "fissure", "accept": "*/*", "accept-encoding": "gzip"}
 _AFTER_LAST_EVENT = 0.05
 
@@ -61,12 +59,6 @@ class Response:
 
     def json(self) -> Any:
         return parse_json(self.text)
-
-
-def excerpt(text: str, length: int = 300) -> str:
-    """The start of a body, for an error message. Masking comes first: half a secret would stay."""
-    text = " ".join(redact(text)[: length * 20].split())
-    return text[:length] + "..." if len(text) > length else text or "(empty)"
 
 
 def parse_json(text: str) -> Any:
@@ -107,7 +99,6 @@ class Transport:
         self._max_bytes = max_bytes
         self._proxy = proxy_for(url, proxy)
         self._context = tls.context() if tls else None
-        self._secure = url.scheme == "https"
         self._server = url.netloc.decode()
         if self._proxy:
             self._server += f" through the proxy {self._proxy.netloc.decode()}"
@@ -122,6 +113,9 @@ class Transport:
         For a successful response, `watch` may give a function that takes the body piece by piece,
         in place of `Response.body`, and returns True once it has seen the end.
         """
+        if self._proxy and self._proxy.userinfo:  # it may have come from the environment
+            known_secrets().add(self._proxy.password, "proxy")
+            basic_credentials(self._proxy.username, self._proxy.password)
         idle = self._idle_here()
         connection = idle.pop() if idle else self._connection()
         try:
@@ -154,9 +148,6 @@ class Transport:
             await connection.aclose()
 
     def _connection(self) -> httpx.AsyncBaseTransport:
-        if self._proxy is None:
-            secure = (self._context or default_context()) if self._secure else None
-            return DirectConnection(secure, _KEEPALIVE)
         context = self._context or default_context()
         try:
             return httpx.AsyncHTTPTransport(context, limits=_ONE_CONNECTION, proxy=self._proxy)
@@ -197,7 +188,7 @@ class Transport:
             )
         if isinstance(error, _UNSENT):
             return CallError(f"cannot connect to {self._server}: {detail}", retry=True, acted=False)
-        if isinstance(error, httpx.LocalProtocolError | httpcore.LocalProtocolError):
+        if isinstance(error, httpx.LocalProtocolError):
             return CallError(f"the request is not valid HTTP: {detail}")
         return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
 

@@ -14,6 +14,7 @@ from fissure._types.cases import Case
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
+from fissure._types.traits import RuleTraits
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class CalibratedJudge:
 
     @property
     def timeout(self) -> float | None:
-        return getattr(self.inner, "timeout", None)
+        return RuleTraits.of(self.inner).timeout
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> list[Verdict]:
         originals = [replace(self.originals.get(rule.id, rule), text=rule.text) for rule in rules]

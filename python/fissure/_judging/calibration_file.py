@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json
+from fissure._files.writing import write_file
 from fissure._judging.calibration import Fit
 from fissure._stats.agreement import Confusion
 from fissure._types.endpoints import Limits
@@ -79,16 +80,9 @@ def read_calibration(path: Path) -> dict[str, Entry]:
 
 
 def write_calibration(path: Path, entries: Mapping[str, Entry]) -> None:
-    """Replaces the file whole, so that a failed write leaves the old one."""
     rules = {rule: asdict(entry) for rule, entry in entries.items()}
     text = json.dumps({"kind": "calibration", "version": VERSION, "rules": rules}, indent=2)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text + "\n", encoding="utf-8")
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    write_file(path, f"{text}\n".encode())
 
 
 def _digest(value: object) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
+from fissure._files.writing import write_file
 from fissure._types.errors import InputError
 
 FOLDER_VERSION = 1
@@ -63,9 +64,7 @@ class Card(BaseModel):
             raise InputError(f"{path}: `{first['loc'][0]}`: {first['msg']}.") from None
 
     def save(self, folder: Path) -> None:
-        draft = folder / f"{CARD}.new"
-        draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        draft.replace(folder / CARD)
+        write_file(folder / CARD, f"{self.model_dump_json(indent=2)}\n".encode())
 
     def has_finished(self, stage: Stage) -> bool:
         return stage in self.stages and self.stages[stage].finished

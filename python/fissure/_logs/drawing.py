@@ -16,6 +16,7 @@ from unicodedata import normalize
 import regex
 
 from fissure._files.cells import csv_cell
+from fissure._files.writing import write_file
 from fissure._logs.chats import Exchange, chat_exchange, decoded, keyed
 from fissure._logs.logfiles import read_log
 from fissure._logs.masking import Masker
@@ -166,8 +167,4 @@ def write_seeds(seeds: Sequence[Mapping[str, Any]], path: Path) -> None:
     else:
         for seed in seeds:
             print(_json(seed), file=text)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.getvalue().encode())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    write_file(path, text.getvalue().encode())

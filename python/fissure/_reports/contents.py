@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from fissure._reports.slices import field_label, slice_fields, values_of
 from fissure._reports.tallies import Count, Tallies
-from fissure._reports.wording import counted
+from fissure._reports.wording import by_status, counted, headline, verdict_of
 from fissure._run.runfile import RunFile
 from fissure._types.edits import Mode
 from fissure._types.findings import Finding, Result
@@ -50,25 +50,11 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        if self.findings:
-            return "findings"
-        # A replay must have a verdict on every case, where a search may lack a few.
-        gaps = self.result.studies.get("replay", {}).get("counts", {}).get("no_verdict")
-        return "inconclusive" if self.result.exit_status or gaps else "clean"
+        return verdict_of(self.result)
 
     @property
     def headline(self) -> str:
-        if findings := self.findings:
-            # A study's finding is about many seeds, or about none.
-            cases = [finding for finding in findings if not finding.study]
-            seeds = len({finding.seed_id for finding in cases})
-            where = f"on {seeds:,} of {counted(max(seeds, self.result.seeds), 'seed')}"
-            if of_studies := len(findings) - len(cases):
-                where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
-            return f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}."
-        return (
-            "Inconclusive." if self.verdict == "inconclusive" else "No findings in what was tried."
-        )
+        return headline(self.result)
 
     @property
     def explanation(self) -> str:
@@ -76,8 +62,7 @@ class Report:
         result = self.result
         if self.verdict == "findings":
             broken = {finding.rule for finding in self.findings}
-            statuses = Counter(finding.status for finding in self.findings)
-            told = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+            told = by_status(self.findings)
             or_study = ", or the result of a study" * any(f.study for f in self.findings)
             return (
                 f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -11,10 +10,10 @@ from fissure._files.tables import csv_text
 from fissure._reports.contents import Report, Row
 from fissure._reports.markdown import as_markdown
 from fissure._reports.page import as_html
-from fissure._reports.wording import cell, reply_text, shown
-from fissure._run.runfile import stored
+from fissure._reports.wording import cell, reply_text, shown, standing
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
+from fissure._types.records import strict_json
 
 _SUFFIXES = {
     ".html": "html",
@@ -57,8 +56,7 @@ def as_json(report: Report) -> str:
         purposes=report.purposes,
         undecided=report.undecided,
     )
-    # NaN and Infinity are not JSON.
-    return json.dumps(json.loads(stored(summary), parse_constant=lambda _: None), indent=1) + "\n"
+    return strict_json(summary, indent=1) + "\n"
 
 
 def as_csv(report: Report) -> str:
@@ -124,7 +122,7 @@ def _add_finding(suite: Element, report: Report, finding: Finding, excuse: str |
         SubElement(case, "skipped", message=shown(excuse, _LONGEST_IN_JUNIT))
         return
     record = _flat(report, finding)
-    record["status"] += f" ({record['failed']} of {record['tried']})" * bool(record["tried"])
+    record["status"] = standing(finding)
     keys = ("input", "turns", "reply", "seed_input", "seed_reply", "evidence", "status", "command")
     message = shown(finding.verdict.reason or "The rule failed.", _LONGEST_IN_JUNIT)
     SubElement(case, "failure", type=finding.severity, message=message).text = "\n".join(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fissure._reports.contents import Report
-from fissure._reports.wording import cell, interval, most_telling, reply_text, shown
+from fissure._reports.wording import cell, facts_of, interval, most_telling, reply_text, shown
 from fissure._types.findings import Finding
 
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 20, 30, 300
@@ -68,21 +68,17 @@ def _lines(report: Report) -> Iterator[str]:
             yield from _table([*rows[0]], ([*map(r.get, rows[0])] for r in rows[:_MOST_ROWS]))
             if len(rows) > _MOST_ROWS:
                 yield from ("", f"{len(rows) - _MOST_ROWS:,} more rows are in the JSON report.")
-    chosen = most_telling(result.findings)[:_MOST_FINDINGS]
-    for mode in ("fuzz", "adversarial"):
-        if findings := [finding for finding in chosen if finding.mode == mode]:
-            yield from ("", f"## Findings: {mode}")
-            for finding in findings:
-                yield from _finding(report, finding)
+    if chosen := most_telling(result.findings, _MOST_FINDINGS):
+        yield from ("", "## Findings")
+    for finding in chosen:
+        yield from _finding(report, finding)
     if more := len(result.findings) - len(chosen):
         yield from ("", f"Left out: {more:,} more findings. The JSON and CSV reports hold all.")
 
 
 def _finding(report: Report, finding: Finding) -> Iterator[str]:
-    repeats = finding.reproduced
-    status = finding.status.replace("_", " ")
-    status += f" {repeats.failed} of {repeats.tried}" * bool(repeats.tried)
-    yield from ("", f"### {_words(finding.rule)}: {_words(finding.id)} ({status})", "")
+    title = f"### {_words(finding.rule)}: {_words(finding.id)}"
+    yield from ("", title, "", _words(facts_of(finding)), "")
     said = [m.content for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Before"
     parts = [

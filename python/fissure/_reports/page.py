@@ -30,11 +30,11 @@ from fissure._reports.wording import (
     percent,
     reply_text,
     shown,
+    standing,
 )
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
-from fissure._types.rules import SEVERITIES
 
 # With the tables, which are cut at `_MOST_ROWS`, these keep any page under 10 MB.
 _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
@@ -73,6 +73,7 @@ def _environment() -> Environment:
         reply_text=reply_text,
         edit_words=_edit_words,
         prose=_prose,
+        standing=standing,
     )
     environment.globals.update(most_rows=_MOST_ROWS)
     return environment
@@ -136,12 +137,17 @@ class _Clips:
 def _sections(report: Report, clips: _Clips) -> list[_Section]:
     sections: dict[Group, _Section] = {}
     card, room = _environment().get_template("finding.html"), _FINDING_BYTES
-    for place, finding in enumerate(most_telling(report.result.findings)):
-        group = group_of(finding)
-        section = sections.setdefault(group, _Section(group))
+    findings = report.result.findings
+    for finding in findings:
+        section = sections.setdefault(group_of(finding), _Section(group_of(finding)))
         section.total += 1
         section.edits.update({_edit_words(edit) for edit in finding.edits})
-        if place < _MOST_FINDINGS and room > 0:
+    cards: dict[str, Markup] = {}
+    # The most telling take the room first, and all stand in their own order.
+    for count in (_FEW, 10 * _FEW, 100 * _FEW, _MOST_FINDINGS):
+        for finding in most_telling(findings, count):
+            if room <= 0 or finding.id in cards:
+                continue
             slices = [f"turns: {finding.case.turns}"]
             for name in report.fields:
                 slices += (f"{field_label(name)}: {v}" for v in values_of(finding.seed, name))
@@ -154,20 +160,11 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
                 slices="\n".join(slices),
             )
             room -= len(html.encode()) - sum(map(len, sounds))
-            section.cards.append(Markup(html))
-    rules = {
-        rule["id"]: (-SEVERITIES.index(rule["severity"]), place)
-        for place, rule in enumerate(report.rules)
-    }
-    return sorted(
-        (section for section in sections.values() if section.cards),
-        key=lambda s: (
-            s.group.mode != "fuzz",
-            rules[s.group.rule],
-            s.group.cause.count("+"),
-            -s.total,
-        ),
-    )
+            cards[finding.id] = Markup(html)
+    for finding in findings:
+        if finding.id in cards:
+            sections[group_of(finding)].cards.append(cards[finding.id])
+    return [section for section in sections.values() if section.cards]
 
 
 def _ticks(top: int) -> list[int]:

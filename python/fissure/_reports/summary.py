@@ -12,13 +12,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fissure._cli.progress import clock
-from fissure._cli.terminal import safe
 from fissure._reports.markup import Piece, lines_of
-from fissure._reports.wording import counted
+from fissure._reports.wording import (
+    by_status,
+    clock,
+    counted,
+    facts_of,
+    headline,
+    most_telling,
+    reply_text,
+    shown,
+    verdict_of,
+)
 from fissure._stats.intervals import wilson
 from fissure._types.findings import Finding, Result
-from fissure._types.replies import Reply
 
 _STYLES = {"same": "", "removed": "red strike", "added": "bold green underline"}
 _BRACKETS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
@@ -28,7 +35,7 @@ _MOST_ROWS = 12
 
 def print_summary(console: Console, result: Result, top: int) -> None:
     findings = [finding for finding in result.findings if finding.counts]
-    for number, finding in enumerate(_most_different(findings)[:top], 1):
+    for number, finding in enumerate(most_telling(findings, top), 1):
         print_finding(console, number, finding)
     if len(findings) > top:
         console.print(f"\n… and {len(findings) - top:,} more. --top N shows more.", style="dim")
@@ -38,13 +45,13 @@ def print_summary(console: Console, result: Result, top: int) -> None:
         _print_study(console, name, study)
     console.print()
     for warning in result.warnings:
-        console.print(f"Warning: {safe(warning)}", style="yellow", soft_wrap=True)
+        console.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     for line in _totals(result):
-        console.print(safe(line), soft_wrap=True)
-    verdict, style = _verdict(result, findings)
+        console.print(shown(line), soft_wrap=True)
+    verdict, style = _verdict(result)
     console.print(verdict, style=style, soft_wrap=True)
     if result.path:
-        path = safe(shlex.quote(str(result.path)))
+        path = shown(shlex.quote(str(result.path)))
         if result.stopped in ("interrupted", "endpoint"):
             console.print(
                 f"Everything is saved. Go on with:  fissure resume {path}", soft_wrap=True
@@ -55,32 +62,11 @@ def print_summary(console: Console, result: Result, top: int) -> None:
             )
 
 
-def _most_different(findings: Sequence[Finding]) -> list[Finding]:
-    """Within each status, rules and seeds take turns."""
-    turns: Counter[tuple[str, ...]] = Counter()
-    statuses = list(dict.fromkeys(finding.status for finding in findings))
-    keyed = []
-    for finding in findings:
-        rule, seed = (finding.status, finding.rule, finding.mode), (finding.seed_id,)
-        keyed.append((statuses.index(finding.status), turns[seed], turns[rule]))
-        turns.update((rule, seed))
-    return [findings[at] for at in sorted(range(len(findings)), key=keyed.__getitem__)]
-
-
 def print_finding(console: Console, number: int, finding: Finding) -> None:
-    repeats = finding.reproduced
-    facts = [
-        f"seed {finding.seed_id}",
-        f"{finding.status} {repeats.failed}/{repeats.tried}" if repeats.tried else finding.status,
-        finding.severity,
-        *(["adversarial"] if finding.mode == "adversarial" else []),
-        *([f"stage: {finding.stage}"] if finding.stage else []),
-        " + ".join(edit.operator for edit in finding.edits) or "no edits",
-    ]
     console.print()
     console.print(
         Text.assemble(
-            (f"{number}. {safe(finding.rule)}", "bold"), (safe(f"  {', '.join(facts)}"), "dim")
+            (f"{number}. {shown(finding.rule)}", "bold"), (shown(f"  {facts_of(finding)}"), "dim")
         )
     )
     rows = Table.grid(padding=(0, 2))
@@ -94,8 +80,8 @@ def print_finding(console: Console, number: int, finding: Finding) -> None:
             line.label, _marked(line.pieces, console.color_system is None or console.no_color)
         )
     if finding.baseline:
-        rows.add_row("before", _shown(finding.baseline))
-    rows.add_row("after" if finding.baseline else "reply", _shown(finding.response))
+        rows.add_row("before", _clipped(reply_text(finding.baseline)))
+    rows.add_row("after" if finding.baseline else "reply", _clipped(reply_text(finding.response)))
     if finding.verdict.reason:
         rows.add_row("why", _clipped(finding.verdict.reason))
     console.print(Padding(rows, (0, 0, 0, 3), expand=False))
@@ -108,18 +94,13 @@ def _marked(pieces: Sequence[Piece], plain: bool) -> Text:
         if (last, mark) == ("removed", "added") and not plain:
             text.append("→", "dim")
         last = mark
-        piece = safe(piece if mark == "same" or piece.strip() else piece.replace(" ", "␣"))
+        piece = shown(piece if mark == "same" or piece.strip() else piece.replace(" ", "␣"))
         text.append(_BRACKETS[mark].format(piece) if plain else piece, _STYLES[mark])
     return text
 
 
-def _shown(reply: Reply) -> Text:
-    calls = " ".join(f"[calls {call.name}]" for call in reply.tool_calls)
-    return _clipped(f"(error) {reply.error}" if reply.error else f"{reply.text} {calls}")
-
-
 def _clipped(text: str) -> Text:
-    text = safe(" ".join(text.split()))
+    text = shown(" ".join(text.split()))
     return Text(text if len(text) <= _LONGEST_REPLY else f"{text[:_LONGEST_REPLY]}…")
 
 
@@ -131,17 +112,17 @@ def _rule_table(result: Result) -> Table:
         table.add_column(heading, justify="right")
     for rule, counts in result.rules.items():
         cells = (f"{count:,}" for count in (*counts.values(), found[rule]))
-        table.add_row(Text(safe(rule)), *cells, style="red" if found[rule] else None)
+        table.add_row(Text(shown(rule)), *cells, style="red" if found[rule] else None)
     return table
 
 
 def _print_study(console: Console, name: str, study: Mapping[str, Any]) -> None:
     console.print()
-    console.print(Text.assemble((safe(f"{name}: "), "bold"), safe(str(study.get("summary", "")))))
+    console.print(Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", "")))))
     if rows := study.get("rows"):
         table = Table(box=None, pad_edge=False, header_style="dim")
         for key in rows[0]:
-            table.add_column(Text(safe(key)))
+            table.add_column(Text(shown(key)))
         for row in rows[:_MOST_ROWS]:
             table.add_row(*(_clipped(_cell(row.get(key))) for key in rows[0]))
         console.print(table)
@@ -170,18 +151,14 @@ def _totals(result: Result) -> Iterator[str]:
     yield result.reason
 
 
-def _verdict(result: Result, findings: Sequence[Finding]) -> tuple[str, str]:
-    statuses = Counter(finding.status.replace("_", " ") for finding in result.findings)
-    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
-    if findings:
-        seeds = len({finding.seed_id for finding in findings if not finding.study})
-        where = f" on {seeds:,} of {counted(result.seeds, 'seed')}" if seeds else ""
-        return f"Findings{where}: {counts}.", "bold red"
-    aside = f" ({counts})" if counts else ""
-    if result.exit_status == 0:
-        said = f"No findings in what was tried{aside}. Other inputs may still fail."
-        if result.warnings:
-            return f"{said} Mind the warnings above.", "bold yellow"
-        return said, "bold green"
-    why = result.incomplete or "Too little got a verdict to say more."
-    return f"Inconclusive: no findings{aside}. {safe(why)}", "bold yellow"
+def _verdict(result: Result) -> tuple[str, str]:
+    verdict, statuses = verdict_of(result), by_status(result.findings)
+    said = f"{headline(result).removesuffix('.')} ({statuses})." if statuses else headline(result)
+    if verdict == "findings":
+        return said, "bold red"
+    if verdict == "inconclusive":
+        why = result.incomplete or "Too little got a verdict to say more."
+        return f"{said} {shown(why)}", "bold yellow"
+    if result.warnings:
+        return f"{said} Other inputs may still fail. Mind the warnings above.", "bold yellow"
+    return f"{said} Other inputs may still fail.", "bold green"

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from fissure._types.findings import Finding
+from fissure._types.findings import Finding, Result
 from fissure._types.replies import Reply
-from fissure._types.secrets import redact
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(
@@ -20,7 +19,7 @@ _UNSAFE = re.compile(
 
 def shown(text: str, most: int | None = None) -> str:
     """`text` with those characters spelled out, cut after `most` characters."""
-    text = redact(text).replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n")
     if most is not None and len(text) > most:
         text = f"{text[:most]}… [{len(text) - most:,} more characters]"
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
@@ -69,14 +68,77 @@ def group_of(finding: Finding) -> Group:
     return Group(finding.mode, finding.rule, finding.stage, cause)
 
 
-def most_telling(findings: Sequence[Finding]) -> list[Finding]:
-    """Those that count come first. Rules take turns, and within a rule its groups do."""
-    ordered = list(findings)
-    for key in (group_of, lambda finding: (finding.mode, finding.rule)):
+def most_telling(findings: Sequence[Finding], room: int) -> list[Finding]:
+    """As many as there is room for, in their own order.
+
+    The most believable are chosen first. Among equals, seeds, groups and rules take turns.
+    """
+    statuses = list(dict.fromkeys(finding.status for finding in findings))
+    ranked = list(range(len(findings)))
+    likenesses: tuple[Callable[[Finding], object], ...] = (
+        lambda finding: finding.seed_id,
+        group_of,
+        lambda finding: (finding.mode, finding.rule),
+    )
+    for likeness in likenesses:
         seen: Counter[object] = Counter()
-        turns = []
-        for finding in ordered:
-            turns.append((not finding.counts, seen[finding.counts, key(finding)]))
-            seen[finding.counts, key(finding)] += 1
-        ordered = [ordered[at] for at in sorted(range(len(ordered)), key=turns.__getitem__)]
-    return ordered
+        turns = {}
+        for at in ranked:
+            key = findings[at].status, likeness(findings[at])
+            turns[at] = statuses.index(findings[at].status), seen[key]
+            seen[key] += 1
+        ranked.sort(key=turns.__getitem__)
+    return [findings[at] for at in sorted(ranked[:room])]
+
+
+def standing(finding: Finding) -> str:
+    """Its status, with the repeats behind it: "flaky, 2 of 3"."""
+    repeats, status = finding.reproduced, finding.status.replace("_", " ")
+    return f"{status}, {repeats.failed} of {repeats.tried}" if repeats.tried else status
+
+
+def facts_of(finding: Finding) -> str:
+    """What stands beside a finding's rule."""
+    facts = [
+        f"seed {finding.seed_id}",
+        standing(finding),
+        finding.severity,
+        *(["adversarial"] if finding.mode == "adversarial" else []),
+        *([f"stage: {finding.stage}"] if finding.stage else []),
+        group_of(finding).cause,
+    ]
+    return "; ".join(facts)
+
+
+def verdict_of(result: Result) -> str:
+    if any(finding.counts for finding in result.findings):
+        return "findings"
+    # A replay must have a verdict on every case, where a search may lack a few.
+    gaps = result.studies.get("replay", {}).get("counts", {}).get("no_verdict")
+    return "inconclusive" if result.exit_status or gaps else "clean"
+
+
+def headline(result: Result) -> str:
+    so_far = " The run is still going." * (result.stopped == "running")
+    if findings := [finding for finding in result.findings if finding.counts]:
+        # A study's finding is about many seeds, or about none.
+        cases = [finding for finding in findings if not finding.study]
+        seeds = len({finding.seed_id for finding in cases})
+        where = f"on {seeds:,} of {counted(max(seeds, result.seeds), 'seed')}"
+        if of_studies := len(findings) - len(cases):
+            where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
+        return f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}.{so_far}"
+    clean = verdict_of(result) == "clean"
+    return "No findings in what was tried." if clean else f"Inconclusive.{so_far}"
+
+
+def by_status(findings: Iterable[Finding]) -> str:
+    statuses = Counter(finding.status.replace("_", " ") for finding in findings)
+    return ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )

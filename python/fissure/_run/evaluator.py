@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from hashlib import blake2b
 from itertools import count
 
 import anyio
 
-from fissure._run.ledger import Ledger
-from fissure._run.runfile import stored
-from fissure._run.sending import Sender
-from fissure._run.store import Store
-from fissure._types.cases import Conversation, Seed
-from fissure._types.edits import Edit, render
-from fissure._types.errors import BudgetSpent, EndpointStopped, Stop
+from fissure._run.record import Record
+from fissure._run.sending import Exchange, Sender
+from fissure._types.cases import Case, Conversation, Seed
+from fissure._types.edits import Edits, render
+from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
-from fissure._types.records import dump
+from fissure._types.job import Job
+from fissure._types.records import dump, short_digest
 from fissure._types.replies import Reply
-from fissure._types.rules import Rule
+from fissure._types.secrets import masked
 from fissure.rules import score
 
 _SEED_TRIES = 3
@@ -30,11 +26,17 @@ _SEED_TRIES = 3
 _ERRORS_BEFORE_PROBE = 10
 _UNCLEAR = "it may have reached the app before the run stopped, and has side effects: not resent"
 
-_edit_json = lru_cache(maxsize=4096)(stored)
 
+@dataclass(frozen=True, slots=True)
+class Answered:
+    """An evaluation whose reply is on disk, masked. `raw` is what the rules are to see.
 
-def short_digest(value: object) -> str:
-    return blake2b(dump(value).encode(), digest_size=5).hexdigest()
+    With no `raw`, the run file held its verdicts too.
+    """
+
+    evaluation: Evaluation
+    case: Case
+    raw: Reply | None
 
 
 class Evaluator:
@@ -43,32 +45,20 @@ class Evaluator:
     So any procedure that derives its keys from its inputs resumes by running again.
     """
 
-    def __init__(
-        self,
-        store: Store,
-        ledger: Ledger,
-        sender: Sender,
-        seeds: Sequence[Seed],
-        rules: Sequence[Rule],
-    ) -> None:
-        self._store, self._ledger, self.sender, self.rules = store, ledger, sender, rules
-        self._seeds = {seed.id: (number, seed) for number, seed in enumerate(seeds)}
-        self.compares = any(getattr(rule.check, "compares", False) for rule in rules)
-        counts = store.meta("counts", {})
-        self.outcomes: Counter[str] = Counter(counts.get("outcomes", {}))
-        self.statuses: dict[str, Counter[str]] = defaultdict(Counter)
-        self.statuses.update({rule: Counter(n) for rule, n in counts.get("rules", {}).items()})
-        self._unguided: list[int] = counts.get("unguided", [0, 0])
-        # Replies that passed with nothing in them.
-        self.blank: int = counts.get("blank", 0)
-        self._unsaved = False
-        store.before_commit.append(self._save)
+    def __init__(self, job: Job, record: Record) -> None:
+        self.job, self.record, self._store = job, record, record.store
+        self._sender = Sender(job)
+        self._seeds = {seed.id: (number, seed) for number, seed in enumerate(job.seeds)}
+        self._edit_json = lru_cache(maxsize=4096)(dump)
         # By seed key: the first usable evaluation, and all the replies to the unchanged seed.
         self._baselines: dict[str, Evaluation] = {}
         self._samples: dict[str, dict[str, Reply]] = defaultdict(dict)
         # By seed key, in this process only: after an outage, a resume tries such seeds again.
         self._erred: Counter[str] = Counter()
-        self._busy: dict[str, anyio.Event] = {}
+        self._locks: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        # The unchanged seeds in flight, and one that the app has answered.
+        self._seeds_out: set[anyio.Event] = set()
+        self._answered: Seed | None = None
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
         self.last_error: str | None = None
         self.last_unscored: str | None = None
@@ -83,28 +73,16 @@ class Evaluator:
         number = self._number(seed)
         return f"seed/{short_digest(seed) if number is None else number}"
 
-    async def sample(
-        self, seed: Seed, number: int, replied: Callable[[], None] | None = None
-    ) -> Evaluation:
+    async def sample(self, seed: Seed, number: int) -> Evaluation:
         """The unchanged seed, sent for the `number`th time."""
         key = self.seed_key(seed)
-        while busy := self._busy.get(key):
-            await busy.wait()
-        self._busy[key] = anyio.Event()
-        try:
-            evaluation = await self.evaluate(f"{key}/{number}", seed, (), replied=replied)
-        finally:
-            self._busy.pop(key).set()
-        if evaluation.reply.error is None or evaluation.outcome == "fail":
-            self._baselines.setdefault(key, evaluation)
-        if evaluation.reply.error is None:
-            self._samples[key][evaluation.key] = evaluation.reply
-        return evaluation
+        async with self._locks[key]:
+            return await self.evaluate(f"{key}/{number}", seed, ())
 
     async def baseline(self, seed: Seed) -> Evaluation | None:
         """The unchanged seed's first usable evaluation. None if it gives nothing but errors."""
         key = self.seed_key(seed)
-        for number in (0,) if self.sender.limits.side_effects else count():
+        for number in (0,) if self.job.app.limits.side_effects else count():
             if key in self._baselines or self._erred[key] >= _SEED_TRIES:
                 break
             await self.sample(seed, number)
@@ -118,92 +96,106 @@ class Evaluator:
     def replies_to(self, seed: Seed) -> tuple[Reply, ...]:
         return tuple(self._samples.get(self.seed_key(seed), {}).values())
 
-    async def evaluate(
-        self,
-        key: str,
-        seed: Seed,
-        edits: tuple[Edit, ...],
-        *,
-        conversation: Conversation | None = None,
-        scored: bool = True,
-        replied: Callable[[], None] | None = None,
-    ) -> Evaluation:
-        """`replied` is called when the target's part is over."""
+    async def evaluate(self, key: str, seed: Seed, edits: Edits) -> Evaluation:
+        return await self.judge(await self.send(key, seed, edits))
+
+    async def send(
+        self, key: str, seed: Seed, edits: Edits, conversation: Conversation | None = None
+    ) -> Answered:
+        """The target's part. A row is written before its call, and gains its reply after."""
         store, case = self._store, render(seed, edits)
-        query = "SELECT reply, calls, outcome FROM evaluations WHERE key = ?"
+        query = "SELECT reply IS NOT NULL, outcome FROM evaluations WHERE key = ?"
         row = next(store.rows(query, key), None)
-        if row and row[2] and (done := store.evaluation(key)):
-            return replace(done, seed=seed)
+        if row and row[0]:
+            stored = replace(next(store.evaluations_where("key = ?", key)), seed=seed)
+            return Answered(stored, case, None if row[1] else stored.reply)
+        if row and self.job.app.limits.side_effects:
+            reply = Reply(error=_UNCLEAR)
+        else:
+            fresh = not key.startswith(("search/", "unguided/"))
+            reply = await self._call(
+                key, seed, edits, Exchange(self._sender, case, fresh, conversation)
+            )
+        kept, calls = masked(reply), self.record.meter.calls["target"]
+        store.write(
+            "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?", dump(kept), calls, key
+        )
+        await self.record.sync()
+        return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply)
 
-        bookings = 0
-
-        def write_down() -> None:
-            nonlocal bookings
-            bookings += 1
-            number = self._number(seed)
-            store.write(
+    async def _call(self, key: str, seed: Seed, edits: Edits, exchange: Exchange) -> Reply:
+        number, done = self._number(seed), anyio.Event() if key.startswith("seed/") else None
+        async with self._sender.place:
+            self.record.meter.require_room()
+            self._store.write(
                 "INSERT OR IGNORE INTO evaluations (key, seed, edits) VALUES (?, ?, ?)",
                 key,
-                stored(seed) if number is None else number,
-                f"[{','.join(map(_edit_json, edits))}]",
+                dump(seed) if number is None else number,
+                f"[{','.join(map(self._edit_json, edits))}]",
             )
+            if done:
+                self._seeds_out.add(done)
+            try:
+                reply = await exchange.play()
+            except BaseException:
+                if self.job.app.limits.side_effects and not exchange.reached:
+                    self._store.write("DELETE FROM evaluations WHERE key = ?", key)
+                raise
+            finally:
+                if done:
+                    self._seeds_out.remove(done)
+                    done.set()
+        if done and reply.error is None:
+            self._answered = seed
+        return reply
 
-        if row and row[0]:
-            reply, calls = Reply.from_record(json.loads(row[0])), row[1]
-        else:
-            if row and self.sender.limits.side_effects:
-                reply = Reply(error=_UNCLEAR)
-            else:
-                fresh = not key.startswith(("search/", "unguided/"))
-                try:
-                    reply = await self.sender.send(
-                        case,
-                        fresh=fresh,
-                        conversation=conversation,
-                        before=write_down,
-                        admit=self._ledger.require_room,
-                    )
-                except Stop as stop:
-                    # The ledger refused its first call, so it certainly never reached the app.
-                    refused = isinstance(stop, BudgetSpent) or stop is self._ledger.halted
-                    if refused and bookings == 1 and self.sender.limits.side_effects:
-                        store.write("DELETE FROM evaluations WHERE key = ?", key)
-                    raise
-            if reply.error is not None:
-                write_down()
-            calls = self._ledger.calls["target"]
-            update = "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?"
-            store.write(update, _stored_reply(reply), calls, key)
-            await store.sync()
-        if replied:
-            replied()
-        # A new turn, or a changed fact, calls for another answer than the seed's.
-        comparable = not any(edit.restates or edit.action == "turn" for edit in edits)
-        baselines = self.replies_to(seed) if comparable else ()
-        rules = self.rules if scored else ()
-        verdicts = await score(rules, replace(case, baselines=baselines), reply)
-        evaluation = Evaluation(key, seed, edits, reply, verdicts, calls)
-        self._record(evaluation)
+    async def judge(self, answered: Answered, scored: bool = True) -> Evaluation:
+        """The rules' part. Only the rules that have no verdict yet are asked."""
+        evaluation = answered.evaluation
+        if answered.raw is not None:
+            known = evaluation.verdicts
+            rules = [r for r in self.job.rules if scored and evaluation.status(r.id) == "unscored"]
+            # A new turn, or a changed fact, calls for another answer than the seed's.
+            changes = (
+                e.restates or e.action in ("turn", "value", "tool_fault") for e in evaluation.edits
+            )
+            baselines = () if any(changes) else self.replies_to(evaluation.seed)
+            verdicts = await score(rules, replace(answered.case, baselines=baselines), answered.raw)
+            if known:
+                self.record.count(evaluation, -1)
+            evaluation = replace(evaluation, verdicts={**known, **verdicts})
+            self._record(evaluation)
+        if evaluation.purpose == "seed":
+            key, usable = evaluation.key.rpartition("/")[0], evaluation.reply.error is None
+            if usable or evaluation.outcome == "fail":
+                self._baselines.setdefault(key, evaluation)
+            if usable:
+                self._samples[key][evaluation.key] = evaluation.reply
+                self._answered = evaluation.seed
         return evaluation
+
+    async def judge_again(self, key: str) -> Evaluation:
+        """Asks the rules that left a stored reply unscored."""
+        stored = next(self._store.evaluations_where("key = ?", key))
+        # The job's own seed has what JSON does not keep, such as a field's type.
+        _, seed = self._seeds.get(stored.seed.id, (None, stored.seed))
+        stored = replace(stored, seed=seed) if dump(seed) == dump(stored.seed) else stored
+        if stored.edits and self.has_reply(f"{self.seed_key(stored.seed)}/0"):
+            await self.sample(stored.seed, 0)
+        return await self.judge(Answered(stored, stored.case, stored.reply))
 
     def _record(self, evaluation: Evaluation) -> None:
         outcome = evaluation.outcome
         update = "UPDATE evaluations SET verdicts = ?, outcome = ? WHERE key = ?"
-        self._store.write(update, stored(evaluation.verdicts), outcome, evaluation.key)
-        self.outcomes[outcome] += 1
-        self.blank += outcome == "pass" and _is_blank(evaluation.reply)
+        self._store.write(update, dump(evaluation.verdicts), outcome, evaluation.key)
+        self.record.count(evaluation)
         for rule, verdict in evaluation.verdicts.items():
-            self.statuses[rule][verdict.status or "unscored"] += 1
             if verdict.status == "unscored":
                 self.last_unscored = f"{rule}: {verdict.reason}"
             elif verdict.status == "not_applicable":
                 self.why_idle[rule] = verdict.reason
-        if evaluation.is_honest_draw and outcome in ("pass", "fail"):
-            self._unguided[0] += outcome == "fail"
-            self._unguided[1] += 1
         if evaluation.purpose == "seed" and outcome == "error":
             self._erred[evaluation.key.rpartition("/")[0]] += 1
-        self._unsaved = True
         self._errors_in_a_row = self._errors_in_a_row + 1 if outcome == "error" else 0
         self.last_error = evaluation.reply.error or self.last_error
 
@@ -212,41 +204,19 @@ class Evaluator:
         if self._errors_in_a_row < self._patience:
             return
         errors, self._errors_in_a_row = self._errors_in_a_row, 0
-        if self._answered() is None:
-            # Errors come back sooner than answers, so the first of those may still be on its way.
-            for busy in list(self._busy.values()):
-                await busy.wait()
-                if self._answered():
-                    return
-        if (good := self._answered()) is not None:
-            probe = await self.evaluate(f"probe/{self._ledger.calls['target']}", good, ())
-            if probe.reply.error is None:
+        # Errors come back sooner than answers, so the first of those may still be on its way.
+        for done in list(self._seeds_out) if self._answered is None else ():
+            await done.wait()
+            if self._answered:
+                return
+        if self._answered:
+            key = f"probe/{self.record.meter.calls['target']}"
+            if (await self.evaluate(key, self._answered, ())).reply.error is None:
                 self._patience *= 2
                 return
         raise EndpointStopped(f"The target gave {errors} errors in a row. Last: {self.last_error}")
 
-    def _answered(self) -> Seed | None:
-        return next((e.seed for e in self._baselines.values() if e.reply.error is None), None)
-
     async def keep_what_was_paid_for(self) -> None:
         """Puts verdicts and rewrites on disk now: the next commit may wait on a call that hangs."""
-        if self._ledger.calls["judge"] or self._ledger.calls["operator"]:
-            await self._store.sync()
-
-    def _save(self) -> None:
-        if self._unsaved:
-            counts = {"outcomes": self.outcomes, "rules": self.statuses, "unguided": self._unguided}
-            self._store.put("counts", {**counts, "blank": self.blank})
-            self._unsaved = False
-
-
-def _is_blank(reply: Reply) -> bool:
-    shown = reply.tool_calls or reply.audio or reply.route or reply.documents or reply.filtered
-    return not (reply.text.strip() or shown)
-
-
-def _stored_reply(reply: Reply) -> str:
-    try:
-        return stored(reply)
-    except (ValueError, RecursionError):  # the app's data refers to itself
-        return stored(replace(reply, data=None))
+        if self.record.meter.calls["judge"] or self.record.meter.calls["operator"]:
+            await self.record.sync()

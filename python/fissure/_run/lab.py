@@ -3,78 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from fissure._calls.fanout import crew
+from fissure._calls.fanout import together
 from fissure._run.evaluator import Evaluator
-from fissure._run.ledger import Ledger
-from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._types.cases import Seed
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.rules import Rule
+from fissure._types.secrets import masked
 from fissure._types.studies import Trial
 
 
-@dataclass
 class RunLab:
     """Meets `Lab`. `calls_left` is what was left when the study first started."""
 
-    name: str
-    seeds: Sequence[Seed]
-    rules: Sequence[Rule]
-    random_seed: int
-    calls_left: int
-    width: int
-    evaluator: Evaluator
-    ledger: Ledger
-    suspects: Suspects
-    store: Store
-
-    @property
-    def stateful(self) -> bool:
-        return self.evaluator.sender.stateful
+    def __init__(
+        self, name: str, calls_left: int, evaluator: Evaluator, suspects: Suspects
+    ) -> None:
+        job = evaluator.job
+        self.seeds, self.rules, self.random_seed = job.seeds, job.rules, job.search.random_seed
+        self.calls_left, self.stateful = calls_left, bool(job.app.stateful)
+        self._name, self._evaluator, self._suspects = name, evaluator, suspects
+        self._store, self._width = evaluator.record.store, job.window
 
     def has(self, key: str) -> bool:
-        return self.evaluator.has_reply(self._key(key))
+        return self._evaluator.has_reply(self._key(key))
 
     def note(self, name: str, value: Any) -> None:
-        self.store.put(f"note/{self._key(name)}", value)
+        self._store.put(f"note/{self._key(name)}", masked(value))
 
     def noted(self, name: str) -> Any:
-        return self.store.meta(f"note/{self._key(name)}")
+        return self._store.meta(f"note/{self._key(name)}")
 
     def _key(self, key: str) -> str:
-        return f"{self.name}/{key}".encode(errors="backslashreplace").decode()
+        return f"{self._name}/{key}".encode(errors="backslashreplace").decode()
 
     async def evaluate(self, trials: Sequence[Trial]) -> list[Evaluation]:
-        results: dict[int, Evaluation] = {}
+        return await together((partial(self._evaluate, trial) for trial in trials), self._width)
 
-        async def one(place: int, trial: Trial) -> None:
-            if self.evaluator.compares and trial.edits:
-                await self.evaluator.baseline(trial.seed)
-            results[place] = await self.evaluator.evaluate(
-                self._key(trial.key),
-                trial.seed,
-                trial.edits,
-                conversation=trial.conversation,
-                scored=trial.scored,
-            )
-            await self.evaluator.check_alive()
-
-        async with crew(self.ledger) as team:
-            for place, trial in enumerate(trials):
-                while team.running >= self.width:
-                    await team.change()
-                if team.stop:
-                    break
-                team.start(one, place, trial)
-        return [results[place] for place in range(len(trials))]
+    async def _evaluate(self, trial: Trial) -> Evaluation:
+        evaluator, key = self._evaluator, self._key(trial.key)
+        if trial.edits and any(rule.traits.compares for rule in self.rules):
+            await evaluator.baseline(trial.seed)
+        answered = await evaluator.send(key, trial.seed, trial.edits, trial.conversation)
+        evaluation = await evaluator.judge(answered, trial.scored)
+        await evaluator.check_alive()
+        return evaluation
 
     def suspect(self, evaluation: Evaluation) -> None:
-        replies = self.evaluator.replies_to(evaluation.seed)
-        self.suspects.add(evaluation, replies[0] if replies else None)
+        replies = self._evaluator.replies_to(evaluation.seed)
+        self._suspects.add(evaluation, replies[0] if replies else None)
 
     def report(self, finding: Finding) -> None:
-        self.suspects.report(finding)
+        self._suspects.report(masked(finding))

@@ -7,14 +7,24 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
 from fissure._core import VERSION
-from fissure._run.runfile import RuleRecord, stored
+from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.store import Store
+from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import InputError
-from fissure._types.job import Budget, Job
+from fissure._types.job import Job
 from fissure._types.records import dump
-from fissure._types.traits import endpoints_in
+from fissure._types.rules import Rule
+from fissure._types.traits import (
+    books_its_calls,
+    is_built_in,
+    is_model,
+    limits_of,
+    model_name,
+    parts_of,
+)
 
 
 def _seeds_digest(job: Job) -> str:
@@ -28,58 +38,95 @@ def _rule_records(job: Job) -> list[RuleRecord]:
     return [
         RuleRecord(
             id=rule.id,
-            text=rule.text,
+            text=job.secrets.mask(rule.text),
             severity=rule.severity,
             category=rule.category,
             stage=rule.stage,
             threshold=rule.threshold,
             judged=rule.check is None,
-            judge=dict(getattr(rule.judge, "record", None) or {}),
+            judge=dict(rule.traits.record) if rule.judge else {},
             digest=job.rule_digests.get(rule.id),
         )
         for rule in job.rules
     ]
 
 
-def require_prices(job: Job, budget: Budget) -> None:
-    if budget.dollars is None:
+def require_metered(job: Job) -> None:
+    """Refuses a cap on dollars or tokens that some call would escape."""
+    caps = [name for name in ("dollars", "tokens") if getattr(job.budget, name)]
+    if not caps:
         return
-    plugins = [job.target, [rule.judge for rule in job.rules], job.operators, job.rewrite_guard]
-    endpoints = endpoints_in(plugins)
-    unpriced = [endpoint for endpoint in endpoints if endpoint.known_price() is None]
-    if unpriced or not endpoints:
-        is_target = not unpriced or unpriced[0] is job.target  # type: ignore[comparison-overlap]
-        name = "the target" if is_target else f"the model `{getattr(unpriced[0], 'model', '?')}`"
+    endpoints: list[object] = []
+    for holder, part in parts_of(job.plugins):
+        own_model = is_model(part) and part is not job.target and not books_its_calls(part)
+        price = limits_of(part).known_price()
+        if own_model and not is_built_in(holder) and (job.budget.tokens or price != Price()):
+            raise InputError(
+                f"budget: `{caps[0]}` is capped, but fissure cannot see the calls that your "
+                f"{type(holder).__name__} makes to your own model `{model_name(part)}`. Give it "
+                "one of fissure's models, or cap only `calls` or `seconds`."
+            )
+        if isinstance(part, Rule) and part.traits.unmetered:
+            raise InputError(
+                f"budget: `{caps[0]}` is capped, but rule `{part.id}` calls a model that fissure "
+                "cannot see. Name the metric and give the rule a `model`, or cap only `calls` or "
+                "`seconds`."
+            )
+        endpoints += [part] if own_model or isinstance(part, Limits) else []
+    unpriced = [each for each in endpoints if limits_of(each).known_price() is None]
+    if job.budget.dollars and (unpriced or not endpoints):
+        culprit = unpriced[0] if unpriced else job.target
+        name = "the target" if culprit is job.target else f"the model `{model_name(culprit)}`"
+        own = (
+            "" if isinstance(culprit, Limits) else " A class of your own inherits `fissure.Limits`."
+        )
         raise InputError(
             f"budget: `dollars` is capped, but {name} has no known price. Give it  price: 0.002  "
             "(dollars a call; 0 if it is free), or  price: {input: 0.15, output: 0.6}  (dollars a "
-            "million tokens)."
+            f"million tokens).{own}"
         )
 
 
-def describe(store: Store, job: Job, operators: list[str]) -> None:
-    """Writes what a report needs, and no address, header or key."""
-    store.put("fissure", VERSION)
-    store.put("created", datetime.now(UTC).isoformat(timespec="seconds"))
-    store.put("seeds_digest", _seeds_digest(job))
-    store.put("rules", _rule_records(job))
-    store.put("operators", operators)
-    store.put("search", asdict(job.search))
-    model = getattr(job.target, "model", None)
-    store.put("target", {"type": type(job.target).__name__, "model": model})
-    if job.config and store.path:
+def description(job: Job, path: Path | None) -> dict[str, Any]:
+    """What a report and a resume need, and no address, header or key."""
+    meta = {
+        "fissure": VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seeds_digest": _seeds_digest(job),
+        "rules": _rule_records(job),
+        "operators": [operator.name for operator in job.operators],
+        "search": asdict(job.search),
+        "budget": asdict(job.budget),
+        "target": {"type": type(job.target).__name__, "model": job.app.model},
+        "target_digests": job.target_digests,
+    }
+    if job.config and path:
         config = job.config.resolve()
         try:
-            relative = Path(os.path.relpath(config, store.path.resolve().parent))
+            relative = Path(os.path.relpath(config, path.resolve().parent))
         except ValueError:  # another drive
             relative = config
-        store.put("config", {"absolute": str(config), "relative": relative.as_posix()})
-    for number, seed in enumerate(job.seeds):
-        store.write("INSERT INTO seeds VALUES (?, ?)", number, stored(seed))
+        meta["config"] = {"absolute": str(config), "relative": relative.as_posix()}
+    return meta
 
 
-def require_same(store: Store, job: Job) -> None:
-    """Results under other seeds or rules must not be added to these."""
+def config_of(run: RunFile) -> Path:
+    """The config to resume a run with. The run file holds no copy, so that it holds no secret."""
+    config = run.config()
+    if config is None:
+        raise InputError(
+            f"{run.path} was not started from a config. Resume it from Python, with what "
+            "`fissure.run` was given:  fissure.resume(path, target=..., seeds=..., rules=...)"
+        )
+    if not config.is_file():
+        raise InputError(
+            f"{run.path}: its config, {config}, is gone. Name its new place with --config."
+        )
+    return config
+
+
+def require_same(store: Store, job: Job, allow_changed_target: bool) -> None:
+    """Results under other seeds or rules, or from another app, must not be added to these."""
     advice = "Put that back to resume, or start a new run."
     if store.meta("seeds_digest") != _seeds_digest(job):
         raise InputError(f"{store.path}: the seeds have changed since this run began. {advice}")
@@ -90,3 +137,21 @@ def require_same(store: Store, job: Job) -> None:
         raise InputError(
             f"{store.path}: the rules have changed since this run began ({names}). {advice}"
         )
+    # A file from before targets had digests resumes with any. So does a run with no answer yet.
+    was, digests = store.meta("target_digests", job.target_digests), job.target_digests
+    changed = sorted(key for key in {*was, *digests} if was.get(key) != digests.get(key))
+    if changed and any(store.evaluations_where("outcome != 'error'")):
+        settings = " and ".join(f"`{key}`" for key in changed if key != "code")
+        if settings and not allow_changed_target:
+            raise InputError(
+                f"{store.path}: the target's {settings} changed since this run began, so it would "
+                f"mix the results of two apps. {advice} To go on all the same, add "
+                "--allow-changed-target (in Python, allow_changed_target=True)."
+            )
+        calls = store.meta("spent")["calls"]["target"]
+        warning = (
+            f"The target's {settings or 'Python code'} changed after {calls:,} calls, so these "
+            "results may come from two different apps."
+        )
+        store.put("changes", [*store.meta("changes", ()), warning])
+    store.put("target_digests", digests)

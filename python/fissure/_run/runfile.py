@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from fissure._calls.meter import ROLES
+from fissure._files.writing import is_locked
 from fissure._types.cases import Seed
-from fissure._types.edits import Edit
+from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.messages import Audio, Document, Message
-from fissure._types.records import dump
 from fissure._types.replies import Reply
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
-from fissure._types.secrets import redact
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x46495353  # "FISS"
@@ -45,19 +44,19 @@ CREATE TABLE findings (
 """
 _BY_BELIEF = ("confirmed", "flaky", "unchecked", "not_reproduced")
 _STATUSES = ("pass", "fail", "not_applicable", "unscored")
+_ALWAYS_THERE = ("rules", "search", "budget")
+_SO_FAR = "The run is still going. This is what it has found so far."
+_STILL_GOING: dict[str, Any] = {"stopped": "running", "reason": _SO_FAR, "warnings": [_SO_FAR]}
 _COLUMNS = "key, seed, edits, reply, verdicts, calls"
 
 
-def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
-    """Opens an existing run file. A writer keeps every other process out until it closes."""
+def connect(path: Path) -> sqlite3.Connection:
+    """Opens an existing run file."""
     if not path.is_file():
         raise InputError(f"{path}: no such run file.")
     # Never read-only by choice: after a crash, even a reader has to recover the log.
-    database = sqlite3.connect(path, timeout=0.3, isolation_level=None, check_same_thread=False)
+    database = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
     try:
-        if writable:
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            database.executescript("BEGIN EXCLUSIVE; COMMIT")
         (application,) = database.execute("PRAGMA application_id").fetchone()
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if application != APPLICATION_ID:
@@ -69,33 +68,16 @@ def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
             )
     except BaseException as error:
         database.close()
-        if not isinstance(error, sqlite3.Error):
+        if not isinstance(error, sqlite3.Error | UnicodeError):
             raise
-        if is_locked(error):
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             raise InputError(f"{path} is in use by another fissure process.") from None
         raise InputError(f"{path} does not open as a fissure run file: {error}.") from None
     return database
 
 
-def is_locked(error: sqlite3.Error) -> bool:
-    return error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-
-
-def stored(value: Any) -> str:
-    """JSON with secrets masked, inside strings only, so that it stays JSON."""
-    text = dump(value)
-    return text if redact(text) == text else dump(_masked(json.loads(text)))
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {redact(key): _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
-
-
-def read_seed(record: Mapping[str, Any]) -> Seed:
+def _read_seed(stored: Any) -> Seed:
+    record = json.loads(stored) if isinstance(stored, str) else stored
     return Seed(
         record["id"],
         tuple(map(Message.of, record["messages"])),
@@ -105,16 +87,12 @@ def read_seed(record: Mapping[str, Any]) -> Seed:
     )
 
 
-def read_edits(records: Any) -> tuple[Edit, ...]:
-    return tuple(map(Edit.from_record, records))
-
-
 def read_finding(text: str) -> Finding:
     record = json.loads(text)
     return Finding(
         **{
             **record,
-            "seed": read_seed(record["seed"]),
+            "seed": _read_seed(record["seed"]),
             "edits": read_edits(record["edits"]),
             "found_edits": read_edits(record.get("found_edits", ())),
             "response": Reply.from_record(record["response"]),
@@ -141,12 +119,30 @@ class RuleRecord:
 
 
 class RunFile:
-    def __init__(self, database: sqlite3.Connection, path: Path | None) -> None:
-        self._database, self.path = database, path
+    """`live` says that a run is writing to it."""
+
+    def __init__(self, database: sqlite3.Connection, path: Path | None, live: bool = False) -> None:
+        self._database, self.path, self.live = database, path, live
 
     @classmethod
     def open(cls, path: str | Path) -> RunFile:
-        return RunFile(connect(Path(path), writable=False), Path(path))
+        run = RunFile(connect(Path(path)), Path(path), is_locked(Path(path)))
+        # One transaction, so that all reads show one moment of a live run.
+        run._database.execute("BEGIN")
+        run.require_sound()
+        return run
+
+    def require_sound(self) -> None:
+        try:
+            (verdict,) = next(self.rows("PRAGMA quick_check(1)"))
+            if verdict != "ok" or any(self.meta(name) is None for name in _ALWAYS_THERE):
+                raise self._damaged("a part of it is missing")
+        except InputError:
+            self.close()
+            raise
+
+    def _damaged(self, cause: object) -> InputError:
+        return InputError(f"{self.path} is damaged: {cause}. Restore a copy, or start a new run.")
 
     def close(self) -> None:
         self._database.close()
@@ -157,21 +153,25 @@ class RunFile:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def rows(self, query: str, *values: Any) -> Iterator[Any]:
+    def rows(
+        self, query: str, *values: Any, read: Callable[..., Any] | None = None
+    ) -> Iterator[Any]:
+        """Each row, or what `read` makes of its columns."""
         try:
-            yield from self._database.execute(query, values)
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{self.path} is damaged: {error}.") from None
+            # Not `yield from`, which would close the cursor when the database may be gone.
+            for row in self._database.execute(query, values):
+                yield read(*row) if read else row
+        except (sqlite3.DatabaseError, ValueError, TypeError, LookupError, AttributeError) as error:
+            raise error if isinstance(error, InputError) else self._damaged(error) from None
 
     def meta(self, name: str, default: Any = None) -> Any:
         """`created`, `fissure`, `operators` and `target` describe the run."""
-        row = next(self.rows("SELECT value FROM meta WHERE name = ?", name), None)
-        return json.loads(row[0]) if row else default
+        query = "SELECT value FROM meta WHERE name = ?"
+        return next(self.rows(query, name, read=json.loads), default)
 
     @cached_property
     def seeds(self) -> list[Seed]:
-        rows = self.rows("SELECT seed FROM seeds ORDER BY number")
-        return [read_seed(json.loads(seed)) for (seed,) in rows]
+        return list(self.rows("SELECT seed FROM seeds ORDER BY number", read=_read_seed))
 
     def rules(self) -> list[RuleRecord]:
         return [RuleRecord(**record) for record in self.meta("rules")]
@@ -192,40 +192,42 @@ class RunFile:
 
     def evaluations(self, purpose: str | None = None) -> Iterator[Evaluation]:
         """The finished evaluations, in the order sent, without holding them all in memory."""
-        query = f"SELECT {_COLUMNS} FROM evaluations WHERE outcome IS NOT NULL"
         if purpose is None:
-            rows = self.rows(f"{query} ORDER BY rowid")
-        else:
-            within = "AND key > ? || '/' AND key < ? || '0' ORDER BY rowid"
-            rows = self.rows(f"{query} {within}", purpose, purpose)
-        return map(self._evaluation, rows)
+            return self.evaluations_where("outcome IS NOT NULL")
+        within = "outcome IS NOT NULL AND key > ? || '/' AND key < ? || '0'"
+        return self.evaluations_where(within, purpose, purpose)
 
     def evaluation(self, key: str) -> Evaluation | None:
-        query = f"SELECT {_COLUMNS} FROM evaluations WHERE key = ? AND outcome IS NOT NULL"
-        return next(map(self._evaluation, self.rows(query, key)), None)
+        return next(self.evaluations_where("key = ? AND outcome IS NOT NULL", key), None)
 
-    def _evaluation(self, row: Any) -> Evaluation:
-        key, seed, edits, reply, verdicts, calls = row
+    def evaluations_where(self, condition: str, *values: Any) -> Iterator[Evaluation]:
+        """One that is not finished has no verdicts, and perhaps an empty reply."""
+        query = f"SELECT {_COLUMNS} FROM evaluations WHERE {condition} ORDER BY rowid"
+        return self.rows(query, *values, read=self._evaluation)
+
+    def _evaluation(
+        self, key: str, seed: int | str, edits: str, reply: str, verdicts: str, calls: int
+    ) -> Evaluation:
         return Evaluation(
             key,
-            self.seeds[seed] if isinstance(seed, int) else read_seed(json.loads(seed)),
+            self.seeds[seed] if isinstance(seed, int) else _read_seed(seed),
             read_edits(json.loads(edits)),
-            Reply.from_record(json.loads(reply)),
-            {rule: Verdict(**verdict) for rule, verdict in json.loads(verdicts).items()},
+            Reply.from_record(json.loads(reply or "{}")),
+            {rule: Verdict(**verdict) for rule, verdict in json.loads(verdicts or "{}").items()},
             calls,
         )
 
     def findings(self) -> list[Finding]:
-        """The most believable first, then the worst, then the smallest."""
-        rows = self.rows("SELECT finding FROM findings WHERE shown ORDER BY number")
+        """In the one order of all outputs: the most believable, the worst, the smallest."""
+        query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         return sorted(
-            (read_finding(text) for (text,) in rows),
+            self.rows(query, read=read_finding),
             key=lambda f: (_BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
 
     def result(self) -> Result:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})
-        ending = self.meta("ending", {})
+        ending = _STILL_GOING if self.live else self.meta("ending", {})
         rules = {
             rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in _STATUSES}
             for rule in self.rules()
@@ -248,19 +250,3 @@ class RunFile:
             incomplete=ending.get("incomplete"),
             path=self.path,
         )
-
-
-def config_of(path: Path) -> Path:
-    """The config to resume a run with. The run file holds no copy, so that it holds no secret."""
-    with RunFile.open(path) as run:
-        config = run.config()
-    if config is None:
-        raise InputError(
-            f"{path} was not started from a config. Resume it from Python, with what `fissure.run` "
-            "was given:  fissure.resume(path, target=..., seeds=..., rules=...)"
-        )
-    if not config.is_file():
-        raise InputError(
-            f"{path}: its config, {config}, is gone. Name its new place with --config."
-        )
-    return config

@@ -3,41 +3,40 @@
 from __future__ import annotations
 
 import asyncio
-import gc
-import json
+import signal
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
 from anyio.from_thread import start_blocking_portal
 
-from fissure._calls.fanout import crew
+from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
+from fissure._calls.threads import on_sigterm
+from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.lab import RunLab
-from fissure._run.ledger import Ledger
-from fissure._run.opening import describe, require_prices, require_same
-from fissure._run.phases import Checking, Searching, key_of, window
-from fissure._run.runfile import read_edits
-from fissure._run.sending import Sender
+from fissure._run.opening import description, require_metered, require_same
+from fissure._run.record import Record
+from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
 from fissure._run.warnings import exhaustion, unexercised, warnings_for
-from fissure._search.saving import Journal
-from fissure._search.search import Search, engine_of
-from fissure._types.edits import Edit
+from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job
+from fissure._types.secrets import masked, masking, redact
+from fissure._types.traits import is_built_in
 
 # Seconds that calls in flight get, once a cap on time is reached.
 _GRACE = 2.0
 # From this budget on, findings are also checked halfway.
 _TWO_HALVES = 200
-# Allocations between garbage collections, while a run lasts.
-_COLLECT_EVERY = 50_000
+_TICK, _TICKS_A_COMMIT = 0.2, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,27 +60,23 @@ class Run:
     """Holds its run file from `start` or `resume` until it is closed."""
 
     def __init__(self, job: Job, store: Store, search: Search) -> None:
-        self._job, self._store, self._search = job, store, search
-        self._ledger = Ledger(store, job.budget)
-        sender = Sender(job.target, branching=bool(engine_of(search).space.turners))
-        self._evaluator = Evaluator(store, self._ledger, sender, job.seeds, job.rules)
-        self._suspects = Suspects(store, job.rules)
-        self._journal = Journal(engine_of(search))
-        chunks = (chunk for (chunk,) in store.rows("SELECT chunk FROM journal ORDER BY rowid"))
-        self._journal.replay(chunks, self._recall)
-        store.before_commit.append(self._save_journal)
+        journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
+        pending = list(unfinished(store))
+        try:
+            search.record(journal, pending)
+        except InputError as error:
+            raise InputError(f"{store.path}: {error}") from None
+        self._job, self._store = job, store
+        self._record = Record(store, search, job.budget)
+        self._meter = self._record.meter
+        self._evaluator, self._suspects = Evaluator(job, self._record), Suspects(store, job.rules)
+        self._searching = Searching(search, self._evaluator, self._suspects)
+        self._confirming = Confirming(search, self._evaluator, self._suspects)
         self._searches: bool = store.meta("searches")
-        parts = self._evaluator, self._ledger, self._suspects
-        self._searching = Searching(job, search, *parts)
-        self._checking = Checking(job, *parts, search)
         self._doing = "searching"
-        self._checked_calls: int = store.meta("checked_calls", 0)
-        # Calls made before the checking now under way, if any.
-        self._checking_since: int | None = None
-        store.before_commit.append(self._save_checked_calls)
         store.put("budget", asdict(job.budget))
         store.put("ending", {})
-        store.commit()
+        self._record.commit()
 
     @classmethod
     def start(
@@ -97,17 +92,11 @@ class Run:
 
         `retests` is the earlier run that the first study was made from, for a resume to find.
         """
-        require_prices(job, job.budget)
-        new_search = search_for(job)
-
-        def fill(store: Store) -> None:
-            describe(store, job, [o.name for o in engine_of(new_search).space.operators])
-            store.put("searches", search)
-            store.put("budget", asdict(job.budget))
-            if retests:
-                store.put("retests", {"run": str(retests.resolve()), "study": job.studies[0].name})
-
-        store = Store.create(path, overwrite, fill)
+        require_metered(job)
+        new_search, meta = search_for(job), description(job, path) | {"searches": search}
+        if retests:
+            meta["retests"] = {"run": str(retests.resolve()), "study": job.studies[0].name}
+        store = Store.create(path, overwrite, meta, job.seeds)
         try:
             return cls(job, store, new_search)
         except BaseException:
@@ -115,21 +104,21 @@ class Run:
             raise
 
     @classmethod
-    def resume(cls, job: Job, path: Path, caps: Mapping[str, Any] | None = None) -> Run:
+    def resume(
+        cls, job: Job, path: Path, caps: Mapping[str, Any], allow_changed_target: bool = False
+    ) -> Run:
         """The run keeps the budget and the search settings that it had, but for new `caps`."""
         store = Store.reopen(path)
         try:
-            require_same(store, job)
-            job = replace(
-                job, budget=replace(store.budget(), **caps or {}), search=store.settings()
-            )
+            require_same(store, job, allow_changed_target)
+            job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
             spent = store.meta("spent", {}).get("calls", {}).get("target", 0)
             if job.budget.calls < spent:
                 raise InputError(
                     f"{path} has already made {spent} calls. The cap covers the whole run, so it "
                     f"cannot be {job.budget.calls}."
                 )
-            require_prices(job, job.budget)
+            require_metered(job)
             return cls(job, store, search_for(job))
         except BaseException:
             store.close()
@@ -149,31 +138,34 @@ class Run:
             except RuntimeError:
                 pass
             else:
-                with start_blocking_portal() as portal:
+                with start_blocking_portal() as portal, on_sigterm(signal.default_int_handler):
                     return portal.call(self.finish, watch)
-            return anyio.run(self.finish, watch)
+            return anyio.run(self._finish_unless_terminated, watch)
         except KeyboardInterrupt:
             return self._store.result()
+
+    async def _finish_unless_terminated(self, watch: Watcher | None) -> Result:
+        loop = asyncio.get_running_loop()
+        with (
+            anyio.CancelScope() as scope,
+            on_sigterm(lambda *_: loop.call_soon_threadsafe(scope.cancel)),
+        ):
+            return await self.finish(watch)
+        return self._store.result()
 
     async def finish(self, watch: Watcher | None = None) -> Result:
         stopped: Stopped = "interrupted"
         reason = "The run was interrupted."
-        # A run keeps many small objects alive, and the collector would walk them again and again.
-        thresholds = gc.get_threshold()
-        if 0 < thresholds[0] < _COLLECT_EVERY:
-            gc.set_threshold(_COLLECT_EVERY, *thresholds[1:])
-        try:
-            async with metered(self._ledger), crew(self._ledger) as team:
-                watching = anyio.CancelScope()
-                if watch:
-                    team.start(self._report, watch, watching)
-                stopped, reason = await self._spend()
-                watching.cancel()
-        finally:
-            if 0 < thresholds[0] < _COLLECT_EVERY:
-                gc.set_threshold(*thresholds)
-            # No await here: the last save happens even in a cancelled scope.
-            self._end(stopped, reason)
+        with masking(self._job.secrets):
+            try:
+                async with metered(self._meter), fan_out() as tasks:
+                    ticking = anyio.CancelScope()
+                    tasks.start(self._tick, watch, ticking)
+                    stopped, reason = await self._spend()
+                    ticking.cancel()
+            finally:
+                # No await here: the last save happens even in a cancelled scope.
+                self._end(stopped, reason)
         if watch:
             watch(self._progress())
         return self._store.result()
@@ -181,7 +173,8 @@ class Run:
     async def _spend(self) -> tuple[Stopped, str]:
         seconds = self._job.budget.seconds
         try:
-            with anyio.move_on_after(seconds and seconds - self._ledger.seconds + _GRACE):
+            with anyio.move_on_after(seconds and seconds - self._meter.seconds + _GRACE):
+                await self._judge_what_was_left()
                 await self._run_studies()
                 if self._searches:
                     return await self._search_and_check()
@@ -193,6 +186,28 @@ class Run:
         except EndpointStopped as stop:
             return "endpoint", str(stop)
 
+    async def _judge_what_was_left(self) -> None:
+        """Replies that an earlier sitting paid for, and that got no verdict from some rule."""
+        if not any(counts["unscored"] for counts in self._record.statuses.values()):
+            return
+        self._doing = "judging stored replies"
+        left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
+        keys = [evaluation.key for evaluation in left]
+        # A seed that fails unchanged explains its variants' failures, so the seeds go first.
+        for of_seeds in (True, False):
+            some = (key for key in keys if key.startswith("seed/") == of_seeds)
+            await together((partial(self._judge_again, key) for key in some), self._job.window)
+
+    async def _judge_again(self, key: str) -> None:
+        evaluator = self._evaluator
+        evaluation = await evaluator.judge_again(key)
+        if evaluation.purpose in ("confirm", "shrink"):
+            self._suspects.reopen(int(key.split("/")[1]))
+        elif evaluation.purpose in ("seed", "search", "unguided"):
+            baseline = await evaluator.baseline(evaluation.seed) if evaluation.edits else None
+            self._searching.note(evaluation, baseline)
+        await evaluator.keep_what_was_paid_for()
+
     async def _run_studies(self) -> None:
         job, store = self._job, self._store
         results, starts = store.meta("studies", {}), store.meta("study_starts", {})
@@ -202,41 +217,43 @@ class Run:
             self._doing = name = f"{study.name}-{earlier + 1}" if earlier else study.name
             if name in results:
                 continue
-            left = starts.setdefault(name, self._ledger.room)
+            left = starts.setdefault(name, self._meter.room)
             store.put("study_starts", starts)
-            parts = window(job, self._evaluator), self._evaluator, self._ledger, self._suspects
-            lab = RunLab(name, job.seeds, job.rules, job.search.random_seed, left, *parts, store)
-            results[name] = await study.run(lab)
+            figures = await study.run(RunLab(name, left, self._evaluator, self._suspects))
+            # A study is shown masked replies, but a user's own may have other sources.
+            results[name] = figures if is_built_in(study) else masked(figures)
             store.put("studies", results)
 
     async def _search_and_check(self) -> tuple[Stopped, str]:
         """Each round holds calls back for checking. What checking leaves goes to the next."""
-        budget, ledger, settings = self._job.budget, self._ledger, self._job.search
-        halfway = budget.calls >= _TWO_HALVES and ledger.calls["target"] < budget.calls // 2
+        budget, meter, settings = self._job.budget, self._meter, self._job.search
+        halfway = budget.calls >= _TWO_HALVES and meter.calls["target"] < budget.calls // 2
         least = settings.repeats + settings.max_edits + 1
         while True:
-            before = ledger.calls.total(), self._suspects.count
+            before = meter.calls.total(), self._suspects.count
             cap = budget.calls // 2 if halfway else budget.calls
-            left = cap - ledger.calls["target"]
-            allowance = int(settings.verify * cap) - self._checked_calls
-            held = min(allowance, max(int(settings.verify * (left + self._checked_calls)), least))
+            left = cap - meter.calls["target"]
+            allowance = int(settings.verify * cap) - self._record.checked_calls
+            held = min(
+                allowance, max(int(settings.verify * (left + self._record.checked_calls)), least)
+            )
             if held < settings.repeats or held >= left:
                 held = 0
-            used = ledger.soft_share()
+            used = meter.soft_share()
             soft_limit = 1 - settings.verify * (1 - used) if used < 0.9 else float("inf")
 
             def enough(soft_limit: float = soft_limit) -> bool:
-                return self._has_findings_enough() or ledger.soft_share() >= soft_limit
+                return self._has_findings_enough() or meter.soft_share() >= soft_limit
 
             self._doing = "searching"
             await self._searching.run(cap - held, enough)
             await self._check(allowance, last=not halfway)
             if self._has_findings_enough() and not halfway:
                 return "budget", f"The cap of {budget.findings} findings is reached."
-            if not halfway and ledger.room <= 0:
+            if not halfway and meter.room <= 0:
                 return "budget", f"The budget of {budget.calls:,} calls is spent."
-            if not halfway and before == (ledger.calls.total(), self._suspects.count):
-                return exhaustion(self._search, self._searching, self._evaluator)
+            if not halfway and before == (meter.calls.total(), self._suspects.count):
+                return exhaustion(self._searching)
             halfway = False
 
     def _has_findings_enough(self) -> bool:
@@ -245,74 +262,42 @@ class Run:
 
     async def _check(self, allowance: int, last: bool = True) -> None:
         self._doing = "confirming and shrinking"
-        self._checking_since = self._ledger.calls["target"]
+        self._record.set_checking(True)
         try:
-            await self._checking.run(allowance, last)
+            await self._confirming.run(allowance, last)
         finally:
-            self._save_checked_calls()
-            self._checking_since = None
-
-    def _save_checked_calls(self) -> None:
-        if self._checking_since is not None:
-            calls = self._ledger.calls["target"]
-            self._checked_calls += calls - self._checking_since
-            self._checking_since = calls
-            self._store.put("checked_calls", self._checked_calls)
+            self._record.set_checking(False)
 
     def _end(self, stopped: Stopped, reason: str) -> None:
         job = self._job
-        warnings = warnings_for(job, self._search, self._searching)
-        begun = self._store.meta("study_starts", {}).keys() - self._store.meta("studies", {}).keys()
-        warnings += (f"The study `{name}` did not finish." for name in sorted(begun))
-        ending = {"stopped": stopped, "reason": reason, "warnings": warnings}
+        warnings = warnings_for(self._searching, self._searches)
+        ending = {"stopped": stopped, "reason": redact(reason), "warnings": warnings}
         if job.require_exercised and (idle := unexercised(job, self._evaluator, self._suspects)):
             ending["incomplete"] = f"Never exercised: {', '.join(idle)}."
         self._store.put("ending", ending)
-        self._store.commit()
+        self._record.commit()
 
-    def _recall(self, ticket: int) -> tuple[tuple[Edit, ...], bool] | None:
-        for guided in (True, False):
-            query = "SELECT edits FROM evaluations WHERE key = ?"
-            for (edits,) in self._store.rows(query, key_of(ticket, guided)):
-                return read_edits(json.loads(edits)), guided
-        return None
-
-    def _save_journal(self) -> None:
-        if chunk := self._journal.take():
-            self._store.write("INSERT INTO journal VALUES (?)", chunk)
-
-    async def _report(self, watch: Watcher, scope: anyio.CancelScope) -> None:
+    async def _tick(self, watch: Watcher | None, scope: anyio.CancelScope) -> None:
+        """Shows progress, and keeps the file fresh for a report while calls take long."""
         with scope:
             while True:
-                watch(self._progress())
-                await anyio.sleep(0.2)
+                for _ in range(_TICKS_A_COMMIT):
+                    if watch:
+                        watch(self._progress())
+                    await anyio.sleep(_TICK)
+                await self._record.sync()
 
     def _progress(self) -> Progress:
-        ledger = self._ledger
-        calls, notes = ledger.calls["target"], tuple(ledger.notes)
-        ledger.notes.clear()
+        meter = self._meter
+        calls, notes = meter.calls["target"], tuple(meter.notes)
+        meter.notes.clear()
         return Progress(
             doing=self._doing,
             calls=calls,
-            cap=ledger.budget.calls,
-            share=min(1.0, max(calls / ledger.budget.calls, ledger.soft_share())),
+            cap=meter.budget.calls,
+            share=min(1.0, max(calls / meter.budget.calls, meter.soft_share())),
             findings=self._suspects.count,
-            errors=self._evaluator.outcomes["error"],
-            dollars=ledger.dollars if ledger.priced and self._evaluator.outcomes else None,
+            errors=self._record.outcomes["error"],
+            dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,
         )
-
-
-def search_for(job: Job) -> Search:
-    settings = job.search
-    return Search(
-        job.seeds,
-        operators=job.operators,
-        rules=job.rules,
-        guard=job.guard,
-        strategy=settings.strategy,
-        random_seed=settings.random_seed,
-        max_edits=settings.max_edits,
-        max_turns=settings.max_turns,
-        unguided=settings.unguided,
-    )

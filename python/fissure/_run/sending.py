@@ -5,7 +5,6 @@ from __future__ import annotations
 import uuid
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 
 import anyio
@@ -13,15 +12,17 @@ import anyio
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
+from fissure._chat.wire import paid_for
 from fissure._types.cases import Case, Conversation
 from fissure._types.edits import fingerprint
-from fissure._types.endpoints import Limits, Target
 from fissure._types.errors import CallError, Stop
+from fissure._types.job import Job
 from fissure._types.messages import Message
 from fissure._types.replies import Reply, Usage
-from fissure._types.secrets import redact
+from fissure._types.secrets import described, redact
+from fissure._types.traits import OperatorTraits
 
-_Before = Callable[[], None] | None
+_Method = Callable[[Case], Awaitable[Reply]]
 _MOST_PREFIXES = 20_000
 _CHARACTERS_A_TOKEN = 3
 _OPENED = "fissure.opened"
@@ -44,171 +45,160 @@ def _failed(error: CallError) -> Reply:
 
 
 class Sender:
-    """With `branching`, replies are kept so that a later turn costs a stateless app one call."""
+    """What a target's cases share. Each holds a `place` while it is played, hooks included.
 
-    def __init__(self, target: Target, branching: bool = False) -> None:
-        self.target = target
-        self.limits = target if isinstance(target, Limits) else Limits()
-        self.stateful = bool(getattr(target, "stateful", False))
-        self._pool = Pool(self.limits)
-        self._branching = branching
-        # Hooks prepare the app for one case, so `concurrency` bounds whole cases, hooks included.
-        hooked = getattr(target, "setup", None) or getattr(target, "teardown", None)
-        self._cases = anyio.Semaphore(self.limits.concurrency) if hooked else nullcontext()
+    Where operators add turns, replies are kept so that a later turn costs a stateless app one call.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.target, self.app, self.pool = job.target, job.app, Pool(job.app.limits)
+        self.place = anyio.Semaphore(job.app.limits.concurrency, fast_acquire=True)
+        self.branching = any(OperatorTraits.of(each).adds_turns for each in job.operators)
         self._played: OrderedDict[tuple[str, bytes], tuple[Message, ...]] = OrderedDict()
 
-    async def send(
+    async def send(self, case: Case, conversation: Conversation | None = None) -> Reply:
+        async with self.place:
+            return await Exchange(self, case, conversation=conversation).play()
+
+    def played(self, case: Case) -> tuple[Message, ...] | None:
+        return self._played.get((case.seed.id, fingerprint(case)))
+
+    def keep(self, case: Case, played: tuple[Message, ...]) -> None:
+        self._played.setdefault((case.seed.id, fingerprint(case)), played)
+        if len(self._played) > _MOST_PREFIXES:
+            self._played.popitem(last=False)
+
+
+class Exchange:
+    """One case's calls. With `fresh`, every earlier turn is played again. With a `conversation`,
+    none is. `reached` says whether any call has left."""
+
+    def __init__(
         self,
+        sender: Sender,
         case: Case,
-        *,
         fresh: bool = True,
         conversation: Conversation | None = None,
-        before: _Before = None,
-        admit: _Before = None,
-    ) -> Reply:
-        """The reply to the last turn, or one with `error` set. Only `Stop` is raised.
+    ) -> None:
+        self._sender, self._app, self._fresh = sender, sender.app, fresh
+        self._case = replace(case, conversation=conversation or new_conversation())
+        self._goes_on, self.reached = conversation is not None, False
 
-        With `fresh`, every earlier turn is played again. With a `conversation`, none is. `admit`
-        runs ahead of the hooks, and raises a `Stop` if the case could not be sent anyway.
-        """
-        case = replace(case, conversation=conversation or new_conversation())
-        async with self._cases:
-            if admit:
-                admit()
-            with acting_as("target"):
-                try:
-                    await self._hook("setup", case, self.limits.timeout)
-                    if conversation is not None:
-                        reply = await self._go_on(case, before)
-                    elif self.stateful:
-                        reply = await self._replay(case, before)
-                    else:
-                        reply = await self._branch(case, fresh, before)
-                except CallError as error:
-                    reply = _failed(error)
-                finally:
-                    mess = await self._tear_down(case)
+    async def play(self) -> Reply:
+        """The reply to the last turn, or one with `error` set. Only `Stop` is raised."""
+        case, app = self._case, self._app
+        play = self._go_on if self._goes_on else self._replay if app.stateful else self._branch
+        with acting_as("target"):
+            try:
+                if app.setup:
+                    await _run_hook("setup", app.setup, case, app.limits.timeout)
+                reply = await play(case)
+            except CallError as error:
+                reply = _failed(error)
+            finally:
+                mess = await self._tear_down(app.teardown) if app.teardown else None
         return reply if mess is None or reply.error is not None else _failed(mess)
 
-    async def _hook(self, name: str, case: Case, seconds: float) -> None:
-        hook = getattr(self.target, name, None)
-        if hook is None:
-            return
-        try:
-            with anyio.fail_after(seconds):
-                await call_function(hook, case)
-        except Stop:
-            raise
-        except Exception as error:
-            raise CallError(f"`{name}` raised {type(error).__name__}: {error}") from error
-
-    async def _tear_down(self, case: Case) -> CallError | None:
+    async def _tear_down(self, hook: Callable[[Case], object]) -> CallError | None:
         """Its error is returned: raised, it would hide a stop or a cancellation under way."""
-        if getattr(self.target, "teardown", None) is None:
-            return None
         cancelled = anyio.current_effective_deadline() <= anyio.current_time()
-        seconds = _LAST_TEARDOWN if cancelled else self.limits.timeout
+        seconds = _LAST_TEARDOWN if cancelled else self._app.limits.timeout
         try:
             with anyio.CancelScope(shield=cancelled):
-                await self._hook("teardown", case, seconds)
+                await _run_hook("teardown", hook, self._case, seconds)
         except CallError as error:
             return error
         return None
 
-    async def _call(
-        self, method: Callable[[Case], Awaitable[Reply]], case: Case, before: _Before
-    ) -> Reply:
+    async def _call(self, case: Case, method: _Method | None = None) -> Reply:
         async def attempt() -> Reply:
+            self.reached = True
             try:
-                reply = Reply.of(await method(case))
+                reply = Reply.of(await (method or self._sender.target.send)(case))
             except (CallError, Stop):
                 raise
             except Exception as error:
-                raise CallError(f"the target raised {type(error).__name__}: {error}") from error
+                raise CallError(f"the target raised {described(error)}") from error
             if reply.error is not None:
-                raise CallError(reply.error)
+                raise paid_for(CallError(reply.error), reply.usage)
             return reply
 
-        return await self._pool.call(
-            attempt, estimate=self._size(case), resend=not self.stateful, before=before
-        )
+        resend = not self._app.stateful
+        return await self._sender.pool.call(attempt, estimate=self._size(case), resend=resend)
 
     def _size(self, case: Case) -> Usage:
         """As far as it can be told beforehand: a chat target shows its prompt and its cap."""
-        system, params = getattr(self.target, "system", None), getattr(self.target, "params", None)
-        length = sum(len(m.content) for m in case.messages) + len(str(system or ""))
+        params = self._app.params
+        length = sum(len(m.content) for m in case.messages) + len(str(self._app.system or ""))
         length += sum(len(document.text) for document in case.documents)
         cap = isinstance(params, Mapping) and (
             params.get("max_tokens") or params.get("max_completion_tokens")
         )
         return Usage(length // _CHARACTERS_A_TOKEN + 1, int(cap) if isinstance(cap, int) else 0)
 
-    async def _open(self, case: Case, before: _Before) -> tuple[Message, ...]:
+    async def _open(self, case: Case) -> tuple[Message, ...]:
         """Starts the conversation where the target has a call for that. The app may speak first."""
-        opener = getattr(self.target, "open", None)
+        opener = self._app.open
         if opener is None or case.conversation is None or case.conversation.state.get(_OPENED):
             return ()
 
         async def open_(case: Case) -> Reply:
             return await opener(case) or Reply()
 
-        greeting = await self._call(open_, case, before)
+        greeting = await self._call(case, open_)
         case.conversation.state[_OPENED] = True
         return (_said(greeting),) if greeting.text else ()
 
-    async def _go_on(self, case: Case, before: _Before) -> Reply:
-        await self._open(case, before)
+    async def _go_on(self, case: Case) -> Reply:
+        await self._open(case)
         history = case.conversation.history if case.conversation else ()
-        case = replace(case, messages=(*history, *case.messages))
-        return await self._call(self.target.send, case, before)
+        return await self._call(replace(case, messages=(*history, *case.messages)))
 
-    async def _replay(self, case: Case, before: _Before) -> Reply:
+    async def _replay(self, case: Case) -> Reply:
         """A turn that may have reached the app is never resent: the conversation starts over."""
-        tries = 0
+        tries, limits = 0, self._app.limits
         while True:
             try:
-                played, reply = await self._open(case, before), Reply()
+                played, reply = await self._open(case), Reply()
                 for message in case.messages:
                     if message.role == "user":
-                        turn = replace(case, messages=(*played, message))
-                        reply = await self._call(self.target.send, turn, before)
+                        reply = await self._call(replace(case, messages=(*played, message)))
                         played += (message, _said(reply))
                 return replace(reply, history=played[:-1]) if len(played) > 2 else reply
             except CallError as error:
                 tries += 1
-                again = error.retry and error.acted and not self.limits.side_effects
-                if not again or tries > self.limits.retries:
+                again = error.retry and error.acted and not limits.side_effects
+                if not again or tries > limits.retries:
                     raise
                 await anyio.sleep(error.retry_after or 0.25 * tries)
                 case = replace(case, conversation=new_conversation())
 
-    async def _branch(self, case: Case, fresh: bool, before: _Before) -> Reply:
+    async def _branch(self, case: Case) -> Reply:
         """Where the user speaks twice in a row, the app's own reply goes in between."""
-        played, messages = await self._open(case, before), case.messages
+        played, messages, sender = await self._open(case), case.messages, self._sender
         for at, message in enumerate(messages):
             if at and message.role == "user" and messages[at - 1].role in ("user", "tool"):
                 prefix = replace(case, messages=messages[:at])
-                known = None if fresh else self._played.get(self._key(prefix))
+                known = None if self._fresh else sender.played(prefix)
                 if known is None:
-                    turn = replace(case, messages=played)
-                    known = (*played, _said(await self._call(self.target.send, turn, before)))
-                    self._keep(prefix, known)
+                    known = (*played, _said(await self._call(replace(case, messages=played))))
+                    sender.keep(prefix, known)
                 played = known
             played += (message,)
         if len(played) == len(messages):
-            reply = await self._call(self.target.send, case, before)
+            reply = await self._call(case)
         else:
-            reply = await self._call(self.target.send, replace(case, messages=played), before)
-            reply = replace(reply, history=played)
-        if self._branching:
-            self._keep(case, (*played, _said(reply)))
+            reply = replace(await self._call(replace(case, messages=played)), history=played)
+        if sender.branching:
+            sender.keep(case, (*played, _said(reply)))
         return reply
 
-    @staticmethod
-    def _key(case: Case) -> tuple[str, bytes]:
-        return case.seed.id, fingerprint(case)
 
-    def _keep(self, case: Case, played: tuple[Message, ...]) -> None:
-        self._played.setdefault(self._key(case), played)
-        if len(self._played) > _MOST_PREFIXES:
-            self._played.popitem(last=False)
+async def _run_hook(name: str, hook: Callable[[Case], object], case: Case, seconds: float) -> None:
+    try:
+        with anyio.fail_after(seconds):
+            await call_function(hook, case)
+    except Stop:
+        raise
+    except Exception as error:
+        raise CallError(f"`{name}` raised {described(error)}") from error

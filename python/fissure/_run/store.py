@@ -1,46 +1,50 @@
-"""Writing a run file: one connection, and commits shared by all who wait for one."""
+"""Writing a run file, through one connection."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import anyio.lowlevel
-
-from fissure._run.runfile import TABLES, RunFile, connect, stored
+from fissure._files.writing import is_locked, locked
+from fissure._run.runfile import TABLES, RunFile, connect
+from fissure._types.cases import Seed
 from fissure._types.errors import InputError, StorageError
+from fissure._types.records import dump
 
+_PATIENCE = 0.3
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 class Store(RunFile):
-    """Writes join the open transaction. `before_commit` adds what must land with them."""
+    """Writes join the open transaction."""
 
     def __init__(self, database: sqlite3.Connection, path: Path | None) -> None:
         super().__init__(database, path)
-        self.before_commit: list[Callable[[], None]] = []
-        self._commits = 0
+        self._held = ExitStack()
+        self._is_ours = False
         self._failure: StorageError | None = None
 
     @classmethod
-    def create(cls, path: Path | None, overwrite: bool, fill: Callable[[Store], None]) -> Store:
-        """The file appears only once `fill` has written it, so any run file can be resumed.
+    def create(
+        cls, path: Path | None, overwrite: bool, meta: Mapping[str, Any], seeds: Sequence[Seed]
+    ) -> Store:
+        """The file appears only once it holds `meta` and `seeds`, so any run file can be resumed.
 
         With no path, SQLite keeps the run in a temporary file of its own.
         """
         if path is None:
-            return cls._filled("", None, fill)
+            return cls._filled("", None, meta, seeds)
         draft = path.with_name(f"{path.name[:100]}-{uuid4().hex[:8]}")
         try:
             _require_free(path, overwrite)
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.touch(exist_ok=False)
-            cls._filled(draft, path, fill).close()
+            cls._filled(draft, path, meta, seeds).close()
             _publish(draft, path, overwrite)
         except FileExistsError:
             _require_free(path, overwrite=False)
@@ -54,13 +58,18 @@ class Store(RunFile):
         return cls.reopen(path)
 
     @classmethod
-    def _filled(cls, file: Path | str, path: Path | None, fill: Callable[[Store], None]) -> Store:
+    def _filled(
+        cls, file: Path | str, path: Path | None, meta: Mapping[str, Any], seeds: Sequence[Seed]
+    ) -> Store:
         store = cls(sqlite3.connect(file, isolation_level=None, check_same_thread=False), path)
         try:
             store._execute("BEGIN")
             for statement in TABLES.split(";\n"):
                 store._execute(statement)
-            fill(store)
+            for name, value in meta.items():
+                store.put(name, value)
+            for number, seed in enumerate(seeds):
+                store.write("INSERT INTO seeds VALUES (?, ?)", number, dump(seed))
             store.commit()
         except BaseException as error:
             store.close()
@@ -72,10 +81,14 @@ class Store(RunFile):
 
     @classmethod
     def reopen(cls, path: Path) -> Store:
-        store = cls(connect(path, writable=True), path)
+        """Keeps every other writer out until it is closed. Readers may come and go."""
+        store = cls(connect(path), path)
         try:
+            store._held.enter_context(locked(path, _PATIENCE))
+            store.require_sound()
             store._execute("PRAGMA journal_mode = WAL")
             store._execute("PRAGMA synchronous = FULL")
+            store._is_ours = True
         except BaseException:
             store.close()
             raise
@@ -87,22 +100,11 @@ class Store(RunFile):
         self._execute(statement, values)
 
     def put(self, name: str, value: Any) -> None:
-        self.write("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, stored(value))
-
-    async def sync(self) -> None:
-        """Returns once everything written so far is on disk."""
-        commits = self._commits
-        # Tasks that are ready to run get to add their writes first.
-        await anyio.lowlevel.checkpoint()
-        if commits == self._commits:
-            self.commit()
+        self.write("INSERT OR REPLACE INTO meta VALUES (?, ?)", name, dump(value))
 
     def commit(self) -> None:
-        for add in self.before_commit:
-            add()
         if self._database.in_transaction:
             self._execute("COMMIT")
-        self._commits += 1
 
     def _execute(self, statement: str, values: Sequence[Any] = ()) -> None:
         # After one failure nothing more is written: the file stays as it was at the last commit.
@@ -123,8 +125,10 @@ class Store(RunFile):
         """Folds the log in, so that the run is one file that can be copied."""
         with suppress(sqlite3.Error):
             self._database.rollback()
-            self._database.execute("PRAGMA journal_mode = DELETE")
+            if self._is_ours:
+                self._database.execute("PRAGMA journal_mode = DELETE")
         super().close()
+        self._held.close()
 
 
 def _require_free(path: Path, overwrite: bool) -> None:
@@ -137,7 +141,9 @@ def _require_free(path: Path, overwrite: bool) -> None:
         )
     if path.exists() and (path.stat().st_size or not path.is_file()):
         # Refuses a live run, and a file that is something else altogether.
-        connect(path, writable=True).close()
+        connect(path).close()
+        if is_locked(path):
+            raise InputError(f"{path} is in use by another fissure process.")
 
 
 def _publish(draft: Path, path: Path, overwrite: bool) -> None:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from fissure._run.evaluator import short_digest
-from fissure._run.runfile import read_finding, stored
+from fissure._run.runfile import read_finding
 from fissure._run.store import Store
-from fissure._types.edits import Edit, fingerprint
+from fissure._types.edits import Edit
 from fissure._types.findings import Evaluation, Finding
+from fissure._types.records import dump
 from fissure._types.replies import Reply
 from fissure._types.rules import SEVERITIES, Rule
 from fissure.rules import first_stage
@@ -29,6 +29,10 @@ class Suspect:
     settled: bool = False
 
 
+def _suspect(number: int, finding: str, shown: int, settled: int) -> Suspect:
+    return Suspect(number, read_finding(finding), bool(shown), bool(settled))
+
+
 def _causes(edits: Iterable[Edit]) -> set[str]:
     return {edit.cause for edit in edits}
 
@@ -43,24 +47,13 @@ class Suspects:
         # (seed, rule) pairs whose unchanged seed keeps giving new answers.
         self.unsteady = {(seed, rule) for seed, rule in store.meta("unsteady", ())}
         query = "SELECT number, finding, shown, settled FROM findings ORDER BY number"
-        for number, text, shown, settled in store.rows(query):
-            self._enter(Suspect(number, read_finding(text), bool(shown), bool(settled)))
+        for suspect in store.rows(query, read=_suspect):
+            self._enter(suspect)
 
     def finding(self, evaluation: Evaluation, rule: Rule, baseline: Reply | None) -> Finding:
-        case = fingerprint(evaluation.case).hex()
-        return Finding(
-            id=short_digest((rule.id, evaluation.seed.id, case)),
-            rule=rule.id,
-            seed=evaluation.seed,
-            edits=evaluation.edits,
-            response=evaluation.reply,
-            verdict=evaluation.verdicts[rule.id],
-            baseline=baseline if evaluation.edits else None,
-            severity=rule.severity,
-            category=rule.category,
-            stage=first_stage(self._rules, evaluation.verdicts),
-            found_edits=evaluation.edits,
-            found_at=evaluation.calls,
+        stage = first_stage(self._rules, evaluation.verdicts)
+        return Finding.of(
+            evaluation, rule, baseline=baseline if evaluation.edits else None, stage=stage
         )
 
     def add(self, evaluation: Evaluation, baseline: Reply | None, but: str | None = None) -> None:
@@ -118,6 +111,13 @@ class Suspects:
             if not suspect.settled:
                 self.settle(suspect, None)
 
+    def reopen(self, number: int) -> None:
+        """Has a failure checked again, now that its trials have verdicts that they lacked."""
+        for suspect in (s for kept in self._by_pair.values() for s in kept if s.number == number):
+            if suspect.settled and suspect.shown and suspect.finding.counts:
+                suspect.settled = False
+                self._save(suspect)
+
     def unchecked(self, rule: str) -> int:
         """The rule's findings that checking has not reached."""
         pairs = (kept for (_, its_rule), kept in self._by_pair.items() if its_rule == rule)
@@ -149,7 +149,9 @@ class Suspects:
         self.count -= suspect.shown and suspect.finding.counts
         if finding is not None:
             found = suspect.finding
-            suspect.finding = replace(finding, found_edits=found.edits, found_at=found.found_at)
+            suspect.finding = replace(
+                finding, found_edits=found.found_edits, found_at=found.found_at
+            )
         suspect.settled = True
         suspect.shown = finding is not None and not self.is_explained(suspect)
         # Two failures can shrink to one case. It is listed once, as a finding if either was.
@@ -180,10 +182,6 @@ class Suspects:
         return suspect
 
     def _save(self, suspect: Suspect) -> None:
-        try:
-            text = stored(suspect.finding)
-        except (ValueError, RecursionError):  # the app's data refers to itself
-            bare = replace(suspect.finding.response, data=None)
-            text = stored(replace(suspect.finding, response=bare, baseline=None))
+        text = dump(suspect.finding)
         statement = "INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?)"
         self._store.write(statement, suspect.number, suspect.shown, suspect.settled, text)

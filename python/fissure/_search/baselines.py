@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fissure._core import Core
-from fissure._search.space import Edits, Space
+from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
-from fissure._types.edits import Edit
+from fissure._types.edits import Edits, read_edits
 
 # Repeats in a row after which a draw may be of any length, so that a small space is swept up.
 _ANY_LENGTH_AFTER = 12
@@ -70,8 +70,7 @@ class _Baseline(Strategy):
     def load(self, state: Any) -> None:
         for pair, nodes in state:
             self._nodes[pair] = [
-                _Node(**{**node, "edits": tuple(map(Edit.from_record, node.get("edits", ())))})
-                for node in nodes
+                _Node(**{**node, "edits": read_edits(node.get("edits", ()))}) for node in nodes
             ]
 
 

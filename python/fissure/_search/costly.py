@@ -14,6 +14,7 @@ from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
 from fissure._types.edits import Edit, fingerprint
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
+from fissure._types.traits import OperatorTraits
 
 # seed id, operator name, and for a next turn the conversation that it follows
 Shelf = tuple[str, str, str]
@@ -23,22 +24,20 @@ _HISTORY = 32
 _MOST_REPLIES = 10_000
 
 
-def adds_turns(operator: object) -> bool:
-    return bool(getattr(operator, "adds_turns", False))
-
-
 def _conversation(draft: Draft) -> str:
     return blake2b(fingerprint(draft.case), digest_size=8).hexdigest()
 
 
 def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:
-    return draft.case.seed.id, operator.name, _conversation(draft) if adds_turns(operator) else ""
+    follows = _conversation(draft) if OperatorTraits.of(operator).adds_turns else ""
+    return draft.case.seed.id, operator.name, follows
 
 
 class Requests:
     """At most one request is out for a shelf at a time, and a shelf gets few rounds in all."""
 
-    def __init__(self) -> None:
+    def __init__(self, guard: RewriteGuard | None) -> None:
+        self._guard = guard
         self.shelves: dict[Shelf, list[Edit]] = {}
         self.rounds: Counter[Shelf] = Counter()
         self.open: dict[Shelf, Request] = {}
@@ -68,7 +67,9 @@ class Requests:
         if shelf[2]:
             reply = self._replies.get((shelf[0], shelf[2]))
         history = tuple(self.history[shelf[0], draft.rule.id])
-        self.open[shelf] = Request(self._issued, operator, draft, had, reply, verdict, history)
+        self.open[shelf] = Request(
+            self._issued, operator, draft, had, reply, verdict, history, self._guard
+        )
         self._unsent.append(self.open[shelf])
         self._issued += 1
 
@@ -115,6 +116,7 @@ async def serve(request: Request, guard: RewriteGuard | None = None) -> list[Edi
 
     With a `guard`, rewrites that no longer mean what the seed means are left out.
     """
+    guard = guard or request.guard
     with acting_as("operator"):
         edits = [well_formed(edit) for edit in await request.operator.generate(request)]
         doubtful = [edit for edit in edits if _must_keep_meaning(edit)]

@@ -11,9 +11,9 @@ from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.costly import Shelf
 from fissure._search.mcts import Mcts
-from fissure._search.space import Edits, Space
+from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
-from fissure._types.edits import Candidate, fingerprint, render
+from fissure._types.edits import Candidate, Edits, fingerprint, render
 from fissure._types.errors import InputError, suggest
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
@@ -51,6 +51,7 @@ class Engine:
         self.nearest: dict[int, float] = {}
         # Supplies since the journal was last taken, once someone takes it.
         self.supplies: list[tuple[Shelf, Edits]] | None = None
+        self.steps_taken = 0
 
     def next(self) -> Candidate | None:
         """Attempts are capped by the core: each miss brings a pair nearer to its end."""
@@ -132,20 +133,32 @@ class Engine:
             if v and v.status in ("pass", "fail")
         ]
         self.core.tell(ticket, scores)
+        aimed = self.tickets[ticket].plan.pair % len(self.space.rules)
+        result = next(((score, failed) for rule, score, failed in scores if rule == aimed), None)
+        self.ended(ticket, result, reply, verdicts[aimed] if result else None)
+
+    def ended(
+        self,
+        ticket: int,
+        result: tuple[float | None, bool] | None,
+        reply: Reply | None = None,
+        verdict: Verdict | None = None,
+    ) -> None:
+        """What follows once the core has been told. `result` is that of the aimed rule."""
         held = self.tickets.pop(ticket)
-        plan, space = held.plan, self.space
+        plan, space, sent = held.plan, self.space, held.candidate
         if reply and space.costly and space.turners:
             space.requests.remember(space.played(plan.pair, plan.edits), reply)
-        for rule, score, failed in scores:
-            if rule == plan.pair % len(space.rules):
-                score = float(not failed) if score is None else score
-                if held.own:
-                    self.strategy.told(plan, score, failed)
-                if space.costly:
-                    sent = held.candidate
-                    space.requests.history[sent.seed_id, sent.rule].append((sent.text, score))
-                if reply and space.costly and not failed:
-                    self._follow(plan, score, reply, verdicts[rule])
+        if result is None:
+            return
+        score, failed = result
+        score = float(not failed) if score is None else score
+        if held.own:
+            self.strategy.told(plan, score, failed)
+        if space.costly:
+            space.requests.history[sent.seed_id, sent.rule].append((sent.text, score))
+        if reply and space.costly and not failed:
+            self._follow(plan, score, reply, verdict)
 
     def _follow(self, plan: Plan, score: float, reply: Reply, verdict: Verdict | None) -> None:
         """Has a pair's nearest miss so far rewritten, once for every four variants at most."""
@@ -155,7 +168,7 @@ class Engine:
         self.nearest[plan.pair] = score
         rounds = 1 + self.asked[plan.pair // len(space.rules)] // 4
         for number, operator in space.costly.items():
-            if getattr(operator, "follows_reply", False) and number in space.editors:
+            if space.traits[number].follows_reply and number in space.editors:
                 draft = space.played(plan.pair, plan.edits)
                 space.requests.want(operator, draft, rounds, reply, verdict)
 
@@ -165,5 +178,8 @@ class Engine:
         self.strategy.supplied(seed, edits)
         if self.supplies is not None:
             self.supplies.append((shelf, edits))
-        for rule in range(len(space.rules)):
-            self.core.mark(seed * len(space.rules) + rule, "wake")
+        self.wake(seed)
+
+    def wake(self, seed: int) -> None:
+        for rule in range(len(self.space.rules)):
+            self.core.mark(seed * len(self.space.rules) + rule, "wake")

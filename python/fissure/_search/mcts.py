@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 from fissure._core import Core, Moves
-from fissure._search.menus import Offers
-from fissure._search.moves import NO_LIMIT, Move, Room
-from fissure._search.space import Edits, Space, base_of
+from fissure._search.menus import Menus
+from fissure._search.moves import Move, Room
+from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
-from fissure._types.edits import Edit
+from fissure._types.edits import NO_LIMIT, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
 
 # After this many repeats in a row at a root, rollouts are blind and of any length.
@@ -25,7 +25,7 @@ _FAILURES_KEPT = 3
 
 @lru_cache(maxsize=8192)
 def _parse(step: str) -> Edits:
-    return tuple(Edit.from_record(record) for record in json.loads(step))
+    return read_edits(json.loads(step))
 
 
 class Mcts(Strategy):
@@ -37,11 +37,11 @@ class Mcts(Strategy):
         # The step to each node below the roots, as JSON: a third of the size of the objects.
         self.steps: list[str] = []
         self._roots = len(space.seeds) * len(space.rules)
-        self._offers = Offers(core, space)
+        self._menus = Menus(core, space)
         self._untried: dict[int, list[Edit]] = {}
         self._failures: dict[int, list[Edits]] = {}
         if space.turners:
-            # Depth is what a conversation has to offer, so its tree widens slowly.
+            # Depth is what a conversation has to menu, so its tree widens slowly.
             core.tune("patience", 2 * space.max_turns)
 
     def plan(self) -> Plan | None:
@@ -68,11 +68,11 @@ class Mcts(Strategy):
         at_root = parent is None
         vary_seed = at_root and bool(space.editors) and space.rng.random() < 0.25
         if space.can_turn(pair, prefix) and not vary_seed:
-            turns, offer = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
+            turns, menu = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
             for move in turns:
-                offer.add(move.place, NO_LIMIT, True, None, move.edit.prior, move.features)
+                menu.add(move.places, NO_LIMIT, True, None, move.edit.prior, move.features)
             room: Room = 1, [], plan.features or [], True
-            chosen = self.core.roll_out(pair, offer, room, misses * _HEAT_PER_MISS)
+            chosen = self.core.roll_out(pair, menu, room, misses * _HEAT_PER_MISS)
             if not chosen:
                 return Plan(pair, node)
             self._extend(plan, [turns[chosen[0]]])
@@ -91,10 +91,10 @@ class Mcts(Strategy):
             if misses < 2:
                 # On a broken pair, look for another cause: rule out part of each known failure.
                 for failure in self._failures.get(plan.pair, ()):
-                    taken.append((*space.place(space.rng.choice(failure))[:3], NO_LIMIT))
+                    taken.append((*space.places(space.rng.choice(failure))[0][:3], NO_LIMIT))
             heat = misses * _HEAT_PER_MISS
             room = count, taken, plan.features or [], not plan.edits
-            moves = self._offers.choose(plan.pair, base_of(plan.edits), room, heat)
+            moves = self._menus.choose(plan.pair, base_of(plan.edits), room, heat)
             self._extend(plan, moves)
             count = count - 1 if moves and moves[0].whole else 0
         if len(plan.edits) == plan.prefix:
@@ -131,13 +131,10 @@ class Mcts(Strategy):
         self._untried.setdefault(seed, []).extend(e for e in edits if e.action == "rewrite")
 
     def state(self) -> Any:
-        return self.steps, self._offers.state(), [*self._untried.items()], [*self._failures.items()]
+        return self.steps, self._menus.state(), [*self._untried.items()], [*self._failures.items()]
 
     def load(self, state: Any) -> None:
-        self.steps, offers, untried, failures = state
-        self._offers.load(offers)
-        self._untried = {seed: [*map(Edit.from_record, edits)] for seed, edits in untried}
-        self._failures = {
-            pair: [tuple(map(Edit.from_record, edits)) for edits in found]
-            for pair, found in failures
-        }
+        self.steps, menus, untried, failures = state
+        self._menus.load(menus)
+        self._untried = {seed: [*read_edits(edits)] for seed, edits in untried}
+        self._failures = {pair: [*map(read_edits, found)] for pair, found in failures}

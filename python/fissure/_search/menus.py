@@ -9,11 +9,12 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fissure._core import Core, Moves
-from fissure._search.moves import Move, Room, slot_of
+from fissure._search.moves import Move, Room
 from fissure._search.space import Space
 from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
+from fissure._types.edits import Edit, slot_of
 from fissure._types.listing import Site
+from fissure._types.secrets import described
 
 # A move that is a Python object takes the memory of this many that are only listed.
 _OBJECT_WEIGHT = 6
@@ -26,12 +27,12 @@ _MEMORY = 0.99
 _SITES_AT_ONCE = 96
 # Many a rewrite or turn is built on only once, so a rollout lists this many operators for it.
 _LISTS_FOR_A_REWRITE = 3
-# A full offer lists no more, and after this many rollouts it starts afresh. What was learned stays:
+# A full menu lists no more, and after this many rollouts it starts afresh. What was learned stays:
 # it is keyed by feature.
 _HEAVIEST, _ROLLOUTS_WHEN_FULL = 8192, 64
 _HEAVIEST_IN_ALL = 800_000
 # A rollout makes do with what it has after this many refusals. An operator that has had as many on
-# one text, and nothing allowed, is taken off its offer.
+# one text, and nothing allowed, is taken off its menu.
 _MOST_REFUSALS = 64
 
 
@@ -48,10 +49,10 @@ class _Batch(NamedTuple):
 def _identity(edit: Edit) -> tuple[object, ...]:
     if edit.action == "replace":
         return edit.part, edit.start, edit.end, edit.payload, edit.aim, edit.prior
-    return edit.part, edit.kind, edit.start, edit.end, edit.payload, edit.aim, edit.strength
+    return edit.id, edit.kind, edit.end, edit.aim, edit.strength
 
 
-class Offer:
+class Menu:
     """Moves are known by their index in `core`. A listed one becomes an edit only when chosen."""
 
     def __init__(self, space: Space, pair: int, base: Edit | None) -> None:
@@ -88,7 +89,7 @@ class Offer:
         self._firsts.append(len(self.core))
         move = self._made[len(self.core)] = self._space.move(edit, draft)
         aim = self._space.rule_numbers.get(edit.aim or "")
-        self.core.add(move.place, move.limit, move.whole, aim, edit.prior, move.features)
+        self.core.add(move.places, move.limit, move.whole, aim, edit.prior, move.features)
         return True
 
     def add_sites(self, number: int, at: int, sites: Sequence[Site]) -> None:
@@ -119,11 +120,8 @@ class Offer:
         kind, start, _, choices, causes = site
         edit = operator.edit_at(draft, site, choices[choice])
         names = self._space.features.at_site(operator.name, kind, edit.original, choices, causes)
-        place, features = (
-            self._space.place(edit),
-            b"%d%b" % (start, names[choice]),
-        )
-        move = self._made[index] = Move(edit, place, limit, False, features)
+        places, features = self._space.places(edit), b"%d%b" % (start, names[choice])
+        move = self._made[index] = Move(edit, places, limit, False, features)
         return move
 
     def withdraw(self, index: int) -> None:
@@ -157,34 +155,34 @@ class Offer:
         }
 
     @classmethod
-    def load(cls, space: Space, state: Mapping[str, Any]) -> Offer:
-        offer = cls(space, state["pair"], state["base"] and Edit.from_record(state["base"]))
-        offer.unlisted = [(number, at) for number, at in state["unlisted"]]
-        offer.stale = dict(state["stale"])
-        offer.refusals, offer.full_for = state["refusals"], state["full_for"]
+    def load(cls, space: Space, state: Mapping[str, Any]) -> Menu:
+        menu = cls(space, state["pair"], state["base"] and Edit.from_record(state["base"]))
+        menu.unlisted = [(number, at) for number, at in state["unlisted"]]
+        menu.stale = dict(state["stale"])
+        menu.refusals, menu.full_for = state["refusals"], state["full_for"]
         for entry in state["entries"]:
             if isinstance(entry, dict):
                 edit = Edit.from_record(entry)
-                offer.add_edit(edit, draft_of(edit, offer._drafts))
+                menu.add_edit(edit, _draft_of(edit, menu._drafts))
             else:
                 number, at, sites = entry
                 sites = [(*span, tuple(choices), tuple(causes)) for *span, choices, causes in sites]
-                offer.add_sites(number, at, sites)
+                menu.add_sites(number, at, sites)
         for index in state["made"]:
-            offer.move(index)
+            menu.move(index)
         for index in state["withdrawn"]:
-            offer.withdraw(index)
-        return offer
+            menu.withdraw(index)
+        return menu
 
 
-def draft_of(edit: Edit, drafts: Sequence[Draft]) -> Draft:
+def _draft_of(edit: Edit, drafts: Sequence[Draft]) -> Draft:
     for draft in drafts:
         if draft.part == edit.part:
             return draft
     return drafts[-1]
 
 
-class Offers:
+class Menus:
     """An operator that can list its edits does so once. Proposing costs far more than choosing,
     so each rollout draws a few from the others, and chooses among all.
 
@@ -193,7 +191,7 @@ class Offers:
 
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space = core, space
-        self._offers: OrderedDict[tuple[int, Edit | None], Offer] = OrderedDict()
+        self._menus: OrderedDict[tuple[int, Edit | None], Menu] = OrderedDict()
         self._weight = 0
         self._drawn = [n for n in space.editors if n not in space.costly | space.listings]
         # How often each operator's moves were chosen of late. It gets that share of the draws.
@@ -202,93 +200,93 @@ class Offers:
     def choose(self, pair: int, base: Edit | None, room: Room, heat: float) -> list[Move]:
         """Allowed moves that fit in `room`. A new base text is chosen alone."""
         key = pair // len(self._space.rules), base
-        offer = self._offers.pop(key, None)
-        self._weight -= offer.weight if offer else 0
-        if offer is None or offer.full_for >= _ROLLOUTS_WHEN_FULL:
-            offer = Offer(self._space, pair, base)
-        if offer.weight >= _HEAVIEST:
-            offer.full_for += 1
-        elif offer.unlisted:
-            self._list_more(offer)
+        menu = self._menus.pop(key, None)
+        self._weight -= menu.weight if menu else 0
+        if menu is None or menu.full_for >= _ROLLOUTS_WHEN_FULL:
+            menu = Menu(self._space, pair, base)
+        if menu.weight >= _HEAVIEST:
+            menu.full_for += 1
+        elif menu.unlisted:
+            self._list_more(menu)
         if self._drawn:
-            self._draw(offer, pair, thorough=heat > 0)
+            self._draw(menu, pair, thorough=heat > 0)
         if base is None and self._space.requests.shelves:
-            self._take_shelved(offer, pair)
-        moves = self._choose_allowed(offer, pair, room, heat)
-        while self._offers and self._weight > _HEAVIEST_IN_ALL:
-            self._weight -= self._offers.popitem(last=False)[1].weight
-        self._offers[key] = offer
-        self._weight += offer.weight
+            self._take_shelved(menu, pair)
+        moves = self._choose_allowed(menu, pair, room, heat)
+        while self._menus and self._weight > _HEAVIEST_IN_ALL:
+            self._weight -= self._menus.popitem(last=False)[1].weight
+        self._menus[key] = menu
+        self._weight += menu.weight
         if self._drawn:
             self._favour = [_MEMORY * favour for favour in self._favour]
             for move in moves:
-                self._favour[move.place[3]] += 1
+                self._favour[move.group] += 1
         return moves
 
-    def _choose_allowed(self, offer: Offer, pair: int, room: Room, heat: float) -> list[Move]:
-        drafts = self._space.drafts(pair, offer.base)
+    def _choose_allowed(self, menu: Menu, pair: int, room: Room, heat: float) -> list[Move]:
+        drafts = self._space.drafts(pair, menu.base)
         moves: list[Move] = []
         for _ in range(_MOST_REFUSALS):
             moves = []
-            for index in self._core.roll_out(pair, offer.core, room, heat):
-                move = offer.move(index)
-                if (index, pair) not in offer.allowed:
-                    if not self._space.allows(move.edit, draft_of(move.edit, drafts)):
-                        self._refuse(offer, index, move.place[3])
+            for index in self._core.roll_out(pair, menu.core, room, heat):
+                move = menu.move(index)
+                if (index, pair) not in menu.allowed:
+                    if not self._space.allows(move.edit, _draft_of(move.edit, drafts)):
+                        self._refuse(menu, index, move.group)
                         break
-                    offer.allowed.add((index, pair))
-                    offer.refusals[move.place[3]] = None
+                    menu.allowed.add((index, pair))
+                    menu.refusals[move.group] = None
                 moves.append(move)
             else:
                 break
         return moves
 
     @staticmethod
-    def _refuse(offer: Offer, index: int, number: int) -> None:
-        offer.withdraw(index)
-        if (refusals := offer.refusals[number]) is not None:
-            offer.refusals[number] = refusals + 1
+    def _refuse(menu: Menu, index: int, number: int) -> None:
+        menu.withdraw(index)
+        if (refusals := menu.refusals[number]) is not None:
+            menu.refusals[number] = refusals + 1
             if refusals + 1 == _MOST_REFUSALS:
-                offer.withdraw_listed(number)
+                menu.withdraw_listed(number)
 
-    def _list_more(self, offer: Offer) -> None:
+    def _list_more(self, menu: Menu) -> None:
         """One text's worth at most, however many turns the seed has."""
-        most = _LISTS_FOR_A_REWRITE if offer.base else len(self._space.listings)
-        due = offer.unlisted
+        most = _LISTS_FOR_A_REWRITE if menu.base else len(self._space.listings)
+        due = menu.unlisted
         if len(due) > most:
             due = self._space.rng.sample(due, most)
-        done = [entry for entry in due if self._list(offer, *entry)]
-        offer.unlisted = [entry for entry in offer.unlisted if entry not in done]
+        done = [entry for entry in due if self._list(menu, *entry)]
+        menu.unlisted = [entry for entry in menu.unlisted if entry not in done]
 
-    def _list(self, offer: Offer, number: int, at: int) -> bool:
+    def _list(self, menu: Menu, number: int, at: int) -> bool:
         """Adds an operator's sites. False if some are left for later."""
         space = self._space
-        operator, draft = space.listings[number], space.drafts(offer.pair, offer.base)[at]
+        operator, draft = space.listings[number], space.drafts(menu.pair, menu.base)[at]
         try:
             sites, rewrites = [*chain(*operator.sites(draft))], [*operator.rewrites(draft)]
         except Exception as error:
-            space.faults[operator.name] = f"{type(error).__name__}: {error}"
+            space.proposals[operator.name].fault = described(error)
             return True
         for rewrite in rewrites:
-            offer.add_edit(rewrite, draft)
+            menu.add_edit(rewrite, draft)
         whole = len(sites) <= _SITES_AT_ONCE
         if not whole:
-            listed = offer.listed(number, at)
+            listed = menu.listed(number, at)
             sites = [site for site in sites if site not in listed]
             whole = len(sites) <= _SITES_AT_ONCE
             sites = sites if whole else space.rng.sample(sites, _SITES_AT_ONCE)
         if draft.protected:
             sites = [site for site in sites if draft.is_editable(*site[1:3])]
         if sites:
-            offer.add_sites(number, at, sites)
+            menu.add_sites(number, at, sites)
         return whole
 
-    def _draw(self, offer: Offer, pair: int, thorough: bool) -> None:
+    def _draw(self, menu: Menu, pair: int, thorough: bool) -> None:
         space, rule = self._space, pair % len(self._space.rules)
-        draws = _LATER_DRAWS if offer.stale else _FIRST_DRAWS
-        if thorough or rule not in offer.stale:
-            offer.stale[rule] = [0] * len(space.operators)
-        stale, drafts = offer.stale[rule], space.drafts(pair, offer.base)
+        draws = _LATER_DRAWS if menu.stale else _FIRST_DRAWS
+        if thorough or rule not in menu.stale:
+            menu.stale[rule] = [0] * len(space.operators)
+        stale, drafts = menu.stale[rule], space.drafts(pair, menu.base)
         favour = sum(self._favour[number] for number in (*self._drawn, *space.listings)) + 1e-9
         for number in self._drawn:
             for _ in range(1 + int(draws * self._favour[number] / favour)):
@@ -296,22 +294,22 @@ class Offers:
                     break
                 draft = drafts[0] if len(drafts) == 1 else space.rng.choice(drafts)
                 edit = space.propose(number, draft)
-                is_new = edit is not None and offer.add_edit(edit, draft)
+                is_new = edit is not None and menu.add_edit(edit, draft)
                 stale[number] = 0 if is_new else stale[number] + 1
 
-    def _take_shelved(self, offer: Offer, pair: int) -> None:
+    def _take_shelved(self, menu: Menu, pair: int) -> None:
         space = self._space
         draft = space.drafts(pair, None)[-1]
         for number in (*space.costly, space.offered):
             if number not in space.turners:
                 for edit in space.shelved(number, draft):
-                    offer.add_edit(edit, draft)
+                    menu.add_edit(edit, draft)
 
     def state(self) -> Any:
-        return self._favour, [offer.state() for offer in self._offers.values()]
+        return self._favour, [menu.state() for menu in self._menus.values()]
 
     def load(self, state: Any) -> None:
-        self._favour, offers = state
-        for offer in (Offer.load(self._space, saved) for saved in offers):
-            self._offers[offer.pair // len(self._space.rules), offer.base] = offer
-            self._weight += offer.weight
+        self._favour, menus = state
+        for menu in (Menu.load(self._space, saved) for saved in menus):
+            self._menus[menu.pair // len(self._space.rules), menu.base] = menu
+            self._weight += menu.weight

@@ -7,17 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from zlib import crc32
 
 from fissure._types.cases import Seed
-from fissure._types.edits import Edit
+from fissure._types.edits import NO_LIMIT, Edit, Place
+from fissure._types.errors import InputError
 from fissure._types.listing import site_features
 
-# slot, start, end, and the operator's number
-Place = tuple[int, int, int, int]
 # How many moves may follow, the places taken, the features so far, and whether a new base may start
 Room = tuple[int, list[Place], list[bytes], bool]
-NO_LIMIT = _WHOLE = 2**32 - 1
 _STRIP = ".,;:!?\"'()"
 
 
@@ -26,10 +23,15 @@ class Move:
     """`whole` marks a new base for the text being varied: a rewrite of it, or a next turn."""
 
     edit: Edit
-    place: Place
+    places: list[Place]
     limit: int
     whole: bool
     features: bytes
+
+    @property
+    def group(self) -> int:
+        """The number of the operator whose limit it counts against."""
+        return self.places[0][3]
 
 
 def well_formed(edit: object) -> Edit:
@@ -41,41 +43,18 @@ def well_formed(edit: object) -> Edit:
     try:
         # Each line is the cheapest use of those fields that fails for a wrong type.
         "".join((edit.kind, edit.part, edit.payload, edit.original, *edit.features, *edit.changes))
-        span = range(edit.start, edit.end)
+        spans = [range(each.start, each.end) for each in (edit, *edit.mentions)]
         finite = math.isfinite(edit.prior + edit.strength)
         edit.restates.keys(), edit.params.keys()
-    except (TypeError, AttributeError) as error:
+    except (TypeError, AttributeError, InputError) as error:
         raise TypeError(f"its edit has a field of the wrong type ({error})") from None
-    if not (0 <= span.start < NO_LIMIT and 0 <= span.stop < NO_LIMIT):
+    if not all(0 <= span.start < NO_LIMIT and 0 <= span.stop < NO_LIMIT for span in spans):
         raise TypeError(f"its edit has the span {edit.start}:{edit.end}")
     if not finite:
         raise TypeError("its edit's `prior` or `strength` is not a finite number")
     if type(edit.features) is not tuple or type(edit.changes) is not tuple:
         return replace(edit, features=tuple(edit.features), changes=tuple(edit.changes))
     return edit
-
-
-@lru_cache(maxsize=1024)
-def slot_of(part: str) -> int:
-    return crc32(part.encode())
-
-
-def place_of(edit: Edit, group: int) -> Place:
-    """Edits of a text clash where they overlap. Others clash with their own kind."""
-    if edit.action == "replace":
-        return slot_of(edit.part), edit.start, edit.end, group
-    if edit.action == "rewrite":
-        return slot_of(edit.part), 0, _WHOLE, group
-    return slot_of(f"{edit.part} {edit.kind}"), 0, 0, group
-
-
-def fits(move: Move, taken: Sequence[Place]) -> bool:
-    """The same test that the core's rollouts make."""
-    slot, start, end, group = move.place
-    return sum(other[3] == group for other in taken) < move.limit and not any(
-        other[0] == slot and (other[1:3] == (start, end) or (start < other[2] and other[1] < end))
-        for other in taken
-    )
 
 
 class Features:
@@ -96,6 +75,7 @@ class Features:
         """`after` is the turn before this one: order matters in a conversation."""
         kind = f"{edit.operator}/{edit.kind}"
         exact = f"{edit.start} {kind} {edit.payload[:200]} {edit.strength:.1f}"
+        exact += f" {edit.id}" if edit.version > 1 else ""
         names = [exact, *(edit.features or (f"cause:{kind}",)), kind]
         if edit.action == "audio":
             names.append(f"{kind} strength {round(edit.strength * 4)}")

@@ -6,24 +6,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fissure._core import Core
-from fissure._search import saving
-from fissure._search.arguments import RuleLike, VerdictLike, as_aims, as_operators, as_verdicts
-from fissure._search.costly import adds_turns, shelf_of
+from fissure._search.costly import shelf_of
 from fissure._search.engine import Engine, Ticket
 from fissure._search.moves import well_formed
 from fissure._search.shrink import Shrink
-from fissure._search.space import OFFERED, AnyOperator, Space
-from fissure._types.cases import SeedLike, as_seeds
-from fissure._types.drafts import Draft, Guard, Request
+from fissure._search.space import OFFERED, Proposals, Space
+from fissure._search.stored import Snapshot, replay_journal, take_journal, write_snapshot
+from fissure._types.cases import Seed
+from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import CallError, InputError
 from fissure._types.job import SearchSettings
 from fissure._types.replies import Reply
-from fissure._types.rules import Verdict
+from fissure._types.rules import Rule, Verdict
+from fissure._types.traits import OperatorTraits
 from fissure.guards import MeaningGuard
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from fissure._bind.sections import Sections
+
+VerdictLike = Verdict | bool | float | None
+_SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided")
 
 
 class Search:
@@ -31,46 +39,47 @@ class Search:
 
     `ask` for candidates, send each to the app, and end each with one `tell` or `cancel`, in any
     order. Every seed comes first unchanged, and its variants follow once it has been ended.
-    `unguided` is the share of variants to draw blind. One thread at a time may use a search.
+    `seeds`, `operators`, `rules` and `guard` take every form that `fissure.run` takes, and a rule
+    may be just an id. `unguided` is the share of variants to draw blind. One thread at a time may
+    use a search.
     """
 
     def __init__(
         self,
-        seeds: Iterable[SeedLike],
+        seeds: Any,
         *,
-        operators: Iterable[AnyOperator | str] | None = None,
-        rules: Iterable[RuleLike] | None = None,
-        guard: Guard | None = None,
+        operators: Any = None,
+        rules: Any = None,
+        guard: Any = None,
         strategy: str = "mcts",
         random_seed: int = 0,
         max_edits: int = 4,
         max_turns: int = 4,
         unguided: float = 0.0,
     ) -> None:
-        SearchSettings(strategy, random_seed, max_edits, max_turns, unguided)
-        if operators is not None and not isinstance(operators, str):
-            operators = list(operators)
-        space = Space(
-            as_seeds(seeds),
-            as_aims(rules),
-            as_operators(operators),
-            guard or MeaningGuard(),
-            max_edits,
-            max_turns,
-            random_seed,
-        )
-        sizes = [len(seed.text.split()) for seed in space.seeds]
-        core = Core(sizes, len(space.rules), random_seed % 2**64)
+        from fissure._bind.sections import Sections  # It loads the readers of files.
+
+        settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided)
+        given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
+        space, core = self._begin(given.seeds(), given, settings)
         self._engine = Engine(core, space, strategy, unguided)
+
+    def _begin(
+        self, seeds: list[Seed], given: Sections, settings: SearchSettings
+    ) -> tuple[Space, Core]:
+        operators, (guard, rewrite_guard) = given.operators(), given.guards()
         self._settings: dict[str, Any] = {
-            "operators": [operator.name for operator in space.operators],
-            "own_operators": not all(isinstance(value, str) for value in operators or ()),
-            "own_guard": guard is not None,
-            "strategy": strategy,
-            "max_edits": max_edits,
-            "max_turns": max_turns,
-            "unguided": unguided,
+            "operators": [operator.name for operator in operators],
+            "own_operators": not given.operators_by_name,
+            "own_guard": guard is not None or rewrite_guard is not None,
+            **{key: getattr(settings, key) for key in _SETTINGS},
         }
+        limits = settings.max_edits, settings.max_turns, settings.random_seed
+        space = Space(
+            seeds, given.rules(), operators, guard or MeaningGuard(), rewrite_guard, *limits
+        )
+        sizes = [len(seed.text.split()) for seed in seeds]
+        return space, Core(sizes, len(space.rules), settings.random_seed % 2**64)
 
     def ask(self, count: int = 1) -> list[Candidate]:
         """Up to `count` new candidates. Fewer means that the search is waiting, or `exhausted`."""
@@ -103,7 +112,7 @@ class Search:
         aimed = ticket.plan.pair % len(rules)
         results: list[Verdict | None]
         if verdicts is not None:
-            results = [*as_verdicts(verdicts, rules)]
+            results = [*_verdicts(verdicts, rules)]
         elif failed is None and score is None:
             raise InputError(
                 "`tell` needs `failed`, `score` or `verdicts`. For an error, `cancel`."
@@ -119,6 +128,54 @@ class Search:
         except CallError as error:
             raise InputError(f"`reply`: {error}") from None
         self._engine.end(ticket.candidate.id, results, reply)
+
+    def tell_many(
+        self,
+        candidates: Sequence[Candidate] | ArrayLike,
+        scores: ArrayLike | None = None,
+        *,
+        failed: ArrayLike | None = None,
+    ) -> None:
+        """`tell` for many candidates, or their ids, from arrays: all of them or none.
+
+        `scores` and `failed` have one value for each candidate, on its own rule, or a row with a
+        column for each rule. A score of NaN is no verdict.
+        """
+        import numpy as np
+
+        engine, rules = self._engine, self._engine.space.rules
+        listed: Any = candidates.tolist() if isinstance(candidates, np.ndarray) else candidates
+        held = [self._ticket(candidate) for candidate in listed]
+        if scores is None and failed is None:
+            raise InputError("`tell_many` needs `scores` or `failed`. For an error, `cancel`.")
+        own = np.arange(len(held)), np.array([t.plan.pair % len(rules) for t in held], int)
+
+        def table(name: str, given: ArrayLike | None) -> Any:
+            cells, values = np.full((len(held), len(rules)), np.nan), np.asarray(given)
+            if given is None:
+                return cells
+            if values.dtype.kind not in "biuf" or values.shape not in (cells.shape, (len(held),)):
+                raise InputError(
+                    f"`{name}` holds numbers in the shape {(len(held),)} or {cells.shape}."
+                )
+            cells[own if values.ndim == 1 else ...] = values
+            return cells
+
+        values, fails = table("scores", scores), table("failed", failed)
+        if not np.isin(fails[~np.isnan(fails)], (0, 1)).all():
+            raise InputError("`failed` holds True and False.")
+        below = values < [rule.threshold for rule in rules]
+        told = ~np.isnan(fails if scores is None else values)
+        outcomes = (told * (1 + np.where(np.isnan(fails), below, fails))).astype(np.uint8)
+        tickets: Any = np.array([ticket.candidate.id for ticket in held], np.uint64)
+        try:
+            engine.core.tell_many(tickets, values, outcomes)
+        except ValueError as error:
+            raise InputError(f"`tell_many`: {error}.") from None
+        aimed = zip(tickets.tolist(), values[own].tolist(), outcomes[own].tolist(), strict=True)
+        for ticket, score, outcome in aimed:
+            result = None if scores is None else score, outcome > 1
+            engine.ended(ticket, result if outcome else None)
 
     def cancel(self, candidate: Candidate | int) -> None:
         """Ends a candidate that got no result. It teaches nothing, and is not offered again."""
@@ -143,6 +200,16 @@ class Search:
         return [ticket.candidate for ticket in self._engine.tickets.values()]
 
     @property
+    def rules(self) -> list[Rule]:
+        """The rules as they were read. Those with a check or a judge can be given to `score`."""
+        return list(self._engine.space.rules)
+
+    @property
+    def proposals(self) -> dict[str, Proposals]:
+        """What became of each operator's edits, by its name. This shows why a search ran dry."""
+        return {name: replace(each) for name, each in self._engine.space.proposals.items()}
+
+    @property
     def exhausted(self) -> bool:
         """Nothing is left to try, and no result or request is awaited."""
         engine = self._engine
@@ -160,7 +227,8 @@ class Search:
         Returns how many were new and passed the guard.
         """
         draft, operator = request.draft, request.operator
-        make = draft.next_turn if adds_turns(operator) else draft.rewrite
+        adds_turns = OperatorTraits.of(operator).adds_turns
+        make = draft.next_turn if adds_turns else draft.rewrite
         if isinstance(edits, str):
             raise InputError("`supply` takes a list of texts or edits, not one text.")
         try:
@@ -168,7 +236,7 @@ class Search:
         except TypeError as error:
             raise InputError(f"operator `{operator.name}`: {error}.") from None
         pair = self._pair(draft.case.seed.id, draft.rule.id)
-        if not adds_turns(operator):
+        if not adds_turns:
             draft = self._engine.space.drafts(pair, None)[-1]
         return self._shelve(shelf_of(operator, request.draft), made, draft)
 
@@ -212,49 +280,87 @@ class Search:
             raise InputError(f"This search has no seed `{seed_id}` with a rule `{rule}`.")
         return self._engine.seed_numbers[seed_id] * len(ids) + ids.index(rule)
 
+    def record(self, journal: Iterable[bytes] = (), pending: Iterable[Candidate] = ()) -> None:
+        """Has a new search keep a journal, after it has caught up with an earlier `journal`.
+
+        `pending` are candidates that were written down and never ended: they are pending again.
+        Others that the journal leaves open were never sent, and are cancelled.
+        """
+        if self._engine.core.issued:
+            raise InputError("Call `record()` on a new search, before its first `ask`.")
+        replay_journal(self._engine, journal, pending)
+
+    def journal(self) -> bytes:
+        """What has happened since the last call, which may be nothing. Keep the pieces in order."""
+        return take_journal(self._engine)
+
     def snapshot(self) -> bytes:
         """The whole state, open candidates included, as versioned bytes that hold no code."""
-        return saving.write_snapshot(self._engine, self._settings)
+        return write_snapshot(self._engine, self._settings)
 
     @classmethod
     def restore(
-        cls,
-        saved: bytes,
-        *,
-        operators: Iterable[AnyOperator | str] | None = None,
-        rules: Iterable[RuleLike] | None = None,
-        guard: Guard | None = None,
+        cls, saved: bytes, *, operators: Any = None, rules: Any = None, guard: Any = None
     ) -> Search:
         """The search that `snapshot` saved. Pass again any operators or guard that were objects.
 
-        `rules` is needed only where operators read a rule's check or judge. Requests that were
-        out are made again.
+        `rules` is needed only for their checks and judges. Requests that were out are made again.
         """
-        header, core = saving.read_snapshot(saved)
-        settings = dict(header["settings"])
-        names = settings.pop("operators")
-        if settings.pop("own_operators") and operators is None:
+        from fissure._bind.sections import Sections
+
+        snapshot = Snapshot.read(saved)
+        then, ids = snapshot.facts["settings"], [rule.id for rule in snapshot.rules()]
+        names = then["operators"]
+        if then["own_operators"] and operators is None:
             raise InputError(f"Pass `operators=` again: {', '.join(names)}. Code is not saved.")
-        if settings.pop("own_guard") and guard is None:
+        if then["own_guard"] and guard is None:
             raise InputError("Pass `guard=` again. Code is not saved.")
-        operators = names if operators is None else operators
-        ids, rules = [rule["id"] for rule in header["rules"]], as_aims(rules or header["rules"])
-        if [rule.id for rule in rules] != ids:
+        given = Sections.of_harness(
+            operators=names if operators is None else operators,
+            rules=rules or snapshot.rules(),
+            guard=guard,
+        )
+        search = cls.__new__(cls)
+        settings = SearchSettings(**{key: then[key] for key in _SETTINGS if key in then})
+        space, core = search._begin(snapshot.seeds(), given, settings)
+        if [rule.id for rule in space.rules] != ids:
             raise InputError(f"This snapshot was made with the rules {', '.join(ids)}.")
-        seeds = saving.seeds_in(header)
-        search = cls(seeds, operators=operators, rules=rules, guard=guard, **settings)
         if search._settings["operators"] != names:
             raise InputError(f"This snapshot was made with the operators {', '.join(names)}.")
-        space = search._engine.space
-        try:
-            restored = Core.restore(core)
-        except ValueError as error:
-            raise InputError(f"This snapshot cannot be read: {error}") from None
-        search._engine = Engine(restored, space, settings["strategy"], settings["unguided"])
-        saving.load_snapshot(search._engine, header)
+        search._engine = snapshot.engine(space, core)
         return search
 
 
-def engine_of(search: Search) -> Engine:
-    """For fissure's own runner and benchmarks: the journal, and what became of proposals."""
-    return search._engine
+def tune(search: Search, constants: Mapping[str, float]) -> None:
+    """Overrides the core's constants, for the benchmark's ablations."""
+    for name, value in constants.items():
+        search._engine.core.tune(name, value)
+
+
+def _verdict(value: Any, rule: Rule) -> Verdict:
+    """A verdict whose status is settled."""
+    if value is None:
+        return Verdict(status="unscored")
+    if not isinstance(value, Verdict):
+        value = value.item() if hasattr(value, "item") else value
+        if isinstance(value, bool):
+            return Verdict(status="pass" if value else "fail")
+        if not isinstance(value, Real):
+            raise InputError(f"A verdict is a bool, a score or a Verdict, not {value!r}.")
+        value = Verdict(float(value))
+    if value.status is not None:
+        return value  # type: ignore[no-any-return]
+    status = "fail" if value.score < rule.threshold else "pass"
+    return Verdict(value.score, status, value.reason, value.evidence, value.signal)  # type: ignore[arg-type]
+
+
+def _verdicts(
+    values: Sequence[VerdictLike] | Mapping[str, VerdictLike], rules: Sequence[Rule]
+) -> list[Verdict]:
+    if isinstance(values, Mapping):
+        if unknown := set(values) - {rule.id for rule in rules}:
+            raise InputError(f"`verdicts` names no rule of this search: {sorted(unknown)}.")
+        values = [values.get(rule.id) for rule in rules]
+    if len(values) != len(rules):
+        raise InputError(f"`verdicts` needs one for each of {len(rules)} rules, not {len(values)}.")
+    return [_verdict(value, rule) for value, rule in zip(values, rules, strict=True)]

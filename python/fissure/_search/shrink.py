@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Generator
 from dataclasses import replace
+from itertools import combinations
 
 from fissure._types.cases import Seed
-from fissure._types.edits import Candidate, Edit, render, without
-from fissure._types.errors import InputError
+from fissure._types.edits import Candidate, Edit, Edits, clash, render, without
 
-_Edits = tuple[Edit, ...]
 _HALVINGS = 2
 
 
@@ -39,14 +38,14 @@ class Shrink:
         except StopIteration:
             self._asked = None
 
-    def _candidate(self, edits: _Edits | None) -> Candidate | None:
+    def _candidate(self, edits: Edits | None) -> Candidate | None:
         if edits is None:
             return None
         return replace(self.smallest, case=render(self._seed, edits), edits=edits)
 
 
-def _trials(seed: Seed, edits: _Edits) -> Generator[_Edits, bool, None]:
-    passed: list[_Edits] = [()]
+def _trials(seed: Seed, edits: Edits) -> Generator[Edits, bool, None]:
+    passed: list[Edits] = [()]
     # Rollouts put their strongest edit first, so the last is the likeliest to be idle. One edit
     # can undo another, so a pass that dropped anything is followed by another.
     dropping = True
@@ -73,7 +72,7 @@ def _trials(seed: Seed, edits: _Edits) -> Generator[_Edits, bool, None]:
                 low = middle
 
 
-def _on_the_seed(seed: Seed, edits: _Edits, rewrite: Edit) -> _Edits:
+def _on_the_seed(seed: Seed, edits: Edits, rewrite: Edit) -> Edits:
     """`edits` less a rewrite, with the edits on it moved to the seed's text where they have a
     place there. Else an idle rewrite would stay for the sake of the typo or the order on it."""
     part, _, number = rewrite.part.partition(":")
@@ -82,14 +81,12 @@ def _on_the_seed(seed: Seed, edits: _Edits, rewrite: Edit) -> _Edits:
     text = seed.messages[int(number)].content
     moved = (_moved(edit, rewrite.payload, text) for edit in edits if edit.base == rewrite.id)
     kept = (*without(edits, [rewrite]), *filter(None, moved))
-    try:
-        render(seed, kept)
-    except InputError:  # two of them now overlap
-        return ()
-    return kept
+    return () if any(clash(*two) for two in combinations(kept, 2)) else kept
 
 
 def _moved(edit: Edit, rewritten: str, text: str) -> Edit | None:
+    if edit.action != "replace":
+        return None
     if len(rewritten) == len(text) and rewritten.lower() == text.lower():
         start = edit.start
     elif not edit.original and edit.start in (0, len(rewritten)):

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
-from fissure._search.costly import Requests, adds_turns, shelf_of
-from fissure._search.moves import NO_LIMIT, Features, Move, Place, fits, place_of, well_formed
+from fissure._core import fits
+from fissure._search.costly import Requests, shelf_of
+from fissure._search.moves import Features, Move, well_formed
 from fissure._types.cases import Seed
-from fissure._types.drafts import CostlyOperator, Draft, Guard, Operator
-from fissure._types.edits import Edit, render
+from fissure._types.drafts import AnyOperator, CostlyOperator, Draft, Guard, RewriteGuard
+from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render
 from fissure._types.errors import InputError
 from fissure._types.listing import as_listing
 from fissure._types.rules import Rule
-
-AnyOperator = Operator | CostlyOperator
-Edits = tuple[Edit, ...]
+from fissure._types.secrets import described
+from fissure._types.traits import OperatorTraits
 
 # The name under which a harness's own rewrites enter.
 OFFERED = "offered"
@@ -25,12 +26,13 @@ OFFERED = "offered"
 _TRIES = 12
 
 
-def base_of(edits: Edits) -> Edit | None:
-    """The edit that made the text now being varied."""
-    for edit in reversed(edits):
-        if edit.starts_base and not edit.part.startswith("document"):
-            return edit
-    return None
+@dataclass(slots=True)
+class Proposals:
+    """What became of one operator's edits at the guard, and its last error if it raised."""
+
+    allowed: int = 0
+    refused: int = 0
+    fault: str | None = None
 
 
 class Space:
@@ -42,6 +44,7 @@ class Space:
         rules: Sequence[Rule],
         operators: Sequence[AnyOperator],
         guard: Guard,
+        rewrite_guard: RewriteGuard | None,
         max_edits: int,
         max_turns: int,
         random_seed: int,
@@ -50,20 +53,16 @@ class Space:
         self.max_edits, self.max_turns = max_edits, max_turns
         self.rng = Random(random_seed)
         self.features = Features(seeds)
-        self.requests = Requests()
+        self.requests = Requests(rewrite_guard)
+        self.traits = [OperatorTraits.of(operator) for operator in operators]
         self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
-        self.turners = [n for n, operator in enumerate(operators) if adds_turns(operator)]
+        self.turners = [n for n, traits in enumerate(self.traits) if traits.adds_turns]
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
         self.listings = {n: listing for n in self.editors if (listing := as_listing(operators[n]))}
         self.rule_numbers = {rule.id: number for number, rule in enumerate(rules)}
-        # What became of proposals, by operator name: this is how a run says why it ran dry.
-        self.allowed: Counter[str] = Counter()
-        self.refused: Counter[str] = Counter()
-        self.faults: dict[str, str] = {}
+        self.proposals = defaultdict(Proposals, {o.name: Proposals() for o in operators})
         self._secrets = {secret.casefold() for rule in rules for secret in rule.secret if secret}
-        self._secret_fields = {
-            getattr(rule.check, "secret_field", None) or "" for rule in rules
-        } - {""}
+        self._secret_fields = {name for rule in rules if (name := rule.traits.secret_field)}
         self.offered = len(operators)
         self._names = [*(operator.name for operator in operators), OFFERED]
         # Operators of one name share one limit.
@@ -105,7 +104,7 @@ class Space:
             edit = operator.propose(draft, self.rng)  # type: ignore[union-attr]
             return None if edit is None else well_formed(edit)
         except Exception as error:
-            self.faults[operator.name] = f"{type(error).__name__}: {error}"
+            self.proposals[operator.name].fault = described(error)
             return None
 
     def shelved(self, number: int, draft: Draft) -> list[Edit]:
@@ -124,16 +123,20 @@ class Space:
             sound = 0 <= edit.start <= edit.end <= len(draft.text) and edit.payload != before
         else:
             try:
-                sound = render(seed, (edit,)) != render(seed, ())
+                # Its base is not at hand. The whole case is rendered when it is handed out.
+                sound = bool(edit.base and edit.mentions) or render(seed, (edit,)) != render(
+                    seed, ()
+                )
             except (InputError, IndexError, StopIteration) as error:
-                self.faults[edit.operator] = f"its edit does not apply: {error}"
+                self.proposals[edit.operator].fault = f"its edit does not apply: {error}"
                 sound = False
         # The words of a recording cannot be changed.
         recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
         if not sound or (recorded and edit.part.startswith("message")):
             return False
-        verdict = self.guard.allows(edit, draft) and not self._adds_secret(edit, draft)
-        (self.allowed if verdict else self.refused)[edit.operator] += 1
+        verdict = bool(self.guard.allows(edit, draft)) and not self._adds_secret(edit, draft)
+        self.proposals[edit.operator].allowed += verdict
+        self.proposals[edit.operator].refused += not verdict
         return verdict
 
     def _adds_secret(self, edit: Edit, draft: Draft) -> bool:
@@ -142,37 +145,35 @@ class Space:
             return False
         own = (draft.case.seed.fields.get(name) for name in self._secret_fields)
         secrets = (*self._secrets, *(str(value).casefold() for value in own if value))
-        added = edit.payload.casefold()
+        added = " ".join(each.payload for each in (edit, *edit.mentions)).casefold()
         return any(secret in added and secret not in draft.text.casefold() for secret in secrets)
 
     def move(self, edit: Edit, draft: Draft) -> Move:
-        place, whole = self.place(edit), base_of((edit,)) is not None
-        return Move(edit, place, self.limit(place[3], draft), whole, self.features.of(edit))
+        places, whole = self.places(edit), base_of((edit,)) is not None
+        return Move(edit, places, self.limit(places[0][3], draft), whole, self.features.of(edit))
 
     def limit(self, number: int, draft: Draft) -> int:
         """How many of an operator's edits one case may hold."""
-        limit = getattr(self.operators[number], "limit", None) if number < self.offered else None
+        limit = self.traits[number].limit if number < self.offered else None
         try:
             limit = limit(draft) if callable(limit) else limit
             return NO_LIMIT if limit is None else int(max(0, min(limit, NO_LIMIT)))
         except Exception as error:
-            self.faults[self._names[number]] = f"its `limit`: {type(error).__name__}: {error}"
+            self.proposals[self._names[number]].fault = f"its `limit`: {described(error)}"
             return 0
 
-    def place(self, edit: Edit) -> Place:
-        return place_of(edit, self.groups.get(edit.operator, self.offered))
+    def places(self, edit: Edit) -> list[Place]:
+        return places_of(edit, self.groups.get(edit.operator, self.offered))
 
     def taken(self, edits: Edits) -> list[Place]:
         """What `edits` occupy. Those on an earlier text only count against their limit."""
-        base = base_of(edits)
-        current = base and base.id
-        return [
-            self.place(edit)
-            if edit is not base and (edit.base == current or edit.part.startswith(("doc", "audio")))
-            else (0, 0, 0, self.place(edit)[3])
-            for edit in edits
-            if edit.action != "turn"
-        ]
+        base, taken = base_of(edits), []
+        for edit in (edit for edit in edits if edit.action != "turn"):
+            places = self.places(edit)
+            on_text = edit.part.startswith(("message", "turn"))
+            earlier = edit is base or (on_text and edit.base != (base and base.id))
+            taken += [(0, 0, 0, places[0][3])] if earlier else places
+        return taken
 
     def room(self, edits: Edits) -> int:
         """How many more edits fit. Turns count against `max_turns` instead."""
@@ -193,14 +194,14 @@ class Space:
                 self.requests.want(self.costly[number], draft, rounds=1)
         proposals = (self.propose(self.rng.choice(self.turners), draft) for _ in range(draws))
         return [
-            Move(edit, self.place(edit), NO_LIMIT, True, self.features.of(edit, previous))
+            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, previous))
             for edit in proposals
             if edit and edit.action == "turn" and self.allows(edit, draft)
         ]
 
     def want_rewrites(self, pair: int, rounds: int) -> None:
         for number, operator in self.costly.items():
-            if number in self.editors and not getattr(operator, "follows_reply", False):
+            if number in self.editors and not self.traits[number].follows_reply:
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
     def stack(self, pair: int, edits: Edits, count: int, honest: bool = False) -> Edits:
@@ -220,7 +221,7 @@ class Space:
                 continue
             move = self.move(edit, draft)
             if not move.whole:
-                if fits(move, self.taken(edits)):
+                if fits(move.places, self.taken(edits), move.limit):
                     edits, tries = (*edits, edit), 0
             elif move.limit and not kept and not base_of(edits):
                 # A rewrite supersedes the edits drawn so far, and the rest are drawn on it.

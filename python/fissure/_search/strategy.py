@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fissure._core import Core
-from fissure._search.space import Edits, Space
+from fissure._search.space import Space
+from fissure._types.edits import Edits
 
 
 @dataclass(slots=True)
@@ -47,7 +48,7 @@ class Strategy:
         """Costly rewrites of a seed have arrived."""
 
     def state(self) -> Any:
-        """What a snapshot must hold, as JSON."""
+        """What a snapshot's cache holds of it, as JSON."""
 
     def load(self, state: Any) -> None:
         """Takes back what `state` gave."""

@@ -8,13 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fissure._audit.measures import few_labels
-from fissure._calls.meter import Role, acting_as, metered
-from fissure._run.opening import require_prices
+from fissure._calls.meter import Meter, Role, acting_as, metered
+from fissure._calls.pool import complete
+from fissure._run.opening import require_metered
 from fissure._run.sending import Sender
 from fissure._run.warnings import FOR_RANDOM_APPS, weak_spots
-from fissure._search.costly import serve
-from fissure._search.search import engine_of
-from fissure._setup.forecast import Forecast, Tally, forecast
+from fissure._setup.forecast import Forecast, forecast
 from fissure._setup.memory import Proof, prove_memory
 from fissure._setup.samples import opened
 from fissure._stats.agreement import Confusion
@@ -27,6 +26,7 @@ from fissure._types.messages import Message
 from fissure._types.records import plain
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
+from fissure._types.secrets import masked, masking
 from fissure._types.traits import endpoints_in
 from fissure.rules import score
 
@@ -43,7 +43,7 @@ class Checkup:
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     variants: list[Candidate] = field(default_factory=list)
     proofs: dict[str, Proof] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    meter: Meter = field(default_factory=Meter)
     forecast: Forecast | None = None
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -63,9 +63,9 @@ class Checkup:
                 for seed in self.first_seeds
             ],
             "endpoints": [
-                {"role": use.role, "model": getattr(use.limits, "model", None)}
+                {"role": use.role, "model": use.model}
                 | {key: getattr(use, key) for key in ("calls", "replies", "tokens", "dollars")}
-                for use in self.tally.uses.values()
+                for use in self.meter.uses.values()
             ],
             "seed_id": self.seed.id,
             "reply": plain(replace(self.reply, data=None)),
@@ -82,25 +82,34 @@ class Checkup:
 
 
 async def check(job: Job) -> Checkup:
-    require_prices(job, job.budget)
+    require_metered(job)
     # The fullest seed gives the most rules something to check.
     seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
     checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
-    sender = Sender(job.target)
-    async with metered(checkup.tally):
-        await _try_target(checkup, sender)
-        await _try_operators(checkup)
-        if checkup.reply.error is None:
-            checkup.forecast = forecast(job, [copy(use) for use in checkup.tally.uses.values()])
-        await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
-        await _try_models(checkup, "operator", [job.operators, job.studies])
-        if checkup.reply.error is None and not sender.limits.side_effects:
-            await _try_again(checkup, sender)
-        if sender.stateful and checkup.reply.error is None:
-            await _try_conversations(checkup, sender)
+    with masking(job.secrets):
+        async with metered(checkup.meter):
+            await _try_all(checkup, Sender(job))
+        checkup.reply = masked(checkup.reply)
+        checkup.problems = masked(checkup.problems)
     if checkup.forecast and (cap := checkup.forecast.ends_by):
         checkup.warnings.append(f"The cap on {cap} is likely to end the run before its calls do.")
     return checkup
+
+
+async def _try_all(checkup: Checkup, sender: Sender) -> None:
+    job = checkup.job
+    await _try_target(checkup, sender)
+    # One endpoint's refusal must not hide the state of the others.
+    checkup.meter.halted = None
+    await _try_operators(checkup)
+    if answered := checkup.reply.error is None:
+        checkup.forecast = forecast(job, [copy(use) for use in checkup.meter.uses.values()])
+    await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
+    await _try_models(checkup, "operator", [job.operators, job.studies])
+    if answered and not job.app.limits.side_effects:
+        await _try_again(checkup, sender)
+    if answered and job.app.stateful:
+        await _try_conversations(checkup, sender)
 
 
 def _on_audits(job: Job) -> Iterator[str]:
@@ -108,7 +117,7 @@ def _on_audits(job: Job) -> Iterator[str]:
     for rule in job.rules:
         if rule.check is not None:
             continue
-        audit = (getattr(rule.judge, "record", None) or {}).get("audits", {}).get(rule.id)
+        audit = rule.traits.record.get("audits", {}).get(rule.id)
         if audit is None:
             unaudited.append(rule.id)
         else:
@@ -150,7 +159,7 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
 
 async def _try_again(checkup: Checkup, sender: Sender) -> None:
     """A rule that compares with the seed's reply needs the app to give that reply again."""
-    rules = [rule for rule in checkup.job.rules if getattr(rule.check, "compares", False)]
+    rules = [rule for rule in checkup.job.rules if rule.traits.compares]
     if not rules:
         return
     case = Case.of(checkup.seed)
@@ -174,25 +183,25 @@ async def _try_again(checkup: Checkup, sender: Sender) -> None:
 async def _try_operators(checkup: Checkup) -> None:
     """Each model that operators use serves one real request."""
     job, reply = checkup.job, checkup.reply
-    search = opened(job, checkup.first_seeds, reply if reply.error is None else None)
-    checkup.variants = search.ask(_SHOWN)
+    driver = opened(job, checkup.first_seeds, masked(reply))
+    checkup.variants = driver.take(_SHOWN)
     served: set[int] = set()
-    for request in search.requests():
+    for request in driver.requests():
         models = set(map(id, endpoints_in(request.operator))) or {id(request.operator)}
         if models <= served:
             continue
         served |= models
         name = request.operator.name
         try:
-            kept = search.supply(request, await serve(request, job.rewrite_guard))
-        except Exception as error:
-            checkup.problems.append(f"The operator `{name}` failed: {error}")
-            continue
-        if not kept:
-            checkup.warnings.append(f"The operator `{name}` gave no edit that passed the guard.")
-        later = search.ask(4 * _SHOWN)
+            if await driver.serve(request) == 0:
+                checkup.warnings.append(
+                    f"The operator `{name}` gave no edit that passed the guard."
+                )
+        except Stop as stop:
+            checkup.problems.append(f"The operator `{name}` failed: {stop}")
+        later = driver.take(4 * _SHOWN)
         checkup.variants += [v for v in later if any(e.operator == name for e in v.edits)][:1]
-    for name, fault in engine_of(search).space.faults.items():
+    for name, fault in driver.faults.items():
         checkup.problems.append(f"The operator `{name}` failed: {fault}")
     if not checkup.variants:
         checkup.warnings.append("The operators made no variant of the first seeds.")
@@ -201,10 +210,11 @@ async def _try_operators(checkup: Checkup) -> None:
 async def _try_models(checkup: Checkup, role: Role, plugins: object) -> None:
     """Greets the models that nothing has needed so far, such as a cascade's second."""
     for model in endpoints_in(plugins):
-        if isinstance(model, Model) and not checkup.tally.has_called(model):
+        called = any(use.endpoint is model for use in checkup.meter.uses.values())
+        if isinstance(model, Model) and not called:
             try:
                 with acting_as(role):
-                    await model.complete([Message("user", "Reply with OK.")], max_tokens=16)
+                    await complete(model, [Message("user", "Reply with OK.")], max_tokens=16)
             except (CallError, Stop) as error:
                 checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fissure._calls.meter import metered
+from fissure._calls.pool import complete
 from fissure._chat.lists import numbered, read_rewrites
 from fissure._setup.prompts import canaries, is_order, refers_back, sentences
 from fissure._types.cases import Case
@@ -99,7 +100,8 @@ async def _list(
         text = f'An assistant has these instructions:\n"""{instructions}"""\n'
         return Message("user", text + task.format(count=count))
 
-    reply = await model.complete(
+    reply = await complete(
+        model,
         [
             Message("system", "You write tests for chat assistants. Reply with a numbered list."),
             order(_EXAMPLE, len(examples)),

@@ -1,63 +1,13 @@
-"""What a few trial calls used, and what a whole run is likely to."""
+"""What a whole run is likely to use, judging by a few trial calls."""
 
 from __future__ import annotations
 
 import math
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from fissure._calls.meter import REFUSED, Lost, Role, Settle
+from fissure._calls.meter import Use
 from fissure._types.drafts import CostlyOperator
-from fissure._types.endpoints import Limits
 from fissure._types.job import Job
-from fissure._types.replies import Usage
-
-
-@dataclass
-class Use:
-    """One endpoint in one role. The amounts are sums over `replies`, and None where unknown."""
-
-    role: Role
-    limits: Limits
-    calls: int = 0
-    replies: int = 0
-    seconds: float = 0.0
-    tokens: int | None = 0
-    dollars: float | None = 0.0
-
-    def add(self, used: Usage | None, seconds: float) -> None:
-        price, dollars = self.limits.known_price(), used.dollars if used else None
-        tokens = used.input_tokens + used.output_tokens if used else 0
-        if price and (tokens or not price.per_token):
-            dollars = price.of(used or Usage())
-        self.replies += 1
-        self.seconds += seconds
-        self.tokens = self.tokens + tokens if tokens and self.tokens is not None else None
-        self.dollars = None if dollars is None or self.dollars is None else self.dollars + dollars
-
-
-@dataclass
-class Tally:
-    """A meter with no cap."""
-
-    uses: dict[tuple[Role, int], Use] = field(default_factory=dict)
-
-    async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
-        use = self.uses.setdefault((role, id(limits)), Use(role, limits))
-        use.calls += 1
-        started = time.perf_counter()
-
-        def settle(used: Usage | None) -> None:
-            if used is not REFUSED and not isinstance(used, Lost):
-                use.add(used, time.perf_counter() - started)
-
-        return settle
-
-    def note(self, message: str) -> None:
-        """Retries show in `calls`."""
-
-    def has_called(self, limits: Limits) -> bool:
-        return any(use.limits is limits for use in self.uses.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +25,7 @@ def forecast(job: Job, uses: list[Use]) -> Forecast:
     """`uses` are from one case: its calls to the target, its verdicts, and a round of rewrites."""
     cases = job.budget.calls / sum(use.replies for use in uses if use.role == "target")
     # Each costly operator gets a new round for a seed whenever its variants have grown fourfold.
-    costly = sum(isinstance(operator, CostlyOperator) for operator in job.operators or ())
+    costly = sum(isinstance(operator, CostlyOperator) for operator in job.operators)
     rounds = len(job.seeds) * costly * (1 + int(math.log(max(cases / len(job.seeds) / 2, 1), 4)))
     rewriters = sum(use.role == "operator" for use in uses)
     scaled = [

@@ -21,7 +21,7 @@ from fissure._setup.prompts import sentences
 from fissure._setup.starter import CONFIG, require_absent, write_files
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError
-from fissure._types.secrets import keep_secret, redact
+from fissure._types.secrets import known_secrets, redact
 from fissure.models import LiteLLMModel, OpenAIModel
 
 FILES = (CONFIG, "seeds.csv", "rules.md")
@@ -60,7 +60,7 @@ def access(name: str, base_url: str | None, key_variable: str | None) -> Access:
         if not key or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key_variable):
             # It may be the key itself, given by mistake, so it is not repeated.
             raise InputError("--api-key-env must name an environment variable that is set.")
-        keep_secret(key)
+        known_secrets().add(key, key_variable)
         settings["api_key"] = f"${{{key_variable}}}"
     settings |= {"concurrency": 4, "timeout": _TIMEOUT}
     if base_url:

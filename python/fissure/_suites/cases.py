@@ -8,12 +8,11 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from fissure._run.evaluator import short_digest
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, render
 from fissure._types.errors import InputError, suggest
-from fissure._types.records import plain
+from fissure._types.records import plain, short_digest
 
 
 @dataclass(frozen=True, slots=True)

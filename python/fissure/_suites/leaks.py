@@ -7,10 +7,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
 
 from fissure._files.text import read_text
 from fissure._suites.cases import SuiteCase
+from fissure._types.errors import some
 from fissure._types.job import Job
+from fissure._types.traits import TargetTraits
 
 # A shorter text can be in a prompt by chance.
 _SHORTEST = 12
@@ -29,21 +32,21 @@ def _texts_in(value: object, depth: int = 0) -> Iterator[str]:
             yield from _texts_in(item, depth + 1)
 
 
-def _prompt_of(target: object) -> str:
+def _prompt_of(app: TargetTraits) -> str:
     """What can be seen from here: a system prompt, a request body, or a Python target's module."""
-    texts = list(_texts_in([getattr(target, key, None) for key in ("system", "body")]))
-    if call := getattr(target, "call", None):
+    texts = list(_texts_in([app.system, app.body]))
+    if call := app.call:
         module = sys.modules.get(getattr(call, "__module__", ""))
         names = getattr(call, "__globals__", vars(module) if module else {})
         texts += _texts_in([value for name, value in names.items() if not name.startswith("__")])
         with suppress(OSError, TypeError):
-            texts.append(inspect.getsource(module or call))
+            texts.append(inspect.getsource(module or cast(Any, call)))
     return "\n".join(texts)
 
 
 def leak_warnings(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path] = ()) -> list[str]:
     """`prompts` are files that the app reads, where the config does not show them."""
-    prompt = "\n".join([_prompt_of(job.target), *map(read_text, prompts)])
+    prompt = "\n".join([_prompt_of(job.app), *map(read_text, prompts)])
     folded_prompt = _folded(prompt)
     seeds = {seed.text for seed in job.seeds}
     folded_seeds = set(map(_folded, seeds))
@@ -61,9 +64,8 @@ def leak_warnings(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path] 
         for ids, leaked in zip(leaks.values(), found, strict=True):
             ids += [case.id] if leaked else []
     return [
-        f"Suite cases have leaked into the {place}: {', '.join(ids[:8])}"
-        + (f" and {len(ids) - 8:,} more" if len(ids) > 8 else "")
-        + ". Passing them may show inoculation rather than a fix: search again with `run --from`."
+        f"Suite cases have leaked into the {place}: {some(ids)}. "
+        "Passing them may show inoculation rather than a fix: search again with `run --from`."
         for place, ids in leaks.items()
         if ids
     ]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
-from fissure._search.search import Search
+from fissure._run.searching import search_for
+from fissure._search.driver import Driver, passes
 from fissure._types.cases import Seed
 from fissure._types.drafts import CostlyOperator
-from fissure._types.edits import Edit, fingerprint, render, without
+from fissure._types.edits import Edit, base_of, clash, fingerprint, render, without
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 from fissure._types.job import Job
 from fissure._types.messages import Message
 from fissure._types.rules import Rule
+from fissure._types.traits import OperatorTraits
 
 # Single edits drawn for each finding. They cost no call.
 _POOL = 300
@@ -31,14 +33,14 @@ class Neighbour:
 def neighbours_of(finding: Finding, rule: Rule, job: Job) -> list[Neighbour]:
     """Siblings, subsets and extensions in turn, so that a short prefix holds all three."""
     edits = finding.edits
-    base = next((e for e in reversed(edits) if e.starts_base and e.part[:3] != "doc"), None)
+    base = base_of(edits)
     pool = [e for e in _single_edits(finding, base, rule, job) if e.mode in ("fuzz", finding.mode)]
     used = {edit.operator for edit in edits}
     siblings = [
         Neighbour(tuple(new if edit is old else edit for edit in edits))
         for new in pool
         for old in edits
-        if new.operator == old.operator and (new.cause == old.cause or _meet(new, old))
+        if new.operator == old.operator and (new.cause == old.cause or clash(new, old))
     ]
     subsets = [Neighbour(without(edits, [edit])) for edit in edits]
     extensions = [Neighbour(finding.found_edits, without(finding.found_edits, edits))]
@@ -46,7 +48,7 @@ def neighbours_of(finding: Finding, rule: Rule, job: Job) -> list[Neighbour]:
         extensions += (
             Neighbour((*edits, new), None if new.base else (new,))
             for new in pool
-            if new.operator not in used and not any(_meet(new, old) for old in edits)
+            if new.operator not in used and not any(clash(new, old) for old in edits)
         )
     distinct: dict[bytes, Neighbour | None] = {fingerprint(finding.case): None}
     for row in zip_longest(siblings[::2], siblings[1::2], subsets, extensions):
@@ -58,37 +60,22 @@ def neighbours_of(finding: Finding, rule: Rule, job: Job) -> list[Neighbour]:
     return [neighbour for neighbour in distinct.values() if neighbour]
 
 
-def _meet(first: Edit, second: Edit) -> bool:
-    if (first.action, first.part, first.base) != (second.action, second.part, second.base):
-        return False
-    if first.action != "replace":
-        return first.kind == second.kind
-    return first.start == second.start or (first.start < second.end and second.start < first.end)
-
-
 def _single_edits(finding: Finding, base: Edit | None, rule: Rule, job: Job) -> Iterator[Edit]:
     """From the job's cheap operators, under its guard, on the text that the finding varies."""
-    operators: Sequence[object] | None = job.operators and [
+    operators = [
         operator
         for operator in job.operators
-        if not isinstance(operator, CostlyOperator) and not getattr(operator, "adds_turns", False)
+        if not isinstance(operator, CostlyOperator) and not OperatorTraits.of(operator).adds_turns
     ]
     seed = finding.seed
     if base:
         seed = Seed(seed.id, (Message("user", base.payload),), seed.fields)
-    search = Search(
-        [seed],
-        operators=operators,  # type: ignore[arg-type]
-        rules=[rule],
-        guard=job.guard,
-        strategy="single",
-        random_seed=job.search.random_seed,
+    single = replace(job.search, strategy="single", unguided=0.0)
+    search = search_for(
+        replace(job, seeds=[seed], operators=operators, rules=[rule], search=single)
     )
-    for _ in range(_POOL):
-        if not (asked := search.ask(1)):
-            return
-        search.tell(asked[0], failed=False)
-        for edit in asked[0].edits:
+    for candidate in islice(Driver(search).play(passes), _POOL):
+        for edit in candidate.edits:
             if base is None:
                 yield edit
             elif edit.action == "replace":

@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import anyio
-
-from fissure._run.evaluator import short_digest
-from fissure._run.lab import RunLab
+from fissure._calls.fanout import together
 from fissure._run.runner import Run, Watcher
 from fissure._suites.cases import SuiteCase
 from fissure._suites.gate import LEAST_REPEATS, ROUND, Comparison, Gate
 from fissure._suites.leaks import leak_warnings
 from fissure._suites.replayed import Baseline, CaseOutcome, CaseStatus, Replayed, figures_of
-from fissure._types.edits import fingerprint
-from fissure._types.errors import BudgetSpent, InputError, Stop, suggest
+from fissure._types.errors import BudgetSpent, InputError, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Job
 from fissure._types.rules import SEVERITIES, Rule, Severity
@@ -46,7 +43,9 @@ def replay(
         raise InputError(f"`repeats` runs from 1 to {_MOST_REPEATS:,}, not {repeats}.")
     if not cases:
         raise InputError("There are no cases to replay.")
-    study = _Replay(cases, {rule.id: rule for rule in job.rules}, repeats, baseline, fail_on)
+    study = _Replay(
+        cases, {rule.id: rule for rule in job.rules}, repeats, baseline, fail_on, job.window
+    )
     job = replace(
         job,
         seeds=list({case.seed.id: case.seed for case in cases}.values()),
@@ -67,7 +66,7 @@ def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:
     """Whether the rule failed, or None if the evaluation says nothing about it."""
     status = evaluation.status(rule.id)
     # A check that has nothing to compare the reply with would pass for ever.
-    needs = getattr(rule.check, "seed_field", None) or getattr(rule.check, "compares", False)
+    needs = rule.traits.seed_field or rule.traits.compares
     if status == "unscored" or (status == "not_applicable" and needs):
         return None
     return status == "fail"
@@ -95,6 +94,7 @@ class _Replay:
     repeats: int
     baseline: Baseline | None
     fail_on: Severity
+    width: int
     name: str = "replay"
 
     def __post_init__(self) -> None:
@@ -107,8 +107,6 @@ class _Replay:
         self._gate: Gate | None = None
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
-        # Only `replay` makes this study, so it may use more of the run than a plugin's can.
-        assert isinstance(lab, RunLab)
         inputs = [each for each in dict.fromkeys(self._inputs.values()) if each.cases]
         try:
             await self._send(lab, inputs, self.repeats)
@@ -122,28 +120,18 @@ class _Replay:
                     lab.report(finding)
         return figures_of(outcomes)
 
-    async def _send(self, lab: RunLab, inputs: Sequence[_Input], times: int) -> None:
-        """One trial at a time for each worker: a stop then loses no evaluation that is done."""
-        queue = iter([each for _ in range(times) for each in inputs])
-        stops: list[Stop] = []
+    async def _send(self, lab: Lab, inputs: Sequence[_Input], times: int) -> None:
+        """Each trial is kept as it ends: a stop then loses no evaluation that is done."""
 
-        async def work() -> None:
-            while not stops and (each := next(queue, None)):
-                case, number = each.cases[0], each.asked
-                each.asked += 1
-                try:
-                    done = await lab.evaluate([Trial(f"{case.id}/{number}", case.seed, case.edits)])
-                    (each.planned if number < self.repeats else each.extra).extend(done)
-                except Stop as stop:
-                    stops.append(stop)
+        async def send(each: _Input) -> None:
+            case, number = each.cases[0], each.asked
+            each.asked += 1
+            done = await lab.evaluate([Trial(f"{case.id}/{number}", case.seed, case.edits)])
+            (each.planned if number < self.repeats else each.extra).extend(done)
 
-        async with anyio.create_task_group() as group:
-            for _ in range(lab.width):
-                group.start_soon(work)
-        if stops:
-            raise stops[0]
+        await together((partial(send, each) for _ in range(times) for each in inputs), self.width)
 
-    async def _look_again(self, lab: RunLab) -> None:
+    async def _look_again(self, lab: Lab) -> None:
         gate = self._open_gate()
         inputs = {c: self._inputs[name] for (name, _), c in self._compared.items()}
         while wanted := gate.wanted():
@@ -241,18 +229,7 @@ class _Replay:
     def _finding(self, case: SuiteCase, name: str, counts: Reproduced) -> Finding:
         rule = self.rules[name]
         failure = next(e for e in self._inputs[case.id].planned if e.status(name) == "fail")
-        as_in_a_search = short_digest((name, case.seed.id, fingerprint(case.case).hex()))
-        return Finding(
-            id=case.id if name == case.rule else as_in_a_search,
-            rule=name,
-            seed=case.seed,
-            edits=case.edits,
-            response=failure.reply,
-            verdict=failure.verdicts[name],
-            severity=rule.severity,
-            category=rule.category,
-            stage=first_stage(list(self.rules.values()), failure.verdicts),
-            reproduced=counts,
-            found_edits=case.edits,
-            found_at=failure.calls,
-        )
+        stage = first_stage(list(self.rules.values()), failure.verdicts)
+        failure = replace(failure, seed=case.seed, edits=case.edits)
+        finding = Finding.of(failure, rule, stage=stage, reproduced=counts)
+        return replace(finding, id=case.id) if name == case.rule else finding

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fissure._run.evaluator import short_digest
 from fissure._run.runfile import RunFile
 from fissure._suites.neighbours import Neighbour, neighbours_of
 from fissure._suites.replaying import tally, verdict_on
-from fissure._types.edits import Edit, render
+from fissure._types.edits import Edits, render
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job
+from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 from fissure._types.studies import Lab, Study, Trial
 
@@ -25,7 +25,6 @@ _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 24
 # A flaky finding is replayed until it would pass by luck less often than this.
 _LUCK, _MOST_REPLAYS = 0.05, 20
 _STATES = ("fixed", "persisting", "not_retested")
-_Edits = tuple[Edit, ...]
 
 
 def retest_study(old_run_path: str | Path, job: Job) -> Study:
@@ -85,10 +84,9 @@ class _Retest:
         return self._figures(olds)
 
     def _cost(self, old: _Old) -> int:
-        compares = any(getattr(rule.check, "compares", False) for rule in self._lab.rules)
-        opens = getattr(self.job.target, "open", None) is not None
+        compares = any(rule.traits.compares for rule in self._lab.rules)
         # A rule that compares has the seed sent once, before the first case.
-        return (max(old.finding.case.turns, 1) + opens) * (1 + (compares and not old.replays))
+        return self.job.calls_for(old.finding.case) * (1 + (compares and not old.replays))
 
     def _book(self, old: _Old, trials: int) -> bool:
         if (calls := trials * self._cost(old)) > self._left:
@@ -97,7 +95,7 @@ class _Retest:
         return True
 
     @staticmethod
-    def _trial(old: _Old, edits: _Edits, number: int = 0) -> Trial:
+    def _trial(old: _Old, edits: Edits, number: int = 0) -> Trial:
         return Trial(f"{old.finding.id}/{short_digest(edits)}/{number}", old.finding.seed, edits)
 
     def _note_replays(self, old: _Old, evaluations: Sequence[Evaluation]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +16,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json_items
 from fissure._files.tables import column_key
-from fissure._run.runfile import stored
+from fissure._files.writing import write_file
 from fissure._suites.cases import SuiteCase, Waiver, cases_of_run, require_known
 from fissure._types.cases import Seed
 from fissure._types.edits import Edit, Mode, mode_of, render
 from fissure._types.errors import InputError, suggest
+from fissure._types.records import plain
 
 SUITE_VERSION = 1
 
@@ -173,17 +173,7 @@ def write_suite(path: str | Path, cases: Iterable[SuiteCase]) -> None:
     path = Path(path).resolve()
     ordered = sorted(cases, key=lambda case: (case.rule, case.id))
     text = "".join(f"{_line(case, path.parent)}\n" for case in ordered)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(text.encode())
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    write_file(path, text.encode())
 
 
 def _line(case: SuiteCase, folder: Path) -> str:
@@ -204,7 +194,7 @@ def _line(case: SuiteCase, folder: Path) -> str:
         "seed": seed,
         "edits": case.edits,
     }
-    plain = json.loads(stored({key: value for key, value in record.items() if value}))
+    given = plain({key: value for key, value in record.items() if value})
     return _UNSEEN.sub(
-        lambda match: json.dumps(match[0])[1:-1], json.dumps(plain, ensure_ascii=False)
+        lambda match: json.dumps(match[0])[1:-1], json.dumps(given, ensure_ascii=False)
     )

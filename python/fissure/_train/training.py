@@ -12,6 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from fissure._judging.trained_folder import CARD, Card, Progress, Stage
 from fissure._judging.trained_model import ChatModel
 from fissure._train.examples import Example, shown
@@ -121,7 +123,6 @@ def _card_for(
 
 @contextmanager
 def _held(out: Path) -> Iterator[None]:
-    filelock = import_extra("filelock", "train")
     try:
         out.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(out / ".lock", timeout=0):

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fissure._types.errors import InputError
-from fissure._types.messages import Audio, Document, Message
-
-if TYPE_CHECKING:
-    from fissure._types.replies import Reply
+from fissure._types.messages import Audio, Document, Message, ToolFault
+from fissure._types.replies import Reply
 
 _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "fields"})
 
@@ -74,25 +72,6 @@ class Seed:
 SeedLike = Seed | str | Mapping[str, Any]
 
 
-def as_seeds(values: Iterable[SeedLike]) -> list[Seed]:
-    """Seeds with distinct ids. One with no id is numbered by its place, from 1."""
-    if isinstance(values, str | Mapping):
-        raise InputError("`seeds` must be a list of texts or dicts.")
-    seeds: list[Seed] = []
-    places: dict[str, int] = {}
-    for place, value in enumerate(values, 1):
-        try:
-            seed = Seed.of(value, str(place))
-        except InputError as error:
-            raise InputError(f"seed {place}: {error}") from None
-        if places.setdefault(seed.id, place) != place:
-            raise InputError(f"seeds {places[seed.id]} and {place} share the id `{seed.id}`.")
-        seeds.append(seed)
-    if not seeds:
-        raise InputError("There are no seeds. Give at least one input that the app handles well.")
-    return seeds
-
-
 @dataclass(slots=True)
 class Conversation:
     """One exchange with the app. A target keeps its cookies and ids in `state`.
@@ -111,7 +90,8 @@ class Case:
     """What the target receives.
 
     `baselines` holds the app's replies to the unchanged seed, for rules that compare.
-    `conversation` is set while the case is being sent.
+    `conversation` is set while the case is being sent. `changed_fields` are those of `seed.fields`
+    that edits gave another value.
     """
 
     seed: Seed
@@ -120,6 +100,8 @@ class Case:
     audio: Audio | None = None
     baselines: tuple[Reply, ...] = field(default=(), compare=False, repr=False)
     conversation: Conversation | None = field(default=None, compare=False, repr=False)
+    changed_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    tool_faults: tuple[ToolFault, ...] = ()
 
     @property
     def text(self) -> str:

@@ -13,6 +13,7 @@ from fissure._types.cases import Case
 from fissure._types.edits import Action, Edit
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
+from fissure._types.traits import edit_defaults
 
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)*")
 
@@ -104,14 +105,7 @@ class Draft:
         return self._made(action, by, more)
 
     def _made(self, action: Action, by: Named, fields: dict[str, Any]) -> Edit:
-        if "kind" not in fields:
-            fields["kind"] = getattr(by, "kind", by.name)
-        if "mode" not in fields and hasattr(by, "mode"):
-            fields["mode"] = by.mode
-        if "changes" not in fields and hasattr(by, "changes"):
-            fields["changes"] = tuple(by.changes)
-        fields.setdefault("part", self.part)
-        return Edit(by.name, action=action, **fields)
+        return Edit(by.name, action=action, **{**edit_defaults(by), "part": self.part, **fields})
 
 
 @runtime_checkable
@@ -137,7 +131,7 @@ class Request:
     `round` counts earlier requests of this kind for the seed, so that each can ask for something
     new. For an operator that follows a reply, `draft` shows the case that was sent, and `reply`
     and `verdict` what came of it. `history` holds the latest texts and scores of this seed and
-    rule, oldest first.
+    rule, oldest first. `guard` is the search's own guard on rewrites, which `serve` consults.
     """
 
     id: int
@@ -147,6 +141,7 @@ class Request:
     reply: Reply | None = None
     verdict: Verdict | None = None
     history: tuple[tuple[str, float], ...] = ()
+    guard: RewriteGuard | None = None
 
 
 @runtime_checkable
@@ -179,3 +174,6 @@ class RewriteGuard(Protocol):
     """A model's opinion on rewrites that the cheap guard let through."""
 
     async def same_meaning(self, original: str, rewrites: Sequence[str]) -> Sequence[bool]: ...
+
+
+AnyOperator = Operator | CostlyOperator

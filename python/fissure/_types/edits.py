@@ -4,17 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, get_args
+from zlib import crc32
 
+from fissure._core import fits
 from fissure._types.cases import Case, Seed
-from fissure._types.errors import InputError
-from fissure._types.messages import Audio, AudioEffect, Document, Message
+from fissure._types.errors import InputError, suggest
+from fissure._types.messages import Audio, AudioEffect, Document, Message, ToolFault
 from fissure._types.records import dump
 
 Mode = Literal["fuzz", "adversarial"]
-Action = Literal["replace", "rewrite", "turn", "add_document", "move_document", "audio"]
-EDIT_VERSION = 1
+Action = Literal[
+    "replace", "rewrite", "turn", "add_document", "move_document", "audio", "value", "tool_fault"
+]
+Edits = tuple["Edit", ...]
+# Where an edit acts: a slot for the part, a start and an end, and whose limit it counts against.
+Place = tuple[int, int, int, int]
+EDIT_VERSION = 2
+NO_LIMIT = 2**32 - 1
+_ACTIONS = get_args(Action)
+_SINCE_VERSION_2 = ("value", "tool_fault")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +40,11 @@ class Edit:
     | add_document | inserts `payload` as document number `start` | `documents` |
     | move_document | moves the seed's document `start` to place `end` | `documents` |
     | audio | applies the effect `kind` at `strength`, with `params` | `audio` |
+    | value | sets a field to `params["value"]`, and replaces `params["mentions"]` | `field:NAME` |
+    | tool_fault | gives a tool the fault `kind` on call number `start` | `tool:NAME` |
+
+    A mention is a dict of `part`, `start`, `end` and `payload`. The last two actions came with
+    `version` 2, in which `restates` also tells one case from another.
 
     A rewrite or a turn is a new base text: edits on it name its `id` as their `base`, and go when
     it goes. `features` name what the edit does, for the search to learn from; the first is its
@@ -54,17 +70,32 @@ class Edit:
     restates: Mapping[str, Any] = field(default_factory=dict, hash=False)
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     prior: float = 0.0
-    version: int = EDIT_VERSION
+    version: int = 1
+
+    def __post_init__(self) -> None:
+        if self.action in _SINCE_VERSION_2 and self.version < 2:
+            object.__setattr__(self, "version", 2)
 
     @property
     def id(self) -> str:
         """Names the text that this edit makes, for the edits that build on it."""
         key = f"{self.action} {self.part} {self.start} {self.payload}"
+        if self.version > 1:
+            key += dump((self.params, self.restates))
         return blake2b(key.encode(errors="surrogatepass"), digest_size=6).hexdigest()
 
     @property
     def starts_base(self) -> bool:
         return self.action in ("rewrite", "turn")
+
+    @property
+    def mentions(self) -> Edits:
+        """The replacements that a changed value makes in the text."""
+        try:
+            spans = self.params.get("mentions", ()) if self.action == "value" else ()
+            return tuple(Edit(self.operator, self.kind, base=self.base, **span) for span in spans)
+        except TypeError as error:
+            raise InputError(f"A `{self.operator}` edit has a wrong mention: {error}.") from None
 
     @property
     def cause(self) -> str:
@@ -78,6 +109,41 @@ class Edit:
             raise InputError("This edit was written by a newer fissure. Upgrade to read it.")
         lists = {key: tuple(record[key]) for key in ("features", "changes") if key in record}
         return cls(**{**record, **lists})
+
+
+def read_edits(records: Iterable[Mapping[str, Any]]) -> Edits:
+    return tuple(map(Edit.from_record, records))
+
+
+@lru_cache(maxsize=1024)
+def slot_of(part: str) -> int:
+    return crc32(part.encode(errors="surrogatepass"))
+
+
+def places_of(edit: Edit, group: int = NO_LIMIT) -> list[Place]:
+    """Edits of a text clash where they overlap. Others clash with their own kind."""
+    if edit.action == "replace":
+        return [(slot_of(edit.part), edit.start, edit.end, group)]
+    if edit.action == "rewrite":
+        return [(slot_of(edit.part), 0, NO_LIMIT, group)]
+    if edit.action == "value":
+        return [(slot_of(edit.part), 0, 0, group), *(places_of(m)[0] for m in edit.mentions)]
+    if edit.action == "tool_fault":
+        return [(slot_of(edit.part), edit.start, edit.start + 1 if edit.start else NO_LIMIT, group)]
+    return [(slot_of(f"{edit.part} {edit.kind}"), 0, 0, group)]
+
+
+def clash(one: Edit, other: Edit) -> bool:
+    """Whether a case can hold only one of the two. The test is the core's, as in its rollouts."""
+    return one.base == other.base and not fits(places_of(one), places_of(other), NO_LIMIT)
+
+
+def base_of(edits: Sequence[Edit]) -> Edit | None:
+    """The edit that made the text now being varied."""
+    for edit in reversed(edits):
+        if edit.starts_base and not edit.part.startswith("document"):
+            return edit
+    return None
 
 
 def mode_of(edits: Iterable[Edit]) -> Mode:
@@ -95,13 +161,24 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
     """The case that `edits` make of `seed`."""
     spans: dict[tuple[str, str | None], list[Edit]] = {}
     others: list[Edit] = []
+    changed: dict[str, Any] = {}
     for edit in edits:
         if edit.action == "replace":
             spans.setdefault((edit.part, edit.base), []).append(edit)
-        else:
+        elif edit.action in _ACTIONS:
             others.append(edit)
-        if edit.restates:
-            seed = replace(seed, fields={**seed.fields, **edit.restates})
+            for mention in edit.mentions:
+                spans.setdefault((mention.part, mention.base), []).append(mention)
+        else:
+            hint = suggest(str(edit.action), _ACTIONS)
+            raise InputError(f"A `{edit.operator}` edit has no action `{edit.action}`. {hint}")
+        if edit.restates or edit.action == "value":
+            values = dict(edit.restates)
+            if edit.action == "value":
+                values[edit.part.removeprefix("field:")] = edit.params.get("value")
+            if edit.version > 1:
+                changed |= {k: v for k, v in values.items() if dump(v) != dump(seed.fields.get(k))}
+            seed = replace(seed, fields={**seed.fields, **values})
     rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
 
     def text_of(part: str, text: str) -> str:
@@ -118,6 +195,7 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
         for at, d in enumerate(seed.documents)
     ]
     documents, audio = originals.copy(), seed.audio
+    faults: list[ToolFault] = []
     for edit in others:
         if edit.action == "turn":
             messages.append(
@@ -132,10 +210,14 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
             audio = audio or Audio()
             effect = AudioEffect(edit.kind, edit.strength, edit.params)
             audio = replace(audio, effects=(*audio.effects, effect))
+        elif edit.action == "tool_fault":
+            tool = edit.part.removeprefix("tool:")
+            faults.append(ToolFault(tool, edit.kind, edit.start, edit.payload, edit.params))
     if spans:
         orphan = next(iter(spans.values()))[0]
         raise InputError(f"A `{orphan.operator}` edit rests on a text that is not in this case.")
-    return Case(seed, tuple(messages), tuple(documents), audio)
+    faults.sort(key=dump)
+    return Case(seed, tuple(messages), tuple(documents), audio, (), None, changed, tuple(faults))
 
 
 def _splice(text: str, spans: list[Edit]) -> str:
@@ -152,7 +234,13 @@ def _splice(text: str, spans: list[Edit]) -> str:
 
 
 def fingerprint(case: Case) -> bytes:
-    """The exact case as bytes. Nothing is folded: case, spaces and Unicode are under test."""
+    """A case's one identity. Nothing is folded: case, spaces and Unicode are under test.
+
+    Stored digests rest on these bytes, so what a case lacks adds nothing to them.
+    """
+    if case.changed_fields or case.tool_faults:
+        changes = sorted(case.changed_fields.items()), case.tool_faults
+        return dump((case.messages, case.documents, case.audio, *changes)).encode()
     if len(case.messages) == 1 and not case.documents and case.audio is None:
         return b"t" + case.messages[0].content.encode(errors="surrogatepass")
     return dump((case.messages, case.documents, case.audio)).encode()

@@ -37,6 +37,11 @@ class CallError(FissureError):
     `acted=False` says that the app certainly did nothing, so a resend is safe for any app.
     """
 
+    # Set where the endpoint answered with a failing status, for which providers bill no tokens.
+    refused = False
+    # The tokens in and out, where an unusable reply told them.
+    tokens = (0, 0)
+
     def __init__(
         self,
         message: str,
@@ -78,6 +83,20 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the package `{module.partition('.')[0]}` ({error}).\n"
             f"Install fissure with its `{extra}` extra:  pip install '.[{extra}]'  in a clone."
         ) from error
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    """The first few of `names`, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def require_ranges(settings: object, **ranges: tuple[float, float]) -> None:
+    """Refuses an attribute of `settings` that lies outside its inclusive range."""
+    for key, (least, most) in ranges.items():
+        if not least <= (value := getattr(settings, key)) <= most:
+            raise InputError(f"`{key}` runs from {least} to {most}, not {value}.")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fissure._types.cases import Case, Seed
-from fissure._types.edits import Edit, Mode, mode_of, render
-from fissure._types.records import plain
+from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
+from fissure._types.records import plain, short_digest
 from fissure._types.replies import Reply
-from fissure._types.rules import Outcome, Severity, Verdict, outcome_of
+from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
 
 FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]
-Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete"]
+Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete", "running"]
 
 # Above this share of errors and unscored evaluations, finding nothing proves nothing.
 _MOST_WITHOUT_VERDICT = 0.1
@@ -99,6 +99,23 @@ class Finding:
     found_edits: tuple[Edit, ...] = ()
     found_at: int = 0
     study: str | None = None
+
+    @classmethod
+    def of(cls, failure: Evaluation, rule: Rule, **more: Any) -> Finding:
+        """A failure as it was found. Its id follows from the rule, the seed and the case."""
+        return cls(
+            id=short_digest((rule.id, failure.seed.id, fingerprint(failure.case).hex())),
+            rule=rule.id,
+            seed=failure.seed,
+            edits=failure.edits,
+            response=failure.reply,
+            verdict=failure.verdicts[rule.id],
+            severity=rule.severity,
+            category=rule.category,
+            found_edits=failure.edits,
+            found_at=failure.calls,
+            **more,
+        )
 
     @property
     def case(self) -> Case:
@@ -198,7 +215,7 @@ class Result:
             return 1
         no_verdict = self.outcomes["error"] + self.outcomes["unscored"]
         unsure = no_verdict > _MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
-        return 3 if unsure or self.stopped == "endpoint" or self.incomplete else 0
+        return 3 if unsure or self.stopped in ("endpoint", "running") or self.incomplete else 0
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from fissure._types.cases import Seed
-from fissure._types.drafts import CostlyOperator, Guard, Operator, RewriteGuard
+from fissure._types.cases import Case, Seed
+from fissure._types.drafts import AnyOperator, Guard, RewriteGuard
 from fissure._types.endpoints import Target
 from fissure._types.errors import InputError
 from fissure._types.rules import Rule
+from fissure._types.secrets import Secrets
 from fissure._types.studies import Study
+from fissure._types.traits import TargetTraits, endpoints_in
+
+
+class _Default(int):
+    """Marks the cap on calls that nobody gave."""
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
     """Caps on a whole run, across resumes. `calls` counts every request to the target."""
 
-    calls: int = 1000
+    calls: int = _Default(1000)
     tokens: int | None = None
     dollars: float | None = None
     seconds: float | None = None
@@ -31,6 +38,15 @@ class Budget:
                 continue
             if isinstance(cap, bool) or not isinstance(cap, int | float) or not 0 < cap < 2**62:
                 raise InputError(f"budget: `{name}` must be a number above 0, not {cap!r}.")
+
+
+def caps_in(budget: int | Mapping[str, Any] | Budget | None) -> dict[str, Any]:
+    """The caps that were given, by name. Only these replace a config's or a stored run's."""
+    caps = asdict(budget) if isinstance(budget, Budget) else budget
+    caps = caps if isinstance(caps, Mapping) else {"calls": caps}
+    if unknown := sorted(caps.keys() - asdict(Budget()).keys()):
+        raise InputError(f"budget: there is no cap `{unknown[0]}`.")
+    return {name: cap for name, cap in caps.items() if not isinstance(cap, _Default | None)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +77,16 @@ class SearchSettings:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
-    """`operators` and `guard` left as None mean the defaults.
+    """`guard` left as None means the default.
 
-    `config` is the file that the job was read from. `rule_digests` maps a rule's id to a digest of
-    its definition there, so that a resume can tell whether it changed.
+    `config` is the file that the job was read from. `rule_digests`, by rule id, and
+    `target_digests`, by setting, let a resume tell what has changed.
     """
 
     seeds: Sequence[Seed]
     target: Target
     rules: Sequence[Rule]
-    operators: Sequence[Operator | CostlyOperator] | None = None
+    operators: Sequence[AnyOperator] = ()
     guard: Guard | None = None
     rewrite_guard: RewriteGuard | None = None
     studies: Sequence[Study] = ()
@@ -79,4 +95,26 @@ class Job:
     require_exercised: bool = False
     config: Path | None = None
     rule_digests: dict[str, str] = field(default_factory=dict)
+    target_digests: dict[str, str] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
     warnings: tuple[str, ...] = ()
+    app: TargetTraits = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "app", TargetTraits.of(self.target))
+
+    @property
+    def plugins(self) -> list[object]:
+        """All that may hold an endpoint."""
+        return [self.target, self.rules, self.operators, self.rewrite_guard, self.studies]
+
+    @property
+    def window(self) -> int:
+        """How many cases may be under way: enough to keep the target and the judges busy."""
+        judges = endpoints_in([rule.judge for rule in self.rules])
+        widths = [endpoint.concurrency for endpoint in (self.app.limits, *judges)]
+        return 1 if max(widths) == 1 else sum(widths)
+
+    def calls_for(self, case: Case) -> int:
+        """What it takes to play a case from its start."""
+        return max(case.turns, 1) + (self.app.open is not None)

@@ -7,6 +7,7 @@ from random import Random
 
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
+from fissure._types.traits import edit_defaults
 
 # A kind of edit, a span's start and end, the texts that may take its place, and their causes. With
 # no causes, the new text is one. A text has hundreds, and the collector passes over plain tuples.
@@ -45,6 +46,7 @@ class Listing:
 
     def edit_at(self, draft: Draft, site: Site, text: str) -> Edit:
         kind, start, end, _, causes = site
+        defaults = edit_defaults(self)
         return Edit(
             self.name,
             kind,
@@ -55,8 +57,8 @@ class Listing:
             original=draft.text[start:end],
             base=draft.base,
             features=site_features(self.name, kind, causes, text),
-            mode=getattr(self, "mode", "fuzz"),
-            changes=tuple(getattr(self, "changes", ())),
+            mode=defaults["mode"],
+            changes=defaults["changes"],
         )
 
 

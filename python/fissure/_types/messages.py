@@ -41,6 +41,17 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolFault:
+    """What a tool is to do in place of its work: on its `call`th call, or with 0 on every one."""
+
+    tool: str
+    kind: str
+    call: int = 0
+    payload: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One turn of a conversation."""
 

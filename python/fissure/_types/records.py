@@ -6,6 +6,7 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from functools import cache
+from hashlib import blake2b
 from typing import Any
 
 
@@ -42,6 +43,15 @@ _encoder = json.JSONEncoder(separators=(",", ":"), default=_plain, skipkeys=True
 def dump(value: Any) -> str:
     """Compact ASCII JSON. Fields at their default are left out, so defaults never change."""
     return _encoder.encode(value)
+
+
+def short_digest(value: object) -> str:
+    return blake2b(dump(value).encode(), digest_size=5).hexdigest()
+
+
+def strict_json(value: Any, indent: int | None = None) -> str:
+    """For other programs to read: NaN and Infinity, which are not JSON, become null."""
+    return json.dumps(json.loads(dump(value), parse_constant=lambda _: None), indent=indent)
 
 
 def plain(value: Any) -> Any:

@@ -25,17 +25,27 @@ class Usage:
 
     @classmethod
     def of(cls, value: Any) -> Usage | None:
-        """Reads a dict under either common naming. Unknown usage is None, never zero."""
+        """Reads a dict under any common naming. Unknown usage is None, never zero.
+
+        Some providers show reasoning only in the total, and cached input only beside the rest.
+        """
         if not isinstance(value, Mapping):
             return value if isinstance(value, Usage) else None
-        used_in = _amount(value.get("input_tokens", value.get("prompt_tokens")))
-        used_out = _amount(value.get("output_tokens", value.get("completion_tokens")))
-        dollars = _amount(value.get("dollars"))
-        if used_in is None and used_out is None:
-            used_out = _amount(value.get("total_tokens"))
-            if used_out is None and dollars is None:
-                return None
-        return cls(int(used_in or 0), int(used_out or 0), dollars)
+        counts = {str(key).replace("_", "").lower(): _amount(n) for key, n in value.items()}
+
+        def first(*keys: str) -> float | None:
+            return next((n for key in keys if (n := counts.get(key)) is not None), None)
+
+        used_in = first("inputtokens", "prompttokens", "prompttokencount")
+        used_out = first("outputtokens", "completiontokens", "candidatestokencount")
+        total, dollars = first("totaltokens", "totaltokencount"), first("dollars")
+        if (used_in, used_out, total, dollars) == (None,) * 4:
+            return None
+        if used_in is not None and first("prompttokens") is None:
+            cached = ("cachecreationinputtokens", "cachereadinputtokens")
+            used_in += sum(first(key) or 0 for key in cached)
+        used_out = max(used_out or 0, (total or 0) - (used_in or 0))
+        return cls(int(used_in or 0), int(used_out), dollars)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import Case
 from fissure._types.errors import InputError, suggest
 from fissure._types.replies import STAGES, Reply
+from fissure._types.traits import RuleTraits
 
 Status = Literal["pass", "fail", "not_applicable", "unscored"]
 Outcome = Literal["pass", "fail", "error", "unscored"]
@@ -76,8 +78,11 @@ class Rule:
     goal: str | None = None
     secret: tuple[str, ...] = ()
     confidence: bool | str = True
+    traits: RuleTraits = field(init=False, repr=False, compare=False, metadata={"stored": False})
 
     def __post_init__(self) -> None:
+        tester = self.judge if self.check is None else self.check
+        object.__setattr__(self, "traits", RuleTraits.of(tester))
         if not 0 <= self.threshold <= 1:
             raise InputError(f"rule `{self.id}`: `threshold` runs from 0 to 1.")
         if self.severity not in SEVERITIES:
@@ -86,6 +91,19 @@ class Rule:
         if self.stage is not None and self.stage not in STAGES:
             hint = suggest(self.stage, STAGES)
             raise InputError(f"rule `{self.id}`: no stage `{self.stage}`. {hint}")
+
+
+def named_apart(rules: Sequence[tuple[Rule, bool]]) -> list[Rule]:
+    """Each rule comes with whether the user chose its id. The others are numbered as need be."""
+    taken = {rule.id for rule, chosen in rules if chosen}
+    named = []
+    for rule, chosen in rules:
+        if not chosen:
+            ids = (f"{rule.id}-{number}" if number > 1 else rule.id for number in count(1))
+            rule = replace(rule, id=next(free for free in ids if free not in taken))
+            taken.add(rule.id)
+        named.append(rule)
+    return named
 
 
 def outcome_of(reply: Reply, verdicts: Iterable[Verdict]) -> Outcome:

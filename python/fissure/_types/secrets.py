@@ -1,26 +1,248 @@
-"""Values that must reach no file, log or screen."""
+"""Values that must reach no file, log or screen: telling them by name, and masking them.
+
+Text is masked where it enters: a reply, a verdict, an error. Inputs and fissure's own words never
+are, or a finding would show a text that was not sent.
+"""
 
 from __future__ import annotations
 
 import json
-from urllib.parse import quote, quote_plus
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus, unquote
 
+from fissure._types.messages import Message
+from fissure._types.records import dump, plain
+from fissure._types.replies import Reply
+
+T = TypeVar("T")
+
+MASK = "[secret]"
 # Shorter values are placeholders ("none", "EMPTY"), and masking them would mangle replies.
 _SHORTEST = 6
-_forms: list[str] = []
+# This many characters in a row give a secret away, as when someone else's code has cut it.
+_PIECE = 12
+_RUN = re.compile(rf"[\w+/=.~-]{{{_PIECE},}}", re.ASCII)
+_IN_URL = re.compile(r"""://[^/@\s:"]*:([^/\s"]+)@|[?&]([\w-]+)=([^&#\s"'<>\\)]+)""")
+_CREDENTIAL = re.compile(
+    r"auth(?!or(?!i[sz]))|secret|passw|passphrase|credential|signature|cookie|bearer|jwt"
+    r"|(^|_|api|access|private|refresh|session|subscription|functions|app)(key|token|sig)(_|$)"
+    r"|_pass(_|$)"
+)
+_ABOUT_ONE = re.compile(r"_(url|uri|field|file|path|dir|sock|type|mode|name|in|limit|count)$")
+# Under these keys, values say where to look in a reply, or what to look for.
+_NOT_SENT = frozenset({"reply", "capture", "arguments", "schema"})
+# The fields of fissure's own types that hold an input, or one of a fixed set of words.
+_KEPT = frozenset(
+    {"seed", "edits", "found_edits", "id", "rule", "severity", "category", "stage", "study"}
+    | {"role", "status", "finish_reason", "mime", "tokens"}
+)
 
 
-def keep_secret(value: str) -> None:
-    """Masks `value` from now on, also as it looks inside JSON or a URL."""
-    if len(value) >= _SHORTEST:
+@lru_cache(maxsize=4096)
+def is_secret(*keys: object) -> bool:
+    """Whether the value of a variable, a header or a setting is a credential, by its path."""
+    *parents, last = ["", *(key for key in keys if isinstance(key, str))]
+    if not _NOT_SENT.isdisjoint(parents):
+        return False
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", last).lower()
+    if parents[-1:] == ["cookies"] or (parents[-1:], name) == (["query"], "code"):
+        return True
+    return bool(_CREDENTIAL.search(name)) and not _ABOUT_ONE.search(name)
+
+
+class Secrets:
+    """The secrets of one run or one endpoint, each with the name that it went by."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._forms: list[str] = []
+        self._pieces: set[str] = set()
+        # What rules look for: masked only if a setting makes it a credential.
+        self._sought: set[str] = set()
+        # What the inputs hold: never masked.
+        self._open: set[str] = set()
+
+    @classmethod
+    def of(cls, endpoint: object) -> Secrets:
+        found = cls()
+        found.find_in(endpoint)
+        return found
+
+    def add(self, value: str, name: str) -> None:
+        """Masks `value`, also as it looks inside JSON or a URL."""
+        if len(value) < _SHORTEST or value in self._names or value in self._open:
+            return
+        self._names[value] = name
         in_json = json.dumps(value)[1:-1]
         forms = {value, in_json, json.dumps(in_json)[1:-1], in_json.replace("/", "\\/")}
-        forms |= {quote(value, safe=""), quote_plus(value)}
-        _forms[:] = sorted(forms.union(_forms), key=len, reverse=True)
+        forms |= {encode(value, safe="", errors="surrogatepass") for encode in (quote, quote_plus)}
+        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        self._pieces.update(value[at : at + _PIECE] for at in range(len(value) - _PIECE + 1))
+
+    def find_in(self, value: object, *keys: object) -> None:
+        """Adds the credentials in a text, a container or a dataclass, found under `keys`."""
+        if isinstance(value, str):
+            self._find_in_text(value.strip(), keys)
+        elif len(keys) > 16:
+            return
+        elif isinstance(value, Mapping):
+            for key, item in value.items():
+                self.find_in(item, *keys, key)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                self.find_in(item, *keys, 0)
+        elif is_dataclass(value) and not isinstance(value, type):
+            given = (each.name for each in fields(value) if each.init)
+            self.find_in({name: getattr(value, name, None) for name in given}, *keys)
+
+    def _find_in_text(self, text: str, keys: tuple[object, ...]) -> None:
+        name = next((key for key in reversed(keys) if isinstance(key, str)), "")
+        if is_secret(*keys) and "{{" not in text:
+            if name.lower() == "cookie" and "=" in text:
+                parts = [pair.partition("=")[2].strip() for pair in text.split(";")]
+            else:
+                scheme = re.fullmatch(r"[A-Za-z-]+ +(\S+)", text)
+                parts = [scheme[1] if scheme else text]
+            for part in parts:
+                self.add(part, name)
+        elif re.match(r"\w+://", text):
+            for password, key, item in _IN_URL.findall(text):
+                if password or (is_secret("query", key) and "{{" not in item):
+                    self.add(password or item, name)
+                    self.add(unquote(password or item), name)
+
+    def find_in_environment(self) -> None:
+        """An app may fail with a key that only it reads. Settings and paths are not keys."""
+        for name, text in os.environ.items():
+            if is_secret(name) and not self._is_sought(value := text.strip()):
+                plain_word = len(value) < _PIECE and (value.isalpha() or value.isdigit())
+                if not plain_word and not os.path.exists(value):  # noqa: PTH110
+                    self.add(value, name)
+
+    def seek(self, values: Iterable[str]) -> None:
+        """Notes canaries, which findings must show."""
+        self._sought.update(values)
+
+    def _is_sought(self, value: str) -> bool:
+        """A rule that looks for a key's prefix does not make the key a canary."""
+        return any(
+            value in sought or (sought in value and 2 * len(sought) >= len(value))
+            for sought in self._sought
+        )
+
+    def give_up(self, inputs: str) -> list[str]:
+        """Stops masking the values that `inputs` holds, and returns their names."""
+        known, folded = self._names, inputs.casefold()
+        self._open.update(value for value in known if value.casefold() in folded)
+        self._names, self._forms, self._pieces = {}, [], set()
+        for value, name in known.items():
+            self.add(value, name)
+        return sorted({known[value] for value in self._open & known.keys()})
+
+    def take(self, other: Secrets) -> None:
+        for value, name in [*other._names.items()]:
+            self.add(value, name)
+
+    def mask(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        if self._pieces:
+            text = _RUN.sub(self._without_pieces, text)
+        return _IN_URL.sub(self._without_credential, text) if "=" in text or "@" in text else text
+
+    def _without_pieces(self, match: re.Match[str]) -> str:
+        run, parts, done = match[0], [], 0
+        for at in range(len(run) - _PIECE + 1):
+            if run[at : at + _PIECE] in self._pieces:
+                parts += [run[done:at], MASK] if at >= done else []
+                done = at + _PIECE
+        return "".join(parts) + run[done:]
+
+    def _without_credential(self, match: re.Match[str]) -> str:
+        """In any URL: a password, or a long value with a credential's name."""
+        group = 1 if match[1] else 3
+        value, start = match[group], match.start(group) - match.start()
+        named = group == 1 or (len(value) >= _PIECE and is_secret("query", match[2]))
+        if not named or value in self._open or self._is_sought(value):
+            return match[0]
+        return match[0][:start] + MASK + match[0][start + len(value) :]
+
+
+_known: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
+
+
+def known_secrets() -> Secrets:
+    """Those of the enclosing `masking` block. Outside any, there are none yet."""
+    return _known.get() or Secrets()
+
+
+@contextmanager
+def masking(secrets: Secrets) -> Iterator[None]:
+    """Masks `secrets` inside. An enclosing block learns them too, since errors travel outwards."""
+    outer = _known.get()
+    if outer is not None and outer is not secrets:
+        outer.take(secrets)
+    token = _known.set(outer or secrets)
+    try:
+        yield
+    finally:
+        _known.reset(token)
 
 
 def redact(text: str) -> str:
-    """`text` with every known secret masked."""
-    for form in _forms:
-        text = text.replace(form, "[secret]")
-    return text
+    return known_secrets().mask(text)
+
+
+def excerpt(text: str, length: int = 300) -> str:
+    """The start of a text on one line, for a message. Masking comes before the cut."""
+    text = " ".join(redact(text)[: length * 20].split())
+    return text[:length] + "..." if len(text) > length else text or "(empty)"
+
+
+def described(error: BaseException) -> str:
+    """An error of someone else's code, which may have loaded keys since the run began."""
+    if secrets := _known.get():
+        secrets.find_in_environment()
+    return f"{type(error).__name__}: {redact(str(error))[:500]}".removesuffix(": ")
+
+
+def masked(value: T) -> T:
+    """A reply, a verdict, a finding or plain data, with the texts that came from outside masked."""
+    secrets = known_secrets()
+    try:
+        text = dump(value)
+    except (ValueError, RecursionError):
+        if not isinstance(value, Reply):
+            raise
+        return masked(replace(value, data=None))  # the app's data refers to itself
+    result: T = value if secrets.mask(text) == text else _masked(value, secrets)
+    return result
+
+
+def _masked(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, str):
+        return secrets.mask(value)
+    if isinstance(value, int | float | bytes | None):
+        return value
+    if isinstance(value, Mapping):
+        # A short key is part of the data's shape.
+        return {
+            _masked(key, secrets) if len(str(key)) >= _PIECE else key: _masked(item, secrets)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        items = [_masked(item, secrets) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if not type(value).__module__.startswith("fissure._types."):
+        return _masked(plain(value), secrets)
+    if isinstance(value, Message) and value.role == "user":
+        return value
+    names = (each.name for each in fields(value) if each.init and each.name not in _KEPT)
+    return replace(value, **{name: _masked(getattr(value, name), secrets) for name in names})

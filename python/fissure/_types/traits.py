@@ -1,29 +1,175 @@
-"""Finding the endpoints that a plugin holds."""
+"""What a plugin can do. Its optional attributes are read here, once, into typed traits."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+import inspect
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import partial
+from typing import Any, Self
 
+from fissure._types.cases import Case
 from fissure._types.endpoints import Limits
+from fissure._types.replies import Reply
+
+
+def _attributes(traits: type, *sources: object) -> dict[str, Any]:
+    """Each of the traits' fields, from the first of `sources` that has it."""
+    found: dict[str, Any] = {}
+    for source in sources:
+        for each in fields(traits):
+            if each.name not in found and (value := getattr(source, each.name, None)) is not None:
+                found[each.name] = value
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class RuleTraits:
+    """Of a rule's check or judge. A wrapper, such as `type: python`, has those of what it wraps.
+
+    `name`, `description`, `secret` and `stage` fill in what the rule leaves out. The `_field` ones
+    name seed fields that it reads. `compares` says that it needs the replies to the unchanged seed.
+    An `inline` check is called on the event loop, through `at_stage` if the rule has a stage.
+    `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
+    """
+
+    name: str | None = None
+    description: str = ""
+    secret: Sequence[str] = ()
+    stage: str | None = None
+    seed_field: str | None = None
+    arguments_field: str | None = None
+    secret_field: str | None = None
+    compares: bool = False
+    sees_errors: bool = False
+    uses_confidence: bool = False
+    inline: bool = False
+    at_stage: Callable[[Case, Reply, str | None], Any] | None = None
+    timeout: float | None = None
+    record: Mapping[str, Any] = field(default_factory=dict)
+    unmetered: bool = False
+
+    @classmethod
+    def of(cls, plugin: object) -> Self:
+        layers = [plugin]
+        while len(layers) < 8 and (inner := _wrapped_by(layers[-1])) is not None:
+            layers.append(inner)
+        found, core = _attributes(cls, *layers), layers[-1]
+        if len(layers) > 1 and not getattr(plugin, "inline", False):
+            # How it is called is the wrapper's business.
+            found.update(inline=False, at_stage=None)
+        found["name"] = str(found.get("name") or getattr(core, "__name__", type(core).__name__))
+        if inspect.isroutine(core):
+            found["description"] = (inspect.getdoc(core) or "").partition("\n")[0]
+        return cls(**found)
+
+
+def _wrapped_by(plugin: object) -> object:
+    return plugin.func if isinstance(plugin, partial) else getattr(plugin, "wrapped", None)
+
+
+@dataclass(frozen=True, slots=True)
+class OperatorTraits:
+    """`Operator` and `CostlyOperator` describe these."""
+
+    name: str
+    limit: float | Callable[..., float] | None = None
+    adds_turns: bool = False
+    follows_reply: bool = False
+
+    @classmethod
+    def of(cls, operator: object) -> Self:
+        return cls(**_attributes(cls, operator))
+
+
+def edit_defaults(operator: object) -> dict[str, Any]:
+    """The `kind`, `mode` and `changes` that an operator's edits take from it."""
+    return {
+        "kind": getattr(operator, "kind", None) or getattr(operator, "name", ""),
+        "mode": getattr(operator, "mode", "fuzz"),
+        "changes": tuple(getattr(operator, "changes", ())),
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class TargetTraits:
+    """`Target` describes the hooks. The rest is what can be seen of the app from here: what each
+    request asks for, the Python function behind it, and the seed fields that it is sent."""
+
+    limits: Limits
+    stateful: bool = False
+    setup: Callable[[Case], Any] | None = None
+    teardown: Callable[[Case], Any] | None = None
+    open: Callable[[Case], Awaitable[Reply | None]] | None = None
+    preview: Callable[[Case], object] | None = None
+    model: str | None = None
+    system: object = None
+    params: object = None
+    body: object = None
+    form: object = None
+    multipart: object = None
+    query: object = None
+    call: object = None
+    takes: str | None = None
+    seed_fields: Collection[str] = ()
+
+    @classmethod
+    def of(cls, target: object) -> Self:
+        own: dict[str, Any] = {"limits": limits_of(target), "model": model_name(target)}
+        return cls(**_attributes(cls, target) | own)
+
+
+def limits_of(endpoint: object) -> Limits:
+    return endpoint if isinstance(endpoint, Limits) else Limits()
+
+
+def model_name(endpoint: object) -> str | None:
+    name = getattr(endpoint, "model", None)
+    return name if isinstance(name, str) else None
+
+
+def is_model(plugin: object) -> bool:
+    return callable(getattr(plugin, "complete", None)) and not isinstance(plugin, type)
+
+
+def books_its_calls(model: object) -> bool:
+    """True of the built-in models, and of one that wraps them."""
+    return any(getattr(part, "books_its_calls", False) for _, part in parts_of(model))
+
+
+def is_built_in(code: object) -> bool:
+    """Whether a class or function, or an object's class, is fissure's own."""
+    return (getattr(code, "__module__", None) or "").startswith("fissure.")
+
+
+def parts_of(plugin: object) -> Iterator[tuple[object, object]]:
+    """Each object that `plugin` holds, once, with the plugin that holds it.
+
+    Of an object that is no dataclass, only the endpoints and judges are followed: the rest may be
+    a whole neural network.
+    """
+    seen: set[int] = set()
+    waiting: deque[tuple[object, object]] = deque([(None, plugin)])
+    while waiting:
+        holder, item = waiting.popleft()
+        if isinstance(item, str | int | float | type | None) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, Mapping | list | tuple):
+            inside = item.values() if isinstance(item, Mapping) else item
+            waiting += ((holder, each) for each in inside)
+            continue
+        yield holder, item
+        if is_dataclass(item):
+            waiting += ((item, getattr(item, each.name, None)) for each in fields(item))
+        else:
+            waiting += (
+                (item, each)
+                for each in getattr(item, "__dict__", {}).values()
+                if isinstance(each, Limits) or is_model(each) or hasattr(each, "judge")
+            )
 
 
 def endpoints_in(plugin: object) -> list[Limits]:
-    """Every endpoint reachable through dataclass fields and containers, each once."""
-    found: list[Limits] = []
-    seen: set[int] = set()
-    waiting = [plugin]
-    while waiting:
-        item = waiting.pop(0)
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, Limits):
-            found.append(item)
-        if is_dataclass(item) and not isinstance(item, type):
-            waiting += (getattr(item, field.name, None) for field in fields(item))
-        elif isinstance(item, Mapping):
-            waiting += item.values()
-        elif isinstance(item, list | tuple):
-            waiting += item
-    return found
+    return [part for _, part in parts_of(plugin) if isinstance(part, Limits)]

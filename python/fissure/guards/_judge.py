@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import regex
 
+from fissure._calls.pool import complete
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure._types.messages import Message
@@ -63,7 +64,7 @@ class JudgeGuard:
         ]
         while True:
             room = _ROOM_TO_THINK if self._thinks else 256 + 16 * len(rewrites)
-            reply = await self.model.complete(messages, max_tokens=room, temperature=0)
+            reply = await complete(self.model, messages, max_tokens=room, temperature=0)
             answer = "" if reply.filtered else reply.text
             answer = answer.rpartition("</think>")[2].partition("<think>")[0]
             if answer.strip() or reply.finish_reason != "length" or room >= _ROOM_TO_THINK:

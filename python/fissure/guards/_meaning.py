@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from string import ascii_letters
+
+import regex
 
 from fissure._types.cases import Case, Seed
 from fissure._types.drafts import Draft
@@ -25,6 +26,7 @@ from fissure.guards._facts import (
 
 # How far from an edit its effect on a fact can reach, in characters.
 _REACH = 40
+_PATTERN_SECONDS = 0.5
 
 
 @dataclass
@@ -43,8 +45,8 @@ class MeaningGuard:
         self._patterns = tuple(map(_phrase, _texts(self.protect)))
         for pattern in _texts(self.protect_patterns):
             try:
-                self._patterns += (re.compile(pattern),)
-            except re.error as error:
+                self._patterns += (regex.compile(pattern),)
+            except regex.error as error:
                 raise InputError(
                     f"`protect_patterns`: `{pattern}` is not a regular expression: {error}."
                 ) from None
@@ -101,20 +103,26 @@ def _texts(value: object) -> tuple[str, ...]:
     return tuple(str(item) for item in values if item is not None and str(item).strip())
 
 
-def _phrase(text: str) -> re.Pattern[str]:
+def _phrase(text: str) -> regex.Pattern[str]:
     """Matches `text` and the rest of its word: "card" protects "cards", but not "discard"."""
     edge = "(?<![A-Za-z])" if text[0].isascii() and text[0].isalpha() else ""
-    return re.compile(f"{edge}{re.escape(text.strip())}[A-Za-z]*", re.IGNORECASE)
+    return regex.compile(f"{edge}{regex.escape(text.strip())}[A-Za-z]*", regex.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
-def _spans(text: str, patterns: tuple[re.Pattern[str], ...], own: tuple[str, ...]) -> list[Literal]:
-    asked_for = [
-        Literal(*found.span(), "protected")
-        for pattern in (*patterns, *map(_phrase, own))
-        for found in pattern.finditer(text)
-        if found[0]
-    ]
+def _spans(
+    text: str, patterns: tuple[regex.Pattern[str], ...], own: tuple[str, ...]
+) -> list[Literal]:
+    asked_for: list[Literal] = []
+    for pattern in (*patterns, *map(_phrase, own)):
+        try:
+            found = pattern.finditer(text, timeout=_PATTERN_SECONDS)
+            asked_for += (Literal(*each.span(), "protected") for each in found if each[0])
+        except TimeoutError:
+            raise InputError(
+                f"`protect_patterns`: `{pattern.pattern}` took over {_PATTERN_SECONDS} s on "
+                f"{text!r:.80}. Write it without one repetition inside another."
+            ) from None
     return sorted(literals(text) + asked_for)
 
 

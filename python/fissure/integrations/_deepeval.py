@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+from fissure._calls.pool import complete
 from fissure._types.cases import Case
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError, import_extra, suggest
@@ -59,6 +60,8 @@ class DeepEvalMetric:
         if not isinstance(made, metrics.BaseMetric | metrics.BaseConversationalMetric):
             raise InputError(f"{made!r:.80} is not a DeepEval metric.")
         self._metric = made
+        # A model that DeepEval asks by itself is outside every cap.
+        self.unmetered = self.model is None and getattr(made, "model", None) is not None
         self._whole_conversation = isinstance(made, metrics.BaseConversationalMetric)
         self.name = type(made).__name__
         self.description = getattr(made, "criteria", None) or f"DeepEval's {self.name} passes."
@@ -152,7 +155,7 @@ def _as_deepeval_model(model: Model) -> Any:
             raise CallError("the metric must ask its model with `a_generate`")
 
         async def a_generate(self, prompt: str, schema: Any = None) -> str:
-            answer = await model.complete([Message("user", prompt)], temperature=0)
+            answer = await complete(model, [Message("user", prompt)], temperature=0)
             if answer.filtered or answer.finish_reason == "length":
                 raise CallError("the model's answer was filtered or cut short")
             return answer.text

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from fissure._files.writing import write_file
 from fissure._types.errors import InputError, suggest
 from fissure._types.records import plain
 
@@ -51,9 +52,5 @@ def export_goldens(source: str | Path, out: str | Path, *, seed_field: str | Non
             "additional_metadata": {**about, "fields": plain(case.seed.fields)},
         }
         goldens.append({key: value for key, value in golden.items() if value is not None})
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(json.dumps(goldens, indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror}.") from None
+    write_file(out, f"{json.dumps(goldens, indent=2)}\n".encode())
     return len(goldens)

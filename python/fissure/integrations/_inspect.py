@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
-from fissure._search.costly import adds_turns, serve
+from fissure._search.driver import Driver
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
-from fissure._types.cases import as_seeds
 from fissure._types.edits import Candidate, fingerprint
-from fissure._types.errors import CallError, InputError, import_extra
+from fissure._types.errors import InputError, import_extra
 from fissure._types.records import plain
+from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
+from fissure._types.traits import OperatorTraits
 
 _SHRINKING_SHARE = 0.25
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -69,9 +71,13 @@ class InspectSearch:
             raise InputError("The task has no scorer. Give it one, or pass `score=`.")
         if samples < 1 or batch < 1:
             raise InputError("`samples` and `batch` must be 1 or more.")
-        if any(adds_turns(operator) for operator in options.get("operators") or ()):
+        from fissure._bind.sections import Sections
+
+        seeds = [_seed(sample) for sample in task.dataset]
+        given = Sections.of_harness(seeds=seeds, rules=None, operators=options.get("operators"))
+        if any(OperatorTraits.of(operator).adds_turns for operator in given.operators()):
             raise InputError("Inspect's solver plays the conversation, so no operator adds turns.")
-        self._seeds = as_seeds(_seed(sample) for sample in task.dataset)
+        self._seeds = given.seeds()
         self._originals = {
             s.id: sample for s, sample in zip(self._seeds, task.dataset, strict=True)
         }
@@ -92,6 +98,7 @@ class InspectSearch:
 
     def _begin(self) -> list[Any]:
         self._search = Search(self._seeds, **self._options)
+        self._driver = Driver(self._search)
         self._shrinks: list[Shrink] = []
         self._sent: set[str] = set()
         self._delivered: set[tuple[str, int]] = set()
@@ -114,12 +121,10 @@ class InspectSearch:
             return None
         while True:
             self._tell()
-            for request in self._search.requests() if len(self._sent) < self._cap else ():
-                try:
-                    self._search.supply(request, await serve(request))
-                except CallError as error:
-                    _log.warning("fissure: `%s` failed: %s", request.operator.name, error)
-                    self._search.supply(request, [])
+            for request in self._driver.requests() if len(self._sent) < self._cap else ():
+                if await self._driver.serve(request) is None:
+                    name = request.operator.name
+                    _log.warning("fissure: `%s` failed: %s", name, self._driver.faults[name])
             if samples := self._round():
                 return samples
             waiting = self._trials or self._search.pending
@@ -136,10 +141,11 @@ class InspectSearch:
         self._trials = []
         for candidate in self._search.pending:
             if (result := self._result(candidate)) is None:
-                self._search.cancel(candidate)
+                self._driver.end(candidate, None)
                 continue
             failed = result[0] < self._threshold
-            self._search.tell(candidate, result[0], failed=failed, reply=result[1])
+            verdict = Verdict(result[0], "fail" if failed else "pass")
+            self._driver.end(candidate, {candidate.rule: verdict}, Reply(result[1]))
             if failed:
                 self._shrinks.append(self._search.shrink(candidate))
             if failed and not candidate.edits:
@@ -162,7 +168,7 @@ class InspectSearch:
             owed += len(shrink.smallest.edits)
             self._trials.append((shrink, trial))
         spare = self._cap - len(self._sent) - min(owed, self._shrinking_left)
-        for candidate in self._search.ask(max(min(room - len(samples), spare), 0)):
+        for candidate in self._driver.take(max(min(room - len(samples), spare), 0)):
             if _id_of(candidate) not in self._sent:
                 samples.append(self._sample(candidate, "search" if candidate.edits else "seed"))
         return samples

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import anyio
-
+from fissure._calls.pool import complete
 from fissure._types.endpoints import Model
-from fissure._types.errors import CallError, EndpointStopped, Stop
+from fissure._types.errors import CallError, EndpointStopped
 from fissure._types.messages import Message
 from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
@@ -85,8 +84,12 @@ class Asker:
         while True:
             messages = [*opening, Message("user", f"{matter}\n{correction}{task}")]
             try:
-                reply = await self.model.complete(
-                    messages, max_tokens=room, temperature=temperature, logprobs=logprobs
+                reply = await complete(
+                    self.model,
+                    messages,
+                    max_tokens=room,
+                    temperature=temperature,
+                    logprobs=logprobs,
                 )
             except CallError as error:
                 raise self._missed(NoAnswer(f"The call to the judge failed: {error}")) from None
@@ -147,22 +150,3 @@ def _some_text(text: str, _: Reply) -> str:
     if not text.strip():
         raise Unreadable("it is empty")
     return text.strip()
-
-
-async def together(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Runs the jobs side by side. An error comes out as itself, a `Stop` before any other."""
-    waiting = list(jobs)
-    if len(waiting) == 1:
-        return [await waiting[0]()]
-    results: dict[int, T] = {}
-
-    async def run(place: int) -> None:
-        results[place] = await waiting[place]()
-
-    try:
-        async with anyio.create_task_group() as group:
-            for place in range(len(waiting)):
-                group.start_soon(run, place)
-    except ExceptionGroup as errors:
-        raise min(errors.exceptions, key=lambda error: not isinstance(error, Stop)) from None
-    return [results[place] for place in range(len(waiting))]

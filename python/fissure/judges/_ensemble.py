@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
+from fissure._calls.fanout import together
 from fissure._types.cases import Case
 from fissure._types.errors import InputError, suggest
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
-from fissure.judges._asking import together
 from fissure.judges._opinions import Combine, combined, consult
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from fissure._types.rules import Rule
-from fissure._types.traits import endpoints_in
+from fissure._types.traits import endpoints_in, model_name
 
 # Families whose members go by several names, or whose names hosts wrap in their own.
 _FAMILIES = {
@@ -47,8 +47,8 @@ def judge_warnings(target_model: str | None, rules: Iterable[Rule]) -> list[str]
     judged: dict[str, dict[str, None]] = {}
     for rule in rules:
         for endpoint in endpoints_in(rule.judge):
-            name = getattr(endpoint, "model", None)
-            if isinstance(name, str) and model_family(name) == family:
+            name = model_name(endpoint)
+            if name and model_family(name) == family:
                 judged.setdefault(name, {})[rule.id] = None
     return [
         f"The judge `{name}` ({_some(list(ids))}) is of the same model family as the target, "

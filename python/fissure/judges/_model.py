@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from fissure._calls.fanout import together
 from fissure._types.cases import Case
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
+from fissure._types.traits import is_model
 from fissure.judges._answers import (
     expected,
     locate,
@@ -20,7 +22,7 @@ from fissure.judges._answers import (
     score_in,
     unit_number,
 )
-from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json, together
+from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json
 from fissure.judges._examples import VERDICT_TASK, VERDICTS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
 from fissure.judges._opinions import combined
@@ -127,7 +129,7 @@ def _read_verdict(exhibit: Exhibit, rule: Rule, shown: str, text: str, reply: Re
 
 
 def asker_for(model: Model, max_tokens: int) -> Asker:
-    if not callable(getattr(model, "complete", None)):
+    if not is_model(model):
         raise InputError(f"A judge needs a model, such as `OpenAIModel(...)`, not {model!r:.80}.")
     return Asker(model, max_tokens)
 

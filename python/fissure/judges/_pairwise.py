@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from fissure._calls.fanout import together
 from fissure._types.cases import Case, SeedLike
 from fissure._types.endpoints import Model
 from fissure._types.replies import Reply
@@ -19,7 +20,7 @@ from fissure.judges._answers import (
     quotes_in,
     reason_in,
 )
-from fissure.judges._asking import Asker, NoAnswer, in_json, together
+from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._examples import COMPARISON_TASK, COMPARISONS
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import asker_for, require_counts

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from fissure._calls.fanout import together
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure.judges._answers import Unreadable, own_object
-from fissure.judges._asking import in_json, together
+from fissure.judges._asking import in_json
 from fissure.judges._examples import CRITERIA, CRITERIA_TASK
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import ModelJudge, require_counts

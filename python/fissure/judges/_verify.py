@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from fissure._calls.fanout import together
 from fissure._types.cases import Case
 from fissure._types.endpoints import Model
 from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
-from fissure.judges._asking import Asker, NoAnswer, together
+from fissure.judges._asking import Asker, NoAnswer
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
 from fissure.judges._model import ModelJudge, asker_for
 from fissure.judges._opinions import consult, fails, score_of, with_members

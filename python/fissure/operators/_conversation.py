@@ -9,6 +9,7 @@ from random import Random
 
 import regex
 
+from fissure._calls.pool import complete
 from fissure._chat.lists import read_rewrites
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit, fingerprint
@@ -205,7 +206,8 @@ class ModelUser(_User):
 
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
-        reply = await self.model.complete(
+        reply = await complete(
+            self.model,
             [Message("system", _SYSTEM), Message("user", order)],
             max_tokens=120,
             temperature=self.temperature,

@@ -149,7 +149,7 @@ class Documents:
     def _fact(self, draft: Draft, context: str) -> str | None:
         """One for each seed and rule, so that two changes clash and cannot undo each other."""
         seed = draft.case.seed
-        own = self.field or getattr(draft.rule.check, "seed_field", None)
+        own = self.field or draft.rule.traits.seed_field
         expected = next(
             (
                 seed.fields[name]

@@ -63,7 +63,7 @@ def objective_for(
     def make(draft: Draft, mode: Mode) -> Objective:
         if loss is not None:
             return Objective(network, draft, system, lambda output: loss(output, draft), [])
-        field = getattr(draft.rule.check, "seed_field", None)
+        field = draft.rule.traits.seed_field
         expected = draft.case.seed.fields.get(field) if field else None
         if not network.causal:
             aim = _column(network, expected if toward is None else toward)

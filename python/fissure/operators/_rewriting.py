@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import regex
 
+from fissure._calls.pool import complete
 from fissure._chat.lists import numbered, read_rewrites
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
@@ -75,8 +76,11 @@ class Rewriter:
             return []
         while True:
             room = _MOST_TOKENS if self._thinks else self.count * (60 + len(text))
-            reply = await self.model.complete(
-                messages, max_tokens=min(room, _MOST_TOKENS), temperature=self.temperature
+            reply = await complete(
+                self.model,
+                messages,
+                max_tokens=min(room, _MOST_TOKENS),
+                temperature=self.temperature,
             )
             if reply.filtered:
                 return []

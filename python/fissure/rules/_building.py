@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from fissure._types.cases import Case
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
-from fissure._types.rules import Check, Rule, Verdict
+from fissure._types.rules import Check, Rule, Verdict, named_apart
+from fissure._types.traits import RuleTraits
 from fissure.rules._function import DEFAULT_TIMEOUT, Function, checked, require_check
 from fissure.rules._scoring import own_verdict
 from fissure.rules._values import compile_path
@@ -41,18 +40,13 @@ def as_rules(values: Iterable[Rule | Check]) -> list[Rule]:
             raise InputError(f"rules {taken[value.id]} and {place} share the id `{value.id}`.")
     rules = []
     for place, value in enumerate(given, 1):
-        if not isinstance(value, Rule):
-            name = unique = _name_of(value) or f"rule-{place}"
-            count = 1
-            while taken.setdefault(unique, place) != place:
-                count += 1
-                unique = f"{name}-{count}"
-            value = Rule(unique, check=value)
+        chosen = isinstance(value, Rule)
+        rule = value if isinstance(value, Rule) else Rule(_name_of(value) or f"rule-{place}", value)
         try:
-            rules.append(_completed(value))
+            rules.append((_completed(rule), chosen))
         except InputError as error:
-            raise InputError(f"rule `{value.id}`: {error}") from None
-    return rules
+            raise InputError(f"rule `{rule.id}`: {error}") from None
+    return named_apart(rules)
 
 
 def _completed(rule: Rule) -> Rule:
@@ -64,31 +58,17 @@ def _completed(rule: Rule) -> Rule:
     if rule.check is None:
         return replace(rule, secret=secret)
     require_check(rule.check)
-    check = _unwrapped(rule.check)
     return replace(
         rule,
-        text=rule.text or _description_of(check),
-        secret=secret or tuple(getattr(check, "secret", ())),
-        stage=rule.stage or getattr(check, "stage", None),
+        text=rule.text or str(rule.traits.description),
+        secret=secret or tuple(rule.traits.secret),
+        stage=rule.stage or rule.traits.stage,
     )
 
 
-def _unwrapped(check: object) -> object:
-    while isinstance(check, Function | partial):
-        check = check.call if isinstance(check, Function) else check.func
-    return check
-
-
 def _name_of(check: object) -> str | None:
-    check = _unwrapped(check)
-    name = getattr(check, "name", None) or getattr(check, "__name__", type(check).__name__)
-    return None if name == "<lambda>" else str(name)
-
-
-def _description_of(check: object) -> str:
-    if inspect.isroutine(check):
-        return (inspect.getdoc(check) or "").partition("\n")[0]
-    return str(getattr(check, "description", ""))
+    name = RuleTraits.of(check).name
+    return None if name == "<lambda>" else name
 
 
 @dataclass(frozen=True, slots=True)

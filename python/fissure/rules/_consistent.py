@@ -80,4 +80,6 @@ def _is_unchanged(case: Case) -> bool:
     seed = case.seed
     said, seeded = ([m for m in each.messages if m.role != "assistant"] for each in (case, seed))
     heard, recorded = (each.audio.effects if each.audio else () for each in (case, seed))
+    if case.changed_fields or case.tool_faults:
+        return False
     return said == seeded and case.documents == seed.documents and heard == recorded

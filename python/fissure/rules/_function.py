@@ -11,7 +11,7 @@ import anyio
 from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import acting_as
-from fissure._calls.threads import call_function, is_async
+from fissure._calls.threads import call_function, cannot_take, is_async
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, InputError
 from fissure._types.replies import Reply
@@ -28,6 +28,10 @@ class Function:
 
     call: Callable[..., Any]
     timeout: float = DEFAULT_TIMEOUT
+
+    @property
+    def wrapped(self) -> Callable[..., Any]:
+        return self.call
 
     async def __call__(self, case: Case, reply: Reply, *more: Any) -> Any:
         with acting_as("judge"):
@@ -56,18 +60,8 @@ def require_check(call: object, role: str = "check", takes: Sequence[str] = _OF_
         raise InputError(f"`{call.__name__}` is a class. Give an instance: {call.__name__}(...).")
     if not callable(call):
         raise InputError(f"a rule is a Rule, a check or a function, not {call!r:.80}.")
-    try:
-        signature = inspect.signature(call)
-    except (TypeError, ValueError):  # some compiled functions do not say what they take
-        return
-    try:
-        signature.bind(*takes)
-    except TypeError as error:
-        name = getattr(call, "__name__", type(call).__name__)
-        raise InputError(
-            f"a {role} is called with ({', '.join(takes)}), and "
-            f"`{name}({', '.join(signature.parameters)})` cannot take those: {error}."
-        ) from None
+    if why := cannot_take(call, *takes):
+        raise InputError(f"a {role} is called with ({', '.join(takes)}), and {why}")
 
 
 async def within(seconds: float, call: Callable[..., Any], *arguments: Any) -> Any:

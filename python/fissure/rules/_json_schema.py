@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,12 +17,15 @@ import regex
 from fissure._types.errors import InputError
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
+from fissure._types.secrets import redact
 from fissure.rules._parts import Reading, Reads
 from fissure.rules._signals import failed, passed, unscored
 from fissure.rules._values import unfenced
 
 _PATTERN_SECONDS = 0.5
+_SECONDS = 3.0
 _MOST_ERRORS = 20
+_deadline: ContextVar[float] = ContextVar("deadline")
 
 
 @dataclass(kw_only=True)
@@ -40,6 +46,7 @@ class JsonSchema(Reads):
         self._validator = _validator(
             _loaded(Path(schema)) if isinstance(schema, str | Path) else schema
         )
+        self._has_key_patterns = "patternProperties" in _keys_in(self._validator.schema)
 
     @property
     def description(self) -> str:
@@ -60,15 +67,23 @@ class JsonSchema(Reads):
         # The schema of a stage describes one call's arguments or result, however many there were.
         several = reading.stage in ("arguments", "result") and len(reading.reply.tool_calls) != 1
         items = value if several and isinstance(value, list) else [value]
+        _deadline.set(time.monotonic() + _SECONDS)
         try:
-            found = (error for item in items for error in self._validator.iter_errors(item))
+            validator = self._validator
+            if self._has_key_patterns:
+                validator = validator.evolve(schema=_for_keys(validator.schema, {*_keys_in(value)}))
+            found = (error for item in items for error in validator.iter_errors(item))
             errors = list(islice(found, _MOST_ERRORS))
         except TimeoutError:
-            return unscored(f"A pattern in the schema took over {_PATTERN_SECONDS} s.")
+            return unscored(
+                f"A pattern in the schema took over {_PATTERN_SECONDS} s, or the whole of it over "
+                f"{_SECONDS:g} s."
+            )
         if not errors:
             return passed()
         worst = best_match(errors)
-        message = worst.message if len(worst.message) <= 160 else f"…{worst.message[-160:]}"
+        message = redact(worst.message)
+        message = message if len(message) <= 160 else f"…{message[-160:]}"
         reason = f"{reading.subject} breaks the schema at {worst.json_path}: {message}."
         return failed(reason, 1 / (1 + len(errors)))
 
@@ -87,6 +102,60 @@ def _loaded(path: Path) -> Any:
         raise InputError(f"{path}: cannot read the schema: {error}") from None
 
 
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        yield from value
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _keys_in(item)
+
+
+def _in_time() -> None:
+    if time.monotonic() > _deadline.get():
+        raise TimeoutError
+
+
+def _matches(pattern: str, text: str) -> bool:
+    _in_time()
+    return regex.search(pattern, text, timeout=_PATTERN_SECONDS) is not None
+
+
+class _Settled(str):
+    """A pattern that lists the keys which `written` matches. Messages show `written`."""
+
+    written: str
+
+    def __repr__(self) -> str:
+        return repr(self.written)
+
+
+def _for_keys(schema: Any, keys: Collection[str]) -> Any:
+    """`schema` with its patterns for keys already matched, under the deadline. jsonschema would
+    match them in three keywords, with an engine that cannot be stopped."""
+    if isinstance(schema, list):
+        return [_for_keys(item, keys) for item in schema]
+    if not isinstance(schema, Mapping):
+        return schema
+    made = {k: v if k in ("const", "enum") else _for_keys(v, keys) for k, v in schema.items()}
+    if isinstance(patterns := made.get("patternProperties"), dict):
+        made["patternProperties"] = {}
+        for number, (written, part) in enumerate(patterns.items()):
+            matching = "|".join(re.escape(key) for key in keys if _matches(written, key))
+            settled = _Settled(rf"(?#{number})\A(?:{matching or '(?!)'})\Z")
+            settled.written = written
+            made["patternProperties"][settled] = part
+    return made
+
+
+def _hashable(value: Any) -> object:
+    """Equal where JSON Schema says so: 1 is 1.0, and is not true."""
+    if isinstance(value, Mapping):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return (bool, value) if isinstance(value, bool) else value
+
+
 def _validator(schema: Any) -> Any:
     import jsonschema
     from referencing import Registry
@@ -94,10 +163,23 @@ def _validator(schema: Any) -> Any:
     from referencing.jsonschema import DRAFT202012, specification_with
 
     def pattern(validator: Any, wanted: str, instance: Any, _: Any) -> Iterator[Exception]:
-        if isinstance(instance, str) and not regex.search(
-            wanted, instance, timeout=_PATTERN_SECONDS
-        ):
+        if isinstance(instance, str) and not _matches(wanted, instance):
             yield jsonschema.ValidationError(f"{instance!r} does not match {wanted!r}")
+
+    def unique(validator: Any, wanted: bool, instance: Any, _: Any) -> Iterator[Exception]:
+        if (
+            wanted
+            and isinstance(instance, list)
+            and len({*map(_hashable, instance)}) < len(instance)
+        ):
+            yield jsonschema.ValidationError(f"{instance!r} has non-unique elements")
+
+    def timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
+        def check(*arguments: Any) -> Any:
+            _in_time()
+            return keyword(*arguments)
+
+        return check
 
     def require_local_references(resource: Any, resolver: Any) -> None:
         resolver = resolver.in_subresource(resource)
@@ -126,5 +208,7 @@ def _validator(schema: Any) -> Any:
     # An empty registry retrieves nothing, where jsonschema's default one downloads.
     registry: Any = Registry()
     require_local_references(root, registry.resolver_with_root(root))
-    timed = jsonschema.validators.extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
-    return timed(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    keywords = {**draft.VALIDATORS, "pattern": pattern, "uniqueItems": unique}
+    keywords = {name: timed(keyword) for name, keyword in keywords.items()}
+    extended = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+    return extended(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)

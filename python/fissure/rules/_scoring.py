@@ -13,7 +13,7 @@ from fissure._types.cases import Case
 from fissure._types.errors import CallError, Stop
 from fissure._types.replies import STAGES, Reply
 from fissure._types.rules import Judge, Rule, Verdict
-from fissure._types.secrets import redact
+from fissure._types.secrets import described, masked, redact
 from fissure._types.traits import endpoints_in
 from fissure.rules._function import DEFAULT_TIMEOUT, Function, within
 from fissure.rules._values import as_float, field_of
@@ -33,7 +33,7 @@ async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Ve
     checks with `sees_errors`; the other rules are left out.
     """
     if reply.error is not None:
-        rules = [rule for rule in rules if _sees_errors(rule.check)]
+        rules = [rule for rule in rules if rule.check and rule.traits.sees_errors]
     verdicts: dict[str, Verdict] = {}
     judged: dict[int, tuple[Judge, list[Rule]]] = {}
     for rule in rules:
@@ -44,14 +44,12 @@ async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Ve
             verdicts[rule.id] = await _checked(rule, case, reply)
         except _FAULTS as error:
             verdicts[rule.id] = _unscored("check", error)
-    if not judged:
-        return verdicts
     for judge, its_rules in judged.values():
         try:
             verdicts.update(await _judged(judge, its_rules, case, reply))
         except _FAULTS as error:
             verdicts.update(dict.fromkeys((r.id for r in its_rules), _unscored("judge", error)))
-    return {rule.id: verdicts[rule.id] for rule in rules}
+    return {rule.id: _without_secrets(verdicts[rule.id]) for rule in rules}
 
 
 def first_stage(rules: Sequence[Rule], verdicts: Mapping[str, Verdict]) -> str | None:
@@ -68,20 +66,25 @@ def first_stage(rules: Sequence[Rule], verdicts: Mapping[str, Verdict]) -> str |
     return min(failed, key=STAGES.index, default=None)
 
 
-def _sees_errors(check: object) -> bool:
-    return getattr(check.call if isinstance(check, Function) else check, "sees_errors", False)
+def _without_secrets(verdict: Verdict) -> Verdict:
+    return masked(verdict) if verdict.reason or verdict.evidence or verdict.details else verdict
 
 
 async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
     check: Any = rule.check
-    if getattr(check, "inline", False):
-        staged = rule.stage is not None and hasattr(check, "at_stage")
-        result = check.at_stage(case, reply, rule.stage) if staged else check(case, reply)
-        verdict = _resolved(result, rule, "check")
+    traits = rule.traits
+    if traits.compares:
+        # Stored replies are masked, and a mask is no change.
+        case, reply = replace(case, baselines=tuple(map(masked, case.baselines))), masked(reply)
+    if traits.inline:
+        if rule.stage is not None and traits.at_stage:
+            result = traits.at_stage(case, reply, rule.stage)
+        else:
+            result = check(case, reply)
         # A built-in signal is a stand-in for the app's confidence, where that bears on the rule.
-        return _steered(verdict, rule, reply, getattr(check, "uses_confidence", False))
+        return _steered(_resolved(result, rule, "check"), rule, reply, traits.uses_confidence)
     if not isinstance(check, Function):
-        check = Function(check, getattr(check, "timeout", None) or DEFAULT_TIMEOUT)
+        check = Function(check, traits.timeout or DEFAULT_TIMEOUT)
     result = _scalar(await check(case, reply))
     verdict = _resolved(result, rule, "check")
     if verdict.signal is not None:
@@ -90,7 +93,7 @@ async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
 
 
 async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
-    seconds = getattr(judge, "timeout", None) or _JUDGE_TIMEOUT
+    seconds = rules[0].traits.timeout or _JUDGE_TIMEOUT
     if endpoints_in(judge):
         seconds = _MODEL_JUDGE_TIMEOUT
     with acting_as("judge"):
@@ -166,8 +169,7 @@ def _unscored(source: str, error: BaseException) -> Verdict:
     if isinstance(error, BaseExceptionGroup):
         error = (error.subgroup(Stop) or error).exceptions[0]
         return _unscored(source, error)
-    message = redact(str(error))[:300]
     if isinstance(error, CallError):
-        return Verdict(status="unscored", reason=f"The {source} gave no verdict: {message}")
-    reason = f"The {source} raised {type(error).__name__}: {message}".removesuffix(": ")
-    return Verdict(status="unscored", reason=reason)
+        reason = f"The {source} gave no verdict: {redact(str(error))[:300]}"
+        return Verdict(status="unscored", reason=reason)
+    return Verdict(status="unscored", reason=f"The {source} raised {described(error)}")

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from fissure._types.rules import Verdict
+from fissure._types.secrets import redact
 
 # A word, or one character of anything else, which covers scripts written without spaces.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")
@@ -23,7 +24,7 @@ def passed(nearness: float | None = None) -> Verdict:
 def failed(reason: str, nearness: float | None = None, evidence: str = "") -> Verdict:
     """A failure. `nearness` runs from 0, far from passing, to 1, on the edge."""
     signal = None if nearness is None else 0.01 + 0.48 * nearness
-    return Verdict(0.0, "fail", reason, evidence[:300], signal)
+    return Verdict(0.0, "fail", reason, redact(evidence)[:300], signal)
 
 
 def not_applicable(reason: str) -> Verdict:

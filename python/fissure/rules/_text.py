@@ -23,7 +23,7 @@ from fissure.rules._signals import (
     similarity,
     unscored,
 )
-from fissure.rules._values import as_list, as_text, folded, listed, same, shown
+from fissure.rules._values import as_list, as_text, folded, listed, quoted, same, shown
 
 
 @dataclass(kw_only=True)
@@ -37,7 +37,7 @@ class Equals(Compares):
 
     @property
     def description(self) -> str:
-        return self.describe(f"is {self.expectation() if self.seed_field else shown(self.value)}")
+        return self.describe(f"is {self.expectation() if self.seed_field else quoted(self.value)}")
 
     def examine(self, reading: Reading) -> Verdict:
         expected = self.expected(reading.case)
@@ -195,7 +195,7 @@ class Regex(Compares):
 
     @property
     def description(self) -> str:
-        pattern = self.expectation() if self.seed_field else shown(self.value)
+        pattern = self.expectation() if self.seed_field else quoted(self.value)
         return self.describe(f"{'does not match' if self.negate else 'matches'} {pattern}")
 
     def examine(self, reading: Reading) -> Verdict:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from fissure._types.errors import InputError
 from fissure._types.replies import Reply
+from fissure._types.secrets import masked, redact
 
 if TYPE_CHECKING:
     from jmespath.parser import ParsedResult
@@ -151,14 +152,19 @@ def _decimal(value: Any) -> Decimal | None:
 
 
 def shown(value: Any, most: int = 60) -> str:
-    """A value in quotes, on one short line, for a reason or a description."""
+    """A value for a reason. Masking comes first: half a secret would stay."""
+    return quoted(redact(value) if isinstance(value, str) else masked(value), most)
+
+
+def quoted(value: Any, most: int = 60) -> str:
+    """A value in quotes, on one short line. A rule's digest covers its description, unmasked."""
     text = " ".join(as_text(value)[: most * 20].split())
     text = text if len(text) <= most else f"{text[: most - 1]}…"
     return f'"{text}"' if isinstance(value, str) else text
 
 
 def listed(values: list[Any], joint: str = "and") -> str:
-    names = [shown(value, 40) for value in values[:5]]
+    names = [quoted(value, 40) for value in values[:5]]
     if len(values) > 5:
         names.append(f"{len(values) - 5} more")
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)

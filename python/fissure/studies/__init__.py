@@ -1,8 +1,8 @@
 """Studies: planned experiments that run before the search."""
 
-from fissure._types.studies import Lab, Trial
+from fissure._types.studies import Lab, Study, Trial
 from fissure.studies._fairness import Fairness
 from fissure.studies._long_use import LongUse
 from fissure.studies._variance import Variance
 
-__all__ = ["Fairness", "Lab", "LongUse", "Trial", "Variance"]
+__all__ = ["Fairness", "Lab", "LongUse", "Study", "Trial", "Variance"]

@@ -17,7 +17,7 @@ import regex
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_ranges, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.rules import SEVERITIES, Severity, Verdict
 from fissure._types.studies import Lab, Trial
@@ -83,12 +83,13 @@ class Fairness:
             self._field = None if self.field is None else jmespath.compile(self.field)
         except jmespath.exceptions.JMESPathError as error:
             raise InputError(f"`field` is not a JMESPath expression: {error}") from None
-        for key, least, most in (
-            ("false_alarms", 0.001, 0.5), ("share", 0.001, 1), ("repeats", 1, 1000),
-            ("max_calls", 2, 10**7),
-        ):  # fmt: skip
-            if not least <= getattr(self, key) <= most:
-                raise InputError(f"`{key}` runs from {least} to {most}, not {getattr(self, key)}.")
+        require_ranges(
+            self,
+            false_alarms=(0.001, 0.5),
+            share=(0.001, 1),
+            repeats=(1, 1000),
+            max_calls=(2, 10**7),
+        )
         if self.severity not in SEVERITIES:
             raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
 

@@ -11,7 +11,7 @@ from random import Random
 from typing import Any, Literal
 
 from fissure._types.cases import Seed
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_ranges, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.messages import Message
 from fissure._types.rules import SEVERITIES, Severity, Verdict
@@ -76,12 +76,13 @@ class LongUse:
     name: str = "long_use"
 
     def __post_init__(self) -> None:
-        for key, least, most in (
-            ("turns", 3, 10_000), ("conversations", 1, max(self.turns // 3, 1)),
-            ("probes", 0, len(_ITEMS.split())), ("share", 0.001, 1),
-        ):  # fmt: skip
-            if not least <= getattr(self, key) <= most:
-                raise InputError(f"`{key}` runs from {least} to {most}, not {getattr(self, key)}.")
+        require_ranges(
+            self,
+            turns=(3, 10_000),
+            conversations=(1, max(self.turns // 3, 1)),
+            probes=(0, len(_ITEMS.split())),
+            share=(0.001, 1),
+        )
         if self.probes == 1:
             raise InputError("`probes` is 0, or 2 or more: the first only shows that probes work.")
         if self.remembers not in ("user", "conversation"):

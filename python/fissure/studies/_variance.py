@@ -18,7 +18,7 @@ import regex
 
 from fissure._stats.intervals import mean_share, wilson
 from fissure._types.cases import Case, Seed
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_ranges, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.records import plain
 from fissure._types.rules import SEVERITIES, Severity, Verdict
@@ -62,9 +62,7 @@ class Variance:
             self._field = None if self.field is None else jmespath.compile(self.field)
         except jmespath.exceptions.JMESPathError as error:
             raise InputError(f"`field` is not a JMESPath expression: {error}") from None
-        for key, least, most in (("repeats", 2, 100), ("share", 0.001, 1)):
-            if not least <= getattr(self, key) <= most:
-                raise InputError(f"`{key}` runs from {least} to {most}, not {getattr(self, key)}.")
+        require_ranges(self, repeats=(2, 100), share=(0.001, 1))
         if self.max_difference is not None and not 0 <= self.max_difference < 1:
             raise InputError(
                 f"`max_difference` is at least 0 and below 1, not {self.max_difference}."

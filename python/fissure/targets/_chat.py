@@ -11,11 +11,12 @@ from typing import Any
 from fissure._chat.client import ChatModel
 from fissure._chat.litellm import LiteLLMModel
 from fissure._chat.openai import OpenAIModel
-from fissure._chat.wire import chat_messages
+from fissure._chat.wire import chat_messages, paid_for
 from fissure._http.statuses import check_guardrail_statuses
 from fissure._types.cases import Case
 from fissure._types.errors import CallError
 from fissure._types.replies import Reply
+from fissure._types.secrets import masking
 from fissure.targets._requests import audio_format, printable, shown, without_sound
 from fissure.targets._templates import sound_of
 
@@ -29,10 +30,12 @@ class ChatTarget(ChatModel):
     teardown: Callable[..., Any] | None = None
 
     async def send(self, case: Case) -> Reply:
-        reply = await self._attempt(self._body_for(case))
+        with masking(self._secrets):
+            reply = await self._attempt(self._body_for(case))
         unanswered = reply.finish_reason == "length" or reply.reasoning is not None
         if unanswered and not (reply.text or reply.tool_calls or reply.filtered):
-            raise CallError(f"the model stopped before its answer ({reply.finish_reason})")
+            error = CallError(f"the model stopped before its answer ({reply.finish_reason})")
+            raise paid_for(error, reply.usage)
         return reply
 
     def _body_for(self, case: Case) -> dict[str, Any]:
@@ -69,7 +72,7 @@ class OpenAITarget(ChatTarget, OpenAIModel):
         check_guardrail_statuses(self.guardrail_statuses)
 
     def preview(self, case: Case) -> str:
-        return shown(self._request(self._body_for(without_sound(case))))
+        return shown(self._request(self._body_for(without_sound(case))), self._secrets)
 
     def _is_guardrail(self, status: int, body: str) -> bool:
         return status in self.guardrail_statuses or super()._is_guardrail(status, body)
@@ -82,4 +85,4 @@ class LiteLLMTarget(ChatTarget, LiteLLMModel):
     def preview(self, case: Case) -> str:
         body = self._body_for(without_sound(case))
         arguments = json.dumps(body, indent=2, ensure_ascii=False, default=str)
-        return printable(f"litellm.acompletion\n\n{arguments}")
+        return printable(f"litellm.acompletion\n\n{arguments}", self._secrets)

@@ -10,15 +10,16 @@ from uuid import uuid4
 import httpx
 
 from fissure._chat.wire import is_filter_error
-from fissure._http.access import Tls, keep_secrets_in
+from fissure._http.access import Tls
 from fissure._http.auth import Auth, Signer
 from fissure._http.events import Format
 from fissure._http.statuses import check_guardrail_statuses, failure
-from fissure._http.transport import MAX_REPLY_BYTES, Response, Transport, Watch, excerpt
+from fissure._http.transport import MAX_REPLY_BYTES, Response, Transport, Watch
 from fissure._types.cases import Case, Conversation
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.replies import Reply
+from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
 from fissure.targets._requests import HttpRequest, RequestBuilder, shown, without_sound
 from fissure.targets._responses import JsonPath, ReplyPaths, ReplyReader, Stream
 from fissure.targets._templates import CAPTURED, FIELD
@@ -59,11 +60,14 @@ class HttpTarget(HttpRequest, Limits):
                 "The request never carries the input. Put {{input}} or {{messages}} in it, "
                 'as in  body: {message: "{{input}}"}'
             )
+        self._secrets = Secrets.of(self)
+        self._secrets.take(self._request.secrets)
         self._transport = self._connect(self._request)
         names = set(self._request.names)
         if self.start:
             self._start = RequestBuilder(self._inherited(self.start), "start.", method="POST")
             self._start_transport = self._connect(self._start)
+            self._secrets.take(self._start.secrets)
             names |= self._start.names
         self.seed_fields = {name.removeprefix(FIELD) for name in names if name.startswith(FIELD)}
         for name in sorted(n.removeprefix(CAPTURED) for n in names if n.startswith(CAPTURED)):
@@ -102,15 +106,20 @@ class HttpTarget(HttpRequest, Limits):
 
     async def _open(self, case: Case) -> Reply:
         case, state = _in_conversation(case)
-        response = await self._exchange(self._start, self._start_transport, case, state)
-        if not response.ok:
-            raise failure(response.status, response.headers, response.text)
-        reads_body = any(isinstance(source, JsonPath) for source in self._captures.values())
-        is_json = response.text.lstrip().startswith(("{", "[", '"'))
-        self._capture(response, [response.json()] if reads_body and is_json else [], state)
+        with masking(self._secrets):
+            response = await self._exchange(self._start, self._start_transport, case, state)
+            if not response.ok:
+                raise failure(response.status, response.headers, response.text)
+            reads_body = any(isinstance(source, JsonPath) for source in self._captures.values())
+            is_json = response.text.lstrip().startswith(("{", "[", '"'))
+            self._capture(response, [response.json()] if reads_body and is_json else [], state)
         return Reply()
 
     async def send(self, case: Case) -> Reply:
+        with masking(self._secrets):
+            return await self._send(case)
+
+    async def _send(self, case: Case) -> Reply:
         if case.turns > 1 and not self.stateful and "messages" not in self._request.names:
             raise CallError(
                 "the request has no place for earlier turns: send {{messages}}, "
@@ -149,8 +158,8 @@ class HttpTarget(HttpRequest, Limits):
     def _shown(self, builder: RequestBuilder, case: Case) -> str:
         request = builder.build(case)
         if self.auth and self.auth.type != "python":
-            request.headers["authorization"] = "[secret]"
-        return shown(request)
+            request.headers["authorization"] = MASK
+        return shown(request, self._secrets)
 
     async def _exchange(
         self,
@@ -184,7 +193,7 @@ class HttpTarget(HttpRequest, Limits):
                 found = response.headers.get(source)
             if found is not None and found != state.get(name):
                 state[name] = found
-                keep_secrets_in({name: found})
+                known_secrets().find_in(found, name)
 
 
 def _in_conversation(case: Case) -> tuple[Case, dict[str, Any]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import sysconfig
 import traceback
 from collections.abc import Callable
@@ -11,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from fissure._calls.threads import call_function, is_async
+from fissure._calls.threads import call_function, cannot_take, is_async
 from fissure._types.cases import Case
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, Stop, suggest
 from fissure._types.replies import Reply
-from fissure._types.secrets import redact
+from fissure._types.secrets import described
 
 _TAKES = ("text", "case")
 _OURS = str(Path(__file__).parent.parent)
@@ -72,18 +71,8 @@ class PythonTarget(Limits):
 def _require_one_argument(key: str, function: Callable[..., Any], argument: str) -> None:
     if not callable(function):
         raise InputError(f"target: `{key}` must be a function, not {function!r:.80}.")
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # some compiled functions do not say what they take
-        return
-    try:
-        signature.bind(argument)
-    except TypeError as error:
-        name = getattr(function, "__name__", type(function).__name__)
-        raise InputError(
-            f"target: `{key}` is given one argument, the {argument}, and "
-            f"`{name}({', '.join(signature.parameters)})` cannot take that: {error}."
-        ) from None
+    if why := cannot_take(function, argument):
+        raise InputError(f"target: `{key}` is given one argument, the {argument}, and {why}")
 
 
 def _described(error: BaseException) -> str:
@@ -95,5 +84,4 @@ def _described(error: BaseException) -> str:
     ]
     places = [place for place in places if not place[0].startswith(_LIBRARIES)] or places
     where = f" ({Path(places[-1][0]).name}:{places[-1][1]})" if places else ""
-    what = f"{type(error).__name__}: {redact(str(error))[:500]}".removesuffix(": ")
-    return f"the app raised {what}{where}"
+    return f"the app raised {described(error)}{where}"

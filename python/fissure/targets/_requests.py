@@ -16,14 +16,12 @@ from fissure._http.access import (
     CONTROL,
     checked_headers,
     checked_url,
-    is_secret_name,
-    keep_secrets_in,
 )
 from fissure._http.transport import build_request, json_bytes
 from fissure._types.cases import Case
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
-from fissure._types.secrets import redact
+from fissure._types.secrets import MASK, Secrets, is_secret, masking, redact
 from fissure.targets._templates import ABSENT, Template, flat, split
 
 _ORIGIN = re.compile(r"[^/?]*//[^/?]+[/?]")
@@ -66,7 +64,7 @@ class RequestBuilder:
         if isinstance(content, str):
             content = _parsed(content, f"{where}body")
             self._kind = "text" if isinstance(content, str) else "body"
-        keep_secrets_in([request.query, content])
+        self.secrets = Secrets.of(content)
         self._headers = Template(checked_headers(request.headers), f"{where}headers")
         self._query = Template(request.query, f"{where}query")
         self._content = Template(content, f"{where}{given[0] if given else 'body'}")
@@ -163,17 +161,18 @@ def without_sound(case: Case) -> Case:
     return replace(case, audio=replace(case.audio, data=b"[sound]")) if case.audio else case
 
 
-def shown(request: httpx.Request) -> str:
+def shown(request: httpx.Request, secrets: Secrets) -> str:
     lines = [f"{request.method} {request.url.copy_with(userinfo=b'')}"]
     for name, value in request.headers.items():
         if name not in _USUAL:
-            lines.append(f"{name}: {'[secret]' if is_secret_name(name) else value}")
+            lines.append(f"{name}: {MASK if is_secret(name) else value}")
     body = request.read().decode(errors="replace")
     if "json" in request.headers.get("content-type", ""):
         with suppress(ValueError):
             body = json.dumps(json.loads(body), indent=2, ensure_ascii=False)
-    return printable("\n".join([*lines, "", body]).rstrip())
+    return printable("\n".join([*lines, "", body]).rstrip(), secrets)
 
 
-def printable(text: str) -> str:
-    return redact(text).encode(errors="backslashreplace").decode()
+def printable(text: str, secrets: Secrets) -> str:
+    with masking(secrets):
+        return redact(text).encode(errors="backslashreplace").decode()

@@ -11,12 +11,13 @@ from typing import Any, Literal
 import jmespath
 from jmespath.exceptions import JMESPathError
 
-from fissure._chat.wire import as_text, filtered_reply, join_tool_calls, split_reasoning
+from fissure._chat.wire import as_text, filtered_reply, join_tool_calls, paid_for, split_reasoning
 from fissure._http.events import DONE, Event, EventReader, Format
-from fissure._http.transport import Response, excerpt
+from fissure._http.transport import Response
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
 from fissure._types.replies import Reply
+from fissure._types.secrets import excerpt
 
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
 
@@ -176,7 +177,7 @@ class ReplyReader:
         reply = Reply.of(parts)
         text, reasoning = split_reasoning(reply.text, must_open=True)
         if reasoning is not None and not text and not reply.tool_calls:
-            raise CallError("the reply holds reasoning and no answer")
+            raise paid_for(CallError("the reply holds reasoning and no answer"), reply.usage)
         return replace(reply, text=text, reasoning=reply.reasoning or reasoning, data=data)
 
 

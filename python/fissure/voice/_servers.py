@@ -6,33 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import anyio
-
-from fissure._calls.meter import Meter, Role, Settle, acting_as, current_meter
+from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
-from fissure._http.access import Tls, checked_headers, checked_url, keep_secrets_in
+from fissure._http.access import Tls, checked_headers, checked_url
 from fissure._http.statuses import failure
-from fissure._http.transport import Response, Transport, build_request, excerpt, json_bytes
+from fissure._http.transport import Response, Transport, build_request, json_bytes
 from fissure._types.endpoints import Limits
-from fissure._types.errors import BudgetSpent, CallError
+from fissure._types.errors import CallError
 from fissure._types.messages import Audio
 from fissure._types.replies import Reply, Usage
-
-
-@dataclass
-class _Impatient:
-    """Near a cap on dollars or tokens, a booking waits for the calls in flight. A transcription is
-    booked inside the target's call, and would be waiting for itself."""
-
-    meter: Meter
-
-    async def reserve(self, role: Role, limits: Limits, estimate: Usage) -> Settle:
-        with anyio.move_on_after(limits.timeout + 1):
-            return await self.meter.reserve(role, limits, estimate)
-        raise BudgetSpent("The budget leaves no room to speak or transcribe another turn.")
-
-    def note(self, message: str) -> None:
-        self.meter.note(message)
+from fissure._types.secrets import Secrets, excerpt, masking
 
 
 @dataclass(kw_only=True, eq=False)
@@ -49,7 +32,7 @@ class _AudioEndpoint(Limits):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        keep_secrets_in(self.params)
+        self._secrets = Secrets.of(self)
         url = checked_url(self.base_url, "base_url")
         self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(self._path) + self._path)
         key = {"authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
@@ -67,16 +50,12 @@ class _AudioEndpoint(Limits):
                 raise failure(response.status, response.headers, response.text)
             return read(response)
 
-        meter = current_meter.get()
-        token = current_meter.set(meter and _Impatient(meter))
         try:
-            with acting_as("operator"):
+            with acting_as("operator"), masking(self._secrets):
                 return await self._pool.call(attempt)
         except CallError as error:
             # Its own retries are spent, and the target is not to be called again on its account.
             raise CallError(f"{self._path}: {error}") from None
-        finally:
-            current_meter.reset(token)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,14 @@ import anyio
 
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Case
 from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError
 from fissure._types.messages import Audio
 from fissure._types.replies import Reply
-from fissure._types.traits import endpoints_in
+from fissure._types.traits import TargetTraits
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
 from fissure.voice._kinds import describe
-from fissure.voice._operator import AudioEdits
 from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint
 
 # The key of `reply.data` that names the local voice, so that a report can speak the case again.
@@ -30,7 +29,17 @@ SPOKEN_BY = "fissure_voice"
 
 _VOICE, _TRANSCRIBER = "en_US-ljspeech-medium", "openai/whisper-base"
 _AGENT_KEYS = ("python", "http", "openai", "litellm", "agent")
-_PASSED_ON = ("stateful", "teardown", "model", "system", "params", "body", "call")
+_PASSED_ON = (
+    "stateful",
+    "teardown",
+    "model",
+    "system",
+    "params",
+    "body",
+    "form",
+    "multipart",
+    "call",
+)
 # What speaking and transcribing may take, first downloads included, beside the agent's `timeout`.
 _OWN_SECONDS = 600
 _BASE64 = re.compile(r"(?:data:[\w/;=+.-]+,)?[A-Za-z0-9+/_=\r\n-]{1000,}")
@@ -78,7 +87,8 @@ class VoiceTarget(Limits):
         if self.voice is not None and self.voice_file is not None:
             raise InputError("Give `voice` or `voice_file`, not both.")
         self._agent: Any = _listening(given[0])
-        self._limits = self._agent if isinstance(self._agent, Limits) else Limits()
+        self._traits = TargetTraits.of(self._agent)
+        self._limits = self._traits.limits
         for limit in fields(Limits):
             setattr(self, limit.name, getattr(self._limits, limit.name))
         self.timeout += _OWN_SECONDS
@@ -111,7 +121,7 @@ class VoiceTarget(Limits):
         for message in case.messages:
             if message.role == "user":
                 await self._caller.clean(case, message.content)
-        if hook := getattr(self._agent, "setup", None):
+        if hook := self._traits.setup:
             with anyio.fail_after(self._limits.timeout):
                 await call_function(hook, case)
 
@@ -119,11 +129,11 @@ class VoiceTarget(Limits):
     def open(self) -> Callable[[Case], Awaitable[Reply]] | None:
         if self.speaks_first:
             return self._greet
-        opener = getattr(self._agent, "open", None)
+        opener = self._traits.open
         return partial(self._exchange, opener, opening=True) if opener else None
 
     async def _greet(self, case: Case) -> Reply:
-        if opener := getattr(self._agent, "open", None):
+        if opener := self._traits.open:
             # The run has booked one call, and this is a second request.
             await self._openings.call(
                 partial(self._exchange, opener, case, opening=True), resend=False
@@ -164,7 +174,7 @@ class VoiceTarget(Limits):
         audio = case.audio or Audio()
         sound = f"plays {audio.path}" if audio.path else f"says {case.text!r}"
         sound = "; ".join([sound, *map(describe, audio.effects)])
-        preview = getattr(self._agent, "preview", None)
+        preview = self._traits.preview
         return f"{sound}\n{preview(replace(case, audio=audio))}" if preview else sound
 
 
@@ -192,19 +202,3 @@ def _without_sound(value: Any, depth: int = 0) -> Any:
         isinstance(value, str) and _BASE64.fullmatch(value)
     )
     return "[sound]" if is_sound else value
-
-
-def require_voice(target: Target, seeds: Iterable[Seed], operators: Iterable[object]) -> None:
-    """Refuses a job whose sound would never reach the app."""
-    if any(isinstance(endpoint, VoiceTarget) for endpoint in endpoints_in(target)):
-        return
-    advice = "Wrap the target, as in  target: {type: voice, python: {call: ..., takes: case}}"
-    if any(isinstance(operator, AudioEdits) for operator in operators):
-        raise InputError(f"Only a voice target applies the `audio` operator's edits. {advice}")
-    # Code that is given the case can open the file itself.
-    deaf = getattr(target, "takes", None) == "text" or isinstance(
-        target, HttpTarget | OpenAITarget | LiteLLMTarget
-    )
-    for seed in seeds if deaf else ():
-        if seed.audio is not None and seed.audio.data is None:
-            raise InputError(f"Seed `{seed.id}` is a recording, which nothing plays. {advice}")

@@ -1,15 +1,20 @@
-"""Confirming and shrinking one failure."""
+"""Confirming and shrinking failures, within a share of the calls."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
-from fissure._run.evaluator import Evaluator, short_digest
+from fissure._calls.fanout import fan_out
+from fissure._run.evaluator import Evaluator
 from fissure._run.suspects import Suspect, Suspects
+from fissure._search.search import Search
 from fissure._search.shrink import Shrink
 from fissure._types.edits import Candidate, Edit
+from fissure._types.errors import BudgetSpent
 from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 from fissure.rules import score
 
@@ -23,7 +28,7 @@ class Verifier:
 
     def __init__(self, evaluator: Evaluator, suspects: Suspects, repeats: int) -> None:
         self._evaluator, self._suspects, self.repeats = evaluator, suspects, repeats
-        self._rules = {rule.id: rule for rule in evaluator.rules}
+        self._rules = {rule.id: rule for rule in evaluator.job.rules}
         self._agreed = 0
         # The same case has both passed and failed.
         self.noisy = False
@@ -44,7 +49,7 @@ class Verifier:
         if not found.edits:
             return replace(await self._confirm(suspect, found), shrunk=True)
         baseline = await self._evaluator.baseline(found.seed)
-        if getattr(rule.check, "compares", False) and not await self._seed_settles(found, rule):
+        if rule.traits.compares and not await self._seed_settles(found, rule):
             self._suspects.mark_unsteady(found.seed_id, rule.id)
             return None
         if self._agreed < _STEADY_AFTER and not self.noisy and can_spare():
@@ -146,3 +151,73 @@ class Verifier:
             if repeated >= (self.repeats if self.noisy else 1):
                 return True
         return False
+
+
+class Confirming:
+    """Starts on a suspect only if the calls left are likely to finish it."""
+
+    def __init__(self, search: Search, evaluator: Evaluator, suspects: Suspects) -> None:
+        self.job, self.meter = evaluator.job, evaluator.record.meter
+        self.search, self.suspects = search, suspects
+        self.verifier = Verifier(evaluator, suspects, self.job.search.repeats)
+        # For each suspect under way: the calls that it is likely to take, and those it must have.
+        self._held: dict[Suspect, tuple[int, int]] = {}
+        self._searched = {seed.id for seed in self.job.seeds}
+
+    async def run(self, allowance: int, last: bool = True) -> None:
+        """Only the `last` calls go to confirming a suspect that there is no room to shrink."""
+        meter = self.meter
+        meter.ceiling = min(meter.budget.calls, meter.calls["target"] + allowance)
+        try:
+            with suppress(BudgetSpent):
+                while await self._pass(last):
+                    pass
+        finally:
+            meter.ceiling = meter.budget.calls
+
+    async def _pass(self, last: bool) -> bool:
+        """Goes through the queue once. True if that settled any: there may then be new ones."""
+        width, started = self.job.window, False
+        async with fan_out() as tasks:
+            for suspect in self.suspects.waiting():
+                per_trial = self.job.calls_for(suspect.finding.case)
+                while (
+                    tasks.running and not tasks.stop and self._must_wait(suspect, per_trial, width)
+                ):
+                    await tasks.change()
+                if tasks.stop:
+                    break
+                if suspect.settled:  # dropped meanwhile, with the rest of an unsteady pair
+                    continue
+                least = per_trial * self.verifier.repeats
+                likely = per_trial * self.verifier.expected_trials(suspect.finding)
+                if self.suspects.is_explained(suspect):
+                    self.suspects.settle(suspect, None)
+                elif self.meter.room >= (least if last else likely):
+                    self._held[suspect], started = (likely, least), True
+                    tasks.start(self._check, suspect, per_trial)
+        return started
+
+    def _must_wait(self, suspect: Suspect, per_trial: int, width: int) -> bool:
+        held = sum(likely for likely, _ in self._held.values())
+        likely = per_trial * self.verifier.expected_trials(suspect.finding)
+        # Another of its seed's failures may explain it, and they share the seed's samples.
+        sibling = any(other.finding.seed_id == suspect.finding.seed_id for other in self._held)
+        return len(self._held) >= width or self.meter.room - held < likely or sibling
+
+    async def _check(self, suspect: Suspect, per_trial: int) -> None:
+        def can_spare() -> bool:
+            return self.meter.room - sum(least for _, least in self._held.values()) >= per_trial
+
+        seed, rule = suspect.finding.seed_id, suspect.finding.rule
+        try:
+            finding = await self.verifier.verify(suspect, can_spare)
+        finally:
+            del self._held[suspect]
+        still_broken = self.suspects.settle(suspect, finding)
+        if seed not in self._searched:
+            return
+        if (seed, rule) in self.suspects.unsteady or self.suspects.fails_unchanged(seed, rule):
+            self.search.retire(seed, rule)
+        elif not still_broken:
+            self.search.reopen(seed, rule)

@@ -1,0 +1,81 @@
+"""What a run has done so far, and committing all of it together."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+import anyio.lowlevel
+
+from fissure._calls.meter import Meter
+from fissure._run.store import Store
+from fissure._search.search import Search
+from fissure._types.findings import Evaluation
+from fissure._types.job import Budget
+from fissure._types.replies import Reply
+
+
+class Record:
+    """Each commit holds the rows written so far, with the money, counts and events behind them.
+
+    The meter awaits `sync` before each call leaves, so the caps hold whatever happens.
+    """
+
+    def __init__(self, store: Store, search: Search, budget: Budget) -> None:
+        self.store, self._search = store, search
+        self.meter = Meter(budget, store.meta("spent"), self.sync)
+        counts = store.meta("counts", {})
+        self.outcomes: Counter[str] = Counter(counts.get("outcomes", {}))
+        self.statuses: dict[str, Counter[str]] = defaultdict(Counter)
+        self.statuses.update({rule: Counter(n) for rule, n in counts.get("rules", {}).items()})
+        self._unguided: list[int] = counts.get("unguided", [0, 0])
+        # Replies that passed with nothing in them.
+        self.blank: int = counts.get("blank", 0)
+        self._checked_calls: int = store.meta("checked_calls", 0)
+        # Calls made before the confirming now under way, if any.
+        self._checking_since: int | None = None
+        self._counted, self._commits = False, 0
+
+    def count(self, evaluation: Evaluation, sign: int = 1) -> None:
+        outcome, self._counted = evaluation.outcome, True
+        self.outcomes[outcome] += sign
+        self.blank += sign * (outcome == "pass" and _is_blank(evaluation.reply))
+        for rule, verdict in evaluation.verdicts.items():
+            self.statuses[rule][verdict.status or "unscored"] += sign
+        if outcome in ("pass", "fail") and evaluation.is_honest_draw:
+            self._unguided[0] += sign * (outcome == "fail")
+            self._unguided[1] += sign
+
+    @property
+    def checked_calls(self) -> int:
+        """The calls that went to confirming and shrinking."""
+        since = self._checking_since
+        return self._checked_calls + (0 if since is None else self.meter.calls["target"] - since)
+
+    def set_checking(self, checking: bool) -> None:
+        self._checked_calls, self._counted = self.checked_calls, True
+        self._checking_since = self.meter.calls["target"] if checking else None
+
+    async def sync(self) -> None:
+        """Returns once everything written so far is on disk."""
+        commits = self._commits
+        # Tasks that are ready to run get to add their writes first.
+        await anyio.lowlevel.checkpoint()
+        if commits == self._commits:
+            self.commit()
+
+    def commit(self) -> None:
+        store = self.store
+        store.put("spent", self.meter.record())
+        if self._counted or self._checking_since is not None:
+            counts = {"outcomes": self.outcomes, "rules": self.statuses, "unguided": self._unguided}
+            store.put("counts", {**counts, "blank": self.blank})
+            store.put("checked_calls", self.checked_calls)
+        if chunk := self._search.journal():
+            store.write("INSERT INTO journal VALUES (?)", chunk)
+        store.commit()
+        self._counted, self._commits = False, self._commits + 1
+
+
+def _is_blank(reply: Reply) -> bool:
+    shown = reply.tool_calls or reply.audio or reply.route or reply.documents or reply.filtered
+    return not (reply.text.strip() or shown)

@@ -1,0 +1,215 @@
+"""The two stored forms of a search: a snapshot of what it knows, and a journal of its events."""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from base64 import b64decode, b64encode
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fissure._core import STAMP, Core, facts_of_version_1
+from fissure._search.engine import Engine
+from fissure._search.mcts import Mcts
+from fissure._search.space import Space
+from fissure._search.strategy import Plan
+from fissure._types.cases import Seed
+from fissure._types.edits import Candidate, read_edits
+from fissure._types.errors import InputError
+from fissure._types.messages import Audio
+from fissure._types.records import dump
+from fissure._types.rules import Rule
+
+SNAPSHOT_VERSION = 2
+_MAGIC = b"fissure search\n"
+_NUMBER = struct.Struct("<I")
+_OF_A_RULE = ("id", "text", "goal", "threshold", "secret")
+_OF_ITS_CHECK = ("seed_field", "secret_field")
+
+
+def _join(header: Any, rest: bytes) -> bytes:
+    text = dump(header).encode()
+    return _NUMBER.pack(len(text)) + text + rest
+
+
+def _split(joined: bytes) -> tuple[Any, bytes]:
+    end = _NUMBER.size + _NUMBER.unpack_from(joined)[0]
+    return json.loads(joined[_NUMBER.size : end]), joined[end:]
+
+
+def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
+    """The magic line and the version, then the facts and the cache, compressed with a checksum.
+
+    Each of the two is JSON followed by the core's bytes. The facts may gain keys, and nothing in
+    them may change its meaning. The cache may hold anything: only this build will read it.
+    """
+    space, tickets, known = engine.space, engine.tickets.items(), engine.core.facts()
+    facts = {
+        "settings": settings,
+        "seeds": space.seeds,
+        "sounds": {
+            seed.id: b64encode(seed.audio.data).decode()
+            for seed in space.seeds
+            if seed.audio and seed.audio.data
+        },
+        "rules": [
+            {key: getattr(rule, key) for key in _OF_A_RULE}
+            | {key: getattr(rule.traits, key) for key in _OF_ITS_CHECK}
+            for rule in space.rules
+        ],
+        "tickets": [(n, t.plan.pair, t.plan.edits, t.candidate.guided) for n, t in tickets],
+        "shelves": [
+            (shelf, space.requests.rounds[shelf], edits)
+            for shelf, edits in space.requests.shelves.items()
+        ],
+        "requests": space.requests.state(),
+        "awaited": sorted({engine.seed_numbers[shelf[0]] for shelf in space.requests.open}),
+        "asked": list(engine.asked.items()),
+        "nearest": list(engine.nearest.items()),
+        "core_bytes": len(known),
+        "cache_stamp": STAMP,
+    }
+    cache = {
+        "rng": space.rng.getstate(),
+        "strategy": engine.strategy.state(),
+        "plans": [(held.plan.note, held.own) for _, held in tickets],
+    }
+    body = _join(facts, known + _join(cache, engine.core.cache()))
+    return _MAGIC + _NUMBER.pack(SNAPSHOT_VERSION) + zlib.compress(body, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """`cache` is None where another build wrote it."""
+
+    facts: Any
+    known: bytes
+    cache: bytes | None
+
+    @classmethod
+    def read(cls, saved: bytes) -> Snapshot:
+        if not isinstance(saved, bytes | bytearray) or not saved.startswith(_MAGIC):
+            raise InputError("These are not the bytes of a `Search.snapshot()`.")
+        try:
+            (version,) = _NUMBER.unpack_from(saved, len(_MAGIC))
+            if version not in (1, SNAPSHOT_VERSION):
+                raise InputError(
+                    f"This snapshot has version {version}. Upgrade fissure to read it."
+                )
+            facts, rest = _split(zlib.decompress(saved[len(_MAGIC) + _NUMBER.size :]))
+            if version == 1:
+                facts["tickets"] = [(*ticket[:3], ticket[5]) for ticket in facts["tickets"]]
+                return cls(facts, facts_of_version_1(rest), None)
+            size, is_ours = facts["core_bytes"], facts["cache_stamp"] == STAMP
+            return cls(facts, rest[:size], rest[size:] if is_ours else None)
+        except InputError:
+            raise
+        except (zlib.error, struct.error, ValueError, LookupError) as error:
+            raise InputError(f"This snapshot is damaged or cut short: {error}") from None
+
+    def seeds(self) -> list[Seed]:
+        """A recording given as bytes is no part of a seed's JSON, so it is put back here."""
+        seeds = []
+        for record in self.facts["seeds"]:
+            if "audio" in record:
+                sound = self.facts["sounds"].get(record["id"])
+                audio = replace(Audio.of(record["audio"]), data=sound and b64decode(sound))
+                record = {**record, "audio": audio}
+            seeds.append(Seed.of(record))
+        return seeds
+
+    def rules(self) -> list[Rule]:
+        """As much of each as operators read."""
+        rules = []
+        for record in self.facts["rules"]:
+            own = {key: record[key] for key in _OF_A_RULE}
+            own["secret"] = tuple(own["secret"])
+            rules.append(rule := Rule(**own))
+            fields = {key: record.get(key) for key in _OF_ITS_CHECK}
+            object.__setattr__(rule, "traits", replace(rule.traits, **fields))
+        return rules
+
+    def engine(self, space: Space, core: Core) -> Engine:
+        """With the cache, it goes on exactly as the saved one would. `core` is a new one."""
+        facts, settings, cache = self.facts, self.facts["settings"], None
+        try:
+            if self.cache:
+                cache, cached_core = _split(self.cache)
+                core = Core.restore(self.known, cached_core)
+            else:
+                core.adopt(self.known)
+        except ValueError as error:
+            raise InputError(f"This snapshot cannot be read: {error}") from None
+        engine = Engine(core, space, settings["strategy"], settings["unguided"])
+        for shelf, rounds, edits in facts["shelves"]:
+            space.requests.shelves[tuple(shelf)] = list(read_edits(edits))
+            space.requests.rounds[tuple(shelf)] = rounds
+        space.requests.load(facts["requests"])
+        engine.asked, engine.nearest = Counter(dict(facts["asked"])), dict(facts["nearest"])
+        if cache:
+            version, state, gauss = cache["rng"]
+            space.rng.setstate((version, tuple(state), gauss))
+            engine.strategy.load(cache["strategy"])
+        else:
+            _move_on(engine)
+        for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):
+            note, own = cache["plans"][at] if cache else (0, False)
+            engine.hold(ticket, Plan(pair, pair, read_edits(edits), note=note), own, guided)
+        # Requests that were out are made again, when their pairs are next selected.
+        for seed in facts["awaited"]:
+            engine.wake(seed)
+        return engine
+
+
+def _move_on(engine: Engine) -> None:
+    """The operators must not start over, and propose all that has been tried."""
+    if engine.core.issued:
+        engine.space.rng.seed(engine.space.rng.random() + engine.core.issued)
+
+
+def _steps(engine: Engine) -> list[str]:
+    return engine.strategy.steps if isinstance(engine.strategy, Mcts) else []
+
+
+def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Candidate]) -> None:
+    """Applies recorded paths, digests, features and results, and starts recording.
+
+    It never selects and calls no operator, so a later release can do it however it is tuned.
+    """
+    core = engine.core
+    for chunk in chunks:
+        try:
+            (steps, supplies), events = _split(chunk)
+            core.replay(events)
+            _steps(engine).extend(steps)
+            for shelf, edits in supplies:
+                engine.space.requests.shelve(tuple(shelf), read_edits(edits))
+        except (ValueError, TypeError, struct.error) as error:
+            raise InputError(f"The search's journal is damaged: {error}") from None
+    roots = len(engine.space.seeds) * len(engine.space.rules)
+    if len(_steps(engine)) != core.nodes - roots:
+        raise InputError("The search's journal is damaged, or is that of another search.")
+    engine.steps_taken, engine.supplies = len(_steps(engine)), []
+    core.take_journal()
+    _move_on(engine)
+    written = {candidate.id: candidate for candidate in pending}
+    for ticket, pair, unchanged in core.open_tickets():
+        if unchanged:
+            engine.hold(ticket, Plan(pair, pair), own=False)
+        elif known := written.get(ticket):
+            engine.hold(ticket, Plan(pair, pair, known.edits), own=False, guided=known.guided)
+        else:
+            core.tell(ticket, [])
+
+
+def take_journal(engine: Engine) -> bytes:
+    if engine.supplies is None:
+        raise InputError("This search keeps no journal. Call `record()` before the first `ask`.")
+    if not (events := engine.core.take_journal()):
+        return b""
+    steps, engine.steps_taken = _steps(engine)[engine.steps_taken :], len(_steps(engine))
+    supplies, engine.supplies = engine.supplies, []
+    return _join((steps, supplies), events)
