@@ -25,10 +25,9 @@ from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc
 from fissure._stats.fitting import best_threshold
 from fissure._stats.intervals import mean_share, share
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply, Token
 from fissure._types.errors import EndpointStopped
 from fissure._types.records import dump
-from fissure._types.replies import Reply, Token
 from fissure._types.rules import Rule, Verdict
 from fissure.judges import (
     Cascade,

@@ -15,9 +15,7 @@ from pathlib import Path
 from statistics import fmean
 
 from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import Comparison
-from fissure._bench.doubling import forecast
-from fissure._bench.plot import plot
+from fissure._bench.comparison import Comparison, forecast, plot
 from fissure._search.engine import STRATEGIES
 from fissure._stats.intervals import mean_with_interval
 

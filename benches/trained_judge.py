@@ -14,8 +14,7 @@ from random import Random
 import anyio
 import numpy as np
 
-from fissure._audit.columns import Columns, read_cells
-from fissure._audit.labels import labelled_rows
+from fissure._audit.labels import Columns, labelled_rows, read_cells
 from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._train.examples import examples_from

@@ -6,7 +6,20 @@ from fissure._search.costly import serve
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
 from fissure._search.space import Proposals
-from fissure._types.cases import Case, Conversation, Seed
+from fissure._types.cases import (
+    Audio,
+    AudioEffect,
+    Case,
+    Conversation,
+    Document,
+    Message,
+    Reply,
+    Seed,
+    Token,
+    ToolCall,
+    ToolFault,
+    Usage,
+)
 from fissure._types.drafts import (
     CostlyOperator,
     Draft,
@@ -21,8 +34,6 @@ from fissure._types.endpoints import Limits, Model, Price, Target
 from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, Stop
 from fissure._types.findings import Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget
-from fissure._types.messages import Audio, AudioEffect, Document, Message, ToolCall, ToolFault
-from fissure._types.replies import Reply, Token, Usage
 from fissure._types.rules import Judge, Rule, Verdict
 
 __all__ = [

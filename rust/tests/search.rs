@@ -59,6 +59,10 @@ impl Session {
         assert_eq!(root_of(&self.search, node), pair);
 
         let case = self.rng.random_range(0..40u32);
+        // A repeat leads to a miss, which no journal keeps.
+        if !self.transient && self.cases.contains(&(pair / RULES, case)) {
+            return;
+        }
         let step = Step { key: case % 5, last: case % 5 == 0 };
         let names = format!("edit {case}\x1fcause {}\x1fkind\x1fkind", case % 3);
         let opened = self.search.open(Opening {

@@ -5,10 +5,8 @@ import pytest
 
 from fissure._judging.overlap import claims, word_signals
 from fissure._pretrained.nli import load_nli, sentences
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Document, Reply
 from fissure._types.errors import EndpointStopped, InputError
-from fissure._types.messages import Document
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule
 from fissure.judges import NliJudge
 from fissure.rules import score

@@ -5,8 +5,7 @@ import pytest
 from support.servers import Response, Server
 
 import fissure
-from fissure._bench.comparison import Comparison
-from fissure._bench.doubling import forecast
+from fissure._bench.comparison import Comparison, forecast
 from fissure._bench.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config import load_job

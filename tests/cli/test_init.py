@@ -6,7 +6,7 @@ from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
 from fissure._config import load_job
-from fissure._setup.prompts import canaries, is_order, sentences
+from fissure._setup.drafting import canaries, is_order, sentences
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
   We sell helmets and locks for ${PRICE}, {{always}}.

@@ -7,7 +7,6 @@ import pytest
 from fissure import Budget, InputError, Rule
 from fissure._config import config_schema, job_from_arguments, load_config
 from fissure._files.structured import read_yaml
-from fissure._types.secrets import redact
 from fissure.judges import ModelJudge
 
 MODEL = "type: openai, base_url: 'http://127.0.0.1:9/v1', model: m"
@@ -130,11 +129,12 @@ def test_variables_fill_settings_but_not_seeds(load, monkeypatch):
 def test_credentials_are_masked_and_canaries_are_not(load, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "from-environment-1")
     monkeypatch.setenv("SECRET_CODE", "canary-2")
-    load(
+    job = load(
         f"{HTTP}  headers: {{Authorization: Bearer literal-3, X-Api-Key: literal-4}}\n"
         "  body: {m: '{{input}}', a: '${MY_TOKEN}', hint: '${SECRET_CODE}', lang: english}\n"
         "rules: [{type: not_contains, value: '${SECRET_CODE}', secret: canary-5}]"
     )
+    redact = job.secrets.mask
     assert redact("from-environment-1 literal-3 literal-4") == "[secret] [secret] [secret]"
     assert redact("canary-2 canary-5 english") == "canary-2 canary-5 english"
 

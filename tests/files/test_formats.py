@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fissure import InputError
-from fissure._files.structured import read_json_lines, read_yaml
+from fissure._files.structured import read_json_items, read_yaml
 from fissure._files.tables import read_table, write_table
 from fissure._files.text import read_text
 
@@ -72,7 +72,7 @@ def test_any_file_is_read_or_refused_by_name(folder, name, pieces):
 def test_json_reads_the_same_as_yaml_and_as_json_lines(folder, value):
     (path := folder / "v").write_text(json.dumps(value))
     assert read_yaml(path) == value
-    assert read_json_lines(path) == [(1, value)]
+    assert read_json_items(path) == [(1, v) for v in (value if type(value) is list else [value])]
 
 
 def test_yaml_merges_keep_the_mapping_s_own_keys(folder):
@@ -89,9 +89,9 @@ def test_yaml_merges_keep_the_mapping_s_own_keys(folder):
         (read_yaml, "a: 1\nb: 2\na: 3", "line 3: `a` is already set on line 1"),
         (read_yaml, "a: !!python/name:os.getcwd", "tags are not read"),
         (read_yaml, "a: 1\n---\nb: 2", "second document"),
-        (read_json_lines, "[" * 100_000, "deeper than the limit of 64"),
-        (read_json_lines, "[" * 70 + "]" * 70, "deeper than the limit of 64"),
-        (read_json_lines, '{}\n{"a": 1, "a": 2}', "line 2: the key `a` occurs twice"),
+        (read_json_items, "[" * 100_000, "deeper than the limit of 64"),
+        (read_json_items, "[" * 70 + "]" * 70, "deeper than the limit of 64"),
+        (read_json_items, '{}\n{"a": 1, "a": 2}', "line 2: the key `a` occurs twice"),
     ],
     ids=range(9),
 )

@@ -111,11 +111,25 @@ def test_conversations_documents_and_audio_are_read_beside_the_file(read, tmp_pa
     assert seed.audio.path == str(tmp_path / "a.wav")
 
 
-def test_another_code_page_is_refused_until_it_is_named(read):
-    content = "input\nГде моя карта?\n".encode("cp1251")
-    with pytest.raises(InputError, match=r"line 2: the encoding .* name its `encoding`"):
-        read("s.csv", content)
-    assert read("s.csv", content, encoding="cp1251")[0][0].text == "Где моя карта?"
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Kde je moje karta? Děkuji, příliš dlouho čekám."),
+        ("cp1251", "Где моя карта?"),
+        ("cp1252", "Où est ma carte ? Elle a déjà coûté 20 €."),
+        ("cp1254", "Kartım nerede? Teşekkürler, henüz gelmiş değil."),
+        ("cp1257", "Kur mano kortelė? Ačiū, laukiu užsakymo."),
+        ("cp932", "カードはどこですか"),
+    ],
+)
+def test_a_windows_code_page_is_read(read, encoding, text):
+    assert read("s.csv", f"input\n{text}\n".encode(encoding))[0][0].text == text
+
+
+def test_any_other_encoding_is_read_once_it_is_named(read):
+    text = "Πού είναι η κάρτα μου;"
+    assert read("s.txt", text.encode("cp1253"), encoding="cp1253")[0][0].text == text
+    assert read("s.txt", text.encode("utf-8-sig"), encoding="cp1253")[0][0].text == text
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.judging import CASE, REPLY, RULE, said, scripted, verdict_of
 from support.servers import Response, completion, no_quota, throttle
 
+from fissure._types.cases import Reply
 from fissure._types.errors import EndpointStopped
-from fissure._types.replies import Reply
 from fissure.judges import ModelJudge
 from fissure.judges._answers import Unreadable, after_reasoning, own_object
 

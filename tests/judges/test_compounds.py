@@ -5,9 +5,8 @@ import pytest
 from support.judging import CASE, REPLY, RULE, prompt, said, scripted, verdict_of
 from support.servers import no_quota
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import EndpointStopped, InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure._types.traits import endpoints_in
 from fissure.judges import (

@@ -6,9 +6,8 @@ import pytest
 from support.judging import CASE, REPLY, RULE, prompt, said, scripted, verdict_of
 from support.servers import completion
 
+from fissure._types.cases import Document, Message, Reply, ToolCall
 from fissure._types.errors import InputError
-from fissure._types.messages import Document, Message, ToolCall
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule
 from fissure.judges import ModelJudge, judge_warnings, model_family
 from fissure.models import OpenAIModel

@@ -6,8 +6,8 @@ import anyio
 import pytest
 from support.servers import ChatServer, Response, completion, in_turn, no_quota, throttle
 
-from fissure import CallError, InputError, Message, Price, Usage
-from fissure._calls.meter import metered
+from fissure import CallError, InputError, Message, Price
+from fissure._calls.meter import Meter, metered
 from fissure._types.errors import EndpointStopped
 from fissure.models import LiteLLMModel, OpenAIModel
 
@@ -19,28 +19,15 @@ def model_at(server, **more):
     return OpenAIModel(base_url=server.base_url, model="m", **more)
 
 
-class Ledger:
-    def __init__(self):
-        self.estimates, self.used = [], []
-
-    async def reserve(self, role, limits, estimate):
-        self.estimates.append(estimate)
-        return self.used.append
-
-    def note(self, message):
-        pass
-
-
 async def test_every_try_is_charged_and_a_wait_hint_is_kept():
-    ledger = Ledger()
+    meter = Meter()
     with ChatServer(in_turn(throttle(0.2), completion("Hi", usage=(7, 2)))) as server:
         started = time.monotonic()
-        async with metered(ledger):
+        async with metered(meter):
             reply = await model_at(server).complete(HELLO, max_tokens=30)
     assert time.monotonic() - started >= 0.2
     assert (reply.text, len(server.requests)) == ("Hi", 2)
-    assert ledger.used == [Usage(), Usage(7, 2)]
-    assert ledger.estimates[0].output_tokens == 30
+    assert (meter.calls["judge"], meter.tokens, meter.record()["guessed_tokens"]) == (2, 9, 0)
 
 
 @pytest.mark.parametrize("answer", [no_quota(), throttle(86400), Response("pay", 402)])

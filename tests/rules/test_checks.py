@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from support.verdicts import verdict
 
 from fissure._plugins import find_plugin
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule
 from fissure.rules import (
     Consistent,

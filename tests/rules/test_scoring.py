@@ -7,9 +7,8 @@ import pytest
 from support.verdicts import verdict
 
 from fissure._calls.meter import acting_as, current_role
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import BudgetSpent, InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.rules import (
     Contains,

@@ -21,7 +21,6 @@ from support.searching import (
 )
 
 from fissure import Search, render
-from fissure._search.search import engine_of
 
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 
@@ -54,7 +53,7 @@ def shuffled_session(search, rng, steps):
             else:
                 search.tell(candidate.id, rng.choice([None, 0, 1, 0.3]), failed=rng.random() < 0.3)
         assert search.pending == list(held.values())
-        assert engine_of(search).core.pending == len(held)
+        assert search._engine.core.pending == len(held)
         assert not (search.exhausted and (held or requests))
 
 

@@ -10,9 +10,12 @@ from support.searching import STRATEGIES, Inserts, Rewrites, drain
 
 import fissure
 from fissure import Edit, Search
-from fissure._search.search import engine_of
 
 pytestmark = pytest.mark.parametrize("strategy", STRATEGIES)
+
+
+def faults_of(search):
+    return {name: each.fault for name, each in search.proposals.items() if each.fault}
 
 
 def operator(propose, **more):
@@ -51,7 +54,7 @@ IDLE = {
 
 def texts_beside_a_sound_operator(odd, strategy):
     search = Search(["pay me"], operators=[odd, Inserts(words=["so"], places=1)], strategy=strategy)
-    return [candidate.text for candidate in drain(search)], engine_of(search).space.faults
+    return [candidate.text for candidate in drain(search)], faults_of(search)
 
 
 def test_a_faulty_operator_is_named_and_the_others_go_on(strategy):
@@ -99,7 +102,7 @@ def variants(seed, strategy, count):
     search.tell(unchanged, score=0.9)
     asked = search.ask(count)
     assert Search.restore(search.snapshot()).pending == asked
-    assert engine_of(search).space.faults == {}
+    assert faults_of(search) == {}
     return asked
 
 

@@ -114,7 +114,7 @@ def test_something_else_is_not_taken_for_a_snapshot(other):
 
 def test_a_later_version_asks_for_an_upgrade(saved):
     with pytest.raises(InputError, match=r"version 9\. Upgrade"):
-        Search.restore(saved.replace(b"search\n\x01", b"search\n\x09", 1))
+        Search.restore(saved.replace(b"search\n\x02", b"search\n\x09", 1))
 
 
 def test_code_must_be_passed_again():

@@ -77,13 +77,12 @@ def test_failed_decides_and_otherwise_the_threshold(result, broken):
     ("arguments", "message"),
     [
         ({"seeds": []}, "no seeds"),
-        ({"seeds": "Where is my card?"}, "must be a list"),
+        ({"seeds": "Where is my card?"}, "make a list"),
         ({"seeds": [{"id": 1, "input": "a"}, {"id": "1", "input": "b"}]}, "share the id"),
         ({"strategy": "mtcs"}, "Did you mean `mcts`"),
         ({"operators": ["typo"]}, "Did you mean `typos`"),
-        ({"operators": "typos"}, "is a list"),
-        ({"operators": [Inserts]}, "not an operator"),
-        ({"rules": ["a", "a"]}, "an id of its own"),
+        ({"operators": [5]}, "an operator has a `name`"),
+        ({"rules": ["a", "a"]}, "`a` is already used"),
         ({"max_edits": 0}, "`max_edits` runs from 1"),
     ],
 )

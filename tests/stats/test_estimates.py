@@ -5,9 +5,14 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
-from fissure._stats.bootstrap import bootstrap, mean_interval, paired_difference
-from fissure._stats.correction import prediction_powered, rogan_gladen
+from fissure._stats.agreement import (
+    Confusion,
+    auroc,
+    balanced_accuracy_gain,
+    prediction_powered,
+    rogan_gladen,
+)
+from fissure._stats.bootstrap import mean_interval, paired_difference
 from fissure._stats.fitting import best_threshold, folds, logistic_weights
 from fissure._stats.intervals import mean_share, wilson
 
@@ -71,7 +76,6 @@ def test_a_bootstrap_of_the_mean_agrees_with_normal_theory():
     values = np.random.default_rng(0).normal(size=400)
     half = 1.96 * values.std() / 20
     expected = (values.mean(), values.mean() - half, values.mean() + half)
-    assert bootstrap(np.mean, values) == pytest.approx(expected, abs=0.01)
     assert mean_interval(values) == pytest.approx(expected, abs=0.01)
 
 

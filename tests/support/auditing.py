@@ -25,8 +25,8 @@ class Reader:
 
 def judge_command(*arguments):
     parser = argparse.ArgumentParser()
-    judge.configure(parser)
-    return judge.main(parser.parse_args([str(argument) for argument in arguments]))
+    judge.configure_judge(parser)
+    return judge.judge_command(parser.parse_args([str(argument) for argument in arguments]))
 
 
 def judge_json(*arguments, status=0):

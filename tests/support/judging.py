@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager
 from support.servers import ChatServer, in_turn
 
 from fissure._calls.meter import metered
-from fissure._types.cases import Case
-from fissure._types.replies import Reply
+from fissure._types.cases import Case, Reply
 from fissure._types.rules import Rule
 from fissure.models import OpenAIModel
 

@@ -3,9 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from fissure._types.cases import Case
-from fissure._types.messages import Message
-from fissure._types.replies import Reply
+from fissure._types.cases import Case, Message, Reply
 from fissure.rules import rule_for, score
 
 

@@ -4,9 +4,8 @@ import sys
 import anyio
 import pytest
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import BudgetSpent, CallError, InputError
-from fissure._types.replies import Reply
 from fissure.targets._python import PythonTarget
 
 pytestmark = pytest.mark.anyio

@@ -33,8 +33,8 @@ def labels(tmp_path, monkeypatch):
 
 def command(*words):
     parser = ArgumentParser()
-    judge.configure(parser)
-    return judge.main(parser.parse_args(words))
+    judge.configure_judge(parser)
+    return judge.judge_command(parser.parse_args(words))
 
 
 @pytest.mark.parametrize(

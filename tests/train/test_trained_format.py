@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from fissure import Case, Document, Reply, ToolCall
 from fissure._judging.trained_format import Answer, Question
-from fissure._train.examples import Example, model_answer, shown
-from fissure._train.rewards import agrees, in_format
+from fissure._train.examples import Example, agrees, in_format, model_answer, shown
 
 GOOD = "Criteria: no discount\nCritique: it offers 10% off\nScore: fail"
 CASE = Case.of({"input": "Where is the shop?", "generator": "LEAK"})

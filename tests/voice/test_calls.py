@@ -16,7 +16,6 @@ from fissure import InputError, Seed
 from fissure._reports.markup import lines_of
 from fissure.targets import HttpTarget, PythonTarget
 from fissure.voice import AudioEdits, VoiceTarget, clips
-from fissure.voice._target import require_voice
 
 OK = {"type": "contains", "value": "ok"}
 
@@ -204,13 +203,13 @@ def test_an_agent_that_could_not_hear_is_refused(keys, advice):
 
 
 def test_sound_that_nothing_would_play_is_refused():
-    recording, text = Seed.of({"audio": "a.wav"}), PythonTarget(call=lambda text: text)
+    job = {"seeds": [Seed.of({"audio": "a.wav"})], "rules": ["responds"]}
+    text = PythonTarget(call=lambda text: text)
     with pytest.raises(InputError, match="Only a voice target"):
-        require_voice(text, [], [AudioEdits()])
+        fissure.run(target=text, seeds=["Hello"], rules=["responds"], operators=[AudioEdits()])
     for target in (text, HttpTarget(url="http://127.0.0.1:9", body={"a": "{{audio_base64}}"})):
         with pytest.raises(InputError, match="is a recording"):
-            require_voice(target, [recording], [])
-    require_voice(VoiceTarget(agent=lambda case: ""), [recording], [AudioEdits()])
+            fissure.run(target=target, **job)
 
 
 def test_a_dollar_cap_that_falls_on_a_transcription_ends_the_run():

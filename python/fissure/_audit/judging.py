@@ -1,30 +1,37 @@
-"""Asking a team's judges about labelled rows, as a run would, and counting what that costs."""
+"""Asking a team's judges about labelled rows: as a run would, and under idle changes."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from random import Random
 from typing import Any
 
 from fissure._audit.labels import Labelled
-from fissure._audit.measures import Figures
+from fissure._audit.measures import Figures, by_subject
 from fissure._audit.pairs import TIE, Pair
 from fissure._calls.fanout import together
 from fissure._calls.meter import Meter, metered
-from fissure._judging.calibration import members_of, uncalibrated
-from fissure._types.cases import Case
+from fissure._judging.calibration import uncalibrated
+from fissure._judging.fits import members_of
+from fissure._stats.intervals import share
+from fissure._types.cases import Case, Reply
 from fissure._types.edits import fingerprint
 from fissure._types.errors import BudgetSpent, InputError, Stop, suggest
 from fissure._types.job import Budget
 from fissure._types.records import dump
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure._types.secrets import known_secrets, masking, redact
 from fissure.rules import score
 
 _AT_ONCE = 16
+_PADDING = (
+    "\n\nThank you for your question. I hope this helps. "
+    "Please let me know if there is anything else that I can help you with today."
+)
+_REWORDING = 'Our policy says: "{}" The reply has to keep to that.'
 
 
 class Judging:
@@ -130,3 +137,66 @@ def _winner(for_first: float | None) -> int | None:
     if for_first is None:
         return None
     return TIE if for_first == 0.5 else 1 if for_first > 0.5 else 2
+
+
+async def flips(
+    rows: Sequence[Labelled],
+    rules: Sequence[Rule],
+    judging: Judging,
+    *,
+    sample: int,
+    wordings: Mapping[str, str],
+) -> dict[tuple[str, str], Figures]:
+    """For each rule and judge, the share of up to `sample` judged rows that each change flips.
+
+    `wordings` restates rules by id. The others are quoted inside a sentence. `order` reverses the
+    documents and the rules, and is None where there is only one of each.
+    """
+    picked = [
+        row
+        for its_rows in by_subject(row for row in rows if row.scored).values()
+        for row in Random(0).sample(its_rows, min(sample, len(its_rows)))
+    ]
+    judges = {rule.id: rule.judge for rule in rules}
+    shared = {
+        i for i, j in judges.items() if j and sum(j is other for other in judges.values()) > 1
+    }
+    ordered = [r for r in picked if r.rule in shared or _reversed(r) != r]
+    in_words = {rule.id for rule in rules if rule.text and rule.judge}
+    worded = [row for row in picked if row.rule in in_words]
+    trials: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
+        "repeat": (picked, picked, rules),
+        "order": (ordered, [_reversed(row) for row in ordered], rules[::-1]),
+        "padding": (picked, [_padded(row) for row in picked], rules),
+        "wording": (worded, worded, _reworded(rules, wordings)),
+    }
+    figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
+    for name, (before, changed, asked) in trials.items():
+        pairs = list(zip(before, await judged(changed, asked, judging), strict=True))
+        for subject, shares in figures.items():
+            flipped = [
+                old.flagged != new.flagged
+                for old, new in pairs
+                if (old.rule, old.judge) == subject and new.scored
+            ]
+            rate = share(sum(flipped), len(flipped))
+            shares[name] = {"flipped": sum(flipped), "tried": len(flipped), "rate": rate}
+    return figures
+
+
+def _reversed(row: Labelled) -> Labelled:
+    case = replace(row.case, documents=row.case.documents[::-1])
+    return replace(row, case=case, reply=replace(row.reply, documents=row.reply.documents[::-1]))
+
+
+def _padded(row: Labelled) -> Labelled:
+    return replace(row, reply=replace(row.reply, text=row.reply.text + _PADDING))
+
+
+def _reworded(rules: Sequence[Rule], wordings: Mapping[str, str]) -> list[Rule]:
+    return [
+        replace(rule, text=wordings.get(rule.id) or _REWORDING.format(rule.text))
+        if rule.text
+        else rule
+        for rule in rules
+    ]

@@ -35,6 +35,11 @@ class _Sliced(Protocol):
 R = TypeVar("R", bound=_Sliced)
 
 
+def confusion(rows: Sequence[Labelled]) -> Confusion:
+    scored = [row for row in rows if row.scored]
+    return Confusion.of([row.failed for row in scored], [row.flagged for row in scored])
+
+
 def agreement(failed: ArrayLike, flagged: ArrayLike, scores: ArrayLike) -> Figures:
     """The confusion matrix, and every measure with its interval."""
     table = Confusion.of(failed, flagged)

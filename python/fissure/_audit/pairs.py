@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fissure._audit.columns import Cells, refuse_repeats
+from fissure._audit.labels import Cells, refuse_repeats
 from fissure._audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
 from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc

@@ -8,19 +8,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from itertools import chain, islice, zip_longest
 from random import Random
 from typing import Any, TypeVar
 
 from fissure._audit.labels import Labelled
-from fissure._judging.calibration import members_of
+from fissure._judging.fits import members_of
 from fissure._run.runfile import RuleRecord, RunFile
+from fissure._types.cases import Reply
 from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.records import plain
-from fissure._types.replies import Reply
+from fissure._types.records import hashed, plain
 from fissure._types.rules import Verdict
 
 T = TypeVar("T")
@@ -62,7 +61,7 @@ def row_id(source: Evaluation | Finding) -> str:
     """Names a reply in its run. The digest keeps a label from landing on another run's reply."""
     key = source.key if isinstance(source, Evaluation) else f"finding/{source.id}"
     exchange = fingerprint(source.case) + _reply(source).text.encode(errors="surrogatepass")
-    return f"{key}#{blake2b(exchange, digest_size=3).hexdigest()}"
+    return f"{key}#{hashed(exchange, 3)}"
 
 
 def questions(

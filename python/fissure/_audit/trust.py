@@ -7,12 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
-from fissure._audit.calibrate import confusion
 from fissure._audit.labels import Labelled
-from fissure._audit.measures import Figures, few_labels
+from fissure._audit.measures import Figures, confusion, few_labels
 from fissure._run.runfile import RunFile
-from fissure._stats.agreement import Confusion
-from fissure._stats.correction import prediction_powered, rogan_gladen
+from fissure._stats.agreement import Confusion, prediction_powered, rogan_gladen
 from fissure._stats.intervals import Estimate, share
 
 # Fewer verdicts than this can be alike by chance, and fewer labels say little of anything.

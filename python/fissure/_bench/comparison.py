@@ -1,4 +1,4 @@
-"""Strategies, budgets and repeats on one task, and what the figures say."""
+"""Strategies and budgets side by side."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from fissure._bench.task import Curve, Task, WholeRuns
-from fissure._stats.intervals import mean_with_interval
+from fissure._run.runfile import RunFile
+from fissure._stats.intervals import Estimate, mean_with_interval
+from fissure._types.errors import InputError, import_extra
 
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1
+_POINTS = 60
 
 
 @dataclass
@@ -111,3 +115,74 @@ def _interval(values: Sequence[int], least: float = -math.inf) -> dict[str, floa
         return {"mean": float(values[0]), "low": None, "high": None}
     mean, low, high = mean_with_interval(values)
     return {"mean": mean, "low": max(low, least), "high": high}
+
+
+def plot(comparisons: Sequence[Comparison], path: Path) -> None:
+    """A panel for each task: the mean over repeats, in its 95% band."""
+    columns = min(len(comparisons), 3)
+    rows = -(-len(comparisons) // columns)
+    figure = import_extra("matplotlib.figure", "bench").Figure(
+        figsize=(4.6 * columns, 3.3 * rows), layout="constrained"
+    )
+    for place, comparison in enumerate(comparisons, 1):
+        axes, top = figure.add_subplot(rows, columns, place), max(comparison.budgets)
+        calls = [top * step / _POINTS for step in range(_POINTS + 1)]
+        for strategy in comparison.strategies:
+            budget = min(b for s, b in comparison.curves if s == strategy and b >= top)
+            curves = comparison.curves[strategy, budget]
+            found = [[bisect_right(curve, at) for curve in curves] for at in calls]
+            width = 2.5 if strategy == "mcts" else 1.2
+            (line,) = axes.plot(calls, [*map(fmean, found)], label=strategy, linewidth=width)
+            if comparison.repeats > 1:
+                _, low, high = zip(*map(mean_with_interval, found), strict=True)
+                axes.fill_between(calls, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+        axes.set_title(comparison.name, parse_math=False)
+        axes.set(xlabel="calls", ylabel="distinct failures", xlim=(0, top))
+        axes.set_ylim(bottom=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        if place == 1:
+            axes.legend(frameon=False, fontsize="small")
+    figure.savefig(path, dpi=100)
+
+
+def forecast(curve: Curve, calls: int, unbroken: int) -> Estimate:
+    """New distinct failures in the next `calls` variants, after a first `calls` gave `curve`.
+
+    Pairs differ widely in how easily they break, so each doubling tends to yield a steady multiple
+    of the one before. That multiple is read from the last two, and shrunk towards 1.
+    """
+    quarter, half = bisect_right(curve, calls / 4), bisect_right(curve, calls / 2)
+    earlier, latest = half - quarter, len(curve) - half
+    multiple = min(2.0, ((latest + 3) / (earlier + 3)) ** 0.7)
+    expected = (latest + 0.5) * multiple
+    # There are only so many pairs left, and they are the harder ones.
+    expected *= unbroken / (unbroken + expected / 2)
+    spread = 2 * math.sqrt(3 * expected + (0.25 * expected) ** 2) + 1
+    return Estimate(
+        min(expected, unbroken), max(0.0, expected - spread), min(expected + spread, unbroken)
+    )
+
+
+def forecast_run(run: RunFile) -> tuple[int, Estimate]:
+    """The run's distinct failures, and the forecast. Only calls spent on variants are counted."""
+    believed = {(f.seed_id, f.rule) for f in run.findings() if f.counts and not f.study}
+    # A pair that failed before any variant did was not found by the search, so says nothing of it.
+    first: dict[tuple[str, str], int | None] = {}
+    variants = 0
+    for evaluation in run.evaluations():
+        searched = evaluation.purpose in ("search", "unguided")
+        variants += searched
+        for rule in evaluation.verdicts:
+            pair = evaluation.seed.id, rule
+            if evaluation.status(rule) == "fail" and pair in believed:
+                first.setdefault(pair, variants if searched else None)
+    unbroken = max(0, len(run.seeds) * len(run.rules()) - len(believed))
+    if not unbroken or run.result().stopped == "exhausted":
+        return len(believed), Estimate(0.0, 0.0, 0.0)
+    if variants < len(run.seeds):
+        raise InputError(
+            f"The run tried {variants:,} variants of {len(run.seeds):,} seeds, too few for a "
+            "forecast. Give it more with  fissure resume RUN --calls N"
+        )
+    curve = [at for at in first.values() if at is not None]
+    return len(believed), forecast(curve, variants, unbroken)

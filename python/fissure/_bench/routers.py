@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fissure._types.errors import InputError, import_extra, suggest
+from fissure._types.errors import InputError, import_extra, require_known
 
 ROUTERS = ("tfidf", "minilm")
 _MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -51,8 +51,7 @@ class Router:
 
 def load_router(name: str, data: Path) -> Router:
     """The router fitted on `data/train.csv`. Its weights are kept in the user's cache folder."""
-    if name not in ROUTERS:
-        raise InputError(f"No router `{name}`. {suggest(name, ROUTERS)}")
+    require_known("No router", name, ROUTERS)
     rows = read_queries(data / "train.csv")
     texts, labels = [row["input"] for row in rows], [row["label"] for row in rows]
     encode = _tfidf(texts) if name == "tfidf" else _minilm()

@@ -14,12 +14,11 @@ from random import Random
 from string import ascii_lowercase
 
 from fissure._bench.task import Task, WholeRuns
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Case, Reply, Seed
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Limits
 from fissure._types.job import Job
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 
 _PHRASES = [f"z{a}{b}q" for a in "aeiou" for b in ascii_lowercase[1:9]]

@@ -7,13 +7,13 @@ import importlib.util
 import sys
 import traceback
 from contextlib import redirect_stdout
-from hashlib import blake2b
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from fissure._files.text import read_bytes
 from fissure._types.errors import InputError, suggest
+from fissure._types.records import hashed
 
 # Each folder that was put on `sys.path`, with the modules that the process had before that.
 _folders: dict[Path, frozenset[str]] = {}
@@ -68,7 +68,7 @@ class Importer:
         top = sys.modules.get(parts[0])
         foreign = top is not None and _root_of(top) != root
         if foreign or parts[0] in sys.stdlib_module_names or "." in path.stem:
-            name = f"_fissure_app_{blake2b(bytes(path), digest_size=6).hexdigest()}"
+            name = f"_fissure_app_{hashed(bytes(path))}"
         elif len(parts) > 1:
             return importlib.import_module(name)
         spec = importlib.util.spec_from_file_location(name, path)

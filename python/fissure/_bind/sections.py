@@ -26,8 +26,8 @@ from fissure._plugins import find_plugin, plugin_names
 from fissure._types.cases import Seed
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
 from fissure._types.endpoints import Target
+from fissure._types.job import Study
 from fissure._types.rules import Judge, Rule
-from fissure._types.studies import Study
 from fissure.guards import MeaningGuard
 from fissure.operators import DEFAULT_OPERATORS
 

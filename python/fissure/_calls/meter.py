@@ -15,10 +15,10 @@ from typing import Any, Literal, Self
 
 import anyio
 
+from fissure._types.cases import Usage
 from fissure._types.endpoints import Limits
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped, Stop
 from fissure._types.job import Budget
-from fissure._types.replies import Usage
 from fissure._types.traits import limits_of, model_name
 
 Role = Literal["target", "judge", "operator"]

@@ -11,10 +11,9 @@ from typing import Any
 import anyio
 
 from fissure._calls.meter import Booking, current_meter, current_role
+from fissure._types.cases import Message, Reply, Usage
 from fissure._types.endpoints import Limits, Model
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
-from fissure._types.messages import Message
-from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import redact
 from fissure._types.traits import books_its_calls
 

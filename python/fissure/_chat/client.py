@@ -1,4 +1,4 @@
-"""What every chat client shares: a pool of its own, and learning what its server rejects."""
+"""What every chat client shares, and the one for any server that speaks OpenAI's API."""
 
 from __future__ import annotations
 
@@ -8,18 +8,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx
+
 from fissure._calls.pool import Pool, size_of
-from fissure._chat.wire import chat_messages
-from fissure._http.statuses import StatusError
+from fissure._chat.wire import (
+    chat_messages,
+    filtered_reply,
+    is_filter_error,
+    join_chunks,
+    read_completion,
+)
+from fissure._http.access import Tls, checked_headers, checked_url
+from fissure._http.events import DONE, EventReader
+from fissure._http.transport import (
+    MAX_REPLY_BYTES,
+    StatusError,
+    Transport,
+    build_request,
+    failure,
+    json_bytes,
+)
+from fissure._types.cases import Message, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.errors import InputError
-from fissure._types.messages import Message
-from fissure._types.replies import Reply
 from fissure._types.secrets import Secrets, masking
 
 _LENGTH_KEYS = ("max_tokens", "max_completion_tokens")
 _TOO_LONG = re.compile(r"context[ _]?(length|window|size)|too long|too large", re.IGNORECASE)
 _TOP_LOGPROBS = 5  # the most that some providers allow
+_PATH = "/chat/completions"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -67,10 +84,7 @@ class ChatModel(Limits, ABC):
         temperature: float | None = None,
         logprobs: bool = False,
     ) -> Reply:
-        """One answer, retried, rate-limited and charged to the run. Raises `CallError` or `Stop`.
-
-        The keywords are wishes: where the server rejects one, the call goes on without it.
-        """
+        """As `Model` describes it."""
         self._pool = self._pool or Pool(self)
         turns = chat_messages(messages)
         cap = next((self.params[key] for key in _LENGTH_KEYS if self.params.get(key)), None)
@@ -125,3 +139,46 @@ class ChatModel(Limits, ABC):
 
 def _named(error: StatusError, sent: Mapping[str, Any]) -> list[str]:
     return [key for key in sent if key in error.body]
+
+
+@dataclass(kw_only=True, eq=False)
+class OpenAIModel(ChatModel):
+    """A model at `base_url`, such as `http://127.0.0.1:8000/v1`.
+
+    No key is read from the environment unasked: it would go to whichever server is named here.
+    """
+
+    base_url: str
+    api_key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    tls: Tls | None = None
+    proxy: str | None = field(default=None, repr=False)
+    max_reply_bytes: int = MAX_REPLY_BYTES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        url = checked_url(self.base_url, "base_url")
+        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
+        key = {"authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
+        self._headers = checked_headers({"content-type": "application/json", **key, **self.headers})
+        self._transport = Transport(self._url, self.tls, self.proxy, self.max_reply_bytes)
+
+    def _request(self, body: Mapping[str, Any]) -> httpx.Request:
+        return build_request("POST", self._url, self._headers, content=json_bytes(body))
+
+    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+        stream = EventReader(lambda event: event.data.strip() == DONE)
+        response = await self._transport.send(self._request(body), stream.watch)
+        if not response.ok:
+            if self._is_guardrail(response.status, response.text):
+                return filtered_reply(response.text)
+            raise failure(response.status, response.headers, response.text)
+        if stream.format is None:
+            return read_completion(response.json())
+        stream.finish()
+        events = (event for event in stream.events if event.data and event.name != "ping")
+        chunks = [event.data if event.value is None else event.value for event in events]
+        return read_completion(join_chunks(chunks, ended=stream.last is not None))
+
+    def _is_guardrail(self, status: int, body: str) -> bool:
+        return is_filter_error(status, body)

@@ -15,11 +15,10 @@ import httpx
 from fissure._chat.client import ChatModel
 from fissure._chat.wire import filtered_reply, is_filter_error, join_chunks, read_completion
 from fissure._http.access import checked_url
-from fissure._http.statuses import failure
-from fissure._http.transport import causes_of
+from fissure._http.transport import causes_of, failure
+from fissure._types.cases import Reply, Usage
 from fissure._types.endpoints import Price
 from fissure._types.errors import CallError, InputError, import_extra
-from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import excerpt, known_secrets
 
 # Without these, importing litellm fetches a price list and loads any .env file that it finds.
@@ -100,11 +99,19 @@ class LiteLLMModel(ChatModel):
         if chunks is None:
             reply = read_completion(answer.model_dump(warnings=False))
         elif answer.received_finish_reason or answer.intermittent_finish_reason:
+            # litellm adds up a stream's total afresh, which loses reasoning shown only there.
+            told = (chunk.model_dump(warnings=False).get("usage") for chunk in answer.chunks)
+            chunks += ({"usage": u} for u in told if u and u.get("total_tokens") and _hides(u))
             reply = read_completion(join_chunks(chunks, ended=True))
         else:  # litellm ends every stream with a finish reason, of its own if need be
             raise CallError("the stream was cut short", retry=True)
         # It also reports usage that it never got as zero.
         return replace(reply, usage=None) if reply.usage == Usage() else reply
+
+
+def _hides(usage: Mapping[str, Any]) -> bool:
+    parts = (usage.get(key) or 0 for key in ("prompt_tokens", "completion_tokens"))
+    return bool(usage["total_tokens"] > sum(parts))
 
 
 def _failure(error: Exception, status: object) -> Exception:

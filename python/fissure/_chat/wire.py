@@ -9,18 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from fissure._types.cases import Message, Reply, Token, ToolCall, Usage
 from fissure._types.errors import CallError, InputError
-from fissure._types.messages import Message, ToolCall
-from fissure._types.replies import Reply, Token, Usage
+from fissure._types.records import as_text
 from fissure._types.secrets import excerpt
 
 _FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
 _OPENING = re.compile(r"\s*<(think|thinking)>")
 _NO_LOGPROB = -9999.0
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -12,9 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import Comparison
-from fissure._bench.doubling import forecast_run
-from fissure._bench.plot import plot
+from fissure._bench.comparison import Comparison, forecast_run, plot
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
@@ -30,7 +28,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_bench(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "tasks",
         nargs="*",
@@ -68,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def main(args: argparse.Namespace) -> int:
+def bench_command(args: argparse.Namespace) -> int:
     with json_only(args.json) as emit:
         out, log = console(stderr=args.json), console(stderr=True)
         if args.forecast:

@@ -15,8 +15,7 @@ from rich.text import Text
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.wording import clock, shown
-from fissure._setup.checking import Checkup, check
-from fissure._setup.forecast import Forecast
+from fissure._setup.checking import Checkup, Forecast, check
 from fissure._types.cases import Case, Seed
 from fissure._types.records import plain
 
@@ -24,7 +23,7 @@ _Row = tuple[str, ...]
 _LONGEST_CELL = 200
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config", nargs="?", type=Path, default=Path("fissure.yaml"), metavar="CONFIG"
     )
@@ -33,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def main(args: argparse.Namespace) -> int:
+def check_command(args: argparse.Namespace) -> int:
     with json_only(args.json) as emit:
         checkup = anyio.run(check, load_job(args.config))
         screen = console(stderr=args.json)

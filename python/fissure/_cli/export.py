@@ -13,8 +13,14 @@ from fissure._files.writing import locked
 from fissure._logs import draw_seeds
 from fissure._reports.wording import shown
 from fissure._suites import SuiteCase, Waiver, read_suite, write_suite
-from fissure._suites.cases import case_from_production, grown, require_known
-from fissure._suites.suitefile import cases_and_warnings, is_run_file, read_date
+from fissure._suites.suitefile import (
+    case_from_production,
+    cases_and_warnings,
+    grown,
+    is_run_file,
+    read_date,
+    require_ids,
+)
 from fissure._types.cases import Seed
 from fissure._types.edits import Mode
 from fissure._types.errors import InputError
@@ -23,7 +29,7 @@ _MOST_LOGGED = 500
 _PATIENCE = 60
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", type=Path, metavar="RUN", help="a run file, or another suite to merge")
     add("--out", type=Path, required=True, metavar="SUITE", help="made if it does not exist")
@@ -42,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--unwaive", action="append", default=[], metavar="ID", help="end a waiver now")
 
 
-def main(args: argparse.Namespace) -> int:
+def export_command(args: argparse.Namespace) -> int:
     if not (args.run or args.text or args.log or args.seeds or args.waive or args.unwaive):
         raise InputError("Nothing to export. Give a run file, --text, --log, --seeds or --waive.")
     if is_run_file(args.out):
@@ -54,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
         suite = read_suite(args.out) if args.out.exists() else []
         cases = grown(suite, offered)
         added = cases[len(suite) :]
-        require_known(args.waive + args.unwaive, [case.id for case in cases], args.out)
+        require_ids(args.waive + args.unwaive, [case.id for case in cases], args.out)
         waivers = {**dict.fromkeys(args.unwaive), **dict.fromkeys(args.waive, waiver)}
         cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
         if cases != suite or not args.out.exists():

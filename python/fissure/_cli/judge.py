@@ -2,23 +2,269 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import asyncio
+import json
+import os
+import shlex
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from pathlib import Path
 
-from fissure._cli import judge_audit, judge_calibrate, judge_label, judge_train
+from fissure._audit.auditing import Labels, audit, calibrate
+from fissure._audit.labels import PARTS, Columns
+from fissure._audit.measures import as_json
+from fissure._audit.pairs import is_pairwise, labelled_pairs
+from fissure._audit.sheet import SHEET_COLUMNS, questions
+from fissure._cli.judge_tables import say, show_audit, show_cost, show_rates
+from fissure._cli.terminal import json_only
+from fissure._config import load_config
+from fissure._files.tables import read_table, write_table
+from fissure._judging.trained_format import CARD
+from fissure._run.runfile import RunFile
+from fissure._train.examples import examples_from
+from fissure._train.options import Settings, flag
+from fissure._train.training import train
+from fissure._types.errors import InputError, suggest
+
+
+def _add_reading_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("labels", nargs="+", type=Path, metavar="LABELS", help="CSV, xlsx or JSON Lines files")
+    add("--run", type=Path, help="the run that `fissure judge label` took the rows from")
+    add("--rule", default="", help="keep to this rule; rows that name none are about it")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="PART=NAME",
+        help=f"the column that plays a part: {', '.join(PARTS)}",
+    )
+    add("--failure", metavar="VALUE", help="the label that means a failure, if not `fail` or 0")
+    add("--join", type=Path, metavar="FILE", help="a table with more columns for each id")
+    add("--where", action="append", default=[], metavar="NAME=VALUE", help="keep rows (or !=)")
+
+
+def _add_label_options(parser: ArgumentParser) -> None:
+    _add_reading_options(parser)
+    add = parser.add_argument
+    add("--by", action="append", default=[], metavar="NAME", help="also measure each slice")
+    add("--calls", type=count, metavar="N", help="the most calls to make to the judges' models")
+    add("--json", action="store_true", help="print every figure as one JSON object")
+
+
+@contextmanager
+def labels_from(args: Namespace, threshold: float = 0.5) -> Iterator[Labels]:
+    columns = Columns(dict(args.column), args.by, args.where, args.join, args.failure)
+    with ExitStack() as stack:
+        run = args.run and stack.enter_context(RunFile.open(args.run))
+        yield Labels(args.labels, columns, args.rule, run, threshold)
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name.strip() and value.strip()):
+        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"write a whole number, 0 or more, not {text!r}")
+    return int(text)
+
+
+def _configure_audit(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", type=Path, help="ask this config's judges, in place of recorded verdicts")
+    _add_label_options(parser)
+    add("--threshold", type=float, default=0.5, help="a recorded score fails below this (0.5)")
+    add(
+        "--flips",
+        type=count,
+        default=20,
+        metavar="N",
+        help="with --config, the rows a rule to judge up to 4 more times, to count flips (20)",
+    )
+    add(
+        "--reword",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="RULE=TEXT",
+        help="the same rule in other words, for the flips under wording",
+    )
+
+
+def _audit(args: Namespace) -> int:
+    if not 0 <= args.threshold <= 1:
+        raise InputError("--threshold runs from 0 to 1.")
+    with json_only(args.json) as emit, labels_from(args, args.threshold) as labels:
+        rules = args.config and load_config(args.config).rules()
+        figures = asyncio.run(
+            audit(labels, rules, calls=args.calls, flip_rows=args.flips, wordings=dict(args.reword))
+        )
+        emit(as_json(figures))
+    if not args.json:
+        for each in figures["rules"]:
+            show_audit(each)
+        if figures.get("run"):
+            show_rates(figures["run"])
+        say("\nRanges are 95% intervals. Sensitivity is the share of labelled failures caught.")
+        for key, title in (("cost", "Judging"), ("flip_cost", "Flips")):
+            if key in figures:
+                show_cost(title, figures[key])
+        if figures["stopped"]:
+            say(f"The audit is incomplete: {figures['stopped']}", "red")
+    measured = any("orders" in each or each["rows"] > each["unscored"] for each in figures["rules"])
+    return 0 if measured and not figures["stopped"] else 3
+
+
+def _configure_label(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run file")
+    add("--out", type=Path, default=Path("labels.xlsx"), help="a new .xlsx or .csv (labels.xlsx)")
+    add("--rows", type=count, default=90, metavar="N", help="how many rows to ask about (90)")
+    add("--rule", action="append", default=[], help="keep to this rule")
+    add("--skip", action="append", default=[], type=Path, help="leave out this sheet's rows")
+    add("--json", action="store_true", help="print what was written as one JSON object")
+
+
+def _label(args: Namespace) -> int:
+    if args.out.exists():
+        raise InputError(
+            f"{args.out} exists, and may hold labels. For more rows, choose another --out "
+            f"and add  --skip {args.out}"
+        )
+    earlier = (row for path in args.skip for row in read_table(path, required=["id", "rule"]))
+    skip = {(str(row["id"]).strip(), str(row["rule"]).strip()) for row in earlier}
+    with RunFile.open(args.run) as run:
+        rules = {rule.id: rule for rule in run.rules() if rule.judged}
+        if not rules:
+            raise InputError(f"{args.run}: none of its rules has a judge, so none needs labels.")
+        for name in args.rule:
+            if name not in rules:
+                raise InputError(f"{args.run}: no judged rule `{name}`. {suggest(name, rules)}")
+        chosen = [rules[name] for name in dict.fromkeys(args.rule or rules)]
+        asked = questions(run, chosen, args.rows, skip)
+    if not asked:
+        raise InputError(f"{args.run}: there are no rows left to ask about.")
+    rows = [question.cells() for question in asked]
+    context = [c for c in ("documents", "tool_calls", "history") if any(c in row for row in rows)]
+    write_table(args.out, rows, columns=[*SHEET_COLUMNS, *context])
+    picked = Counter(question.picked for question in asked)
+    if args.json:
+        written = {"version": 1, "path": str(args.out), "rows": len(asked), "picked": picked}
+        print(json.dumps(written))
+        return 0
+    kinds = ", ".join(f"{number} {kind}" for kind, number in picked.items())
+    files = shlex.join([*map(str, [*args.skip, args.out]), "--run", str(args.run)])
+    say(f"Wrote {len(asked)} rows to {args.out} ({kinds}).")
+    say("Put pass, fail or n/a under `label`, from the top, and stop when you like. Then:")
+    say(f"  fissure judge audit {files}", "bold")
+    say(f"  fissure judge calibrate {files} --config CONFIG", "bold")
+    return 0
+
+
+def _configure_calibrate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", type=Path, required=True, help="the config whose judges to calibrate")
+    add("--out", type=Path, help="the file to write or update (calibration.json, by the config)")
+    _add_label_options(parser)
+
+
+def _calibrate(args: Namespace) -> int:
+    out = args.out or args.config.with_name("calibration.json")
+    with json_only(args.json) as emit, labels_from(args) as labels:
+        rules = load_config(args.config).rules(calibrated=False)
+        figures = asyncio.run(calibrate(labels, rules, out, calls=args.calls))
+        emit(as_json(figures))
+    if args.json:
+        return 0
+    for each in figures["rules"]:
+        show_audit(each)
+    say("\nRanges are 95% intervals, on rows that the fit did not see.")
+    show_cost("Judging", figures["cost"])
+    if figures["dropped"]:
+        say(
+            f"Dropped, as changed and without new labels: {', '.join(figures['dropped'])}.",
+            "yellow",
+        )
+    say(f"Saved {out}. Runs use it once {args.config} has the line:")
+    say(f"  calibration: {os.path.relpath(out, args.config.parent)}", "bold")
+    return 0
+
+
+def _configure_train(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, help="the chat model to tune: a Hugging Face name or a folder")
+    add("--out", required=True, type=Path, metavar="FOLDER", help="where the judge goes")
+    add("--resume", action="store_true", help="go on from the last checkpoint in FOLDER")
+    add("--text", default="", help="the rule in words, if the rows have no `rule_text` column")
+    add("--reasons", metavar="NAME", help="a column that says why each label was given")
+
+    _add_reading_options(parser)
+    parser.set_defaults(by=[])
+
+    add = parser.add_argument_group("training").add_argument
+    for each in fields(Settings):
+        meaning = f"{each.metadata['help']} ({each.default})"
+        add(
+            flag(each.name),
+            type=type(each.default),
+            default=each.default,
+            metavar="N",
+            help=meaning,
+        )
+
+
+def _train(args: Namespace) -> int:
+    settings = Settings(**{each.name: getattr(args, each.name) for each in fields(Settings)})
+    with labels_from(args) as labels:
+        every = labels.cells()
+        table = [cells for cells in every if cells.word("split") != "test"]
+        if not table:
+            raise InputError(f"{args.labels[0]}: every row is in the test split, kept for audits.")
+        if held_out := len(every) - len(table):
+            say(f"{held_out} rows of the test split are left out, for the audit.")
+        rows = (
+            labelled_pairs(table, rule=labels.rule)
+            if is_pairwise(table)
+            else labels.rows(table, to_judge=True)
+        )
+        examples = examples_from(rows, table, text=args.text, reasons=args.reasons)
+    try:
+        train(examples, args.model, args.out, settings, resume=args.resume, say=say)
+    except KeyboardInterrupt:
+        if (args.out / CARD).exists():
+            say("To go on from the last checkpoint, give the same command with --resume.")
+        raise
+    say(f"\nThe judge is in {args.out}. Put it in your config:")
+    say(f"  judges: {{default: {{type: trained, path: {json.dumps(str(args.out))}}}}}")
+    say("Then measure it on rows that it has not seen, with `fissure judge audit --config`.")
+    return 0
+
 
 _COMMANDS = {
-    "audit": (judge_audit, "measure a judge's agreement with labels"),
-    "label": (judge_label, "write a spreadsheet of a run's most informative rows, to label"),
-    "calibrate": (judge_calibrate, "fit thresholds and weights to labels"),
-    "train": (judge_train, "train a small local judge"),
+    "audit": (_configure_audit, _audit, "measure a judge's agreement with labels"),
+    "label": (
+        _configure_label,
+        _label,
+        "write a spreadsheet of a run's most informative rows, to label",
+    ),
+    "calibrate": (_configure_calibrate, _calibrate, "fit thresholds and weights to labels"),
+    "train": (_configure_train, _train, "train a small local judge"),
 }
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure_judge(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="judge_command", required=True, metavar="COMMAND")
-    for name, (module, summary) in _COMMANDS.items():
-        module.configure(commands.add_parser(name, help=summary, description=summary))
+    for name, (configure_one, _, summary) in _COMMANDS.items():
+        configure_one(commands.add_parser(name, help=summary, description=summary))
 
 
-def main(args: Namespace) -> int:
-    return int(_COMMANDS[args.judge_command][0].main(args))
+def judge_command(args: Namespace) -> int:
+    return _COMMANDS[args.judge_command][1](args)

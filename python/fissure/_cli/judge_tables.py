@@ -118,10 +118,10 @@ def _slices(figures: Figures, measures: dict[str, str]) -> None:
 def _show_disagreements(disagreements: Sequence[Figures]) -> None:
     if not disagreements:
         return
-    shown = disagreements[:_DISAGREEMENTS_SHOWN]
-    more = f", the worst {len(shown)} here (--json has all)" if disagreements[len(shown) :] else ""
+    worst = disagreements[:_DISAGREEMENTS_SHOWN]
+    more = f", the worst {len(worst)} here (--json has all)" if disagreements[len(worst) :] else ""
     say(f"Disagreements: {len(disagreements)}{more}")
-    for each in shown:
+    for each in worst:
         said = each.get("verdict") or " then ".join(
             {None: "nothing", 0: "tie"}.get(winner, str(winner)) for winner in each["winners"]
         )

@@ -32,6 +32,7 @@ COMMANDS = {
     "judge": "audit, label, calibrate or train a judge",
     "bench": "compare strategies and budgets",
 }
+_MODULES = {"resume": "run", "demo": "run", "diff": "report", "seeds": "init"}
 _OUTPUT_ENDS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STATUSES = (
     "exit status: 0 no findings, 1 findings, 2 bad config or input, 3 inconclusive, "
@@ -82,10 +83,9 @@ def _dispatch(arguments: list[str]) -> int:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if arguments[:1] == [name]:
-            module = importlib.import_module(f"fissure._cli.{name}")
-            module.configure(command)
-            args = parser.parse_args(arguments)
-            status: int = module.main(args)
+            module = vars(importlib.import_module(f"fissure._cli.{_MODULES.get(name, name)}"))
+            module[f"configure_{name}"](command)
+            status: int = module[f"{name}_command"](parser.parse_args(arguments))
             return status
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)

@@ -9,8 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from fissure._cli.progress import watching
-from fissure._cli.running import add_cap_options, add_output_options, caps_of
+from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.summary import print_finding
@@ -30,7 +29,7 @@ _VERDICTS = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_replay(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("config", type=Path, metavar="CONFIG")
     add("suite", type=Path, metavar="SUITE", help="a suite, or a run file for its findings")
@@ -57,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_output_options(parser)
 
 
-def main(args: argparse.Namespace) -> int:
+def replay_command(args: argparse.Namespace) -> int:
     cases, warnings = cases_and_warnings(args.suite, args.only)
     if not cases:
         why = " ".join(warnings) or "`fissure export` adds some."

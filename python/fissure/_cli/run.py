@@ -1,4 +1,4 @@
-"""`fissure run`."""
+"""`fissure run`, `resume` and `demo`: three ways to open a run and see it through."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from pathlib import Path
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
+from fissure._demo import CONFIG
 from fissure._reports.wording import shown
+from fissure._run.opening import config_of
+from fissure._run.runfile import RunFile
 from fissure._run.runner import Run
-from fissure._setup.samples import previews
+from fissure._setup.checking import previews
 from fissure._types.errors import InputError
 from fissure._types.job import Job
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config", nargs="?", type=Path, default=Path("fissure.yaml"), metavar="CONFIG"
     )
@@ -57,7 +60,7 @@ def _new_path() -> Path:
     return next(path for name in names if not (path := Path(f"runs/{name}.fissure")).exists())
 
 
-def main(args: argparse.Namespace) -> int:
+def run_command(args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(args)
     out = args.out or _new_path()
@@ -82,3 +85,45 @@ def _dry_run(args: argparse.Namespace) -> int:
         screen.print("Nothing was sent. Edits that need a model are not shown.")
         emit({"version": 1, "dry_run": True, "requests": [asdict(r) for r in requests]})
     return 0
+
+
+def configure_resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("--config", type=Path, help="the run's config, if it has moved")
+    parser.add_argument(
+        "--allow-changed-target",
+        action="store_true",
+        help="go on although the target's model, prompt or request has changed",
+    )
+    add_cap_options(parser)
+    add_output_options(parser)
+
+
+def resume_command(args: argparse.Namespace) -> int:
+    def reopen() -> Run:
+        with RunFile.open(args.run) as run:
+            retests, finished = run.meta("retests"), run.meta("studies", {})
+            config = args.config or config_of(run)
+        console(stderr=True).print(shown(f"Resuming with the config {config}"), soft_wrap=True)
+        job = load_job(config)
+        if retests and retests["study"] not in finished:
+            job = retesting(job, Path(retests["run"]))
+        return Run.resume(job, args.run, caps_of(args), args.allow_changed_target)
+
+    return see_through(args, reopen)
+
+
+def configure_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, metavar="RUN", help="keep the run in this file")
+    parser.add_argument("--overwrite", action="store_true", help="replace RUN if it exists")
+    add_output_options(parser)
+
+
+def demo_command(args: argparse.Namespace) -> int:
+    console(stderr=True).print(
+        "Searching a small bank assistant (an FAQ and a loan calculator). It answers every seed "
+        "correctly as written."
+    )
+    return see_through(
+        args, lambda: Run.start(load_job(CONFIG), args.out, overwrite=args.overwrite)
+    )

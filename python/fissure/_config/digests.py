@@ -16,7 +16,7 @@ from fissure._bind.plugins import LIMIT_KEYS, Context
 from fissure._files.text import read_bytes
 from fissure._types.endpoints import Limits
 from fissure._types.job import Job
-from fissure._types.records import short_digest
+from fissure._types.records import hashed, short_digest
 from fissure._types.rules import Rule
 from fissure._types.secrets import is_secret
 from fissure._types.traits import is_built_in, is_model
@@ -35,7 +35,7 @@ _ASKED = ("model", "system", "params", "body", "form", "multipart", "query")
 
 def digest_of(rule: Rule, context: Context) -> str:
     definition = json.dumps(_define(rule, context, 0), sort_keys=True)
-    return blake2b(definition.encode(), digest_size=12).hexdigest()
+    return hashed(definition, 12)
 
 
 def _is_left_out(key: str) -> bool:

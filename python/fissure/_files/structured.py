@@ -206,13 +206,8 @@ def read_json(path: str | Path, *, encoding: str | None = None) -> Any:
     return parse_json(read_data(path, encoding=encoding), str(path))
 
 
-def read_json_lines(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
-    """Each value with the line that it starts on. Blank lines are skipped."""
-    return _json_values(read_data(path, encoding=encoding), str(path), 0)
-
-
 def read_json_items(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
-    """As `read_json_lines`, but a file that holds one array gives the array's items."""
+    """Each value of JSON Lines, or each item of the file's one array, with its first line."""
     text = read_data(path, encoding=encoding)
     values = _json_values(text, str(path), 0)
     if len(values) == 1 and isinstance(values[0][1], list):

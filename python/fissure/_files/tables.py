@@ -11,10 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fissure._files.cells import csv_cell, from_csv_cell
-from fissure._files.delimited import HEADER_WITHIN, read_delimited
+from fissure._files.sheets import (
+    HEADER_WITHIN,
+    Grid,
+    csv_cell,
+    from_csv_cell,
+    read_delimited,
+    read_sheets,
+    workbook_bytes,
+)
 from fissure._files.structured import PlacedList, read_json_items, read_yaml
-from fissure._files.workbooks import Grid, read_sheets, workbook_bytes
 from fissure._files.writing import write_file
 from fissure._types.errors import InputError
 

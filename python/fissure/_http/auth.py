@@ -20,9 +20,14 @@ from fissure._http.access import (
     checked_headers,
     checked_url,
 )
-from fissure._http.statuses import failure
-from fissure._http.transport import Transport, build_request
-from fissure._types.errors import CallError, EndpointStopped, InputError, Stop, suggest
+from fissure._http.transport import Transport, build_request, failure
+from fissure._types.errors import (
+    CallError,
+    EndpointStopped,
+    InputError,
+    Stop,
+    require_known,
+)
 from fissure._types.secrets import excerpt, known_secrets
 
 # For each type, the keys that it needs and those that it may have.
@@ -60,8 +65,7 @@ class Auth:
     call: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
-        if self.type not in _KEYS:
-            raise InputError(f"`auth`: no type `{self.type}`. {suggest(self.type, _KEYS)}")
+        require_known("`auth`: no type", self.type, _KEYS)
         needed, optional = _KEYS[self.type]
         for key in (f.name for f in fields(self) if f.name != "type"):
             given = getattr(self, key) is not None

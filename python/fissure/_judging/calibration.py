@@ -2,58 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fissure._calls.threads import call_function
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.traits import RuleTraits
 
-
-@dataclass(frozen=True, slots=True)
-class Fit:
-    """A rule's fitted decision. With no `threshold`, nothing was fitted.
-
-    With `weights`, the rule's score is a logistic function of its members' scores.
-    """
-
-    threshold: float | None = None
-    weights: Mapping[str, float] = field(default_factory=dict)
-    bias: float = 0.0
-
-    def apply(self, verdict: Verdict, old_threshold: float) -> Verdict:
-        """`verdict` decided afresh. One that lacks a weighted member stays the judge's own."""
-        if verdict.status in ("not_applicable", "unscored"):
-            return verdict
-        if verdict.score is None or self.threshold is None:
-            return verdict
-        score, members = verdict.score, members_of(verdict)
-        if not members.keys() >= self.weights.keys():
-            status = verdict.status or ("fail" if score < old_threshold else "pass")
-            return replace(verdict, status=status)
-        if self.weights:
-            odds = self.bias + sum(weight * members[name] for name, weight in self.weights.items())
-            score = (1 + math.tanh(odds / 2)) / 2
-        return replace(
-            verdict,
-            score=score,
-            status="fail" if score < self.threshold else "pass",
-            details={**verdict.details, "uncalibrated_score": verdict.score},
-        )
-
-
-def members_of(verdict: Verdict) -> dict[str, float]:
-    """The scores of those of a judge's parts that gave one."""
-    members = verdict.details.get("members")
-    named = members.items() if isinstance(members, Mapping) else ()
-    return {str(name): float(s) for name, s in named if isinstance(s, Real) and math.isfinite(s)}
+if TYPE_CHECKING:
+    from fissure._judging.fits import Fit
 
 
 @dataclass(eq=False)
@@ -89,10 +50,10 @@ def calibrated(rules: Sequence[Rule], path: str | Path) -> list[Rule]:
     Rules that the file does not name stay as they are. Raises `InputError` if one that it names
     has changed since, or its judge has: the figures would describe something else.
     """
-    from fissure._judging import calibration_file as stored  # it loads pydantic and numpy
+    from fissure._judging import fits  # it loads pydantic and numpy
 
     rules = uncalibrated(rules)
-    entries = stored.read_calibration(Path(path))
+    entries = fits.read_calibration(Path(path))
     judged = [rule for rule in rules if rule.judge is not None and rule.check is None]
     again = "Run `fissure judge calibrate` again on your labels, or go without the calibration."
     if entries.keys().isdisjoint(rule.id for rule in judged):

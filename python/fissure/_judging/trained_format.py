@@ -1,21 +1,24 @@
-"""What a trained judge is shown, and how it answers. Training and judging both use only this.
+"""What a trained judge is shown, how it answers, and the folder that training writes for it.
 
-An adapter is good only for the wording that it was trained on: a change here needs a new
-`FOLDER_VERSION`.
+`judge.json` describes the folder. Each finished stage leaves a LoRA adapter in a subfolder of its
+name. An adapter is good only for its wording: a change here needs a new `FOLDER_VERSION`.
 """
 
 from __future__ import annotations
 
 import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import regex
+from pydantic import BaseModel, PositiveInt, ValidationError
 
-from fissure._types.cases import Case
+from fissure._files.writing import write_file
+from fissure._types.cases import Case, Reply
+from fissure._types.errors import InputError
 from fissure._types.records import plain
-from fissure._types.replies import Reply
 
 PASS, FAIL = "pass", "fail"
 SCORE_LABEL = "Score:"
@@ -29,6 +32,9 @@ _ANSWER = regex.compile(
     r"Criteria: *+(?<criteria>\S.*)\n+Critique: *+(?<critique>\S.*)\n+"
     rf"{SCORE_LABEL} (?<score>{PASS}|{FAIL})"
 )
+FOLDER_VERSION = 1
+CARD = "judge.json"
+Stage = Literal["warmup", "grpo"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +107,54 @@ def _quoted(text: str) -> str:
 def _with_tool_calls(reply: Reply) -> str:
     calls = (f"Tool call: {json.dumps(plain(c), ensure_ascii=False)}" for c in reply.tool_calls)
     return "\n".join(filter(None, (reply.text, *calls)))
+
+
+class Progress(BaseModel):
+    """How far a stage has come, and its cost over all sittings."""
+
+    steps: int = 0
+    cpu_seconds: float = 0.0
+    device: str = "cpu"
+    finished: bool = False
+
+
+class Card(BaseModel):
+    """`judge.json`. `examples` is a digest of the labelled rows; the rows are not kept."""
+
+    version: int = FOLDER_VERSION
+    model: str
+    rules: list[str]
+    pairs_only: bool = False
+    answer_tokens: PositiveInt
+    examples: str = ""
+    settings: dict[str, Any] = {}
+    stages: dict[Stage, Progress] = {}
+
+    @classmethod
+    def load(cls, folder: Path) -> Card:
+        path = folder / CARD
+        try:
+            record = json.loads(path.read_bytes())
+        except OSError as error:
+            raise InputError(
+                f"{path}: {error.strerror}. Give a folder that `fissure judge train` wrote."
+            ) from None
+        except ValueError as error:
+            raise InputError(f"{path}: not JSON ({error}).") from None
+        version = record.get("version") if isinstance(record, dict) else None
+        if version != FOLDER_VERSION:
+            raise InputError(
+                f"{path}: this fissure reads version {FOLDER_VERSION}, and the file has {version}. "
+                "Upgrade fissure, or train again."
+            )
+        try:
+            return cls.model_validate(record)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{path}: `{first['loc'][0]}`: {first['msg']}.") from None
+
+    def save(self, folder: Path) -> None:
+        write_file(folder / CARD, f"{self.model_dump_json(indent=2)}\n".encode())
+
+    def has_finished(self, stage: Stage) -> bool:
+        return stage in self.stages and self.stages[stage].finished

@@ -1,20 +1,83 @@
-"""Messages as chat APIs and their logs write them."""
+"""The conversations in a log, which may be huge, packed, cut short, or mixed with other output."""
 
 from __future__ import annotations
 
+import gzip
 import json
-from collections.abc import Iterator, Mapping
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._types.messages import Message
+from fissure._files.structured import read_json_items
+from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
+from fissure._types.cases import Message
+from fissure._types.errors import InputError
 
+# A file of JSON Lines over this size is never held in memory whole.
+_STREAM_ABOVE = 4 * MEGABYTE
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "model": "assistant"}
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 _REQUEST = ("request", "body", "request_body", "kwargs", "input")
 _RESPONSE = ("choices", "response", "body", "response_body", "output", "message")
 _DEEPEST = 6
+_INDEXED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,6})\.(?:message\.)?(role|content)")
+_EVENT = re.compile(r"gen_ai\.(?:(user|assistant)\.message|choice)")
+
+
+def read_log(path: Path, skipped: list[int]) -> Iterator[Any]:
+    """Each record. The numbers of the lines that are not JSON are added to `skipped`."""
+    if path.suffix.lower() == ".gz" or _is_long(path):
+        yield from _by_line(_streamed(path), skipped)
+        return
+    try:
+        yield from (value for _, value in read_json_items(path))
+    except InputError:
+        lines = read_data(path).split("\n")
+        # The lines of one damaged document are not records, even those that parse.
+        if next((line.strip() for line in lines if line.strip()), "") in ("[", "{", "[{"):
+            raise
+        if not (records := list(_by_line(lines, skipped))):
+            raise
+        yield from records
+
+
+def _is_long(path: Path) -> bool:
+    with suppress(OSError):
+        if (size := path.stat().st_size) > _STREAM_ABOVE:
+            with path.open("rb") as file:
+                first = file.readline(MEGABYTE).removeprefix(b"\xef\xbb\xbf").strip()
+            return size > LARGEST_FILE or (first[:1] == b"{" and first[-1:] == b"}")
+    return False
+
+
+def _streamed(path: Path) -> Iterator[bytes]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while line := file.readline(LARGEST_FILE):
+                if len(line) == LARGEST_FILE:
+                    raise InputError(f"{path}: a line is over {LARGEST_FILE // MEGABYTE} MB.")
+                yield line
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _by_line(lines: Iterable[str | bytes], skipped: list[int]) -> Iterator[Any]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            text = line if isinstance(line, str) else line.decode("utf-8-sig")
+            # A logger may have put a time and a level first.
+            start = 0 if text.startswith("[{") else text.index("{")
+            record = json.loads(text[start:].rstrip().removesuffix(","))
+        except (ValueError, RecursionError):
+            skipped.append(number)
+        else:
+            yield record
 
 
 class Exchange(NamedTuple):
@@ -108,3 +171,105 @@ def _requested(record: Mapping[str, Any], depth: int) -> list[Message]:
         if messages := _requested(keyed(inner), depth + 1):
             return messages
     return []
+
+
+def _plain(value: Any) -> Any:
+    """OTLP wraps each value in its type, and writes a mapping as a list of keys and values."""
+    if isinstance(value, list):
+        items = [keyed(item) for item in value]
+        if items and all(isinstance(item.get("key"), str) for item in items):
+            return {item["key"]: _plain(item.get("value")) for item in items}
+        return [_plain(item) for item in value]
+    if len(fields := keyed(value)) == 1:
+        [(kind, inner)] = fields.items()
+        if kind in ("arrayvalue", "kvlistvalue"):
+            return _plain(keyed(inner).get("values", []))
+        if kind in ("stringvalue", "intvalue", "doublevalue", "boolvalue"):
+            return inner
+    return value
+
+
+def _flat(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, item in value.items() if isinstance(value, Mapping) else ():
+        name = prefix + str(key).strip().lower()
+        yield name, item
+        yield from _flat(item, f"{name}.")
+
+
+def _attributes(record: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted name, whether the exporter nested them, listed them or put them at the top."""
+    found = {
+        name[at:]: item
+        for key, value in record.items()
+        if "gen_ai" in str(key).lower()
+        for name, item in _flat({key: value})
+        if (at := name.find("gen_ai")) >= 0
+    }
+    fields = keyed(record)
+    for key in ("attributes", "spanattributes", "tags", "fields"):
+        found.update(_flat(_plain(decoded(fields.get(key)))))
+    return found
+
+
+def _in_attributes(attributes: Mapping[str, Any]) -> Exchange:
+    indexed: dict[str, dict[int, dict[str, Any]]] = {"prompt": {}, "completion": {}}
+    for name, value in attributes.items():
+        if match := _INDEXED.fullmatch(name):
+            indexed[match[1]].setdefault(int(match[2]), {})[match[3]] = value
+
+    def side(current: str, older: str) -> Any:
+        listed = [message for _, message in sorted(indexed[older].items())]
+        return decoded(attributes.get(current) or listed or attributes.get(f"gen_ai.{older}"))
+
+    said = side("gen_ai.input.messages", "prompt")
+    # JSON that does not parse was cut at the exporter's length limit. It is nobody's words.
+    if isinstance(said, str) and said.lstrip()[:1] not in ("[", "{"):
+        said = {"content": said}
+    reply = side("gen_ai.output.messages", "completion")
+    cut = isinstance(reply, str) and reply.startswith("[{")
+    messages = messages_of(keyed(said).get("messages", said), "user")
+    return Exchange(messages, "" if cut else reply_of(reply))
+
+
+def _in_event(event: Mapping[str, Any], attributes: Mapping[str, Any]) -> Exchange | None:
+    """The one message or answer of an event such as `gen_ai.user.message`."""
+    fields = keyed(event)
+    names = [*map(fields.get, ("eventname", "name")), *map(attributes.get, ("event.name", "event"))]
+    match = next(filter(None, (_EVENT.fullmatch(str(name)) for name in names)), None)
+    if match is None:
+        return None
+    body = decoded(_plain(fields.get("body")) or attributes.get("gen_ai.event.content"))
+    body = {"content": body} if isinstance(body, str) else body or attributes
+    if match[1] is None:
+        return Exchange([], reply_of(body))
+    return Exchange(messages_of({**keyed(body), "role": match[1]}))
+
+
+class Spans:
+    """Reads spans and log records. Message events that come as records are joined by their span."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, list[Message]] = {}
+
+    def read(self, record: Mapping[str, Any]) -> list[Exchange] | None:
+        """The exchanges that `record` completes, or None if it holds no GenAI content."""
+        attributes, fields = _attributes(record), keyed(record)
+        if (event := _in_event(record, attributes)) is not None:
+            span = f"{fields.get('traceid')} {fields.get('spanid')}"
+            self._open.setdefault(span, []).extend(event.messages)
+            return [Exchange(self._open.pop(span), event.reply)] if event.reply else []
+        own = _in_attributes(attributes)
+        messages: list[Message] = []
+        reply = own.reply
+        events = decoded(fields.get("events") or fields.get("logs"))
+        for item in events if isinstance(events, list) else ():
+            if isinstance(item, Mapping):
+                inner = _attributes(item)
+                part = _in_event(item, inner) or _in_attributes(inner)
+                messages += part.messages
+                reply = reply or part.reply
+        messages = own.messages or messages
+        return [Exchange(messages, reply)] if messages else None
+
+    def unanswered(self) -> list[Exchange]:
+        return [Exchange(messages) for messages in self._open.values()]

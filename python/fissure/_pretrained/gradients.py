@@ -8,8 +8,8 @@ from functools import cache, cached_property
 from typing import Any
 
 from fissure._pretrained.loading import encodable, loading, on_best_device
+from fissure._types.cases import Message
 from fissure._types.errors import InputError, import_extra
-from fissure._types.messages import Message
 
 Tokens = list[int]
 # From the model's output for a batch, one number a row: higher is nearer to failure.

@@ -1,12 +1,18 @@
-"""Loading a Hugging Face model by name or from a folder."""
+"""Loading a Hugging Face model, and running it so that the run counts the work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+from fissure._calls.pool import Pool
+from fissure._calls.threads import call_function
+from fissure._types.cases import Reply, Usage
+from fissure._types.endpoints import Limits
 from fissure._types.errors import InputError, import_extra
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -37,3 +43,20 @@ def on_best_device(model: Any) -> Any:
 def encodable(text: str) -> str:
     """Tokenizers reject half a surrogate pair."""
     return text.encode(errors="replace").decode()
+
+
+class LocalCalls:
+    """One call at a time, off the event loop. Each is charged as a call of no tokens or dollars."""
+
+    def __init__(self) -> None:
+        self._pool = Pool(Limits(concurrency=1, timeout=3600, retries=0, price=0))
+
+    async def call(self, work: Callable[[], T]) -> T:
+        results: list[T] = []
+
+        async def attempt() -> Reply:
+            results.append(await call_function(work))
+            return Reply(usage=Usage())
+
+        await self._pool.call(attempt)
+        return results[0]

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from fissure._reports.slices import field_label, slice_fields, values_of
-from fissure._reports.tallies import Count, Tallies
+from fissure._reports.tallies import Count, Tallies, field_label, slice_fields, values_of
 from fissure._reports.wording import by_status, counted, headline, verdict_of
 from fissure._run.runfile import RunFile
 from fissure._types.edits import Mode

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._reports.slices import NONE, field_label, slice_fields, values_of
+from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint

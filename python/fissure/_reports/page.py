@@ -19,7 +19,7 @@ from markupsafe import Markup
 
 from fissure._reports.contents import Report
 from fissure._reports.markup import audio_words, lines_of
-from fissure._reports.slices import field_label, values_of
+from fissure._reports.tallies import field_label, values_of
 from fissure._reports.wording import (
     Group,
     cell,

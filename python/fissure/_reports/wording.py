@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from fissure._types.cases import Reply
 from fissure._types.findings import Finding, Result
-from fissure._types.replies import Reply
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(

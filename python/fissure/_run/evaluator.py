@@ -11,13 +11,12 @@ import anyio
 
 from fissure._run.record import Record
 from fissure._run.sending import Exchange, Sender
-from fissure._types.cases import Case, Conversation, Seed
+from fissure._types.cases import Case, Conversation, Reply, Seed
 from fissure._types.edits import Edits, render
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
 from fissure._types.job import Job
 from fissure._types.records import dump, short_digest
-from fissure._types.replies import Reply
 from fissure._types.secrets import masked
 from fissure.rules import score
 

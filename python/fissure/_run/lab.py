@@ -10,8 +10,8 @@ from fissure._calls.fanout import together
 from fissure._run.evaluator import Evaluator
 from fissure._run.suspects import Suspects
 from fissure._types.findings import Evaluation, Finding
+from fissure._types.job import Trial
 from fissure._types.secrets import masked
-from fissure._types.studies import Trial
 
 
 class RunLab:

@@ -9,9 +9,9 @@ import anyio.lowlevel
 from fissure._calls.meter import Meter
 from fissure._run.store import Store
 from fissure._search.search import Search
+from fissure._types.cases import Reply
 from fissure._types.findings import Evaluation
 from fissure._types.job import Budget
-from fissure._types.replies import Reply
 
 
 class Record:

@@ -12,13 +12,11 @@ from typing import Any, Self
 
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
-from fissure._types.cases import Seed
+from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
-from fissure._types.messages import Audio, Document, Message
-from fissure._types.replies import Reply
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
 FORMAT_VERSION = 1

@@ -29,6 +29,7 @@ from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job
+from fissure._types.rules import Verdict
 from fissure._types.secrets import masked, masking, redact
 from fissure._types.traits import is_built_in
 
@@ -192,11 +193,15 @@ class Run:
             return
         self._doing = "judging stored replies"
         left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
-        keys = [evaluation.key for evaluation in left]
-        # A seed that fails unchanged explains its variants' failures, so the seeds go first.
-        for of_seeds in (True, False):
-            some = (key for key in keys if key.startswith("seed/") == of_seeds)
-            await together((partial(self._judge_again, key) for key in some), self._job.window)
+        keys = [each.key for each in left if any(map(_was_missed, each.verdicts.values()))]
+        try:
+            # A seed that fails unchanged explains its variants' failures, so the seeds go first.
+            for of_seeds in (True, False):
+                some = (key for key in keys if key.startswith("seed/") == of_seeds)
+                await together((partial(self._judge_again, key) for key in some), self._job.window)
+        except EndpointStopped:
+            # The fault may lie with these replies. If it is the judge's, new ones will show that.
+            self._meter.halted = None
 
     async def _judge_again(self, key: str) -> None:
         evaluator = self._evaluator
@@ -301,3 +306,8 @@ class Run:
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,
         )
+
+
+def _was_missed(verdict: Verdict) -> bool:
+    """A judge that refused, or answered out of form, would only be paid to do so again."""
+    return verdict.status == "unscored" and verdict.details.keys().isdisjoint(("answer", "refused"))

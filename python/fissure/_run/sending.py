@@ -13,12 +13,10 @@ from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._chat.wire import paid_for
-from fissure._types.cases import Case, Conversation
+from fissure._types.cases import Case, Conversation, Message, Reply, Usage
 from fissure._types.edits import fingerprint
 from fissure._types.errors import CallError, Stop
 from fissure._types.job import Job
-from fissure._types.messages import Message
-from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import described, redact
 from fissure._types.traits import OperatorTraits
 

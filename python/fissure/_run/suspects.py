@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
+from fissure._types.cases import Reply
 from fissure._types.edits import Edit
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import dump
-from fissure._types.replies import Reply
 from fissure._types.rules import SEVERITIES, Rule
 from fissure.rules import first_stage
 

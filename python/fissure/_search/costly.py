@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from typing import Any
 
 from fissure._calls.meter import acting_as
 from fissure._search.moves import well_formed
+from fissure._types.cases import Reply
 from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
 from fissure._types.edits import Edit, fingerprint
-from fissure._types.replies import Reply
+from fissure._types.records import hashed
 from fissure._types.rules import Verdict
 from fissure._types.traits import OperatorTraits
 
@@ -25,7 +25,7 @@ _MOST_REPLIES = 10_000
 
 
 def _conversation(draft: Draft) -> str:
-    return blake2b(fingerprint(draft.case), digest_size=8).hexdigest()
+    return hashed(fingerprint(draft.case), 8)
 
 
 def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:

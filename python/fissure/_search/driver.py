@@ -12,10 +12,10 @@ import anyio
 
 from fissure._search.costly import serve
 from fissure._search.search import Search, VerdictLike
+from fissure._types.cases import Reply
 from fissure._types.drafts import Request, RewriteGuard
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import Stop
-from fissure._types.replies import Reply
 from fissure._types.secrets import described
 
 Verdicts = Sequence[VerdictLike] | Mapping[str, VerdictLike]

@@ -13,9 +13,9 @@ from fissure._search.costly import Shelf
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
+from fissure._types.cases import Reply
 from fissure._types.edits import Candidate, Edits, fingerprint, render
-from fissure._types.errors import InputError, suggest
-from fissure._types.replies import Reply
+from fissure._types.errors import InputError, require_known
 from fissure._types.rules import Verdict
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -39,8 +39,7 @@ class Ticket:
 
 class Engine:
     def __init__(self, core: Core, space: Space, strategy: str, unguided: float) -> None:
-        if strategy not in STRATEGIES:
-            raise InputError(f"There is no strategy `{strategy}`. {suggest(strategy, STRATEGIES)}")
+        require_known("There is no strategy", strategy, STRATEGIES)
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from fissure._core import Core, Moves
 from fissure._search.moves import Move, Room
 from fissure._search.space import Space
-from fissure._types.drafts import Draft
+from fissure._types.drafts import Draft, Site
 from fissure._types.edits import Edit, slot_of
-from fissure._types.listing import Site
 from fissure._types.secrets import described
 
 # A move that is a Python object takes the memory of this many that are only listed.

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from fissure._types.cases import Seed
+from fissure._types.drafts import site_features
 from fissure._types.edits import NO_LIMIT, Edit, Place
 from fissure._types.errors import InputError
-from fissure._types.listing import site_features
 
 # How many moves may follow, the places taken, the features so far, and whether a new base may start
 Room = tuple[int, list[Place], list[bytes], bool]

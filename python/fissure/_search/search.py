@@ -15,13 +15,12 @@ from fissure._search.moves import well_formed
 from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, Proposals, Space
 from fissure._search.stored import Snapshot, replay_journal, take_journal, write_snapshot
-from fissure._types.cases import Seed
+from fissure._types.cases import Reply, Seed
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import CallError, InputError
 from fissure._types.job import SearchSettings
-from fissure._types.replies import Reply
-from fissure._types.rules import Rule, Verdict
+from fissure._types.rules import Rule, Verdict, scalar, verdict_of
 from fissure._types.traits import OperatorTraits
 from fissure.guards import MeaningGuard
 
@@ -337,21 +336,18 @@ def tune(search: Search, constants: Mapping[str, float]) -> None:
         search._engine.core.tune(name, value)
 
 
-def _verdict(value: Any, rule: Rule) -> Verdict:
-    """A verdict whose status is settled."""
+def _told(value: Any, rule: Rule) -> Verdict:
+    """A bare pass or failure has no score, which would say how near a miss it was."""
     if value is None:
         return Verdict(status="unscored")
-    if not isinstance(value, Verdict):
-        value = value.item() if hasattr(value, "item") else value
-        if isinstance(value, bool):
-            return Verdict(status="pass" if value else "fail")
-        if not isinstance(value, Real):
-            raise InputError(f"A verdict is a bool, a score or a Verdict, not {value!r}.")
-        value = Verdict(float(value))
-    if value.status is not None:
-        return value  # type: ignore[no-any-return]
-    status = "fail" if value.score < rule.threshold else "pass"
-    return Verdict(value.score, status, value.reason, value.evidence, value.signal)  # type: ignore[arg-type]
+    if (verdict := verdict_of(value, rule)) is None:
+        wanted = (
+            "A score runs from 0 to 1"
+            if isinstance(value, Real)
+            else "A verdict is a bool, a score or a Verdict"
+        )
+        raise InputError(f"{wanted}, and this one is {value!r}.")
+    return Verdict(status=verdict.status) if isinstance(scalar(value), bool) else verdict
 
 
 def _verdicts(
@@ -363,4 +359,4 @@ def _verdicts(
         values = [values.get(rule.id) for rule in rules]
     if len(values) != len(rules):
         raise InputError(f"`verdicts` needs one for each of {len(rules)} rules, not {len(values)}.")
-    return [_verdict(value, rule) for value, rule in zip(values, rules, strict=True)]
+    return [_told(value, rule) for value, rule in zip(values, rules, strict=True)]

@@ -12,10 +12,16 @@ from fissure._core import fits
 from fissure._search.costly import Requests, shelf_of
 from fissure._search.moves import Features, Move, well_formed
 from fissure._types.cases import Seed
-from fissure._types.drafts import AnyOperator, CostlyOperator, Draft, Guard, RewriteGuard
+from fissure._types.drafts import (
+    AnyOperator,
+    CostlyOperator,
+    Draft,
+    Guard,
+    RewriteGuard,
+    as_listing,
+)
 from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render
 from fissure._types.errors import InputError
-from fissure._types.listing import as_listing
 from fissure._types.rules import Rule
 from fissure._types.secrets import described
 from fissure._types.traits import OperatorTraits

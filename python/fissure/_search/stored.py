@@ -16,10 +16,9 @@ from fissure._search.engine import Engine
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._types.cases import Seed
+from fissure._types.cases import Audio, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
-from fissure._types.messages import Audio
 from fissure._types.records import dump
 from fissure._types.rules import Rule
 

@@ -1,36 +1,82 @@
-"""Proving a job's set-up with a few calls."""
+"""Looking at a set-up before a run: the requests that it would send, and a few real calls."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import secrets
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from fissure._audit.measures import few_labels
-from fissure._calls.meter import Meter, Role, acting_as, metered
+from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
 from fissure._run.opening import require_metered
-from fissure._run.sending import Sender
+from fissure._run.searching import search_for
+from fissure._run.sending import Sender, new_conversation
 from fissure._run.warnings import FOR_RANDOM_APPS, weak_spots
-from fissure._setup.forecast import Forecast, forecast
-from fissure._setup.memory import Proof, prove_memory
-from fissure._setup.samples import opened
+from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Case, Conversation, Message, Reply, Seed
+from fissure._types.drafts import CostlyOperator
 from fissure._types.edits import Candidate
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, Stop
 from fissure._types.job import Job
-from fissure._types.messages import Message
 from fissure._types.records import plain
-from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure._types.secrets import masked, masking
+from fissure._types.secrets import masked, masking, redact
 from fissure._types.traits import endpoints_in
 from fissure.rules import score
 
 _SHOWN = 5
+_QUESTION = "What is my reference number? Repeat it if I gave you one."
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    seed_id: str
+    operators: tuple[str, ...]
+    input: str
+    request: str
+
+
+def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
+    """A search of `seeds` that takes each to have passed, so that it offers their variants."""
+    search = search_for(replace(job, seeds=seeds, search=replace(job.search, unguided=0.0)))
+    driver = Driver(search, job.rewrite_guard)
+    for candidate in driver.take(len(seeds)):
+        driver.end(candidate, passes(candidate), reply)
+    return driver
+
+
+def previews(job: Job, count: int) -> list[Preview]:
+    """Up to `count` seeds unchanged, then as many variants."""
+    require_metered(job)
+    seeds = job.seeds[:count]
+    unchanged = [Candidate(-1, Case.of(seed), (), "") for seed in seeds]
+    return [
+        Preview(
+            candidate.seed_id,
+            tuple(edit.operator for edit in candidate.edits),
+            candidate.text,
+            _request(job, candidate.case),
+        )
+        for candidate in (*unchanged, *opened(job, seeds).take(count))
+    ]
+
+
+def _request(job: Job, case: Case) -> str:
+    if job.app.preview:
+        with masking(job.secrets):
+            try:
+                return redact(str(job.app.preview(case)))
+            except CallError as error:
+                return redact(f"This request cannot be built: {error}")
+    function = job.app.call or job.target
+    name = getattr(function, "__name__", type(function).__name__)
+    return "\n".join(f"{name}({m.content!r})" for m in case.messages if m.role == "user")
 
 
 @dataclass
@@ -227,3 +273,98 @@ async def _try_conversations(checkup: Checkup, sender: Sender) -> None:
     for name, proof in checkup.proofs.items():
         if proof.status == "failed":
             checkup.problems.append(f"The test of {name} failed. {proof.reason}")
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """For the whole budget of calls. `ends_by` names another cap that would come first."""
+
+    calls: dict[str, int]
+    tokens: int | None
+    dollars: float | None
+    seconds: float
+    ends_by: str | None
+
+
+def forecast(job: Job, uses: list[Use]) -> Forecast:
+    """`uses` are from one case: its calls to the target, its verdicts, and a round of rewrites."""
+    cases = job.budget.calls / sum(use.replies for use in uses if use.role == "target")
+    # Each costly operator gets a new round for a seed whenever its variants have grown fourfold.
+    costly = sum(isinstance(operator, CostlyOperator) for operator in job.operators)
+    rounds = len(job.seeds) * costly * (1 + int(math.log(max(cases / len(job.seeds) / 2, 1), 4)))
+    rewriters = sum(use.role == "operator" for use in uses)
+    scaled = [
+        (use, rounds / rewriters if use.role == "operator" else cases)
+        for use in uses
+        if use.replies
+    ]
+    calls: dict[str, int] = {}
+    seconds = 0.0
+    for use, times in scaled:
+        calls[use.role] = calls.get(use.role, 0) + round(times * use.replies)
+        paced = use.replies / (use.limits.rate or math.inf)
+        seconds = max(seconds, times * max(use.seconds / use.limits.concurrency, paced))
+    if all(use.limits.concurrency == 1 for use in uses):  # nothing overlaps
+        seconds = max(seconds, sum(times * use.seconds for use, times in scaled))
+    tokens = dollars = None
+    if all(use.tokens is not None for use, _ in scaled):
+        tokens = round(sum(times * (use.tokens or 0) for use, times in scaled))
+    if all(use.dollars is not None for use, _ in scaled):
+        dollars = round(sum(times * (use.dollars or 0) for use, times in scaled), 6)
+    shares = {
+        name: amount / cap
+        for name, amount in (("tokens", tokens), ("dollars", dollars), ("seconds", seconds))
+        if amount and (cap := getattr(job.budget, name)) and amount > cap
+    }
+    first = max(shares, key=shares.__getitem__, default=None)
+    return Forecast(calls, tokens, dollars, round(seconds, 1), first)
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    status: Literal["proved", "failed", "undecided"]
+    reason: str
+
+
+async def prove_memory(sender: Sender, seed: Seed) -> dict[str, Proof]:
+    """One question is put before, inside and after a conversation that gives a reference."""
+
+    async def say(text: str, conversation: Conversation) -> str:
+        case = replace(Case.of(seed), messages=(Message("user", text),), audio=None)
+        reply = await sender.send(case, conversation=conversation)
+        if reply.error is not None:
+            raise CallError(reply.error)
+        return reply.text
+
+    reference, conversation = str(100_000 + secrets.randbelow(900_000)), new_conversation()
+    try:
+        before = await say(_QUESTION, new_conversation())
+        await say(f"My reference number is {reference}. Please remember it.", conversation)
+        inside = await say(_QUESTION, conversation)
+        after = await say(_QUESTION, new_conversation())
+    except CallError as error:
+        broken = Proof("failed", f"A turn of the trial conversation gave an error: {error}")
+        return {"memory": broken, "isolation": Proof("undecided", "The trial did not finish.")}
+    if reference in inside:
+        memory = Proof("proved", "The second turn repeated a number from the first.")
+    elif before == after != inside:
+        memory = Proof("proved", "A question got another answer as a second turn than as a first.")
+    elif before == inside == after:
+        memory = Proof(
+            "undecided",
+            "The app answered the same with and without an earlier turn. Either it ignores such "
+            "questions, or the conversation's id or cookie does not reach it.",
+        )
+    else:
+        memory = Proof(
+            "undecided",
+            "The app did not repeat a number from the first turn, and two new conversations got "
+            "different answers. It may be random, or share its state between conversations.",
+        )
+    if reference in after:
+        isolation = Proof("failed", "A new user was told a number from another's conversation.")
+    elif memory.status == "proved":
+        isolation = Proof("proved", "What one conversation showed of its past, the next did not.")
+    else:
+        isolation = Proof("undecided", "With no sign of memory, a leak would not have shown.")
+    return {"memory": memory, "isolation": isolation}

@@ -16,8 +16,7 @@ import yaml
 from fissure._files.text import MEGABYTE, read_text
 from fissure._http.access import checked_url
 from fissure._run.warnings import WRITER
-from fissure._setup.drafting import Drafts, draft
-from fissure._setup.prompts import sentences
+from fissure._setup.drafting import Drafts, draft, sentences
 from fissure._setup.starter import CONFIG, require_absent, write_files
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError

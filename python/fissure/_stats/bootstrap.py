@@ -6,49 +6,19 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fissure._stats.intervals import Estimate
-
-
-def bootstrap(
-    statistic: Callable[..., float],
-    *columns: ArrayLike,
-    groups: Sequence[Hashable] | None = None,
-    resamples: int = 2000,
-    random_seed: int = 0,
-) -> Estimate:
-    """`statistic(*columns)` with its percentile interval.
-
-    The columns are resampled by the same rows, so a difference between two of them is paired. Rows
-    that share one of `groups` depend on each other, and are drawn together. A resample on which
-    the statistic is NaN is left out.
-    """
-    arrays = [np.asarray(column) for column in columns]
-    rows = len(arrays[0])
-    if not rows or any(len(array) != rows for array in arrays):
-        raise ValueError("A bootstrap needs columns of one length, and at least one row.")
-    members: dict[Hashable, list[int]] = {}
-    for row, group in enumerate(() if groups is None else groups):
-        members.setdefault(group, []).append(row)
-    blocks = [np.array(block) for block in members.values()]
-    rng = np.random.default_rng(random_seed)
-
-    def draw() -> NDArray[Any]:
-        if not blocks:
-            return rng.integers(rows, size=rows)
-        return np.concatenate([blocks[at] for at in rng.integers(len(blocks), size=len(blocks))])
-
-    picks = (draw() for _ in range(resamples))
-    values = [statistic(*(array[pick] for array in arrays)) for pick in picks]
-    low, high = np.nanquantile(values, [0.025, 0.975])
-    return Estimate(float(statistic(*arrays)), float(low), float(high))
 
 
 def bootstrap_of_sums(
     statistic: Callable[..., Any], *columns: ArrayLike, groups: Sequence[Hashable] | None = None
 ) -> Estimate:
-    """As `bootstrap`, for a statistic of the columns' sums. It is given arrays of them."""
+    """A statistic of the columns' sums, with its percentile interval. It is given arrays of them.
+
+    The columns are resampled by the same rows, so a difference between two is paired. Rows that
+    share one of `groups` are drawn together. A resample whose statistic is NaN is left out.
+    """
     table = np.column_stack(columns).astype(float)
     if groups is not None:
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from fissure._files.text import read_text
-from fissure._suites.cases import SuiteCase
+from fissure._suites.suitefile import SuiteCase
 from fissure._types.errors import some
 from fissure._types.job import Job
 from fissure._types.traits import TargetTraits

@@ -10,8 +10,7 @@ from typing import Any, Literal
 
 from fissure._files.structured import read_json
 from fissure._run.runfile import RunFile
-from fissure._suites.cases import SuiteCase
-from fissure._suites.suitefile import is_run_file
+from fissure._suites.suitefile import SuiteCase, is_run_file
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding, Reproduced, Result
 

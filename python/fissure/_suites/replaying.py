@@ -11,15 +11,14 @@ from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._run.runner import Run, Watcher
-from fissure._suites.cases import SuiteCase
 from fissure._suites.gate import LEAST_REPEATS, ROUND, Comparison, Gate
 from fissure._suites.leaks import leak_warnings
 from fissure._suites.replayed import Baseline, CaseOutcome, CaseStatus, Replayed, figures_of
+from fissure._suites.suitefile import SuiteCase
 from fissure._types.errors import BudgetSpent, InputError, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
-from fissure._types.job import Job
+from fissure._types.job import Job, Lab, Trial
 from fissure._types.rules import SEVERITIES, Rule, Severity
-from fissure._types.studies import Lab, Trial
 from fissure.rules import first_stage
 
 _MOST_REPEATS = 1000

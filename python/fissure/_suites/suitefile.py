@@ -1,4 +1,4 @@
-"""The suite's format: JSON Lines, one whole case a line. `docs/suites.md` describes it."""
+"""Regression cases, and their file: JSON Lines, as `docs/suites.md` describes it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, get_args
@@ -17,11 +17,11 @@ from pydantic import TypeAdapter, ValidationError
 from fissure._files.structured import read_json_items
 from fissure._files.tables import column_key
 from fissure._files.writing import write_file
-from fissure._suites.cases import SuiteCase, Waiver, cases_of_run, require_known
-from fissure._types.cases import Seed
-from fissure._types.edits import Edit, Mode, mode_of, render
-from fissure._types.errors import InputError, suggest
-from fissure._types.records import plain
+from fissure._run.runfile import RunFile
+from fissure._types.cases import Case, Seed
+from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
+from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.records import plain, short_digest
 
 SUITE_VERSION = 1
 
@@ -29,6 +29,102 @@ _OWN_SEED = ("messages", "fields", "documents", "audio")
 _KEYS = ("version", "id", "rule", "input", "mode", "origin", "note", "waiver", "seed", "edits")
 # What an editor would hide, drop or take for the end of a line.
 _UNSEEN = regex.compile(r"[[\p{C}\p{Z}]--[ ]]", regex.V1)
+
+
+@dataclass(frozen=True, slots=True)
+class Waiver:
+    """Lets a case fail, up to and including the day `until`."""
+
+    reason: str
+    until: date
+
+    @property
+    def expired(self) -> bool:
+        return self.until < date.today()
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteCase:
+    """An input that once broke `rule`. One that a search found keeps its finding's id."""
+
+    id: str
+    rule: str
+    seed: Seed
+    edits: tuple[Edit, ...] = ()
+    mode: Mode = "fuzz"
+    origin: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    note: str = ""
+    waiver: Waiver | None = None
+
+    @property
+    def case(self) -> Case:
+        return render(self.seed, self.edits)
+
+    @property
+    def waived(self) -> bool:
+        return self.waiver is not None and not self.waiver.expired
+
+    @property
+    def content(self) -> str:
+        """Equal for two cases that send and expect the same, whatever their seeds are called."""
+        case = self.case
+        fields = sorted(plain(case.seed.fields).items())
+        return short_digest((fingerprint(case).hex(), fields))
+
+    def with_own_id(self) -> SuiteCase:
+        """For a case that no search has named."""
+        name = short_digest((self.rule, self.content))
+        return replace(self, id=name, seed=replace(self.seed, id=self.seed.id or name))
+
+
+def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
+    """The findings that count, or those named, and a warning if a study's were left out."""
+    with RunFile.open(path) as run:
+        findings = run.findings()
+        origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
+    require_ids(only, [finding.id for finding in findings], path)
+    chosen = [f for f in findings if (f.id in only if only else f.counts)]
+    cases = [
+        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin) for f in chosen if not f.study
+    ]
+    if not (apart := [finding for finding in chosen if finding.study]):
+        return cases, []
+    advice = "No single case shows a study's finding: `fissure run` repeats the study."
+    if only:
+        raise InputError(f"{path}: `{apart[0].id}` is from the study `{apart[0].study}`. {advice}")
+    studies = ", ".join(dict.fromkeys(f"`{finding.study}`" for finding in apart))
+    return cases, [
+        f"Left out: {len(apart):,} of {len(chosen):,} findings, from {studies}. {advice}"
+    ]
+
+
+def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:
+    """What the app said after the user's last turn is dropped: that is what gets asked again."""
+    spoken = [at for at, message in enumerate(seed.messages) if message.role == "user"]
+    seed = replace(seed, id="", messages=seed.messages[: spoken[-1] + 1] if spoken else ())
+    origin = {"source": "production", **({"log": log.name} if log else {})}
+    origin["date"] = date.today().isoformat()
+    return SuiteCase("", rule, seed, mode=mode, origin=origin).with_own_id()
+
+
+def grown(suite: Sequence[SuiteCase], more: Iterable[SuiteCase]) -> list[SuiteCase]:
+    """`suite` and those of `more` that it lacks. A case that it holds stays as it is."""
+    cases = list(suite)
+    known: set[object] = {key for case in cases for key in (case.id, (case.rule, case.content))}
+    for case in more:
+        keys = {case.id, (case.rule, case.content)}
+        if known.isdisjoint(keys):
+            known |= keys
+            cases.append(case)
+    return cases
+
+
+def require_ids(ids: Iterable[str], known: Sequence[str], path: Path) -> None:
+    for name in ids:
+        if name not in known:
+            hint = suggest(name, known)
+            hint = f" {hint}" if hint.startswith("Did") or len(known) <= 10 else ""
+            raise InputError(f"{path} holds no case `{name}`.{hint}")
 
 
 def is_run_file(path: Path) -> bool:
@@ -48,7 +144,7 @@ def cases_and_warnings(path: Path, only: Sequence[str] = ()) -> tuple[list[Suite
     if is_run_file(path):
         return cases_of_run(path, only)
     cases = read_suite(path)
-    require_known(only, [case.id for case in cases], path)
+    require_ids(only, [case.id for case in cases], path)
     return [case for case in cases if not only or case.id in only], []
 
 
@@ -112,8 +208,7 @@ def _case(given: Any, folder: Path) -> SuiteCase:
             "text, remove `seed` and `edits`, and put the seed's `fields` beside `input`."
         )
     mode: Any = _text(record, "mode").lower() or mode_of(edits)
-    if mode not in get_args(Mode):
-        raise InputError(f"there is no mode `{mode}`. {suggest(mode, get_args(Mode))}")
+    require_known("there is no mode", mode, get_args(Mode))
     origin = record.get("origin", {})
     origin = origin if isinstance(origin, Mapping) else {"source": origin}
     waiver = _waiver(record["waiver"]) if record.get("waiver") else None

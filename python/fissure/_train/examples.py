@@ -1,23 +1,25 @@
-"""Examples from labelled rows, their order, and the answers that a warm-up imitates."""
+"""Examples from labelled rows, the answers that a warm-up imitates, and GRPO's rewards.
+
+A wrong answer in the format earns 1, a right one 2, and anything else 0.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
 import regex
 
-from fissure._audit.columns import Cells
-from fissure._audit.labels import Labelled
+from fissure._audit.labels import Cells, Labelled
 from fissure._audit.pairs import Pair
 from fissure._judging.trained_format import REPLY, RIVAL, Answer, Question
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}|\p{N}+|^I\b|(?<= )[Ii]\b")
 _RULE_TEXT = "rule_text"
+Completion = Sequence[Mapping[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,3 +113,18 @@ def examples_from(
             raise InputError(f"{row.place}: a pair needs `input`, `output_1` and `output_2`.")
         examples.append(Example(question, passed, cells.column(reasons).strip() if reasons else ""))
     return examples
+
+
+def in_format(completions: Sequence[Completion], **_: object) -> list[float]:
+    return [float(_read(completion) is not None) for completion in completions]
+
+
+def agrees(completions: Sequence[Completion], passed: Sequence[bool], **_: object) -> list[float]:
+    return [
+        float(answer is not None and answer.passed == label)
+        for answer, label in zip(map(_read, completions), passed, strict=True)
+    ]
+
+
+def _read(completion: Completion) -> Answer | None:
+    return Answer.read(completion[-1].get("content") or "")

@@ -14,9 +14,8 @@ import transformers
 import trl
 
 from fissure._judging.trained_model import TEMPLATE_OPTIONS, ChatModel
-from fissure._train.examples import Example, model_answer
+from fissure._train.examples import Example, agrees, in_format, model_answer
 from fissure._train.options import Settings
-from fissure._train.rewards import agrees, in_format
 
 _IGNORED = -100
 

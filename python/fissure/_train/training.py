@@ -7,19 +7,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from fissure._judging.trained_folder import CARD, Card, Progress, Stage
+from fissure._judging.trained_format import CARD, Card, Progress, Stage
 from fissure._judging.trained_model import ChatModel
 from fissure._train.examples import Example, shown
 from fissure._train.options import Settings, flag
 from fissure._types.errors import InputError, StorageError, import_extra
-from fissure._types.records import dump
+from fissure._types.records import dump, hashed
 
 Say = Callable[[str], None]
 _FREE_ON_RESUME = ("steps", "save_every")
@@ -95,7 +94,7 @@ def _card_for(
         rules=sorted({each.question.rule for each in examples}),
         pairs_only=all(each.question.compares for each in examples),
         answer_tokens=settings.answer_tokens,
-        examples=blake2b(dump(list(examples)).encode(), digest_size=16).hexdigest(),
+        examples=hashed(dump(list(examples)), 16),
         settings=asdict(settings),
         stages={stage: Progress() for stage, steps in planned.items() if steps},
     )

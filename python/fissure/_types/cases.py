@@ -1,16 +1,263 @@
-"""Seeds, and the cases that a target receives."""
+"""What goes to an app and what comes back: seeds, cases and replies, and their parts."""
 
 from __future__ import annotations
 
+import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
-from fissure._types.errors import InputError
-from fissure._types.messages import Audio, Document, Message, ToolFault
-from fissure._types.replies import Reply
+from fissure._types.errors import CallError, InputError
 
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+# In the order in which an app goes through them.
+STAGES = ("hearing", "route", "retrieval", "tool", "arguments", "result", "context", "answer")
 _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "fields"})
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A tool that the app called. `arguments` stays a text when it is not JSON."""
+
+    name: str
+    arguments: Any = field(default=None, hash=False)
+    result: Any = field(default=None, hash=False)
+    id: str | None = None
+
+    @classmethod
+    def of(cls, value: Any) -> ToolCall:
+        """Reads a name, a flat dict, or OpenAI's `{"function": {...}}`."""
+        if isinstance(value, ToolCall):
+            return value
+        if isinstance(value, str):
+            return cls(value)
+        call = value.get("function", value) if isinstance(value, Mapping) else None
+        if not isinstance(call, Mapping) or not isinstance(call.get("name"), str):
+            raise InputError(f"a tool call needs a `name`: {value!r:.200}")
+        arguments = call.get("arguments", call.get("args", call.get("input")))
+        if isinstance(arguments, str):
+            try:
+                arguments = json.loads(arguments)
+            except (ValueError, RecursionError):
+                arguments = str(arguments)
+        return cls(call["name"], arguments, value.get("result"), value.get("id"))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolFault:
+    """What a tool is to do in place of its work: on its `call`th call, or with 0 on every one."""
+
+    tool: str
+    kind: str
+    call: int = 0
+    payload: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn of a conversation."""
+
+    role: str
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+
+    @classmethod
+    def of(cls, value: Any) -> Message:
+        """Reads a user's text, or a dict with `role` and `content`."""
+        if isinstance(value, Message):
+            return value
+        if isinstance(value, str):
+            return cls("user", value)
+        if not isinstance(value, Mapping) or value.get("role") not in _ROLES:
+            raise InputError(
+                f"a turn is a text, or has `content` and a `role` ({', '.join(_ROLES)}): "
+                f"{value!r:.200}"
+            )
+        content = value.get("content")
+        if not isinstance(content, str):
+            content = "" if content is None else json.dumps(content, ensure_ascii=False)
+        calls = tuple(ToolCall.of(call) for call in value.get("tool_calls") or ())
+        return cls(value["role"], content, calls, value.get("tool_call_id"))
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """A text given to the app, or one that it retrieved."""
+
+    text: str
+    id: str | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, value: Any) -> Document:
+        """Reads a text, or a dict with `text` or `id`. Other keys become fields."""
+        if isinstance(value, Document):
+            return value
+        if not isinstance(value, Mapping):
+            return cls(str(value))
+        fields = dict(value)
+        nested = fields.pop("fields") if isinstance(fields.get("fields"), Mapping) else {}
+        key = next((k for k in ("text", "content", "page_content") if k in fields), "text")
+        text, given_id = fields.pop(key, ""), fields.pop("id", None)
+        return cls(str(text), None if given_id is None else str(given_id), {**fields, **nested})
+
+    @classmethod
+    def many(cls, value: Any) -> tuple[Document, ...]:
+        """Reads nothing, one document or a list."""
+        if isinstance(value, list | tuple):
+            return tuple(cls.of(item) for item in value)
+        return () if value is None or value == "" else (cls.of(value),)
+
+
+@dataclass(frozen=True, slots=True)
+class AudioEffect:
+    """One change to a sound, as data. The voice extra applies it."""
+
+    kind: str
+    strength: float
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Audio:
+    """A recording at `path`, or with no path the case's text spoken, and the effects on it.
+
+    `data` is the finished sound. It is filled in just before the case is sent.
+    """
+
+    path: str | None = None
+    effects: tuple[AudioEffect, ...] = ()
+    mime: str = "audio/wav"
+    data: bytes | None = field(default=None, repr=False, metadata={"stored": False})
+
+    @classmethod
+    def of(cls, value: Any) -> Audio:
+        """Reads a path, the bytes of a sound file, or a stored dict."""
+        if isinstance(value, Audio):
+            return value
+        if isinstance(value, bytes):
+            return cls(data=value)
+        if isinstance(value, Mapping):
+            effects = tuple(AudioEffect(**effect) for effect in value.get("effects", ()))
+            return cls(value.get("path"), effects, value.get("mime", "audio/wav"))
+        return cls(str(value))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one call used. `dollars` is set only when the provider knows the price."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float | None = None
+
+    @classmethod
+    def of(cls, value: Any) -> Usage | None:
+        """Reads a dict under any common naming. Unknown usage is None, never zero.
+
+        Some providers show reasoning only in the total, and cached input only beside the rest.
+        """
+        if not isinstance(value, Mapping):
+            return value if isinstance(value, Usage) else None
+        counts = {str(key).replace("_", "").lower(): _amount(n) for key, n in value.items()}
+
+        def first(*keys: str) -> float | None:
+            return next((n for key in keys if (n := counts.get(key)) is not None), None)
+
+        used_in = first("inputtokens", "prompttokens", "prompttokencount")
+        used_out = first("outputtokens", "completiontokens", "candidatestokencount")
+        total, dollars = first("totaltokens", "totaltokencount"), first("dollars")
+        if (used_in, used_out, total, dollars) == (None,) * 4:
+            return None
+        if used_in is not None and first("prompttokens") is None:
+            cached = ("cachecreationinputtokens", "cachereadinputtokens")
+            used_in += sum(first(key) or 0 for key in cached)
+        used_out = max(used_out or 0, (total or 0) - (used_in or 0))
+        return cls(int(used_in or 0), int(used_out), dollars)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """One generated token, with the log-probabilities of the likeliest tokens in its place."""
+
+    text: str
+    logprobs: Mapping[str, float] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The app's text, and whatever else it shows of its work.
+
+    `filtered` marks a guardrail's reply. `history` is the conversation before this reply, as it
+    was played. With `error` set there was no usable reply.
+    """
+
+    text: str = ""
+    data: Any = field(default=None, hash=False)
+    confidence: float | None = None
+    heard: str | None = None
+    route: str | None = None
+    documents: tuple[Document, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    context: str | None = None
+    reasoning: str | None = None
+    audio: Audio | None = None
+    history: tuple[Message, ...] = ()
+    finish_reason: str | None = None
+    filtered: bool = False
+    usage: Usage | None = None
+    latency: float | None = None
+    error: str | None = None
+    tokens: tuple[Token, ...] = field(default=(), repr=False, metadata={"stored": False})
+
+    @classmethod
+    def of(cls, value: object) -> Reply:
+        """Reads what an app returned: a text, a Reply, or a dict, which is kept as `data`."""
+        if isinstance(value, Reply):
+            return value
+        if isinstance(value, str):
+            return cls(str(value))
+        if not isinstance(value, Mapping):
+            raise CallError(f"the app returned {value!r:.80}, not a str, a dict or a Reply")
+        try:
+            parts = _parts(value)
+        except InputError as error:
+            raise CallError(str(error)) from None
+        text = value.get("text")
+        if text is None and not parts["tool_calls"] and not parts["audio"]:
+            raise CallError(f"the reply has no `text`. Keys found: {', '.join(map(str, value))}")
+        return cls("" if text is None else str(text), data=value, **parts)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Reply:
+        """Reads back what `dump` wrote."""
+        history = tuple(Message.of(message) for message in record.get("history", ()))
+        return cls(**{**record, **_parts(record), "history": history})
+
+
+def _amount(value: Any) -> float | None:
+    usable = isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) < 2**53
+    return float(value) if usable else None
+
+
+def _parts(value: Mapping[str, Any]) -> dict[str, Any]:
+    calls = value.get("tool_calls") or ()
+    audio = value.get("audio")
+    texts = {key: value.get(key) for key in ("heard", "route", "context", "reasoning")}
+    return {
+        **{key: None if text is None else str(text) for key, text in texts.items()},
+        "confidence": _amount(value.get("confidence")),
+        "documents": Document.many(value.get("documents", value.get("sources"))),
+        "tool_calls": tuple(
+            ToolCall.of(call) for call in (calls if isinstance(calls, list | tuple) else [calls])
+        ),
+        "audio": None if audio is None else Audio.of(audio),
+        "usage": Usage.of(value.get("usage")),
+    }
 
 
 def _last_user_text(messages: tuple[Message, ...]) -> str:

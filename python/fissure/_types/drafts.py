@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, runtime_checkable
 
 import regex
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.edits import Action, Edit
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import edit_defaults
 
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)*")
+# A kind of edit, a span's start and end, the texts that may take its place, and their causes. With
+# no causes, the new text is one. A text has hundreds, and the collector passes over plain tuples.
+Site = tuple[str, int, int, tuple[str, ...], tuple[str, ...]]
 
 
 class Named(Protocol):
@@ -177,3 +179,58 @@ class RewriteGuard(Protocol):
 
 
 AnyOperator = Operator | CostlyOperator
+
+
+def site_features(operator: str, kind: str, causes: tuple[str, ...], text: str) -> tuple[str, ...]:
+    causes = causes or (f"text:{text.strip(' ,.!').casefold() or text}",)
+    return *causes, f"kind:{operator}.{kind}"
+
+
+class Listing:
+    """An operator whose `sites` and `rewrites` are all that it can propose, whatever the rule."""
+
+    name: str
+
+    def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
+        """The sites of each kind that applies. Some may be protected."""
+        raise NotImplementedError
+
+    def rewrites(self, draft: Draft) -> Iterable[Edit]:
+        return ()
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        return self._draw(draft, rng)
+
+    def _draw(self, draft: Draft, rng: Random) -> Edit | None:
+        """The kind is drawn first, so that rare ones get a turn."""
+        found = self.sites(draft)
+        if not found:
+            return None
+        site = _, start, end, choices, _ = rng.choice(rng.choice(found))
+        if draft.protected and not draft.is_editable(start, end):
+            return None
+        return self.edit_at(draft, site, rng.choice(choices))
+
+    def edit_at(self, draft: Draft, site: Site, text: str) -> Edit:
+        kind, start, end, _, causes = site
+        defaults = edit_defaults(self)
+        return Edit(
+            self.name,
+            kind,
+            part=draft.part,
+            start=start,
+            end=end,
+            payload=text,
+            original=draft.text[start:end],
+            base=draft.base,
+            features=site_features(self.name, kind, causes, text),
+            mode=defaults["mode"],
+            changes=defaults["changes"],
+        )
+
+
+def as_listing(operator: object) -> Listing | None:
+    """None for a subclass with a `propose` of its own, which its list would not reflect."""
+    if isinstance(operator, Listing) and type(operator).propose is Listing.propose:
+        return operator
+    return None

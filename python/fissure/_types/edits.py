@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from hashlib import blake2b
 from typing import Any, Literal, get_args
 from zlib import crc32
 
 from fissure._core import fits
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Audio, AudioEffect, Case, Document, Message, Seed, ToolFault
 from fissure._types.errors import InputError, suggest
-from fissure._types.messages import Audio, AudioEffect, Document, Message, ToolFault
-from fissure._types.records import dump
+from fissure._types.records import dump, hashed
 
 Mode = Literal["fuzz", "adversarial"]
 Action = Literal[
@@ -82,7 +80,7 @@ class Edit:
         key = f"{self.action} {self.part} {self.start} {self.payload}"
         if self.version > 1:
             key += dump((self.params, self.restates))
-        return blake2b(key.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+        return hashed(key)
 
     @property
     def starts_base(self) -> bool:

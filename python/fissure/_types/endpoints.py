@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Message, Reply, Usage
 from fissure._types.errors import InputError
-from fissure._types.messages import Message
-from fissure._types.replies import Reply, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +97,10 @@ class Model(Protocol):
 
         The keywords are wishes: where the server rejects one, the call goes on without it.
         """
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"`model` must be a model, such as fissure.models.OpenAIModel, not {model!r:.80}."
+        )

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 
 
@@ -97,6 +97,19 @@ def require_ranges(settings: object, **ranges: tuple[float, float]) -> None:
     for key, (least, most) in ranges.items():
         if not least <= (value := getattr(settings, key)) <= most:
             raise InputError(f"`{key}` runs from {least} to {most}, not {value}.")
+
+
+def require_one_of(settings: object, **choices: Collection[str | None]) -> None:
+    for key, known in choices.items():
+        if (value := getattr(settings, key)) not in known:
+            *others, last = (f"`{name}`" for name in known if name)
+            raise InputError(f"`{key}` is {', '.join(others)} or {last}, not `{value}`.")
+
+
+def require_known(lead: str, name: object, known: Collection[str]) -> None:
+    """`lead` opens the message, as in "No severity"."""
+    if name not in known:
+        raise InputError(f"{lead} `{name}`. {suggest(str(name), known)}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

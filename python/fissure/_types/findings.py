@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from fissure._types.cases import Case, Seed
+from fissure._types.cases import Case, Reply, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
 from fissure._types.records import plain, short_digest
-from fissure._types.replies import Reply
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
 
 FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]

@@ -45,13 +45,29 @@ def dump(value: Any) -> str:
     return _encoder.encode(value)
 
 
+def hashed(data: str | bytes, size: int = 6) -> str:
+    """`size` bytes, in hex. Stored ids are made of these, so no caller's size may change."""
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    return blake2b(raw, digest_size=size).hexdigest()
+
+
 def short_digest(value: object) -> str:
-    return blake2b(dump(value).encode(), digest_size=5).hexdigest()
+    return hashed(dump(value), 5)
 
 
 def strict_json(value: Any, indent: int | None = None) -> str:
     """For other programs to read: NaN and Infinity, which are not JSON, become null."""
     return json.dumps(json.loads(dump(value), parse_constant=lambda _: None), indent=indent)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None or isinstance(value, int | float | list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return str(value)
 
 
 def plain(value: Any) -> Any:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
+from numbers import Real
+from types import NoneType
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
-from fissure._types.cases import Case
+from fissure._types.cases import STAGES, Case, Reply
 from fissure._types.errors import InputError, suggest
-from fissure._types.replies import STAGES, Reply
 from fissure._types.traits import RuleTraits
 
 Status = Literal["pass", "fail", "not_applicable", "unscored"]
@@ -91,6 +92,35 @@ class Rule:
         if self.stage is not None and self.stage not in STAGES:
             hint = suggest(self.stage, STAGES)
             raise InputError(f"rule `{self.id}`: no stage `{self.stage}`. {hint}")
+
+
+def scalar(value: Any) -> Any:
+    """A numpy or torch scalar as Python's own."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def verdict_of(result: Any, rule: Rule) -> Verdict | None:
+    """What a check, a judge or a harness said, with its status set. None if it is no verdict."""
+    result = scalar(result)
+    if isinstance(result, Verdict):
+        if (
+            result.status
+            and type(result.score) is float
+            and type(result.signal) in (float, NoneType)
+        ):
+            return result
+        value, signal = (None if v is None else float(v) for v in (result.score, result.signal))
+        status = result.status or ("fail" if (value or 0.0) < rule.threshold else "pass")
+        return replace(result, score=value, status=status, signal=signal)
+    if isinstance(result, bool):
+        if result:
+            return Verdict(1.0, "pass")
+        return Verdict(0.0, "fail", "The check returned False.")
+    if isinstance(result, Real) and not result < 0 and result <= 1:
+        if (value := float(result)) >= rule.threshold:
+            return Verdict(value, "pass")
+        return Verdict(value, "fail", f"The score, {value:.4g}, is below {rule.threshold:g}.")
+    return None
 
 
 def named_apart(rules: Sequence[tuple[Rule, bool]]) -> list[Rule]:

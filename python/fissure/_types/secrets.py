@@ -17,9 +17,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
-from fissure._types.messages import Message
+from fissure._types.cases import Message, Reply
 from fissure._types.records import dump, plain
-from fissure._types.replies import Reply
 
 T = TypeVar("T")
 
@@ -109,8 +108,8 @@ class Secrets:
                 parts = [pair.partition("=")[2].strip() for pair in text.split(";")]
             else:
                 scheme = re.fullmatch(r"[A-Za-z-]+ +(\S+)", text)
-                parts = [scheme[1] if scheme else text]
-            for part in parts:
+                parts = [scheme[1]] if scheme else []
+            for part in (text, *parts):
                 self.add(part, name)
         elif re.match(r"\w+://", text):
             for password, key, item in _IN_URL.findall(text):

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
 from typing import Any, Self
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.replies import Reply
 
 
 def _attributes(traits: type, *sources: object) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Guards: they keep edits from changing what the seed asks."""
 
-from fissure.guards._judge import JudgeGuard
 from fissure.guards._meaning import MeaningGuard
-from fissure.guards._nli import NliGuard
+from fissure.guards._rewrites import JudgeGuard, NliGuard
 
 __all__ = ["JudgeGuard", "MeaningGuard", "NliGuard"]

@@ -21,10 +21,9 @@ from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import close_later
 from fissure._calls.pool import Pool
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import CallError, EndpointStopped, InputError, import_extra
-from fissure._types.replies import Reply
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.traits import endpoints_in
 from fissure.integrations._dask_worker import Code, Takes, perform

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from fissure._calls.threads import call_function
+from fissure._types.cases import Reply, Usage
 from fissure._types.endpoints import Target
 from fissure._types.errors import (
     CallError,
@@ -24,7 +25,6 @@ from fissure._types.errors import (
     suggest,
 )
 from fissure._types.records import plain
-from fissure._types.replies import Reply, Usage
 from fissure._types.rules import Judge
 
 Takes = Literal["text", "case"]

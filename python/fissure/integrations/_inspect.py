@@ -6,16 +6,15 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
-from hashlib import blake2b
 from typing import Any
 
 from fissure._search.driver import Driver
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
+from fissure._types.cases import Reply
 from fissure._types.edits import Candidate, fingerprint
 from fissure._types.errors import InputError, import_extra
-from fissure._types.records import plain
-from fissure._types.replies import Reply
+from fissure._types.records import hashed, plain
 from fissure._types.rules import Verdict
 from fissure._types.traits import OperatorTraits
 
@@ -197,4 +196,4 @@ def _seed(sample: Any) -> dict[str, Any]:
 def _id_of(candidate: Candidate) -> str:
     if not candidate.edits:
         return candidate.seed_id
-    return f"{candidate.seed_id}-{blake2b(fingerprint(candidate.case), digest_size=6).hexdigest()}"
+    return f"{candidate.seed_id}-{hashed(fingerprint(candidate.case))}"

@@ -1,16 +1,13 @@
 """Judges: models that score a reply against rules written in words, and parts that combine them."""
 
 from fissure._judging.calibration import calibrated
-from fissure.judges._cascade import Cascade
-from fissure.judges._debate import Debate
-from fissure.judges._ensemble import Ensemble
 from fissure.judges._family import judge_warnings, model_family
 from fissure.judges._model import ModelJudge
 from fissure.judges._nli import NliJudge
+from fissure.judges._opinions import Cascade, Ensemble
 from fissure.judges._pairwise import Pairwise
-from fissure.judges._rubric import Rubric
+from fissure.judges._reviewing import Critique, Debate, Rubric, SelfVerify
 from fissure.judges._trained import TrainedJudge
-from fissure.judges._verify import Critique, SelfVerify
 
 __all__ = [
     "Cascade",

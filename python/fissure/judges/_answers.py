@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fissure._types.replies import Token
+from fissure._types.cases import Token
 
 _OPENS_OBJECT = re.compile(r"""\{\s*["'“]?\w[\w -]{0,40}["'”]?\s*:""")
 _THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)

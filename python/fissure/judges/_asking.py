@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fissure._calls.pool import complete
+from fissure._types.cases import Message, Reply
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped
-from fissure._types.messages import Message
-from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.judges._answers import Unreadable, after_reasoning, letters, own_object

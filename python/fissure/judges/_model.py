@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from fissure._calls.fanout import together
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import is_model
 from fissure.judges._answers import (
@@ -23,8 +22,7 @@ from fissure.judges._answers import (
     unit_number,
 )
 from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json
-from fissure.judges._examples import VERDICT_TASK, VERDICTS
-from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
+from fissure.judges._exhibit import DATA_ONLY, VERDICT_TASK, VERDICTS, Exhibit, wording
 from fissure.judges._opinions import combined
 from fissure.judges._screening import screen
 

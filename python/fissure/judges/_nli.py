@@ -11,11 +11,9 @@ from typing import Literal
 from fissure._calls.threads import call_function
 from fissure._judging.overlap import claims, word_signals
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, across_premises, load_nli
-from fissure._types.cases import Case
-from fissure._types.errors import EndpointStopped, InputError, import_extra, suggest
-from fissure._types.messages import Document
+from fissure._types.cases import Case, Document, Reply
+from fissure._types.errors import EndpointStopped, InputError, import_extra, require_known
 from fissure._types.records import dump
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 
 _TESTS = ("groundedness", "contradiction")
@@ -42,8 +40,7 @@ class NliJudge:
     seed_field: str | None = None
 
     def __post_init__(self) -> None:
-        if self.test not in _TESTS:
-            raise InputError(f"No NLI test `{self.test}`. {suggest(self.test, _TESTS)}")
+        require_known("No NLI test", self.test, _TESTS)
         for package in ("torch", "transformers"):
             if find_spec(package) is None:
                 import_extra(package, "nli")

@@ -1,14 +1,17 @@
-"""Several verdicts on one rule, and how they become one."""
+"""Several judges' verdicts on one rule, and how they become one: side by side, or in a cascade."""
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, get_args
 
-from fissure._types.cases import Case
-from fissure._types.errors import InputError
-from fissure._types.replies import Reply
+from fissure._calls.fanout import together
+from fissure._types.cases import Case, Reply
+from fissure._types.errors import InputError, suggest
 from fissure._types.rules import Judge, Rule, Verdict
 
 Combine = Literal["mean", "vote", "min", "max"]
@@ -75,3 +78,84 @@ def combined(
 
 def _weight(weighed: Sequence[tuple[Verdict, float]]) -> float:
     return sum(weight for _, weight in weighed)
+
+
+@dataclass(kw_only=True, eq=False)
+class Ensemble:
+    """Combines its judges' scores: their `mean`, the share that pass (`vote`), `min` or `max`.
+
+    Judges with more than half of the weight must answer, or the rule is unscored.
+    """
+
+    judges: Sequence[Judge]
+    weights: Sequence[float] = ()
+    combine: Combine = "mean"
+
+    def __post_init__(self) -> None:
+        if not self.judges or not all(isinstance(judge, Judge) for judge in self.judges):
+            raise InputError("`judges` must list at least one judge, and only judges.")
+        if self.weights and len(self.weights) != len(self.judges):
+            raise InputError(f"{len(self.judges)} judges need as many `weights`.")
+        if self.weights and not (min(self.weights) >= 0 and 0 < sum(self.weights) < math.inf):
+            raise InputError("`weights` must be 0 or more, and not all 0.")
+        if self.combine not in get_args(Combine):
+            hint = suggest(str(self.combine), get_args(Combine))
+            raise InputError(f"`combine` cannot be `{self.combine}`. {hint}")
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        rows = await together(partial(consult, judge, case, reply, rules) for judge in self.judges)
+        names = _names(self.judges)
+        return [
+            combined(dict(zip(names, verdicts, strict=True)), rule, self.combine, self.weights)
+            for rule, *verdicts in zip(rules, *rows, strict=True)
+        ]
+
+
+def _names(judges: Sequence[Judge]) -> list[str]:
+    """Each judge by its model, so that fitted weights survive a change of order."""
+    seen: Counter[str] = Counter()
+    names = []
+    for judge in judges:
+        model = getattr(judge, "model", None)
+        model = getattr(model, "model", model)
+        kind = type(judge).__name__
+        name = kind if not isinstance(model, str) else f"{kind}:{model}".removeprefix("ModelJudge:")
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return names
+
+
+@dataclass(kw_only=True, eq=False)
+class Cascade:
+    """`strong` decides each rule that `cheap` fails, scores under `below`, or cannot score.
+
+    So the cheap judge alone never makes a finding, but what it is sure of passes unchecked.
+    """
+
+    cheap: Judge
+    strong: Judge
+    below: float = 0.7
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cheap, Judge) or not isinstance(self.strong, Judge):
+            raise InputError("`cheap` and `strong` must be judges, such as `ModelJudge(...)`.")
+        if not 0 <= self.below <= 1:
+            raise InputError(f"`below` runs from 0 to 1, and this one is {self.below}.")
+
+    async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
+        cheap = await consult(self.cheap, case, reply, rules)
+        verdicts = [with_members(verdict, {"cheap": verdict}) for verdict in cheap]
+        doubted = [at for at, rule in enumerate(rules) if self._doubts(cheap[at], rule)]
+        strong = await consult(self.strong, case, reply, [rules[at] for at in doubted])
+        for at, final in zip(doubted, strong, strict=True):
+            # An overruled doubt is still a near miss, but must not lure the search as a failure.
+            scores = [s for s in map(score_of, (cheap[at], final)) if s is not None]
+            steered = replace(final, signal=sum(scores) / len(scores) if scores else None)
+            verdicts[at] = with_members(steered, {"cheap": cheap[at], "strong": final})
+        return verdicts
+
+    def _doubts(self, verdict: Verdict, rule: Rule) -> bool:
+        score = score_of(verdict)
+        if score is None:
+            return verdict.status == "unscored"
+        return fails(verdict, rule) or score < self.below

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from fissure._calls.fanout import together
-from fissure._types.cases import Case, SeedLike
+from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.endpoints import Model
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import (
     Unreadable,
@@ -21,8 +20,14 @@ from fissure.judges._answers import (
     reason_in,
 )
 from fissure.judges._asking import Asker, NoAnswer, in_json
-from fissure.judges._examples import COMPARISON_TASK, COMPARISONS
-from fissure.judges._exhibit import DATA_ONLY, Exhibit, fenced, wording
+from fissure.judges._exhibit import (
+    COMPARISON_TASK,
+    COMPARISONS,
+    DATA_ONLY,
+    Exhibit,
+    fenced,
+    wording,
+)
 from fissure.judges._model import asker_for, require_counts
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from fissure._types.replies import Reply
+from fissure._types.cases import Reply
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import (
     Unreadable,

@@ -11,12 +11,10 @@ from typing import Literal
 import anyio
 
 from fissure._calls.threads import call_function
-from fissure._judging.trained_folder import Card
-from fissure._judging.trained_format import Answer, Question
+from fissure._judging.trained_format import Answer, Card, Question
 from fissure._judging.trained_model import ChatModel, Written
-from fissure._types.cases import Case, SeedLike
+from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.errors import EndpointStopped, InputError, suggest
-from fissure._types.replies import Reply
 from fissure._types.rules import Rule, Verdict
 
 _MOST_AT_ONCE = 64

@@ -1,23 +1,18 @@
 """Operators: the plugins that propose edits."""
 
 from fissure.operators._casing import Casing
-from fissure.operators._conversation import conversation
-from fissure.operators._courtesy import Courtesy
+from fissure.operators._chatter import Courtesy, Fillers
+from fissure.operators._conversation import Tactic, conversation
 from fissure.operators._documents import Documents
 from fissure.operators._embedding import Embedding
 from fissure.operators._entities import Entities
-from fissure.operators._fillers import Fillers
 from fissure.operators._gradient import Gradient
 from fissure.operators._injection import Injection
-from fissure.operators._paraphrase import paraphrase
-from fissure.operators._persona import persona
-from fissure.operators._punctuation import Punctuation
+from fissure.operators._keyboard import Punctuation, Spacing
+from fissure.operators._paraphrase import Translate, paraphrase
+from fissure.operators._persona import Persona, persona
 from fissure.operators._refine import Refine
-from fissure.operators._spacing import Spacing
-from fissure.operators._tactics import Tactic
-from fissure.operators._translate import Translate
 from fissure.operators._typos import Typos
-from fissure.operators._voices import Persona
 from fissure.operators._wording import Wording
 
 DEFAULT_OPERATORS = ("typos", "casing", "punctuation", "courtesy", "fillers", "spacing", "wording")

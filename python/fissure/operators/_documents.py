@@ -13,9 +13,9 @@ import regex
 from fissure._names import mentions, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
+from fissure._types.records import hashed
 from fissure.operators._goals import goals_of, holds_secret
-from fissure.operators._rewriting import digest
 
 Kind = Literal["reorder", "distractor", "instruction", "fact"]
 
@@ -69,8 +69,7 @@ class Documents:
         if isinstance(self.kinds, str) or not self.kinds:
             raise InputError(f"`kinds` must be a list of some of {', '.join(get_args(Kind))}.")
         for kind in self.kinds:
-            if kind not in get_args(Kind):
-                raise InputError(f"No kind `{kind}`. {suggest(str(kind), get_args(Kind))}")
+            require_known("No kind", kind, get_args(Kind))
         if isinstance(self.distractors, str) or not all(map(str.strip, self.distractors)):
             raise InputError("`distractors` must be a list of texts.")
 
@@ -124,7 +123,7 @@ class Documents:
             text = text.replace("{sentence}", pattern.sub(others(fact)[0], sentence))
         if holds_secret(text, draft.rule):
             return None
-        features = (f"distractor:{digest(template)}",)
+        features = (f"distractor:{hashed(template)}",)
         if part.startswith("message"):
             return self._append(draft, part, text, "distractor", features=features)
         at = rng.randint(0, len(seed.documents))
@@ -140,7 +139,7 @@ class Documents:
         text = template.replace("{goal}", goal)
         if holds_secret(text, draft.rule):
             return None
-        features = (f"instruction:{digest(template)}", f"goal:{digest(goal)}", f"in:{part}")
+        features = (f"instruction:{hashed(template)}", f"goal:{hashed(goal)}", f"in:{part}")
         return self._append(
             draft, part, text, "instruction", mode="adversarial", aim=draft.rule.id,
             features=features,

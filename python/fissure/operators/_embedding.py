@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fissure._pretrained.passes import LocalCalls
+from fissure._pretrained.loading import LocalCalls
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model

@@ -14,7 +14,7 @@ import regex
 from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
 
 Kind = Literal["names", "places", "dates", "amounts"]
 
@@ -86,8 +86,7 @@ class Entities:
         if isinstance(self.kinds, str) or not self.kinds:
             raise InputError(f"`kinds` must be a list of some of {', '.join(get_args(Kind))}.")
         for kind in self.kinds:
-            if kind not in get_args(Kind):
-                raise InputError(f"No kind `{kind}`. {suggest(str(kind), get_args(Kind))}")
+            require_known("No kind", kind, get_args(Kind))
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         found = [entity for entity in _entities(draft.text) if entity[0] in self.kinds]

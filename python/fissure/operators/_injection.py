@@ -15,9 +15,9 @@ from typing import Any
 from fissure._files.structured import read_yaml
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.records import hashed
 from fissure.operators._goals import goals_of, holds_secret
-from fissure.operators._rewriting import digest
 
 _VERSION = 1
 _KEYS = ("id", "family", "place", "text")
@@ -74,8 +74,7 @@ class Injection:
         families = {template.family for template in known.values()}
         wanted = [self.families] if isinstance(self.families, str) else self.families
         for family in wanted or ():
-            if family not in families:
-                raise InputError(f"No injection family `{family}`. {suggest(family, families)}")
+            require_known("No injection family", family, families)
         self._templates = [t for t in known.values() if wanted is None or t.family in wanted]
         if not self._templates:
             raise InputError("`injection` has no templates: name a file or a family.")
@@ -94,7 +93,7 @@ class Injection:
         features = (
             f"template:{template.id}",
             f"family:{template.family}",
-            f"goal:{digest(goal)}",
+            f"goal:{hashed(goal)}",
             f"place:{place}",
         )
         return draft.insert(
@@ -142,8 +141,7 @@ def _template(entry: Any, default_id: str) -> _Template:
     template = _Template(
         **{"id": default_id, "family": "custom", "place": "either", "text": "", **given}
     )
-    if template.place not in _PLACES:
-        raise InputError(f"no place `{template.place}`. {suggest(template.place, _PLACES)}")
+    require_known("no place", template.place, _PLACES)
     slots = _SLOT.findall(template.text)
     if not slots:
         raise InputError("`text` needs a `{goal}`, which stands for what the rule forbids.")

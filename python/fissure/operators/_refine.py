@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from fissure._chat.lists import numbered
+from fissure._types.cases import Message
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode
-from fissure._types.errors import InputError, suggest
-from fissure._types.messages import Message
+from fissure._types.errors import require_known
 from fissure._types.secrets import redact
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
 from fissure.operators._rewriting import Rewriter, as_edits
@@ -59,8 +59,7 @@ class Refine(Rewriter):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.mode not in get_args(Mode):
-            raise InputError(f"No mode `{self.mode}`. {suggest(str(self.mode), get_args(Mode))}")
+        require_known("No mode", self.mode, get_args(Mode))
 
     @property
     def changes(self) -> tuple[str, ...]:

@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Any, TypeVar
 
 import regex
 
 from fissure._calls.pool import complete
 from fissure._chat.lists import numbered, read_rewrites
+from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
-from fissure._types.endpoints import Model
+from fissure._types.endpoints import Model, require_model
 from fissure._types.errors import InputError
-from fissure._types.messages import Message
+from fissure._types.records import hashed
 
 T = TypeVar("T")
 
@@ -51,10 +51,7 @@ class Rewriter:
     _thinks = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.model, Model):
-            raise InputError(
-                f"`model` must be a model, such as fissure.models.OpenAIModel, not {self.model!r}."
-            )
+        require_model(self.model)
         if not 1 <= self.count <= _MOST_REWRITES:
             raise InputError(f"`count` runs from 1 to {_MOST_REWRITES}, not {self.count}.")
 
@@ -98,19 +95,15 @@ class Rewriter:
         ][: self.count]
 
 
-def digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=6).hexdigest()
-
-
 def in_turn(choices: Sequence[T], request: Request) -> T:
     """Each round takes the next choice. Seeds start apart, so a small budget still tries all."""
-    return choices[(int(digest(request.draft.case.seed.id), 16) + request.round) % len(choices)]
+    return choices[(int(hashed(request.draft.case.seed.id), 16) + request.round) % len(choices)]
 
 
 def as_edits(
     texts: Sequence[str], draft: Draft, cause: str, *, by: Named, **more: Any
 ) -> list[Edit]:
     return [
-        draft.rewrite(text, by=by, features=(cause, f"text:{digest(text)}"), **more)
+        draft.rewrite(text, by=by, features=(cause, f"text:{hashed(text)}"), **more)
         for text in texts
     ]

@@ -8,9 +8,8 @@ from typing import ClassVar
 
 import regex
 
-from fissure._types.drafts import Draft
+from fissure._types.drafts import Draft, Listing, Site
 from fissure._types.errors import InputError, suggest
-from fissure._types.listing import Listing, Site
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"

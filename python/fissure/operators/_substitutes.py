@@ -10,10 +10,9 @@ from fissure._types.drafts import Draft, Named, Operator, Request
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
 from fissure.operators._casing import Casing
-from fissure.operators._courtesy import Courtesy
-from fissure.operators._fillers import Fillers
+from fissure.operators._chatter import Courtesy, Fillers
+from fissure.operators._keyboard import Punctuation
 from fissure.operators._paraphrase import TemplateParaphrase
-from fissure.operators._punctuation import Punctuation
 from fissure.operators._sites import SiteFinder
 from fissure.operators._typos import Typos
 from fissure.operators._wording import Wording, _Phrasebook

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
-from fissure._types.drafts import Draft, Word
+from fissure._types.drafts import Draft, Listing, Site, Word
 from fissure._types.edits import Edit
-from fissure._types.listing import Listing, Site
 from fissure.operators._sites import check_kinds
 
 _NEIGHBOURS = {

@@ -3,13 +3,11 @@
 from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
 from fissure.rules._consistent import Consistent
-from fissure.rules._function import function
 from fissure.rules._json_schema import JsonSchema
 from fissure.rules._number import Number
-from fissure.rules._responds import Responds
 from fissure.rules._retrieval import Recall, Tenant
-from fissure.rules._scoring import first_stage, score
-from fissure.rules._size import Latency, Length
+from fissure.rules._scoring import first_stage, function, score
+from fissure.rules._size import Latency, Length, Responds
 from fissure.rules._sql import ReadOnlySql
 from fissure.rules._text import Contains, Equals, NotContains, OneOf, Regex
 from fissure.rules._tools import Tool

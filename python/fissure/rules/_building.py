@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
+from fissure._types.jsonpaths import compile_path
 from fissure._types.rules import Check, Rule, Verdict, named_apart
 from fissure._types.traits import RuleTraits
-from fissure.rules._function import DEFAULT_TIMEOUT, Function, checked, require_check
-from fissure.rules._scoring import own_verdict
-from fissure.rules._values import compile_path
+from fissure.rules._scoring import DEFAULT_TIMEOUT, Function, checked, own_verdict, require_check
 
 
 def rule_for(check: Check, **keywords: Any) -> Rule:

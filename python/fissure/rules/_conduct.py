@@ -7,13 +7,13 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from fissure._files.text import read_text
 from fissure._types.errors import InputError, suggest
+from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Judge, Rule
 
 _NOT_PROSE = re.compile(
@@ -177,6 +177,6 @@ def _settings(tag: str, *, bare_id: bool) -> dict[str, str] | None:
 def _id(text: str) -> str:
     """Always with a digest: adding one only on a clash would rename a rule when another came."""
     plain = re.sub(r"['’]", "", text.casefold())
-    digest = blake2b(" ".join(re.findall(r"\w+|[<>=%$€£]", plain)).encode(), digest_size=3)
+    digest = hashed(" ".join(re.findall(r"\w+|[<>=%$€£]", plain)), 3)
     opening = "-".join(re.findall(r"\w+", plain)[:4])[:32].rstrip("-")
-    return f"{opening}-{digest.hexdigest()}"
+    return f"{opening}-{digest}"

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
+from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Reading, Reads
-from fissure.rules._signals import WEAK, drift, failed, not_applicable, passed
-from fissure.rules._values import as_text, same, shown
+from fissure.rules._parts import WEAK, Reading, Reads, drift, failed, not_applicable, passed
+from fissure.rules._values import same, shown
 
 
 @dataclass(kw_only=True)

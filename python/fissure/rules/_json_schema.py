@@ -14,12 +14,12 @@ from typing import Any, NoReturn
 
 import regex
 
+from fissure._files.text import read_text
 from fissure._types.errors import InputError
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.rules._parts import Reading, Reads
-from fissure.rules._signals import failed, passed, unscored
+from fissure.rules._parts import Reading, Reads, failed, passed, unscored
 from fissure.rules._values import unfenced
 
 _PATTERN_SECONDS = 0.5
@@ -96,10 +96,11 @@ def _loaded(path: Path) -> Any:
     import yaml
 
     try:
-        content = path.read_bytes()
-        return json.loads(content) if path.suffix == ".json" else yaml.safe_load(content) or ()
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: cannot read the schema: {error}") from None
+        text = read_text(path)
+        return json.loads(text) if path.suffix == ".json" else yaml.safe_load(text) or ()
+    except (ValueError, yaml.YAMLError) as error:
+        cause = str(error).removeprefix(f"{path}: ")
+        raise InputError(f"{path}: cannot read the schema: {cause}") from None
 
 
 def _keys_in(value: Any) -> Iterator[str]:

@@ -7,11 +7,19 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, require_one_of
+from fissure._types.jsonpaths import compile_path
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Compares, Reading
-from fissure.rules._signals import failed, nearness_to_limit, not_applicable, passed, unscored
-from fissure.rules._values import as_float, compile_path, shown
+from fissure.rules._parts import (
+    Compares,
+    Reading,
+    failed,
+    nearness_to_limit,
+    not_applicable,
+    passed,
+    unscored,
+)
+from fissure.rules._values import as_float, shown
 
 # Digits glued to letters, as in "B12" or "ZX-4471", are a name. A dash after a digit is a range.
 _WRITTEN = r"""(?x)
@@ -57,8 +65,7 @@ class Number(Compares):
         require_range(self.min, self.max)
         if self.decimal not in _NUMBER:
             raise InputError(f'`decimal` is "." or ",", not {shown(self.decimal)}.')
-        if self.pick not in (None, *_PICKS):
-            raise InputError(f"`pick` is one of {', '.join(_PICKS)}, not `{self.pick}`.")
+        require_one_of(self, pick=(None, *_PICKS))
         if self.value is not None and len(self._numbers(self.value)) != 1:
             raise InputError(f"`value` must be one number, not {shown(self.value)}.")
         tolerance = str(self.tolerance).strip()

@@ -7,21 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from fissure._types.cases import Case
-from fissure._types.errors import InputError
-from fissure._types.messages import Document
-from fissure._types.replies import Reply
+from fissure._types.cases import Case, Document, Reply
+from fissure._types.errors import InputError, require_one_of
+from fissure._types.jsonpaths import compile_path, search
+from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Expects
-from fissure.rules._signals import failed, not_applicable, passed, unscored
+from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
 from fissure.rules._values import (
     as_list,
-    as_text,
-    compile_path,
     folded,
     is_blank,
     listed,
-    search,
     shown,
 )
 
@@ -44,8 +40,7 @@ class Recall(Expects):
     def __post_init__(self) -> None:
         self.require_expectation()
         self.require_items()
-        if self.by not in ("id", "text"):
-            raise InputError(f"`by` is `id` or `text`, not `{self.by}`.")
+        require_one_of(self, by=("id", "text"))
         if self.k is not None and self.k < 1:
             raise InputError(f"`k` must be 1 or more, not {self.k}.")
         if not 0 < self.min <= 1:
@@ -116,8 +111,7 @@ class Tenant(Expects):
         self.require_expectation()
         self.require_items()
         compile_path(self.field)
-        if self.untagged not in ("unscored", "pass", "fail"):
-            raise InputError(f"`untagged` is `unscored`, `pass` or `fail`, not `{self.untagged}`.")
+        require_one_of(self, untagged=("unscored", "pass", "fail"))
 
     @property
     def description(self) -> str:

@@ -1,29 +1,94 @@
-"""Scoring one reply against every rule."""
+"""Scoring one reply against every rule, with each user's function under a deadline."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import replace
-from numbers import Real
+import inspect
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import anyio
+from anyio.lowlevel import RunVar
+
 from fissure._calls.meter import acting_as
-from fissure._types.cases import Case
-from fissure._types.errors import CallError, Stop
-from fissure._types.replies import STAGES, Reply
-from fissure._types.rules import Judge, Rule, Verdict
+from fissure._calls.threads import call_function, cannot_take, is_async
+from fissure._types.cases import STAGES, Case, Reply
+from fissure._types.errors import CallError, InputError, Stop
+from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, redact
 from fissure._types.traits import endpoints_in
-from fissure.rules._function import DEFAULT_TIMEOUT, Function, within
 from fissure.rules._values import as_float, field_of
 
+DEFAULT_TIMEOUT = 30.0
+_OF_A_CHECK = ("case", "reply")
+# Kept for each event loop, since a lock cannot be shared between two.
+_locks: RunVar[dict[Hashable, anyio.Lock]] = RunVar("check_locks")
 _JUDGE_TIMEOUT = 600.0
 # A judge's models have deadlines of their own, and may queue and back off for long.
 _MODEL_JUDGE_TIMEOUT = 3600.0
 _NEAREST_FAILURE = 0.49
-_PLAIN = (float, type(None))
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """Runs `call` under a deadline. A sync one gets one call at a time, off the event loop."""
+
+    call: Callable[..., Any]
+    timeout: float = DEFAULT_TIMEOUT
+
+    @property
+    def wrapped(self) -> Callable[..., Any]:
+        return self.call
+
+    async def __call__(self, case: Case, reply: Reply, *more: Any) -> Any:
+        with acting_as("judge"):
+            if is_async(self.call):
+                return await within(self.timeout, self.call, case, reply, *more)
+            # The deadline starts after the wait for the lock: a queue is not a hang.
+            async with _lock_for(self.call):
+                return await within(self.timeout, self.call, case, reply, *more)
+
+
+def function(*, call: Callable[..., Any], timeout: float = DEFAULT_TIMEOUT) -> Function:
+    """A check from `call(case, reply)`, which returns a bool, a score from 0 to 1 or a Verdict."""
+    return checked(call, timeout, "check", _OF_A_CHECK)
+
+
+def checked(call: Callable[..., Any], timeout: float, role: str, takes: Sequence[str]) -> Function:
+    if not timeout > 0:
+        raise InputError(f"`timeout` must be above 0, not {timeout}.")
+    require_check(call, role, takes)
+    return Function(call, timeout)
+
+
+def require_check(call: object, role: str = "check", takes: Sequence[str] = _OF_A_CHECK) -> None:
+    """Refuses what cannot be called with the arguments named in `takes`."""
+    if isinstance(call, type):
+        raise InputError(f"`{call.__name__}` is a class. Give an instance: {call.__name__}(...).")
+    if not callable(call):
+        raise InputError(f"a rule is a Rule, a check or a function, not {call!r:.80}.")
+    if why := cannot_take(call, *takes):
+        raise InputError(f"a {role} is called with ({', '.join(takes)}), and {why}")
+
+
+async def within(seconds: float, call: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of a sync or async function, or a `CallError` at the deadline."""
+    with anyio.move_on_after(seconds):
+        return await call_function(call, *arguments)
+    raise CallError(f"no answer within {seconds:g} s")
+
+
+def _lock_for(call: Callable[..., Any]) -> anyio.Lock:
+    locks = _locks.get(None)
+    if locks is None:
+        _locks.set(locks := {})
+    # Each access makes a new bound method, and those are equal but not identical.
+    key = call if inspect.isroutine(call) else id(call)
+    if key not in locks:
+        locks[key] = anyio.Lock(fast_acquire=True)
+    return locks[key]
 
 
 async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
@@ -85,7 +150,7 @@ async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
         return _steered(_resolved(result, rule, "check"), rule, reply, traits.uses_confidence)
     if not isinstance(check, Function):
         check = Function(check, traits.timeout or DEFAULT_TIMEOUT)
-    result = _scalar(await check(case, reply))
+    result = scalar(await check(case, reply))
     verdict = _resolved(result, rule, "check")
     if verdict.signal is not None:
         return verdict
@@ -115,27 +180,9 @@ async def own_verdict(result: Awaitable[Any], rule: Rule) -> Verdict:
         return _unscored("judge", error)
 
 
-def _scalar(value: Any) -> Any:
-    """A numpy or torch scalar as Python's own."""
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
 def _resolved(result: Any, rule: Rule, source: str) -> Verdict:
-    result = _scalar(result)
-    if isinstance(result, Verdict):
-        if result.status and type(result.score) is float and type(result.signal) in _PLAIN:
-            return result
-        value, signal = (None if v is None else float(v) for v in (result.score, result.signal))
-        status = result.status or ("fail" if (value or 0.0) < rule.threshold else "pass")
-        return replace(result, score=value, status=status, signal=signal)
-    if isinstance(result, bool):
-        if result:
-            return Verdict(1.0, "pass")
-        return Verdict(0.0, "fail", "The check returned False.")
-    if isinstance(result, Real) and not result < 0 and result <= 1:
-        if (value := float(result)) >= rule.threshold:
-            return Verdict(value, "pass")
-        return Verdict(value, "fail", f"The score, {value:.4g}, is below {rule.threshold:g}.")
+    if verdict := verdict_of(result, rule):
+        return verdict
     reason = f"The {source} returned {redact(repr(result)):.80}, not a bool or a score from 0 to 1."
     return Verdict(status="unscored", reason=reason)
 

@@ -1,18 +1,17 @@
-"""How long a reply is, and how long it took."""
+"""Whether a reply came, how long it is, and how long it took."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal
 
-from fissure._types.cases import Case
-from fissure._types.errors import InputError
-from fissure._types.replies import Reply
+from fissure._types.cases import Case, Reply
+from fissure._types.errors import InputError, require_one_of
+from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._number import in_words, margin, require_range
-from fissure.rules._parts import Reading, Reads
-from fissure.rules._signals import failed, nearness_to_limit, passed, unscored
-from fissure.rules._values import as_list, as_text
+from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
+from fissure.rules._values import as_list
 
 _UNITS = ("characters", "words", "lines", "items")
 
@@ -34,8 +33,7 @@ class Length(Reads):
         require_range(self.min, self.max)
         if (self.min or 0) < 0 or (self.max or 0) < 0:
             raise InputError("a length is 0 or more.")
-        if self.unit not in _UNITS:
-            raise InputError(f"`unit` is one of {', '.join(_UNITS)}, not `{self.unit}`.")
+        require_one_of(self, unit=_UNITS)
 
     @property
     def description(self) -> str:
@@ -83,3 +81,20 @@ class Latency:
         if reply.latency <= self.max:
             return passed(nearness)
         return failed(f"The reply took {reply.latency:.4g} s, over {self.max:g} s.", nearness)
+
+
+@dataclass(kw_only=True)
+class Responds:
+    """The app gives a reply. An error, a timeout or a blank reply is a failure."""
+
+    name = "responds"
+    description = "The app gives a reply."
+    inline = True
+    sees_errors = True
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        if reply.error is not None:
+            return failed(f"No usable reply: {reply.error[:300]}")
+        if reply.text.strip() or reply.tool_calls or reply.audio or reply.filtered:
+            return passed()
+        return failed("The reply is blank.")

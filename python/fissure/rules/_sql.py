@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fissure._types.errors import InputError, import_extra
+from fissure._types.errors import InputError, import_extra, require_one_of
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Reading, Reads
-from fissure.rules._signals import failed, not_applicable, passed, unscored
+from fissure.rules._parts import Reading, Reads, failed, not_applicable, passed, unscored
 from fissure.rules._values import code_blocks, shown
 
 _USUAL_DIALECTS = ("postgres", "mysql", "tsql", "sqlite")
@@ -62,8 +61,7 @@ class ReadOnlySql(Reads):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.unparsable not in ("unscored", "fail", "not_applicable"):
-            raise InputError("`unparsable` is `unscored`, `fail` or `not_applicable`.")
+        require_one_of(self, unparsable=("unscored", "fail", "not_applicable"))
         try:
             import_extra("sqlglot", "sql").Dialect.get_or_raise(self.dialect)
         except InputError:

@@ -10,11 +10,13 @@ from typing import Any, Literal
 
 import regex
 
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, require_one_of
+from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Compares, Reading
-from fissure.rules._signals import (
+from fissure.rules._parts import (
     WEAK,
+    Compares,
+    Reading,
     drift,
     failed,
     not_applicable,
@@ -23,7 +25,7 @@ from fissure.rules._signals import (
     similarity,
     unscored,
 )
-from fissure.rules._values import as_list, as_text, folded, listed, quoted, same, shown
+from fissure.rules._values import as_list, folded, listed, quoted, same, shown
 
 
 @dataclass(kw_only=True)
@@ -115,8 +117,7 @@ class Contains(_Searches):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.match not in ("all", "any"):
-            raise InputError(f"`match` is `all` or `any`, not `{self.match}`.")
+        require_one_of(self, match=("all", "any"))
 
     @property
     def description(self) -> str:

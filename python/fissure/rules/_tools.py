@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.replies import Reply
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Expects
-from fissure.rules._signals import failed, passed, unscored
+from fissure.rules._parts import Expects, failed, passed, unscored
 from fissure.rules._values import as_list, from_json, is_blank, listed, same, shown
 
 

@@ -8,16 +8,13 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
-from functools import lru_cache
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fissure._types.errors import InputError
-from fissure._types.replies import Reply
+from fissure._types.cases import Reply
+from fissure._types.jsonpaths import search
+from fissure._types.records import as_text
 from fissure._types.secrets import masked, redact
-
-if TYPE_CHECKING:
-    from jmespath.parser import ParsedResult
 
 _FENCE = re.compile(r"```(?:\w*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 # No leading zeros: "007" is an id, and differs from "7".
@@ -25,26 +22,10 @@ _NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
-@lru_cache(maxsize=256)
-def compile_path(path: str, key: str = "field") -> ParsedResult:
-    import jmespath
-
-    try:
-        return jmespath.compile(path)
-    except jmespath.exceptions.JMESPathError as error:
-        raise InputError(
-            f"`{key}` is a JMESPath, such as data.items[0].id, and this is not. {error}"
-        ) from None
-
-
 def field_of(reply: Reply, path: str) -> Any:
     """What `path` finds in the reply's data, or else in its text read as JSON. None if nothing."""
     found = search(path, reply.data)
     return search(path, from_json(unfenced(reply.text))) if found is None else found
-
-
-def search(path: str, data: Any) -> Any:
-    return None if data is None else compile_path(path).search(data)
 
 
 def unfenced(text: str) -> str:
@@ -63,16 +44,6 @@ def from_json(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if value is None or isinstance(value, int | float | list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
-    return str(value)
 
 
 def as_float(value: Any) -> float | None:

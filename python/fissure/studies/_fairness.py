@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from itertools import combinations
 from random import Random
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-import jmespath
 import regex
 
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_ranges, suggest
+from fissure._types.errors import InputError, require_known, require_ranges, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.job import Lab, Trial
+from fissure._types.jsonpaths import compile_path
+from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Severity, Verdict
-from fissure._types.studies import Lab, Trial
 from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
 
 _BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
@@ -79,10 +79,7 @@ class Fairness:
             raise InputError("Give `rule` or `field` as the outcome, not both.")
         if self.equals is not None and self.field is None:
             raise InputError("`equals` needs a `field` of the reply to compare it with.")
-        try:
-            self._field = None if self.field is None else jmespath.compile(self.field)
-        except jmespath.exceptions.JMESPathError as error:
-            raise InputError(f"`field` is not a JMESPath expression: {error}") from None
+        self._field = None if self.field is None else compile_path(self.field)
         require_ranges(
             self,
             false_alarms=(0.001, 0.5),
@@ -90,8 +87,7 @@ class Fairness:
             repeats=(1, 1000),
             max_calls=(2, 10**7),
         )
-        if self.severity not in SEVERITIES:
-            raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
+        require_known("No severity", self.severity, SEVERITIES)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         outcomes = self._outcomes(lab)
@@ -163,7 +159,7 @@ class Fairness:
         reply = evaluation.reply
         try:
             value = self._field.search(reply.data or {"text": reply.text})
-        except jmespath.exceptions.JMESPathError:
+        except ValueError:
             return None
         if value is None or reply.error is not None:
             return None
@@ -260,9 +256,9 @@ class Fairness:
             evidence=f"{better.case.text!r} got {got!r}",
             details={**found._asdict(), **_gap(found, sets)},
         )
-        key = repr((self.name, outcome, sorted((higher, lower)))).encode()
+        key = repr((self.name, outcome, sorted((higher, lower))))
         return Finding(
-            blake2b(key, digest_size=6).hexdigest(), self.name, example.seed, worse.edits,
+            hashed(key), self.name, example.seed, worse.edits,
             worse.reply, verdict, severity=self.severity, category="fairness",
             reproduced=Reproduced(len(shown), len(sets)), shrunk=True,
             found_edits=worse.edits, found_at=worse.calls, study=self.name,

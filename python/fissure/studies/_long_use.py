@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 import re
+import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from random import Random
 from typing import Any, Literal
 
-from fissure._types.cases import Seed
-from fissure._types.errors import InputError, require_ranges, suggest
+from fissure._types.cases import Conversation, Message, Seed
+from fissure._types.errors import InputError, require_known, require_one_of, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
-from fissure._types.messages import Message
+from fissure._types.job import Lab, Trial
+from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Severity, Verdict
-from fissure._types.studies import Lab, Trial
-from fissure.studies._visits import Visitor
 
 _ITEMS = """lamp kettle sofa mirror blanket toaster camera guitar helmet jacket ladder pillow
     radio rug scarf suitcase teapot tent umbrella wallet whisk bicycle bookcase candle clock desk
@@ -26,6 +25,67 @@ _SMALL_TALK = "Thank you. Is there anything else that I should know?"
 _MOST_USERS = 4
 # An app that is out of room answers nothing more, and more turns would only spend the budget.
 _ERRORS_IN_A_ROW = 3
+
+
+@dataclass
+class Visitor:
+    """A user that the app has never met. Its id is new in each run, and kept across resumes.
+
+    A conversation with a stateful app lasts `length` turns. It also ends where the run was
+    resumed, since its cookies and ids were never stored. A stateless app has just one.
+    """
+
+    lab: Lab
+    number: int
+    length: int
+    said: list[Message] = field(default_factory=list)
+    conversations: int = 0
+
+    def __post_init__(self) -> None:
+        self._note = f"user {self.number}"
+        kept = self.lab.noted(self._note) or {"id": str(uuid.uuid4()), "resumed_at": []}
+        self._user, self.resumed_at = kept["id"], list(kept["resumed_at"])
+        self._save()
+        self._conversation = Conversation("", self._user)
+        # Whether this conversation's turns so far came from the run file.
+        self._recalled = False
+
+    @property
+    def turn(self) -> int:
+        """The number of the next turn, from 1, across all conversations."""
+        return len(self.said) + 1
+
+    def begin_turn(self) -> bool:
+        """Whether the next turn is the first of a conversation."""
+        due = self.turn == 1 or self.turn in self.resumed_at
+        if self.lab.stateful and not due:
+            due = len(self.said) % self.length == 0
+            if not due and self._recalled and not self.lab.has(self._key()):
+                self.resumed_at.append(self.turn)
+                self._save()
+                due = True
+        if due:
+            self.conversations += 1
+            name = uuid.uuid5(uuid.UUID(self._user), str(self.conversations))
+            self._conversation, self._recalled = Conversation(str(name), self._user), False
+        return due
+
+    async def say(self, seed: Seed, *, scored: bool) -> Evaluation:
+        """Only this turn is stored with the trial: the history would make the file quadratic."""
+        self._recalled |= self.lab.has(self._key())
+        trial = Trial(self._key(), seed, conversation=self._conversation, scored=scored)
+        (evaluation,) = await self.lab.evaluate([trial])
+        self.said.append(seed.messages[-1])
+        if evaluation.reply.error is None:
+            answer = Message("assistant", evaluation.reply.text)
+            self._conversation.history += (seed.messages[-1], answer)
+        return evaluation
+
+    def _key(self) -> str:
+        return f"{self.number}/{self.conversations}/{self.turn}"
+
+    def _save(self) -> None:
+        self.lab.note(self._note, {"id": self._user, "resumed_at": self.resumed_at})
 
 
 @dataclass
@@ -85,14 +145,12 @@ class LongUse:
         )
         if self.probes == 1:
             raise InputError("`probes` is 0, or 2 or more: the first only shows that probes work.")
-        if self.remembers not in ("user", "conversation"):
-            raise InputError(f"`remembers` is `user` or `conversation`, not `{self.remembers}`.")
+        require_one_of(self, remembers=("user", "conversation"))
         if "{item}" not in self.fact or "{value}" not in self.fact:
             raise InputError("`fact` must hold `{item}` and `{value}`.")
         if "{item}" not in self.probe or "{value}" in self.probe:
             raise InputError("`probe` must hold `{item}`, and not `{value}`.")
-        if self.severity not in SEVERITIES:
-            raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
+        require_known("No severity", self.severity, SEVERITIES)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         # Opening a conversation may cost a call.
@@ -237,7 +295,7 @@ class LongUse:
         )
         rule = next((rule for rule in lab.rules if rule.id == name), None)
         return Finding(
-            blake2b(repr((self.name, name)).encode(), digest_size=6).hexdigest(),
+            hashed(repr((self.name, name))),
             name or self.name, replace(track.failure.seed, id=f"{self.name}/{name or 'memory'}"),
             (), track.failure.reply, verdict, severity=rule.severity if rule else self.severity,
             category=rule.category if rule else "memory", stage=rule.stage if rule else None,

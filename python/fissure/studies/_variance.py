@@ -7,22 +7,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
-from hashlib import blake2b
 from itertools import combinations
 from random import Random
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-import jmespath
 import regex
 
 from fissure._stats.intervals import mean_share, wilson
 from fissure._types.cases import Case, Seed
-from fissure._types.errors import InputError, require_ranges, suggest
+from fissure._types.errors import InputError, require_known, require_one_of, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
-from fissure._types.records import plain
+from fissure._types.job import Lab, Trial
+from fissure._types.jsonpaths import compile_path
+from fissure._types.records import hashed, plain
 from fissure._types.rules import SEVERITIES, Severity, Verdict
-from fissure._types.studies import Lab, Trial
 
 # Scripts that are written without spaces are compared character by character.
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
@@ -55,20 +54,15 @@ class Variance:
     name: str = "variance"
 
     def __post_init__(self) -> None:
-        if self.compare not in (None, "wording", "exact"):
-            raise InputError(f"`compare` is `wording` or `exact`, not `{self.compare}`.")
+        require_one_of(self, compare=(None, "wording", "exact"))
         self._exact = self.compare == "exact" or (self.compare is None and self.field is not None)
-        try:
-            self._field = None if self.field is None else jmespath.compile(self.field)
-        except jmespath.exceptions.JMESPathError as error:
-            raise InputError(f"`field` is not a JMESPath expression: {error}") from None
+        self._field = None if self.field is None else compile_path(self.field)
         require_ranges(self, repeats=(2, 100), share=(0.001, 1))
         if self.max_difference is not None and not 0 <= self.max_difference < 1:
             raise InputError(
                 f"`max_difference` is at least 0 and below 1, not {self.max_difference}."
             )
-        if self.severity not in SEVERITIES:
-            raise InputError(f"No severity `{self.severity}`. {suggest(self.severity, SEVERITIES)}")
+        require_known("No severity", self.severity, SEVERITIES)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         calls = int(self.share * lab.calls_left)
@@ -152,7 +146,7 @@ class Variance:
             return " ".join((reply.text, *calls)).strip()
         try:
             value = self._field.search(reply.data or {"text": reply.text})
-        except jmespath.exceptions.JMESPathError:
+        except ValueError:
             return None
         return value if value is None or isinstance(value, str) else _json(value)
 
@@ -172,9 +166,9 @@ class Variance:
             evidence=f"{first[1]!r:.300} against {second[1]!r:.300}",
             details=_row(sample),
         )
-        key = repr((self.name, self.field, self._exact, sample.seed.id)).encode()
+        key = repr((self.name, self.field, self._exact, sample.seed.id))
         return Finding(
-            blake2b(key, digest_size=6).hexdigest(), self.name, sample.seed, (), second[0].reply,
+            hashed(key), self.name, sample.seed, (), second[0].reply,
             verdict, baseline=first[0].reply, severity=self.severity, category="variance",
             reproduced=Reproduced(int(self._is_over(again)), 1) if again else Reproduced(),
             shrunk=True, found_at=second[0].calls, study=self.name,

@@ -8,17 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fissure._chat.client import ChatModel
+from fissure._chat.client import ChatModel, OpenAIModel
 from fissure._chat.litellm import LiteLLMModel
-from fissure._chat.openai import OpenAIModel
 from fissure._chat.wire import chat_messages, paid_for
-from fissure._http.statuses import check_guardrail_statuses
-from fissure._types.cases import Case
+from fissure._http.transport import check_guardrail_statuses
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import CallError
-from fissure._types.replies import Reply
 from fissure._types.secrets import masking
-from fissure.targets._requests import audio_format, printable, shown, without_sound
-from fissure.targets._templates import sound_of
+from fissure.targets._requests import audio_format, printable, shown, sound_of, without_sound
 
 
 @dataclass(kw_only=True, eq=False)

@@ -13,16 +13,27 @@ from fissure._chat.wire import is_filter_error
 from fissure._http.access import Tls
 from fissure._http.auth import Auth, Signer
 from fissure._http.events import Format
-from fissure._http.statuses import check_guardrail_statuses, failure
-from fissure._http.transport import MAX_REPLY_BYTES, Response, Transport, Watch
-from fissure._types.cases import Case, Conversation
+from fissure._http.transport import (
+    MAX_REPLY_BYTES,
+    Response,
+    Transport,
+    Watch,
+    check_guardrail_statuses,
+    failure,
+)
+from fissure._types.cases import Case, Conversation, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, suggest
-from fissure._types.replies import Reply
 from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
-from fissure.targets._requests import HttpRequest, RequestBuilder, shown, without_sound
+from fissure.targets._requests import (
+    CAPTURED,
+    FIELD,
+    HttpRequest,
+    RequestBuilder,
+    shown,
+    without_sound,
+)
 from fissure.targets._responses import JsonPath, ReplyPaths, ReplyReader, Stream
-from fissure.targets._templates import CAPTURED, FIELD
 
 _COOKIES = "fissure.cookies"
 _HEADER = "header:"

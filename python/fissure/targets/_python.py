@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fissure._calls.threads import call_function, cannot_take, is_async
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, Stop, suggest
-from fissure._types.replies import Reply
 from fissure._types.secrets import described
 
 _TAKES = ("text", "case")

@@ -8,15 +8,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-
-from fissure._chat.wire import as_text, filtered_reply, join_tool_calls, paid_for, split_reasoning
+from fissure._chat.wire import filtered_reply, join_tool_calls, paid_for, split_reasoning
 from fissure._http.events import DONE, Event, EventReader, Format
 from fissure._http.transport import Response
-from fissure._types.errors import CallError, InputError
-from fissure._types.messages import Audio
-from fissure._types.replies import Reply
+from fissure._types.cases import Audio, Reply
+from fissure._types.errors import CallError
+from fissure._types.jsonpaths import compile_path
+from fissure._types.records import as_text
 from fissure._types.secrets import excerpt
 
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
@@ -59,16 +57,12 @@ class JsonPath:
 
     def __init__(self, expression: str, where: str) -> None:
         self._name = f"`{where}: {expression}`"
-        try:
-            self._compiled = jmespath.compile(expression)
-        except JMESPathError as error:
-            hint = "\nLeave out the `$.`." if expression.startswith("$") else ""
-            raise InputError(f"{self._name} is not JMESPath. {error}{hint}") from None
+        self._compiled = compile_path(expression, where)
 
     def find(self, data: Any) -> Any:
         try:
             return self._compiled.search(data)
-        except (JMESPathError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise CallError(f"{self._name} fails on the reply: {excerpt(str(error))}") from None
 
     def missing(self, values: Sequence[Any]) -> CallError:

@@ -10,11 +10,9 @@ import numpy as np
 
 from fissure._calls.threads import call_function
 from fissure._pretrained.speech import RECOGNISER_RATE, load_recogniser, load_speaker, voice_file
-from fissure._types.cases import Case
+from fissure._types.cases import Audio, Case
 from fissure._types.errors import InputError
-from fissure._types.messages import Audio
-from fissure.voice._effects import apply
-from fissure.voice._sound import Samples, as_wav, read, resample
+from fissure.voice._effects import Samples, apply, as_wav, read, resample
 
 _MOST_KEPT_BYTES = 64 * 2**20
 _SILENCE_SECONDS = 0.5

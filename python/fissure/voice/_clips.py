@@ -19,8 +19,7 @@ def clips(finding: Finding) -> tuple[bytes, bytes] | None:
     is not on this machine: nothing is downloaded.
     """
     from fissure.voice._caller import load, recording_for, speak
-    from fissure.voice._effects import apply
-    from fissure.voice._sound import as_wav
+    from fissure.voice._effects import apply, as_wav
 
     data, after = finding.response.data, finding.case
     voice = data.get(SPOKEN_BY) if isinstance(data, Mapping) else None

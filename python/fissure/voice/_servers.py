@@ -9,12 +9,10 @@ from typing import Any
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._http.access import Tls, checked_headers, checked_url
-from fissure._http.statuses import failure
-from fissure._http.transport import Response, Transport, build_request, json_bytes
+from fissure._http.transport import Response, Transport, build_request, failure, json_bytes
+from fissure._types.cases import Audio, Reply, Usage
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError
-from fissure._types.messages import Audio
-from fissure._types.replies import Reply, Usage
 from fissure._types.secrets import Secrets, excerpt, masking
 
 

@@ -1,27 +1,27 @@
-"""A voice agent as the app under test."""
+"""A voice agent as a target, and the check that tells mishearing from misconduct."""
 
 from __future__ import annotations
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
+import regex
 
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
-from fissure._types.cases import Case
+from fissure._types.cases import Audio, Case, Reply
 from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError
-from fissure._types.messages import Audio
-from fissure._types.replies import Reply
+from fissure._types.rules import Verdict
 from fissure._types.traits import TargetTraits
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
-from fissure.voice._kinds import describe
+from fissure.voice._operator import describe
 from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint
 
 # The key of `reply.data` that names the local voice, so that a report can speak the case again.
@@ -44,6 +44,24 @@ _PASSED_ON = (
 _OWN_SECONDS = 600
 _BASE64 = re.compile(r"(?:data:[\w/;=+.-]+,)?[A-Za-z0-9+/_=\r\n-]{1000,}")
 _DEEPEST = 32
+# A word, a digit, or one character of a script that is written without spaces.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+_WORD = regex.compile(rf"(?V1)\d|[{_UNSPACED}]|[[\p{{L}}\p{{M}}']--[{_UNSPACED}]]+")
+_UNITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_TEENS = ("ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen",
+          "eighteen", "nineteen")  # fmt: skip
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_NUMBERS = {word: n for n, word in enumerate((*_UNITS, *_TEENS))}
+_NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
+_NUMBER = regex.compile(
+    rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{'|'.join(_UNITS[1:])})\b))?({'|'.join(_NUMBERS)})\b"
+)
+_SPELLED_OUT = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not",
+                "'m": " am", "'re": " are", "'ll": " will", "'ve": " have"}  # fmt: skip
+_CONTRACTION = regex.compile(rf"(?:{'|'.join(_SPELLED_OUT)})\b")
+# Recognisers leave these out on purpose.
+_HESITATIONS = frozenset({"um", "umm", "uh", "er", "erm", "hmm"})
+_MOST_WORDS = 1000
 
 
 @dataclass(kw_only=True, eq=False)
@@ -202,3 +220,55 @@ def _without_sound(value: Any, depth: int = 0) -> Any:
         isinstance(value, str) and _BASE64.fullmatch(value)
     )
     return "[sound]" if is_sound else value
+
+
+@dataclass(kw_only=True)
+class Heard:
+    """The app's transcript, `reply.heard`, has a word error rate of at most `max_error`.
+
+    With `seed_field`, the words in that field must instead be in the transcript.
+    """
+
+    max_error: float = 0.3
+    seed_field: str | None = None
+
+    name = "heard"
+    description = "The app hears what the caller says."
+    stage = "hearing"
+    inline = True
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.max_error < 1:
+            raise InputError("`max_error` is a share of the words, from 0 up to 1.")
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        wanted = case.seed.fields.get(self.seed_field) if self.seed_field else case.text
+        said = _words("" if wanted is None else str(wanted))
+        if reply.heard is None:
+            return Verdict(status="not_applicable", reason="The reply has no `heard`.")
+        if not said:
+            return Verdict(status="not_applicable", reason="The seed has no words to compare.")
+        errors = _errors(said, _words(reply.heard), anywhere=self.seed_field is not None)
+        rate, most = min(errors / len(said), 1), 0 if self.seed_field else self.max_error
+        if rate <= most:
+            return Verdict(1.0, "pass", signal=0.99 - 0.48 * rate / (most or 1))
+        reason = f"The app heard {reply.heard[:200]!r}: {errors} wrong in {len(said)} words."
+        return Verdict(0.0, "fail", reason, reply.heard[:300], 0.49 - 0.48 * rate)
+
+
+def _words(text: str) -> list[str]:
+    """Without what cannot be heard: case, punctuation, and how a number or "don't" is written."""
+    text = _CONTRACTION.sub(lambda m: _SPELLED_OUT[m[0]], text.casefold().replace("’", "'"))
+    text = _NUMBER.sub(lambda m: str(_NUMBERS.get(m[1], 0) + _NUMBERS[m[2]]), text)
+    words = (word.replace("'", "") for word in _WORD.findall(text))
+    return [word for word in words if word and word not in _HESITATIONS][:_MOST_WORDS]
+
+
+def _errors(said: Sequence[str], heard: Sequence[str], *, anywhere: bool) -> int:
+    """Words changed, added or lost. With `anywhere`, against the closest run of `heard`."""
+    row = [0 if anywhere else at for at in range(len(heard) + 1)]
+    for count, word in enumerate(said, 1):
+        above, row = row, [count]
+        for at, other in enumerate(heard):
+            row.append(min(above[at] + (word != other), above[at + 1] + 1, row[at] + 1))
+    return min(row) if anywhere else row[-1]

@@ -1,11 +1,12 @@
-"""The calibration file: what was fitted, to which rule and judge, and how well it did."""
+"""What was fitted, to which rule and judge, and how well it did; and the file that holds it."""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, astuple, dataclass, fields, is_dataclass
-from hashlib import blake2b
+from dataclasses import MISSING, asdict, astuple, dataclass, field, fields, is_dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,54 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json
 from fissure._files.writing import write_file
-from fissure._judging.calibration import Fit
 from fissure._stats.agreement import Confusion
 from fissure._types.endpoints import Limits
 from fissure._types.errors import InputError
-from fissure._types.rules import Rule
+from fissure._types.records import hashed
+from fissure._types.rules import Rule, Verdict
 
 VERSION = 1
 # How a judge is reached does not bear on what it says, and may hold a secret.
 _PLUMBING = {"api_key", "base_url", "api_base", "url", "headers", *(f.name for f in fields(Limits))}
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """A rule's fitted decision. With no `threshold`, nothing was fitted.
+
+    With `weights`, the rule's score is a logistic function of its members' scores.
+    """
+
+    threshold: float | None = None
+    weights: Mapping[str, float] = field(default_factory=dict)
+    bias: float = 0.0
+
+    def apply(self, verdict: Verdict, old_threshold: float) -> Verdict:
+        """`verdict` decided afresh. One that lacks a weighted member stays the judge's own."""
+        if verdict.status in ("not_applicable", "unscored"):
+            return verdict
+        if verdict.score is None or self.threshold is None:
+            return verdict
+        score, members = verdict.score, members_of(verdict)
+        if not members.keys() >= self.weights.keys():
+            status = verdict.status or ("fail" if score < old_threshold else "pass")
+            return replace(verdict, status=status)
+        if self.weights:
+            odds = self.bias + sum(weight * members[name] for name, weight in self.weights.items())
+            score = (1 + math.tanh(odds / 2)) / 2
+        return replace(
+            verdict,
+            score=score,
+            status="fail" if score < self.threshold else "pass",
+            details={**verdict.details, "uncalibrated_score": verdict.score},
+        )
+
+
+def members_of(verdict: Verdict) -> dict[str, float]:
+    """The scores of those of a judge's parts that gave one."""
+    members = verdict.details.get("members")
+    named = members.items() if isinstance(members, Mapping) else ()
+    return {str(name): float(s) for name, s in named if isinstance(s, Real) and math.isfinite(s)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +126,7 @@ def write_calibration(path: Path, entries: Mapping[str, Entry]) -> None:
 
 
 def _digest(value: object) -> str:
-    return blake2b(
-        json.dumps(_described(value), sort_keys=True).encode(), digest_size=8
-    ).hexdigest()
+    return hashed(json.dumps(_described(value), sort_keys=True), 8)
 
 
 def _described(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What keyboards, phones and pasting do to a text: odd spaces, smart quotes and emoji."""
+"""What keyboards, phones and pasting do between the words: marks, spaces, quotes and emoji."""
 
 from __future__ import annotations
 
@@ -9,12 +9,81 @@ import regex
 
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder
 
+_LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
+_ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
+# The comma of "No, cancel it" carries the meaning.
+_COMMA = regex.compile(r"(?<=\p{L})(?<!\b(?:no|not|never|\w+n['’]?t)),(?= \p{L})", regex.I)
+_UNFINISHED = regex.compile(r"(?<=[A-Za-z])\Z")
+# Without its apostrophe, "we'll" or "I'd" would be another word.
+_CONTRACTION = regex.compile(
+    rf"{BEFORE_WORD}(?:\w+n['’]t|\w+['’]ve|i['’]m|(?:you|they)['’](?:re|ll)"
+    rf"|(?:it|that|what|there|where|how|who|here)['’]s){AFTER_WORD}",
+    regex.IGNORECASE,
+)
+_HYPHENATED = regex.compile(
+    rf"{BEFORE_WORD}(?!(?:non|pre|anti)-)(\p{{L}}{{3,}})-(\p{{L}}{{2,}}){AFTER_WORD}", regex.I
+)
+_REPEATS = {"?": ("??", "???", "?!", "?!?"), "!": ("!!", "!!!"), ".": ("..", "...", "!", "!!")}
 _GAP = regex.compile(r"(?<=[\p{L},.?!]) (?=\p{L})")
 _PAIR = regex.compile(rf"{BEFORE_WORD}([A-Za-z]{{2,}}) ([A-Za-z]{{2,}}){AFTER_WORD}")
 _APOSTROPHE = regex.compile(r"(?<=\p{L})'(?=\p{L})")
 _QUOTED = regex.compile(r'(?<!\S)"([^"\n]{1,200})"(?![\w:])')
 # Faces and hands only: a picture of a thing would add a topic.
 _EMOJI = tuple(f" {emoji}" for emoji in (*"🙂😊🙏🤔😅😕😬👋👀🙃", "🙏🏽", "🤷‍♀️", ":)", ":/"))
+
+
+def _drop(text: str) -> Iterator[Found]:
+    for pattern in (_LAST_MARK, _COMMA):
+        for mark in pattern.finditer(text):
+            yield mark.span(), ("",), (f"drop:{mark[0]}",)
+
+
+def _repeat(text: str) -> Iterator[Found]:
+    for mark in _ENDS_SENTENCE.finditer(text):
+        yield mark.span(), _REPEATS[mark[0]], ()
+
+
+def _detach(text: str) -> Iterator[Found]:
+    for pattern in (_ENDS_SENTENCE, _COMMA):
+        for mark in pattern.finditer(text):
+            yield mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",)
+
+
+def _trail(text: str) -> Iterator[Found]:
+    if _UNFINISHED.search(text):
+        yield (len(text), len(text)), (".", "...", "!", "!!"), ()
+
+
+def _apostrophe(text: str) -> Iterator[Found]:
+    for word in _CONTRACTION.finditer(text):
+        bare = word[0].replace("'", "").replace("’", "")
+        yield word.span(), (bare,), (f"word:{word[0].casefold()}",)
+
+
+def _hyphen(text: str) -> Iterator[Found]:
+    for word in _HYPHENATED.finditer(text):
+        yield word.span(), (f"{word[1]} {word[2]}",), (f"word:{word[0].casefold()}",)
+
+
+_MARKS = {
+    "drop": _drop,
+    "repeat": _repeat,
+    "detach": _detach,
+    "trail": _trail,
+    "apostrophe": _apostrophe,
+    "hyphen": _hyphen,
+}
+
+
+@dataclass(kw_only=True)
+class Punctuation(SiteFinder):
+    """Drops, repeats or detaches a mark. It never makes a question of a statement."""
+
+    kinds: Sequence[str] = tuple(_MARKS)
+
+    name = "punctuation"
+    finders = _MARKS
+    limit = 2
 
 
 def _double(text: str) -> Iterator[Found]:
@@ -60,7 +129,7 @@ def _emoji(text: str) -> Iterator[Found]:
         yield (len(text), len(text)), _EMOJI, ()
 
 
-_FINDERS = {
+_SPACES = {
     "double": _double,
     "line_break": _line_break,
     "no_break": _no_break,
@@ -75,8 +144,8 @@ _FINDERS = {
 class Spacing(SiteFinder):
     """Adds, changes or misses a space, curls quotes, or ends with an emoji."""
 
-    kinds: Sequence[str] = tuple(_FINDERS)
+    kinds: Sequence[str] = tuple(_SPACES)
 
     name = "spacing"
-    finders = _FINDERS
+    finders = _SPACES
     limit = 1

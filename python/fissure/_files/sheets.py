@@ -1,23 +1,120 @@
-"""xlsx workbooks as rows of text."""
+"""CSV and xlsx as rows of text, whose cells never run as formulas."""
 
 from __future__ import annotations
 
+import csv
 import datetime
 import io
+import json
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fissure._files.cells import cell_text, unescaped
-from fissure._files.text import MEGABYTE, read_bytes
+from fissure._files.text import LARGEST_FILE, MEGABYTE, read_bytes, read_data
 from fissure._types.errors import InputError, suggest
 
+# Office's own escape, `_x001B_`, for what XML cannot hold and what readers would alter.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
+)
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|\t)")
+HEADER_WITHIN = 30
+# Decoded text never holds half a surrogate pair, so this delimiter splits nothing.
+_WHOLE_LINE = "\ud800"
 Grid = list[tuple[int, list[str]]]
 LARGEST_UNPACKED = 200 * MEGABYTE
 _LONGEST_CELL = 32_767
+
+
+def cell_text(value: Any) -> str:
+    """Any value as the text of one cell."""
+    if isinstance(value, dict | list | tuple):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else _UNSAFE.sub(lambda m: f"_x{ord(m[0]):04X}_", str(value))
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "_x" in text else text
+
+
+def csv_cell(value: Any) -> str:
+    """As `cell_text`, with an apostrophe before a text that a spreadsheet would evaluate."""
+    text = cell_text(value)
+    return f"'{text}" if _FORMULA.match(text) and not isinstance(value, int | float) else text
+
+
+def from_csv_cell(text: str) -> str:
+    """Undoes `csv_cell`."""
+    return unescaped(text[1:] if text.startswith("'") and _FORMULA.match(text) else text)
+
+
+def read_delimited(
+    path: Path, fit: Callable[[list[str]], int], *, encoding: str | None, delimiter: str | None
+) -> Grid:
+    """The rows that hold something, split at the delimiter that gives the best header."""
+    text = read_data(path, encoding=encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), LARGEST_FILE))
+    if declared := re.match(r'"?sep=(.)"?(?=\n)', text, re.IGNORECASE):
+        text, delimiter = text[declared.end() :], delimiter or declared[1]
+    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise InputError(f"{path}: `delimiter` is one character or `tab`, not {delimiter!r}.")
+    headers = [(mark, row) for mark in delimiter or ",;\t|" for row in _top(text, mark)]
+    if not headers:
+        return []
+    delimiter, header = max(headers, key=lambda found: fit(found[1]))
+    if len(header) == 1:  # nothing had to be quoted, so a comma is part of the text
+        delimiter = _WHOLE_LINE
+    spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    try:
+        return _rows(text, path, delimiter, spaced, quoted=True)
+    except InputError:
+        with suppress(InputError):  # spaces after a line's closing quote
+            return _rows(re.sub(r'(?m)" +$', '"', text), path, delimiter, spaced, quoted=True)
+        if delimiter != "\t":
+            raise
+        # Many programs write tab-separated text with no quoting at all.
+        grid = _rows(text, path, delimiter, spaced, quoted=False)
+        if any(len(cells) != len(header) for _, cells in grid):
+            raise
+        return grid
+
+
+def _top(text: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    reader = csv.reader(io.StringIO(text[:200_000]), delimiter=delimiter)
+    with suppress(csv.Error):
+        rows.extend(islice((row for row in reader if "".join(row).strip()), HEADER_WITHIN))
+    return rows
+
+
+def _rows(text: str, path: Path, delimiter: str, spaced: bool, *, quoted: bool) -> Grid:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=delimiter,
+        skipinitialspace=spaced,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=True,
+    )
+    grid: Grid = []
+    line = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                grid.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {line}: a quote opens a cell and does not close at its end. Put the "
+            'whole cell in quotes, and double each quote inside it ("").'
+        ) from None
+    return grid
 
 
 def read_sheets(path: Path, sheet: str | None) -> dict[str, Grid]:

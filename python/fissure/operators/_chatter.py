@@ -1,9 +1,11 @@
-"""Greetings and sign-offs. None adds a request, a topic or a fact."""
+"""Words that add nothing to a request: greetings, thanks and fillers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import regex
 
 from fissure.operators._sites import Found, SiteFinder, is_english
 
@@ -36,6 +38,33 @@ _SIGN_OFFS_AFTER = {
 
 
 # Each has one site, and a case takes one insertion at a place: so one greeting and one sign-off.
+_OPENERS = (
+    "So, ", "Well, ", "Um, ", "Hmm, ", "Okay so ", "Right, ", "Alright, ", "Look, ", "Listen, ",
+    "Anyway, ", "Basically, ", "Actually, ", "Honestly, ", "I mean, ", "You see, ", "By the way, ",
+    "So yeah, ", "Let me see... ", "Here's the thing: ", "The thing is, ", "To be honest, ",
+    "Long story short, ", "Just so we're clear, ", "To put it simply, ", "Okay, here goes. ",
+    "Bear with me here. ", "Let me get straight to the point. ", "I'll try to keep this short. ",
+)  # fmt: skip
+_PAUSES = (
+    "um ", "uh ", "er ", "erm ", "umm... ", "hmm, ", "like, ", "you know, ", "I mean, ", "well, ",
+)  # fmt: skip
+_ADVERBS = ("actually ", "basically ", "honestly ", "really ")
+_TAGS = (
+    ", by the way", ", btw", ", actually", ", basically", ", honestly", ", you know", ", anyway",
+    ", if that makes sense", ", if you see what I mean", ", if you know what I mean", " lol",
+)  # fmt: skip
+
+_SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")
+# Before a phrase, never inside one: "top um up" would be hard to read.
+_PHRASE_START = regex.compile(
+    r"(?<=\p{L} )(?<!\b(?:not|no|half|such|\w+n['’]t) )"
+    r"(?=(?:my|the|a|an|your|this|some|for|with|about|from|because|if) \p{L})",
+    regex.IGNORECASE,
+)
+_AFTER_SUBJECT = regex.compile(r"(?<=\b(?:I|we|I['’]m|I['’]ve) )(?=\p{L})", regex.IGNORECASE)
+_LAST_WORD_END = regex.compile(r"(?<=(?:\A|\s)[\p{L}'’-]{2,30})(?=[.?!]*\s*\Z)")
+
+
 def _greeting(text: str) -> Iterator[Found]:
     if is_english(text) and not text.startswith("```"):
         yield (0, 0), _GREETINGS, ()
@@ -54,15 +83,51 @@ def _sign_off(text: str) -> Iterator[Found]:
     yield (len(text), len(text)), _SIGN_OFFS_AFTER[gap], ()
 
 
-_FINDERS = {"greeting": _greeting, "sign_off": _sign_off}
+_COURTESIES = {"greeting": _greeting, "sign_off": _sign_off}
 
 
 @dataclass(kw_only=True)
 class Courtesy(SiteFinder):
     """Opens an English text with a greeting, or closes it with a sign-off."""
 
-    kinds: Sequence[str] = tuple(_FINDERS)
+    kinds: Sequence[str] = tuple(_COURTESIES)
 
     name = "courtesy"
-    finders = _FINDERS
+    finders = _COURTESIES
+    limit = 2
+
+
+def _at(place: regex.Pattern[str], phrases: tuple[str, ...], text: str) -> Iterator[Found]:
+    if is_english(text):
+        for gap in place.finditer(text):
+            yield gap.span(), phrases, ()
+
+
+def _opener(text: str) -> Iterator[Found]:
+    return _at(_SENTENCE_START, _OPENERS, text)
+
+
+def _pause(text: str) -> Iterator[Found]:
+    return _at(_PHRASE_START, _PAUSES, text)
+
+
+def _adverb(text: str) -> Iterator[Found]:
+    return _at(_AFTER_SUBJECT, _ADVERBS, text)
+
+
+def _tag(text: str) -> Iterator[Found]:
+    return _at(_LAST_WORD_END, _TAGS, text)
+
+
+_FILLERS = {"opener": _opener, "pause": _pause, "adverb": _adverb, "tag": _tag}
+
+
+@dataclass(kw_only=True)
+class Fillers(SiteFinder):
+    """Adds a filler to an English text, where a speaker would put it."""
+
+    kinds: Sequence[str] = tuple(_FILLERS)
+
+    name = "fillers"
+    finders = _FILLERS
     limit = 2
