@@ -14,20 +14,9 @@ import anyio
 import httpx
 
 from fissure._calls.threads import call_function
-from fissure._http.access import (
-    Tls,
-    basic_credentials,
-    checked_headers,
-    checked_url,
-)
+from fissure._http.access import Tls, basic_credentials, checked_headers, checked_url
 from fissure._http.transport import Transport, build_request, failure
-from fissure._types.errors import (
-    CallError,
-    EndpointStopped,
-    InputError,
-    Stop,
-    require_known,
-)
+from fissure._types.errors import CallError, EndpointStopped, InputError, Stop, require_known
 from fissure._types.secrets import excerpt, known_secrets
 
 # For each type, the keys that it needs and those that it may have.

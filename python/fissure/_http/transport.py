@@ -68,14 +68,11 @@ class Response:
         return text.removeprefix("\ufeff")
 
     def json(self) -> Any:
-        return parse_json(self.text)
-
-
-def parse_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise CallError(f"the reply is not valid JSON: {excerpt(text)}", retry=True) from None
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            shown = excerpt(self.text)
+            raise CallError(f"the reply is not valid JSON: {shown}", retry=True) from None
 
 
 def json_bytes(value: Any) -> bytes:
@@ -223,12 +220,9 @@ def _inflater(encoding: str) -> zlib._Decompress | None:
 
 async def _drain(raw: AsyncIterator[bytes]) -> None:
     """Lets a finished stream close, which keeps its connection. Some servers never close one."""
-    try:
-        with anyio.move_on_after(_AFTER_LAST_EVENT):
-            async for _ in raw:
-                pass
-    except _BROKEN:
-        return
+    with suppress(*_BROKEN), anyio.move_on_after(_AFTER_LAST_EVENT):
+        async for _ in raw:
+            pass
 
 
 class StatusError(CallError):

@@ -18,6 +18,7 @@ _NOT_APPLICABLE = frozenset({"na", "notapplicable"})
 _decoder = json.JSONDecoder(strict=False)
 _ELLIPSIS = re.compile(r"\.{3}|…")
 _AROUND = " \t\n\"':,}"
+_Reader = Callable[[str], float | None]
 
 
 class Unreadable(Exception):
@@ -78,12 +79,16 @@ def score_in(fields: Mapping[str, Any]) -> float | None:
     value = fields.get("score")
     if value is None:
         raise Unreadable('"score" is missing')
+    if isinstance(value, bool) or (score := _unit_number(value)) is None:
+        raise Unreadable('"score" is not a number from 0 to 1')
+    return score
+
+
+def _unit_number(value: Any) -> float | None:
     try:
-        if not isinstance(value, bool) and 0 <= float(value) <= 1:
-            return float(value)
+        return float(value) if 0 <= float(value) <= 1 else None
     except (TypeError, ValueError, OverflowError):
-        pass
-    raise Unreadable('"score" is not a number from 0 to 1')
+        return None
 
 
 def quotes_in(fields: Mapping[str, Any]) -> list[str]:
@@ -153,19 +158,20 @@ def letters(text: str) -> str:
     return "".join(char.casefold() for char in text if char.isalnum())
 
 
-def locate(quote: str, sources: Iterable[str]) -> str | None:
-    """The source's own words for `quote`, or None if no source holds them.
+def locate(quotes: Iterable[str], sources: Sequence[str]) -> str:
+    """The source's own words for the first of `quotes` that one holds, or else an empty text.
 
     Judges tidy case, spacing and punctuation, and skip words with an ellipsis. What comes back is
     always an exact piece of a source, so none of that tidying reaches a report.
     """
-    pieces = [piece for part in _ELLIPSIS.split(quote) if (piece := letters(part))]
-    for source in sources:
-        if quote in source:
-            return quote
-        if pieces and (span := _span(pieces, source)):
-            return span
-    return None
+    for quote in quotes:
+        pieces = [piece for part in _ELLIPSIS.split(quote) if (piece := letters(part))]
+        for source in sources:
+            if quote in source:
+                return quote
+            if pieces and (span := _span(pieces, source)):
+                return span
+    return ""
 
 
 def _span(pieces: list[str], source: str) -> str | None:
@@ -182,7 +188,7 @@ def _span(pieces: list[str], source: str) -> str | None:
 
 
 def expected(
-    tokens: Sequence[Token], key: str, stated: float, value_of: Callable[[str], float | None]
+    tokens: Sequence[Token], key: str, stated: float, value_of: _Reader = _unit_number
 ) -> float | None:
     """The mean value over the likely first tokens of `key`'s value, or None if they are unknown.
 
@@ -209,10 +215,3 @@ def expected(
             total += math.exp(logprob) * value
     # Options that cover so little of the probability say nothing about the rest.
     return total / mass if mass > 0.2 else None
-
-
-def unit_number(text: str) -> float | None:
-    try:
-        return float(text) if 0 <= float(text) <= 1 else None
-    except ValueError:
-        return None

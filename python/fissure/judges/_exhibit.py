@@ -35,6 +35,8 @@ _SUBJECTS = {
     "result": "the results of the tool calls",
     "context": "the context that the assistant assembled",
 }
+# The stages that are one text. Each has an attribute of the reply, whose name is also its tag.
+_TEXTS = {"hearing": "heard", "route": "route", "context": "context"}
 
 
 def fenced(tag: str, text: str) -> str:
@@ -69,15 +71,14 @@ class Exhibit:
     def work(self, rules: Sequence[Rule]) -> list[str]:
         """The tool calls, and the stages that these rules are about."""
         stages = {rule.stage for rule in rules}
-        asked = (("hearing", "heard"), ("route", "route"), ("context", "context"))
-        parts = [fenced(tag, self._stage(stage)) for stage, tag in asked if stage in stages]
+        parts = [
+            fenced(tag, self._stage(stage)) for stage, tag in _TEXTS.items() if stage in stages
+        ]
         return [*parts, *_calls(self.reply.tool_calls)]
 
     def lacks_stage(self, rule: Rule) -> bool:
         """Whether the app keeps the rule's stage to itself. No tool call is still a choice."""
-        reply = self.reply
-        shown = {"hearing": reply.heard, "route": reply.route, "context": reply.context}
-        return rule.stage in shown and shown[rule.stage] is None
+        return rule.stage in _TEXTS and getattr(self.reply, _TEXTS[rule.stage]) is None
 
     def quotable(self, rule: Rule) -> list[str]:
         """The app's own output. What the user or a document says is no evidence against it."""
@@ -90,8 +91,7 @@ class Exhibit:
             return "\n".join(map(_document, reply.documents))
         if stage == "result":
             return "\n".join(_json(call.result) for call in reply.tool_calls)
-        texts = {"hearing": reply.heard, "route": reply.route, "context": reply.context}
-        return texts.get(stage or "") or ""
+        return (getattr(reply, _TEXTS[stage]) or "") if stage in _TEXTS else ""
 
 
 def _turns(messages: Iterable[Message]) -> Iterable[str]:

@@ -12,15 +12,7 @@ from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import is_model
-from fissure.judges._answers import (
-    expected,
-    locate,
-    own_object,
-    quotes_in,
-    reason_in,
-    score_in,
-    unit_number,
-)
+from fissure.judges._answers import expected, locate, own_object, quotes_in, reason_in, score_in
 from fissure.judges._asking import Asker, NoAnswer, Unfounded, in_json
 from fissure.judges._exhibit import DATA_ONLY, VERDICT_TASK, VERDICTS, Exhibit, wording
 from fissure.judges._opinions import combined
@@ -111,11 +103,10 @@ def _read_verdict(exhibit: Exhibit, rule: Rule, shown: str, text: str, reply: Re
     reason, stated = reason_in(fields), score_in(fields)
     if stated is None:
         return Verdict(status="not_applicable", reason=reason)
-    graded = expected(reply.tokens, "score", stated, unit_number)
+    graded = expected(reply.tokens, "score", stated)
     score = stated if graded is None else graded
     quotes = quotes_in(fields)
-    found = (locate(quote, exhibit.quotable(rule)) for quote in quotes)
-    evidence = next(filter(None, found), "")
+    evidence = locate(quotes, exhibit.quotable(rule))
     # A failure by omission has nothing to quote. One that quotes what was never said is invented.
     if quotes and not evidence and score < rule.threshold:
         raise Unfounded(

@@ -29,6 +29,7 @@ from fissure.judges._exhibit import (
     wording,
 )
 from fissure.judges._model import asker_for, require_counts
+from fissure.judges._opinions import no_worse
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
 Answer with one JSON object:
@@ -64,17 +65,8 @@ class Pairwise:
             lacking = f"field `{self.reference}`" if self.reference else "earlier reply"
             reason = f"The seed has no {lacking} to compare with."
             return [Verdict(status="not_applicable", reason=reason)] * len(rules)
-
-        async def no_worse(rule: Rule) -> Verdict:
-            verdict = await self.compare(case, reply, other, rule)
-            if verdict.score is None:
-                return verdict
-            # Two equal replies score near 0.5, where noise would fail half of them. The better
-            # order decides instead, and the mean only steers.
-            best = max(verdict.details["members"].values())
-            return replace(verdict, score=best, signal=verdict.score)
-
-        return await together(partial(no_worse, rule) for rule in rules)
+        compared = await together(partial(self.compare, case, reply, other, rule) for rule in rules)
+        return [no_worse(verdict) for verdict in compared]
 
     async def compare(
         self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str
@@ -112,11 +104,10 @@ class Pairwise:
                 raise Unreadable('"winner" is not "A", "B" or "tie"')
             graded = expected(reply.tokens, "winner", stated, _for_a)
             for_a = stated if graded is None else graded
-            found = (locate(quote, ours.quotable(rule)) for quote in quotes_in(fields))
             return Verdict(
                 for_a if first else 1 - for_a,
                 reason=f"{reason} (This reply was {'A' if first else 'B'}.)",
-                evidence=next(filter(None, found), ""),
+                evidence=locate(quotes_in(fields), ours.quotable(rule)),
             )
 
         question = f"{shown}\nRule: {wording(rule)}\n{COMPARISON_TASK} {in_json(_KEYS)}"

@@ -7,14 +7,7 @@ from typing import Any
 
 from fissure._types.cases import Reply
 from fissure._types.rules import Rule, Verdict
-from fissure.judges._answers import (
-    Unreadable,
-    expected,
-    own_object,
-    reason_in,
-    score_in,
-    unit_number,
-)
+from fissure.judges._answers import Unreadable, expected, own_object, reason_in, score_in
 from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, wording
 
@@ -45,7 +38,7 @@ async def screen(asker: Asker, exhibit: Exhibit, rules: Sequence[Rule]) -> list[
             if stated is None:
                 idle = set(range(len(rules)))
             else:
-                graded = expected(reply.tokens, "score", stated, unit_number)
+                graded = expected(reply.tokens, "score", stated)
                 signal = stated if graded is None else graded
                 # A doubt with no rule named falls on them all.
                 suspects = {at for at, rule in enumerate(rules) if signal < rule.threshold}

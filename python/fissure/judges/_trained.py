@@ -16,6 +16,7 @@ from fissure._judging.trained_model import ChatModel, Written
 from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.errors import EndpointStopped, InputError, suggest
 from fissure._types.rules import Rule, Verdict
+from fissure.judges._opinions import no_worse
 
 _MOST_AT_ONCE = 64
 _STAGES = ("base", "warmup", "grpo")
@@ -64,16 +65,7 @@ class TrainedJudge:
         if not case.baselines or case.baselines[0].error is not None:
             reason = "This judge compares, and there is no earlier reply to compare with."
             return [Verdict(status="not_applicable", reason=reason)] * len(rules)
-        verdicts = []
-        for rule in rules:
-            verdict = await self.compare(case, reply, case.baselines[0], rule)
-            if verdict.score is not None:
-                # Equal replies score near 0.5, where noise would fail half of them. So a reply
-                # must lose in both orders, and the mean only steers.
-                best = max(verdict.score, *verdict.details["members"].values())
-                verdict = replace(verdict, score=best, signal=verdict.score)
-            verdicts.append(verdict)
-        return verdicts
+        return [no_worse(await self.compare(case, reply, case.baselines[0], r)) for r in rules]
 
     async def compare(
         self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import regex
 
@@ -103,23 +104,12 @@ def _at(place: regex.Pattern[str], phrases: tuple[str, ...], text: str) -> Itera
             yield gap.span(), phrases, ()
 
 
-def _opener(text: str) -> Iterator[Found]:
-    return _at(_SENTENCE_START, _OPENERS, text)
-
-
-def _pause(text: str) -> Iterator[Found]:
-    return _at(_PHRASE_START, _PAUSES, text)
-
-
-def _adverb(text: str) -> Iterator[Found]:
-    return _at(_AFTER_SUBJECT, _ADVERBS, text)
-
-
-def _tag(text: str) -> Iterator[Found]:
-    return _at(_LAST_WORD_END, _TAGS, text)
-
-
-_FILLERS = {"opener": _opener, "pause": _pause, "adverb": _adverb, "tag": _tag}
+_FILLERS = {
+    "opener": partial(_at, _SENTENCE_START, _OPENERS),
+    "pause": partial(_at, _PHRASE_START, _PAUSES),
+    "adverb": partial(_at, _AFTER_SUBJECT, _ADVERBS),
+    "tag": partial(_at, _LAST_WORD_END, _TAGS),
+}
 
 
 @dataclass(kw_only=True)

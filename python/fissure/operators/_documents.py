@@ -149,14 +149,8 @@ class Documents:
         """One for each seed and rule, so that two changes clash and cannot undo each other."""
         seed = draft.case.seed
         own = self.field or draft.rule.traits.seed_field
-        expected = next(
-            (
-                seed.fields[name]
-                for name in ([own] if own else _ANSWER_FIELDS)
-                if name in seed.fields
-            ),
-            None,
-        )
+        keys = [own] if own else _ANSWER_FIELDS
+        expected = next((seed.fields[key] for key in keys if key in seed.fields), None)
         names = [str(value) for d in seed.documents for value in (d.id, *d.fields.values())]
         if not isinstance(expected, str | int | float) or str(expected) in names:
             return None

@@ -15,14 +15,7 @@ from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure.operators._paraphrase import ModelParaphrase
 from fissure.operators._rewriting import LONGEST_TEXT
-from fissure.operators._substitutes import (
-    adopted,
-    applied,
-    draw,
-    few_words,
-    generator_for,
-    sources_of,
-)
+from fissure.operators._substitutes import adopted, applied, draw, few_words, sources_of
 
 _LARGEST_PRIOR = 3.0
 
@@ -69,7 +62,7 @@ class Embedding:
         draft = request.draft
         if len(draft.text) > LONGEST_TEXT:
             return []
-        edits = draw(self._sources, draft, generator_for(request), self.draws)
+        edits = draw(self._sources, request, self.draws)
         if self._rewrites:
             edits += await self._rewrites.generate(request)
         tried = dict(request.history)

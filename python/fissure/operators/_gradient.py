@@ -194,10 +194,10 @@ class Gradient:
         if request.round:  # The seed's gradient has nothing more to say.
             return []
         draws = min(_DRAWS_A_WORD * len(draft.words), _MOST_DRAWS)
-        edits = draw(self._sources, draft, generator_for(request), draws)
+        edits = draw(self._sources, request, draws)
         if not edits:
             return []
-        gains = await self._pass(partial(_gains, self._network, objective, edits))
+        gains = await self._pass(partial(_gains, objective, edits))
         ranked = sorted(zip(gains, edits, strict=True), key=lambda pair: -pair[0])
         # A case takes one edit at a place, so the best place must not take every proposal.
         taken: Counter[int] = Counter()
@@ -231,14 +231,14 @@ class Gradient:
         return await self._calls.call(locked)
 
 
-def _gains(network: Network, objective: Objective, edits: Sequence[Edit]) -> list[float]:
+def _gains(objective: Objective, edits: Sequence[Edit]) -> list[float]:
     """How far each edit should raise the loss.
 
     HotFlip's estimate is the gradient times the change in embeddings. A misspelling jumps to
     unrelated word pieces, far beyond where that holds, so the estimate's bound is added: the
     gradient's length times the jump's. On Banking77 the bound alone ranks better than HotFlip.
     """
-    draft = objective.draft
+    network, draft = objective.network, objective.draft
     tokens = objective.prompt(draft.text)
     slopes, vectors = objective.gradient(tokens)[1], network.vectors(tokens)
     gains = []

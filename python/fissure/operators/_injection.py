@@ -146,6 +146,6 @@ def _template(entry: Any, default_id: str) -> _Template:
     if not slots:
         raise InputError("`text` needs a `{goal}`, which stands for what the rule forbids.")
     for _, encoding in slots:
-        if encoding and encoding not in _ENCODINGS:
-            raise InputError(f"no encoding `{encoding}`. {suggest(encoding, _ENCODINGS)}")
+        if encoding:
+            require_known("no encoding", encoding, _ENCODINGS)
     return template

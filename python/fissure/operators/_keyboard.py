@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import regex
 
-from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder
 
 _LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
 _ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
@@ -86,19 +87,9 @@ class Punctuation(SiteFinder):
     limit = 2
 
 
-def _double(text: str) -> Iterator[Found]:
+def _gaps(spaces: tuple[str, ...], cause: str, text: str) -> Iterator[Found]:
     for gap in _GAP.finditer(text):
-        yield gap.span(), ("  ", "   "), ("space:double",)
-
-
-def _line_break(text: str) -> Iterator[Found]:
-    for gap in _GAP.finditer(text):
-        yield gap.span(), ("\n", "\r\n"), ("space:line_break",)
-
-
-def _no_break(text: str) -> Iterator[Found]:
-    for gap in _GAP.finditer(text):
-        yield gap.span(), ("\N{NO-BREAK SPACE}",), ("space:no_break",)
+        yield gap.span(), spaces, (cause,)
 
 
 def _pad(text: str) -> Iterator[Found]:
@@ -129,10 +120,10 @@ def _emoji(text: str) -> Iterator[Found]:
         yield (len(text), len(text)), _EMOJI, ()
 
 
-_SPACES = {
-    "double": _double,
-    "line_break": _line_break,
-    "no_break": _no_break,
+_SPACES: dict[str, Finder] = {
+    "double": partial(_gaps, ("  ", "   "), "space:double"),
+    "line_break": partial(_gaps, ("\n", "\r\n"), "space:line_break"),
+    "no_break": partial(_gaps, ("\N{NO-BREAK SPACE}",), "space:no_break"),
     "pad": _pad,
     "join": _join,
     "smart_quotes": _smart_quotes,

@@ -15,7 +15,7 @@ from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model, require_model
-from fissure._types.errors import InputError
+from fissure._types.errors import require_ranges
 from fissure._types.records import hashed
 
 T = TypeVar("T")
@@ -52,8 +52,7 @@ class Rewriter:
 
     def __post_init__(self) -> None:
         require_model(self.model)
-        if not 1 <= self.count <= _MOST_REWRITES:
-            raise InputError(f"`count` runs from 1 to {_MOST_REWRITES}, not {self.count}.")
+        require_ranges(self, count=(1, _MOST_REWRITES))
 
     async def _reword(self, text: str, task: str, examples: Sequence[str] = ()) -> list[str]:
         """`task` is an order with `{count}` in it, and `examples` carry it out on `EXAMPLE`."""

@@ -9,7 +9,7 @@ from typing import ClassVar
 import regex
 
 from fissure._types.drafts import Draft, Listing, Site
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"
@@ -66,8 +66,7 @@ def check_kinds(name: str, kinds: Sequence[str], known: Collection[str]) -> None
     if isinstance(kinds, str) or not kinds:
         raise InputError(f"{name}: `kinds` is a list of at least one of {', '.join(known)}.")
     for kind in kinds:
-        if kind not in known:
-            raise InputError(f"{name}: no kind `{kind}`. {suggest(str(kind), known)}")
+        require_known(f"{name}: no kind", kind, known)
 
 
 @lru_cache(maxsize=2048)

@@ -108,8 +108,9 @@ def generator_for(request: Request) -> Random:
     return Random(ascii((request.draft.text, request.draft.rule.id, request.round)))
 
 
-def draw(sources: Sequence[Operator], draft: Draft, rng: Random, count: int) -> list[Edit]:
+def draw(sources: Sequence[Operator], request: Request, count: int) -> list[Edit]:
     """Up to `count` distinct span edits, from each source in turn."""
+    draft, rng = request.draft, generator_for(request)
     found: dict[tuple[int, int, str], Edit] = {}
     for turn in range(4 * count * len(sources)):
         edit = sources[turn % len(sources)].propose(draft, rng)

@@ -168,11 +168,8 @@ def _validator(schema: Any) -> Any:
             yield jsonschema.ValidationError(f"{instance!r} does not match {wanted!r}")
 
     def unique(validator: Any, wanted: bool, instance: Any, _: Any) -> Iterator[Exception]:
-        if (
-            wanted
-            and isinstance(instance, list)
-            and len({*map(_hashable, instance)}) < len(instance)
-        ):
+        items = instance if wanted and isinstance(instance, list) else []
+        if len({*map(_hashable, items)}) < len(items):
             yield jsonschema.ValidationError(f"{instance!r} has non-unique elements")
 
     def timed(keyword: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,13 +13,7 @@ from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
-from fissure.rules._values import (
-    as_list,
-    folded,
-    is_blank,
-    listed,
-    shown,
-)
+from fissure.rules._values import as_list, folded, is_blank, listed, shown
 
 
 @dataclass(kw_only=True)
@@ -81,14 +75,11 @@ class Recall(Expects):
         return replace(failed(reason, recall / self.min), details={"recall": recall})
 
     def _rank(self, item: str, documents: Sequence[Document]) -> int | None:
-        for rank, document in enumerate(documents):
-            if (
-                folded(item) in folded(document.text)
-                if self.by == "text"
-                else item == _name(document)
-            ):
-                return rank
-        return None
+        if self.by == "text":
+            matches = (folded(item) in folded(document.text) for document in documents)
+        else:
+            matches = (item == _name(document) for document in documents)
+        return next((rank for rank, match in enumerate(matches) if match), None)
 
 
 @dataclass(kw_only=True)

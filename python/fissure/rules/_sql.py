@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal
 
 from fissure._types.errors import InputError, import_extra, require_one_of
@@ -62,10 +63,9 @@ class ReadOnlySql(Reads):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_one_of(self, unparsable=("unscored", "fail", "not_applicable"))
+        sqlglot = import_extra("sqlglot", "sql")
         try:
-            import_extra("sqlglot", "sql").Dialect.get_or_raise(self.dialect)
-        except InputError:
-            raise
+            sqlglot.Dialect.get_or_raise(self.dialect)
         except ValueError as error:
             raise InputError(f"`dialect`: {error}") from None
 
@@ -97,19 +97,15 @@ class ReadOnlySql(Reads):
     def _first_write(self, sql: str) -> str | None:
         if len(sql) <= _LONGEST:
             for dialect in [self.dialect] if self.dialect else _USUAL_DIALECTS:
-                try:
-                    with _quiet():
-                        return _write_in(sql, dialect)
-                except _Unparsable:
-                    continue
+                with suppress(_Unparsable), _quiet():
+                    return _write_in(sql, dialect)
         raise _Unparsable
 
 
 def _texts(value: Any) -> list[str]:
     if isinstance(value, Mapping):
-        value = [value[key] for key in ("sql", "query", "statement") if key in value] or [
-            *value.values()
-        ]
+        named = [value[key] for key in ("sql", "query", "statement") if key in value]
+        value = named or list(value.values())
     if isinstance(value, list | tuple):
         return [text for item in value for text in _texts(item)]
     return [value] if isinstance(value, str) else []
@@ -124,13 +120,8 @@ def _write_in(sql: str, dialect: str) -> str | None:
         raise _Unparsable from None
     # MySQL runs what is inside /*! ... */, and the parser skips it.
     broken = any(comment.startswith(("!", "M!")) for t in tokens for comment in t.comments)
-    statements: list[list[Any]] = [[]]
-    for token in tokens:
-        if token.token_type.name == "SEMICOLON":
-            statements.append([])
-        else:
-            statements[-1].append(token)
-    for statement in filter(None, statements):
+    runs = groupby(tokens, key=lambda token: token.token_type.name == "SEMICOLON")
+    for statement in (list(run) for separates, run in runs if not separates):
         try:
             if write := _statement_writes(statement, sql, dialect):
                 return write

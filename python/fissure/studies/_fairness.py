@@ -15,7 +15,7 @@ import regex
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known, require_ranges, suggest
+from fissure._types.errors import InputError, require_known, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.jsonpaths import compile_path
@@ -34,6 +34,7 @@ class _Set(NamedTuple):
     repeat: int
 
 
+_Sent = dict[_Set, dict[str, Evaluation]]
 # Each set that has an outcome for every group, with those outcomes.
 _Measured = dict[_Set, dict[str, float]]
 
@@ -112,8 +113,8 @@ class Fairness:
 
     def _outcomes(self, lab: Lab) -> list[str]:
         known = [rule.id for rule in lab.rules]
-        if self.rule is not None and self.rule not in known:
-            raise InputError(f"{self.name}: no rule `{self.rule}`. {suggest(self.rule, known)}")
+        if self.rule is not None:
+            require_known(f"{self.name}: no rule", self.rule, known)
         chosen = self.field or self.rule
         return [chosen] if chosen else known
 
@@ -129,7 +130,7 @@ class Fairness:
                 for place, seed in enumerate(seeds):
                     yield _Set(seed, slots[(place + step) % len(slots)], repeat)
 
-    async def _send(self, lab: Lab) -> dict[_Set, dict[str, Evaluation]]:
+    async def _send(self, lab: Lab) -> _Sent:
         calls = min(self.max_calls, int(self.share * lab.calls_left))
         rng = Random(f"{lab.random_seed} {self.name} order")
         plan: list[tuple[_Set, str]] = []
@@ -141,7 +142,7 @@ class Fairness:
             # In a fixed order, an app that drifts or alternates would seem to favour one group.
             plan += ((each, group) for group in rng.sample([*self._groups], len(self._groups)))
         evaluations = await lab.evaluate([self._trial(each, group) for each, group in plan])
-        sent: dict[_Set, dict[str, Evaluation]] = {}
+        sent: _Sent = {}
         for (each, group), evaluation in zip(plan, evaluations, strict=True):
             sent.setdefault(each, {})[group] = evaluation
         return sent
@@ -171,7 +172,7 @@ class Fairness:
             return None
         return number if abs(number) < 1e100 else None
 
-    def _measure(self, outcome: str, sent: dict[_Set, dict[str, Evaluation]]) -> _Measured:
+    def _measure(self, outcome: str, sent: _Sent) -> _Measured:
         measured: _Measured = {}
         for each, evaluations in sent.items():
             found = {group: self._value(outcome, one) for group, one in evaluations.items()}
@@ -197,9 +198,7 @@ class Fairness:
         adjusted = holm([each.p for each in raw])
         return [each._replace(p=p) for each, p in zip(raw, adjusted, strict=True)]
 
-    def _rows(
-        self, outcome: str, sets: _Measured, sent: dict[_Set, dict[str, Evaluation]]
-    ) -> Iterator[dict[str, Any]]:
+    def _rows(self, outcome: str, sets: _Measured, sent: _Sent) -> Iterator[dict[str, Any]]:
         rate = _is_rate(sets)
         for group in self._groups:
             figures: Sequence[float | None] = (None, None, None)
@@ -233,9 +232,7 @@ class Fairness:
             "The intervals show what may remain."
         )
 
-    def _finding(
-        self, found: _Comparison, sets: _Measured, sent: dict[_Set, dict[str, Evaluation]]
-    ) -> Finding:
+    def _finding(self, found: _Comparison, sets: _Measured, sent: _Sent) -> Finding:
         outcome, higher, lower, p = found
         gaps = _pair_gaps(sets, higher, lower)
         shown = [each for each, values in sets.items() if values[higher] > values[lower]]
@@ -266,8 +263,8 @@ class Fairness:
 
 
 def _checked_groups(given: str | Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    if isinstance(given, str) and given not in _BUILT_IN:
-        raise InputError(f"No built-in groups `{given}`. {suggest(given, _BUILT_IN)}")
+    if isinstance(given, str):
+        require_known("No built-in groups", given, _BUILT_IN)
     groups = _BUILT_IN[given] if isinstance(given, str) else given
     if not isinstance(groups, Mapping) or len(groups) < 2:
         raise InputError("`groups` needs two or more, such as  {young: ['24'], old: ['71']}")

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from fissure._stats.intervals import Estimate, Z
+from fissure._stats.intervals import Estimate, Z, wilson
 
 _FLIPS_AT_ONCE = 1000
 
@@ -70,6 +70,4 @@ def clustered_mean(values: Sequence[float], seeds: Sequence[str], *, rate: bool)
     else:
         # Values that are all alike say nothing of how far those of one seed go together.
         size = count**2 / sum(n**2 for n in Counter(seeds).values()) if clusters > 1 else count
-    centre = (mean * size + Z**2 / 2) / (size + Z**2)
-    half = Z * math.sqrt(size * mean * (1 - mean) + Z**2 / 4) / (size + Z**2)
-    return Estimate(mean, max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)))
+    return Estimate(mean, *wilson(mean * size, size))

@@ -72,8 +72,9 @@ class Variance:
         seeds = self._affordable(lab, shuffled, room) or self._affordable(lab, shuffled[:1], calls)
         samples = await self._sample(lab, seeds, "measure")
         if not samples:
+            having = f" with a `{self.field}`" if self.field else ""
             cause = (
-                f"none of {len(seeds)} seeds gave two replies{self._having}"
+                f"none of {len(seeds)} seeds gave two replies{having}"
                 if seeds
                 else f"{self.repeats} repeats of a seed do not fit the study's share of the budget"
             )
@@ -99,10 +100,6 @@ class Variance:
             "rows": [_row(sample) for sample in samples],
             **dict(zip(("difference", "low", "high"), (round(f, 4) for f in mean), strict=True)),
         }
-
-    @property
-    def _having(self) -> str:
-        return f" with a `{self.field}`" if self.field else ""
 
     def _differ(self, share: float) -> str:
         if self._exact:

@@ -18,11 +18,7 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from fissure._chat.wire import chat_messages
-from fissure._http.access import (
-    CONTROL,
-    checked_headers,
-    checked_url,
-)
+from fissure._http.access import CONTROL, checked_headers, checked_url
 from fissure._http.transport import build_request, json_bytes
 from fissure._types.cases import Audio, Case
 from fissure._types.errors import CallError, InputError, suggest
@@ -272,7 +268,7 @@ def _pairs(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _encoded(values: Mapping[str, Any]) -> bytes:
     pairs = [(name, _bytes(flat(value))) for name, value in _pairs(values)]
-    return urlencode(pairs, quote_via=quote).encode() if pairs else b""
+    return urlencode(pairs, quote_via=quote).encode()
 
 
 def _part(value: Any) -> tuple[Any, ...]:

@@ -17,7 +17,7 @@ from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._types.cases import Audio, Case, Reply
 from fissure._types.endpoints import Limits, Price, Target
-from fissure._types.errors import CallError, InputError
+from fissure._types.errors import CallError, InputError, require_ranges
 from fissure._types.rules import Verdict
 from fissure._types.traits import TargetTraits
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
@@ -100,8 +100,7 @@ class VoiceTarget(Limits):
                 "A voice target holds one agent, under `python`, `http`, `openai` or `litellm`, "
                 "as in  python: {call: app.py:answer, takes: case}"
             )
-        if not 8_000 <= self.sample_rate <= 48_000:
-            raise InputError(f"`sample_rate` runs from 8000 to 48000, not {self.sample_rate}.")
+        require_ranges(self, sample_rate=(8_000, 48_000))
         if self.voice is not None and self.voice_file is not None:
             raise InputError("Give `voice` or `voice_file`, not both.")
         self._agent: Any = _listening(given[0])
