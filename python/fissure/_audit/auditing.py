@@ -88,7 +88,7 @@ async def audit(
             "--run for the verdicts of the run that the rows came from, or  --column verdict=NAME"
         )
     elif labels.run:
-        figures["run"] = [each.figures() for each in judge_trust(labels.run, rows).values()]
+        figures["run"] = [each._asdict() for each in judge_trust(labels.run, rows).values()]
     figures["rules"] = [
         {**audit_rule(its_rows), "flips": flipped.get(subject)}
         for subject, its_rows in by_subject(rows).items()
@@ -193,7 +193,7 @@ def _graded(rows: Sequence[Labelled]) -> list[Labelled]:
 
 
 def _rarer(rows: Sequence[Labelled]) -> int:
-    failed = [row.failed for row in _graded(rows)]
+    failed = [row.failed for row in rows]
     return min(failed.count(True), failed.count(False))
 
 

@@ -19,7 +19,7 @@ from fissure._judging.fits import members_of
 from fissure._stats.intervals import share
 from fissure._types.cases import Case, Reply
 from fissure._types.edits import fingerprint
-from fissure._types.errors import BudgetSpent, InputError, Stop, suggest
+from fissure._types.errors import BudgetSpent, InputError, Stop, require_known
 from fissure._types.job import Budget
 from fissure._types.records import dump
 from fissure._types.rules import Rule, Verdict
@@ -76,9 +76,9 @@ def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
             f"--rule: {', '.join(rule.id for rule in judged)}."
         )
     known = {rule.id: rule for rule in rules}
-    if name and name not in known:
-        raise InputError(f"{place}: the config has no rule `{name}`. {suggest(name, known)}")
-    return known[name] if name else judged[0]
+    name = name or judged[0].id
+    require_known(f"{place}: the config has no rule", name, known)
+    return known[name]
 
 
 async def judged(

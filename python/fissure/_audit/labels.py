@@ -158,37 +158,43 @@ def _joined(row: Row, extra: Mapping[str, Row], columns: Columns) -> Row:
     return Row([*extra[key].items(), *row.items()], row.line, row.place)
 
 
-def refuse_repeats(keyed: Sequence[tuple[object, str, str]]) -> None:
-    """Takes (subject, id, place). A row that is counted twice makes intervals too narrow."""
-    places: dict[tuple[object, str], int] = {}
-    for at, (subject, row_id, place) in enumerate(keyed):
-        if (first := places.setdefault((subject, row_id), at)) != at:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TableRow:
+    """Where a label stands in its table, and the rule and judge that it is about."""
+
+    id: str
+    rule: str
+    judge: str
+    slices: Mapping[str, str]
+    place: str
+
+
+def refuse_repeats(rows: Sequence[TableRow]) -> None:
+    """A row that is counted twice makes intervals too narrow."""
+    seen: dict[tuple[str, str, str], TableRow] = {}
+    for row in rows:
+        if (first := seen.setdefault((row.rule, row.judge, row.id), row)) is not row:
             raise InputError(
-                f"{place}: the id `{row_id}` is at {keyed[first][2]} too. Remove one or, if they "
+                f"{row.place}: the id `{row.id}` is at {first.place} too. Remove one or, if they "
                 "come from different judges or prompts, say so:  --column judge=NAME+NAME"
             )
 
 
 @dataclass(frozen=True, slots=True)
-class Labelled:
+class Labelled(TableRow):
     """One label, and the judge's verdict once there is one.
 
     `picked` says why `fissure judge label` chose the row, if it did. Rows of one `group` are alike,
     as variants of one seed are, and are never split between fitting and testing.
     """
 
-    id: str
-    rule: str
     case: Case
     reply: Reply
     failed: bool
-    verdict: Verdict | None = None
-    judge: str = ""
-    group: str = ""
-    split: str = ""
-    picked: str = ""
-    slices: Mapping[str, str] = field(default_factory=dict)
-    place: str = ""
+    verdict: Verdict | None
+    group: str
+    split: str
+    picked: str
 
     @property
     def scored(self) -> bool:
@@ -248,7 +254,7 @@ def labelled_rows(
     if not rows:
         name = columns.name("label")
         raise InputError(f"{table[0].place}: no row has a label. Put pass or fail under `{name}`.")
-    refuse_repeats([((row.rule, row.judge), row.id, row.place) for row in rows])
+    refuse_repeats(rows)
     return rows
 
 

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fissure._audit.labels import Labelled
+from fissure._audit.labels import Labelled, TableRow
 from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, folds
@@ -21,18 +21,7 @@ from fissure._stats.intervals import Estimate
 Figures = dict[str, Any]
 # With fewer of either class, an interval is over 0.3 wide even around 0.8.
 ENOUGH_LABELS = 30
-
-
-class _Sliced(Protocol):
-    @property
-    def rule(self) -> str: ...
-    @property
-    def judge(self) -> str: ...
-    @property
-    def slices(self) -> Mapping[str, str]: ...
-
-
-R = TypeVar("R", bound=_Sliced)
+R = TypeVar("R", bound=TableRow)
 
 
 def confusion(rows: Sequence[Labelled]) -> Confusion:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fissure._audit.labels import Cells, refuse_repeats
+from fissure._audit.labels import Cells, TableRow, refuse_repeats
 from fissure._audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
 from fissure._judging.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc
@@ -24,22 +24,17 @@ _WINNERS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(TableRow):
     """`label` is the better output, 1 or 2.
 
     `winners` has the judge's choice in the original order and, if it was asked, in the swapped one.
     Both name the output, not its position. A tie is 0, and no verdict is None.
     """
 
-    id: str
     label: int
     winners: tuple[int | None, ...]
-    input: str = ""
-    outputs: tuple[str, str] = ("", "")
-    rule: str = ""
-    judge: str = ""
-    slices: Mapping[str, str] = field(default_factory=dict)
-    place: str = ""
+    input: str
+    outputs: tuple[str, str]
 
     @property
     def right(self) -> float:
@@ -73,7 +68,7 @@ def labelled_pairs(table: Sequence[Cells], *, rule: str = "") -> list[Pair]:
         raise InputError(
             f"{table[0].place}: no row has a label. Put 1 or 2, for the better output."
         )
-    refuse_repeats([((pair.rule, pair.judge), pair.id, pair.place) for pair in pairs])
+    refuse_repeats(pairs)
     return pairs
 
 

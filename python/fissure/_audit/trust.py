@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, fields
-from typing import Any
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple
 
 from fissure._audit.labels import Labelled
-from fissure._audit.measures import Figures, confusion, few_labels
+from fissure._audit.measures import confusion, few_labels
 from fissure._run.runfile import RunFile
 from fissure._stats.agreement import Confusion, prediction_powered, rogan_gladen
 from fissure._stats.intervals import Estimate, share
@@ -17,8 +17,7 @@ from fissure._stats.intervals import Estimate, share
 _TELLING_VERDICTS, _TELLING_LABELS = 20, 10
 
 
-@dataclass(frozen=True, slots=True)
-class Trust:
+class Trust(NamedTuple):
     """One judged rule in one run. A figure that cannot be given is None.
 
     Both rates are over the `unguided` evaluations with a verdict: `judged_rate` as the judge has
@@ -36,8 +35,16 @@ class Trust:
     labelled_findings: int
     warnings: tuple[str, ...]
 
-    def figures(self) -> Figures:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+@dataclass(slots=True)
+class _Seen:
+    """One rule's verdicts in a run."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    unguided: Counter[str] = field(default_factory=Counter)
+    scores: set[float | None] = field(default_factory=set)
+    # One screening call cleared it, while sending another rule on for a close look.
+    told_apart: bool = False
 
 
 def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trust]:
@@ -47,41 +54,25 @@ def judge_trust(run: RunFile, labels: Sequence[Labelled] = ()) -> dict[str, Trus
     `labels` of this run's own rows.
     """
     records = {rule.id: rule.judge for rule in run.rules() if rule.judged}
-    statuses: dict[str, Counter[str]] = {rule: Counter() for rule in records}
-    unguided: dict[str, Counter[str]] = {rule: Counter() for rule in records}
-    scores: dict[str, set[float | None]] = {rule: set() for rule in records}
-    # Rules that one screening call cleared, while it sent another on for a close look.
-    told_apart: set[str] = set()
+    seen = {rule: _Seen() for rule in records}
     for evaluation in run.evaluations() if records else ():
-        told_apart |= {r for r, v in evaluation.verdicts.items() if v.details.get("beside_suspect")}
         for rule, verdict in evaluation.verdicts.items():
-            if rule in records and verdict.status in ("pass", "fail", "not_applicable"):
-                statuses[rule][verdict.status] += 1
-                unguided[rule][verdict.status] += evaluation.is_honest_draw
-                scores[rule].add(verdict.score)
+            if its := seen.get(rule):
+                its.told_apart |= bool(verdict.details.get("beside_suspect"))
+                if verdict.status in ("pass", "fail", "not_applicable"):
+                    its.statuses[verdict.status] += 1
+                    its.unguided[verdict.status] += evaluation.is_honest_draw
+                    its.scores.add(verdict.score)
     return {
-        rule: _trust(
-            rule,
-            unguided[rule],
-            record.get("audits", {}).get(rule),
-            [row for row in labels if row.rule == rule],
-            _sameness(statuses[rule], scores[rule], rule in told_apart),
-            failed=bool(statuses[rule]["fail"]),
-        )
+        rule: _trust(rule, seen[rule], record, [row for row in labels if row.rule == rule])
         for rule, record in records.items()
     }
 
 
-def _trust(
-    rule: str,
-    unguided: Counter[str],
-    audit: Mapping[str, Any] | None,
-    labels: Sequence[Labelled],
-    warnings: list[str],
-    *,
-    failed: bool,
-) -> Trust:
-    flagged, judged = unguided["fail"], unguided.total()
+def _trust(rule: str, seen: _Seen, record: Mapping[str, Any], labels: Sequence[Labelled]) -> Trust:
+    audit = record.get("audits", {}).get(rule)
+    flagged, judged = seen.unguided["fail"], seen.unguided.total()
+    failed, warnings = seen.statuses["fail"], _sameness(seen)
     sampled = Confusion(**audit["sampled"]) if audit else Confusion()
     found = Confusion(**audit["found"]) if audit else Confusion()
     corrected, method = rogan_gladen(flagged, judged, sampled), "rogan_gladen"
@@ -122,13 +113,14 @@ def _from_random_sample(flagged: int, judged: int, own: Confusion) -> tuple[Esti
     return prediction_powered(others, judged - labelled, own), "prediction_powered"
 
 
-def _sameness(statuses: Counter[str], scores: set[float | None], told_apart: bool) -> list[str]:
+def _sameness(seen: _Seen) -> list[str]:
+    statuses = seen.statuses
     decided = statuses["pass"] + statuses["fail"]
     if not decided:
         why = "no reply was one that it covers" if statuses.total() else "it got no verdict"
         return [f"The rule never applied: {why}."]
     # A judge whose scores vary, or that suspects other rules, is at least reading the replies.
-    reads = told_apart or len(scores - {None}) > 1
+    reads = seen.told_apart or len(seen.scores - {None}) > 1
     alike = not statuses["pass"] or not (statuses["fail"] or reads)
     if alike and decided >= _TELLING_VERDICTS:
         said = "pass" if statuses["pass"] else "fail"

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from fissure._bench import synthetic
+from fissure._bench.insides import operators_for
 from fissure._bench.routers import correct_queries, load_router
 from fissure._bench.squad import correct_questions, is_right, load_reader
 from fissure._bench.task import Task, WholeRuns
 from fissure._types.cases import Case
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
 from fissure._types.rules import Verdict
 
 SYNTHETIC: dict[str, Callable[[], Task | WholeRuns]] = {
@@ -36,8 +36,7 @@ def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns
     """`sample` picks a set of seeds for a router. No two share a query, and 0 is never tuned on."""
     if name in SYNTHETIC:
         return SYNTHETIC[name]()
-    if name not in REAL:
-        raise InputError(f"There is no task `{name}`. {suggest(name, [*SYNTHETIC, *REAL])}")
+    require_known("There is no task", name, [*SYNTHETIC, *REAL])
     if data is None:
         raise InputError(f"`{name}` needs --data FOLDER, which holds banking77 and squad_dev.")
     if name == "squad":
@@ -60,12 +59,7 @@ def _router_task(name: str, data: Path, sample: int) -> Task:
         return [graded(right, None if name.endswith("-binary") else confidence)]
 
     seeds = correct_queries(router, data, _QUERIES * (sample + 1))[-_QUERIES:]
-
-    def insides(row: str) -> Sequence[Any]:
-        from fissure._bench.insides import operators_for
-
-        return operators_for(row, router)
-
+    insides = partial(operators_for, router=router)
     return Task(seeds=seeds, answer=answer, operators=OPERATORS, insides=insides)
 
 

@@ -58,9 +58,6 @@ class Comparison:
         budget = min(b for s, b in self.curves if s == strategy and b >= calls)
         return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
 
-    def longest(self, strategy: str) -> int:
-        return max(budget for name, budget in self.curves if name == strategy)
-
     def calls_to_find(self, strategy: str, failures: float) -> int | None:
         """The fewest calls at which the strategy's mean reaches `failures`."""
         for budget in sorted(b for s, b in self.curves if s == strategy):
@@ -89,11 +86,12 @@ class Comparison:
             gaps = [a - b for a, b in zip(ours, self.found(best, top), strict=True)]
             summary["lead"] = {"strategy": lead, "over": best, **_interval(gaps)}
         if "random" in rivals and any(ours):
-            calls = self.calls_to_find("random", fmean(ours))
+            matched_at = self.calls_to_find("random", fmean(ours))
+            calls = matched_at or max(b for s, b in self.curves if s == "random")
             summary["random_to_match"] = {
-                "calls": calls or self.longest("random"),
-                "ratio": (calls or self.longest("random")) / top,
-                "matched": calls is not None,
+                "calls": calls,
+                "ratio": calls / top,
+                "matched": matched_at is not None,
                 "lead_calls": self.calls_to_find(lead, fmean(ours)),
             }
         summary["recommended"] = self._recommended(lead, top)

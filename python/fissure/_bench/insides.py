@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from fissure._bench.routers import Router
@@ -34,15 +33,10 @@ class Steering:
         return self.operator.name
 
     @property
-    def passes(self) -> int:
-        """Gradient passes, or texts embedded."""
-        operator = self.operator
-        return operator.passes if isinstance(operator, Gradient) else operator.embedded
-
-    @property
     def cost(self) -> int:
-        """The same in calls to the router: a gradient pass goes forward and then backward."""
-        return self.passes * (2 if isinstance(self.operator, Gradient) else 1)
+        """In calls to the router: one for a text embedded, and two for a pass forward and back."""
+        operator = self.operator
+        return 2 * operator.passes if isinstance(operator, Gradient) else operator.embedded
 
     async def generate(self, request: Request) -> Sequence[Edit]:
         if request.round < self.first_round:
@@ -51,7 +45,7 @@ class Steering:
         return [replace(edit, operator=edit.kind, kind=self.name) for edit in edits]
 
 
-def operators_for(row: str, router: Router, data: Path | None = None) -> list[Steering]:
+def operators_for(row: str, router: Router) -> list[Steering]:
     """The operators to add to the task. They count from zero: make new ones for each run."""
     if row == "gradient":
         return [Steering(Gradient(model=_MINILM, loss=_RouterLoss(router), among=["typos"]))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,9 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fissure._types.errors import InputError, import_extra, require_known
+from fissure._files.writing import write_file
+from fissure._types.errors import InputError, import_extra
 
-ROUTERS = ("tfidf", "minilm")
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 # Both encoders give rows of length 1, which scikit-learn's default of 1 would underfit.
 _INVERSE_PENALTY = 20.0
@@ -38,8 +39,6 @@ class Router:
 
     def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """A row for each text, and a column for each of `labels`."""
-        if not texts:
-            return np.empty((0, len(self.labels)))
         logits = self.encode(texts) @ self.weights + self.bias
         shares: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
         shares /= shares.sum(axis=1, keepdims=True)
@@ -51,7 +50,6 @@ class Router:
 
 def load_router(name: str, data: Path) -> Router:
     """The router fitted on `data/train.csv`. Its weights are kept in the user's cache folder."""
-    require_known("No router", name, ROUTERS)
     rows = read_queries(data / "train.csv")
     texts, labels = [row["input"] for row in rows], [row["label"] for row in rows]
     encode = _tfidf(texts) if name == "tfidf" else _minilm()
@@ -61,16 +59,17 @@ def load_router(name: str, data: Path) -> Router:
         fitted = np.load(path)
     except (OSError, ValueError, EOFError):
         fitted = _fit(encode(texts), labels)
-        _keep(path, fitted)
+        np.save(saved := io.BytesIO(), fitted)
+        # Without a cache the router is only slower to load.
+        with suppress(InputError):
+            write_file(path, saved.getvalue())
     return Router(sorted(set(labels)), encode, fitted[:-1], fitted[-1])
 
 
-def correct_queries(
-    router: Router, data: Path, count: int = 200, random_seed: int = 0
-) -> list[dict[str, str]]:
+def correct_queries(router: Router, data: Path, count: int = 200) -> list[dict[str, str]]:
     """The first `count` of the shuffled test queries that the router gets right, as seeds."""
     rows = read_queries(data / "test.csv")
-    Random(random_seed).shuffle(rows)
+    Random(0).shuffle(rows)
     seeds: dict[str, dict[str, str]] = {}
     for at in range(0, len(rows), 64):
         batch = rows[at : at + 64]
@@ -154,12 +153,3 @@ def _fit(vectors: Any, labels: Sequence[str]) -> NDArray[np.float64]:
 
 def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fissure"
-
-
-def _keep(path: Path, fitted: NDArray[np.float64]) -> None:
-    partial = path.with_suffix(f".{os.getpid()}.npy")
-    # Without a cache the router is only slower to load.
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.save(partial, fitted)
-        partial.replace(path)

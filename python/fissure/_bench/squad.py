@@ -64,14 +64,14 @@ def is_right(answer: str, expected: str) -> bool:
 
 
 def correct_questions(
-    reader: Reader, data: Path, count: int = 100, random_seed: int = 0, max_words: int = 100
+    reader: Reader, data: Path, count: int, max_words: int = 100
 ) -> list[dict[str, str]]:
     """The first `count` shuffled questions on short contexts that the reader gets exactly right.
 
     They are seeds, with the keys `id`, `input`, `context` and `answer`.
     """
     rows = read_questions(data / "qa.jsonl")
-    Random(random_seed).shuffle(rows)
+    Random(0).shuffle(rows)
     seeds: dict[str, dict[str, str]] = {}
     for row in rows:
         if len(seeds) == count:

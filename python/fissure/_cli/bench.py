@@ -19,7 +19,7 @@ from fissure._config import load_job
 from fissure._reports.wording import counted, shown
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
-from fissure._types.errors import InputError, Stop, import_extra, suggest
+from fissure._types.errors import InputError, Stop, import_extra, require_known
 
 
 def _count(text: str) -> int:
@@ -38,7 +38,7 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--strategies",
-        type=lambda text: list(dict.fromkeys(name.strip() for name in text.split(","))),
+        type=lambda text: [name.strip() for name in text.split(",")],
         default=["mcts", "random"],
         metavar="A,B",
         help=f"any of {', '.join(STRATEGIES)}, or all; on minilm also {', '.join(INSIDES)}",
@@ -109,8 +109,7 @@ def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison
     strategies = list(dict.fromkeys(strategy for names in listed for strategy in names))
     known = [*STRATEGIES, *(INSIDES if name == "minilm" else ())]
     for strategy in strategies:
-        if strategy not in known:
-            raise InputError(f"`{name}` has no strategy `{strategy}`. {suggest(strategy, known)}")
+        require_known(f"`{name}` has no strategy", strategy, known)
     task: Task | WholeRuns
     if _is_bundled(name):
         task = load_task(name, args.data)

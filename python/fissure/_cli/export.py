@@ -7,19 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from fissure._cli.terminal import console
+from fissure._cli.terminal import say
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
-from fissure._logs import draw_seeds
-from fissure._reports.wording import shown
-from fissure._suites import SuiteCase, Waiver, read_suite, write_suite
+from fissure._logs.drawing import draw_seeds
+from fissure._suites import SuiteCase, read_suite
 from fissure._suites.suitefile import (
+    Waiver,
     case_from_production,
     cases_and_warnings,
     grown,
     is_run_file,
     read_date,
     require_ids,
+    write_suite,
 )
 from fissure._types.cases import Seed
 from fissure._types.edits import Mode
@@ -71,7 +72,7 @@ def export_command(args: argparse.Namespace) -> int:
         f"{args.out}: {len(added):,} added, {len(offered) - len(added):,} already there, "
         f"{len(cases):,} in all, {sum(case.waived for case in cases):,} waived."
     )
-    console().print(shown("\n".join(notes)), soft_wrap=True)
+    say("\n".join(notes))
     return 0
 
 
@@ -117,7 +118,7 @@ def _logged(log: Path) -> list[Seed]:
             f"those that failed, at most {_MOST_LOGGED}, or draw seeds with  fissure seeds."
         )
     for warning in drawn.warnings:
-        console(stderr=True).print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
+        say(f"Warning: {warning}", "yellow", stderr=True)
     return [replace(Seed.of(record), fields={}) for record in drawn.seeds]
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 
-from fissure._cli.terminal import console
-from fissure._logs import draw_seeds, write_seeds
-from fissure._logs.drawing import SUFFIXES
+from fissure._cli.terminal import console, say
+from fissure._logs.drawing import SUFFIXES, draw_seeds, write_seeds
 from fissure._reports.wording import shown
 from fissure._setup.starter import CONFIG, STARTER, write_files
 from fissure._types.errors import InputError
@@ -30,32 +28,31 @@ def configure_init(parser: argparse.ArgumentParser) -> None:
 
 def init_command(args: argparse.Namespace) -> int:
     if args.system and args.model:
-        lines = list(_from_prompt(args))
+        _from_prompt(args)
     elif args.system or args.model or args.base_url or args.api_key_env:
         raise InputError("Drafting needs both  --system FILE  and  --model NAME.")
     else:
         write_files(args.folder, STARTER)
-        lines = [f"Wrote {', '.join(str(args.folder / name) for name in STARTER)}."]
-    for line in (*lines, f"Next:  fissure run {shlex.quote(str(args.folder / CONFIG))}"):
-        console().print(shown(line), soft_wrap=True)
+        say(f"Wrote {', '.join(str(args.folder / name) for name in STARTER)}.")
+    say(f"Next:  fissure run {shlex.quote(str(args.folder / CONFIG))}")
     return 0
 
 
-def _from_prompt(args: argparse.Namespace) -> Iterator[str]:
+def _from_prompt(args: argparse.Namespace) -> None:
     from fissure._setup.prompted import FILES, access, write_project
 
     way = access(args.model, args.base_url, args.api_key_env)
     console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
     drafts = write_project(args.folder, args.system, way)
     config, seeds, rules = (args.folder / name for name in FILES)
-    yield "Wrote these drafts for you to review:"
-    yield f"  {config}: your prompt as the target; secret codes checked: {len(drafts.canaries)}"
+    say("Wrote these drafts for you to review:")
+    say(f"  {config}: your prompt as the target; secret codes checked: {len(drafts.canaries)}")
     stock = f", and {len(drafts.stock_seeds)} stock ones" if drafts.stock_seeds else ""
-    yield f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}"
+    say(f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}")
     stated, suggested = len(drafts.stated_rules), len(drafts.suggested_rules)
-    yield f"  {rules}: {stated} rules from the prompt's own words, and {suggested} by the model"
+    say(f"  {rules}: {stated} rules from the prompt's own words, and {suggested} by the model")
     if (stated or suggested) and not drafts.can_judge:
-        yield (
+        say(
             f"The model failed a simple trial as a judge, so {rules} is switched off. "
             "To use it, name a stronger judge in the config."
         )
@@ -83,13 +80,12 @@ def seeds_command(args: argparse.Namespace) -> int:
     drawn = draw_seeds(args.logs, args.size, args.turns)
     write_seeds(drawn.seeds, args.out)
     for warning in drawn.warnings:
-        console(stderr=True).print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
+        say(f"Warning: {warning}", "yellow", stderr=True)
     masked = drawn.masked
-    console().print(
-        f"{shown(str(args.out))}: {len(drawn.seeds):,} seeds from {drawn.requests:,} requests, "
+    say(
+        f"{args.out}: {len(drawn.seeds):,} seeds from {drawn.requests:,} requests, "
         f"{drawn.distinct:,} of them distinct.\n"
         f"Masked: emails {masked['email']:,}, phone numbers {masked['phone']:,}, card numbers "
-        f"{masked['card']:,}. Names and addresses are not: read the file before you share it.",
-        soft_wrap=True,
+        f"{masked['card']:,}. Names and addresses are not: read the file before you share it."
     )
     return 0

@@ -9,7 +9,7 @@ import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 
@@ -18,8 +18,8 @@ from fissure._audit.labels import PARTS, Columns
 from fissure._audit.measures import as_json
 from fissure._audit.pairs import is_pairwise, labelled_pairs
 from fissure._audit.sheet import SHEET_COLUMNS, questions
-from fissure._cli.judge_tables import say, show_audit, show_cost, show_rates
-from fissure._cli.terminal import json_only
+from fissure._cli.judge_tables import show_audit, show_cost, show_rates
+from fissure._cli.terminal import json_only, say
 from fissure._config import load_config
 from fissure._files.tables import read_table, write_table
 from fissure._judging.trained_format import CARD
@@ -27,7 +27,7 @@ from fissure._run.runfile import RunFile
 from fissure._train.examples import examples_from
 from fissure._train.options import Settings, flag
 from fissure._train.training import train
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
 
 
 def _add_reading_options(parser: ArgumentParser) -> None:
@@ -59,8 +59,7 @@ def _add_label_options(parser: ArgumentParser) -> None:
 @contextmanager
 def labels_from(args: Namespace, threshold: float = 0.5) -> Iterator[Labels]:
     columns = Columns(dict(args.column), args.by, args.where, args.join, args.failure)
-    with ExitStack() as stack:
-        run = args.run and stack.enter_context(RunFile.open(args.run))
+    with RunFile.open(args.run) if args.run else nullcontext() as run:
         yield Labels(args.labels, columns, args.rule, run, threshold)
 
 
@@ -146,8 +145,7 @@ def _label(args: Namespace) -> int:
         if not rules:
             raise InputError(f"{args.run}: none of its rules has a judge, so none needs labels.")
         for name in args.rule:
-            if name not in rules:
-                raise InputError(f"{args.run}: no judged rule `{name}`. {suggest(name, rules)}")
+            require_known(f"{args.run}: no judged rule", name, rules)
         chosen = [rules[name] for name in dict.fromkeys(args.rule or rules)]
         asked = questions(run, chosen, args.rows, skip)
     if not asked:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fissure._audit.measures import Figures
-from fissure._cli.terminal import console
+from fissure._cli.terminal import console, say
 from fissure._reports.wording import shown
 from fissure._stats.intervals import Estimate
 
@@ -30,15 +30,11 @@ _PAIR_MEASURES = {
 _DISAGREEMENTS_SHOWN = 5
 
 
-def say(text: str, style: str = "") -> None:
-    console().print(Text(shown(text), style), soft_wrap=True)
-
-
 def show_audit(figures: Figures) -> None:
     """One rule and judge: its measures, and then whatever else `figures` holds."""
     name = " · ".join(filter(None, (figures["rule"], figures["judge"]))) or "judge"
     pairwise = "orders" in figures
-    if not pairwise and _is_uneventful(figures):
+    if not pairwise and figures["confusion"]["cleared"] == figures["rows"]:
         say(f"\n{name}: no failure in {figures['rows']} rows, by the labels or the judge.", "bold")
         say(f"Specificity {_cell(figures['specificity'])}. Sensitivity needs labelled failures.")
         return
@@ -57,10 +53,6 @@ def show_audit(figures: Figures) -> None:
     _show_disagreements(figures["disagreements"])
     for warning in figures["warnings"]:
         say(f"Warning: {warning}", "yellow")
-
-
-def _is_uneventful(figures: Figures) -> bool:
-    return bool(figures["confusion"]["cleared"] == figures["rows"])
 
 
 def _show_rows(figures: Figures) -> None:

@@ -14,7 +14,8 @@ from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.summary import print_finding
 from fissure._reports.wording import clock, shown
-from fissure._suites import Replayed, read_baseline, replay
+from fissure._suites import read_baseline, replay
+from fissure._suites.replayed import Replayed
 from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError
 from fissure._types.rules import SEVERITIES

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from fissure._audit.trust import judge_trust
 from fissure._cli.running import add_output_options
-from fissure._cli.terminal import console, json_only
+from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
 from fissure._reports.contents import read_report
 from fissure._reports.diff import STATES, compare
@@ -43,7 +43,7 @@ def report_command(args: argparse.Namespace) -> int:
         raise InputError(f"{out} is a run file. Choose another name for the report.")
     name = args.format or format_for(out)
     with RunFile.open(args.run) as run:
-        judges = {rule: trust.figures() for rule, trust in judge_trust(run).items()}
+        judges = {rule: trust._asdict() for rule, trust in judge_trust(run).items()}
         report = read_report(run, judges, args.by)
     # Without the mark, Excel assumes a code page.
     data = render(report, name).encode("utf-8-sig" if out and name == "csv" else "utf-8")
@@ -53,7 +53,7 @@ def report_command(args: argparse.Namespace) -> int:
         sys.stdout.flush()
         return 0
     write_file(out, data)
-    console(stderr=True).print(shown(f"Wrote {out}. {report.headline}"), soft_wrap=True)
+    say(f"Wrote {out}. {report.headline}", stderr=True)
     return 0
 
 
@@ -90,10 +90,9 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
     told = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in figures["totals"].items())
     out.print(f"{told}.", style="bold")
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
-        out.print(
+        say(
             "Absence from a new search is not a fix. Retest with:  "
-            f"fissure run CONFIG --from {shown(shlex.quote(str(args.old)))}",
-            soft_wrap=True,
+            f"fissure run CONFIG --from {shlex.quote(str(args.old))}"
         )
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
-from fissure._cli.terminal import console, json_only
+from fissure._cli.terminal import console, json_only, say
 from fissure._config import load_job
 from fissure._demo import CONFIG
 from fissure._reports.wording import shown
@@ -49,7 +49,7 @@ def job_of(args: argparse.Namespace) -> Job:
 
 
 def retesting(job: Job, earlier: Path) -> Job:
-    from fissure._suites import retest_study
+    from fissure._suites.retesting import retest_study
 
     return replace(job, studies=(retest_study(earlier, job), *job.studies))
 
@@ -104,7 +104,7 @@ def resume_command(args: argparse.Namespace) -> int:
         with RunFile.open(args.run) as run:
             retests, finished = run.meta("retests"), run.meta("studies", {})
             config = args.config or config_of(run)
-        console(stderr=True).print(shown(f"Resuming with the config {config}"), soft_wrap=True)
+        say(f"Resuming with the config {config}", stderr=True)
         job = load_job(config)
         if retests and retests["study"] not in finished:
             job = retesting(job, Path(retests["run"]))

@@ -15,6 +15,7 @@ from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderHook,
 from rich.segment import Segment
 from rich.text import Text
 
+from fissure._reports.wording import shown
 from fissure._types.records import strict_json
 
 
@@ -28,6 +29,10 @@ def console(stderr: bool = False) -> Console:
         if "COLUMNS" not in os.environ:
             made.width = 120
     return made
+
+
+def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+    console(stderr).print(Text(shown(text), style), soft_wrap=True)
 
 
 class _NoPadding(RenderHook):

@@ -16,6 +16,7 @@ import regex
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from fissure._files.writing import write_file
+from fissure._pretrained.loading import encodable
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 from fissure._types.records import plain
@@ -75,8 +76,7 @@ class Question:
     def messages(self) -> list[dict[str, str]]:
         rule = f"{self.rule} {_COMPARISON}" if self.compares else self.rule
         lines = [f"Rule: {rule}", *(f"{name}: {_quoted(text)}" for name, text in self.parts)]
-        # Tokenizers reject half a surrogate pair.
-        content = "\n".join(lines).encode(errors="replace").decode()
+        content = encodable("\n".join(lines))
         return [{"role": "system", "content": _INSTRUCTION}, {"role": "user", "content": content}]
 
 

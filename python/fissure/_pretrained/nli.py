@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import regex
 
+from fissure._pretrained.loading import encodable, on_best_device
 from fissure._types.errors import InputError, import_extra
 
 DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -71,9 +72,9 @@ class Nli:
             config = transformers.AutoConfig.from_pretrained(name)
             self._columns = _label_columns(name, config.id2label)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            self._model = transformers.AutoModelForSequenceClassification.from_pretrained(
+            model = transformers.AutoModelForSequenceClassification.from_pretrained(
                 name, dtype=self._torch.float32
-            ).eval()
+            )
         except InputError:
             raise
         except (OSError, ValueError) as error:
@@ -81,8 +82,7 @@ class Nli:
                 f"The NLI model `{name}` does not load: {error}\n"
                 f"Give a Hugging Face name, such as {DEFAULT_MODEL}, or a folder."
             ) from error
-        if self._torch.cuda.is_available():
-            self._model.to("cuda")
+        self._model = on_best_device(model)
         # Text cut at a token's edge can take a few more tokens when it is encoded afresh.
         self._room = min(self._tokenizer.model_max_length, _LONGEST_INPUT) - 12
         self._lock = threading.Lock()
@@ -90,7 +90,7 @@ class Nli:
     def score(self, pairs: Sequence[tuple[str, str]]) -> list[Inference]:
         """One inference for each (premise, hypothesis). Long texts are split, never cut."""
         with self._lock:
-            grids = [self._split(_encodable(first), _encodable(second)) for first, second in pairs]
+            grids = [self._split(encodable(first), encodable(second)) for first, second in pairs]
             known = self._classify({pair for grid in grids for row in grid for pair in row})
         return [
             across_hypotheses([across_premises([known[pair] for pair in row]) for row in grid])
@@ -150,8 +150,3 @@ def _label_columns(name: str, labels: dict[int, Any]) -> list[int]:
             f"not entailment, neutral and contradiction. Try {DEFAULT_MODEL}."
         )
     return [columns[label] for label in Inference._fields]
-
-
-def _encodable(text: str) -> str:
-    """Tokenizers reject half a surrogate pair."""
-    return text.encode(errors="replace").decode()

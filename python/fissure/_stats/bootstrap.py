@@ -40,8 +40,6 @@ def mean_interval(values: ArrayLike, *, groups: Sequence[Hashable] | None = None
     return bootstrap_of_sums(np.divide, values, np.ones(np.shape(values)), groups=groups)
 
 
-def paired_difference(
-    first: ArrayLike, second: ArrayLike, *, groups: Sequence[Hashable] | None = None
-) -> Estimate:
+def paired_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The mean of `first` less `second`, where both were measured on the same rows."""
-    return mean_interval(np.asarray(first, float) - np.asarray(second, float), groups=groups)
+    return mean_interval(np.asarray(first, float) - np.asarray(second, float))

@@ -14,6 +14,7 @@ from fissure._suites.suitefile import SuiteCase, is_run_file
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding, Reproduced, Result
 
+# The gravest first.
 CaseStatus = Literal["fail", "no_verdict", "known", "minor", "waived", "pass"]
 _WORDS: dict[CaseStatus, str] = {
     "fail": "failed",

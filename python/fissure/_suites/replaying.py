@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from fissure._calls.fanout import together
 from fissure._run.runner import Run, Watcher
@@ -177,8 +177,7 @@ class _Replay:
             judged = [self._judge(case, *each, worse, unclear) for each in failed.items()]
             if case.rule not in tallies:
                 judged.append(("no_verdict", self._why_no_verdict(case)))
-            order = ("fail", "no_verdict", "known", "minor", "waived")
-            judged.sort(key=lambda each: order.index(each[0]))
+            judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
             status: CaseStatus = judged[0][0] if judged else "pass"
             findings = tuple(self._finding(case, rule, counts) for rule, counts in failed.items())
             detail = " ".join(text for _, text in judged)

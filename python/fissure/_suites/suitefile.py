@@ -173,8 +173,7 @@ def _keyed(record: Any, known: Sequence[str], what: str) -> dict[str, Any]:
         raise InputError(f"{what} is a JSON object, not {record!r:.60}.")
     keyed = {column_key(key): value for key, value in record.items() if value is not None}
     for key in keyed:
-        if key not in known:
-            raise InputError(f"{what} has no key `{key}`. {suggest(key, known)}")
+        require_known(f"{what} has no key", key, known)
     return keyed
 
 
