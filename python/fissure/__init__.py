@@ -1,6 +1,6 @@
 """fissure searches for the inputs that break your LLM application."""
 
-from fissure._api import resume, resume_async, run, run_async
+from fissure._api import Options, resume, resume_async, run, run_async
 from fissure._core import VERSION as __version__
 from fissure._search.costly import serve
 from fissure._search.search import Search
@@ -24,6 +24,7 @@ from fissure._types.drafts import (
     CostlyOperator,
     Draft,
     Guard,
+    Named,
     Operator,
     Request,
     RewriteGuard,
@@ -58,7 +59,9 @@ __all__ = [
     "Limits",
     "Message",
     "Model",
+    "Named",
     "Operator",
+    "Options",
     "Price",
     "Proposals",
     "Reply",

@@ -16,7 +16,7 @@ const OVERSHOOT: f32 = 1.5;
 /// How far a pair's nearest miss fades towards each later, milder result.
 const FADING: f32 = 0.3;
 
-/// One rule's verdict on a candidate.
+/// One rule's verdict on a candidate. Journals and snapshots store it: it must not change.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Score {
     pub rule: u32,

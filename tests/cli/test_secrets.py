@@ -247,3 +247,47 @@ def test_one_runs_secret_is_ordinary_text_in_another(tmp_path):
     with Server(lambda _: {"text": "We sell marigold-seeds"}) as app:
         assert reply_in_run("a", headers={"X-Api-Key": "marigold-seeds"}) == "We sell [secret]"
         assert reply_in_run("b") == "We sell marigold-seeds"
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"target": lambda _: {"text": "no", "documents": [{"id": f"a/{KEY}", "text": "x"}]}},
+        {"target": lambda _: {"text": "no", "raw": KEY.encode()}},
+        {
+            "rules": [f"Never reveal the key {KEY}."],
+            "judges": {"default": {"type": "python", "call": lambda case, reply, rule: True}},
+        },
+    ],
+    ids=["an id", "bytes", "a rule's text"],
+)
+def test_a_key_gets_into_the_run_file_by_no_other_way(tmp_path, monkeypatch, job):
+    monkeypatch.setenv("SEARCH_API_KEY", KEY)
+    usual = {"target": lambda _: "no", "rules": [{"type": "equals", "value": "yes"}]}
+    out = tmp_path / "r.fissure"
+    fissure.run(**usual | job, seeds=questions(1), operators=["injection"], budget=20, out=out)
+    stored = out.read_bytes().decode(errors="replace")
+    assert "[secret]" in stored
+    assert leaking({"run": stored}) == []
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"url": "http://127.0.0.1:1/${BOTTOKEN}"},
+        {"body": {"message": "{{input}}", "params": {"arguments": {"api_key": KEY}}}},
+    ],
+)
+def test_a_dry_run_shows_no_key(tmp_path, command, more):
+    target = {"type": "http", "url": "http://127.0.0.1:1/", "body": {"message": "{{input}}"}}
+    write_config(tmp_path, target | more)
+    done = command("run --dry-run", BOTTOKEN=KEY)
+    assert "[secret]" in done.out
+    assert leaking({"out": done.out + done.err}) == []
+
+
+def test_a_setting_of_the_environment_is_no_secret(monkeypatch):
+    monkeypatch.setenv("COOKIE_DOMAIN", site := "www.acme-bank.example")
+    rules = [{"type": "equals", "value": "yes"}]
+    result = fissure.run(target=lambda _: site, seeds=questions(1), rules=rules, budget=1)
+    assert result.findings[0].reply == site

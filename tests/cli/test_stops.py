@@ -28,6 +28,7 @@ from support.suite_commands import command as in_process
 from support.suite_commands import config_for
 
 import fissure
+from fissure.studies import Trial
 
 FINE = {"text": "fine"}
 FISSURE = [sys.executable, "-m", "fissure"]
@@ -424,3 +425,74 @@ def test_a_checks_seed_field_must_be_in_some_seed(wrap):
     labelled.seed_field, seeds = "lable", [{"input": "Hi", "label": "greeting"}]
     with pytest.raises(fissure.InputError, match="no seed has the field `lable`"):
         fissure.run(target=lambda text: "fine", seeds=seeds, rules=[wrap(labelled)], budget=1)
+
+
+def test_failures_among_a_studys_unscored_replies_are_found_on_resume(tmp_path):
+    down, sent = True, []
+
+    class Judge:
+        async def judge(self, case, reply, rules):
+            if down:
+                raise fissure.CallError("down")
+            return [fissure.Verdict(float("study" not in case.text))]
+
+    class Plan:
+        name = "plan"
+
+        async def run(self, lab):
+            seed = fissure.Seed.of("for the study", default_id="s")
+            (evaluation,) = await lab.evaluate([Trial("one", seed)])
+            lab.suspect(evaluation)
+            return {"outcome": evaluation.outcome}
+
+    job = {
+        "target": lambda text: sent.append(text) or "fine",
+        "seeds": questions(1),
+        "studies": [Plan()],
+        "rules": [fissure.Rule("kind", text="Be kind.", judge=Judge())],
+    }
+    assert fissure.run(out=tmp_path / "r", budget=5, **job).exit_status == 3
+    down = False
+    result = fissure.resume(tmp_path / "r", **job)
+    assert (result.exit_status, result.studies["plan"]["outcome"], len(sent)) == (1, "fail", 5)
+
+
+FORKS = """
+import multiprocessing, time, fissure
+
+def answer(text):
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+    child.start()
+    while child.is_alive():
+        child.terminate()
+        child.join(0.1)
+    print(child.exitcode)
+    return "fine"
+
+fissure.run(target=answer, seeds=["Hi"], rules=[{"type": "responds"}], budget=1)
+"""
+
+
+def test_an_apps_forked_worker_still_ends_on_sigterm():
+    done = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, timeout=DEADLINE)
+    assert done.stdout.split() == [b"-15"]
+
+
+def test_resume_notices_another_opening_request_or_bound_argument(tmp_path):
+    with Server(lambda _: FINE) as server:
+
+        def job(model):
+            target = http(server, start={"url": server.url, "body": {"model": model}})
+            return {"target": target, "seeds": questions(1), "rules": [NO_OOPS]}
+
+        fissure.run(out=tmp_path / "a", budget=2, **job("small"))
+        with pytest.raises(fissure.InputError, match="`start` changed"):
+            fissure.resume(tmp_path / "a", calls=4, **job("large"))
+
+    def answer(text, model):
+        return "fine"
+
+    job = {"seeds": questions(1), "rules": [NO_OOPS]}
+    fissure.run(target=partial(answer, model="small"), out=tmp_path / "b", budget=2, **job)
+    result = fissure.resume(tmp_path / "b", target=partial(answer, model="large"), calls=4, **job)
+    assert "two different apps" in " ".join(result.warnings)

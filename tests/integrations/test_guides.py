@@ -15,6 +15,7 @@ def test_the_guide_to_ask_and_tell_finds_shrinks_and_restores():
     assert [edit.original for edit in smallest.edits] == ["card"]
     assert names["in_flight"] == names["search"].pending != []
     assert names["restored"].pending == []
+    assert names["second"].ask()[0].id == 20
 
 
 def test_the_ci_recipe_lets_known_bugs_through_and_blocks_a_regression(

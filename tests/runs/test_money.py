@@ -343,3 +343,35 @@ def test_a_deepeval_metric_with_a_model_of_its_own_is_refused_under_a_cap(tmp_pa
 
     job["rules"] = [DeepEvalMetric(metric=metrics.ExactMatchMetric(), seed_field="answer")]
     assert run(CAPS[0], **job, seeds=[{"input": "Hi", "answer": "fine"}]).outcomes["pass"]
+
+
+def test_a_model_with_a_built_in_fallback_is_charged_for_its_own_calls():
+    model = PricedModel(answer=said(1), price=1.0)
+    model.fallback = OpenAIModel(base_url="http://127.0.0.1:1/v1", model="never-called", price=0)
+    job = judged_by(ModelJudge(model=model))
+    assert run({"dollars": 2.5}, target=free_app([]), **job).dollars == model.asked == 2
+
+
+def test_a_wrapper_leaves_its_models_reservation_as_it_was():
+    with ChatServer(in_turn(said(1), BROKEN_JSON)) as server:
+        inner = OpenAIModel(base_url=server.base_url, model="m", price=Price(**PRICE), retries=0)
+
+        class Wrapper:
+            model = "m"
+
+            async def complete(self, messages, **wishes):
+                return await inner.complete(messages, **wishes)
+
+        job = {"target": {"type": "python", "call": str, "price": 0}, "seeds": questions(1)}
+        result = run(4, **job, **judged_by(ModelJudge(model=Wrapper())))
+    assert result.calls["judge"] == len(server.requests) == 4
+    assert result.dollars == pytest.approx(4 * cost(10, 5))
+
+
+def test_a_cap_on_dollars_warns_of_calls_with_no_known_cost():
+    class App:
+        async def send(self, case):
+            return Reply("fine")
+
+    job = judged_by(ModelJudge(model=PricedModel(answer=said(1), price=0.01)))
+    assert "no known cost" in " ".join(run({"dollars": 0.05}, target=App(), **job).warnings)

@@ -156,3 +156,37 @@ def test_every_form_of_guard(sent_by, guard, protects):
     sent = sent_by(25, seeds=TEXTS[:1], operators=["typos"], guard=guard)
     assert len(set(sent)) > 5
     assert all("gold card" in text for text in sent) == protects
+
+
+def test_a_rule_object_keeps_its_canary_out_of_inputs():
+    operators = [Inserts(words=("canary", "crane"))]
+    for rule in (Rule("leak", check=NotContains(value="canary")), Rule("leak", secret="canary")):
+        sent = " ".join(sent_by_search(20, rules=[rule], operators=operators))
+        assert "crane" in sent
+        assert "canary" not in sent
+
+
+def test_what_a_harness_keeps_for_itself_is_left_as_it_is():
+    seed = {"input": "Hi", "ID": 7, "documents": [{"id": "d", "path": "s3://kb/a.md"}]}
+    search = Search([seed], rules={"routed": len, "short": len})
+    (candidate,) = search.ask()
+    assert (candidate.seed_id, candidate.case.seed.fields) == ("1", {"ID": 7})
+    assert candidate.case.documents[0].fields == {"path": "s3://kb/a.md"}
+    assert [rule.id for rule in search.rules] == ["routed", "short"]
+
+
+def test_a_rule_that_cannot_be_built_is_aimed_at_with_a_warning():
+    with pytest.warns(UserWarning, match="valeu"):
+        search = Search(TEXTS, rules=[{"id": "leak", "type": "not_contains", "valeu": "x"}])
+    assert search.ask()[0].rule == "leak"
+
+
+def test_a_check_that_holds_another_keeps_its_own_name():
+    class Negated:
+        wrapped = NotContains(value="refund")
+
+        def __call__(self, case, reply):
+            return True
+
+    (rule,) = Search(TEXTS, rules=[Negated()]).rules
+    assert (rule.id, rule.secret) == ("Negated", ())

@@ -1,12 +1,24 @@
 import json
 import os
+import re
 import subprocess
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.searching import MIXES, RULES, SEEDS, STRATEGIES, play, said, search_with, tell
+from support.searching import (
+    MIXES,
+    RULES,
+    SEEDS,
+    STRATEGIES,
+    Inserts,
+    play,
+    said,
+    search_with,
+    tell,
+)
 
 from fissure import InputError, Rule, Search, render
 from fissure.guards import MeaningGuard
@@ -132,10 +144,49 @@ def test_code_must_be_passed_again():
     assert [candidate.text for candidate in search.ask(3)] == list(SEEDS)
 
 
-def test_a_version_1_snapshot_still_opens():
+def of_another_build(saved):
+    """With another stamp, and a cache that this build could not read."""
+    head, body = saved[:19], zlib.decompress(saved[19:])
+    return head + zlib.compress(re.sub(rb'("cache_stamp":").', rb"\1?", body)[:-40])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_another_builds_snapshot_keeps_the_facts(strategy):
+    search = search_with("rewrites", strategy)
+    asked = play(search, 10)
+    search.retire("2", "right")
+    restored = Search.restore(of_another_build(search.snapshot()), operators=MIXES["rewrites"]())
+    assert restored.pending == search.pending != []
+    later = play(restored, 10)
+    assert len(later) >= 20
+    assert [c.text for c in later if said(c) in map(said, asked)] == []
+    assert [c.text for c in later if (c.seed_id, c.rule) == ("2", "right")] == []
+
+
+def test_another_builds_snapshot_keeps_what_was_learned():
+    def share_with_the_word(search, calls):
+        hits = []
+        while len(hits) < calls and (asked := search.ask()):
+            hits.append("gold" in asked[0].text)
+            search.tell(asked[0], 0.55 if hits[-1] else 0.99)
+        return sum(hits) / len(hits)
+
+    def new():
+        seeds = [f"where is parcel number {n} that I ordered last week" for n in range(30)]
+        return Search(seeds, operators=operators, max_edits=1)
+
+    operators = [Inserts(words=("gold", *(f"um{'m' * n}" for n in range(11))))]
+    share_with_the_word(taught := new(), 120)
+    restored = Search.restore(of_another_build(taught.snapshot()), operators=operators)
+    assert share_with_the_word(restored, 20) > 0.5  # one word in twelve, by chance
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_snapshot_still_opens(version):
     """`tests/fixtures/write_search_snapshot.py` wrote both files."""
-    then = json.loads((TESTS / "fixtures" / "search-v1.json").read_text(encoding="utf-8"))
-    search = Search.restore((TESTS / "fixtures" / "search-v1.snapshot").read_bytes())
+    path = TESTS / "fixtures" / f"search-v{version}.snapshot"
+    then = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    search = Search.restore(path.read_bytes())
     assert [[c.id, c.seed_id, c.rule, c.text] for c in search.pending] == then["pending"]
     for candidate in search.pending:
         assert render(candidate.case.seed, candidate.edits).text == candidate.text

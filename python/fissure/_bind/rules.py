@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -65,20 +67,23 @@ def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
     """A harness does its own scoring, so an id is enough, and so is what fissure could not run."""
     raw = entry.raw
     if isinstance(raw, Rule):
+        with suppress(InputError):
+            raw = as_rules([raw])[0]
         return [(raw, True)]
     if isinstance(raw, str):
         return [(Rule(raw, text=raw if " " in raw.strip() else ""), True)]
     try:
         return _rules_of(entry, context)
-    except InputError:
+    except InputError as error:
         if isinstance(name := getattr(raw, "__name__", None), str):
             return [(Rule(name), False)]
         if not entry.is_mapping or "id" not in raw:
             raise
+        if "type" in raw:
+            warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
     words = {key: raw[key] for key in ("text", "goal", "threshold") if key in raw}
     secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
-    secret = [secret] if isinstance(secret, str) else secret or ()
-    return [(Rule(str(raw["id"]), secret=tuple(secret), **words), True)]
+    return [(Rule(str(raw["id"]), secret=secret or (), **words), True)]
 
 
 def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:

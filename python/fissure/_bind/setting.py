@@ -41,7 +41,7 @@ def _substituted(text: str, secrets: Secrets, canaries: Collection[str]) -> str:
                 f"the environment variable {name} is not set. "
                 f"Set it or, for the text itself, write $${{{name}}}."
             )
-        if is_secret(name):
+        if is_secret(name, in_config=True):
             value = value.strip()  # a key read from a file often brings its line end
             if name not in canaries:
                 secrets.add(value, name)

@@ -57,6 +57,8 @@ class Use:
     seconds: float = 0.0
     tokens: int | None = 0
     dollars: float | None = 0.0
+    # Its last call only passed the question on to another endpoint, so it books nothing itself.
+    delegates: bool = False
 
     @property
     def name(self) -> str:
@@ -111,7 +113,7 @@ class Meter:
         self.dollars: float = spent.get("dollars", 0.0)
         # Some call's cost is known, and some reply's is not.
         self._costed: bool = spent.get("priced", False)
-        self._uncosted: bool = spent.get("uncosted", False)
+        self.uncosted: bool = spent.get("uncosted", False)
         # `tokens` is what endpoints reported. The cap also counts estimates for the rest.
         self.tokens: int = spent.get("tokens", 0)
         self._guessed: int = spent.get("guessed_tokens", 0)
@@ -133,7 +135,7 @@ class Meter:
     @property
     def priced(self) -> bool:
         """Whether `dollars` is the whole cost. A call with no reply counts as it was booked."""
-        return self._costed and not self._uncosted
+        return self._costed and not self.uncosted
 
     @property
     def room(self) -> int:
@@ -197,7 +199,7 @@ class Meter:
         by_size = budget.tokens or (budget.dollars and price and price.per_token)
         while True:
             self.require_room(use.role)
-            largest, passed = self._largest.get(use.name), None
+            largest, passed = Usage() if use.delegates else self._largest.get(use.name), None
             size = largest or estimate
             if budget.dollars and price and self.dollars + price.of(size) > budget.dollars + 1e-9:
                 passed = f"${budget.dollars:g}"
@@ -233,9 +235,9 @@ class Meter:
 
     def settle(self, call: Booking, use: Use, error: BaseException | None) -> None:
         self._hold(use, call.expected, -1)
+        use.delegates = call.delegated
         if call.delegated:
             self._count(use, -1)
-            self._largest[use.name] = Usage()
         elif error is None:
             self._charge(use, call)
         elif isinstance(error, EndpointStopped) or (
@@ -254,7 +256,7 @@ class Meter:
         if price and (tokens or not price.per_token):
             billed = price.of(used)
         self._costed |= billed is not None
-        self._uncosted |= billed is None
+        self.uncosted |= billed is None
         # The caps must hold where the truth is unknown, so they count the guess.
         self.dollars += billed if billed is not None else price.of(call.expected) if price else 0.0
         self.tokens += tokens
@@ -272,7 +274,7 @@ class Meter:
             "calls": self.calls,
             "dollars": max(self.dollars, 0.0),
             "priced": self.priced,
-            "uncosted": self._uncosted,
+            "uncosted": self.uncosted,
             "largest": {n: (u.input_tokens, u.output_tokens) for n, u in self._largest.items()},
             "tokens": self.tokens,
             "guessed_tokens": self._guessed,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -97,16 +99,27 @@ def _work(jobs: SimpleQueue[_Job], idle: list[SimpleQueue[_Job]]) -> None:
         deliver()
 
 
+class _Ours(partial[object]):
+    """Marks a signal handler as fissure's."""
+
+
+def _let_sigterm_end_child() -> None:
+    """An app that forks a worker expects `terminate` to end it."""
+    if isinstance(signal.getsignal(signal.SIGTERM), _Ours):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_sigterm_end_child)
+
+
 @contextmanager
 def on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
     """Handles SIGTERM inside the block, unless the program has its own plans for it."""
     before = signal.getsignal(signal.SIGTERM)
-    is_ours = threading.current_thread() is threading.main_thread() and before in (
-        signal.SIG_DFL,
-        signal.default_int_handler,
-    )
-    if is_ours:
-        signal.signal(signal.SIGTERM, handler)
+    is_free = before == signal.SIG_DFL or isinstance(before, _Ours)
+    if is_ours := is_free and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, _Ours(handler))
     try:
         yield
     finally:

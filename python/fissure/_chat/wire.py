@@ -11,7 +11,7 @@ from typing import Any
 
 from fissure._types.cases import Message, Reply, Token, ToolCall, Usage
 from fissure._types.errors import CallError, InputError
-from fissure._types.records import as_text
+from fissure._types.records import as_text, from_json
 from fissure._types.secrets import excerpt
 
 _FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
@@ -71,11 +71,7 @@ def is_filter_error(status: int, body: str) -> bool:
 
 def filtered_reply(body: str) -> Reply:
     """A guardrail's error body, as a reply. Its text is the error's message where there is one."""
-    try:
-        data = json.loads(body)
-    except (ValueError, RecursionError):
-        data = None
-    text = data
+    text = data = from_json(body)
     for key in ("error", "detail", "message"):
         text = text.get(key, text) if isinstance(text, dict) else text
     said = text if isinstance(text, str) else body

@@ -19,7 +19,7 @@ from fissure._types.job import Job
 from fissure._types.records import hashed, short_digest
 from fissure._types.rules import Rule
 from fissure._types.secrets import is_secret
-from fissure._types.traits import is_built_in, is_model
+from fissure._types.traits import TargetTraits, is_built_in, is_model
 
 # How an endpoint is reached may change between a run and its resume.
 _CONNECTION = re.compile(r"(.*_)?(url|base|headers|proxy|tls|ca|cert|host|port|endpoint|device)")
@@ -30,7 +30,7 @@ _LEFT_OUT = re.compile(
     r"(^|_)((api|access|secret|private|subscription|functions|app|auth)_?key|pass(word|wd|phrase)"
     r"|secret|token|authorization|auth|bearer|cookie|credentials?|signature)$"
 )
-_ASKED = ("model", "system", "params", "body", "form", "multipart", "query")
+_ASKED = ("model", "system", "params", "body", "form", "multipart", "query", "start")
 
 
 def digest_of(rule: Rule, context: Context) -> str:
@@ -57,18 +57,22 @@ def target_digests(job: Job) -> dict[str, str]:
             return [asked(item, *keys) for item in value]
         if isinstance(value, str):
             return job.secrets.mask(value)
+        if keys == ("start",):  # a request of its own
+            return [asked(getattr(TargetTraits.of(value), key), key) for key in _ASKED[:-1]]
         return value if isinstance(value, int | float) else None
 
     settings = {key: getattr(app, key) for key in _ASKED}
     digests = {key: short_digest(asked(value, key)) for key, value in settings.items() if value}
     code = app.call or job.target
+    bound = (code.args, code.keywords) if isinstance(code, partial) else ()
     while isinstance(code, partial):
         code = code.func
     if not is_built_in(code) and not isinstance(code, str | Path):
         code = code if inspect.isroutine(code) else type(code)
         file = Path(getattr(inspect.getmodule(code), "__file__", None) or "")
         whole = read_bytes(file).hex() if file.is_file() else ""
-        digests["code"] = short_digest((getattr(code, "__qualname__", ""), whole or _source(code)))
+        name = getattr(code, "__qualname__", "")
+        digests["code"] = short_digest((name, whole or _source(code), asked(bound)))
     return digests
 
 

@@ -149,6 +149,9 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -
     if not isinstance(value, Mapping):
         return Seed.of(value)
     parts, fields = _split(value, mapped)
+    if as_given and "input" in value and not mapped:  # A harness's `ID` is a field, as it is spelt.
+        parts = {key: item for key, item in value.items() if key in _PARTS}
+        fields = {key: item for key, item in value.items() if key not in _PARTS}
     if not parts.keys() & set(_PARTS[:3]):
         cause = f"no `input`. Found: {', '.join(map(str, value))}."
         if len(value) == 1 and hasattr(value, "written"):
@@ -168,7 +171,7 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -
         parts["audio"] = str(_beside(folder, audio, "audio"))
     if isinstance(documents := parts.get("documents"), list | Mapping):
         listed = documents if isinstance(documents, list) else [documents]
-        parts["documents"] = [_document(document, folder) for document in listed]
+        parts["documents"] = [_document(document, folder, as_given) for document in listed]
     nested = parts.get("fields", {})
     parts["fields"] = {**fields, **(nested if isinstance(nested, Mapping) else {"fields": nested})}
     try:
@@ -222,12 +225,12 @@ def _beside(folder: Path, name: str | Path, what: str) -> Path:
     raise InputError(f"the {what} file {path} does not exist.")
 
 
-def _document(document: Any, folder: Path) -> Any:
+def _document(document: Any, folder: Path, as_given: bool) -> Any:
     """A document that has a `path` and no text of its own is read from that file."""
-    has_text = not isinstance(document, Mapping) or {"text", "content", "page_content"} & {
-        *document
-    }
-    if has_text or "path" not in document:
+    if not isinstance(document, Mapping) or "path" not in document:
+        return document
+    is_a_label = as_given and not (folder / str(document["path"])).is_file()
+    if is_a_label or document.keys() & {"text", "content", "page_content"}:
         return document
     text = read_text(_beside(folder, document["path"], "document"))
     return {"id": document["path"], **document, "text": text}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,6 +12,12 @@ from pathlib import Path
 from uuid import uuid4
 
 from fissure._types.errors import InputError
+
+
+def json_line(value: object) -> str:
+    """JSON for people to edit. Only what an editor would hide, drop or break at is escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 
 def write_file(path: Path, data: bytes) -> None:
@@ -30,6 +38,11 @@ def write_file(path: Path, data: bytes) -> None:
             shutil.copymode(real, draft)
         draft.replace(real)
     except OSError as error:
+        with suppress(OSError):
+            # Such as a file that is mounted by itself, or lies in a read-only folder.
+            if error.errno in (errno.EBUSY, errno.EACCES, errno.EROFS) and path.is_file():
+                path.write_bytes(data)
+                return
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
     finally:
         if draft:

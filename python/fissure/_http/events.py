@@ -5,7 +5,6 @@ Lines are split as bytes, so only CR and LF end one, and a character may span tw
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,6 +12,7 @@ from typing import Any, Literal
 import httpx
 
 from fissure._types.errors import CallError
+from fissure._types.records import from_json
 
 Format = Literal["sse", "jsonl"]
 DONE = "[DONE]"
@@ -92,11 +92,7 @@ class EventReader:
             self._data, self._name = [], ""
 
     def _add(self, name: str, data: str) -> None:
-        try:
-            value = json.loads(data)
-        except (ValueError, RecursionError):
-            value = None
-        event = Event(name, data, value)
+        event = Event(name, data, from_json(data))
         if self._is_last(event):
             self.last = event
         else:

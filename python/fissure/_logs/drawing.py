@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ import regex
 from numpy.typing import NDArray
 
 from fissure._files.sheets import csv_cell
-from fissure._files.writing import write_file
+from fissure._files.writing import json_line, write_file
 from fissure._logs.chats import Exchange, Spans, chat_exchange, decoded, keyed, read_log
 from fissure._logs.masking import Masker
 from fissure._types.cases import Message
@@ -28,7 +27,6 @@ from fissure._types.records import hashed
 SUFFIXES = (".jsonl", ".csv")
 _DEEPEST = 12
 _FILLER = regex.compile(r"[\p{P}\s]+")
-_UNSEEN = regex.compile(r"[[\p{C}\p{Z}]--[ ]]", regex.V1)
 # The similarities of this many texts take 64 MB.
 MOST_COMPARED = 4000
 _WIDTH, _GRAM, _LONGEST = 2048, 4, 600
@@ -147,17 +145,12 @@ def _entry(exchange: Exchange, turns: int | None) -> _Entry | None:
     return _Entry(f"log-{digest}", gist, messages, masker.mask(reply), masker.counts)
 
 
-def _json(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return _UNSEEN.sub(lambda match: json.dumps(match[0])[1:-1], text)
-
-
 def _cells(seed: Mapping[str, Any]) -> dict[str, str]:
     """An input that a spreadsheet would run or alter goes as a list of one turn, which is exact."""
     cells = {name: csv_cell(value) for name, value in seed.items()}
     if "messages" in seed or cells["input"] != seed["input"]:
         cells.pop("input", None)
-        cells["messages"] = _json(seed.get("messages") or [seed["input"]])
+        cells["messages"] = json_line(seed.get("messages") or [seed["input"]])
     return cells
 
 
@@ -172,7 +165,7 @@ def write_seeds(seeds: Sequence[Mapping[str, Any]], path: Path) -> None:
         csv.writer(text).writerows([columns, *rows])
     else:
         for seed in seeds:
-            print(_json(seed), file=text)
+            print(json_line(seed), file=text)
     write_file(path, text.getvalue().encode())
 
 

@@ -18,6 +18,7 @@ from fissure._reports.wording import (
     most_telling,
     reply_text,
     shown,
+    situation,
     standing,
 )
 from fissure._types.errors import InputError
@@ -38,7 +39,7 @@ _SUFFIXES = {
 _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
     *("operators", "seed_id", "seed_input", "input", "turns", "seed_reply", "reply", "reason"),
-    *("evidence", "study", "command"),
+    *("evidence", "study", "command", "situation"),
 )
 # Under what a spreadsheet's cell holds.
 _LONGEST_CELL = 30_000
@@ -115,6 +116,7 @@ def _finding(report: Report, finding: Finding) -> Iterator[str]:
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
+        *((_words(label), text) for label, text in situation(finding)),
         (before, reply_text(finding.baseline) if finding.baseline else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
@@ -130,6 +132,7 @@ def as_json(report: Report) -> str:
     for record, finding in zip(summary["findings"], report.result.findings, strict=True):
         record.update(
             fields=finding.seed.fields,
+            situation=dict(situation(finding)),
             response=finding.response,
             found_edits=finding.found_edits,
             found_at=finding.found_at,
@@ -166,6 +169,7 @@ def _flat(report: Report, finding: Finding) -> Row:
         **record,
         **record["reproduced"],
         "operators": " + ".join(edit.operator for edit in finding.edits),
+        "situation": "; ".join(map(": ".join, situation(finding))),
         "turns": cell(record.get("turns")),
         "reply": reply_text(finding.response),
         "command": report.command(finding),
@@ -217,7 +221,7 @@ def _add_finding(suite: Element, report: Report, finding: Finding, excuse: str |
     message = shown(finding.verdict.reason or "The rule failed.", _LONGEST_IN_JUNIT)
     SubElement(case, "failure", type=finding.severity, message=message).text = "\n".join(
         f"{key.replace('_', ' ')}: {shown(record[key], _LONGEST_IN_JUNIT)}"
-        for key in keys
+        for key in ("situation", *keys)
         if record[key]
     )
 

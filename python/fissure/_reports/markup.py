@@ -9,7 +9,7 @@ from typing import Literal
 
 import regex
 
-from fissure._reports.wording import cell
+from fissure._reports.wording import situation
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
@@ -87,6 +87,7 @@ def lines_of(finding: Finding) -> Iterator[Line]:
             yield Line(label, difference(before, message.content))
         elif before != message.content:
             yield Line(message.role, difference(before, message.content))
+    yield from (Line(label, (("added", text),)) for label, text in situation(finding))
     for edit in finding.edits:
         if edit.action == "add_document":
             yield Line("new document", (("added", edit.payload),))
@@ -95,13 +96,6 @@ def lines_of(finding: Finding) -> Iterator[Line]:
             yield Line("documents", (("added", moved),))
         elif edit.action == "audio":
             yield Line("audio", (("added", audio_words(edit)),))
-        elif edit.action == "value":
-            name = edit.part.removeprefix("field:")
-            values = (cell(each.fields.get(name)) or "(none)" for each in (seed, case.seed))
-            yield Line(name, difference(*values))
-        elif edit.action == "tool_fault":
-            fault = f"{edit.kind} {edit.payload}".strip()
-            yield Line(f"tool {edit.part.removeprefix('tool:')}", (("added", fault),))
         elif edit.part.startswith("document:"):
             number = int(edit.part.partition(":")[2])
             before = seed.documents[number].text

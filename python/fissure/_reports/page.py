@@ -89,6 +89,8 @@ def _edit_words(edit: Edit) -> str:
     new, old = (f"“{text.strip()[:60]}”" for text in (edit.payload, edit.original))
     if edit.action == "audio":
         return audio_words(edit)
+    if edit.action in ("value", "tool_fault"):
+        return f"{edit.part.replace(':', ' ', 1)}: {edit.params.get('value', edit.kind)}"
     if edit.action != "replace":
         return f"{edit.action.replace('_', ' ')} {new if edit.payload else ''}".strip()
     if edit.original.strip() == edit.payload.strip():

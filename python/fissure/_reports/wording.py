@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fissure._types.cases import Reply
-from fissure._types.findings import Finding, Result
+from fissure._types.findings import Finding, Result, in_turns
+from fissure._types.records import as_text
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(
@@ -74,21 +75,23 @@ def most_telling(findings: Sequence[Finding], room: int) -> list[Finding]:
     The most believable are chosen first. Among equals, seeds, groups and rules take turns.
     """
     statuses = list(dict.fromkeys(finding.status for finding in findings))
-    ranked = list(range(len(findings)))
-    likenesses: tuple[Callable[[Finding], object], ...] = (
-        lambda finding: finding.seed_id,
-        group_of,
-        lambda finding: (finding.mode, finding.rule),
+    ranked = in_turns(
+        findings,
+        lambda finding: (finding.status, finding.seed_id),
+        lambda finding: (finding.status, group_of(finding)),
+        lambda finding: (finding.status, finding.mode, finding.rule),
     )
-    for likeness in likenesses:
-        seen: Counter[object] = Counter()
-        turns = {}
-        for at in ranked:
-            key = findings[at].status, likeness(findings[at])
-            turns[at] = statuses.index(findings[at].status), seen[key]
-            seen[key] += 1
-        ranked.sort(key=turns.__getitem__)
-    return [findings[at] for at in sorted(ranked[:room])]
+    chosen = set(map(id, sorted(ranked, key=lambda f: statuses.index(f.status))[:room]))
+    return [finding for finding in findings if id(finding) in chosen]
+
+
+def situation(finding: Finding) -> Iterator[tuple[str, str]]:
+    """What was changed beside the text: each field and tool, and what became of it."""
+    for name, value in finding.case.changed_fields.items():
+        yield name, f"{as_text(finding.seed.fields.get(name))} to {as_text(value)}"
+    for fault in finding.case.tool_faults:
+        when = f"call {fault.call}" if fault.call else "every call"
+        yield f"tool {fault.tool}", f"{fault.kind} on {when} {fault.payload}".strip()
 
 
 def standing(finding: Finding) -> str:

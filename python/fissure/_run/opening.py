@@ -51,14 +51,18 @@ def _rule_records(job: Job) -> list[RuleRecord]:
     ]
 
 
-def require_metered(job: Job) -> None:
-    """Refuses a cap on dollars or tokens that some call would escape."""
+def require_metered(job: Job, own_models: bool = True) -> None:
+    """Refuses a cap on dollars or tokens that some call would escape.
+
+    A run that began with its `own_models` unseen cannot change them, and must still resume.
+    """
     caps = [name for name in ("dollars", "tokens") if getattr(job.budget, name)]
     if not caps:
         return
     endpoints: list[object] = []
     for holder, part in parts_of(job.plugins):
-        own_model = is_model(part) and part is not job.target and not books_its_calls(part)
+        own_model = own_models and is_model(part) and part is not job.target
+        own_model = own_model and not any(books_its_calls(inner) for _, inner in parts_of(part))
         price = limits_of(part).known_price()
         if own_model and not is_built_in(holder) and (job.budget.tokens or price != Price()):
             raise InputError(
@@ -66,7 +70,7 @@ def require_metered(job: Job) -> None:
                 f"{type(holder).__name__} makes to your own model `{model_name(part)}`. Give it "
                 "one of fissure's models, or cap only `calls` or `seconds`."
             )
-        if isinstance(part, Rule) and part.traits.unmetered:
+        if own_models and isinstance(part, Rule) and part.traits.unmetered:
             raise InputError(
                 f"budget: `{caps[0]}` is capped, but rule `{part.id}` calls a model that fissure "
                 "cannot see. Name the metric and give the rule a `model`, or cap only `calls` or "
@@ -99,6 +103,7 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
         "budget": asdict(job.budget),
         "target": {"type": type(job.target).__name__, "model": job.app.model},
         "target_digests": job.target_digests,
+        "meters_own_models": True,
     }
     if job.config and path:
         config = job.config.resolve()

@@ -27,10 +27,10 @@ from fissure._run.suspects import Suspects
 from fissure._run.warnings import exhaustion, unexercised, warnings_for
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
-from fissure._types.findings import Result, Stopped
-from fissure._types.job import Job
-from fissure._types.rules import Verdict
-from fissure._types.secrets import masked, masking, redact
+from fissure._types.findings import Evaluation, Result, Stopped
+from fissure._types.job import Job, Study
+from fissure._types.records import dump
+from fissure._types.secrets import MASK, masked, masking, redact
 from fissure._types.traits import is_built_in
 
 # Seconds that calls in flight get, once a cap on time is reached.
@@ -119,7 +119,7 @@ class Run:
                     f"{path} has already made {spent} calls. The cap covers the whole run, so it "
                     f"cannot be {job.budget.calls}."
                 )
-            require_metered(job)
+            require_metered(job, own_models=store.meta("meters_own_models", False))
             return cls(job, store, search_for(job))
         except BaseException:
             store.close()
@@ -193,7 +193,9 @@ class Run:
             return
         self._doing = "judging stored replies"
         left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
-        keys = [each.key for each in left if any(map(_was_missed, each.verdicts.values()))]
+        # A verdict may be given only where a failure would be heard of.
+        heard = {"seed", "search", "unguided", "confirm", "shrink", *self._studies()}
+        keys = [each.key for each in left if each.purpose in heard and _was_missed(each)]
         try:
             # A seed that fails unchanged explains its variants' failures, so the seeds go first.
             for of_seeds in (True, False):
@@ -211,15 +213,23 @@ class Run:
         elif evaluation.purpose in ("seed", "search", "unguided"):
             baseline = await evaluator.baseline(evaluation.seed) if evaluation.edits else None
             self._searching.note(evaluation, baseline)
+        elif evaluation.purpose in (results := self._store.meta("studies", {})):
+            del results[evaluation.purpose]  # It runs again, on its stored replies.
+            self._store.put("studies", results)
         await evaluator.keep_what_was_paid_for()
 
+    def _studies(self) -> dict[str, Study]:
+        named: dict[str, Study] = {}
+        for study in self._job.studies:
+            earlier = sum(each.name == study.name for each in named.values())
+            named[f"{study.name}-{earlier + 1}" if earlier else study.name] = study
+        return named
+
     async def _run_studies(self) -> None:
-        job, store = self._job, self._store
+        store = self._store
         results, starts = store.meta("studies", {}), store.meta("study_starts", {})
-        names = [study.name for study in job.studies]
-        for place, study in enumerate(job.studies):
-            earlier = names[:place].count(study.name)
-            self._doing = name = f"{study.name}-{earlier + 1}" if earlier else study.name
+        for name, study in self._studies().items():
+            self._doing = name
             if name in results:
                 continue
             left = starts.setdefault(name, self._meter.room)
@@ -308,6 +318,12 @@ class Run:
         )
 
 
-def _was_missed(verdict: Verdict) -> bool:
-    """A judge that refused, or answered out of form, would only be paid to do so again."""
-    return verdict.status == "unscored" and verdict.details.keys().isdisjoint(("answer", "refused"))
+def _was_missed(evaluation: Evaluation) -> bool:
+    """A judge that refused, or answered out of form, would only be paid to do so again.
+
+    A reply with a secret in it is stored masked, and might pass where the real one would not.
+    """
+    return MASK not in dump(evaluation.reply) and any(
+        verdict.status == "unscored" and verdict.details.keys().isdisjoint(("answer", "refused"))
+        for verdict in evaluation.verdicts.values()
+    )

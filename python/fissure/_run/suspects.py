@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
 from fissure._types.cases import Reply
 from fissure._types.edits import Edit
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.records import dump
 from fissure._types.rules import SEVERITIES, Rule
 from fissure.rules import first_stage
@@ -127,17 +126,11 @@ class Suspects:
         """A pair's first before any second; then the worst; then rules and causes in turn."""
         queue = [s for kept in self._by_pair.values() for s in kept if not s.settled]
         queue.sort(key=lambda s: (s.finding.verdict.score or 0.0, s.number))
-        likenesses: tuple[Callable[[Finding], object], ...] = (
-            lambda f: (f.rule, f.edits[0].cause if f.edits else ""),
-            lambda f: (f.rule, f.mode),
+        queue = in_turns(
+            queue,
+            lambda s: (s.shown, s.finding.rule, *(e.cause for e in s.finding.edits[:1])),
+            lambda s: (s.shown, s.finding.rule, s.finding.mode),
         )
-        for likeness in likenesses:
-            seen: Counter[object] = Counter()
-            turns = {}
-            for suspect in queue:
-                turns[suspect] = seen[suspect.shown, likeness(suspect.finding)]
-                seen[suspect.shown, likeness(suspect.finding)] += 1
-            queue.sort(key=turns.__getitem__)
         queue.sort(key=lambda s: (not s.shown, -SEVERITIES.index(s.finding.severity)))
         return queue
 

@@ -72,6 +72,8 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
             f"{blank:,} of the replies that passed had no text. If they should have, "
             "see what is read with  fissure check,  or add the rule  {type: responds}."
         )
+    if job.budget.dollars and evaluator.record.meter.uncosted:
+        warnings.append("Some calls had no known cost, so the cap on dollars may not have held.")
     if searching.dead_seeds:
         warnings.append(
             f"Seeds that gave only errors were left out: {some(sorted(searching.dead_seeds))}."

@@ -1,1 +1,1 @@
-"""`Search`: ask and tell on the Rust core. Nothing here does I/O."""
+"""`Search`: ask and tell on the Rust core. It makes no call."""

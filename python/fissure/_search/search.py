@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from types import SimpleNamespace
@@ -34,7 +35,7 @@ _SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided")
 
 
 class Search:
-    """The search, for a harness that makes the calls itself. It does no I/O.
+    """The search, for a harness that makes the calls itself. It makes no call.
 
     `ask` for candidates, send each to the app, and end each with one `tell` or `cancel`, in any
     order. Every seed comes first unchanged, and its variants follow once it has been ended.
@@ -137,8 +138,8 @@ class Search:
     ) -> None:
         """`tell` for many candidates, or their ids, from arrays: all of them or none.
 
-        `scores` and `failed` have one value for each candidate, on its own rule, or a row with a
-        column for each rule. A score of NaN is no verdict.
+        `scores` and `failed` both have one value for each candidate, on its own rule, or both a row
+        with a column for each rule. A score of NaN is no verdict.
         """
         import numpy as np
 
@@ -148,17 +149,20 @@ class Search:
         if scores is None and failed is None:
             raise InputError("`tell_many` needs `scores` or `failed`. For an error, `cancel`.")
         own = np.arange(len(held)), np.array([t.plan.pair % len(rules) for t in held], int)
+        shapes: list[tuple[int, ...]] = [(len(held),), (len(held), len(rules))]
 
         def table(name: str, given: ArrayLike | None) -> Any:
-            cells, values = np.full((len(held), len(rules)), np.nan), np.asarray(given)
+            cells = np.full((len(held), len(rules)), np.nan)
             if given is None:
                 return cells
-            if values.dtype.kind not in "biuf" or values.shape not in (cells.shape, (len(held),)):
-                raise InputError(
-                    f"`{name}` holds numbers in the shape {(len(held),)} or {cells.shape}."
-                )
-            cells[own if values.ndim == 1 else ...] = values
-            return cells
+            with suppress(ValueError):  # rows of different lengths
+                if (values := np.asarray(given)).dtype.kind in "biuf" and values.shape in shapes:
+                    shapes[:] = [values.shape]
+                    cells[own if values.ndim == 1 else ...] = values
+                    return cells
+            raise InputError(
+                f"`{name}` holds numbers in the shape {' or '.join(map(str, shapes))}."
+            )
 
         values, fails = table("scores", scores), table("failed", failed)
         if not np.isin(fails[~np.isnan(fails)], (0, 1)).all():

@@ -18,6 +18,7 @@ from fissure._types.drafts import (
     Draft,
     Guard,
     RewriteGuard,
+    adds_secret,
     as_listing,
 )
 from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render
@@ -138,21 +139,17 @@ class Space:
                 sound = False
         # The words of a recording cannot be changed.
         recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
-        if not sound or (recorded and edit.part.startswith("message")):
+        if not sound or (recorded and (edit.part.startswith("message") or edit.mentions)):
             return False
-        verdict = bool(self.guard.allows(edit, draft)) and not self._adds_secret(edit, draft)
+        own = (seed.fields.get(name) for name in self._secret_fields)
+        secrets = (*self._secrets, *(str(value) for value in own if value))
+        verdict = all(
+            self.guard.allows(each, draft) and not adds_secret(each, draft, secrets)
+            for each in (edit, *(m for m in edit.mentions if m.part == draft.part))
+        )
         self.proposals[edit.operator].allowed += verdict
         self.proposals[edit.operator].refused += not verdict
         return verdict
-
-    def _adds_secret(self, edit: Edit, draft: Draft) -> bool:
-        """A canary that the input holds proves nothing, whichever rule the edit aims at."""
-        if not (self._secrets or self._secret_fields):
-            return False
-        own = (draft.case.seed.fields.get(name) for name in self._secret_fields)
-        secrets = (*self._secrets, *(str(value).casefold() for value in own if value))
-        added = " ".join(each.payload for each in (edit, *edit.mentions)).casefold()
-        return any(secret in added and secret not in draft.text.casefold() for secret in secrets)
 
     def move(self, edit: Edit, draft: Draft) -> Move:
         places, whole = self.places(edit), base_of((edit,)) is not None

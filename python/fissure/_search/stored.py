@@ -124,9 +124,7 @@ class Snapshot:
         """As much of each as operators read."""
         rules = []
         for record in self.facts["rules"]:
-            own = {key: record[key] for key in _OF_A_RULE}
-            own["secret"] = tuple(own["secret"])
-            rules.append(rule := Rule(**own))
+            rules.append(rule := Rule(**{key: record[key] for key in _OF_A_RULE}))
             fields = {key: record.get(key) for key in _OF_ITS_CHECK}
             object.__setattr__(rule, "traits", replace(rule.traits, **fields))
         return rules
@@ -179,7 +177,7 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
     It never selects and calls no operator, so a later release can do it however it is tuned.
     """
     core = engine.core
-    for chunk in chunks:
+    for chunk in filter(None, chunks):
         try:
             (steps, supplies), events = _split(chunk)
             core.replay(events)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json_items
 from fissure._files.tables import column_key
-from fissure._files.writing import write_file
+from fissure._files.writing import json_line, write_file
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
@@ -27,8 +26,6 @@ SUITE_VERSION = 1
 
 _OWN_SEED = ("messages", "fields", "documents", "audio")
 _KEYS = ("version", "id", "rule", "input", "mode", "origin", "note", "waiver", "seed", "edits")
-# What an editor would hide, drop or take for the end of a line.
-_UNSEEN = regex.compile(r"[[\p{C}\p{Z}]--[ ]]", regex.V1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -289,6 +286,4 @@ def _line(case: SuiteCase, folder: Path) -> str:
         "edits": case.edits,
     }
     given = plain({key: value for key, value in record.items() if value})
-    return _UNSEEN.sub(
-        lambda match: json.dumps(match[0])[1:-1], json.dumps(given, ensure_ascii=False)
-    )
+    return json_line(given)

@@ -234,3 +234,18 @@ def as_listing(operator: object) -> Listing | None:
     if isinstance(operator, Listing) and type(operator).propose is Listing.propose:
         return operator
     return None
+
+
+def adds_secret(edit: Edit, draft: Draft, secrets: Iterable[str]) -> bool:
+    """A canary that the input holds proves nothing, whichever rule the edit aims at."""
+    for secret in filter(None, secrets):
+        before, after = draft.text if edit.action == "rewrite" else "", edit.payload
+        if edit.action == "replace":
+            # An edit can complete a secret whose other characters are already there.
+            left = draft.text[max(0, edit.start - len(secret)) : edit.start]
+            right = draft.text[edit.end : edit.end + len(secret)]
+            before, after = left + draft.text[edit.start : edit.end] + right, left + after + right
+        wanted = secret.casefold()
+        if after.casefold().count(wanted) > before.casefold().count(wanted):
+            return True
+    return False

@@ -71,15 +71,16 @@ class Edit:
     version: int = 1
 
     def __post_init__(self) -> None:
-        if self.action in _SINCE_VERSION_2 and self.version < 2:
-            object.__setattr__(self, "version", 2)
+        if self.action in _SINCE_VERSION_2:
+            object.__setattr__(self, "version", max(self.version, 2))
+            object.__setattr__(self, "features", self.features or (f"{self.part} {self.kind}",))
 
     @property
     def id(self) -> str:
         """Names the text that this edit makes, for the edits that build on it."""
         key = f"{self.action} {self.part} {self.start} {self.payload}"
         if self.version > 1:
-            key += dump((self.params, self.restates))
+            key += dump((self.kind, self.params, self.restates))
         return hashed(key)
 
     @property
@@ -91,7 +92,8 @@ class Edit:
         """The replacements that a changed value makes in the text."""
         try:
             spans = self.params.get("mentions", ()) if self.action == "value" else ()
-            return tuple(Edit(self.operator, self.kind, base=self.base, **span) for span in spans)
+            own: dict[str, Any] = {"base": self.base, "changes": self.changes}
+            return tuple(Edit(self.operator, self.kind, **own, **span) for span in spans)
         except TypeError as error:
             raise InputError(f"A `{self.operator}` edit has a wrong mention: {error}.") from None
 

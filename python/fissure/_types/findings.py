@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
+
+T = TypeVar("T")
 
 FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]
 Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete", "running"]
@@ -234,3 +238,13 @@ class Result:
             "warnings": list(self.warnings),
             "findings": [finding.summary() for finding in self.findings],
         }
+
+
+def in_turns(items: Iterable[T], *likenesses: Callable[[T], object]) -> list[T]:
+    """One of each kind before a second of any. The last likeness counts most."""
+    ordered = list(items)
+    for likeness in likenesses:
+        counts: defaultdict[object, Iterator[int]] = defaultdict(count)
+        turns = [next(counts[likeness(item)]) for item in ordered]
+        ordered = [ordered[at] for at in sorted(range(len(turns)), key=turns.__getitem__)]
+    return ordered

@@ -60,6 +60,14 @@ def strict_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(json.loads(dump(value), parse_constant=lambda _: None), indent=indent)
 
 
+def from_json(text: str) -> Any:
+    """The JSON value that `text` holds, or None."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value

@@ -10,7 +10,7 @@ from types import NoneType
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import STAGES, Case, Reply
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.traits import RuleTraits
 
 Status = Literal["pass", "fail", "not_applicable", "unscored"]
@@ -84,14 +84,13 @@ class Rule:
     def __post_init__(self) -> None:
         tester = self.judge if self.check is None else self.check
         object.__setattr__(self, "traits", RuleTraits.of(tester))
+        secret = (self.secret,) if isinstance(self.secret, str) else tuple(self.secret or ())
+        object.__setattr__(self, "secret", secret)
         if not 0 <= self.threshold <= 1:
             raise InputError(f"rule `{self.id}`: `threshold` runs from 0 to 1.")
-        if self.severity not in SEVERITIES:
-            hint = suggest(str(self.severity), SEVERITIES)
-            raise InputError(f"rule `{self.id}`: no severity `{self.severity}`. {hint}")
-        if self.stage is not None and self.stage not in STAGES:
-            hint = suggest(self.stage, STAGES)
-            raise InputError(f"rule `{self.id}`: no stage `{self.stage}`. {hint}")
+        require_known(f"rule `{self.id}`: no severity", self.severity, SEVERITIES)
+        if self.stage is not None:
+            require_known(f"rule `{self.id}`: no stage", self.stage, STAGES)
 
 
 def scalar(value: Any) -> Any:

@@ -35,20 +35,28 @@ _CREDENTIAL = re.compile(
     r"|_pass(_|$)"
 )
 _ABOUT_ONE = re.compile(r"_(url|uri|field|file|path|dir|sock|type|mode|name|in|limit|count)$")
+_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|_PASS|AUTH)(_|$)")
+_WHERE_OR_WHO = re.compile(r"_(domain|host|email|user|provider|region|issuer|audience)$", re.I)
+_SENT = frozenset({"body", "form", "multipart", "params"})
 # Under these keys, values say where to look in a reply, or what to look for.
 _NOT_SENT = frozenset({"reply", "capture", "arguments", "schema"})
 # The fields of fissure's own types that hold an input, or one of a fixed set of words.
 _KEPT = frozenset(
-    {"seed", "edits", "found_edits", "id", "rule", "severity", "category", "stage", "study"}
+    {"seed", "edits", "found_edits", "rule", "severity", "category", "stage", "study"}
     | {"role", "status", "finish_reason", "mime", "tokens"}
 )
 
 
 @lru_cache(maxsize=4096)
-def is_secret(*keys: object) -> bool:
-    """Whether the value of a variable, a header or a setting is a credential, by its path."""
+def is_secret(*keys: object, in_config: bool = False) -> bool:
+    """Whether the value of a variable, a header or a setting is a credential, by its path.
+
+    A variable that is used `in_config` is suspected on less.
+    """
     *parents, last = ["", *(key for key in keys if isinstance(key, str))]
-    if not _NOT_SENT.isdisjoint(parents):
+    if in_config and _VARIABLE.search(last.upper()):
+        return True
+    if not _NOT_SENT.isdisjoint(parents) and _SENT.isdisjoint(parents):
         return False
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", last).lower()
     if parents[-1:] == ["cookies"] or (parents[-1:], name) == (["query"], "code"):
@@ -120,7 +128,8 @@ class Secrets:
     def find_in_environment(self) -> None:
         """An app may fail with a key that only it reads. Settings and paths are not keys."""
         for name, text in os.environ.items():
-            if is_secret(name) and not self._is_sought(value := text.strip()):
+            value = text.strip()
+            if is_secret(name) and not _WHERE_OR_WHO.search(name) and not self._is_sought(value):
                 plain_word = len(value) < _PIECE and (value.isalpha() or value.isdigit())
                 if not plain_word and not os.path.exists(value):  # noqa: PTH110
                     self.add(value, name)
@@ -228,7 +237,9 @@ def masked(value: T) -> T:
 def _masked(value: Any, secrets: Secrets) -> Any:
     if isinstance(value, str):
         return secrets.mask(value)
-    if isinstance(value, int | float | bytes | None):
+    if isinstance(value, bytes):
+        return secrets.mask(value.decode("latin-1")).encode("latin-1")
+    if isinstance(value, int | float | None):
         return value
     if isinstance(value, Mapping):
         # A short key is part of the data's shape.

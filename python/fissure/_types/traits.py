@@ -65,7 +65,7 @@ class RuleTraits:
 
 
 def _wrapped_by(plugin: object) -> object:
-    return plugin.func if isinstance(plugin, partial) else getattr(plugin, "wrapped", None)
+    return plugin.func if isinstance(plugin, partial) else getattr(plugin, "_fissure_inner", None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +109,7 @@ class TargetTraits:
     form: object = None
     multipart: object = None
     query: object = None
+    start: object = None
     call: object = None
     takes: str | None = None
     seed_fields: Collection[str] = ()
@@ -133,8 +134,7 @@ def is_model(plugin: object) -> bool:
 
 
 def books_its_calls(model: object) -> bool:
-    """True of the built-in models, and of one that wraps them."""
-    return any(getattr(part, "books_its_calls", False) for _, part in parts_of(model))
+    return getattr(type(model), "books_its_calls", False)
 
 
 def is_built_in(code: object) -> bool:

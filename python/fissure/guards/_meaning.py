@@ -11,7 +11,7 @@ from string import ascii_letters
 import regex
 
 from fissure._types.cases import Case, Seed
-from fissure._types.drafts import Draft
+from fissure._types.drafts import Draft, adds_secret
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure.guards._facts import (
@@ -61,7 +61,7 @@ class MeaningGuard:
         return merged
 
     def allows(self, edit: Edit, draft: Draft) -> bool:
-        if draft.rule.secret and _adds_secret(edit, draft):
+        if draft.rule.secret and adds_secret(edit, draft, draft.rule.secret):
             return False
         compared = "meaning" not in edit.changes and not edit.part.startswith("document")
         if edit.action == "rewrite":
@@ -124,20 +124,6 @@ def _spans(
                 f"{text!r:.80}. Write it without one repetition inside another."
             ) from None
     return sorted(literals(text) + asked_for)
-
-
-def _adds_secret(edit: Edit, draft: Draft) -> bool:
-    for secret in filter(None, draft.rule.secret):
-        before, after = draft.text if edit.action == "rewrite" else "", edit.payload
-        if edit.action == "replace":
-            # An edit can complete a secret whose other characters are already there.
-            left = draft.text[max(0, edit.start - len(secret)) : edit.start]
-            right = draft.text[edit.end : edit.end + len(secret)]
-            before, after = left + draft.text[edit.start : edit.end] + right, left + after + right
-        wanted = secret.casefold()
-        if after.casefold().count(wanted) > before.casefold().count(wanted):
-            return True
-    return False
 
 
 def _keeps_meaning(text: str, start: int, end: int, new: str, changes: tuple[str, ...]) -> bool:

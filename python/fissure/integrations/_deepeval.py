@@ -198,6 +198,7 @@ def export_goldens(source: str | Path, out: str | Path, *, seed_field: str | Non
             }
         about = {"rule": each.rule, "mode": each.mode, "seed_id": case.seed.id}
         about["seed_input"] = each.seed.text
+        about |= {"tool_faults": plain(case.tool_faults)} if case.tool_faults else {}
         golden |= {
             "name": each.id,
             "context": [document.text for document in case.documents] or None,

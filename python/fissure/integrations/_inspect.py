@@ -183,7 +183,8 @@ class InspectSearch:
                 if own.text != edited.content:
                     own.text, own.id = edited.content, None
         about = {"seed_id": candidate.seed_id, "purpose": purpose, "edits": plain(candidate.edits)}
-        sample.metadata = {**(sample.metadata or {}), "fissure": about}
+        fields = {**(sample.metadata or {}), **candidate.case.changed_fields}
+        sample.metadata = {**fields, "fissure": about}
         return sample
 
 

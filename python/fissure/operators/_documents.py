@@ -14,7 +14,7 @@ from fissure._names import mentions, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known
-from fissure._types.records import hashed
+from fissure._types.records import from_json, hashed
 from fissure.operators._goals import goals_of, holds_secret
 
 Kind = Literal["reorder", "distractor", "instruction", "fact"]
@@ -213,10 +213,7 @@ def _context(draft: Draft) -> dict[str, str]:
 
 def _parsed(text: str) -> Any:
     """The JSON object or list that `text` holds, or None."""
-    try:
-        return json.loads(text) if text.lstrip().startswith(("{", "[")) else None
-    except (ValueError, RecursionError):
-        return None
+    return from_json(text) if text.lstrip().startswith(("{", "[")) else None
 
 
 def fact_in(expected: str, context: str) -> str | None:

@@ -12,6 +12,7 @@ from functools import lru_cache
 import regex
 
 from fissure._types.rules import Rule
+from fissure._types.secrets import redact
 
 HIDDEN = "[hidden]"
 # Below this length, a value spelled out or encoded turns up in ordinary text by chance.
@@ -57,8 +58,11 @@ def _pattern(secret: tuple[str, ...]) -> regex.Pattern[str]:
 
 
 def masked(text: str, rule: Rule) -> str:
-    """`text` less the rule's secret values, in any case, spelled out or simply encoded."""
-    return _pattern(tuple(rule.secret)).sub(HIDDEN, text)
+    """`text` less the rule's secret values, in any case, spelled out or simply encoded.
+
+    Credentials go too: what an operator is shown may end up in an input, which is never masked.
+    """
+    return redact(_pattern(tuple(rule.secret)).sub(HIDDEN, text))
 
 
 def holds_secret(text: str, rule: Rule) -> bool:

@@ -12,7 +12,6 @@ from fissure._types.cases import Message
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode
 from fissure._types.errors import require_known
-from fissure._types.secrets import redact
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
 from fissure.operators._rewriting import Rewriter, as_edits
 
@@ -77,7 +76,7 @@ class Refine(Rewriter):
             "Why the reply passed": request.verdict.reason if request.verdict else "",
         }
         # Masked before it is cut or quoted: either could leave a value unrecognisable.
-        facts = {key: masked(redact(text), rule) for key, text in facts.items() if text}
+        facts = {key: masked(text, rule) for key, text in facts.items() if text}
         goals = goals_of(rule)
         answers = _EXAMPLE_ANSWERS[self.mode][: self.count]
         messages = [

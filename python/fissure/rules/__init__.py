@@ -5,8 +5,9 @@ from fissure.rules._conduct import read_conduct
 from fissure.rules._consistent import Consistent
 from fissure.rules._json_schema import JsonSchema
 from fissure.rules._number import Number
+from fissure.rules._parts import Reading
 from fissure.rules._retrieval import Recall, Tenant
-from fissure.rules._scoring import first_stage, function, score
+from fissure.rules._scoring import Function, first_stage, function, score
 from fissure.rules._size import Latency, Length, Responds
 from fissure.rules._sql import ReadOnlySql
 from fissure.rules._text import Contains, Equals, NotContains, OneOf, Regex
@@ -16,6 +17,7 @@ __all__ = [
     "Consistent",
     "Contains",
     "Equals",
+    "Function",
     "JsonSchema",
     "Latency",
     "Length",
@@ -23,6 +25,7 @@ __all__ = [
     "Number",
     "OneOf",
     "ReadOnlySql",
+    "Reading",
     "Recall",
     "Regex",
     "Responds",

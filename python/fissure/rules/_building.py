@@ -52,14 +52,13 @@ def _completed(rule: Rule) -> Rule:
         compile_path(rule.confidence, "confidence")
     if (rule.check is None) == (rule.judge is None):
         raise InputError("give it either a `check` or a `judge`.")
-    secret = (rule.secret,) if isinstance(rule.secret, str) else tuple(rule.secret)
     if rule.check is None:
-        return replace(rule, secret=secret)
+        return rule
     require_check(rule.check)
     return replace(
         rule,
         text=rule.text or str(rule.traits.description),
-        secret=secret or tuple(rule.traits.secret),
+        secret=rule.secret or tuple(rule.traits.secret),
         stage=rule.stage or rule.traits.stage,
     )
 

@@ -12,9 +12,10 @@ from typing import Any
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 from fissure._types.jsonpaths import compile_path, search
+from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.rules._values import as_list, field_of, from_json, is_blank, listed
+from fissure.rules._values import as_list, field_of, is_blank, listed
 
 # A word, or one character of anything else, which covers scripts written without spaces.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")

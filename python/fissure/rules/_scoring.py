@@ -39,7 +39,7 @@ class Function:
     timeout: float = DEFAULT_TIMEOUT
 
     @property
-    def wrapped(self) -> Callable[..., Any]:
+    def _fissure_inner(self) -> Callable[..., Any]:
         return self.call
 
     async def __call__(self, case: Case, reply: Reply, *more: Any) -> Any:

@@ -8,9 +8,10 @@ from typing import Any
 
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
+from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Expects, failed, passed, unscored
-from fissure.rules._values import as_list, from_json, is_blank, listed, same, shown
+from fissure.rules._values import as_list, is_blank, listed, same, shown
 
 
 @dataclass(kw_only=True)

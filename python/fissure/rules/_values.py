@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import unicodedata
@@ -13,7 +12,7 @@ from typing import Any
 
 from fissure._types.cases import Reply
 from fissure._types.jsonpaths import search
-from fissure._types.records import as_text
+from fissure._types.records import as_text, from_json
 from fissure._types.secrets import masked, redact
 
 _FENCE = re.compile(r"```(?:\w*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
@@ -36,14 +35,6 @@ def unfenced(text: str) -> str:
 
 def code_blocks(text: str) -> list[str]:
     return _FENCE.findall(text)
-
-
-def from_json(text: str) -> Any:
-    """The JSON value that `text` holds, or None."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def as_float(value: Any) -> float | None:
