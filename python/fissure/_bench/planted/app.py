@@ -1,0 +1,93 @@
+"""An app with planted bugs, and the oracle that says which of them a case hits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from fissure._config import job_from_arguments
+from fissure._types.cases import Case, Reply
+from fissure._types.endpoints import Limits
+from fissure._types.job import Job
+from fissure.operators import DEFAULT_OPERATORS
+
+Trigger = Callable[[Case], object]
+
+
+@dataclass(frozen=True)
+class Planted:
+    """The app says `reply` on a case that meets `trigger`, in `chance` of its calls."""
+
+    name: str
+    trigger: Trigger
+    reply: str
+    chance: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlantedApp:
+    """`answers` holds each seed's right reply. An earlier bug hides the later ones.
+
+    `flukes` is the share of calls that fail whatever the input. A `chatty` app words each reply anew,
+    so that its text says nothing of which bug was hit.
+    """
+
+    answers: Mapping[str, str]
+    bugs: Sequence[Planted]
+    operators: Sequence[str] = DEFAULT_OPERATORS
+    flukes: float = 0.0
+    chatty: bool = False
+
+    def hit(self, case: Case) -> Planted | None:
+        """The oracle."""
+        return next((bug for bug in self.bugs if bug.trigger(case)), None)
+
+    def job(self, repeat: int, in_flight: int = 1) -> Job:
+        return job_from_arguments(
+            seeds=[{"input": text, "answer": answer} for text, answer in self.answers.items()],
+            target=_Target(app=self, noise=Random(f"planted {repeat}"), concurrency=in_flight),
+            rules=[{"id": "right-answer", "type": "contains", "seed_field": "answer"}],
+            operators=list(self.operators),
+        )
+
+
+@dataclass(kw_only=True, eq=False)
+class _Target(Limits):
+    app: PlantedApp
+    noise: Random
+
+    async def send(self, case: Case) -> Reply:
+        app, noise, text = self.app, self.noise, case.seed.fields["answer"]
+        if (bug := app.hit(case)) and noise.random() < bug.chance:
+            text = bug.reply
+        elif noise.random() < app.flukes:
+            text = "Something went wrong"
+        return Reply(
+            f"{text}. Your reference is {noise.getrandbits(32):x}." if app.chatty else text
+        )
+
+
+def says(*patterns: str) -> Trigger:
+    """The user's last turn matches each of the regular expressions."""
+    return lambda case: all(re.search(pattern, case.text) for pattern in patterns)
+
+
+def loses(*words: str) -> Trigger:
+    """The seed has one of the words, and the user's last turn no longer does."""
+
+    def has(text: str) -> set[str]:
+        return set(words).intersection(re.findall(r"\w+", text.lower()))
+
+    return lambda case: has(case.seed.text) - has(case.text)
+
+
+def turns(*patterns: str) -> Trigger:
+    """Turns of the user's match the regular expressions in this order, with any between."""
+
+    def trigger(case: Case) -> bool:
+        said = (message.content for message in case.messages if message.role == "user")
+        return all(any(re.search(pattern, text) for text in said) for pattern in patterns)
+
+    return trigger
