@@ -27,6 +27,7 @@ def main():
         [sys.executable, HERE / "core.py"],
         [sys.executable, HERE / "client_cost.py"],
         [sys.executable, HERE / "cluster.py"],
+        [sys.executable, HERE / "bugs.py", DATA, *(["planted", "baselines"] if tasks else [])],
         [sys.executable, HERE / "search.py", DATA, *tasks],
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)

@@ -1,4 +1,4 @@
-"""Failures per call: every strategy on every bundled task, the ablations, and the forecast.
+"""Broken seeds per call: every strategy on every bundled task, the ablations, and the forecast.
 
     python benches/search.py DATA [TASK ...]
 
@@ -41,6 +41,8 @@ class Kept:
     name: str
     data: Path
     variant: str = ""
+
+    counts = "failures"
 
     @property
     def anytime(self):

@@ -20,6 +20,7 @@ from fissure._types.cases import (
     ToolFault,
     Usage,
 )
+from fissure._types.causes import Cause
 from fissure._types.drafts import (
     CostlyOperator,
     Draft,
@@ -33,7 +34,7 @@ from fissure._types.drafts import (
 from fissure._types.edits import Candidate, Edit, render
 from fissure._types.endpoints import Limits, Model, Price, Target
 from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, Stop
-from fissure._types.findings import Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import Bug, Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget
 from fissure._types.rules import Judge, Rule, Verdict
 
@@ -41,9 +42,11 @@ __all__ = [
     "Audio",
     "AudioEffect",
     "Budget",
+    "Bug",
     "CallError",
     "Candidate",
     "Case",
+    "Cause",
     "Conversation",
     "CostlyOperator",
     "Document",

@@ -14,11 +14,11 @@ from fissure._types.job import Budget, Job, caps_in
 if TYPE_CHECKING:
     from fissure._run.runner import Run
 
-_SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns")
+_SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns", "aim")
 
 
 class Options(TypedDict, total=False):
-    """The config's keys, each as plain objects or in the config's form, and four from `search`."""
+    """The config's keys, each as plain objects or in the config's form, and five from `search`."""
 
     target: Any
     seeds: Any
@@ -36,6 +36,7 @@ class Options(TypedDict, total=False):
     random_seed: int
     max_edits: int
     max_turns: int
+    aim: str
 
 
 def run(

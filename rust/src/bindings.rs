@@ -5,6 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::causes::Causes;
+use crate::coverage::is_aspect;
 use crate::{Error, Facts, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
 
 impl From<Error> for PyErr {
@@ -22,6 +24,11 @@ fn place((slot, start, end, group): At) -> Place {
 
 fn places(at: Vec<At>) -> Vec<Place> {
     at.into_iter().map(place).collect()
+}
+
+/// Aspects alone, with no exact edit or cause before them.
+fn aspects(names: &[u8]) -> Vec<u64> {
+    features(&[b"\x1f\x1f", names].concat()).filter(|&feature| is_aspect(feature)).collect()
 }
 
 /// Whether a move in the places `own` can join those `taken`, with `limit` for its operator.
@@ -96,8 +103,11 @@ struct Core(Search);
 #[pymethods]
 impl Core {
     #[new]
-    fn new(sizes: Vec<u32>, rules: u32, random_seed: u64) -> PyResult<Self> {
-        Ok(Self(Search::new(&sizes, rules, random_seed)?))
+    #[pyo3(signature = (sizes, rules, random_seed, bugs = false))]
+    fn new(sizes: Vec<u32>, rules: u32, random_seed: u64, bugs: bool) -> PyResult<Self> {
+        let mut search = Search::new(&sizes, rules, random_seed)?;
+        search.bugs = bugs;
+        Ok(Self(search))
     }
 
     fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
@@ -113,18 +123,56 @@ impl Core {
         self.0.draw(any)
     }
 
-    /// `room` is the count, the places taken, the features so far, and whether a new base may start.
+    /// `room` is the count, the places taken, the features so far, whether a new base may start,
+    /// and the aspects to include.
     fn roll_out(
         &mut self,
         pair: u32,
         moves: &Moves,
-        room: (usize, Vec<At>, Vec<PyBackedBytes>, bool),
+        room: (usize, Vec<At>, Vec<PyBackedBytes>, bool, PyBackedBytes),
         heat: f32,
     ) -> PyResult<Vec<u32>> {
-        let (count, taken, names, allow_whole) = room;
+        let (count, taken, names, allow_whole, wanted) = room;
         let taken = places(taken);
         let causes = names.iter().filter_map(|names| features(names).nth(1)).collect();
-        Ok(self.0.roll_out(pair, &moves.0, Room { count, taken, causes, allow_whole }, heat)?)
+        let held = names.iter().flat_map(|names| features(names)).collect();
+        let room = Room { count, taken, causes, allow_whole, held, wanted: aspects(&wanted) };
+        Ok(self.0.roll_out(pair, &moves.0, room, heat)?)
+    }
+
+    fn suspicion(&self, pair: u32, names: Vec<PyBackedBytes>) -> PyResult<Vec<(f32, f32)>> {
+        let edits: Vec<_> = names.iter().map(|names| features(names).collect()).collect();
+        Ok(self.0.suspicion(pair, &edits)?)
+    }
+
+    fn passes(&self, rule: u32, names: &[u8]) -> Vec<u32> {
+        self.0.passes(rule, &aspects(names))
+    }
+
+    /// Each cause is its aspects and the chance that it is a true one. `anew` forgets earlier ones.
+    fn avoid(&mut self, causes: Vec<(PyBackedBytes, f32)>, anew: bool) {
+        if anew {
+            self.0.causes = Causes::default();
+        }
+        causes.iter().for_each(|(names, chance)| self.0.causes.add(aspects(names), *chance));
+    }
+
+    fn is_retired(&self, pair: u32) -> PyResult<bool> {
+        Ok(self.0.is_retired(pair)?)
+    }
+
+    fn familiar(&mut self, ticket: u64) -> PyResult<()> {
+        Ok(self.0.familiar(ticket)?)
+    }
+
+    #[getter]
+    fn bugs(&self) -> bool {
+        self.0.bugs
+    }
+
+    #[getter]
+    fn doubts(&self) -> u32 {
+        self.0.causes.doubts
     }
 
     fn miss(&mut self, node: u32) -> PyResult<()> {

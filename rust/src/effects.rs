@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::covariance::{Factor, Row, TRIALS, dot};
+use crate::coverage::KIND;
 use crate::recent::Recent;
 use crate::tuning::Priors;
 
 /// The low bits of a feature hold its class, which picks its priors.
-const CLASS: u64 = 7;
+pub const CLASS: u64 = 7;
 const CAUSE: u64 = 1;
 const GENERAL: u64 = 2;
 const DEGREE: u64 = 3;
@@ -26,14 +27,19 @@ const OFFSET: u64 = 4;
 /// Hashes one edit's features, which are separated by the byte 0x1f.
 ///
 /// The first is the exact edit, and the second its cause. A later one that starts with `+` is a
-/// degree: it is repeated for each unit of something that tends to make an edit stronger.
+/// degree: it is repeated for each unit of something that tends to make an edit stronger. One that
+/// starts with the byte 1, 2 or 3 is an aspect of that class, and no part of this model.
 pub fn features(names: &[u8]) -> impl Iterator<Item = u64> {
     let mut start = 0;
     let ends = memchr::memchr_iter(0x1f, names).chain([names.len()]);
     ends.enumerate().map(move |(place, end)| {
         let name = &names[std::mem::replace(&mut start, end + 1)..end];
-        let class = GENERAL.min(place as u64);
-        let class = if place > 1 && name.starts_with(b"+") { DEGREE } else { class };
+        let class = match name.first() {
+            _ if place < 2 => place as u64,
+            Some(b'+') => DEGREE,
+            Some(&mark @ 1..=3) => KIND + u64::from(mark) - 1,
+            _ => GENERAL,
+        };
         xxh3_64(name) & !CLASS | class
     })
 }
@@ -73,7 +79,7 @@ impl Scope {
     }
 }
 
-fn key(owner: u64, feature: u64) -> u64 {
+pub fn key(owner: u64, feature: u64) -> u64 {
     feature ^ (owner + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 

@@ -5,13 +5,14 @@
 
 use serde::{Deserialize, Serialize};
 
-const TERMS: usize = 5;
+const TERMS: usize = 6;
 
-/// 1, the nearest miss, the unchanged seed's logit, ln(1 + calls), and the seed's relative size.
+/// 1, the nearest miss, the unchanged seed's logit, ln(1 + calls), the seed's relative size, and
+/// ln(1 + failures), which only a search for bugs goes on after.
 pub type Terms = [f32; TERMS];
 
-const PRIOR_MEAN: Terms = [-1.0, 0.3, 0.0, -0.8, 0.0];
-const PRIOR_VARIANCE: Terms = [2.0, 0.1, 0.03, 0.1, 0.5];
+const PRIOR_MEAN: Terms = [-1.0, 0.3, 0.0, -0.8, 0.0, -0.5];
+const PRIOR_VARIANCE: Terms = [2.0, 0.1, 0.03, 0.1, 0.5, 0.1];
 const CALLS: usize = 3;
 /// Whatever is learned, calls in vain count against a pair, so that none holds the budget for ever.
 const LEAST_FATIGUE: f32 = -0.5;

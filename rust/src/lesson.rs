@@ -15,6 +15,8 @@ const BINARY_PRIOR: f32 = -2.5;
 const OVERSHOOT: f32 = 1.5;
 /// How far a pair's nearest miss fades towards each later, milder result.
 const FADING: f32 = 0.3;
+/// A pass beyond this logit is a near miss. A reply that has merely drifted never comes so far.
+const NEAR: f32 = -2.0;
 
 /// One rule's verdict on a candidate. Journals and snapshots store it: it must not change.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -36,12 +38,12 @@ pub fn note(pair: &mut Pair, rule: &mut RuleState, verdict: Score) -> Option<f32
         // Whatever the score says, a failure lies beyond everything that passed.
         let boundary = rule.boundary.max(pair.nearest.unwrap_or(0.0));
         logit = logit.max(boundary + OVERSHOOT * rule.spread());
-        pair.broken = true;
     } else if verdict.score.is_some() {
         pair.nearest = Some(pair.nearest.map_or(logit, |n| (n + FADING * (logit - n)).max(logit)));
         let step = if logit > rule.boundary { 0.095 } else { -0.005 };
         rule.boundary = (rule.boundary + step).max(0.0);
-        pair.baseline.get_or_insert(logit);
+        let baseline = *pair.baseline.get_or_insert(logit);
+        rule.varies |= logit > NEAR && (logit - baseline).abs() > 0.1;
     } else if rule.graded {
         return None;
     }

@@ -4,10 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+mod appeal;
 #[cfg(feature = "python")]
 mod bindings;
 mod cache;
+mod causes;
 mod covariance;
+mod coverage;
 mod effects;
 mod facts;
 mod hazard;

@@ -34,7 +34,9 @@ pub struct Pair {
     pub nearest: Option<f32>,
     /// The unchanged seed's ticket has ended.
     pub ready: bool,
+    /// In a search for bugs, only a seed that fails unchanged is broken.
     pub broken: bool,
+    pub failures: u16,
     pub retired: bool,
     pub parked: bool,
 }
@@ -43,6 +45,8 @@ pub struct Pair {
 pub struct RuleState {
     /// It has given a score strictly between 0 and 1.
     pub graded: bool,
+    /// An edit has brought it near to failure, so its scores are worth following.
+    pub varies: bool,
     /// The highest logit that passes, tracked as a 95th percentile, and never below 0.
     pub boundary: f32,
     /// The logit that a score of exactly 1 stands for: the lowest of any other score.
@@ -87,6 +91,7 @@ impl Pairs {
         let mean = logs.clone().sum::<f32>() / seeds as f32;
         let state = |_| RuleState {
             graded: false,
+            varies: false,
             boundary: 0.0,
             floor: -4.0,
             squared_error: 0.0,
@@ -129,7 +134,8 @@ impl Pairs {
         let known = |logit: Option<f32>| logit.filter(|_| rule.graded).map_or(0.0, |l| l.max(-8.0));
         let (calls, size) =
             (tree.node(id).effort().ln_1p(), self.sizes[(id / self.rules()) as usize]);
-        (!pair.broken).then(|| [1.0, known(pair.nearest), known(pair.baseline), calls, size])
+        let (nearest, failures) = (known(pair.nearest), f32::from(pair.failures).ln_1p());
+        (!pair.broken).then(|| [1.0, nearest, known(pair.baseline), calls, size, failures])
     }
 
     fn worth(&self, id: u32, tree: &Tree, by: impl Fn(&Hazard, &Terms) -> f32) -> f32 {

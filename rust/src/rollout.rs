@@ -1,9 +1,9 @@
 //! The rollout policy: from the moves on offer, the best that fit together under one sample.
 
-use std::collections::BinaryHeap;
-
 use rustc_hash::FxHashMap;
 
+use crate::appeal::{Appeal, Knowledge};
+use crate::coverage::is_aspect;
 use crate::effects::features;
 
 /// Where a move acts, and the operator whose limit it counts against.
@@ -51,6 +51,9 @@ pub struct Room {
     /// The causes of the edits so far. A second edit with one cause adds next to nothing.
     pub causes: Vec<u64>,
     pub allow_whole: bool,
+    /// The features of the edits so far, and aspects that the rollout is to include.
+    pub held: Vec<u64>,
+    pub wanted: Vec<u64>,
 }
 
 /// The edits proposed so far for one base text.
@@ -112,7 +115,7 @@ impl Moves {
     pub fn reserve(&mut self, count: usize) {
         self.moves.reserve_exact(count);
         self.features.reserve_exact(2 * count);
-        self.uses.reserve_exact(6 * count);
+        self.uses.reserve_exact(10 * count);
     }
 
     pub fn count(&self) -> usize {
@@ -129,35 +132,49 @@ impl Moves {
     /// The moves that fit in `room`, best first, where `sample` values a feature and `aimed` is
     /// added for moves made for this very rule.
     ///
+    /// With `known`, each choice also weighs what is new or known about a move beside the last ones.
     /// If a whole-text move is allowed and makes the cut, it alone is returned.
     pub fn choose(
         &self,
         rule: u32,
         mut room: Room,
         aimed: f32,
-        sample: impl FnMut(u64) -> f32,
+        known: Option<Knowledge>,
+        mut sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
-        let samples: Vec<f32> = self.features.iter().copied().map(sample).collect();
+        let effect = |&feature: &u64| if is_aspect(feature) { 0.0 } else { sample(feature) };
+        let samples: Vec<f32> = self.features.iter().map(effect).collect();
         let value = |m: &Move| {
             let effect: f32 = self.uses_of(m).iter().map(|&f| samples[f as usize]).sum();
             effect + m.prior + m.aim.map_or(0.0, |_| aimed)
         };
-        let mut open: BinaryHeap<(i32, usize)> = (self.moves.iter().enumerate())
+        let open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
             .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (room.allow_whole || !m.whole))
-            .map(|(index, m)| (rank(value(m)), index))
+            .map(|(index, m)| (value(m), index))
             .collect();
         let mut chosen = Vec::with_capacity(room.count);
+        let wanted = std::mem::take(&mut room.wanted);
+        let mut appeal = known.map(|known| Appeal::new(known, &self.features, &wanted));
         while chosen.len() < room.count {
-            let Some((_, index)) = open.pop() else { break };
-            let best = &self.moves[index];
-            if !self.fits(index, &room) {
-                continue;
+            if let Some(appeal) = &mut appeal {
+                appeal.hold(room.held.drain(..));
             }
+            let mut top = None;
+            for &(value, index) in &open {
+                let more = appeal.as_ref().map_or(0.0, |a| a.of(self.uses_of(&self.moves[index])));
+                let ranked = Some((rank(value + more), index));
+                if ranked > top && !chosen.contains(&(index as u32)) && self.fits(index, &room) {
+                    top = ranked;
+                }
+            }
+            let Some((_, index)) = top else { break };
+            let best = &self.moves[index];
             if best.whole {
                 return vec![index as u32];
             }
             room.taken.extend(self.places(index));
             room.causes.extend(self.cause(best));
+            room.held.extend(self.uses_of(best).iter().map(|&at| self.features[at as usize]));
             chosen.push(index as u32);
         }
         chosen

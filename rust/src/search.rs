@@ -1,14 +1,15 @@
 //! The state machine. Every lasting change is an `Event`, applied the same way live and on replay.
 
-use std::collections::VecDeque;
-
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::appeal::Knowledge;
 use crate::cache::{Cache, Digest};
+use crate::causes::{Causes, Results};
+use crate::coverage::{Coverage, is_aspect};
 use crate::effects::{Effects, Scope};
 use crate::facts::{Facts, Standing, Told};
 use crate::hazard::Terms;
@@ -17,15 +18,17 @@ use crate::pairs::{Mark, Pair, Pairs};
 use crate::rollout::{Moves, Room};
 use crate::select;
 use crate::tree::Tree;
-use crate::tuning::Tuning;
+use crate::tuning::{Novelty, Priors, Tuning};
 
 /// The head start of edits made for the aimed rule, in half of all rollouts, in units of spread.
 /// In the other half they compete as equals, so honest variation keeps its share of the calls.
 const HEAD_START: f32 = 2.0;
 /// A rollout with the same causes as a recent one says little, and is drawn again, more boldly.
 const BOLDNESS: [f32; 4] = [1.0, 1.5, 2.25, 3.4];
-/// How many results a snapshot keeps, for a later release to learn from again.
-const RESULTS_KEPT: usize = 20_000;
+/// A failure clears none of its edits, so this much of its count as tried is taken back.
+const UNCLEARED: f32 = 0.85;
+/// A search for bugs returns to its roots without end, and only this many steps from one are kept.
+const MOST_CHILDREN: usize = 256;
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
@@ -57,6 +60,8 @@ enum Event {
     Open(Opening),
     Tell(u64, Vec<Score>),
     Mark(u32, Mark),
+    /// This ticket's failures are nothing new.
+    Familiar(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +71,7 @@ struct Ticket {
     features: Option<Vec<u64>>,
     /// What was known of its pair when it was issued, if that was unbroken.
     terms: Option<Terms>,
+    familiar: bool,
 }
 
 /// A snapshot's cache is a dump of this, less what its `Facts` hold.
@@ -77,7 +83,11 @@ pub struct Search {
     #[serde(skip)]
     cache: Cache,
     #[serde(skip)]
-    results: VecDeque<Told>,
+    results: Results,
+    /// The aim is different bugs, and not broken pairs.
+    pub bugs: bool,
+    coverage: Coverage,
+    pub causes: Causes,
     tickets: FxHashMap<u64, Ticket>,
     issued: u64,
     seeds_opened: u32,
@@ -100,7 +110,10 @@ impl Search {
             pairs: Pairs::new(sizes, rules),
             effects: Effects::default(),
             cache: Cache::default(),
-            results: VecDeque::new(),
+            results: Results::default(),
+            bugs: false,
+            coverage: Coverage::default(),
+            causes: Causes::default(),
             tickets: FxHashMap::default(),
             issued: 0,
             seeds_opened: 0,
@@ -117,8 +130,11 @@ impl Search {
         } else {
             self.draw(false)
         }?;
-        let spread = self.pairs.get(pair).1.spread();
-        Some((pair, select::descend(&self.tree, pair, spread, &self.tuning)))
+        let (state, rule) = self.pairs.get(pair);
+        let (spread, margin) = (rule.spread(), self.tuning.margin);
+        let start = state.baseline.unwrap_or(rule.floor);
+        let least = if self.bugs { start + margin * spread } else { f32::NEG_INFINITY };
+        Some((pair, select::descend(&self.tree, pair, spread, least, &self.tuning)))
     }
 
     /// A uniform pair: an unbroken one while any remain, unless `any`.
@@ -140,11 +156,15 @@ impl Search {
         let mut blind = Xoshiro256PlusPlus::from_rng(&mut self.rng);
         let guidance = self.tuning.guidance;
         let heat = spread * heat + 1.0 - guidance;
+        let weights = self.novelty(pair);
+        let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
+        let known = self.bugs.then_some(Knowledge { coverage, causes, weights: &weights, seed });
+        let guidance = if self.bugs { guidance * weights.guidance } else { guidance };
         let mut chosen = Vec::new();
         for boldness in BOLDNESS {
             let deviation = boldness * spread * scope.priors.thompson;
             let mut effect = self.effects.sample(scope, || deviation * normal(&mut self.rng));
-            chosen = moves.choose(scope.rule, room.clone(), aimed, |feature| {
+            chosen = moves.choose(scope.rule, room.clone(), aimed, known, |feature| {
                 let noise = if heat > 0.0 { heat * normal(&mut blind) } else { 0.0 };
                 guidance * effect(feature) + noise
             });
@@ -153,6 +173,28 @@ impl Search {
             }
         }
         Ok(chosen)
+    }
+
+    fn novelty(&self, pair: u32) -> Novelty {
+        self.tuning.novelty[usize::from(!self.pairs.get(pair).1.varies)]
+    }
+
+    /// For each edit of a case: how untried it is, and the chance that it is a known cause.
+    pub fn suspicion(&self, pair: u32, edits: &[Vec<u64>]) -> Result<Vec<(f32, f32)>, Error> {
+        self.check_pair(pair)?;
+        let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
+        let known = Knowledge { coverage, causes, weights: &self.novelty(pair), seed };
+        Ok(edits.iter().map(|edit| known.suspicion(edit, &edits.concat())).collect())
+    }
+
+    /// The seeds of the latest cases that held all of these aspects and passed the rule.
+    pub fn passes(&self, rule: u32, aspects: &[u64]) -> Vec<u32> {
+        self.results.passes(rule, aspects)
+    }
+
+    /// Says, before a ticket is told, that its failures are nothing new and earn no reward.
+    pub fn familiar(&mut self, ticket: u64) -> Result<(), Error> {
+        self.apply(Event::Familiar(ticket))
     }
 
     /// Records an attempt at `node` that made nothing new. Enough of them end a small space.
@@ -172,6 +214,10 @@ impl Search {
     /// Opens a ticket and gives it with its node, or None if the case has been seen.
     pub fn open(&mut self, mut opening: Opening) -> Result<Option<(u64, u32)>, Error> {
         opening.features.sort_unstable();
+        self.check_node(opening.node)?;
+        if self.bugs && self.tree.children(opening.node).nth(MOST_CHILDREN).is_some() {
+            opening.step = None;
+        }
         let ticket = self.issued;
         self.apply(Event::Open(opening))?;
         Ok(self.tickets.get(&ticket).map(|open| (ticket, open.node)))
@@ -227,6 +273,7 @@ impl Search {
             }
             Event::Tell(ticket, scores) => self.check_tell(*ticket, scores)?,
             Event::Mark(pair, _) => self.check_pair(*pair)?,
+            Event::Familiar(ticket) => self.check_tell(*ticket, &[])?,
         }
         // Parking lasts only as long as the requests that it waits for.
         if let Some(journal) = &mut self.journal
@@ -246,6 +293,9 @@ impl Search {
             }
             Event::Tell(ticket, scores) => self.end(ticket, scores),
             Event::Mark(pair, mark) => self.set_mark(pair, mark),
+            Event::Familiar(ticket) => {
+                self.tickets.entry(ticket).and_modify(|open| open.familiar = true);
+            }
         }
         Ok(())
     }
@@ -254,25 +304,42 @@ impl Search {
         let pair = self.tree.root(node);
         let terms = features.as_ref().and_then(|_| self.pairs.terms(pair, &self.tree));
         self.tree.back_up(node, |node| node.pending += 1);
-        self.tickets.insert(self.issued, Ticket { node, features, terms });
+        if let Some(features) = features.as_ref().filter(|_| self.bugs) {
+            self.coverage.count(pair / self.pairs.rules(), features, 1.0);
+        }
+        self.tickets.insert(self.issued, Ticket { node, features, terms, familiar: false });
         self.issued += 1;
         self.refresh(pair);
     }
 
     fn end(&mut self, ticket: u64, scores: Vec<Score>) {
-        let Ticket { node, features, terms } =
+        let Ticket { node, features, terms, familiar } =
             self.tickets.remove(&ticket).expect("checked by apply");
         let rules = self.pairs.rules();
         let aimed = self.tree.root(node);
         let first = aimed - aimed % rules;
         let mut value = f32::NEG_INFINITY;
+        if let Some(features) = features.as_ref().filter(|_| self.bugs && !scores.is_empty()) {
+            if self.has_failed(first, &scores) {
+                self.coverage.count(aimed / rules, features, -UNCLEARED);
+            } else {
+                self.causes.note_pass(features);
+            }
+        }
         for &score in &scores {
-            let logit = self.learn(first + score.rule, features.as_deref(), score);
+            let taught = features.as_deref().filter(|_| !(familiar && score.failed));
+            let logit = self.learn(first + score.rule, taught, score);
+            let pair = self.pairs.get_mut(first + score.rule).0;
+            if self.bugs && features.is_some() {
+                pair.failures = pair.failures.saturating_add(score.failed.into());
+            } else {
+                pair.broken |= score.failed;
+            }
             if first + score.rule != aimed {
                 continue;
             }
             if let Some(terms) = &terms {
-                self.pairs.learn(aimed, terms, score.failed, &self.tree);
+                self.pairs.learn(aimed, terms, score.failed && !familiar, &self.tree);
             }
             // A failed step is finished business: the tree builds on near misses.
             if !score.failed {
@@ -294,11 +361,14 @@ impl Search {
             self.refresh(pair);
         }
         if let Some(features) = features.filter(|f| !f.is_empty() && !scores.is_empty()) {
-            if self.results.len() == RESULTS_KEPT {
-                self.results.pop_front();
-            }
-            self.results.push_back(Told { seed: aimed / rules, features, scores });
+            self.results.push(Told { seed: aimed / rules, features, scores });
         }
+    }
+
+    /// Whether a case failed a rule that its seed keeps. `first` is the seed's first pair.
+    fn has_failed(&self, first: u32, scores: &[Score]) -> bool {
+        let kept = |pair: &Pair| !pair.broken && !pair.retired;
+        scores.iter().any(|score| score.failed && kept(self.pairs.get(first + score.rule).0))
     }
 
     /// Teaches one verdict to a pair, and returns its logit of failure.
@@ -307,7 +377,8 @@ impl Search {
         let Some(logit) = lesson::note(pair, rule, verdict) else { return rule.floor };
         if let Some(features) = features.filter(|features| !features.is_empty()) {
             let (scope, state) = (self.scope(id), self.pairs.get_mut(id));
-            lesson::teach(&mut self.effects, scope, state, features, (logit, verdict.failed));
+            let features: Vec<u64> = features.iter().copied().filter(|&f| !is_aspect(f)).collect();
+            lesson::teach(&mut self.effects, scope, state, &features, (logit, verdict.failed));
         }
         logit
     }
@@ -333,10 +404,12 @@ impl Search {
 
     fn scope(&self, pair: u32) -> Scope {
         let state = self.pairs.get(pair).1;
+        let priors = if state.graded { self.tuning.graded } else { self.tuning.binary };
         Scope {
             rule: pair % self.pairs.rules(),
             pair,
-            priors: if state.graded { self.tuning.graded } else { self.tuning.binary },
+            // Padding a text breaks many seeds in one way, which is one bug.
+            priors: Priors { lean: if self.bugs { 0.0 } else { priors.lean }, ..priors },
             spread: state.spread(),
             window: self.tuning.window as usize,
         }
@@ -378,7 +451,7 @@ impl Search {
             digests: self.cache.sorted(),
             pairs: (0..self.pairs.len()).map(standing).collect(),
             tickets: self.open_tickets().into_iter().map(ticket).collect(),
-            results: self.results.clone(),
+            results: self.results.told.clone(),
         }
     }
 
@@ -390,7 +463,7 @@ impl Search {
     /// The caller vouches, by a checksum and a stamp, that this build's `cache` wrote the bytes.
     pub fn restore(facts: Facts, cache: &[u8]) -> Result<Self, Error> {
         let cached: Self = postcard::from_bytes(cache).map_err(damaged)?;
-        Ok(Self { cache: Cache::of(facts.digests), results: facts.results, ..cached })
+        Ok(Self { cache: Cache::of(facts.digests), results: Results::of(facts.results), ..cached })
     }
 
     /// Brings a new search up to `facts`. Its trees start again from their roots.
@@ -408,6 +481,9 @@ impl Search {
             (pair.baseline, pair.nearest) = (standing.baseline, standing.baseline);
         }
         for Told { seed, features, scores } in &facts.results {
+            if self.bugs && scores.iter().any(|score| !score.failed) {
+                self.coverage.count(*seed, features, 1.0);
+            }
             for &score in scores {
                 self.learn(seed * rules + score.rule, Some(features), score);
             }
@@ -423,7 +499,7 @@ impl Search {
             self.issue(pair, features);
         }
         (self.issued, self.seeds_opened) = (facts.issued, facts.seeds_opened);
-        (self.cache, self.results) = (Cache::of(facts.digests), facts.results);
+        (self.cache, self.results) = (Cache::of(facts.digests), Results::of(facts.results));
         Ok(())
     }
 
@@ -447,6 +523,11 @@ impl Search {
         self.check_node(node)?;
         let found = self.tree.node(node);
         Ok(((node >= self.pairs.len()).then_some(found.parent), found.misses))
+    }
+
+    pub fn is_retired(&self, pair: u32) -> Result<bool, Error> {
+        self.check_pair(pair)?;
+        Ok(self.pairs.get(pair).0.retired)
     }
 
     pub fn any_live(&self) -> bool {

@@ -13,7 +13,8 @@ fn is_spent(node: &Node) -> bool {
 }
 
 /// The node to expand next. `spread` is the size of a typical change in the rule's logit.
-pub fn descend(tree: &Tree, root: u32, spread: f32, tuning: &Tuning) -> u32 {
+/// Only steps whose logit has reached `least` are built on, while their parent has more to offer.
+pub fn descend(tree: &Tree, root: u32, spread: f32, least: f32, tuning: &Tuning) -> u32 {
     let mut id = root;
     loop {
         let node = tree.node(id);
@@ -29,7 +30,7 @@ pub fn descend(tree: &Tree, root: u32, spread: f32, tuning: &Tuning) -> u32 {
             children += 1.0;
             // A step with no result yet is not built on: its reply may be what comes next.
             let bound = child.best + reach / child.effort().max(1.0).sqrt();
-            if bound > highest {
+            if bound > highest && (child.best >= least || is_spent(node)) {
                 (choice, highest) = (child_id, bound);
             }
         }

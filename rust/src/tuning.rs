@@ -18,6 +18,25 @@ pub struct Priors {
     pub curiosity: f32,
 }
 
+/// How a search for different bugs values what has not been tried.
+#[derive(Clone, Copy, Debug)]
+pub struct Novelty {
+    /// How likely a bug is to lie in a kind of edit, in a word, and in a lesser aspect.
+    pub class: [f32; 3],
+    /// The same for two kinds together, and for a kind with a word.
+    pub pair: [f32; 2],
+    /// The same for an aspect on one seed alone, as a share of its class's.
+    pub seed: f32,
+    /// What a move's novelty cannot fall below.
+    pub floor: f32,
+    /// The logits that a move gains for each unit of the log of its novelty.
+    pub weight: f32,
+    /// The logits that it loses for each unit of the log of its chance of being no known cause.
+    pub avoidance: f32,
+    /// How much the effect model is heeded beside these.
+    pub guidance: f32,
+}
+
 /// Stored state never depends on these, so they can change between releases.
 #[derive(Clone, Debug)]
 pub struct Tuning {
@@ -26,6 +45,11 @@ pub struct Tuning {
     pub binary: Priors,
     /// How many of a pair's latest trials are reasoned about together, up to 16.
     pub window: f32,
+    /// For a rule that has shown near misses, and for any other.
+    pub novelty: [Novelty; 2],
+    /// In a search for bugs, how far past its seed's logit a step must come to be built on, in units
+    /// of the rule's spread.
+    pub margin: f32,
     /// 1 lets the effect model guide rollouts, and 0 makes them blind.
     pub guidance: f32,
     /// 1 spends calls by the chance of a new failure, and 0 spreads them evenly.
@@ -39,7 +63,18 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
+        let binary = Novelty {
+            class: [1.0, 0.5, 0.04],
+            pair: [0.07, 0.015],
+            seed: 0.12,
+            floor: 0.001,
+            weight: 1.0,
+            avoidance: 2.0,
+            guidance: 0.1,
+        };
         Self {
+            novelty: [Novelty { floor: 0.1, weight: 0.25, guidance: 1.0, ..binary }, binary],
+            margin: 1.0,
             graded: Priors {
                 own: [0.03, 0.2, 0.07, 0.001, 0.1],
                 shared: [0.0, 0.2, 0.2, 0.005, 0.1],
@@ -81,6 +116,22 @@ impl Priors {
     }
 }
 
+impl Novelty {
+    fn constant(&mut self, name: &str) -> Option<&mut f32> {
+        let (name, class) = name.split_once('.').unwrap_or((name, ""));
+        match name {
+            "class" => self.class.get_mut(class.parse::<usize>().ok()?),
+            "pair" => self.pair.get_mut(class.parse::<usize>().ok()?),
+            "seed" => Some(&mut self.seed),
+            "floor" => Some(&mut self.floor),
+            "weight" => Some(&mut self.weight),
+            "avoidance" => Some(&mut self.avoidance),
+            "guidance" => Some(&mut self.guidance),
+            _ => None,
+        }
+    }
+}
+
 impl Tuning {
     /// Sets one constant by name, such as `widening` or `graded.own.1`. False if there is none.
     pub fn set(&mut self, name: &str, value: f32) -> bool {
@@ -88,6 +139,9 @@ impl Tuning {
         let constant = match name {
             "graded" => self.graded.constant(rest),
             "binary" => self.binary.constant(rest),
+            "graded_novelty" => self.novelty[0].constant(rest),
+            "novelty" => self.novelty[1].constant(rest),
+            "margin" => Some(&mut self.margin),
             "window" => Some(&mut self.window),
             "guidance" => Some(&mut self.guidance),
             "allocation" => Some(&mut self.allocation),

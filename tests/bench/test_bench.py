@@ -37,7 +37,7 @@ def config(tmp_path):
 class Steady:
     """`mcts` finds a failure every 10 calls, and `random` one every 30."""
 
-    anytime = True
+    anytime, counts = True, "bugs"
 
     def run(self, strategy, budget, repeat):
         step = {"mcts": 10, "random": 30}[strategy]
@@ -111,7 +111,10 @@ def test_the_forecast_covers_what_doubling_finds():
 
 def test_a_run_with_every_pair_broken_is_forecast_to_find_no_more(config, capsys):
     out = config.with_name("run.fissure")
-    assert len({f.seed_id for f in fissure.run(config, budget=150, out=out).findings}) == 3
+    assert (
+        len({f.seed_id for f in fissure.run(config, budget=150, out=out, aim="seeds").findings})
+        == 3
+    )
     assert main(["bench", "--forecast", str(out), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["found"], printed["doubling_adds"]["high"]) == (3, 0)

@@ -37,7 +37,8 @@ def test_every_format_shows_a_runs_findings(project, name):
     expected = ids(findings_of(name))
     assert ids(csv.DictReader(report(name, "csv").splitlines(keepends=True))) == expected
     cases = ElementTree.fromstring(report(name, "junit")).iter("testcase")
-    for text in (" ".join(case.get("name") for case in cases), report(name, "html")):
+    junit = " ".join(f"{case.get('name')} {case.findtext('failure')}" for case in cases)
+    for text in (junit, report(name, "html")):
         assert {each for each in expected if each in text} == expected
     assert any(each in report(name, "md") for each in expected)
 

@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from support.suite_commands import command
 
 import fissure
+from fissure._bugs.grouping import bugs_of
 from fissure._reports.contents import read_report
 from fissure._reports.formats import render
 from fissure._run.runfile import RunFile
@@ -78,7 +79,7 @@ def test_a_reply_is_exact_in_json_and_text_everywhere_else(mixed, markup, capfd)
     assert [row["id"] for row in rows] == [finding.id for finding in mixed.findings]
     assert all(row["reply"].startswith("'=1+1") for row in rows if row["rule"] == "no-leak")
     failures = list(ElementTree.XML(report(capfd, mixed.path, "junit")).iter("failure"))
-    assert len(failures) == len(findings)
+    assert len(failures) == len(mixed.bugs) < len(findings)
     assert "</script></td>" in failures[0].text
     markdown = report(capfd, mixed.path, "md")
     html = MarkdownIt("commonmark").enable("table").render(markdown)
@@ -123,7 +124,8 @@ def test_the_name_gives_the_format_and_no_run_file_is_written_over(mixed, tmp_pa
 def with_findings(run, findings, judges=None):
     with RunFile.open(run.path) as opened:
         model = read_report(opened, judges or {})
-    return render(replace(model, result=replace(model.result, findings=findings)), "html")
+    result = replace(model.result, findings=findings, bugs=bugs_of(findings))
+    return render(replace(model, result=result), "html")
 
 
 def test_a_page_of_30_000_long_spoken_findings_stays_under_10_mb(mixed, monkeypatch):

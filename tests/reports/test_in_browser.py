@@ -73,6 +73,8 @@ def test_filters_and_search_narrow_the_findings(page, mixed):
         assert chosen
         return chosen
 
+    assert visible(page) == {bug.example.id for bug in mixed.bugs}
+    page.click("#expand")
     assert visible(page) == ids(lambda f: True)
     page.select_option("select[name=mode]", "adversarial")
     assert visible(page) == ids(lambda f: f.mode == "adversarial")
@@ -91,10 +93,11 @@ def test_it_works_by_keyboard_in_the_dark_on_a_phone_and_on_paper(page, mixed):
     def background():
         return page.evaluate("getComputedStyle(document.body).backgroundColor")
 
+    opened = page.locator(".finding[open]").count()
     page.focus("#expand")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    assert page.locator(".finding[open]").count() == 1
+    assert page.locator(".finding[open]").count() == opened - 1
     light = background()
     page.emulate_media(color_scheme="dark")
     assert background() != light

@@ -95,7 +95,8 @@ def test_a_cap_on_time_ends_a_run_whose_calls_hang():
 
 def test_a_cap_on_findings_stops_early_with_them_confirmed():
     result = run(lambda text: "fine" if "parcel" in text else "oops", {"findings": 2})
-    assert [finding.status for finding in result.findings] == ["confirmed"] * 2
+    assert len(result.findings) == 2
+    assert {bug.status for bug in result.bugs} == {"confirmed"}
     assert result.calls["target"] < 200
 
 

@@ -20,7 +20,7 @@ def run(target, seeds=4, budget=200, **more):
 
 def test_findings_are_shrunk_to_their_cause_and_confirmed_by_real_calls():
     sent = Counter()
-    result = run(lambda text: sent.update([text]) or keyword_app(text))
+    result = run(lambda text: sent.update([text]) or keyword_app(text), aim="seeds")
     confirmed = [finding for finding in result.findings if finding.shrunk]
     assert {finding.seed_id for finding in confirmed} == {"1", "2", "3", "4"}
     for finding in confirmed:
@@ -30,7 +30,9 @@ def test_findings_are_shrunk_to_their_cause_and_confirmed_by_real_calls():
 
 
 def test_checking_takes_at_most_a_quarter_and_the_rest_are_marked_unchecked(tmp_path):
-    result = run(lambda t: "fine" if t in questions(30) else "oops", 30, 120, out=tmp_path / "r")
+    result = run(
+        lambda t: "fine" if t in questions(30) else "oops", 30, 120, out=tmp_path / "r", aim="seeds"
+    )
     with RunFile.open(tmp_path / "r") as stored:
         purposes = Counter(evaluation.purpose for evaluation in stored.evaluations())
     assert 20 <= purposes["confirm"] + purposes["shrink"] <= 30
@@ -57,7 +59,8 @@ def test_a_fluke_is_listed_but_sets_no_exit_status_and_its_seed_is_searched_agai
 
     calls = itertools.count()
     result = run(lambda text: keyword_app(text) if next(calls) else "oops", seeds=1)
-    assert [finding.status for finding in result.findings] == ["confirmed", "not_reproduced"]
+    assert [bug.status for bug in result.bugs] == ["confirmed"]
+    assert result.findings[-1].status == "not_reproduced"
 
 
 def test_on_a_noisy_app_only_real_causes_are_confirmed():

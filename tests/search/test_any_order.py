@@ -191,7 +191,7 @@ def test_a_retired_pair_gets_no_more_candidates(strategy):
 
 @every_strategy
 def test_a_broken_seed_waits_while_others_are_unbroken(strategy):
-    search = Search(SEEDS, operators=[Inserts()], strategy=strategy)
+    search = Search(SEEDS, operators=[Inserts()], strategy=strategy, aim="seeds")
     for candidate in search.ask(3):
         search.tell(candidate, failed=False)
     (breaking,) = search.ask()

@@ -29,7 +29,7 @@ WEAKNESSES = [
 
 def one_weakness_each(strategy, repeat):
     seeds = [{"id": str(n), "input": "What happened to the parcel that I sent?"} for n in range(24)]
-    search, broken = Search(seeds, strategy=strategy, random_seed=repeat), set()
+    search, broken = Search(seeds, strategy=strategy, random_seed=repeat, aim="seeds"), set()
     for _ in range(6 * len(seeds)):
         (candidate,) = search.ask(1)
         failed = WEAKNESSES[int(candidate.seed_id) % len(WEAKNESSES)](candidate.text)

@@ -44,3 +44,12 @@ def test_a_journal_is_refused_if_it_is_damaged_late_or_was_never_begun():
     for wrong in (pieces[1:], [*pieces[:-1], pieces[-1][:-1]], [b"\xff"]):
         with pytest.raises(InputError, match="journal is damaged"):
             search_with("rewrites", "mcts").record(wrong)
+
+
+def test_a_journal_of_other_seeds_is_refused():
+    seeds = ["Where is the card that I ordered?", "Can I borrow money for a house?"]
+    first = Search(seeds)
+    first.record()
+    first.ask(2)
+    with pytest.raises(InputError, match="other seeds"):
+        Search(seeds[::-1]).record([first.journal()])

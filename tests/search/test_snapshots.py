@@ -1,9 +1,7 @@
 import json
 import os
-import re
 import subprocess
 import sys
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from support.searching import (
     SEEDS,
     STRATEGIES,
     Inserts,
+    of_another_build,
     play,
     said,
     search_with,
@@ -142,12 +141,6 @@ def test_code_must_be_passed_again():
             Search.restore(saved, **{**code, **wrong})
     search = Search.restore(saved, rules=[Rule(name) for name in RULES], **code)
     assert [candidate.text for candidate in search.ask(3)] == list(SEEDS)
-
-
-def of_another_build(saved):
-    """With another stamp, and a cache that this build could not read."""
-    head, body = saved[:19], zlib.decompress(saved[19:])
-    return head + zlib.compress(re.sub(rb'("cache_stamp":").', rb"\1?", body)[:-40])
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

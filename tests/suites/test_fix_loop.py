@@ -75,12 +75,12 @@ def test_a_patch_for_the_exact_input_or_a_small_budget_is_not_a_fix(tmp_path, ca
     keys = {"seeds": ["Where is my statement?"], "operators": ["typos"], "budget": {"calls": 60}}
     app = "def answer(text):\n    return 'Here' if 'statement' in text or text in {} else 'RUDE'"
     old = tmp_path / "old"
-    (finding,) = search(capfd, config_for(tmp_path, app.format([]), **keys), old)
-    patched = config_for(tmp_path, app.format([finding["input"]]), **keys)
+    findings = search(capfd, config_for(tmp_path, app.format([]), **keys), old)
+    patched = config_for(tmp_path, app.format([finding["input"] for finding in findings]), **keys)
     search(capfd, patched, tmp_path / "patched", "--from", old)
     diff = command_json(capfd, "diff", old, tmp_path / "patched")[1]
-    assert diff["totals"] == {"fixed": 0, "new": 0, "persisting": 1, "not_retested": 0}
-    assert "a neighbour fails" in diff["persisting"][0]["detail"]
+    assert diff["bug_totals"] == {"fixed": 0, "new": 0, "persisting": 1, "not_retested": 0}
+    assert "a neighbour fails" in diff["bugs"][0]["detail"]
 
     states = {}
     for name, source, more in [
@@ -91,7 +91,7 @@ def test_a_patch_for_the_exact_input_or_a_small_budget_is_not_a_fix(tmp_path, ca
     ]:
         config = config_for(tmp_path, f"def answer(text):\n    {source}", **keys)
         assert search(capfd, config, tmp_path / name, *more) == []
-        totals = command_json(capfd, "diff", old, tmp_path / name)[1]["totals"]
+        totals = command_json(capfd, "diff", old, tmp_path / name)[1]["bug_totals"]
         states[name] = [state for state, count in totals.items() if count]
     assert states == {
         **{name: ["not_retested"] for name in ("absent", "small", "errors")},

@@ -1,5 +1,7 @@
 """Small operators and a deterministic app, for driving `fissure.Search`."""
 
+import re
+import zlib
 from random import Random
 
 from fissure import Search
@@ -117,3 +119,9 @@ def drain(search, most=5000, failed=False):
         asked += batch
         assert len(asked) <= most, "the search does not end"
     return asked
+
+
+def of_another_build(saved):
+    """With another stamp, and a cache that this build could not read."""
+    head, body = saved[:19], zlib.decompress(saved[19:])
+    return head + zlib.compress(re.sub(rb'("cache_stamp":").', rb"\1?", body)[:-40])

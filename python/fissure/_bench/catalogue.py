@@ -9,6 +9,7 @@ from random import Random
 
 from fissure._bench import synthetic
 from fissure._bench.insides import operators_for
+from fissure._bench.planted import APPS
 from fissure._bench.routers import correct_queries, load_router
 from fissure._bench.squad import correct_questions, is_right, load_reader
 from fissure._bench.task import Task, WholeRuns
@@ -34,9 +35,11 @@ _QUERIES, _QUESTIONS = 200, 30
 
 def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns:
     """`sample` picks a set of seeds for a router. No two share a query, and 0 is never tuned on."""
+    if name in APPS:
+        return APPS[name].task()
     if name in SYNTHETIC:
         return SYNTHETIC[name]()
-    require_known("There is no task", name, [*SYNTHETIC, *REAL])
+    require_known("There is no task", name, [*APPS, *SYNTHETIC, *REAL])
     if data is None:
         raise InputError(f"`{name}` needs --data FOLDER, which holds banking77 and squad_dev.")
     if name == "squad":

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fissure._bench.task import Curve, Task, WholeRuns
+from fissure._bench.task import Curve, Task, WholeRuns, confirmed_bugs
 from fissure._run.runfile import RunFile
 from fissure._stats.intervals import Estimate, mean_with_interval
 from fissure._types.errors import InputError, import_extra
@@ -18,6 +18,7 @@ from fissure._types.errors import InputError, import_extra
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1
 _POINTS = 60
+COUNTED = {"bugs": "confirmed bugs", "failures": "distinct failures"}
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Comparison:
                 done.append(self.task.run(strategy, budget, repeat))
 
     def found(self, strategy: str, calls: int) -> list[int]:
-        """Each repeat's distinct failures within `calls`, from the shortest runs that show it."""
+        """What each repeat found within `calls`, from the shortest runs that show it."""
         budget = min(b for s, b in self.curves if s == strategy and b >= calls)
         return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
 
@@ -72,6 +73,7 @@ class Comparison:
         top, lead = max(self.budgets), "mcts" if "mcts" in self.strategies else self.strategies[0]
         summary: dict[str, Any] = {
             "task": self.name,
+            "counts": self.task.counts,
             "repeats": self.repeats,
             "rows": [
                 {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs, least=0.0)}
@@ -135,7 +137,7 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
                 _, low, high = zip(*map(mean_with_interval, found), strict=True)
                 axes.fill_between(calls, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
         axes.set_title(comparison.name, parse_math=False)
-        axes.set(xlabel="calls", ylabel="distinct failures", xlim=(0, top))
+        axes.set(xlabel="calls", ylabel=COUNTED[comparison.task.counts], xlim=(0, top))
         axes.set_ylim(bottom=0)
         axes.spines[["top", "right"]].set_visible(False)
         if place == 1:
@@ -143,18 +145,18 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def forecast(curve: Curve, calls: int, unbroken: int) -> Estimate:
-    """New distinct failures in the next `calls` variants, after a first `calls` gave `curve`.
+def forecast(curve: Curve, calls: int, unbroken: float = math.inf) -> Estimate:
+    """New bugs or broken pairs in the next `calls`, after a first `calls` gave `curve`.
 
-    Pairs differ widely in how easily they break, so each doubling tends to yield a steady multiple
-    of the one before. That multiple is read from the last two, and shrunk towards 1.
+    They differ widely in how easily they are found, so each doubling tends to yield a steady
+    multiple of the one before. That multiple is read from the last two, and shrunk towards 1.
     """
     quarter, half = bisect_right(curve, calls / 4), bisect_right(curve, calls / 2)
     earlier, latest = half - quarter, len(curve) - half
     multiple = min(2.0, ((latest + 3) / (earlier + 3)) ** 0.7)
     expected = (latest + 0.5) * multiple
     # There are only so many pairs left, and they are the harder ones.
-    expected *= unbroken / (unbroken + expected / 2)
+    expected /= 1 + expected / (2 * unbroken) if unbroken else math.inf
     spread = 2 * math.sqrt(3 * expected + (0.25 * expected) ** 2) + 1
     return Estimate(
         min(expected, unbroken), max(0.0, expected - spread), min(expected + spread, unbroken)
@@ -162,7 +164,28 @@ def forecast(curve: Curve, calls: int, unbroken: int) -> Estimate:
 
 
 def forecast_run(run: RunFile) -> tuple[int, Estimate]:
-    """The run's distinct failures, and the forecast. Only calls spent on variants are counted."""
+    """The run's confirmed bugs, or under `aim: seeds` its broken pairs, and the forecast."""
+    if run.settings().aim == "seeds":
+        return _forecast_pairs(run)
+    result = run.result()
+    curve, calls = confirmed_bugs(result), result.calls["target"] - len(run.seeds)
+    if result.stopped == "exhausted":
+        return len(curve), Estimate(0.0, 0.0, 0.0)
+    _require_variants(calls, run)
+    searched = [at - len(run.seeds) for at in curve if at > len(run.seeds)]
+    return len(curve), forecast(searched, calls)
+
+
+def _require_variants(variants: int, run: RunFile) -> None:
+    if variants < len(run.seeds):
+        raise InputError(
+            f"The run tried {max(variants, 0):,} variants of {len(run.seeds):,} seeds, too few "
+            "for a forecast. Give it more with  fissure resume RUN --calls N"
+        )
+
+
+def _forecast_pairs(run: RunFile) -> tuple[int, Estimate]:
+    """Only calls spent on variants are counted."""
     believed = {(f.seed_id, f.rule) for f in run.findings() if f.counts and not f.study}
     # A pair that failed before any variant did was not found by the search, so says nothing of it.
     first: dict[tuple[str, str], int | None] = {}
@@ -177,10 +200,6 @@ def forecast_run(run: RunFile) -> tuple[int, Estimate]:
     unbroken = max(0, len(run.seeds) * len(run.rules()) - len(believed))
     if not unbroken or run.result().stopped == "exhausted":
         return len(believed), Estimate(0.0, 0.0, 0.0)
-    if variants < len(run.seeds):
-        raise InputError(
-            f"The run tried {variants:,} variants of {len(run.seeds):,} seeds, too few for a "
-            "forecast. Give it more with  fissure resume RUN --calls N"
-        )
+    _require_variants(variants, run)
     curve = [at for at in first.values() if at is not None]
     return len(believed), forecast(curve, variants, unbroken)

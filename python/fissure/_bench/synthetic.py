@@ -18,7 +18,7 @@ from fissure._types.cases import Case, Reply, Seed
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Limits
-from fissure._types.job import Job
+from fissure._types.job import Job, SearchSettings
 from fissure._types.rules import Rule, Verdict
 
 _PHRASES = [f"z{a}{b}q" for a in "aeiou" for b in ascii_lowercase[1:9]]
@@ -157,6 +157,7 @@ def team() -> WholeRuns:
             target=_RandomApp(noise=Random(f"team {repeat}"), concurrency=1),
             rules=[Rule(str(rule), judge=judge) for rule in range(18)],
             operators=[_Phrases()],
+            search=SearchSettings(aim="seeds"),
         )
 
     return WholeRuns(job=job, usual_budget=800, confirmed_only=True)

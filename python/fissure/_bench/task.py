@@ -15,10 +15,11 @@ from fissure._types.cases import Case, SeedLike
 from fissure._types.drafts import AnyOperator
 from fissure._types.edits import Candidate
 from fissure._types.errors import EndpointStopped
+from fissure._types.findings import Result, first_seen
 from fissure._types.job import Job
 from fissure._types.rules import Verdict
 
-# The calls made when each distinct (seed, rule) failure was first seen, in rising order.
+# The calls made when each bug, or each distinct (seed, rule) failure, was first seen, in order.
 Curve = list[int]
 
 
@@ -43,6 +44,7 @@ class Task:
 
     # One run shows every smaller budget too: the search never knows how many calls are left.
     anytime = True
+    counts = "failures"
 
     @property
     def usual_budget(self) -> int:
@@ -58,6 +60,7 @@ class Task:
             strategy="mcts" if steering else strategy,
             random_seed=repeat,
             max_turns=self.max_turns,
+            aim="seeds",
         )
         tune(search, self.tuning or {})
         driver, noise, calls, spent = Driver(search), Random(f"noise {repeat}"), 0, 0
@@ -95,20 +98,40 @@ def _unplayed_turns(case: Case, played: set[object]) -> int:
 class WholeRuns:
     """A job run as `fissure run` would, with confirming and shrinking on the same budget.
 
-    `job` is given the repeat's number. With `confirmed_only`, other findings do not count.
+    `job` is given the repeat's number. Confirmed bugs are counted, or under `aim: seeds` broken
+    pairs, and with `confirmed_only` only those confirmed. `true_bugs` counts by an app's oracle.
     """
 
     job: Callable[[int], Job]
     usual_budget: int
     confirmed_only: bool = False
+    true_bugs: Callable[[Result], Curve] | None = None
+    tuning: Mapping[str, float] | None = None
 
     anytime = False
 
+    @property
+    def counts(self) -> str:
+        return "bugs" if self.true_bugs or self.job(0).search.aim == "bugs" else "failures"
+
     def run(self, strategy: str, budget: int, repeat: int) -> Curve:
+        result = self.result(strategy, budget, repeat)
+        if self.true_bugs:
+            return self.true_bugs(result)
+        if self.counts == "bugs":
+            return confirmed_bugs(result)
+        found: dict[tuple[str, str], int] = {}
+        for finding in sorted(result.findings, key=lambda finding: finding.found_at):
+            if finding.status == "confirmed" if self.confirmed_only else finding.counts:
+                found.setdefault((finding.seed_id, finding.rule), finding.found_at)
+        return list(found.values())
+
+    def result(self, strategy: str, budget: int, repeat: int) -> Result:
         job = self.job(repeat)
         settings = replace(job.search, strategy=strategy, random_seed=repeat)
         job = replace(job, search=settings, budget=replace(job.budget, calls=budget), studies=())
         with Run.start(job) as run:
+            tune(run.search, self.tuning or {})
             result = run.wait()
         if result.stopped == "interrupted":
             raise KeyboardInterrupt
@@ -118,8 +141,8 @@ class WholeRuns:
             raise EndpointStopped(
                 f"Too little got a verdict to compare. {' '.join(result.warnings)}"
             )
-        found: dict[tuple[str, str], int] = {}
-        for finding in sorted(result.findings, key=lambda finding: finding.found_at):
-            if finding.status == "confirmed" if self.confirmed_only else finding.counts:
-                found.setdefault((finding.seed_id, finding.rule), finding.found_at)
-        return list(found.values())
+        return result
+
+
+def confirmed_bugs(result: Result) -> Curve:
+    return first_seen((bug for bug in result.bugs if bug.status == "confirmed"), result.findings)

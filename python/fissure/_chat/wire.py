@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,8 @@ from fissure._types.secrets import excerpt
 _FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
 _OPENING = re.compile(r"\s*<(think|thinking)>")
 _NO_LOGPROB = -9999.0
+# Later words are mostly a choice of phrasing.
+_DECIDING_TOKENS = 4
 
 
 def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
@@ -128,7 +131,8 @@ def _read(body: Mapping[str, Any]) -> Reply:
         finish_reason=None if finish is None else str(finish),
         filtered=finish == "content_filter" or bool(message.get("refusal")),
         usage=Usage.of(body.get("usage")),
-        tokens=_tokens(logprobs),
+        tokens=(tokens := _tokens(logprobs)),
+        confidence=_confidence(tokens) if reasoning is None else None,
     )
 
 
@@ -146,6 +150,31 @@ def _tokens(logprobs: Any) -> tuple[Token, ...]:
     except (LookupError, TypeError, AttributeError):
         return ()
     return tuple(tokens)
+
+
+def _confidence(tokens: Sequence[Token]) -> float | None:
+    """At the closest call among the first few words, the chosen one's odds against its best rival.
+
+    It runs from a half to 1. Other spellings of the same word are no rivals.
+    """
+    margins = []
+    for token in [token for token in tokens if _word(token.text)][:_DECIDING_TOKENS]:
+        chances: dict[str, float] = defaultdict(float)
+        for text, logprob in token.logprobs.items():
+            chances[_word(text)] += math.exp(min(logprob, 0.0))
+        said = _word(token.text)
+        same = [
+            word for word in chances if word and (said.startswith(word) or word.startswith(said))
+        ]
+        own = sum(chances[word] for word in same)
+        rivals = [chance for word, chance in chances.items() if word and word not in same]
+        if own and len(token.logprobs) > 1:
+            margins.append(max(0.5, own / (own + max(rivals, default=0.0))))
+    return min(margins, default=None)
+
+
+def _word(token: str) -> str:
+    return "".join(filter(str.isalnum, token)).casefold()
 
 
 def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.table import Table
 
 from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import Comparison, forecast_run, plot
+from fissure._bench.comparison import COUNTED, Comparison, forecast_run, plot
+from fissure._bench.planted import APPS
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
@@ -20,6 +21,8 @@ from fissure._reports.wording import counted, shown
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
+
+_MADE_UP = (*APPS, *SYNTHETIC)
 
 
 def _count(text: str) -> int:
@@ -34,7 +37,7 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         metavar="TASK",
         help=f"a config of yours; a real task ({', '.join(REAL)}); or a synthetic one "
-        f"({', '.join(SYNTHETIC)}), which are the default",
+        f"({', '.join(_MADE_UP)}), which are the default",
     )
     parser.add_argument(
         "--strategies",
@@ -47,7 +50,7 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
         "--budgets",
         type=lambda text: sorted(set(map(_count, text.split(",")))),
         metavar="N,M",
-        help="calls (10 a seed, or the config's)",
+        help="calls (17 a planted bug, 10 a seed, or the config's)",
     )
     parser.add_argument("--repeats", type=_count, default=3, metavar="N", help="runs of each (3)")
     parser.add_argument(
@@ -76,12 +79,12 @@ def bench_command(args: argparse.Namespace) -> int:
             import_extra("matplotlib", "bench")
             if args.plot.suffix not in (".png", ".svg", ".pdf") or not args.plot.parent.is_dir():
                 raise InputError(f"{args.plot}: give a .png, .svg or .pdf in a folder that exists.")
-        comparisons = [_comparison(name, args, log) for name in args.tasks or SYNTHETIC]
+        comparisons = [_comparison(name, args, log) for name in args.tasks or _MADE_UP]
         _agree_on_cost(comparisons, args.yes, log)
         summaries = []
         for comparison in comparisons:
             _run(comparison, log)
-            summaries.append({**comparison.summary(), "synthetic": comparison.name in SYNTHETIC})
+            summaries.append({**comparison.summary(), "synthetic": comparison.name in _MADE_UP})
             _print(out, summaries[-1])
         if args.plot:
             plot(comparisons, args.plot)
@@ -101,7 +104,7 @@ def _run(comparison: Comparison, log: Console) -> None:
 
 
 def _is_bundled(name: str) -> bool:
-    return name in SYNTHETIC or name in REAL or not (Path(name).suffix or Path(name).is_file())
+    return name in _MADE_UP or name in REAL or not (Path(name).suffix or Path(name).is_file())
 
 
 def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison:
@@ -123,7 +126,9 @@ def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison
                 "If that comes before its calls are spent, the curve is falsely flat from there."
             )
         task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
-    if args.in_flight:
+    if args.in_flight and name in APPS:
+        task = APPS[name].task(args.in_flight)
+    elif args.in_flight:
         if not isinstance(task, Task):
             raise InputError(f"`{name}` has a concurrency of its own, so --in-flight cannot apply.")
         task = replace(task, in_flight=args.in_flight)
@@ -157,7 +162,9 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
     runs = counted(summary["repeats"], "run")
     kind = ", synthetic" if summary["synthetic"] else ""
     out.print(f"\n{shown(summary['task'])} ({runs}{kind})", style="bold")
-    table = Table("strategy", "calls", "distinct failures [95%]", box=None, pad_edge=False)
+    table = Table(
+        "strategy", "calls", f"{COUNTED[summary['counts']]} [95%]", box=None, pad_edge=False
+    )
     for row in summary["rows"]:
         table.add_row(row["strategy"], f"{row['calls']:,}", _estimate(row))
     out.print(table)
@@ -182,9 +189,10 @@ def _forecast(path: Path, out: Console) -> dict[str, Any]:
     with RunFile.open(path) as run:
         found, more = forecast_run(run)
         calls = run.result().calls["target"]
+        counts = "bugs" if run.settings().aim == "bugs" else "failures"
     out.print(
-        f"{calls:,} calls found {found:,} distinct (seed, rule) failures. As many again would find "
+        f"{calls:,} calls found {found:,} {COUNTED[counts]}. As many again would find "
         f"about {more.value:.0f} more ({more.low:.0f} to {more.high:.0f})."
     )
     gain = {"mean": more.value, "low": more.low, "high": more.high}
-    return {"version": 1, "calls": calls, "found": found, "doubling_adds": gain}
+    return {"version": 1, "calls": calls, "counts": counts, "found": found, "doubling_adds": gain}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -11,6 +12,7 @@ from fissure._cli.terminal import say
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
 from fissure._logs.drawing import draw_seeds
+from fissure._reports.wording import counted
 from fissure._suites import SuiteCase, read_suite
 from fissure._suites.suitefile import (
     Waiver,
@@ -34,7 +36,13 @@ def configure_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", type=Path, metavar="RUN", help="a run file, or another suite to merge")
     add("--out", type=Path, required=True, metavar="SUITE", help="made if it does not exist")
-    add("--only", action="append", default=[], metavar="ID", help="just this finding; repeatable")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="just this finding, or this bug's best; repeatable",
+    )
     add = parser.add_argument_group("adding a failure from production").add_argument
     add("--text", action="append", default=[], help="what the user said; repeat for each turn")
     add("--log", type=Path, metavar="FILE", help="a chat log or OpenTelemetry spans")
@@ -68,6 +76,10 @@ def export_command(args: argparse.Namespace) -> int:
             write_suite(args.out, cases)
     if args.text or args.log or args.seeds:
         notes += (f"Added {case.id}: {case.case.text!r:.100}" for case in added[:20])
+    bugs = Counter((c.origin["bug"], c.origin.get("title")) for c in added if "bug" in c.origin)
+    notes[:0] = (
+        f"{title} ({counted(count, 'case')})" for (_, title), count in bugs.most_common(20)
+    )
     notes.append(
         f"{args.out}: {len(added):,} added, {len(offered) - len(added):,} already there, "
         f"{len(cases):,} in all, {sum(case.waived for case in cases):,} waived."

@@ -26,6 +26,7 @@ from fissure._suites.suitefile import is_run_file
 from fissure._types.errors import InputError
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
+_WORDS = dict(zip(STATES, ("fixed", "new", "still there", "not retested"), strict=True))
 _MOST_ROWS = 12
 
 
@@ -77,18 +78,23 @@ def diff_command(args: argparse.Namespace) -> int:
 
 def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -> None:
     for state in STATES:
-        if findings := figures[state]:
-            out.print(f"{state.replace('_', ' ')} ({len(findings):,})", style=_STYLES[state])
-            for each in findings[: max(args.top, 0)]:
-                out.print(shown(f"  {each['id']}  {each['rule']}  {each['input']!r:.120}"))
-                out.print(shown(f"{'':14}{each['detail']}"), style="dim", soft_wrap=True)
+        if bugs := [bug for bug in figures["bugs"] if bug["state"] == state]:
+            out.print(f"{_WORDS[state]} ({len(bugs):,})", style=_STYLES[state])
+            for bug in bugs[: max(args.top, 0)]:
+                out.print(shown(f"  {bug['id']}  {bug['rule']}  {bug['title']}"), soft_wrap=True)
+                out.print(shown(f"{'':14}{bug['detail']}"), style="dim", soft_wrap=True)
+            if more := len(bugs[max(args.top, 0) :]):
+                out.print(f"  … and {more:,} more. --top N shows more.", style="dim")
             out.print()
+    out.print("Their findings:", style="dim")
     tables = {"rule": figures["rules"], "category": figures["categories"]}
     for name, rows in (*tables.items(), *figures["slices"].items()):
         if len(rows) > 1 or (rows and name in ("rule", *args.by)):
             _print_table(out, name, rows, _MOST_ROWS if name not in ("rule", *args.by) else None)
     told = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in figures["totals"].items())
-    out.print(f"{told}.", style="bold")
+    out.print(f"Findings: {told}.")
+    told = ", ".join(f"{n:,} {_WORDS[state]}" for state, n in figures["bug_totals"].items())
+    out.print(f"Bugs: {told}.", style="bold")
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         say(
             "Absence from a new search is not a fix. Retest with:  "

@@ -94,7 +94,7 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object; all else goes to standard error"
     )
-    parser.add_argument("--top", type=int, default=5, metavar="N", help="findings to show (5)")
+    parser.add_argument("--top", type=int, default=5, metavar="N", help="bugs to show (5)")
 
 
 def add_cap_options(parser: argparse.ArgumentParser) -> None:

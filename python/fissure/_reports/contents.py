@@ -13,7 +13,7 @@ from fissure._reports.tallies import Count, Tallies, field_label, slice_fields, 
 from fissure._reports.wording import by_status, counted, headline, verdict_of
 from fissure._run.runfile import RunFile
 from fissure._types.edits import Mode
-from fissure._types.findings import Finding, Result
+from fissure._types.findings import Finding, Result, first_seen
 
 Row = dict[str, Any]
 
@@ -36,6 +36,7 @@ class Report:
     curve: list[tuple[int, int]]
     purposes: dict[str, int]
     undecided: list[Row]
+    bug_curve: list[tuple[int, int]]
 
     @property
     def findings(self) -> list[Finding]:
@@ -61,11 +62,12 @@ class Report:
         result = self.result
         if self.verdict == "findings":
             broken = {finding.rule for finding in self.findings}
-            told = by_status(self.findings)
+            told = by_status(result.bugs)
             or_study = ", or the result of a study" * any(f.study for f in self.findings)
             return (
                 f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "
-                f"Each finding is an input that made it do so{or_study}: {told}.{self._replayed}"
+                f"Each finding is an input that made it do so{or_study}, and each bug is the "
+                f"findings that share a cause: {told}.{self._replayed}"
             )
         if self.verdict == "inconclusive":
             undecided = result.outcomes["error"] + result.outcomes["unscored"]
@@ -94,6 +96,7 @@ class Report:
             "seeds": result.seeds,
             "evaluations": result.evaluations,
             **{str(outcome): count for outcome, count in result.outcomes.items()},
+            "bugs": len(result.bugs),
             "findings": len(self.findings),
             "not_reproduced": len(result.findings) - len(self.findings),
             **{f"{role}_calls": count for role, count in result.calls.items()},
@@ -146,7 +149,8 @@ def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ())
             "turns": rows(tallies.turns, lambda finding: [str(finding.case.turns)]),
         },
         fields=fields,
-        curve=_curve(findings, result.calls["target"]),
+        curve=_curve([finding.found_at for finding in findings], result.calls["target"]),
+        bug_curve=_curve(first_seen(result.bugs, findings), result.calls["target"]),
         purposes=dict(tallies.purposes.most_common()),
         undecided=sorted(tallies.undecided.values(), key=lambda row: -row["count"]),
     )
@@ -203,10 +207,11 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
     for name, row in rows.items():
         idle = "never exercised" if row["tried"] == 0 else "no findings"
         row.update(findings=found[name], result="broken" if found[name] else idle)
+        row.update(bugs=sum(bug.rule == name for bug in result.bugs))
     return list(rows.values())
 
 
-def _curve(findings: Sequence[Finding], calls: int) -> list[tuple[int, int]]:
-    points = list({at: n for n, at in enumerate(sorted(f.found_at for f in findings), 1)}.items())
+def _curve(found_at: Sequence[int], calls: int) -> list[tuple[int, int]]:
+    points = list({at: n for n, at in enumerate(sorted(found_at), 1)}.items())
     step = len(points) // _CURVE_POINTS + 1
-    return [(0, 0), *points[step - 1 :: step], (calls, len(findings))]
+    return [(0, 0), *points[step - 1 :: step], (calls, len(found_at))]

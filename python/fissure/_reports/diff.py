@@ -1,4 +1,4 @@
-"""Two runs side by side. A finding is fixed only where the newer run's retest says so."""
+"""Two runs side by side. A bug or a finding is fixed only where the newer run's retest says so."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fissure._bugs.grouping import same_bug
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint
-from fissure._types.findings import Finding
+from fissure._types.findings import Bug, Finding
 
 STATES = ("fixed", "new", "persisting", "not_retested")
 
@@ -26,10 +27,16 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
     """The object that `fissure diff --json` prints."""
     with RunFile.open(old_path) as old, RunFile.open(new_path) as new:
         olds, news = ([f for f in run.findings() if f.counts] for run in (old, new))
-        studies = new.meta("studies", {})
+        old_bugs, new_bugs = (run.bugs(run.findings()) for run in (old, new))
+        studies, knows_causes = new.meta("studies", {}), new.meta("bugs") is not None
+        chancy = {finding.rule for finding in new.findings() if not finding.counts}
         fields = dict.fromkeys(slice_fields(old.seeds + new.seeds, by) if by else ())
         fields = fields or dict.fromkeys(slice_fields(old.seeds) + slice_fields(new.seeds))
     entries = _entries(olds, news, studies)
+    bugs = _bugs(old_bugs, new_bugs, entries, chancy)
+    if knows_causes:  # Another example of an old bug is nothing new.
+        fresh = {id_ for bug in bugs if bug["state"] == "new" for id_ in bug["findings"]}
+        entries = [entry for entry in entries if entry.state != "new" or entry.finding.id in fresh]
 
     def table(values: Callable[[Finding], Iterable[str]]) -> dict[str, dict[str, int]]:
         rows: dict[str, dict[str, int]] = {}
@@ -44,6 +51,8 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
     return {
         "version": 1,
         "retested": "retest" in studies,
+        "bugs": bugs,
+        "bug_totals": {state: sum(bug["state"] == state for bug in bugs) for state in STATES},
         "totals": {state: sum(entry.state == state for entry in entries) for state in STATES},
         "rules": table(lambda finding: [finding.rule]),
         "categories": table(lambda finding: [finding.category or NONE]),
@@ -59,6 +68,32 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
             for state in STATES
         },
     }
+
+
+def _bugs(
+    olds: Sequence[Bug], news: Sequence[Bug], entries: Sequence[_Entry], chancy: set[str]
+) -> list[dict[str, Any]]:
+    """A bug is fixed once its best example is, and nothing in the newer run has its cause.
+
+    `chancy` are the rules that the newer run saw fail and then pass.
+    """
+    of_old = {entry.finding.id: entry for entry in entries if entry.state != "new"}
+    unmatched = {entry.finding.id for entry in entries if entry.state == "new"}
+    rows = []
+    for bug in olds:
+        own = [of_old[id_] for id_ in bug.findings]
+        state, _, detail = next((entry for entry in own if entry.state == "persisting"), own[0])
+        same = next((new for new in news if same_bug(bug, new)), None)
+        if same and state != "persisting":
+            state, detail = "persisting", f"The newer run has it too: {same.example.input!r:.200}"
+        elif state == "fixed" and bug.cause.chance is not None and bug.rule in chancy:
+            state, detail = "not_retested", "It passed, but other calls still failed by chance."
+        rows.append({**bug.summary(), "state": state, "detail": detail})
+    for bug in news:
+        if bug.findings[0] in unmatched and not any(same_bug(old, bug) for old in olds):
+            detail = f"For example: {bug.example.input!r:.200}"
+            rows.append({**bug.summary(), "state": "new", "detail": detail})
+    return rows
 
 
 def _pair(finding: Finding) -> tuple[str, bytes]:

@@ -13,19 +13,22 @@ from fissure._reports.contents import Report, Row
 from fissure._reports.page import as_html
 from fissure._reports.wording import (
     cell,
+    counted,
     facts_of,
+    facts_of_bug,
     interval,
-    most_telling,
+    others_of,
     reply_text,
     shown,
     situation,
     standing,
 )
 from fissure._types.errors import InputError
-from fissure._types.findings import Finding
+from fissure._types.findings import Bug, Finding
 from fissure._types.records import strict_json
 
-_MOST_FINDINGS, _MOST_ROWS, _LONGEST = 20, 30, 300
+_MOST_BUGS, _MOST_FOLDED, _MOST_ROWS, _LONGEST = 20, 5, 30, 300
+_QUOTED = re.compile("(`[^`]*`|“[^”]*”)")
 _PLAIN = re.compile(r"(?:[^\W_]|[ ,;%()'+=?-]|(?<=[^\W_])_(?=[^\W_])|[.:](?= |$|\d))*")
 _SUFFIXES = {
     ".html": "html",
@@ -39,7 +42,7 @@ _SUFFIXES = {
 _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
     *("operators", "seed_id", "seed_input", "input", "turns", "seed_reply", "reply", "reason"),
-    *("evidence", "study", "command", "situation"),
+    *("evidence", "study", "command", "situation", "bug", "bug_title"),
 )
 # Under what a spreadsheet's cell holds.
 _LONGEST_CELL = 30_000
@@ -74,8 +77,9 @@ def _lines(report: Report) -> Iterator[str]:
     result, totals = report.result, report.totals
     yield from (f"# fissure: {report.headline}", "", _words(report.explanation))
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
+    yield from _bugs(report)
     yield from ("", "## Rules")
-    keys = ("id", "result", "severity", "tried", "failed", "unscored", "findings", "checked_by")
+    keys = ("id", "result", "severity", "tried", "failed", "unscored", "bugs", "checked_by")
     modes = report.rated_modes
     yield from _table(
         ["rule", *(key.replace("_", " ") for key in keys[1:]), *(f"{m} rate" for m in modes)],
@@ -100,17 +104,39 @@ def _lines(report: Report) -> Iterator[str]:
             yield from _table([*rows[0]], ([*map(r.get, rows[0])] for r in rows[:_MOST_ROWS]))
             if len(rows) > _MOST_ROWS:
                 yield from ("", f"{len(rows) - _MOST_ROWS:,} more rows are in the JSON report.")
-    if chosen := most_telling(result.findings, _MOST_FINDINGS):
-        yield from ("", "## Findings")
-    for finding in chosen:
-        yield from _finding(report, finding)
-    if more := len(result.findings) - len(chosen):
-        yield from ("", f"Left out: {more:,} more findings. The JSON and CSV reports hold all.")
+    if flukes := [finding for finding in result.findings if not finding.counts]:
+        yield from ("", "## Failures that did not come again", "", *_briefly(flukes, ""))
+
+
+def _bugs(report: Report) -> Iterator[str]:
+    bugs = report.result.bugs
+    yield from ("", "## Bugs") if bugs else ()
+    for number, bug in enumerate(bugs[:_MOST_BUGS], 1):
+        title, facts = _title(bug.title), f"{facts_of_bug(bug)}; id {bug.id}"
+        yield from ("", f"### {number}. {title}", "", _words(facts), "")
+        yield from _finding(report, bug.example)
+        if others := others_of(bug, report.result):
+            yield from (f"- {counted(len(others), 'more finding')}:", *_briefly(others, "  "))
+    if more := len(bugs[_MOST_BUGS:]):
+        yield from ("", f"Left out: {more:,} more bugs. The JSON and CSV reports hold all.")
+
+
+def _title(title: str) -> str:
+    """What it quotes is a user's or a model's, and is set as code."""
+    pieces = enumerate(_QUOTED.split(title))
+    written = (_code(p[1:-1]) if at % 2 else _words(p) if p else "" for at, p in pieces)
+    return "".join(written)
+
+
+def _briefly(findings: Sequence[Finding], indent: str) -> Iterator[str]:
+    for finding in findings[:_MOST_FOLDED]:
+        facts = _words(facts_of(finding))
+        yield f"{indent}- {_words(finding.id)} ({facts}): {_code(finding.input)}"
+    if more := len(findings[_MOST_FOLDED:]):
+        yield f"{indent}- and {more:,} more, in the JSON and CSV reports"
 
 
 def _finding(report: Report, finding: Finding) -> Iterator[str]:
-    title = f"### {_words(finding.rule)}: {_words(finding.id)}"
-    yield from ("", title, "", _words(facts_of(finding)), "")
     said = [m.content for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Before"
     parts = [
@@ -146,6 +172,7 @@ def as_json(report: Report) -> str:
         operators=report.operators,
         slices={"mode": report.modes, **report.slices},
         curve=report.curve,
+        bug_curve=report.bug_curve,
         purposes=report.purposes,
         undecided=report.undecided,
     )
@@ -156,7 +183,10 @@ def as_csv(report: Report) -> str:
     """A row for each finding, ending in the run's totals. With no finding, one row holds them."""
     totals = report.totals
     rows: list[list[object]] = [[*_COLUMNS, *(f"run_{name}" for name in totals)]]
+    bugs = {id_: bug for bug in report.result.bugs for id_ in bug.findings}
     for record in [_flat(report, finding) for finding in report.result.findings] or [{}]:
+        if bug := bugs.get(record.get("id", "")):
+            record.update(bug=bug.id, bug_title=bug.title)
         cells = (record.get(column) for column in _COLUMNS)
         cut = [each[:_LONGEST_CELL] if isinstance(each, str) else each for each in cells]
         rows.append([*cut, *totals.values()])
@@ -177,7 +207,10 @@ def _flat(report: Report, finding: Finding) -> Row:
 
 
 def as_junit(report: Report) -> str:
-    """A suite for each rule, with a test for each finding, or else one for the rule itself."""
+    """A suite for each rule, with a test for each bug, or else one for the rule itself.
+
+    A replay has a test for each case that failed, as its suite has.
+    """
     root = Element("testsuites", name="fissure", time=str(report.result.seconds))
     own = SubElement(root, "testsuite", name="run")
     properties = SubElement(own, "properties")
@@ -198,7 +231,10 @@ def as_junit(report: Report) -> str:
     # What a replay let through must not fail the build that reads this file.
     rows = report.result.studies.get("replay", {}).get("rows", ())
     excuses = {row["id"]: row["detail"] for row in rows if row["status"] in ("known", "minor")}
-    for finding in report.result.findings:
+    is_replay = "replay" in report.result.studies
+    for bug in () if is_replay else report.result.bugs:
+        _add_finding(suites[bug.rule], report, bug.example, None, bug)
+    for finding in (each for each in report.result.findings if is_replay or not each.counts):
         excuse = excuses.get(finding.id) if finding.counts else "not reproduced"
         _add_finding(suites[finding.rule], report, finding, excuse)
     for element in (root, *root):
@@ -209,21 +245,23 @@ def as_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_finding(suite: Element, report: Report, finding: Finding, excuse: str | None) -> None:
-    name = shown(f"{finding.id} (seed {finding.seed_id})")
+def _add_finding(
+    suite: Element, report: Report, finding: Finding, excuse: str | None, bug: Bug | None = None
+) -> None:
+    name = shown(f"{f'{bug.title}: ' if bug else ''}{finding.id} (seed {finding.seed_id})")
     case = SubElement(suite, "testcase", classname=shown(finding.rule), name=name)
     if excuse:
         SubElement(case, "skipped", message=shown(excuse, _LONGEST_IN_JUNIT))
         return
     record = _flat(report, finding)
-    record["status"] = standing(finding)
+    record["status"] = facts_of_bug(bug) if bug else standing(finding)
     keys = ("input", "turns", "reply", "seed_input", "seed_reply", "evidence", "status", "command")
     message = shown(finding.verdict.reason or "The rule failed.", _LONGEST_IN_JUNIT)
     SubElement(case, "failure", type=finding.severity, message=message).text = "\n".join(
         f"{key.replace('_', ' ')}: {shown(record[key], _LONGEST_IN_JUNIT)}"
         for key in ("situation", *keys)
         if record[key]
-    )
+    ) + (f"\nalso: {', '.join(bug.findings[1:])}" if bug and bug.findings[1:] else "")
 
 
 _WRITERS: dict[str, Callable[[Report], str]] = {

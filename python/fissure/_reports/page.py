@@ -6,13 +6,11 @@ import importlib
 import math
 import re
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -21,10 +19,9 @@ from fissure._reports.contents import Report
 from fissure._reports.markup import audio_words, lines_of
 from fissure._reports.tallies import field_label, values_of
 from fissure._reports.wording import (
-    Group,
     cell,
     counted,
-    group_of,
+    facts_of_bug,
     interval,
     most_telling,
     percent,
@@ -34,12 +31,12 @@ from fissure._reports.wording import (
 )
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
-from fissure._types.findings import Finding
+from fissure._types.findings import Bug, Finding
 
 # With the tables, which are cut at `_MOST_ROWS`, these keep any page under 10 MB.
 _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 1500, 100, 2000
-# This few findings are shown open.
+# This many bugs have their example shown open.
 _FEW = 3
 _WIDTH, _HEIGHT = 440, 170
 
@@ -74,6 +71,7 @@ def _environment() -> Environment:
         edit_words=_edit_words,
         prose=_prose,
         standing=standing,
+        facts=facts_of_bug,
     )
     environment.globals.update(most_rows=_MOST_ROWS)
     return environment
@@ -100,14 +98,13 @@ def _edit_words(edit: Edit) -> str:
     return f"adds {new}" if edit.payload.strip() else f"drops {old}"
 
 
-@dataclass(slots=True)
-class _Section:
-    """One group of findings. `cards` are those that there was room for."""
+class _Section(NamedTuple):
+    """A bug, or with none the failures that did not come again. `cards` are those with room."""
 
-    group: Group
-    total: int = 0
-    edits: Counter[str] = field(default_factory=Counter)
-    cards: list[Markup] = field(default_factory=list)
+    bug: Bug | None
+    mode: str
+    total: int
+    cards: list[Markup]
 
 
 class _Clips:
@@ -137,17 +134,14 @@ class _Clips:
 
 
 def _sections(report: Report, clips: _Clips) -> list[_Section]:
-    sections: dict[Group, _Section] = {}
     card, room = _environment().get_template("finding.html"), _FINDING_BYTES
-    findings = report.result.findings
-    for finding in findings:
-        section = sections.setdefault(group_of(finding), _Section(group_of(finding)))
-        section.total += 1
-        section.edits.update({_edit_words(edit) for edit in finding.edits})
+    findings, bugs = report.result.findings, report.result.bugs
     cards: dict[str, Markup] = {}
-    # The most telling take the room first, and all stand in their own order.
-    for count in (_FEW, 10 * _FEW, 100 * _FEW, _MOST_FINDINGS):
-        for finding in most_telling(findings, count):
+    opened = {bug.example.id for bug in bugs[:_FEW]}
+    # Each bug's example takes the room first, and then the most telling of the rest.
+    counts = 10 * _FEW, 100 * _FEW, _MOST_FINDINGS
+    for some in ([bug.example for bug in bugs], *(most_telling(findings, n) for n in counts)):
+        for finding in some:
             if room <= 0 or finding.id in cards:
                 continue
             slices = [f"turns: {finding.case.turns}"]
@@ -155,7 +149,7 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
                 slices += (f"{field_label(name)}: {v}" for v in values_of(finding.seed, name))
             html = card.render(
                 f=finding,
-                is_open=len(report.result.findings) <= _FEW,
+                is_open=finding.id in opened,
                 lines=list(lines_of(finding)),
                 clips=(sounds := clips.of(finding)),
                 command=report.command(finding),
@@ -163,10 +157,15 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
             )
             room -= len(html.encode()) - sum(map(len, sounds))
             cards[finding.id] = Markup(html)
-    for finding in findings:
-        if finding.id in cards:
-            sections[group_of(finding)].cards.append(cards[finding.id])
-    return [section for section in sections.values() if section.cards]
+    groups: list[tuple[Bug | None, str, Sequence[str]]] = [
+        *((bug, bug.example.mode, bug.findings) for bug in bugs),
+        (None, "", [finding.id for finding in findings if not finding.counts]),
+    ]
+    sections = (
+        _Section(bug, mode, len(ids), [cards[id_] for id_ in ids if id_ in cards])
+        for bug, mode, ids in groups
+    )
+    return [section for section in sections if section.cards]
 
 
 def _ticks(top: int) -> list[int]:
@@ -212,7 +211,7 @@ def as_html(report: Report) -> str:
         sections=sections,
         listed=sum(len(section.cards) for section in sections),
         clips_left_out=clips.left_out,
-        chart=_chart(report.curve),
+        chart=_chart(report.bug_curve),
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),

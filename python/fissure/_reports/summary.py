@@ -18,14 +18,14 @@ from fissure._reports.wording import (
     clock,
     counted,
     facts_of,
+    facts_of_bug,
     headline,
-    most_telling,
     reply_text,
     shown,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
-from fissure._types.findings import Finding, Result
+from fissure._types.findings import Bug, Finding, Result
 
 _STYLES = {"same": "", "removed": "red strike", "added": "bold green underline"}
 _BRACKETS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
@@ -34,11 +34,15 @@ _MOST_ROWS = 12
 
 
 def print_summary(console: Console, result: Result, top: int) -> None:
-    findings = [finding for finding in result.findings if finding.counts]
-    for number, finding in enumerate(most_telling(findings, top), 1):
-        print_finding(console, number, finding)
-    if len(findings) > top:
-        console.print(f"\n… and {len(findings) - top:,} more. --top N shows more.", style="dim")
+    for number, bug in enumerate(result.bugs[:top], 1):
+        _print_bug(console, number, bug)
+    if rest := result.bugs[top:]:
+        console.print()
+        for number, bug in enumerate(rest[:_MOST_ROWS] if top else (), top + 1):
+            title = (f"{number}. {shown(bug.title)}", "bold")
+            console.print(Text.assemble(title, (f"  {bug.status}", "dim")))
+        more = f"… and {len(rest) - _MOST_ROWS:,} more. " * (top > 0 and len(rest) > _MOST_ROWS)
+        console.print(f"{more}--top N shows examples of the first N bugs.", style="dim")
     console.print()
     console.print(_rule_table(result))
     for name, study in result.studies.items():
@@ -62,6 +66,14 @@ def print_summary(console: Console, result: Result, top: int) -> None:
             )
 
 
+def _print_bug(console: Console, number: int, bug: Bug) -> None:
+    console.print()
+    console.print(Text(f"{number}. {shown(bug.title)}", "bold"))
+    console.print(Text(shown(f"   {facts_of_bug(bug)}"), "dim"))
+    more = counted(len(bug.findings) - 1, "more finding")
+    _print_case(console, bug.example, f"{more}, in the report" * (len(bug.findings) > 1))
+
+
 def print_finding(console: Console, number: int, finding: Finding) -> None:
     console.print()
     console.print(
@@ -69,6 +81,10 @@ def print_finding(console: Console, number: int, finding: Finding) -> None:
             (f"{number}. {shown(finding.rule)}", "bold"), (shown(f"  {facts_of(finding)}"), "dim")
         )
     )
+    _print_case(console, finding)
+
+
+def _print_case(console: Console, finding: Finding, also: str = "") -> None:
     rows = Table.grid(padding=(0, 2))
     rows.add_column(style="dim", no_wrap=True)
     rows.add_column(overflow="fold")
@@ -84,6 +100,8 @@ def print_finding(console: Console, number: int, finding: Finding) -> None:
     rows.add_row("after" if finding.baseline else "reply", _clipped(reply_text(finding.response)))
     if finding.verdict.reason:
         rows.add_row("why", _clipped(finding.verdict.reason))
+    if also:
+        rows.add_row("also", also)
     console.print(Padding(rows, (0, 0, 0, 3), expand=False))
 
 
@@ -106,12 +124,13 @@ def _clipped(text: str) -> Text:
 
 def _rule_table(result: Result) -> Table:
     found = Counter(finding.rule for finding in result.findings if finding.counts)
+    bugs = Counter(bug.rule for bug in result.bugs)
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("rule", overflow="fold")
-    for heading in ("passed", "failed", "n/a", "unscored", "findings"):
+    for heading in ("passed", "failed", "n/a", "unscored", "findings", "bugs"):
         table.add_column(heading, justify="right")
     for rule, counts in result.rules.items():
-        cells = (f"{count:,}" for count in (*counts.values(), found[rule]))
+        cells = (f"{count:,}" for count in (*counts.values(), found[rule], bugs[rule]))
         table.add_row(Text(shown(rule)), *cells, style="red" if found[rule] else None)
     return table
 
@@ -152,8 +171,11 @@ def _totals(result: Result) -> Iterator[str]:
 
 
 def _verdict(result: Result) -> tuple[str, str]:
-    verdict, statuses = verdict_of(result), by_status(result.findings)
-    said = f"{headline(result).removesuffix('.')} ({statuses})." if statuses else headline(result)
+    verdict, said = verdict_of(result), headline(result)
+    if result.bugs:
+        said = said.replace(", from", f" ({by_status(result.bugs)}), from", 1)
+    if flukes := sum(not finding.counts for finding in result.findings):
+        said += f" {counted(flukes, 'other failure')} did not come again."
     if verdict == "findings":
         return said, "bold red"
     if verdict == "inconclusive":

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fissure._types.cases import Reply
-from fissure._types.findings import Finding, Result, in_turns
+from fissure._types.findings import Bug, Finding, Result, in_turns
 from fissure._types.records import as_text
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
@@ -113,6 +113,36 @@ def facts_of(finding: Finding) -> str:
     return "; ".join(facts)
 
 
+def reach(bug: Bug) -> str:
+    """How general it is."""
+    failed, example = len(bug.seeds_failed), bug.example
+    if example.study or bug.cause.chance is not None:
+        return ""
+    if not (example.edits and example.shrunk) or bug.cause.longer_than:
+        return f"on {counted(failed, 'seed')}"
+    return f"{failed:,} of {counted(failed + len(bug.seeds_passed), 'seed')} tried"
+
+
+def facts_of_bug(bug: Bug) -> str:
+    """What stands beside a bug's title."""
+    best = bug.example
+    facts = [
+        f"rule {bug.rule}",
+        standing(best),
+        reach(bug),
+        best.severity,
+        "adversarial" * (best.mode == "adversarial"),
+        f"stage: {best.stage}" if best.stage else "",
+    ]
+    return "; ".join(filter(None, facts))
+
+
+def others_of(bug: Bug, result: Result) -> list[Finding]:
+    """Its findings but for the best example."""
+    places = {id_: place for place, id_ in enumerate(bug.findings[1:])}
+    return sorted((f for f in result.findings if f.id in places), key=lambda f: places[f.id])
+
+
 def verdict_of(result: Result) -> str:
     if any(finding.counts for finding in result.findings):
         return "findings"
@@ -130,12 +160,13 @@ def headline(result: Result) -> str:
         where = f"on {seeds:,} of {counted(max(seeds, result.seeds), 'seed')}"
         if of_studies := len(findings) - len(cases):
             where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
-        return f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}.{so_far}"
+        found = f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}"
+        return f"{counted(len(result.bugs), 'bug')}, from {found}.{so_far}"
     clean = verdict_of(result) == "clean"
     return "No findings in what was tried." if clean else f"Inconclusive.{so_far}"
 
 
-def by_status(findings: Iterable[Finding]) -> str:
+def by_status(findings: Iterable[Finding | Bug]) -> str:
     statuses = Counter(finding.status.replace("_", " ") for finding in findings)
     return ", ".join(f"{count:,} {status}" for status, count in statuses.items())
 

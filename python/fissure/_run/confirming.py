@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from fissure._bugs.grouping import LEAST_SAMPLES, is_by_chance
 from fissure._calls.fanout import fan_out
 from fissure._run.evaluator import Evaluator
+from fissure._run.following import Following
 from fissure._run.suspects import Suspect, Suspects
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
@@ -20,6 +23,8 @@ from fissure.rules import score
 
 # Repeats that must all agree before the app is taken to be steady.
 _STEADY_AFTER = 6
+# Failures of a rule that never came again, after which the app may be failing by chance.
+_FLUKES, MOST_SAMPLES = 3, 100
 
 
 class Verifier:
@@ -31,10 +36,11 @@ class Verifier:
         self._rules = {rule.id: rule for rule in evaluator.job.rules}
         self._agreed = 0
         # The same case has both passed and failed.
-        self.noisy = False
+        repeats_of = (finding.reproduced for finding in suspects.all_findings())
+        self.noisy = isinstance(suspects, Following) and any(r.failed < r.tried for r in repeats_of)
 
     def expected_trials(self, finding: Finding) -> int:
-        if not finding.edits:
+        if not finding.edits or (finding.shrunk and not (self.noisy and finding.edits[1:])):
             return self.repeats
         if self.noisy:
             return 3 * self.repeats + 2 * len(finding.edits)
@@ -54,12 +60,15 @@ class Verifier:
             return None
         if self._agreed < _STEADY_AFTER and not self.noisy and can_spare():
             await self._confirm(suspect, found, repeats=1)
+        if found.shrunk and not self.noisy:
+            return await self._confirm(suspect, found)
         confirmed = None
         if self.noisy:
             confirmed = await self._confirm(suspect, found)
             if not confirmed.reproduced.failed:
                 return confirmed
-            if can_spare() and await self._seed_fails(found, rule):
+            doubtful = not self._suspects.seed_is_sound(found)
+            if doubtful and can_spare() and await self._seed_fails(found, rule):
                 return None
         smallest, finished = await self._shrink(suspect, confirmed, can_spare)
         if smallest is None:
@@ -71,6 +80,32 @@ class Verifier:
             if confirmed.reproduced.failed > shrunk.reproduced.failed:
                 return confirmed
         return replace(shrunk, shrunk=finished)
+
+    async def fluke(self, suspect: Suspect) -> Finding | None:
+        """The finding, if no repeat of it fails. The first that does is the last."""
+        found, repeated = suspect.finding, None
+        for repeats in range(1, self.repeats + 1):
+            repeated = await self._confirm(suspect, found, repeats)
+            if repeated.status != "not_reproduced":
+                return None
+        return repeated
+
+    async def by_chance(self, rule: Rule, most: int) -> Finding | None:
+        """Sends unchanged seeds until one fails, for an app that may fail whatever the input."""
+        suspects, failures, tried = self._suspects, [], 0
+        seeds = [
+            s for s in self._evaluator.job.seeds if not suspects.fails_unchanged(s.id, rule.id)
+        ]
+        for number in range(most if seeds else 0):
+            sample = await self._evaluator.evaluate(
+                f"chance/{number}", seeds[number % len(seeds)], ()
+            )
+            tried += sample.status(rule.id) in ("pass", "fail")
+            failures += [sample] * (sample.status(rule.id) == "fail")
+            if failures and tried >= LEAST_SAMPLES:
+                found = suspects.finding(failures[0], rule, None)
+                return replace(found, reproduced=Reproduced(len(failures), tried), shrunk=True)
+        return None
 
     async def _trial(
         self, purpose: str, suspect: Suspect, edits: tuple[Edit, ...], number: int
@@ -158,7 +193,7 @@ class Confirming:
 
     def __init__(self, search: Search, evaluator: Evaluator, suspects: Suspects) -> None:
         self.job, self.meter = evaluator.job, evaluator.record.meter
-        self.search, self.suspects = search, suspects
+        self.search, self.suspects, self._evaluator = search, suspects, evaluator
         self.verifier = Verifier(evaluator, suspects, self.job.search.repeats)
         # For each suspect under way: the calls that it is likely to take, and those it must have.
         self._held: dict[Suspect, tuple[int, int]] = {}
@@ -175,11 +210,38 @@ class Confirming:
         finally:
             meter.ceiling = meter.budget.calls
 
+    async def sift(self, failure: Evaluation) -> None:
+        """Once the app has shown that it is random, a failure is isolated only if it recurs."""
+        if not (isinstance(self.suspects, Following) and self.verifier.noisy and failure.edits):
+            return
+        for rule in (rule for rule in self.job.rules if failure.status(rule.id) == "fail"):
+            suspect = self.suspects.row_of(id_ := Finding.of(failure, rule).id)
+            with suppress(BudgetSpent):
+                fluke = suspect and not suspect.settled and await self.verifier.fluke(suspect)
+                if suspect and fluke and self.suspects.row_of(id_) is suspect:
+                    self.suspects.settle(suspect, fluke)
+
+    def chancy_rules(self) -> list[Rule]:
+        """Those with several flukes, for which the unchanged seeds have yet to be sampled."""
+        findings = self.suspects.all_findings()
+        flukes = Counter(finding.rule for finding in findings if not finding.counts)
+        done = {finding.rule for finding in findings if is_by_chance(finding)}
+        # A reply that differs from the seed's by chance breaks no promise.
+        rules = (rule for rule in self.job.rules if not rule.traits.compares)
+        return [rule for rule in rules if flukes[rule.id] >= _FLUKES and rule.id not in done]
+
+    async def look_for_chance(self, samples: int) -> None:
+        for rule in self.chancy_rules() if isinstance(self.suspects, Following) else ():
+            with suppress(BudgetSpent):
+                if found := await self.verifier.by_chance(rule, samples):
+                    self.search.revise(found.id, found)
+                    self.suspects.follow()  # type: ignore[attr-defined]
+
     async def _pass(self, last: bool) -> bool:
         """Goes through the queue once. True if that settled any: there may then be new ones."""
         width, started = self.job.window, False
         async with fan_out() as tasks:
-            for suspect in self.suspects.waiting():
+            for suspect in self.suspects.waiting(last):
                 per_trial = self.job.calls_for(suspect.finding.case)
                 while (
                     tasks.running and not tasks.stop and self._must_wait(suspect, per_trial, width)
@@ -209,7 +271,8 @@ class Confirming:
         def can_spare() -> bool:
             return self.meter.room - sum(least for _, least in self._held.values()) >= per_trial
 
-        seed, rule = suspect.finding.seed_id, suspect.finding.rule
+        found = suspect.finding
+        seed, rule = found.seed_id, found.rule
         try:
             finding = await self.verifier.verify(suspect, can_spare)
         finally:
@@ -217,6 +280,11 @@ class Confirming:
         still_broken = self.suspects.settle(suspect, finding)
         if seed not in self._searched:
             return
+        if (
+            not isinstance(self.suspects, Following)
+            and self._evaluator.number_of(found.seed) is not None
+        ):
+            self.search.revise(found.id, suspect.finding if suspect.shown else None)
         if (seed, rule) in self.suspects.unsteady or self.suspects.fails_unchanged(seed, rule):
             self.search.retire(seed, rule)
         elif not still_broken:

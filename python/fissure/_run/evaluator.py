@@ -64,12 +64,12 @@ class Evaluator:
         # By rule, the last reason that it gave for not applying.
         self.why_idle: dict[str, str] = {}
 
-    def _number(self, seed: Seed) -> int | None:
+    def number_of(self, seed: Seed) -> int | None:
         number, own = self._seeds.get(seed.id, (None, None))
         return number if own is seed or own == seed else None
 
     def seed_key(self, seed: Seed) -> str:
-        number = self._number(seed)
+        number = self.number_of(seed)
         return f"seed/{short_digest(seed) if number is None else number}"
 
     async def sample(self, seed: Seed, number: int) -> Evaluation:
@@ -111,7 +111,7 @@ class Evaluator:
         if row and self.job.app.limits.side_effects:
             reply = Reply(error=_UNCLEAR)
         else:
-            fresh = not key.startswith(("search/", "unguided/"))
+            fresh = not key.startswith(("search/", "unguided/", "isolate/", "spread/"))
             reply = await self._call(
                 key, seed, edits, Exchange(self._sender, case, fresh, conversation)
             )
@@ -123,7 +123,7 @@ class Evaluator:
         return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply)
 
     async def _call(self, key: str, seed: Seed, edits: Edits, exchange: Exchange) -> Reply:
-        number, done = self._number(seed), anyio.Event() if key.startswith("seed/") else None
+        number, done = self.number_of(seed), anyio.Event() if key.startswith("seed/") else None
         async with self._sender.place:
             self.record.meter.require_room()
             self._store.write(

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from fissure._bugs.grouping import bugs_of, evidence_in
+from fissure._bugs.learning import Evidence
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
+from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import BY_BELIEF, Bug, Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = 0x46495353  # "FISS"
 
 TABLES = f"""
@@ -40,11 +43,12 @@ CREATE TABLE findings (
     finding TEXT NOT NULL
 );
 """
-_BY_BELIEF = ("confirmed", "flaky", "unchecked", "not_reproduced")
 _STATUSES = ("pass", "fail", "not_applicable", "unscored")
 _ALWAYS_THERE = ("rules", "search", "budget")
 _SO_FAR = "The run is still going. This is what it has found so far."
 _STILL_GOING: dict[str, Any] = {"stopped": "running", "reason": _SO_FAR, "warnings": [_SO_FAR]}
+# The latest evaluations that causes are learned from, for findings that no stored bug explains.
+_EVIDENCE = 3000
 _COLUMNS = "key, seed, edits, reply, verdicts, calls"
 
 
@@ -87,18 +91,7 @@ def _read_seed(stored: Any) -> Seed:
 
 def read_finding(text: str) -> Finding:
     record = json.loads(text)
-    return Finding(
-        **{
-            **record,
-            "seed": _read_seed(record["seed"]),
-            "edits": read_edits(record["edits"]),
-            "found_edits": read_edits(record.get("found_edits", ())),
-            "response": Reply.from_record(record["response"]),
-            "baseline": Reply.from_record(record["baseline"]) if "baseline" in record else None,
-            "verdict": Verdict(**record["verdict"]),
-            "reproduced": Reproduced(**record.get("reproduced", {})),
-        }
-    )
+    return Finding.from_record(record, _read_seed(record["seed"]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +171,8 @@ class RunFile:
         return Budget(**self.meta("budget"))
 
     def settings(self) -> SearchSettings:
-        return SearchSettings(**self.meta("search"))
+        """Version 1 had the one aim."""
+        return SearchSettings(**{"aim": "seeds", **self.meta("search")})
 
     def config(self) -> Path | None:
         """The config that the run came from. It may have moved together with the run file."""
@@ -220,8 +214,22 @@ class RunFile:
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         return sorted(
             self.rows(query, read=read_finding),
-            key=lambda f: (_BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
+            key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
+
+    def bugs(self, findings: Sequence[Finding]) -> list[Bug]:
+        """Under the causes that the search had last learned. Version 1 stored none."""
+        by_id, known = {finding.id: finding for finding in findings}, []
+        for record in self.meta("bugs", ()):
+            if example := next((by_id[id_] for id_ in record["findings"] if id_ in by_id), None):
+                cause = Cause.from_record(record.get("cause", {}))
+                known.append(Bug(**{**record, "example": example, "cause": cause}))
+        return bugs_of(findings, known, self._evidence)
+
+    def _evidence(self, rule: str) -> Evidence:
+        latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
+        evaluations = self.evaluations_where(latest, _EVIDENCE)
+        return evidence_in(each for each in evaluations if each.status(rule) == "pass")
 
     def result(self) -> Result:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})
@@ -237,7 +245,8 @@ class RunFile:
             # A run that died never wrote its ending.
             stopped=ending.get("stopped", "interrupted"),
             reason=ending.get("reason", "The run was cut off."),
-            findings=self.findings(),
+            findings=(findings := self.findings()),
+            bugs=self.bugs(findings),
             dollars=round(spent["dollars"], 10) if spent.get("priced") else None,
             tokens=spent.get("tokens") or None,
             seconds=spent.get("seconds", 0.0),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import signal
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -13,21 +14,24 @@ from typing import Any, Self
 import anyio
 from anyio.from_thread import start_blocking_portal
 
+from fissure._bugs.grouping import LEAST_SAMPLES
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
-from fissure._run.confirming import Confirming
+from fissure._run.confirming import MOST_SAMPLES, Confirming
 from fissure._run.evaluator import Evaluator
+from fissure._run.following import Following
 from fissure._run.lab import RunLab
 from fissure._run.opening import description, require_metered, require_same
 from fissure._run.record import Record
+from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
 from fissure._run.warnings import exhaustion, unexercised, warnings_for
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
-from fissure._types.findings import Evaluation, Result, Stopped
+from fissure._types.findings import SEARCHED, Evaluation, Result, Stopped
 from fissure._types.job import Job, Study
 from fissure._types.records import dump
 from fissure._types.secrets import MASK, masked, masking, redact
@@ -70,11 +74,18 @@ class Run:
         self._job, self._store = job, store
         self._record = Record(store, search, job.budget)
         self._meter = self._record.meter
-        self._evaluator, self._suspects = Evaluator(job, self._record), Suspects(store, job.rules)
-        self._searching = Searching(search, self._evaluator, self._suspects)
-        self._confirming = Confirming(search, self._evaluator, self._suspects)
+        self._evaluator, self.search = Evaluator(job, self._record), search
         self._searches: bool = store.meta("searches")
+        self._suspects = (
+            Following(search, self._evaluator)
+            if self._searches and job.search.aim == "bugs"
+            else Suspects(store, job.rules, search)
+        )
+        self._confirming = Confirming(search, self._evaluator, self._suspects)
+        self._searching = Searching(search, self._evaluator, self._confirming)
         self._doing = "searching"
+        # Version 2 only adds to version 1, so going on with an older file is all that it takes.
+        store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
         store.put("budget", asdict(job.budget))
         store.put("ending", {})
         self._record.commit()
@@ -177,6 +188,8 @@ class Run:
             with anyio.move_on_after(seconds and seconds - self._meter.seconds + _GRACE):
                 await self._judge_what_was_left()
                 await self._run_studies()
+                if isinstance(self._suspects, Following):
+                    return await self._search_for_bugs(self._suspects)
                 if self._searches:
                     return await self._search_and_check()
                 await self._check(self._job.budget.calls)
@@ -194,7 +207,7 @@ class Run:
         self._doing = "judging stored replies"
         left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
         # A verdict may be given only where a failure would be heard of.
-        heard = {"seed", "search", "unguided", "confirm", "shrink", *self._studies()}
+        heard = {"seed", *SEARCHED, "confirm", "shrink", *self._studies()}
         keys = [each.key for each in left if each.purpose in heard and _was_missed(each)]
         try:
             # A seed that fails unchanged explains its variants' failures, so the seeds go first.
@@ -210,7 +223,7 @@ class Run:
         evaluation = await evaluator.judge_again(key)
         if evaluation.purpose in ("confirm", "shrink"):
             self._suspects.reopen(int(key.split("/")[1]))
-        elif evaluation.purpose in ("seed", "search", "unguided"):
+        elif evaluation.purpose in ("seed", *SEARCHED):
             baseline = await evaluator.baseline(evaluation.seed) if evaluation.edits else None
             self._searching.note(evaluation, baseline)
         elif evaluation.purpose in (results := self._store.meta("studies", {})):
@@ -263,13 +276,53 @@ class Run:
             self._doing = "searching"
             await self._searching.run(cap - held, enough)
             await self._check(allowance, last=not halfway)
-            if self._has_findings_enough() and not halfway:
-                return "budget", f"The cap of {budget.findings} findings is reached."
-            if not halfway and meter.room <= 0:
-                return "budget", f"The budget of {budget.calls:,} calls is spent."
-            if not halfway and before == (meter.calls.total(), self._suspects.count):
-                return exhaustion(self._searching)
+            idle = before == (meter.calls.total(), self._suspects.count)
+            if not halfway and (ending := self._ending(idle)):
+                return ending
             halfway = False
+
+    async def _search_for_bugs(self, suspects: Following) -> tuple[Stopped, str]:
+        """New bugs are confirmed whenever the calls have doubled, or those left have halved."""
+        job, meter, sampled = self._job, self._meter, False
+        budget, repeats = job.budget, job.search.repeats
+        while True:
+            before, calls, used = meter.calls.total(), meter.calls["target"], meter.soft_share()
+            room = min(meter.room, int(calls * (1 - used) / used) if used and calls else meter.room)
+            allowance = int(job.search.verify * budget.calls) - self._record.checked_calls
+            # Sampling is worth more where the exit status rests on it.
+            samples = min(MOST_SAMPLES, calls // (10 if suspects.count > 2 else 4)) * (not sampled)
+            if samples >= LEAST_SAMPLES and room <= 3 * samples and self._confirming.chancy_rules():
+                self._doing, sampled = "sampling the unchanged seeds", True
+                await self._confirming.look_for_chance(samples)
+                continue
+            owed = sum(repeats * job.calls_for(s.finding.case) for s in suspects.waiting())
+            held = min(allowance, max(owed, min(room // 2, 2 * job.window + 2 * repeats)))
+            held = held if held >= repeats else 0
+            due = calls + min(room // 2, calls + len(job.seeds) + job.window) if held else math.inf
+            soft_limit = (1 + used) / 2 if held and used < 0.95 else math.inf
+
+            def enough(due: float = due, soft_limit: float = soft_limit) -> bool:
+                is_due = suspects.has_news and meter.calls["target"] > due
+                return is_due or self._has_findings_enough() or meter.soft_share() >= soft_limit
+
+            self._doing, suspects.has_news = "searching", False
+            if held < room or not held:
+                await self._searching.run(calls + room - held if held else budget.calls, enough)
+            await self._check(allowance, last=before == meter.calls.total() or not held)
+            if before == meter.calls.total():
+                await self._searching.run(budget.calls, self._has_findings_enough)
+            if self._has_findings_enough():
+                await self._check(allowance)
+            if ending := self._ending(before == meter.calls.total()):
+                return ending
+
+    def _ending(self, idle: bool) -> tuple[Stopped, str] | None:
+        budget = self._job.budget
+        if self._has_findings_enough():
+            return "budget", f"The cap of {budget.findings} findings is reached."
+        if self._meter.room <= 0:
+            return "budget", f"The budget of {budget.calls:,} calls is spent."
+        return exhaustion(self._searching) if idle else None
 
     def _has_findings_enough(self) -> bool:
         cap = self._job.budget.findings
@@ -282,6 +335,7 @@ class Run:
             await self._confirming.run(allowance, last)
         finally:
             self._record.set_checking(False)
+        self._store.put("bugs", self.search.bugs)
 
     def _end(self, stopped: Stopped, reason: str) -> None:
         job = self._job
@@ -290,6 +344,7 @@ class Run:
         if job.require_exercised and (idle := unexercised(job, self._evaluator, self._suspects)):
             ending["incomplete"] = f"Never exercised: {', '.join(idle)}."
         self._store.put("ending", ending)
+        self._store.put("bugs", self.search.bugs)
         self._record.commit()
 
     async def _tick(self, watch: Watcher | None, scope: anyio.CancelScope) -> None:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from fissure._calls.fanout import Tasks, fan_out
+from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
-from fissure._run.suspects import Suspects
 from fissure._search.driver import Driver
 from fissure._search.search import Search
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
 from fissure._types.edits import Candidate
 from fissure._types.errors import Stop
-from fissure._types.findings import Evaluation
+from fissure._types.findings import SEARCHED, Evaluation
 from fissure._types.job import Job
 
 # Candidates that may be sent while one request for costly edits is out. Without a limit a quick
@@ -34,22 +34,25 @@ def search_for(job: Job) -> Search:
         max_edits=settings.max_edits,
         max_turns=settings.max_turns,
         unguided=settings.unguided,
+        aim=settings.aim,
     )
 
 
 def unfinished(run: RunFile) -> Iterator[Candidate]:
     """The variants that were written down, and never got their verdicts."""
     for each in run.evaluations_where("outcome IS NULL"):
-        if each.purpose in ("search", "unguided"):
-            ticket = int(each.key.partition("/")[2])
-            yield Candidate(ticket, each.case, each.edits, "", each.purpose == "search")
+        if each.purpose in SEARCHED:
+            ticket, guided = int(each.key.partition("/")[2]), each.purpose != "unguided"
+            purpose = each.purpose if guided else "search"
+            yield Candidate(ticket, each.case, each.edits, "", guided, purpose)
 
 
 class Searching:
     """Asks only when the target has a free place, so that each choice uses all that is known."""
 
-    def __init__(self, search: Search, evaluator: Evaluator, suspects: Suspects) -> None:
-        self.job, self.evaluator, self.suspects = evaluator.job, evaluator, suspects
+    def __init__(self, search: Search, evaluator: Evaluator, confirming: Confirming) -> None:
+        self.job, self.evaluator, self.suspects = evaluator.job, evaluator, confirming.suspects
+        self._confirming = confirming
         self.search, self.driver = search, Driver(search, self.job.rewrite_guard)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
         self._sending = self._started = 0
@@ -96,7 +99,7 @@ class Searching:
     def _key(self, candidate: Candidate) -> str:
         if not candidate.edits:
             return f"{self.evaluator.seed_key(self._seeds[candidate.seed_id])}/0"
-        return f"{'search' if candidate.guided else 'unguided'}/{candidate.id}"
+        return f"{candidate.purpose if candidate.guided else 'unguided'}/{candidate.id}"
 
     def _start(self, candidate: Candidate, tasks: Tasks) -> None:
         self._sending += 1
@@ -135,8 +138,10 @@ class Searching:
         else:
             if baseline and baseline.key[-2:] != "/0":
                 self.note(baseline, None)
-            self.note(evaluation, baseline)
             self.driver.end(candidate, evaluation.verdicts, evaluation.reply)
+            self.note(evaluation, baseline)
+            if candidate.purpose == "search" and evaluation.outcome == "fail":
+                await self._confirming.sift(evaluation)
         await evaluator.keep_what_was_paid_for()
         await evaluator.check_alive()
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from fissure._bugs.grouping import is_by_chance
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
+from fissure._search.search import Search
 from fissure._types.cases import Reply
 from fissure._types.edits import Edit
 from fissure._types.findings import Evaluation, Finding, in_turns
@@ -37,8 +39,8 @@ def _causes(edits: Iterable[Edit]) -> set[str]:
 
 
 class Suspects:
-    def __init__(self, store: Store, rules: Sequence[Rule]) -> None:
-        self._store, self._rules = store, rules
+    def __init__(self, store: Store, rules: Sequence[Rule], search: Search) -> None:
+        self._store, self._rules, self._search = store, rules, search
         self._by_pair: dict[tuple[str, str], list[Suspect]] = {}
         self._total = 0
         # Shown findings that set the exit status.
@@ -100,7 +102,15 @@ class Suspects:
 
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
         kept = self._by_pair.get((seed_id, rule), ())
-        return any(not s.finding.edits and s.finding.counts for s in kept)
+        unchanged = (s.finding for s in kept if not s.finding.edits and s.finding.counts)
+        return not all(map(is_by_chance, unchanged))
+
+    def seed_is_sound(self, finding: Finding) -> bool:
+        """Whether so many of its seed's variants have passed that the seed need not be sampled."""
+        return False
+
+    def all_findings(self) -> list[Finding]:
+        return [s.finding for kept in self._by_pair.values() for s in kept if s.shown]
 
     def mark_unsteady(self, seed_id: str, rule: str) -> None:
         """Drops the pair's open failures: a changed answer shows nothing if it always changes."""
@@ -122,7 +132,7 @@ class Suspects:
         pairs = (kept for (_, its_rule), kept in self._by_pair.items() if its_rule == rule)
         return sum(s.shown and not s.settled for kept in pairs for s in kept)
 
-    def waiting(self) -> list[Suspect]:
+    def waiting(self, last: bool = True) -> list[Suspect]:
         """A pair's first before any second; then the worst; then rules and causes in turn."""
         queue = [s for kept in self._by_pair.values() for s in kept if not s.settled]
         queue.sort(key=lambda s: (s.finding.verdict.score or 0.0, s.number))

@@ -43,12 +43,11 @@ class Driver:
     def end(
         self, candidate: Candidate, verdicts: Verdicts | None, reply: Reply | None = None
     ) -> None:
-        """With no verdicts it is cancelled. An error is no reply for an operator to answer."""
+        """With no verdicts it is cancelled."""
         if verdicts is None:
             self.search.cancel(candidate)
         else:
-            usable = reply if reply and reply.error is None else None
-            self.search.tell(candidate, verdicts=verdicts, reply=usable)
+            self.search.tell(candidate, verdicts=verdicts, reply=reply)
 
     def requests(self) -> list[Request]:
         requests, self._unserved = [*self._unserved, *self.search.requests()], []

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.costly import Shelf
+from fissure._search.failures import Failures
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import Reply
-from fissure._types.edits import Candidate, Edits, fingerprint, render
+from fissure._types.causes import Cause
+from fissure._types.edits import Candidate, Edits, fingerprint, render, without
 from fissure._types.errors import InputError, require_known
+from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Verdict
+from fissure.rules import first_stage
 
 STRATEGIES: dict[str, type[Strategy]] = {
     "mcts": Mcts,
@@ -43,14 +47,15 @@ class Engine:
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}
-        self.seed_numbers = {seed.id: number for number, seed in enumerate(space.seeds)}
+        self.failures = Failures(core, space)
+        self.baselines: dict[str, Reply] = {}
         # Kept only where there are costly operators: variants asked for each seed, and each
         # pair's lowest passing score.
         self.asked: Counter[int] = Counter()
         self.nearest: dict[int, float] = {}
         # Supplies since the journal was last taken, once someone takes it.
         self.supplies: list[tuple[Shelf, Edits]] | None = None
-        self.steps_taken = 0
+        self.steps_taken, self.has_journal = 0, False
 
     def next(self) -> Candidate | None:
         """Attempts are capped by the core: each miss brings a pair nearer to its end."""
@@ -59,8 +64,10 @@ class Engine:
             pair = core.seeds_opened * len(space.rules)
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
+        if candidate := self._isolate() or self._spread():
+            return candidate
         blind = bool(self.unguided) and space.rng.random() < self.unguided
-        while plan := self._blind_plan() if blind else self.strategy.plan():
+        while plan := self._blind_plan() if blind else self._short_enough(self.strategy.plan()):
             seed = plan.pair // len(space.rules)
             if candidate := self._open(plan, seed, guided=not blind):
                 if space.costly:
@@ -72,6 +79,40 @@ class Engine:
                 self._missed(plan)
             blind = False
         return None
+
+    def _isolate(self) -> Candidate | None:
+        while plan := self.failures.trial():
+            seed = plan.pair // len(self.space.rules)
+            if candidate := self._open(plan, seed, guided=True):
+                self.failures.opened(plan, candidate.id)
+                return candidate
+            case, out = render(self.space.seeds[seed], plan.edits), self.tickets.items()
+            self.failures.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
+        return None
+
+    def _spread(self) -> Candidate | None:
+        for pair, cause, example in self.failures.to_spread():
+            edits = self.strategy.spread(pair, cause, example.edits)
+            plan, seed = Plan(pair, pair, edits, purpose="spread"), pair // len(self.space.rules)
+            if Cause((cause,)).matches(self.space.seeds[seed], edits) and (
+                candidate := self._open(plan, seed, guided=True)
+            ):
+                self.failures.known.spread_calls += 1
+                return candidate
+        return None
+
+    def _short_enough(self, plan: Plan | None) -> Plan | None:
+        """The core sees no text, so a length that is known to fail is kept away from here."""
+        too_long, space = self.failures.known.too_long, self.space
+        if not (plan and too_long and isinstance(self.strategy, Mcts)):
+            return plan
+        seed, edits = space.split(plan.pair)[0], plan.edits
+        if space.rng.random() < min(too_long[1], 0.97):
+            while len(edits) > plan.prefix + 1 and len(render(seed, edits).text) >= too_long[0]:
+                later = (e for e in edits[plan.prefix + 1 :])
+                edits = without(edits, [max(later, key=lambda e: len(e.payload) - len(e.original))])
+        step = min(plan.step, len(edits) - plan.prefix)
+        return plan if edits == plan.edits else replace(plan, edits=edits, features=None, step=step)
 
     def _blind_plan(self) -> Plan | None:
         """An unbiased draw: from any pair, broken or not, and with no memory."""
@@ -101,7 +142,7 @@ class Engine:
         except InputError:
             # Each edit applies alone, but one that ignored its draft's base may not with others.
             return None
-        features = plan.features or self.space.names(plan.edits)
+        features = plan.features or self.space.names(plan.pair, plan.edits)
         step = None
         if plan.step:
             edits = plan.edits[plan.prefix : plan.prefix + plan.step]
@@ -110,17 +151,18 @@ class Engine:
         opened = self.core.open(seed, plan.node, step, fingerprint(case), features)
         if opened is None:
             return None
-        if guided:
+        if own := guided and plan.purpose == "search":
             self.strategy.opened(plan, opened[1])
         rule = self.space.rules[plan.pair % len(self.space.rules)]
-        candidate = Candidate(opened[0], case, plan.edits, rule.id, guided)
-        self.tickets[candidate.id] = Ticket(candidate, plan, guided)
+        candidate = Candidate(opened[0], case, plan.edits, rule.id, guided, plan.purpose)
+        self.tickets[candidate.id] = Ticket(candidate, plan, own)
         return candidate
 
     def hold(self, ticket: int, plan: Plan, own: bool, guided: bool = True) -> Candidate:
         """Keeps the candidate for a ticket that the core has open."""
         seed, rule = self.space.split(plan.pair)
-        candidate = Candidate(ticket, render(seed, plan.edits), plan.edits, rule.id, guided)
+        case = render(seed, plan.edits)
+        candidate = Candidate(ticket, case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[ticket] = Ticket(candidate, plan, own)
         return candidate
 
@@ -131,10 +173,43 @@ class Engine:
             for rule, v in enumerate(verdicts)
             if v and v.status in ("pass", "fail")
         ]
+        self.note(ticket, verdicts, reply)
         self.core.tell(ticket, scores)
+        reply = reply if reply and reply.error is None else None
         aimed = self.tickets[ticket].plan.pair % len(self.space.rules)
         result = next(((score, failed) for rule, score, failed in scores if rule == aimed), None)
         self.ended(ticket, result, reply, verdicts[aimed] if result else None)
+
+    def note(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
+        """Keeps a result's failures, and says if they are familiar, before the core is told."""
+        sent, failures, rules = self.tickets[ticket].candidate, self.failures, self.space.rules
+        given = {
+            rule.id: verdict for rule, verdict in zip(rules, verdicts, strict=False) if verdict
+        }
+        if reply and not sent.edits:
+            self.baselines[sent.seed_id] = reply
+        found: dict[str, Finding | None] = {}
+        for rule, verdict in zip(rules, verdicts, strict=False):
+            if verdict and verdict.status == "fail":
+                seed = self.space.seeds[self.space.seed_numbers[sent.seed_id]]
+                failure = Evaluation("", seed, sent.edits, reply or Reply(), given, ticket + 1)
+                baseline = self.baselines.get(seed.id) if sent.edits else None
+                stage = first_stage(rules, given)
+                found[rule.id] = Finding.of(failure, rule, baseline=baseline, stage=stage)
+            elif verdict and verdict.status != "unscored":
+                found[rule.id] = None
+                if verdict.status == "pass":
+                    failures.note_pass(rule.id, len(sent.text))
+        isolated = failures.told(ticket, found) if failures.isolations else ()
+        news = [
+            failures.keep(each) for rule, each in found.items() if each and rule not in isolated
+        ]
+        if (
+            failures.isolates
+            and any(found.values())
+            and not (sent.purpose == "search" and any(news))
+        ):
+            self.core.familiar(ticket)
 
     def ended(
         self,
@@ -172,7 +247,7 @@ class Engine:
                 space.requests.want(operator, draft, rounds, reply, verdict)
 
     def supply(self, shelf: Shelf, edits: Edits) -> None:
-        space, seed = self.space, self.seed_numbers[shelf[0]]
+        space, seed = self.space, self.space.seed_numbers[shelf[0]]
         space.requests.shelve(shelf, edits)
         self.strategy.supplied(seed, edits)
         if self.supplies is not None:

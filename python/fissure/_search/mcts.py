@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from fissure._core import Core, Moves
 from fissure._search.menus import Menus
-from fissure._search.moves import Move, Room
+from fissure._search.moves import Move, Room, marked
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
+from fissure._types.causes import Aspects
 from fissure._types.edits import NO_LIMIT, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
 
@@ -43,6 +45,7 @@ class Mcts(Strategy):
         if space.turners:
             # Depth is what a conversation has to menu, so its tree widens slowly.
             core.tune("patience", 2 * space.max_turns)
+            core.tune("margin", -math.inf)
 
     def plan(self) -> Plan | None:
         selected = self.core.select()
@@ -55,7 +58,8 @@ class Mcts(Strategy):
         if rewrite := next((edit for edit in reversed(untried) if edit.aim in aims), None):
             # A rewrite that was paid for gets its node, whatever the model thinks of it.
             untried.remove(rewrite)
-            return self._roll_out(Plan(pair, pair, (rewrite,), features=space.names((rewrite,))), 0)
+            features = space.names(pair, (rewrite,))
+            return self._roll_out(Plan(pair, pair, (rewrite,), features=features), 0)
         if node != pair and space.turners and space.editors and space.rng.random() < _ONE_TURN:
             # A conversation's tree seldom returns to its root, so the seed's own turn is varied
             # apart from it, for as long as that makes new cases.
@@ -64,14 +68,14 @@ class Mcts(Strategy):
                 return replace(self._roll_out(Plan(pair, pair), misses), step=0)
         parent, misses = self.core.describe(node)
         prefix = self._prefix(node)
-        plan = Plan(pair, node, prefix, len(prefix), features=space.names(prefix))
+        plan = Plan(pair, node, prefix, len(prefix), features=space.names(pair, prefix))
         at_root = parent is None
         vary_seed = at_root and bool(space.editors) and space.rng.random() < 0.25
         if space.can_turn(pair, prefix) and not vary_seed:
             turns, menu = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
             for move in turns:
                 menu.add(move.places, NO_LIMIT, True, None, move.edit.prior, move.features)
-            room: Room = 1, [], plan.features or [], True
+            room: Room = 1, [], plan.features or [], True, b""
             chosen = self.core.roll_out(pair, menu, room, misses * _HEAT_PER_MISS)
             if not chosen:
                 return Plan(pair, node)
@@ -84,8 +88,8 @@ class Mcts(Strategy):
         space = self.space
         count = space.room(plan.edits)
         if plan.edits and plan.edits[-1].action == "turn":
-            # One edit a turn at most, and not always: later turns need room too.
-            count = min(count, space.rng.randint(0, 1))
+            # Not all the room, and not always: later turns need some too.
+            count = min(count, space.rng.randint(0, 3 if self.core.bugs else 1))
         while count:
             taken = space.taken(plan.edits)
             if misses < 2:
@@ -93,7 +97,7 @@ class Mcts(Strategy):
                 for failure in self._failures.get(plan.pair, ()):
                     taken.append((*space.places(space.rng.choice(failure))[0][:3], NO_LIMIT))
             heat = misses * _HEAT_PER_MISS
-            room = count, taken, plan.features or [], not plan.edits
+            room = count, taken, plan.features or [], not plan.edits, b""
             moves = self._menus.choose(plan.pair, base_of(plan.edits), room, heat)
             self._extend(plan, moves)
             count = count - 1 if moves and moves[0].whole else 0
@@ -105,6 +109,18 @@ class Mcts(Strategy):
         elif space.room(plan.edits[: plan.prefix + 1]) > 0:
             plan.step = 1
         return plan
+
+    def spread(self, pair: int, cause: Aspects, example: Edits) -> Edits:
+        """Where the cause allows, by other edits than any so far: that also puts it to the test."""
+        space, plan = self.space, Plan(pair, pair)
+        for turn in (edit for edit in example if edit.action == "turn"):
+            turns = space.next_turns(pair, plan.edits, 8 * _TURN_DRAWS)
+            turns.sort(key=lambda move: -sum(marked((a,)) in move.features for a in cause))
+            self._extend(plan, [move for move in turns if move.edit.kind == turn.kind][:1])
+        for _ in range(len(example) - len(plan.edits)):
+            room = 1, space.taken(plan.edits), plan.features or [], not plan.edits, marked(cause)
+            self._extend(plan, self._menus.choose(pair, base_of(plan.edits), room, 0))
+        return plan.edits
 
     @staticmethod
     def _extend(plan: Plan, moves: list[Move]) -> None:

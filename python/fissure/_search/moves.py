@@ -9,12 +9,19 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from fissure._types.cases import Seed
+from fissure._types.causes import Aspects, aspects_from, aspects_of
 from fissure._types.drafts import site_features
 from fissure._types.edits import NO_LIMIT, Edit, Place
 from fissure._types.errors import InputError
 
-# How many moves may follow, the places taken, the features so far, and whether a new base may start
-Room = tuple[int, list[Place], list[bytes], bool]
+# How many moves may follow, the places taken, the features so far, whether a new base may start,
+# and the aspects to include
+Room = tuple[int, list[Place], list[bytes], bool, bytes]
+# The core's classes of aspect, by how each begins. The rest, an operator's own, count as kinds.
+_CLASSES = {
+    **dict.fromkeys(("adds", "word", "text", "template"), "\x02"),
+    **dict.fromkeys(("operator", "case", "how", "goal", "space", "tactic"), "\x03"),
+}
 _STRIP = ".,;:!?\"'()"
 
 
@@ -57,8 +64,15 @@ def well_formed(edit: object) -> Edit:
     return edit
 
 
+@lru_cache(maxsize=16384)
+def marked(aspects: Aspects) -> bytes:
+    """Aspects as the core reads them."""
+    names = (_CLASSES.get(aspect.partition(":")[0], "\x01") + aspect for aspect in aspects)
+    return "\x1f".join(names).encode(errors="surrogatepass")
+
+
 class Features:
-    """Names an edit's features: the exact edit, its cause, then general ones.
+    """Names an edit's features: the exact edit, its cause, general ones, and then its aspects.
 
     To the operator's own it adds some that let the first few results carry over to words and
     phrases not yet tried: how rare the touched word is among the seeds, and how much is added.
@@ -71,8 +85,8 @@ class Features:
         )
         self.at_site = lru_cache(maxsize=16384)(self._at_site)
 
-    def of(self, edit: Edit, after: Edit | None = None) -> bytes:
-        """`after` is the turn before this one: order matters in a conversation."""
+    def of(self, edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> bytes:
+        """`earlier` are the edits before this one: order matters in a conversation."""
         kind = f"{edit.operator}/{edit.kind}"
         exact = f"{edit.start} {kind} {edit.payload[:200]} {edit.strength:.1f}"
         exact += f" {edit.id}" if edit.version > 1 else ""
@@ -80,10 +94,12 @@ class Features:
         if edit.action == "audio":
             names.append(f"{kind} strength {round(edit.strength * 4)}")
         elif edit.action == "turn":
+            after = next((each for each in reversed(earlier) if each.action == "turn"), None)
             names.append(f"{after and after.cause} then {edit.cause}")
         elif edit.action == "replace" or edit.original:
             names += self._of_word(edit.original) or _of_addition(edit.payload)
-        return "\x1f".join(names).encode(errors="surrogatepass")
+        named = "\x1f".join(names).encode(errors="surrogatepass")
+        return b"%b\x1f%b" % (named, marked(aspects_of(edit, seed, earlier)))
 
     def _at_site(
         self, operator: str, kind: str, old: str, choices: tuple[str, ...], causes: tuple[str, ...]
@@ -91,13 +107,18 @@ class Features:
         """What `of` gives for each of a site's edits, less the start: so sites can share it."""
         group, word = f"{operator}/{kind}", self._of_word(old)
 
-        def general(text: str) -> str:
+        def general(text: str) -> bytes:
             own = site_features(operator, kind, causes, text)
-            return "\x1f".join((*own, group, *(word or _of_addition(text))))
+            names = "\x1f".join((*own, group, *(word or _of_addition(text))))
+            aspects = marked(aspects_from(operator, kind, own, old, text))
+            return b"%b\x1f%b" % (names.encode(errors="surrogatepass"), aspects)
 
-        same = general("") if causes and word else None
+        # The slips of one word are many, and differ only in the exact edit.
+        slips = causes and causes[0].startswith("word:") and all(map(str.isalpha, choices))
+        same = general(choices[0]) if slips and word and choices else None
         return [
-            f" {group} {text[:200]} 1.0\x1f{same or general(text)}".encode(errors="surrogatepass")
+            f" {group} {text[:200]} 1.0\x1f".encode(errors="surrogatepass")
+            + (same or general(text))
             for text in choices
         ]
 

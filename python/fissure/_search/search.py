@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fissure._core import Core
 from fissure._search.costly import shelf_of
@@ -20,6 +20,7 @@ from fissure._types.cases import Reply, Seed
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import CallError, InputError
+from fissure._types.findings import Bug, Finding
 from fissure._types.job import SearchSettings
 from fissure._types.rules import Rule, Verdict, scalar, verdict_of
 from fissure._types.traits import OperatorTraits
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
     from fissure._bind.sections import Sections
 
 VerdictLike = Verdict | bool | float | None
-_SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided")
+_SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided", "aim")
+_OUTCOMES = None, Verdict(status="pass"), Verdict(status="fail")
 
 
 class Search:
@@ -40,7 +42,8 @@ class Search:
     `ask` for candidates, send each to the app, and end each with one `tell` or `cancel`, in any
     order. Every seed comes first unchanged, and its variants follow once it has been ended.
     `seeds`, `operators`, `rules` and `guard` take every form that `fissure.run` takes, and a rule
-    may be just an id. `unguided` is the share of variants to draw blind. One thread at a time may
+    may be just an id. `unguided` is the share of variants to draw blind. With `aim="seeds"` it
+    breaks as many (seed, rule) pairs as it can, and isolates no failure. One thread at a time may
     use a search.
     """
 
@@ -56,10 +59,11 @@ class Search:
         max_edits: int = 4,
         max_turns: int = 4,
         unguided: float = 0.0,
+        aim: Literal["bugs", "seeds"] = "bugs",
     ) -> None:
         from fissure._bind.sections import Sections  # It loads the readers of files.
 
-        settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided)
+        settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided, aim=aim)
         given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
         space, core = self._begin(given.seeds(), given, settings)
         self._engine = Engine(core, space, strategy, unguided)
@@ -79,7 +83,8 @@ class Search:
             seeds, given.rules(), operators, guard or MeaningGuard(), rewrite_guard, *limits
         )
         sizes = [len(seed.text.split()) for seed in seeds]
-        return space, Core(sizes, len(space.rules), settings.random_seed % 2**64)
+        random_seed = settings.random_seed % 2**64
+        return space, Core(sizes, len(space.rules), random_seed, settings.aim == "bugs")
 
     def ask(self, count: int = 1) -> list[Candidate]:
         """Up to `count` new candidates. Fewer means that the search is waiting, or `exhausted`."""
@@ -171,10 +176,14 @@ class Search:
         told = ~np.isnan(fails if scores is None else values)
         outcomes = (told * (1 + np.where(np.isnan(fails), below, fails))).astype(np.uint8)
         tickets: Any = np.array([ticket.candidate.id for ticket in held], np.uint64)
-        try:
-            engine.core.tell_many(tickets, values, outcomes)
-        except ValueError as error:
-            raise InputError(f"`tell_many`: {error}.") from None
+        ids, counts = np.unique(tickets, return_counts=True)
+        if (counts > 1).any():
+            raise InputError(f"`tell_many`: candidate {ids[counts.argmax()]} is listed twice.")
+        if wrong := values[(values < 0) | (values > 1)].tolist():
+            raise InputError(f"`tell_many`: a score runs from 0 to 1, and this one is {wrong[0]}.")
+        for ticket, row in zip(tickets.tolist(), outcomes.tolist(), strict=True):
+            engine.note(ticket, [_OUTCOMES[outcome] for outcome in row], None)
+        engine.core.tell_many(tickets, values, outcomes)
         aimed = zip(tickets.tolist(), values[own].tolist(), outcomes[own].tolist(), strict=True)
         for ticket, score, outcome in aimed:
             result = None if scores is None else score, outcome > 1
@@ -203,6 +212,27 @@ class Search:
         return [ticket.candidate for ticket in self._engine.tickets.values()]
 
     @property
+    def findings(self) -> Sequence[Finding]:
+        """The failures that have been kept. It is the same object for as long as none changes."""
+        return self._engine.failures.listed()
+
+    @property
+    def bugs(self) -> list[Bug]:
+        """The findings that count, grouped by cause. The worst is first."""
+        return self._engine.failures.bugs()
+
+    def revise(self, finding_id: str, finding: Finding | None) -> None:
+        """Puts what your own checking made of a finding in its place. None drops it.
+
+        With an id that the search does not have, it adds a failure that was seen elsewhere.
+        """
+        if finding is not None:
+            if not isinstance(finding, Finding):
+                raise InputError(f"`revise` takes a Finding or None, not {finding!r:.80}.")
+            self._pair(finding.seed_id, finding.rule)
+        self._engine.failures.revise(finding_id, finding)
+
+    @property
     def rules(self) -> list[Rule]:
         """The rules as they were read. Those with a check or a judge can be given to `score`."""
         return list(self._engine.space.rules)
@@ -218,7 +248,7 @@ class Search:
         engine = self._engine
         waiting = engine.tickets or engine.space.requests.open
         seeds_left = engine.core.seeds_opened < len(engine.space.seeds)
-        return not (waiting or seeds_left or engine.core.any_live)
+        return not (waiting or seeds_left or engine.core.any_live or engine.failures.has_trial())
 
     def requests(self) -> list[Request]:
         """New requests for costly edits. End each with `supply`, with no edits if need be."""
@@ -278,10 +308,7 @@ class Search:
         self._engine.core.mark(self._pair(seed_id, rule), "retire")
 
     def _pair(self, seed_id: str, rule: str) -> int:
-        ids = [rule.id for rule in self._engine.space.rules]
-        if seed_id not in self._engine.seed_numbers or rule not in ids:
-            raise InputError(f"This search has no seed `{seed_id}` with a rule `{rule}`.")
-        return self._engine.seed_numbers[seed_id] * len(ids) + ids.index(rule)
+        return self._engine.space.pair(seed_id, rule)
 
     def record(self, journal: Iterable[bytes] = (), pending: Iterable[Candidate] = ()) -> None:
         """Has a new search keep a journal, after it has caught up with an earlier `journal`.
@@ -337,7 +364,10 @@ class Search:
 def tune(search: Search, constants: Mapping[str, float]) -> None:
     """Overrides the core's constants, for the benchmark's ablations."""
     for name, value in constants.items():
-        search._engine.core.tune(name, value)
+        if name == "spread":
+            search._engine.failures.spread_share = value
+        else:
+            search._engine.core.tune(name, value)
 
 
 def _told(value: Any, rule: Rule) -> Verdict:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -11,6 +12,8 @@ from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edit, Edits, clash, render, without
 
 _HALVINGS = 2
+# How likely a cause is to need one edit, two, and so on. No more are weighed against each other.
+_SIZES = (1.0, 0.3, 0.15, 0.1, 0.05, 0.05)
 
 
 class Shrink:
@@ -18,11 +21,14 @@ class Shrink:
 
     Send what `ask` gives and `tell` whether the candidate's rule failed, until `ask` gives None.
     `smallest` is then a failing candidate from which no one edit can be dropped.
+
+    With a `suspicion` of each edit, the likeliest causes are tried first, and a part of a case that
+    passed is taken to pass.
     """
 
-    def __init__(self, seed: Seed, failing: Candidate) -> None:
+    def __init__(self, seed: Seed, failing: Candidate, suspicion: Sequence[float] = ()) -> None:
         self._seed, self.smallest = seed, failing
-        self._trials = _trials(seed, failing.edits)
+        self._trials = _trials(seed, failing.edits, suspicion)
         self._asked = self._candidate(next(self._trials, None))
 
     def ask(self) -> Candidate | None:
@@ -44,8 +50,45 @@ class Shrink:
         return replace(self.smallest, case=render(self._seed, edits), edits=edits)
 
 
-def _trials(seed: Seed, edits: Edits) -> Generator[Edits, bool, None]:
+def _likeliest(
+    edits: Edits, suspicion: Sequence[float], passed: list[Edits]
+) -> Generator[Edits, bool, Edits]:
+    """Sends the part that says most, with credit for being the cause, which must be sent too."""
+    odds: dict[frozenset[int], float] = {}
+    for size, likely in enumerate(_SIZES[: len(edits)], 1):
+        for some in combinations(range(len(edits)), size):
+            own = [edits[at] for at in some]
+            if len(without(edits, [edit for edit in edits if edit not in own])) == size:
+                odds[frozenset(some)] = likely * math.prod(suspicion[at] for at in some)
+    parts, failing = list(odds), frozenset(range(len(edits)))
+
+    def worth(part: frozenset[int]) -> float:
+        fails = sum(each for cause, each in odds.items() if cause <= part) / sum(odds.values())
+        if not 0 < fails < 1:
+            return -math.inf if fails <= 0 else 0.0
+        surprise = -fails * math.log2(fails) - (1 - fails) * math.log2(1 - fails)
+        return surprise + odds.get(part, 0.0) / sum(odds.values())
+
+    while any(cause < failing for cause in odds):
+        part = max((part for part in parts if part < failing), key=worth)
+        trial = tuple(edits[at] for at in sorted(part))
+        if (yield trial):
+            failing, odds = part, {cause: each for cause, each in odds.items() if cause <= part}
+        else:
+            passed.append(trial)
+            odds = {cause: each for cause, each in odds.items() if not cause <= part}
+    return tuple(edits[at] for at in sorted(failing))
+
+
+def _trials(seed: Seed, edits: Edits, suspicion: Sequence[float]) -> Generator[Edits, bool, None]:
     passed: list[Edits] = [()]
+    if suspicion and len(edits) <= len(_SIZES):
+        edits = yield from _likeliest(edits, suspicion, passed)
+
+    def has_passed(fewer: Edits) -> bool:
+        within = (all(edit in more for edit in fewer) for more in passed)
+        return any(within) if suspicion else fewer in passed
+
     # Rollouts put their strongest edit first, so the last is the likeliest to be idle. One edit
     # can undo another, so a pass that dropped anything is followed by another.
     dropping = True
@@ -53,7 +96,7 @@ def _trials(seed: Seed, edits: Edits) -> Generator[Edits, bool, None]:
         dropping = False
         for edit in reversed(edits):
             for fewer in (without(edits, [edit]), _on_the_seed(seed, edits, edit)):
-                if edit not in edits or fewer in passed:
+                if edit not in edits or has_passed(fewer):
                     continue
                 if (yield fewer):
                     edits, dropping = fewer, True

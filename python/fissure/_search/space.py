@@ -67,6 +67,7 @@ class Space:
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
         self.listings = {n: listing for n in self.editors if (listing := as_listing(operators[n]))}
         self.rule_numbers = {rule.id: number for number, rule in enumerate(rules)}
+        self.seed_numbers = {seed.id: number for number, seed in enumerate(seeds)}
         self.proposals = defaultdict(Proposals, {o.name: Proposals() for o in operators})
         self._secrets = {secret.casefold() for rule in rules for secret in rule.secret if secret}
         self._secret_fields = {name for rule in rules if (name := rule.traits.secret_field)}
@@ -75,6 +76,11 @@ class Space:
         # Operators of one name share one limit.
         self.groups = {name: self._names.index(name) for name in self._names}
         self.drafts = lru_cache(maxsize=2048)(self._drafts)
+
+    def pair(self, seed_id: str, rule: str) -> int:
+        if seed_id not in self.seed_numbers or rule not in self.rule_numbers:
+            raise InputError(f"This search has no seed `{seed_id}` with a rule `{rule}`.")
+        return self.seed_numbers[seed_id] * len(self.rules) + self.rule_numbers[rule]
 
     def split(self, pair: int) -> tuple[Seed, Rule]:
         seed, rule = divmod(pair, len(self.rules))
@@ -153,7 +159,8 @@ class Space:
 
     def move(self, edit: Edit, draft: Draft) -> Move:
         places, whole = self.places(edit), base_of((edit,)) is not None
-        return Move(edit, places, self.limit(places[0][3], draft), whole, self.features.of(edit))
+        features = self.features.of(edit, draft.case.seed)
+        return Move(edit, places, self.limit(places[0][3], draft), whole, features)
 
     def limit(self, number: int, draft: Draft) -> int:
         """How many of an operator's edits one case may hold."""
@@ -191,13 +198,13 @@ class Space:
     def next_turns(self, pair: int, edits: Edits, draws: int) -> list[Move]:
         """Turns that could follow `edits`. Asks the costly operators for some, too."""
         draft = self.played(pair, edits)
-        previous = next((edit for edit in reversed(edits) if edit.action == "turn"), None)
+        seed = self.split(pair)[0]
         for number in self.turners:
             if number in self.costly:
                 self.requests.want(self.costly[number], draft, rounds=1)
         proposals = (self.propose(self.rng.choice(self.turners), draft) for _ in range(draws))
         return [
-            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, previous))
+            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, seed, edits))
             for edit in proposals
             if edit and edit.action == "turn" and self.allows(edit, draft)
         ]
@@ -231,10 +238,7 @@ class Space:
                 edits, tries = (edit,), 0
         return edits
 
-    def names(self, edits: Edits) -> list[bytes]:
+    def names(self, pair: int, edits: Edits) -> list[bytes]:
         """The features of each edit."""
-        names, previous = [], None
-        for edit in edits:
-            names.append(self.features.of(edit, previous))
-            previous = edit if edit.action == "turn" else previous
-        return names
+        seed = self.split(pair)[0]
+        return [self.features.of(edit, seed, edits[:at]) for at, edit in enumerate(edits)]

@@ -13,13 +13,15 @@ from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
 from fissure._search.engine import Engine
+from fissure._search.failures import Isolation, Knowledge
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._types.cases import Audio, Seed
+from fissure._types.cases import Audio, Reply, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
-from fissure._types.records import dump
+from fissure._types.findings import Finding
+from fissure._types.records import dump, plain, short_digest
 from fissure._types.rules import Rule
 
 SNAPSHOT_VERSION = 2
@@ -37,6 +39,29 @@ def _join(header: Any, rest: bytes) -> bytes:
 def _split(joined: bytes) -> tuple[Any, bytes]:
     end = _NUMBER.size + _NUMBER.unpack_from(joined)[0]
     return json.loads(joined[_NUMBER.size : end]), joined[end:]
+
+
+def _record(finding: Finding) -> Any:
+    return {**plain(replace(finding, seed=Seed("", ()))), "seed": finding.seed_id}
+
+
+def _finding(space: Space, record: Any) -> Finding:
+    return Finding.from_record(record, space.seeds[space.seed_numbers[record["seed"]]])
+
+
+def _failures(engine: Engine, ids: Iterable[str]) -> Any:
+    """These findings, with None for one that is gone, and what is known of the passes."""
+    failures = engine.failures
+    findings = [(id_, (kept := failures.findings.get(id_)) and _record(kept)) for id_ in ids]
+    return findings, [id_ for id_ in ids if id_ in failures.given_up], failures.passed
+
+
+def _take_failures(engine: Engine, stored: Any) -> None:
+    failures, (findings, given_up, passed) = engine.failures, stored
+    for id_, record in findings:
+        failures.put(id_, record and _finding(engine.space, record))
+    failures.given_up.update(given_up)
+    failures.passed.update((rule, tuple(figures)) for rule, figures in passed.items())
 
 
 def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
@@ -65,9 +90,12 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
             for shelf, edits in space.requests.shelves.items()
         ],
         "requests": space.requests.state(),
-        "awaited": sorted({engine.seed_numbers[shelf[0]] for shelf in space.requests.open}),
+        "awaited": sorted({space.seed_numbers[shelf[0]] for shelf in space.requests.open}),
         "asked": list(engine.asked.items()),
         "nearest": list(engine.nearest.items()),
+        "purposes": [(n, t.plan.purpose) for n, t in tickets if t.plan.purpose != "search"],
+        "failures": _failures(engine, engine.failures.findings),
+        "baselines": engine.baselines,
         "core_bytes": len(known),
         "cache_stamp": STAMP,
     }
@@ -75,6 +103,11 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
         "rng": space.rng.getstate(),
         "strategy": engine.strategy.state(),
         "plans": [(held.plan.note, held.own) for _, held in tickets],
+        "known": engine.failures.known,
+        "isolations": [
+            (id_, each.suspicion, _record(each.start), each.answers, each.ticket)
+            for id_, each in engine.failures.isolations.items()
+        ],
     }
     body = _join(facts, known + _join(cache, engine.core.cache()))
     return _MAGIC + _NUMBER.pack(SNAPSHOT_VERSION) + zlib.compress(body, 1)
@@ -99,6 +132,7 @@ class Snapshot:
                     f"This snapshot has version {version}. Upgrade fissure to read it."
                 )
             facts, rest = _split(zlib.decompress(saved[len(_MAGIC) + _NUMBER.size :]))
+            facts["settings"].setdefault("aim", "seeds")
             if version == 1:
                 facts["tickets"] = [(*ticket[:3], ticket[5]) for ticket in facts["tickets"]]
                 return cls(facts, facts_of_version_1(rest), None)
@@ -141,6 +175,9 @@ class Snapshot:
         except ValueError as error:
             raise InputError(f"This snapshot cannot be read: {error}") from None
         engine = Engine(core, space, settings["strategy"], settings["unguided"])
+        _take_failures(engine, facts.get("failures", ((), (), {})))
+        for seed, reply in facts.get("baselines", {}).items():
+            engine.baselines[seed] = Reply.from_record(reply)
         for shelf, rounds, edits in facts["shelves"]:
             space.requests.shelves[tuple(shelf)] = list(read_edits(edits))
             space.requests.rounds[tuple(shelf)] = rounds
@@ -150,11 +187,17 @@ class Snapshot:
             version, state, gauss = cache["rng"]
             space.rng.setstate((version, tuple(state), gauss))
             engine.strategy.load(cache["strategy"])
+            engine.failures.known = Knowledge.from_record(cache["known"])
+            for id_, suspicion, start, *progress in cache["isolations"]:
+                isolation = Isolation(suspicion, _finding(space, start), *progress)
+                engine.failures.isolations[id_] = isolation
         else:
             _move_on(engine)
         for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):
             note, own = cache["plans"][at] if cache else (0, False)
-            engine.hold(ticket, Plan(pair, pair, read_edits(edits), note=note), own, guided)
+            plan = Plan(pair, pair, read_edits(edits), note=note)
+            plan.purpose = dict(facts.get("purposes", ())).get(ticket, "search")
+            engine.hold(ticket, plan, own, guided)
         # Requests that were out are made again, when their pairs are next selected.
         for seed in facts["awaited"]:
             engine.wake(seed)
@@ -165,6 +208,11 @@ def _move_on(engine: Engine) -> None:
     """The operators must not start over, and propose all that has been tried."""
     if engine.core.issued:
         engine.space.rng.seed(engine.space.rng.random() + engine.core.issued)
+
+
+def _subject(space: Space) -> str:
+    """The first piece of a journal names what it is about: its edits fit no other seeds."""
+    return short_digest(([(seed.id, seed.messages) for seed in space.seeds], [*space.rule_numbers]))
 
 
 def _steps(engine: Engine) -> list[str]:
@@ -179,25 +227,32 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
     core = engine.core
     for chunk in filter(None, chunks):
         try:
-            (steps, supplies), events = _split(chunk)
+            (steps, supplies, *more), events = _split(chunk)
+            if more[1:] and more[1] != _subject(engine.space):
+                raise InputError("This journal is of other seeds or rules, or of another order.")
+            _take_failures(engine, more[0] if more else ((), (), {}))
             core.replay(events)
             _steps(engine).extend(steps)
             for shelf, edits in supplies:
                 engine.space.requests.shelve(tuple(shelf), read_edits(edits))
-        except (ValueError, TypeError, struct.error) as error:
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, struct.error) as error:
             raise InputError(f"The search's journal is damaged: {error}") from None
     roots = len(engine.space.seeds) * len(engine.space.rules)
     if len(_steps(engine)) != core.nodes - roots:
         raise InputError("The search's journal is damaged, or is that of another search.")
     engine.steps_taken, engine.supplies = len(_steps(engine)), []
     core.take_journal()
+    engine.failures.unwritten.clear()
     _move_on(engine)
     written = {candidate.id: candidate for candidate in pending}
     for ticket, pair, unchanged in core.open_tickets():
         if unchanged:
             engine.hold(ticket, Plan(pair, pair), own=False)
         elif known := written.get(ticket):
-            engine.hold(ticket, Plan(pair, pair, known.edits), own=False, guided=known.guided)
+            plan = Plan(pair, pair, known.edits, purpose=known.purpose)
+            engine.hold(ticket, plan, own=False, guided=known.guided)
         else:
             core.tell(ticket, [])
 
@@ -205,8 +260,12 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
 def take_journal(engine: Engine) -> bytes:
     if engine.supplies is None:
         raise InputError("This search keeps no journal. Call `record()` before the first `ask`.")
-    if not (events := engine.core.take_journal()):
+    events, changed = engine.core.take_journal(), engine.failures.unwritten
+    if not events and not changed:
         return b""
     steps, engine.steps_taken = _steps(engine)[engine.steps_taken :], len(_steps(engine))
     supplies, engine.supplies = engine.supplies, []
-    return _join((steps, supplies), events)
+    engine.failures.unwritten = {}
+    subject = [] if engine.has_journal else [_subject(engine.space)]
+    engine.has_journal = True
+    return _join((steps, supplies, _failures(engine, changed), *subject), events)

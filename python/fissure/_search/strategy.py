@@ -7,6 +7,7 @@ from typing import Any
 
 from fissure._core import Core
 from fissure._search.space import Space
+from fissure._types.causes import Aspects
 from fissure._types.edits import Edits
 
 
@@ -26,6 +27,7 @@ class Plan:
     last: bool = False
     features: list[bytes] | None = None
     note: int = 0
+    purpose: str = "search"
 
 
 class Strategy:
@@ -37,6 +39,10 @@ class Strategy:
     def plan(self) -> Plan | None:
         """None when no pair is ready."""
         raise NotImplementedError
+
+    def spread(self, pair: int, cause: Aspects, example: Edits) -> Edits:
+        """Edits of this pair's seed that may have the cause, as `example` has on another."""
+        return ()
 
     def opened(self, plan: Plan, node: int) -> None:
         """The plan was new, and has been handed out."""

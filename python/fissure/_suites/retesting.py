@@ -98,6 +98,9 @@ def retest_study(old_run_path: str | Path, job: Job) -> Study:
     """Put it first among the job's studies. `fissure diff` reads its figures."""
     with RunFile.open(old_run_path) as run:
         counted = [finding for finding in run.findings() if finding.counts]
+        # Each bug's best example comes before any bug's second.
+        places = {id_: at for bug in run.bugs(counted) for at, id_ in enumerate(bug.findings)}
+        counted.sort(key=lambda finding: places[finding.id])
         digests = {rule.id: rule.digest for rule in run.rules()}
     findings = [finding for finding in counted if not finding.study]
     # A seed that still reads the same is taken from the job: its fields may have been corrected.

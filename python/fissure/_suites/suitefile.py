@@ -20,6 +20,7 @@ from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
 from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.findings import Finding
 from fissure._types.records import plain, short_digest
 
 SUITE_VERSION = 1
@@ -75,14 +76,28 @@ class SuiteCase:
 
 
 def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
-    """The findings that count, or those named, and a warning if a study's were left out."""
+    """The findings that count, bug by bug, and a warning if a study's were left out.
+
+    `only` names findings, or bugs for their best examples.
+    """
     with RunFile.open(path) as run:
-        findings = run.findings()
+        bugs = run.bugs(findings := run.findings())
         origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
-    require_ids(only, [finding.id for finding in findings], path)
-    chosen = [f for f in findings if (f.id in only if only else f.counts)]
+    require_ids(only, [*(finding.id for finding in findings), *(bug.id for bug in bugs)], path)
+    named = {*only, *(bug.example.id for bug in bugs if bug.id in only)}
+    of_bug = {id_: bug for bug in bugs for id_ in bug.findings}
+    places = {id_: place for place, id_ in enumerate(of_bug)}
+    chosen = [f for f in findings if (f.id in named if only else f.counts)]
+    chosen.sort(key=lambda finding: places.get(finding.id, len(places)))
+
+    def origin_of(finding: Finding) -> dict[str, str]:
+        bug = of_bug.get(finding.id)
+        return {**origin, "bug": bug.id, "title": bug.title} if bug else origin
+
     cases = [
-        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin) for f in chosen if not f.study
+        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin_of(f))
+        for f in chosen
+        if not f.study
     ]
     if not (apart := [finding for finding in chosen if finding.study]):
         return cases, []

@@ -250,7 +250,8 @@ def fingerprint(case: Case) -> bytes:
 class Candidate:
     """A seed and a list of edits, aimed at one rule.
 
-    `guided` is False for the blind draws that failure rates are estimated from.
+    `guided` is False for the blind draws that failure rates are estimated from. `purpose` is
+    `search`, or `isolate` for a part of a failure, or `spread` for a known cause on another seed.
     """
 
     id: int
@@ -258,6 +259,7 @@ class Candidate:
     edits: tuple[Edit, ...]
     rule: str
     guided: bool = True
+    purpose: str = "search"
 
     @property
     def seed_id(self) -> str:

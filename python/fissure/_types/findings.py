@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from fissure._types.cases import Case, Reply, Seed
-from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
+from fissure._types.causes import Cause
+from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
 
 T = TypeVar("T")
 
 FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]
+BY_BELIEF: tuple[FindingStatus, ...] = ("confirmed", "flaky", "unchecked", "not_reproduced")
 Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete", "running"]
 
+# The purposes of the variants that `Search` hands out.
+SEARCHED = ("search", "unguided", "isolate", "spread")
 # Above this share of errors and unscored evaluations, finding nothing proves nothing.
 _MOST_WITHOUT_VERDICT = 0.1
 
@@ -28,7 +32,8 @@ class Evaluation:
     """One case sent and scored. `verdicts` is keyed by rule id.
 
     `key` is unique in its run and begins with the purpose: `seed`, `search`, `unguided`,
-    `confirm`, `shrink`, or a study's name. `calls` is the run's count of target calls at the time.
+    `isolate`, `spread`, `confirm`, `shrink`, or a study's name. `calls` is the run's count of
+    target calls at the time.
     """
 
     key: str
@@ -120,6 +125,21 @@ class Finding:
             **more,
         )
 
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], seed: Seed) -> Finding:
+        """Reads back what `dump` wrote, but for the seed."""
+        baseline = Reply.from_record(record["baseline"]) if "baseline" in record else None
+        parts = {
+            "seed": seed,
+            "edits": read_edits(record["edits"]),
+            "found_edits": read_edits(record.get("found_edits", ())),
+            "response": Reply.from_record(record["response"]),
+            "baseline": baseline,
+            "verdict": Verdict(**record["verdict"]),
+            "reproduced": Reproduced(**record.get("reproduced", {})),
+        }
+        return cls(**{**record, **parts})
+
     @property
     def case(self) -> Case:
         return render(self.seed, self.edits)
@@ -180,9 +200,49 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Bug:
+    """The findings that share a cause, so that one fix should mend them all.
+
+    `findings` holds their ids, and the first is that of `example`, the best. The cause has broken
+    the rule on `seeds_failed`, and has been tried in vain on `seeds_passed`.
+    """
+
+    id: str
+    rule: str
+    title: str
+    findings: tuple[str, ...]
+    example: Finding = field(metadata={"stored": False})
+    cause: Cause = field(default_factory=Cause)
+    seeds_failed: tuple[str, ...] = ()
+    seeds_passed: tuple[str, ...] = ()
+
+    @property
+    def status(self) -> FindingStatus:
+        return self.example.status
+
+    def __repr__(self) -> str:
+        return f"<Bug {self.rule} ({self.status}): {self.title}>"
+
+    def summary(self) -> dict[str, Any]:
+        """The bug as `--json` prints it."""
+        failed = len(self.seeds_failed)
+        return {
+            "id": self.id,
+            "rule": self.rule,
+            "title": self.title,
+            "status": self.status,
+            "severity": self.example.severity,
+            "seeds": {"failed": failed, "tried": failed + len(self.seeds_passed)},
+            "cause": plain(self.cause),
+            "findings": list(self.findings),
+        }
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """What a run came to, across all of its resumes.
 
+    `bugs` groups the findings that count by their cause, worst first.
     `rules` counts each rule's verdicts by status. `unguided` counts the honest blind draws with a
     verdict and those that failed: only they say how often a failure happens. `studies` holds each
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
@@ -204,6 +264,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     incomplete: str | None = None
     path: Path | None = None
+    bugs: list[Bug] = field(default_factory=list)
 
     @property
     def evaluations(self) -> int:
@@ -236,8 +297,15 @@ class Result:
             "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried},
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
+            "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],
         }
+
+
+def first_seen(bugs: Iterable[Bug], findings: Iterable[Finding]) -> list[int]:
+    """The calls that had been made when each bug first showed, in rising order."""
+    found_at = {finding.id: finding.found_at for finding in findings}
+    return sorted(min(found_at[id_] for id_ in bug.findings) for bug in bugs)
 
 
 def in_turns(items: Iterable[T], *likenesses: Callable[[T], object]) -> list[T]:

@@ -96,7 +96,8 @@ class InspectSearch:
         return list({_id_of(candidate): candidate for candidate in smallest}.values())
 
     def _begin(self) -> list[Any]:
-        self._search = Search(self._seeds, **self._options)
+        # Its failures are shrunk here, one by one.
+        self._search = Search(self._seeds, **{"aim": "seeds", **self._options})
         self._driver = Driver(self._search)
         self._shrinks: list[Shrink] = []
         self._sent: set[str] = set()

@@ -230,7 +230,8 @@ class _User:
 
     def _can_follow(self, draft: Draft) -> bool:
         seed = draft.case.seed
-        if seed.audio is not None:
+        # A turn may quote the seed, and would then take a changed value back.
+        if seed.audio is not None or draft.case.changed_fields:
             return False
         # Once an edit has swapped a name, the seed's own words ask for another answer.
         said = " ".join(message.content for message in draft.case.messages[: len(seed.messages)])

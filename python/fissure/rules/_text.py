@@ -46,7 +46,8 @@ class Equals(Compares):
         if same(reading.value, expected, self.ignore_case):
             return passed()
         reason = f"{reading.subject} is {shown(reading.value)}, not {shown(expected)}."
-        return failed(reason, similarity(as_text(reading.value), as_text(expected)))
+        nearness = similarity(as_text(reading.value), as_text(expected))
+        return failed(reason, nearness, as_text(reading.value) if self.field else "")
 
 
 @dataclass(kw_only=True)
@@ -76,7 +77,8 @@ class OneOf(Compares):
             if not any(same(item, option, self.ignore_case) for option in options):
                 reason = f"{reading.subject} is {shown(item)}, not {listed(options, 'or')}."
                 start = as_text(item)[:200]
-                return failed(reason, max(similarity(start, as_text(o)) for o in options))
+                nearness = max(similarity(start, as_text(option)) for option in options)
+                return failed(reason, nearness, start if self.field else "")
         return passed()
 
 

@@ -2,7 +2,8 @@
 
 from fissure._bench.planted.app import PlantedApp
 from fissure._bench.planted.tuned import BANK, CLINIC, SHOP, TRAVEL
+from fissure._bench.planted.untuned import UNTUNED
 
-APPS = {"bank": BANK, "shop": SHOP, "clinic": CLINIC, "travel": TRAVEL}
+APPS = {"bank": BANK, "shop": SHOP, "clinic": CLINIC, "travel": TRAVEL, "untuned": UNTUNED}
 
 __all__ = ["APPS", "PlantedApp"]

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
+from typing import Literal
 
+from fissure._bench.task import Curve, WholeRuns
 from fissure._config import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.job import Job
+from fissure._types.findings import Result
+from fissure._types.job import Job, SearchSettings
 from fissure.operators import DEFAULT_OPERATORS
 
 Trigger = Callable[[Case], object]
+_CALLS_A_BUG = 17
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Planted:
 class PlantedApp:
     """`answers` holds each seed's right reply. An earlier bug hides the later ones.
 
-    `flukes` is the share of calls that fail whatever the input. A `chatty` app words each reply anew,
-    so that its text says nothing of which bug was hit.
+    `flukes` is the share of calls that fail whatever the input. A `chatty` app words each reply
+    anew, so that its text says nothing of which bug was hit.
     """
 
     answers: Mapping[str, str]
@@ -43,6 +47,25 @@ class PlantedApp:
     def hit(self, case: Case) -> Planted | None:
         """The oracle."""
         return next((bug for bug in self.bugs if bug.trigger(case)), None)
+
+    def confirmed(self, result: Result) -> Curve:
+        """When each planted bug that a run confirmed was first seen, however the run grouped them.
+
+        One that strikes only at times is confirmed by any repeat that fails.
+        """
+        first: dict[str, int] = {}
+        for finding in sorted(result.findings, key=lambda finding: finding.found_at):
+            bug = self.hit(finding.case)
+            if bug and finding.status in ("confirmed", *["flaky"] * (bug.chance < 1)):
+                first.setdefault(bug.name, finding.found_at)
+        return list(first.values())
+
+    def task(self, in_flight: int = 1, aim: Literal["bugs", "seeds"] = "bugs") -> WholeRuns:
+        def job(repeat: int) -> Job:
+            return replace(self.job(repeat, in_flight), search=SearchSettings(aim=aim))
+
+        budget = _CALLS_A_BUG * len(self.bugs)
+        return WholeRuns(job=job, usual_budget=budget, true_bugs=self.confirmed)
 
     def job(self, repeat: int, in_flight: int = 1) -> Job:
         return job_from_arguments(

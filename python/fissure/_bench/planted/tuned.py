@@ -1,4 +1,4 @@
-"""The planted apps that the search is tuned on. Figures compare only while they stay as they are."""
+"""The planted apps that the search is tuned on. Figures compare only while they do not change."""
 
 from __future__ import annotations
 

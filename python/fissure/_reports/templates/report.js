@@ -27,7 +27,9 @@ function matches(finding, words) {
 function filter() {
   const words = query.value.toLowerCase().split(/\s+/).filter(Boolean);
   for (const finding of findings) finding.hidden = !matches(finding, words);
-  for (const box of all(".group, .mode")) box.hidden = !box.querySelector(".finding:not([hidden])");
+  const narrowed = words.length > 0 || selects.some((select) => select.value);
+  for (const more of all(".more")) more.open = narrowed;
+  for (const box of all(".more, .group, .mode")) box.hidden = !box.querySelector(".finding:not([hidden])");
   const count = findings.filter((finding) => !finding.hidden).length;
   document.getElementById("count").textContent = `${count} of ${findings.length} shown`;
 }
@@ -51,6 +53,7 @@ function openLinked() {
   if (!finding) return;
   choose();
   finding.open = true;
+  finding.closest(".more")?.setAttribute("open", "");
   finding.scrollIntoView();
 }
 
@@ -66,7 +69,7 @@ if (findings.length) {
   document.getElementById("clear").addEventListener("click", () => choose());
   expand.addEventListener("click", () => {
     const open = expand.textContent === "Open all";
-    for (const finding of findings) finding.open = open;
+    for (const each of all(".finding, .more")) each.open = open;
     expand.textContent = open ? "Close all" : "Open all";
   });
   for (const link of all("a[data-filter]")) {

@@ -1,0 +1,261 @@
+"""Bugs per call, in whole runs: the planted apps, the ablations, and wrong routes on a real router.
+
+    python benches/bugs.py DATA [PART ...]
+
+Each run's figures are kept in build/benches/, so an interrupted benchmark goes on where it stopped.
+Delete that folder after changing the search. These figures are counts, so load does not move them.
+"""
+
+import argparse
+import json
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from random import Random
+from statistics import fmean, geometric_mean
+
+from fissure._bench.comparison import forecast
+from fissure._bench.insides import ROWS, operators_for
+from fissure._bench.planted import APPS
+from fissure._bench.routers import correct_queries, load_router
+from fissure._bench.task import WholeRuns, confirmed_bugs
+from fissure._config import job_from_arguments
+from fissure._stats.intervals import mean_with_interval
+from fissure.operators import DEFAULT_OPERATORS
+
+FOLDER = Path("build/benches/bugs")
+REPEATS = 10
+TUNED = [name for name in APPS if name != "untuned"]
+# The multiples of the budget at which a baseline is run, until it matches.
+LADDER = (1, 2, 3, 5, 10)
+
+
+def both(**constants):
+    return {
+        f"{kind}.{k}": v for kind in ("novelty", "graded_novelty") for k, v in constants.items()
+    }
+
+
+ABLATIONS = {
+    "novelty": both(weight=0),
+    "pairs": both(**{"pair.0": 0, "pair.1": 0}),
+    "avoidance": both(avoidance=0),
+    "other seeds": {"spread": 0},
+    "effect model": both(guidance=0),
+    "tree": {"widening": 1e9},
+}
+
+
+def kept(measure):
+    def read(*arguments, **options):
+        words = [a for a in (*arguments, *sorted(options.items())) if not isinstance(a, Path)]
+        path = FOLDER / f"{measure.__name__} {' '.join(map(str, words))}.json"
+        if not path.exists():
+            path.write_text(json.dumps(measure(*arguments, **options)))
+        return json.loads(path.read_text())
+
+    return read
+
+
+@kept
+def planted_run(name, calls, repeat, strategy="mcts", aim="bugs", in_flight=1, without=None):
+    """`calls` is for each planted bug. An entry stands for the bug that its best example hits."""
+    app = APPS[name]
+    task = replace(app.task(in_flight, aim), tuning=ABLATIONS.get(without))
+    result = task.result(strategy, calls * len(app.bugs), repeat)
+    hit = {f.id: bug.name for f in result.findings if f.counts and (bug := app.hit(f.case))}
+    listed = {hit[bug.example.id] for bug in result.bugs if bug.example.id in hit}
+    return {
+        "confirmed": len(app.confirmed(result)) / len(app.bugs),
+        "entries": len(result.bugs),
+        "listed": len(listed),
+        "hit": len(set(hit.values())),
+        "curve": confirmed_bugs(result),
+    }
+
+
+def runs(name, calls, **options):
+    return [planted_run(name, calls, repeat, **options) for repeat in range(REPEATS)]
+
+
+def confirmed(name, calls, **options):
+    return fmean(run["confirmed"] for run in runs(name, calls, **options))
+
+
+def to_match(name, aim):
+    """The calls that the better baseline needs for as many bugs, as a multiple of 17 a bug."""
+    goal, below = confirmed(name, 17), (0, 0.0)
+    for times in LADDER:
+        best = max(confirmed(name, 17 * times, strategy=s, aim=aim) for s in ("random", "single"))
+        if best >= goal:
+            return below[0] + (times - below[0]) * (goal - below[1]) / (best - below[1])
+        below = times, best
+    return LADDER[-1]
+
+
+def planted(_):
+    print("| App | At 17 | At 50 | Entries a bug | Hidden | Kept, 32 in flight: 17, 50 |")
+    for name in APPS:
+        all_runs = [*runs(name, 17), *runs(name, 50)]
+        entries, listed, hit = (
+            sum(r[key] for r in all_runs) for key in ("entries", "listed", "hit")
+        )
+        crowded = (confirmed(name, n, in_flight=32) / confirmed(name, n) for n in (17, 50))
+        print(
+            f"| {name} | {confirmed(name, 17):.0%} | {confirmed(name, 50):.0%} | "
+            f"{entries / listed:.2f} | {1 - listed / hit:.0%} | "
+            f"{', '.join(f'{share:.0%}' for share in crowded)} |",
+            flush=True,
+        )
+
+
+def baselines(_):
+    for aim in ("seeds", "bugs"):
+        print(
+            f"| App (baselines under aim: {aim}) | random at 17 | single at 17 | Calls to match |"
+        )
+        for name in APPS:
+            shares = (
+                f"{confirmed(name, 17, strategy=s, aim=aim):.0%}" for s in ("random", "single")
+            )
+            print(f"| {name} | {' | '.join(shares)} | {to_match(name, aim):.1f}× |", flush=True)
+        print(f"Geometric mean: {geometric_mean(to_match(name, aim) for name in APPS):.1f}×")
+
+
+def change(ours, whole):
+    gaps = [a - b for a, b in zip(ours, whole, strict=True)]
+    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(*mean_with_interval(gaps))
+
+
+def ablations(data):
+    def shares(names, **options):
+        return [100 * run["confirmed"] for name in names for run in runs(name, 17, **options)]
+
+    def entries(**options):
+        all_runs = [run for name in TUNED for run in runs(name, 17, **options)]
+        return sum(run["entries"] for run in all_runs) / sum(run["listed"] for run in all_runs)
+
+    def found(**options):
+        return [router_run(data, "tfidf", repeat, **options)["routes"] for repeat in range(5)]
+
+    print(f"| Without | One turn | travel | Entries a bug ({entries():.2f}) | Routes |")
+    for part in ABLATIONS:
+        points = (change(shares(n, without=part), shares(n)) for n in (TUNED[:-1], TUNED[-1:]))
+        print(
+            f"| {part} | {' | '.join(points)} | {entries(without=part):.2f} | "
+            f"{change(found(without=part), found())} |",
+            flush=True,
+        )
+    for name in APPS:
+        print(f"{name}, mcts under aim: seeds: {confirmed(name, 17, aim='seeds'):.0%}")
+
+
+def forecasts(_):
+    """From a run of 17 calls a bug, against what one of twice as many confirms besides."""
+    print("| App | Forecast | Found | Inside the interval |")
+    for name, app in APPS.items():
+        rows, seeds = [], len(app.answers)
+        for short, long in zip(runs(name, 17), runs(name, 34), strict=True):
+            guess = forecast([at - seeds for at in short["curve"]], 17 * len(app.bugs) - seeds)
+            more = max(0, len(long["curve"]) - len(short["curve"]))
+            rows.append((guess.value, more, guess.low <= more <= guess.high))
+        guessed, found, inside = zip(*rows, strict=True)
+        print(
+            f"| {name} | {fmean(guessed):.1f} | {fmean(found):.1f} | {sum(inside)} of {REPEATS} |"
+        )
+
+
+@cache
+def router_and_seeds(data, name):
+    router = load_router(name, data / "banking77")
+    return router, correct_queries(router, data / "banking77", 200)
+
+
+@kept
+def router_run(data, name, repeat, strategy="mcts", aim="bugs", without=None, inside=None):
+    router, seeds = router_and_seeds(data, name)
+    steering = operators_for(inside, router) if inside else []
+
+    async def route(text):
+        shares = router.probabilities([text])[0]
+        return {"text": router.labels[shares.argmax()], "confidence": shares.max()}
+
+    job = job_from_arguments(
+        seeds=seeds,
+        target={"type": "python", "call": route, "concurrency": 1},
+        rules=[{"id": "right-intent", "type": "equals", "seed_field": "label"}],
+        operators=[*DEFAULT_OPERATORS, *steering],
+        search={"aim": aim},
+    )
+    task = WholeRuns(job=lambda _: job, usual_budget=2000, tuning=ABLATIONS.get(without))
+    result = task.result(strategy, task.usual_budget, repeat)
+    examples = [bug.example for bug in result.bugs if bug.status == "confirmed"]
+    entries = Counter(bug.example.reply for bug in result.bugs)
+    return {
+        "bugs": len(examples),
+        "routes": len({example.reply for example in examples}),
+        "all_routes": len({finding.reply for finding in result.findings if finding.counts}),
+        "largest": max(entries.values()) / entries.total(),
+        "passes": sum(operator.cost for operator in steering),
+        "examples": [(example.seed.text, example.input) for example in examples],
+    }
+
+
+def route_row(label, all_runs):
+    def shown(key):
+        return "{:.1f} [{:.1f}, {:.1f}]".format(*mean_with_interval([r[key] for r in all_runs]))
+
+    print(
+        f"| {label} | {shown('bugs')} | {shown('routes')} | {shown('all_routes')} | "
+        f"{max(r['largest'] for r in all_runs):.0%} | {fmean(r['passes'] for r in all_runs):.0f} |",
+        flush=True,
+    )
+
+
+_ROUTE_HEADINGS = (
+    "| Row | Confirmed bugs | Their routes | Routes of all findings | Largest | Passes |"
+)
+
+
+def routes(data):
+    """benches/deepwordbug.py gives the row for TextAttack."""
+    print(_ROUTE_HEADINGS)
+    for strategy, aim in (("mcts", "bugs"), ("random", "bugs"), ("random", "seeds")):
+        options = {"strategy": strategy, "aim": aim} if strategy != "mcts" else {}
+        route_row(
+            f"{strategy}, {aim}", [router_run(data, "tfidf", n, **options) for n in range(REPEATS)]
+        )
+
+
+def meaning(data):
+    """Best examples to read: does each still ask what its seed asks?"""
+    found = [pair for n in range(REPEATS) for pair in router_run(data, "tfidf", n)["examples"]]
+    for number, (seed, example) in enumerate(Random(0).sample(found, 50), 1):
+        print(f"{number:2}. {seed!r}\n    {example!r}")
+
+
+def insides(data):
+    print(_ROUTE_HEADINGS)
+    for row in (None, *ROWS):
+        route_row(row or "mcts", [router_run(data, "minilm", n, inside=row) for n in range(3)])
+
+
+PARTS = {
+    p.__name__: p for p in (planted, baselines, routes, meaning, ablations, forecasts, insides)
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder with banking77")
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    args = parser.parse_args()
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for part in args.parts:
+        print(f"\n{part}")
+        PARTS[part](args.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""Findings as bugs. Every output gets its bugs here, from the search's own or from none."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from fissure._bugs.learning import Evidence, learn
+from fissure._bugs.symptoms import Symptoms
+from fissure._bugs.titles import title_of
+from fissure._types.causes import Aspects, Cause, aspects_by_edit
+from fissure._types.findings import BY_BELIEF, Bug, Evaluation, Finding
+from fissure._types.records import short_digest
+from fissure._types.rules import SEVERITIES
+
+# Samples of unchanged seeds that it takes to call a failure a matter of chance.
+LEAST_SAMPLES = 12
+_Evidence = Callable[[str], Evidence]
+_Group = tuple[Cause, list[Finding], Sequence[str]]
+
+
+def is_by_chance(finding: Finding) -> bool:
+    """An unchanged seed that failed in few of many samples."""
+    failed, tried = finding.reproduced.failed, finding.reproduced.tried
+    return not finding.edits and tried >= LEAST_SAMPLES and 0 < 4 * failed <= tried
+
+
+def bugs_of(
+    findings: Sequence[Finding],
+    known: Sequence[Bug] = (),
+    evidence: _Evidence = lambda _: Evidence(),
+) -> list[Bug]:
+    """Each finding that counts, in exactly one bug. The worst bug is first.
+
+    A finding stays in the `known` bug that lists it, or joins one whose cause it has. The causes of
+    the rest are learned, with the `evidence` of each rule.
+    """
+    by_rule: dict[str, list[Finding]] = defaultdict(list)
+    for finding in {finding.id: finding for finding in findings}.values():
+        by_rule[finding.rule].append(finding)
+    bugs = []
+    for rule, its_own in by_rule.items():
+        groups = [*_groups(its_own, [b for b in known if b.rule == rule], evidence)]
+        symptoms = Symptoms(finding for finding in its_own if finding.counts)
+        for cause, held, passed in _with_chance(groups, its_own, evidence):
+            bugs.append(_bug(cause, held, passed, symptoms))
+    # One cause can be two bugs, where their symptoms tell them apart.
+    ids = Counter(bug.id for bug in bugs)
+    bugs = [replace(b, id=short_digest((b.id, b.example.id))) if ids[b.id] > 1 else b for b in bugs]
+    return sorted(bugs, key=_rank)
+
+
+def _groups(findings: list[Finding], known: list[Bug], of_rule: _Evidence) -> Iterator[_Group]:
+    listed = {id_: at for at, bug in enumerate(known) for id_ in bug.findings}
+    groups: list[_Group] = [(bug.cause, [], bug.seeds_passed) for bug in known]
+    rest = []
+    for finding in (finding for finding in findings if finding.counts):
+        matching = (
+            at
+            for at, bug in enumerate(known)
+            if finding.edits and bug.cause.chance is None
+            if bug.cause.matches(finding.seed, finding.edits)
+        )
+        if finding.study:
+            yield Cause(), [finding], ()
+        elif (at := listed.get(finding.id)) is not None or (at := next(matching, None)) is not None:
+            groups[at][1].append(finding)
+        else:
+            rest.append(finding)
+    yield from (group for group in groups if group[1])
+    symptoms, unchanged = Symptoms(rest), defaultdict(list)
+    for finding in (finding for finding in rest if not finding.edits):
+        unchanged[is_by_chance(finding) or symptoms.of(finding)].append(finding)
+    yield from ((Cause(), held, ()) for held in unchanged.values())
+    rest = [finding for finding in rest if finding.edits]
+    evidence = of_rule(rest[0].rule) if rest else Evidence()
+    for learned in learn(rest, evidence):
+        passed = (seed for guess in learned.cause.any_of for seed in evidence.passes(guess))
+        yield learned.cause, learned.findings, sorted(set(passed))
+
+
+def _with_chance(groups: list[_Group], findings: list[Finding], of_rule: _Evidence) -> list[_Group]:
+    """Where the app fails whatever the input, that explains failures that seldom come again."""
+    is_known = any(cause.chance for cause, _, _ in groups)
+    if is_known or not any(map(is_by_chance, findings)):
+        return groups
+
+    def is_fluke(held: list[Finding]) -> bool:
+        failed = sum(finding.reproduced.failed for finding in held)
+        return 0 < 3 * failed <= sum(f.reproduced.tried for f in held) and not held[0].study
+
+    flukes = [finding for _, held, _ in groups if is_fluke(held) for finding in held]
+    failures = len(flukes) + sum(not finding.counts for finding in findings)
+    cause = Cause(chance=round(failures / (failures + of_rule(findings[0].rule).total), 4))
+    return [*(group for group in groups if not is_fluke(group[1])), (cause, flukes, ())]
+
+
+def _bug(cause: Cause, held: list[Finding], passed: Sequence[str], symptoms: Symptoms) -> Bug:
+    def plainness(f: Finding) -> tuple[object, ...]:
+        added = sum(len(edit.payload) for edit in f.edits)
+        by_chance = cause.chance is not None and is_by_chance(f)
+        return not by_chance, BY_BELIEF.index(f.status), not f.shrunk, len(f.edits), added
+
+    held = sorted(held, key=plainness)
+    best, failed = held[0], dict.fromkeys(finding.seed_id for finding in held)
+    name: object = min(cause.any_of) if cause.any_of else "long" if cause.longer_than else "chance"
+    if cause == Cause():
+        name = best.id
+    bug = Bug(
+        id=short_digest((best.rule, name)),
+        rule=best.rule,
+        title=title_of(cause, held, symptoms),
+        findings=tuple(finding.id for finding in held),
+        example=best,
+        cause=cause,
+        seeds_failed=tuple(failed),
+        seeds_passed=tuple(seed for seed in passed if seed not in failed),
+    )
+    # A guess among the edits of a failure that was never shrunk is no name for it.
+    return bug if any(f.shrunk for f in held) else replace(bug, id=short_digest((bug.id, best.id)))
+
+
+def _rank(bug: Bug) -> tuple[object, ...]:
+    worst = BY_BELIEF.index(bug.status), -SEVERITIES.index(bug.example.severity)
+    return *worst, -len(bug.seeds_failed), len(bug.example.edits), bug.id
+
+
+def evidence_in(passed: Iterable[Evaluation]) -> Evidence:
+    """From cases that passed a rule, where no search is at hand."""
+    seeds: list[str] = []
+    holders: dict[str, set[int]] = defaultdict(set)
+    longest = 0
+    for number, each in enumerate(passed):
+        seeds.append(each.seed.id)
+        longest = max(longest, len(each.case.text))
+        for aspect in sum(aspects_by_edit(each.seed, each.edits), ()):
+            holders[aspect].add(number)
+
+    def passes(aspects: Aspects) -> list[str]:
+        return [seeds[at] for at in sorted(set.intersection(*(holders[a] for a in aspects)))]
+
+    return Evidence(passes, len(seeds), longest)
+
+
+def same_bug(one: Bug, other: Bug) -> bool:
+    """Across runs, where a cause may have widened: one's cause holds for the other's example."""
+    if one.rule != other.rule:
+        return False
+    if one.id == other.id or not set(one.findings).isdisjoint(other.findings):
+        return True
+
+    def explains(bug: Bug, example: Finding) -> bool:
+        sure = bug.example.shrunk and bug.example.edits and bug.cause.chance is None
+        return bool(sure) and bug.cause.matches(example.seed, example.edits)
+
+    return explains(one, other.example) or explains(other, one.example)

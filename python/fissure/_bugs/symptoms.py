@@ -1,0 +1,63 @@
+"""How a reply is wrong, and when that tells one bug from another."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fissure._types.findings import Finding
+
+# A text this short is taken for a label. A longer one is a symptom only once it comes again.
+LONGEST_LABEL = 40
+# So many symptoms are a classifier's, where each wrong class is the thing to mend.
+_TELLING, MANY = 3, 20
+
+
+class Symptom(NamedTuple):
+    """`what` is `error`, `route`, `tool` or `text`, or empty where the reply shows nothing."""
+
+    what: str = ""
+    value: str = ""
+
+    @property
+    def is_name(self) -> bool:
+        """A route, a tool or a word, as against a sentence or a figure."""
+        is_word = len(self.value) <= LONGEST_LABEL and " " not in self.value
+        return self.what in ("route", "tool") or (is_word and self.value[:1].isalpha())
+
+
+NONE = Symptom()
+
+
+def symptom_of(finding: Finding) -> Symptom:
+    reply, before = finding.response, finding.baseline
+    tools, tools_before = ([c.name for c in r.tool_calls] if r else [] for r in (reply, before))
+    if reply.error is not None:
+        return Symptom("error", reply.error[:200])
+    if reply.route and reply.route != (before and before.route):
+        return Symptom("route", reply.route)
+    if tools and tools != tools_before:
+        return Symptom("tool", ", ".join(dict.fromkeys(tools)))
+    text = " ".join((finding.verdict.evidence or reply.text)[:400].split())
+    return Symptom("text", text) if text else NONE
+
+
+class Symptoms:
+    """Those of one rule's findings. An app that words each reply anew shows none.
+
+    They are `telling` where several recur. With one or two, every bug may look alike.
+    """
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.counts = Counter(map(symptom_of, findings))
+        recurring = sum(count > 1 for count in self.counts.values())
+        labels = sum(symptom.is_name for symptom in self.counts)
+        self._any_label = bool(recurring)
+        self.telling = max(recurring, labels) >= _TELLING
+        self.many = max(recurring, labels) >= MANY
+
+    def of(self, finding: Finding) -> Symptom:
+        symptom = symptom_of(finding)
+        is_label = symptom.is_name or (self._any_label and len(symptom.value) <= LONGEST_LABEL)
+        return symptom if is_label or self.counts[symptom] > 1 else NONE

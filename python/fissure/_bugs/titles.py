@@ -1,0 +1,159 @@
+"""A bug's title, in plain words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from fissure._bugs.symptoms import LONGEST_LABEL, Symptoms
+from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
+from fissure._types.edits import Edit
+from fissure._types.findings import Finding
+
+_WITHIN = " in the message"
+_MOST_NAMED, _LONGEST_QUOTE = 3, 60
+_KINDS = {
+    "typos": "a typo",
+    "casing": "a change of capitals",
+    "casing.upper": "writing in capitals",
+    "casing.lower": "writing all in lower case",
+    "casing.title": "starting each word with a capital",
+    "casing.shout": "one word in capitals",
+    "courtesy": "a greeting or a sign-off",
+    "courtesy.greeting": "a greeting",
+    "courtesy.sign_off": "a sign-off",
+    "fillers": "a filler",
+    "fillers.opener": "a filler at the start",
+    "fillers.pause": "a hesitation",
+    "fillers.tag": "a filler at the end",
+    "punctuation": "a change of punctuation",
+    "punctuation.drop": "a missing punctuation mark",
+    "punctuation.repeat": "a repeated punctuation mark",
+    "punctuation.detach": "a space before a punctuation mark",
+    "punctuation.apostrophe": "a missing apostrophe",
+    "punctuation.hyphen": "a missing hyphen",
+    "spacing": "a change of spacing",
+    "spacing.double": "a double space",
+    "spacing.line_break": "a line break",
+    "spacing.no_break": "a no-break space",
+    "spacing.pad": "white space around the message",
+    "spacing.join": "a missing space",
+    "spacing.smart_quotes": "a curly quote",
+    "spacing.emoji": EMOJI,
+    "wording.contract": "a contraction",
+    "wording.expand": "spelling out a contraction",
+    "wording.text_speak": "text-speak",
+    "wording.spelling": "a UK or US spelling",
+}
+_UNSEEN = {
+    "adds:\n": "a line break",
+    "adds:\n\n": "a blank line",
+    "adds:\r": "a Windows line break",
+    "adds:\t": "a tab",
+    "adds:  ": "a double space",
+    "adds:\N{NO-BREAK SPACE}": "a no-break space",
+    f"adds:{EMOJI}": EMOJI,
+    "space:before": "white space before the message",
+    "space:after": "white space after the message",
+}
+
+
+def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> str:
+    """`findings` begins with the best example."""
+    best, effect = findings[0], _effect(findings, symptoms)
+    if best.study:
+        return f"The study `{best.study}` found that `{best.rule}` is broken"
+    if cause.chance is not None:
+        share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
+        return f"The app fails about {share}% of the time, with or without edits"
+    if not best.edits:
+        return f"A seed with no edits {effect}"
+    shrunk = [finding for finding in findings if finding.shrunk]
+    if not shrunk:
+        kinds = _listed((_kind(edit, exact=True) for edit in best.edits), "and", 4)
+        return f"A message with {kinds} {effect} (not narrowed down)"
+    if cause.longer_than is not None:
+        return f"A message of over {cause.longer_than} characters {effect}"
+    if len(cause.any_of) > 1 and len(cause.any_of[0]) > 1:
+        return f"A mix of small changes {effect}"
+    words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
+    words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
+    return f"{words[:1].upper()}{words[1:]} {effect}"
+
+
+def _listed(names: Iterable[str], joint: str, most: int) -> str:
+    *others, last = distinct = [*dict.fromkeys(names)]
+    if len(distinct) > most:
+        others, last = distinct[:most], f"{len(distinct) - most} more"
+    return f"{', '.join(others)} {joint} {last}" if others else last
+
+
+def _effect(findings: Sequence[Finding], symptoms: Symptoms) -> str:
+    (what, value), count = Counter(map(symptoms.of, findings)).most_common(1)[0]
+    if what == "error":
+        return "makes the app fail with an error"
+    if 3 * count < 2 * len(findings) or not what or len(value) > LONGEST_LABEL:
+        return f"breaks `{findings[0].rule}`"
+    if what == "text":
+        return f"gets {_quoted(value)}" if " " in value else f"gets `{value}`"
+    return f"sends it to `{value}`" if what == "route" else f"makes it call `{value}`"
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f"“{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + '…'}”"
+
+
+def _conjunction(guess: Aspects, findings: Sequence[Finding]) -> str:
+    holding: dict[str, list[Edit]] = {aspect: [] for aspect in guess}
+    for finding in findings:
+        by_edit = aspects_by_edit(finding.seed, finding.edits)
+        if set(guess) <= {aspect for aspects in by_edit for aspect in aspects}:
+            for edit, aspects in zip(finding.edits, by_edit, strict=True):
+                for aspect in holding.keys() & aspects:
+                    holding[aspect].append(edit)
+    if order := next((aspect for aspect in guess if aspect.startswith("order:")), None):
+        return "a `{}` turn and then a `{}` turn".format(*order[6:].split(" ", 1))
+    named = [_aspect(aspect, edits or findings[0].edits) for aspect, edits in holding.items()]
+    return " together with ".join(named)
+
+
+def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
+    """No more general than the edits that have shown it."""
+    sort, _, name = aspect.partition(":")
+    edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
+    if aspect in _UNSEEN:
+        return _UNSEEN[aspect]
+    if sort in ("word", "how"):
+        word = _quoted(name.partition(" ")[2] if sort == "how" else name)
+        if {each.kind for each in edits} == {"join"}:
+            return f"a missing space beside {word}"
+        if {each.operator for each in edits} <= {"typos", "spacing"}:
+            return f"misspelling {word}"
+        if len(payloads) > 1:
+            return f"changing {word}"
+        return f"writing {_quoted(edit.payload)} for {_quoted(edit.original)}"
+    if sort == "case":
+        return f"changing the capitals of {_quoted(name)}"
+    if sort == "adds" and (len(payloads) > 1 or not name.isalpha()):
+        written = (text for token, text in tokens_in(edit.payload) if token == name)
+        return f"{_quoted(next(written, name) if name.isalpha() else name)} in the message"
+    if sort not in ("kind", "operator") and len(payloads) == 1 and edit.payload.strip():
+        if edit.action == "turn":
+            return f"the further turn {_quoted(edit.payload)}"
+        if edit.action in ("replace", "rewrite") and edit.part.startswith(("message", "turn")):
+            return f"{_quoted(edit.payload.strip(' ,.') or edit.payload)} in the message"
+    return _kind(edit, exact=sort != "operator")
+
+
+def _kind(edit: Edit, exact: bool) -> str:
+    name = edit.part.partition(":")[2]
+    if edit.action == "turn":
+        return f"a `{edit.kind}` turn" if exact else "a further turn"
+    if edit.action == "value":
+        return f"another value of `{name}`"
+    if edit.action == "tool_fault":
+        return f"the fault `{edit.kind}` in the tool `{name}`"
+    own = exact and edit.kind != edit.operator
+    known = (exact and _KINDS.get(f"{edit.operator}.{edit.kind}")) or _KINDS.get(edit.operator)
+    return known or f"an edit by `{edit.operator}`{f' ({edit.kind})' * own}"

@@ -1,0 +1,100 @@
+//! The known causes of failure, as sets of hashed aspects, and the passing cases that limit them.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::coverage::aspects;
+use crate::facts::Told;
+
+/// How many results are kept, as evidence and for a later release to learn from again.
+const RESULTS_KEPT: usize = 20_000;
+/// How many of an aspect's latest results are looked through, and how many passes are enough.
+const LOOKED_AT: usize = 512;
+const PASSES_GIVEN: usize = 64;
+
+/// Each cause has the chance that it is a true one.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Causes {
+    causes: Vec<(Vec<u64>, f32)>,
+    with: FxHashMap<u64, Vec<u32>>,
+    /// Passes that held a cause, since these were set.
+    pub doubts: u32,
+}
+
+impl Causes {
+    pub fn add(&mut self, needs: Vec<u64>, chance: f32) {
+        let id = self.causes.len() as u32;
+        needs.iter().for_each(|&aspect| self.with.entry(aspect).or_default().push(id));
+        self.causes.push((needs, chance));
+    }
+
+    /// The chance that `aspect` completes a cause, in a case that holds `held`.
+    pub fn blame(&self, aspect: u64, held: &[u64]) -> f32 {
+        let causes = self.with.get(&aspect).into_iter().flatten();
+        let completed = causes
+            .map(|&id| &self.causes[id as usize])
+            .filter(|(needs, _)| needs.iter().all(|need| *need == aspect || held.contains(need)));
+        completed.map(|(_, chance)| chance).sum()
+    }
+
+    pub fn note_pass(&mut self, features: &[u64]) {
+        self.doubts +=
+            u32::from(aspects(features).any(|aspect| self.blame(aspect, features) > 0.0));
+    }
+}
+
+/// The latest results, oldest first, with an index by aspect.
+#[derive(Default)]
+pub struct Results {
+    pub told: VecDeque<Told>,
+    dropped: u32,
+    with: FxHashMap<u64, VecDeque<u32>>,
+}
+
+impl Results {
+    pub fn of(told: VecDeque<Told>) -> Self {
+        let mut results = Self::default();
+        told.into_iter().for_each(|each| results.push(each));
+        results
+    }
+
+    pub fn push(&mut self, told: Told) {
+        if self.told.len() == RESULTS_KEPT {
+            let oldest = self.told.pop_front().expect("it is full");
+            for aspect in aspects(&oldest.features) {
+                let Some(numbers) = self.with.get_mut(&aspect) else { continue };
+                numbers.drain(..usize::from(numbers.front() == Some(&self.dropped)));
+                if numbers.is_empty() {
+                    self.with.remove(&aspect);
+                }
+            }
+            self.dropped = self.dropped.wrapping_add(1);
+        }
+        let number = self.dropped.wrapping_add(self.told.len() as u32);
+        for aspect in aspects(&told.features) {
+            let numbers = self.with.entry(aspect).or_default();
+            if numbers.back() != Some(&number) {
+                numbers.drain(..usize::from(numbers.len() == LOOKED_AT));
+                numbers.push_back(number);
+            }
+        }
+        self.told.push_back(told);
+    }
+
+    /// The seed of each case that held all of `needs` and passed `rule`, latest first.
+    pub fn passes(&self, rule: u32, needs: &[u64]) -> Vec<u32> {
+        let lists = needs.iter().map(|need| self.with.get(need));
+        let Some(Some(shortest)) = lists.min_by_key(|list| list.map(VecDeque::len)) else {
+            return Vec::new();
+        };
+        (shortest.iter().rev())
+            .map(|number| &self.told[number.wrapping_sub(self.dropped) as usize])
+            .filter(|told| told.scores.iter().any(|score| score.rule == rule && !score.failed))
+            .filter(|told| needs.iter().all(|need| told.features.binary_search(need).is_ok()))
+            .map(|told| told.seed)
+            .take(PASSES_GIVEN)
+            .collect()
+    }
+}

@@ -1,0 +1,148 @@
+"""Searching for different bugs, through `Search` alone."""
+
+import re
+from dataclasses import replace
+from random import Random
+
+import pytest
+from support.searching import of_another_build
+
+from fissure import Cause, InputError, Reproduced, Search
+
+SEEDS = [
+    "Where is the parcel that I ordered on Monday?",
+    "I want a refund for the broken kettle.",
+    "Can you change the address for my delivery?",
+    "My invoice shows the wrong amount.",
+    "How long does shipping to the islands take?",
+    "Please close the account that I opened in March.",
+]
+BUGS = {
+    "thanks": lambda text: "thank" in text.lower(),
+    "shouting": str.isupper,
+    "no-break space": lambda text: "\N{NO-BREAK SPACE}" in text,
+    "rare phrase": lambda text: "much obliged" in text.lower(),
+}
+
+
+def hit(text, bugs=BUGS):
+    return next((name for name, trigger in bugs.items() if trigger(text)), None)
+
+
+def play(search, calls, bugs=BUGS, in_flight=1):
+    sent = []
+    while len(sent) < calls and (batch := search.pending or search.ask(in_flight)):
+        for candidate in batch:
+            search.tell(candidate, failed=hit(candidate.text, bugs) is not None)
+        sent += batch
+    return sent
+
+
+@pytest.mark.parametrize("in_flight", [1, 16])
+def test_bugs_with_one_symptom_are_each_listed_once_with_one_edit(in_flight):
+    search = Search(SEEDS)
+    sent = play(search, 300, in_flight=in_flight)
+    assert sorted(hit(bug.example.input) for bug in search.bugs) == sorted(BUGS)
+    assert all(len(bug.example.edits) == 1 and bug.example.shrunk for bug in search.bugs)
+    listed = [id_ for bug in search.bugs for id_ in bug.findings]
+    assert sorted(listed) == sorted(finding.id for finding in search.findings)
+    assert len({(candidate.seed_id, candidate.text) for candidate in sent}) == len(sent)
+
+
+def test_a_known_cause_is_avoided_on_every_seed_unless_the_aim_is_seeds():
+    def share(aim):
+        seeds = [f"{seed} It is number {n}." for seed in SEEDS for n in range(20)]
+        sent = play(Search(seeds, aim=aim), 500)[200:300]
+        return sum(c.purpose == "search" and hit(c.text) is not None for c in sent) / len(sent)
+
+    assert share("bugs") < 0.1 < 0.3 < share("seeds")
+
+
+def test_a_cause_is_as_general_as_the_passes_allow_and_is_tried_on_other_seeds():
+    search, bugs = Search(SEEDS), {"thanks": BUGS["thanks"]}
+    sent = play(search, 250, bugs)
+    (bug,) = search.bugs
+    assert re.fullmatch("“[Tt]hanks?” in the message breaks `rule`", bug.title)
+    assert (len(bug.seeds_failed), bug.seeds_passed) == (len(SEEDS), ())
+    for candidate in sent:
+        has_it = bug.cause.matches(candidate.case.seed, candidate.edits)
+        assert has_it == ("thank" in candidate.text.lower())
+
+
+def test_a_bug_that_needs_two_edits_is_found_and_names_both():
+    search = Search(SEEDS)
+    play(search, 500, {"pair": lambda text: "\N{NO-BREAK SPACE}" in text and "??" in text})
+    (bug,) = search.bugs
+    assert len(bug.example.edits) == 2
+    assert all(words in bug.title for words in ("no-break space", "together with"))
+
+
+def test_a_length_is_one_cause_whatever_makes_it():
+    search = Search(SEEDS)
+    play(search, 400, {"long": lambda text: len(text) > 110})
+    (bug,) = search.bugs
+    assert 100 <= bug.cause.longer_than <= 110
+
+
+def test_misspelt_key_words_are_one_bug():
+    def lost(text):
+        return not any(word in text.lower() for word in words)
+
+    words = ("parcel", "refund", "delivery", "invoice", "shipping", "close")
+    search = Search(SEEDS, operators=["typos", "courtesy"])
+    play(search, 200, {"key word": lost})
+    (bug,) = search.bugs
+    assert len(bug.seeds_failed) == len(SEEDS)
+
+
+def test_a_trial_with_no_verdict_leaves_a_failure_unshrunk_and_ends():
+    search = Search(SEEDS[:1])
+    play(search, 1)
+    (failing,) = search.ask()
+    search.tell(failing, failed=True)
+    while (trial := search.ask()[0]).purpose == "isolate":
+        search.cancel(trial)
+    (bug,) = search.bugs
+    assert (bug.example.edits, bug.example.shrunk) == (failing.edits, False)
+    assert "not narrowed down" in bug.title
+
+
+def test_what_a_harness_makes_of_a_finding_sets_its_bugs_status():
+    search = Search(SEEDS)
+    play(search, 120, {"shouting": str.isupper})
+    best = search.bugs[0].example
+    search.revise(best.id, replace(best, reproduced=Reproduced(3, 3)))
+    assert [bug.status for bug in search.bugs] == ["confirmed"]
+    for finding in search.findings:
+        search.revise(finding.id, replace(finding, reproduced=Reproduced(0, 3)))
+    assert search.bugs == []
+    with pytest.raises(InputError, match="a Finding"):
+        search.revise(best.id, "confirmed")
+
+
+@pytest.mark.parametrize("calls", Random(0).sample(range(8, 120), 6))
+def test_bugs_and_the_work_on_them_survive_a_snapshot_and_a_journal(calls):
+    search = Search(SEEDS)
+    search.record()
+    play(search, calls, in_flight=3)
+    out, saved = search.ask(3), search.snapshot()
+    replayed, moved = Search(SEEDS), Search.restore(of_another_build(saved))
+    replayed.record([search.journal()], out)
+    restored = Search.restore(saved)
+    assert restored.bugs == replayed.bugs == moved.bugs == search.bugs
+    assert play(restored, 60) == play(search, 60)
+    for later in (replayed, moved):
+        play(later, 300)
+        assert {hit(bug.example.input) for bug in later.bugs} == set(BUGS)
+
+
+def test_a_cause_with_no_aspects_is_that_of_unchanged_seeds():
+    search = Search(SEEDS[:1])
+    seed, variant = play(search, 2)
+    assert Cause().matches(seed.case.seed, ())
+    assert not Cause().matches(seed.case.seed, variant.edits)
+
+
+def test_an_unknown_aim_is_refused():
+    with pytest.raises(InputError, match="`bugs`"):
+        Search(SEEDS, aim="bug")
