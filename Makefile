@@ -11,7 +11,7 @@ TEST := $(or $(VENV),build/venv/test)
 MODELS := $(or $(VENV),build/venv/models)
 BENCH := $(or $(VENV),build/venv/bench)
 
-SOURCES := pyproject.toml Cargo.toml Cargo.lock rust/build.rs $(wildcard rust/src/*.rs) \
+SOURCES := pyproject.toml Cargo.toml Cargo.lock rust/build.rs $(wildcard rust/src/*.rs rust/src/*/*.rs) \
 	$(wildcard python/fissure/_search/*.py)
 EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
 # DeepEval brings pytest plugins that these tests do not use.

@@ -1,17 +1,22 @@
 //! The state machine. Every lasting change is an `Event`, applied the same way live and on replay.
 
+mod events;
+mod stored;
+
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use self::events::Event;
+pub use self::events::{Opening, Step};
 use crate::appeal::Knowledge;
 use crate::cache::{Cache, Digest};
 use crate::causes::{Causes, Results};
 use crate::coverage::{Coverage, is_aspect};
 use crate::effects::{Effects, Scope};
-use crate::facts::{Facts, Standing, Told};
+use crate::facts::Told;
 use crate::hazard::Terms;
 use crate::lesson::{self, Score};
 use crate::pairs::{Mark, Pair, Pairs};
@@ -35,33 +40,6 @@ pub struct Error(pub String);
 
 fn ensure(holds: bool, message: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error(message())) }
-}
-
-/// The part of a candidate that joins the tree. `last` says that nothing can follow it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Step {
-    pub key: u32,
-    pub last: bool,
-}
-
-/// A candidate, made at `node`.
-#[derive(Serialize, Deserialize)]
-pub struct Opening {
-    pub node: u32,
-    pub step: Option<Step>,
-    pub digest: Digest,
-    pub features: Vec<u64>,
-}
-
-/// Run files store these: add variants at the end, and change none.
-#[derive(Serialize, Deserialize)]
-enum Event {
-    OpenSeed(Digest),
-    Open(Opening),
-    Tell(u64, Vec<Score>),
-    Mark(u32, Mark),
-    /// This ticket's failures are nothing new.
-    Familiar(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -421,86 +399,6 @@ impl Search {
 
     fn check_node(&self, node: u32) -> Result<(), Error> {
         ensure(node < self.tree.len(), || format!("there is no node {node}"))
-    }
-
-    /// Starts keeping events, and takes those kept since the last call.
-    pub fn take_journal(&mut self) -> Vec<u8> {
-        self.journal.replace(Vec::new()).unwrap_or_default()
-    }
-
-    /// Applies recorded events. It never selects, so tuning cannot break a stored run.
-    pub fn replay(&mut self, mut journal: &[u8]) -> Result<(), Error> {
-        while !journal.is_empty() {
-            let (event, rest) = postcard::take_from_bytes(journal).map_err(damaged)?;
-            self.apply(event)?;
-            journal = rest;
-        }
-        Ok(())
-    }
-
-    pub fn facts(&self) -> Facts {
-        let standing = |id| {
-            let (pair, root) = (self.pairs.get(id).0, self.tree.node(id));
-            let &Pair { baseline, ready, broken, retired, .. } = pair;
-            Standing { calls: root.visits, baseline, ready, broken, retired, spent: root.closed }
-        };
-        let ticket = |(id, pair, _)| (id, pair, self.tickets[&id].features.clone());
-        Facts {
-            issued: self.issued,
-            seeds_opened: self.seeds_opened,
-            digests: self.cache.sorted(),
-            pairs: (0..self.pairs.len()).map(standing).collect(),
-            tickets: self.open_tickets().into_iter().map(ticket).collect(),
-            results: self.results.told.clone(),
-        }
-    }
-
-    /// The rest of the state, which only this build can read.
-    pub fn cache(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("writing to memory cannot fail")
-    }
-
-    /// The caller vouches, by a checksum and a stamp, that this build's `cache` wrote the bytes.
-    pub fn restore(facts: Facts, cache: &[u8]) -> Result<Self, Error> {
-        let cached: Self = postcard::from_bytes(cache).map_err(damaged)?;
-        Ok(Self { cache: Cache::of(facts.digests), results: Results::of(facts.results), ..cached })
-    }
-
-    /// Brings a new search up to `facts`. Its trees start again from their roots.
-    pub fn adopt(&mut self, facts: Facts) -> Result<(), Error> {
-        let (pairs, rules) = (self.pairs.len(), self.pairs.rules());
-        let known = |told: &Told| {
-            told.seed < pairs / rules && told.scores.iter().all(|score| score.rule < rules)
-        };
-        let fits = facts.pairs.len() == pairs as usize
-            && facts.tickets.iter().all(|&(_, pair, _)| pair < pairs)
-            && facts.results.iter().all(known);
-        ensure(fits && self.issued == 0, || "the stored search is another one".into())?;
-        for (id, standing) in (0..).zip(&facts.pairs) {
-            let pair = self.pairs.get_mut(id).0;
-            (pair.baseline, pair.nearest) = (standing.baseline, standing.baseline);
-        }
-        for Told { seed, features, scores } in &facts.results {
-            if self.bugs && scores.iter().any(|score| !score.failed) {
-                self.coverage.count(*seed, features, 1.0);
-            }
-            for &score in scores {
-                self.learn(seed * rules + score.rule, Some(features), score);
-            }
-        }
-        for (id, Standing { calls, ready, broken, retired, spent, .. }) in (0..).zip(facts.pairs) {
-            let (pair, root) = (self.pairs.get_mut(id).0, self.tree.node_mut(id));
-            (pair.ready, pair.broken, pair.retired) = (ready, broken, retired);
-            (root.visits, root.closed) = (calls, spent);
-            self.refresh(id);
-        }
-        for (id, pair, features) in facts.tickets {
-            self.issued = id;
-            self.issue(pair, features);
-        }
-        (self.issued, self.seeds_opened) = (facts.issued, facts.seeds_opened);
-        (self.cache, self.results) = (Cache::of(facts.digests), Results::of(facts.results));
-        Ok(())
     }
 
     /// Each open ticket with its pair, and whether it is an unchanged seed, in the order issued.

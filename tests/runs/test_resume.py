@@ -41,6 +41,17 @@ def test_a_format_1_file_opens_and_resumes(path):
     assert tried < set(searched) and len(set(searched)) == len(searched)
 
 
+def test_a_format_2_file_opens_and_resumes_with_its_bugs(tmp_path):
+    """`run-v2.fissure` is a run of `JOB` with a budget of 40 calls."""
+    path = shutil.copy(FORMAT_1.with_name("run-v2.fissure"), tmp_path)
+    with RunFile.open(path) as run:
+        (old,) = run.result().bugs
+    assert (old.title, old.status) == ("Misspelling “parcel” gets `oops`", "confirmed")
+    assert old.cause == fissure.Cause((("word:parcel",),))
+    (new,) = fissure.resume(path, calls=100, **JOB).bugs
+    assert (new.id, new.example.id) == (old.id, old.example.id)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

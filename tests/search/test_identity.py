@@ -1,6 +1,7 @@
 """A case is its text, its changed fields and its tool faults."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -121,3 +122,19 @@ def test_faults_differ_by_kind_and_by_tool():
 def test_the_guard_protects_mentions():
     search = Search([SEED], operators=[Days(*MENTIONS)], guard={"protect": ["after 5 days"]})
     assert [candidate.text for candidate in drain(search)] == [SEED["input"]]
+
+
+def test_no_turn_quotes_the_seed_after_one_of_its_values_has_changed():
+    result = fissure.run(
+        target={"type": "python", "call": says_if_the_days_agree, "takes": "case"},
+        seeds=[SEED],
+        rules=[{"type": "equals", "value": "yes"}],
+        operators=[Days(*MENTIONS), "conversation"],
+        budget=120,
+    )
+    assert result.outcomes["pass"] > 30 and result.findings == []
+
+
+def says_if_the_days_agree(case):
+    said = re.findall(r"came (\d+) days", " ".join(m.content for m in case.messages))
+    return "yes" if len(set(said)) == 1 else "no"

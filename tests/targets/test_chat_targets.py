@@ -1,5 +1,6 @@
 """The same promises hold through `openai` and through `litellm`."""
 
+import math
 import socket
 from importlib.util import find_spec
 
@@ -33,6 +34,16 @@ def target_at(request):
 
 def chunk(finish_reason=None, **delta):
     return {"id": "c", "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+
+async def test_log_probabilities_give_the_margin_at_the_closest_call(target_at):
+    chances = {"Yes": 0.5, " yes": 0.1, "No": 0.2, "Maybe": 0.1}
+    tokens = [("Yes", {t: math.log(n) for t, n in chances.items()}), (".", {".": -0.7, "!": -0.7})]
+    with ChatServer(lambda _: completion("Yes.", logprobs=tokens)) as server:
+        target = target_at(server.base_url, params={"logprobs": True, "top_logprobs": 4})
+        assert (await target.send(HELLO)).confidence == pytest.approx(0.6 / (0.6 + 0.2))
+    with ChatServer(lambda _: "Yes.") as server:
+        assert (await target_at(server.base_url).send(HELLO)).confidence is None
 
 
 async def test_only_what_the_user_set_is_sent(target_at):

@@ -11,8 +11,10 @@ from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.costly import Shelf
 from fissure._search.failures import Failures
+from fissure._search.isolating import Isolating
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
+from fissure._search.spreading import Spreading
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import Reply
 from fissure._types.causes import Cause
@@ -48,6 +50,8 @@ class Engine:
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}
         self.failures = Failures(core, space)
+        self.isolating = Isolating(core, space, self.failures)
+        self.spreading = Spreading(core, space, self.failures)
         self.baselines: dict[str, Reply] = {}
         # Kept only where there are costly operators: variants asked for each seed, and each
         # pair's lowest passing score.
@@ -81,17 +85,17 @@ class Engine:
         return None
 
     def _isolate(self) -> Candidate | None:
-        while plan := self.failures.trial():
+        while plan := self.isolating.trial():
             seed = plan.pair // len(self.space.rules)
             if candidate := self._open(plan, seed, guided=True):
-                self.failures.opened(plan, candidate.id)
+                self.isolating.opened(plan, candidate.id)
                 return candidate
             case, out = render(self.space.seeds[seed], plan.edits), self.tickets.items()
-            self.failures.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
+            self.isolating.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
         return None
 
     def _spread(self) -> Candidate | None:
-        for pair, cause, example in self.failures.to_spread():
+        for pair, cause, example in self.spreading.due():
             edits = self.strategy.spread(pair, cause, example.edits)
             plan, seed = Plan(pair, pair, edits, purpose="spread"), pair // len(self.space.rules)
             if Cause((cause,)).matches(self.space.seeds[seed], edits) and (
@@ -200,7 +204,7 @@ class Engine:
                 found[rule.id] = None
                 if verdict.status == "pass":
                     failures.note_pass(rule.id, len(sent.text))
-        isolated = failures.told(ticket, found) if failures.isolations else ()
+        isolated = self.isolating.told(ticket, found)
         news = [
             failures.keep(each) for rule, each in found.items() if each and rule not in isolated
         ]

@@ -1,4 +1,4 @@
-"""The failures that a search keeps: isolating each, and learning and trying out their causes."""
+"""The failures that a search keeps, and what it has learned of their causes."""
 
 from __future__ import annotations
 
@@ -12,11 +12,9 @@ from fissure._bugs.learning import LONG, Evidence, Learned, learn
 from fissure._bugs.symptoms import MANY, NONE, Symptom, symptom_of
 from fissure._core import Core
 from fissure._search.moves import marked
-from fissure._search.shrink import Shrink
 from fissure._search.space import Space
-from fissure._search.strategy import Plan
-from fissure._types.causes import OF_A_WORD, Aspects, aspects_by_edit
-from fissure._types.edits import Candidate, Edits, read_edits, without
+from fissure._types.causes import Aspects, aspects_by_edit
+from fissure._types.edits import Edits, read_edits, without
 from fissure._types.findings import Bug, Finding
 
 # A failure is a copy, and is not isolated, if its edits hold a known cause with this chance.
@@ -26,28 +24,8 @@ _FEW_A_PAIR, _MOST_A_PAIR = 3, 48
 # With no more findings than this, all causes are learned again after every change.
 _FEW = 30
 _LEAST_CHANCE = 0.02
-_REPEAT_SHARE = 0.1
-_SPREAD_RAMP = 150
-# The share of the calls that may go to trying causes on other seeds, and how many seeds.
-_SPREAD_SHARE, _SPREAD_SEEDS, _SPREAD_DRAWS = 0.08, 10, 30
-
-
-@dataclass(slots=True)
-class Isolation:
-    """`answers` are those that `shrink` has had. `ticket` is the trial that it waits for."""
-
-    suspicion: list[float]
-    start: Finding
-    answers: list[bool] = field(default_factory=list)
-    ticket: int | None = None
-    shrink: Shrink = field(init=False)
-
-    def __post_init__(self) -> None:
-        start = self.start
-        failing = Candidate(-1, start.case, start.edits, start.rule)
-        self.shrink = Shrink(start.seed, failing, self.suspicion)
-        for failed in self.answers:
-            self.shrink.tell(failed=failed)
+# A cause is tried on other seeds until so many have had it.
+_SPREAD_SEEDS = 10
 
 
 @dataclass(slots=True)
@@ -89,14 +67,13 @@ class Failures:
         self.passed: dict[str, tuple[int, int]] = {}
         # Findings that isolating has been through and could not finish, as for errors.
         self.given_up: set[str] = set()
-        self.isolations: dict[str, Isolation] = {}
         self.known = Knowledge()
         # Ids of the findings that have come, gone or changed since the journal was last taken.
         self.unwritten: dict[str, None] = {}
-        self.spread_share, self.repeat_share = _SPREAD_SHARE, _REPEAT_SHARE
-        self._isolated: Counter[tuple[str, Symptom]] = Counter()
+        # How many shrunk findings show each symptom of a rule.
+        self.isolated: Counter[tuple[str, Symptom]] = Counter()
         self._by_pair: dict[int, dict[str, None]] = defaultdict(dict)
-        self._symptoms: dict[str, Counter[Symptom]] = defaultdict(Counter)
+        self.symptoms: dict[str, Counter[Symptom]] = defaultdict(Counter)
         self._listed: tuple[Finding, ...] | None = None
         self._bugs: list[Bug] | None = None
 
@@ -107,10 +84,10 @@ class Failures:
 
     def bugs(self) -> list[Bug]:
         if self._bugs is None:
-            self._bugs = bugs_of(self.listed(), evidence=self._evidence)
+            self._bugs = bugs_of(self.listed(), evidence=self.evidence)
         return list(self._bugs)
 
-    def _evidence(self, rule: str) -> Evidence:
+    def evidence(self, rule: str) -> Evidence:
         number, seeds = self._space.rule_numbers[rule], self._space.seeds
 
         def passes(aspects: Aspects) -> list[str]:
@@ -118,17 +95,27 @@ class Failures:
 
         return Evidence(passes, *self.passed.get(rule, (0, 0)))
 
-    def _pair(self, finding: Finding) -> int:
+    def pair_of(self, finding: Finding) -> int:
         return self._space.pair(finding.seed_id, finding.rule)
+
+    def of_pair(self, pair: int) -> list[Finding]:
+        return [self.findings[id_] for id_ in self._by_pair.get(pair, ())]
+
+    def is_open(self, id_: str) -> bool:
+        """Whether this is a finding that isolating could still make smaller."""
+        finding = self.findings.get(id_)
+        return bool(
+            finding and not (finding.shrunk or finding.reproduced.tried or id_ in self.given_up)
+        )
 
     def put(self, id_: str, finding: Finding | None) -> None:
         """Puts `finding` for the one with this id, if any. Of two alike, the better known stays."""
         self._listed = self._bugs = None
         self.known.stale = True
         if old := self.findings.pop(id_, None):
-            del self._by_pair[self._pair(old)][id_]
-            self._symptoms[old.rule][symptom_of(old)] -= 1
-            self._isolated[old.rule, symptom_of(old)] -= old.shrunk
+            del self._by_pair[self.pair_of(old)][id_]
+            self.symptoms[old.rule][symptom_of(old)] -= 1
+            self.isolated[old.rule, symptom_of(old)] -= old.shrunk
             self.unwritten[id_] = None
         if finding is None:
             return
@@ -137,9 +124,9 @@ class Failures:
                 return
             self.put(twin.id, None)
         self.findings[finding.id] = finding
-        self._by_pair[self._pair(finding)][finding.id] = self.unwritten[finding.id] = None
-        self._symptoms[finding.rule][symptom_of(finding)] += 1
-        self._isolated[finding.rule, symptom_of(finding)] += finding.shrunk
+        self._by_pair[self.pair_of(finding)][finding.id] = self.unwritten[finding.id] = None
+        self.symptoms[finding.rule][symptom_of(finding)] += 1
+        self.isolated[finding.rule, symptom_of(finding)] += finding.shrunk
         # One under isolation, or one that was only confirmed, adds nothing to what is known.
         if self.isolates and (
             old is None or finding.shrunk > (old.shrunk and old.id == finding.id)
@@ -147,7 +134,6 @@ class Failures:
             self.known.unlearned.append(finding.id)
 
     def revise(self, id_: str, finding: Finding | None) -> None:
-        self.isolations.pop(id_, None)
         if id_ in self.findings or (finding and (finding.shrunk or finding.reproduced.tried)):
             self.put(id_, finding)
         elif finding:
@@ -160,8 +146,7 @@ class Failures:
 
     def keep(self, finding: Finding) -> bool:
         """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
-        pair = self._pair(finding)
-        others = [self.findings[id_] for id_ in self._by_pair[pair]]
+        others = self.of_pair(self.pair_of(finding))
         counted = [other for other in others if other.counts and not is_by_chance(other)]
         if finding.id in self.findings or any(not other.edits for other in counted):
             return False
@@ -192,20 +177,20 @@ class Failures:
 
     def _is_usual(self, finding: Finding) -> bool:
         """Whether it shows a symptom again, in an app that has several."""
-        seen, symptom = +self._symptoms[finding.rule], symptom_of(finding)
+        seen, symptom = +self.symptoms[finding.rule], symptom_of(finding)
         return seen[symptom] > 1 and (len(seen) > 1 or symptom != NONE)
 
     def _look_beneath(self, copy: Finding, guesses: list[Aspects]) -> None:
         """A new symptom may be a second bug's, so the case is sent without its known causes."""
-        seen = self._symptoms[copy.rule]
+        seen = self.symptoms[copy.rule]
         if seen[symptom_of(copy)] or max(seen.values(), default=0) < 2:
             return
         blamed = {aspect for guess in guesses for aspect in guess}
         edits = zip(copy.edits, aspects_by_edit(copy.seed, copy.edits), strict=True)
         if rest := without(copy.edits, [edit for edit, own in edits if blamed.intersection(own)]):
-            self.known.remainders.append((self._pair(copy), rest))
+            self.known.remainders.append((self.pair_of(copy), rest))
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         """Learns from the new findings alone, or from all of them if the calls since have paid."""
         known, calls = self.known, self._core.issued
         wait = max(0, len(self.findings) - _FEW) // 2 + calls // 64 - 3
@@ -222,7 +207,7 @@ class Failures:
                 and (anew or not self._is_copy(finding))
             ):
                 by_rule[finding.rule].append(finding)
-        all_learned = [each for r, its in by_rule.items() for each in learn(its, self._evidence(r))]
+        all_learned = [each for r, its in by_rule.items() for each in learn(its, self.evidence(r))]
         if anew:
             known.blame, known.too_long, known.to_isolate, known.to_spread = {}, None, [], []
             known.stale, known.learned_at = False, calls
@@ -243,16 +228,16 @@ class Failures:
         return not is_new and sum(chance for _, chance in self._held(finding)) >= _SURE
 
     def _is_new_class(self, finding: Finding) -> bool:
-        seen = self._symptoms[finding.rule]
+        seen = self.symptoms[finding.rule]
         recurs = len(seen) >= MANY and sum(count > 1 for count in seen.values()) >= 3
-        return recurs and not self._isolated[finding.rule, symptom_of(finding)]
+        return recurs and not self.isolated[finding.rule, symptom_of(finding)]
 
     def _unexplained(self, findings: Iterable[Finding]) -> list[str]:
         return [
             finding.id
             for finding in findings
-            if not (finding.shrunk or finding.reproduced.tried or finding.id in self.given_up)
-            and not (self._is_copy(finding) or self._core.is_retired(self._pair(finding)))
+            if self.is_open(finding.id)
+            and not (self._is_copy(finding) or self._core.is_retired(self.pair_of(finding)))
         ]
 
     def _narrow(self, all_learned: Iterable[Learned]) -> Iterator[tuple[int, str, Aspects, str]]:
@@ -260,7 +245,7 @@ class Failures:
         for learned in all_learned:
             example, any_of = learned.findings[0], learned.cause.any_of
             if example.shrunk and any_of:
-                seeds = {*self._evidence(example.rule).passes(any_of[0])}
+                seeds = {*self.evidence(example.rule).passes(any_of[0])}
                 seeds.update(finding.seed_id for finding in learned.findings)
                 hopeless = len(seeds) > 3 * len(learned.findings)
                 if len(seeds) < min(_SPREAD_SEEDS, len(self._space.seeds)) and not hopeless:
@@ -268,137 +253,6 @@ class Failures:
                     guesses = {g: n for g, n in learned.guesses.items() if g != LONG}
                     (guess,) = self._space.rng.choices([*guesses], [*guesses.values()])
                     yield len(learned.findings) + len(seeds), example.rule, guess, example.id
-
-    def trial(self) -> Plan | None:
-        """The next case that isolating needs. `opened` must follow."""
-        if not self.isolates:
-            return None
-        self._refresh()
-        for ids in self.known.to_isolate:
-            ids[:] = (id_ for id_ in ids if id_ in self.findings and id_ not in self.given_up)
-            ids[:] = (id_ for id_ in ids if not self.findings[id_].shrunk)
-            if ids and not self._is_under_way(ids) and not self._can_wait(self.findings[ids[0]]):
-                self._start(self.findings[ids[0]])
-        self.known.to_isolate = [ids for ids in self.known.to_isolate if ids]
-        for isolation in self.isolations.values():
-            pair, trial = self._pair(isolation.start), isolation.shrink.ask()
-            if trial and isolation.ticket is None and not self._core.is_retired(pair):
-                return Plan(pair, pair, trial.edits, purpose="isolate")
-        while self.known.remainders:
-            pair, edits = self.known.remainders.pop(0)
-            if not self._core.is_retired(pair):
-                return Plan(pair, pair, edits, purpose="isolate")
-        return None
-
-    def has_trial(self) -> bool:
-        waiting = (f for f in self.findings.values() if f.counts and f.id not in self.given_up)
-        return self.isolates and bool(self._unexplained(waiting) or self.known.remainders)
-
-    def _can_wait(self, finding: Finding) -> bool:
-        """Among many symptoms, one that has its bug is isolated again only with calls to spare."""
-        if self.known.isolate_calls < self.repeat_share * self._core.issued:
-            return False
-        seen, symptom = self._symptoms[finding.rule], symptom_of(finding)
-        return len(seen) >= MANY and self._isolated[finding.rule, symptom] > 0
-
-    def _is_under_way(self, ids: list[str]) -> bool:
-        starts = {isolation.start.id for isolation in self.isolations.values()}
-        return any(id_ in self.isolations or id_ in starts for id_ in ids)
-
-    def _start(self, finding: Finding) -> None:
-        pair, space = self._pair(finding), self._space
-        scores = self._core.suspicion(pair, space.names(pair, finding.edits))
-        total = sum(novelty for novelty, _ in scores) or 1.0
-        suspicion = [novelty / total + 2 * min(blame, 1.0) + 0.05 for novelty, blame in scores]
-        self.isolations[finding.id] = Isolation(suspicion, finding)
-        self._finish(finding.id)
-
-    def opened(self, plan: Plan, ticket: int | None) -> None:
-        """`ticket` is None for a case that has been seen, and is taken to have passed if no finding
-        says otherwise."""
-        self.known.isolate_calls += ticket is not None
-        for id_, isolation in list(self.isolations.items()):
-            asked = isolation.shrink.ask()
-            if self._pair(isolation.start) != plan.pair or not asked or asked.edits != plan.edits:
-                continue
-            isolation.ticket = ticket
-            if ticket is None:
-                seen = (self.findings[each] for each in self._by_pair[plan.pair])
-                self._answer(
-                    id_, next((f for f in seen if f.case == asked.case and f.counts), None)
-                )
-
-    def told(self, ticket: int, verdicts: Mapping[str, Finding | None]) -> set[str]:
-        """Passes a trial's failure, or None for a pass, to those that wait for it, by rule.
-
-        Returns the rules whose failure has been taken up.
-        """
-        waiting = [id_ for id_, each in self.isolations.items() if each.ticket == ticket]
-        rules = set()
-        for id_ in (id_ for id_ in waiting if id_ in self.isolations):
-            rule = self.isolations[id_].start.rule
-            self.given_up.update([id_] * (rule not in verdicts))
-            if self._answer(id_, verdicts.get(rule)):
-                rules.add(rule)
-        return rules
-
-    def _answer(self, id_: str, failure: Finding | None) -> bool:
-        """A part that goes wrong in another way is another failure, and False."""
-        isolation, old = self.isolations.pop(id_), self.findings[id_]
-        if failure and (was := symptom_of(old)) != (now := symptom_of(failure)):
-            failure = None if was.is_name and now.is_name else failure
-        isolation.shrink.tell(failed=failure is not None)
-        isolation.answers.append(failure is not None)
-        isolation.ticket = None
-        if failure and failure.id in self.findings:
-            self.put(id_, None)
-            return True
-        if failure:
-            self.put(id_, replace(failure, found_edits=old.found_edits, found_at=old.found_at))
-            self.given_up.update([failure.id] * (id_ in self.given_up))
-            id_ = failure.id
-        self.isolations[id_] = isolation
-        self._finish(id_)
-        return failure is not None
-
-    def _finish(self, id_: str) -> None:
-        """Several edits are not called shrunk if one of their trials got no verdict."""
-        if self.isolations[id_].shrink.ask() is None:
-            del self.isolations[id_]
-            finding = self.findings[id_]
-            self.put(
-                id_, replace(finding, shrunk=id_ not in self.given_up or not finding.edits[1:])
-            )
-
-    def _spread_allowance(self) -> float:
-        """It starts small: a short run is better spent on finding bugs than on measuring them."""
-        calls = self._core.issued
-        return self.spread_share * calls * calls / (calls + _SPREAD_RAMP)
-
-    def to_spread(self) -> Iterator[tuple[int, Aspects, Finding]]:
-        """Pairs to try a cause on, with the cause and an example, while there are calls for it."""
-        known, space = self.known, self._space
-        while known.to_spread and known.spread_calls < self._spread_allowance():
-            rule, guess, id_ = entry = known.to_spread.pop(0)
-            drawn = known.drawn.setdefault("\n".join((rule, *guess)), [])
-            tried = {*self._evidence(rule).passes(guess)}
-            seeds = space.rng.sample(range(len(space.seeds)), min(len(space.seeds), _SPREAD_DRAWS))
-            words = [a.partition(":")[2].split()[-1] for a in guess if a.startswith(OF_A_WORD)]
-            seeds = [s for s in seeds if all(w in space.seeds[s].text.casefold() for w in words)]
-            for seed in seeds if id_ in self.findings else ():
-                pair = space.pair(space.seeds[seed].id, rule)
-                own = (self.findings[each] for each in self._by_pair[pair])
-                if len(drawn) >= _SPREAD_DRAWS or seed in drawn or space.seeds[seed].id in tried:
-                    continue
-                shown = any(not f.edits or _holds(f, guess) for f in own if f.counts)
-                if not (shown or self._core.is_retired(pair)):
-                    drawn.append(seed)
-                    known.to_spread += [entry] * (entry not in known.to_spread)
-                    yield pair, guess, self.findings[id_]
-
-
-def _holds(finding: Finding, guess: Aspects) -> bool:
-    return set(guess) <= set(sum(aspects_by_edit(finding.seed, finding.edits), ()))
 
 
 def _is_one_step(edits: Edits) -> bool:

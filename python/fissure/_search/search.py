@@ -248,7 +248,7 @@ class Search:
         engine = self._engine
         waiting = engine.tickets or engine.space.requests.open
         seeds_left = engine.core.seeds_opened < len(engine.space.seeds)
-        return not (waiting or seeds_left or engine.core.any_live or engine.failures.has_trial())
+        return not (waiting or seeds_left or engine.core.any_live or engine.isolating.trial())
 
     def requests(self) -> list[Request]:
         """New requests for costly edits. End each with `supply`, with no edits if need be."""
@@ -365,7 +365,7 @@ def tune(search: Search, constants: Mapping[str, float]) -> None:
     """Overrides the core's constants, for the benchmark's ablations."""
     for name, value in constants.items():
         if name == "spread":
-            search._engine.failures.spread_share = value
+            search._engine.spreading.share = value
         else:
             search._engine.core.tune(name, value)
 

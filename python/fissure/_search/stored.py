@@ -13,7 +13,8 @@ from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
 from fissure._search.engine import Engine
-from fissure._search.failures import Isolation, Knowledge
+from fissure._search.failures import Knowledge
+from fissure._search.isolating import Isolation
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
@@ -106,7 +107,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
         "known": engine.failures.known,
         "isolations": [
             (id_, each.suspicion, _record(each.start), each.answers, each.ticket)
-            for id_, each in engine.failures.isolations.items()
+            for id_, each in engine.isolating.under_way.items()
         ],
     }
     body = _join(facts, known + _join(cache, engine.core.cache()))
@@ -190,7 +191,7 @@ class Snapshot:
             engine.failures.known = Knowledge.from_record(cache["known"])
             for id_, suspicion, start, *progress in cache["isolations"]:
                 isolation = Isolation(suspicion, _finding(space, start), *progress)
-                engine.failures.isolations[id_] = isolation
+                engine.isolating.under_way[id_] = isolation
         else:
             _move_on(engine)
         for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):
