@@ -7,6 +7,7 @@ from random import Random
 from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 from support.commands import NO_OOPS, questions
 
 import fissure
@@ -135,3 +136,30 @@ def test_a_bug_is_recognised_in_a_run_on_other_seeds(project, capsys):
     figures = json.loads(capsys.readouterr().out)
     assert figures["bug_totals"] == {"fixed": 0, "new": 0, "persisting": 2, "not_retested": 0}
     assert figures["new"] == []
+
+
+def test_diff_tells_a_length_from_a_long_phrase_and_counts_a_newly_failing_seed(tmp_path, capsys):
+    def run(name, fails):
+        job = {"seeds": questions(4), "rules": [NO_OOPS], "budget": 250, "out": tmp_path / name}
+        fissure.run(target=lambda text: "oops" if fails(text) else "fine", **job)
+
+    def diff(*names):
+        main(["diff", *(str(tmp_path / name) for name in names), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    run("long", lambda text: len(text) > 80)
+    run("thanks", lambda text: "thank" in text.lower())
+    assert [bug["state"] for bug in diff("long", "thanks")["bugs"]][-1] == "new"
+    run("one", lambda text: "1" in text)
+    run("three", lambda text: "4" not in text)
+    assert diff("one", "three")["totals"]["new"] == 2
+
+
+def test_a_reply_in_a_title_stays_text_in_markdown(tmp_path, capsys):
+    def app(text):
+        return "oops” `<img src=x onerror=f()>" if text.isupper() else "fine"
+
+    fissure.run(target=app, seeds=questions(3), rules=[NO_OOPS], budget=150, out=tmp_path / "run")
+    main(["report", str(tmp_path / "run")])
+    page = MarkdownIt("commonmark").render(capsys.readouterr().out)
+    assert "&lt;img" in page.partition("</h3>")[0] and "<img" not in page

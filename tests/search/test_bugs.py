@@ -146,3 +146,30 @@ def test_a_cause_with_no_aspects_is_that_of_unchanged_seeds():
 def test_an_unknown_aim_is_refused():
     with pytest.raises(InputError, match="`bugs`"):
         Search(SEEDS, aim="bug")
+
+
+def test_many_flukes_on_a_seed_leave_room_for_a_real_failure():
+    search = Search(SEEDS[:1])
+    play(search, 1)
+    for _ in range(60):
+        search.tell(search.ask()[0], failed=True)
+        search.revise(
+            search.findings[-1].id, replace(search.findings[-1], reproduced=Reproduced(0, 3))
+        )
+    assert search.bugs == []
+    play(search, 200, {"shouting": str.isupper})
+    assert [hit(bug.example.input) for bug in search.bugs] == ["shouting"]
+
+
+@pytest.mark.parametrize("feature", ["long", "order:swapped", "word:", "adds:"])
+def test_an_own_operators_features_may_have_any_name(feature):
+    class Swap:
+        name = "swap"
+
+        def propose(self, draft, rng):
+            return rng.choice(draft.words).replaced_by("xx", by=self, features=(feature,))
+
+    search = Search(SEEDS, operators=[Swap()], max_edits=1)
+    play(search, 40, {"any": lambda text: "xx" in text})
+    (bug,) = search.bugs
+    assert "characters" not in bug.title and "turn" not in bug.title

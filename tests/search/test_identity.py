@@ -129,10 +129,15 @@ def test_no_turn_quotes_the_seed_after_one_of_its_values_has_changed():
         target={"type": "python", "call": says_if_the_days_agree, "takes": "case"},
         seeds=[SEED],
         rules=[{"type": "equals", "value": "yes"}],
-        operators=[Days(*MENTIONS), "conversation"],
+        operators=[OnTheSeed(*MENTIONS), "conversation"],
         budget=120,
     )
     assert result.outcomes["pass"] > 30 and result.findings == []
+
+
+class OnTheSeed(Days):
+    def propose(self, draft, rng):
+        return None if draft.base else super().propose(draft, rng)
 
 
 def says_if_the_days_agree(case):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fissure._bugs.learning import Evidence, learn
@@ -23,7 +23,9 @@ _Group = tuple[Cause, list[Finding], Sequence[str]]
 def is_by_chance(finding: Finding) -> bool:
     """An unchanged seed that failed in few of many samples."""
     failed, tried = finding.reproduced.failed, finding.reproduced.tried
-    return not finding.edits and tried >= LEAST_SAMPLES and 0 < 4 * failed <= tried
+    return (
+        not (finding.edits or finding.study) and tried >= LEAST_SAMPLES and 0 < 4 * failed <= tried
+    )
 
 
 def bugs_of(
@@ -143,15 +145,22 @@ def evidence_in(passed: Iterable[Evaluation]) -> Evidence:
     return Evidence(passes, len(seeds), longest)
 
 
-def same_bug(one: Bug, other: Bug) -> bool:
-    """Across runs, where a cause may have widened: one's cause holds for the other's example."""
-    if one.rule != other.rule:
-        return False
-    if one.id == other.id or not set(one.findings).isdisjoint(other.findings):
-        return True
+def same_bug(one: Bug, other: Bug, findings: Mapping[str, Finding]) -> bool:
+    """Across runs, where a cause may have widened: one's holds for most of the other's findings.
 
-    def explains(bug: Bug, example: Finding) -> bool:
-        sure = bug.example.shrunk and bug.example.edits and bug.cause.chance is None
-        return bool(sure) and bug.cause.matches(example.seed, example.edits)
+    A length is no cause of another known bug, however long that one's examples happen to be.
+    """
 
-    return explains(one, other.example) or explains(other, one.example)
+    def has_cause(bug: Bug) -> bool:
+        return bool(bug.example.edits) and bug.example.shrunk and bug.cause.chance is None
+
+    def explains(bug: Bug, rival: Bug) -> bool:
+        if has_cause(rival) and bool(bug.cause.any_of) != bool(rival.cause.any_of):
+            return False
+        if not has_cause(bug):
+            return not set(bug.findings).isdisjoint(rival.findings)
+        held = (findings[id_] for id_ in rival.findings)
+        return 2 * sum(bug.cause.matches(f.seed, f.edits) for f in held) > len(rival.findings)
+
+    alike = one.rule == other.rule
+    return alike and (one.id == other.id or explains(one, other) or explains(other, one))

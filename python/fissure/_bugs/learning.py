@@ -19,8 +19,8 @@ from fissure._bugs.symptoms import NONE, Symptom, Symptoms
 from fissure._types.causes import OF_A_WORD, Aspects, Cause, aspects_by_edit
 from fissure._types.findings import Finding
 
-# The guess that the text is too long, whatever made it so.
-LONG: Aspects = ("long",)
+# The guess that the text is too long, whatever made it so. No aspect holds this character.
+LONG: Aspects = ("\x1f",)
 # What a cause costs, and then each aspect of it. Cheaper ones are likelier to be meant.
 _EACH_CAUSE = 4.0
 _COSTS = {

@@ -112,8 +112,10 @@ def _conjunction(guess: Aspects, findings: Sequence[Finding]) -> str:
             for edit, aspects in zip(finding.edits, by_edit, strict=True):
                 for aspect in holding.keys() & aspects:
                     holding[aspect].append(edit)
-    if order := next((aspect for aspect in guess if aspect.startswith("order:")), None):
-        return "a `{}` turn and then a `{}` turn".format(*order[6:].split(" ", 1))
+    for aspect, edits in holding.items():
+        if aspect.startswith("order:") and edits and aspect not in edits[0].features:
+            first = aspect.removeprefix("order:").removesuffix(f" {edits[0].kind}")
+            return f"a `{first}` turn and then a `{edits[0].kind}` turn"
     named = [_aspect(aspect, edits or findings[0].edits) for aspect, edits in holding.items()]
     return " together with ".join(named)
 

@@ -33,9 +33,10 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
         fields = dict.fromkeys(slice_fields(old.seeds + new.seeds, by) if by else ())
         fields = fields or dict.fromkeys(slice_fields(old.seeds) + slice_fields(new.seeds))
     entries = _entries(olds, news, studies)
-    bugs = _bugs(old_bugs, new_bugs, entries, chancy)
-    if knows_causes:  # Another example of an old bug is nothing new.
+    bugs = _bugs(old_bugs, new_bugs, entries, chancy, {f.id: f for f in (*olds, *news)})
+    if knows_causes:  # Another example of an old bug is nothing new, but another seed is.
         fresh = {id_ for bug in bugs if bug["state"] == "new" for id_ in bug["findings"]}
+        fresh.update(finding.id for finding in news if not finding.edits)
         entries = [entry for entry in entries if entry.state != "new" or entry.finding.id in fresh]
 
     def table(values: Callable[[Finding], Iterable[str]]) -> dict[str, dict[str, int]]:
@@ -71,7 +72,11 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
 
 
 def _bugs(
-    olds: Sequence[Bug], news: Sequence[Bug], entries: Sequence[_Entry], chancy: set[str]
+    olds: Sequence[Bug],
+    news: Sequence[Bug],
+    entries: Sequence[_Entry],
+    chancy: set[str],
+    findings: Mapping[str, Finding],
 ) -> list[dict[str, Any]]:
     """A bug is fixed once its best example is, and nothing in the newer run has its cause.
 
@@ -83,14 +88,15 @@ def _bugs(
     for bug in olds:
         own = [of_old[id_] for id_ in bug.findings]
         state, _, detail = next((entry for entry in own if entry.state == "persisting"), own[0])
-        same = next((new for new in news if same_bug(bug, new)), None)
+        same = next((new for new in news if same_bug(bug, new, findings)), None)
         if same and state != "persisting":
             state, detail = "persisting", f"The newer run has it too: {same.example.input!r:.200}"
         elif state == "fixed" and bug.cause.chance is not None and bug.rule in chancy:
             state, detail = "not_retested", "It passed, but other calls still failed by chance."
         rows.append({**bug.summary(), "state": state, "detail": detail})
     for bug in news:
-        if bug.findings[0] in unmatched and not any(same_bug(old, bug) for old in olds):
+        is_known = any(same_bug(old, bug, findings) for old in olds)
+        if not is_known and not unmatched.isdisjoint(bug.findings):
             detail = f"For example: {bug.example.input!r:.200}"
             rows.append({**bug.summary(), "state": "new", "detail": detail})
     return rows

@@ -123,9 +123,11 @@ def _bugs(report: Report) -> Iterator[str]:
 
 def _title(title: str) -> str:
     """What it quotes is a user's or a model's, and is set as code."""
-    pieces = enumerate(_QUOTED.split(title))
-    written = (_code(p[1:-1]) if at % 2 else _words(p) if p else "" for at, p in pieces)
-    return "".join(written)
+    pieces = _QUOTED.split(title)
+    # Two spans that touched would run into one, and let their text out.
+    if not all(map(_PLAIN.fullmatch, pieces[::2])) or "" in pieces[2:-1:2]:
+        return _code(title)
+    return "".join(_code(piece[1:-1]) if at % 2 else piece for at, piece in enumerate(pieces))
 
 
 def _briefly(findings: Sequence[Finding], indent: str) -> Iterator[str]:

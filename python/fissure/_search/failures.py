@@ -19,7 +19,7 @@ from fissure._types.findings import Bug, Finding
 
 # A failure is a copy, and is not isolated, if its edits hold a known cause with this chance.
 _SURE = 0.6
-# Findings of one seed and rule: where nothing is isolated, and at most.
+# Findings that count, of one seed and rule: where nothing is isolated, and at most.
 _FEW_A_PAIR, _MOST_A_PAIR = 3, 48
 # With no more findings than this, all causes are learned again after every change.
 _FEW = 30
@@ -154,7 +154,7 @@ class Failures:
             self.put(finding.id, replace(finding, shrunk=True))
             return True
         if not self.isolates:
-            if len(others) < _FEW_A_PAIR:
+            if len(counted) < _FEW_A_PAIR:
                 self.put(finding.id, finding)
             return True
         held = self._held(finding)
@@ -164,14 +164,14 @@ class Failures:
             likeliest = max(held, key=lambda each: each[1])
             if any(likeliest in self._held(other) for other in counted):
                 return False
-        if len(others) < _MOST_A_PAIR:
+        if len(counted) < _MOST_A_PAIR:
             self.put(finding.id, replace(finding, shrunk=_is_one_step(finding.edits)))
         return not is_copy and not self._is_usual(finding)
 
     def _held(self, finding: Finding) -> list[tuple[Aspects, float]]:
         """The known causes that a finding may have."""
         held = {a for aspects in aspects_by_edit(finding.seed, finding.edits) for a in aspects}
-        if self.known.too_long and len(finding.input) > self.passed[finding.rule][1]:
+        if self.known.too_long and len(finding.input) > self.passed.get(finding.rule, (0, 0))[1]:
             held.update(LONG)
         return [each for each in self.known.blame.get(finding.rule, ()) if held.issuperset(each[0])]
 
