@@ -163,3 +163,35 @@ def test_a_reply_in_a_title_stays_text_in_markdown(tmp_path, capsys):
     main(["report", str(tmp_path / "run")])
     page = MarkdownIt("commonmark").render(capsys.readouterr().out)
     assert "&lt;img" in page.partition("</h3>")[0] and "<img" not in page
+
+
+def test_a_fixed_bug_is_not_kept_open_by_another_that_its_cases_now_meet(tmp_path, capsys):
+    def run(name, *options, thanks):
+        (tmp_path / "app.py").write_text(
+            "def answer(text):\n"
+            f"    route = 'goodbye' if {thanks} and 'thank' in text.lower() else 'orders'\n"
+            "    route = 'chat' if route == 'orders' and ',' in text else route\n"
+            "    return {'text': 'fine' if route == 'orders' else 'oops', 'route': route}\n"
+        )
+        config = tmp_path / "fissure.yaml"
+        settings = {"seeds": questions(5), "target": "app.py:answer", "rules": [NO_OOPS]}
+        config.write_text(json.dumps({**settings, "budget": 600}))
+        main(["run", str(config), "--out", str(tmp_path / name), *options])
+
+    run("old", thanks=True)
+    run("new", "--from", str(tmp_path / "old"), thanks=False)
+    capsys.readouterr()
+    main(["diff", str(tmp_path / "old"), str(tmp_path / "new"), "--json"])
+    bugs = json.loads(capsys.readouterr().out)["bugs"]
+    states = {(bug["title"].split("`")[1], bug["state"]) for bug in bugs}
+    assert states == {("goodbye", "fixed"), ("chat", "persisting")}
+
+
+def test_markdown_shows_the_white_space_that_a_bug_needs(tmp_path, capsys):
+    def app(text):
+        return "oops" if "\n" in text or "\xa0" in text else "fine"
+
+    fissure.run(target=app, seeds=questions(3), rules=[NO_OOPS], budget=200, out=tmp_path / "run")
+    main(["report", str(tmp_path / "run")])
+    inputs = [line for line in capsys.readouterr().out.split("\n") if line.startswith("- Input")]
+    assert {"↵", "⍽"} <= set("".join(inputs))

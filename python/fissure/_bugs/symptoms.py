@@ -43,6 +43,12 @@ def symptom_of(finding: Finding) -> Symptom:
     return Symptom("text", text) if text else NONE
 
 
+def are_other_names(one: Finding, other: Finding) -> bool:
+    """Whether two failures went to different routes, tools or labels, and so are not one."""
+    was, now = symptom_of(one), symptom_of(other)
+    return was != now and was.is_name and now.is_name
+
+
 class Symptoms:
     """Those of one rule's findings. An app that words each reply anew shows none.
 

@@ -71,7 +71,7 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
     shrunk = [finding for finding in findings if finding.shrunk]
     if not shrunk:
         kinds = _listed((_kind(edit, exact=True) for edit in best.edits), "and", 4)
-        return f"A message with {kinds} {effect} (not narrowed down)"
+        return f"A mix of edits ({kinds}) {effect} (not narrowed down)"
     if cause.longer_than is not None:
         return f"A message of over {cause.longer_than} characters {effect}"
     if len(cause.any_of) > 1 and len(cause.any_of[0]) > 1:

@@ -192,7 +192,7 @@ def _forecast(path: Path, out: Console) -> dict[str, Any]:
         counts = "bugs" if run.settings().aim == "bugs" else "failures"
     out.print(
         f"{calls:,} calls found {found:,} {COUNTED[counts]}. As many again would find "
-        f"about {more.value:.0f} more ({more.low:.0f} to {more.high:.0f})."
+        f"about {more.value:.{int(more.value < 1)}f} more ({more.low:.0f} to {more.high:.0f})."
     )
     gain = {"mean": more.value, "low": more.low, "high": more.high}
     return {"version": 1, "calls": calls, "counts": counts, "found": found, "doubling_adds": gain}

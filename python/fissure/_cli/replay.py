@@ -89,7 +89,7 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     for number, outcome in enumerate(failed[:top], 1):
-        print_finding(out, number, outcome.findings[0])
+        print_finding(out, number, outcome.findings[0], str(outcome.case.origin.get("title", "")))
     out.print()
     for row in figures["rows"][:_MOST_LINES]:
         status = (f"{row['status'].replace('_', ' '):<10}", _STYLES.get(row["status"], "dim"))

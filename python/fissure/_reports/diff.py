@@ -12,7 +12,7 @@ from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Bug, Evaluation, Finding
 
 STATES = ("fixed", "new", "persisting", "not_retested")
 
@@ -30,10 +30,12 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
         old_bugs, new_bugs = (run.bugs(run.findings()) for run in (old, new))
         studies, knows_causes = new.meta("studies", {}), new.meta("bugs") is not None
         chancy = {finding.rule for finding in new.findings() if not finding.counts}
+        retests = studies.get("retest", {}).get("findings", ())
+        failures = {r["id"]: new.evaluation(r["failure"]) for r in retests if r.get("failure")}
         fields = dict.fromkeys(slice_fields(old.seeds + new.seeds, by) if by else ())
         fields = fields or dict.fromkeys(slice_fields(old.seeds) + slice_fields(new.seeds))
     entries = _entries(olds, news, studies)
-    bugs = _bugs(old_bugs, new_bugs, entries, chancy, {f.id: f for f in (*olds, *news)})
+    bugs = _bugs(old_bugs, new_bugs, entries, chancy, {f.id: f for f in (*olds, *news)}, failures)
     if knows_causes:  # Another example of an old bug is nothing new, but another seed is.
         fresh = {id_ for bug in bugs if bug["state"] == "new" for id_ in bug["findings"]}
         fresh.update(finding.id for finding in news if not finding.edits)
@@ -77,17 +79,34 @@ def _bugs(
     entries: Sequence[_Entry],
     chancy: set[str],
     findings: Mapping[str, Finding],
+    failures: Mapping[str, Evaluation | None],
 ) -> list[dict[str, Any]]:
     """A bug is fixed once its best example is, and nothing in the newer run has its cause.
 
-    `chancy` are the rules that the newer run saw fail and then pass.
+    `chancy` are the rules that the newer run saw fail and then pass. `failures` are those that its
+    retest met, by finding. One that another bug explains says nothing of this one.
     """
+
+    def is_anothers(entry: _Entry, bug: Bug) -> bool:
+        case = failures.get(entry.finding.id)
+        return case is not None and any(
+            new.rule == bug.rule
+            and new.example.shrunk
+            and new.cause.chance is None
+            and new.cause.matches(case.seed, case.edits)
+            and not same_bug(bug, new, findings)
+            for new in news
+        )
+
     of_old = {entry.finding.id: entry for entry in entries if entry.state != "new"}
     unmatched = {entry.finding.id for entry in entries if entry.state == "new"}
     rows = []
     for bug in olds:
-        own = [of_old[id_] for id_ in bug.findings]
-        state, _, detail = next((entry for entry in own if entry.state == "persisting"), own[0])
+        own = [of_old[id_] for id_ in bug.findings if not is_anothers(of_old[id_], bug)]
+        own = own or [_Entry("not_retested", bug.example, "Its cases fail by another bug now.")]
+        state, finding, detail = next((each for each in own if each.state == "persisting"), own[0])
+        if state == "persisting" and finding != bug.example:
+            detail = f"{finding.input!r:.200}: {detail}"
         same = next((new for new in news if same_bug(bug, new, findings)), None)
         if same and state != "persisting":
             state, detail = "persisting", f"The newer run has it too: {same.example.input!r:.200}"
@@ -97,7 +116,8 @@ def _bugs(
     for bug in news:
         is_known = any(same_bug(old, bug, findings) for old in olds)
         if not is_known and not unmatched.isdisjoint(bug.findings):
-            detail = f"For example: {bug.example.input!r:.200}"
+            doubt = "" if bug.example.shrunk else "It may yet prove to be an old one. "
+            detail = f"{doubt}For example: {bug.example.input!r:.200}"
             rows.append({**bug.summary(), "state": "new", "detail": detail})
     return rows
 

@@ -21,6 +21,7 @@ from fissure._reports.wording import (
     reply_text,
     shown,
     situation,
+    spelled_spaces,
     standing,
 )
 from fissure._types.errors import InputError
@@ -133,13 +134,13 @@ def _title(title: str) -> str:
 def _briefly(findings: Sequence[Finding], indent: str) -> Iterator[str]:
     for finding in findings[:_MOST_FOLDED]:
         facts = _words(facts_of(finding))
-        yield f"{indent}- {_words(finding.id)} ({facts}): {_code(finding.input)}"
+        yield f"{indent}- {_words(finding.id)} ({facts}): {_code(spelled_spaces(finding.input))}"
     if more := len(findings[_MOST_FOLDED:]):
         yield f"{indent}- and {more:,} more, in the JSON and CSV reports"
 
 
 def _finding(report: Report, finding: Finding) -> Iterator[str]:
-    said = [m.content for m in finding.case.messages if m.role == "user"]
+    said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Before"
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),

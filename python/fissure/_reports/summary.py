@@ -22,6 +22,7 @@ from fissure._reports.wording import (
     headline,
     reply_text,
     shown,
+    spelled_spaces,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
@@ -74,13 +75,16 @@ def _print_bug(console: Console, number: int, bug: Bug) -> None:
     _print_case(console, bug.example, f"{more}, in the report" * (len(bug.findings) > 1))
 
 
-def print_finding(console: Console, number: int, finding: Finding) -> None:
+def print_finding(console: Console, number: int, finding: Finding, once: str = "") -> None:
+    """`once` is the title of the bug that the case was found for."""
     console.print()
     console.print(
         Text.assemble(
             (f"{number}. {shown(finding.rule)}", "bold"), (shown(f"  {facts_of(finding)}"), "dim")
         )
     )
+    if once:
+        console.print(Text(shown(f"   Found as: {once}"), "dim"))
     _print_case(console, finding)
 
 
@@ -112,7 +116,7 @@ def _marked(pieces: Sequence[Piece], plain: bool) -> Text:
         if (last, mark) == ("removed", "added") and not plain:
             text.append("→", "dim")
         last = mark
-        piece = shown(piece if mark == "same" or piece.strip() else piece.replace(" ", "␣"))
+        piece = shown(piece if mark == "same" or piece.strip() else spelled_spaces(piece))
         text.append(_BRACKETS[mark].format(piece) if plain else piece, _STYLES[mark])
     return text
 

@@ -16,6 +16,8 @@ from fissure._types.records import as_text
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
 )
+_ODD_SPACE = re.compile(r"\A +| +\Z| {2,}|\r?\n|[\t\xa0]")
+_SPACES = {"\n": "↵", "\r\n": "↵", "\t": "⇥", "\xa0": "⍽"}
 
 
 def shown(text: str, most: int | None = None) -> str:
@@ -24,6 +26,11 @@ def shown(text: str, most: int | None = None) -> str:
     if most is not None and len(text) > most:
         text = f"{text[:most]}… [{len(text) - most:,} more characters]"
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def spelled_spaces(text: str) -> str:
+    """For a line on which white space is under test: all of it shows but a space between words."""
+    return _ODD_SPACE.sub(lambda match: _SPACES.get(match[0]) or "␣" * len(match[0]), text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from fissure._bugs.symptoms import MANY, symptom_of
+from fissure._bugs.symptoms import MANY, are_other_names, symptom_of
 from fissure._core import Core
 from fissure._search.failures import Failures
 from fissure._search.shrink import Shrink
@@ -125,8 +125,7 @@ class Isolating:
         """A part that goes wrong in another way is another failure, and False."""
         failures, isolation = self._failures, self.under_way.pop(id_)
         old = failures.findings[id_]
-        if failure and (was := symptom_of(old)) != (now := symptom_of(failure)):
-            failure = None if was.is_name and now.is_name else failure
+        failure = None if failure and are_other_names(old, failure) else failure
         isolation.shrink.tell(failed=failure is not None)
         isolation.answers.append(failure is not None)
         isolation.ticket = None

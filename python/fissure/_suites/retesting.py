@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from fissure._bugs.symptoms import Symptom, Symptoms, are_other_names
 from fissure._run.runfile import RunFile
 from fissure._run.searching import search_for
 from fissure._search.driver import Driver, passes
@@ -99,7 +100,8 @@ def retest_study(old_run_path: str | Path, job: Job) -> Study:
     with RunFile.open(old_run_path) as run:
         counted = [finding for finding in run.findings() if finding.counts]
         # Each bug's best example comes before any bug's second.
-        places = {id_: at for bug in run.bugs(counted) for at, id_ in enumerate(bug.findings)}
+        bugs = run.bugs(counted)
+        places = {id_: at for bug in bugs for at, id_ in enumerate(bug.findings)}
         counted.sort(key=lambda finding: places[finding.id])
         digests = {rule.id: rule.digest for rule in run.rules()}
     findings = [finding for finding in counted if not finding.study]
@@ -110,7 +112,8 @@ def retest_study(old_run_path: str | Path, job: Job) -> Study:
         if seed and replace(seed, fields=finding.seed.fields) == finding.seed:
             findings[at] = replace(finding, seed=seed)
     changed = {r for r, digest in job.rule_digests.items() if digests.get(r) not in (None, digest)}
-    return _Retest(findings, job, changed, len(counted) - len(findings))
+    of_bug = {id_: bug.id for bug in bugs for id_ in bug.findings}
+    return _Retest(findings, of_bug, job, changed, len(counted) - len(findings))
 
 
 @dataclass(eq=False)
@@ -120,13 +123,14 @@ class _Old:
     detail: str = "The retest's share of the budget did not reach it."
     replays: list[Evaluation] = field(default_factory=list)
     neighbours: int = 0
-    # Those of the case that failed, which tie the new run's finding to this one.
-    causes: list[str] | None = None
+    # The case that failed, which ties the new run's findings and bugs to this one.
+    failure: Evaluation | None = None
 
 
 @dataclass(eq=False)
 class _Retest:
     findings: Sequence[Finding]
+    bug_of: Mapping[str, str]
     job: Job
     changed_rules: set[str]
     # Earlier findings that only their own study can show again.
@@ -136,6 +140,8 @@ class _Retest:
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         self._lab, self._left = lab, int(_SHARE * lab.calls_left)
         self._rules = {rule.id: rule for rule in lab.rules}
+        self._shown: set[tuple[str, Symptom]] = set()
+        self._symptoms = Symptoms(self.findings)
         olds = [_Old(finding) for finding in self.findings]
         known = []
         for old in olds:
@@ -175,9 +181,16 @@ class _Retest:
             self._persists(old, failures[0], "The same case fails again.")
 
     def _persists(self, old: _Old, evaluation: Evaluation, detail: str) -> None:
-        old.state, old.detail = "persisting", detail
-        old.causes = sorted({edit.cause for edit in evaluation.edits})
-        self._lab.suspect(evaluation)
+        """A search for bugs is given one example of each. Many failures, with none of the passes
+        that once stood beside them, would teach it a cause that is too wide."""
+        old.state, old.detail, old.failure = "persisting", detail, evaluation
+        sort = self.bug_of[old.finding.id], self._symptoms.of(self._finding(old, evaluation))
+        if self.job.search.aim == "seeds" or sort not in self._shown:
+            self._shown.add(sort)
+            self._lab.suspect(evaluation)
+
+    def _finding(self, old: _Old, failure: Evaluation) -> Finding:
+        return Finding.of(failure, self._rules[old.finding.rule], baseline=old.finding.baseline)
 
     def _replays_for(self, finding: Finding) -> int:
         repeats = finding.reproduced
@@ -217,6 +230,9 @@ class _Retest:
         old.neighbours = verdicts.count(False)
         failures = [pair for pair in zip(near, evaluations, verdicts, strict=True) if pair[2]]
         for neighbour, evaluation, _ in sorted(failures, key=lambda f: f[0].control is not None):
+            if are_other_names(old.finding, self._finding(old, evaluation)):
+                self._lab.suspect(evaluation)
+                continue
             if neighbour.control:
                 if not self._book(old, 1):
                     return False
@@ -243,7 +259,8 @@ class _Retest:
                     "id": old.finding.id,
                     "state": old.state,
                     "detail": old.detail + changed * (old.finding.rule in self.changed_rules),
-                    "causes": old.causes,
+                    "causes": old.failure and sorted({edit.cause for edit in old.failure.edits}),
+                    "failure": old.failure and old.failure.key,
                 }
                 for old in olds
             ],

@@ -221,7 +221,7 @@ class Bug:
         return self.example.status
 
     def __repr__(self) -> str:
-        return f"<Bug {self.rule} ({self.status}): {self.title}>"
+        return f"<Bug {self.rule} ({self.status}): {self.title}: {self.example.input!r:.200}>"
 
     def summary(self) -> dict[str, Any]:
         """The bug as `--json` prints it."""
