@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Literal
 
@@ -17,7 +17,6 @@ from fissure._types.job import Job, SearchSettings
 from fissure.operators import DEFAULT_OPERATORS
 
 Trigger = Callable[[Case], object]
-_CALLS_A_BUG = 17
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,19 @@ class PlantedApp:
     anew, so that its text says nothing of which bug was hit.
     """
 
-    answers: Mapping[str, str]
+    answers: Mapping[str, str] = field(default_factory=dict)
     bugs: Sequence[Planted]
-    operators: Sequence[str] = DEFAULT_OPERATORS
+    operators: Sequence[object] = DEFAULT_OPERATORS
     flukes: float = 0.0
     chatty: bool = False
+    calls_a_bug: int = 17
+
+    def seeds_and_rules(self) -> tuple[Sequence[object], Sequence[object]]:
+        seeds = [{"input": text, "answer": answer} for text, answer in self.answers.items()]
+        return seeds, [{"id": "right-answer", "type": "contains", "seed_field": "answer"}]
+
+    def right_reply(self, case: Case) -> str:
+        return str(case.seed.fields["answer"])
 
     def hit(self, case: Case) -> Planted | None:
         """The oracle."""
@@ -64,14 +71,15 @@ class PlantedApp:
         def job(repeat: int) -> Job:
             return replace(self.job(repeat, in_flight), search=SearchSettings(aim=aim))
 
-        budget = _CALLS_A_BUG * len(self.bugs)
+        budget = self.calls_a_bug * len(self.bugs)
         return WholeRuns(job=job, usual_budget=budget, true_bugs=self.confirmed)
 
     def job(self, repeat: int, in_flight: int = 1) -> Job:
+        seeds, rules = self.seeds_and_rules()
         return job_from_arguments(
-            seeds=[{"input": text, "answer": answer} for text, answer in self.answers.items()],
+            seeds=seeds,
             target=_Target(app=self, noise=Random(f"planted {repeat}"), concurrency=in_flight),
-            rules=[{"id": "right-answer", "type": "contains", "seed_field": "answer"}],
+            rules=rules,
             operators=list(self.operators),
         )
 
@@ -82,7 +90,7 @@ class _Target(Limits):
     noise: Random
 
     async def send(self, case: Case) -> Reply:
-        app, noise, text = self.app, self.noise, case.seed.fields["answer"]
+        app, noise, text = self.app, self.noise, self.app.right_reply(case)
         if (bug := app.hit(case)) and noise.random() < bug.chance:
             text = bug.reply
         elif noise.random() < app.flukes:
