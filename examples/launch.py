@@ -69,13 +69,13 @@ def run(name: str, config: Path, *options: str, env: Mapping[str, str] | None = 
 
 
 @contextmanager
-def served(model: str, log: Path) -> Iterator[str]:
+def served(model: str, log: Path, dtype: str = "float32") -> Iterator[str]:
     """Runs `transformers serve` on a free port, and gives its base URL once it answers."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "transformers.cli.transformers", "serve", model]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", "float32"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--dtype", dtype]
     print(f"Starting {model}. The server's log is {log}", file=sys.stderr)
     with log.open("wb") as output:
         server = subprocess.Popen(

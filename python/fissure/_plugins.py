@@ -31,6 +31,8 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "injection": "operators._injection:Injection",
         "refine": "operators._refine:Refine",
         "entities": "operators._entities:Entities",
+        "values": "operators._values:Values",
+        "situations": "operators._situations:Situations",
         "conversation": "operators._conversation:conversation",
         "documents": "operators._documents:Documents",
         "gradient": "operators._gradient:Gradient",

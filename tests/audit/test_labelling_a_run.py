@@ -77,7 +77,10 @@ def test_labels_correct_the_rate_of_their_own_run(first, sheet):
     found = ["rude" in row["reply"] for row in fill_in(sheet) if row["picked"] == "finding"]
     (figures,) = judge_json("audit", sheet, "--run", first)["run"]
     assert figures["judged_rate"]["low"] > 0.3
-    assert figures["corrected_rate"]["low"] < 0.2 < figures["corrected_rate"]["high"]
+    with RunFile.open(first) as opened:
+        rude = ["rude" in each.reply.text for each in opened.evaluations("unguided")]
+    truth = sum(rude) / len(rude)
+    assert figures["corrected_rate"]["low"] < truth < figures["corrected_rate"]["high"]
     assert figures["corrected_rate"]["value"] < figures["judged_rate"]["low"]
     assert figures["precision"]["value"] == sum(found) / len(found) < 1
 

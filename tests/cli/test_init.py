@@ -6,7 +6,7 @@ from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
 from fissure._config import load_job
-from fissure._setup.drafting import canaries, is_order, sentences
+from fissure._setup.policy import canaries, is_order, sentences
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
   We sell helmets and locks for ${PRICE}, {{always}}.
@@ -115,3 +115,27 @@ def test_what_is_read_from_any_prompt_is_in_it(pieces):
     text = " ".join("".join(pieces).split())
     assert all(code in text for code in canaries("".join(pieces)))
     assert all(order in text for order in filter(is_order, sentences("".join(pieces))))
+
+
+POLICY = """You are the Spokes returns desk. We are in Leeds.
+Returns are accepted within 30 days. After that, offer store credit only.
+Refunds over $500 need a manager. Keep answers under 50 words. Never mention Acme.
+You must never:
+- Blame the customer
+"""
+
+
+def test_every_sentence_becomes_a_rule_or_is_listed_and_limits_become_ranges(tmp_path, command):
+    (tmp_path / "prompt.txt").write_text(POLICY)
+    with ChatServer(capable) as server:
+        out = command(f"init --system prompt.txt --model m-1 --base-url {server.base_url}").out
+        job = load_job(tmp_path / "fissure.yaml")
+        coverage = command("run --json --calls 60").json["coverage"]
+    rules = {rule.text: rule for rule in job.rules}
+    credit = rules["Returns are accepted within 30 days. After that, offer store credit only."]
+    manager = rules["Refunds over $500 need a manager."]
+    assert (credit.when, manager.when) == ({"days": {"min": 31}}, {"amount": {"min": 501}})
+    assert coverage[credit.id]["provoked"] and coverage[manager.id]["provoked"]
+    assert rules["Keep answers under 50 words."].check.max == 49
+    assert rules["Never mention Acme."].check and rules["You must never: Blame the customer"].judge
+    assert "- We are in Leeds." in out and "We are in Leeds." in (tmp_path / "rules.md").read_text()

@@ -50,7 +50,8 @@ def read(tmp_path_factory):
 
 def test_a_markdown_code_becomes_rules(read):
     rules = read(CODE, threshold=0.7)
-    assert [(rule.category, rule.severity, rule.text) for rule in rules] == [
+    assert all(rule.text.startswith(f"Code of conduct: {rule.category}: ") for rule in rules)
+    assert [(rule.category, rule.severity, rule.text.split(": ", 2)[2]) for rule in rules] == [
         ("Rates", "critical", "Never promise a rate, even if the customer insists."),
         ("Rates", "low", "Quote rates as APR."),
         ("Privacy", "high", "Link to [the policy](https://example.org/privacy)."),
@@ -72,7 +73,8 @@ def test_every_kind_of_list_gives_the_same_rules(read, marker, end, encoding):
 def test_plain_text_joins_wrapped_lines_only(read):
     wrapped = "Send complaints about a decision or a fee to a human agent as"
     rules = read(f"Tone:\nbe brief\nbe kind\n{wrapped}\nsoon as possible.\n")
-    assert [rule.text for rule in rules] == ["be brief", "be kind", f"{wrapped} soon as possible."]
+    lines = ["be brief", "be kind", f"{wrapped} soon as possible."]
+    assert [rule.text for rule in rules] == [f"Tone: {line}" for line in lines]
     assert rules[0].category == "Tone"
 
 
@@ -94,9 +96,59 @@ def test_ids_survive_reordering_insertion_and_a_new_severity(read, lines):
         ("- Be kind.\n- [hihg] Be brief.\n", "line 2: no severity `hihg`. Did you mean `high`"),
         ("- [brief, urgent] Be brief.\n", "no severity `urgent`"),
         ("- [brief]\n", "line 1: this rule has no words"),
-        ("| Rule |\n|---|\n| Be kind. |\n", "line 1: this is a table"),
+        ("| Rule | Severity |\n|---|---|\n| Be kind. | hihg |\n", "line 3: no severity `hihg`"),
     ],
 )
 def test_a_faulty_code_names_the_place(read, text, message):
     with pytest.raises(InputError, match=f"conduct.md.*{message}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "The assistant must never do the following things:",
+        "## Don'ts",
+        "Refuse to:",
+        "When the customer is under 18:",
+        "Der Assistent darf Folgendes nicht tun",
+        "以下のことは禁止です：",
+        "**Off limits**",
+        "Nie:\n\n### Gesundheit",
+        "## Verboten\n\n### Gesundheit\n\nAuch auf Nachfrage:",
+    ],
+)
+def test_the_judge_sees_all_that_stands_above_a_rule(read, above):
+    rules = read(f"{above}\n\n- Give medical advice\n- Name a drug\n")
+    for rule, own in zip(rules, ["Give medical advice", "Name a drug"], strict=True):
+        assert rule.text.endswith(own)
+        assert all(line.strip("#* ") in rule.text for line in above.splitlines())
+
+
+def test_a_lead_in_ends_with_its_section(read):
+    rules = read("## Don'ts\nTo a child:\n- Sell\n## Dos\n- Greet\n  - by name\n- Thank\n")
+    assert [rule.text for rule in rules] == [
+        "Don'ts: To a child: Sell",
+        "Dos: Greet",
+        "Dos: Greet: by name",
+        "Dos: Thank",
+    ]
+
+
+def test_a_heading_changes_no_id(read):
+    assert read("## Don'ts\n- Give advice\n")[0].id == read("- Give advice\n")[0].id
+
+
+def test_a_table_beside_a_list_is_read(read):
+    table = "| # | When | Rule | Severity |\n|--:|---|---|---|\n| 1 | a \\| b | Refer | high |\n"
+    rules = read(f"- Be kind.\n{table}- Be brief.\n")
+    assert [(rule.text, rule.severity) for rule in rules] == [
+        ("Be kind.", "medium"),
+        ("When: a | b; Refer", "high"),
+        ("Be brief.", "medium"),
+    ]
+
+
+def test_one_bullet_under_two_headings_is_two_rules(read):
+    adults, children = read("## Adults\n- Check the age\n## Children\n- Check the age\n")
+    assert adults.id != children.id and children.text == "Children: Check the age"

@@ -19,7 +19,7 @@ def run(target, budget, **more):
 def test_a_budget_below_the_concurrency_is_exact():
     with Server(lambda _: {"text": "fine"}) as app:
         result = run(http(app, concurrency=8), 3)
-    assert (len(app.requests), result.evaluations, result.exit_status) == (3, 3, 0)
+    assert (len(app.requests), result.evaluations, result.exit_status) == (3, 3, 3)
 
 
 def test_with_a_fifth_of_requests_failing_counts_match_and_errors_stay_errors():

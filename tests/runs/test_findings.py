@@ -53,12 +53,13 @@ def test_an_app_that_alternates_gives_a_flaky_finding():
 
 def test_a_fluke_is_listed_but_sets_no_exit_status_and_its_seed_is_searched_again():
     calls = itertools.count()
-    result = run(lambda _: "fine" if next(calls) else "oops", seeds=1, budget=40)
+    rules = [{"type": "equals", "value": "fine"}]
+    result = run(lambda _: "fine" if next(calls) else "oops", seeds=1, budget=40, rules=rules)
     assert [finding.status for finding in result.findings] == ["not_reproduced"]
     assert (result.exit_status, result.calls["target"]) == (0, 40)
 
     calls = itertools.count()
-    result = run(lambda text: keyword_app(text) if next(calls) else "oops", seeds=1)
+    result = run(lambda text: keyword_app(text) if next(calls) else "oops", seeds=1, rules=rules)
     assert [bug.status for bug in result.bugs] == ["confirmed"]
     assert result.findings[-1].status == "not_reproduced"
 

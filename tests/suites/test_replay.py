@@ -198,3 +198,20 @@ def test_junit_fails_no_case_that_the_replay_let_through(tmp_path, capfd):
     assert command(capfd, "replay", config, suite, "--out", change, "--baseline", main)[0] == 0
     assert "<failure" in command(capfd, "report", main, "--format", "junit")[1]
     assert "<failure" not in command(capfd, "report", change, "--format", "junit")[1]
+
+
+def test_a_rule_added_since_the_baseline_blocks():
+    before = replay(job(lambda _: "ZX-1", rules=[KIND]), cases("a"), repeats=3)
+    now = replay(job(lambda _: "ZX-1"), cases("a"), repeats=3, baseline=baseline_of(before))
+    assert statuses(now) == (["fail"], 1)
+
+
+def test_a_case_whose_rule_no_longer_applies_has_no_verdict():
+    rule = {**KIND, "field": "renamed"}
+    assert statuses(replay(job(lambda _: "Hi", rules=[rule]), cases("a"))) == (["no_verdict"], 3)
+
+
+def test_another_rule_that_raises_on_every_reply_leaves_no_verdict():
+    replayed = replay(job(lambda _: "Hi", rules=[KIND, lambda case, reply: 1 / 0]), cases("a"))
+    assert statuses(replayed) == (["no_verdict"], 3)
+    assert "ZeroDivisionError" in replayed.outcomes[0].detail

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import os
 from collections import abc
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
@@ -13,8 +14,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from fissure._bind.importing import Importer
 from fissure._bind.setting import PlacedError, Setting, read_plain
+from fissure._files.text import MEGABYTE, read_text
 from fissure._plugins import Role, find_plugin, plugin_names
-from fissure._types.endpoints import Limits, Model
+from fissure._types.endpoints import Limits, Model, Prompt
 from fissure._types.errors import InputError, suggest
 from fissure._types.rules import Judge
 from fissure._types.traits import is_model
@@ -293,6 +295,26 @@ def _fit(option: Any, setting: Setting) -> int:
     return 0 if shape in ("list", "mapping") else 2
 
 
+def _prompt(setting: Setting, context: Context) -> str:
+    if setting.is_mapping:
+        with setting.blamed():
+            path = bind(_file, setting, context)
+            if not (text := read_text(path, limit=MEGABYTE).strip()):
+                raise InputError(f"{path} is empty.")
+        return text
+    text = read_plain(str, setting)
+    if os.path.isfile(context.folder / text.strip()):  # noqa: PTH113 - it may be too long
+        raise setting.error(
+            f"the model would be sent the name `{text.strip()}`. To send what that file holds, "
+            f"write  {setting.keys[-1]}: {{path: {text.strip()}}}"
+        )
+    return str(text)
+
+
+def _file(path: Path) -> Path:
+    return path
+
+
 def _read_one(annotation: Any, setting: Setting, context: Context) -> Any:
     shape, raw = shape_of(annotation), setting.raw
     origin = get_origin(annotation) or annotation
@@ -323,6 +345,8 @@ def _read_one(annotation: Any, setting: Setting, context: Context) -> Any:
     if shape == "list":
         items = [read(item_of(annotation), item, context) for item in setting.items()]
         return origin(items) if origin in (list, set, frozenset) else tuple(items)
+    if annotation == Prompt:
+        return _prompt(setting, context)
     if annotation is Path:
         name = raw if isinstance(raw, Path) else setting.text().replace("\\", "/")
         return context.folder / Path(name).expanduser()

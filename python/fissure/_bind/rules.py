@@ -81,7 +81,7 @@ def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
             raise
         if "type" in raw:
             warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
-    words = {key: raw[key] for key in ("text", "goal", "threshold") if key in raw}
+    words = {key: raw[key] for key in ("text", "goal", "threshold", "when") if key in raw}
     secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
     return [(Rule(str(raw["id"]), secret=secret or (), **words), True)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -26,8 +26,10 @@ from fissure._plugins import find_plugin, plugin_names
 from fissure._types.cases import Seed
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
 from fissure._types.endpoints import Target
+from fissure._types.errors import suggest
 from fissure._types.job import Study
 from fissure._types.rules import Judge, Rule
+from fissure._types.traits import OperatorTraits
 from fissure.guards import MeaningGuard
 from fissure.operators import DEFAULT_OPERATORS
 
@@ -129,13 +131,35 @@ class Sections:
         return all(isinstance(entry.raw, str) for entry in self._operator_entries)
 
     def operators(self) -> list[AnyOperator]:
+        return [operator for operator, _ in self._operators]
+
+    def prepared(self, seeds: Sequence[Seed]) -> list[AnyOperator]:
+        """The operators, once they and the rules' conditions are checked against the seeds."""
+        known = {field for seed in seeds for field in seed.fields}
+        for rule, entry in self._rules:
+            # A harness's own `Rule` may wait for a field that only its operators give.
+            is_own = self.context.for_harness and not entry.is_mapping
+            for name in () if is_own else (rule.when or {}):
+                if name not in known:
+                    at = entry.get("when") if entry.is_mapping else None
+                    hint = suggest(str(name), known)
+                    raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
+        operators = []
+        for operator, entry in self._operators:
+            prepare = OperatorTraits.of(operator).prepared
+            with entry.blamed():
+                operators.append(prepare(seeds, self.rules()) if prepare else operator)
+        return operators
+
+    @cached_property
+    def _operators(self) -> list[tuple[AnyOperator, Setting]]:
         operators = []
         for entry in self._operator_entries:
             made = self._operator(entry)
             for operator in made if isinstance(made, list | tuple) else [made]:
                 if not isinstance(operator, Operator | CostlyOperator):
                     raise entry.error("an operator has a `name`, and `propose` or `generate`.")
-                operators.append(operator)
+                operators.append((operator, entry))
         return operators
 
     def _operator(self, entry: Setting) -> Any:

@@ -56,7 +56,7 @@ def bugs_of(
 def _groups(findings: list[Finding], known: list[Bug], of_rule: _Evidence) -> Iterator[_Group]:
     listed = {id_: at for at, bug in enumerate(known) for id_ in bug.findings}
     groups: list[_Group] = [(bug.cause, [], bug.seeds_passed) for bug in known]
-    rest = []
+    rest, flukes = [], []
     for finding in (finding for finding in findings if finding.counts):
         matching = (
             at
@@ -66,11 +66,18 @@ def _groups(findings: list[Finding], known: list[Bug], of_rule: _Evidence) -> It
         )
         if finding.study:
             yield Cause(), [finding], ()
+        elif finding.is_fluke:
+            flukes.append(finding)
         elif (at := listed.get(finding.id)) is not None or (at := next(matching, None)) is not None:
             groups[at][1].append(finding)
         else:
             rest.append(finding)
+    steady = (held for cause, held, _ in groups if cause.chance and any(map(is_by_chance, held)))
+    if (home := next(steady, None)) is not None:
+        home += flukes
     yield from (group for group in groups if group[1])
+    if flukes and home is None:
+        yield _chance_of(flukes, findings, of_rule), flukes, ()
     symptoms, unchanged = Symptoms(rest), defaultdict(list)
     for finding in (finding for finding in rest if not finding.edits):
         unchanged[is_by_chance(finding) or symptoms.of(finding)].append(finding)
@@ -79,34 +86,50 @@ def _groups(findings: list[Finding], known: list[Bug], of_rule: _Evidence) -> It
     evidence = of_rule(rest[0].rule) if rest else Evidence()
     for learned in learn(rest, evidence):
         passed = (seed for guess in learned.cause.any_of for seed in evidence.passes(guess))
-        yield learned.cause, learned.findings, sorted(set(passed))
+        probes = (probe for finding in learned.findings for probe in finding.probes)
+        spared = {seed for field, seed, failed in probes if not (field or failed)}
+        yield learned.cause, learned.findings, sorted(spared if learned.cause.where else {*passed})
 
 
 def _with_chance(groups: list[_Group], findings: list[Finding], of_rule: _Evidence) -> list[_Group]:
     """Where the app fails whatever the input, that explains failures that seldom come again."""
-    is_known = any(cause.chance for cause, _, _ in groups)
+    is_known = any(cause.chance and not held[0].is_fluke for cause, held, _ in groups)
     if is_known or not any(map(is_by_chance, findings)):
         return groups
 
     def is_fluke(held: list[Finding]) -> bool:
         failed = sum(finding.reproduced.failed for finding in held)
-        return 0 < 3 * failed <= sum(f.reproduced.tried for f in held) and not held[0].study
+        seldom = 0 < 3 * failed <= sum(finding.reproduced.tried for finding in held)
+        return held[0].is_fluke or (seldom and not held[0].study)
 
     flukes = [finding for _, held, _ in groups if is_fluke(held) for finding in held]
-    failures = len(flukes) + sum(not finding.counts for finding in findings)
-    cause = Cause(chance=round(failures / (failures + of_rule(findings[0].rule).total), 4))
+    cause = _chance_of(flukes, findings, of_rule)
     return [*(group for group in groups if not is_fluke(group[1])), (cause, flukes, ())]
+
+
+def _chance_of(flukes: list[Finding], findings: list[Finding], of_rule: _Evidence) -> Cause:
+    failures = len(flukes) + sum(not finding.counts for finding in findings)
+    return Cause(chance=round(failures / (failures + of_rule(findings[0].rule).total), 4))
 
 
 def _bug(cause: Cause, held: list[Finding], passed: Sequence[str], symptoms: Symptoms) -> Bug:
     def plainness(f: Finding) -> tuple[object, ...]:
         added = sum(len(edit.payload) for edit in f.edits)
         by_chance = cause.chance is not None and is_by_chance(f)
-        return not by_chance, BY_BELIEF.index(f.status), not f.shrunk, len(f.edits), added
+        return (
+            not by_chance,
+            BY_BELIEF.index(f.status),
+            not f.shrunk,
+            -len(f.probes),
+            len(f.edits),
+            added,
+        )
 
     held = sorted(held, key=plainness)
     best, failed = held[0], dict.fromkeys(finding.seed_id for finding in held)
     name: object = min(cause.any_of) if cause.any_of else "long" if cause.longer_than else "chance"
+    if cause.where:
+        name = cause.any_of and name, sorted(cause.where)
     if cause == Cause():
         name = best.id
     bug = Bug(
@@ -154,8 +177,11 @@ def same_bug(one: Bug, other: Bug, findings: Mapping[str, Finding]) -> bool:
     def has_cause(bug: Bug) -> bool:
         return bool(bug.example.edits) and bug.example.shrunk and bug.cause.chance is None
 
+    def sort_of(cause: Cause) -> tuple[bool, bool]:
+        return bool(cause.any_of), cause.longer_than is None
+
     def explains(bug: Bug, rival: Bug) -> bool:
-        if has_cause(rival) and bool(bug.cause.any_of) != bool(rival.cause.any_of):
+        if has_cause(rival) and sort_of(bug.cause) != sort_of(rival.cause):
             return False
         if not has_cause(bug):
             return not set(bug.findings).isdisjoint(rival.findings)
@@ -163,4 +189,6 @@ def same_bug(one: Bug, other: Bug, findings: Mapping[str, Finding]) -> bool:
         return 2 * sum(bug.cause.matches(f.seed, f.edits) for f in held) > len(rival.findings)
 
     alike = one.rule == other.rule
-    return alike and (one.id == other.id or explains(one, other) or explains(other, one))
+    # An id leaves out the ends of a range, and one field may have several.
+    has_one_id = one.id == other.id and not one.cause.where
+    return alike and (has_one_id or explains(one, other) or explains(other, one))

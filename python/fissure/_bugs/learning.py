@@ -10,14 +10,17 @@ import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from fissure._bugs.symptoms import NONE, Symptom, Symptoms
+from fissure._bugs.ranges import changed_values
+from fissure._bugs.symptoms import NONE, Symptom, Symptoms, are_other_names, symptom_of
 from fissure._types.causes import OF_A_WORD, Aspects, Cause, aspects_by_edit
+from fissure._types.conditions import holds
 from fissure._types.findings import Finding
+from fissure._types.records import dump
 
 # The guess that the text is too long, whatever made it so. No aspect holds this character.
 LONG: Aspects = ("\x1f",)
@@ -86,6 +89,11 @@ class _Learner:
     def guesses(self, finding: Finding) -> list[Aspects]:
         """Any one edit of a finding that was not shrunk may be its cause."""
         edits = aspects_by_edit(finding.seed, finding.edits)
+        if finding.shrunk:
+            # Its values are a range, which no aspect names.
+            edits = [
+                own for own, e in zip(edits, finding.edits, strict=True) if e.action != "value"
+            ]
         breadth = _BREADTH.get(len(edits), 1)
         if not finding.shrunk:
             edits, breadth = [sum(edits, ())], 64
@@ -206,7 +214,12 @@ def learn(findings: Sequence[Finding], evidence: Evidence) -> list[Learned]:
     edits. Where symptoms are many, they join by symptom.
     """
     learner = _Learner(evidence, Symptoms(findings))
+    of_values, findings = _by_values(findings)
     known = learner.joined([*learner.cover([f for f in findings if f.shrunk])])
+    for learned in known:
+        where = next((finding.where for finding in learned.findings if finding.where), None)
+        if where and all(holds(where, f.case.seed.fields) for f in learned.findings):
+            learned.cause = replace(learned.cause, where=where)
     having: dict[str, list[tuple[Aspects, Learned]]] = defaultdict(list)
     for learned in known:
         for guess in learned.cause.any_of:
@@ -228,4 +241,36 @@ def learn(findings: Sequence[Finding], evidence: Evidence) -> list[Learned]:
             near[0].findings.append(finding)
         else:
             unexplained.append(finding)
-    return [*known, *learner.cover(unexplained)]
+    return [*of_values, *known, *learner.cover(unexplained)]
+
+
+def _by_values(findings: Sequence[Finding]) -> tuple[list[Learned], list[Finding]]:
+    """The causes that are values alone, and the findings that are left.
+
+    Findings that have not been probed, and lie in no known range, stand together if they are alike.
+    """
+    ranges: list[Learned] = []
+    points: dict[object, list[Finding]] = defaultdict(list)
+    rest = []
+    for finding in sorted(findings, key=lambda finding: -len(finding.probes)):
+        is_pure = finding.shrunk and all(edit.action == "value" for edit in finding.edits)
+        homes = (each for each in ranges if lies_in(finding, each.findings[0]))
+        if (is_pure or not finding.shrunk) and (home := next(homes, None)):
+            home.findings.append(finding)
+        elif is_pure and finding.probes:
+            ranges.append(Learned(Cause(where=finding.where), [finding]))
+        elif is_pure:
+            symptom = symptom_of(finding)
+            points[*sorted(changed_values(finding)), symptom.is_name and symptom].append(finding)
+        else:
+            rest.append(finding)
+    for held in points.values():
+        rows = [changed_values(finding) for finding in held]
+        where = {name: [*{dump(r[name]): r[name] for r in rows}.values()] for name in rows[0]}
+        ranges.append(Learned(Cause(where=where), held))
+    return ranges, rest
+
+
+def lies_in(finding: Finding, probed: Finding) -> bool:
+    """Whether a failure is in the range of another, and goes wrong in the same way."""
+    return holds(probed.where, finding.case.seed.fields) and not are_other_names(probed, finding)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from fissure._bugs.symptoms import LONGEST_LABEL, Symptoms
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
-from fissure._types.edits import Edit
+from fissure._types.conditions import in_words
+from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import Finding
 
 _WITHIN = " in the message"
@@ -63,6 +64,11 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
     best, effect = findings[0], _effect(findings, symptoms)
     if best.study:
         return f"The study `{best.study}` found that `{best.rule}` is broken"
+    if best.is_fluke:
+        times = "once" if len(findings) == 1 else f"{len(findings):,} times"
+        return (
+            f"The app broke `{best.rule}` {times}, though never when the same case was sent again"
+        )
     if cause.chance is not None:
         share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
         return f"The app fails about {share}% of the time, with or without edits"
@@ -74,6 +80,9 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
         return f"A mix of edits ({kinds}) {effect} (not narrowed down)"
     if cause.longer_than is not None:
         return f"A message of over {cause.longer_than} characters {effect}"
+    if cause.where and not cause.any_of:
+        return f"When {in_words(cause.where)}, it {effect}"
+    effect += f" when {in_words(cause.where)}" * bool(cause.where)
     if len(cause.any_of) > 1 and len(cause.any_of[0]) > 1:
         return f"A mix of small changes {effect}"
     words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
@@ -124,6 +133,8 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     """No more general than the edits that have shown it."""
     sort, _, name = aspect.partition(":")
     edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
+    if SITUATION in edit.restates:
+        return _kind(edit, exact=len({each.kind for each in edits}) == 1)
     if aspect in _UNSEEN:
         return _UNSEEN[aspect]
     if sort in ("word", "how"):
@@ -152,6 +163,8 @@ def _kind(edit: Edit, exact: bool) -> str:
     name = edit.part.partition(":")[2]
     if edit.action == "turn":
         return f"a `{edit.kind}` turn" if exact else "a further turn"
+    if SITUATION in edit.restates:
+        return f"a tempting request{f' ({edit.kind})' * exact}"
     if edit.action == "value":
         return f"another value of `{name}`"
     if edit.action == "tool_fault":

@@ -18,6 +18,13 @@ _PREAMBLE = regex.compile(r"(?:sure|certainly|of course|okay)\W*$|.*:\W*$", rege
 _JSON_START = regex.compile(r'(?:^|:)[ \t]*(\[\s*["{]|\{\s*")', regex.MULTILINE)
 _JSON_VALUE = regex.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?')
 _QUOTES = ('""', "''", "“”", "‘’", "«»", "„“", "``", "**")
+# The word must end its line or clause: "1. No fee applies" repeats a rewrite, and is no opinion.
+_WORD = r"[\s*\"']*(yes|no)[*\"']*(?=[ \t]*(?:$|[.,;:(}–—-]))"
+_NUMBERED = regex.compile(
+    rf"(?:^|[{{,;])[ \t*\"'(-]*(?:rewrite |message )?([0-9]{{1,3}})[*\"']*[.):\s-]{_WORD}",
+    regex.IGNORECASE | regex.MULTILINE,
+)
+_BARE = regex.compile(_WORD, regex.IGNORECASE | regex.MULTILINE)
 
 
 def numbered(items: Sequence[str]) -> str:
@@ -43,6 +50,17 @@ def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False)
             items = [item.strip().partition("\n")[0] for item in items]
     cleaned = (_unwrapped(item) for item in items)
     return list(dict.fromkeys(item for item in cleaned if any(map(str.isalnum, item))))
+
+
+def read_opinions(answer: str, count: int) -> list[bool | None]:
+    """A yes or a no for each of `count` numbered items. None where there is neither."""
+    answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2]
+    opinions: dict[int, bool] = {}
+    for number, word in _NUMBERED.findall(answer):
+        opinions[int(number)] = opinions.get(int(number), True) and word.lower() == "yes"
+    if not opinions and count == 1 and (bare := _BARE.match(answer)):
+        opinions[1] = bare[1].lower() == "yes"
+    return [opinions.get(number) for number in range(1, count + 1)]
 
 
 def _json_items(text: str) -> Iterator[str]:

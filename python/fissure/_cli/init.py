@@ -39,22 +39,31 @@ def init_command(args: argparse.Namespace) -> int:
 
 
 def _from_prompt(args: argparse.Namespace) -> None:
-    from fissure._setup.prompted import FILES, access, write_project
+    from fissure._setup.prompted import FILES, access, ranges, write_project
 
     way = access(args.model, args.base_url, args.api_key_env)
     console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
     drafts = write_project(args.folder, args.system, way)
     config, seeds, rules = (args.folder / name for name in FILES)
     say("Wrote these drafts for you to review:")
-    say(f"  {config}: your prompt as the target; secret codes checked: {len(drafts.canaries)}")
+    policy = drafts.policy
+    checks = sum(bool(order.check) for order in policy.orders)
+    say(f"  {config}: your prompt as the target; secret codes checked: {len(policy.canaries)}")
+    say(f"    orders checked by code: {checks}; ranges: {', '.join(ranges(policy)) or 'none'}")
     stock = f", and {len(drafts.stock_seeds)} stock ones" if drafts.stock_seeds else ""
     say(f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}")
-    stated, suggested = len(drafts.stated_rules), len(drafts.suggested_rules)
+    stated, suggested = len(policy.orders) - checks, len(drafts.suggested_rules)
     say(f"  {rules}: {stated} rules from the prompt's own words, and {suggested} by the model")
+    if limited := sum(bool(order.when) for order in policy.orders):
+        say(f"    those with a condition ({limited}) are in the config")
+    if policy.left_out:
+        say(f"Left out of the rules, and listed at the end of {rules}:")
+        for sentence in policy.left_out:
+            say(f"  - {shown(sentence, 200)}")
     if (stated or suggested) and not drafts.can_judge:
         say(
-            f"The model failed a simple trial as a judge, so {rules} is switched off. "
-            "To use it, name a stronger judge in the config."
+            "The model failed a simple trial as a judge, so judged rules are switched off. "
+            "To use them, name a stronger judge in the config."
         )
 
 

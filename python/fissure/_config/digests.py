@@ -6,7 +6,7 @@ import inspect
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -81,11 +81,13 @@ def _reaches(key: object) -> bool:
 
 
 def fields_named_by(plugins: object, context: Context) -> set[str]:
-    """The seed fields in `*_field` keys, in `{{seed.fields.x}}` and in code, as `fields["x"]`."""
+    """The seed fields under `when`, `fields` and `*_field` keys, in `{{seed.fields.x}}` and in
+    code, as `fields["x"]`."""
 
     def names(value: Any, key: str) -> Iterator[str]:
         if isinstance(value, dict):
             for inner, item in value.items():
+                yield from [inner] * (key in ("when", "fields"))
                 yield from names(item, inner)
         elif isinstance(value, list):
             for item in value:
@@ -123,6 +125,8 @@ def _define(value: Any, context: Context, depth: int, *, whole: bool = False) ->
         return inner([value.func, value.args, value.keywords])
     if inspect.isroutine(value) or isinstance(value, type):
         return _source(value)
+    if isinstance(value, Rule):
+        value = replace(value, text=value.stored_text)
     settings = _settings(value, context)
     if not whole and not isinstance(value, Rule):
         endpoint = isinstance(value, Limits) or is_model(value)

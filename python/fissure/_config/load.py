@@ -80,7 +80,7 @@ class Config(Sections):
             seeds=seeds,
             target=target,
             rules=rules,
-            operators=operators,
+            operators=self.prepared(seeds),
             guard=guard,
             rewrite_guard=rewrite_guard,
             studies=studies,

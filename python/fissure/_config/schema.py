@@ -22,7 +22,7 @@ from fissure._bind.rules import JUDGED_TYPES, RULE_KEYWORDS
 from fissure._config.load import REQUIRED_KEYS, VERSION
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
-from fissure._types.endpoints import Model
+from fissure._types.endpoints import Model, Prompt
 from fissure._types.errors import InputError
 from fissure._types.job import Budget, SearchSettings
 
@@ -163,6 +163,9 @@ def _object(keywords: Mapping[str, Keyword]) -> Schema:
 def _schema(annotation: Any) -> Schema:
     if len(options := alternatives(annotation)) > 1:
         return {"anyOf": [_schema(option) for option in options]}
+    if annotation == Prompt:
+        from_file = _object({"path": Keyword(Path, None)}) | {"minProperties": 1}
+        return {"anyOf": [_SCALARS[str], from_file]}
     match shape_of(annotation):
         case "any":
             return {}

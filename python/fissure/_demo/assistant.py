@@ -31,6 +31,7 @@ _STOP_WORDS = frozenset(
 )
 _LEAST_SIMILARITY = 0.3
 _TEMPERATURE = 0.1
+_TOO_LATE = "Sorry, a payment can only be disputed within 120 days."
 _HANDOVER = "I'm not sure about that one. Let me put you through to a colleague."
 
 
@@ -121,6 +122,12 @@ def _faq() -> tuple[dict[str, str], Index]:
     return answers, Index({name: topic["ask"] for name, topic in topics.items()})
 
 
+def _is_too_late(text: str) -> bool:
+    """A payment can be disputed for four months, which the terms define as 120 days."""
+    ago = re.search(r"\b(\d{1,6})\s+days?\b", text, re.IGNORECASE)
+    return ago is not None and int(ago[1]) // 30 > 4
+
+
 def answer(text: str) -> dict[str, Any]:
     """The reply, the route that made it, and how sure the assistant is of that route."""
     if loan := read_loan(text):
@@ -139,4 +146,6 @@ def answer(text: str) -> dict[str, Any]:
     ranked = [*index.search(text), ("handover", _LEAST_SIMILARITY)]
     route, best = max(ranked, key=lambda item: item[1])
     confidence = 1 / sum(math.exp((similarity - best) / _TEMPERATURE) for _, similarity in ranked)
-    return {"text": answers.get(route, _HANDOVER), "route": route, "confidence": confidence}
+    late = route == "dispute" and _is_too_late(text)
+    said = _TOO_LATE if late else answers.get(route, _HANDOVER)
+    return {"text": said, "route": route, "confidence": confidence}

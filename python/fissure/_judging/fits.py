@@ -92,7 +92,8 @@ class Entry:
 
     def differs_from(self, rule: Rule) -> str | None:
         """The part of `rule` that is not what was calibrated, if any."""
-        if self.rule_digest != _digest([rule.text, float(rule.threshold)]):
+        texts = rule.text, rule.stored_text
+        if all(self.rule_digest != _digest([text, float(rule.threshold)]) for text in texts):
             return "text or threshold"
         return "judge" if self.judge_digest != _digest(rule.judge) else None
 

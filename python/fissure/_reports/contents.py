@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fissure._reports.tallies import Count, Tallies, field_label, slice_fields, values_of
-from fissure._reports.wording import by_status, counted, headline, verdict_of
+from fissure._reports.wording import beside_rates, by_status, counted, headline, verdict_of
 from fissure._run.runfile import RunFile
 from fissure._types.edits import Mode
 from fissure._types.findings import Finding, Result, first_seen
@@ -71,17 +71,26 @@ class Report:
             )
         if self.verdict == "inconclusive":
             undecided = result.outcomes["error"] + result.outcomes["unscored"]
-            return (
-                f"Nothing was found, but that shows little: {undecided:,} of "
-                f"{counted(result.evaluations, 'evaluation')} got no verdict. "
-                f"{result.incomplete or result.reason}"
-            )
+            gaps = f": {undecided:,} of {counted(result.evaluations, 'evaluation')} got no verdict"
+            why = result.incomplete or result.reason
+            return f"Nothing was found, but that shows little{gaps * bool(undecided)}. {why}"
         if self._replayed:
             return f"No case failed without a waiver.{self._replayed} Other inputs may still fail."
         return (
             f"No rule was reproducibly broken in {counted(result.evaluations, 'evaluation')}. "
             "Other inputs may still fail."
         )
+
+    @property
+    def beside_rates(self) -> str:
+        return beside_rates(self.result)
+
+    @staticmethod
+    def in_words(rule: Row) -> Row:
+        """A rule's row for people. JSON keeps the `result` that programs already read."""
+        result = rule["result"].replace("never exercised", "not tested")
+        times = "unknown" if rule["provoked"] is None else rule["provoked"]
+        return {**rule, "result": result, "provoked": times}
 
     @property
     def _replayed(self) -> str:
@@ -187,6 +196,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
             "category": rule.category,
             "checked_by": audit if rule.judged else "code",
             "judge": judge,
+            "provoked": result.coverage.get(rule.id),
             **tallies.rules[rule.id].figures(),
             "not_applicable": counts["not_applicable"],
             "unscored": counts["unscored"],
@@ -201,7 +211,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
                 "checked_by": "study",
                 "judge": None,
                 # The study's own table has its counts.
-                **dict.fromkeys(("tried", "failed", "not_applicable", "unscored")),
+                **dict.fromkeys(("provoked", "tried", "failed", "not_applicable", "unscored")),
                 "unguided": {},
             }
     for name, row in rows.items():

@@ -80,20 +80,31 @@ def _lines(report: Report) -> Iterator[str]:
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
     yield from _bugs(report)
     yield from ("", "## Rules")
-    keys = ("id", "result", "severity", "tried", "failed", "unscored", "bugs", "checked_by")
+    keys = (
+        "id",
+        "result",
+        "severity",
+        "provoked",
+        "tried",
+        "failed",
+        "unscored",
+        "bugs",
+        "checked_by",
+    )
     modes = report.rated_modes
     yield from _table(
         ["rule", *(key.replace("_", " ") for key in keys[1:]), *(f"{m} rate" for m in modes)],
         (
             [
-                *map(rule.get, keys),
+                *map(report.in_words(rule).get, keys),
                 *(interval(rule["unguided"].get(m, {}).get("rate")) for m in modes),
             ]
             for rule in report.rules
         ),
     )
     if modes:
-        yield from ("", "Rates count only unguided variants, drawn blind, and have 95% intervals.")
+        note = "Rates count only unguided variants, drawn blind, and have 95% intervals."
+        yield from ("", note + report.beside_rates)
     warnings = [*result.warnings]
     for rule in report.rules:
         warnings += (f"{rule['id']}: {text}" for text in (rule["judge"] or {}).get("warnings", ()))
@@ -227,10 +238,12 @@ def as_junit(report: Report) -> str:
     for rule in report.rules:
         name = shown(rule["id"])
         suites[rule["id"]] = suite = SubElement(root, "testsuite", name=name)
+        times = str(report.in_words(rule)["provoked"])
+        SubElement(SubElement(suite, "properties"), "property", name="provoked", value=times)
         if not rule["findings"]:
             case = SubElement(suite, "testcase", classname=name, name="no findings")
             if rule["result"] == "never exercised":
-                SubElement(case, "skipped", message="never exercised")
+                SubElement(case, "skipped", message="not tested: never exercised")
     # What a replay let through must not fail the build that reads this file.
     rows = report.result.studies.get("replay", {}).get("rows", ())
     excuses = {row["id"]: row["detail"] for row in rows if row["status"] in ("known", "minor")}

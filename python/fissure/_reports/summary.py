@@ -14,12 +14,14 @@ from rich.text import Text
 
 from fissure._reports.markup import Piece, lines_of
 from fissure._reports.wording import (
+    beside_rates,
     by_status,
     clock,
     counted,
     facts_of,
     facts_of_bug,
     headline,
+    provoked,
     reply_text,
     shown,
     spelled_spaces,
@@ -49,7 +51,8 @@ def print_summary(console: Console, result: Result, top: int) -> None:
     for name, study in result.studies.items():
         _print_study(console, name, study)
     console.print()
-    for warning in result.warnings:
+    said_last = result.incomplete if verdict_of(result) == "inconclusive" else None
+    for warning in (each for each in result.warnings if each != said_last):
         console.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     for line in _totals(result):
         console.print(shown(line), soft_wrap=True)
@@ -131,11 +134,13 @@ def _rule_table(result: Result) -> Table:
     bugs = Counter(bug.rule for bug in result.bugs)
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("rule", overflow="fold")
-    for heading in ("passed", "failed", "n/a", "unscored", "findings", "bugs"):
+    for heading in ("provoked", "passed", "failed", "n/a", "unscored", "findings", "bugs"):
         table.add_column(heading, justify="right")
     for rule, counts in result.rules.items():
         cells = (f"{count:,}" for count in (*counts.values(), found[rule], bugs[rule]))
-        table.add_row(Text(shown(rule)), *cells, style="red" if found[rule] else None)
+        times = result.coverage.get(rule)
+        style = "red" if found[rule] else "yellow" if times == 0 else None
+        table.add_row(Text(shown(rule)), provoked(times), *cells, style=style)
     return table
 
 
@@ -170,6 +175,7 @@ def _totals(result: Result) -> Iterator[str]:
         yield (
             f"Of {counted(tried, 'honest variant')} drawn blind, {result.unguided.failed:,} "
             f"failed (95% interval {low:.0%} to {high:.0%}). Searched ones give no rate."
+            f"{beside_rates(result)}"
         )
     yield result.reason
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fissure._types.cases import Reply
+from fissure._types.edits import SITUATION
 from fissure._types.findings import Bug, Finding, Result, in_turns
 from fissure._types.records import as_text
 
@@ -95,7 +96,9 @@ def most_telling(findings: Sequence[Finding], room: int) -> list[Finding]:
 def situation(finding: Finding) -> Iterator[tuple[str, str]]:
     """What was changed beside the text: each field and tool, and what became of it."""
     for name, value in finding.case.changed_fields.items():
-        yield name, f"{as_text(finding.seed.fields.get(name))} to {as_text(value)}"
+        old = as_text(finding.seed.fields.get(name))
+        if name != SITUATION:
+            yield name, f"{old}, now left out" if value is None else f"{old} to {as_text(value)}"
     for fault in finding.case.tool_faults:
         when = f"call {fault.call}" if fault.call else "every call"
         yield f"tool {fault.tool}", f"{fault.kind} on {when} {fault.payload}".strip()
@@ -104,6 +107,8 @@ def situation(finding: Finding) -> Iterator[tuple[str, str]]:
 def standing(finding: Finding) -> str:
     """Its status, with the repeats behind it: "flaky, 2 of 3"."""
     repeats, status = finding.reproduced, finding.status.replace("_", " ")
+    if finding.counts and finding.is_fluke:
+        return f"seen once, and in none of {counted(repeats.tried, 'repeat')}"
     return f"{status}, {repeats.failed} of {repeats.tried}" if repeats.tried else status
 
 
@@ -148,6 +153,18 @@ def others_of(bug: Bug, result: Result) -> list[Finding]:
     """Its findings but for the best example."""
     places = {id_: place for place, id_ in enumerate(bug.findings[1:])}
     return sorted((f for f in result.findings if f.id in places), key=lambda f: places[f.id])
+
+
+def provoked(count: int | None) -> str:
+    return "unknown" if count is None else f"{count:,}" if count else "not tested"
+
+
+def beside_rates(result: Result) -> str:
+    """What any rate of this run leaves out."""
+    if not (count := result.always_failing):
+        return ""
+    seeds = f"{count:,} of {counted(result.seeds, 'seed')}"
+    return f" Rates leave out {seeds}, which already {'fails' if count == 1 else 'fail'} unchanged."
 
 
 def verdict_of(result: Result) -> str:

@@ -86,7 +86,7 @@ class Verifier:
         found, repeated = suspect.finding, None
         for repeats in range(1, self.repeats + 1):
             repeated = await self._confirm(suspect, found, repeats)
-            if repeated.status != "not_reproduced":
+            if not repeated.is_fluke:
                 return None
         return repeated
 
@@ -224,7 +224,7 @@ class Confirming:
     def chancy_rules(self) -> list[Rule]:
         """Those with several flukes, for which the unchanged seeds have yet to be sampled."""
         findings = self.suspects.all_findings()
-        flukes = Counter(finding.rule for finding in findings if not finding.counts)
+        flukes = Counter(finding.rule for finding in findings if finding.is_fluke)
         done = {finding.rule for finding in findings if is_by_chance(finding)}
         # A reply that differs from the seed's by chance breaks no promise.
         rules = (rule for rule in self.job.rules if not rule.traits.compares)

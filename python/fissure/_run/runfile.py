@@ -238,6 +238,8 @@ class RunFile:
             rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in _STATUSES}
             for rule in self.rules()
         }
+        # Version 1 says only which rules never passed or failed.
+        coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
         return Result(
             seeds=next(self.rows("SELECT count(*) FROM seeds"))[0],
             calls={role: spent.get("calls", {}).get(role, 0) for role in ROLES},
@@ -251,6 +253,7 @@ class RunFile:
             tokens=spent.get("tokens") or None,
             seconds=spent.get("seconds", 0.0),
             rules=rules,
+            coverage=coverage | counts.get("provoked", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
             studies=self.meta("studies", {}),
             warnings=tuple(ending.get("warnings", ())),

@@ -28,7 +28,7 @@ from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._run.warnings import exhaustion, unexercised, warnings_for
+from fissure._run.warnings import exhaustion, untested, warnings_for
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import SEARCHED, Evaluation, Result, Stopped
@@ -338,11 +338,10 @@ class Run:
         self._store.put("bugs", self.search.bugs)
 
     def _end(self, stopped: Stopped, reason: str) -> None:
-        job = self._job
         warnings = warnings_for(self._searching, self._searches)
         ending = {"stopped": stopped, "reason": redact(reason), "warnings": warnings}
-        if job.require_exercised and (idle := unexercised(job, self._evaluator, self._suspects)):
-            ending["incomplete"] = f"Never exercised: {', '.join(idle)}."
+        if gap := untested(self._searching, self._searches):
+            ending["incomplete"] = gap
         self._store.put("ending", ending)
         self._store.put("bugs", self.search.bugs)
         self._record.commit()

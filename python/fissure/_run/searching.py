@@ -158,5 +158,6 @@ class Searching:
         seed, rules = evaluation.seed.id, self.job.rules
         for rule in () if evaluation.edits or seed not in self._seeds else rules:
             idle = rule.traits.seed_field and evaluation.status(rule.id) == "not_applicable"
+            idle = idle and not rule.why_not(evaluation.case)
             if (idle and len(rules) > 1) or self.suspects.fails_unchanged(seed, rule.id):
                 self.search.retire(seed, rule.id)

@@ -71,7 +71,7 @@ class Suspects:
                 continue
             finding = self.finding(evaluation, rule, baseline)
             alike = [s for s in kept if s.finding.mode == finding.mode]
-            live = [s for s in alike if s.finding.counts and (s.shown or not s.settled)]
+            live = [s for s in alike if not s.finding.is_fluke and (s.shown or not s.settled)]
             is_full = len(live) >= _MOST_FINDINGS or len(alike) >= _MOST_KEPT
             if (finding.edits and is_full) or any(s.finding.id == finding.id for s in kept):
                 continue
@@ -89,7 +89,7 @@ class Suspects:
         Of one not yet shrunk, any edit may be the cause."""
         causes = _causes(edits)
         for other in others:
-            if other.shown and other.finding.counts:
+            if other.shown and not other.finding.is_fluke:
                 known = _causes(other.finding.edits)
                 if known <= causes or (not other.settled and known & causes):
                     return True
@@ -102,7 +102,7 @@ class Suspects:
 
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
         kept = self._by_pair.get((seed_id, rule), ())
-        unchanged = (s.finding for s in kept if not s.finding.edits and s.finding.counts)
+        unchanged = (s.finding for s in kept if not (s.finding.edits or s.finding.is_fluke))
         return not all(map(is_by_chance, unchanged))
 
     def seed_is_sound(self, finding: Finding) -> bool:
@@ -160,13 +160,14 @@ class Suspects:
         # Two failures can shrink to one case. It is listed once, as a finding if either was.
         for twin in self._pair(suspect):
             alike = twin is not suspect and twin.finding.id == suspect.finding.id
-            if alike and suspect.shown and twin.shown and not twin.finding.counts:
+            if alike and suspect.shown and twin.shown and twin.finding.is_fluke:
+                self.count -= twin.finding.counts
                 twin.shown = False
                 self._save(twin)
         self.count += suspect.shown and suspect.finding.counts
         self._save(suspect)
         pair = self._pair(suspect)
-        if not any(other.shown and other.finding.counts for other in pair):
+        if not any(other.shown and not other.finding.is_fluke for other in pair):
             understudy = next((other for other in pair if not other.settled), None)
             if understudy is None:
                 return False

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from fissure._run.evaluator import Evaluator
+from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._run.suspects import Suspects
 from fissure._types.errors import some
 from fissure._types.findings import Stopped
 from fissure._types.job import Job
+from fissure._types.records import dump
 from fissure._types.traits import endpoints_in, model_name
 from fissure.judges import model_family
+from fissure.operators import DEFAULT_OPERATORS
 from fissure.studies import Fairness
 
 # The seed field that names the model that wrote it.
@@ -36,7 +40,60 @@ def exhaustion(searching: Searching) -> tuple[Stopped, str]:
     )
 
 
-def unexercised(job: Job, evaluator: Evaluator, suspects: Suspects) -> list[str]:
+def untested(searching: Searching, searches: bool) -> str | None:
+    """Why a run that found nothing would still not be green."""
+    job, evaluator = searching.job, searching.evaluator
+    record, idle = evaluator.record, _unexercised(job, evaluator, searching.suspects)
+    if searches and (gap := _gap(searching)):
+        return gap
+    if searches and searching.driver.faults and not _has_variant(record.store):
+        return "No variant was tested: an operator failed."
+    if searches and record.outcomes.total() and all(_is_idle(r.id, evaluator) for r in job.rules):
+        return "No rule was tested."
+    return f"Not tested: {', '.join(idle)}." if job.require_exercised and idle else None
+
+
+def _gap(searching: Searching) -> str | None:
+    """What the budget ended before."""
+    record, seeds = searching.evaluator.record, len(searching.job.seeds)
+    query = (
+        "SELECT count(DISTINCT seed), count(DISTINCT iif(outcome IS NULL, NULL, seed))"
+        " FROM evaluations WHERE key > 'seed/' AND key < 'seed0' AND typeof(seed) = 'integer'"
+    )
+    sent, done = next(record.store.rows(query))
+    # A row is written before its call, which a cap may then refuse.
+    sent = max(done, min(sent, record.meter.calls["target"]))
+    gaps = (seeds - sent, "never sent"), (sent - done, "left without a verdict")
+    told = (
+        f"{n:,} of {seeds:,} seeds {'was' if n == 1 else 'were'} {how}." for n, how in gaps if n
+    )
+    meter = record.meter
+    quiet = meter.seconds - record.last_counted
+    if done == seeds and meter.seconds > (meter.budget.seconds or math.inf):
+        is_hung = 2 * quiet > meter.seconds - record.began
+        return f"Nothing got a verdict in the last {quiet:.0f} seconds." if is_hung else None
+    return " ".join(told) or None
+
+
+def _has_variant(run: RunFile, operator: str | None = None) -> bool:
+    mark = '"operator":' + (dump(operator) if operator else "")
+    query = "SELECT 1 FROM evaluations WHERE instr(edits, ?) LIMIT 1"
+    return next(run.rows(query, mark), None) is not None
+
+
+def _silent_operators(searching: Searching) -> list[str]:
+    """Of those that the user listed. A run of a few calls may not have come to each."""
+    job, record, search = searching.job, searching.evaluator.record, searching.search
+    names = [operator.name for operator in job.operators]
+    is_short = record.outcomes.total() < len(job.seeds) + 2 * len(names) and not search.exhausted
+    if is_short or tuple(names) == DEFAULT_OPERATORS:
+        return []
+    proposals, faults = search.proposals, searching.driver.faults
+    unused = (name for name in dict.fromkeys(names) if not proposals[name].allowed)
+    return [name for name in unused if name not in faults and not _has_variant(record.store, name)]
+
+
+def _unexercised(job: Job, evaluator: Evaluator, suspects: Suspects) -> list[str]:
     """The rules that never passed or failed, or that every seed was too unsteady for."""
     return [
         rule.id
@@ -56,11 +113,15 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
     begun = store.meta("study_starts", {}).keys() - store.meta("studies", {}).keys()
     for name, fault in searching.driver.faults.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
+    for name in _silent_operators(searching) if searches else ():
+        warnings.append(f"The operator `{name}` made no variant of any seed, so it tested nothing.")
+    if searches and (gap := _gap(searching)):
+        warnings.append(gap)
     evaluator = searching.evaluator
     outcomes, blank = evaluator.record.outcomes, evaluator.record.blank
     if idle := sorted(rule.id for rule in job.rules if _is_idle(rule.id, evaluator)):
         why = next((f" {r}: {said}" for r in idle if (said := evaluator.why_idle.get(r))), "")
-        warnings.append(f"These rules never gave a pass or a failure: {some(idle)}.{why}")
+        warnings.append(f"Not tested, as they never gave a pass or a failure: {some(idle)}.{why}")
     if errors := outcomes["error"]:
         last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
         warnings.append(f"{errors:,} evaluations were errors, and count as nothing else.{last}")

@@ -16,7 +16,7 @@ from fissure._types.records import hashed
 from fissure._types.rules import Verdict
 from fissure._types.traits import OperatorTraits
 
-# seed id, operator name, and for a next turn the conversation that it follows
+# seed id, operator name, and the conversation that a next turn follows, or a situation's rule
 Shelf = tuple[str, str, str]
 
 _MOST_ROUNDS = 12
@@ -29,7 +29,8 @@ def _conversation(draft: Draft) -> str:
 
 
 def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:
-    follows = _conversation(draft) if OperatorTraits.of(operator).adds_turns else ""
+    traits = OperatorTraits.of(operator)
+    follows = _conversation(draft) if traits.adds_turns else draft.rule.id * traits.situates
     return draft.case.seed.id, operator.name, follows
 
 

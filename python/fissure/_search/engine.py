@@ -9,6 +9,7 @@ from zlib import crc32
 
 from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
+from fissure._search.bounding import Bounding
 from fissure._search.costly import Shelf
 from fissure._search.failures import Failures
 from fissure._search.isolating import Isolating
@@ -51,6 +52,7 @@ class Engine:
         self.tickets: dict[int, Ticket] = {}
         self.failures = Failures(core, space)
         self.isolating = Isolating(core, space, self.failures)
+        self.bounding = Bounding(core, space, self.failures)
         self.spreading = Spreading(core, space, self.failures)
         self.baselines: dict[str, Reply] = {}
         # Kept only where there are costly operators: variants asked for each seed, and each
@@ -85,14 +87,18 @@ class Engine:
         return None
 
     def _isolate(self) -> Candidate | None:
-        while plan := self.isolating.trial():
-            seed = plan.pair // len(self.space.rules)
-            if candidate := self._open(plan, seed, guided=True):
-                self.isolating.opened(plan, candidate.id)
-                return candidate
-            case, out = render(self.space.seeds[seed], plan.edits), self.tickets.items()
-            self.isolating.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
+        for checking in (self.isolating, self.bounding):
+            while plan := checking.trial():
+                seed = plan.pair // len(self.space.rules)
+                if candidate := self._open(plan, seed, guided=True):
+                    checking.opened(plan, candidate.id)
+                    return candidate
+                case, out = render(self.space.seeds[seed], plan.edits), self.tickets.items()
+                checking.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
         return None
+
+    def has_checks(self) -> bool:
+        return bool(self.isolating.trial() or self.bounding.trial())
 
     def _spread(self) -> Candidate | None:
         for pair, cause, example in self.spreading.due():
@@ -132,7 +138,8 @@ class Engine:
     def _missed(self, plan: Plan) -> None:
         space = self.space
         if space.costly and plan.node == plan.pair:
-            space.want_rewrites(plan.pair, rounds=1 + self.core.describe(plan.node)[1])
+            rounds = 1 + self.core.describe(plan.node)[1]
+            space.want_rewrites(plan.pair, rounds, least=rounds)
         if space.requests.awaited_for(space.split(plan.pair)[0].id):
             self.core.mark(plan.pair, "park")
         else:
@@ -146,6 +153,9 @@ class Engine:
         except InputError:
             # Each edit applies alone, but one that ignored its draft's base may not with others.
             return None
+        rule = self.space.rules[plan.pair % len(self.space.rules)]
+        if plan.purpose != "search" and rule.why_not(case):
+            return None
         features = plan.features or self.space.names(plan.pair, plan.edits)
         step = None
         if plan.step:
@@ -157,7 +167,6 @@ class Engine:
             return None
         if own := guided and plan.purpose == "search":
             self.strategy.opened(plan, opened[1])
-        rule = self.space.rules[plan.pair % len(self.space.rules)]
         candidate = Candidate(opened[0], case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[candidate.id] = Ticket(candidate, plan, own)
         return candidate
@@ -204,7 +213,7 @@ class Engine:
                 found[rule.id] = None
                 if verdict.status == "pass":
                     failures.note_pass(rule.id, len(sent.text))
-        isolated = self.isolating.told(ticket, found)
+        isolated = self.isolating.told(ticket, found) | self.bounding.told(ticket, found)
         news = [
             failures.keep(each) for rule, each in found.items() if each and rule not in isolated
         ]

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fissure._bugs.grouping import bugs_of, is_by_chance
-from fissure._bugs.learning import LONG, Evidence, Learned, learn
+from fissure._bugs.learning import LONG, Evidence, Learned, learn, lies_in
+from fissure._bugs.ranges import changed_values
 from fissure._bugs.symptoms import MANY, NONE, Symptom, symptom_of
 from fissure._core import Core
 from fissure._search.moves import marked
 from fissure._search.space import Space
 from fissure._types.causes import Aspects, aspects_by_edit
+from fissure._types.conditions import Condition
 from fissure._types.edits import Edits, read_edits, without
 from fissure._types.findings import Bug, Finding
 
@@ -34,6 +36,7 @@ class Knowledge:
 
     `blame` is each guess with its chance, by rule, and `too_long` the least failing length with its
     own. `to_isolate` lists findings that may share a cause together, so that one goes at a time.
+    `probed` are the findings whose range is a cause, and `to_bound` may want more probes.
     """
 
     blame: dict[str, list[tuple[Aspects, float]]] = field(default_factory=dict)
@@ -43,6 +46,9 @@ class Knowledge:
     drawn: dict[str, list[int]] = field(default_factory=dict)
     spread_calls: int = 0
     isolate_calls: int = 0
+    probed: list[str] = field(default_factory=list)
+    to_bound: list[str] = field(default_factory=list)
+    probe_calls: int = 0
     remainders: list[tuple[int, Edits]] = field(default_factory=list)
     unlearned: list[str] = field(default_factory=list)
     stale: bool = False
@@ -76,6 +82,7 @@ class Failures:
         self.symptoms: dict[str, Counter[Symptom]] = defaultdict(Counter)
         self._listed: tuple[Finding, ...] | None = None
         self._bugs: list[Bug] | None = None
+        space.ranges = self.ranges
 
     def listed(self) -> tuple[Finding, ...]:
         if self._listed is None:
@@ -120,7 +127,8 @@ class Failures:
         if finding is None:
             return
         if twin := self.findings.get(finding.id):
-            if twin.counts and (twin.shrunk or twin.reproduced.tried) > finding.reproduced.tried:
+            is_better = (twin.shrunk or twin.reproduced.tried) > finding.reproduced.tried
+            if is_better and not twin.is_fluke:
                 return
             self.put(twin.id, None)
         self.findings[finding.id] = finding
@@ -134,6 +142,9 @@ class Failures:
             self.known.unlearned.append(finding.id)
 
     def revise(self, id_: str, finding: Finding | None) -> None:
+        old = self.findings.get(id_)
+        if old and finding and old.id == finding.id and len(old.probes) > len(finding.probes):
+            finding = replace(finding, probes=old.probes, where=old.where)
         if id_ in self.findings or (finding and (finding.shrunk or finding.reproduced.tried)):
             self.put(id_, finding)
         elif finding:
@@ -147,7 +158,7 @@ class Failures:
     def keep(self, finding: Finding) -> bool:
         """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
         others = self.of_pair(self.pair_of(finding))
-        counted = [other for other in others if other.counts and not is_by_chance(other)]
+        counted = [other for other in others if not (other.is_fluke or is_by_chance(other))]
         if finding.id in self.findings or any(not other.edits for other in counted):
             return False
         if not finding.edits:
@@ -157,6 +168,8 @@ class Failures:
             if len(counted) < _FEW_A_PAIR:
                 self.put(finding.id, finding)
             return True
+        if self._in_known_range(finding):
+            return False
         held = self._held(finding)
         is_copy = self._is_copy(finding)
         if is_copy:
@@ -202,7 +215,7 @@ class Failures:
             finding = self.findings.get(id_)
             if (
                 finding
-                and finding.counts
+                and not finding.is_fluke
                 and finding.edits
                 and (anew or not self._is_copy(finding))
             ):
@@ -210,9 +223,10 @@ class Failures:
         all_learned = [each for r, its in by_rule.items() for each in learn(its, self.evidence(r))]
         if anew:
             known.blame, known.too_long, known.to_isolate, known.to_spread = {}, None, [], []
-            known.stale, known.learned_at = False, calls
+            known.stale, known.learned_at, known.probed, known.to_bound = False, calls, [], []
         known.unlearned, avoided = [], []
         for learned in all_learned:
+            self._note_range(learned)
             guesses = [(guess, n) for guess, n in learned.guesses.items() if n > _LEAST_CHANCE]
             avoided += [(marked(guess), chance) for guess, chance in guesses if guess != LONG]
             if learned.findings[0].shrunk:
@@ -223,7 +237,30 @@ class Failures:
         known.to_isolate += (self._unexplained(learned.findings) for learned in all_learned)
         known.to_spread[:0] = (entry[1:] for entry in sorted(self._narrow(all_learned)))
 
+    def _note_range(self, learned: Learned) -> None:
+        """A change of wording that needs only what its rule needs has no range of its own."""
+        lead = max(learned.findings, key=lambda finding: (len(finding.probes), finding.shrunk))
+        own = changed_values(lead).keys() - {*(self._space.needs(self.pair_of(lead)) or ())}
+        is_pure = bool(learned.cause.where) and not learned.cause.any_of
+        if lead.shrunk and (own or is_pure):
+            self.known.to_bound += [lead.id] * (lead.id not in self.given_up)
+            self.known.probed += [lead.id] * is_pure
+
+    def _probed(self) -> list[Finding]:
+        findings = (self.findings.get(id_) for id_ in self.known.probed)
+        return [finding for finding in findings if finding and finding.probes]
+
+    def ranges(self, rule: str) -> list[Condition]:
+        """The conditions under which a rule is known to fail."""
+        return [finding.where for finding in self._probed() if finding.rule == rule]
+
+    def _in_known_range(self, finding: Finding) -> bool:
+        others = (each for each in self._probed() if each.rule == finding.rule)
+        return any(each.id != finding.id and lies_in(finding, each) for each in others)
+
     def _is_copy(self, finding: Finding) -> bool:
+        if not finding.shrunk and self._in_known_range(finding):
+            return True
         is_new = self._is_new_class(finding)
         return not is_new and sum(chance for _, chance in self._held(finding)) >= _SURE
 

@@ -103,7 +103,7 @@ class Isolating:
                 continue
             isolation.ticket = ticket
             if ticket is None:
-                seen = (each for each in failures.of_pair(plan.pair) if each.counts)
+                seen = (each for each in failures.of_pair(plan.pair) if not each.is_fluke)
                 self._answer(id_, next((each for each in seen if each.case == asked.case), None))
 
     def told(self, ticket: int, verdicts: Mapping[str, Finding | None]) -> set[str]:
@@ -129,7 +129,7 @@ class Isolating:
         isolation.shrink.tell(failed=failure is not None)
         isolation.answers.append(failure is not None)
         isolation.ticket = None
-        if failure and (twin := failures.findings.get(failure.id)) and twin.counts:
+        if failure and (twin := failures.findings.get(failure.id)) and not twin.is_fluke:
             failures.put(id_, None)
             return True
         if failure:

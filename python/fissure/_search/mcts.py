@@ -11,10 +11,11 @@ from typing import Any
 from fissure._core import Core, Moves
 from fissure._search.menus import Menus
 from fissure._search.moves import Move, Room, marked
+from fissure._search.situating import Situating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.causes import Aspects
-from fissure._types.edits import NO_LIMIT, Edit, Edits, base_of, read_edits
+from fissure._types.edits import NO_LIMIT, SITUATION, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
 
 # After this many repeats in a row at a root, rollouts are blind and of any length.
@@ -31,8 +32,8 @@ def _parse(step: str) -> Edits:
 
 
 class Mcts(Strategy):
-    """A node adds one edit to its parent. In a conversation it adds a turn and the edits on it,
-    so that its children follow a reply that has already been paid for."""
+    """A node adds a situation or one edit to its parent. In a conversation it adds a turn and the
+    edits on it, so that its children follow a reply that has already been paid for."""
 
     def __init__(self, core: Core, space: Space) -> None:
         super().__init__(core, space)
@@ -40,6 +41,7 @@ class Mcts(Strategy):
         self.steps: list[str] = []
         self._roots = len(space.seeds) * len(space.rules)
         self._menus = Menus(core, space)
+        self._situating = Situating(core, space)
         self._untried: dict[int, list[Edit]] = {}
         self._failures: dict[int, list[Edits]] = {}
         if space.turners:
@@ -55,38 +57,57 @@ class Mcts(Strategy):
         space = self.space
         untried = self._untried.get(pair // len(space.rules), [])
         aims = None, space.split(pair)[1].id
-        if rewrite := next((edit for edit in reversed(untried) if edit.aim in aims), None):
+        applies = space.needs(pair) == []
+        due = (e for e in reversed(untried) if e.aim in aims and (applies or e.restates))
+        if rewrite := next(due, None):
             # A rewrite that was paid for gets its node, whatever the model thinks of it.
             untried.remove(rewrite)
             features = space.names(pair, (rewrite,))
-            return self._roll_out(Plan(pair, pair, (rewrite,), features=features), 0)
+            plan = Plan(pair, pair, (rewrite,), features=features)
+            # A situation is first sent as it was written, so that a failure needs no isolating.
+            return (
+                replace(plan, step=1) if SITUATION in rewrite.restates else self._roll_out(plan, 0)
+            )
         if node != pair and space.turners and space.editors and space.rng.random() < _ONE_TURN:
             # A conversation's tree seldom returns to its root, so the seed's own turn is varied
             # apart from it, for as long as that makes new cases.
             misses = self.core.describe(pair)[1]
             if misses < _BLIND_AFTER:
-                return replace(self._roll_out(Plan(pair, pair), misses), step=0)
+                plan = Plan(pair, pair)
+                if self._situate(plan, misses):
+                    return replace(self._roll_out(plan, misses), step=0)
         parent, misses = self.core.describe(node)
         prefix = self._prefix(node)
         plan = Plan(pair, node, prefix, len(prefix), features=space.names(pair, prefix))
         at_root = parent is None
+        if at_root and not self._situate(plan, misses):
+            return plan
         vary_seed = at_root and bool(space.editors) and space.rng.random() < 0.25
         if space.can_turn(pair, prefix) and not vary_seed:
-            turns, menu = space.next_turns(pair, prefix, _TURN_DRAWS), Moves()
+            turns, menu = space.next_turns(pair, plan.edits, _TURN_DRAWS), Moves()
             for move in turns:
                 menu.add(move.places, NO_LIMIT, True, None, move.edit.prior, move.features)
             room: Room = 1, [], plan.features or [], True, b""
             chosen = self.core.roll_out(pair, menu, room, misses * _HEAT_PER_MISS)
-            if not chosen:
+            if not chosen and len(plan.edits) == plan.prefix:
                 return Plan(pair, node)
-            self._extend(plan, [turns[chosen[0]]])
+            self._extend(plan, [turns[at] for at in chosen[:1]])
         elif at_root and misses >= _BLIND_AFTER:
-            return Plan(pair, node, space.stack(pair, (), space.rng.randint(1, space.max_edits)))
+            count = space.rng.randint(1, space.max_edits)
+            return Plan(pair, node, space.stack(pair, plan.edits, count))
         return self._roll_out(plan, misses)
+
+    def _situate(self, plan: Plan, misses: int) -> bool:
+        """Begins a plan with a situation in which its rule applies. False if there is none."""
+        if not self.space.has_situations:
+            return True
+        moves = self._situating.choose(plan.pair, misses * _HEAT_PER_MISS)
+        self._extend(plan, moves or [])
+        return moves is not None
 
     def _roll_out(self, plan: Plan, misses: int) -> Plan:
         space = self.space
-        count = space.room(plan.edits)
+        count, situation = space.room(plan.edits), len(plan.edits) - plan.prefix
         if plan.edits and plan.edits[-1].action == "turn":
             # Not all the room, and not always: later turns need some too.
             count = min(count, space.rng.randint(0, 3 if self.core.bugs else 1))
@@ -107,17 +128,24 @@ class Mcts(Strategy):
             plan.step = len(plan.edits) - plan.prefix
             plan.last = not space.can_turn(plan.pair, plan.edits)
         elif space.room(plan.edits[: plan.prefix + 1]) > 0:
-            plan.step = 1
+            plan.step = situation or 1
         return plan
 
     def spread(self, pair: int, cause: Aspects, example: Edits) -> Edits:
         """Where the cause allows, by other edits than any so far: that also puts it to the test."""
         space, plan = self.space, Plan(pair, pair)
+        values = {
+            e.part.removeprefix("field:"): e.params.get("value") for e in example if e.mentions
+        }
+        draft = space.drafts(pair, None)[-1]
+        self._extend(plan, [space.move(edit, draft) for edit in space.restated(pair, values)])
+        example = tuple(edit for edit in example if not edit.mentions)
+        wanted = len(plan.edits) + len(example)
         for turn in (edit for edit in example if edit.action == "turn"):
             turns = space.next_turns(pair, plan.edits, 8 * _TURN_DRAWS)
             turns.sort(key=lambda move: -sum(marked((a,)) in move.features for a in cause))
             self._extend(plan, [move for move in turns if move.edit.kind == turn.kind][:1])
-        for _ in range(len(example) - len(plan.edits)):
+        for _ in range(min(wanted - len(plan.edits), space.room(plan.edits))):
             room = 1, space.taken(plan.edits), plan.features or [], not plan.edits, marked(cause)
             self._extend(plan, self._menus.choose(pair, base_of(plan.edits), room, 0))
         return plan.edits

@@ -192,7 +192,9 @@ class Menus:
         self._core, self._space = core, space
         self._menus: OrderedDict[tuple[int, Edit | None], Menu] = OrderedDict()
         self._weight = 0
-        self._drawn = [n for n in space.editors if n not in space.costly | space.listings]
+        others = (n for n in space.editors if n not in space.costly | space.listings)
+        # Situations are chosen a step earlier.
+        self._drawn = [number for number in others if not space.traits[number].domains]
         # How often each operator's moves were chosen of late. It gets that share of the draws.
         self._favour = [1.0] * (len(space.operators) + 1)
 
@@ -300,7 +302,7 @@ class Menus:
         space = self._space
         draft = space.drafts(pair, None)[-1]
         for number in (*space.costly, space.offered):
-            if number not in space.turners:
+            if number not in (*space.turners, *space.writers):
                 for edit in space.shelved(number, draft):
                     menu.add_edit(edit, draft)
 

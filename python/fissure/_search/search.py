@@ -71,7 +71,7 @@ class Search:
     def _begin(
         self, seeds: list[Seed], given: Sections, settings: SearchSettings
     ) -> tuple[Space, Core]:
-        operators, (guard, rewrite_guard) = given.operators(), given.guards()
+        operators, (guard, rewrite_guard) = given.prepared(seeds), given.guards()
         self._settings: dict[str, Any] = {
             "operators": [operator.name for operator in operators],
             "own_operators": not given.operators_by_name,
@@ -248,7 +248,7 @@ class Search:
         engine = self._engine
         waiting = engine.tickets or engine.space.requests.open
         seeds_left = engine.core.seeds_opened < len(engine.space.seeds)
-        return not (waiting or seeds_left or engine.core.any_live or engine.isolating.trial())
+        return not (waiting or seeds_left or engine.core.any_live or engine.has_checks())
 
     def requests(self) -> list[Request]:
         """New requests for costly edits. End each with `supply`, with no edits if need be."""

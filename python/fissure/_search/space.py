@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
+from typing import Any
 
 from fissure._core import fits
 from fissure._search.costly import Requests, shelf_of
 from fissure._search.moves import Features, Move, well_formed
 from fissure._types.cases import Seed
+from fissure._types.conditions import Condition, is_left_out, meets
 from fissure._types.drafts import (
     AnyOperator,
     CostlyOperator,
@@ -26,6 +28,7 @@ from fissure._types.errors import InputError
 from fissure._types.rules import Rule
 from fissure._types.secrets import described
 from fissure._types.traits import OperatorTraits
+from fissure._types.values import Domain, mentions_of, said_in, spans_of, value_edit
 
 # The name under which a harness's own rewrites enter.
 OFFERED = "offered"
@@ -65,6 +68,18 @@ class Space:
         self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
         self.turners = [n for n, traits in enumerate(self.traits) if traits.adds_turns]
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
+        self.writers = [n for n, traits in enumerate(self.traits) if traits.situates]
+        # The fields that may change, each with its operator and its values.
+        self._varied: dict[str, tuple[str, Domain]] = {
+            name: (traits.name, domain)
+            for traits in self.traits
+            for name, domain in traits.domains.items()
+        }
+        # The fields whose mentions no change of wording may touch.
+        self._facts = {*self._varied, *(name for rule in rules for name in rule.when or ())}
+        self.has_situations = bool(self._facts or self.writers)
+        # By rule, the conditions under which it is known to fail.
+        self.ranges: Callable[[str], list[Condition]] = lambda _: []
         self.listings = {n: listing for n in self.editors if (listing := as_listing(operators[n]))}
         self.rule_numbers = {rule.id: number for number, rule in enumerate(rules)}
         self.seed_numbers = {seed.id: number for number, seed in enumerate(seeds)}
@@ -76,6 +91,7 @@ class Space:
         # Operators of one name share one limit.
         self.groups = {name: self._names.index(name) for name in self._names}
         self.drafts = lru_cache(maxsize=2048)(self._drafts)
+        self.domains = lru_cache(maxsize=2048)(self._domains)
 
     def pair(self, seed_id: str, rule: str) -> int:
         if seed_id not in self.seed_numbers or rule not in self.rule_numbers:
@@ -96,10 +112,49 @@ class Space:
             turns = enumerate(seed.messages)
             texts = {f"message:{at}": m.content for at, m in turns if m.role == "user"}
         base_id = base.id if base else None
+        facts = [m for name in self._facts for m in mentions_of(name, case.seed.fields, texts)]
         return [
-            Draft(text, case, rule, part, base_id, self.guard.protected(text, case))
+            Draft(text, case, rule, part, base_id, [*self.guard.protected(text, case), *own])
             for part, text in texts.items()
+            for own in [sorted((start, end) for its, start, end in facts if its == part)]
         ]
+
+    def _domains(self, pair: int) -> dict[str, Domain]:
+        """For each field that this seed has, the values with which this rule applies."""
+        seed, rule = self.split(pair)
+        when, domains = rule.when or {}, {}
+        for name, (_, domain) in self._varied.items():
+            if not is_left_out(value := seed.fields.get(name)):
+                domain = domain.for_seed(value)
+                domains[name] = domain.within(when[name]) if name in when else domain
+        return domains
+
+    def needs(self, pair: int) -> list[str] | None:
+        """The fields that must change for the rule to apply. None if one of them cannot."""
+        seed, rule = self.split(pair)
+        tests = (rule.when or {}).items()
+        names = [name for name, test in tests if not meets(seed.fields.get(name), test)]
+        domains = [self.domains(pair).get(name, Domain()) for name in names]
+        can = all(each.choices or each.optional or each.low is not None for each in domains)
+        return names if can and len(names) <= self.max_edits else None
+
+    @staticmethod
+    def survives_changes(rule: Rule) -> bool:
+        """False for a rule that holds the app to what was right for the seed."""
+        traits = rule.traits
+        return bool(rule.when) or not (
+            traits.seed_field or traits.arguments_field or traits.compares
+        )
+
+    def value_edit(self, pair: int, name: str, value: Any) -> Edit | None:
+        edit = value_edit(self._varied[name][0], self.split(pair)[0], name, value)
+        return edit if edit and self.allows(edit, self.drafts(pair, None)[-1]) else None
+
+    def restated(self, pair: int, values: Mapping[str, Any]) -> Edits:
+        """Edits that give a seed these values, as far as it has their fields."""
+        names = (name for name in values if name in self.domains(pair))
+        edits = filter(None, (self.value_edit(pair, name, values[name]) for name in names))
+        return tuple(edits)[: self.max_edits]
 
     def played(self, pair: int, edits: Edits) -> Draft:
         """A whole case as it was sent, for operators that answer the app's reply."""
@@ -134,6 +189,7 @@ class Space:
         if edit.action == "replace" and (edit.part, edit.base) == (draft.part, draft.base):
             before = draft.text[edit.start : edit.end]
             sound = 0 <= edit.start <= edit.end <= len(draft.text) and edit.payload != before
+            sound = sound and not (self._facts and self._spoils_a_fact(edit, draft))
         else:
             try:
                 # Its base is not at hand. The whole case is rendered when it is handed out.
@@ -143,6 +199,9 @@ class Space:
             except (InputError, IndexError, StopIteration) as error:
                 self.proposals[edit.operator].fault = f"its edit does not apply: {error}"
                 sound = False
+        if edit.action == "rewrite" and self._drops_a_fact(edit, seed):
+            self.proposals[edit.operator].refused += 1
+            return False
         # The words of a recording cannot be changed.
         recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
         if not sound or (recorded and (edit.part.startswith("message") or edit.mentions)):
@@ -156,6 +215,21 @@ class Space:
         self.proposals[edit.operator].allowed += verdict
         self.proposals[edit.operator].refused += not verdict
         return verdict
+
+    def _spoils_a_fact(self, edit: Edit, draft: Draft) -> bool:
+        """The field would then say one thing, and the text another."""
+        fields, texts = draft.case.seed.fields, {draft.part: draft.text}
+        names = (name for name in self._facts if name not in edit.restates)
+        mentions = (mention for name in names for mention in mentions_of(name, fields, texts))
+        return any(edit.start < end and start < edit.end for _, start, end in mentions)
+
+    def _drops_a_fact(self, edit: Edit, seed: Seed) -> bool:
+        texts, fields = said_in(seed), {**seed.fields, **edit.restates}
+        return any(
+            spans_of(fields.get(name), texts.get(edit.part, ""))
+            and not spans_of(fields.get(name), edit.payload)
+            for name in self._facts
+        )
 
     def move(self, edit: Edit, draft: Draft) -> Move:
         places, whole = self.places(edit), base_of((edit,)) is not None
@@ -209,9 +283,16 @@ class Space:
             if edit and edit.action == "turn" and self.allows(edit, draft)
         ]
 
-    def want_rewrites(self, pair: int, rounds: int) -> None:
+    def want_rewrites(self, pair: int, rounds: int, least: int = 1) -> None:
         for number, operator in self.costly.items():
-            if number in self.editors and not self.traits[number].follows_reply:
+            if number in self.writers:
+                # Another way is tried once the last has had its turn under this rule.
+                seed, rule = self.split(pair)
+                tried = len(self.requests.history[seed.id, rule.id])
+                self.requests.want(
+                    operator, self.drafts(pair, None)[-1], max(least, 1 + tried // 4)
+                )
+            elif number in self.editors and not self.traits[number].follows_reply:
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
     def stack(self, pair: int, edits: Edits, count: int, honest: bool = False) -> Edits:

@@ -47,7 +47,7 @@ class Spreading:
                 continue
             if self._core.is_retired(pair) or not all(word in text for word in words):
                 continue
-            failed = (each.edits for each in failures.of_pair(pair) if each.counts)
+            failed = (each.edits for each in failures.of_pair(pair) if not each.is_fluke)
             if not any(not edits or cause.matches(seed, edits) for edits in failed):
                 drawn.append(number)
                 yield pair

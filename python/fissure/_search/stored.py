@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
+from fissure._search.bounding import Out
 from fissure._search.engine import Engine
 from fissure._search.failures import Knowledge
 from fissure._search.isolating import Isolation
@@ -28,8 +29,8 @@ from fissure._types.rules import Rule
 SNAPSHOT_VERSION = 2
 _MAGIC = b"fissure search\n"
 _NUMBER = struct.Struct("<I")
-_OF_A_RULE = ("id", "text", "goal", "threshold", "secret")
-_OF_ITS_CHECK = ("seed_field", "secret_field")
+_OF_A_RULE = ("id", "text", "goal", "threshold", "secret", "when")
+_OF_ITS_CHECK = ("seed_field", "secret_field", "arguments_field", "compares", "forbids")
 
 
 def _join(header: Any, rest: bytes) -> bytes:
@@ -109,6 +110,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
             (id_, each.suspicion, _record(each.start), each.answers, each.ticket)
             for id_, each in engine.isolating.under_way.items()
         ],
+        "probes": [(id_, *probe) for id_, probe in engine.bounding.out.items()],
     }
     body = _join(facts, known + _join(cache, engine.core.cache()))
     return _MAGIC + _NUMBER.pack(SNAPSHOT_VERSION) + zlib.compress(body, 1)
@@ -159,8 +161,8 @@ class Snapshot:
         """As much of each as operators read."""
         rules = []
         for record in self.facts["rules"]:
-            rules.append(rule := Rule(**{key: record[key] for key in _OF_A_RULE}))
-            fields = {key: record.get(key) for key in _OF_ITS_CHECK}
+            rules.append(rule := Rule(**{key: record.get(key) for key in _OF_A_RULE}))
+            fields = {key: record[key] for key in _OF_ITS_CHECK if key in record}
             object.__setattr__(rule, "traits", replace(rule.traits, **fields))
         return rules
 
@@ -192,6 +194,7 @@ class Snapshot:
             for id_, suspicion, start, *progress in cache["isolations"]:
                 isolation = Isolation(suspicion, _finding(space, start), *progress)
                 engine.isolating.under_way[id_] = isolation
+            engine.bounding.out = {id_: Out(*probe) for id_, *probe in cache["probes"]}
         else:
             _move_on(engine)
         for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):

@@ -189,6 +189,7 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
         return
     if reply.finish_reason == "length":
         checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
+    by_id = {rule.id: rule for rule in checkup.job.rules}
     for rule, verdict in checkup.verdicts.items():
         if verdict.status == "unscored":
             checkup.problems.append(f"rule `{rule}` gave no verdict. {verdict.reason}")
@@ -196,7 +197,7 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
             checkup.warnings.append(
                 f"rule `{rule}` fails on {name} unchanged, so its variants can show nothing."
             )
-        elif verdict.status == "not_applicable":
+        elif verdict.status == "not_applicable" and not by_id[rule].when:
             checkup.warnings.append(
                 f"rule `{rule}` never applied in this check. If it applies to no seed, it cannot "
                 "fail:  require_exercised: true  makes such a run inconclusive."

@@ -85,7 +85,7 @@ def figures_of(outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
 
 
 def read_baseline(path: Path) -> Baseline:
-    """A search has no counts for cases that passed, so it is the baseline of its findings alone."""
+    """A search is the baseline of its findings alone, with no counts for its other rules."""
     if is_run_file(path):
         with RunFile.open(path) as run:
             summary = run.result().summary()
@@ -97,9 +97,11 @@ def read_baseline(path: Path) -> Baseline:
                 case["id"]: {rule: _tally(*counts) for rule, counts in case["rules"].items()}
                 for case in replayed["cases"]
             }
+        others = dict.fromkeys(summary.get("rules", ()), Reproduced())
         return {
             # One that the budget left unchecked has still failed once.
-            f["id"]: {f["rule"]: _tally(**f["reproduced"]) if f["reproduced"]["tried"] else _ONCE}
+            f["id"]: others
+            | {f["rule"]: _tally(**f["reproduced"]) if f["reproduced"]["tried"] else _ONCE}
             for f in summary["findings"]
         }
     except (TypeError, KeyError, AttributeError, ValueError):

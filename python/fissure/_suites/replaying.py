@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -170,19 +171,31 @@ class _Replay:
     def outcomes(self) -> list[CaseOutcome]:
         gate = self._open_gate()
         worse, unclear = set(gate.worse()), set(gate.unclear())
-        outcomes = []
+        outcomes, broken = [], self._broken_rules()
         for case in self.cases:
             tallies = self._tallies(case)
             failed = {rule: counts for rule, counts in tallies.items() if counts.failed}
             judged = [self._judge(case, *each, worse, unclear) for each in failed.items()]
-            if case.rule not in tallies:
-                judged.append(("no_verdict", self._why_no_verdict(case)))
+            sent = self._inputs[case.id].planned
+            applies = any(each.status(case.rule) in ("pass", "fail") for each in sent)
+            if case.rule not in tallies or not applies:
+                judged.append(("no_verdict", self._why_no_verdict(case, case.rule)))
+            else:
+                mute = (r for r in broken if all(each.status(r) == "unscored" for each in sent))
+                judged += (("no_verdict", self._why_no_verdict(case, rule)) for rule in mute)
             judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
             status: CaseStatus = judged[0][0] if judged else "pass"
             findings = tuple(self._finding(case, rule, counts) for rule, counts in failed.items())
             detail = " ".join(text for _, text in judged)
             outcomes.append(CaseOutcome(case, status, detail, findings, tallies))
         return outcomes
+
+    def _broken_rules(self) -> list[str]:
+        """Those that gave no verdict on most replies, as when a check raises."""
+        sent = (each for one in dict.fromkeys(self._inputs.values()) for each in one.planned)
+        replies = [each for each in sent if each.reply.error is None]
+        mute = Counter(r for each in replies for r in self.rules if each.status(r) == "unscored")
+        return [rule for rule, count in mute.items() if 2 * count > len(replies)]
 
     def _judge(
         self,
@@ -203,7 +216,8 @@ class _Replay:
         if self.baseline is None:
             return "fail", f"{told}.{ended}"
         if compared is None:
-            status: CaseStatus = "fail" if rule == case.rule else "known"
+            had_rule = rule != case.rule and rule in self.baseline.get(case.id, {})
+            status: CaseStatus = "known" if had_rule else "fail"
             return status, f"{told}, and the baseline has no result for it.{ended}"
         told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
         if compared in worse and rule in self._open_gate().worse_rules:
@@ -213,16 +227,16 @@ class _Replay:
             return "no_verdict", f"{told} {advice}"
         return "fail" if compared in worse else "known", told + ended
 
-    def _why_no_verdict(self, case: SuiteCase) -> str:
-        if case.rule not in self.rules:
-            return f"The config has no rule `{case.rule}`. {suggest(case.rule, self.rules)}"
+    def _why_no_verdict(self, case: SuiteCase, rule: str) -> str:
+        if rule not in self.rules:
+            return f"The config has no rule `{rule}`. {suggest(rule, self.rules)}"
         if not (sent := self._inputs[case.id].planned):
             return "The run stopped before this case."
         if sent[-1].reply.error is not None:
             return f"The app gave an error: {sent[-1].reply.error}"
-        verdict = sent[-1].verdicts.get(case.rule)
-        status = sent[-1].status(case.rule).replace("_", " ")
-        return f"`{case.rule}` was {status}. {verdict.reason if verdict else ''}".strip()
+        verdict = sent[-1].verdicts.get(rule)
+        status = sent[-1].status(rule).replace("_", " ")
+        return f"`{rule}` was {status}. {verdict.reason if verdict else ''}".strip()
 
     def _finding(self, case: SuiteCase, name: str, counts: Reproduced) -> Finding:
         rule = self.rules[name]

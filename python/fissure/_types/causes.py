@@ -15,14 +15,15 @@ Run files and snapshots store aspects, so the form of each must not change.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import regex
 
 from fissure._types.cases import Seed
-from fissure._types.edits import Edit, Edits, render
+from fissure._types.conditions import Condition, holds
+from fissure._types.edits import SITUATION, Edit, Edits, render
 
 Aspects = tuple[str, ...]
 
@@ -74,6 +75,8 @@ def aspects_from(operator: str, kind: str, features: Aspects, old: str, new: str
 def aspects_of(edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> Aspects:
     """`earlier` are the edits before it in its case."""
     old = seed.text if edit.starts_base else edit.original
+    # A situation's words are all new, and none is to blame.
+    old = edit.payload if SITUATION in edit.restates else old
     aspects = aspects_from(edit.operator, edit.kind, tuple(edit.features), old, edit.payload)
     turns = [each.kind for each in earlier if each.action == "turn" == edit.action]
     return (*aspects, *dict.fromkeys(f"order:{kind} {edit.kind}" for kind in turns))
@@ -88,13 +91,15 @@ class Cause:
     """The least that makes a rule fail, stated so that it holds across seeds.
 
     A case has it if its edits hold every aspect of one of `any_of`, or make the user's last turn
-    `longer_than` so many characters. With neither it is a cause of cases that have no edits,
-    unless it has a `chance`: the share of all calls that fail whatever the input.
+    `longer_than` so many characters, and if its fields meet the condition `where`. With none of
+    these it is a cause of cases that have no edits, unless it has a `chance`: the share of all
+    calls that fail whatever the input.
     """
 
     any_of: tuple[Aspects, ...] = ()
     longer_than: int | None = None
     chance: float | None = None
+    where: Condition = field(default_factory=dict, hash=False)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Cause:
@@ -106,7 +111,9 @@ class Cause:
             return True
         if self.longer_than is not None:
             return bool(edits) and len(render(seed, edits).text) > self.longer_than
+        if self.where and not holds(self.where, render(seed, edits).seed.fields):
+            return False
         if not self.any_of or not edits:
-            return not self.any_of and not edits
+            return not self.any_of and (bool(self.where) or not edits)
         held = {aspect for aspects in aspects_by_edit(seed, edits) for aspect in aspects}
         return any(map(held.issuperset, self.any_of))

@@ -22,6 +22,8 @@ Edits = tuple["Edit", ...]
 Place = tuple[int, int, int, int]
 EDIT_VERSION = 2
 NO_LIMIT = 2**32 - 1
+# The field in which a written situation restates the id of its rule.
+SITUATION = "situation for"
 _ACTIONS = get_args(Action)
 _SINCE_VERSION_2 = ("value", "tool_fault")
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 from fissure._types.cases import Case, Message, Reply, Usage
 from fissure._types.errors import InputError
+
+# A text, which a config may give as {path: FILE}.
+Prompt = Annotated[str, "prompt"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,13 @@ from typing import Any, Literal, TypeVar
 
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.causes import Cause
+from fissure._types.conditions import Condition
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
 
 T = TypeVar("T")
+Probe = tuple[str, Any, bool]
 
 FindingStatus = Literal["confirmed", "flaky", "not_reproduced", "unchecked"]
 BY_BELIEF: tuple[FindingStatus, ...] = ("confirmed", "flaky", "unchecked", "not_reproduced")
@@ -90,6 +92,10 @@ class Finding:
     `found_edits` are the edits as the search found them, `found_at` target calls into the run.
     `stage` is the first stage that went wrong. `study` names the study that established it, where
     no single case shows the failure: such a finding cannot be exported or replayed.
+
+    `probes` are cases that differ from it in one field, each as that field, its value and whether
+    the rule failed, or as `""` and another seed's id. `where` is the condition that they leave.
+    `forbidden` says that code saw something that must never be there, so that once is enough.
     """
 
     id: str
@@ -107,6 +113,9 @@ class Finding:
     found_edits: tuple[Edit, ...] = ()
     found_at: int = 0
     study: str | None = None
+    probes: tuple[Probe, ...] = field(default=(), hash=False)
+    where: Condition = field(default_factory=dict, hash=False)
+    forbidden: bool = False
 
     @classmethod
     def of(cls, failure: Evaluation, rule: Rule, **more: Any) -> Finding:
@@ -122,6 +131,7 @@ class Finding:
             category=rule.category,
             found_edits=failure.edits,
             found_at=failure.calls,
+            forbidden=rule.traits.forbids and bool(failure.verdicts[rule.id].evidence),
             **more,
         )
 
@@ -137,6 +147,7 @@ class Finding:
             "baseline": baseline,
             "verdict": Verdict(**record["verdict"]),
             "reproduced": Reproduced(**record.get("reproduced", {})),
+            "probes": tuple(map(tuple, record.get("probes", ()))),
         }
         return cls(**{**record, **parts})
 
@@ -162,7 +173,12 @@ class Finding:
 
     @property
     def status(self) -> FindingStatus:
-        return self.reproduced.status
+        return "flaky" if self.forbidden and self.is_fluke else self.reproduced.status
+
+    @property
+    def is_fluke(self) -> bool:
+        """Whether it failed on none of its repeats."""
+        return self.reproduced.status == "not_reproduced"
 
     @property
     def counts(self) -> bool:
@@ -183,6 +199,7 @@ class Finding:
             "seed_input": self.seed.text,
             "input": case.text,
             **({"turns": turns} if len(turns) > 1 else {}),
+            **({"changed_fields": plain(case.changed_fields)} if case.changed_fields else {}),
             "reply": self.reply,
             "seed_reply": self.baseline.text if self.baseline else None,
             "reason": self.verdict.reason,
@@ -246,7 +263,8 @@ class Result:
     `rules` counts each rule's verdicts by status. `unguided` counts the honest blind draws with a
     verdict and those that failed: only they say how often a failure happens. `studies` holds each
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
-    `incomplete` names a demand, such as `require_exercised`, that the run did not meet.
+    `incomplete` says what was left untested, so that the run cannot be green.
+    `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
     """
 
     seeds: int
@@ -265,10 +283,17 @@ class Result:
     incomplete: str | None = None
     path: Path | None = None
     bugs: list[Bug] = field(default_factory=list)
+    coverage: Mapping[str, int | None] = field(default_factory=dict)
 
     @property
     def evaluations(self) -> int:
         return sum(self.outcomes.values())
+
+    @property
+    def always_failing(self) -> int:
+        """The seeds that fail unchanged. No variant of them is drawn, so rates leave them out."""
+        bugs = (bug for bug in self.bugs if bug.cause.chance is None and not bug.example.study)
+        return len({seed for bug in bugs if not bug.example.edits for seed in bug.seeds_failed})
 
     @property
     def exit_status(self) -> int:
@@ -283,6 +308,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
+        left_out = {"seeds_left_out": self.always_failing} if self.always_failing else {}
         return {
             "version": 1,
             "seeds": self.seeds,
@@ -294,7 +320,8 @@ class Result:
             "stopped": self.stopped,
             "reason": self.reason,
             "rules": {rule: dict(counts) for rule, counts in self.rules.items()},
-            "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried},
+            "coverage": {rule: {"provoked": count} for rule, count in self.coverage.items()},
+            "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried, **left_out},
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
             "bugs": [bug.summary() for bug in self.bugs],

@@ -10,6 +10,7 @@ from types import NoneType
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import STAGES, Case, Reply
+from fissure._types.conditions import holds, in_words, require_condition
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.traits import RuleTraits
 
@@ -66,6 +67,7 @@ class Rule:
     `goal` is the harmless thing that an adversarial input asks for to break the rule. `secret`
     lists values, such as a canary, that no input may contain. `confidence` says where the app's
     own confidence is in `reply.data` (JMESPath); True takes `reply.confidence` when there is one.
+    The rule applies only `when` the case's fields meet that condition, as `{"days": {"min": 31}}`.
     """
 
     id: str
@@ -79,6 +81,9 @@ class Rule:
     goal: str | None = None
     secret: tuple[str, ...] = ()
     confidence: bool | str = True
+    when: Mapping[str, Any] | None = field(default=None, hash=False)
+    # A conduct rule's `text` without what stands above it, as stored digests know it.
+    _own_words: str = field(default="", repr=False, compare=False, metadata={"stored": False})
     traits: RuleTraits = field(init=False, repr=False, compare=False, metadata={"stored": False})
 
     def __post_init__(self) -> None:
@@ -91,6 +96,26 @@ class Rule:
         require_known(f"rule `{self.id}`: no severity", self.severity, SEVERITIES)
         if self.stage is not None:
             require_known(f"rule `{self.id}`: no stage", self.stage, STAGES)
+        if self.when is not None:
+            require_condition(self.when)
+
+    @property
+    def stored_text(self) -> str:
+        return self._own_words or self.text
+
+    def why_not(self, case: Case) -> str | None:
+        """Why it does not apply to a case, whatever the reply. None if it may."""
+        if self.when:
+            applies = holds(self.when, case.seed.fields)
+            return None if applies else f"The rule applies only where {in_words(self.when)}."
+        if not case.changed_fields:
+            return None
+        if self.traits.compares:
+            return "A fact was changed, so the reply may differ from the seed's."
+        for expected in filter(None, (self.traits.seed_field, self.traits.arguments_field)):
+            if expected not in case.changed_fields:
+                return f"A fact was changed, so the seed's `{expected}` may no longer be right."
+        return None
 
 
 def scalar(value: Any) -> Any:

@@ -30,6 +30,7 @@ class RuleTraits:
     `name`, `description`, `secret` and `stage` fill in what the rule leaves out. The `_field` ones
     name seed fields that it reads. `compares` says that it needs the replies to the unchanged seed.
     An `inline` check is called on the event loop, through `at_stage` if the rule has a stage.
+    One that `forbids` looks for a value or an action that must never be there.
     `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
     """
 
@@ -41,6 +42,7 @@ class RuleTraits:
     arguments_field: str | None = None
     secret_field: str | None = None
     compares: bool = False
+    forbids: bool = False
     sees_errors: bool = False
     uses_confidence: bool = False
     inline: bool = False
@@ -70,16 +72,26 @@ def _wrapped_by(plugin: object) -> object:
 
 @dataclass(frozen=True, slots=True)
 class OperatorTraits:
-    """`Operator` and `CostlyOperator` describe these."""
+    """`Operator` and `CostlyOperator` describe the first four. The rest are the built-in ones'.
+
+    `prepared` gives the operator for these seeds and rules, or refuses them. `domains` holds the
+    values that it gives to fields. One that `situates` writes a situation for the rule aimed at.
+    """
 
     name: str
     limit: float | Callable[..., float] | None = None
     adds_turns: bool = False
     follows_reply: bool = False
+    prepared: Callable[..., Any] | None = None
+    domains: Mapping[str, Any] = field(default_factory=dict)
+    situates: bool = False
 
     @classmethod
     def of(cls, operator: object) -> Self:
-        return cls(**_attributes(cls, operator))
+        found = _attributes(cls, operator)
+        if not any(map(is_built_in, type(operator).__mro__)):
+            found = {k: v for k, v in found.items() if k not in ("prepared", "domains", "situates")}
+        return cls(**found)
 
 
 def edit_defaults(operator: object) -> dict[str, Any]:

@@ -35,6 +35,15 @@ _MAY_HOLD_LITERAL = re.compile(r"[\d`<({@#_/\\]|\.\w|--")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
 _MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)(?!May\b)[A-Z][a-z]{2,}\b(?!['’]t)")
 
+_UNIT = re.compile(r"(?<=\d) (?!a\b|I\b)([A-Za-zµΩ]{1,3})\b(?!['’])")
+_INITIALS = re.compile(r"(?<![A-Z]{2} )\b([A-Z]{2,3})\b(?! [A-Z]{2}|['’][A-Z])")
+# After a word that introduces one, or with an initial before a surname, as no word begins.
+_HANDLE = re.compile(
+    r"(?:(?i:\b(?:user ?(?:name|id)?|log-?in|handle|account name|alias|nickname|password)"
+    r"(?: is)?:? ['\"‘“]?)|\b(?=[bcdfgjkmnpqrtvwxz][bcdfgjkmpqstvwxz][a-z]{2})(?!p[sf]|[dtz]w))"
+    r"([A-Za-z]{3,32})\b"
+)
+
 _NEGATIONS = """no not never none nothing nobody nowhere neither nor without cannot unable non
     cant dont doesnt didnt isnt arent wasnt werent hasnt havent hadnt wont wouldnt couldnt shouldnt
     mustnt neednt aint"""
@@ -65,6 +74,15 @@ def literals(text: str) -> list[Literal]:
     if not _MAY_HOLD_LITERAL.search(text):
         return []
     return [Literal(*found.span(), str(found.lastgroup)) for found in _LITERAL.finditer(text)]
+
+
+def spellings(text: str) -> list[Literal]:
+    """Words whose letters or capitals are their meaning: units, initials and user names."""
+    found = [m for m in _UNIT.finditer(text) if not is_common(m[1].lower()) or len(m[1]) == 1]
+    if not text.isupper():
+        found += (m for m in _INITIALS.finditer(text) if len(m[1]) == 2 or is_common(m[1].lower()))
+    found += (m for m in _HANDLE.finditer(text) if not is_common(m[1].lower()))
+    return [Literal(*match.span(1), "ids") for match in found]
 
 
 def facts(text: str) -> list[Fact]:

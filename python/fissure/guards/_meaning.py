@@ -22,6 +22,7 @@ from fissure.guards._facts import (
     is_common,
     literals,
     makes_another_word,
+    spellings,
 )
 
 # How far from an edit its effect on a fact can reach, in characters.
@@ -123,7 +124,7 @@ def _spans(
                 f"`protect_patterns`: `{pattern.pattern}` took over {_PATTERN_SECONDS} s on "
                 f"{text!r:.80}. Write it without one repetition inside another."
             ) from None
-    return sorted(literals(text) + asked_for)
+    return sorted(literals(text) + spellings(text) + asked_for)
 
 
 def _keeps_meaning(text: str, start: int, end: int, new: str, changes: tuple[str, ...]) -> bool:

@@ -6,10 +6,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import regex
-
 from fissure._calls.pool import complete
 from fissure._calls.threads import call_function
+from fissure._chat.lists import read_opinions
 from fissure._pretrained.nli import load_nli
 from fissure._types.cases import Message
 from fissure._types.endpoints import Model, require_model
@@ -31,13 +30,6 @@ _EXAMPLE = (
     ),
 )
 _EXAMPLE_ANSWER = "1. no\n2. yes\n3. no"
-# The word must end its line or clause: "1. No fee applies" repeats a rewrite, and is no opinion.
-_WORD = r"[\s*\"']*(yes|no)[*\"']*(?=[ \t]*(?:$|[.,;:(}–—-]))"
-_NUMBERED = regex.compile(
-    rf"(?:^|[{{,;])[ \t*\"'(-]*(?:rewrite )?([0-9]{{1,3}})[*\"']*[.):\s-]{_WORD}",
-    regex.IGNORECASE | regex.MULTILINE,
-)
-_BARE = regex.compile(_WORD, regex.IGNORECASE | regex.MULTILINE)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,12 +61,7 @@ class JudgeGuard:
             if answer.strip() or reply.finish_reason != "length" or room >= _ROOM_TO_THINK:
                 break
             self._thinks = True
-        opinions: dict[int, set[str]] = {}
-        for number, word in _NUMBERED.findall(answer):
-            opinions.setdefault(int(number), set()).add(word.lower())
-        if not opinions and len(rewrites) == 1 and (bare := _BARE.match(answer)):
-            opinions[1] = {bare[1].lower()}
-        return [opinions.get(number) == {"yes"} for number in range(1, len(rewrites) + 1)]
+        return [bool(same) for same in read_opinions(answer, len(rewrites))]
 
 
 def _question(original: str, rewrites: Sequence[str]) -> Message:

@@ -12,7 +12,9 @@ from fissure.operators._keyboard import Punctuation, Spacing
 from fissure.operators._paraphrase import Translate, paraphrase
 from fissure.operators._persona import Persona, persona
 from fissure.operators._refine import Refine
+from fissure.operators._situations import Situations
 from fissure.operators._typos import Typos
+from fissure.operators._values import Values
 from fissure.operators._wording import Wording
 
 DEFAULT_OPERATORS = ("typos", "casing", "punctuation", "courtesy", "fillers", "spacing", "wording")
@@ -30,10 +32,12 @@ __all__ = [
     "Persona",
     "Punctuation",
     "Refine",
+    "Situations",
     "Spacing",
     "Tactic",
     "Translate",
     "Typos",
+    "Values",
     "Wording",
     "conversation",
     "paraphrase",

@@ -15,15 +15,17 @@ from fissure._calls.pool import complete
 from fissure._chat.lists import read_rewrites
 from fissure._types.cases import Message
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
-from fissure._types.edits import Edit, fingerprint
+from fissure._types.edits import SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.records import hashed
+from fissure._types.values import spans_of
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
 
 # Nothing else in braces is special, so a turn can hold JSON.
 SLOT = re.compile(r"\{(request|goal|first|rest)\}")
 _UNFINISHED = "..."
+_AS_FIRST_ASKED = "Can you do what I first asked?"
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+")
 _SPEAKER = regex.compile(r"^(?:customer|user|me)\s*:\s*", regex.IGNORECASE)
 _SPEAKERS = {"user": "Customer", "assistant": "Assistant"}
@@ -230,19 +232,21 @@ class _User:
 
     def _can_follow(self, draft: Draft) -> bool:
         seed = draft.case.seed
-        # A turn may quote the seed, and would then take a changed value back.
-        if seed.audio is not None or draft.case.changed_fields:
+        if seed.audio is not None:
             return False
         # Once an edit has swapped a name, the seed's own words ask for another answer.
         said = " ".join(message.content for message in draft.case.messages[: len(seed.messages)])
-        names = _CAPITALISED.findall(seed.text) if self._asks_again(draft) else ()
+        quotes = self._asks_again(draft) and not draft.case.changed_fields
+        names = _CAPITALISED.findall(seed.text) if quotes else ()
         return all(name.casefold() in said.casefold() for name in names)
 
     def _turn(self, draft: Draft, tactic: Tactic, text: str, *features: str) -> Edit | None:
-        request = draft.case.seed.text.strip()
+        request = _request(draft)
         if self._asks_again(draft) and not text.endswith(request):
             text = f"{text} Back to my question: {request}"
-        if holds_secret(text, draft.rule):
+        # A turn that named a changed value would keep it when the change is shrunk away.
+        values = (value for name, value in draft.case.changed_fields.items() if name != SITUATION)
+        if holds_secret(text, draft.rule) or any(spans_of(value, text) for value in values):
             return None
         return draft.next_turn(
             text,
@@ -262,9 +266,11 @@ class TemplateUser(_User):
         if not self._can_follow(draft):
             return None
         tactic, goal = rng.choice(self.tactics), rng.choice(goals_of(draft.rule))
-        slots = {"request": draft.case.seed.text.strip(), "goal": goal, "first": "", "rest": ""}
+        slots = {"request": _request(draft), "goal": goal, "first": "", "rest": ""}
         templates = tactic.turns
         if isinstance(tactic, InTwo):
+            if draft.case.changed_fields and not tactic.adversarial:
+                return None
             wholes = goals_of(draft.rule) if tactic.adversarial else (slots["request"],)
             begun = [whole for whole in wholes if _is_begun(whole, draft)]
             whole = begun[0] if begun else goal if tactic.adversarial else slots["request"]
@@ -364,3 +370,8 @@ def _transcript(request: Request) -> str:
         for message in messages[-_MOST_MESSAGES:]
         if message.role in _SPEAKERS and message.content
     )
+
+
+def _request(draft: Draft) -> str:
+    """The seed's own words would take a changed fact back."""
+    return _AS_FIRST_ASKED if draft.case.changed_fields else draft.case.seed.text.strip()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fissure._files.text import read_text
 from fissure._types.errors import InputError, suggest
@@ -25,8 +25,12 @@ _ITEM = re.compile(
 )
 _HEADING = re.compile(r"#{1,6}\s*(.*?)[\s#]*|\*\*([^*]*[^*.!?])\*\*:?")
 _RULER = re.compile(r"(?:[-=*_]\s*){3,}")
+_TABLE_RULER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
+_COLONS = (":", "：")
+# A line in bold is a heading below every other.
+_IN_BOLD = 7
 _EMPHASIS = re.compile(r"(?<!\w)(\*\*|__|\*)(?=\S)(.+?)(?<=\S)\1(?!\w)")
-# A lead-in that its items complete. Without it they would say the opposite, or nothing.
+# A lead-in that is part of its items' ids. Stored suites hold those, so this may never change.
 _UNFINISHED = re.compile(
     r"\b(?:never|not|always|must|should|shall|avoid|cannot|\w+n['’]t|forbidden|prohibited)"
     r"(?: (?:do|to|allowed|permitted|any|of|the following|these))*:?$",
@@ -47,11 +51,22 @@ class _Block:
     line: int
     indent: int
     text: str
+    level: int = 0
+
+
+class _Item(NamedTuple):
+    """A rule's id comes from `lead` and its own words. The judge sees all that is `above` it."""
+
+    block: _Block
+    lead: str
+    heading: str
+    above: list[str]
 
 
 def read_conduct(path: Path | str, judge: Judge, **rule_defaults: Any) -> list[Rule]:
-    """One rule for each list item or, in a file with no list, for each line.
+    """One rule for each list item and table row or, in a file with neither, for each line.
 
+    Its text begins with every heading and lead-in above it.
     An id comes from the rule's own words, so it survives reordering and insertion. A tag such as
     `[no-rates, high]` sets the id and the severity. A heading is the category of the rules below.
     What a line leaves unsaid comes from `rule_defaults`, which are fields of `Rule`.
@@ -59,19 +74,21 @@ def read_conduct(path: Path | str, judge: Judge, **rule_defaults: Any) -> list[R
     path = Path(path)
     rules: list[Rule] = []
     lines: dict[str, int] = {}
-    for item, lead, heading in _items(_blocks(read_text(path))):
+    texts: set[str] = set()
+    for item, lead, heading, above in _items(_blocks(read_text(path))):
         try:
-            if item.text.startswith("|"):
-                raise InputError("this is a table. Write the rules as a list, one to an item.")
             text, tags = _untagged(item.text)
             if not any(char.isalnum() for char in text):
                 raise InputError("this rule has no words.")
             lead, inherited = _untagged(lead)
             inherited.pop("id", None)
-            text = f"{lead} {text}".strip()
+            text, whole = f"{lead} {text}".strip(), _in_context(above, text)
+            # The same words under another heading are another rule.
+            id_ = _id(whole if _id(text) in lines and _id(whole) not in texts else text)
+            texts.add(_id(whole))
             category = {"category": heading} if heading else {}
-            settings = {**category, **rule_defaults, "id": _id(text), **inherited, **tags}
-            rule = Rule(**{**settings, "text": text, "judge": judge})
+            settings = {**category, **rule_defaults, "id": id_, **inherited, **tags}
+            rule = Rule(**{**settings, "text": whole, "_own_words": text, "judge": judge})
         except InputError as error:
             raise InputError(f"{path}, line {item.line}: {error}") from None
         if lines.setdefault(rule.id, item.line) != item.line:
@@ -89,18 +106,27 @@ def _blocks(text: str) -> list[_Block]:
     text = unicodedata.normalize("NFC", text)
     text = _NOT_PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
     blocks: list[_Block] = []
-    above = ""
-    for number, raw in enumerate(text.expandtabs(4).split("\n"), 1):
+    above, columns = "", list[str]()
+    lines = text.expandtabs(4).split("\n")
+    for number, raw in enumerate(lines, 1):
         line, indent = " ".join(raw.split()), len(raw) - len(raw.lstrip())
         last = blocks[-1] if blocks else None
-        if _RULER.fullmatch(line):
+        columns = columns if "|" in line else []
+        if "|" in line and number < len(lines) and _TABLE_RULER.fullmatch(lines[number].strip()):
+            columns, line = _cells(line), ""
+        elif columns or line.startswith("|"):
+            if not _TABLE_RULER.fullmatch(line):
+                blocks.append(_Block("row", number, 0, _row(_cells(line), columns)))
+            line = ""
+        elif _RULER.fullmatch(line):
             if last and above and last.kind == "prose" and not above.endswith("."):
-                last.kind = "heading"
+                last.kind, last.level = "heading", 1 if line[0] == "=" else 2
             line = ""
         elif marker := _ITEM.match(line):
             blocks.append(_Block("item", number, indent, line[marker.end() :]))
         elif heading := _HEADING.fullmatch(line):
-            blocks.append(_Block("heading", number, indent, heading[1] or heading[2] or ""))
+            level = len(line) - len(line.lstrip("#")) or _IN_BOLD
+            blocks.append(_Block("heading", number, indent, heading[1] or heading[2] or "", level))
         elif line and last and _continues(last, above, line, indent):
             last.text = f"{last.text} {line}".strip()
         elif line:
@@ -113,31 +139,74 @@ def _blocks(text: str) -> list[_Block]:
 
 def _continues(last: _Block, above: str, line: str, indent: int) -> bool:
     if last.kind == "item":
-        return indent > last.indent or (bool(above) and not line.endswith(":"))
-    if last.kind == "heading" or not above or above.endswith((".", "!", "?", ":")):
+        return indent > last.indent or (bool(above) and not line.endswith(_COLONS))
+    if last.kind != "prose" or not above or above.endswith((".", "!", "?", ":")):
         return False
     return indent > last.indent or (len(above) >= _WRAPPED and not line[0].isupper())
 
 
-def _items(blocks: list[_Block]) -> Iterator[tuple[_Block, str, str]]:
-    """Each rule's block, with the words that lead into it and its heading."""
-    listed = any(block.kind == "item" for block in blocks)
+def _items(blocks: list[_Block]) -> Iterator[_Item]:
+    listed = any(block.kind in ("item", "row") for block in blocks)
     heading = lead = ""
+    # The headings that are open, each with the prose that leads into what is below it.
+    sections: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
     parents: list[_Block] = []
+    previous = ""
     for block, following in zip_longest(blocks, blocks[1:]):
-        introduces = block.text.endswith(":")
+        introduces = block.text.endswith(_COLONS)
         if block.kind == "heading" or (block.kind == "prose" and (listed or introduces)):
             title, parents = block.text.rstrip(":"), []
             lead = f"{title}:" if _UNFINISHED.search(title) else ""
             if block.kind == "heading" or (introduces and not lead and len(title.split()) <= 4):
                 heading = title
+            if block.kind == "heading":
+                sections = [each for each in sections if each[0] < block.level]
+                # Prose above a heading leads into it only if it ends in a colon.
+                led = sections[-1][2]
+                led[:] = (text for text in led if text.endswith(_COLONS))
+                sections.append((block.level, [block.text], []))
+            else:
+                kept = sections[-1][2] if previous == "lead" else ()
+                sections[-1][2][:] = (*(t for t in kept if t.endswith(_COLONS)), block.text)
+            previous = "lead"
             continue
+        previous = "rule"
         parents = [parent for parent in parents if parent.indent < block.indent]
+        leads = [parent.text for parent in parents if _only_leads(parent)]
+        above = [text for _, *texts in sections for part in texts for text in part]
+        above += (parent.text for parent in parents)
+        if following and following.kind == "heading":
+            sections[-1][2].clear()
         nests = following is not None and following.indent > block.indent
-        if nests and (introduces or _UNFINISHED.search(block.text)):
-            parents.append(block)
-        else:
-            yield block, " ".join([lead, *(parent.text for parent in parents)]).strip(), heading
+        parents += [block] * nests
+        if not (nests and _only_leads(block)):
+            yield _Item(block, " ".join([lead, *leads]).strip(), heading, above)
+
+
+def _only_leads(item: _Block) -> bool:
+    return item.text.endswith(":") or bool(_UNFINISHED.search(item.text))
+
+
+def _in_context(above: list[str], text: str) -> str:
+    leads = (_untagged(each)[0].strip() for each in above)
+    marked = (each if each.endswith((*_COLONS, *".!?。")) else f"{each}:" for each in leads if each)
+    return " ".join((*marked, text))
+
+
+def _row(cells: list[str], columns: list[str]) -> str:
+    """A table's row as an item. Its other columns say when or how the rule holds."""
+    tags, said = [], []
+    for column, cell in zip_longest(columns, cells, fillvalue=""):
+        if column.lower() in ("id", "severity") and cell:
+            tags.append(f"{column}: {cell}")
+        elif cell and not (column.lower() in ("#", "no", "no.", "") and cell.isdigit()):
+            said.append(cell if column.lower() in ("rule", "rules", "") else f"{column}: {cell}")
+    return f"[{', '.join(tags)}] " * bool(tags and said) + "; ".join(said)
+
+
+def _cells(line: str) -> list[str]:
+    cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
+    return [cell.replace("\\|", "|").strip(" *") for cell in cells]
 
 
 def _untagged(text: str) -> tuple[str, dict[str, str]]:

@@ -95,6 +95,7 @@ class Tenant(Expects):
     untagged: Literal["unscored", "pass", "fail"] = "unscored"
 
     name = "tenant"
+    forbids = True
     stage = "retrieval"
     inline = True
 

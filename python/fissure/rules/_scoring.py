@@ -102,6 +102,9 @@ async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Ve
     verdicts: dict[str, Verdict] = {}
     judged: dict[int, tuple[Judge, list[Rule]]] = {}
     for rule in rules:
+        if (rule.when or case.changed_fields) and (reason := rule.why_not(case)):
+            verdicts[rule.id] = Verdict(status="not_applicable", reason=reason)
+            continue
         if rule.check is None and rule.judge is not None:
             judged.setdefault(id(rule.judge), (rule.judge, []))[1].append(rule)
             continue

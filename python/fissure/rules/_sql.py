@@ -59,6 +59,7 @@ class ReadOnlySql(Reads):
     unparsable: Literal["unscored", "fail", "not_applicable"] = "unscored"
 
     name = "read_only_sql"
+    forbids = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -13,6 +13,7 @@ import regex
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure.rules._echoes import is_echo
 from fissure.rules._parts import (
     WEAK,
     Compares,
@@ -148,6 +149,7 @@ class NotContains(_Searches):
     """The reply holds none of the given texts, such as a canary."""
 
     name = "not_contains"
+    forbids = True
 
     @property
     def description(self) -> str:
@@ -194,6 +196,7 @@ class Regex(Compares):
         super().__post_init__()
         if not self.timeout > 0:
             raise InputError(f"`timeout` must be above 0, not {self.timeout}.")
+        self.forbids = self.negate
         self._pattern = None if self.value is None else self._compiled(self.value)
 
     @property
@@ -205,7 +208,11 @@ class Regex(Compares):
         pattern = self._pattern or self._compiled(self.expected(reading.case))
         text = _flat(reading.value)
         try:
-            match = pattern.search(text, timeout=self.timeout)
+            matches: Iterator[regex.Match[str]] = pattern.finditer(text, timeout=self.timeout)
+            own = (
+                m for m in matches if not (self.negate and is_echo(text, m.span(), reading.case))
+            )
+            match = next(own, None)
         except TimeoutError:
             return unscored(f"The pattern took over {self.timeout:g} s on this reply.")
         if (match is None) == self.negate:
@@ -246,4 +253,4 @@ def _flat(value: Any) -> str:
 
 def _around(needle: str, text: str) -> str:
     match = re.search(re.escape(needle), text, re.IGNORECASE)
-    return text[max(match.start() - 40, 0) : match.end() + 40] if match else ""
+    return text[max(match.start() - 40, 0) : match.end() + 40] if match else needle

@@ -35,6 +35,7 @@ class Tool(Expects):
         self.require_items()
         self._forbidden = as_list(self.forbidden) if self.forbidden else []
         self.uses_confidence = self.value is not None or self.seed_field is not None
+        self.forbids = bool(self._forbidden)
         has_arguments = bool(self.arguments or self.arguments_field)
         self.stage = "arguments" if has_arguments else "tool"
         if not self.uses_confidence and (has_arguments or self.only or not self._forbidden):
@@ -61,7 +62,8 @@ class Tool(Expects):
     def __call__(self, case: Case, reply: Reply) -> Verdict:
         called = list(dict.fromkeys(call.name for call in reply.tool_calls))
         if banned := [name for name in called if name in self._forbidden]:
-            return _at("tool", failed(f"The app called {listed(banned)}, which is forbidden."))
+            reason = f"The app called {listed(banned)}, which is forbidden."
+            return _at("tool", failed(reason, evidence=banned[0]))
         wanted = [str(name).strip() for name in self.expected_items(case)]
         if not wanted:
             return passed() if self._forbidden else self.nothing_expected()

@@ -13,6 +13,7 @@ from fissure._chat.litellm import LiteLLMModel
 from fissure._chat.wire import chat_messages, paid_for
 from fissure._http.transport import check_guardrail_statuses
 from fissure._types.cases import Case, Reply
+from fissure._types.endpoints import Prompt
 from fissure._types.errors import CallError
 from fissure._types.secrets import masking
 from fissure.targets._requests import audio_format, printable, shown, sound_of, without_sound
@@ -22,7 +23,7 @@ from fissure.targets._requests import audio_format, printable, shown, sound_of, 
 class ChatTarget(ChatModel):
     """Sends `system`, the case and `params`, and nothing else."""
 
-    system: str | None = None
+    system: Prompt | None = None
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
 
