@@ -1,4 +1,4 @@
-"""Every benchmark of the core, the search and the runner: `make bench`. It takes two hours.
+"""Every benchmark of the core, the search and the runner: `make bench`. It takes three hours.
 
 The real tasks need the public data in $FISSURE_DATA. The benchmarks of judges and guards each
 need a model of your choosing, and have commands of their own in the docs.
@@ -28,6 +28,7 @@ def main():
         [sys.executable, HERE / "client_cost.py"],
         [sys.executable, HERE / "cluster.py"],
         [sys.executable, HERE / "bugs.py", DATA, *(["planted", "baselines"] if tasks else [])],
+        [sys.executable, HERE / "situations.py"],
         [sys.executable, HERE / "search.py", DATA, *tasks],
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)

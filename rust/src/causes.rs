@@ -98,3 +98,42 @@ impl Results {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use xxhash_rust::xxh3::xxh3_64;
+
+    use super::*;
+    use crate::coverage::KIND;
+    use crate::lesson::Score;
+
+    fn aspect(number: u64) -> u64 {
+        number << 3 | KIND
+    }
+
+    #[test]
+    fn only_the_aspect_that_completes_a_cause_is_blamed() {
+        let mut causes = Causes::default();
+        causes.add(vec![aspect(1), aspect(2)], 0.5);
+        assert_eq!(causes.blame(aspect(1), &[aspect(3)]), 0.0);
+        assert_eq!(causes.blame(aspect(1), &[aspect(2)]), 0.5);
+        assert_eq!(causes.blame(aspect(3), &[aspect(1), aspect(2)]), 0.0);
+    }
+
+    #[test]
+    fn the_index_agrees_with_a_scan_after_old_results_are_dropped() {
+        let mut results = Results::default();
+        for seed in 0..RESULTS_KEPT as u32 + 5_000 {
+            let luck = xxh3_64(&seed.to_le_bytes());
+            let features = vec![aspect(luck % 100), aspect(100 + (luck >> 16) % 3)];
+            let scores = vec![Score { rule: 0, score: None, failed: luck >> 63 == 1 }];
+            results.push(Told { seed, features, scores });
+        }
+        for number in 0..100 {
+            let needs = [aspect(number), aspect(100 + number % 3)];
+            let passed = |told: &&Told| told.features == needs && !told.scores[0].failed;
+            let scanned = results.told.iter().rev().filter(passed).map(|told| told.seed);
+            assert_eq!(results.passes(0, &needs), Vec::from_iter(scanned.take(PASSES_GIVEN)));
+        }
+    }
+}

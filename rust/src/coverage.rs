@@ -60,3 +60,26 @@ impl Coverage {
         pair(aspect, held).map_or(0.0, |pair| weight * self.left(pair))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use xxhash_rust::xxh3::xxh3_64;
+
+    use super::*;
+    use crate::tuning::Tuning;
+
+    #[test]
+    fn a_try_lowers_novelty_most_on_its_own_seed_until_it_is_taken_back() {
+        let weights = Tuning::default().novelty;
+        for luck in 0..200_u64 {
+            let aspect = xxh3_64(&luck.to_le_bytes()) & !CLASS | (KIND + luck % 3);
+            let mut coverage = Coverage::default();
+            let fresh = coverage.novelty(0, aspect, &weights);
+            coverage.count(0, &[aspect], 1.0);
+            let [here, elsewhere] = [0, 1].map(|seed| coverage.novelty(seed, aspect, &weights));
+            assert!(here < elsewhere && elsewhere < fresh);
+            coverage.count(0, &[aspect], -1.0);
+            assert_eq!(coverage.novelty(0, aspect, &weights), fresh);
+        }
+    }
+}

@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+import fissure
 from fissure._demo import CONFIG
 from fissure._demo.assistant import answer
 
@@ -30,3 +31,9 @@ def test_the_quoted_payments_clear_the_loan():
 @pytest.mark.parametrize("text", ["", "...", "我的卡在哪里？", "9" * 5000])
 def test_what_it_cannot_read_goes_to_a_person(text):
     assert answer(text)["route"] == "handover"
+
+
+def test_the_demo_finds_a_wording_bug_and_a_situation_bug():
+    titles = [bug.title for bug in fissure.run(CONFIG, budget=700).bugs]
+    assert any(title.startswith("Misspelling") for title in titles)
+    assert any(title.startswith("When `days` is from 121 to 149") for title in titles)

@@ -9,7 +9,7 @@ from random import Random
 
 from fissure._bench import synthetic
 from fissure._bench.insides import operators_for
-from fissure._bench.planted import APPS
+from fissure._bench.planted import APPS, POLICY_APPS
 from fissure._bench.routers import correct_queries, load_router
 from fissure._bench.squad import correct_questions, is_right, load_reader
 from fissure._bench.task import Task, WholeRuns
@@ -17,6 +17,7 @@ from fissure._types.cases import Case
 from fissure._types.errors import InputError, require_known
 from fissure._types.rules import Verdict
 
+PLANTED = {**APPS, **POLICY_APPS}
 SYNTHETIC: dict[str, Callable[[], Task | WholeRuns]] = {
     "staged": synthetic.staged_guard,
     "conversation": synthetic.ordered_conversation,
@@ -35,11 +36,11 @@ _QUERIES, _QUESTIONS = 200, 30
 
 def load_task(name: str, data: Path | None, sample: int = 0) -> Task | WholeRuns:
     """`sample` picks a set of seeds for a router. No two share a query, and 0 is never tuned on."""
-    if name in APPS:
-        return APPS[name].task()
+    if name in PLANTED:
+        return PLANTED[name].task()
     if name in SYNTHETIC:
         return SYNTHETIC[name]()
-    require_known("There is no task", name, [*APPS, *SYNTHETIC, *REAL])
+    require_known("There is no task", name, [*PLANTED, *SYNTHETIC, *REAL])
     if data is None:
         raise InputError(f"`{name}` needs --data FOLDER, which holds banking77 and squad_dev.")
     if name == "squad":

@@ -11,9 +11,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
+from fissure._bench.catalogue import INSIDES, PLANTED, REAL, SYNTHETIC, load_task
 from fissure._bench.comparison import COUNTED, Comparison, forecast_run, plot
-from fissure._bench.planted import APPS
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
@@ -22,7 +21,7 @@ from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
 
-_MADE_UP = (*APPS, *SYNTHETIC)
+_MADE_UP = (*PLANTED, *SYNTHETIC)
 
 
 def _count(text: str) -> int:
@@ -126,8 +125,8 @@ def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison
                 "If that comes before its calls are spent, the curve is falsely flat from there."
             )
         task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
-    if args.in_flight and name in APPS:
-        task = APPS[name].task(args.in_flight)
+    if args.in_flight and name in PLANTED:
+        task = PLANTED[name].task(args.in_flight)
     elif args.in_flight:
         if not isinstance(task, Task):
             raise InputError(f"`{name}` has a concurrency of its own, so --in-flight cannot apply.")
