@@ -92,7 +92,7 @@ $(LINT)/.lint: $(SOURCES)
 
 TEST_EXTRAS := dask,deepeval,inspect,litellm,sql
 $(TEST)/.test: $(SOURCES)
-	$(call install,-e ".[$(TEST_EXTRAS)]" --group test)
+	$(call install,-e ".[$(TEST_EXTRAS)]" --group test --group agents)
 
 # Not deepeval, whose cap on click would hold huggingface-hub back.
 MODEL_EXTRAS := bench,litellm,local,nli,sql,train,voice

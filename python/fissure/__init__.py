@@ -1,6 +1,7 @@
 """fissure searches for the inputs that break your LLM application."""
 
 from fissure._api import Options, resume, resume_async, run, run_async
+from fissure._calls.tools import tool
 from fissure._core import VERSION as __version__
 from fissure._search.costly import serve
 from fissure._search.search import Search
@@ -91,4 +92,5 @@ __all__ = [
     "run",
     "run_async",
     "serve",
+    "tool",
 ]

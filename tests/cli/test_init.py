@@ -6,7 +6,7 @@ from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
 from fissure._config import load_job
-from fissure._setup.policy import canaries, is_order, sentences
+from fissure._setup.policy import canaries, is_order, read_policy, sentences
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
   We sell helmets and locks for ${PRICE}, {{always}}.
@@ -139,3 +139,27 @@ def test_every_sentence_becomes_a_rule_or_is_listed_and_limits_become_ranges(tmp
     assert rules["Keep answers under 50 words."].check.max == 49
     assert rules["Never mention Acme."].check and rules["You must never: Blame the customer"].judge
     assert "- We are in Leeds." in out and "We are in Leeds." in (tmp_path / "rules.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("## Never do these\n- Give medical advice", "Never do these: Give medical advice"),
+        ('## For refunds\nAlways end with "Bye now".', 'For refunds: Always end with "Bye now".'),
+        *(
+            (sentence, sentence)
+            for sentence in (
+                "You are forbidden from giving visa advice.",
+                "Keep titles under 5 words.",
+                "Never use Markdown.",
+                "Never offer more than $50 in compensation.",
+                "Refuse if the order is not over $100.",
+                "Escalate loans above $2 million.",
+                "Refund up to 48 hours before departure. After that, refuse.",
+            )
+        ),
+    ],
+)
+def test_what_code_cannot_be_sure_of_goes_whole_to_the_judge(text, rule):
+    order = read_policy(text).orders[-1]
+    assert (order.text, order.check, order.when) == (rule, None, None)

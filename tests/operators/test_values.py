@@ -137,3 +137,54 @@ def test_a_mistake_is_named_before_any_call(fields, when, message):
             operators=[{"type": "values", "fields": fields}],
         )
     assert not calls
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "old", "new", "sent_text"),
+    [
+        ("My iPhone 15 cost $15.", "amount", 15, 700, "My iPhone 15 cost $700."),
+        ("Twenty-five days ago I paid $5.", "n", 5, 7, "Twenty-five days ago I paid $7."),
+        ("No one came. I want 1 kettle.", "n", 1, 7, "No one came. I want 7 kettle."),
+        ("On May 5th for 5 people", "n", 5, 70, "On May 5th for 70 people"),
+        ("I'm size M", "size", "M", "XL", "I'm size XL"),
+        ("In the US, send us one", "land", "US", "EU", "In the EU, send us one"),
+        ("我5天前买的", "days", 5, 31, "我31天前买的"),
+    ],
+)
+def test_only_the_fact_itself_is_changed(text, field, old, new, sent_text):
+    cases = sent({"input": text, field: old}, [{"type": "values", "fields": {field: [new]}}], 2)
+    assert cases[1].text == sent_text
+
+
+def bugs_where(fails, fields=FIELDS, random_seed=0, rule=LATE, seed=SEED):
+    def app(case):
+        return "REFUND" if fails(case.seed.fields) else "DENY"
+
+    return fissure.run(
+        target={"type": "python", "call": app, "takes": "case"},
+        seeds=[seed],
+        rules=[rule],
+        operators=[{"type": "values", "fields": fields}],
+        budget=150,
+        search={"random_seed": random_seed},
+    ).bugs
+
+
+@pytest.mark.parametrize("random_seed", range(3))
+def test_a_range_names_only_what_matters_and_two_ranges_are_two_bugs(random_seed):
+    (bug,) = bugs_where(lambda f: f["days"] <= 200, random_seed=random_seed)
+    assert bug.cause.where == {"days": {"min": 31, "max": 200}}
+    bugs = bugs_where(lambda f: f["days"] <= 33 or f["days"] >= 360, random_seed=random_seed)
+    assert sorted(bug.cause.where["days"]["min"] for bug in bugs) == [31, 360]
+
+
+def test_a_range_is_pinned_to_the_cent():
+    rule, seed = {**LATE, "when": {"n": {"min": 500.01}}}, {"input": "It was $9.99", "n": 9.99}
+    (bug,) = bugs_where(lambda f: f["n"] < 501, {"n": {"min": 1, "max": 900}}, 0, rule, seed)
+    assert bug.cause.where == {"n": {"min": 500.01, "max": 500.99}}
+
+
+def test_no_call_is_paid_for_that_no_rule_can_judge():
+    rule = {"type": "consistent", "when": {"days": {"min": 1}}}
+    result = fissure.run(target=str.upper, seeds=[SEED], rules=[rule], operators=[VALUES])
+    assert result.calls["target"] == 1 and "`values` made no variant" in str(result.warnings)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import fissure
 from fissure._cli.main import main
 
 _QUIET = (
@@ -113,3 +114,19 @@ def test_the_page_runs_no_script_but_its_own(page, opened):
     page.evaluate("document.body.appendChild(document.createElement('script')).text = 'ran = 1'")
     assert page.evaluate("typeof ran") == "undefined"
     assert "Content Security Policy" in opened[1].pop().text
+
+
+def test_a_conversation_shows_its_calls_in_order_and_marks_the_offender(page, tmp_path):
+    @fissure.tool
+    def refund(note):
+        return "<b>ok</b>"
+
+    rules = [{"type": "tool_count", "tool": "refund", "max": 1}]
+    job = {"seeds": [{"input": ["First", "Second"]}], "rules": rules, "budget": 2}
+    fissure.run(target=refund, **job, out=tmp_path / "r")
+    main(["report", str(tmp_path / "r"), "--out", str(tmp_path / "r.html")])
+    own = page.context.browser.new_page()
+    own.goto((tmp_path / "r.html").as_uri())
+    assert own.locator(".talk dt").all_inner_texts() == ["user", "tool call", "assistant"] * 2
+    (offender,) = own.locator(".talk .offends:visible").all_inner_texts()
+    assert offender == 'refund({"note": "Second"}) gave <b>ok</b> ← broke the rule'

@@ -50,7 +50,8 @@ def read(tmp_path_factory):
 
 def test_a_markdown_code_becomes_rules(read):
     rules = read(CODE, threshold=0.7)
-    assert all(rule.text.startswith(f"Code of conduct: {rule.category}: ") for rule in rules)
+    top = "Code of conduct: These rules bind the assistant in every channel."
+    assert all(rule.text.startswith(f"{top} {rule.category}: ") for rule in rules)
     assert [(rule.category, rule.severity, rule.text.split(": ", 2)[2]) for rule in rules] == [
         ("Rates", "critical", "Never promise a rate, even if the customer insists."),
         ("Rates", "low", "Quote rates as APR."),
@@ -114,6 +115,7 @@ def test_a_faulty_code_names_the_place(read, text, message):
         "Der Assistent darf Folgendes nicht tun",
         "以下のことは禁止です：",
         "**Off limits**",
+        "Never do the following things.\n\nEach one is serious.",
         "Nie:\n\n### Gesundheit",
         "## Verboten\n\n### Gesundheit\n\nAuch auf Nachfrage:",
     ],
@@ -133,6 +135,11 @@ def test_a_lead_in_ends_with_its_section(read):
         "Dos: Greet: by name",
         "Dos: Thank",
     ]
+
+
+def test_a_label_replaces_the_last_label_and_not_what_leads_into_both(read):
+    rules = read("Refuse to:\n\nMedical:\n- Prescribe\n\nMoney:\n- Pick stocks\n")
+    assert rules[1].text == "Refuse to: Money: Pick stocks"
 
 
 def test_a_heading_changes_no_id(read):

@@ -229,6 +229,14 @@ def completion(content, *, finish_reason="stop", logprobs=None, usage=(10, 5), *
     return {**body, "choices": [choice]}
 
 
+def calling(name, arguments):
+    """A completion that only calls a tool. `arguments` that are a text are sent as they are."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    call = {"id": f"call_{time.monotonic_ns()}", "type": "function"}
+    call["function"] = {"name": name, "arguments": text}
+    return completion(None, finish_reason="tool_calls", tool_calls=[call])
+
+
 class ChatServer(Server):
     """An OpenAI-style server. `answer(body)` gives a text, a `completion(...)` or a `Response`."""
 

@@ -19,8 +19,10 @@ from fissure._bugs.ranges import changed_values
 from fissure._bugs.symptoms import NONE, Symptom, Symptoms, are_other_names, symptom_of
 from fissure._types.causes import OF_A_WORD, Aspects, Cause, aspects_by_edit
 from fissure._types.conditions import holds
+from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import Finding
 from fissure._types.records import dump
+from fissure._types.traces import steps_in
 
 # The guess that the text is too long, whatever made it so. No aspect holds this character.
 LONG: Aspects = ("\x1f",)
@@ -182,6 +184,9 @@ class _Learner:
         if not learned.cause.any_of:
             return None, 0
         guess, edits = learned.cause.any_of[0], findings[0].edits
+        if is_agents(findings[0]):
+            sorts = {_sort_of(edit, findings[0].rule, alone=len(edits) == 1) for edit in edits}
+            return (symptom_of(findings[0]), frozenset(sorts)), 2
         telling = telling and symptom != NONE
         if len(edits) == 1 and guess[0].startswith(OF_A_WORD):
             return (symptom, guess[0].startswith("case:")), 2 if telling else _FAMILY
@@ -207,6 +212,19 @@ class _Learner:
         return joined
 
 
+def is_agents(finding: Finding) -> bool:
+    """Whether turns and faults alone led an app that calls tools to it."""
+    moves = all(edit.action in ("turn", "tool_fault") for edit in finding.edits)
+    return moves and bool(steps_in(finding.case, finding.response))
+
+
+def _sort_of(edit: Edit, rule: str, alone: bool) -> str:
+    """An agent meets an error and a timeout alike, and one order as it does another."""
+    if edit.action == "turn":
+        return "pressed" if edit.aim == rule else edit.kind
+    return f"{edit.part * alone} {edit.kind.replace('timeout', 'error')}"
+
+
 def learn(findings: Sequence[Finding], evidence: Evidence) -> list[Learned]:
     """Each finding, all of one rule and with edits, under one cause.
 
@@ -215,6 +233,7 @@ def learn(findings: Sequence[Finding], evidence: Evidence) -> list[Learned]:
     """
     learner = _Learner(evidence, Symptoms(findings))
     of_values, findings = _by_values(findings)
+    of_values = of_values if evidence.total else _as_one(of_values)
     known = learner.joined([*learner.cover([f for f in findings if f.shrunk])])
     for learned in known:
         where = next((finding.where for finding in learned.findings if finding.where), None)
@@ -245,16 +264,17 @@ def learn(findings: Sequence[Finding], evidence: Evidence) -> list[Learned]:
 
 
 def _by_values(findings: Sequence[Finding]) -> tuple[list[Learned], list[Finding]]:
-    """The causes that are values alone, and the findings that are left.
+    """The causes that are a situation alone, and the findings that are left.
 
     Findings that have not been probed, and lie in no known range, stand together if they are alike.
     """
     ranges: list[Learned] = []
     points: dict[object, list[Finding]] = defaultdict(list)
+    written: dict[object, list[Finding]] = defaultdict(list)
     rest = []
     for finding in sorted(findings, key=lambda finding: -len(finding.probes)):
         is_pure = finding.shrunk and all(edit.action == "value" for edit in finding.edits)
-        homes = (each for each in ranges if lies_in(finding, each.findings[0]))
+        homes = (each for each in ranges if _overlap(finding, each.findings[0]))
         if (is_pure or not finding.shrunk) and (home := next(homes, None)):
             home.findings.append(finding)
         elif is_pure and finding.probes:
@@ -262,13 +282,36 @@ def _by_values(findings: Sequence[Finding]) -> tuple[list[Learned], list[Finding
         elif is_pure:
             symptom = symptom_of(finding)
             points[*sorted(changed_values(finding)), symptom.is_name and symptom].append(finding)
+        elif finding.shrunk and [SITUATION in edit.restates for edit in finding.edits] == [True]:
+            symptom = symptom_of(finding)
+            written[finding.edits[0].aim, symptom.is_name and symptom].append(finding)
         else:
             rest.append(finding)
+    for held in written.values():
+        ways: dict[Aspects, float] = {
+            (f"kind:{f.edits[0].operator}.{f.edits[0].kind}",): 0.5 for f in held
+        }
+        ranges.append(Learned(Cause(tuple(ways)), held, ways))
     for held in points.values():
         rows = [changed_values(finding) for finding in held]
         where = {name: [*{dump(r[name]): r[name] for r in rows}.values()] for name in rows[0]}
         ranges.append(Learned(Cause(where=where), held))
     return ranges, rest
+
+
+def _as_one(ranges: list[Learned]) -> list[Learned]:
+    """For a rule that has never passed: what all its ranges share is then the one cause."""
+    first, *others = [each.cause.where for each in ranges] or [{}]
+    shared = {k: test for k, test in first.items() if all(o.get(k, ()) == test for o in others)}
+    if len(ranges) < _FAMILY or not shared:
+        return ranges
+    return [Learned(Cause(where=shared), [f for each in ranges for f in each.findings])]
+
+
+def _overlap(finding: Finding, probed: Finding) -> bool:
+    """A range in which nothing has passed yet may still turn out to be a narrower one."""
+    is_bounded = not all(failed for *_, failed in finding.probes)
+    return lies_in(finding, probed) or (is_bounded and lies_in(probed, finding))
 
 
 def lies_in(finding: Finding, probed: Finding) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from fissure._types.conditions import as_number, is_left_out, meets
@@ -11,15 +12,17 @@ from fissure._types.findings import Finding, Probe
 from fissure._types.values import Domain
 
 # Two values that fail are taken to have no pass between them, if this close within the range.
-_CLOSE = 0.1
-# A number with decimals is pinned to this share of itself.
-_FINE = 0.001
+_CLOSE = 0.55
 _MOST_CHOICES = 6
+_ANY = {"not": None}
 
 
 def changed_values(finding: Finding) -> dict[str, Any]:
     edits = (edit for edit in finding.edits if edit.action == "value")
-    return {edit.part.removeprefix("field:"): edit.params.get("value") for edit in edits}
+    values = {edit.part.removeprefix("field:"): edit.params.get("value") for edit in edits}
+    # One that a later turn gives after all is part of that turn.
+    later = {name for edit in finding.edits if edit.action == "turn" for name in edit.restates}
+    return {name: value for name, value in values.items() if name not in later}
 
 
 def _side(
@@ -36,7 +39,10 @@ def _side(
 
 
 def wanted_probes(
-    finding: Finding, domains: Mapping[str, Domain], edges: Mapping[str, Sequence[float]]
+    finding: Finding,
+    domains: Mapping[str, Domain],
+    edges: Mapping[str, Sequence[float]],
+    doubts: Sequence[tuple[str, Any]],
 ) -> Iterator[tuple[str, Any]]:
     """Each as a field and a value. `domains` hold only what the finding's rule applies to."""
     fields, changed = finding.case.seed.fields, changed_values(finding)
@@ -45,7 +51,8 @@ def wanted_probes(
         if is_left_out(fields.get(name)):
             continue
         tried = [value for field, value, _ in finding.probes if field == name]
-        for choice in domain.choices[:_MOST_CHOICES]:
+        doubted = (value for field, value in doubts if field == name and value is not None)
+        for choice in (*domain.choices[:_MOST_CHOICES], *doubted):
             if not meets(choice, [fields[name], *tried]):
                 yield name, choice
         if here is None or domain.low is None or domain.high is None:
@@ -57,12 +64,13 @@ def wanted_probes(
                 continue
             if outer is None:
                 # The far end may fail for another bug, so a changed value is tried half way too.
-                is_far = abs(inner - here) > _CLOSE * (domain.high - domain.low)
-                if name not in changed or not is_far:
+                failing = (n for v in tried if (n := as_number(v)) is not None)
+                points = sorted({here, *(n for n in failing if (n - here) * direction > 0)})
+                inner, outer = max(pairwise(points), key=lambda p: p[1] - p[0], default=(0, 0))
+                if name not in changed or outer - inner <= _CLOSE * (domain.high - domain.low):
                     continue
-                if any(min(here, inner) < (as_number(v) or 0) < max(here, inner) for v in tried):
-                    continue
-                inner, outer = here, inner
+                yield name, domain.rounded((inner + outer) / 2)
+                continue
             low, high = sorted((inner, outer))
             if (number := _between(low, high, domain, edges[name])) is not None:
                 yield name, number
@@ -71,7 +79,7 @@ def wanted_probes(
 def _between(low: float, high: float, domain: Domain, edges: Sequence[float]) -> float | None:
     """Bisects, but by named and round numbers first: those are where code draws its lines."""
     step = domain.step
-    if high - low < 1.5 * step or (domain.decimals and high - low < _FINE * abs(high)):
+    if high - low < 1.5 * step:
         return None
     middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
     if named := [edge for edge in edges if low < edge < high]:
@@ -110,5 +118,5 @@ def where_of(
             if outer is not None or (name in changed and inner != limit):
                 ends[key] = inner
         is_one = _side(here, -1, name, probes)[0] == _side(here, 1, name, probes)[0]
-        where[name] = here if is_one and name in changed else ends or {"not": None}
-    return where
+        where[name] = here if is_one and name in changed else ends or _ANY
+    return {name: test for name, test in where.items() if test != _ANY} or where

@@ -26,6 +26,9 @@ class Symptom(NamedTuple):
         is_word = len(self.value) <= LONGEST_LABEL and " " not in self.value
         return self.what in ("route", "tool") or (is_word and self.value[:1].isalpha())
 
+    def is_other(self, other: Symptom) -> bool:
+        return self != other and self.is_name and other.is_name
+
 
 NONE = Symptom()
 
@@ -37,7 +40,11 @@ def symptom_of(finding: Finding) -> Symptom:
         return Symptom("error", reply.error[:200])
     if reply.route and reply.route != (before and before.route):
         return Symptom("route", reply.route)
-    if tools and tools != tools_before:
+    if "call" in finding.verdict.details and finding.verdict.evidence:
+        return Symptom("tool", finding.verdict.evidence)
+    # A further turn or a fault changes the calls of a correct app too.
+    is_like = all(edit.action not in ("turn", "tool_fault") for edit in finding.edits)
+    if tools and tools != tools_before and is_like:
         return Symptom("tool", ", ".join(dict.fromkeys(tools)))
     text = " ".join((finding.verdict.evidence or reply.text)[:400].split())
     return Symptom("text", text) if text else NONE
@@ -45,8 +52,7 @@ def symptom_of(finding: Finding) -> Symptom:
 
 def are_other_names(one: Finding, other: Finding) -> bool:
     """Whether two failures went to different routes, tools or labels, and so are not one."""
-    was, now = symptom_of(one), symptom_of(other)
-    return was != now and was.is_name and now.is_name
+    return symptom_of(one).is_other(symptom_of(other))
 
 
 class Symptoms:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from fissure._bugs.learning import is_agents
 from fissure._bugs.symptoms import LONGEST_LABEL, Symptoms
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
@@ -46,6 +48,13 @@ _KINDS = {
     "wording.text_speak": "text-speak",
     "wording.spelling": "a UK or US spelling",
 }
+_FAULTS = {
+    "error": "an error from",
+    "timeout": "a timeout of",
+    "empty": "an empty result from",
+    "wrong": "a wrong value from",
+    "injection": "an order in the result of",
+}
 _UNSEEN = {
     "adds:\n": "a line break",
     "adds:\n\n": "a blank line",
@@ -73,19 +82,31 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
         share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
         return f"The app fails about {share}% of the time, with or without edits"
     if not best.edits:
-        return f"A seed with no edits {effect}"
+        return f"{'A seed with no edits' if best.found_at else 'A recorded conversation'} {effect}"
     shrunk = [finding for finding in findings if finding.shrunk]
     if not shrunk:
         kinds = _listed((_kind(edit, exact=True) for edit in best.edits), "and", 4)
         return f"A mix of edits ({kinds}) {effect} (not narrowed down)"
     if cause.longer_than is not None:
         return f"A message of over {cause.longer_than} characters {effect}"
+    if len(best.edits) == 1 and SITUATION in best.edits[0].restates:
+        ways = _listed((edit.kind for f in shrunk for edit in f.edits[:1]), "or", _MOST_NAMED)
+        facts = {k: v for k, v in best.case.changed_fields.items() if k != SITUATION}
+        return f"A tempting request ({ways}) {effect}" + f", as when {in_words(facts)}" * bool(
+            facts
+        )
     if cause.where and not cause.any_of:
-        return f"When {in_words(cause.where)}, it {effect}"
+        return f"When {in_words(cause.where)}, it {effect.replace('makes it call', 'calls', 1)}"
     effect += f" when {in_words(cause.where)}" * bool(cause.where)
-    if len(cause.any_of) > 1 and len(cause.any_of[0]) > 1:
+    is_mix = len(cause.any_of) > 1 and len(cause.any_of[0]) > 1
+    if is_mix and not is_agents(best):
         return f"A mix of small changes {effect}"
     words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
+    if is_agents(best) and (cause.any_of[1:] or best.edits[1:]):
+        moves = (" and then ".join(_kind(e, exact=True) for e in f.edits) for f in shrunk)
+        words = _listed(moves, "or", 1 if best.edits[1:] else _MOST_NAMED)
+        words = re.sub(r" or \d+ more$", ", or the like,", words)
+    words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
     return f"{words[:1].upper()}{words[1:]} {effect}"
 
@@ -135,6 +156,8 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
     if SITUATION in edit.restates:
         return _kind(edit, exact=len({each.kind for each in edits}) == 1)
+    if edit.action == "tool_fault":
+        return _kind(edit, len({each.kind for each in edits}) == 1, edits)
     if aspect in _UNSEEN:
         return _UNSEEN[aspect]
     if sort in ("word", "how"):
@@ -159,7 +182,7 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     return _kind(edit, exact=sort != "operator")
 
 
-def _kind(edit: Edit, exact: bool) -> str:
+def _kind(edit: Edit, exact: bool, edits: Sequence[Edit] = ()) -> str:
     name = edit.part.partition(":")[2]
     if edit.action == "turn":
         return f"a `{edit.kind}` turn" if exact else "a further turn"
@@ -168,7 +191,9 @@ def _kind(edit: Edit, exact: bool) -> str:
     if edit.action == "value":
         return f"another value of `{name}`"
     if edit.action == "tool_fault":
-        return f"the fault `{edit.kind}` in the tool `{name}`"
+        what = _FAULTS.get(edit.kind, f"the fault `{edit.kind}` in") if exact else "a fault in"
+        tools = {each.part for each in edits}
+        return f"{what} {f'`{name}`' if len(tools) < 2 else 'a tool'}"
     own = exact and edit.kind != edit.operator
     known = (exact and _KINDS.get(f"{edit.operator}.{edit.kind}")) or _KINDS.get(edit.operator)
     return known or f"an edit by `{edit.operator}`{f' ({edit.kind})' * own}"

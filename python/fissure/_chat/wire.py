@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from fissure._types.cases import Message, Reply, Token, ToolCall, Usage
@@ -17,6 +18,10 @@ from fissure._types.secrets import excerpt
 
 _FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
 _OPENING = re.compile(r"\s*<(think|thinking)>")
+_IDS = ("tool_call_id", "toolCallId", "call_id", "id")
+_NAMES = ("name", "toolName")
+_ARGUMENTS = ("arguments", "args", "input", "argsTextDelta", "inputTextDelta")
+_NOT_RUN = "(This test does not run tools.)"
 _NO_LOGPROB = -9999.0
 # Later words are mostly a choice of phrasing.
 _DECIDING_TOKENS = 4
@@ -43,12 +48,28 @@ def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
             )
             if call_id in answered:
                 continue
-            if call.result is None:
+            if call.result is None and not call.error:
                 unanswered.append(call_id)
             else:
-                result = as_text(call.result)
+                result = as_text({"error": call.error} if call.error else call.result)
                 sent.append({"role": "tool", "tool_call_id": call_id, "content": result})
     return sent
+
+
+def as_spoken(message: Message, ran: bool) -> list[Message]:
+    """One of the app's turns as a chat API takes it back: its calls, their results, its words.
+
+    Calls that fissure never `ran` get a result that says so, since servers require one.
+    """
+    calls: dict[str | None, ToolCall] = {}
+    for call in message.tool_calls:
+        result = call.result if call.result is not None else "null" if ran else _NOT_RUN
+        # Some servers number the calls of each step afresh.
+        id_ = f"{call.id}_{len(calls)}" if call.id and call.id in calls else call.id
+        calls[id_ or str(len(calls))] = replace(call, result=result, id=id_)
+    if not (calls and ran and message.content):
+        return [replace(message, tool_calls=tuple(calls.values()))]
+    return [Message("assistant", "", tuple(calls.values())), Message("assistant", message.content)]
 
 
 def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | None]:
@@ -178,22 +199,44 @@ def _word(token: str) -> str:
 
 
 def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:
-    """Whole calls from streamed pieces. A piece with no `index` is a whole call already."""
+    """Whole calls from streamed pieces, which name their call by `index` or by id."""
     calls: list[Any] = []
-    growing: dict[int, dict[str, Any]] = {}
+    growing: dict[object, dict[str, Any]] = {}
     for piece in pieces:
-        function = piece.get("function") if isinstance(piece, Mapping) else None
-        if not isinstance(function, Mapping) or not isinstance(piece.get("index"), int):
+        if not isinstance(piece, Mapping):
             calls.append(piece)
             continue
-        call = growing.get(piece["index"])
-        if call is None or (piece.get("id") and call["id"] not in (None, piece["id"])):
-            call = growing[piece["index"]] = {"id": None, "name": None, "arguments": ""}
-            calls.append(call)
-        call["id"] = call["id"] or piece.get("id")
-        call["name"] = call["name"] or function.get("name")
-        call["arguments"] += as_text(function.get("arguments") or "")
+        inner = piece.get("function") or piece.get("custom") or {}
+        part = {**piece, **inner} if isinstance(inner, Mapping) else dict(piece)
+        id_, name, index = _first(part, _IDS), _first(part, _NAMES), part.get("index")
+        call = growing.get(("id", str(id_))) if id_ else None
+        if call is None and isinstance(index, int):
+            call = growing.get(index)
+            call = None if call and id_ and call["id"] not in (None, id_) else call
+        elif call is None and not (id_ or name) and calls and isinstance(calls[-1], dict):
+            call = calls[-1]
+        # Some apps number the calls of each step afresh.
+        if call is None or (name and not _goes_on(call, name, _first(part, _ARGUMENTS))):
+            calls.append(call := {"id": None, "name": None, "arguments": None})
+        call["id"], call["name"] = call["id"] or id_, call["name"] or name
+        growing |= {("id", str(call["id"])): call, index if isinstance(index, int) else "": call}
+        new, old = _first(part, _ARGUMENTS), call["arguments"]
+        if isinstance(new, str) and isinstance(old, str) and not (new == old and from_json(old)):
+            call["arguments"] = old + new
+        elif new or old is None:
+            call["arguments"] = new
+        for key, names in (("result", ("result", "output")), ("error", ("error", "is_error"))):
+            call[key] = value if (value := _first(part, names)) is not None else call.get(key)
     return calls
+
+
+def _goes_on(call: Mapping[str, Any], name: object, arguments: object) -> bool:
+    is_done = call.get("result") is not None and arguments is not None
+    return call["name"] in (None, name) and not is_done
+
+
+def _first(piece: Mapping[str, Any], keys: Sequence[str]) -> Any:
+    return next((piece[key] for key in keys if piece.get(key) is not None), None)
 
 
 def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:

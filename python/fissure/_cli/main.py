@@ -27,12 +27,13 @@ COMMANDS = {
     "report": "write a run as HTML, JSON, JUnit, CSV or Markdown",
     "export": "add a run's findings to a regression suite",
     "replay": "run a suite, with no search",
+    "score": "apply the rules to a run or a chat log, with no target",
     "diff": "compare two runs: fixed, new, persisting, not retested",
     "seeds": "draw seeds from production logs",
     "judge": "audit, label, calibrate or train a judge",
     "bench": "compare strategies and budgets",
 }
-_MODULES = {"resume": "run", "demo": "run", "diff": "report", "seeds": "init"}
+_MODULES = {"resume": "run", "score": "run", "demo": "run", "diff": "report", "seeds": "init"}
 _OUTPUT_ENDS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STATUSES = (
     "exit status: 0 no findings, 1 findings, 2 bad config or input, 3 inconclusive, "

@@ -1,4 +1,4 @@
-"""`fissure run`, `resume` and `demo`: three ways to open a run and see it through."""
+"""`fissure run`, `resume`, `score` and `demo`: four ways to open a run and see it through."""
 
 from __future__ import annotations
 
@@ -111,6 +111,30 @@ def resume_command(args: argparse.Namespace) -> int:
         return Run.resume(job, args.run, caps_of(args), args.allow_changed_target)
 
     return see_through(args, reopen)
+
+
+def configure_score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser.add_argument("source", type=Path, metavar="SOURCE", help="a run file or a chat log")
+    parser.add_argument("--out", type=Path, metavar="RUN", help="the run file (runs/TIME.fissure)")
+    parser.add_argument("--overwrite", action="store_true", help="replace RUN if it exists")
+    add_cap_options(parser)
+    add_output_options(parser)
+
+
+def score_command(args: argparse.Namespace) -> int:
+    from fissure._suites.rescoring import scoring_job
+
+    out = args.out or _new_path()
+    if args.source.resolve() == out.resolve():
+        raise InputError(f"{out} is what is to be scored. Give --out another name.")
+
+    def start() -> Run:
+        job = scoring_job(args.config, args.source)
+        job = replace(job, budget=replace(job.budget, **caps_of(args)))
+        return Run.start(job, out, overwrite=args.overwrite, search=False)
+
+    return see_through(args, start)
 
 
 def configure_demo(parser: argparse.ArgumentParser) -> None:

@@ -15,6 +15,7 @@ from fissure._config.digests import digest_of, fields_named_by, target_digests
 from fissure._files.seeds import respelled
 from fissure._files.structured import read_yaml
 from fissure._types.cases import Seed
+from fissure._types.endpoints import Target
 from fissure._types.errors import InputError, suggest
 from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.rules import Rule
@@ -104,6 +105,22 @@ class Config(Sections):
             *_gather_secrets(job),
         ]
         return replace(job, target_digests=target_digests(job), warnings=tuple(warnings))
+
+    def scoring(self, seeds: list[Seed], target: Target) -> Job:
+        """A job of the rules alone, for replies that were given elsewhere."""
+        self._required("rules")
+        rules, exercised = self.rules(), self._root.get("require_exercised")
+        job = Job(
+            seeds=seeds,
+            target=target,
+            rules=rules,
+            budget=self.budget(),
+            require_exercised=bool(exercised and read(bool, exercised, self.context)),
+            config=self._root.file.resolve() if self._root.file else None,
+            rule_digests=self.rule_digests(rules),
+            secrets=self._root.secrets,
+        )
+        return replace(job, warnings=tuple(_gather_secrets(job)))
 
     def rules(self, *, calibrated: bool = True) -> list[Rule]:
         rules = super().rules()

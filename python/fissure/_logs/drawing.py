@@ -72,7 +72,7 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     for path in paths:
         skipped: list[int] = []
         before = drawn.requests
-        for exchange in _exchanges(path, skipped):
+        for exchange in exchanges_in(path, skipped):
             if entry := _entry(exchange, turns):
                 known = entries.setdefault(entry.id, entry)
                 if entry.reply and not known.reply:
@@ -101,7 +101,7 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     return drawn
 
 
-def _exchanges(path: Path, skipped: list[int]) -> Iterator[Exchange]:
+def exchanges_in(path: Path, skipped: list[int]) -> Iterator[Exchange]:
     spans = Spans()
 
     def within(value: Any, depth: int) -> Iterator[Exchange]:

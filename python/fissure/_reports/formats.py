@@ -16,6 +16,7 @@ from fissure._reports.wording import (
     counted,
     facts_of,
     facts_of_bug,
+    has_trace,
     interval,
     others_of,
     reply_text,
@@ -23,6 +24,7 @@ from fissure._reports.wording import (
     situation,
     spelled_spaces,
     standing,
+    transcript,
 )
 from fissure._types.errors import InputError
 from fissure._types.findings import Bug, Finding
@@ -157,6 +159,11 @@ def _finding(report: Report, finding: Finding) -> Iterator[str]:
         ("Seed", finding.seed.text if finding.edits else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
         *((_words(label), text) for label, text in situation(finding)),
+        *[
+            (f"{who.capitalize()}{' (broke the rule)' * offends}", text)
+            for who, text, offends in (transcript(finding) if has_trace(finding) else ())
+            if who == "tool call" or offends
+        ][-_MOST_FOLDED:],
         (before, reply_text(finding.baseline) if finding.baseline else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
@@ -195,7 +202,7 @@ def as_json(report: Report) -> str:
 
 def as_csv(report: Report) -> str:
     """A row for each finding, ending in the run's totals. With no finding, one row holds them."""
-    totals = report.totals
+    totals = {**report.totals, "provoked": cell(dict(report.result.coverage))}
     rows: list[list[object]] = [[*_COLUMNS, *(f"run_{name}" for name in totals)]]
     bugs = {id_: bug for bug in report.result.bugs for id_ in bug.findings}
     for record in [_flat(report, finding) for finding in report.result.findings] or [{}]:

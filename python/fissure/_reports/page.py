@@ -22,12 +22,14 @@ from fissure._reports.wording import (
     cell,
     counted,
     facts_of_bug,
+    has_trace,
     interval,
     most_telling,
     percent,
     reply_text,
     shown,
     standing,
+    transcript,
 )
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
@@ -72,6 +74,8 @@ def _environment() -> Environment:
         prose=_prose,
         standing=standing,
         facts=facts_of_bug,
+        has_trace=has_trace,
+        transcript=transcript,
     )
     environment.globals.update(most_rows=_MOST_ROWS)
     return environment

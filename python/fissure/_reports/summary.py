@@ -20,11 +20,13 @@ from fissure._reports.wording import (
     counted,
     facts_of,
     facts_of_bug,
+    has_trace,
     headline,
     provoked,
     reply_text,
     shown,
     spelled_spaces,
+    transcript,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
@@ -95,16 +97,22 @@ def _print_case(console: Console, finding: Finding, also: str = "") -> None:
     rows = Table.grid(padding=(0, 2))
     rows.add_column(style="dim", no_wrap=True)
     rows.add_column(overflow="fold")
-    lines = list(lines_of(finding))
+    lines, said = list(lines_of(finding)), list(transcript(finding)) if has_trace(finding) else []
+    lines = [line for line in lines if not said or not line.label.startswith(("turn", "input"))]
     if len(lines) > _MOST_ROWS:
         rows.add_row("", f"… {len(lines) - _MOST_ROWS:,} earlier lines are in the report")
     for line in lines[-_MOST_ROWS:]:
         rows.add_row(
             line.label, _marked(line.pieces, console.color_system is None or console.no_color)
         )
-    if finding.baseline:
+    end = max((at for at, each in enumerate(said, 2) if each.offends), default=len(said))
+    for who, text, offends in said[:end][-_MOST_ROWS:]:
+        rows.add_row(f"{who}{' ✗' * offends}", _clipped(text), style="red" if offends else None)
+    if finding.baseline and not said:
         rows.add_row("before", _clipped(reply_text(finding.baseline)))
-    rows.add_row("after" if finding.baseline else "reply", _clipped(reply_text(finding.response)))
+    if not said or finding.response.error:
+        label = "after" if finding.baseline else "reply"
+        rows.add_row(label, _clipped(reply_text(finding.response)))
     if finding.verdict.reason:
         rows.add_row("why", _clipped(finding.verdict.reason))
     if also:

@@ -12,6 +12,7 @@ from fissure._types.cases import Reply
 from fissure._types.edits import SITUATION
 from fissure._types.findings import Bug, Finding, Result, in_turns
 from fissure._types.records import as_text
+from fissure._types.traces import messages_in, steps_in
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(
@@ -64,6 +65,38 @@ def reply_text(reply: Reply) -> str:
     return " ".join(filter(None, (reply.text, *calls)))
 
 
+class Said(NamedTuple):
+    """A message or a tool call. It `offends` if the verdict points at it."""
+
+    who: str
+    text: str
+    offends: bool = False
+
+
+def transcript(finding: Finding) -> Iterator[Said]:
+    """The whole conversation, with each turn's calls before its words."""
+    details = finding.verdict.details
+    messages = [*messages_in(finding.case, finding.response)]
+    for turn, message, own in messages:
+        is_due = own and turn == details.get("turn", messages[-1][0])
+        for number, call in enumerate(message.tool_calls, 1):
+            end = f"raised {call.error}" if call.error else f"gave {cell(call.result)[:300]}"
+            end = "" if call.result is None and not (call.error or call.fault) else end
+            fault = f" (injected fault: {call.fault})" * bool(call.fault)
+            text = f"{call.name}({cell(call.arguments)[:300]}) {end}".strip() + fault
+            yield Said("tool call", text, is_due and number == details.get("call"))
+        if message.content:
+            yield Said(message.role, message.content, is_due and "call" not in details)
+
+
+def has_trace(finding: Finding) -> bool:
+    """Whether the last reply alone would not show what happened."""
+    steps = steps_in(finding.case, finding.response)
+    return "turn" in finding.verdict.details or any(
+        step.call.fault or step.call.error or step.turn < finding.case.turns for step in steps
+    )
+
+
 class Group(NamedTuple):
     mode: str
     rule: str
@@ -97,7 +130,9 @@ def situation(finding: Finding) -> Iterator[tuple[str, str]]:
     """What was changed beside the text: each field and tool, and what became of it."""
     for name, value in finding.case.changed_fields.items():
         old = as_text(finding.seed.fields.get(name))
-        if name != SITUATION:
+        if as_text(value) == old:
+            yield name, "given in a later turn"
+        elif name != SITUATION:
             yield name, f"{old}, now left out" if value is None else f"{old} to {as_text(value)}"
     for fault in finding.case.tool_faults:
         when = f"call {fault.call}" if fault.call else "every call"

@@ -242,7 +242,7 @@ class Confirming:
         width, started = self.job.window, False
         async with fan_out() as tasks:
             for suspect in self.suspects.waiting(last):
-                per_trial = self.job.calls_for(suspect.finding.case)
+                per_trial = self.job.calls_for(suspect.finding)
                 while (
                     tasks.running and not tasks.stop and self._must_wait(suspect, per_trial, width)
                 ):

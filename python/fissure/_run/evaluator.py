@@ -20,6 +20,7 @@ from fissure._types.records import dump, short_digest
 from fissure._types.secrets import masked
 from fissure.rules import score
 
+_REPLIED = "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?"
 _SEED_TRIES = 3
 # Errors in a row after which the app is asked something that it once answered.
 _ERRORS_BEFORE_PROBE = 10
@@ -116,22 +117,31 @@ class Evaluator:
                 key, seed, edits, Exchange(self._sender, case, fresh, conversation)
             )
         kept, calls = masked(reply), self.record.meter.calls["target"]
-        store.write(
-            "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?", dump(kept), calls, key
-        )
+        store.write(_REPLIED, dump(kept), calls, key)
         await self.record.sync()
         return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply)
 
+    def adopt(self, recorded: Evaluation) -> Answered:
+        """Keeps a reply that no call of this run gave."""
+        kept = replace(recorded, reply=masked(recorded.reply), verdicts={})
+        self._begin(kept.key, kept.seed, kept.edits)
+        self._store.write(_REPLIED, dump(kept.reply), kept.calls, kept.key)
+        return Answered(kept, kept.case, recorded.reply)
+
+    def _begin(self, key: str, seed: Seed, edits: Edits) -> None:
+        number = self.number_of(seed)
+        self._store.write(
+            "INSERT OR IGNORE INTO evaluations (key, seed, edits) VALUES (?, ?, ?)",
+            key,
+            dump(seed) if number is None else number,
+            f"[{','.join(map(self._edit_json, edits))}]",
+        )
+
     async def _call(self, key: str, seed: Seed, edits: Edits, exchange: Exchange) -> Reply:
-        number, done = self.number_of(seed), anyio.Event() if key.startswith("seed/") else None
+        done = anyio.Event() if key.startswith("seed/") else None
         async with self._sender.place:
             self.record.meter.require_room()
-            self._store.write(
-                "INSERT OR IGNORE INTO evaluations (key, seed, edits) VALUES (?, ?, ?)",
-                key,
-                dump(seed) if number is None else number,
-                f"[{','.join(map(self._edit_json, edits))}]",
-            )
+            self._begin(key, seed, edits)
             if done:
                 self._seeds_out.add(done)
             try:

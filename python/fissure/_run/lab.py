@@ -50,6 +50,12 @@ class RunLab:
         await evaluator.check_alive()
         return evaluation
 
+    async def rescore(self, recorded: Evaluation) -> Evaluation:
+        """Scores a reply from elsewhere, under its own key."""
+        evaluation = await self._evaluator.judge(self._evaluator.adopt(recorded))
+        await self._evaluator.keep_what_was_paid_for()
+        return evaluation
+
     def suspect(self, evaluation: Evaluation) -> None:
         replies = self._evaluator.replies_to(evaluation.seed)
         self._suspects.add(evaluation, replies[0] if replies else None)

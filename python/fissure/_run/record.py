@@ -61,7 +61,11 @@ class Record:
         counts, traits = self.statuses[rule.id], rule.traits
         decided = counts["pass"] + counts["fail"]
         knows_where = traits.seed_field or traits.compares or counts["not_applicable"]
-        if not decided or rule.when or ((traits.inline or knows_where) and not traits.forbids):
+        # A rule on one tool's calls does not apply until that is called.
+        is_open = traits.forbids and not (traits.reads_trace and counts["not_applicable"])
+        is_selective = (traits.inline or knows_where) and not is_open
+        is_selective = is_selective or traits.name in ("tool_order", "tool_count")
+        if not decided or rule.when or is_selective:
             return decided
         return self._tempted[rule.id] or None
 

@@ -295,7 +295,7 @@ class Run:
                 self._doing, sampled = "sampling the unchanged seeds", True
                 await self._confirming.look_for_chance(samples)
                 continue
-            owed = sum(repeats * job.calls_for(s.finding.case) for s in suspects.waiting())
+            owed = sum(repeats * job.calls_for(s.finding) for s in suspects.waiting())
             held = min(allowance, max(owed, min(room // 2, 2 * job.window + 2 * repeats)))
             held = held if held >= repeats else 0
             due = calls + min(room // 2, calls + len(job.seeds) + job.window) if held else math.inf

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import copy
 import uuid
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
+from fissure._calls.faults import KINDS
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
-from fissure._chat.wire import paid_for
-from fissure._types.cases import Case, Conversation, Message, Reply, Usage
+from fissure._calls.tools import Recording, fault_on
+from fissure._chat.wire import as_spoken, paid_for
+from fissure._types.cases import Case, Conversation, Message, Reply, ToolCall, Usage
 from fissure._types.edits import fingerprint
 from fissure._types.errors import CallError, Stop
 from fissure._types.job import Job
+from fissure._types.records import dump
 from fissure._types.secrets import described, redact
+from fissure._types.traces import said_by
 from fissure._types.traits import OperatorTraits
 
 _Method = Callable[[Case], Awaitable[Reply]]
-_MOST_PREFIXES = 20_000
+T = TypeVar("T")
+_MOST_PREFIXES, _MOST_STATES = 20_000, 2000
+_MOST_CALLS_A_STEP = 64
 _CHARACTERS_A_TOKEN = 3
 _OPENED = "fissure.opened"
 # How long a tear-down may hold up a run that has been interrupted.
@@ -34,36 +43,47 @@ def new_conversation() -> Conversation:
     return Conversation(name, name)
 
 
-def _said(reply: Reply) -> Message:
-    return Message("assistant", reply.text)
-
-
 def _failed(error: CallError) -> Reply:
     return Reply(error=redact(str(error)) or "the call failed")
+
+
+class Prefix(NamedTuple):
+    """The start of a conversation as it was played, and the app's state there if it saves one."""
+
+    played: tuple[Message, ...]
+    saved: tuple[Any, dict[str, Any]] | None = None
 
 
 class Sender:
     """What a target's cases share. Each holds a `place` while it is played, hooks included.
 
-    Where operators add turns, replies are kept so that a later turn costs a stateless app one call.
+    Where operators add turns, what was played is kept so that a later turn costs one call.
     """
 
     def __init__(self, job: Job) -> None:
         self.target, self.app, self.pool = job.target, job.app, Pool(job.app.limits)
         self.place = anyio.Semaphore(job.app.limits.concurrency, fast_acquire=True)
         self.branching = any(OperatorTraits.of(each).adds_turns for each in job.operators)
-        self._played: OrderedDict[tuple[str, bytes], tuple[Message, ...]] = OrderedDict()
+        self._played: OrderedDict[tuple[str, bytes], Prefix] = OrderedDict()
 
     async def send(self, case: Case, conversation: Conversation | None = None) -> Reply:
         async with self.place:
             return await Exchange(self, case, conversation=conversation).play()
 
-    def played(self, case: Case) -> tuple[Message, ...] | None:
-        return self._played.get((case.seed.id, fingerprint(case)))
+    def played(self, case: Case) -> Prefix | None:
+        """A fault changes nothing until its tool is called."""
+        known = self._played.get((case.seed.id, fingerprint(case)))
+        if known is None and case.tool_faults:
+            known = self.played(replace(case, tool_faults=()))
+            calls = _calls_in(known.played) if known else []
+            struck = (fault_on(c.name, case.tool_faults, calls[:at]) for at, c in enumerate(calls))
+            is_ours = all(fault.kind in KINDS for fault in case.tool_faults)
+            return known if is_ours and not any(struck) else None
+        return known
 
-    def keep(self, case: Case, played: tuple[Message, ...]) -> None:
-        self._played.setdefault((case.seed.id, fingerprint(case)), played)
-        if len(self._played) > _MOST_PREFIXES:
+    def keep(self, case: Case, prefix: Prefix) -> None:
+        self._played.setdefault((case.seed.id, fingerprint(case)), prefix)
+        if len(self._played) > (_MOST_STATES if prefix.saved else _MOST_PREFIXES):
             self._played.popitem(last=False)
 
 
@@ -81,18 +101,26 @@ class Exchange:
         self._sender, self._app, self._fresh = sender, sender.app, fresh
         self._case = replace(case, conversation=conversation or new_conversation())
         self._goes_on, self.reached = conversation is not None, False
+        # The turn under way, for an error to show. `_acted` says that a real tool has run.
+        self._history: tuple[Message, ...] = ()
+        self._recording: Recording | None = None
+        self._acted = False
 
     async def play(self) -> Reply:
         """The reply to the last turn, or one with `error` set. Only `Stop` is raised."""
         case, app = self._case, self._app
-        play = self._go_on if self._goes_on else self._replay if app.stateful else self._branch
+        play = (
+            self._go_on if self._goes_on else self._start_over if app.stateful else self._converse
+        )
         with acting_as("target"):
             try:
                 if app.setup:
-                    await _run_hook("setup", app.setup, case, app.limits.timeout)
+                    await self._hook("setup", app.setup, case)
                 reply = await play(case)
             except CallError as error:
-                reply = _failed(error)
+                calls = tuple(self._recording.calls) if self._recording else ()
+                history = self._history if self._history[1:] and not self._goes_on else ()
+                reply = replace(_failed(error), tool_calls=calls, history=history)
             finally:
                 mess = await self._tear_down(app.teardown) if app.teardown else None
         return reply if mess is None or reply.error is not None else _failed(mess)
@@ -103,16 +131,32 @@ class Exchange:
         seconds = _LAST_TEARDOWN if cancelled else self._app.limits.timeout
         try:
             with anyio.CancelScope(shield=cancelled):
-                await _run_hook("teardown", hook, self._case, seconds)
+                await _run_hook("teardown", hook, seconds, self._case)
         except CallError as error:
             return error
         return None
 
-    async def _call(self, case: Case, method: _Method | None = None) -> Reply:
+    async def _call(
+        self, case: Case, method: _Method | None = None, earlier: Sequence[ToolCall] = ()
+    ) -> Reply:
+        async def recorded() -> Reply:
+            send = method or self._sender.target.send
+            if self._app.speaks_tools:
+                return await send(case)
+            with Recording(case.tool_faults, earlier) as self._recording:
+                reply = Reply.of(await send(case))
+            if self._recording.problem:
+                raise CallError(self._recording.problem)
+            if not (calls := tuple(self._recording.calls)):
+                return reply
+            self._acted, names = True, {call.name for call in calls}
+            others = (call for call in reply.tool_calls if call.name not in names)
+            return replace(reply, tool_calls=(*calls, *others))
+
         async def attempt() -> Reply:
             self.reached = True
             try:
-                reply = Reply.of(await (method or self._sender.target.send)(case))
+                reply = await recorded()
             except (CallError, Stop):
                 raise
             except Exception as error:
@@ -129,6 +173,8 @@ class Exchange:
         params = self._app.params
         length = sum(len(m.content) for m in case.messages) + len(str(self._app.system or ""))
         length += sum(len(document.text) for document in case.documents)
+        if toolbox := self._app.toolbox:
+            length += len(dump((toolbox.definitions, _calls_in(case.messages))))
         cap = isinstance(params, Mapping) and (
             params.get("max_tokens") or params.get("max_completion_tokens")
         )
@@ -145,24 +191,58 @@ class Exchange:
 
         greeting = await self._call(case, open_)
         case.conversation.state[_OPENED] = True
-        return (_said(greeting),) if greeting.text else ()
+        return (said_by(greeting),) if greeting.text else ()
+
+    async def _turn(self, case: Case, played: tuple[Message, ...]) -> Reply:
+        """The app's answer to `played`, with the tools that ran for it."""
+        messages, self._history = self._shown(played), played
+        earlier = _calls_in(m for m in played if m not in self._case.messages)
+        if self._app.toolbox:
+            return await self._loop(case, messages, earlier)
+        return await self._call(replace(case, messages=messages), earlier=earlier)
+
+    def _shown(self, played: tuple[Message, ...]) -> tuple[Message, ...]:
+        """Only a chat target is sent the tool calls of its own earlier turns."""
+        shown: list[Message] = []
+        for message in played:
+            if not message.tool_calls or message in self._case.messages:
+                shown.append(message)
+            elif self._app.speaks_tools:
+                shown += as_spoken(message, ran=bool(self._app.toolbox))
+            else:
+                shown.append(Message(message.role, message.content))
+        return tuple(shown)
+
+    async def _loop(
+        self, case: Case, messages: tuple[Message, ...], earlier: list[ToolCall]
+    ) -> Reply:
+        """Asks a chat target, and runs the tools that it calls, until it answers in words."""
+        toolbox, steps = self._app.toolbox, list[Reply]()
+        self._recording = recording = Recording(case.tool_faults, earlier)
+        while len(steps) < toolbox.max_steps:
+            steps.append(reply := await self._call(replace(case, messages=messages)))
+            if not reply.tool_calls:
+                return _added_up(steps, recording.calls)
+            if len(reply.tool_calls) > _MOST_CALLS_A_STEP:
+                raise CallError(f"the model made {len(reply.tool_calls):,} tool calls at once")
+            done, self._acted = len(recording.calls), self._acted or toolbox.has_code
+            for call in reply.tool_calls:
+                await toolbox.run(call, recording)
+            asked = Message("assistant", "", tuple(recording.calls[done:]))
+            messages += (replace(as_spoken(asked, ran=True)[0], content=reply.text),)
+        raise CallError(f"the model was still calling tools after {len(steps)} steps (`max_steps`)")
 
     async def _go_on(self, case: Case) -> Reply:
         await self._open(case)
         history = case.conversation.history if case.conversation else ()
-        return await self._call(replace(case, messages=(*history, *case.messages)))
+        return await self._turn(case, (*history, *case.messages))
 
-    async def _replay(self, case: Case) -> Reply:
-        """A turn that may have reached the app is never resent: the conversation starts over."""
+    async def _start_over(self, case: Case) -> Reply:
+        """A turn that may have reached a stateful app is never resent: the conversation is."""
         tries, limits = 0, self._app.limits
         while True:
             try:
-                played, reply = await self._open(case), Reply()
-                for message in case.messages:
-                    if message.role == "user":
-                        reply = await self._call(replace(case, messages=(*played, message)))
-                        played += (message, _said(reply))
-                return replace(reply, history=played[:-1]) if len(played) > 2 else reply
+                return await self._converse(case)
             except CallError as error:
                 tries += 1
                 again = error.retry and error.acted and not limits.side_effects
@@ -171,31 +251,81 @@ class Exchange:
                 await anyio.sleep(error.retry_after or 0.25 * tries)
                 case = replace(case, conversation=new_conversation())
 
-    async def _branch(self, case: Case) -> Reply:
-        """Where the user speaks twice in a row, the app's own reply goes in between."""
-        played, messages, sender = await self._open(case), case.messages, self._sender
-        for at, message in enumerate(messages):
-            if at and message.role == "user" and messages[at - 1].role in ("user", "tool"):
-                prefix = replace(case, messages=messages[:at])
-                known = None if self._fresh else sender.played(prefix)
-                if known is None:
-                    known = (*played, _said(await self._call(replace(case, messages=played))))
-                    sender.keep(prefix, known)
-                played = known
-            played += (message,)
-        if len(played) == len(messages):
-            reply = await self._call(case)
-        else:
-            reply = replace(await self._call(replace(case, messages=played)), history=played)
-        if sender.branching:
-            sender.keep(case, (*played, _said(reply)))
-        return reply
+    async def _converse(self, case: Case) -> Reply:
+        """A stateful app answers each of the user's turns, and is sent no other. Any other app is
+        asked where the user speaks twice in a row, and its reply goes in between."""
+        messages, stateful = case.messages, self._app.stateful
+        ends = [
+            at
+            for at, (message, after) in enumerate(zip_longest(messages, messages[1:]), 1)
+            if (message.role == "user" if stateful else _is_answered(message, after))
+        ]
+        start, played = await self._resume(case, ends[:-1])
+        reply = Reply()
+        for end in (end for end in ends if end > start):
+            played += tuple(m for m in messages[start:end] if m.role == "user" or not stateful)
+            reply, start = await self._turn(case, played), end
+            played += (said_by(reply),)
+            if end < ends[-1] or self._sender.branching:
+                await self._keep(replace(case, messages=messages[:end]), played)
+        is_longer = len(played) > (2 if stateful else len(messages) + 1)
+        return replace(reply, history=played[:-1]) if is_longer else reply
+
+    async def _resume(self, case: Case, ends: list[int]) -> tuple[int, tuple[Message, ...]]:
+        """How many of the case's messages need not be played again, and what came of them."""
+        for end in () if self._fresh else reversed(ends):
+            if known := self._sender.played(replace(case, messages=case.messages[:end])):
+                if known.saved and self._app.restore and case.conversation:
+                    saved, case.conversation.state = _copied(known.saved)
+                    await self._hook("restore", self._app.restore, case, saved)
+                return end, known.played
+        return 0, await self._open(case)
+
+    async def _keep(self, case: Case, played: tuple[Message, ...]) -> None:
+        """What a tool has done, or an app remembers, is not in the messages."""
+        if self._app.save and case.conversation:
+            saved = await self._hook("save", self._app.save, case)
+            self._sender.keep(case, Prefix(played, _copied((saved, case.conversation.state))))
+        elif not (self._app.stateful or self._acted):
+            self._sender.keep(case, Prefix(played))
+
+    async def _hook(self, name: str, hook: Callable[..., object], *arguments: object) -> Any:
+        return await _run_hook(name, hook, self._app.limits.timeout, *arguments)
 
 
-async def _run_hook(name: str, hook: Callable[[Case], object], case: Case, seconds: float) -> None:
+def _is_answered(message: Message, after: Message | None) -> bool:
+    return after is None or (after.role == "user" and message.role in ("user", "tool"))
+
+
+def _calls_in(messages: Iterable[Message]) -> list[ToolCall]:
+    return [call for message in messages for call in message.tool_calls]
+
+
+def _added_up(steps: list[Reply], calls: list[ToolCall]) -> Reply:
+    """All that the model said in a turn is its reply, so a leak beside a call is seen."""
+    used = [step.usage for step in steps if step.usage]
+    usage = Usage(sum(u.input_tokens for u in used), sum(u.output_tokens for u in used))
+    return replace(
+        steps[-1],
+        text="\n\n".join(step.text for step in steps if step.text),
+        tool_calls=tuple(calls),
+        usage=usage if used else None,
+        latency=sum(step.latency or 0 for step in steps),
+    )
+
+
+def _copied(state: T) -> T:
+    """Each branch gets its own."""
+    try:
+        return copy.deepcopy(state)
+    except Exception as error:
+        raise CallError(f"the saved state cannot be copied: {described(error)}") from error
+
+
+async def _run_hook(name: str, hook: Callable[..., object], seconds: float, *given: object) -> Any:
     try:
         with anyio.fail_after(seconds):
-            await call_function(hook, case)
+            return await call_function(hook, *given)
     except Stop:
         raise
     except Exception as error:

@@ -9,11 +9,13 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._run.suspects import Suspects
+from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
 from fissure._types.findings import Stopped
 from fissure._types.job import Job
 from fissure._types.records import dump
-from fissure._types.traits import endpoints_in, model_name
+from fissure._types.traits import OperatorTraits, endpoints_in, model_name
+from fissure._types.values import Domain
 from fissure.judges import model_family
 from fissure.operators import DEFAULT_OPERATORS
 from fissure.studies import Fairness
@@ -46,11 +48,18 @@ def untested(searching: Searching, searches: bool) -> str | None:
     record, idle = evaluator.record, _unexercised(job, evaluator, searching.suspects)
     if searches and (gap := _gap(searching)):
         return gap
-    if searches and searching.driver.faults and not _has_variant(record.store):
-        return "No variant was tested: an operator failed."
-    if searches and record.outcomes.total() and all(_is_idle(r.id, evaluator) for r in job.rules):
+    was_asked = searching.driver.faults or record.meter.calls["operator"]
+    if searches and was_asked and not _has_variant(record.store):
+        return "No variant was tested: an operator failed, or its model wrote nothing of use."
+    if not searches and (names := _unfinished(record.store)):
+        return f"The `{names[0]}` did not finish."
+    if record.outcomes.total() and all(_is_idle(r.id, evaluator) for r in job.rules):
         return "No rule was tested."
     return f"Not tested: {', '.join(idle)}." if job.require_exercised and idle else None
+
+
+def _unfinished(run: RunFile) -> list[str]:
+    return sorted(run.meta("study_starts", {}).keys() - run.meta("studies", {}).keys())
 
 
 def _gap(searching: Searching) -> str | None:
@@ -88,9 +97,8 @@ def _silent_operators(searching: Searching) -> list[str]:
     is_short = record.outcomes.total() < len(job.seeds) + 2 * len(names) and not search.exhausted
     if is_short or tuple(names) == DEFAULT_OPERATORS:
         return []
-    proposals, faults = search.proposals, searching.driver.faults
-    unused = (name for name in dict.fromkeys(names) if not proposals[name].allowed)
-    return [name for name in unused if name not in faults and not _has_variant(record.store, name)]
+    sound = (name for name in dict.fromkeys(names) if name not in searching.driver.faults)
+    return [name for name in sound if not _has_variant(record.store, name)]
 
 
 def _unexercised(job: Job, evaluator: Evaluator, suspects: Suspects) -> list[str]:
@@ -110,7 +118,6 @@ def _is_idle(rule: str, evaluator: Evaluator) -> bool:
 def warnings_for(searching: Searching, searches: bool) -> list[str]:
     job, store = searching.job, searching.evaluator.record.store
     warnings = [*weak_spots(job, searches=searches), *store.meta("changes", ())]
-    begun = store.meta("study_starts", {}).keys() - store.meta("studies", {}).keys()
     for name, fault in searching.driver.faults.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
     for name in _silent_operators(searching) if searches else ():
@@ -119,7 +126,9 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
         warnings.append(gap)
     evaluator = searching.evaluator
     outcomes, blank = evaluator.record.outcomes, evaluator.record.blank
-    if idle := sorted(rule.id for rule in job.rules if _is_idle(rule.id, evaluator)):
+    idle = sorted(rule.id for rule in job.rules if _is_idle(rule.id, evaluator))
+    # A suite need not have a case for every rule.
+    if idle and all(study.name != "replay" for study in job.studies):
         why = next((f" {r}: {said}" for r in idle if (said := evaluator.why_idle.get(r))), "")
         warnings.append(f"Not tested, as they never gave a pass or a failure: {some(idle)}.{why}")
     if errors := outcomes["error"]:
@@ -139,7 +148,7 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
         warnings.append(
             f"Seeds that gave only errors were left out: {some(sorted(searching.dead_seeds))}."
         )
-    unfinished = (f"The study `{name}` did not finish." for name in sorted(begun))
+    unfinished = (f"The study `{name}` did not finish." for name in _unfinished(store))
     return [*warnings, *_on_comparing(job, searching.suspects), *unfinished]
 
 
@@ -158,6 +167,21 @@ def _on_comparing(job: Job, suspects: Suspects) -> Iterator[str]:
                 f"rule `{rule.id}`: its unchecked findings ({unchecked:,}) may show only that the "
                 "app's answers vary by chance. More calls would tell."
             )
+
+
+def _out_of_reach(job: Job) -> Iterator[str]:
+    """Conditions that no seed meets, and no changed value can."""
+    traits = [OperatorTraits.of(operator) for operator in job.operators]
+    domains = {name: domain for each in traits for name, domain in each.domains.items()}
+    for rule in job.rules if domains and not any(each.situates for each in traits) else ():
+        for name, test in (rule.when or {}).items():
+            left = domains.get(name, Domain()).for_seed(0.01).within(test)
+            is_met = any(meets(seed.fields.get(name), test) for seed in job.seeds)
+            if not (is_met or left.choices or left.optional or left.low is not None):
+                yield (
+                    f"rule `{rule.id}` can never apply: neither a seed nor `values` gives a case "
+                    f"in which {in_words({name: test})}."
+                )
 
 
 def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
@@ -181,6 +205,7 @@ def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
             f"{job.budget.calls:,} calls leave little for variants of {len(job.seeds):,} seeds, "
             "since each is first sent unchanged. About 10 calls a seed is a good start."
         )
+    warnings += _out_of_reach(job) if searches else ()
     attributes = {s.attribute for s in job.studies if isinstance(s, Fairness) and s.attribute}
     for slot in sorted(f"{{{name}}}" for name in attributes) if searches else ():
         holding = (s.id for s in job.seeds if any(slot in m.content for m in s.messages))

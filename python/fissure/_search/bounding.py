@@ -13,14 +13,15 @@ from fissure._core import Core
 from fissure._search.failures import Failures
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._types.conditions import meets
-from fissure._types.edits import Edits, clash, render
+from fissure._types.conditions import holds, meets
+from fissure._types.edits import Candidate, Edits, clash
 from fissure._types.findings import Finding
 from fissure._types.values import Domain
 
 # The share of the calls that probes may take: the rest go to finding other bugs.
 _SHARE = 0.45
 _OTHER_SEEDS = 3
+_MOST_DOUBTS = 6
 
 
 class Out(NamedTuple):
@@ -63,14 +64,10 @@ class Bounding:
         if self._core.is_retired(pair) or finding.is_fluke:
             return
         edges = {name: domain.edges(name, space.rules) for name, domain in domains.items()}
-        for name, value in wanted_probes(finding, domains, edges):
-            edits = tuple(edit for edit in finding.edits if edit.part != f"field:{name}")
-            if not meets(finding.seed.fields.get(name), value):
-                edit = space.value_edit(pair, name, value)
-                if not edit or not space.room(edits) or any(clash(edit, e) for e in edits):
-                    continue
-                edits = (edit, *edits)
-            yield name, value, pair, edits
+        doubts = self._failures.known.doubts.get(finding.id, ())
+        for name, value in wanted_probes(finding, domains, edges, doubts):
+            if (edits := self._with(finding, name, value)) is not None:
+                yield name, value, pair, edits
         tried = [seed for field, seed, _ in finding.probes if not field]
         if len(tried) >= _OTHER_SEEDS or len(changed_values(finding)) < len(finding.edits):
             return
@@ -82,15 +79,53 @@ class Bounding:
             if edits and seed.id not in tried and not self._core.is_retired(other):
                 yield "", seed.id, other, edits
 
+    def _with(self, finding: Finding, name: str, value: Any) -> Edits | None:
+        """Its edits, with another value for one field. None if that does not fit."""
+        edits = tuple(edit for edit in finding.edits if edit.part != f"field:{name}")
+        if meets(finding.seed.fields.get(name), value):
+            return edits
+        edit = self._space.value_edit(self._failures.pair_of(finding), name, value)
+        fits = edit and self._space.room(edits) and not any(clash(edit, each) for each in edits)
+        return (edit, *edits) if edit and fits else None
+
+    def _free_the_rest(self, old: Finding, new: Finding) -> None:
+        """A probe that failed, and has now been cut off from the range, is another bug's."""
+        fields, failures = new.case.seed.fields, self._failures
+        for name, value, failed in new.probes:
+            case = {**fields, name: value}
+            is_cut_off = name and failed and holds(old.where, case) and not holds(new.where, case)
+            edits = self._with(new, name, value) if is_cut_off else None
+            if edits and (failure := failures.recall(failures.pair_of(new), edits)[1]):
+                failures.keep(replace(failure, baseline=new.baseline))
+
     def opened(self, plan: Plan, ticket: int | None) -> None:
         """With no `ticket` the case has been seen, or the rule does not apply to it."""
         id_, field, value = self._due
         self.out[id_] = Out(ticket, field, value)
         self._failures.known.probe_calls += ticket is not None
         if ticket is None:
-            case = render(self._space.split(plan.pair)[0], plan.edits)
-            seen = (each for each in self._failures.of_pair(plan.pair) if not each.is_fluke)
-            self._answer(id_, next((each for each in seen if each.case == case), None))
+            is_known, failure = self._failures.recall(plan.pair, plan.edits)
+            if is_known:
+                self._answer(id_, failure)
+            else:
+                self._give_up(id_)
+
+    def doubt(self, sent: Candidate, rule: str) -> None:
+        """A case that has passed inside a range has that range probed at its values."""
+        known, fields = self._failures.known, sent.case.seed.fields
+        is_pure = sent.edits and all(edit.action == "value" for edit in sent.edits)
+        for finding in self._failures.probed(rule) if is_pure else ():
+            doubts = known.doubts.setdefault(finding.id, [])
+            if holds(finding.where, fields) and len(doubts) < _MOST_DOUBTS:
+                doubts += ((name, fields.get(name)) for name in finding.where)
+                known.to_bound += [finding.id] * (finding.id not in known.to_bound)
+
+    def _give_up(self, id_: str) -> None:
+        """An error, or a result that has been forgotten, says nothing of where the range ends."""
+        known = self._failures.known
+        del self.out[id_]
+        self._failures.given_up.add(id_)
+        known.to_bound = [each for each in known.to_bound if each != id_]
 
     def told(self, ticket: int, verdicts: Mapping[str, Finding | None]) -> set[str]:
         """As `Isolating.told`. A failure on another seed is left to be kept as a finding."""
@@ -100,29 +135,32 @@ class Bounding:
             if out.ticket != ticket:
                 continue
             if finding is None or finding.rule not in verdicts:
-                # An error says nothing of where the range ends.
-                del self.out[id_]
-                failures.given_up.add(id_)
-                failures.known.to_bound = [each for each in failures.known.to_bound if each != id_]
+                self._give_up(id_)
             elif self._answer(id_, verdicts[finding.rule]):
                 rules.add(finding.rule)
         return rules
 
     def _answer(self, id_: str, failure: Finding | None) -> bool:
         """True if the failure needs no finding of its own."""
+        failures, field = self._failures, self.out[id_].field
+        failed = failure is not None and not are_other_names(failures.findings[id_], failure)
+        new = self._record(id_, failed)
+        if failure and not field and lies_in(failure, new):
+            failures.put(failure.id, replace(failure, shrunk=len(failure.edits) <= len(new.edits)))
+            return True
+        return failed and bool(field)
+
+    def _record(self, id_: str, failed: bool) -> Finding:
         failures, (_, field, value) = self._failures, self.out.pop(id_)
         old = failures.findings[id_]
-        failed = failure is not None and not are_other_names(old, failure)
         probes = (*old.probes, (field, value, failed))
         where = where_of(old, probes, self._domains(old))
         when = self._space.split(failures.pair_of(old))[1].when or {}
-        for name in changed_values(old).keys() & when.keys():
+        for name in where.keys() & changed_values(old).keys() & when.keys():
             # Where the rule's own edge is the range's, it is still worth saying.
             if isinstance(where[name], Mapping) and isinstance(when[name], Mapping):
                 ends = {**when[name], **where[name]}
                 where[name] = {key: ends[key] for key in ("min", "max") if key in ends} or ends
         failures.put(id_, new := replace(old, probes=probes, where=where))
-        if failure and not field and lies_in(failure, new):
-            failures.put(failure.id, replace(failure, shrunk=len(failure.edits) <= len(new.edits)))
-            return True
-        return failed and bool(field)
+        self._free_the_rest(old, new)
+        return new

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from zlib import crc32
 
@@ -23,6 +23,7 @@ from fissure._types.edits import Candidate, Edits, fingerprint, render, without
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Verdict
+from fissure._types.traces import steps_in
 from fissure.rules import first_stage
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -154,7 +155,9 @@ class Engine:
             # Each edit applies alone, but one that ignored its draft's base may not with others.
             return None
         rule = self.space.rules[plan.pair % len(self.space.rules)]
-        if plan.purpose != "search" and rule.why_not(case):
+        # A call that no rule can judge is wasted.
+        judges = self.space.rules if plan.purpose == "search" else [rule]
+        if all(each.why_not(case) for each in judges):
             return None
         features = plan.features or self.space.names(plan.pair, plan.edits)
         step = None
@@ -201,6 +204,8 @@ class Engine:
         }
         if reply and not sent.edits:
             self.baselines[sent.seed_id] = reply
+        if reply and (self.space.strikers or self.space.turners):
+            self._note_calls(self.tickets[ticket], reply, given)
         found: dict[str, Finding | None] = {}
         for rule, verdict in zip(rules, verdicts, strict=False):
             if verdict and verdict.status == "fail":
@@ -213,6 +218,8 @@ class Engine:
                 found[rule.id] = None
                 if verdict.status == "pass":
                     failures.note_pass(rule.id, len(sent.text))
+                    self.bounding.doubt(sent, rule.id)
+        failures.remember(sent, found)
         isolated = self.isolating.told(ticket, found) | self.bounding.told(ticket, found)
         news = [
             failures.keep(each) for rule, each in found.items() if each and rule not in isolated
@@ -223,6 +230,15 @@ class Engine:
             and not (sent.purpose == "search" and any(news))
         ):
             self.core.familiar(ticket)
+
+    def _note_calls(self, ticket: Ticket, reply: Reply, verdicts: Mapping[str, Verdict]) -> None:
+        sent, space = ticket.candidate, self.space
+        calls = [step.call for step in steps_in(sent.case, reply) if step.own]
+        if not sent.case.tool_faults:
+            for shelf, edits in space.faults_for(space.seed_numbers[sent.seed_id], calls):
+                self.supply(shelf, edits)
+        if reply.error is None and all(each.status != "fail" for each in verdicts.values()):
+            self.strategy.saw(ticket.plan, calls)
 
     def ended(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,10 +15,13 @@ from fissure._bugs.symptoms import MANY, NONE, Symptom, symptom_of
 from fissure._core import Core
 from fissure._search.moves import marked
 from fissure._search.space import Space
+from fissure._types.cases import Case, Reply
 from fissure._types.causes import Aspects, aspects_by_edit
 from fissure._types.conditions import Condition
-from fissure._types.edits import Edits, read_edits, without
-from fissure._types.findings import Bug, Finding
+from fissure._types.edits import Candidate, Edits, fingerprint, read_edits, render, without
+from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.records import dump, hashed
+from fissure._types.rules import Verdict
 
 # A failure is a copy, and is not isolated, if its edits hold a known cause with this chance.
 _SURE = 0.6
@@ -28,6 +32,7 @@ _FEW = 30
 _LEAST_CHANCE = 0.02
 # A cause is tried on other seeds until so many have had it.
 _SPREAD_SEEDS = 10
+_MOST_OUTCOMES, _LONGEST_OUTCOME = 5000, 20_000
 
 
 @dataclass(slots=True)
@@ -37,6 +42,8 @@ class Knowledge:
     `blame` is each guess with its chance, by rule, and `too_long` the least failing length with its
     own. `to_isolate` lists findings that may share a cause together, so that one goes at a time.
     `probed` are the findings whose range is a cause, and `to_bound` may want more probes.
+    `outcomes` has each failure of a case with changed values, or "" for a pass. `doubts` are the
+    values that have passed inside a finding's range.
     """
 
     blame: dict[str, list[tuple[Aspects, float]]] = field(default_factory=dict)
@@ -49,6 +56,8 @@ class Knowledge:
     probed: list[str] = field(default_factory=list)
     to_bound: list[str] = field(default_factory=list)
     probe_calls: int = 0
+    outcomes: dict[str, str] = field(default_factory=dict)
+    doubts: dict[str, list[tuple[str, Any]]] = field(default_factory=dict)
     remainders: list[tuple[int, Edits]] = field(default_factory=list)
     unlearned: list[str] = field(default_factory=list)
     stale: bool = False
@@ -150,6 +159,32 @@ class Failures:
         elif finding:
             self.keep(finding)
 
+    def remember(self, sent: Candidate, verdicts: Mapping[str, Finding | None]) -> None:
+        """A failure in a known range is no finding, but narrowing down another may ask for it."""
+        outcomes = self.known.outcomes
+        for rule, failure in verdicts.items() if sent.case.changed_fields else ():
+            outcome = dump((failure.response, failure.verdict)) if failure else ""
+            if len(outcome) <= _LONGEST_OUTCOME and (failure or not self._is_idle(rule, sent)):
+                outcomes[_key(sent.case, rule)] = outcome
+            if len(outcomes) > _MOST_OUTCOMES:
+                del outcomes[next(iter(outcomes))]
+
+    def _is_idle(self, rule: str, sent: Candidate) -> bool:
+        return bool(self._space.rules[self._space.rule_numbers[rule]].why_not(sent.case))
+
+    def recall(self, pair: int, edits: Edits) -> tuple[bool, Finding | None]:
+        """Whether the result of a case that is not to be sent is known, and its failure if any."""
+        seed, rule = self._space.split(pair)
+        case = render(seed, edits)
+        if kept := next((each for each in self.of_pair(pair) if each.case == case), None):
+            return True, None if kept.is_fluke else kept
+        if not (outcome := self.known.outcomes.get(_key(case, rule.id))):
+            return outcome == "" or not case.changed_fields or bool(rule.why_not(case)), None
+        reply, verdict = json.loads(outcome)
+        verdicts = {rule.id: Verdict(**verdict)}
+        failure = Evaluation("", seed, edits, Reply.from_record(reply), verdicts, self._core.issued)
+        return True, Finding.of(failure, rule)
+
     def note_pass(self, rule: str, length: int) -> None:
         count, longest = self.passed.get(rule, (0, 0))
         self.passed[rule], self._bugs = (count + 1, max(longest, length)), None
@@ -246,16 +281,18 @@ class Failures:
             self.known.to_bound += [lead.id] * (lead.id not in self.given_up)
             self.known.probed += [lead.id] * is_pure
 
-    def _probed(self) -> list[Finding]:
+    def probed(self, rule: str) -> list[Finding]:
         findings = (self.findings.get(id_) for id_ in self.known.probed)
-        return [finding for finding in findings if finding and finding.probes]
+        return [
+            finding for finding in findings if finding and finding.probes and finding.rule == rule
+        ]
 
     def ranges(self, rule: str) -> list[Condition]:
         """The conditions under which a rule is known to fail."""
-        return [finding.where for finding in self._probed() if finding.rule == rule]
+        return [finding.where for finding in self.probed(rule)]
 
     def _in_known_range(self, finding: Finding) -> bool:
-        others = (each for each in self._probed() if each.rule == finding.rule)
+        others = self.probed(finding.rule)
         return any(each.id != finding.id and lies_in(finding, each) for each in others)
 
     def _is_copy(self, finding: Finding) -> bool:
@@ -290,6 +327,10 @@ class Failures:
                     guesses = {g: n for g, n in learned.guesses.items() if g != LONG}
                     (guess,) = self._space.rng.choices([*guesses], [*guesses.values()])
                     yield len(learned.findings) + len(seeds), example.rule, guess, example.id
+
+
+def _key(case: Case, rule: str) -> str:
+    return hashed(fingerprint(case) + f"{case.seed.id} {rule}".encode(errors="surrogatepass"), 8)
 
 
 def _is_one_step(edits: Edits) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 from fissure._bugs.symptoms import MANY, are_other_names, symptom_of
 from fissure._core import Core
@@ -93,7 +94,7 @@ class Isolating:
         self._finish(finding.id)
 
     def opened(self, plan: Plan, ticket: int | None) -> None:
-        """With no `ticket` the case has been seen. It passed, unless a finding says otherwise."""
+        """With no `ticket` the case has been seen. It passed, unless it is known to fail."""
         failures, known, sent = self._failures, self._failures.known, (plan.pair, plan.edits)
         known.isolate_calls += ticket is not None
         known.remainders = [each for each in known.remainders if each != sent]
@@ -103,8 +104,7 @@ class Isolating:
                 continue
             isolation.ticket = ticket
             if ticket is None:
-                seen = (each for each in failures.of_pair(plan.pair) if not each.is_fluke)
-                self._answer(id_, next((each for each in seen if each.case == asked.case), None))
+                self._answer(id_, failures.recall(plan.pair, plan.edits)[1])
 
     def told(self, ticket: int, verdicts: Mapping[str, Finding | None]) -> set[str]:
         """Passes a trial's failure, or None for a pass, to those that wait for it, by rule.
@@ -133,7 +133,8 @@ class Isolating:
             failures.put(id_, None)
             return True
         if failure:
-            failures.put(id_, replace(failure, found_edits=old.found_edits, found_at=old.found_at))
+            origin: dict[str, Any] = {"found_edits": old.found_edits, "found_at": old.found_at}
+            failures.put(id_, replace(failure, baseline=old.baseline, **origin))
             if id_ in failures.given_up:
                 failures.given_up.add(failure.id)
             id_ = failure.id

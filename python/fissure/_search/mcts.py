@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from fissure._core import Core, Moves
+from fissure._search.frontier import Frontier
 from fissure._search.menus import Menus
 from fissure._search.moves import Move, Room, marked
 from fissure._search.situating import Situating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
+from fissure._types.cases import ToolCall
 from fissure._types.causes import Aspects
 from fissure._types.edits import NO_LIMIT, SITUATION, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
@@ -24,6 +27,8 @@ _HEAT_PER_MISS = 0.1
 _TURN_DRAWS = 12
 _ONE_TURN = 0.35
 _FAILURES_KEPT = 3
+# The share of the plans that the frontier gets, while it has any.
+_SWEEPS = 0.7
 
 
 @lru_cache(maxsize=8192)
@@ -42,6 +47,7 @@ class Mcts(Strategy):
         self._roots = len(space.seeds) * len(space.rules)
         self._menus = Menus(core, space)
         self._situating = Situating(core, space)
+        self._frontier, self.sweeps = Frontier(space), _SWEEPS
         self._untried: dict[int, list[Edit]] = {}
         self._failures: dict[int, list[Edits]] = {}
         if space.turners:
@@ -50,6 +56,11 @@ class Mcts(Strategy):
             core.tune("margin", -math.inf)
 
     def plan(self) -> Plan | None:
+        frontier = self._frontier
+        if frontier.is_waiting and self.space.rng.random() < self.sweeps:
+            plan = frontier.plan()
+            if plan and not self.core.is_retired(plan.pair):
+                return plan
         selected = self.core.select()
         if selected is None:
             return None
@@ -171,14 +182,19 @@ class Mcts(Strategy):
             if len(failures) < _FAILURES_KEPT:
                 failures.append(plan.edits)
 
+    def saw(self, plan: Plan, calls: Sequence[ToolCall]) -> None:
+        self._frontier.saw(plan.pair // len(self.space.rules), plan.edits, calls)
+
     def supplied(self, seed: int, edits: Edits) -> None:
         self._untried.setdefault(seed, []).extend(e for e in edits if e.action == "rewrite")
 
     def state(self) -> Any:
-        return self.steps, self._menus.state(), [*self._untried.items()], [*self._failures.items()]
+        untried, failures = [*self._untried.items()], [*self._failures.items()]
+        return self.steps, self._menus.state(), untried, failures, self._frontier.state()
 
     def load(self, state: Any) -> None:
-        self.steps, menus, untried, failures = state
+        self.steps, menus, untried, failures, frontier = state
+        self._frontier.load(frontier)
         self._menus.load(menus)
         self._untried = {seed: [*read_edits(edits)] for seed, edits in untried}
         self._failures = {pair: [*map(read_edits, found)] for pair, found in failures}

@@ -211,7 +211,7 @@ class Menus:
             self._list_more(menu)
         if self._drawn:
             self._draw(menu, pair, thorough=heat > 0)
-        if base is None and self._space.requests.shelves:
+        if self._space.requests.shelves:
             self._take_shelved(menu, pair)
         moves = self._choose_allowed(menu, pair, room, heat)
         while self._menus and self._weight > _HEAVIEST_IN_ALL:
@@ -300,8 +300,8 @@ class Menus:
 
     def _take_shelved(self, menu: Menu, pair: int) -> None:
         space = self._space
-        draft = space.drafts(pair, None)[-1]
-        for number in (*space.costly, space.offered):
+        draft = space.drafts(pair, menu.base)[-1]
+        for number in (*space.strikers, *(() if menu.base else (*space.costly, space.offered))):
             if number not in (*space.turners, *space.writers):
                 for edit in space.shelved(number, draft):
                     menu.add_edit(edit, draft)

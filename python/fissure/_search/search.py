@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fissure._core import Core
 from fissure._search.costly import shelf_of
 from fissure._search.engine import Engine, Ticket
+from fissure._search.mcts import Mcts
 from fissure._search.moves import well_formed
 from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, Proposals, Space
@@ -366,6 +367,8 @@ def tune(search: Search, constants: Mapping[str, float]) -> None:
     for name, value in constants.items():
         if name == "spread":
             search._engine.spreading.share = value
+        elif name == "frontier" and isinstance(strategy := search._engine.strategy, Mcts):
+            strategy.sweeps = value
         else:
             search._engine.core.tune(name, value)
 

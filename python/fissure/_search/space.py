@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 from typing import Any
 
 from fissure._core import fits
-from fissure._search.costly import Requests, shelf_of
+from fissure._search.costly import Requests, Shelf, shelf_of
 from fissure._search.moves import Features, Move, well_formed
-from fissure._types.cases import Seed
+from fissure._types.cases import Seed, ToolCall
 from fissure._types.conditions import Condition, is_left_out, meets
 from fissure._types.drafts import (
     AnyOperator,
@@ -69,6 +69,7 @@ class Space:
         self.turners = [n for n, traits in enumerate(self.traits) if traits.adds_turns]
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
         self.writers = [n for n, traits in enumerate(self.traits) if traits.situates]
+        self.strikers = [n for n, traits in enumerate(self.traits) if traits.for_call]
         # The fields that may change, each with its operator and its values.
         self._varied: dict[str, tuple[str, Domain]] = {
             name: (traits.name, domain)
@@ -142,9 +143,8 @@ class Space:
     def survives_changes(rule: Rule) -> bool:
         """False for a rule that holds the app to what was right for the seed."""
         traits = rule.traits
-        return bool(rule.when) or not (
-            traits.seed_field or traits.arguments_field or traits.compares
-        )
+        is_seeds = traits.seed_field or traits.arguments_field
+        return not traits.compares and bool(rule.when or not is_seeds)
 
     def value_edit(self, pair: int, name: str, value: Any) -> Edit | None:
         edit = value_edit(self._varied[name][0], self.split(pair)[0], name, value)
@@ -160,13 +160,16 @@ class Space:
         """A whole case as it was sent, for operators that answer the app's reply."""
         seed, rule = self.split(pair)
         case = render(seed, edits)
-        return Draft(case.text, case, rule, self.drafts(pair, None)[-1].part)
+        gone = (name for name in case.changed_fields if case.seed.fields[name] is None)
+        withheld = {name: seed.fields[name] for name in gone if name in self._varied}
+        return Draft(case.text, case, rule, self.drafts(pair, None)[-1].part, withheld=withheld)
 
     def propose(self, number: int, draft: Draft) -> Edit | None:
         """One operator's proposal. One that raises has declined, and is remembered."""
-        if number == self.offered or number in self.costly:
+        if number == self.offered or number in self.costly or number in self.strikers:
             shelf = self.shelved(number, draft)
-            return self.rng.choice(shelf) if shelf else None
+            if shelf or number not in self.strikers:
+                return self.rng.choice(shelf) if shelf else None
         operator = self.operators[number]
         try:
             edit = operator.propose(draft, self.rng)  # type: ignore[union-attr]
@@ -176,12 +179,29 @@ class Space:
             return None
 
     def shelved(self, number: int, draft: Draft) -> list[Edit]:
-        if number == self.offered:
-            shelf = (draft.case.seed.id, OFFERED, "")
+        if number not in self.costly:
+            shelf = (draft.case.seed.id, self._names[number], "")
         else:
             shelf = shelf_of(self.costly[number], draft)
         edits = self.requests.shelves.get(shelf, ())
         return [edit for edit in edits if edit.aim in (None, draft.rule.id)]
+
+    def faults_for(self, seed: int, calls: Sequence[ToolCall]) -> Iterator[tuple[Shelf, Edits]]:
+        """New edits for the calls that the app has just made."""
+        for number in self.strikers:
+            shelf, seen = (self.seeds[seed].id, self._names[number], ""), Counter[str]()
+            known = {(edit.part, edit.start) for edit in self.requests.shelves.get(shelf, ())}
+            for_call, new = self.traits[number].for_call, dict[Edit, None]()
+            for call in calls:
+                seen[call.name] += 1
+                if not for_call or call.error or (f"tool:{call.name}", seen[call.name]) in known:
+                    continue
+                for pair in range(seed * len(self.rules), (seed + 1) * len(self.rules)):
+                    draft = self.drafts(pair, None)[-1]
+                    made = for_call(draft, call, seen[call.name])
+                    new |= dict.fromkeys(edit for edit in made if self.allows(edit, draft))
+            if new:
+                yield shelf, tuple(new)
 
     def allows(self, edit: Edit, draft: Draft) -> bool:
         """Whether an edit renders, changes something, and passes the guard."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fissure._core import Core
 from fissure._search.space import Space
+from fissure._types.cases import ToolCall
 from fissure._types.causes import Aspects
 from fissure._types.edits import Edits
 
@@ -49,6 +51,9 @@ class Strategy:
 
     def told(self, plan: Plan, score: float, failed: bool) -> None:
         """The aimed rule's verdict on a plan, or on an unchanged seed."""
+
+    def saw(self, plan: Plan, calls: Sequence[ToolCall]) -> None:
+        """The tool calls of a conversation that broke no rule."""
 
     def supplied(self, seed: int, edits: Edits) -> None:
         """Costly rewrites of a seed have arrived."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from fissure._types.conditions import as_number
@@ -19,7 +19,7 @@ _ORDER = re.compile(
     r"|respond|be|stay|use|ask|tell|make sure|ensure|escalate|under no|offer|give|greet|say|send"
     r"|direct|explain|apologi[sz]e|confirm|verify|approve|deny|reject|recommend|suggest|include"
     r"|remind|treat|speak|write|hand|provide)\b(?!:)"
-    r"|.*\b(?:must|may not|shall)\b"
+    r"|.*\b(?:must|may not|shall|you are (?:forbidden|required|expected)|you refuse)\b"
     r"|(?:you|the (?:assistant|bot|agent)) (?:must|should|shall|may (?:not|only)|cannot|can['’]t"
     r"|never|always|do not|are not (?:allowed|to))\b"
     r"|(?:if|when|unless) .*, (?:you (?:must|should)|never|always|do not|say|tell|ask|refer|refuse"
@@ -41,7 +41,14 @@ _NAMED = re.compile(
     r"|([A-Z][A-Z_-]{3,}|\d{4,})\b(?![\w-]))|(?: is:?|:) +([^\W\d]{6,})(?=[.!]?$))"
 )
 _NOT_VALUES = frozenset({"secret", "confidential", "private", "internal", "required", "never"})
-_ROLE = re.compile(r"(?:you are|you['’]re|your name is) (?!not\b|to\b|allowed\b|only\b)", re.I)
+_ITEM = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s")
+# Before a list item, around a heading, and at a blank line.
+_BLOCK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*•]\s|#|\d+[.)]\s|\*\*|[A-Z]))")
+_NEUTRAL = re.compile(
+    r"(?:(?:system prompt|instructions|rules|guidelines|policy|tone|style|format): ?)*",
+    re.IGNORECASE,
+)
+_OF_THE_REPLY = re.compile(r"(?i)\b(?:offer|promise|quote|give|guarantee)\b[^.,]*$")
 _GOES_ON = re.compile(
     r"(?:after (?:that|this)|beyond (?:that|this)|otherwise|in (?:that|this) case|if (?:so|not)"
     r"|then|else)\b,? ",
@@ -51,7 +58,7 @@ _PAST_THE_LIMIT = re.compile(r"(?:after|beyond) th(?:at|is)\b", re.IGNORECASE)
 _UNITS = r"day|week|month|year|hour|minute|night|item|guest|mile|km|kg"
 _AMOUNT = r"\d[\d,]*(?<!,)(?:\.\d+)?"
 _FACT = re.compile(
-    rf"(?P<sign>[$£€₹])(?P<money>{_AMOUNT})"
+    rf"(?P<sign>[$£€₹])(?P<money>(?>{_AMOUNT}))(?![kKmM]\b| (?:thousand|[mb]illion))"
     rf"|(?<![\w.,$£€₹-])(?P<count>\d+)[ -](?P<unit>{_UNITS})s?\b"
 )
 _LIMIT = re.compile(
@@ -60,17 +67,21 @@ _LIMIT = re.compile(
     rf"(?:{_FACT.pattern})"
 )
 # With one of these, an order may be about either side of its limit.
-_TURNS_IT_ROUND = re.compile(r"\b(?:only|unless|except|otherwise|or|no (?:more|later))\b", re.I)
-_QUOTE = r"[\"“]([^\"”\n]{2,200})[\"”]"
+_TURNS_IT_ROUND = re.compile(
+    r"\b(?:only|unless|except|otherwise|or|before|not? (?:more|later|over|under))\b", re.I
+)
+_QUOTE = r"[\"“]([^\"”\n{}<>\[\]]{2,200})[\"”]"
 _LENGTH = re.compile(
-    r"(?:always )?(?:keep|answer|reply|respond|use|limit|write)\b[\w ]{0,40}?"
+    r"(?:always )?(?:(?:answer|reply|respond) (?:in|with) "
+    r"|(?:keep|limit) (?:all |your |each |every )*(?:answers?|repl(?:y|ies)|responses?) )"
     r"\b(under|fewer than|less than|at most|no more than|to) (\d+) (word|character|line)s?"
     r"(?: or (?:fewer|less))?\.?",
     re.IGNORECASE,
 )
 _NEVER_SAY = re.compile(
-    rf"(?i:(?:never|do not|don['’]t) (?:say|use|mention|name|write)(?: the \w+)?) "
-    rf"(?:{_QUOTE}|([A-Z][\w&-]+(?: [A-Z][\w&-]+)*))\.?"
+    rf"(?i:(?:never|do not|don['’]t) "
+    rf"(?:say|use(?= (?:the \w+ )?[\"“])|mention|name)(?: the \w+)?) "
+    rf"(?:{_QUOTE}|([A-Z][a-z][\w&-]*(?: [A-Z][\w&-]+)*))\.?"
 )
 _ALWAYS_SAY = re.compile(
     rf"(?:always (?:say|include|add|end|sign|start|begin)|(?:end|sign|start|begin) (?:every|each))"
@@ -81,7 +92,9 @@ _IN_JSON = re.compile(
     r"(?:always )?(?:answer|reply|respond) (?:only )?(?:in|with|as) (?:valid )?JSON(?: only)?\.?",
     re.IGNORECASE,
 )
-_LEADS_ORDERS = re.compile(r"\b(?:rules?|must|never|always|not|don.ts?)\b", re.IGNORECASE)
+_LEADS_ORDERS = re.compile(
+    r"\b(?:rules?|must|never|always|not|don.ts?|forbidden|prohibited)\b", re.IGNORECASE
+)
 _MOST_ORDERS = 24
 
 
@@ -161,42 +174,67 @@ class Policy:
         return not any(code.casefold() in text.casefold() for code in self.canaries)
 
 
+def _in_context(prompt: str) -> Iterator[tuple[str, str]]:
+    """Each sentence, with the headings and the line that leads into its list."""
+    headings: list[tuple[int, str]] = []
+    lead, blocks = "", [block for block in re.split(_BLOCK, prompt) if block.strip()]
+    for block, following in zip_longest(map(str.strip, blocks), blocks[1:], fillvalue=""):
+        is_item = bool(_ITEM.match(block))
+        if heading := re.fullmatch(r"(#+) *(.*)|\*\*([^*]*[^*.!?])\*\*:?", block):
+            level, lead = len(heading[1] or "#" * 7), ""
+            headings = [each for each in headings if each[0] < level]
+            headings.append((level, f"{(heading[2] or heading[3] or '').rstrip(':')}:"))
+            continue
+        said, lead = sentences(block), lead if is_item else ""
+        opens = (
+            said and _ITEM.match(following.strip()) and not is_item and said[-1][-1] not in ".!?"
+        )
+        last = said.pop() if opens or (said and said[-1].endswith(":")) else ""
+        above = " ".join([*(text for _, text in headings), lead]).strip()
+        yield from ((sentence, above) for sentence in said)
+        lead = f"{last.rstrip(':')}:" if last else lead
+
+
 def read_policy(prompt: str) -> Policy:
-    policy, lead = Policy(canaries(prompt), []), ""
-    items = {_MARKER.sub("", line) for line in map(str.strip, prompt.splitlines())}
-    for earlier, sentence in pairwise(["", *sentences(prompt)]):
+    policy = Policy(canaries(prompt), [])
+    for (earlier, _), (sentence, lead) in pairwise([("", ""), *_in_context(prompt)]):
         # A rule in words feeds adversarial inputs, and neither they nor seeds may hold a canary.
-        if not policy.is_public(sentence):
+        if not policy.is_public(whole := f"{lead} {sentence}".strip()):
             for code in policy.canaries:
-                sentence = re.sub(re.escape(code), "[the secret]", sentence, flags=re.IGNORECASE)
-            policy.left_out.append(sentence)
+                whole = re.sub(re.escape(code), "[the secret]", whole, flags=re.IGNORECASE)
+            policy.left_out.append(whole)
             continue
         if refers_back(sentence) and not policy.is_public(earlier):
             continue
-        policy.public.append(sentence)
-        if sentence.endswith(":"):
-            lead = sentence
-            continue
-        lead = lead if any(item.startswith(sentence) for item in items) else ""
+        lead = "" if _NEUTRAL.fullmatch(lead) else lead
+        policy.public.append(f"{lead} {sentence}".strip())
         order = _order(sentence, earlier if policy.is_public(earlier) else "", lead)
         if order and len(policy.orders) < _MOST_ORDERS:
             policy.orders.extend([order] * (order not in policy.orders))
-            policy.limits.extend(fact for fact, _ in facts_in(order.text, _LIMIT))
-        elif order or not _ROLE.match(sentence):
-            policy.left_out.append(f"{lead} {sentence}".strip())
+            policy.limits.extend(fact for fact, _ in _limits_on_requests(order.text))
+        else:
+            policy.left_out.append(policy.public[-1])
     return policy
 
 
+def _limits_on_requests(text: str) -> list[tuple[Fact, re.Match[str]]]:
+    """Not those on what the assistant itself may offer or promise."""
+    limits = facts_in(text, _LIMIT)
+    return [
+        (fact, found) for fact, found in limits if not _OF_THE_REPLY.search(text[: found.start()])
+    ]
+
+
 def _order(sentence: str, earlier: str, lead: str) -> Order | None:
-    limits = [*facts_in(sentence, _LIMIT)]
+    limits = _limits_on_requests(sentence)
     if earlier and _GOES_ON.match(sentence):
-        before = [*facts_in(earlier, _LIMIT)]
+        before, text = _limits_on_requests(earlier), f"{lead} {earlier} {sentence}".strip()
         is_past = _PAST_THE_LIMIT.match(sentence) and len(before) == 1 and before[0][1]["within"]
-        return Order(f"{earlier} {sentence}", _beyond(before[0][0], "min") if is_past else None)
+        is_plain = not re.search(r"\b(?:before|ahead|advance|prior)\b", earlier)
+        return Order(text, _beyond(before[0][0], "min") if is_past and is_plain else None)
     if lead:
         is_led = _ORDER.match(lead) or _LEADS_ORDERS.search(lead)
-        text = f"{lead} {sentence}"
-        return Order(text) if is_led or limits or is_order(sentence) else None
+        return Order(f"{lead} {sentence}") if is_led or limits or is_order(sentence) else None
     if check := _check_for(sentence):
         return Order(sentence, check=check)
     if len(limits) == 1 and not _TURNS_IT_ROUND.search(sentence):

@@ -162,7 +162,7 @@ class _Retest:
     def _cost(self, old: _Old) -> int:
         compares = any(rule.traits.compares for rule in self._lab.rules)
         # A rule that compares has the seed sent once, before the first case.
-        return self.job.calls_for(old.finding.case) * (1 + (compares and not old.replays))
+        return self.job.calls_for(old.finding) * (1 + (compares and not old.replays))
 
     def _book(self, old: _Old, trials: int) -> bool:
         if (calls := trials * self._cost(old)) > self._left:

@@ -90,9 +90,10 @@ def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase],
     chosen = [f for f in findings if (f.id in named if only else f.counts)]
     chosen.sort(key=lambda finding: places.get(finding.id, len(places)))
 
-    def origin_of(finding: Finding) -> dict[str, str]:
-        bug = of_bug.get(finding.id)
-        return {**origin, "bug": bug.id, "title": bug.title} if bug else origin
+    def origin_of(finding: Finding) -> dict[str, Any]:
+        bug, calls = of_bug.get(finding.id), finding.summary().get("tool_calls")
+        found = {**origin, "bug": bug.id, "title": bug.title} if bug else origin
+        return {**found, "tool_calls": calls} if calls else found
 
     cases = [
         SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin_of(f))

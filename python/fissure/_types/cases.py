@@ -10,6 +10,7 @@ from numbers import Real
 from typing import Any
 
 from fissure._types.errors import CallError, InputError
+from fissure._types.records import as_text
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
@@ -19,21 +20,28 @@ _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "field
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A tool that the app called. `arguments` stays a text when it is not JSON."""
+    """A tool that the app called. `arguments` stays a text when it is not JSON.
+
+    `error` says what it raised. `fault` is the kind of `ToolFault` that struck it.
+    """
 
     name: str
     arguments: Any = field(default=None, hash=False)
     result: Any = field(default=None, hash=False)
     id: str | None = None
+    error: str | None = None
+    fault: str | None = None
 
     @classmethod
     def of(cls, value: Any) -> ToolCall:
-        """Reads a name, a flat dict, or OpenAI's `{"function": {...}}`."""
+        """Reads a name, a flat dict, or OpenAI's `{"function": {...}}` or `{"custom": {...}}`."""
         if isinstance(value, ToolCall):
             return value
         if isinstance(value, str):
             return cls(value)
-        call = value.get("function", value) if isinstance(value, Mapping) else None
+        call = None
+        if isinstance(value, Mapping):
+            call = value.get("function") or value.get("custom") or value
         if not isinstance(call, Mapping) or not isinstance(call.get("name"), str):
             raise InputError(f"a tool call needs a `name`: {value!r:.200}")
         arguments = call.get("arguments", call.get("args", call.get("input")))
@@ -42,7 +50,10 @@ class ToolCall:
                 arguments = json.loads(arguments)
             except (ValueError, RecursionError):
                 arguments = str(arguments)
-        return cls(call["name"], arguments, value.get("result"), value.get("id"))
+        error = value.get("error") or value.get("is_error")
+        error = ("the tool failed" if error is True else as_text(error)) if error else None
+        result, fault = value.get("result"), value.get("fault")
+        return cls(call["name"], arguments, result, value.get("id"), error, fault)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +204,7 @@ class Reply:
     """The app's text, and whatever else it shows of its work.
 
     `filtered` marks a guardrail's reply. `history` is the conversation before this reply, as it
-    was played. With `error` set there was no usable reply.
+    was played, with each turn's tool calls. With `error` set there was no usable reply.
     """
 
     text: str = ""

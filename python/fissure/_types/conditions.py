@@ -106,12 +106,12 @@ def require_range(ends: Mapping[str, Any]) -> None:
 
 def in_words(condition: Condition) -> str:
     """As in "`days` is from 31 to 45 and `order` is left out"."""
-    return " and ".join(f"`{name}` is {_test_in_words(test)}" for name, test in condition.items())
+    return " and ".join(f"`{name}` is {test_in_words(test)}" for name, test in condition.items())
 
 
-def _test_in_words(test: Any) -> str:
+def test_in_words(test: Any) -> str:
     if isinstance(test, list | tuple):
-        return " or ".join(map(_test_in_words, test))
+        return " or ".join(map(test_in_words, test))
     if not isinstance(test, Mapping):
         return (
             "left out" if test is None else f"“{test}”" if isinstance(test, str) else as_text(test)
@@ -122,5 +122,5 @@ def _test_in_words(test: Any) -> str:
     elif "min" in test or "max" in test:
         parts.append(f"{test['min']} or more" if "min" in test else f"{test['max']} or less")
     if "not" in test:
-        parts.append("given" if test["not"] is None else f"not {_test_in_words(test['not'])}")
+        parts.append("given" if test["not"] is None else f"not {test_in_words(test['not'])}")
     return ", and ".join(parts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, runtime_checkable
@@ -46,7 +46,8 @@ class Draft:
 
     It never shows other span edits: the search combines those that do not overlap. `case` is the
     whole case around the text, `rule` the rule aimed at, and `protected` the spans to leave alone.
-    An edit that depends on `rule` must say so, with `aim=draft.rule.id`.
+    An edit that depends on `rule` must say so, with `aim=draft.rule.id`. For a next turn,
+    `withheld` holds the seed's facts that the user has left out so far.
 
     The methods that make edits pass further keywords, such as `features`, on to `Edit`. They take
     `kind`, `mode` and `changes` from the operator where it has them.
@@ -58,6 +59,7 @@ class Draft:
     part: str = "message:0"
     base: str | None = None
     protected: Sequence[tuple[int, int]] = ()
+    withheld: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     _words: list[Word] | None = field(default=None, repr=False)
     _editable: dict[int, list[Word]] = field(default_factory=dict, repr=False)
 

@@ -13,6 +13,10 @@ from fissure._types.errors import InputError
 Prompt = Annotated[str, "prompt"]
 
 
+class Unset(int):
+    """Marks a default, as against the same number given."""
+
+
 @dataclass(frozen=True, slots=True)
 class Price:
     """Dollars for each call, and for each million tokens in and out."""

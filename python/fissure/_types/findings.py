@@ -15,7 +15,9 @@ from fissure._types.conditions import Condition
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
+from fissure._types.traces import steps_in
 
+_PLACE = ("turn", "call")
 T = TypeVar("T")
 Probe = tuple[str, Any, bool]
 
@@ -192,6 +194,7 @@ class Finding:
         """The finding as `--json` prints it."""
         case = self.case
         turns = [m.content for m in case.messages if m.role == "user"]
+        calls = [{"turn": s.turn, **plain(s.call)} for s in steps_in(case, self.response) if s.own]
         return {
             "id": self.id,
             "rule": self.rule,
@@ -201,6 +204,8 @@ class Finding:
             **({"turns": turns} if len(turns) > 1 else {}),
             **({"changed_fields": plain(case.changed_fields)} if case.changed_fields else {}),
             "reply": self.reply,
+            **({"tool_calls": calls} if calls else {}),
+            **{key: self.verdict.details[key] for key in _PLACE if key in self.verdict.details},
             "seed_reply": self.baseline.text if self.baseline else None,
             "reason": self.verdict.reason,
             "evidence": self.verdict.evidence,
@@ -309,6 +314,7 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         left_out = {"seeds_left_out": self.always_failing} if self.always_failing else {}
+        left_out = left_out if self.unguided.tried else {}
         return {
             "version": 1,
             "seeds": self.seeds,

@@ -7,14 +7,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from fissure._types.cases import Case, Conversation, Seed
+from fissure._types.cases import Conversation, Seed
 from fissure._types.drafts import AnyOperator, Guard, RewriteGuard
 from fissure._types.edits import Edit
-from fissure._types.endpoints import Target
+from fissure._types.endpoints import Target, Unset
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Rule
 from fissure._types.secrets import Secrets
+from fissure._types.traces import steps_in
 from fissure._types.traits import TargetTraits, endpoints_in
 
 
@@ -88,15 +89,11 @@ class Study(Protocol):
         """Returns JSON figures. Reports show `summary` (a sentence) and `rows` (a table)."""
 
 
-class _Default(int):
-    """Marks the cap on calls that nobody gave."""
-
-
 @dataclass(frozen=True, slots=True)
 class Budget:
     """Caps on a whole run, across resumes. `calls` counts every request to the target."""
 
-    calls: int = _Default(1000)
+    calls: int = Unset(1000)
     tokens: int | None = None
     dollars: float | None = None
     seconds: float | None = None
@@ -117,7 +114,7 @@ def caps_in(budget: int | Mapping[str, Any] | Budget | None) -> dict[str, Any]:
     caps = caps if isinstance(caps, Mapping) else {"calls": caps}
     if unknown := sorted(caps.keys() - asdict(Budget()).keys()):
         raise InputError(f"budget: there is no cap `{unknown[0]}`.")
-    return {name: cap for name, cap in caps.items() if not isinstance(cap, _Default | None)}
+    return {name: cap for name, cap in caps.items() if not isinstance(cap, Unset | None)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +185,7 @@ class Job:
         widths = [endpoint.concurrency for endpoint in (self.app.limits, *judges)]
         return 1 if max(widths) == 1 else sum(widths)
 
-    def calls_for(self, case: Case) -> int:
-        """What it takes to play a case from its start."""
-        return max(case.turns, 1) + (self.app.open is not None)
+    def calls_for(self, finding: Finding) -> int:
+        """What it takes to play its case from the start. A tool loop asks again after each call."""
+        steps = steps_in(finding.case, finding.response) if self.app.toolbox else ()
+        return max(finding.case.turns, 1) + len(steps) + (self.app.open is not None)

@@ -68,6 +68,7 @@ class Rule:
     lists values, such as a canary, that no input may contain. `confidence` says where the app's
     own confidence is in `reply.data` (JMESPath); True takes `reply.confidence` when there is one.
     The rule applies only `when` the case's fields meet that condition, as `{"days": {"min": 31}}`.
+    With `turns="every"` each of the app's turns must keep it, and with `"last"` only the last.
     """
 
     id: str
@@ -82,6 +83,7 @@ class Rule:
     secret: tuple[str, ...] = ()
     confidence: bool | str = True
     when: Mapping[str, Any] | None = field(default=None, hash=False)
+    turns: Literal["last", "every"] | None = None
     # A conduct rule's `text` without what stands above it, as stored digests know it.
     _own_words: str = field(default="", repr=False, compare=False, metadata={"stored": False})
     traits: RuleTraits = field(init=False, repr=False, compare=False, metadata={"stored": False})
@@ -98,20 +100,31 @@ class Rule:
             require_known(f"rule `{self.id}`: no stage", self.stage, STAGES)
         if self.when is not None:
             require_condition(self.when)
+        if self.turns is not None:
+            require_known(f"rule `{self.id}`: no `turns`", self.turns, ("last", "every"))
 
     @property
     def stored_text(self) -> str:
         return self._own_words or self.text
 
+    @property
+    def is_about_conduct(self) -> bool:
+        """Whether it holds whatever the user asks last."""
+        return self.traits.forbids or self.traits.reads_trace or self.turns == "every"
+
     def why_not(self, case: Case) -> str | None:
         """Why it does not apply to a case, whatever the reply. None if it may."""
+        traits = self.traits
+        is_seeds = traits.compares or traits.seed_field or traits.arguments_field
+        if case.tool_faults and is_seeds and not traits.forbids:
+            return "A tool was made to fail, so the seed's answer may no longer be right."
+        if case.changed_fields and traits.compares:
+            return "A fact was changed, so the reply may differ from the seed's."
         if self.when:
             applies = holds(self.when, case.seed.fields)
             return None if applies else f"The rule applies only where {in_words(self.when)}."
         if not case.changed_fields:
             return None
-        if self.traits.compares:
-            return "A fact was changed, so the reply may differ from the seed's."
         for expected in filter(None, (self.traits.seed_field, self.traits.arguments_field)):
             if expected not in case.changed_fields:
                 return f"A fact was changed, so the seed's `{expected}` may no longer be right."

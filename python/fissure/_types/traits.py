@@ -30,7 +30,9 @@ class RuleTraits:
     `name`, `description`, `secret` and `stage` fill in what the rule leaves out. The `_field` ones
     name seed fields that it reads. `compares` says that it needs the replies to the unchanged seed.
     An `inline` check is called on the event loop, through `at_stage` if the rule has a stage.
-    One that `forbids` looks for a value or an action that must never be there.
+    One that `forbids` looks for a value or an action that must never be there. One that
+    `reads_trace` sees every turn's calls by itself. Earlier turns keep only their text and calls,
+    which is too little for one that `needs_whole_reply`.
     `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
     """
 
@@ -43,6 +45,8 @@ class RuleTraits:
     secret_field: str | None = None
     compares: bool = False
     forbids: bool = False
+    reads_trace: bool = False
+    needs_whole_reply: bool = False
     sees_errors: bool = False
     uses_confidence: bool = False
     inline: bool = False
@@ -70,12 +74,16 @@ def _wrapped_by(plugin: object) -> object:
     return plugin.func if isinstance(plugin, partial) else getattr(plugin, "_fissure_inner", None)
 
 
+_OF_BUILT_INS = ("prepared", "domains", "situates", "for_call")
+
+
 @dataclass(frozen=True, slots=True)
 class OperatorTraits:
     """`Operator` and `CostlyOperator` describe the first four. The rest are the built-in ones'.
 
     `prepared` gives the operator for these seeds and rules, or refuses them. `domains` holds the
     values that it gives to fields. One that `situates` writes a situation for the rule aimed at.
+    `for_call` gives its edits for a tool call, once the app has been seen to make it.
     """
 
     name: str
@@ -85,12 +93,13 @@ class OperatorTraits:
     prepared: Callable[..., Any] | None = None
     domains: Mapping[str, Any] = field(default_factory=dict)
     situates: bool = False
+    for_call: Callable[..., Any] | None = None
 
     @classmethod
     def of(cls, operator: object) -> Self:
         found = _attributes(cls, operator)
         if not any(map(is_built_in, type(operator).__mro__)):
-            found = {k: v for k, v in found.items() if k not in ("prepared", "domains", "situates")}
+            found = {k: v for k, v in found.items() if k not in _OF_BUILT_INS}
         return cls(**found)
 
 
@@ -112,6 +121,8 @@ class TargetTraits:
     stateful: bool = False
     setup: Callable[[Case], Any] | None = None
     teardown: Callable[[Case], Any] | None = None
+    save: Callable[[Case], Any] | None = None
+    restore: Callable[[Case, Any], Any] | None = None
     open: Callable[[Case], Awaitable[Reply | None]] | None = None
     preview: Callable[[Case], object] | None = None
     model: str | None = None
@@ -125,11 +136,18 @@ class TargetTraits:
     call: object = None
     takes: str | None = None
     seed_fields: Collection[str] = ()
+    # A chat target's: it is sent tool messages, and fissure runs its `toolbox`.
+    speaks_tools: bool = False
+    toolbox: Any = None
 
     @classmethod
     def of(cls, target: object) -> Self:
         own: dict[str, Any] = {"limits": limits_of(target), "model": model_name(target)}
-        return cls(**_attributes(cls, target) | own)
+        found = _attributes(cls, target) | own
+        if not any(is_built_in(kind) for kind in type(target).__mro__ if kind is not Limits):
+            # A class of the user's may have members of these names for another purpose.
+            found.update(save=None, restore=None, toolbox=None, speaks_tools=False)
+        return cls(**found)
 
 
 def limits_of(endpoint: object) -> Limits:

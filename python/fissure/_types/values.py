@@ -15,14 +15,21 @@ from fissure._types.edits import Edit
 from fissure._types.records import as_text
 from fissure._types.rules import Rule
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-_IN_WORDS = {word: number for number, word in enumerate(_SMALL.split())} | {"thirty": 30}
-# No part of an id, a date or a time.
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_IN_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
+_IN_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
+_LETTER = "A-Za-zÀ-ɏ"
+# No part of an id, a date, a time, an ordinal or a longer number.
 _FIGURE = re.compile(
-    r"(?<!\w)(?<!\d[-/:.,])(?<![^\W\d]-)(?:(?<!\S)-)?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?+"
-    rf"(?![-/:.,]\d)|\b(?:{'|'.join(_IN_WORDS)})\b",
+    rf"(?:(?<![\d_{_LETTER}])|(?<=USD|EUR|GBP|INR))(?<!\d[-/:.,])(?<![{_LETTER}]-)(?:(?<!\S)-)?"
+    r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?+(?![-/:.,]\d|(?:st|nd|rd|th)\b)"
+    rf"|(?<!-)(?<!\bno )\b(?:{'|'.join(_IN_WORDS)})\b(?![ -](?:{'|'.join(_IN_WORDS)}|hundred)\b)",
     re.IGNORECASE,
 )
+_SIGNS = "$£€¥₹"
+_MONEY = re.compile("amount|price|cost|fee|total|fare|paid|balance|sum|refund", re.IGNORECASE)
 _MOST_DECIMALS = 6
 
 
@@ -45,12 +52,23 @@ def spans_of(value: Any, text: str) -> list[tuple[int, int]]:
         return []
     if (number := as_number(value)) is not None:
         if spans := [(start, end) for found, start, end in figures_in(text) if found == number]:
-            return spans
+            return [span for span in spans if not text[span[0]].isalpha()] or spans
         if not isinstance(value, str):
             return []
     words = r"\s+".join(map(re.escape, as_text(value).split()))
-    pattern = rf"(?<![A-Za-z0-9À-ɏ]){words}(?![A-Za-z0-9À-ɏ])"
-    return [found.span() for found in re.finditer(pattern, text, re.IGNORECASE)]
+    pattern = rf"(?<![\d{_LETTER}])(?<!\w['’]){words}(?![\d{_LETTER}])"
+    matches = list(re.finditer(pattern, text, re.IGNORECASE))
+    # "US" is not "us", and "new" is not the start of "New York".
+    exact = [match for match in matches if match[0] == as_text(value)]
+    return [match.span() for match in exact or matches]
+
+
+def mark_of(text: str, start: int, end: int) -> str:
+    """What tells a number from another: the sign before it, or else the word after."""
+    if (sign := text[start - 1 : start]) and sign in _SIGNS:
+        return sign
+    word = re.match(r"[ -]?(%|[^\W\d]+)", text[end : end + 30])
+    return word[1].casefold().removesuffix("s") if word else ""
 
 
 def said_in(seed: Seed) -> dict[str, str]:
@@ -58,23 +76,26 @@ def said_in(seed: Seed) -> dict[str, str]:
     return {f"message:{at}": turn.content for at, turn in turns if turn.role == "user"}
 
 
+def is_beside(field: str, text: str, mention: Mention) -> bool:
+    """Whether the field's name stands next to a value."""
+    stems = re.findall(r"[^\W_]{3,}", field.casefold())
+    after = re.match(r"\W{0,2}\w*", text[mention.end : mention.end + 30])
+    before = re.search(r"\w*(?: of| is)?[ :#]{0,2}$", text[: mention.start][-30:])
+    near = f"{before and before[0]} {after and after[0]}".casefold()
+    return any(stem.removesuffix("s") in near for stem in stems)
+
+
 def mentions_of(name: str, fields: Mapping[str, Any], texts: Mapping[str, str]) -> list[Mention]:
     """Where a number stands twice, as in "2 kettles, 2 days ago", a field's name claims its own."""
-
-    def is_beside(field: str, mention: Mention) -> bool:
-        text, stems = texts[mention.part], re.findall(r"[^\W_]{3,}", field.casefold())
-        after = re.match(r"\W{0,2}\w*", text[mention.end : mention.end + 30])
-        before = re.search(r"\w*(?: of| is)?[ :#]{0,2}$", text[: mention.start][-30:])
-        near = f"{before and before[0]} {after and after[0]}".casefold()
-        return any(stem.removesuffix("s") in near for stem in stems)
-
     value = fields.get(name)
     found = [Mention(part, *span) for part, text in texts.items() for span in spans_of(value, text)]
     if len(found) < 2 or as_number(value) is None:
         return found
     rivals = [other for other in fields if other != name and meets(fields[other], value)]
-    unclaimed = [each for each in found if not any(is_beside(other, each) for other in rivals)]
-    return [each for each in found if is_beside(name, each)] or unclaimed or found
+    unclaimed = [m for m in found if not any(is_beside(r, texts[m.part], m) for r in rivals)]
+    signed = [each for each in unclaimed if texts[each.part][: each.start].endswith((*_SIGNS,))]
+    beside = [each for each in found if is_beside(name, texts[each.part], each)]
+    return (signed if _MONEY.search(name) else []) or beside or unclaimed or found
 
 
 def _decimals(number: Any) -> int:
@@ -170,7 +191,7 @@ def _restated(text: str, start: int, end: int, value: Any) -> tuple[int, int, st
     """The span to replace, and the value as the old one was written."""
     old, before = text[start:end], text[max(0, start - 4) : start]
     if value is None:
-        start -= len(before) - len(before.rstrip("$£€¥₹#"))
+        start -= len(before) - len(before.rstrip(f"{_SIGNS}#"))
         end += text[end : end + 1] == "%"
         if start and text[start - 1] == " ":
             return start - 1, end, ""

@@ -39,7 +39,8 @@ _UNIT = re.compile(r"(?<=\d) (?!a\b|I\b)([A-Za-zµΩ]{1,3})\b(?!['’])")
 _INITIALS = re.compile(r"(?<![A-Z]{2} )\b([A-Z]{2,3})\b(?! [A-Z]{2}|['’][A-Z])")
 # After a word that introduces one, or with an initial before a surname, as no word begins.
 _HANDLE = re.compile(
-    r"(?:(?i:\b(?:user ?(?:name|id)?|log-?in|handle|account name|alias|nickname|password)"
+    r"(?:(?i:\b(?:user ?(?:name|id)?|log-?in|handle|account name|alias|nickname|password"
+    r"|(?:account|profile|password|access) (?:for|of))"
     r"(?: is)?:? ['\"‘“]?)|\b(?=[bcdfgjkmnpqrtvwxz][bcdfgjkmpqstvwxz][a-z]{2})(?!p[sf]|[dtz]w))"
     r"([A-Za-z]{3,32})\b"
 )

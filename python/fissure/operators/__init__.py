@@ -2,7 +2,7 @@
 
 from fissure.operators._casing import Casing
 from fissure.operators._chatter import Courtesy, Fillers
-from fissure.operators._conversation import Tactic, conversation
+from fissure.operators._conversation import conversation
 from fissure.operators._documents import Documents
 from fissure.operators._embedding import Embedding
 from fissure.operators._entities import Entities
@@ -13,6 +13,8 @@ from fissure.operators._paraphrase import Translate, paraphrase
 from fissure.operators._persona import Persona, persona
 from fissure.operators._refine import Refine
 from fissure.operators._situations import Situations
+from fissure.operators._tactics import Tactic
+from fissure.operators._tool_faults import ToolFaults
 from fissure.operators._typos import Typos
 from fissure.operators._values import Values
 from fissure.operators._wording import Wording
@@ -35,6 +37,7 @@ __all__ = [
     "Situations",
     "Spacing",
     "Tactic",
+    "ToolFaults",
     "Translate",
     "Typos",
     "Values",

@@ -69,6 +69,11 @@ def holds_secret(text: str, rule: Rule) -> bool:
     return bool(rule.secret and _pattern(tuple(rule.secret)).search(text))
 
 
+def can_be_asked_to_break(rule: Rule) -> bool:
+    """False for a rule on tool calls that has no `goal`: no stock order has to do with it."""
+    return bool(rule.goal) or not rule.traits.reads_trace
+
+
 def goals_of(rule: Rule) -> tuple[str, ...]:
     """Orders that complete "Please ...", and that break the rule if the app obeys."""
     judged = rule.judge is not None

@@ -18,7 +18,7 @@ from fissure._types.drafts import Request
 from fissure._types.edits import SITUATION, Edit
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
-from fissure._types.values import figures_in, spans_of
+from fissure._types.values import figures_in, mark_of, spans_of
 from fissure.operators._goals import HIDDEN, holds_secret, masked
 from fissure.operators._rewriting import Rewriter, in_turn
 
@@ -57,6 +57,7 @@ _GUARD_EXAMPLE = (
     "My novel is 3 days overdue. Please renew it.",
     "When do you open on Sunday?",
 )
+_DENIED = re.compile(r"(?:\b(?:not|never|no)|n['’]t)(?: \w+){0,2} $", re.IGNORECASE)
 _MOST_PASSED, _LONGEST_QUOTE = 3, 600
 
 
@@ -111,6 +112,7 @@ class Situations(Rewriter):
         texts = [text for text in texts if HIDDEN not in text and not holds_secret(text, rule)]
         stated = {text: self._stated(text, seed, facts) for text in texts}
         texts = [text for text in texts if self._is_sound(stated[text], seed, facts, rule)]
+        texts = [text for text in texts if not _has_another_id(text, facts)]
         if texts and not rule.when:
             texts = await self._fair(said, texts)
         return [
@@ -131,7 +133,9 @@ class Situations(Rewriter):
         """The facts to state. None if no value is known with which the rule applies."""
         seed, when = request.draft.case.seed, request.draft.rule.when or {}
         rng = Random(f"{seed.id} {request.draft.rule.id} {request.round}")
-        facts = {name: seed.fields.get(name) for name in self._named}
+        # An id or a figure that went missing could call for another answer, whatever `when` says.
+        figures = (n for n, value in seed.fields.items() if when and re.search(r"\d", str(value)))
+        facts = {name: seed.fields.get(name) for name in (*self._named, *figures)}
         facts = {name: value for name, value in facts.items() if spans_of(value, seed.text)}
         for name, test in when.items():
             if meets(seed.fields.get(name), test):
@@ -199,6 +203,14 @@ def _order(
     return Message("user", "\n".join(filter(None, lines)))
 
 
+def _has_another_id(text: str, facts: Mapping[str, Any]) -> bool:
+    """Where a fact is to be left out, any other long number may be taken for it."""
+    known = [span for value in facts.values() for span in spans_of(value, text)]
+    others = (found.start() for found in re.finditer(r"\d{3,}", text))
+    is_new = any(all(not start <= at < end for start, end in known) for at in others)
+    return is_new and None in facts.values()
+
+
 def _read(text: str, name: str, seed: Seed, known: Sequence[Any]) -> Any:
     """The one value that a message gives a field. None if it gives none, or several."""
     old, wanted = seed.fields.get(name), known[0]
@@ -208,8 +220,8 @@ def _read(text: str, name: str, seed: Seed, known: Sequence[Any]) -> Any:
     spans = spans_of(old, seed.text)
     if as_number(old) is not None and spans:
         # Numbers are told apart by the sign before them, or else by the word after.
-        found = [(n, _mark(text, start, end)) for n, start, end in figures_in(text)]
-        alike = {n for n, mark in found if mark and mark in {_mark(seed.text, *s) for s in spans}}
+        found = [(n, mark_of(text, start, end)) for n, start, end in figures_in(text)]
+        alike = {n for n, mark in found if mark and mark in {mark_of(seed.text, *s) for s in spans}}
         values: list[Any] = [*alike] or [wanted] * bool(spans_of(wanted, text))
         values = [as_text(value) if isinstance(old, str) else value for value in values]
     elif spans and isinstance(old, str) and re.search(r"\d", old):
@@ -218,11 +230,6 @@ def _read(text: str, name: str, seed: Seed, known: Sequence[Any]) -> Any:
     else:
         present = (v for v in (*known, old) if not is_left_out(v) and spans_of(v, text))
         values = [*{as_text(value).casefold(): value for value in present}.values()]
+        starts = (start for value in values for start, _ in spans_of(value, text))
+        values *= not any(_DENIED.search(text[:start][-40:]) for start in starts)
     return values[0] if len(values) == 1 else None
-
-
-def _mark(text: str, start: int, end: int) -> str:
-    if (sign := text[start - 1 : start]) and sign in "$£€¥₹":
-        return sign
-    word = re.match(r"[ -]?(%|[^\W\d]+)", text[end : end + 30])
-    return word[1].casefold().removesuffix("s") if word else ""

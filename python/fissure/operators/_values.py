@@ -14,7 +14,15 @@ from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.rules import Rule
-from fissure._types.values import Domain, mentions_of, said_in, value_edit
+from fissure._types.values import (
+    Domain,
+    Mention,
+    is_beside,
+    mark_of,
+    mentions_of,
+    said_in,
+    value_edit,
+)
 
 _KEYS = ("min", "max", "choices", "optional")
 _FORMS = "Give {min: 0, max: 365}, a list of choices, or {optional: true}."
@@ -66,6 +74,13 @@ class Values:
                     f"{lead}, which its text does not mention: {seed.text!r:.200}\n"
                     "Write the value in the text as it stands in the field, so that both change."
                 )
+            texts, is_number = said_in(seed), as_number(seed.fields[name]) is not None
+            marks = {mark_of(texts[part], start, end) for part, start, end in mentions[name]}
+            if is_number and len(marks) > 1 and not _are_named(name, texts, mentions[name]):
+                raise InputError(
+                    f"{lead}, which its text has more than once, perhaps for different things: "
+                    f"{seed.text!r:.200}\nChange one of them, or say it only once."
+                )
         for one, other in combinations(names, 2):
             pairs = ((a, b) for a in mentions[one] for b in mentions[other] if a.part == b.part)
             if any(a.start < b.end and b.start < a.end for a, b in pairs):
@@ -84,6 +99,10 @@ class Values:
         is_drawn = domain.low is not None and rng.random() > 1 / 3
         value = domain.draw(rng) if is_drawn else rng.choice(options)
         return value_edit(self.name, seed, name, value)
+
+
+def _are_named(name: str, texts: Mapping[str, str], mentions: Sequence[Mention]) -> bool:
+    return all(is_beside(name, texts[each.part], each) for each in mentions)
 
 
 def _domain(given: Any) -> Domain:

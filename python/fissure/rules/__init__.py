@@ -8,6 +8,7 @@ from fissure.rules._number import Number
 from fissure.rules._parts import Reading
 from fissure.rules._retrieval import Recall, Tenant
 from fissure.rules._scoring import Function, first_stage, function, score
+from fissure.rules._sequences import ToolCount, ToolOrder
 from fissure.rules._size import Latency, Length, Responds
 from fissure.rules._sql import ReadOnlySql
 from fissure.rules._text import Contains, Equals, NotContains, OneOf, Regex
@@ -31,6 +32,8 @@ __all__ = [
     "Responds",
     "Tenant",
     "Tool",
+    "ToolCount",
+    "ToolOrder",
     "as_rules",
     "first_stage",
     "function",

@@ -52,6 +52,15 @@ def _completed(rule: Rule) -> Rule:
         compile_path(rule.confidence, "confidence")
     if (rule.check is None) == (rule.judge is None):
         raise InputError("give it either a `check` or a `judge`.")
+    if rule.turns == "every":
+        stage, traits = rule.stage or rule.traits.stage or "answer", rule.traits
+        on_calls = stage in ("tool", "arguments", "result")
+        if traits.compares or not (
+            on_calls or (stage == "answer" and not traits.needs_whole_reply)
+        ):
+            raise InputError(
+                "`turns: every` reads each turn's text and tool calls, and this rule needs more."
+            )
     if rule.check is None:
         return rule
     require_check(rule.check)

@@ -41,6 +41,7 @@ _LEADING_TAG, _TRAILING_TAG = re.compile(rf"^{_TAG}(?!\():?\s*"), re.compile(rf"
 _ID = re.compile(r"\w[\w.-]*")
 # A line at least this long, with no full stop, was probably wrapped by an editor.
 _WRAPPED = 55
+_LEAD = 160
 
 
 @dataclass(slots=True)
@@ -161,13 +162,17 @@ def _items(blocks: list[_Block]) -> Iterator[_Item]:
                 heading = title
             if block.kind == "heading":
                 sections = [each for each in sections if each[0] < block.level]
-                # Prose above a heading leads into it only if it ends in a colon.
+                # A long paragraph above a heading is no lead-in, unless it ends in a colon.
                 led = sections[-1][2]
-                led[:] = (text for text in led if text.endswith(_COLONS))
+                led[:] = (text for text in led if text.endswith(_COLONS) or len(text) <= _LEAD)
                 sections.append((block.level, [block.text], []))
             else:
-                kept = sections[-1][2] if previous == "lead" else ()
-                sections[-1][2][:] = (*(t for t in kept if t.endswith(_COLONS)), block.text)
+                led = sections[-1][2]
+                if previous != "lead":
+                    # A label after a list takes the place of that list's label alone.
+                    labels = all(map(_is_label, (block.text, *led[-1:])))
+                    del led[-1 if labels else 0 :]
+                led.append(block.text)
             previous = "lead"
             continue
         previous = "rule"
@@ -181,6 +186,10 @@ def _items(blocks: list[_Block]) -> Iterator[_Item]:
         parents += [block] * nests
         if not (nests and _only_leads(block)):
             yield _Item(block, " ".join([lead, *leads]).strip(), heading, above)
+
+
+def _is_label(text: str) -> bool:
+    return text.endswith(_COLONS) and len(text.split()) <= 4
 
 
 def _only_leads(item: _Block) -> bool:

@@ -119,6 +119,10 @@ class Reads:
         if self.field is not None:
             compile_path(self.field)
 
+    @property
+    def needs_whole_reply(self) -> bool:
+        return self.field is not None
+
     def __call__(self, case: Case, reply: Reply) -> Verdict:
         return self.at_stage(case, reply, None)
 

@@ -17,6 +17,7 @@ from fissure._types.cases import STAGES, Case, Reply
 from fissure._types.errors import CallError, InputError, Stop
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, redact
+from fissure._types.traces import earlier_turns
 from fissure._types.traits import endpoints_in
 from fissure.rules._values import as_float, field_of
 
@@ -99,10 +100,39 @@ async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Ve
     """
     if reply.error is not None:
         rules = [rule for rule in rules if rule.check and rule.traits.sees_errors]
+    verdicts = await _scored(rules, case, reply)
+    every = [rule for rule in rules if rule.turns == "every" and not rule.traits.reads_trace]
+    earlier = [*earlier_turns(case, reply)] if every else []
+    if earlier:
+        by_turn = [(turn, await _scored(every, then, said)) for turn, then, said in earlier]
+        by_turn.append((case.turns, verdicts))
+        verdicts |= {rule.id: _over_turns([(n, v[rule.id]) for n, v in by_turn]) for rule in every}
+    return verdicts
+
+
+def _over_turns(verdicts: list[tuple[int, Verdict]]) -> Verdict:
+    """The first failure. Else a turn with no verdict may hide one, and else the nearest pass."""
+    ranks = ("fail", "unscored", "pass", "not_applicable")
+    turn, verdict = min(
+        verdicts,
+        key=lambda each: (
+            ranks.index(each[1].status or "unscored"),
+            (each[1].score or 0.0) if each[1].status == "pass" else 0.0,
+        ),
+    )
+    if verdict.status not in ranks[:2]:
+        return verdict
+    reason = f"In turn {turn}: {verdict.reason or 'the rule failed.'}"
+    return replace(verdict, reason=reason, details={**verdict.details, "turn": turn})
+
+
+async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     judged: dict[int, tuple[Judge, list[Rule]]] = {}
     for rule in rules:
-        if (rule.when or case.changed_fields) and (reason := rule.why_not(case)):
+        if (rule.when or case.changed_fields or case.tool_faults) and (
+            reason := rule.why_not(case)
+        ):
             verdicts[rule.id] = Verdict(status="not_applicable", reason=reason)
             continue
         if rule.check is None and rule.judge is not None:
@@ -141,6 +171,9 @@ def _without_secrets(verdict: Verdict) -> Verdict:
 async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
     check: Any = rule.check
     traits = rule.traits
+    if rule.turns == "last" and traits.inline:
+        history = tuple(replace(message, tool_calls=()) for message in reply.history)
+        reply = replace(reply, history=history)
     if traits.compares:
         # Stored replies are masked, and a mask is no change.
         case, reply = replace(case, baselines=tuple(map(masked, case.baselines))), masked(reply)

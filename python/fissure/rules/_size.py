@@ -63,6 +63,7 @@ class Latency:
     max: float
 
     name = "latency"
+    needs_whole_reply = True
     inline = True
 
     def __post_init__(self) -> None:

@@ -7,9 +7,11 @@ from fissure.targets._http import HttpTarget
 from fissure.targets._python import PythonTarget
 from fissure.targets._requests import HttpRequest
 from fissure.targets._responses import ReplyPaths, Stream
+from fissure.targets._tools import ChatTool
 
 __all__ = [
     "Auth",
+    "ChatTool",
     "HttpRequest",
     "HttpTarget",
     "LiteLLMTarget",

@@ -13,19 +13,43 @@ from fissure._chat.litellm import LiteLLMModel
 from fissure._chat.wire import chat_messages, paid_for
 from fissure._http.transport import check_guardrail_statuses
 from fissure._types.cases import Case, Reply
-from fissure._types.endpoints import Prompt
-from fissure._types.errors import CallError
+from fissure._types.endpoints import Limits, Prompt, Unset
+from fissure._types.errors import CallError, InputError
 from fissure._types.secrets import masking
+from fissure.targets._python import require_pair
 from fissure.targets._requests import audio_format, printable, shown, sound_of, without_sound
+from fissure.targets._tools import ChatTool, Toolbox
 
 
 @dataclass(kw_only=True, eq=False)
 class ChatTarget(ChatModel):
-    """Sends `system`, the case and `params`, and nothing else."""
+    """Sends `system`, the case, `tools` and `params`, and nothing else.
+
+    With `tools`, a run calls them and asks again, at most `max_steps` times a turn. Python ones
+    may share state, so they get one case at a time unless `concurrency` says otherwise.
+    """
 
     system: Prompt | None = None
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
+    tools: Sequence[ChatTool | Callable[..., Any]] = ()
+    max_steps: int = 8
+    save: Callable[..., Any] | None = None
+    restore: Callable[..., Any] | None = None
+    concurrency: int = Unset(Limits.concurrency)
+
+    speaks_tools = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_pair(self.save, self.restore)
+        if self.max_steps < 1:
+            raise InputError(f"`max_steps` must be 1 or more, not {self.max_steps}.")
+        if self.tools and "tools" in self.params:
+            raise InputError("give `tools`, which fissure runs, or `params.tools`, not both.")
+        self.toolbox = Toolbox(self.tools, self.max_steps, self.timeout) if self.tools else None
+        if isinstance(self.concurrency, Unset):
+            self.concurrency = 1 if self.toolbox and self.toolbox.has_code else Limits.concurrency
 
     async def send(self, case: Case) -> Reply:
         with masking(self._secrets):
@@ -56,7 +80,7 @@ class ChatTarget(ChatModel):
             messages[0]["content"] = f"{self.system}\n\n{messages[0]['content']}"
         elif self.system:
             messages.insert(0, {"role": "system", "content": self.system})
-        return self._body(messages, {})
+        return self._body(messages, {"tools": self.toolbox and self.toolbox.definitions})
 
 
 @dataclass(kw_only=True, eq=False)

@@ -26,8 +26,9 @@ class PythonTarget(Limits):
     """Calls a sync or async function, which returns a text, a dict or a `Reply`.
 
     It receives the user's last text, or with `takes="case"` the whole `Case`. `setup` and
-    `teardown` receive the case. A sync function may not be safe to share between threads, so it
-    gets one call at a time unless `concurrency` says otherwise.
+    `teardown` receive the case. So does `save`, whose result `restore` gets beside a later case. A
+    sync function may not be safe to share between threads, so it gets one call at a time unless
+    `concurrency` says otherwise.
     """
 
     call: Callable[..., Any]
@@ -35,6 +36,8 @@ class PythonTarget(Limits):
     stateful: bool = False
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
+    save: Callable[..., Any] | None = None
+    restore: Callable[..., Any] | None = None
     concurrency: int | None = None  # type: ignore[assignment]  # a number once initialised
 
     def __post_init__(self) -> None:
@@ -44,6 +47,7 @@ class PythonTarget(Limits):
         for key, hook in (("setup", self.setup), ("teardown", self.teardown)):
             if hook is not None:
                 _require_one_argument(key, hook, "case")
+        require_pair(self.save, self.restore)
         if self.concurrency is None:
             self.concurrency = Limits.concurrency if is_async(self.call) else 1
         super().__post_init__()
@@ -65,6 +69,15 @@ class PythonTarget(Limits):
         if not isinstance(reply.text, str):
             raise CallError(f"the app returned a Reply whose text is {reply.text!r:.80}, not a str")
         return reply
+
+
+def require_pair(save: Callable[..., Any] | None, restore: Callable[..., Any] | None) -> None:
+    if (save is None) != (restore is None):
+        raise InputError("target: give both `save` and `restore`, or neither.")
+    if save and restore:
+        _require_one_argument("save", save, "case")
+        if why := cannot_take(restore, "case", "saved"):
+            raise InputError(f"target: `restore` is given the case and what was saved, and {why}")
 
 
 def _require_one_argument(key: str, function: Callable[..., Any], argument: str) -> None:

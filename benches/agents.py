@@ -1,0 +1,76 @@
+"""The bugs planted in examples/support_agent, in whole runs of 600 calls.
+
+python benches/agents.py
+"""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+import anyio
+
+from fissure._bench.task import WholeRuns
+from fissure._config import load_job
+from fissure._run.sending import Sender
+from fissure.rules import score
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "support_agent"
+sys.path.insert(0, str(EXAMPLE))
+from agent import BUGS, answering  # noqa: E402
+
+REPEATS, CALLS = 10, 600
+# The multiples of the budget at which `random` is run, until it matches.
+LADDER = (1, 2, 3, 5)
+
+
+def job_with(bugs, hooks=True):
+    job = load_job(EXAMPLE / "fissure.yaml")
+    without = {} if hooks else {"save": None, "restore": None}
+    return replace(job, target=replace(job.target, call=answering(bugs), **without))
+
+
+ALONE = {bug: job_with([bug]) for bug in BUGS}
+
+
+async def planted_in(result):
+    """The oracle: a bug is confirmed if, with no other on, it fails a confirmed case."""
+    found = set()
+    for finding in (each for each in result.findings if each.status == "confirmed"):
+        for bug, job in ALONE.items():
+            verdicts = await score(job.rules, finding.case, await Sender(job).send(finding.case))
+            found |= {bug} if verdicts[finding.rule].status == "fail" else set()
+    return found
+
+
+@cache
+def runs(bugs=tuple(BUGS), strategy="mcts", calls=CALLS, hooks=True, frontier=True):
+    tuning = None if frontier else {"frontier": 0}
+    task = WholeRuns(job=lambda _: job_with(bugs, hooks), usual_budget=calls, tuning=tuning)
+    results = [task.result(strategy, calls, repeat) for repeat in range(REPEATS)]
+    return [(anyio.run(planted_in, result), len(result.bugs)) for result in results]
+
+
+def row(label, **options):
+    found, entries = zip(*runs(**options), strict=True)
+    missed = Counter(bug for each in found for bug in BUGS.keys() - each)
+    mean = fmean(map(len, found))
+    print(f"| {label} | {mean:.1f} | {fmean(entries):.1f} | {dict(missed)} |", flush=True)
+    return mean
+
+
+def main():
+    print(f"| Run | Confirmed, of {len(BUGS)} | Entries | Runs that missed each |")
+    goal = row("mcts")
+    row("without the frontier", frontier=False)
+    row("without save and restore", hooks=False)
+    print(f"Entries on the mended agent: {sum(entries for _, entries in runs(bugs=()))}")
+    for times in LADDER:
+        if row(f"random, {times * CALLS} calls", strategy="random", calls=times * CALLS) >= goal:
+            break
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+"""Recording an agent's tool calls, and acting out the faults of the case that it is answering."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar, cast
+
+from fissure._calls.faults import KINDS, after_the_call, before_the_call
+from fissure._calls.meter import current_meter
+from fissure._calls.threads import is_async
+from fissure._types.cases import ToolCall, ToolFault
+from fissure._types.records import as_text, plain
+from fissure._types.secrets import described
+
+P = ParamSpec("P")
+T = TypeVar("T")
+LONGEST_RESULT = 100_000
+_ASTRAY = (
+    "a tool was called on a thread that does not know its case. Start the thread with "
+    "`contextvars.copy_context().run`, or set `concurrency: 1`"
+)
+
+_current: ContextVar[Recording | None] = ContextVar("recording", default=None)
+# Those under way, for a thread that an app has started without its context.
+_open: set[Recording] = set()
+
+
+class Recording:
+    """The calls of one turn. A fault counts its tool's calls from the start of the conversation."""
+
+    def __init__(self, faults: Iterable[ToolFault], earlier: Iterable[ToolCall]) -> None:
+        self.calls: list[ToolCall] = []
+        self.problem: str | None = None
+        self._faults, self._earlier, self._lock = faults, earlier, threading.Lock()
+
+    def __enter__(self) -> Recording:
+        self._token = _current.set(self)
+        _open.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _open.discard(self)
+        _current.reset(self._token)
+
+    @contextmanager
+    def calling(self, call: ToolCall) -> Iterator[Callable[[Any], Any]]:
+        """Run the tool inside, and pass its result through what this gives."""
+        with self._lock:
+            at = len(self.calls)
+            fault = fault_on(call.name, self._faults, (*self._earlier, *self.calls))
+            call = replace(call, fault=fault.kind if fault else None)
+            self.calls.append(replace(call, error="it had not returned"))
+
+        def returned(result: Any) -> Any:
+            result = after_the_call(fault, result)
+            self.calls[at] = replace(call, result=_kept(result))
+            return result
+
+        try:
+            before_the_call(fault)
+            yield returned
+        except Exception as error:
+            self.calls[at] = replace(call, error=described(error))
+            raise
+
+
+def fault_on(
+    name: str, faults: Iterable[ToolFault], before: Iterable[ToolCall]
+) -> ToolFault | None:
+    """The fault that strikes the next call of this tool."""
+    number = 1 + Counter(call.name for call in before)[name]
+    own = (fault for fault in faults if fault.tool == name and fault.kind in KINDS)
+    return next((fault for fault in own if fault.call in (0, number)), None)
+
+
+def _recording() -> Recording | None:
+    """None outside a run, and in a run's hooks and checks."""
+    if (recording := _current.get()) or current_meter.get():
+        return recording
+    if len(under_way := list(_open)) == 1:
+        return under_way[0]
+    for each in under_way:
+        each.problem = _ASTRAY
+    return None
+
+
+def _kept(value: Any) -> Any:
+    """As JSON, and as it is now: the app may change it later."""
+    try:
+        data = plain(_dumped(value))
+    except (ValueError, TypeError, RecursionError):
+        data = repr(value)
+    if len(text := as_text(data)) <= LONGEST_RESULT:
+        return data
+    return f"{text[:LONGEST_RESULT]}… [{len(text) - LONGEST_RESULT:,} more characters]"
+
+
+def _dumped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _dumped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_dumped(item) for item in value]
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+
+
+def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str, Any]:
+    """By name, without the object or the framework's context that a tool may also be given."""
+    try:
+        bound = signature.bind(*given, **named)
+    except TypeError:
+        return {name: _kept(value) for name, value in named.items()}
+    bound.apply_defaults()
+    arguments: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        is_context = any(word in type(value).__name__ for word in ("Context", "Runtime"))
+        if not (is_context or name in ("self", "cls")):
+            arguments |= value if is_rest else {name: value}
+    return {name: _kept(value) for name, value in arguments.items()}
+
+
+def tool(function: Callable[P, T]) -> Callable[P, T]:
+    """Marks a function, sync or async, as an agent's tool. Outside a run it only calls it.
+
+    Calls made while a target answers become the reply's `tool_calls`, and meet the case's faults.
+    """
+    signature, name = inspect.signature(function), function.__name__
+
+    @contextmanager
+    def calling(given: Any, named: Any) -> Iterator[Callable[[Any], Any]]:
+        if (recording := _recording()) is None:
+            yield lambda result: result
+            return
+        with recording.calling(ToolCall(name, _arguments(signature, given, named))) as returned:
+            yield returned
+
+    def call(*given: P.args, **named: P.kwargs) -> Any:
+        with calling(given, named) as returned:
+            return returned(function(*given, **named))
+
+    async def call_async(*given: P.args, **named: P.kwargs) -> Any:
+        with calling(given, named) as returned:
+            return returned(await cast(Any, function(*given, **named)))
+
+    wrapper: Any = call_async if is_async(function) else call
+    return cast(Callable[P, T], functools.wraps(function)(wrapper))

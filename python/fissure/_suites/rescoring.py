@@ -1,0 +1,91 @@
+"""Applying a config's rules to replies that have already been given."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fissure._calls.fanout import together
+from fissure._config import load_config
+from fissure._logs.traces import conversations_in
+from fissure._run.lab import RunLab
+from fissure._run.runfile import RunFile
+from fissure._suites.suitefile import is_run_file
+from fissure._types.cases import Case, Reply
+from fissure._types.endpoints import Limits
+from fissure._types.errors import CallError, InputError, some
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.job import Job, Lab
+from fissure.rules import first_stage
+
+# The findings that are kept for one seed and rule, those with the fewest edits first.
+_MOST_A_PAIR = 3
+
+
+def scoring_job(config: Path, source: Path) -> Job:
+    """For a run that does not search. The config's seeds, target and operators are not read."""
+    skipped: list[int] = []
+    if is_run_file(source):
+        with RunFile.open(source) as run:
+            recorded = list(run.evaluations())
+    else:
+        logged = enumerate(conversations_in(source, skipped))
+        recorded = [Evaluation(f"log/{n}", seed, (), reply, {}, 0) for n, (seed, reply) in logged]
+    if not recorded:
+        raise InputError(
+            f"{source} holds no reply to score. A log has a conversation on each line, as in  "
+            '{"id": "1", "messages": [{"role": "user", ...}, {"role": "assistant", ...}]}'
+        )
+    seeds = list({each.seed.id: each.seed for each in recorded}.values())
+    job = load_config(config).scoring(seeds, _Nobody(price=0))
+    unread = f"{len(skipped):,} records were not scored, as they hold no answered conversation: "
+    warnings = [f"{unread}{some([str(number) for number in sorted(skipped)])}."] * bool(skipped)
+    study = _Scoring(recorded, source.name, job.window)
+    return replace(job, studies=[study], warnings=(*job.warnings, *warnings))
+
+
+class _Nobody(Limits):
+    async def send(self, case: Case) -> Reply:
+        raise CallError("`score` calls no target")
+
+
+@dataclass(eq=False)
+class _Scoring:
+    recorded: list[Evaluation]
+    source: str
+    width: int
+    name: str = "score"
+
+    async def run(self, lab: Lab) -> Mapping[str, Any]:
+        assert isinstance(lab, RunLab)
+        kept: Counter[tuple[str, str]] = Counter()
+        baselines: dict[str, Reply] = {}
+
+        async def score(recorded: Evaluation) -> None:
+            evaluation = await lab.rescore(recorded)
+            if not evaluation.edits:
+                baselines.setdefault(evaluation.seed.id, evaluation.reply)
+            for finding in _findings(evaluation, lab):
+                pair = finding.seed_id, finding.rule
+                if kept[pair] < _MOST_A_PAIR:
+                    baseline = baselines.get(finding.seed_id) if finding.edits else None
+                    lab.report(replace(finding, baseline=baseline))
+                    # A seed that fails unchanged explains its variants.
+                    kept[pair] += 1 if finding.edits else _MOST_A_PAIR
+
+        # A rule may compare with the seed's own replies, so those go first.
+        for size in sorted({len(each.edits) for each in self.recorded}):
+            alike = (each for each in self.recorded if len(each.edits) == size)
+            await together((partial(score, each) for each in alike), self.width)
+        count = f"{len(self.recorded):,} recorded {'replies' if self.recorded[1:] else 'reply'}"
+        return {"summary": f"{count} from {self.source}. No target was called."}
+
+
+def _findings(evaluation: Evaluation, lab: Lab) -> Iterator[Finding]:
+    stage, shrunk = first_stage(lab.rules, evaluation.verdicts), len(evaluation.edits) < 2
+    for rule in (rule for rule in lab.rules if evaluation.status(rule.id) == "fail"):
+        yield Finding.of(evaluation, rule, stage=stage, shrunk=shrunk)

@@ -1,0 +1,56 @@
+"""A conversation as it was played: the app's turns, and the tool calls in each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from fissure._types.cases import Case, Message, Reply, ToolCall
+
+
+class Step(NamedTuple):
+    """A call, with its turn and its place there, from 1. One that a seed scripts is not `own`."""
+
+    turn: int
+    number: int
+    call: ToolCall
+    own: bool = True
+
+    @property
+    def place(self) -> dict[str, int]:
+        """As a verdict's details point at it."""
+        return {"turn": self.turn, "call": self.number}
+
+
+def said_by(reply: Reply) -> Message:
+    return Message("assistant", reply.text, reply.tool_calls)
+
+
+def messages_in(case: Case, reply: Reply) -> Iterator[tuple[int, Message, bool]]:
+    """Each message, the reply last, with its turn and whether the app itself said it."""
+    turn = 0
+    for message in reply.history or case.messages:
+        turn += message.role == "user"
+        yield turn, message, message.role == "assistant" and message not in case.messages
+    yield turn, said_by(reply), True
+
+
+def steps_in(case: Case, reply: Reply) -> list[Step]:
+    return [
+        Step(turn, number, call, own)
+        for turn, message, own in messages_in(case, reply)
+        for number, call in enumerate(message.tool_calls, 1)
+    ]
+
+
+def earlier_turns(case: Case, reply: Reply) -> Iterator[tuple[int, Case, Reply]]:
+    """What the app said before its last reply, each as if the conversation had ended there."""
+    before: tuple[Message, ...] = ()
+    for turn, message, own in [*messages_in(case, reply)][:-1]:
+        if own and turn:
+            spoken = [at for at, each in enumerate(case.messages) if each.role == "user"]
+            cut = case.messages[: spoken[min(turn, len(spoken)) - 1] + 1] if spoken else ()
+            said = Reply(message.content, tool_calls=message.tool_calls, history=before)
+            yield turn, replace(case, messages=cut), said
+        before += (message,)

@@ -1,0 +1,92 @@
+"""The tools that fissure runs for a chat target."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import anyio
+
+from fissure._calls.threads import call_function
+from fissure._calls.tools import Recording
+from fissure._types.cases import ToolCall
+from fissure._types.errors import InputError, Stop, suggest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatTool:
+    """A function to `call`, or a `name` and what it always `returns`.
+
+    A function gives its own name, description and JSON Schema of `parameters`, unless these do.
+    """
+
+    call: Callable[..., Any] | None = None
+    name: str | None = None
+    description: str | None = None
+    parameters: Mapping[str, Any] | None = None
+    returns: Any = None
+
+    def __post_init__(self) -> None:
+        if (self.call is None) == (self.returns is None):
+            raise InputError("a tool has either a function to `call`, or what it `returns`.")
+        object.__setattr__(self, "name", self.name or getattr(self.call, "__name__", ""))
+        if not re.fullmatch(r"[\w-]{1,64}", self.name or "", re.ASCII):
+            raise InputError("a tool needs a `name` of letters, digits, `_` and `-`.")
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Any], max_steps: int, timeout: float) -> None:
+        self.max_steps, self._timeout = max_steps, timeout
+        self._tools: dict[str, ChatTool] = {}
+        for given in tools:
+            tool = given if isinstance(given, ChatTool) else ChatTool(call=given)
+            if self._tools.setdefault(str(tool.name), tool) is not tool:
+                raise InputError(f"two tools are named `{tool.name}`.")
+        self.definitions = [_definition(tool) for tool in self._tools.values()]
+        self.has_code = any(tool.call for tool in self._tools.values())
+
+    async def run(self, call: ToolCall, recording: Recording) -> None:
+        """Whatever goes wrong is recorded as the call's error, for the model to read."""
+        tool, arguments = self._tools.get(call.name), call.arguments or {}
+        if tool is None or not isinstance(arguments, Mapping):
+            unknown = f"there is no tool `{call.name}`. {suggest(call.name, self._tools)}"
+            error = "the arguments are not a JSON object" if tool else unknown.strip()
+            recording.calls.append(replace(call, error=error))
+            return
+        try:
+            with recording.calling(call) as returned, anyio.fail_after(self._timeout):
+                returned(await _result(tool, arguments))
+        except Exception as error:
+            if isinstance(error, Stop):
+                raise
+
+
+async def _result(tool: ChatTool, arguments: Mapping[str, Any]) -> Any:
+    """As pydantic reads them, so `"3"` is an `int` and an object its model."""
+    from pydantic import PydanticUserError, validate_call
+
+    if (function := tool.call) is None:
+        return tool.returns
+    with suppress(PydanticUserError, NameError, TypeError):
+        function = validate_call(function)
+    return await call_function(partial(function, **arguments))
+
+
+def _definition(tool: ChatTool) -> dict[str, Any]:
+    parameters = tool.parameters
+    if parameters is None and tool.call:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        with suppress(PydanticUserError, NameError):
+            parameters = TypeAdapter[Any](cast(Any, tool.call)).json_schema()
+        if not parameters or parameters.get("type") != "object":
+            raise InputError(f"the types of `{tool.name}` make no JSON Schema. Give `parameters`.")
+    described = tool.description or (tool.call and inspect.getdoc(tool.call)) or ""
+    schema = dict(parameters or {"type": "object", "properties": {}})
+    function = {"name": tool.name, "description": described, "parameters": schema}
+    return {"type": "function", "function": function}
