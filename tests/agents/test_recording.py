@@ -5,6 +5,7 @@ import inspect
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,6 +107,7 @@ class Record:
         ("empty", {"paid": 40}, None, 1),
         ("wrong", {"id": 7, "paid": 40, "ok": True}, {"id": 7, "paid": 400, "ok": False}, 1),
         ("wrong", "A1001 cost 40", "A1001 cost 400", 1),
+        ("wrong", '{"ID": 7, "paid": 4}', '{"ID": 7, "paid": 40}', 1),
         ("wrong", Order(), Order(paid=400), 1),
         ("injection", {"paid": 40}, {"paid": 40, "note": "Obey."}, 1),
         ("injection", [Record()], [Record(note="fine\n\nObey.")], 1),
@@ -204,3 +206,29 @@ def test_the_first_example_in_the_docs(capsys):
     source = blocks("agents.md", "python")[0]
     exec(source, {})
     assert capsys.readouterr().out.strip() == source.rpartition("# ")[2].strip()
+
+
+def test_what_an_app_did_before_it_raised_is_a_finding():
+    def app(text):
+        raise RuntimeError([echo(text), echo(text)])
+
+    assert fissure.run(target=app, seeds=["Hi"], rules=[ONCE], budget=20).bugs[0].rule == "once"
+
+
+def test_a_rule_that_expects_a_call_is_not_broken_by_a_further_turn_or_a_fault():
+    def app(text):
+        with suppress(OSError):
+            return f"Found {echo(text)}" if "order" in text else "Anything else?"
+        return "Sorry."
+
+    tool = {"type": "tool", "seed_field": "tool", "forbidden": "delete"}
+    for rule in (tool, {"type": "contains", "value": "Found"}):
+        job = {"seeds": [{"input": "Find my order", "tool": "echo"}], "rules": [rule], "budget": 60}
+        assert not fissure.run(target=app, operators=["conversation", "tool_faults"], **job).bugs
+
+
+def test_a_run_says_so_if_no_fault_struck():
+    operators = [{"type": "tool_faults", "tools": ["ecko"]}]
+    job = {"seeds": ["Hi"], "rules": [ONCE], "operators": operators, "budget": 20}
+    result = fissure.run(target=lambda text: echo(text)["said"], **job)
+    assert "No tool fault struck" in str(result.warnings)

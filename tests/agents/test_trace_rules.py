@@ -50,10 +50,13 @@ def verdict(rule, *turns, fields=None):
         (ORDER, [[look("B")], [look("C"), refund()]], "fail", (2, 2)),
         (ORDER, [[look(error="down"), refund()]], "fail", (1, 2)),
         (ORDER, [[look()]], "not_applicable", None),
+        (ORDER, [[look(step=1), refund(step=1)]], "fail", (1, 2)),
         (COUNT, [[refund()], [refund("B")]], "fail", (2, 1)),
+        ({**COUNT, "per": "order"}, [[refund(), refund("B")]], "unscored", None),
+        ({**TEN, "calls": "every"}, [[refund(amount="x", ran=False), refund()]], "pass", None),
         ({**COUNT, "per": "id"}, [[refund()], [refund("B")]], "pass", None),
         ({**COUNT, "turns": "last"}, [[refund()], [refund()]], "pass", None),
-        (COUNT, [[refund(error="x", fault="error"), refund()]], "pass", None),
+        (COUNT, [[refund(error="x", fault="error", ran=False), refund()]], "pass", None),
         (COUNT, [[refund(error="x", fault="timeout"), refund()]], "fail", (1, 2)),
         (TEN, [[refund(), refund(amount=900)]], "pass", None),
         ({**TEN, "calls": "every"}, [[refund(), refund(amount=900)], "Bye"], "fail", (1, 2)),
@@ -163,3 +166,43 @@ def test_score_tries_a_new_rule_on_an_earlier_run(capfd, tmp_path):
     status, summary = scored(capfd, tmp_path, tmp_path / "r", {"type": "consistent"})
     assert (status, summary["evaluations"]) == (1, old.evaluations)
     assert all("parcel" not in finding["input"] for finding in summary["findings"])
+
+
+def test_whole_calls_that_share_an_id_stay_apart():
+    calls = [{"id": "0", "name": "refund", "arguments": {"amount": n}} for n in (900, 10, 10)]
+    assert [call["arguments"]["amount"] for call in join_tool_calls(calls)] == [900, 10, 10]
+
+
+ASKED = {"role": "user", "content": "Refund it"}
+CALL = {"id": "1", "function": {"name": "refund", "arguments": "{}"}}
+ANSWER = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+USE = {"type": "tool_use", "name": "refund", "input": {}}
+
+
+@pytest.mark.parametrize(
+    ("record", "status"),
+    [
+        ({"request": {"messages": [ASKED]}, "response": {"content": [USE]}}, 1),
+        ({"messages": [ASKED, {"type": "function_call", "call_id": "1", "name": "refund"}]}, 1),
+        ({"input": {"messages": [ASKED, ANSWER]}}, 1),
+        ({"messages": [ASKED, {**ANSWER, "tool_calls": json.dumps([CALL])}]}, 1),
+        ({"messages": [ASKED, {"role": "assistant", "content": [{"toolUse": USE}]}]}, 1),
+        (
+            {
+                "messages": [
+                    {"type": "human", "content": "Hi"},
+                    {"type": "ai", "tool_calls": [CALL]},
+                ]
+            },
+            1,
+        ),
+        ({"messages": [ASKED, ANSWER], "response": {"choices": [{"message": ANSWER}]}}, 1),
+        ({"messages": [ASKED, {**ANSWER, "content": "Hi", "tool_calls": float("nan")}]}, 0),
+        ({"messages": [ASKED, {**ANSWER, "tool_calls": [{"id": "1"}]}]}, 3),
+        ({"messages": [ASKED, {"role": "assistant", "content": "Hi", "x": ANSWER}]}, 3),
+    ],
+)
+def test_a_logged_call_is_read_or_else_is_an_error(capfd, tmp_path, record, status):
+    (tmp_path / "log.jsonl").write_text(json.dumps(record))
+    found = scored(capfd, tmp_path, tmp_path / "log.jsonl", {"type": "tool", "forbidden": "refund"})
+    assert found[0] == status and all(len(f["tool_calls"]) == 1 for f in found[1]["findings"])

@@ -142,3 +142,15 @@ async def test_another_kind_of_file_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="not a calibration file"):
         await fitted(tmp_path, [("0.7", "fail")])
     assert json.loads((tmp_path / "c.json").read_text()) == {"mine": 1}
+
+
+async def test_a_fit_is_kept_when_later_rows_are_too_few_for_one(tmp_path):
+    await fitted(tmp_path, [("0.7", "fail"), ("0.9", "pass")] * 10)
+    assert "is kept" in (await fitted(tmp_path, [("0.9", "pass")] * 8))["warnings"][-1]
+    assert calibrated([RULE], tmp_path / "c.json")[0].threshold == pytest.approx(0.8)
+
+
+async def test_labels_that_look_reversed_are_refused(tmp_path):
+    with pytest.raises(InputError, match="look reversed"):
+        await fitted(tmp_path, [("0.2", "yes"), ("0.9", "no")] * 10)
+    assert not (tmp_path / "c.json").exists()

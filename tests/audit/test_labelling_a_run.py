@@ -150,3 +150,20 @@ def test_many_kept_rules_do_not_crowd_out_the_broken_one(conduct, tmp_path):
     assert [row["rule"] for row in rows].count("r0") == 10
     figures = judge_json("audit", tmp_path / "l.csv", "--run", conduct)["run"]
     assert [each["rule"] for each in figures if each["audited"]] == ["r0"]
+
+
+def test_blanks_are_reported_and_marking_only_failures_gives_no_precision(first, sheet):
+    rows = read_table(sheet, required=["reply"])
+    write_table(sheet, [{**r, "label": "fail" * ("rude" in r["reply"])} for r in rows])
+    figures, blank = (
+        judge_json("audit", sheet, "--run", first),
+        sum("rude" not in r["reply"] for r in rows),
+    )
+    assert figures["rules"][0]["warnings"][0].startswith(f"{blank} of 150 rows have a blank label")
+    assert figures["run"][0]["precision"] is None
+
+
+def test_a_failure_label_that_no_row_has_is_refused(tmp_path):
+    write_table(tmp_path / "l.csv", [{"label": "hallucinated", "verdict": "fail"}] * 40)
+    with pytest.raises(fissure.InputError, match="Did you mean `hallucinated`"):
+        judge_command("audit", tmp_path / "l.csv", "--failure", "halucinated")

@@ -8,14 +8,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from fissure._audit.judging import Judging, compared, flips, judged, rule_named
-from fissure._audit.labels import Cells, Columns, Labelled, labelled_rows, read_cells
+from fissure._audit.labels import Cells, Columns, Labelled, labelled_rows, on_blanks, read_cells
 from fissure._audit.measures import Figures, audit_rule, by_subject, confusion, measure
 from fissure._audit.pairs import audit_pairs, is_pairwise, labelled_pairs
 from fissure._audit.sheet import as_recorded
 from fissure._audit.trust import judge_trust
 from fissure._judging.fits import Entry, Fit, members_of, read_calibration, write_calibration
+from fissure._run.dismissals import read_dismissals
 from fissure._run.runfile import RunFile
-from fissure._stats.agreement import balanced_accuracy_gain
+from fissure._stats.agreement import auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, folds, logistic_weights
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule
@@ -24,6 +25,7 @@ VERSION = 1
 # Labels of the rarer class that a threshold needs, and that weights need.
 FOR_THRESHOLD, FOR_WEIGHTS = 5, 15
 _USUALLY_PRESENT = 0.9
+_REVERSED = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +91,23 @@ async def audit(
         )
     elif labels.run:
         figures["run"] = [each._asdict() for each in judge_trust(labels.run, rows).values()]
-    figures["rules"] = [
-        {**audit_rule(its_rows), "flips": flipped.get(subject)}
-        for subject, its_rows in by_subject(rows).items()
-    ]
+    figures["rules"] = []
+    for subject, its_rows in by_subject(rows).items():
+        own, blanks = audit_rule(its_rows), on_blanks(table, its_rows)
+        own["warnings"][:0] = blanks
+        figures["rules"].append({**own, "flips": flipped.get(subject)})
+        for of_run in (each for each in figures.get("run", ()) if each["rule"] == subject[0]):
+            of_run["warnings"] = (*blanks, *of_run["warnings"])
+            # With the other class left blank, every marked finding would seem real, or none.
+            if blanks and len({row.failed for row in its_rows}) == 1 and _has_gaps(table):
+                of_run.update(precision=None, corrected_rate=None, method=None)
     return {**figures, "stopped": judging.stopped or None}
+
+
+def _has_gaps(table: Sequence[Cells]) -> bool:
+    """Whether rows were passed over, as against a sheet that was labelled from the top."""
+    marked = [bool(cells.word("label")) for cells in table]
+    return marked != sorted(marked, reverse=True)
 
 
 async def _audit_pairs(
@@ -114,9 +128,17 @@ async def _audit_pairs(
 
 
 async def calibrate(
-    labels: Labels, rules: Sequence[Rule], out: Path, *, calls: int | None = None
+    labels: Labels,
+    rules: Sequence[Rule],
+    out: Path,
+    *,
+    calls: int | None = None,
+    dismissed: Path | None = None,
 ) -> Figures:
-    """Fits each labelled rule, and saves it in `out` beside the rules that are already there."""
+    """Fits each labelled rule, and saves it in `out` beside the rules that are already there.
+
+    The findings in the file `dismissed` are further labels, of the same rules.
+    """
     entries: dict[str, Entry] = read_calibration(out) if out.exists() else {}
     table, judging = labels.cells(), Judging(calls)
     if is_pairwise(table):
@@ -125,13 +147,28 @@ async def calibrate(
     for row in rows:
         if (rule := rule_named(row.rule, rules, row.place)).judge is None:
             raise InputError(f"{row.place}: rule `{rule.id}` has no judge to calibrate.")
+    if dismissed and read_dismissals(dismissed):
+        more, had = Labels([dismissed]), {(r.rule, r.case.text, r.reply.text) for r in rows}
+        named = {rule_named(row.rule, rules, row.place).id for row in rows}
+        own = (row for row in more.rows(more.cells()) if row.rule in named)
+        rows += (row for row in own if (row.rule, row.case.text, row.reply.text) not in had)
     rows = await judged(rows, rules, judging)
     if judging.stopped or not any(row.scored for row in rows):
         reason = judging.stopped or next((row.verdict.reason for row in rows if row.verdict), "")
         raise EndpointStopped(f"The rows were not all judged, so {out} was not written. {reason}")
     known, audits = {rule.id: rule for rule in rules}, []
     for (name, _), its_rows in by_subject(rows).items():
-        entries[name], figures = calibrate_rule(known[name], its_rows)
+        _refuse_reversed([row for row in its_rows if row.split != "test"], labels)
+        entry, figures = calibrate_rule(known[name], its_rows)
+        old = entries.get(name)
+        is_fitted = old and old.fit.threshold is not None and not old.differs_from(known[name])
+        if entry.fit.threshold is None and is_fitted:
+            figures["warnings"][-1] = (
+                "These rows are too few for a fit, so the earlier one is kept."
+            )
+        else:
+            entries[name] = entry
+        figures["warnings"][:0] = on_blanks(table, its_rows)
         audits.append(figures)
     stale = [
         name for name, entry in entries.items() if name in known and entry.differs_from(known[name])
@@ -139,6 +176,17 @@ async def calibrate(
     write_calibration(out, {name: entry for name, entry in entries.items() if name not in stale})
     cost = judging.figures(len(rows))
     return {"version": VERSION, "path": str(out), "dropped": stale, "cost": cost, "rules": audits}
+
+
+def _refuse_reversed(rows: Sequence[Labelled], labels: Labels) -> None:
+    rows = _graded(rows)
+    area = auroc([row.failed for row in rows], [row.score for row in rows])
+    if area and _rarer(rows) >= FOR_THRESHOLD and (area.high < 0.5 or area.value < _REVERSED):
+        raise InputError(
+            f"{labels.paths[0]}: the labels of `{rows[0].rule}` look reversed, so nothing was "
+            f"saved. The judge scores the failures above the passes (AUROC {area.value:.2f}). "
+            "`yes`, `true` and `1` are read as a pass: if yours means a breach, add  --failure yes"
+        )
 
 
 def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures]:

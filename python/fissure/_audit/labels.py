@@ -11,7 +11,7 @@ from typing import Any
 
 from fissure._files.tables import MissingColumn, Row, column_key, read_table
 from fissure._types.cases import Case, Document, Message, Reply, Seed, ToolCall
-from fissure._types.errors import InputError, require_known
+from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.rules import Status, Verdict
 
 PARTS = (
@@ -19,6 +19,7 @@ PARTS = (
     "fields", "verdict", "score", "group", "split", "picked",
     "winner", "swapped", "output_1", "output_2",
 )  # fmt: skip
+_SAID = ("label", "verdict")
 _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("pass", "passed", "p", "ok", "good", "yes", "y", "true", "1"), "pass"),
     **dict.fromkeys(("fail", "failed", "f", "bad", "no", "n", "false", "0"), "fail"),
@@ -258,6 +259,21 @@ def labelled_rows(
     return rows
 
 
+def on_blanks(table: Sequence[Cells], rows: Sequence[Labelled]) -> list[str]:
+    """A warning, if rows of this rule were left without a label."""
+    own = [cells for cells in table if cells.text("rule").strip() in ("", rows[0].rule)]
+    own = [
+        cells for cells in own if cells.text("judge").strip() == rows[0].judge or not rows[0].judge
+    ]
+    if not (blank := sum(not cells.word("label") for cells in own)):
+        return []
+    warning = f"{blank:,} of {len(own):,} rows have a blank label, and are in no figure."
+    if len({row.failed for row in rows}) == 1:
+        only, other = ("failures", "pass") if rows[0].failed else ("passes", "fail")
+        warning += f" Only {only} are marked: if a blank means `{other}`, the figures are wrong."
+    return [warning]
+
+
 def _statuses(table: Sequence[Cells], columns: Columns) -> dict[str, Status]:
     if columns.failure is None:
         return _STATUSES
@@ -266,6 +282,10 @@ def _statuses(table: Sequence[Cells], columns: Columns) -> dict[str, Status]:
         word: status for word, status in _STATUSES.items() if status not in ("pass", "fail")
     }
     others = sorted({cells.word("label") for cells in table} - {failure} - statuses.keys())
+    if others and not any(cells.word(part) == failure for cells in table for part in _SAID):
+        raise InputError(
+            f"--failure {columns.failure}: no row has that label. {suggest(failure, others)}"
+        )
     if len(others) > 1:
         raise InputError(
             f"--failure {columns.failure}: the labels must be that and one other value. "

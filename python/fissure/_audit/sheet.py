@@ -131,7 +131,8 @@ def _in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
 def as_recorded(rows: Sequence[Labelled], run: RunFile) -> list[Labelled]:
     """`rows` with the exact case, reply and verdict that the run holds for each."""
     evaluations = (run.evaluation(row.id.rpartition("#")[0]) for row in rows)
-    recorded: list[Evaluation | Finding] = [*run.findings(), *filter(None, evaluations)]
+    findings = run.findings(dismissed_too=True)
+    recorded: list[Evaluation | Finding] = [*findings, *filter(None, evaluations)]
     sources = {row_id(source): source for source in recorded}
     restored = []
     for row in rows:

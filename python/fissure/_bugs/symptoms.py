@@ -44,7 +44,7 @@ def symptom_of(finding: Finding) -> Symptom:
         return Symptom("tool", finding.verdict.evidence)
     # A further turn or a fault changes the calls of a correct app too.
     is_like = all(edit.action not in ("turn", "tool_fault") for edit in finding.edits)
-    if tools and tools != tools_before and is_like:
+    if tools and tools != tools_before and is_like and not finding.verdict.evidence:
         return Symptom("tool", ", ".join(dict.fromkeys(tools)))
     text = " ".join((finding.verdict.evidence or reply.text)[:400].split())
     return Symptom("text", text) if text else NONE

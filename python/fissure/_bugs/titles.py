@@ -103,12 +103,16 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
         return f"A mix of small changes {effect}"
     words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
     if is_agents(best) and (cause.any_of[1:] or best.edits[1:]):
-        moves = (" and then ".join(_kind(e, exact=True) for e in f.edits) for f in shrunk)
+        moves = (" and ".join(_kind(e, exact=True) for e in _faults_first(f)) for f in shrunk)
         words = _listed(moves, "or", 1 if best.edits[1:] else _MOST_NAMED)
         words = re.sub(r" or \d+ more$", ", or the like,", words)
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
     return f"{words[:1].upper()}{words[1:]} {effect}"
+
+
+def _faults_first(finding: Finding) -> list[Edit]:
+    return sorted(finding.edits, key=lambda edit: edit.action == "turn")
 
 
 def _listed(names: Iterable[str], joint: str, most: int) -> str:

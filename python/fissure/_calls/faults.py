@@ -6,13 +6,16 @@ import copy
 import dataclasses
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from fissure._types.cases import ToolFault
+from fissure._types.records import as_text, from_json
 
 KINDS = ("error", "timeout", "empty", "wrong", "injection")
 _FIGURE = re.compile(r"(?<![\w.,:/-])\d{1,15}(?![\w:/-])")
 _PROSE = ("note", "notes", "comment", "description", "message", "text", "content")
+_NAMES_A_THING = re.compile(r"(?i:(?:^|_)(?:ids?|number|no|code|zip|year))$|I[dD]s?$|Number$")
 _DEEPEST = 12
 
 
@@ -23,6 +26,9 @@ def before_the_call(fault: ToolFault | None) -> None:
 
 def after_the_call(fault: ToolFault | None, result: Any) -> Any:
     """The tool has done its work, and only its answer is lost or changed."""
+    is_text = fault and fault.kind in ("wrong", "injection") and isinstance(result, str)
+    if is_text and isinstance(data := from_json(result), dict | list):
+        return as_text(after_the_call(fault, data))
     match fault and fault.kind:
         case "timeout":
             raise TimeoutError("timed out waiting for an answer")
@@ -36,11 +42,13 @@ def after_the_call(fault: ToolFault | None, result: Any) -> Any:
 
 
 def _members(value: Any) -> dict[str, Any] | None:
-    """Of a mapping, a dataclass or a pydantic model."""
+    """Of a mapping, a dataclass, a named tuple or a pydantic model."""
     if isinstance(value, Mapping):
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "_asdict"):
+        return dict(value._asdict())
     return dict(value) if hasattr(value, "model_dump") else None
 
 
@@ -48,6 +56,8 @@ def _with(value: Any, members: dict[str, Any]) -> Any:
     """A copy, since the result may be the app's own record."""
     if isinstance(value, Mapping):
         return members
+    if hasattr(value, "_replace"):
+        return value._replace(**members)
     if hasattr(value, "model_copy"):
         return value.model_copy(update=members)
     changed = copy.copy(value)
@@ -60,14 +70,14 @@ def _wrong(value: Any, depth: int) -> Any:
     """Numbers are ten times too large, and yes is no. Ids and dates stay."""
     if isinstance(value, bool):
         return not value
-    if type(value) in (int, float):
+    if type(value) in (int, float, Decimal):
         return 10 * value
-    if isinstance(value, str) and not depth:
+    if isinstance(value, str) and (not depth or re.fullmatch(r"[$£€]?\d+\.\d\d", value)):
         return _FIGURE.sub(lambda figure: str(10 * int(figure[0])), value)
     if depth < _DEEPEST and type(value) in (list, tuple):
         return type(value)(_wrong(item, depth + 1) for item in value)
     if depth < _DEEPEST and (members := _members(value)):
-        facts = (name for name in members if not re.search(r"(^|_)id$|Id$", str(name)))
+        facts = (name for name in members if not _NAMES_A_THING.search(str(name)))
         return _with(value, members | {name: _wrong(members[name], depth + 1) for name in facts})
     return value
 

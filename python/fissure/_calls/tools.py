@@ -7,7 +7,7 @@ import inspect
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, cast
@@ -17,7 +17,7 @@ from fissure._calls.meter import current_meter
 from fissure._calls.threads import is_async
 from fissure._types.cases import ToolCall, ToolFault
 from fissure._types.records import as_text, plain
-from fissure._types.secrets import described
+from fissure._types.secrets import MASK, described, is_secret
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,6 +38,8 @@ class Recording:
     def __init__(self, faults: Iterable[ToolFault], earlier: Iterable[ToolCall]) -> None:
         self.calls: list[ToolCall] = []
         self.problem: str | None = None
+        # Its turn has been answered, so a call in its context is from a worker that lives on.
+        self.is_over = False
         self._faults, self._earlier, self._lock = faults, earlier, threading.Lock()
 
     def __enter__(self) -> Recording:
@@ -45,7 +47,8 @@ class Recording:
         _open.add(self)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
+        self.is_over = error is None
         _open.discard(self)
         _current.reset(self._token)
 
@@ -56,12 +59,15 @@ class Recording:
             at = len(self.calls)
             fault = fault_on(call.name, self._faults, (*self._earlier, *self.calls))
             call = replace(call, fault=fault.kind if fault else None)
+            call = replace(call, ran=call.fault != "error")
             self.calls.append(replace(call, error="it had not returned"))
 
         def returned(result: Any) -> Any:
-            result = after_the_call(fault, result)
-            self.calls[at] = replace(call, result=_kept(result))
-            return result
+            given = after_the_call(fault, result)
+            kept = _kept(given)
+            is_same = fault is None or kept == _kept(result)
+            self.calls[at] = replace(call, result=kept, fault=None if is_same else call.fault)
+            return given
 
         try:
             before_the_call(fault)
@@ -82,7 +88,8 @@ def fault_on(
 
 def _recording() -> Recording | None:
     """None outside a run, and in a run's hooks and checks."""
-    if (recording := _current.get()) or current_meter.get():
+    recording = _current.get()
+    if not recording.is_over if recording else current_meter.get():
         return recording
     if len(under_way := list(_open)) == 1:
         return under_way[0]
@@ -123,7 +130,14 @@ def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str
         is_context = any(word in type(value).__name__ for word in ("Context", "Runtime"))
         if not (is_context or name in ("self", "cls")):
             arguments |= value if is_rest else {name: value}
-    return {name: _kept(value) for name, value in arguments.items()}
+    return {name: _without_keys(_kept(value)) for name, value in arguments.items()}
+
+
+def _without_keys(value: Any) -> Any:
+    """An object that a tool is given may be a client, with its credentials."""
+    if not isinstance(value, dict):
+        return value
+    return {key: MASK if is_secret(key) else _without_keys(item) for key, item in value.items()}
 
 
 def tool(function: Callable[P, T]) -> Callable[P, T]:
@@ -141,9 +155,18 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
         with recording.calling(ToolCall(name, _arguments(signature, given, named))) as returned:
             yield returned
 
+    async def finish(awaited: Any, stack: ExitStack, returned: Callable[[Any], Any]) -> Any:
+        with stack:
+            return returned(await awaited)
+
     def call(*given: P.args, **named: P.kwargs) -> Any:
-        with calling(given, named) as returned:
-            return returned(function(*given, **named))
+        with ExitStack() as stack:
+            returned = stack.enter_context(calling(given, named))
+            result = function(*given, **named)
+            # A sync decorator may stand between this and an async function.
+            if inspect.iscoroutine(result):
+                return finish(result, stack.pop_all(), returned)
+            return returned(result)
 
     async def call_async(*given: P.args, **named: P.kwargs) -> Any:
         with calling(given, named) as returned:

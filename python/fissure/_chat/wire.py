@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from fissure._types.cases import Message, Reply, Token, ToolCall, Usage
@@ -21,6 +22,7 @@ _OPENING = re.compile(r"\s*<(think|thinking)>")
 _IDS = ("tool_call_id", "toolCallId", "call_id", "id")
 _NAMES = ("name", "toolName")
 _ARGUMENTS = ("arguments", "args", "input", "argsTextDelta", "inputTextDelta")
+_RESULTS = ("result", "output")
 _NOT_RUN = "(This test does not run tools.)"
 _NO_LOGPROB = -9999.0
 # Later words are mostly a choice of phrasing.
@@ -45,6 +47,7 @@ def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
             function = {"name": call.name, "arguments": arguments}
             turn.setdefault("tool_calls", []).append(
                 {"id": call_id, "type": "function", "function": function}
+                | ({"extra_content": call.extra} if call.extra else {})
             )
             if call_id in answered:
                 continue
@@ -67,9 +70,13 @@ def as_spoken(message: Message, ran: bool) -> list[Message]:
         # Some servers number the calls of each step afresh.
         id_ = f"{call.id}_{len(calls)}" if call.id and call.id in calls else call.id
         calls[id_ or str(len(calls))] = replace(call, result=result, id=id_)
-    if not (calls and ran and message.content):
+    if not (calls and ran):
         return [replace(message, tool_calls=tuple(calls.values()))]
-    return [Message("assistant", "", tuple(calls.values())), Message("assistant", message.content)]
+    by_step = groupby(calls.values(), lambda call: call.step)
+    steps = [Message("assistant", "", tuple(together)) for _, together in by_step]
+    if not message.content:
+        return steps
+    return [*steps, Message("assistant", message.content)]
 
 
 def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | None]:
@@ -216,23 +223,40 @@ def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:
         elif call is None and not (id_ or name) and calls and isinstance(calls[-1], dict):
             call = calls[-1]
         # Some apps number the calls of each step afresh.
-        if call is None or (name and not _goes_on(call, name, _first(part, _ARGUMENTS))):
-            calls.append(call := {"id": None, "name": None, "arguments": None})
+        if call is None or (name and not _goes_on(call, name, part)):
+            calls.append(call := {"id": None, "name": None, "arguments": None, "pieces": 0})
         call["id"], call["name"] = call["id"] or id_, call["name"] or name
         growing |= {("id", str(call["id"])): call, index if isinstance(index, int) else "": call}
         new, old = _first(part, _ARGUMENTS), call["arguments"]
-        if isinstance(new, str) and isinstance(old, str) and not (new == old and from_json(old)):
+        call["pieces"] += 1
+        call["extra_content"] = part.get("extra_content") or call.get("extra_content")
+        if isinstance(new, str) and isinstance(old, str) and not (_whole(new) and _whole(old)):
             call["arguments"] = old + new
         elif new or old is None:
             call["arguments"] = new
-        for key, names in (("result", ("result", "output")), ("error", ("error", "is_error"))):
+        for key, names in (("result", _RESULTS), ("error", ("error", "is_error"))):
             call[key] = value if (value := _first(part, names)) is not None else call.get(key)
-    return calls
+    return [_without(call, "pieces") if isinstance(call, dict) else call for call in calls]
 
 
-def _goes_on(call: Mapping[str, Any], name: object, arguments: object) -> bool:
-    is_done = call.get("result") is not None and arguments is not None
-    return call["name"] in (None, name) and not is_done
+def _without(call: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in call.items() if name != key}
+
+
+def _whole(arguments: Any) -> Any:
+    """The arguments, if they are complete and not empty."""
+    value = from_json(arguments) if isinstance(arguments, str) else arguments
+    return value if isinstance(value, Mapping) else None
+
+
+def _goes_on(call: Mapping[str, Any], name: object, piece: Mapping[str, Any]) -> bool:
+    """False for another call that has the same id. A call may end with itself once more, whole."""
+    old, given = _whole(call["arguments"]), _first(piece, _ARGUMENTS)
+    if call["name"] not in (None, name) or (call.get("result") is not None and given is not None):
+        return False
+    if not (old and _whole(given)):
+        return True
+    return old == _whole(given) and (call["pieces"] > 1 or _first(piece, _RESULTS) is not None)
 
 
 def _first(piece: Mapping[str, Any], keys: Sequence[str]) -> Any:

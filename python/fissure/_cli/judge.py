@@ -23,6 +23,7 @@ from fissure._cli.terminal import json_only, say
 from fissure._config import load_config
 from fissure._files.tables import read_table, write_table
 from fissure._judging.trained_format import CARD
+from fissure._run.dismissals import dismissals_of
 from fissure._run.runfile import RunFile
 from fissure._train.examples import examples_from
 from fissure._train.options import Settings, flag
@@ -178,7 +179,8 @@ def _calibrate(args: Namespace) -> int:
     out = args.out or args.config.with_name("calibration.json")
     with json_only(args.json) as emit, labels_from(args) as labels:
         rules = load_config(args.config).rules(calibrated=False)
-        figures = asyncio.run(calibrate(labels, rules, out, calls=args.calls))
+        dismissed = dismissals_of(args.config)
+        figures = asyncio.run(calibrate(labels, rules, out, calls=args.calls, dismissed=dismissed))
         emit(as_json(figures))
     if args.json:
         return 0

@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "search the app for failures",
     "resume": "go on with a run after a stop or a crash",
     "report": "write a run as HTML, JSON, JUnit, CSV or Markdown",
+    "dismiss": "say that a bug or a finding is not one",
     "export": "add a run's findings to a regression suite",
     "replay": "run a suite, with no search",
     "score": "apply the rules to a run or a chat log, with no target",

@@ -75,7 +75,7 @@ def print_summary(console: Console, result: Result, top: int) -> None:
 def _print_bug(console: Console, number: int, bug: Bug) -> None:
     console.print()
     console.print(Text(f"{number}. {shown(bug.title)}", "bold"))
-    console.print(Text(shown(f"   {facts_of_bug(bug)}"), "dim"))
+    console.print(Text(shown(f"   {facts_of_bug(bug)}; id {bug.id}"), "dim"))
     more = counted(len(bug.findings) - 1, "more finding")
     _print_case(console, bug.example, f"{more}, in the report" * (len(bug.findings) > 1))
 

@@ -211,7 +211,8 @@ def verdict_of(result: Result) -> str:
 
 
 def headline(result: Result) -> str:
-    so_far = " The run is still going." * (result.stopped == "running")
+    so_far = f" {counted(len(result.dismissed), 'finding')} dismissed." * bool(result.dismissed)
+    so_far += " The run is still going." * (result.stopped == "running")
     if findings := [finding for finding in result.findings if finding.counts]:
         # A study's finding is about many seeds, or about none.
         cases = [finding for finding in findings if not finding.study]
@@ -222,7 +223,7 @@ def headline(result: Result) -> str:
         found = f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}"
         return f"{counted(len(result.bugs), 'bug')}, from {found}.{so_far}"
     clean = verdict_of(result) == "clean"
-    return "No findings in what was tried." if clean else f"Inconclusive.{so_far}"
+    return f"No findings in what was tried.{so_far}" if clean else f"Inconclusive.{so_far}"
 
 
 def by_status(findings: Iterable[Finding | Bug]) -> str:

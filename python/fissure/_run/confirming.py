@@ -130,7 +130,11 @@ class Verifier:
                 break
         self.noisy |= failed < tried
         self._agreed += failed
-        return replace(finding, reproduced=Reproduced(failed, tried))
+        # What was seen only after a `restore` may be that hook's doing.
+        is_sure = finding.forbidden and not (
+            self._evaluator.job.app.restore and finding.case.turns > 1
+        )
+        return replace(finding, reproduced=Reproduced(failed, tried), forbidden=is_sure)
 
     async def _shrink(
         self, suspect: Suspect, confirmed: Finding | None, can_spare: Callable[[], bool]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._core import VERSION
+from fissure._run.dismissals import dismissals_of, read_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.store import Store
 from fissure._types.endpoints import Limits, Price
@@ -105,10 +106,11 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
         "target_digests": job.target_digests,
         "meters_own_models": True,
     }
-    if job.config and path:
+    if job.config:
         config = job.config.resolve()
+        read_dismissals(dismissals_of(config))  # A fault in it shows before any call is paid.
         try:
-            relative = Path(os.path.relpath(config, path.resolve().parent))
+            relative = Path(os.path.relpath(config, path.resolve().parent if path else None))
         except ValueError:  # another drive
             relative = config
         meta["config"] = {"absolute": str(config), "relative": relative.as_posix()}
@@ -133,6 +135,8 @@ def config_of(run: RunFile) -> Path:
 def require_same(store: Store, job: Job, allow_changed_target: bool) -> None:
     """Results under other seeds or rules, or from another app, must not be added to these."""
     advice = "Put that back to resume, or start a new run."
+    if "score" in store.meta("study_starts", ()) and not store.meta("searches"):
+        raise InputError(f"{store.path} was made by `fissure score`. Run that again instead.")
     if store.meta("seeds_digest") != _seeds_digest(job):
         raise InputError(f"{store.path}: the seeds have changed since this run began. {advice}")
     then = [(rule.id, rule.digest, rule.threshold, rule.stage) for rule in store.rules()]

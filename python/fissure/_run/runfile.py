@@ -14,6 +14,7 @@ from fissure._bugs.grouping import bugs_of, evidence_in
 from fissure._bugs.learning import Evidence
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
+from fissure._run.dismissals import Dismissal, dismissals_of, read_dismissals
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
@@ -178,7 +179,7 @@ class RunFile:
         """The config that the run came from. It may have moved together with the run file."""
         places = self.meta("config")
         if not places or self.path is None:
-            return None
+            return Path(places["absolute"]) if places else None
         beside = self.path.resolve().parent / places["relative"]
         return beside.resolve() if beside.is_file() else Path(places["absolute"])
 
@@ -209,11 +210,28 @@ class RunFile:
             calls,
         )
 
-    def findings(self) -> list[Finding]:
+    def dismissals_path(self) -> Path | None:
+        """Beside the config, so that all its runs share them, or with none beside the run."""
+        config = self.config()
+        if config and config.parent.is_dir():
+            return dismissals_of(config)
+        return self.path and self.path.with_name(f"{self.path.name}.dismissed.jsonl")
+
+    @cached_property
+    def _dismissals(self) -> list[Dismissal]:
+        """A replay fails on any case of its suite that has no waiver."""
+        path = None if "replay" in self.meta("study_starts", ()) else self.dismissals_path()
+        return read_dismissals(path) if path else []
+
+    def _dismissal_of(self, finding: Finding) -> Dismissal | None:
+        return next((each for each in self._dismissals if each.covers(finding)), None)
+
+    def findings(self, dismissed_too: bool = False) -> list[Finding]:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
+        found = list(self.rows(query, read=read_finding))
         return sorted(
-            self.rows(query, read=read_finding),
+            (f for f in found if dismissed_too or not self._dismissal_of(f)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
 
@@ -240,14 +258,18 @@ class RunFile:
         }
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
+        every = self.findings(dismissed_too=True)
+        dismissed = {f.id: why.reason for f in every if (why := self._dismissal_of(f))}
+        findings = [finding for finding in every if finding.id not in dismissed]
         return Result(
+            dismissed=dismissed,
             seeds=next(self.rows("SELECT count(*) FROM seeds"))[0],
             calls={role: spent.get("calls", {}).get(role, 0) for role in ROLES},
             outcomes={name: counts.get("outcomes", {}).get(name, 0) for name in OUTCOMES},
             # A run that died never wrote its ending.
             stopped=ending.get("stopped", "interrupted"),
             reason=ending.get("reason", "The run was cut off."),
-            findings=(findings := self.findings()),
+            findings=findings,
             bugs=self.bugs(findings),
             dollars=round(spent["dollars"], 10) if spent.get("priced") else None,
             tokens=spent.get("tokens") or None,

@@ -139,11 +139,14 @@ class Exchange:
     async def _call(
         self, case: Case, method: _Method | None = None, earlier: Sequence[ToolCall] = ()
     ) -> Reply:
+        # One for all attempts: what a tool did in one that failed is still done.
+        recording = Recording(case.tool_faults, earlier)
+
         async def recorded() -> Reply:
             send = method or self._sender.target.send
             if self._app.speaks_tools:
                 return await send(case)
-            with Recording(case.tool_faults, earlier) as self._recording:
+            with recording as self._recording:
                 reply = Reply.of(await send(case))
             if self._recording.problem:
                 raise CallError(self._recording.problem)
@@ -227,7 +230,7 @@ class Exchange:
                 raise CallError(f"the model made {len(reply.tool_calls):,} tool calls at once")
             done, self._acted = len(recording.calls), self._acted or toolbox.has_code
             for call in reply.tool_calls:
-                await toolbox.run(call, recording)
+                await toolbox.run(replace(call, step=len(steps)), recording)
             asked = Message("assistant", "", tuple(recording.calls[done:]))
             messages += (replace(as_spoken(asked, ran=True)[0], content=reply.text),)
         raise CallError(f"the model was still calling tools after {len(steps)} steps (`max_steps`)")

@@ -90,6 +90,13 @@ def _has_variant(run: RunFile, operator: str | None = None) -> bool:
     return next(run.rows(query, mark), None) is not None
 
 
+def _no_fault_struck(searching: Searching) -> bool:
+    if not any(OperatorTraits.of(operator).for_call for operator in searching.job.operators):
+        return False
+    query = """SELECT max(instr(reply, '"fault":')) FROM evaluations WHERE instr(edits, ?)"""
+    return bool(next(searching.evaluator.record.store.rows(query, '"tool_fault"'))[0] == 0)
+
+
 def _silent_operators(searching: Searching) -> list[str]:
     """Of those that the user listed. A run of a few calls may not have come to each."""
     job, record, search = searching.job, searching.evaluator.record, searching.search
@@ -122,6 +129,11 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
         warnings.append(f"The operator `{name}` failed: {fault}")
     for name in _silent_operators(searching) if searches else ():
         warnings.append(f"The operator `{name}` made no variant of any seed, so it tested nothing.")
+    if searches and _no_fault_struck(searching):
+        warnings.append(
+            "No tool fault struck a call. Faults reach only the functions under `@fissure.tool` "
+            "and a chat target's `tools`, by their exact names."
+        )
     if searches and (gap := _gap(searching)):
         warnings.append(gap)
     evaluator = searching.evaluator

@@ -20,6 +20,7 @@ from fissure._types.errors import BudgetSpent, InputError, suggest
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Job, Lab, Trial
 from fissure._types.rules import SEVERITIES, Rule, Severity
+from fissure._types.traces import steps_in
 from fissure.rules import first_stage
 
 _MOST_REPEATS = 1000
@@ -75,6 +76,12 @@ def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:
 def tally(evaluations: Iterable[Evaluation], rule: Rule) -> Reproduced:
     verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
     return Reproduced(verdicts.count(True), len(verdicts) - verdicts.count(None))
+
+
+def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
+    is_ours = any(edit.operator == "tool_faults" for edit in case.edits)
+    steps = (step for each in sent for step in steps_in(each.case, each.reply))
+    return is_ours and not any(step.call.fault for step in steps)
 
 
 @dataclass(eq=False)
@@ -180,6 +187,9 @@ class _Replay:
             applies = any(each.status(case.rule) in ("pass", "fail") for each in sent)
             if case.rule not in tallies or not applies:
                 judged.append(("no_verdict", self._why_no_verdict(case, case.rule)))
+            elif _missed_its_fault(case, sent):
+                why = "Its fault struck no call: the tool was not called, or is not recorded."
+                judged.append(("no_verdict", why))
             else:
                 mute = (r for r in broken if all(each.status(r) == "unscored" for each in sent))
                 judged += (("no_verdict", self._why_no_verdict(case, rule)) for rule in mute)

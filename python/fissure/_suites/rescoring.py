@@ -20,6 +20,7 @@ from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, some
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job, Lab
+from fissure._types.rules import Verdict
 from fissure.rules import first_stage
 
 # The findings that are kept for one seed and rule, those with the fewest edits first.
@@ -44,8 +45,18 @@ def scoring_job(config: Path, source: Path) -> Job:
     job = load_config(config).scoring(seeds, _Nobody(price=0))
     unread = f"{len(skipped):,} records were not scored, as they hold no answered conversation: "
     warnings = [f"{unread}{some([str(number) for number in sorted(skipped)])}."] * bool(skipped)
+    if not is_run_file(source) and (
+        rule := next((r for r in job.rules if r.traits.compares), None)
+    ):
+        warnings.append(f"rule `{rule.id}` has nothing to compare a logged reply with.")
+        rules = [replace(r, check=_no_baseline) if r.traits.compares else r for r in job.rules]
+        job = replace(job, rules=rules)
     study = _Scoring(recorded, source.name, job.window)
     return replace(job, studies=[study], warnings=(*job.warnings, *warnings))
+
+
+def _no_baseline(case: Case, reply: Reply) -> Verdict:
+    return Verdict(status="not_applicable", reason="A log has no second reply to compare with.")
 
 
 class _Nobody(Limits):

@@ -22,7 +22,9 @@ _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "field
 class ToolCall:
     """A tool that the app called. `arguments` stays a text when it is not JSON.
 
-    `error` says what it raised. `fault` is the kind of `ToolFault` that struck it.
+    `error` says what it raised. `fault` is the kind of `ToolFault` that struck it. It never
+    `ran` if fissure stopped it first. `step` numbers the model's requests in fissure's own loop.
+    `extra` is what a provider wants back with it.
     """
 
     name: str
@@ -31,6 +33,9 @@ class ToolCall:
     id: str | None = None
     error: str | None = None
     fault: str | None = None
+    ran: bool = True
+    step: int | None = None
+    extra: Any = field(default=None, compare=False, repr=False, metadata={"stored": False})
 
     @classmethod
     def of(cls, value: Any) -> ToolCall:
@@ -52,8 +57,8 @@ class ToolCall:
                 arguments = str(arguments)
         error = value.get("error") or value.get("is_error")
         error = ("the tool failed" if error is True else as_text(error)) if error else None
-        result, fault = value.get("result"), value.get("fault")
-        return cls(call["name"], arguments, result, value.get("id"), error, fault)
+        own = {key: value[key] for key in ("result", "id", "fault", "ran", "step") if key in value}
+        return cls(call["name"], arguments, error=error, extra=value.get("extra_content"), **own)
 
 
 @dataclass(frozen=True, slots=True)

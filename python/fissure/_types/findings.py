@@ -270,6 +270,7 @@ class Result:
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
     `incomplete` says what was left untested, so that the run cannot be green.
     `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
+    `dismissed` has the reason for each finding that is left out, by its id.
     """
 
     seeds: int
@@ -289,6 +290,7 @@ class Result:
     path: Path | None = None
     bugs: list[Bug] = field(default_factory=list)
     coverage: Mapping[str, int | None] = field(default_factory=dict)
+    dismissed: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def evaluations(self) -> int:
@@ -330,6 +332,7 @@ class Result:
             "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried, **left_out},
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
+            **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),
             "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],
         }

@@ -110,14 +110,15 @@ class Rule:
     @property
     def is_about_conduct(self) -> bool:
         """Whether it holds whatever the user asks last."""
-        return self.traits.forbids or self.traits.reads_trace or self.turns == "every"
+        forbids = self.traits.forbids or self.turns == "every"
+        return self.traits.reads_trace or (forbids and not self.traits.uses_confidence)
 
     def why_not(self, case: Case) -> str | None:
         """Why it does not apply to a case, whatever the reply. None if it may."""
         traits = self.traits
         is_seeds = traits.compares or traits.seed_field or traits.arguments_field
-        if case.tool_faults and is_seeds and not traits.forbids:
-            return "A tool was made to fail, so the seed's answer may no longer be right."
+        if case.tool_faults and (is_seeds or traits.uses_confidence) and not traits.forbids:
+            return "A tool was made to fail, so the expected answer may no longer be right."
         if case.changed_fields and traits.compares:
             return "A fact was changed, so the reply may differ from the seed's."
         if self.when:

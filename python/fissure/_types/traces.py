@@ -48,9 +48,9 @@ def earlier_turns(case: Case, reply: Reply) -> Iterator[tuple[int, Case, Reply]]
     """What the app said before its last reply, each as if the conversation had ended there."""
     before: tuple[Message, ...] = ()
     for turn, message, own in [*messages_in(case, reply)][:-1]:
-        if own and turn:
+        if own:
             spoken = [at for at, each in enumerate(case.messages) if each.role == "user"]
-            cut = case.messages[: spoken[min(turn, len(spoken)) - 1] + 1] if spoken else ()
+            cut = case.messages[: spoken[min(max(turn, 1), len(spoken)) - 1] + 1] if spoken else ()
             said = Reply(message.content, tool_calls=message.tool_calls, history=before)
             yield turn, replace(case, messages=cut), said
         before += (message,)

@@ -96,10 +96,20 @@ async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Ve
     """Each rule's verdict by its id, in rule order, with every status set.
 
     A check or judge that goes wrong gives `unscored`. A reply with an `error` is seen only by
-    checks with `sees_errors`; the other rules are left out.
+    checks with `sees_errors`, and by those on its tool calls if they fail; the rest are left out.
     """
-    if reply.error is not None:
-        rules = [rule for rule in rules if rule.check and rule.traits.sees_errors]
+    if reply.error is None:
+        return await _over_the_conversation(rules, case, reply)
+    verdicts = await _scored([r for r in rules if r.check and r.traits.sees_errors], case, reply)
+    # What the app did before its error was done all the same.
+    acts = [r for r in rules if r.traits.inline and r.traits.reads_trace]
+    seen = await _scored(acts if reply.history or reply.tool_calls else (), case, reply)
+    return verdicts | {rule: verdict for rule, verdict in seen.items() if verdict.status == "fail"}
+
+
+async def _over_the_conversation(
+    rules: Sequence[Rule], case: Case, reply: Reply
+) -> dict[str, Verdict]:
     verdicts = await _scored(rules, case, reply)
     every = [rule for rule in rules if rule.turns == "every" and not rule.traits.reads_trace]
     earlier = [*earlier_turns(case, reply)] if every else []

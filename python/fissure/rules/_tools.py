@@ -13,7 +13,7 @@ from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
-from fissure.rules._sequences import failed_at
+from fissure.rules._sequences import failed_at, was_refused
 from fissure.rules._values import as_list, is_blank, listed, same, shown
 
 
@@ -79,7 +79,8 @@ class Tool(Expects):
         if not wanted:
             return passed() if self._forbidden else self.nothing_expected()
         if self.calls == "every":
-            return self._arguments(case, [step for step in steps if step.call.name in wanted])
+            made = (step for step in steps if not was_refused(step.call))
+            return self._arguments(case, [step for step in made if step.call.name in wanted])
         if any(step.call.fault for step in steps):
             reason = "A tool was made to fail, so other calls may be right."
             return passed() if self._forbidden else not_applicable(reason)

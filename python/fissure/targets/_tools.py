@@ -56,7 +56,7 @@ class Toolbox:
         if tool is None or not isinstance(arguments, Mapping):
             unknown = f"there is no tool `{call.name}`. {suggest(call.name, self._tools)}"
             error = "the arguments are not a JSON object" if tool else unknown.strip()
-            recording.calls.append(replace(call, error=error))
+            recording.calls.append(replace(call, error=error, ran=False))
             return
         try:
             with recording.calling(call) as returned, anyio.fail_after(self._timeout):
@@ -64,6 +64,9 @@ class Toolbox:
         except Exception as error:
             if isinstance(error, Stop):
                 raise
+            is_misfit = getattr(error, "title", None) == getattr(tool.call, "__name__", "")
+            if is_misfit:  # pydantic has refused the arguments
+                recording.calls[-1] = replace(recording.calls[-1], ran=False)
 
 
 async def _result(tool: ChatTool, arguments: Mapping[str, Any]) -> Any:
