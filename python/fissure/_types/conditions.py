@@ -113,9 +113,8 @@ def test_in_words(test: Any) -> str:
     if isinstance(test, list | tuple):
         return " or ".join(map(test_in_words, test))
     if not isinstance(test, Mapping):
-        return (
-            "left out" if test is None else f"“{test}”" if isinstance(test, str) else as_text(test)
-        )
+        is_word = isinstance(test, str) and as_number(test) is None
+        return "left out" if test is None else f"“{test}”" if is_word else as_text(test)
     parts = []
     if "min" in test and "max" in test:
         parts.append(f"from {test['min']} to {test['max']}")

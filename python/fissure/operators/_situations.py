@@ -6,7 +6,7 @@ import copy
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -15,10 +15,10 @@ from fissure._chat.lists import numbered, read_opinions
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import as_number, holds, is_left_out, meets, named_in
 from fissure._types.drafts import Request
-from fissure._types.edits import SITUATION, Edit
+from fissure._types.edits import SITUATION, Edit, render
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
-from fissure._types.values import figures_in, mark_of, spans_of
+from fissure._types.values import figures_in, mark_of, spans_of, value_edit
 from fissure.operators._goals import HIDDEN, holds_secret, masked
 from fissure.operators._rewriting import Rewriter, in_turn
 
@@ -106,10 +106,14 @@ class Situations(Rewriter):
             Message("system", _SYSTEM),
             _order(_EXAMPLE_RULE, _EXAMPLE_SEED, _EXAMPLE_FACTS, way, (), len(shown)),
             Message("assistant", numbered(shown)),
-            _order(said, draft.text, facts, way, passed[-_MOST_PASSED:], self.count),
+            _order(
+                said, _with(facts, seed, draft.text), facts, way, passed[-_MOST_PASSED:], self.count
+            ),
         ]
         texts = await self._ask(messages, draft.text, (*shown, *passed))
         texts = [text for text in texts if HIDDEN not in text and not holds_secret(text, rule)]
+        # A small model copies the seed's facts, whatever it is told.
+        texts = [_with(facts, seed, text) for text in texts]
         stated = {text: self._stated(text, seed, facts) for text in texts}
         texts = [text for text in texts if self._is_sound(stated[text], seed, facts, rule)]
         texts = [text for text in texts if not _has_another_id(text, facts)]
@@ -201,6 +205,15 @@ def _order(
         f"Write {count} new messages in which the customer {_WAYS[way][0]}.",
     ]
     return Message("user", "\n".join(filter(None, lines)))
+
+
+def _with(facts: Mapping[str, Any], seed: Seed, text: str) -> str:
+    """`text` with these facts wherever it has the seed's, and not theirs."""
+    for name, value in facts.items():
+        said = replace(seed, messages=(Message("user", text),))
+        edit = None if spans_of(value, text) else value_edit("", said, name, value)
+        text = render(said, [edit]).text if edit else text
+    return text
 
 
 def _has_another_id(text: str, facts: Mapping[str, Any]) -> bool:
