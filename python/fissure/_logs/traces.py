@@ -88,7 +88,8 @@ def _turns(items: list[Any]) -> list[Message]:
     turns: list[Message] = []
     for item in items:
         fields = keyed(item) | keyed(keyed(item).get("data"))
-        role, content = str(fields.get("role") or fields.get("type")).lower(), fields.get("content")
+        content = fields.get("content")
+        role = str(fields.get("role") or fields.get("type")).strip().lower()
         role = "assistant" if role in _CALLS else _ROLES.get(role, role)
         blocks = [fields, *map(_block, content if isinstance(content, list) else ())]
         results = [block for block in blocks if block.get("type") in _RESULTS]
