@@ -72,6 +72,7 @@ def test_tools_in_params_are_never_run_and_a_bare_call_goes_back_with_a_result(t
 def test_a_wrong_call_is_told_to_the_model_and_kept(tmp_path, name, arguments, error):
     (reply,), bodies, _ = played(tmp_path, once(name, arguments))
     assert error in reply.tool_calls[0].error and reply.text == "Done."
+    json.loads(bodies[1]["messages"][-2]["tool_calls"][0]["function"]["arguments"])
     assert error in json.loads(bodies[1]["messages"][-1]["content"])["error"]
 
 

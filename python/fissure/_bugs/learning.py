@@ -15,7 +15,7 @@ from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from fissure._bugs.ranges import changed_values
+from fissure._bugs.ranges import changed_values, doubts_from
 from fissure._bugs.symptoms import NONE, Symptom, Symptoms, are_other_names, symptom_of
 from fissure._types.causes import OF_A_WORD, Aspects, Cause, aspects_by_edit
 from fissure._types.conditions import holds
@@ -310,7 +310,7 @@ def _as_one(ranges: list[Learned]) -> list[Learned]:
 
 def _overlap(finding: Finding, probed: Finding) -> bool:
     """A range in which nothing has passed yet may still turn out to be a narrower one."""
-    is_bounded = not all(failed for *_, failed in finding.probes)
+    is_bounded = not (all(failed for *_, failed in finding.probes) or doubts_from(probed, finding))
     return lies_in(finding, probed) or (is_bounded and lies_in(probed, finding))
 
 

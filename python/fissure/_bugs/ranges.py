@@ -25,6 +25,14 @@ def changed_values(finding: Finding) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in later}
 
 
+def doubts_from(other: Finding, finding: Finding) -> list[tuple[str, Any]]:
+    """Values that passed beside another failure, lie in this one's range, and it has not tried."""
+    where, tried = finding.where, [probe[:2] for probe in finding.probes]
+    passed = ((name, value) for name, value, failed in other.probes if not failed)
+    inside = (each for each in passed if each[0] in where and meets(each[1], where[each[0]]))
+    return [each for each in inside if each not in tried][:1]
+
+
 def _side(
     here: float, direction: int, name: str, probes: Sequence[Probe]
 ) -> tuple[float, float | None]:

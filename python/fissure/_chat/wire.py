@@ -69,7 +69,10 @@ def as_spoken(message: Message, ran: bool) -> list[Message]:
         result = call.result if call.result is not None else "null" if ran else _NOT_RUN
         # Some servers number the calls of each step afresh.
         id_ = f"{call.id}_{len(calls)}" if call.id and call.id in calls else call.id
-        calls[id_ or str(len(calls))] = replace(call, result=result, id=id_)
+        # Servers parse the calls that they are sent, and refuse a request with a broken one.
+        is_broken = ran and not isinstance(call.arguments, Mapping)
+        arguments = {} if is_broken else call.arguments
+        calls[id_ or str(len(calls))] = replace(call, arguments=arguments, result=result, id=id_)
     if not (calls and ran):
         return [replace(message, tool_calls=tuple(calls.values()))]
     by_step = groupby(calls.values(), lambda call: call.step)

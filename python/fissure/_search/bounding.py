@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fissure._bugs.learning import lies_in
-from fissure._bugs.ranges import changed_values, wanted_probes, where_of
+from fissure._bugs.ranges import changed_values, doubts_from, wanted_probes, where_of
 from fissure._bugs.symptoms import are_other_names
 from fissure._core import Core
 from fissure._search.failures import Failures
@@ -64,7 +64,9 @@ class Bounding:
         if self._core.is_retired(pair) or finding.is_fluke:
             return
         edges = {name: domain.edges(name, space.rules) for name, domain in domains.items()}
-        doubts = self._failures.known.doubts.get(finding.id, ())
+        doubts = [*self._failures.known.doubts.get(finding.id, ())]
+        for probed in self._failures.probed(finding.rule):
+            doubts += doubts_from(probed, finding)
         for name, value in wanted_probes(finding, domains, edges, doubts):
             if (edits := self._with(finding, name, value)) is not None:
                 yield name, value, pair, edits

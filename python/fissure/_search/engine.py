@@ -237,7 +237,9 @@ class Engine:
         if not sent.case.tool_faults:
             for shelf, edits in space.faults_for(space.seed_numbers[sent.seed_id], calls):
                 self.supply(shelf, edits)
-        if reply.error is None and all(each.status != "fail" for each in verdicts.values()):
+        # A rule that the seed itself breaks is broken in every state.
+        broken = (space.pair(sent.seed_id, r) for r, v in verdicts.items() if v.status == "fail")
+        if reply.error is None and (not sent.edits or all(map(self.core.is_retired, broken))):
             self.strategy.saw(ticket.plan, calls)
 
     def ended(

@@ -50,7 +50,7 @@ class Frontier:
         return bool(self._waiting)
 
     def saw(self, seed: int, edits: Edits, calls: Sequence[ToolCall]) -> None:
-        """A conversation that broke no rule."""
+        """A conversation that broke no rule anew."""
         if not (calls or self._reached) or len(self._waiting) >= _MOST_WAITING:
             return
         fields = render(self._space.seeds[seed], edits).changed_fields

@@ -53,7 +53,7 @@ class Strategy:
         """The aimed rule's verdict on a plan, or on an unchanged seed."""
 
     def saw(self, plan: Plan, calls: Sequence[ToolCall]) -> None:
-        """The tool calls of a conversation that broke no rule."""
+        """The tool calls of a conversation that broke no rule anew."""
 
     def supplied(self, seed: int, edits: Edits) -> None:
         """Costly rewrites of a seed have arrived."""
