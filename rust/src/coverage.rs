@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn a_try_lowers_novelty_most_on_its_own_seed_until_it_is_taken_back() {
-        let weights = Tuning::default().novelty;
+        let [weights, _] = Tuning::default().novelty;
         for luck in 0..200_u64 {
             let aspect = xxh3_64(&luck.to_le_bytes()) & !CLASS | (KIND + luck % 3);
             let mut coverage = Coverage::default();
