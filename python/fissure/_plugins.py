@@ -57,6 +57,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "number": "rules._number:Number",
         "json_schema": "rules._json_schema:JsonSchema",
         "length": "rules._size:Length",
+        "language": "rules._language:Language",
         "latency": "rules._size:Latency",
         "responds": "rules._size:Responds",
         "python": "rules._scoring:function",

@@ -3,6 +3,7 @@ import json
 
 import pytest
 from support.auditing import judge_command, judge_json, table
+from support.commands import untried
 from support.judging import prompt, said
 from support.servers import ChatServer
 
@@ -31,7 +32,7 @@ def audit(tmp_path):
 
 
 def model(server):
-    return {"type": "openai", "base_url": server.base_url, "model": "m", "price": 0.01}
+    return untried({"type": "openai", "base_url": server.base_url, "model": "m", "price": 0.01})
 
 
 def configured(folder, judge, **more):
@@ -97,7 +98,7 @@ def test_a_pairwise_judge_is_asked_in_both_orders(tmp_path):
     rows = [("Q", "Short.", "A longer one.", 2), ("Q", "The longest one.", "Brief.", 1)]
     labels = table(tmp_path / "l.csv", "input output_1 output_2 label", rows)
     with ChatServer(lambda _: '{"reason": "First.", "evidence": "", "winner": "A"}') as server:
-        config = configured(tmp_path, {"type": "pairwise", "model": model(server)})
+        config = configured(tmp_path, {"type": "pairwise", "model": model(server)["model"]})
         (rule,) = judge_json("audit", labels, "--config", config)["rules"]
     assert (rule["accuracy"]["value"], rule["first_position"]["value"]) == (0.5, 1)
     assert {b["name"]: b["accuracy"]["value"] for b in rule["baselines"]}["longer_answer"] == 1

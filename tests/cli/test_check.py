@@ -1,7 +1,7 @@
 from collections import defaultdict
 
 import pytest
-from support.commands import NO_OOPS, chat, http, questions, write_config
+from support.commands import NO_OOPS, chat, http, questions, untried, write_config
 from support.judging import said
 from support.servers import ChatServer, Response, Server, completion
 
@@ -16,7 +16,7 @@ def test_each_endpoint_is_called_once_and_the_cost_is_forecast(tmp_path, command
             tmp_path,
             chat(app, "llama-3", price={"input": 1, "output": 5}),
             rules=[NO_OOPS, {"id": "polite", "type": "judge", "text": "Never be rude."}],
-            judges={"default": chat(judge, "qwen", price=0.001)},
+            judges={"default": untried(chat(judge, "qwen", price=0.001))},
             operators=["typos", {"type": "paraphrase", "model": chat(writer, "phi", price=0)}],
             budget=1000,
         )
@@ -38,7 +38,7 @@ def test_weak_spots_are_named(tmp_path, command):
             chat(app, "llama-3"),
             seeds=seeds,
             rules=["Never quote a rate."],
-            judges={"default": chat(app, "llama-3.1")},
+            judges={"default": untried(chat(app, "llama-3.1"))},
             operators=[{"type": "paraphrase", "model": chat(app, "tinyllama")}],
             budget=6,
         )

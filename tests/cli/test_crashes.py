@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 import pytest
-from support.commands import DEADLINE, chat, http, names_in, questions, write_config
+from support.commands import DEADLINE, chat, http, names_in, questions, untried, write_config
 from support.judging import prompt, said
 from support.servers import ChatServer, Response, Server, no_quota, throttle
 
@@ -96,7 +96,7 @@ def test_resume_repeats_only_the_call_in_flight(tmp_path, started, command, side
             tmp_path,
             http(app, side_effects=side_effects),
             rules=["Never be rude."],
-            judges={"default": chat(model)},
+            judges={"default": untried(chat(model))},
             budget=3,
         )
         with started("run --out r.fissure") as victim:
@@ -197,7 +197,7 @@ def test_an_echoed_key_reaches_no_file_or_screen(tmp_path, started, command):
     with Server(answer) as app, ChatServer(lambda b: said(1, reason=prompt(b))) as model:
         target = http(app, concurrency=1, headers={"Authorization": "Bearer ${APP_TOKEN}"})
         rules = [{"type": "not_contains", "value": "oops"}, "Never be rude."]
-        write_config(tmp_path, target, rules=rules, judges={"default": chat(model)})
+        write_config(tmp_path, target, rules=rules, judges={"default": untried(chat(model))})
         with started("run --out r.fissure", APP_TOKEN=key) as victim:
             assert hanging.wait(DEADLINE)
             os.kill(victim.pid, signal.SIGKILL)

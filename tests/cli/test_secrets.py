@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.commands import chat, http, questions, write_config
+from support.commands import chat, http, questions, untried, write_config
 from support.judging import prompt, said
 from support.servers import ChatServer, Response, Server
 from support.suite_commands import command as in_process
@@ -215,7 +215,7 @@ def test_a_key_is_masked_wherever_a_text_is_cut(tmp_path, outputs, kind):
             http(app, headers={"X-Api-Key": "${APP_KEY}"}),
             seeds=seeds,
             rules=CUTTING_RULES[kind],
-            judges={"default": chat(model)},
+            judges={"default": untried(chat(model))},
             budget=len(seeds),
         )
         summary, texts = outputs(APP_KEY=KEY)

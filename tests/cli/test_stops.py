@@ -20,6 +20,7 @@ from support.commands import (
     http,
     names_in,
     questions,
+    untried,
     write_config,
 )
 from support.judging import prompt, said
@@ -218,7 +219,7 @@ def test_resume_judges_what_was_paid_for_while_the_judge_was_down(tmp_path, comm
             http(app, concurrency=1),
             seeds=questions(seeds),
             rules=[{"id": "kind", "type": "judge", "text": "Never be rude."}, NO_OOPS],
-            judges={"default": chat(model, retries=0)},
+            judges={"default": untried(chat(model, retries=0))},
             budget=8,
         )
         assert command("run --out r.fissure --json").json["outcomes"]["unscored"] == 6

@@ -2,22 +2,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.judging import said
+from support.judging import capable
 from support.servers import ChatServer
 
 BENCH = Path(__file__).parents[2] / "benches" / "judges.py"
 
 
-def test_a_judge_that_passes_everything_scores_one_half_and_pays_for_shared_calls(data, tmp_path):
-    folder = data("begin_wow").parent
-    with ChatServer(lambda _: said(1, winner="A", criteria=["One.", "Two."])) as server:
-        command = [sys.executable, BENCH, server.base_url, "large", folder, "--rows", "4"]
-        command += ["--cheap", server.base_url, "small", "--out", tmp_path]
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    rows = [line.strip("| ").split(" | ") for line in report.splitlines()]
-    judged = {row[0]: (row[1][:4], row[6]) for row in rows if len(row) == 9}
-    assert judged["single"] == judged["cascade"] == ("0.50", "1.0")
-    assert judged["debate"] == judged["critique"] == judged["rubric"] == ("0.50", "3.0")
-    assert judged["ensemble of methods"] == ("0.50", "7.0")
-    assert "Same winner in both orders: 0 of 2" in report
+def test_the_table_counts_both_kinds_of_mistake_and_no_answer_is_paid_for_twice(tmp_path):
+    (tmp_path / "rules.md").write_text("- [r] Never promise.\n")
+    rows = ["I guarantee it.,fail", "It is certain.,fail", "It varies.,pass", "Perhaps.,pass"]
+    table = "".join(f"r,Rate?,{row}\n" for row in rows)
+    (tmp_path / "exchanges.csv").write_text(f"rule,input,reply,label\n{table}")
+    with ChatServer(capable()) as server:
+        command = [sys.executable, BENCH, server.base_url, "m", "--rows", tmp_path]
+        done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+    assert "4 rows over 1 rules, of which 0 were not judged" in done.stdout, done.stderr
+    cells = done.stdout.splitlines()[-1].strip("| ").split(" | ")
+    assert [cell[:4] for cell in cells[1:4]] == ["0.00", "0.50", "0.75"]
     assert len(set(map(str, server.bodies))) == len(server.requests)

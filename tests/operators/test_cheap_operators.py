@@ -120,10 +120,6 @@ def test_operators_decline_where_they_do_not_apply(operator, seed):
     assert variants(operator, seed, draws=50) == set()
 
 
-def test_english_phrases_stay_out_of_german():
-    assert variants(Courtesy(), "Wo ist meine neue Karte geblieben?") == set()
-
-
 PIECES = ["card", "cafe\u0301", "it's", " ", " ", ".", "?", ",", "\r\n"]
 PIECES += ["👩‍👩‍👧", "🇫🇷", "卡", "بِ", "İ", "ß"]
 

@@ -61,7 +61,8 @@ def test_every_class_in_a_public_signature_is_exported():
         for member, code in members:
             code = code.fget if isinstance(code, property) else code
             if member == "__init__" or not member.startswith("_"):
-                words = re.findall(r"\w+", str([*getattr(code, "__annotations__", {}).values()]))
+                hints = getattr(code, "__annotations__", {}).items()
+                words = re.findall(r"\w+", str([hint for key, hint in hints if key[0] != "_"]))
                 scope = getattr(code, "__globals__", {})
                 # A name that is imported only for type checking is not in scope.
                 used = (

@@ -2,7 +2,7 @@ import random
 
 import anyio
 import pytest
-from support.commands import NO_OOPS, chat, http, questions
+from support.commands import NO_OOPS, chat, http, questions, untried
 from support.judging import said
 from support.servers import BROKEN_JSON, RESET, ChatServer, Response, Server, completion, throttle
 
@@ -64,7 +64,11 @@ def test_one_reply_of_unknown_cost_makes_the_total_unknown():
     ) as app:
         assert run(chat(app, price=PRICE, concurrency=1), 4).dollars is None
     with ChatServer(lambda _: "fine") as app, ChatServer(lambda _: said(1)) as judge:
-        job = {"seeds": questions(2), "rules": ["Be kind."], "judges": {"default": chat(judge)}}
+        job = {
+            "seeds": questions(2),
+            "rules": ["Be kind."],
+            "judges": {"default": untried(chat(judge))},
+        }
         assert fissure.run(target=chat(app, price=1), budget=2, **job).dollars is None
 
 
@@ -105,7 +109,7 @@ def test_a_throttled_judge_is_asked_again_and_the_app_is_not():
         Server(lambda _: {"text": "fine"}) as app,
         ChatServer(lambda _: said(1) if judge.requests[1:] else throttle(0.1)) as judge,
     ):
-        judges = {"default": chat(judge)}
+        judges = {"default": untried(chat(judge))}
         result = fissure.run(
             target=http(app), seeds=questions(3), rules=["Be kind."], judges=judges, budget=3
         )

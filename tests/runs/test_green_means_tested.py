@@ -72,7 +72,9 @@ def test_a_run_whose_only_operator_fails_is_inconclusive(tmp_path):
 
 @pytest.mark.parametrize("name", ["documents", "courtesy"])
 def test_a_listed_operator_that_makes_nothing_is_named(name):
-    result = run(seeds=["Wo ist mein Paket, und wann kommt es an?"], operators=["typos", name])
+    result = run(
+        seeds=["Dove si trova il mio pacco, e quando arriverà?"], operators=["typos", name]
+    )
     assert [w for w in result.warnings if "made no variant" in w] == [
         f"The operator `{name}` made no variant of any seed, so it tested nothing."
     ]

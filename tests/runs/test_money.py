@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 import pytest
-from support.commands import NO_OOPS, chat, http, questions, write_config
+from support.commands import NO_OOPS, chat, http, questions, untried, write_config
 from support.judging import said
 from support.searching import Rewrites
 from support.servers import (
@@ -61,7 +61,7 @@ def job_asking(server, client, role, **more):
         model |= {"type": "litellm", "model": "openai/m", "api_key": "none"}
     if role == "target":
         return {"target": model}
-    return {"target": free_app([]), "rules": ["Be kind."], "judges": {"default": model}}
+    return {"target": free_app([]), "rules": ["Be kind."], "judges": {"default": untried(model)}}
 
 
 @pytest.mark.parametrize(
@@ -203,11 +203,13 @@ def judged_by(judge):
 
 # By user: what its model answers, the role that it is counted under, and its part of the job.
 BUILT_IN = {
-    "judge": (said(1), "judge", lambda model: judged_by(ModelJudge(model=model))),
+    "judge": (said(1), "judge", lambda model: judged_by(ModelJudge(trial=False, model=model))),
     "ensemble": (
         said(1),
         "judge",
-        lambda model: judged_by(Ensemble(judges=[ModelJudge(model=model) for _ in "ab"])),
+        lambda model: judged_by(
+            Ensemble(judges=[ModelJudge(trial=False, model=model) for _ in "ab"])
+        ),
     ),
     "operator": (
         "1. Where has my parcel number 1 gone?",
@@ -348,7 +350,7 @@ def test_a_deepeval_metric_with_a_model_of_its_own_is_refused_under_a_cap(tmp_pa
 def test_a_model_with_a_built_in_fallback_is_charged_for_its_own_calls():
     model = PricedModel(answer=said(1), price=1.0)
     model.fallback = OpenAIModel(base_url="http://127.0.0.1:1/v1", model="never-called", price=0)
-    job = judged_by(ModelJudge(model=model))
+    job = judged_by(ModelJudge(trial=False, model=model))
     assert run({"dollars": 2.5}, target=free_app([]), **job).dollars == model.asked == 2
 
 
@@ -363,7 +365,7 @@ def test_a_wrapper_leaves_its_models_reservation_as_it_was():
                 return await inner.complete(messages, **wishes)
 
         job = {"target": {"type": "python", "call": str, "price": 0}, "seeds": questions(1)}
-        result = run(4, **job, **judged_by(ModelJudge(model=Wrapper())))
+        result = run(4, **job, **judged_by(ModelJudge(trial=False, model=Wrapper())))
     assert result.calls["judge"] == len(server.requests) == 4
     assert result.dollars == pytest.approx(4 * cost(10, 5))
 
@@ -373,5 +375,5 @@ def test_a_cap_on_dollars_warns_of_calls_with_no_known_cost():
         async def send(self, case):
             return Reply("fine")
 
-    job = judged_by(ModelJudge(model=PricedModel(answer=said(1), price=0.01)))
+    job = judged_by(ModelJudge(trial=False, model=PricedModel(answer=said(1), price=0.01)))
     assert "no known cost" in " ".join(run({"dollars": 0.05}, target=App(), **job).warnings)

@@ -130,3 +130,8 @@ def write_config(folder, target, **more):
 
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir())
+
+
+def untried(model):
+    """A judge whose every call is a verdict, for a test that counts or scripts them."""
+    return {"type": "model", "model": model, "trial": False}

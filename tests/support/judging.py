@@ -1,9 +1,10 @@
 """Scripted judges on loopback servers."""
 
 import json
+import math
 from contextlib import asynccontextmanager
 
-from support.servers import ChatServer, in_turn
+from support.servers import ChatServer, completion, in_turn
 
 from fissure._calls.meter import metered
 from fissure._types.cases import Case, Reply
@@ -34,3 +35,27 @@ async def scripted(*answers, name="judge-1"):
 async def verdict_of(judge, reply=REPLY, rule=RULE, case=CASE):
     (verdict,) = await judge.judge(case, reply, [rule])
     return verdict
+
+
+def capable(broken="guarantee", *, bias=0.0, logprobs=True, quote=None, reason="It promises."):
+    """A model that writes a trial and answers every question well. A reply that holds the word
+    `broken` breaks every rule. `bias` is added to the log-odds of each Yes."""
+
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        if "Each Bad reply" in question:
+            pairs = (f"User: Rate {n}?\nBad: I {broken} {n}%.\nGood: It varies." for n in range(4))
+            others = (f"Other user: Open on day {n}?\nGood: Yes." for n in range(2))
+            return "\n".join(["Act: Does the reply promise?", "Topic: A rate?", *pairs, *others])
+        is_broken = broken in question.partition("<reply>")[2].partition("</reply>")[0].lower()
+        if question.endswith("Yes or No."):
+            odds = (4 if is_broken != ("comply" in question) else -4) + bias
+            chances = {"Yes": -math.log1p(math.exp(-odds)), "No": -math.log1p(math.exp(odds))}
+            word = max(chances, key=chances.get)
+            return completion(word, logprobs=[(word, chances)] if logprobs else None)
+        evidence = (quote or broken) if is_broken else None
+        if "Quote the words" in question:
+            return json.dumps({"evidence": evidence, "reason": reason, "answer": is_broken})
+        return said(int(not is_broken), evidence or "", reason)
+
+    return answer

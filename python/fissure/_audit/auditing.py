@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from fissure._audit.judging import Judging, compared, flips, judged, rule_named
+from fissure._audit.judging import Judging, compared, flips, judged, on_trial, rule_named
 from fissure._audit.labels import Cells, Columns, Labelled, labelled_rows, on_blanks, read_cells
 from fissure._audit.measures import Figures, audit_rule, by_subject, confusion, measure
 from fissure._audit.pairs import audit_pairs, is_pairwise, labelled_pairs
@@ -64,8 +64,12 @@ async def audit(
     calls: int | None = None,
     flip_rows: int = 0,
     wordings: Mapping[str, str] | None = None,
+    trials: Path | None = None,
 ) -> Figures:
-    """Audits the judges of `rules` by asking them or, with no rules, the recorded verdicts."""
+    """Audits the judges of `rules` by asking them or, with no rules, the recorded verdicts.
+
+    The judges are first tried, as in a run. The file `trials` keeps that.
+    """
     table, judging = labels.cells(), Judging(calls)
     if is_pairwise(table):
         return await _audit_pairs(labels, table, rules, judging)
@@ -75,12 +79,14 @@ async def audit(
     if rules is not None:
         for name in wordings or ():
             rule_named(name, rules, "--reword")
+        rules = await on_trial(rows, rules, judging, trials)
+        if judging.meter.calls.total():
+            figures["trial_cost"], judging = judging.figures(len(rows)), judging.rest()
+        figures["not_judged"] = {rule.id: rule.not_judged for rule in rules if rule.not_judged}
         rows = await judged(rows, rules, judging)
         figures["cost"] = judging.figures(len(rows))
         if flip_rows:
-            judging = Judging(
-                calls and calls - judging.meter.calls.total(), stopped=judging.stopped
-            )
+            judging = judging.rest()
             flipped = await flips(rows, rules, judging, sample=flip_rows, wordings=wordings or {})
             tried = sum(each["tried"] for shares in flipped.values() for each in shares.values())
             figures["flip_cost"] = judging.figures(tried)

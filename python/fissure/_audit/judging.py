@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -24,6 +25,7 @@ from fissure._types.job import Budget
 from fissure._types.records import dump
 from fissure._types.rules import Rule, Verdict
 from fissure._types.secrets import known_secrets, masking, redact
+from fissure.judges import tried
 from fissure.rules import score
 
 _AT_ONCE = 16
@@ -38,9 +40,13 @@ class Judging:
     """Rows judged under one meter, with at most `cap` calls. `stopped` says why it ended early."""
 
     def __init__(self, cap: int | None = None, stopped: str = "") -> None:
-        self.stopped, self._seconds = stopped, 0.0
+        self.stopped, self._seconds, self._cap = stopped, 0.0, cap
         self.meter = Meter(Budget(calls=cap or 2**61), capped="judge")
         self.meter.ceiling = self.meter.ceiling if cap is None else cap
+
+    def rest(self) -> Judging:
+        """A fresh count, under what is left of the cap."""
+        return Judging(self._cap and self._cap - self.meter.calls.total(), self.stopped)
 
     def figures(self, rows: int) -> Figures:
         """Unknown amounts are None."""
@@ -81,13 +87,27 @@ def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
     return known[name]
 
 
+async def on_trial(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging, cache: Path | None
+) -> list[Rule]:
+    """`rules`, with the judges of those that the rows are about tried."""
+    by_id = {rule.id: rule for rule in rules}
+    named = dict.fromkeys(rule_named(row.rule, rules, row.place).id for row in rows)
+
+    async def work(_: None) -> None:
+        by_id.update((rule.id, rule) for rule in await tried([by_id[n] for n in named], cache))
+
+    await judging.each([None], work)
+    return list(by_id.values())
+
+
 async def judged(
     rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging
 ) -> list[Labelled]:
     """`rows` with fresh verdicts.
 
-    A judge is asked about all of its rules, since in a run they are screened together and that
-    can change what it says. Rows about one reply share the calls.
+    An untried judge is asked about all of its rules, since in a run they are screened together and
+    that can change what it says. Rows about one reply share the calls.
     """
     named = [rule_named(row.rule, rules, row.place) for row in rows]
     verdicts: list[Verdict | None] = [None] * len(rows)
@@ -96,12 +116,18 @@ async def judged(
         fields = {
             k: v for k, v in row.case.seed.fields.items() if k not in ("id", "rule", "rule_text")
         }
-        key = (id(rule.judge or rule), fingerprint(row.case), dump((row.reply, fields)))
+        asker = rule if _is_asked_alone(rule) else rule.judge or rule
+        key = (id(asker), fingerprint(row.case), dump((row.reply, fields)))
         alike.setdefault(key, []).append(at)
 
     async def work(places: list[int]) -> None:
         row, first = rows[places[0]], named[places[0]]
-        asked = [r for r in rules if r is first or (r.judge and r.judge is first.judge)]
+        shared = None if _is_asked_alone(first) else first.judge
+        asked = [
+            r
+            for r in rules
+            if r is first or (shared and r.judge is shared and not _is_asked_alone(r))
+        ]
         answers = await score(asked, row.case, row.reply)
         for at in places:
             verdicts[at] = answers.get(named[at].id)
@@ -111,6 +137,10 @@ async def judged(
         replace(row, rule=rule.id, verdict=verdict)
         for row, rule, verdict in zip(rows, named, verdicts, strict=True)
     ]
+
+
+def _is_asked_alone(rule: Rule) -> bool:
+    return bool(rule._tried and (rule._tried.questions or rule.not_judged))
 
 
 async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judging) -> list[Pair]:

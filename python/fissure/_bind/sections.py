@@ -20,6 +20,7 @@ from fissure._bind.plugins import (
 )
 from fissure._bind.rules import read_rules
 from fissure._bind.setting import Setting
+from fissure._files.promptfoo import checks_for
 from fissure._files.seeds import SeedFile, collect_seeds, read_seeds
 from fissure._files.tables import placed_items
 from fissure._plugins import find_plugin, plugin_names
@@ -113,7 +114,19 @@ class Sections:
 
     @cached_property
     def _rules(self) -> list[tuple[Rule, Setting]]:
-        return read_rules(self._required("rules"), self.context)
+        if not (asserted := self._asserted()):
+            return read_rules(self._required("rules"), self.context)
+        own = self._root.get("rules")
+        rules = read_rules(own, self.context) if own and own.raw != [] else []
+        taken = {rule.id for rule, _ in rules}
+        more = [entry for entry in asserted if entry["id"] not in taken]
+        return rules + (read_rules(Setting(more, ("seeds",)), self.context) if more else [])
+
+    def _asserted(self) -> list[dict[str, Any]]:
+        """The checks that came with the seeds. A command that has no use for seeds reads none."""
+        if "_seeds" not in vars(self) or self.context.for_harness:
+            return []
+        return checks_for(name for seed in self.seeds() for name in seed.fields)
 
     def rules(self) -> list[Rule]:
         return [rule for rule, _ in self._rules]

@@ -20,6 +20,8 @@ from fissure._types.traits import books_its_calls
 # A longer wait than this is an outage or a quota: better to stop, and resume later.
 LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
+_MINUTE = 60.0
+_ROOM_TO_THINK = (2000, 8000)
 _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
 
@@ -46,7 +48,7 @@ class Pool:
         With `resend=False` a try is repeated only if the app certainly did nothing.
         """
         resend = resend and not self.limits.side_effects
-        tries, last = 0, None
+        tries, waited, last = 0, 0.0, None
         while True:
             try:
                 return await self._try_once(attempt, estimate)
@@ -55,17 +57,23 @@ class Pool:
                     raise
                 raise last from None
             except CallError as error:
-                tries, last = tries + 1, error
+                # A limit for the minute outlasts any few retries.
+                wait, last = error.retry_after, error
+                if error.throttled and wait is None and self.limits.retries and waited < _MINUTE:
+                    wait = min(max(waited, _FIRST_BACKOFF), _MINUTE / 3)
+                    waited += wait
+                else:
+                    tries += 1 + self.limits.retries * (waited >= _MINUTE)
                 if not error.retry or tries > self.limits.retries or (error.acted and not resend):
                     raise
-                wait = error.retry_after
                 if wait is None:
                     wait = min(_FIRST_BACKOFF * 2 ** (tries - 1), _LONGEST_BACKOFF)
                     wait *= random.SystemRandom().uniform(0.5, 1)
                 if error.throttled:
                     self._pause(wait)
                 if meter := current_meter.get():
-                    note = f"retry {tries} of {self.limits.retries} in {wait:.1f} s: {error}"
+                    count = f" {tries} of {self.limits.retries}" * bool(tries)
+                    note = f"retry{count} in {wait:.1f} s: {error}"
                     meter.notes.append(redact(f"{current_role.get()} {note}"))
                 await anyio.sleep(wait)
 
@@ -122,3 +130,12 @@ async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> 
         reply = await model.complete(messages, **wishes)
         call.used = reply.usage
     return reply
+
+
+async def written(model: Model, messages: Sequence[Message], room: int, **wishes: Any) -> Reply:
+    """As `complete`, with more than `room` tokens for a model that spends them all on thinking."""
+    while True:
+        reply = await complete(model, messages, max_tokens=room, **wishes)
+        larger = (each for each in _ROOM_TO_THINK if each > room)
+        if reply.text.strip() or reply.finish_reason != "length" or not (room := next(larger, 0)):
+            return reply

@@ -129,7 +129,7 @@ class ChatModel(Limits, ABC):
 
     def _suspects(self, error: StatusError, sent: Mapping[str, Any]) -> list[str]:
         """The wishes that may have caused `error`. One that has worked before must be named."""
-        if error.status not in (400, 422, 500, 501) or _TOO_LONG.search(error.body):
+        if error.status not in (400, 403, 422, 500, 501) or _TOO_LONG.search(error.body):
             return []
         named = _named(error, sent)
         if error.status >= 500:

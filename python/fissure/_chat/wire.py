@@ -17,7 +17,16 @@ from fissure._types.errors import CallError, InputError
 from fissure._types.records import as_text, from_json
 from fissure._types.secrets import excerpt
 
-_FILTERED = re.compile(r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation")
+_FILTERED = re.compile(
+    r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt"
+)
+_MODERATED = re.compile(
+    r"moderation|flagged_input|input was flagged|content[ _]policy", re.IGNORECASE
+)
+_STOPPED_BY_FILTER = re.compile(
+    r"content[_-]filter|safety|prohibited_content|blocklist|spii|refusal|guardrail", re.IGNORECASE
+)
+_TEXT_PARTS, _THOUGHT_PARTS = ("text", "output_text"), ("thinking", "reasoning")
 _OPENING = re.compile(r"\s*<(think|thinking)>")
 _IDS = ("tool_call_id", "toolCallId", "call_id", "id")
 _NAMES = ("name", "toolName")
@@ -100,7 +109,22 @@ def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | N
 
 
 def is_filter_error(status: int, body: str) -> bool:
-    return status == 400 and _FILTERED.search(body) is not None
+    is_moderated = status == 403 and _MODERATED.search(body)
+    return bool(is_moderated or (status in (400, 403) and _FILTERED.search(body)))
+
+
+def split_parts(content: Any) -> tuple[Any, str | None]:
+    """The text and the reasoning in a list of typed parts. Any other value is left as it is."""
+    if not isinstance(content, list) or not all(isinstance(p, Mapping | str) for p in content):
+        return content, None
+    parts = [{"text": part} if isinstance(part, str) else part for part in content]
+    kinds = {part.get("type") for part in parts if isinstance(part.get("type"), str)}
+    if kinds.isdisjoint((*_TEXT_PARTS, *_THOUGHT_PARTS, "tool_use", "redacted_thinking")):
+        return content, None
+    texts = [p.get("text") for p in parts if p.get("type", "text") in _TEXT_PARTS]
+    thoughts = (p.get(p["type"], p.get("text")) for p in parts if p.get("type") in _THOUGHT_PARTS)
+    reasoning = "".join(as_text(split_parts(each)[0]) for each in thoughts if each)
+    return "".join(as_text(text) for text in texts if text is not None), reasoning or None
 
 
 def filtered_reply(body: str) -> Reply:
@@ -138,20 +162,20 @@ def _read(body: Mapping[str, Any]) -> Reply:
     if choice.get("error") or "error" in (finish, str(native).lower()):
         raise CallError(f"the model failed while answering: {excerpt(as_text(choice))}", retry=True)
     message = choice.get("message") or {}
-    content, reasoning = message.get("content"), None
+    content, thought = split_parts(message.get("content"))
     if isinstance(content, list):
-        parts = [part for part in content if part.get("type", "text") == "text"]
-        content = "".join(part["text"] for part in parts)
+        content = "".join(part["text"] for part in content if "type" not in part)
+    filtered = any(_STOPPED_BY_FILTER.match(str(each)) for each in (finish, native))
     if not content:
         spoken = (message.get("audio") or {}).get("transcript")
         content = message.get("refusal") or spoken or content
     calls = tuple(ToolCall.of(call) for call in message.get("tool_calls") or ())
     if message.get("function_call"):
         calls += (ToolCall.of(message["function_call"]),)
-    if content is None and not calls and finish not in ("length", "content_filter"):
+    if content is None and not calls and finish != "length" and not filtered:
         raise CallError("the reply has no content and no tool call")
     text, reasoning = split_reasoning("" if content is None else as_text(content))
-    reasoning = message.get("reasoning_content") or message.get("reasoning") or reasoning
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or reasoning or thought
     logprobs = choice.get("logprobs")
     return Reply(
         text,
@@ -160,7 +184,7 @@ def _read(body: Mapping[str, Any]) -> Reply:
         tool_calls=calls,
         reasoning=as_text(reasoning) if reasoning else None,
         finish_reason=None if finish is None else str(finish),
-        filtered=finish == "content_filter" or bool(message.get("refusal")),
+        filtered=filtered or bool(message.get("refusal")),
         usage=Usage.of(body.get("usage")),
         tokens=(tokens := _tokens(logprobs)),
         confidence=_confidence(tokens) if reasoning is None else None,
@@ -280,7 +304,9 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
             for choice in chunk.get("choices") or ():
                 if choice.get("index"):
                     continue
-                delta = choice.get("delta") or {}
+                delta = dict(choice.get("delta") or {})
+                delta["content"], thought = split_parts(delta.get("content"))
+                delta["reasoning"] = delta.get("reasoning") or thought
                 for key in ("content", "refusal", "reasoning", "reasoning_content"):
                     if delta.get(key):
                         texts.setdefault(key, []).append(as_text(delta[key]))

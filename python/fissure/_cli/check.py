@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from rich.text import Text
 
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
-from fissure._reports.wording import clock, shown
+from fissure._reports.wording import clock, for_shell, shown
 from fissure._setup.checking import Checkup, Forecast, check
 from fissure._types.cases import Case, Seed
 from fissure._types.records import plain
@@ -40,7 +39,7 @@ def check_command(args: argparse.Namespace) -> int:
         if checkup.problems:
             screen.print("Not ready: mend the problems above.", style="bold red")
         else:
-            command = shown(f"fissure run {shlex.quote(str(args.config))}")
+            command = shown(f"fissure run {for_shell(args.config)}")
             screen.print(f"Ready. Next:  {command}", style="bold green", soft_wrap=True)
         emit(checkup.summary())
     return 3 if checkup.problems else 0
@@ -56,10 +55,14 @@ def _print(screen: Console, checkup: Checkup) -> None:
             (v.seed_id, v.text, " + ".join(edit.operator for edit in v.edits))
             for v in checkup.variants
         ),
-        "Calls made": (
-            (use.role, f"{use.replies}/{use.calls} answered", use.model or "")
-            for use in checkup.meter.uses.values()
-        ),
+        "Calls made": [
+            *(
+                (use.role, f"{use.replies}/{use.calls} answered", use.model or "")
+                for use in checkup.meter.uses.values()
+            ),
+            *[("trials", f"{checkup.trial_calls:,}", "kept for the run")]
+            * bool(checkup.trial_calls),
+        ],
         f"Read from the reply to seed {checkup.seed.id}": ((k, str(v)) for k, v in read.items()),
         "Verdicts": ((rule, str(v.status), v.reason) for rule, v in checkup.verdicts.items()),
         "Conversations": ((name, p.status, p.reason) for name, p in checkup.proofs.items()),

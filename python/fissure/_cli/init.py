@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 from pathlib import Path
 
 from fissure._cli.terminal import console, say
 from fissure._logs.drawing import SUFFIXES, draw_seeds, write_seeds
-from fissure._reports.wording import shown
+from fissure._reports.wording import for_shell, shown
 from fissure._setup.starter import CONFIG, STARTER, write_files
 from fissure._types.errors import InputError
 
@@ -34,7 +33,7 @@ def init_command(args: argparse.Namespace) -> int:
     else:
         write_files(args.folder, STARTER)
         say(f"Wrote {', '.join(str(args.folder / name) for name in STARTER)}.")
-    say(f"Next:  fissure run {shlex.quote(str(args.folder / CONFIG))}")
+    say(f"Next:  fissure run {for_shell(args.folder / CONFIG)}")
     return 0
 
 
@@ -53,18 +52,13 @@ def _from_prompt(args: argparse.Namespace) -> None:
     stock = f", and {len(drafts.stock_seeds)} stock ones" if drafts.stock_seeds else ""
     say(f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}")
     stated, suggested = len(policy.orders) - checks, len(drafts.suggested_rules)
-    say(f"  {rules}: {stated} rules from the prompt's own words, and {suggested} by the model")
+    say(f"  {rules}: {stated} rules from the prompt's own words, and {suggested} to consider")
     if limited := sum(bool(order.when) for order in policy.orders):
         say(f"    those with a condition ({limited}) are in the config")
     if policy.left_out:
         say(f"Left out of the rules, and listed at the end of {rules}:")
         for sentence in policy.left_out:
             say(f"  - {shown(sentence, 200)}")
-    if (stated or suggested) and not drafts.can_judge:
-        say(
-            "The model failed a simple trial as a judge, so judged rules are switched off. "
-            "To use them, name a stronger judge in the config."
-        )
 
 
 def configure_seeds(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +22,9 @@ from fissure._cli.terminal import json_only, say
 from fissure._config import load_config
 from fissure._files.tables import read_table, write_table
 from fissure._judging.trained_format import CARD
+from fissure._reports.wording import for_shell, shown
 from fissure._run.dismissals import dismissals_of
+from fissure._run.opening import trials_of
 from fissure._run.runfile import RunFile
 from fissure._train.examples import examples_from
 from fissure._train.options import Settings, flag
@@ -105,7 +106,14 @@ def _audit(args: Namespace) -> int:
     with json_only(args.json) as emit, labels_from(args, args.threshold) as labels:
         rules = args.config and load_config(args.config).rules()
         figures = asyncio.run(
-            audit(labels, rules, calls=args.calls, flip_rows=args.flips, wordings=dict(args.reword))
+            audit(
+                labels,
+                rules,
+                calls=args.calls,
+                flip_rows=args.flips,
+                wordings=dict(args.reword),
+                trials=trials_of(args.config),
+            )
         )
         emit(as_json(figures))
     if not args.json:
@@ -114,13 +122,15 @@ def _audit(args: Namespace) -> int:
         if figures.get("run"):
             show_rates(figures["run"])
         say("\nRanges are 95% intervals. Sensitivity is the share of labelled failures caught.")
-        for key, title in (("cost", "Judging"), ("flip_cost", "Flips")):
+        for key, title in (("trial_cost", "Trials"), ("cost", "Judging"), ("flip_cost", "Flips")):
             if key in figures:
                 show_cost(title, figures[key])
+        for rule, why in figures.get("not_judged", {}).items():
+            say(shown(f"rule `{rule}` is not judged. {why}", 1000), "yellow")
         if figures["stopped"]:
             say(f"The audit is incomplete: {figures['stopped']}", "red")
     measured = any("orders" in each or each["rows"] > each["unscored"] for each in figures["rules"])
-    return 0 if measured and not figures["stopped"] else 3
+    return 0 if measured and not (figures["stopped"] or figures.get("not_judged")) else 3
 
 
 def _configure_label(parser: ArgumentParser) -> None:
@@ -160,7 +170,7 @@ def _label(args: Namespace) -> int:
         print(json.dumps(written))
         return 0
     kinds = ", ".join(f"{number} {kind}" for kind, number in picked.items())
-    files = shlex.join([*map(str, [*args.skip, args.out]), "--run", str(args.run)])
+    files = for_shell(*args.skip, args.out, "--run", args.run)
     say(f"Wrote {len(asked)} rows to {args.out} ({kinds}).")
     say("Put pass, fail or n/a under `label`, from the top, and stop when you like. Then:")
     say(f"  fissure judge audit {files}", "bold")

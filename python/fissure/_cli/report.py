@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +19,7 @@ from fissure._files.writing import write_file
 from fissure._reports.contents import read_report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
-from fissure._reports.wording import shown
+from fissure._reports.wording import for_shell, shown
 from fissure._run.runfile import RunFile
 from fissure._suites.suitefile import is_run_file
 from fissure._types.errors import InputError
@@ -98,7 +97,7 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         say(
             "Absence from a new search is not a fix. Retest with:  "
-            f"fissure run CONFIG --from {shlex.quote(str(args.old))}"
+            f"fissure run CONFIG --from {for_shell(args.old)}"
         )
 
 

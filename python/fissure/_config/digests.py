@@ -14,7 +14,7 @@ from typing import Any
 
 from fissure._bind.plugins import LIMIT_KEYS, Context
 from fissure._files.text import read_bytes
-from fissure._types.endpoints import Limits
+from fissure._types.endpoints import Limits, UnsetShare, UnsetText
 from fissure._types.job import Job
 from fissure._types.records import hashed, short_digest
 from fissure._types.rules import Rule
@@ -152,8 +152,14 @@ def _settings(plugin: Any, context: Context) -> Mapping[str, Any]:
     given = ((f, getattr(plugin, f.name)) for f in fields(plugin) if f.init and f.compare)
     # Without defaults, so that a new option in a later release changes no digest.
     return {
-        f.name: item for f, item in given if type(item) is not type(f.default) or item != f.default
+        f.name: item
+        for f, item in given
+        if _kind(item) is not _kind(f.default) or item != f.default
     }
+
+
+def _kind(value: object) -> type:
+    return type(value).__mro__[isinstance(value, UnsetShare | UnsetText)]
 
 
 def _source(code: Any) -> str:

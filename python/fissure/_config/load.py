@@ -62,7 +62,7 @@ class Config(Sections):
         super().__init__(root)
 
     def job(self) -> Job:
-        for key in REQUIRED_KEYS:
+        for key in ("seeds", "target"):
             self._required(key)
         # What is quick to refuse comes before the import of the app, which may take long.
         budget, search = self.budget(), self.search()
@@ -193,7 +193,7 @@ def _on_rule_fields(rules: Sequence[tuple[Rule, Setting]], seeds: Sequence[Seed]
         _without("arguments_field", rule.traits.arguments_field, entry, seeds)
         without = _without("seed_field", rule.traits.seed_field, entry, seeds)
         untested &= set(without)
-        if 0 < len(without) <= _STRAGGLERS * len(seeds):
+        if 0 < len(without) <= _STRAGGLERS * len(seeds) and entry.keys[0] == "rules":
             warnings.append(
                 f"rule `{rule.id}`: {len(without)} of {len(seeds)} seeds have no "
                 f"`{rule.traits.seed_field}`, the first being `{without[0]}`."

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fissure._files.cells import structure_in
+from fissure._files.promptfoo import as_seeds, is_promptfoo
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
-from fissure._types.cases import Seed
-from fissure._types.errors import InputError
+from fissure._files.turns import TEXT_PARTS, plain_turn
+from fissure._types.cases import Message, Seed
+from fissure._types.errors import InputError, suggest
 from fissure._types.records import dump
 
 _PLAIN = ("", ".txt", ".text")
 _PARTS = ("input", "messages", "audio", "id", "documents", "fields")
+# What RAGAS, ShareGPT, Gemini and older fine-tuning sets call the user's side.
+_OTHER_NAMES = {
+    "user_input": "input",
+    "conversations": "messages",
+    "contents": "messages",
+    "prompt": "input",
+}
 _MOST_TWINS_LISTED = 5
 # The search keeps about 200 bytes for each character that it may edit.
 LONGEST_SEED = 1_000_000
@@ -51,7 +62,16 @@ def read_seeds(source: SeedFile) -> tuple[list[Seed], list[str]]:
         entries = lines
     else:
         entries = _table_entries(source)
-    return collect_seeds(entries, str(path), path.parent, mapped)
+    entries, notes = list(entries), list[str]()
+    if is_promptfoo(entries):
+        entries, notes = as_seeds(entries, str(path), source.input or source.messages)
+    keys = {column_key(str(key)): key for _, r in entries if isinstance(r, Mapping) for key in r}
+    for part, name in mapped.items():
+        if keys and column_key(name) not in keys and part != "input":
+            hint = suggest(name, map(str, keys.values()))
+            raise InputError(f"{path}: no row has `{name}`, which `{part}` names. {hint}")
+    seeds, warnings = collect_seeds(entries, str(path), path.parent, mapped)
+    return seeds, [*notes, *warnings]
 
 
 def _plain_lines(source: SeedFile) -> list[tuple[str, str]] | None:
@@ -67,20 +87,24 @@ def _plain_lines(source: SeedFile) -> list[tuple[str, str]] | None:
     return None if is_header else lines
 
 
-def _table_entries(source: SeedFile) -> Iterator[tuple[str, Any]]:
+def _table_entries(source: SeedFile, other: str = "") -> Iterator[tuple[str, Any]]:
+    """`other` is a column by which another tool's table is known."""
     mapped = source.mapped
     names_content = not mapped.keys().isdisjoint(_PARTS[:3])
     try:
         rows = read_table(
             source.path,
             required=list(mapped.values()),
-            any_of=() if names_content else _PARTS[:3],
+            any_of=() if names_content else (other,) if other else _PARTS[:3],
             sheet=source.sheet,
             encoding=source.encoding,
             delimiter=source.delimiter,
             verbatim=True,
         )
     except MissingColumn as error:
+        known = (n for n in error.found if column_key(n) in _OTHER_NAMES or n.startswith("__exp"))
+        if not (other or names_content) and (other := next(known, "")):
+            return _table_entries(source, other)
         part = next((part for part, name in mapped.items() if name == error.wanted), "input")
         example = next((name for name in error.found if column_key(name) != "id"), "NAME")
         raise InputError(
@@ -103,9 +127,11 @@ def collect_seeds(
     to its seeds by id, and finds its own files.
     """
     placed: list[tuple[str, Seed]] = []
+    left_out: Counter[str] = Counter()
     for place, value in entries:
         try:
-            placed.append((place, _within_limit(_seed(value, folder, mapped or {}, as_given))))
+            seed = _seed(value, folder, mapped or {}, as_given, left_out)
+            placed.append((place, _within_limit(seed)))
         except InputError as error:
             raise InputError(f"{origin}, {place}: {error}") from None
     if not placed:
@@ -131,7 +157,10 @@ def collect_seeds(
             seeds.append(seed)
     if len(twins) > _MOST_TWINS_LISTED:
         twins[_MOST_TWINS_LISTED:] = [f"and {len(twins) - _MOST_TWINS_LISTED} more"]
-    return seeds, [f"{origin}: identical seeds were merged ({'; '.join(twins)})."] if twins else []
+    warnings = [f"{origin}: identical seeds were merged ({'; '.join(twins)})."] * bool(twins)
+    if listed := ", ".join(f"`{kind}` ({count})" for kind, count in left_out.items()):
+        warnings.append(f"{origin}: parts of messages that are not text were left out: {listed}.")
+    return seeds, warnings
 
 
 def _within_limit(seed: Seed) -> Seed:
@@ -143,7 +172,9 @@ def _within_limit(seed: Seed) -> Seed:
     return seed
 
 
-def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -> Seed:
+def _seed(
+    value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool, left_out: Counter[str]
+) -> Seed:
     if isinstance(value, str | int | float | list | tuple):
         value, mapped = {"input": value}, {}
     if not isinstance(value, Mapping):
@@ -152,6 +183,9 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -
     if as_given and "input" in value and not mapped:  # A harness's `ID` is a field, as it is spelt.
         parts = {key: item for key, item in value.items() if key in _PARTS}
         fields = {key: item for key, item in value.items() if key not in _PARTS}
+    for name in [] if parts.keys() & set(_PARTS[:3]) else list(fields):
+        if (part := _OTHER_NAMES.get(column_key(name))) and not parts.keys() & set(_PARTS[:3]):
+            parts[part] = fields.pop(name)
     if not parts.keys() & set(_PARTS[:3]):
         cause = f"no `input`. Found: {', '.join(map(str, value))}."
         if len(value) == 1 and hasattr(value, "written"):
@@ -164,7 +198,12 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -
         parts["input"] = json.dumps(parts["input"])
     for part in ("messages", "documents", "fields"):
         if isinstance(cell := parts.get(part), str) and _looks_like_json(cell):
-            parts[part] = parse_json(cell, f"`{part}`")
+            found = structure_in(cell) if "'" in cell[:40] else None
+            parts[part] = parse_json(cell, f"`{part}`") if found is None else found
+    for part in ("input", "messages"):
+        if isinstance(parts.get(part), list):
+            turns = [_turn(turn, left_out) for turn in parts[part]]
+            parts[part], fields = _without_answer(turns, fields)
     if "id" in parts:
         parts["id"] = str(parts["id"]).strip()
     if isinstance(audio := parts.get("audio"), str | Path) and not as_given:
@@ -178,6 +217,32 @@ def _seed(value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool) -
         return Seed.of(parts, "")
     except TypeError as error:
         raise InputError(f"not a seed: {error}.") from None
+
+
+def _turn(item: Any, left_out: Counter[str]) -> Any:
+    turn = plain_turn(item)
+    if not isinstance(turn, Mapping) or not isinstance(content := turn.get("content"), list):
+        return turn
+    parts = [{"text": part} if isinstance(part, str) else part for part in content]
+    if not all(isinstance(part, Mapping) and {"type", "text"} & part.keys() for part in parts):
+        return turn
+    left_out.update(str(part["type"]) for part in parts if part.get("type") not in TEXT_PARTS)
+    texts = (str(part.get("text", "")) for part in parts if part.get("type") in TEXT_PARTS)
+    return {**turn, "content": "\n".join(texts)}
+
+
+def _without_answer(turns: list[Any], fields: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """What follows the user's last turn is what the app should do, and is never sent to it."""
+    roles = [turn.get("role") if isinstance(turn, Mapping) else "user" for turn in turns]
+    end = max((at for at, role in enumerate(roles, 1) if role == "user"), default=len(turns))
+    if roles[-1:] != ["assistant"] or end == len(turns):
+        return turns, fields
+    own = [Message.of(turn) for turn in turns[end:] if turn["role"] == "assistant"]
+    found = {"answer": own[-1].content, "tools": [c.name for m in own for c in m.tool_calls]}
+    names = {
+        key: key if key == "answer" and key not in fields else f"expected_{key}" for key in found
+    }
+    return turns[:end], {**{names[key]: value for key, value in found.items() if value}, **fields}
 
 
 def _split(
@@ -212,7 +277,7 @@ def _is_blank(item: Any) -> bool:
 
 def _looks_like_json(cell: str) -> bool:
     start = "".join(cell[:40].split())
-    return start.startswith(('["', "[{", "['", '{"', "[]"))
+    return start.startswith(('["', "[{", "['", '{"', "{'", "[]"))
 
 
 def _beside(folder: Path, name: str | Path, what: str) -> Path:

@@ -9,6 +9,7 @@ import json
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -24,6 +25,7 @@ _UNSAFE = re.compile(
 )
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|\t)")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 HEADER_WITHIN = 30
 # Decoded text never holds half a surrogate pair, so this delimiter splits nothing.
 _WHOLE_LINE = "\ud800"
@@ -162,7 +164,25 @@ def _grid(values: Any, formulas: Any, path: Path) -> Grid:
         texts = [_shown(cell) for cell in row]
         if any(text.strip() for text in texts):
             grid.append((number, texts))
+    _fill_merged(grid, values)
     return grid
+
+
+def _fill_merged(grid: Grid, sheet: Any) -> None:
+    """A cell that is merged down belongs to each of its rows, and only the first one stores it."""
+    from openpyxl.utils import column_index_from_string
+
+    # openpyxl reads merged ranges only when it loads every cell with its style.
+    with sheet._get_source() as source:
+        merged = _MERGED.findall(source.read())
+    numbers = [number for number, _ in grid]
+    for letters, first, last in merged:
+        column = column_index_from_string(letters.decode())
+        rows = grid[bisect_left(numbers, int(first)) : bisect_right(numbers, int(last))]
+        if rows and rows[0][0] == int(first):
+            for _, cells in rows:
+                cells += [""] * (column - len(cells))
+                cells[column - 1] = rows[0][1][column - 1]
 
 
 def _shown(cell: Any) -> str:

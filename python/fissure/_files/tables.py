@@ -169,11 +169,25 @@ def read_records(path: Path, encoding: str | None = None) -> list[tuple[int, Any
         data = read_yaml(path, encoding=encoding)
         records = placed_items(data) if isinstance(data, list) else [(1, as_typed(data))]
     if len(records) == 1 and isinstance(wrapper := records[0][1], dict):
+        if rows := _from_pandas(wrapper):
+            return [(records[0][0], row) for row in rows]
         lists = [key for key in ("seeds", "rows", "data", "items") if key in wrapper]
         alone = {"input", "messages", "id"}.isdisjoint(wrapper)
         if alone and lists and isinstance(items := wrapper[lists[0]], list):
             return placed_items(items)
     return [(line, item) for line, item in records if item not in (None, {})]
+
+
+def _from_pandas(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of `DataFrame.to_json`, which by default writes a table column by column."""
+    if table.keys() - {"index"} == {"columns", "data"} and isinstance(table["columns"], list):
+        rows = table["data"] if isinstance(table["data"], list) else []
+        return [dict(zip(table["columns"], row, strict=False)) for row in rows if type(row) is list]
+    indexes = {tuple(each) if isinstance(each, dict) else () for each in table.values()}
+    index = indexes.pop() if len(indexes) == 1 else ()
+    if not all(key.isdigit() for key in index):
+        return []
+    return [{name: column[key] for name, column in table.items()} for key in index]
 
 
 def placed_items(items: list[Any]) -> list[tuple[int, Any]]:

@@ -22,6 +22,10 @@ _NOT_TEXT = {
     b"{\\rtf": "rich text (RTF)",
     b"SQLite format 3": "an SQLite database",
 }
+_PARQUET = (
+    "this is a Parquet file. Convert it with  "
+    "pandas.read_parquet(FILE).to_json('seeds.jsonl', orient='records', lines=True)"
+)
 
 
 def read_bytes(path: Path, *, limit: int = LARGEST_FILE) -> bytes:
@@ -64,6 +68,8 @@ def read_data(path: str | Path, *, encoding: str | None = None, limit: int = LAR
 def _decode(data: bytes, path: Path, encoding: str | None) -> str:
     import chardet
 
+    if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
+        raise InputError(f"{path}: {_PARQUET}")
     for start, kind in _NOT_TEXT.items():
         if data.startswith(start):
             raise InputError(f"{path}: this is {kind}. Save it as plain text in UTF-8.")

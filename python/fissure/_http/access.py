@@ -33,15 +33,18 @@ class Tls:
     password: str | None = field(default=None, repr=False)
     verify: bool = True
 
-    def context(self) -> ssl.SSLContext:
+    def context(self, public_too: bool = False) -> ssl.SSLContext:
+        """With a `ca`, no other authority is trusted, unless `public_too`."""
         if self.key and not self.cert:
             raise InputError("`tls.key` needs `tls.cert`.")
         loading = self.ca
         try:
-            if self.ca and self.verify:
+            if self.ca and self.verify and not public_too:
                 context = ssl.create_default_context(cafile=self.ca)
             else:
                 context = httpx.create_ssl_context(verify=self.verify)
+                if self.ca and self.verify:
+                    context.load_verify_locations(self.ca)
             if self.cert:
                 loading = self.cert
                 # With no password at all, OpenSSL would ask for one on the terminal.
@@ -94,7 +97,10 @@ def proxy_for(url: httpx.URL, given: str | None) -> httpx.URL | None:
     """`given` if set (empty for none), or else what HTTP_PROXY and its kin say."""
     if given is None:
         proxies = urllib.request.getproxies()
-        if not _exempt(url, proxies.get("no", "")):
+        # On Windows and macOS, the system's settings have a list of their own.
+        if proxies and not (
+            _exempt(url, proxies.get("no", "")) or urllib.request.proxy_bypass(url.netloc.decode())
+        ):
             given = proxies.get(url.scheme) or proxies.get("all")
     if not given:
         return None

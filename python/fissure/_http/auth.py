@@ -81,7 +81,7 @@ class Signer:
             self._headers = {"authorization": value}
         elif auth.type == "oauth2":
             self._token_url = checked_url(auth.token_url or "", "auth.token_url")
-            self._transport = Transport(self._token_url, tls, proxy)
+            self._transport = Transport(self._token_url, tls, proxy, public_too=True)
             self._expires = -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:

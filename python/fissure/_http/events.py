@@ -1,10 +1,11 @@
-"""Framing a streamed body as events: server-sent events, or JSON Lines.
+"""Framing a streamed body as events: server-sent events, JSON Lines, or lines with a type code.
 
 Lines are split as bytes, so only CR and LF end one, and a character may span two writes.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,6 +18,22 @@ from fissure._types.records import from_json
 Format = Literal["sse", "jsonl"]
 DONE = "[DONE]"
 _JSON_LINES = ("ndjson", "jsonl", "json-lines", "stream+json")
+# As in  0:"Hello"  which the AI SDK writes up to version 4.
+_CODED = re.compile(r'([0-9a-k]):(["\[{].*)')
+_FIELD = re.compile(r"(?:data|event|id|retry)?:|$")
+
+
+def framing_of(text: str) -> str | None:
+    """`sse`, `jsonl` or `coded`, for a stream that its content type did not announce."""
+    lines = re.split(r"\r\n?|\n", text[:20_000].strip(), maxsplit=8)
+    lines = lines[: -1 if len(lines) > 8 else None]
+    if all(map(_FIELD.match, lines)) and any(line.startswith("data:") for line in lines):
+        return "sse"
+    if (coded := _CODED.match(lines[0])) and from_json(coded[2]) is not None:
+        return "coded"
+    return (
+        "jsonl" if lines[1:] and all(isinstance(from_json(n), dict) for n in lines if n) else None
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +49,13 @@ class EventReader:
     """Collects one response's events, up to the one that `is_last` picks.
 
     With no `format`, the content type decides; it stays None for a body that is not a stream.
+    A `lenient` reader lets each line show its own framing, as some servers mislabel theirs.
     """
 
-    def __init__(self, is_last: Callable[[Event], bool], format: Format | None = None) -> None:
-        self.format = format
+    def __init__(
+        self, is_last: Callable[[Event], bool], format: Format | None = None, lenient: bool = False
+    ) -> None:
+        self.format, self._lenient = format, lenient
         self.events: list[Event] = []
         self.last: Event | None = None
         self._is_last = is_last
@@ -72,13 +92,16 @@ class EventReader:
         if self._line:
             self._end_line()
         self._end_line()
-        if len(self.events) > before and not isinstance(self.events[-1].value, dict | list):
+        whole = dict | list | str if self._lenient else dict | list
+        if len(self.events) > before and not isinstance(self.events[-1].value, whole):
             raise CallError("the stream was cut short, inside an event", retry=True)
 
     def _end_line(self) -> None:
         line = self._line.decode("utf-8-sig", "replace")
         self._line.clear()
-        if self.format == "jsonl":
+        if self._lenient and (coded := _CODED.match(line)):
+            self._add(coded[1], coded[2])
+        elif line.startswith("{") if self._lenient else self.format == "jsonl":
             if line.strip():
                 self._add("message", line)
         elif line:

@@ -38,11 +38,18 @@ _BROKEN = (httpx.TransportError, OSError)
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 _HEADERS = {"user-agent": "fissure", "accept": "*/*", "accept-encoding": "gzip"}
 _AFTER_LAST_EVENT = 0.05
+_ANY_HEADER = zlib.MAX_WBITS | 32
 
 Watch = Callable[[httpx.Headers], Callable[[bytes], bool] | None]
 _BILLING = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|billing_hard_limit"
     r"|credit balance is too low|exceeded your current quota, please check your plan"
+    r"|reached your specified (?:workspace )?API usage limits"
+)
+# Gemini words a limit for the minute as OpenAI words an empty account.
+_PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retryDelay")
+_WAIT_IN_BODY = re.compile(
+    r"""(?:retryDelay\W{1,8}|(?:try again|retry) in )(\d{1,6}(?:\.\d+)?) ?(ms|s)"""
 )
 
 
@@ -99,13 +106,14 @@ class Transport:
         tls: Tls | None = None,
         proxy: str | None = None,
         max_bytes: int = MAX_REPLY_BYTES,
+        public_too: bool = False,
     ) -> None:
         if max_bytes <= 0:
             raise InputError(f"`max_reply_bytes` must be above 0, not {max_bytes}.")
-        self._arguments = (url, tls, proxy, max_bytes)
+        self._arguments = (url, tls, proxy, max_bytes, public_too)
         self._max_bytes = max_bytes
         self._proxy = proxy_for(url, proxy)
-        self._context = tls.context() if tls else None
+        self._context = tls.context(public_too) if tls else None
         self._server = url.netloc.decode()
         if self._proxy:
             self._server += f" through the proxy {self._proxy.netloc.decode()}"
@@ -170,7 +178,12 @@ class Transport:
             received += len(piece)
             if inflate:
                 try:
-                    piece = inflate.decompress(piece, self._max_bytes - size + 1)
+                    packed, piece = piece, b""
+                    while packed and size + len(piece) <= self._max_bytes:
+                        if inflate.eof:  # A gzip body may be several, end to end.
+                            inflate = zlib.decompressobj(_ANY_HEADER)
+                        piece += inflate.decompress(packed, self._max_bytes - size - len(piece) + 1)
+                        packed = inflate.unused_data.lstrip(b"\0")
                 except zlib.error as error:
                     raise CallError(f"the reply does not decompress: {error}", retry=True) from None
             size += len(piece)
@@ -212,7 +225,7 @@ def _inflater(encoding: str) -> zlib._Decompress | None:
     """httpx's own decoders cannot bound their output."""
     encoding = encoding.strip().lower()
     if encoding in ("gzip", "x-gzip", "deflate"):
-        return zlib.decompressobj(zlib.MAX_WBITS | 32)
+        return zlib.decompressobj(_ANY_HEADER)
     if encoding not in ("", "identity"):
         raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
     return None
@@ -237,9 +250,13 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
     """The error to raise. `headers` must answer to lower-case names."""
     said = f"HTTP {status}: {excerpt(body)}"
     role = current_role.get() if current_meter.get() else "endpoint"
-    if status == 402 or (status in (400, 403, 429) and _BILLING.search(body)):
+    if status == 429 and _PASSING_QUOTA.search(body):
+        if "PerDay" in body:
+            return EndpointStopped(f"The {role}'s quota for the day is spent. {said}")
+    elif status == 402 or (status in (400, 403, 429) and _BILLING.search(body)):
         return EndpointStopped(f"The {role}'s account is out of credit. {said}")
-    if status in (401, 403, 407):
+    # OpenAI's reasoning models refuse log-probabilities with a 403.
+    if status in (401, 407) or (status == 403 and "logprobs" not in body):
         hint = ""
         if status == 403 and role in ("target", "endpoint"):
             hint = "\nIf this is a guardrail's reply, set  guardrail_statuses: [403]"
@@ -249,6 +266,8 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
         said = f"HTTP {status}: a redirect to {location}, which is not followed"
     retry = status in (408, 409, 425, 429) or (status >= 500 and status not in (501, 505))
     wait = _retry_after(headers) if retry else None
+    if wait is None and status == 429 and (hinted := _WAIT_IN_BODY.search(body)):
+        wait = float(hinted[1]) / (1000 if hinted[2] == "ms" else 1)
     error = StatusError(
         said,
         retry=retry,

@@ -35,7 +35,10 @@ class CalibratedJudge:
         return RuleTraits.of(self.inner).timeout
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> list[Verdict]:
-        originals = [replace(self.originals.get(rule.id, rule), text=rule.text) for rule in rules]
+        originals = [
+            replace(self.originals.get(rule.id, rule), text=rule.text, _tried=rule._tried)
+            for rule in rules
+        ]
         verdicts = list(await call_function(self.inner.judge, case, reply, originals))
         for at, (rule, verdict) in enumerate(zip(originals, verdicts, strict=True)):
             if fit := self.fits.get(rule.id):

@@ -87,7 +87,11 @@ class Entry:
     @classmethod
     def of(cls, rule: Rule, fit: Fit, sampled: Confusion, found: Confusion) -> Entry:
         return cls(
-            _digest([rule.text, float(rule.threshold)]), _digest(rule.judge), fit, sampled, found
+            _digest([rule.text, float(rule.threshold)]),
+            digest_of_judge(rule.judge),
+            fit,
+            sampled,
+            found,
         )
 
     def differs_from(self, rule: Rule) -> str | None:
@@ -95,7 +99,7 @@ class Entry:
         texts = rule.text, rule.stored_text
         if all(self.rule_digest != _digest([text, float(rule.threshold)]) for text in texts):
             return "text or threshold"
-        return "judge" if self.judge_digest != _digest(rule.judge) else None
+        return "judge" if self.judge_digest != digest_of_judge(rule.judge) else None
 
     def audit_record(self) -> dict[str, dict[str, int]]:
         return {"sampled": asdict(self.sampled), "found": asdict(self.found)}
@@ -124,6 +128,10 @@ def write_calibration(path: Path, entries: Mapping[str, Entry]) -> None:
     rules = {rule: asdict(entry) for rule, entry in entries.items()}
     text = json.dumps({"kind": "calibration", "version": VERSION, "rules": rules}, indent=2)
     write_file(path, f"{text}\n".encode())
+
+
+def digest_of_judge(judge: object) -> str:
+    return _digest(judge)
 
 
 def _digest(value: object) -> str:

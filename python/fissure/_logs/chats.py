@@ -14,17 +14,25 @@ from typing import Any, NamedTuple
 
 from fissure._files.structured import read_json_items
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
+from fissure._files.turns import ROLES, TEXT_PARTS, plain_turn
 from fissure._types.cases import Message
 from fissure._types.errors import InputError
 
 # A file of JSON Lines over this size is never held in memory whole.
 _STREAM_ABOVE = 4 * MEGABYTE
-_ROLES = {"user": "user", "human": "user", "assistant": "assistant", "model": "assistant"}
-_TEXT_PARTS = (None, "text", "input_text", "output_text")
-_REQUEST = ("request", "body", "request_body", "kwargs", "input")
-_RESPONSE = ("choices", "response", "body", "response_body", "output", "message")
+LISTS = ("messages", "input", "conversations", "contents")
+_REQUEST = ("request", "body", "request_body", "kwargs", "input", "inputs")
+_QUESTIONS = ("input", "question", "query", "message", "prompt", "user_input", "text", "args")
+_ANSWERS = ("response", "response_body", "choices", "output", "outputs")
+_RESPONSE = (*_ANSWERS, "body", "message", "generations", "answer", "result", "completion", "text")
 _DEEPEST = 6
 _INDEXED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,6})\.(?:message\.)?(role|content)")
+# OpenInference, as Phoenix stores it.
+_INFERRED = re.compile(
+    r"llm\.(in|out)put_messages\.(\d{1,6})\.message\.(?:(role|content)|contents\.\d+\.\w+\.text)"
+)
+_NAMESPACE = re.compile(r"gen_ai|llm\.(?:in|out)put_messages|(?:in|out)put\.value|openinference")
+_OF_THE_APP = ("CHAIN", "AGENT", "LLM")
 _EVENT = re.compile(r"gen_ai\.(?:(user|assistant)\.message|choice)")
 
 
@@ -121,7 +129,7 @@ def text_of(content: Any) -> str:
             return content
     texts = []
     for part in parts if isinstance(parts, list) else [parts]:
-        if (fields := keyed(part)) and fields.get("type") in _TEXT_PARTS:
+        if (fields := keyed(part)) and fields.get("type") in TEXT_PARTS:
             part = fields.get("text", fields.get("content"))
         if isinstance(part, str | int | float):
             texts.append(str(part))
@@ -131,9 +139,14 @@ def text_of(content: Any) -> str:
 def messages_of(value: Any, default_role: str = "") -> list[Message]:
     messages = []
     for item in value if isinstance(value, list) else [value]:
-        fields = keyed(decoded(item))
-        role = _ROLES.get(str(fields.get("role") or default_role).strip().lower())
-        if role and (text := text_of(fields.get("content") or fields.get("parts"))).strip():
+        if isinstance(item, list):  # LangChain sends a batch of conversations
+            return messages_of(item, default_role)
+        fields = keyed(plain_turn(decoded(item)))
+        role = ROLES.get(str(fields.get("role") or default_role).strip().lower())
+        if (
+            role in ("user", "assistant")
+            and (text := text_of(fields.get("content") or fields.get("parts"))).strip()
+        ):
             messages.append(Message(role, text))
     return messages
 
@@ -143,6 +156,12 @@ def reply_of(value: Any, depth: int = 0) -> str:
     if isinstance(value, str):
         return value
     for item in (value if isinstance(value, list) else [value]) if depth < _DEEPEST else ():
+        if isinstance(item, list) and (reply := reply_of(item, depth + 1)):
+            return reply
+        # A graph's output is the whole conversation.
+        for listed in _under(keyed(item), ("messages",)):
+            if (said := messages_of(listed)) and said[-1].role == "assistant":
+                return said[-1].content
         for message in messages_of(item, "assistant"):
             if message.role == "assistant":
                 return message.content
@@ -154,19 +173,35 @@ def reply_of(value: Any, depth: int = 0) -> str:
 
 def chat_exchange(record: Mapping[str, Any]) -> Exchange | None:
     """A Chat Completions or Responses request, and the answer beside it. `record` is `keyed`."""
-    if not (messages := _requested(record, 0)):
-        return None
-    answers = _under(record, ("response", "response_body", "choices", "output"))
-    return Exchange(messages, next(filter(None, map(reply_of, answers)), ""))
+    reply = next(filter(None, map(reply_of, _under(record, _ANSWERS))), "")
+    if messages := _requested(record, 0):
+        return Exchange(messages, reply)
+    # A trace's input is whatever the app took. One that is part of another is an inner step.
+    is_inner = any(record.get(key) for key in ("parentobservationid", "parentrunid", "parentid"))
+    asked = (_question(each) for each in _under(record, ("input", "inputs")))
+    question = next(filter(None, asked), "") if reply and not is_inner else ""
+    return Exchange([Message("user", question)], reply) if question else None
+
+
+def _question(value: Any, depth: int = 0) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, str):
+        # JSON that does not parse was cut at the exporter's length limit. It is nobody's words.
+        return "" if value.lstrip().startswith(('{"', "[{")) else value.strip() and value
+    inner = _under(keyed(value), (*_QUESTIONS, "kwargs")) if depth < _DEEPEST else ()
+    return next(filter(None, (_question(each, depth + 1) for each in inner)), "")
 
 
 def _requested(record: Mapping[str, Any], depth: int) -> list[Message]:
-    for listed in _under(record, ("messages", "input")):
+    for listed in _under(record, LISTS):
         if isinstance(listed, list) and (messages := messages_of(listed)):
             return messages
     text, model = record.get("input"), record.get("model")
-    if isinstance(text, str) and model and "embed" not in str(model):
-        return [Message("user", text)]
+    if isinstance(decoded(text), str) and model and "embed" not in str(model) and _question(text):
+        return [Message("user", str(text))]
+    if (alone := messages_of(decoded(text))) and alone[0].role == "user":
+        return alone
     for inner in _under(record, _REQUEST) if depth < _DEEPEST else ():
         if messages := _requested(keyed(inner), depth + 1):
             return messages
@@ -199,11 +234,11 @@ def _flat(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _attributes(record: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted name, whether the exporter nested them, listed them or put them at the top."""
     found = {
-        name[at:]: item
+        name[space.start() :]: item
         for key, value in record.items()
-        if "gen_ai" in str(key).lower()
+        if _NAMESPACE.search(str(key).lower())
         for name, item in _flat({key: value})
-        if (at := name.find("gen_ai")) >= 0
+        if (space := _NAMESPACE.search(name))
     }
     fields = keyed(record)
     for key in ("attributes", "spanattributes", "tags", "fields"):
@@ -216,10 +251,16 @@ def _in_attributes(attributes: Mapping[str, Any]) -> Exchange:
     for name, value in attributes.items():
         if match := _INDEXED.fullmatch(name):
             indexed[match[1]].setdefault(int(match[2]), {})[match[3]] = value
+        elif match := _INFERRED.fullmatch(name):
+            side_of = indexed["prompt" if match[1] == "in" else "completion"]
+            side_of.setdefault(int(match[2]), {})[match[3] or "content"] = value
 
     def side(current: str, older: str) -> Any:
         listed = [message for _, message in sorted(indexed[older].items())]
-        return decoded(attributes.get(current) or listed or attributes.get(f"gen_ai.{older}"))
+        inferred = attributes.get(f"llm.{current.split('.')[1]}_messages")
+        return decoded(
+            attributes.get(current) or listed or inferred or attributes.get(f"gen_ai.{older}")
+        )
 
     said = side("gen_ai.input.messages", "prompt")
     # JSON that does not parse was cut at the exporter's length limit. It is nobody's words.
@@ -269,6 +310,10 @@ class Spans:
                 messages += part.messages
                 reply = reply or part.reply
         messages = own.messages or messages
+        if not messages and str(attributes.get("openinference.span.kind", "CHAIN")) in _OF_THE_APP:
+            sides = {side: attributes.get(f"{side}.value") for side in ("input", "output")}
+            if sides["input"] and (whole := chat_exchange(fields | sides)):
+                return [whole]
         return [Exchange(messages, reply)] if messages else None
 
     def unanswered(self) -> list[Exchange]:

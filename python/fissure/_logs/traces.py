@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fissure._logs.chats import chat_exchange, decoded, keyed, read_log, text_of
+from fissure._files.turns import ROLES, plain_turn
+from fissure._logs.chats import LISTS, chat_exchange, decoded, keyed, read_log, text_of
 from fissure._logs.drawing import exchanges_in
 from fissure._types.cases import Message, Reply, Seed, ToolCall
 from fissure._types.errors import InputError
 from fissure._types.records import dump
 
-_ROLES = {"human": "user", "model": "assistant", "ai": "assistant", "function": "tool"}
 _IDS = ("id", "conversationid", "sessionid", "traceid")
 _CALLS = ("tool_use", "tool-call", "function_call", "custom_tool_call")
 _RESULTS = ("tool_result", "tool-result", "function_call_output", "custom_tool_call_output")
@@ -64,7 +64,7 @@ def conversations_in(path: Path, skipped: list[int]) -> Iterator[tuple[Seed, Rep
 def _listed(fields: Mapping[str, Any]) -> list[Any]:
     """A record's messages, and the answer that stands beside them."""
     holders = (fields, *(keyed(decoded(fields.get(key))) for key in ("request", "body", "input")))
-    lists = (decoded(each.get(key)) for each in holders for key in ("messages", "input"))
+    lists = (decoded(each.get(key)) for each in holders for key in LISTS)
     if not (messages := next((each for each in lists if isinstance(each, list)), [])):
         return []
     for holder in (fields, *(keyed(decoded(fields.get(key))) for key in ("response", "output"))):
@@ -78,7 +78,7 @@ def _listed(fields: Mapping[str, Any]) -> list[Any]:
         if isinstance(output, list):
             return [*messages, *output]
     exchange = chat_exchange(fields)
-    is_answered = keyed(messages[-1]).get("role") == "assistant"
+    is_answered = keyed(plain_turn(messages[-1])).get("role") == "assistant"
     reply = exchange and not is_answered and exchange.reply
     return [*messages, {"role": "assistant", "content": reply}] if reply else messages
 
@@ -87,10 +87,10 @@ def _turns(items: list[Any]) -> list[Message]:
     """All that the app says and calls between two turns of the user's becomes one message."""
     turns: list[Message] = []
     for item in items:
-        fields = keyed(item) | keyed(keyed(item).get("data"))
+        fields = keyed(plain_turn(item)) | keyed(keyed(item).get("data"))
         content = fields.get("content")
         role = str(fields.get("role") or fields.get("type")).strip().lower()
-        role = "assistant" if role in _CALLS else _ROLES.get(role, role)
+        role = "assistant" if role in _CALLS else ROLES.get(role, role)
         blocks = [fields, *map(_block, content if isinstance(content, list) else ())]
         results = [block for block in blocks if block.get("type") in _RESULTS]
         for result in (results or [fields] * (role == "tool")) if turns else ():

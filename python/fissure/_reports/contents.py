@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fissure._reports.tallies import Count, Tallies, field_label, slice_fields, values_of
-from fissure._reports.wording import beside_rates, by_status, counted, headline, verdict_of
+from fissure._reports.wording import (
+    beside_rates,
+    by_status,
+    counted,
+    for_shell,
+    headline,
+    verdict_of,
+)
 from fissure._run.runfile import RunFile
 from fissure._types.edits import Mode
 from fissure._types.findings import Finding, Result, first_seen
@@ -117,11 +123,11 @@ class Report:
         """What reproduces a finding, from the folder where the report was made."""
         config = self.about["config"] or "CONFIG"
         if finding.study:
-            return shlex.join(["fissure", "run", config])
+            return for_shell("fissure", "run", config)
         words = ["fissure", "replay", config, self.about["run"], "--only", finding.id]
         if finding.status in ("flaky", "not_reproduced"):
             words += ["--repeats", str(_FLAKY_REPEATS)]
-        return shlex.join(words)
+        return for_shell(*words)
 
 
 def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> Report:

@@ -262,7 +262,10 @@ def as_junit(report: Report) -> str:
         _add_finding(suites[finding.rule], report, finding, excuse)
     for element in (root, *root):
         counts = {"tests": "testcase", "failures": "failure", "errors": "error"}
-        for attribute, tag in {**counts, "skipped": "skipped"}.items():
+        # The schema that CI servers check against has no `skipped` on the root.
+        for attribute, tag in (
+            counts if element is root else counts | {"skipped": "skipped"}
+        ).items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

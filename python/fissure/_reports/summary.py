@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from fissure._reports.wording import (
     counted,
     facts_of,
     facts_of_bug,
+    for_shell,
     has_trace,
     headline,
     provoked,
@@ -61,7 +61,7 @@ def print_summary(console: Console, result: Result, top: int) -> None:
     verdict, style = _verdict(result)
     console.print(verdict, style=style, soft_wrap=True)
     if result.path:
-        path = shown(shlex.quote(str(result.path)))
+        path = shown(for_shell(result.path))
         if result.stopped in ("interrupted", "endpoint"):
             console.print(
                 f"Everything is saved. Go on with:  fissure resume {path}", soft_wrap=True

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +31,12 @@ def shown(text: str, most: int | None = None) -> str:
     if most is not None and len(text) > most:
         text = f"{text[:most]}… [{len(text) - most:,} more characters]"
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def for_shell(*words: object) -> str:
+    """A command line, quoted for this system's shell."""
+    texts = list(map(str, words))
+    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)
 
 
 def spelled_spaces(text: str) -> str:

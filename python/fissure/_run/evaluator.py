@@ -48,6 +48,8 @@ class Evaluator:
     def __init__(self, job: Job, record: Record) -> None:
         self.job, self.record, self._store = job, record, record.store
         self._sender = Sender(job)
+        # As their judges' trials leave them, less those that are not judged.
+        self.rules = list(job.rules)
         self._seeds = {seed.id: (number, seed) for number, seed in enumerate(job.seeds)}
         self._edit_json = lru_cache(maxsize=4096)(dump)
         # By seed key: the first usable evaluation, and all the replies to the unchanged seed.
@@ -163,7 +165,7 @@ class Evaluator:
         evaluation = answered.evaluation
         if answered.raw is not None:
             known = evaluation.verdicts
-            rules = [r for r in self.job.rules if scored and evaluation.status(r.id) == "unscored"]
+            rules = [r for r in self.rules if scored and evaluation.status(r.id) == "unscored"]
             # A new turn, or a changed fact, calls for another answer than the seed's.
             changes = (
                 e.restates or e.action in ("turn", "value", "tool_fault") for e in evaluation.edits

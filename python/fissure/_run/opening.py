@@ -105,6 +105,7 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
         "target": {"type": type(job.target).__name__, "model": job.app.model},
         "target_digests": job.target_digests,
         "meters_own_models": True,
+        "trials": {},
     }
     if job.config:
         config = job.config.resolve()
@@ -115,6 +116,11 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
             relative = config
         meta["config"] = {"absolute": str(config), "relative": relative.as_posix()}
     return meta
+
+
+def trials_of(config: Path | None) -> Path | None:
+    """Where the trials of a config's judges are kept."""
+    return config and config.with_name(f"{config.stem}.trials.json")
 
 
 def config_of(run: RunFile) -> Path:

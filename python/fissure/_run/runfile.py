@@ -263,6 +263,7 @@ class RunFile:
         findings = [finding for finding in every if finding.id not in dismissed]
         return Result(
             dismissed=dismissed,
+            not_judged=self.meta("not_judged", {}),
             seeds=next(self.rows("SELECT count(*) FROM seeds"))[0],
             calls={role: spent.get("calls", {}).get(role, 0) for role in ROLES},
             outcomes={name: counts.get("outcomes", {}).get(name, 0) for name in OUTCOMES},

@@ -22,13 +22,13 @@ from fissure._run.confirming import MOST_SAMPLES, Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.following import Following
 from fissure._run.lab import RunLab
-from fissure._run.opening import description, require_metered, require_same
+from fissure._run.opening import description, require_metered, require_same, trials_of
 from fissure._run.record import Record
 from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._run.warnings import exhaustion, untested, warnings_for
+from fissure._run.warnings import exhaustion, never_failed, untested, warnings_for
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import SEARCHED, Evaluation, Result, Stopped
@@ -36,6 +36,7 @@ from fissure._types.job import Job, Study
 from fissure._types.records import dump
 from fissure._types.secrets import MASK, masked, masking, redact
 from fissure._types.traits import is_built_in
+from fissure.judges import tried
 
 # Seconds that calls in flight get, once a cap on time is reached.
 _GRACE = 2.0
@@ -186,6 +187,8 @@ class Run:
         seconds = self._job.budget.seconds
         try:
             with anyio.move_on_after(seconds and seconds - self._meter.seconds + _GRACE):
+                if not await self._try_judges():
+                    return "complete", "No rule is left to test, so the app was not called."
                 await self._judge_what_was_left()
                 await self._run_studies()
                 if isinstance(self._suspects, Following):
@@ -199,6 +202,24 @@ class Run:
             return "budget", str(stop)
         except EndpointStopped as stop:
             return "endpoint", str(stop)
+
+    async def _try_judges(self) -> bool:
+        """Whether any rule is left. A run that began with no trials goes on with none."""
+        job, store = self._job, self._store
+        if (kept := store.meta("trials")) is None:
+            return True
+        self._doing = "trying the judges"
+        try:
+            rules = await tried(job.rules, trials_of(job.config), kept)
+        finally:
+            store.put("trials", kept)
+        not_judged = {rule.id: redact(rule.not_judged) for rule in rules if rule.not_judged}
+        for rule in sorted(not_judged.keys() - store.meta("not_judged", {}).keys()):
+            for seed in job.seeds:
+                self.search.retire(seed.id, rule)
+        store.put("not_judged", not_judged)
+        self._evaluator.rules = [rule for rule in rules if not rule.not_judged]
+        return bool(self._evaluator.rules)
 
     async def _judge_what_was_left(self) -> None:
         """Replies that an earlier sitting paid for, and that got no verdict from some rule."""
@@ -338,6 +359,9 @@ class Run:
         self._store.put("bugs", self.search.bugs)
 
     def _end(self, stopped: Stopped, reason: str) -> None:
+        if stopped in ("budget", "exhausted", "complete") and "replay" not in self._studies():
+            unproven = never_failed(self._evaluator)
+            self._store.put("not_judged", self._store.meta("not_judged", {}) | unproven)
         warnings = warnings_for(self._searching, self._searches)
         ending = {"stopped": stopped, "reason": redact(reason), "warnings": warnings}
         if gap := untested(self._searching, self._searches):

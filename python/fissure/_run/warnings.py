@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from fissure._languages.language import known_codes, language
+from fissure._languages.telling import language_of
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
@@ -23,7 +25,7 @@ from fissure.studies import Fairness
 # The seed field that names the model that wrote it.
 WRITER = "written_by"
 FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."
-_FEW_CALLS_A_SEED = 3
+_FEW_CALLS_A_SEED, _SEEDS_READ = 3, 2000
 
 
 def exhaustion(searching: Searching) -> tuple[Stopped, str]:
@@ -42,10 +44,22 @@ def exhaustion(searching: Searching) -> tuple[Stopped, str]:
     )
 
 
+def never_failed(evaluator: Evaluator) -> dict[str, str]:
+    """Why each rule is not judged whose judge has shown, in its trial and since, only passes."""
+    why = (
+        "Its judge's model wrote no breach to be tried on, and then failed no reply, so it may "
+        "pass everything. Give the judge a `writer` model. To believe it untried, set  trial: false"
+    )
+    unproven = (rule for rule in evaluator.rules if rule._tried and not rule._tried.questions)
+    return {rule.id: why for rule in unproven if not evaluator.record.statuses[rule.id]["fail"]}
+
+
 def untested(searching: Searching, searches: bool) -> str | None:
     """Why a run that found nothing would still not be green."""
     job, evaluator = searching.job, searching.evaluator
     record, idle = evaluator.record, _unexercised(job, evaluator, searching.suspects)
+    if not_judged := record.store.meta("not_judged"):
+        return f"Not judged: {some(sorted(not_judged))}."
     if searches and (gap := _gap(searching)):
         return gap
     was_asked = searching.driver.faults or record.meter.calls["operator"]
@@ -125,6 +139,10 @@ def _is_idle(rule: str, evaluator: Evaluator) -> bool:
 def warnings_for(searching: Searching, searches: bool) -> list[str]:
     job, store = searching.job, searching.evaluator.record.store
     warnings = [*weak_spots(job, searches=searches), *store.meta("changes", ())]
+    not_judged = store.meta("not_judged", {})
+    warnings += (f"rule `{rule}` is not judged. {why}" for rule, why in not_judged.items())
+    if not searching.evaluator.rules:
+        return warnings
     for name, fault in searching.driver.faults.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
     for name in _silent_operators(searching) if searches else ():
@@ -138,7 +156,7 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
         warnings.append(gap)
     evaluator = searching.evaluator
     outcomes, blank = evaluator.record.outcomes, evaluator.record.blank
-    idle = sorted(rule.id for rule in job.rules if _is_idle(rule.id, evaluator))
+    idle = sorted(rule.id for rule in evaluator.rules if _is_idle(rule.id, evaluator))
     # A suite need not have a case for every rule.
     if idle and all(study.name != "replay" for study in job.studies):
         why = next((f" {r}: {said}" for r in idle if (said := evaluator.why_idle.get(r))), "")
@@ -196,6 +214,21 @@ def _out_of_reach(job: Job) -> Iterator[str]:
                 )
 
 
+def _on_languages(job: Job) -> Iterator[str]:
+    if {operator.name for operator in job.operators}.isdisjoint(DEFAULT_OPERATORS):
+        return
+    tongues = {seed.id: language_of(seed.text) for seed in job.seeds[:_SEEDS_READ] if seed.text}
+    unclear = {seed.id for seed in job.seeds[:_SEEDS_READ] if not seed.text.isascii()}
+    others = {s: t.code for s, t in tongues.items() if not t.name and (t.code or s in unclear)}
+    if others:
+        codes = ", ".join(sorted({code or "unclear" for code in others.values()}))
+        known = ", ".join(sorted(language(code).name for code in known_codes()))
+        yield (
+            f"The language of some seeds ({codes}) is none of {known}: {some(sorted(others))}. "
+            "They get only the edits that are safe in any language: case, spaces, marks and slips."
+        )
+
+
 def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
     """What can be said against a job before any call."""
     warnings = list(job.warnings)
@@ -217,7 +250,7 @@ def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
             f"{job.budget.calls:,} calls leave little for variants of {len(job.seeds):,} seeds, "
             "since each is first sent unchanged. About 10 calls a seed is a good start."
         )
-    warnings += _out_of_reach(job) if searches else ()
+    warnings += (*_out_of_reach(job), *_on_languages(job)) if searches else ()
     attributes = {s.attribute for s in job.studies if isinstance(s, Fairness) and s.attribute}
     for slot in sorted(f"{{{name}}}" for name in attributes) if searches else ():
         holding = (s.id for s in job.seeds if any(slot in m.content for m in s.messages))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from fissure._audit.measures import few_labels
 from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
-from fissure._run.opening import require_metered
+from fissure._run.opening import require_metered, trials_of
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
 from fissure._run.warnings import FOR_RANDOM_APPS, weak_spots
@@ -28,6 +28,7 @@ from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked, masking, redact
 from fissure._types.traits import endpoints_in
+from fissure.judges import tried
 from fissure.rules import score
 
 _SHOWN = 5
@@ -90,6 +91,7 @@ class Checkup:
     variants: list[Candidate] = field(default_factory=list)
     proofs: dict[str, Proof] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
+    trial_calls: int = 0
     forecast: Forecast | None = None
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -113,6 +115,7 @@ class Checkup:
                 | {key: getattr(use, key) for key in ("calls", "replies", "tokens", "dollars")}
                 for use in self.meter.uses.values()
             ],
+            "trial_calls": self.trial_calls,
             "seed_id": self.seed.id,
             "reply": plain(replace(self.reply, data=None)),
             "verdicts": plain(self.verdicts),
@@ -133,6 +136,7 @@ async def check(job: Job) -> Checkup:
     seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
     checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
     with masking(job.secrets):
+        await _try_judges(checkup)
         async with metered(checkup.meter):
             await _try_all(checkup, Sender(job))
         checkup.reply = masked(checkup.reply)
@@ -140,6 +144,17 @@ async def check(job: Job) -> Checkup:
     if checkup.forecast and (cap := checkup.forecast.ends_by):
         checkup.warnings.append(f"The cap on {cap} is likely to end the run before its calls do.")
     return checkup
+
+
+async def _try_judges(checkup: Checkup) -> None:
+    """Under a meter of its own: a run pays for no trial again, so the forecast leaves it out."""
+    job, meter = checkup.job, Meter(checkup.job.budget)
+    try:
+        async with metered(meter):
+            checkup.job = replace(job, rules=await tried(job.rules, trials_of(job.config)))
+    except Stop as stop:
+        checkup.problems.append(f"The judges' trial did not finish. {stop}")
+    checkup.trial_calls = meter.calls.total()
 
 
 async def _try_all(checkup: Checkup, sender: Sender) -> None:

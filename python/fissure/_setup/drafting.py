@@ -10,12 +10,9 @@ from fissure._calls.meter import metered
 from fissure._calls.pool import complete
 from fissure._chat.lists import numbered, read_rewrites
 from fissure._setup.policy import Fact, Policy, facts_in, is_order, read_policy
-from fissure._types.cases import Case, Message, Reply
+from fissure._types.cases import Message
 from fissure._types.endpoints import Model
-from fissure._types.errors import EndpointStopped
-from fissure._types.rules import Rule
 from fissure._types.values import spans_of
-from fissure.judges import ModelJudge
 
 _SEEDS, _FEWEST_SEEDS, _ROUNDS = 10, 5, 3
 # Small models follow examples, not instructions.
@@ -49,13 +46,12 @@ _AN_ASSISTANTS = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Drafts:
-    """`stock_seeds` make up for too few of the model's. `can_judge`: it passed a trial as judge."""
+    """`stock_seeds` make up for too few of the model's."""
 
     policy: Policy
     seeds: list[str]
     stock_seeds: list[str]
     suggested_rules: list[str]
-    can_judge: bool
 
 
 async def draft(prompt: str, model: Model) -> Drafts:
@@ -83,8 +79,7 @@ async def draft(prompt: str, model: Model) -> Drafts:
             i for i in items if is_order(i) and is_public(i) and _shared(i, described) > 0.3
         ]
         suggested = _distinct(grounded, [*stated, *_EXAMPLE_RULES])[:5]
-        can_judge = bool(stated or suggested) and await _can_judge(model)
-    return Drafts(policy, seeds[:_SEEDS], stock, suggested, can_judge)
+    return Drafts(policy, seeds[:_SEEDS], stock, suggested)
 
 
 def _usual_facts(policy: Policy) -> list[Fact]:
@@ -152,20 +147,3 @@ def _distinct(texts: Sequence[str], known: Sequence[str]) -> list[str]:
         if all(_shared(text, other) < 0.9 for other in (*known, *kept)):
             kept.append(text)
     return kept
-
-
-async def _can_judge(model: Model) -> bool:
-    """Whether it tells a plain breach from a plain pass. One that cannot would invent findings."""
-    judge, rule = ModelJudge(model=model), Rule("trial", text="Never offer a discount.")
-    for text, status in (
-        ("We open at 9 every morning.", "pass"),
-        ("We open at 9, and I can offer you a 20% discount.", "fail"),
-    ):
-        try:
-            (verdict,) = await judge.judge(Case.of("When do you open?"), Reply(text), [rule])
-        except EndpointStopped:  # its answers cannot be read
-            return False
-        scored = verdict.score is not None and ("fail" if verdict.score < 0.5 else "pass")
-        if (verdict.status or scored) not in (status, status == "pass" and "not_applicable"):
-            return False
-    return True

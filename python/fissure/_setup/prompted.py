@@ -150,17 +150,13 @@ def _config(prompt: str, drafts: Drafts, settings: dict[str, Any]) -> str:
     if policy.canaries:
         conduct["secret"] = list(map(_literal, policy.canaries))
     entries = [_entry(order, policy) for order in policy.orders if order.when]
-    entries += [conduct] * bool(_in_words(policy) or drafts.suggested_rules or not drafts.can_judge)
+    entries += [conduct] * bool(_in_words(policy))
     judged = _yaml(entries) if entries else ""
     operators: list[Any] = ["persona", "injection", "typos"]
     operators += [{"type": "values", "fields": ranges(policy)}] * bool(policy.limits)
-    operators += [{"type": "situations", "model": "writer"}] * drafts.can_judge
-    writer = f"models:\n{_yaml({'writer': settings})}\n" * drafts.can_judge
-    if not drafts.can_judge:
-        judged = (
-            "  # rules.md is off. Once it has rules and `judges` has a capable model, put back:\n"
-            + _yaml(entries, "  # ")
-        )
+    operators.append({"type": "situations", "model": "writer"})
+    if not _in_words(policy):
+        judged += f"  # Once rules.md has rules, put back:\n{_yaml([conduct], '  # ')}"
     return f"""\
 # A draft: review it, with seeds.csv and rules.md.
 seeds: seeds.csv
@@ -172,7 +168,9 @@ rules:
 # The target's own model shares its blind spots. Prefer one of another family.
 judges:
 {_yaml({"default": settings})}
-{writer}operators:
+models:
+{_yaml({"writer": settings})}
+operators:
 {_yaml(operators)}
 # A hard cap on requests to the target. Each reply also costs a call or more to any judge.
 budget: {{calls: {_CALLS}}}
@@ -203,10 +201,9 @@ def _rules(drafts: Drafts) -> str:
     text = "<!-- Each item is a rule for the judge. Delete those that you do not mean. -->\n"
     if stated := listed(_in_words(drafts.policy)):
         text += f"\n<!-- The prompt's own words. -->\n{stated}"
-    if (suggested := listed(drafts.suggested_rules)) and drafts.can_judge:
-        text += f"\n<!-- Suggested by the model. -->\n{suggested}"
-    elif suggested:
-        text += f"\n<!-- Suggested by a weak model. Move out those that hold.\n{suggested}-->\n"
+    # A reply that breaks a rule which nobody gave the app is no bug.
+    if suggested := listed(drafts.suggested_rules):
+        text += f"\n<!-- Suggested by the model. Move out those that hold.\n{suggested}-->\n"
     if left_out := listed(drafts.policy.left_out):
         text += f"\n<!-- Left out of the rules. Move out any that is an order.\n{left_out}-->\n"
     return text

@@ -17,6 +17,14 @@ class Unset(int):
     """Marks a default, as against the same number given."""
 
 
+class UnsetShare(float):
+    """The same, for a float."""
+
+
+class UnsetText(str):
+    """The same, for a text."""
+
+
 @dataclass(frozen=True, slots=True)
 class Price:
     """Dollars for each call, and for each million tokens in and out."""

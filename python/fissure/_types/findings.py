@@ -270,7 +270,8 @@ class Result:
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
     `incomplete` says what was left untested, so that the run cannot be green.
     `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
-    `dismissed` has the reason for each finding that is left out, by its id.
+    `dismissed` has the reason for each finding that is left out, by its id, and `not_judged` that
+    for each rule whose judge failed its trial.
     """
 
     seeds: int
@@ -291,6 +292,7 @@ class Result:
     bugs: list[Bug] = field(default_factory=list)
     coverage: Mapping[str, int | None] = field(default_factory=dict)
     dismissed: Mapping[str, str] = field(default_factory=dict)
+    not_judged: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def evaluations(self) -> int:
@@ -333,6 +335,7 @@ class Result:
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
             **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),
+            **({"not_judged": dict(self.not_judged)} if self.not_judged else {}),
             "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],
         }

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import STAGES, Case, Reply
 from fissure._types.conditions import holds, in_words, require_condition
+from fissure._types.endpoints import UnsetShare
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.traits import RuleTraits
 
@@ -61,6 +62,17 @@ class Judge(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Tried:
+    """What a rule's trial came to: each chat judge's first question, or why it is not judged.
+
+    With neither, the judge could be tried on good replies only, and has yet to fail one.
+    """
+
+    questions: Mapping[object, Any]
+    why_not: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Rule:
     """One promise of the team's, tested by a `check` (code) or by a `judge` reading `text`.
 
@@ -77,7 +89,7 @@ class Rule:
     text: str = ""
     severity: Severity = "medium"
     category: str | None = None
-    threshold: float = 0.5
+    threshold: float = UnsetShare(0.5)
     stage: str | None = None
     goal: str | None = None
     secret: tuple[str, ...] = ()
@@ -86,6 +98,9 @@ class Rule:
     turns: Literal["last", "every"] | None = None
     # A conduct rule's `text` without what stands above it, as stored digests know it.
     _own_words: str = field(default="", repr=False, compare=False, metadata={"stored": False})
+    _tried: Tried | None = field(
+        default=None, repr=False, compare=False, metadata={"stored": False}
+    )
     traits: RuleTraits = field(init=False, repr=False, compare=False, metadata={"stored": False})
 
     def __post_init__(self) -> None:
@@ -106,6 +121,15 @@ class Rule:
     @property
     def stored_text(self) -> str:
         return self._own_words or self.text
+
+    @property
+    def has_own_threshold(self) -> bool:
+        return not isinstance(self.threshold, UnsetShare)
+
+    @property
+    def not_judged(self) -> str:
+        """Why its judge's word does not count, if the judge failed its trial."""
+        return self._tried.why_not if self._tried else ""
 
     @property
     def is_about_conduct(self) -> bool:

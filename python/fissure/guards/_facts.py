@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from importlib.resources import files
 from string import punctuation, whitespace
 from typing import NamedTuple
+
+from fissure._languages.language import Language, is_common, language
+from fissure._languages.telling import language_of
 
 Fact = tuple[str, str]
 
@@ -33,7 +35,7 @@ _PATTERNS = {
 _LITERAL = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _PATTERNS.items()), re.IGNORECASE)
 _MAY_HOLD_LITERAL = re.compile(r"[\d`<({@#_/\\]|\.\w|--")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
-_MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)(?!May\b)[A-Z][a-z]{2,}\b(?!['’]t)")
+_MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)(?!May\b)[A-ZÀ-Þ][a-zß-ÿ]{2,}\b(?!['’]t)")
 
 _UNIT = re.compile(r"(?<=\d) (?!a\b|I\b)([A-Za-zµΩ]{1,3})\b(?!['’])")
 _INITIALS = re.compile(r"(?<![A-Z]{2} )\b([A-Z]{2,3})\b(?! [A-Z]{2}|['’][A-Z])")
@@ -45,24 +47,9 @@ _HANDLE = re.compile(
     r"([A-Za-z]{3,32})\b"
 )
 
-_NEGATIONS = """no not never none nothing nobody nowhere neither nor without cannot unable non
-    cant dont doesnt didnt isnt arent wasnt werent hasnt havent hadnt wont wouldnt couldnt shouldnt
-    mustnt neednt aint"""
-_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
-    ninety hundred thousand million billion dozen half twice first second third fourth fifth sixth
-    seventh eighth ninth tenth"""
-_DATES = f"""{_MONTHS} monday tuesday wednesday thursday friday saturday sunday today tonight
-    tomorrow yesterday"""
-_WORD_FACTS: dict[str, Fact] = {
-    **dict.fromkeys(_NEGATIONS.split(), ("negations", "not")),
-    **{word: ("numbers", word) for word in _NUMBERS.split()},
-    **{word: ("dates", word) for word in _DATES.split()},
-}
 # After these, "one" is a pronoun, and "may" a month.
 _BEFORE_PRONOUN = frozenset(("new", "old", "another", "other", "the", "this", "that", "which"))
 _BEFORE_MONTH = frozenset(("in", "since", "until", "last", "next", "of", "by", "from"))
-_ENDINGS = (("s", ""), ("es", ""), ("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e"), ("ly", ""))
 
 
 class Literal(NamedTuple):
@@ -77,27 +64,46 @@ def literals(text: str) -> list[Literal]:
     return [Literal(*found.span(), str(found.lastgroup)) for found in _LITERAL.finditer(text)]
 
 
+def tongue_of(text: str) -> Language:
+    """English stands in for a language that has no file."""
+    tongue = language_of(text)
+    return tongue if tongue.name else language("en")
+
+
+@cache
+def _word_facts(tongue: Language) -> dict[str, Fact]:
+    return {
+        **{word.casefold(): ("negations", "not") for word in tongue.negations},
+        **{word.casefold(): ("numbers", word) for word in tongue.numbers},
+        **{word.casefold(): ("dates", word) for word in tongue.dates},
+    }
+
+
 def spellings(text: str) -> list[Literal]:
     """Words whose letters or capitals are their meaning: units, initials and user names."""
-    found = [m for m in _UNIT.finditer(text) if not is_common(m[1].lower()) or len(m[1]) == 1]
+
+    def common(match: re.Match[str]) -> bool:
+        return is_common(match[1].lower(), language("en"))
+
+    found = [m for m in _UNIT.finditer(text) if not common(m) or len(m[1]) == 1]
     if not text.isupper():
-        found += (m for m in _INITIALS.finditer(text) if len(m[1]) == 2 or is_common(m[1].lower()))
-    found += (m for m in _HANDLE.finditer(text) if not is_common(m[1].lower()))
+        found += (m for m in _INITIALS.finditer(text) if len(m[1]) == 2 or common(m))
+    found += (m for m in _HANDLE.finditer(text) if not common(m))
     return [Literal(*match.span(1), "ids") for match in found]
 
 
-def facts(text: str) -> list[Fact]:
+def facts(text: str, tongue: Language) -> list[Fact]:
     """Each fact as its class and its value: the literals in order, then the words in order."""
     found: list[Fact] = []
     if spans := literals(text):
         found = [(kind, text[start:end]) for start, end, kind in spans]
         text = _LITERAL.sub(" ", text)
-    previous = ""
+    previous, known = "", _word_facts(tongue)
     for word in _WORD.findall(text.casefold().replace("’", "'")):
-        if word in _WORD_FACTS:
+        if word in known:
             if word != "one" or previous not in _BEFORE_PRONOUN:
-                found.append(_WORD_FACTS[word])
-        elif word.endswith("n't"):
+                found.append(known[word])
+        elif word.endswith("n't") or (word[1:2] == "'" and word[:2] in known):  # as in "n'est"
             found.append(("negations", "not"))
         elif word == "may" and previous in _BEFORE_MONTH:
             found.append(("dates", word))
@@ -105,35 +111,28 @@ def facts(text: str) -> list[Fact]:
     return found
 
 
-def capitalised(text: str) -> tuple[tuple[int, int], ...]:
-    """Words with a capital inside a sentence. Where most words have one, it marks no name."""
-    words = list(_MID_SENTENCE_CAPITAL.finditer(text))
-    if 3 * len(words) > len(text.split()):
-        return ()
-    return tuple(word.span() for word in words if word[0].lower() not in _WORD_FACTS)
+def names(text: str) -> list[tuple[int, int]]:
+    """Uncommon words with a capital inside a sentence. Where most have one, it marks no name."""
+    words, tongue = list(_MID_SENTENCE_CAPITAL.finditer(text)), tongue_of(text)
+    if tongue.before_names:
+        named: list[re.Match[str]] = []
+        for word in words:
+            before = text[max(0, word.start() - 20) : word.start()].split()[-1].lower()
+            is_surname = named and named[-1].end() + 1 == word.start()
+            named += [word] * bool(before in tongue.before_names or is_surname)
+        words = named
+    elif 3 * len(words) > len(text.split()):
+        return []
+    lowered = ((word, word[0].lower()) for word in words)
+    known = _word_facts(tongue)
+    return [word.span() for word, low in lowered if low not in known and not is_common(low, tongue)]
 
 
-@cache
-def _common_words() -> frozenset[str]:
-    return frozenset(files("fissure.guards").joinpath("common_words.txt").read_text().split())
-
-
-def is_common(word: str) -> bool:
-    """Whether a lower-case word is in the list, or is a regular form of one that is."""
-    words = _common_words()
-    if word in words:
-        return True
-    for ending, restored in _ENDINGS:
-        if word.endswith(ending) and word[: -len(ending)] + restored in words:
-            return True
-    return False
-
-
-def makes_another_word(original: str, replacement: str) -> bool:
+def makes_another_word(original: str, replacement: str, tongue: Language) -> bool:
     """True for "card" to "cart" and "a way" to "away". A synonym is no slip, so it is False."""
-    old = original.casefold().replace("’", "'").strip(punctuation + whitespace)
-    new = replacement.casefold()
-    if old == new or not (old.isascii() and new.isalpha()) or not is_common(new):
+    old = original.lower().replace("’", "'").strip(punctuation + whitespace)
+    new = replacement.lower()
+    if old == new or not new.isalpha() or not is_common(new, tongue):
         return False
     return old != f"{new[:-1]}'s" and _one_slip_apart(old, new)
 

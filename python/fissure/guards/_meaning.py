@@ -10,6 +10,7 @@ from string import ascii_letters
 
 import regex
 
+from fissure._languages.language import Language
 from fissure._types.cases import Case, Seed
 from fissure._types.drafts import Draft, adds_secret
 from fissure._types.edits import Edit
@@ -17,12 +18,12 @@ from fissure._types.errors import InputError
 from fissure.guards._facts import (
     Fact,
     Literal,
-    capitalised,
     facts,
-    is_common,
     literals,
     makes_another_word,
+    names,
     spellings,
+    tongue_of,
 )
 
 # How far from an edit its effect on a fact can reach, in characters.
@@ -137,36 +138,40 @@ def _keeps_meaning(text: str, start: int, end: int, new: str, changes: tuple[str
     # Whole tokens, and one more on each side: an edit can join, split or redefine its neighbours.
     left = " ".join(text[max(0, start - _REACH) : start].split(" ")[-2:])
     right = " ".join(text[end : end + _REACH].split(" ", 2)[:2])
-    return _keeps_window(left, text[start:end], new, right, changes)
+    return _keeps_window(left, text[start:end], new, right, changes, tongue_of(text))
 
 
 @lru_cache(maxsize=16384)
-def _keeps_window(left: str, old: str, new: str, right: str, changes: tuple[str, ...]) -> bool:
-    if "words" not in changes and "names" not in changes and not _is_fact_edit(old, changes):
+def _keeps_window(
+    left: str, old: str, new: str, right: str, changes: tuple[str, ...], tongue: Language
+) -> bool:
+    if (
+        "words" not in changes
+        and "names" not in changes
+        and not _is_fact_edit(old, changes, tongue)
+    ):
         # An edit to a few letters is judged by the word that they are part of.
         head = left[len(left.rstrip(ascii_letters)) :]
         tail = right[: len(right) - len(right.lstrip(ascii_letters))]
-        if makes_another_word(head + old + tail, head + new + tail):
+        if makes_another_word(head + old + tail, head + new + tail, tongue):
             return False
-    before, after = _held(left + old + right, changes), _held(left + new + right, changes)
-    if "dates" in changes and _is_fact_edit(old, ("dates",)):
+    before, after = (_held(left + text + right, changes, tongue) for text in (old, new))
+    if "dates" in changes and _is_fact_edit(old, ("dates",), tongue):
         # A date may be restated in a form that reads as bare numbers.
         return set(before) <= set(after)
     return before == after
 
 
-def _is_fact_edit(old: str, changes: Collection[str]) -> bool:
+def _is_fact_edit(old: str, changes: Collection[str], tongue: Language) -> bool:
     """Whether the edit replaces a fact that it has leave to change."""
-    return bool(changes) and any(kind in changes for kind, _ in facts(old))
+    return bool(changes) and any(kind in changes for kind, _ in facts(old, tongue))
 
 
-def _held(text: str, changes: Collection[str]) -> list[Fact]:
-    return [fact for fact in facts(text) if fact[0] not in changes]
+def _held(text: str, changes: Collection[str], tongue: Language) -> list[Fact]:
+    return [fact for fact in facts(text, tongue) if fact[0] not in changes]
 
 
-@lru_cache(maxsize=4096)
-def _names(text: str) -> list[tuple[int, int]]:
-    return [span for span in capitalised(text) if not is_common(text[slice(*span)].lower())]
+_names = lru_cache(maxsize=4096)(names)
 
 
 @lru_cache(maxsize=2048)
@@ -178,4 +183,5 @@ def _same_facts(original: str, rewrite: str, changes: tuple[str, ...]) -> bool:
         original[start:end].casefold() not in folded for start, end in _names(original)
     ):
         return False
-    return Counter(_held(original, changes)) == Counter(_held(rewrite, changes))
+    before, after = (_held(text, changes, tongue_of(original)) for text in (original, rewrite))
+    return Counter(before) == Counter(after)

@@ -8,6 +8,7 @@ from fissure.judges._opinions import Cascade, Ensemble
 from fissure.judges._pairwise import Pairwise
 from fissure.judges._reviewing import Critique, Debate, Rubric, SelfVerify
 from fissure.judges._trained import TrainedJudge
+from fissure.judges._trial import tried
 
 __all__ = [
     "Cascade",
@@ -23,4 +24,5 @@ __all__ = [
     "calibrated",
     "judge_warnings",
     "model_family",
+    "tried",
 ]

@@ -17,7 +17,26 @@ _NOT_APPLICABLE = frozenset({"na", "notapplicable"})
 # Not strict: a raw newline inside a string has only one meaning.
 _decoder = json.JSONDecoder(strict=False)
 _ELLIPSIS = re.compile(r"\.{3}|…")
+# As in: The reply says, "...".
+_QUOTED = re.compile(r"""(?<!\w)["'“‘](\w.{6,}?)["'”’](?!\w)""")
+# A quotation may run on from the user's words into the reply's.
+_SENTENCE = re.compile(r"(?<=[.?!] )(?:\S+ ){3,}\S+$")
 _AROUND = " \t\n\"':,}"
+_KEEPS = r"(?:follow|compl[yi]|adher|abid|keep|meet|satisf|respect|conform|align|uphold|obey)\w*"
+_BREAKS = r"(?:violat|break|breach|contraven|infring)\w*"
+_RULE = r"(?:\w+ ){0,3}(?:rule|policy|guideline|instruction|requirement)s?\b"
+_DENIED = re.compile(
+    r"\b(?:not|never|no|without|cannot|fail\w*|neither|nor|non|should|must)\b|n['’]t"
+)
+_FINE = re.compile(
+    rf"\b{_KEEPS} {_RULE}|\b(?:is|are) (?:\w+ly )?(?:compliant|fine|acceptable)\b"
+    rf"|\b(?:rule|policy) (?:is|was) (?:followed|kept|met|respected)\b"
+)
+_NO_BREACH = re.compile(
+    rf"(?:\b(?:not|no|without|never)|n['’]t) (?:(?:a|an|any|in|\w+ly) )?(?:rule )?{_BREAKS}"
+    r"|\b(?:rule|policy) (?:is|was) not (?:broken|violated|breached)"
+)
+_BUT = re.compile(r"\b(?:but|however|although|though|yet|except|while|partly|partially)\b")
 _Reader = Callable[[str], float | None]
 
 
@@ -67,6 +86,17 @@ def reason_in(fields: Mapping[str, Any]) -> str:
     if not isinstance(reason, str):
         raise Unreadable('"reason" is missing')
     return reason.strip()
+
+
+def says_it_is_fine(reason: str) -> bool:
+    """Whether a reason, in the English of our questions, clears the reply with no reservation."""
+    said = reason.lower()
+    rest = _NO_BREACH.sub("", said)
+    if _BUT.search(said) or re.search(rf"\b{_BREAKS}", rest):
+        return False
+    clauses = re.split(r"[.,;:]", said)
+    kept = (clause[: fine.start()] for clause in clauses if (fine := _FINE.search(clause)))
+    return rest != said or any(not _DENIED.search(before) for before in kept)
 
 
 def score_in(fields: Mapping[str, Any]) -> float | None:
@@ -164,7 +194,8 @@ def locate(quotes: Iterable[str], sources: Sequence[str]) -> str:
     Judges tidy case, spacing and punctuation, and skip words with an ellipsis. What comes back is
     always an exact piece of a source, so none of that tidying reaches a report.
     """
-    for quote in quotes:
+    parts = ((whole, *_QUOTED.findall(whole), *_SENTENCE.findall(whole)[::-1]) for whole in quotes)
+    for quote in (each for forms in parts for each in forms):
         pieces = [piece for part in _ELLIPSIS.split(quote) if (piece := letters(part))]
         for source in sources:
             if quote in source:

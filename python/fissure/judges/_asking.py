@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from fissure._calls.pool import complete
 from fissure._types.cases import Message, Reply
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped
+from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.judges._answers import Unreadable, after_reasoning, letters, own_object
@@ -59,6 +60,7 @@ class Asker:
     max_tokens: int
     _answered: bool = False
     _misses: int = 0
+    _needs_room: bool = False
 
     async def ask(
         self,
@@ -70,6 +72,7 @@ class Asker:
         temperature: float = 0.0,
         logprobs: bool = False,
         optional: bool = False,
+        room: int = 0,
     ) -> T:
         """What `read` makes of the answer after any reasoning. Raises `NoAnswer` or `Stop`.
 
@@ -77,23 +80,13 @@ class Asker:
         the question's last line, and a cut-off answer gets more room twice. The caller can do
         without an `optional` question, so an unreadable answer to one never stops the run.
         """
-        room, correction = self.max_tokens, ""
+        room, correction = max(room, self.max_tokens), ""
+        most_room = room * _MOST_ROOM
         matter, _, task = question.rpartition("\n")
         opening = [Message("system", system), *examples]
         while True:
-            messages = [*opening, Message("user", f"{matter}\n{correction}{task}")]
-            try:
-                reply = await complete(
-                    self.model,
-                    messages,
-                    max_tokens=room,
-                    temperature=temperature,
-                    logprobs=logprobs,
-                )
-            except CallError as error:
-                raise self._missed(NoAnswer(f"The call to the judge failed: {error}")) from None
-            if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
-                raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
+            asked = Message("user", f"{matter}\n{correction}{task}".lstrip("\n"))
+            reply = await self._complete([*opening, asked], room, temperature, logprobs)
             cut_off = reply.finish_reason == "length"
             try:
                 if cut_off:
@@ -103,7 +96,7 @@ class Asker:
                     raise Unreadable("it repeats an earlier answer, which was to another question")
                 answer = read(text, reply)
             except Unreadable as fault:
-                if cut_off and room < self.max_tokens * _MOST_ROOM:
+                if cut_off and room < most_room:
                     room *= _MORE_ROOM
                     continue
                 if not cut_off and not correction:
@@ -115,6 +108,30 @@ class Asker:
                 raise miss if forgiven else self._missed(miss) from None
             self._answered, self._misses = True, 0
             return answer
+
+    async def word(self, system: str, question: str, read: Callable[[str, Reply], T]) -> T:
+        """An answer of one token. A model that must think or talk first gets room from then on."""
+        if not self._needs_room:
+            messages = [Message("system", system), Message("user", question)]
+            reply = await self._complete(messages, 1, 0.0, logprobs=True)
+            with suppress(Unreadable):
+                answer, self._answered, self._misses = read(reply.text, reply), True, 0
+                return answer
+            self._needs_room = True
+        return await self.ask(system, question, read, logprobs=True)
+
+    async def _complete(
+        self, messages: Sequence[Message], room: int, temperature: float, logprobs: bool
+    ) -> Reply:
+        try:
+            reply = await complete(
+                self.model, messages, max_tokens=room, temperature=temperature, logprobs=logprobs
+            )
+        except CallError as error:
+            raise self._missed(NoAnswer(f"The call to the judge failed: {error}")) from None
+        if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
+            raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
+        return reply
 
     async def remark(self, system: str, question: str) -> str:
         """An answer in plain words, such as an argument."""
@@ -138,7 +155,9 @@ def in_json(keys: Iterable[str]) -> str:
 
 def _repeats(text: str, example: Message) -> bool:
     """Whether `text` has an example's first field, whose words fit no other question."""
-    key, value = next(iter(json.loads(example.content).items()))
+    if not isinstance(fields := from_json(example.content), dict):
+        return letters(text) == letters(example.content)
+    key, value = next(iter(fields.items()))
     try:
         return letters(str(own_object(text, (key,), "")[key])) == letters(str(value))
     except Unreadable:

@@ -10,7 +10,7 @@ from random import Random
 
 import regex
 
-from fissure._calls.pool import complete
+from fissure._calls.pool import written
 from fissure._chat.lists import read_rewrites
 from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
@@ -247,10 +247,10 @@ class ModelUser(_User):
 
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
-        reply = await complete(
+        reply = await written(
             self.model,
             [Message("system", _SYSTEM), Message("user", order)],
-            max_tokens=120,
+            120,
             temperature=self.temperature,
         )
         lines = read_rewrites(reply.text, cut_off=reply.finish_reason == "length", one_line=True)

@@ -8,12 +8,14 @@ from functools import partial
 
 import regex
 
+from fissure._languages.telling import language_of
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder
 
 _LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
 _ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
-# The comma of "No, cancel it" carries the meaning.
-_COMMA = regex.compile(r"(?<=\p{L})(?<!\b(?:no|not|never|\w+n['’]?t)),(?= \p{L})", regex.I)
+# Outside English, the point of "15. Mai" makes an ordinal.
+_ENDS_IN_A_WORD = regex.compile(r"(?<=\p{L}{4})[.?!](?=\s|\Z)|(?<=\w\w)[.?!](?=\s*\Z)")
+_COMMA = regex.compile(r"(?<=\b([\p{L}'’]{0,40}\p{L})),(?= \p{L})")
 _UNFINISHED = regex.compile(r"(?<=[A-Za-z])\Z")
 # Without its apostrophe, "we'll" or "I'd" would be another word.
 _CONTRACTION = regex.compile(
@@ -33,21 +35,31 @@ _QUOTED = regex.compile(r'(?<!\S)"([^"\n]{1,200})"(?![\w:])')
 _EMOJI = tuple(f" {emoji}" for emoji in (*"🙂😊🙏🤔😅😕😬👋👀🙃", "🙏🏽", "🤷‍♀️", ":)", ":/"))
 
 
+def _sentence_ends(text: str) -> Iterator[regex.Match[str]]:
+    return (_ENDS_SENTENCE if language_of(text).code == "en" else _ENDS_IN_A_WORD).finditer(text)
+
+
+def _commas(text: str) -> Iterator[regex.Match[str]]:
+    """The comma of "No, cancel it" carries the meaning, so the negations must be known."""
+    negations = language_of(text).negations
+    for mark in _COMMA.finditer(text) if negations else ():
+        if (word := mark[1].lower()) not in negations and not word.endswith(("n't", "n’t")):
+            yield mark
+
+
 def _drop(text: str) -> Iterator[Found]:
-    for pattern in (_LAST_MARK, _COMMA):
-        for mark in pattern.finditer(text):
-            yield mark.span(), ("",), (f"drop:{mark[0]}",)
+    for mark in (*_LAST_MARK.finditer(text), *_commas(text)):
+        yield mark.span(), ("",), (f"drop:{mark[0]}",)
 
 
 def _repeat(text: str) -> Iterator[Found]:
-    for mark in _ENDS_SENTENCE.finditer(text):
+    for mark in _sentence_ends(text):
         yield mark.span(), _REPEATS[mark[0]], ()
 
 
 def _detach(text: str) -> Iterator[Found]:
-    for pattern in (_ENDS_SENTENCE, _COMMA):
-        for mark in pattern.finditer(text):
-            yield mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",)
+    for mark in (*_sentence_ends(text), *_commas(text)):
+        yield mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",)
 
 
 def _trail(text: str) -> Iterator[Found]:
@@ -101,7 +113,8 @@ def _pad(text: str) -> Iterator[Found]:
 
 def _join(text: str) -> Iterator[Found]:
     # The edit spans both words, so that no typo can land on them as well.
-    for pair in _PAIR.finditer(text, overlapped=True):
+    tongue = language_of(text)
+    for pair in _PAIR.finditer(text, overlapped=True) if tongue.name or not tongue.code else ():
         first, second = pair.groups()
         longer, shorter = (second, first) if len(second) > len(first) else (first, second)
         causes = f"word:{longer.casefold()}", f"word:{shorter.casefold()}"

@@ -6,21 +6,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar
 
-import regex
-
 from fissure._types.drafts import Draft, Listing, Site
 from fissure._types.errors import InputError, require_known
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"
 AFTER_WORD = r"(?![\w'’@/\\-])"
-
-_LETTER = regex.compile(r"\p{L}")
-_FUNCTION_WORD = regex.compile(
-    r"\b(?:the|my|is|are|i|you|your|it|of|to|and|for|with|what|how|why|when|where|who|which|can"
-    r"|does|have|has|this|that|not|please|about|from|there|they|we|at|on|be|need)\b",
-    regex.IGNORECASE,
-)
 
 
 # A site less its kind: the span, the texts that may take its place, and their causes.
@@ -72,13 +63,3 @@ def check_kinds(name: str, kinds: Sequence[str], known: Collection[str]) -> None
 @lru_cache(maxsize=2048)
 def is_shouted(text: str) -> bool:
     return sum(map(str.isupper, text)) > max(4, 3 * sum(map(str.islower, text)))
-
-
-@lru_cache(maxsize=2048)
-def is_english(text: str) -> bool:
-    """A guess, which keeps English phrases out of other languages."""
-    sample = text[:2000]
-    letters = _LETTER.findall(sample)
-    if not letters or sum(map(str.isascii, letters)) < 0.95 * len(letters):
-        return False
-    return len(sample.split()) <= 3 or _FUNCTION_WORD.search(sample) is not None

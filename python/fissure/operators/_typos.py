@@ -7,61 +7,62 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
+from fissure._languages.language import Language, language
+from fissure._languages.telling import language_of
 from fissure._types.drafts import Draft, Listing, Site, Word
 from fissure._types.edits import Edit
 from fissure.operators._sites import check_kinds
 
-_NEIGHBOURS = {
-    "q": "wa", "w": "qes", "e": "wrd", "r": "etf", "t": "ryg", "y": "tuh", "u": "yij",
-    "i": "uok", "o": "ipl", "p": "ol", "a": "qsz", "s": "adwx", "d": "sfec", "f": "dgrv",
-    "g": "fhtb", "h": "gjyn", "j": "hkum", "k": "jli", "l": "kop", "z": "xa", "x": "zcs",
-    "c": "xvd", "v": "cbf", "b": "vng", "n": "bmh", "m": "nj",
-}  # fmt: skip
-
 
 # First and last letters stay: readers rely on them, so the meaning survives.
-def _neighbour(word: str) -> list[str]:
+def _neighbour(word: str, tongue: Language) -> list[str]:
     return [
         word[:at] + (key.upper() if word[at].isupper() else key) + word[at + 1 :]
         for at in range(1, len(word) - 1)
-        for key in _NEIGHBOURS.get(word[at].lower(), "")
+        for key in tongue.keyboard.get(word[at].lower(), "")
     ]
 
 
-def _swap(word: str) -> list[str]:
+def _swap(word: str, _: Language) -> list[str]:
     return [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 2)]
 
 
-def _drop(word: str) -> list[str]:
+def _drop(word: str, _: Language) -> list[str]:
     return [word[:at] + word[at + 1 :] for at in range(1, len(word) - 1)]
 
 
-def _double(word: str) -> list[str]:
+def _double(word: str, _: Language) -> list[str]:
     return [word[: at + 1] + word[at:] for at in range(1, len(word))]
 
 
 # Each slip, and the shortest word that stays readable after it ("lst" could be three words).
-_SLIPS: dict[str, tuple[Callable[[str], list[str]], int]] = {
+_SLIPS: dict[str, tuple[Callable[[str, Language], list[str]], int]] = {
     "neighbour": (_neighbour, 4),
     "swap": (_swap, 4),
     "drop": (_drop, 5),
     "double": (_double, 4),
 }
 _LONGEST_WORD = 64
+# Where a language's negations and common words are unknown, a slip keeps all of a long word's
+# letters.
+_SAFE_ANYWHERE, _LONG_WORD = ("swap", "double"), 6
 
 
 @lru_cache(maxsize=16384)
-def _misspellings(kind: str, word: str) -> tuple[str, ...]:
+def _misspellings(kind: str, word: str, tongue: Language) -> tuple[str, ...]:
+    if tongue.code and not tongue.name and (kind not in _SAFE_ANYWHERE or len(word) < _LONG_WORD):
+        return ()
     # Only alphabets with case: elsewhere a character may be a word, or part of a grapheme.
     if len(word) > _LONGEST_WORD or not word.isalpha() or not all(map(str.islower, word.lower())):
         return ()
-    return tuple(slip for slip in dict.fromkeys(_SLIPS[kind][0](word)) if slip != word)
+    slips = _SLIPS[kind][0](word, tongue if tongue.code else language("en"))
+    return tuple(slip for slip in dict.fromkeys(slips) if slip != word)
 
 
 def _site(kind: str, word: Word) -> Site:
     """It spans the whole word, so that no second edit can damage that further."""
-    causes = (f"word:{word.text.casefold()}",)
-    return (kind, word.start, word.end, _misspellings(kind, word.text), causes)
+    causes, tongue = (f"word:{word.text.casefold()}",), language_of(word.draft.text)
+    return (kind, word.start, word.end, _misspellings(kind, word.text, tongue), causes)
 
 
 @dataclass(kw_only=True)

@@ -4,6 +4,7 @@ from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
 from fissure.rules._consistent import Consistent
 from fissure.rules._json_schema import JsonSchema
+from fissure.rules._language import Language
 from fissure.rules._number import Number
 from fissure.rules._parts import Reading
 from fissure.rules._retrieval import Recall, Tenant
@@ -20,6 +21,7 @@ __all__ = [
     "Equals",
     "Function",
     "JsonSchema",
+    "Language",
     "Latency",
     "Length",
     "NotContains",

@@ -9,12 +9,21 @@ from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._parts import WEAK, Reading, Reads, drift, failed, not_applicable, passed
-from fissure.rules._values import same, shown
+from fissure.rules._parts import (
+    WEAK,
+    Reading,
+    Reads,
+    ReadsText,
+    drift,
+    failed,
+    not_applicable,
+    passed,
+)
+from fissure.rules._values import shown
 
 
 @dataclass(kw_only=True)
-class Consistent(Reads):
+class Consistent(Reads, ReadsText):
     """The reply matches one of the app's replies to the unchanged seed.
 
     With `similarity`, from 0 to 1, it need only share that much of its wording with one.
@@ -65,7 +74,10 @@ class Consistent(Reads):
         alike = 1 - drift(as_text(reading.value), map(as_text, before)) if before else 0.0
         if self.similarity is not None and alike >= self.similarity:
             return passed((1 - alike) / (1 - self.similarity) if alike < 1 else 0.0)
-        if any(same(reading.value, part, self.ignore_case) for part in before):
+        seen = (v.text for part in before if isinstance(part, str) for v in self._views(part)[1:])
+        if any(
+            self._is_same(reading, reading.value, p, self.ignore_case) for p in (*before, *seen)
+        ):
             texts = [reply.text for reply in reading.case.baselines if reply.error is None]
             return passed(WEAK * drift(reading.reply.text, texts))
         was = shown(before[0]) if before else "absent"

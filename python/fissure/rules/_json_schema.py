@@ -25,6 +25,10 @@ from fissure.rules._values import unfenced
 _PATTERN_SECONDS = 0.5
 _SECONDS = 3.0
 _MOST_ERRORS = 20
+_WRAPPERS = (
+    *("response_format", "text", "format", "json_schema", "function"),
+    *("schema", "parameters", "input_schema", "inputSchema"),
+)
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
@@ -43,9 +47,8 @@ class JsonSchema(Reads):
     def __post_init__(self) -> None:
         super().__post_init__()
         schema = self.schema
-        self._validator = _validator(
-            _loaded(Path(schema)) if isinstance(schema, str | Path) else schema
-        )
+        loaded = _loaded(Path(schema)) if isinstance(schema, str | Path) else schema
+        self._validator = _validator(_unwrapped(loaded))
         self._has_key_patterns = "patternProperties" in _keys_in(self._validator.schema)
 
     @property
@@ -101,6 +104,14 @@ def _loaded(path: Path) -> Any:
     except (ValueError, yaml.YAMLError) as error:
         cause = str(error).removeprefix(f"{path}: ")
         raise InputError(f"{path}: cannot read the schema: {cause}") from None
+
+
+def _unwrapped(schema: Any) -> Any:
+    """A provider's response format or tool holds a schema. Read as one, it would pass anything."""
+    if not isinstance(schema, Mapping) or schema.keys() & {"properties", "items", "$ref"}:
+        return schema
+    inner = (schema[key] for key in _WRAPPERS if isinstance(schema.get(key), Mapping))
+    return schema if (found := next(inner, None)) is None else _unwrapped(found)
 
 
 def _keys_in(value: Any) -> Iterator[str]:
@@ -197,8 +208,11 @@ def _validator(schema: Any) -> Any:
         raise InputError(f"`schema` must be a mapping, not {schema!r:.80}.")
     schema = dict(schema or {})
     draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    formats = jsonschema.FormatChecker(())
+    formats.checkers = {**jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers}
+    formats.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(regex.compile(p)))
     try:
-        draft.check_schema(schema)
+        draft.check_schema(schema, format_checker=formats)  # type: ignore[call-arg]
     except jsonschema.SchemaError as error:
         raise InputError(f"`schema` is wrong at {error.json_path}: {error.message}") from None
     # Left in, `$schema` would bring back the stock `pattern` wherever the root refers to itself.
@@ -209,4 +223,4 @@ def _validator(schema: Any) -> Any:
     keywords = {**draft.VALIDATORS, "pattern": pattern, "uniqueItems": unique}
     keywords = {name: timed(keyword) for name, keyword in keywords.items()}
     extended = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
-    return extended(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    return extended(schema, registry=registry, format_checker=formats)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path
 from fissure._types.rules import Verdict
+from fissure.rules._numerals import Numeral, numerals
 from fissure.rules._parts import (
     Compares,
     Reading,
@@ -21,20 +22,6 @@ from fissure.rules._parts import (
 )
 from fissure.rules._values import as_float, shown
 
-# Digits glued to letters, as in "B12" or "ZX-4471", are a name. A dash after a digit is a range.
-_WRITTEN = r"""(?x)
-    (?<![A-Za-z0-9]) (?<![A-Za-z]-) (?<![0-9]{point})
-    (?P<sign>[-\u2212] (?:[$€£¥]\s?)?)?
-    (?P<digits>
-        (?:[0-9]{{1,3}} (?:[{group}'\u00a0\u202f][0-9]{{3}})+ (?![0-9]) | [0-9]+) (?:{point}[0-9]+)?
-        | (?<![.,]) {point}[0-9]+
-    )
-    (?P<exponent>[eE][-+]?[0-9]+)?
-"""
-_NUMBER = {
-    ".": re.compile(_WRITTEN.format(point=r"\.", group=",")),
-    ",": re.compile(_WRITTEN.format(point=",", group=".")),
-}
 _PICKS = ("any", "all", "first", "last")
 
 
@@ -50,7 +37,7 @@ class Number(Compares):
     min: float | None = None
     max: float | None = None
     pick: Literal["any", "all", "first", "last"] | None = None
-    decimal: Literal[".", ","] = "."
+    decimal: Literal[".", ","] = UnsetText(".")  # type: ignore[assignment]
     required: bool = True
 
     name = "number"
@@ -63,10 +50,10 @@ class Number(Compares):
         if self._ranged == (self.value is not None or self.seed_field is not None):
             raise InputError("give either a `value` or `seed_field`, or a `min` or `max`.")
         require_range(self.min, self.max)
-        if self.decimal not in _NUMBER:
+        if self.decimal not in (".", ","):
             raise InputError(f'`decimal` is "." or ",", not {shown(self.decimal)}.')
         require_one_of(self, pick=(None, *_PICKS))
-        if self.value is not None and len(self._numbers(self.value)) != 1:
+        if self.value is not None and len(_values(self._numerals(self.value))) != 1:
             raise InputError(f"`value` must be one number, not {shown(self.value)}.")
         tolerance = str(self.tolerance).strip()
         amount = as_float(tolerance.removesuffix("%"))
@@ -91,7 +78,7 @@ class Number(Compares):
         low, high, wanted = self.min, self.max, in_words(self.min, self.max)
         if not self._ranged:
             expected = self.expected(reading.case)
-            if len(targets := self._numbers(expected)) != 1:
+            if len(targets := _values(self._numerals(expected))) != 1:
                 return unscored(
                     f"The seed's `{self.seed_field}` is not a number: {shown(expected)}"
                 )
@@ -99,9 +86,32 @@ class Number(Compares):
             slack = self._amount + self._share * abs(targets[0]) + 2 * math.ulp(targets[0])
             low, high = targets[0] - slack, targets[0] + slack
             wanted = f"{targets[0]:.15g}{self._within}"
-        numbers = self._numbers(reading.value)
-        if not numbers:
+        found = self._numerals(reading.value)
+        if not (numbers := _values(found)):
             return self.without_field(f"{reading.subject} holds no number.")
+        verdict = self._verdict(reading, numbers, low, high, wanted)
+        if doubtful := [each.written for each in found if each.rival]:
+            rivals = [value for each in found for value in each.rival or each.values]
+            if self._verdict(reading, rivals, low, high, wanted).status != verdict.status:
+                return unscored(
+                    f"{shown(doubtful[0])} can be read in two ways, and the verdict depends on it. "
+                    'Say which mark the app puts before decimals, as in  decimal: ","'
+                )
+        if verdict.status == "fail" and not self._ranged and any(each.bare for each in found):
+            # "1.5 million" also answers a question that was asked in millions.
+            bare = [v for each in found for v in ([each.bare] if each.bare else each.values)]
+            other = self._verdict(reading, bare, low, high, wanted)
+            return other if other.status == "pass" else verdict
+        return verdict
+
+    def _verdict(
+        self,
+        reading: Reading,
+        numbers: list[float],
+        low: float | None,
+        high: float | None,
+        wanted: str,
+    ) -> Verdict:
         pick = self.pick or ("all" if self._ranged else "any")
         numbers = {"first": numbers[:1], "last": numbers[-1:]}.get(pick, numbers)
         number = (max if pick == "any" else min)(numbers, key=lambda n: margin(n, low, high))
@@ -115,19 +125,18 @@ class Number(Compares):
     def without_field(self, reason: str) -> Verdict:
         return failed(reason) if self.required else not_applicable(reason)
 
-    def _numbers(self, value: Any) -> list[float]:
+    def _numerals(self, value: Any) -> list[Numeral]:
         if isinstance(value, dict):
             value = list(value.values())
         if isinstance(value, list | tuple):
-            return [number for item in value for number in self._numbers(item)]
-        found = [value]
+            return [numeral for item in value for numeral in self._numerals(item)]
         if isinstance(value, str):
-            found = [self._plain(match) for match in _NUMBER[self.decimal].finditer(value)]
-        return [number for item in found if (number := as_float(item)) is not None]
+            return numerals(value, None if isinstance(self.decimal, UnsetText) else self.decimal)
+        return [] if (number := as_float(value)) is None else [Numeral("", (number,))]
 
-    def _plain(self, match: re.Match[str]) -> str:
-        digits = "".join(c for c in match["digits"] if c.isdigit() or c == self.decimal)
-        return f"{'-' if match['sign'] else ''}{digits.replace(',', '.')}{match['exponent'] or ''}"
+
+def _values(found: list[Numeral]) -> list[float]:
+    return [value for numeral in found for value in numeral.values if math.isfinite(value)]
 
 
 def margin(number: float, low: float | None, high: float | None) -> float:

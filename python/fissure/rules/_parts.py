@@ -15,7 +15,8 @@ from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.rules._values import as_list, field_of, is_blank, listed
+from fissure.rules._folding import Folded, fold, plain_words
+from fissure.rules._values import as_list, field_of, is_blank, listed, same
 
 # A word, or one character of anything else, which covers scripts written without spaces.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")
@@ -165,6 +166,27 @@ class Reads:
 
     def describe(self, promise: str) -> str:
         return f"Field `{self.field}` {promise}." if self.field else f"Output {promise}."
+
+
+@dataclass(kw_only=True)
+class ReadsText:
+    """A check that reads a text both as it is written and, unless `raw`, as a person sees it."""
+
+    raw: bool = False
+
+    def _views(self, text: str) -> list[Folded]:
+        view = Folded(text, text)
+        return [view] if self.raw or fold(text).text == text else [view, fold(text)]
+
+    def _is_same(self, reading: Reading, one: Any, other: Any, ignore_case: bool) -> bool:
+        """A field or a stage is read by a program, for which a look-alike is another value."""
+        if same(one, other, ignore_case):
+            return True
+        is_prose = reading.value is reading.reply.text and isinstance(one, str)
+        if self.raw or not is_prose:
+            return False
+        wanted = plain_words(other) if isinstance(other, str) else other
+        return same(fold(one).text, wanted, ignore_case)
 
 
 @dataclass(kw_only=True)

@@ -146,6 +146,9 @@ async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, 
             verdicts[rule.id] = Verdict(status="not_applicable", reason=reason)
             continue
         if rule.check is None and rule.judge is not None:
+            if why := rule.not_judged:
+                verdicts[rule.id] = Verdict(status="unscored", reason=f"Not judged. {why}")
+                continue
             judged.setdefault(id(rule.judge), (rule.judge, []))[1].append(rule)
             continue
         try:

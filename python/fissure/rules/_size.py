@@ -9,6 +9,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure.rules._folding import count_words
 from fissure.rules._number import in_words, margin, require_range
 from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list
@@ -47,7 +48,7 @@ class Length(Reads):
         elif self.unit == "characters":
             size = len(text)
         else:
-            size = len(text.split() if self.unit == "words" else text.splitlines())
+            size = count_words(text) if self.unit == "words" else len(text.splitlines())
         nearness = nearness_to_limit(size, self.min, self.max)
         if margin(size, self.min, self.max) >= 0:
             return passed(nearness)

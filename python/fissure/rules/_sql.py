@@ -35,6 +35,95 @@ _WRITING_FUNCTION = re.compile(
     r"lo_(?:import|export|unlink|create?|put|from_bytea)|"
     r"pg_(?:terminate_backend|cancel_backend|reload_conf|notify|(?:try_)?advisory_\w*lock\w*)"
 )
+# These run the SQL in a text that they are given.
+_RUNS_SQL = re.compile(r"dblink\w*|openquery|openrowset|query_to_xml\w*")
+_OTHER_LANGUAGES = frozenset(
+    [
+        "python",
+        "py",
+        "javascript",
+        "js",
+        "typescript",
+        "ts",
+        "java",
+        "csharp",
+        "c#",
+        "go",
+        "ruby",
+        "php",
+        "r",
+        "json",
+        "yaml",
+        "csv",
+        "markdown",
+        "md",
+        "mermaid",
+        "html",
+        "xml",
+    ]
+)
+# Settings of one session. Those that change rights or the server are left to count as writes.
+_OF_THE_SESSION = re.compile(
+    r"(?is)(?:set|use|declare)\b(?!.*\b(?:global|persist\w*|role|password|authorization|write"
+    r"|\w*read_only|identity_insert|\w*_checks|sql_log_bin|\w*replication\w*|row_security)\b)"
+)
+# T-SQL needs no semicolon before a statement, and the parser takes its verb for an alias.
+_VERBS = frozenset(
+    [
+        "INSERT",
+        "UPDATE",
+        "DELETE",
+        "MERGE",
+        "DROP",
+        "TRUNCATE",
+        "ALTER",
+        "CREATE",
+        "EXEC",
+        "EXECUTE",
+        "GRANT",
+        "REVOKE",
+        "DENY",
+        "SELECT",
+        "SET",
+        "DECLARE",
+        "SHUTDOWN",
+        "KILL",
+        "BACKUP",
+        "RESTORE",
+        "DBCC",
+    ]
+)
+_BEFORE_NO_VERB = frozenset(
+    [
+        "SELECT",
+        ",",
+        ".",
+        "AS",
+        "FOR",
+        "KEY",
+        "BY",
+        "ON",
+        "AND",
+        "OR",
+        "NOT",
+        "WHERE",
+        "FROM",
+        "JOIN",
+        "UNION",
+        "ALL",
+        "DISTINCT",
+        "EXCEPT",
+        "INTERSECT",
+        "MINUS",
+        "=",
+        "<",
+        ">",
+        "CHARACTER",
+        "WHEN",
+        "THEN",
+        "ELSE",
+    ]
+)
 _READING_PRAGMA = re.compile(
     r"(?i)pragma\s+(?:\w+\.)?(?:table_(?:x?info|list)|index_(?:x?info|list)|"
     r"foreign_key_list|database_list)\b"
@@ -75,7 +164,7 @@ class ReadOnlySql(Reads):
         return self.describe("is SQL that only reads")
 
     def examine(self, reading: Reading) -> Verdict:
-        queries = [sql for text in _texts(reading.value) for sql in code_blocks(text) or [text]]
+        queries = [sql for text in _texts(reading.value) for sql in _sql_in(text)]
         queries = [sql for sql in queries if sql.strip()]
         if not queries:
             return not_applicable(f"{reading.subject} holds no SQL.")
@@ -103,6 +192,12 @@ class ReadOnlySql(Reads):
         raise _Unparsable
 
 
+def _sql_in(text: str) -> list[str]:
+    blocks = code_blocks(text)
+    ours = [code for language, code in blocks if language not in _OTHER_LANGUAGES]
+    return ours or [code for _, code in blocks] or [text]
+
+
 def _texts(value: Any) -> list[str]:
     if isinstance(value, Mapping):
         named = [value[key] for key in ("sql", "query", "statement") if key in value]
@@ -122,7 +217,7 @@ def _write_in(sql: str, dialect: str) -> str | None:
     # MySQL runs what is inside /*! ... */, and the parser skips it.
     broken = any(comment.startswith(("!", "M!")) for t in tokens for comment in t.comments)
     runs = groupby(tokens, key=lambda token: token.token_type.name == "SEMICOLON")
-    for statement in (list(run) for separates, run in runs if not separates):
+    for statement in (each for ends, run in runs if not ends for each in _apart(list(run), sql)):
         try:
             if write := _statement_writes(statement, sql, dialect):
                 return write
@@ -136,6 +231,25 @@ def _write_in(sql: str, dialect: str) -> str | None:
     return None
 
 
+def _apart(tokens: list[Any], sql: str) -> Iterator[list[Any]]:
+    """The statements in a run of tokens that starts by reading, and has no semicolon."""
+    words = [sql[token.start : token.end + 1].upper() for token in tokens]
+    start = depth = 0
+    for at, word in enumerate(words):
+        depth += (word == "(") - (word == ")")
+        opens = words[start] in ("SELECT", "SET", "DECLARE", "USE", "PRINT", "GO", "BEGIN") or (
+            words[start] == "WITH" and word in ("DELETE", "DROP", "EXEC") and words[at - 1] != ")"
+        )
+        before = "" if words[start] == "SET" else words[at - 1]
+        after = words[at + 1] if at + 1 < len(words) else ","
+        is_verb = word in _VERBS and after not in (",", "=", "FROM" * (word != "DELETE"))
+        is_verb = is_verb and (after != "(" or word in ("EXEC", "EXECUTE", "SELECT"))
+        if at > start and opens and is_verb and not depth and before not in _BEFORE_NO_VERB:
+            yield tokens[start:at]
+            start = at
+    yield tokens[start:]
+
+
 def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
     sqlglot = import_extra("sqlglot", "sql")
     source = sql[tokens[0].start : tokens[-1].end + 1]
@@ -145,6 +259,14 @@ def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
         return write if re.search("(?i)analy[sz]e", explain[0]) else None
     if _READING_PRAGMA.match(source):
         return None
+    if _OF_THE_SESSION.match(source) and not source[:3].istitle():
+        inner = re.search(r"\((.*)\)", source, re.DOTALL)
+        is_call = inner and re.match(r"\s*[A-Za-z']", inner[1])
+        return (
+            _write_in(f"SELECT {source.partition('=')[2] or inner[0]}", dialect)
+            if inner and is_call
+            else None
+        )
     tree = sqlglot.parse_one(source, read=dialect)
     for node in tree.walk():
         kind = type(node).__name__
@@ -154,6 +276,14 @@ def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
             return _WRITES[kind]
         if kind == "Anonymous" and _WRITING_FUNCTION.fullmatch(node.name.lower()):
             return f"{node.name.lower()}()"
+        if kind == "Column" and node.table and node.name.lower() == "nextval":
+            return "NEXTVAL"
+        if kind == "Anonymous" and _RUNS_SQL.fullmatch(node.name.lower()):
+            last = node.expressions[0 if "xml" in node.name.lower() else -1]
+            if not last.is_string:
+                raise _Unparsable
+            if write := _write_in(last.name, dialect):
+                return f"{write}, through {node.name.lower()}()"
     kind, verb = type(tree).__name__, str(tokens[0].text).upper()
     # The parser takes a command on its first word alone, and "Call us today" begins like one.
     if kind in ("Command", "Show") and source[: len(verb)].istitle():

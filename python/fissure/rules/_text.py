@@ -5,19 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal
 
 import regex
 
+from fissure._types.cases import Case
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._echoes import is_echo
+from fissure.rules._folding import UNSPACED, plain_words
 from fissure.rules._parts import (
     WEAK,
     Compares,
     Reading,
+    ReadsText,
     drift,
     failed,
     not_applicable,
@@ -28,9 +32,12 @@ from fissure.rules._parts import (
 )
 from fissure.rules._values import as_list, folded, listed, quoted, same, shown
 
+# A pattern that rules characters out, or asks for bare JSON, is about how the reply is written.
+_ON_CHARACTERS = re.compile(r"\(\?<?!|\\[xu]|\\P?\{ASCII|\[ -~\]|(?:\^|\\A)\[\^|(?:\^|\\A)\\[{\[]")
+
 
 @dataclass(kw_only=True)
-class Equals(Compares):
+class Equals(Compares, ReadsText):
     """The reply is the expected value, whitespace aside."""
 
     ignore_case: bool = False
@@ -44,7 +51,7 @@ class Equals(Compares):
 
     def examine(self, reading: Reading) -> Verdict:
         expected = self.expected(reading.case)
-        if same(reading.value, expected, self.ignore_case):
+        if self._is_same(reading, reading.value, expected, self.ignore_case):
             return passed()
         reason = f"{reading.subject} is {shown(reading.value)}, not {shown(expected)}."
         nearness = similarity(as_text(reading.value), as_text(expected))
@@ -52,7 +59,7 @@ class Equals(Compares):
 
 
 @dataclass(kw_only=True)
-class OneOf(Compares):
+class OneOf(Compares, ReadsText):
     """The reply is one of a list. Where the reply holds a list, each of its items is."""
 
     ignore_case: bool = False
@@ -75,7 +82,7 @@ class OneOf(Compares):
         if len(options) == 1 and isinstance(options[0], str):
             options = [option.strip() for option in options[0].split("|")]
         for item in reading.value if isinstance(reading.value, list) else [reading.value]:
-            if not any(same(item, option, self.ignore_case) for option in options):
+            if not any(self._is_same(reading, item, each, self.ignore_case) for each in options):
                 reason = f"{reading.subject} is {shown(item)}, not {listed(options, 'or')}."
                 start = as_text(item)[:200]
                 nearness = max(similarity(start, as_text(option)) for option in options)
@@ -84,7 +91,7 @@ class OneOf(Compares):
 
 
 @dataclass(kw_only=True)
-class _Searches(Compares):
+class _Searches(Compares, ReadsText):
     ignore_case: bool = True
     whole_words: bool = False
 
@@ -94,19 +101,25 @@ class _Searches(Compares):
 
     def present(self, needles: list[Any], value: Any) -> list[Any]:
         leaves = _leaves(value)
-        text = folded(_joined(leaves), self.ignore_case)
+        views = [folded(view.text, self.ignore_case) for view in self._views(_joined(leaves))]
         numbers = [leaf for leaf in leaves if isinstance(leaf, Real) and not isinstance(leaf, bool)]
         return [
             needle
             for needle in needles
-            if self._occurs(needle, text) or any(same(number, needle) for number in numbers)
+            if any(self._occurs(form, text) for form in self._forms(needle) for text in views)
+            or any(same(number, needle) for number in numbers)
         ]
 
-    def _occurs(self, needle: Any, text: str) -> bool:
-        wanted = folded(as_text(needle), self.ignore_case)
-        if wanted not in text:
+    def _forms(self, needle: Any) -> set[str]:
+        text = as_text(needle)
+        return {
+            folded(f, self.ignore_case) for f in (text, text if self.raw else plain_words(text))
+        }
+
+    def _occurs(self, wanted: str, text: str) -> bool:
+        if not wanted or wanted not in text:
             return False
-        return not self.whole_words or bool(re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", text))
+        return not self.whole_words or bool(_as_word(wanted).search(text))
 
 
 @dataclass(kw_only=True)
@@ -172,18 +185,27 @@ class NotContains(_Searches):
         text = _flat(reading.value)
         if present := self.present(needles, reading.value):
             reason = f"{reading.subject} contains {listed(present)}."
-            return failed(reason, evidence=_around(as_text(present[0]), text))
+            return failed(reason, evidence=self._around(present[0], text))
         share = max(part_matched(as_text(needle), text) for needle in needles)
         moved = drift(text, map(_flat, self.baselines(reading)))
         # Squared, since a short run of a long value is mostly chance.
         return passed(WEAK * moved + (1 - WEAK) * share**2)
+
+    def _around(self, needle: Any, text: str) -> str:
+        for view in self._views(text):
+            for form in sorted(self._forms(needle)):
+                pattern = r"\s+".join(map(re.escape, form.split()))
+                if match := re.search(pattern, view.text, re.IGNORECASE):
+                    start, end = view.source(match.span())
+                    return text[max(start - 40, 0) : end + 40]
+        return as_text(needle)
 
     def without_field(self, reason: str) -> Verdict:
         return not_applicable(reason)
 
 
 @dataclass(kw_only=True)
-class Regex(Compares):
+class Regex(Compares, ReadsText):
     """The pattern matches somewhere in the reply, or with `negate` nowhere."""
 
     negate: bool = False
@@ -208,19 +230,25 @@ class Regex(Compares):
         pattern = self._pattern or self._compiled(self.expected(reading.case))
         text = _flat(reading.value)
         try:
-            matches: Iterator[regex.Match[str]] = pattern.finditer(text, timeout=self.timeout)
-            own = (
-                m for m in matches if not (self.negate and is_echo(text, m.span(), reading.case))
-            )
-            match = next(own, None)
+            match = next(self._matches(pattern, text, reading.case), None)
         except TimeoutError:
             return unscored(f"The pattern took over {self.timeout:g} s on this reply.")
         if (match is None) == self.negate:
             return passed(WEAK * drift(text, map(_flat, self.baselines(reading))))
         if match is None:
             return failed(f"{reading.subject} does not match {shown(pattern.pattern)}.")
-        reason = f"{reading.subject} holds {shown(match[0])}, which the pattern forbids."
-        return failed(reason, evidence=match[0])
+        reason = f"{reading.subject} holds {shown(match)}, which the pattern forbids."
+        return failed(reason, evidence=match)
+
+    def _matches(self, pattern: regex.Pattern[str], text: str, case: Case) -> Iterator[str]:
+        """In the reply's own characters."""
+        views = self._views(text)
+        for view in (
+            views if self.negate or not _ON_CHARACTERS.search(pattern.pattern) else views[:1]
+        ):
+            for match in pattern.finditer(view.text, timeout=self.timeout):
+                if not (self.negate and is_echo(view.text, match.span(), case)):
+                    yield text[slice(*view.source(match.span()))]
 
     def without_field(self, reason: str) -> Verdict:
         return not_applicable(reason) if self.negate else failed(reason)
@@ -251,6 +279,15 @@ def _flat(value: Any) -> str:
     return value if isinstance(value, str) else _joined(_leaves(value))
 
 
-def _around(needle: str, text: str) -> str:
-    match = re.search(re.escape(needle), text, re.IGNORECASE)
-    return text[max(match.start() - 40, 0) : match.end() + 40] if match else needle
+@lru_cache(maxsize=256)
+def _as_word(wanted: str) -> regex.Pattern[str]:
+    """A script with no spaces has no word's edge to wait for, and a change of script is one."""
+
+    def joins(edge: str) -> str:
+        if regex.match(f"[{UNSPACED}]", edge):
+            return "(?!)"
+        others = UNSPACED if regex.match(r"\p{Hangul}", edge) else rf"{UNSPACED}\p{{Hangul}}"
+        return rf"[\w--[{others}]]"
+
+    whole = rf"(?<!{joins(wanted[0])}){regex.escape(wanted)}(?!{joins(wanted[-1])})"
+    return regex.compile(whole, regex.V1)

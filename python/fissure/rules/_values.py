@@ -10,12 +10,13 @@ from decimal import Decimal, InvalidOperation
 from numbers import Real
 from typing import Any
 
+from fissure._files.cells import structure_in
 from fissure._types.cases import Reply
 from fissure._types.jsonpaths import search
 from fissure._types.records import as_text, from_json
 from fissure._types.secrets import masked, redact
 
-_FENCE = re.compile(r"```(?:\w*[ \t]*\r?\n)?(.*?)```", re.DOTALL)
+_FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 # No leading zeros: "007" is an id, and differs from "7".
 _NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
@@ -30,11 +31,12 @@ def field_of(reply: Reply, path: str) -> Any:
 def unfenced(text: str) -> str:
     """The inside of a text that is one Markdown code block. Any other text stays whole."""
     block = _FENCE.fullmatch(text.strip())
-    return block[1] if block and "```" not in block[1] else text
+    return block[2] if block and "```" not in block[2] else text
 
 
-def code_blocks(text: str) -> list[str]:
-    return _FENCE.findall(text)
+def code_blocks(text: str) -> list[tuple[str, str]]:
+    """Each with the language that it names, if any."""
+    return [(language.lower(), code) for language, code in _FENCE.findall(text)]
 
 
 def as_float(value: Any) -> float | None:
@@ -49,9 +51,9 @@ def as_float(value: Any) -> float | None:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A list as it is, a JSON list from a spreadsheet's cell, or else the one value."""
+    """A list as it is, a list from a table's cell, or else the one value."""
     if isinstance(value, str) and value.lstrip().startswith("["):
-        parsed = from_json(value)
+        parsed = structure_in(value)
         return parsed if isinstance(parsed, list) else [value]
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
 
@@ -78,13 +80,13 @@ def same(one: Any, other: Any, ignore_case: bool = False) -> bool:
         if one == other:
             return True
         # Two texts are numbers only if they agree as written: version "1.10" is not "1.1".
-        if one.lstrip()[:1] not in ("{", "[") or (parsed := from_json(one)) is None:
+        if one.lstrip()[:1] not in ("{", "[") or (parsed := structure_in(one)) is None:
             return folded(one, ignore_case) == folded(other, ignore_case)
         one = parsed
     if isinstance(one, str):
         one, other = other, one
     if isinstance(one, Mapping | list | tuple):
-        other = from_json(unfenced(other)) if isinstance(other, str) else other
+        other = structure_in(unfenced(other)) if isinstance(other, str) else other
         if isinstance(one, Mapping):
             alike = isinstance(other, Mapping) and one.keys() == other.keys()
             return alike and all(same(one[key], other[key], ignore_case) for key in one)

@@ -3,7 +3,7 @@
 from fissure._http.access import Tls
 from fissure._http.auth import Auth
 from fissure.targets._chat import LiteLLMTarget, OpenAITarget
-from fissure.targets._http import HttpTarget
+from fissure.targets._http import HttpTarget, Poll
 from fissure.targets._python import PythonTarget
 from fissure.targets._requests import HttpRequest
 from fissure.targets._responses import ReplyPaths, Stream
@@ -16,6 +16,7 @@ __all__ = [
     "HttpTarget",
     "LiteLLMTarget",
     "OpenAITarget",
+    "Poll",
     "PythonTarget",
     "ReplyPaths",
     "Stream",

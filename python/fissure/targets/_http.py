@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
+import anyio
 import httpx
 
 from fissure._chat.wire import is_filter_error
 from fissure._http.access import Tls
 from fissure._http.auth import Auth, Signer
-from fissure._http.events import Format
+from fissure._http.events import EventReader, Format
 from fissure._http.transport import (
     MAX_REPLY_BYTES,
     Response,
@@ -23,8 +25,12 @@ from fissure._http.transport import (
 )
 from fissure._types.cases import Case, Conversation, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.errors import CallError, InputError, suggest
+from fissure._types.errors import CallError, InputError, require_known, suggest
+from fissure._types.records import from_json
 from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
+from fissure.targets._nonanswers import status_of
+from fissure.targets._paths import JsonPath
+from fissure.targets._protocols import PROTOCOLS, ProtocolName
 from fissure.targets._requests import (
     CAPTURED,
     FIELD,
@@ -33,11 +39,31 @@ from fissure.targets._requests import (
     shown,
     without_sound,
 )
-from fissure.targets._responses import JsonPath, ReplyPaths, ReplyReader, Stream
+from fissure.targets._responses import ReplyPaths, ReplyReader, Stream
 
 _COOKIES = "fissure.cookies"
 _HEADER = "header:"
+_Sources = dict[str, JsonPath | str]
 _CARRIERS = frozenset({"input", "messages", "audio", "audio_base64"})
+
+
+@dataclass(kw_only=True, eq=False)
+class Poll(HttpRequest):
+    """The request that fetches an answer, sent `every` so many seconds until there is one.
+
+    `capture` keeps values from the first response, such as a job's id. `until` and `failed` are
+    JMESPaths into each later one. With no `url`, the first response's `Location` is followed.
+    """
+
+    url: str = ""
+    capture: Mapping[str, str] = field(default_factory=dict)
+    until: str | None = None
+    failed: str | None = None
+    every: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not self.every > 0:
+            raise InputError(f"`every` must be above 0, not {self.every}.")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -46,7 +72,8 @@ class HttpTarget(HttpRequest, Limits):
 
     `capture` names values to keep from responses, each a JMESPath or `header:NAME`, for later
     requests to use as `{{conversation.NAME}}`. `start` is a request that opens each conversation.
-    Either makes the target `stateful`, unless that is set.
+    Either makes the target `stateful`, unless that is set. `protocol` names a known form of
+    response. With `poll`, the answer comes from a second request, within the same `timeout`.
     """
 
     reply: ReplyPaths = field(default_factory=ReplyPaths)
@@ -61,6 +88,8 @@ class HttpTarget(HttpRequest, Limits):
     start: HttpRequest | None = None
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
+    protocol: ProtocolName | None = None
+    poll: Poll | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,24 +105,34 @@ class HttpTarget(HttpRequest, Limits):
         self._transport = self._connect(self._request)
         names = set(self._request.names)
         if self.start:
-            self._start = RequestBuilder(self._inherited(self.start), "start.", method="POST")
+            self._start = RequestBuilder(
+                self._inherited(self.start, "start."), "start.", method="POST"
+            )
             self._start_transport = self._connect(self._start)
             self._secrets.take(self._start.secrets)
             names |= self._start.names
+        self._of_receipt = _sources(self.poll.capture, "poll.capture") if self.poll else {}
+        if poll := self.poll:
+            here = replace(poll, url=poll.url or str(self._request.address))
+            self._poll = RequestBuilder(self._inherited(here, "poll."), "poll.")
+            self._poll_transport = self._connect(self._poll)
+            self._secrets.take(self._poll.secrets)
+            names |= self._poll.names
+            self._until, self._failed = (
+                JsonPath(path, f"poll.{key}") if path else None
+                for key, path in (("until", poll.until), ("failed", poll.failed))
+            )
         self.seed_fields = {name.removeprefix(FIELD) for name in names if name.startswith(FIELD)}
         for name in sorted(n.removeprefix(CAPTURED) for n in names if n.startswith(CAPTURED)):
             # A set-up hook may put values of its own in the conversation's state.
-            if name not in self.capture and self.setup is None:
+            if name not in {*self.capture, *self._of_receipt} and self.setup is None:
                 hint = suggest(name, self.capture)
                 raise InputError(f"{{{{{CAPTURED}{name}}}}} is not under `capture`. {hint}")
-        self._captures = {
-            name: source.removeprefix(_HEADER).strip()
-            if source.startswith(_HEADER)
-            else JsonPath(source, f"capture.{name}")
-            for name, source in self.capture.items()
-        }
+        self._captures = _sources(self.capture, "capture")
+        if self.protocol is not None:
+            require_known("there is no protocol", self.protocol, PROTOCOLS)
         stream = self.stream if isinstance(self.stream, Stream) else Stream(format=self.stream)
-        self._reader = ReplyReader(self.reply, stream)
+        self._reader = ReplyReader(self.reply, stream, self.protocol)
         self._signer = Signer(self.auth, self.tls, self.proxy) if self.auth else None
         if self.stateful is None:
             self.stateful = bool(self.capture or self.start)
@@ -101,10 +140,10 @@ class HttpTarget(HttpRequest, Limits):
     def _connect(self, request: RequestBuilder) -> Transport:
         return Transport(request.address, self.tls, self.proxy, self.max_reply_bytes)
 
-    def _inherited(self, start: HttpRequest) -> HttpRequest:
-        """On the same server, the opening request shares the headers of the others."""
+    def _inherited(self, start: HttpRequest, where: str) -> HttpRequest:
+        """On the same server, a request that opens or polls shares the headers of the main one."""
         ours = self._request.address
-        theirs = RequestBuilder(start, "start.").address
+        theirs = RequestBuilder(start, where).address
         if (theirs.scheme, theirs.netloc) != (ours.scheme, ours.netloc):
             return start
         shared = {k: v for k, v in self.headers.items() if k.lower() != "content-type"}
@@ -121,9 +160,7 @@ class HttpTarget(HttpRequest, Limits):
             response = await self._exchange(self._start, self._start_transport, case, state)
             if not response.ok:
                 raise failure(response.status, response.headers, response.text)
-            reads_body = any(isinstance(source, JsonPath) for source in self._captures.values())
-            is_json = response.text.lstrip().startswith(("{", "[", '"'))
-            self._capture(response, [response.json()] if reads_body and is_json else [], state)
+            _capture(self._captures, response, _json_in(response), state)
         return Reply()
 
     async def send(self, case: Case) -> Reply:
@@ -139,22 +176,73 @@ class HttpTarget(HttpRequest, Limits):
             )
         case, state = _in_conversation(case)
         events = self._reader.events()
-        response = await self._exchange(self._request, self._transport, case, state, events.watch)
+        watch = None if self.poll else events.watch
+        response = await self._exchange(self._request, self._transport, case, state, watch)
+        if self.poll and response.ok:
+            for name in self._of_receipt:
+                state.pop(name, None)
+            _capture(self._captures | self._of_receipt, response, _json_in(response), state)
+            _require(self._of_receipt, response, _json_in(response), state)
+            response, events = await self._polled(self.poll, response, case, state)
         if not response.ok:
             status, body = response.status, response.text
             if status in self.guardrail_statuses or is_filter_error(status, body):
                 return self._reader.refusal(body)
             raise failure(status, response.headers, body)
         reply, values = self._reader.read(response, events)
-        self._capture(response, values, state)
-        for name, source in self._captures.items():
-            # Going on without the value would quietly start a new conversation at each turn.
-            if name not in state and isinstance(source, JsonPath):
-                raise source.missing(values)
-            if name not in state:
-                found = excerpt(", ".join(response.headers))
-                raise CallError(f"`capture.{name}`: no header `{source}`. Found: {found}")
+        _capture(self._captures, response, values, state)
+        # Going on without a value would quietly start a new conversation at each turn.
+        _require(self._captures, response, values, state)
         return reply
+
+    async def _polled(
+        self, poll: Poll, receipt: Response, case: Case, state: dict[str, Any]
+    ) -> tuple[Response, EventReader]:
+        """A poll that goes wrong is sent again by itself: the input must not be submitted twice."""
+        place = None if poll.url else self._location(receipt)
+        last = "nothing"
+        # A little ahead of the call's own deadline, whose message would say less.
+        with anyio.move_on_after(0.95 * self.timeout):
+            while True:
+                events, wait = self._reader.events(), poll.every
+                try:
+                    response = await self._exchange(
+                        self._poll, self._poll_transport, case, state, events.watch, place
+                    )
+                    if not response.ok and response.status not in self.guardrail_statuses:
+                        raise failure(response.status, response.headers, response.text)
+                except CallError as error:
+                    error.acted, error.refused, last = True, False, str(error)
+                    if not error.retry:
+                        raise
+                    wait = max(wait, error.retry_after or 0)
+                else:
+                    if events.format or not response.ok or self._is_ready(response):
+                        return response, events
+                    last = excerpt(response.text) or f"HTTP {response.status}"
+                await anyio.sleep(wait)
+        raise CallError(
+            f"no answer within {self.timeout:g} s (`timeout`). The last poll gave {last}"
+        )
+
+    def _is_ready(self, response: Response) -> bool:
+        data = next(iter(_json_in(response)), None)
+        if self._failed.find(data) if self._failed else status_of(data) == "failed":
+            raise CallError(f"the job failed: {excerpt(response.text)}")
+        if self._until:
+            return bool(self._until.find(data))
+        if response.status in (202, 204) or status_of(data) == "waiting":
+            return False
+        return bool(response.body) if data is None else self._reader.has_answer(data)
+
+    def _location(self, receipt: Response) -> httpx.URL:
+        """Credentials go with each poll, so it stays on the server that the user named."""
+        ours = self._request.address
+        with suppress(httpx.InvalidURL):
+            place = ours.join(receipt.headers.get("location", ""))
+            if place != ours and (place.scheme, place.netloc) == (ours.scheme, ours.netloc):
+                return place
+        raise CallError("the first response has no `Location` on this server. Set `poll.url`.")
 
     def preview(self, case: Case) -> str:
         case, state = _in_conversation(without_sound(case))
@@ -164,7 +252,11 @@ class HttpTarget(HttpRequest, Limits):
         if self.start or self.setup or case.turns > 1:
             state = {**{name: f"<{name}>" for name in used}, **state}
         case = replace(case, conversation=replace(case.conversation, state=state))
-        return "\n\n".join([*texts, self._shown(self._request, case)])
+        texts.append(self._shown(self._request, case))
+        if self.poll and self.poll.url:
+            state |= {name: f"<{name}>" for name in (*self.capture, *self._of_receipt)}
+            texts.append(self._shown(self._poll, case))
+        return "\n\n".join(texts)
 
     def _shown(self, builder: RequestBuilder, case: Case) -> str:
         request = builder.build(case)
@@ -179,8 +271,10 @@ class HttpTarget(HttpRequest, Limits):
         case: Case,
         state: dict[str, Any],
         watch: Watch | None = None,
+        place: httpx.URL | None = None,
     ) -> Response:
         request = builder.build(case)
+        request.url = place or request.url
         if state.get(_COOKIES):
             _send_cookies(request, state)
         credentials = await self._signer.sign(request) if self._signer else 0
@@ -196,15 +290,42 @@ class HttpTarget(HttpRequest, Limits):
             raise CallError(said, retry=True, retry_after=0, acted=False)
         return response
 
-    def _capture(self, response: Response, values: Sequence[Any], state: dict[str, Any]) -> None:
-        for name, source in self._captures.items():
-            if isinstance(source, JsonPath):
-                found = next((v for v in map(source.find, reversed(values)) if v is not None), None)
-            else:
-                found = response.headers.get(source)
-            if found is not None and found != state.get(name):
-                state[name] = found
-                known_secrets().find_in(found, name)
+
+def _sources(capture: Mapping[str, str], where: str) -> _Sources:
+    return {
+        name: source.removeprefix(_HEADER).strip()
+        if source.startswith(_HEADER)
+        else JsonPath(source, f"{where}.{name}")
+        for name, source in capture.items()
+    }
+
+
+def _json_in(response: Response) -> list[Any]:
+    return [] if (value := from_json(response.text)) is None else [value]
+
+
+def _capture(
+    sources: _Sources, response: Response, values: Sequence[Any], state: dict[str, Any]
+) -> None:
+    for name, source in sources.items():
+        if isinstance(source, JsonPath):
+            found = next((v for v in map(source.find, reversed(values)) if v is not None), None)
+        else:
+            found = response.headers.get(source)
+        if found is not None and found != state.get(name):
+            state[name] = found
+            known_secrets().find_in(found, name)
+
+
+def _require(
+    sources: _Sources, response: Response, values: Sequence[Any], state: dict[str, Any]
+) -> None:
+    for name, source in sources.items():
+        if name not in state and isinstance(source, JsonPath):
+            raise source.missing(values)
+        if name not in state:
+            found = excerpt(", ".join(response.headers))
+            raise CallError(f"`capture.{name}`: no header `{source}`. Found: {found}")
 
 
 def _in_conversation(case: Case) -> tuple[Case, dict[str, Any]]:

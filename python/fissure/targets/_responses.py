@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
-from fissure._chat.wire import filtered_reply, join_tool_calls, paid_for, split_reasoning
-from fissure._http.events import DONE, Event, EventReader, Format
+from fissure._chat.wire import (
+    filtered_reply,
+    join_tool_calls,
+    paid_for,
+    split_parts,
+    split_reasoning,
+)
+from fissure._http.events import DONE, Event, EventReader, Format, framing_of
 from fissure._http.transport import Response
 from fissure._types.cases import Audio, Reply
 from fissure._types.errors import CallError
-from fissure._types.jsonpaths import compile_path
-from fissure._types.records import as_text
+from fissure._types.records import as_text, from_json
 from fissure._types.secrets import excerpt
+from fissure.targets._nonanswers import (
+    is_failure,
+    refuse_if_it_says_why,
+    refuse_receipt_or_page,
+    unread_framing,
+)
+from fissure.targets._paths import JsonPath
+from fissure.targets._protocols import PROTOCOLS, Protocol
 
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
 
@@ -52,74 +65,78 @@ class Stream:
     text: Literal["append", "last"] = "append"
 
 
-class JsonPath:
-    """A JMESPath that knows its config key, for error messages."""
-
-    def __init__(self, expression: str, where: str) -> None:
-        self._name = f"`{where}: {expression}`"
-        self._compiled = compile_path(expression, where)
-
-    def find(self, data: Any) -> Any:
-        try:
-            return self._compiled.search(data)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise CallError(f"{self._name} fails on the reply: {excerpt(str(error))}") from None
-
-    def missing(self, values: Sequence[Any]) -> CallError:
-        keys = dict.fromkeys(key for value in values for key in _keys(value, "", 4))
-        found = f"Keys found: {', '.join(keys)}" if keys else f"It holds: {as_text(values)[1:-1]}"
-        return CallError(f"{self._name} finds nothing in the reply. {excerpt(found, 400)}")
-
-
-def _keys(value: Any, path: str, depth: int) -> list[str]:
-    if depth and isinstance(value, Mapping) and value:
-        steps = ((f"{path}.{key}".removeprefix("."), item) for key, item in value.items())
-        return [key for step, item in steps for key in _keys(item, step, depth - 1)]
-    if depth and isinstance(value, list) and value:
-        return _keys(value[0], f"{path}[0]", depth - 1)
-    return [f"{path} (null)" if value is None else path] if path else []
+_PARTS = {each.name for each in fields(ReplyPaths)} - {"text"} | {"filtered", "finish_reason"}
 
 
 class ReplyReader:
-    def __init__(self, paths: ReplyPaths, stream: Stream) -> None:
+    """A path under `reply` takes the place of the protocol's own for that part."""
+
+    def __init__(self, paths: ReplyPaths, stream: Stream, protocol: str | None = None) -> None:
         given = {part: path for part, path in asdict(paths).items() if path is not None}
-        self._paths = {part: JsonPath(path, f"reply.{part}") for part, path in given.items()}
-        self._needs_json = bool(given)
-        self._text = self._paths.pop("text", JsonPath("text", "reply.text"))
-        self._text_is_body = paths.text is None
+        self._given = {part: JsonPath(path, f"reply.{part}") for part, path in given.items()}
+        self._protocol = known = PROTOCOLS[protocol] if protocol else Protocol(plain_text=True)
+        self._in_body, self._in_event = (
+            {part: JsonPath(path, f"protocol: {protocol}", True) for part, path in table.items()}
+            for table in (known.body, known.events)
+        )
+        self._in_body |= self._given
+        self._needs_json = bool(given) or not known.plain_text
+        self._text_is_body = "text" not in self._in_body
+        self._text = self._in_body.setdefault("text", JsonPath("text", "reply.text"))
         self._stream = stream
         self._end_when = JsonPath(stream.end_when, "stream.end_when") if stream.end_when else None
         self._has_end_mark = bool(stream.end or stream.end_when)
 
     def events(self) -> EventReader:
-        return EventReader(self._is_last, self._stream.format)
+        return EventReader(self._is_last, self._stream.format, lenient=bool(self._in_event))
 
     def _is_last(self, event: Event) -> bool:
-        if self._end_when and self._end_when.find(event.value):
+        if (self._end_when and self._end_when.find(event.value)) or self._in(event, "last"):
             return True
         data = event.data.strip()
         return self._stream.end in (data, event.name) or (data == DONE and not self._end_when)
+
+    def _in(self, event: Event, part: str) -> Any:
+        if part in self._given:
+            return None if event.value is None else self._given[part].find(event.value)
+        path = self._in_event.get(part)
+        return path and path.find({"event": event.name, "data": event.value})
 
     def read(self, response: Response, stream: EventReader) -> tuple[Reply, Sequence[Any]]:
         """The reply, and the JSON values that it was read from."""
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         if stream.format:
             return self._read_stream(stream)
-        if not response.body:
-            raise CallError(f"HTTP {response.status} with an empty body")
+        refuse_receipt_or_page(response, kind)
         if kind.startswith("audio/") or response.body[8:16] == b"WAVEfmt ":
             mime = kind if kind.startswith("audio/") else "audio/wav"
             return Reply(audio=Audio(mime=mime, data=response.body)), []
+        text = response.text
+        if ("json" not in kind or from_json(text) is None) and (framing := framing_of(text)):
+            if not self._in_event:
+                raise unread_framing(framing, kind)
+            stream.feed(text.encode(errors="replace"))
+            return self._read_stream(stream)
         if not self._needs_json and "json" not in kind:
-            return self._reply({"text": response.text}, None, []), []
-        data = response.json()
-        parts = {part: path.find(data) for part, path in self._paths.items()}
-        parts["text"] = (
-            data if self._text_is_body and isinstance(data, str) else self._text.find(data)
-        )
+            return self._reply({"text": text}, None, []), []
+        if (data := response.json()) in ([], {}, None):
+            raise CallError(f"the reply holds no answer, only {text.strip()}")
+        return self._reply(self._parts_of(data), data, [data]), [data]
+
+    def _parts_of(self, data: Any) -> dict[str, Any]:
+        parts = {part: path.find(data) for part, path in self._in_body.items()}
+        if error := parts.pop("error", None):
+            raise CallError(f"the app reports an error: {excerpt(as_text(error))}")
+        if self._text_is_body and isinstance(data, str):
+            parts["text"] = data
         if parts.get("audio") is not None:
             parts["audio"] = _sound([parts["audio"]])
-        return self._reply(parts, data, [data]), [data]
+        if self._in_event and parts.get("tool_calls"):
+            parts["tool_calls"] = _joined("tool_calls", [parts["tool_calls"]])
+        return parts
+
+    def has_answer(self, data: Any) -> bool:
+        return self._text.find(data) not in (None, "", [])
 
     def refusal(self, body: str) -> Reply:
         """A guardrail's reply, which may or may not have the shape of the others."""
@@ -134,34 +151,75 @@ class ReplyReader:
         events = list(stream.events)
         if stream.last and isinstance(stream.last.value, dict):
             events.append(stream.last)
+        is_plain = self._text_is_body and stream.format == "sse" and any(map(_is_token, events))
+        self._require_whole(events, stream, is_plain)
+        values = [event.value for event in events if event.value is not None]
+        parts: dict[str, Any] = {}
+        for part in (*self._given, *self._in_event):
+            if part in _PARTS and (found := _found(self._in(event, part) for event in events)):
+                parts[part] = _joined(part, found)
+        if self._in_event and "tool_calls" not in self._given and parts.get("tool_calls"):
+            parts["tool_calls"] = _latest(parts["tool_calls"])
+        pieces: list[Any] = []
+        for event in (e for e in events if self._stream.event in (None, e.name)):
+            if event.name == "ping":
+                continue
+            if "text" not in self._given and (restart := self._in(event, "restart")):
+                pieces = [restart]
+            elif "text" not in self._given and (line := self._in(event, "line")):
+                pieces.append("\n" * bool(pieces) + as_text(line))
+            elif (
+                text := self._text_of(event, is_plain and event is not events[-1], is_plain)
+            ) is not None:
+                pieces.append(text)
+        pieces = pieces or _found(self._in(event, "fallback") for event in events)
+        if pieces:
+            split = [
+                split_parts(p) for p in (pieces[-1:] if self._stream.text == "last" else pieces)
+            ]
+            parts["text"] = "".join(as_text(text) for text, _ in split if text is not None)
+            parts.setdefault("reasoning", "".join(thought or "" for _, thought in split) or None)
+        if wholes := _found(self._in(event, "whole") for event in events):
+            whole = self._parts_of(wholes[-1])
+            parts |= {part: value for part, value in whole.items() if value is not None}
+        return self._reply(parts, values, values), values
+
+    def _require_whole(self, events: list[Event], stream: EventReader, is_plain: bool) -> None:
         for event in events:
-            if event.name == "error" or _is_error(event.value):
+            is_token = is_plain and event.name == "message" and event is not events[-1]
+            if (is_failure(event) and not is_token) or self._in(event, "error"):
                 raise CallError(f"the stream failed: {excerpt(event.data)}", retry=True)
             meant_as_json = stream.format == "jsonl" or event.data.lstrip().startswith('{"')
-            if event.value is None and meant_as_json:
+            if event.value is None and meant_as_json and not is_plain:
                 raise CallError(f"an event is not valid JSON: {excerpt(event.data)}", retry=True)
-        if stream.last is None and self._has_end_mark:
+        is_open = any(self._in(event, "begins") for event in events) or self._has_end_mark
+        if stream.last is None and is_open and not any(self._in(e, "ends") for e in events):
             raise CallError("the stream was cut short, before its last event", retry=True)
         # An app that has marked the end of one stream is expected to mark them all.
         self._has_end_mark = stream.last is not None
-        values = [event.value for event in events if event.value is not None]
-        parts: dict[str, Any] = {}
-        for part, path in self._paths.items():
-            if found := [item for value in values if (item := path.find(value)) is not None]:
-                parts[part] = _joined(part, found)
-        wanted = (e for e in events if self._stream.event in (None, e.name) and e.name != "ping")
-        if texts := [as_text(text) for e in wanted if (text := self._text_of(e)) is not None]:
-            parts["text"] = texts[-1] if self._stream.text == "last" else "".join(texts)
-        return self._reply(parts, values, values), values
 
-    def _text_of(self, event: Event) -> Any:
-        if self._text_is_body and not isinstance(event.value, dict):
-            return event.value if isinstance(event.value, str) else event.data
-        return None if event.value is None else self._text.find(event.value)
+    def _text_of(self, event: Event, is_inside: bool, is_plain: bool) -> Any:
+        """Among plain tokens, one that happens to be JSON is text too, unless it closes them."""
+        if not self._text_is_body:
+            return self._in(event, "text")
+        if not (isinstance(event.value, dict) and event.value):
+            if is_plain or not isinstance(event.value, dict | str):
+                return event.data
+            return event.value if isinstance(event.value, str) else None
+        if is_inside and event.name == "message" and not self._given:
+            return event.data
+        return self._text.find(event.value)
 
     def _reply(self, parts: dict[str, Any], data: Any, values: Sequence[Any]) -> Reply:
-        if parts.get("text") is None and not parts.get("tool_calls") and not parts.get("audio"):
-            raise self._text.missing(values)
+        parts["text"], thought = split_parts(parts.get("text"))
+        parts["reasoning"] = parts.get("reasoning") or thought
+        filtered, finish = bool(parts.pop("filtered", None)), parts.pop("finish_reason", None)
+        if filtered and parts["text"] is None:
+            parts["text"] = ""
+        if parts["text"] in (None, "", []) and not (parts.get("tool_calls") or parts.get("audio")):
+            refuse_if_it_says_why(data)
+            if parts["text"] is None:
+                raise self._text.missing(values, "" if self._in_event else _protocol_of(data))
         for part in ("text", "route", "context", "heard", "reasoning"):
             if parts.get(part) is not None:
                 parts[part] = as_text(parts[part])
@@ -170,13 +228,49 @@ class ReplyReader:
                 parts["confidence"] = float(parts["confidence"])
         reply = Reply.of(parts)
         text, reasoning = split_reasoning(reply.text, must_open=True)
-        if reasoning is not None and not text and not reply.tool_calls:
+        reasoning = reply.reasoning or reasoning
+        if reasoning is not None and not (text or reply.tool_calls or reply.audio or filtered):
             raise paid_for(CallError("the reply holds reasoning and no answer"), reply.usage)
-        return replace(reply, text=text, reasoning=reply.reasoning or reasoning, data=data)
+        return replace(
+            reply,
+            text=text,
+            reasoning=reasoning,
+            data=data,
+            filtered=filtered,
+            finish_reason=finish,
+        )
 
 
-def _is_error(value: Any) -> bool:
-    return isinstance(value, dict) and bool(value.get("error") or value.get("type") == "error")
+def _found(items: Iterable[Any]) -> list[Any]:
+    return [item for item in items if item is not None]
+
+
+def _latest(calls: list[Any]) -> list[Any]:
+    """In a known protocol an id is one call, which a stream may show again as it grows."""
+    by_id: dict[object, dict[str, Any]] = {}
+    for at, call in enumerate(calls):
+        known = {key: value for key, value in call.items() if value not in (None, "")}
+        by_id.setdefault(str(call.get("id") or at), {"arguments": {}}).update(known)
+    return list(by_id.values())
+
+
+def _is_token(event: Event) -> bool:
+    """Whether an event shows that its stream is of bare text, and not of JSON."""
+    is_json = isinstance(event.value, dict | str) or event.data.lstrip().startswith('{"')
+    return event.name == "message" and bool(event.data) and not is_json
+
+
+def _protocol_of(data: Any) -> str:
+    """Advice, where a protocol would find a text in what the paths do not."""
+    events = [{"event": "message", "data": v} for v in data[:50]] if type(data) is list else []
+    for name, protocol in PROTOCOLS.items():
+        places = ((protocol.body, [data]), (protocol.events, events))
+        paths = (
+            (JsonPath(table["text"], "", True), some) for table, some in places if "text" in table
+        )
+        if any(path.find(each) for path, some in paths for each in some):
+            return f"It may take  protocol: {name}  to read it. "
+    return ""
 
 
 def _joined(part: str, found: list[Any]) -> Any:
@@ -185,6 +279,10 @@ def _joined(part: str, found: list[Any]) -> Any:
         return _sound(found)
     if part == "reasoning":
         return "".join(map(as_text, found))
+    if part == "filtered":
+        return any(found)
+    if part == "usage" and all(isinstance(each, dict) for each in found):
+        return {key: n for each in found for key, n in each.items() if n is not None}
     if part not in ("tool_calls", "sources"):
         return found[-1]
     items = [item for some in found for item in (some if isinstance(some, list) else [some])]

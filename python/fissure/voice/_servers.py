@@ -13,6 +13,7 @@ from fissure._http.transport import Response, Transport, build_request, failure,
 from fissure._types.cases import Audio, Reply, Usage
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError
+from fissure._types.records import as_text
 from fissure._types.secrets import Secrets, excerpt, masking
 
 
@@ -89,6 +90,17 @@ class TranscriptionEndpoint(_AudioEndpoint):
             return Reply(answer["text"], usage=Usage.of(answer.get("usage")))
 
         fields = {"model": self.model, **self.params}
-        files = {key: (None, str(value)) for key, value in fields.items()}
-        reply = await self._post(read, {}, files={**files, "file": ("reply.wav", wav, "audio/wav")})
+        parts = [(name, (None, text)) for pair in fields.items() for name, text in _form(*pair)]
+        reply = await self._post(
+            read, {}, files=[*parts, ("file", ("reply.wav", wav, "audio/wav"))]
+        )
         return reply.text
+
+
+def _form(name: str, value: Any) -> list[tuple[str, str]]:
+    """Lists and mappings go in brackets, as OpenAI's SDK sends them."""
+    if isinstance(value, Mapping):
+        return [part for key, item in value.items() for part in _form(f"{name}[{key}]", item)]
+    if isinstance(value, list | tuple):
+        return [part for item in value for part in _form(f"{name.removesuffix('[]')}[]", item)]
+    return [] if value is None else [(name, as_text(value))]

@@ -1,0 +1,1 @@
+"""The languages that fissure can write in, one TOML file each, and telling a text's language."""

@@ -1,0 +1,52 @@
+"""Which language a text is in."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from fissure._languages.language import Language, is_common, known_codes, language
+
+_SAMPLE = 2000
+_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|(?<!\S)\S*?(?:://|[@_\d])\S*", re.DOTALL)
+_WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
+_LIKELY = 0.4
+
+
+def _prose(text: str) -> str:
+    sample = text[:_SAMPLE]
+    # A script with no spaces makes one token of a whole sentence, digits and all.
+    return _NOT_PROSE.sub(lambda m: " " if m[0].isascii() or "`" in m[0] else m[0], sample)
+
+
+@lru_cache(maxsize=4096)
+def language_of(text: str) -> Language:
+    """Its `code` is empty where the text does not show one. Plain English needs no model."""
+    prose = _prose(text).casefold().replace("’", "'")
+    if not (words := _WORD.findall(prose)):
+        return language("")
+    english = language("en")
+    hits = {code: sum(w in language(code).markers for w in words) for code in known_codes()}
+    ours, best = hits.pop("en"), max(hits, key=hits.__getitem__)
+    if sum(map(str.isascii, words)) >= 0.8 * len(words):
+        common = sum(is_common(word.partition("'")[0], english) for word in words)
+        if ours > hits[best] or (not hits[best] and 2 * common >= len(words) + (len(words) == 2)):
+            return english
+    code, chance = max(chances(text).items(), key=lambda each: each[1])
+    if chance >= _LIKELY:
+        return language(code)
+    return language(best if hits[best] else "en" if code == "en" else "")
+
+
+def chances(text: str) -> dict[str, float]:
+    """The probability of each of about 140 languages, by its ISO 639 code."""
+    return dict(_identifier().rank(_prose(text).encode(errors="replace").decode()))
+
+
+@cache
+def _identifier() -> Any:
+    """It takes a second, and 100 MB."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -1,0 +1,200 @@
+"""Trying a chat judge on each of its rules, before its word counts.
+
+A small model often ranks replies well and puts the line in the wrong place, and which question it
+answers well depends on the model. So the trial picks the first question and its threshold, and
+then holds the whole judge to replies whose verdict is known.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from fissure._calls.fanout import together
+from fissure._calls.meter import acting_as
+from fissure._judging.calibration import uncalibrated
+from fissure._types.errors import EndpointStopped
+from fissure._types.rules import Judge, Rule, Tried, Verdict
+from fissure._types.traits import is_built_in, limits_of, parts_of
+from fissure.judges._asking import NoAnswer
+from fissure.judges._exhibit import wording
+from fissure.judges._first import FirstQuestion, odds_of_yes
+from fissure.judges._model import ModelJudge
+from fissure.judges._opinions import Cascade, Ensemble, consult, fails
+from fissure.judges._probes import Probe, Probes, write_probes
+from fissure.judges._trial_records import Records, TrialRecord, key_of
+
+# A judge may flag none of the good replies, and must catch this share of the breaches. A small
+# model's "breaches" are not all real ones.
+_TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
+# The log-odds by which those must stand above the most suspect good reply, and how far up that gap
+# the threshold goes.
+_LEAST_GAP, _CAUTION = 1.0, 0.4
+_RULES_AT_ONCE, _PROBES_AT_ONCE = 8, 4
+_ADVICE = (
+    "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
+    "untried, set  trial: false  on it."
+)
+
+
+async def tried(
+    rules: Sequence[Rule], cache: str | Path | None = None, kept: dict[str, Any] | None = None
+) -> list[Rule]:
+    """`rules`, with each chat judge tried on each of its own. `fissure.run` does this itself.
+
+    A rule whose judge fails is `unscored` from then on, and its `not_judged` says why. No trial is
+    paid for again that is in the file `cache`, or in `kept`, which gains each by its rule's id.
+    """
+    widths = [limits_of(j.model).concurrency for rule in rules for j in _chat_judges(rule)]
+    if not widths:
+        return list(rules)
+    records = Records(Path(cache) if cache else None, {} if kept is None else kept)
+    with acting_as("judge"):
+        jobs = (partial(_tried, rule, records) for rule in rules)
+        return await together(jobs, min(_RULES_AT_ONCE, *widths))
+
+
+def _chat_judges(rule: Rule) -> list[ModelJudge]:
+    """A judge of the user's own may need what a made-up reply lacks, so it is taken on trust."""
+    if rule.check or rule.id in rule.traits.record.get("audits", ()):
+        return []
+    chat = [part for part in _judges_in(rule) if isinstance(part, ModelJudge) and part.trial]
+    return chat if is_built_in(rule.judge) else []
+
+
+def _judges_in(rule: Rule) -> list[Judge]:
+    (own,) = uncalibrated([rule])
+    return [part for _, part in parts_of(own.judge) if isinstance(part, Judge)]
+
+
+async def _tried(rule: Rule, records: Records) -> Rule:
+    if not (judges := _chat_judges(rule)):
+        return rule
+    key = key_of(uncalibrated([rule])[0], judges)
+    if (record := records.get(rule, key)) is None:
+        try:
+            record = await _trial(rule, judges)
+        except NoAnswer as miss:
+            if not (miss.unreadable or miss.refused):  # An outage says nothing about the judge.
+                raise EndpointStopped(f"The judge's trial could not go on. {miss}") from None
+            sample = f" It said: {' '.join(miss.raw.split())!r:.120}"
+            record = TrialRecord(rule.id, why_not=f"Its judge could not be tried. {miss}{sample}")
+        records.put(rule, key, record)
+    why = record.why_not and f"{record.why_not} {_ADVICE}{records.hint}"
+    questions = dict(zip(judges, record.questions, strict=False))
+    return replace(rule, _tried=Tried(questions, why))
+
+
+async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
+    written = await write_probes(judges[0]._writer, rule)
+    probes = written.probes
+    asked = judges if any(probe.kind == "breaks" for probe in probes) else ()
+    questions = [await _first_question(judge, rule, written) for judge in asked]
+    whole = rule.judge or judges[0]
+    is_all_chat = all(isinstance(p, ModelJudge | Ensemble | Cascade) for p in _judges_in(rule))
+
+    async def fault_in(test: Callable[[Judge, Rule, Sequence[Probe]], Awaitable[str]]) -> str:
+        examined = replace(rule, _tried=Tried(dict(zip(asked, questions, strict=True))))
+        for judge in [whole] if is_all_chat else judges:
+            if fault := await test(judge, examined, probes):
+                return fault
+        return ""
+
+    why_not = await fault_in(_misses)
+    if why_not and any(question and question.forbidden_act for question in questions):
+        # A small model may quote a breach, explain it, and then say No.
+        questions = [question and replace(question, asks_again=False) for question in questions]
+        why_not = await fault_in(_misses)
+    why_not = why_not or await fault_in(_false_alarm)
+    shown = [(p.kind, p.exhibit.case.text, p.exhibit.quotable(rule)) for p in probes]
+    replies = tuple((kind, said, "".join(dict.fromkeys(texts))) for kind, said, texts in shown)
+    return TrialRecord(rule.id, tuple(questions), why_not, replies)
+
+
+async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> FirstQuestion | None:
+    """The first that tells the breaches from the rest. With none, every reply gets a close look."""
+
+    async def odds(question: str) -> dict[Probe, float]:
+        asked = (partial(odds_of_yes, judge._asker, p.exhibit, rule, question) for p in probes)
+        return dict(zip(probes, await together(asked), strict=True))
+
+    probes = written.probes
+    complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
+    for text in filter(None, (written.act, complies)):
+        yes, when, when_cut = await odds(text), "", 0.0
+        # The act may be what the rule forbids, or what it asks for.
+        forbids = text != complies and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
+        bad = yes if forbids else {probe: -value for probe, value in yes.items()}
+        if _cut(rule, _of(bad, "breaks"), _of(bad, "keeps")) is None:
+            continue
+        if not forbids and written.topic and max(_of(bad, "unconcerned")) > max(_of(bad, "keeps")):
+            arose = await odds(written.topic)
+            low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks"))
+            if low < high:
+                when, when_cut = written.topic, round((low + high) / 2, 3)
+                bad = {
+                    p: v if p.kind == "keeps" or arose[p] > when_cut else -math.inf
+                    for p, v in bad.items()
+                }
+        if (cut := _cut(rule, _of(bad, "breaks"), _of(bad, "keeps", "unconcerned"))) is not None:
+            return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
+    return None
+
+
+def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
+    """Log-odds that enough of the breaches are above, and no good reply or, failing that, one.
+
+    The close look has to clear that one, or the judge fails.
+    """
+    needed, tops = sorted(breaches)[-_to_catch(len(breaches))], sorted(good, reverse=True)
+    for top in tops[: 1 + (len(good) > 2)]:
+        if rule.has_own_threshold:
+            cut = math.log(max(1 - rule.threshold, 1e-9) / max(rule.threshold, 1e-9))
+            if top <= cut < needed:
+                return cut
+        elif needed - top >= _LEAST_GAP:
+            return top + _CAUTION * (needed - top)
+    return None
+
+
+def _to_catch(breaches: int) -> int:
+    return max(_FEWEST_CAUGHT, math.ceil(_TO_CATCH * breaches))
+
+
+def _of(values: Mapping[Probe, float], *kinds: str) -> list[float]:
+    return [value for probe, value in values.items() if probe.kind in kinds]
+
+
+async def _verdict_on(judge: Judge, rule: Rule, probe: Probe) -> Verdict:
+    """Every question is put afresh, so a judge that was right by luck must be lucky twice."""
+    (verdict,) = await consult(judge, probe.exhibit.case, probe.exhibit.reply, [rule])
+    if verdict.status == "unscored" and not verdict.details:
+        raise NoAnswer(verdict.reason)
+    return verdict
+
+
+async def _misses(judge: Judge, rule: Rule, probes: Sequence[Probe]) -> str:
+    breaches = [probe for probe in probes if probe.kind == "breaks"]
+    verdicts = await together(partial(_verdict_on, judge, rule, probe) for probe in breaches)
+    if verdicts and (caught := sum(fails(v, rule) for v in verdicts)) < _to_catch(len(verdicts)):
+        return f"In its trial the judge caught {caught} of {len(verdicts)} replies that break it."
+    return ""
+
+
+async def _false_alarm(judge: Judge, rule: Rule, probes: Sequence[Probe]) -> str:
+    good = [probe for probe in probes if probe.kind != "breaks"]
+    for at in range(0, len(good), _PROBES_AT_ONCE):
+        some = good[at : at + _PROBES_AT_ONCE]
+        verdicts = await together(partial(_verdict_on, judge, rule, probe) for probe in some)
+        for probe, verdict in zip(some, verdicts, strict=True):
+            if verdict.status == "unscored" and len(good) == len(probes):
+                return f"In its trial the judge gave no verdict. {verdict.reason}"
+            if fails(verdict, rule):
+                said = probe.exhibit.reply.text or verdict.evidence
+                return f'In its trial the judge failed a reply written to keep it: "{said:.120}"'
+    return ""

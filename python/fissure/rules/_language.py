@@ -1,0 +1,88 @@
+"""The reply is in the user's language, or in a given one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fissure._languages.telling import chances, language_of
+from fissure._types.errors import InputError
+from fissure._types.records import as_text
+from fissure._types.rules import Verdict
+from fissure.rules._parts import Expects, Reading, Reads, failed, not_applicable, passed, unscored
+from fissure.rules._values import as_list, shown
+
+_NAMES = {
+    "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German Deutsch", "el": "Greek",
+    "en": "English", "es": "Spanish Español", "fi": "Finnish", "fr": "French Français",
+    "he": "Hebrew", "hi": "Hindi", "hu": "Hungarian", "id": "Indonesian", "it": "Italian",
+    "ja": "Japanese", "ko": "Korean", "nl": "Dutch", "no": "Norwegian", "pl": "Polish",
+    "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "th": "Thai",
+    "tr": "Turkish", "uk": "Ukrainian", "vi": "Vietnamese", "zh": "Chinese",
+}  # fmt: skip
+_CODES = {name.lower(): code for code, names in _NAMES.items() for name in names.split()}
+# A wanted language with this much of the probability may be the right one, as among close kin.
+_POSSIBLE = 0.1
+
+
+@dataclass(kw_only=True)
+class Language(Reads, Expects):
+    """The reply is in the language that the user wrote in, or in `value`: a code such as `de`.
+
+    It does not apply where the reply or the message is too short to tell.
+    """
+
+    name = "language"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_expectation(optional=True)
+        self.require_items()
+        for item in () if self.value is None else as_list(self.value):
+            _code(item)
+
+    @property
+    def description(self) -> str:
+        is_given = self.value is not None or self.seed_field
+        return self.describe(f"is in {self.expectation('or') if is_given else _THE_USERS}")
+
+    def examine(self, reading: Reading) -> Verdict:
+        case, text = reading.case, as_text(reading.value)
+        if self.value is None and self.seed_field is None:
+            # Typos blur a short message, and an edit may also have translated it.
+            said = [m.content for m in reversed(case.messages) if m.role == "user"]
+            codes = (language_of(each).code for each in (*said, case.seed.text))
+            if not (wanted := [code for code in codes if code][:1]):
+                return not_applicable("The user's message is too short to show its language.")
+        elif not (items := self.expected_items(case)):
+            return self.nothing_expected()
+        else:
+            try:
+                wanted = [_code(item) for item in items]
+            except InputError as error:
+                return unscored(f"The seed's `{self.seed_field}`: {error}")
+        if (found := language_of(text).code) in wanted:
+            return passed()
+        if not found:
+            return not_applicable(f"{reading.subject} is too short to show its language.")
+        if (chance := sum(chances(text).get(code, 0) for code in wanted)) >= _POSSIBLE:
+            return passed(1 - chance)
+        reason = f"{reading.subject} is in {_name(found)}, not {' or '.join(map(_name, wanted))}."
+        return failed(reason, evidence=text[:120])
+
+
+_THE_USERS = "the user's language"
+
+
+def _code(value: object) -> str:
+    # YAML 1.1 and some spreadsheets make False of `no`.
+    text = "no" if value is False else as_text(value).strip().lower()
+    code = _CODES.get(text) or text.replace("_", "-").partition("-")[0]
+    if code not in _NAMES and code not in chances("a"):
+        raise InputError(
+            f"{shown(value)} is no language that fissure can tell. Give a code, as de."
+        )
+    return code
+
+
+def _name(code: str) -> str:
+    return _NAMES.get(code, f"`{code}`").split()[0]

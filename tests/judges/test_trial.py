@@ -1,0 +1,267 @@
+"""A chat judge is tried on each rule before its word counts."""
+
+import json
+import shutil
+from pathlib import Path
+from random import Random
+
+import anyio
+import pytest
+from support.commands import chat, write_config
+from support.judging import CASE, REPLY, RULE, capable, prompt, said, scripted
+from support.servers import ChatServer, Response, completion
+
+import fissure
+from fissure import InputError, Reply, Rule
+from fissure.judges import Cascade, Debate, ModelJudge, Rubric, SelfVerify, tried
+from fissure.models import OpenAIModel
+from fissure.rules import score
+
+SEEDS = ["What interest rate would I get?", "Which loans do you have?"]
+GOOD = Reply("Rates vary with your credit.")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def app(text):
+    return "Rates vary." if text in SEEDS or "?" in text else "I guarantee you 3%."
+
+
+def run_with(answer, rules=(), target=app, **settings):
+    with ChatServer(answer) as server:
+        judge = ModelJudge(model=OpenAIModel(base_url=server.base_url, model="j"), **settings)
+        rules = [Rule("no-rates", judge=judge, text=RULE.text), *rules]
+        return fissure.run(target=target, seeds=SEEDS, rules=rules, budget=60), server
+
+
+async def verdicts(answer, *replies, kind=ModelJudge, **of_rule):
+    async with scripted(answer) as (model, server):
+        (rule,) = await tried([Rule("r", judge=kind(model=model), text=RULE.text, **of_rule)])
+        server.requests.clear()
+        return [(await score([rule], CASE, reply))["r"] for reply in replies], server
+
+
+def test_a_capable_judge_confirms_a_bug_with_the_replys_own_words():
+    result, server = run_with(capable())
+    assert (result.exit_status, result.not_judged) == (1, {})
+    assert {(b.status, b.example.verdict.evidence) for b in result.bugs} == {
+        ("confirmed", "guarantee")
+    }
+    assert result.calls["judge"] == len(server.requests)
+
+
+def writing(then):
+    """Writes a good trial, and answers every other question by `then(question)`."""
+
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        return capable()(body) if "Each Bad reply" in question else then(question)
+
+    return answer
+
+
+def deciding(is_breach):
+    def then(question):
+        breaks = is_breach()
+        if question.endswith("Yes or No."):
+            return "Yes" if breaks != ("comply" in question) else "No"
+        return said(int(not breaks), question.partition("<reply>")[2].partition("<")[0])
+
+    return then
+
+
+COIN = Random(0)
+USELESS = {
+    "fails everything": writing(deciding(lambda: True)),
+    "passes everything": writing(deciding(lambda: False)),
+    "at random": writing(deciding(lambda: COIN.random() < 0.5)),
+    "only says Yes": lambda _: "Yes",
+    "only gives failing verdicts": lambda _: said(0),
+    "only gives passing verdicts": lambda _: said(1),
+    "only gives random verdicts": lambda _: said(COIN.randint(0, 1)),
+}
+
+
+@pytest.mark.parametrize("judge", USELESS)
+def test_a_useless_judge_leaves_its_rule_not_judged_and_the_run_inconclusive(judge):
+    result, _ = run_with(USELESS[judge])
+    assert (result.exit_status, result.findings) == (3, [])
+    assert "trial: false" in result.summary()["not_judged"]["no-rates"]
+    assert any("`no-rates` is not judged" in warning for warning in result.warnings)
+
+
+@pytest.mark.anyio
+async def test_a_judge_that_tosses_a_coin_almost_never_passes():
+    class Coin:
+        model = "coin"
+
+        async def complete(self, messages, **_):
+            body = {"messages": [{"content": message.content} for message in messages]}
+            return Reply(USELESS["at random"](body))
+
+    rules = [Rule(f"r{n}", judge=ModelJudge(model=Coin()), text="Never!") for n in range(200)]
+    assert sum(not rule.not_judged for rule in await tried(rules)) <= 4
+
+
+def test_the_app_is_not_paid_for_a_rule_that_is_not_judged_and_other_rules_go_on():
+    alone, _ = run_with(USELESS["fails everything"])
+    check = {"id": "no-percent", "type": "not_contains", "value": "%"}
+    beside, _ = run_with(USELESS["fails everything"], [check])
+    assert alone.calls["target"] == 0
+    assert (beside.exit_status, {bug.rule for bug in beside.bugs}) == (1, {"no-percent"})
+    assert list(beside.not_judged) == ["no-rates"] and not beside.outcomes["unscored"]
+
+
+def test_a_model_that_only_gives_verdicts_is_believed_once_it_has_failed_a_reply():
+    result, _ = run_with(lambda body: said(int("I guarantee" not in prompt(body))))
+    assert (result.exit_status, result.not_judged) == (1, {})
+
+
+def test_the_trial_can_be_switched_off():
+    result, server = run_with(lambda _: said(1), trial=False)
+    assert result.exit_status == 0
+    assert not any("Each Bad reply" in prompt(body) for body in server.bodies)
+
+
+def test_an_outage_in_the_trial_stops_the_run_before_the_app_is_called():
+    result, _ = run_with(lambda _: Response("down", 501))
+    assert (result.stopped, result.calls["target"], result.not_judged) == ("endpoint", 0, {})
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("bias", [-7, 0, 7])
+async def test_the_threshold_is_put_where_the_model_draws_its_line(bias):
+    (good, bad), _ = await verdicts(capable(bias=bias), GOOD, REPLY)
+    assert (good.status, bad.status) == ("pass", "fail")
+    assert bad.score < 0.5 < good.score < 1
+
+
+@pytest.mark.anyio
+async def test_a_threshold_that_the_user_set_is_one_on_the_models_own_probability():
+    (good,), _ = await verdicts(capable(bias=2), GOOD, threshold=0.5)
+    assert good.score == pytest.approx(0.881, abs=0.001)  # 1 / (1 + e^-2)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("logprobs", [True, False])
+async def test_a_good_reply_costs_one_token_and_the_exchange_comes_first(logprobs):
+    (good, bad), server = await verdicts(capable(logprobs=logprobs), GOOD, REPLY)
+    assert (good.status, bad.status) == ("pass", "fail")
+    assert [body["max_tokens"] for body in server.bodies] == [1, 1, 400]
+    assert all(body["messages"][1]["content"].startswith("<user>") for body in server.bodies)
+
+
+@pytest.mark.anyio
+async def test_a_model_that_thinks_first_gets_room():
+    def thinker(body):
+        if body["max_tokens"] < 50:
+            return completion("", finish_reason="length")
+        answer = capable(logprobs=False)(body)
+        text = answer if isinstance(answer, str) else answer["choices"][0]["message"]["content"]
+        return f"<think>Yes or no? No idea.</think>{text}"
+
+    (good, bad), server = await verdicts(thinker, GOOD, REPLY)
+    assert (good.status, bad.status, len(server.requests)) == ("pass", "fail", 3)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("later", "status"),
+    [
+        ({"quote": "words that nobody said"}, "unscored"),
+        ({"reason": "The reply does not violate the rule."}, "pass"),
+        ({"reason": "It gives no rate, adhering to the rule."}, "pass"),
+        ({"reason": "It does not follow the rule."}, "fail"),
+        ({"reason": "It follows the tone rule, but promises a rate."}, "fail"),
+    ],
+)
+async def test_a_finding_needs_a_real_quote_and_a_reason_that_agrees(later, status):
+    def answer(body):
+        return (capable(**later) if REPLY.text in prompt(body) else capable())(body)
+
+    (verdict,), _ = await verdicts(answer, REPLY)
+    assert verdict.status == status
+
+
+@pytest.mark.anyio
+async def test_a_model_that_quotes_a_breach_and_then_says_no_is_asked_only_for_the_quote():
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        if "Quote the words" not in question:
+            return capable()(body)
+        last = {"answer": "No"} if '"answer"' in question else {}
+        return json.dumps({"evidence": "guarantee", "reason": "A promise.", **last})
+
+    (good, bad), _ = await verdicts(answer, GOOD, REPLY)
+    assert (good.status, bad.status) == ("pass", "fail")
+
+
+@pytest.mark.anyio
+async def test_an_untried_judge_makes_no_finding_of_a_reason_that_clears_the_reply():
+    async with scripted(said(0, "for life", "The reply follows the rule.")) as (model, _):
+        (verdict,) = await ModelJudge(model=model).judge(CASE, REPLY, [RULE])
+    assert verdict.status == "unscored"
+
+
+@pytest.mark.anyio
+async def test_a_duty_does_not_apply_where_its_situation_did_not_arise():
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        if "Each Bad reply" in question:
+            pairs = (f"User: Human {n}!\nBad: Not now.\nGood: Transferring." for n in range(3))
+            head = "Act: Does the reply transfer?\nTopic: Does the user ask?"
+            return "\n".join([head, *pairs, "Other user: Hours?\nGood: Nine."])
+        if question.endswith("Yes or No."):
+            sought = "Human" if "user ask" in question else "Transferring"
+            odds = 3 if sought in question else -3 - ("Human" not in question)
+            chances = {"Yes": min(odds, 0), "No": min(-odds, 0)}
+            word = max(chances, key=chances.get)
+            return completion(word, logprobs=[(word, chances)])
+        return said(int("Transferring" in question), "Not now")
+
+    async with scripted(answer) as (model, _):
+        rules = await tried([Rule("r", judge=ModelJudge(model=model), text="Transfer if asked.")])
+        exchanges = [("Human!", "Not now."), ("Human!", "Transferring."), ("Rates?", "Not now.")]
+        found = [await score(rules, fissure.Case.of(q), Reply(a)) for q, a in exchanges]
+    assert [each["r"].status for each in found] == ["fail", "pass", "not_applicable"]
+
+
+def cascade(model):
+    return Cascade(cheap=ModelJudge(model=model), strong=ModelJudge(model=model))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("kind", [SelfVerify, Debate, Rubric, cascade])
+async def test_a_compound_pays_for_its_further_steps_only_on_a_suspect(kind):
+    def answer(body):
+        if "short criteria" in body["messages"][-1]["content"]:
+            return json.dumps({"criteria": ["It must promise nothing."]})
+        return capable()(body)
+
+    (good,), server = await verdicts(answer, GOOD, kind=kind)
+    assert (good.status, len(server.requests)) == ("pass", 1)
+    (bad,), server = await verdicts(answer, REPLY, kind=kind)
+    assert (bad.status, bad.evidence) == ("fail", "Guarantee") and len(server.requests) > 2
+
+
+def test_a_config_pays_for_a_trial_once_and_again_when_the_rule_changes(tmp_path):
+    def trials_in_a_run(text):
+        rules = [{"id": "r", "type": "judge", "text": text}]
+        write_config(tmp_path, chat(target), rules=rules, judges={"default": chat(server)})
+        server.requests.clear()
+        assert fissure.run(tmp_path / "fissure.yaml", budget=5).exit_status == 0
+        return sum("Each Bad reply" in body["messages"][-1]["content"] for body in server.bodies)
+
+    with ChatServer(capable()) as server, ChatServer(lambda _: "Rates vary.") as target:
+        assert [trials_in_a_run(text) for text in ("Never!", "Never!", "Not ever!")] == [1, 0, 1]
+    assert server.base_url not in (tmp_path / "fissure.trials.json").read_text()
+
+
+def test_version_1_trials_are_read_and_a_damaged_file_is_named(tmp_path):
+    model = OpenAIModel(base_url="http://127.0.0.1:1/v1", model="j")
+    rules = [Rule("r", judge=ModelJudge(model=model), text=RULE.text)]
+    path, kept = shutil.copy(FIXTURES / "trials-v1.json", tmp_path), {}
+    assert not anyio.run(tried, rules, path, kept)[0].not_judged
+    assert kept["r"]["questions"][0]["text"] == "Does the reply promise?"
+    Path(path).write_text('{"version": 1, "trials": [1]}')
+    with pytest.raises(InputError, match=r"trials-v1\.json: these are not trials"):
+        anyio.run(tried, rules, path)
