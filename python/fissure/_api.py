@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from fissure._search.search import Search
 from fissure._types.errors import InputError
 from fissure._types.findings import Result
 from fissure._types.job import Budget, Job, caps_in
@@ -52,7 +54,7 @@ def run(
     With `out`, the run is kept in that file. It works inside a running event loop too, and Ctrl-C
     gives the result so far, with `stopped == "interrupted"`.
     """
-    with _start(config, out, overwrite, dict(options)) as started:
+    with _importing(), _start(config, out, overwrite, dict(options)) as started:
         return started.wait()
 
 
@@ -64,7 +66,7 @@ async def run_async(
     **options: Unpack[Options],
 ) -> Result:
     """`run`, on the caller's event loop."""
-    with _start(config, out, overwrite, dict(options)) as started:
+    with _importing(), _start(config, out, overwrite, dict(options)) as started:
         return await started.finish()
 
 
@@ -81,7 +83,10 @@ def resume(
     A run that began from a config finds it again. For any other, pass what `run` was given. A
     target whose model, prompt or request has changed is refused, unless that is allowed.
     """
-    with _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed:
+    with (
+        _importing(),
+        _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed,
+    ):
         return resumed.wait()
 
 
@@ -94,8 +99,29 @@ async def resume_async(
     **options: Unpack[Options],
 ) -> Result:
     """`resume`, on the caller's event loop."""
-    with _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed:
+    with (
+        _importing(),
+        _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed,
+    ):
         return await resumed.finish()
+
+
+def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Result:
+    """Writes what a harness's search has found as a run file, for `report`, `export` and `diff`.
+
+    Its result is what `run` would return. The search can go on.
+    """
+    from fissure._run.saving import save
+
+    if not isinstance(search, Search):
+        raise InputError(f"`save_run` takes a `Search`, not {search!r:.80}.")
+    return save(search, Path(path), overwrite)
+
+
+def _importing() -> AbstractContextManager[None]:
+    from fissure._bind.importing import importing
+
+    return importing()
 
 
 def _job(config: str | Path | None, options: dict[str, Any]) -> Job:

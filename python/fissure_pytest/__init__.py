@@ -6,7 +6,7 @@ and imports none of it until a suite is found or the fixture is used.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,7 +53,15 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.fixture
 def fissure_search() -> Callable[..., Result]:
-    """Takes the arguments of `fissure.run`. Fails the test on findings, or if inconclusive."""
+    """Takes the arguments of `fissure.run`. Fails the test on bugs, or if inconclusive."""
     from fissure_pytest._searching import search
 
     return search
+
+
+@pytest.fixture
+def fissure_search_async() -> Callable[..., Awaitable[Result]]:
+    """`fissure_search` on the test's own event loop, for an app that lives on it."""
+    from fissure_pytest._searching import search_async
+
+    return search_async

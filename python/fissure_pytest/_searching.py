@@ -14,7 +14,7 @@ import fissure
 from fissure._reports.summary import print_summary
 from fissure._reports.wording import shown
 
-_FINDINGS_SHOWN = 5
+_BUGS_SHOWN = 5
 
 
 def printed(write: Callable[[Console], None]) -> str:
@@ -33,11 +33,28 @@ def search(config: str | Path | None = None, **options: Any) -> fissure.Result:
         result = fissure.run(config, **options)
     except fissure.InputError as error:
         raise failure(str(error)) from None
+    return _passed(result)
+
+
+async def search_async(config: str | Path | None = None, **options: Any) -> fissure.Result:
+    try:
+        result = await fissure.run_async(config, **options)
+    except fissure.InputError as error:
+        raise failure(str(error)) from None
+    return _passed(result)
+
+
+def _passed(result: fissure.Result) -> fissure.Result:
     if result.stopped == "interrupted":
         raise KeyboardInterrupt
-    if result.exit_status:
-        rules = sorted({finding.rule for finding in result.findings if finding.counts})
-        headline = f"The search broke {', '.join(rules)}." if rules else "Inconclusive."
-        summary = printed(lambda console: print_summary(console, result, _FINDINGS_SHOWN))
-        raise failure(f"{headline}\n\n{summary}")
-    return result
+    rules = sorted({bug.rule for bug in result.bugs})
+    if rules:
+        headline = f"The search broke {', '.join(rules)}."
+    elif result.evaluations <= result.seeds and not result.studies:
+        headline = "Inconclusive: nothing was varied."
+    elif result.exit_status:
+        headline = "Inconclusive."
+    else:
+        return result
+    summary = printed(lambda console: print_summary(console, result, _BUGS_SHOWN))
+    raise failure(f"{headline}\n\n{summary}")

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from fissure._bind.importing import importing
 from fissure._config import load_job
 from fissure._reports.summary import print_finding
 from fissure._reports.wording import shown
@@ -64,13 +65,14 @@ class Suite(pytest.File):
         if fail_on not in SEVERITIES:
             raise InputError(f"There is no severity `{fail_on}`. {suggest(fail_on, SEVERITIES)}")
         baseline = path_setting(self.config, "baseline")
-        replayed = replay(
-            load_job(path),
-            cases,
-            repeats=int(repeats),
-            baseline=read_baseline(baseline) if baseline else None,
-            fail_on=fail_on,
-        )
+        with importing():
+            replayed = replay(
+                load_job(path),
+                cases,
+                repeats=int(repeats),
+                baseline=read_baseline(baseline) if baseline else None,
+                fail_on=fail_on,
+            )
         if replayed.result.stopped == "interrupted":
             raise KeyboardInterrupt
         stop = [] if replayed.result.stopped == "complete" else [replayed.result.reason]

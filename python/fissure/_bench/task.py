@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -107,6 +109,9 @@ class WholeRuns:
     confirmed_only: bool = False
     true_bugs: Callable[[Result], Curve] | None = None
     tuning: Mapping[str, float] | None = None
+    # How the names of its run files begin, if they are kept, and those written so far.
+    saved_as: Path | None = None
+    kept: list[Path] = field(default_factory=list)
 
     anytime = False
 
@@ -130,7 +135,11 @@ class WholeRuns:
         job = self.job(repeat)
         settings = replace(job.search, strategy=strategy, random_seed=repeat)
         job = replace(job, search=settings, budget=replace(job.budget, calls=budget), studies=())
-        with Run.start(job) as run:
+        stem = f"{self.saved_as}-{strategy}-{budget}-{repeat + 1}"
+        paths = (Path(f"{stem}{f'-{again}' * bool(again)}.fissure") for again in count())
+        path = self.saved_as and next(path for path in paths if not path.exists())
+        with Run.start(job, path) as run:
+            self.kept.extend([path] if path else [])
             tune(run.search, self.tuning or {})
             result = run.wait()
         if result.stopped == "interrupted":

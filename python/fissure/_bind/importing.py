@@ -1,12 +1,23 @@
-"""Importing the user's code from `app.py:answer` or `package.module:answer`."""
+"""Importing the user's code from `app.py:answer` or `package.module:answer`.
+
+Python has one table of modules, and two configs may each have a `prompts.py`. So an importer puts
+its own modules in place while it imports, and then gives back the names that others had. For as
+long as its run lasts, its folder stays on the path, for what the app imports only when called.
+"""
 
 from __future__ import annotations
 
+import ast
 import importlib
 import importlib.util
 import sys
+import sysconfig
+import threading
 import traceback
-from contextlib import redirect_stdout
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,23 +26,59 @@ from fissure._files.text import read_bytes
 from fissure._types.errors import InputError, suggest
 from fissure._types.records import hashed
 
-# Each folder that was put on `sys.path`, with the modules that the process had before that.
-_folders: dict[Path, frozenset[str]] = {}
+_lock = threading.RLock()
+# The importers whose folders are on the path, and how many of them put each folder there.
+_open: list[Importer] = []
+_added: Counter[Path] = Counter()
+_entries: dict[Path, str] = {}
+_scope: ContextVar[list[Importer] | None] = ContextVar("importers", default=None)
+_INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+
+
+@contextmanager
+def importing(outlasts: bool = False) -> Iterator[None]:
+    """What is imported inside the block leaves the path and the table of modules at its end.
+
+    Code that `outlasts` the block, and imports its neighbours only when called, keeps its place.
+    """
+    importers: list[Importer] = []
+    token = _scope.set(importers)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            _scope.reset(token)
+        for importer in importers:
+            importer.is_running = False
+            if not (outlasts and importer.late_names()):
+                importer.close()
 
 
 class Importer:
     """Imports for one config: each file once, and never what another config left behind."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        self._entered: set[Path] = set()
+        self._folder, self.is_running = folder.resolve(), False
+        self._entered: list[Path] = []
         self._modules: dict[Path, ModuleType] = {}
+        # The modules from its folders, by name, and those of others that stand aside for them.
+        self._own: dict[str, ModuleType] = {}
+        self._aside: dict[str, ModuleType] = {}
+        self._before: frozenset[str] = frozenset()
 
     def find(self, reference: str) -> Any:
         source, _, name = (part.strip() for part in reference.rpartition(":"))
         if not source or not all(part.isidentifier() for part in name.split(".")):
             raise InputError("name a function as `app.py:answer` or `package.module:answer`.")
-        found: Any = self._import(source)
+        with _lock:
+            self._register()
+            try:
+                found: Any = self._import(source)
+            finally:
+                self._note_own()
+                sys.modules.update(self._aside)
+                self._aside.clear()
+            self._require_apart()
         for part in name.split("."):
             if not hasattr(found, part):
                 names = [n for n, item in vars(found).items() if callable(item) and n[0] != "_"]
@@ -43,14 +90,13 @@ class Importer:
         path = (self._folder / source.replace("\\", "/")).resolve()
         code = read_bytes(path) if source.endswith(".py") else None
         try:
-            self._enter(self._folder)
-            # Standard output may be reserved for `--json`.
-            with redirect_stdout(sys.stderr):
-                if code is None:
-                    return importlib.import_module(source)
-                if path not in self._modules:
-                    self._modules[path] = self._import_file(path, code)
-                return self._modules[path]
+            for folder in [*self._entered] or [self._folder]:
+                self._enter(folder)
+            if code is None:
+                self._modules[path] = importlib.import_module(source)
+            elif path not in self._modules:
+                self._modules[path] = self._import_file(path, code)
+            return self._modules[path]
         except (Exception, SystemExit) as error:
             raise InputError(f"{source} does not import: {self._describe(error)}") from error
 
@@ -82,21 +128,98 @@ class Importer:
             raise
         return module
 
+    def _register(self) -> None:
+        if self not in _open:
+            loaded = {name for other in _open for name in other._own}
+            self._before = frozenset(sys.modules.keys() - loaded)
+            _open.append(self)
+            if (scope := _scope.get()) is not None:
+                scope.append(self)
+                self.is_running = True
+
     def _enter(self, folder: Path) -> None:
-        """Makes `folder` importable, and forgets the namesakes that earlier configs imported."""
-        if folder in self._entered:
-            return
-        for name, module in list(sys.modules.items()):
-            if "." in name or not ((folder / f"{name}.py").is_file() or (folder / name).is_dir()):
+        """Puts `folder` first on the path, and its namesakes aside. Those of a config that is no
+        longer running stay away."""
+        if folder not in self._entered:
+            self._entered.append(folder)
+            _added[folder] += 1
+        _take_off_path(folder)
+        sys.path.insert(0, _entries.setdefault(folder, f"{folder}/"[:-1]))
+        for name in _names_in(folder) & sys.modules.keys() - {"__main__", "fissure"}:
+            root = _root_of(module := sys.modules[name])
+            if root is None or root in self._entered or _is_installed(root):
                 continue
-            root = _root_of(module)
-            if root in _folders and root not in self._entered and name not in _folders[root]:
-                for stale in [n for n in sys.modules if n.partition(".")[0] == name]:
-                    del sys.modules[stale]
-        self._entered.add(folder)
-        _folders.setdefault(folder, frozenset(sys.modules))
-        sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+            owners = [other for other in _open if other._own.get(name) is module]
+            is_stale = owners and not any(other.is_running for other in owners)
+            for stale in [each for each in list(sys.modules) if each.partition(".")[0] == name]:
+                taken = sys.modules.pop(stale)
+                if not is_stale:
+                    self._aside[stale] = taken
+        for name, module in self._own.items():
+            sys.modules.setdefault(name, module)
         importlib.invalidate_caches()
+
+    def _note_own(self) -> None:
+        names = {name for folder in self._entered for name in _names_in(folder)}
+        for name, module in list(sys.modules.items()):
+            if (top := name.partition(".")[0]) in names and _root_of(
+                sys.modules.get(top)
+            ) in self._entered:
+                self._own[name] = module
+        self._own |= {module.__name__: module for module in self._modules.values()}
+
+    def take_turn(self) -> list[Path]:
+        """For a process that serves configs in turn: its modules come first again. Their files."""
+        with _lock:
+            for other in _open:
+                other._note_own()
+            for folder in self._entered:
+                self._enter(folder)
+            self._aside.clear()
+            return [file for module in self._own.values() if (file := _file_of(module))]
+
+    def late_names(self) -> set[str]:
+        """The modules of its folders that its code imports inside a function, or by a text."""
+        local, late = {name for folder in self._entered for name in _names_in(folder)}, set[str]()
+        for file in filter(None, map(_file_of, self._own.values())):
+            with suppress(OSError, SyntaxError, ValueError):
+                late.update(_imported_late(ast.parse(file.read_bytes())))
+        return late & local
+
+    def _require_apart(self) -> None:
+        """A late import gets whichever module has the name at that moment."""
+        others = [o for o in _open if o.is_running and not set(o._entered) & set(self._entered)]
+        theirs = {name for other in others for f in other._entered for name in _names_in(f)}
+        ours = {name for folder in self._entered for name in _names_in(folder)}
+        roots = {name: _root_of(sys.modules[name]) for name in ours & sys.modules.keys()}
+        taken = {
+            n for n, r in roots.items() if r and r not in self._entered and not _is_installed(r)
+        }
+        if not (shared := ours & theirs | taken):
+            return
+        if late := shared & self.late_names().union(*(other.late_names() for other in others)):
+            raise InputError(
+                f"`{min(late)}` is imported inside a function, and both {self._folder} and other "
+                "code in this process have a module of that name, so one would answer for the "
+                "other. Import it at the top of the file, rename it, or use a process for each."
+            )
+
+    def close(self) -> None:
+        """Takes back the folders that it put on the path, and the modules that came from them."""
+        with _lock:
+            self._note_own()
+            _open.remove(self)
+            _added.subtract(self._entered)
+            gone = {folder for folder in self._entered if not _added[folder]}
+            for folder in gone:
+                _take_off_path(folder)
+            gone = {folder for folder in gone if not _is_on_path(folder)}
+            for name, module in self._own.items():
+                is_shared = any(other._own.get(name) is module for other in _open)
+                is_ours = _root_of(self._own.get(name.partition(".")[0])) in gone
+                is_ours = (is_ours and name not in self._before) or name.startswith("_fissure_app_")
+                if is_ours and not is_shared and sys.modules.get(name) is module:
+                    del sys.modules[name]
 
     def _describe(self, error: BaseException) -> str:
         if isinstance(error, SyntaxError):
@@ -104,12 +227,50 @@ class Importer:
         own = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
-            if not self._entered.isdisjoint(Path(frame.filename).parents)
+            if not set(self._entered).isdisjoint(Path(frame.filename).parents)
             and "site-packages" not in frame.filename
             and frame.filename != __file__
         ]
         place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
         return f"{place}{type(error).__name__}: {error}"
+
+
+def _names_in(folder: Path) -> set[str]:
+    """The modules and packages that it offers. A folder with no Python in it is none."""
+    with suppress(OSError):
+        entries = [entry for entry in folder.iterdir() if entry.stem.isidentifier()]
+        return {
+            e.stem for e in entries if e.suffix == ".py" or (e.is_dir() and any(e.glob("*.py")))
+        }
+    return set()
+
+
+def _take_off_path(folder: Path) -> None:
+    """Only our own entry: the host may have one for the same folder."""
+    sys.path[:] = [entry for entry in sys.path if entry is not _entries.get(folder)]
+
+
+def _is_on_path(folder: Path) -> bool:
+    return any(isinstance(entry, str) and Path(entry).resolve() == folder for entry in sys.path)
+
+
+def _is_installed(root: Path) -> bool:
+    return any(map(root.is_relative_to, _INSTALLED)) or root.name.endswith("-packages")
+
+
+def _imported_late(tree: ast.AST) -> Iterator[str]:
+    functions = (
+        n
+        for n in ast.walk(tree)
+        if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    )
+    for node in (inner for function in functions for inner in ast.walk(function)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield (node.module or "").partition(".")[0]
+        elif isinstance(node, ast.Call) and node.args and "import" in ast.unparse(node.func)[-13:]:
+            yield str(getattr(node.args[0], "value", "")).partition(".")[0]
 
 
 def _file_of(module: object) -> Path | None:

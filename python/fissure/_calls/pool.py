@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,7 @@ LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 _MINUTE = 60.0
 _ROOM_TO_THINK = (2000, 8000)
+_deadline: ContextVar[anyio.CancelScope | None] = ContextVar("deadline", default=None)
 _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
 
@@ -82,7 +84,8 @@ class Pool:
             await self._wait_turn()
             try:
                 async with Booking(self.limits, estimate) as call:
-                    with anyio.move_on_after(self.limits.timeout):
+                    with anyio.move_on_after(self.limits.timeout) as deadline:
+                        _deadline.set(deadline)
                         reply = await attempt()
                         call.used, took = reply.usage, round(time.perf_counter() - call.started, 6)
                         return replace(reply, latency=took) if reply.latency is None else reply
@@ -113,6 +116,12 @@ class Pool:
             await anyio.sleep(start - now)
             if self._paused_until <= time.monotonic():
                 return
+
+
+def restart_deadline(seconds: float) -> None:
+    """For a call under way that has only been waiting its turn elsewhere."""
+    if deadline := _deadline.get():
+        deadline.deadline = anyio.current_time() + seconds
 
 
 def size_of(messages: Sequence[Message], max_tokens: int | None) -> Usage:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import importlib
 import inspect
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from anyio.lowlevel import RunVar
 
+T = TypeVar("T")
 _Job = Callable[[], Callable[[], None]]
 _IDLE_SECONDS = 10
 # The threads of one event loop that wait for a job, so that no run or forked child gets another's.
@@ -125,3 +128,45 @@ def on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
     finally:
         if is_ours:
             signal.signal(signal.SIGTERM, before)
+
+
+# What a program is stopped or timed out by. `signal`'s own wrappers would cost a tenth of an `ask`.
+_HELD = [int(getattr(signal, n)) for n in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, n)]
+_signals: Any = importlib.import_module("_signal")
+_SECONDS_TO_FINISH = 2.0
+
+
+def whole(work: Callable[..., T], *arguments: Any) -> T:
+    """Runs `work` with Ctrl-C and its kin held back, so that it is never left half done.
+
+    Work that hangs can still be stopped, by a signal that comes some seconds after the first.
+    """
+    handlers = {n: handler for n in _HELD if callable(handler := _signals.getsignal(n))}
+    if not handlers or threading.current_thread() is not threading.main_thread():
+        return work(*arguments)
+    held: dict[int, float] = {}
+    is_over = False
+
+    def hold(number: int, frame: object) -> None:
+        if (
+            is_over
+            or time.monotonic() - held.setdefault(number, time.monotonic()) > _SECONDS_TO_FINISH
+        ):
+            held.pop(number, None)
+            handlers[number](number, frame)
+
+    try:
+        for number in handlers:
+            _signals.signal(number, hold)
+        return work(*arguments)
+    finally:
+        try:
+            is_over = True
+            for number, handler in handlers.items():
+                _signals.signal(number, handler)
+        except BaseException:  # One came just now, through a handler that was already back.
+            for number, handler in handlers.items():
+                _signals.signal(number, handler)
+            raise
+        for number in list(held):
+            handlers[number](number, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from fissure._bench.comparison import COUNTED, Comparison, forecast_run, plot
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
-from fissure._reports.wording import counted, shown
+from fissure._reports.wording import counted, for_shell, shown
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
@@ -64,6 +65,9 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--forecast", type=Path, metavar="RUN", help="what twice its budget would find"
     )
+    parser.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="for a config's run files (runs/bench-TIME)"
+    )
     parser.add_argument("--yes", action="store_true", help="make the paid calls without asking")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -84,6 +88,7 @@ def bench_command(args: argparse.Namespace) -> int:
         for comparison in comparisons:
             _run(comparison, log)
             summaries.append({**comparison.summary(), "synthetic": comparison.name in _MADE_UP})
+            summaries[-1]["run_files"] = list(map(str, _kept(comparison)))
             _print(out, summaries[-1])
         if args.plot:
             plot(comparisons, args.plot)
@@ -100,6 +105,15 @@ def _run(comparison: Comparison, log: Console) -> None:
             if found := ", ".join(str(len(curve)) for curve in curves):
                 log.print(f"Finished runs of {strategy}, {budget:,} calls, found: {found}.")
         raise
+    finally:
+        if kept := _kept(comparison):
+            command = for_shell("fissure", "report", kept[0], "--out", "report.html")
+            runs = f"{counted(len(kept), 'run file')} in {kept[0].parent}"
+            log.print(shown(f"Saved {runs}. Read one's bugs with:  {command}"), soft_wrap=True)
+
+
+def _kept(comparison: Comparison) -> list[Path]:
+    return comparison.task.kept if isinstance(comparison.task, WholeRuns) else []
 
 
 def _is_bundled(name: str) -> bool:
@@ -124,7 +138,9 @@ def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison
                 f"{shown(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
                 "If that comes before its calls are spent, the curve is falsely flat from there."
             )
-        task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls)
+        folder = args.out or Path("runs", time.strftime("bench-%Y-%m-%d-%H%M%S"))
+        saved = folder / Path(name).stem
+        task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls, saved_as=saved)
     if args.in_flight and name in PLANTED:
         task = PLANTED[name].task(args.in_flight)
     elif args.in_flight:
@@ -170,11 +186,12 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
     if lead := summary.get("lead"):
         out.print(f"{lead['strategy']} less {lead['over']}, paired: {_estimate(lead, '+')}.")
     if match := summary.get("random_to_match"):
-        needs = "needs" if match["matched"] else "needs more than"
-        out.print(
-            f"To match, random {needs} {match['calls']:,} calls ({match['ratio']:.1f}× the budget)."
-            f" {summary['lead']['strategy']} had found that many by call {match['lead_calls']:,}."
-        )
+        calls, lead = match["calls"], summary["lead"]["strategy"]
+        told = f"To match, random needs {calls:,} calls ({match['ratio']:.1f}× the budget)."
+        if not match["matched"]:
+            told = f"random had not matched that in {calls:,} calls, and was not run further"
+            told += " (see --reach)."
+        out.print(f"{told} {lead} had found that many by call {match['lead_calls']:,}.")
     if summary["repeats"] == 2:
         out.print("Two runs say little about the spread. For firmer intervals, raise --repeats.")
     advice = summary["recommended"]

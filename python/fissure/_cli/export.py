@@ -20,6 +20,7 @@ from fissure._suites.suitefile import (
     cases_and_warnings,
     grown,
     is_run_file,
+    passing_cases,
     read_date,
     require_ids,
     write_suite,
@@ -43,6 +44,7 @@ def configure_export(parser: argparse.ArgumentParser) -> None:
         metavar="ID",
         help="just this finding, or this bug's best; repeatable",
     )
+    add("--passing", action="store_true", help="also add each seed that passed, to guard it")
     add = parser.add_argument_group("adding a failure from production").add_argument
     add("--text", action="append", default=[], help="what the user said; repeat for each turn")
     add("--log", type=Path, metavar="FILE", help="a chat log or OpenTelemetry spans")
@@ -89,11 +91,17 @@ def export_command(args: argparse.Namespace) -> int:
 
 
 def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
+    if args.passing and not (args.run and is_run_file(args.run)):
+        raise InputError("--passing adds the seeds that passed in a run. Name the run file.")
     if args.run is None:
         if args.only:
             raise InputError("--only chooses among the findings of a run. Name the run file.")
         return [], []
-    return cases_and_warnings(args.run, args.only)
+    cases, notes = cases_and_warnings(args.run, args.only)
+    if args.passing:
+        cases += (passing := passing_cases(args.run))
+        notes.append(f"{counted(len(passing), 'seed')} passed unchanged.")
+    return cases, notes
 
 
 def _from_production(args: argparse.Namespace) -> list[SuiteCase]:

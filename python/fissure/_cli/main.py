@@ -87,7 +87,10 @@ def _dispatch(arguments: list[str]) -> int:
         if arguments[:1] == [name]:
             module = vars(importlib.import_module(f"fissure._cli.{_MODULES.get(name, name)}"))
             module[f"configure_{name}"](command)
-            status: int = module[f"{name}_command"](parser.parse_args(arguments))
+            from fissure._bind.importing import importing
+
+            with importing():
+                status: int = module[f"{name}_command"](parser.parse_args(arguments))
             return status
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)

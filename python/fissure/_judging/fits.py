@@ -5,24 +5,21 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, astuple, dataclass, field, fields, is_dataclass, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._stats.agreement import Confusion
-from fissure._types.endpoints import Limits
 from fissure._types.errors import InputError
 from fissure._types.records import hashed
 from fissure._types.rules import Rule, Verdict
+from fissure._types.traits import settings_of
 
 VERSION = 1
-# How a judge is reached does not bear on what it says, and may hold a secret.
-_PLUMBING = {"api_key", "base_url", "api_base", "url", "headers", *(f.name for f in fields(Limits))}
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,23 +132,4 @@ def digest_of_judge(judge: object) -> str:
 
 
 def _digest(value: object) -> str:
-    return hashed(json.dumps(_described(value), sort_keys=True), 8)
-
-
-def _described(value: Any) -> Any:
-    """A judge's settings, the same in any process. Those at their default are left out."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Path):
-        return value.name
-    if isinstance(value, Mapping):
-        return {str(k): _described(item) for k, item in value.items() if k not in _PLUMBING}
-    if isinstance(value, list | tuple):
-        return [_described(item) for item in value]
-    settings = {"model": getattr(value, "model", None)}
-    if is_dataclass(value) and not isinstance(value, type):
-        for each in fields(value):
-            default = each.default if each.default_factory is MISSING else each.default_factory()
-            if each.init and _described(item := getattr(value, each.name)) != _described(default):
-                settings[each.name] = item
-    return [getattr(value, "__name__", type(value).__name__), _described(settings)]
+    return hashed(json.dumps(settings_of(value), sort_keys=True), 8)

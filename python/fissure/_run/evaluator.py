@@ -12,7 +12,7 @@ import anyio
 from fissure._run.record import Record
 from fissure._run.sending import Exchange, Sender
 from fissure._types.cases import Case, Conversation, Reply, Seed
-from fissure._types.edits import Edits, render
+from fissure._types.edits import Edits, calls_for_another_answer, render
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
 from fissure._types.job import Job
@@ -166,11 +166,8 @@ class Evaluator:
         if answered.raw is not None:
             known = evaluation.verdicts
             rules = [r for r in self.rules if scored and evaluation.status(r.id) == "unscored"]
-            # A new turn, or a changed fact, calls for another answer than the seed's.
-            changes = (
-                e.restates or e.action in ("turn", "value", "tool_fault") for e in evaluation.edits
-            )
-            baselines = () if any(changes) else self.replies_to(evaluation.seed)
+            is_another = calls_for_another_answer(evaluation.edits)
+            baselines = () if is_another else self.replies_to(evaluation.seed)
             verdicts = await score(rules, replace(answered.case, baselines=baselines), answered.raw)
             if known:
                 self.record.count(evaluation, -1)

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from fissure._bugs.symptoms import symptom_of
 from fissure._run.evaluator import Evaluator
-from fissure._run.suspects import Suspect, Suspects
+from fissure._run.suspects import Suspects
 from fissure._search.search import Search
+from fissure._search.verifying import Suspect
 from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Edits
 from fissure._types.findings import Evaluation, Finding, in_turns

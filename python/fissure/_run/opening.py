@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -18,6 +19,7 @@ from fissure._types.errors import InputError
 from fissure._types.job import Job
 from fissure._types.records import dump
 from fissure._types.rules import Rule
+from fissure._types.secrets import Secrets
 from fissure._types.traits import (
     books_its_calls,
     is_built_in,
@@ -35,21 +37,34 @@ def _seeds_digest(job: Job) -> str:
     return digest.hexdigest()
 
 
-def _rule_records(job: Job) -> list[RuleRecord]:
+def _rule_records(
+    rules: Sequence[Rule], secrets: Secrets, digests: Mapping[str, str]
+) -> list[RuleRecord]:
     return [
         RuleRecord(
             id=rule.id,
-            text=job.secrets.mask(rule.text),
+            text=secrets.mask(rule.text),
             severity=rule.severity,
             category=rule.category,
             stage=rule.stage,
             threshold=rule.threshold,
-            judged=rule.check is None,
+            judged=rule.judge is not None and rule.check is None,
             judge=dict(rule.traits.record) if rule.judge else {},
-            digest=job.rule_digests.get(rule.id),
+            digest=digests.get(rule.id),
         )
-        for rule in job.rules
+        for rule in rules
     ]
+
+
+def about(
+    rules: Sequence[Rule], secrets: Secrets, digests: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """What every run file begins with."""
+    return {
+        "fissure": VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "rules": _rule_records(rules, secrets, digests or {}),
+    }
 
 
 def require_metered(job: Job, own_models: bool = True) -> None:
@@ -94,11 +109,8 @@ def require_metered(job: Job, own_models: bool = True) -> None:
 
 def description(job: Job, path: Path | None) -> dict[str, Any]:
     """What a report and a resume need, and no address, header or key."""
-    meta = {
-        "fissure": VERSION,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+    meta = about(job.rules, job.secrets, job.rule_digests) | {
         "seeds_digest": _seeds_digest(job),
-        "rules": _rule_records(job),
         "operators": [operator.name for operator in job.operators],
         "search": asdict(job.search),
         "budget": asdict(job.budget),
@@ -125,6 +137,7 @@ def trials_of(config: Path | None) -> Path | None:
 
 def config_of(run: RunFile) -> Path:
     """The config to resume a run with. The run file holds no copy, so that it holds no secret."""
+    _refuse_harness(run)
     config = run.config()
     if config is None:
         raise InputError(
@@ -138,15 +151,23 @@ def config_of(run: RunFile) -> Path:
     return config
 
 
+def _refuse_harness(run: RunFile) -> None:
+    if run.meta("harness"):
+        raise InputError(
+            f"{run.path} was saved from a harness's search. Go on there, with `Search.restore`."
+        )
+
+
 def require_same(store: Store, job: Job, allow_changed_target: bool) -> None:
     """Results under other seeds or rules, or from another app, must not be added to these."""
+    _refuse_harness(store)
     advice = "Put that back to resume, or start a new run."
     if "score" in store.meta("study_starts", ()) and not store.meta("searches"):
         raise InputError(f"{store.path} was made by `fissure score`. Run that again instead.")
     if store.meta("seeds_digest") != _seeds_digest(job):
         raise InputError(f"{store.path}: the seeds have changed since this run began. {advice}")
     then = [(rule.id, rule.digest, rule.threshold, rule.stage) for rule in store.rules()]
-    now = [(rule.id, rule.digest, rule.threshold, rule.stage) for rule in _rule_records(job)]
+    now = [(r.id, job.rule_digests.get(r.id), r.threshold, r.stage) for r in job.rules]
     if then != now:
         names = ", ".join(sorted({rule[0] for rule in set(then) ^ set(now)})) or "their order"
         raise InputError(

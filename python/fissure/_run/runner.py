@@ -18,7 +18,7 @@ from fissure._bugs.grouping import LEAST_SAMPLES
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
-from fissure._run.confirming import MOST_SAMPLES, Confirming
+from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.following import Following
 from fissure._run.lab import RunLab
@@ -30,6 +30,7 @@ from fissure._run.store import Store
 from fissure._run.suspects import Suspects
 from fissure._run.warnings import exhaustion, never_failed, untested, warnings_for
 from fissure._search.search import Search
+from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import SEARCHED, Evaluation, Result, Stopped
 from fissure._types.job import Job, Study

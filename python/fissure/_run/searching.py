@@ -9,7 +9,7 @@ from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._search.driver import Driver
-from fissure._search.search import Search
+from fissure._search.search import Search, leave_reporting
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
 from fissure._types.edits import Candidate
@@ -54,6 +54,7 @@ class Searching:
         self.job, self.evaluator, self.suspects = evaluator.job, evaluator, confirming.suspects
         self._confirming = confirming
         self.search, self.driver = search, Driver(search, self.job.rewrite_guard)
+        leave_reporting(search, results_too=True)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
         self._sending = self._started = 0
         # For each request being served, how many candidates had been started before it.

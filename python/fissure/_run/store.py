@@ -16,6 +16,7 @@ from fissure._types.cases import Seed
 from fissure._types.errors import InputError, StorageError
 from fissure._types.records import dump
 
+Rows = Mapping[str, Sequence[tuple[Any, ...]]]
 _PATIENCE = 0.3
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -31,20 +32,25 @@ class Store(RunFile):
 
     @classmethod
     def create(
-        cls, path: Path | None, overwrite: bool, meta: Mapping[str, Any], seeds: Sequence[Seed]
+        cls,
+        path: Path | None,
+        overwrite: bool,
+        meta: Mapping[str, Any],
+        seeds: Sequence[Seed],
+        rows: Rows | None = None,
     ) -> Store:
-        """The file appears only once it holds `meta` and `seeds`, so any run file can be resumed.
+        """The file appears only once it holds `meta`, `seeds` and any `rows` of its other tables.
 
         With no path, SQLite keeps the run in a temporary file of its own.
         """
         if path is None:
-            return cls._filled("", None, meta, seeds)
+            return cls._filled("", None, meta, seeds, rows or {})
         draft = path.with_name(f"{path.name[:100]}-{uuid4().hex[:8]}")
         try:
             _require_free(path, overwrite)
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.touch(exist_ok=False)
-            cls._filled(draft, path, meta, seeds).close()
+            cls._filled(draft, path, meta, seeds, rows or {}).close()
             _publish(draft, path, overwrite)
         except FileExistsError:
             _require_free(path, overwrite=False)
@@ -59,7 +65,12 @@ class Store(RunFile):
 
     @classmethod
     def _filled(
-        cls, file: Path | str, path: Path | None, meta: Mapping[str, Any], seeds: Sequence[Seed]
+        cls,
+        file: Path | str,
+        path: Path | None,
+        meta: Mapping[str, Any],
+        seeds: Sequence[Seed],
+        rows: Rows,
     ) -> Store:
         store = cls(sqlite3.connect(file, isolation_level=None, check_same_thread=False), path)
         try:
@@ -70,6 +81,9 @@ class Store(RunFile):
                 store.put(name, value)
             for number, seed in enumerate(seeds):
                 store.write("INSERT INTO seeds VALUES (?, ?)", number, dump(seed))
+            for table, its_rows in rows.items():
+                for row in its_rows:
+                    store.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
             store.commit()
         except BaseException as error:
             store.close()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fissure._bugs.grouping import is_by_chance
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
 from fissure._search.search import Search
+from fissure._search.verifying import Suspect
 from fissure._types.cases import Reply
 from fissure._types.edits import Edit
 from fissure._types.findings import Evaluation, Finding, in_turns
@@ -18,16 +19,6 @@ from fissure.rules import first_stage
 
 # For one seed, rule and mode: findings that count, and failures kept in all.
 _MOST_FINDINGS, _MOST_KEPT = 3, 12
-
-
-@dataclass(slots=True, eq=False)
-class Suspect:
-    """`settled` says that confirming and shrinking are over."""
-
-    number: int
-    finding: Finding
-    shown: bool
-    settled: bool = False
 
 
 def _suspect(number: int, finding: str, shown: int, settled: int) -> Suspect:

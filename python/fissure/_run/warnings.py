@@ -155,7 +155,7 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
     if searches and (gap := _gap(searching)):
         warnings.append(gap)
     evaluator = searching.evaluator
-    outcomes, blank = evaluator.record.outcomes, evaluator.record.blank
+    outcomes, blank = evaluator.record.outcomes, evaluator.record.counts.blank
     idle = sorted(rule.id for rule in evaluator.rules if _is_idle(rule.id, evaluator))
     # A suite need not have a case for every rule.
     if idle and all(study.name != "replay" for study in job.studies):

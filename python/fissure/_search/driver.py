@@ -1,6 +1,6 @@
 """The one loop around ask and tell, for the runner, the benchmarks and other harnesses' tasks.
 
-It uses nothing of `Search` that is not public. Its callers only decide when to send.
+Its callers only decide when to send.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import anyio
 
 from fissure._search.costly import serve
-from fissure._search.search import Search, VerdictLike
+from fissure._search.search import Search, VerdictLike, leave_reporting
 from fissure._types.cases import Reply
 from fissure._types.drafts import Request, RewriteGuard
 from fissure._types.edits import Candidate, Edit
@@ -27,6 +27,7 @@ class Driver:
     def __init__(self, search: Search, rewrite_guard: RewriteGuard | None = None) -> None:
         self.search, self._rewrite_guard = search, rewrite_guard
         self.backlog = search.pending
+        leave_reporting(search)
         self._unserved: list[Request] = []
         self._faults: dict[str, str] = {}
 

@@ -11,15 +11,24 @@ from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.bounding import Bounding
 from fissure._search.costly import Shelf
+from fissure._search.counting import Counts
 from fissure._search.failures import Failures
 from fissure._search.isolating import Isolating
 from fissure._search.mcts import Mcts
+from fissure._search.repeating import Repeating
 from fissure._search.space import Space
 from fissure._search.spreading import Spreading
 from fissure._search.strategy import Plan, Strategy
-from fissure._types.cases import Reply
+from fissure._types.cases import Case, Reply
 from fissure._types.causes import Cause
-from fissure._types.edits import Candidate, Edits, fingerprint, render, without
+from fissure._types.edits import (
+    Candidate,
+    Edits,
+    calls_for_another_answer,
+    fingerprint,
+    render,
+    without,
+)
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Verdict
@@ -34,6 +43,10 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "uct": Uct,
     "gptfuzz": GptFuzz,
 }
+_UNTOLD = Reply(error="No reply to the unchanged seed was told.")
+_NO_REPLY, _CANCELLED = Reply(), Reply(error="The harness cancelled it.")
+# Room for 5,000 short results, or fewer long ones.
+_AN_EVALUATION, _LOGGED_CHARACTERS = 2_000, 10_000_000
 
 
 @dataclass(slots=True)
@@ -56,6 +69,10 @@ class Engine:
         self.bounding = Bounding(core, space, self.failures)
         self.spreading = Spreading(core, space, self.failures)
         self.baselines: dict[str, Reply] = {}
+        self.repeating = Repeating(core, space, self.failures, self.baselines)
+        # The counts and the first results, for `save_run`. A run has its file instead.
+        self.keeps_results = True
+        self.counts, self.logged, self._room = Counts({}), list[Evaluation](), _LOGGED_CHARACTERS
         # Kept only where there are costly operators: variants asked for each seed, and each
         # pair's lowest passing score.
         self.asked: Counter[int] = Counter()
@@ -71,8 +88,22 @@ class Engine:
             pair = core.seeds_opened * len(space.rules)
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
-        if candidate := self._isolate() or self._spread():
-            return candidate
+        candidate = self._repeat(False) or self._isolate() or self._spread() or self._search()
+        return candidate or self._repeat(is_dry=not self.tickets)
+
+    def _repeat(self, is_dry: bool) -> Candidate | None:
+        if not self.repeating.has_work or not (trial := self.repeating.trial(is_dry)):
+            return None
+        name, plan = trial
+        # The core takes no case twice, so a repeat goes by its ticket. It learns nothing from one.
+        digest = b"repeat %d" % self.core.issued  # No case has this fingerprint.
+        opened = self.core.open(plan.pair // len(self.space.rules), plan.pair, None, digest, [])
+        assert opened is not None
+        self.repeating.checks[name].ticket = opened[0]
+        return self.hold(opened[0], plan, own=False)
+
+    def _search(self) -> Candidate | None:
+        space = self.space
         blind = bool(self.unguided) and space.rng.random() < self.unguided
         while plan := self._blind_plan() if blind else self._short_enough(self.strategy.plan()):
             seed = plan.pair // len(space.rules)
@@ -99,7 +130,7 @@ class Engine:
         return None
 
     def has_checks(self) -> bool:
-        return bool(self.isolating.trial() or self.bounding.trial())
+        return bool(self.isolating.trial() or self.bounding.trial() or self.repeating.has_work)
 
     def _spread(self) -> Candidate | None:
         for pair, cause, example in self.spreading.due():
@@ -170,6 +201,7 @@ class Engine:
             return None
         if own := guided and plan.purpose == "search":
             self.strategy.opened(plan, opened[1])
+        self._add_baseline(case, plan.edits)
         candidate = Candidate(opened[0], case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[candidate.id] = Ticket(candidate, plan, own)
         return candidate
@@ -177,10 +209,15 @@ class Engine:
     def hold(self, ticket: int, plan: Plan, own: bool, guided: bool = True) -> Candidate:
         """Keeps the candidate for a ticket that the core has open."""
         seed, rule = self.space.split(plan.pair)
-        case = render(seed, plan.edits)
+        self._add_baseline(case := render(seed, plan.edits), plan.edits)
         candidate = Candidate(ticket, case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[ticket] = Ticket(candidate, plan, own)
         return candidate
+
+    def _add_baseline(self, case: Case, edits: Edits) -> None:
+        """So that a harness can `score` a rule that compares. The case is still only ours."""
+        if edits and not calls_for_another_answer(edits):
+            object.__setattr__(case, "baselines", (self.baselines.get(case.seed.id, _UNTOLD),))
 
     def end(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
         """`verdicts` has a place for each rule. With none, the ticket is cancelled."""
@@ -189,19 +226,27 @@ class Engine:
             for rule, v in enumerate(verdicts)
             if v and v.status in ("pass", "fail")
         ]
-        self.note(ticket, verdicts, reply)
+        if not self.note(ticket, verdicts, reply):
+            scores = []
         self.core.tell(ticket, scores)
         reply = reply if reply and reply.error is None else None
         aimed = self.tickets[ticket].plan.pair % len(self.space.rules)
         result = next(((score, failed) for rule, score, failed in scores if rule == aimed), None)
         self.ended(ticket, result, reply, verdicts[aimed] if result else None)
 
-    def note(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
-        """Keeps a result's failures, and says if they are familiar, before the core is told."""
+    def note(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> bool:
+        """Keeps a result's failures, and says if they are familiar, before the core is told.
+
+        False for a repeat, from which the search is to learn nothing.
+        """
         sent, failures, rules = self.tickets[ticket].candidate, self.failures, self.space.rules
         given = {
             rule.id: verdict for rule, verdict in zip(rules, verdicts, strict=False) if verdict
         }
+        if self.keeps_results or sent.purpose == "confirm":
+            self._count(sent, given, reply or (_NO_REPLY if verdicts else _CANCELLED))
+        if sent.purpose == "confirm":
+            return False
         if reply and not sent.edits:
             self.baselines[sent.seed_id] = reply
         if reply and (self.space.strikers or self.space.turners):
@@ -230,6 +275,45 @@ class Engine:
             and not (sent.purpose == "search" and any(news))
         ):
             self.core.familiar(ticket)
+        if self.repeating.repeats:
+            self._as_a_run_would(sent, given, found)
+        return True
+
+    def _count(self, sent: Candidate, verdicts: dict[str, Verdict], reply: Reply) -> None:
+        self.counts.add(sent.edits, reply, verdicts, not sent.guided)
+        if sent.purpose == "confirm" or self._room > 0 or not sent.edits:
+            number = self.space.seed_numbers[sent.seed_id]
+            key = f"{sent.purpose if sent.guided else 'unguided'}/{sent.id}"
+            key = key if sent.edits or sent.purpose == "confirm" else f"seed/{number}/0"
+            told = Evaluation(
+                key, self.space.seeds[number], sent.edits, reply, verdicts, sent.id + 1
+            )
+            self.repeating.told(sent.id, told)
+            self.log(told)
+
+    def log(self, told: Evaluation) -> None:
+        """The seeds' results, and others while there is room, less the bulky parts of a reply."""
+        if self._room > 0 or told.purpose == "seed":
+            reply = told.reply
+            if reply.data is not None or reply.audio or reply.tokens:
+                told = replace(told, reply=replace(reply, data=None, audio=None, tokens=()))
+            self.logged.append(told)
+            self._room -= (
+                _AN_EVALUATION + len(reply.text) + sum(len(d.text) for d in reply.documents)
+            )
+
+    def _as_a_run_would(
+        self, sent: Candidate, verdicts: Mapping[str, Verdict], found: Mapping[str, Finding | None]
+    ) -> None:
+        """Variants show nothing about a rule that the seed breaks, or that it has no field for."""
+        rules = self.space.rules
+        for rule in rules if not sent.edits else ():
+            status = verdicts[rule.id].status if rule.id in verdicts else None
+            idle = rule.traits.seed_field and status == "not_applicable" and len(rules) > 1
+            if status == "fail" or (idle and not rule.why_not(sent.case)):
+                self.core.mark(self.space.pair(sent.seed_id, rule.id), "retire")
+        for finding in filter(None, found.values()) if sent.purpose == "search" else ():
+            self.repeating.suspect(finding)
 
     def _note_calls(self, ticket: Ticket, reply: Reply, verdicts: Mapping[str, Verdict]) -> None:
         sent, space = ticket.candidate, self.space

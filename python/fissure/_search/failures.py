@@ -43,7 +43,7 @@ class Knowledge:
     own. `to_isolate` lists findings that may share a cause together, so that one goes at a time.
     `probed` are the findings whose range is a cause, and `to_bound` may want more probes.
     `outcomes` has each failure of a case with changed values, or "" for a pass. `doubts` are the
-    values that have passed inside a finding's range.
+    values that have passed inside a finding's range. `has_news` is for those who confirm findings.
     """
 
     blame: dict[str, list[tuple[Aspects, float]]] = field(default_factory=dict)
@@ -62,6 +62,7 @@ class Knowledge:
     unlearned: list[str] = field(default_factory=list)
     stale: bool = False
     learned_at: int = 0
+    has_news: bool = True
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Knowledge:
@@ -127,7 +128,7 @@ class Failures:
     def put(self, id_: str, finding: Finding | None) -> None:
         """Puts `finding` for the one with this id, if any. Of two alike, the better known stays."""
         self._listed = self._bugs = None
-        self.known.stale = True
+        self.known.stale = self.known.has_news = True
         if old := self.findings.pop(id_, None):
             del self._by_pair[self.pair_of(old)][id_]
             self.symptoms[old.rule][symptom_of(old)] -= 1

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
+from fissure._calls.threads import whole
 from fissure._core import Core
 from fissure._search.costly import shelf_of
+from fissure._search.counting import Counts
 from fissure._search.engine import Engine, Ticket
 from fissure._search.mcts import Mcts
 from fissure._search.moves import well_formed
@@ -21,10 +24,11 @@ from fissure._types.cases import Reply, Seed
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import CallError, InputError
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Bug, Evaluation, Finding
 from fissure._types.job import SearchSettings
+from fissure._types.records import short_digest
 from fissure._types.rules import Rule, Verdict, scalar, verdict_of
-from fissure._types.traits import OperatorTraits
+from fissure._types.traits import OperatorTraits, settings_of
 from fissure.guards import MeaningGuard
 
 if TYPE_CHECKING:
@@ -44,8 +48,8 @@ class Search:
     order. Every seed comes first unchanged, and its variants follow once it has been ended.
     `seeds`, `operators`, `rules` and `guard` take every form that `fissure.run` takes, and a rule
     may be just an id. `unguided` is the share of variants to draw blind. With `aim="seeds"` it
-    breaks as many (seed, rule) pairs as it can, and isolates no failure. One thread at a time may
-    use a search.
+    breaks as many (seed, rule) pairs as it can, and isolates no failure. With `repeats`, it also
+    hands out the repeats that confirm each bug. One thread at a time may use a search.
     """
 
     def __init__(
@@ -61,13 +65,19 @@ class Search:
         max_turns: int = 4,
         unguided: float = 0.0,
         aim: Literal["bugs", "seeds"] = "bugs",
+        repeats: int = 0,
     ) -> None:
+        from fissure._bind.importing import importing
         from fissure._bind.sections import Sections  # It loads the readers of files.
 
         settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided, aim=aim)
-        given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
-        space, core = self._begin(given.seeds(), given, settings)
+        if isinstance(repeats, bool) or repeats not in range(256):
+            raise InputError(f"`repeats` runs from 0 to 255, and this is {repeats!r}.")
+        with importing(outlasts=True):
+            given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
+            space, core = self._begin(given.seeds(), given, settings)
         self._engine = Engine(core, space, strategy, unguided)
+        self._settings["repeats"] = self._engine.repeating.repeats = repeats
 
     def _begin(
         self, seeds: list[Seed], given: Sections, settings: SearchSettings
@@ -79,6 +89,11 @@ class Search:
             "own_guard": guard is not None or rewrite_guard is not None,
             **{key: getattr(settings, key) for key in _SETTINGS},
         }
+        self._plugins = [*given.operators(), guard, rewrite_guard]
+        self._settings["options"] = _options_of(self._plugins)
+        # Candidates that an `ask` made and could not return, and operators known to be failing.
+        self._unsent: list[Candidate] = []
+        self._warned: set[str] = set()
         limits = settings.max_edits, settings.max_turns, settings.random_seed
         space = Space(
             seeds, given.rules(), operators, guard or MeaningGuard(), rewrite_guard, *limits
@@ -88,13 +103,25 @@ class Search:
         return space, Core(sizes, len(space.rules), random_seed, settings.aim == "bugs")
 
     def ask(self, count: int = 1) -> list[Candidate]:
-        """Up to `count` new candidates. Fewer means that the search is waiting, or `exhausted`."""
+        """Up to `count` new candidates. Fewer means that the search is waiting, or `exhausted`.
+
+        If it raises, what it had made comes with the next call.
+        """
         if count < 0:
             raise InputError(f"Cannot ask for {count} candidates.")
-        candidates: list[Candidate] = []
-        while len(candidates) < count and (candidate := self._engine.next()):
-            candidates.append(candidate)
+        whole(self._make, count)
+        candidates = self._unsent[:count]
+        for name, proposals in self._engine.space.proposals.items():
+            if proposals.fault and not proposals.allowed and name not in self._warned:
+                self._warned.add(name)
+                message = f"The operator `{name}` has made no edit, and failed: {proposals.fault}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+        del self._unsent[:count]
         return candidates
+
+    def _make(self, count: int) -> None:
+        while len(self._unsent) < count and (candidate := self._engine.next()):
+            self._unsent.append(candidate)
 
     def tell(
         self,
@@ -113,6 +140,10 @@ class Search:
         ticket, rules = self._ticket(candidate), self._engine.space.rules
         if score is not None and not (isinstance(score, Real) and 0 <= score <= 1):
             raise InputError(f"A score runs from 0 to 1, and this one is {score!r}.")
+        if isinstance(scalar(score), bool) and failed is None:
+            meant = "a pass" if score else "a failure"
+            message = f"`tell` takes {score} as a score, which is {meant}. Say `failed=` instead."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         if failed not in (None, True, False):
             raise InputError(f"`failed` is True or False, not {failed!r}.")
         aimed = ticket.plan.pair % len(rules)
@@ -133,7 +164,7 @@ class Search:
             reply = None if reply is None else Reply.of(reply)
         except CallError as error:
             raise InputError(f"`reply`: {error}") from None
-        self._engine.end(ticket.candidate.id, results, reply)
+        whole(self._engine.end, ticket.candidate.id, results, reply)
 
     def tell_many(
         self,
@@ -182,27 +213,38 @@ class Search:
             raise InputError(f"`tell_many`: candidate {ids[counts.argmax()]} is listed twice.")
         if wrong := values[(values < 0) | (values > 1)].tolist():
             raise InputError(f"`tell_many`: a score runs from 0 to 1, and this one is {wrong[0]}.")
-        for ticket, row in zip(tickets.tolist(), outcomes.tolist(), strict=True):
-            engine.note(ticket, [_OUTCOMES[outcome] for outcome in row], None)
-        engine.core.tell_many(tickets, values, outcomes)
-        aimed = zip(tickets.tolist(), values[own].tolist(), outcomes[own].tolist(), strict=True)
-        for ticket, score, outcome in aimed:
-            result = None if scores is None else score, outcome > 1
-            engine.ended(ticket, result if outcome else None)
+
+        def end_all() -> None:
+            for at, (ticket, row) in enumerate(
+                zip(tickets.tolist(), outcomes.tolist(), strict=True)
+            ):
+                if not engine.note(ticket, [_OUTCOMES[outcome] for outcome in row], None):
+                    outcomes[at] = 0
+            engine.core.tell_many(tickets, values, outcomes)
+            aimed = zip(tickets.tolist(), values[own].tolist(), outcomes[own].tolist(), strict=True)
+            for ticket, score, outcome in aimed:
+                result = None if scores is None else score, outcome > 1
+                engine.ended(ticket, result if outcome else None)
+
+        whole(end_all)
 
     def cancel(self, candidate: Candidate | int) -> None:
         """Ends a candidate that got no result. It teaches nothing, and is not offered again."""
-        self._engine.end(self._ticket(candidate).candidate.id, (), None)
+        whole(self._engine.end, self._ticket(candidate).candidate.id, (), None)
 
     def _ticket(self, candidate: Candidate | int) -> Ticket:
         number = candidate.id if isinstance(candidate, Candidate) else candidate
         ticket = self._engine.tickets.get(number)
         if ticket is None and number in range(self._engine.core.issued):
             raise InputError(f"Candidate {number} has already been told or cancelled.")
-        if ticket is None or (
-            isinstance(candidate, Candidate)
-            and (candidate.seed_id, candidate.text)
-            != (ticket.candidate.seed_id, ticket.candidate.text)
+        if (
+            ticket is None
+            or (self._unsent and ticket.candidate in self._unsent)
+            or (
+                isinstance(candidate, Candidate)
+                and (candidate.seed_id, candidate.text)
+                != (ticket.candidate.seed_id, ticket.candidate.text)
+            )
         ):
             raise InputError(f"Candidate {number!r} did not come from this search.")
         return ticket
@@ -210,7 +252,8 @@ class Search:
     @property
     def pending(self) -> list[Candidate]:
         """The candidates that have been handed out and not yet ended."""
-        return [ticket.candidate for ticket in self._engine.tickets.values()]
+        unsent = {candidate.id for candidate in self._unsent}
+        return [t.candidate for id_, t in self._engine.tickets.items() if id_ not in unsent]
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -222,6 +265,11 @@ class Search:
         """The findings that count, grouped by cause. The worst is first."""
         return self._engine.failures.bugs()
 
+    @property
+    def coverage(self) -> dict[str, int | None]:
+        """For each rule, the results in which it could have been broken. None if unknown."""
+        return {rule.id: self._engine.counts.provoked(rule) for rule in self._engine.space.rules}
+
     def revise(self, finding_id: str, finding: Finding | None) -> None:
         """Puts what your own checking made of a finding in its place. None drops it.
 
@@ -231,7 +279,7 @@ class Search:
             if not isinstance(finding, Finding):
                 raise InputError(f"`revise` takes a Finding or None, not {finding!r:.80}.")
             self._pair(finding.seed_id, finding.rule)
-        self._engine.failures.revise(finding_id, finding)
+        whole(self._engine.failures.revise, finding_id, finding)
 
     @property
     def rules(self) -> list[Rule]:
@@ -249,7 +297,7 @@ class Search:
         engine = self._engine
         waiting = engine.tickets or engine.space.requests.open
         seeds_left = engine.core.seeds_opened < len(engine.space.seeds)
-        return not (waiting or seeds_left or engine.core.any_live or engine.has_checks())
+        return not (waiting or seeds_left or engine.core.any_live or whole(engine.has_checks))
 
     def requests(self) -> list[Request]:
         """New requests for costly edits. End each with `supply`, with no edits if need be."""
@@ -292,7 +340,7 @@ class Search:
             for edit in fresh.values()
             if space.allows(edit, draft)
         )
-        self._engine.supply(shelf, kept)
+        whole(self._engine.supply, shelf, kept)
         return len(kept)
 
     def shrink(self, candidate: Candidate) -> Shrink:
@@ -327,7 +375,15 @@ class Search:
 
     def snapshot(self) -> bytes:
         """The whole state, open candidates included, as versioned bytes that hold no code."""
-        return write_snapshot(self._engine, self._settings)
+        # An operator's own counters may have moved on, and it may be passed again as it is now.
+        settings = {**self._settings, "options_now": _options_of(self._plugins)}
+        return write_snapshot(self._engine, settings, [c.id for c in self._unsent])
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Search cannot be pickled or copied. Keep `search.snapshot()`, which is bytes, and "
+            "give it to `Search.restore`."
+        )
 
     @classmethod
     def restore(
@@ -337,6 +393,7 @@ class Search:
 
         `rules` is needed only for their checks and judges. Requests that were out are made again.
         """
+        from fissure._bind.importing import importing
         from fissure._bind.sections import Sections
 
         snapshot = Snapshot.read(saved)
@@ -353,13 +410,46 @@ class Search:
         )
         search = cls.__new__(cls)
         settings = SearchSettings(**{key: then[key] for key in _SETTINGS if key in then})
-        space, core = search._begin(snapshot.seeds(), given, settings)
+        with importing(outlasts=True):
+            space, core = search._begin(snapshot.seeds(), given, settings)
         if [rule.id for rule in space.rules] != ids:
             raise InputError(f"This snapshot was made with the rules {', '.join(ids)}.")
         if search._settings["operators"] != names:
             raise InputError(f"This snapshot was made with the operators {', '.join(names)}.")
-        search._engine = snapshot.engine(space, core)
+        now = search._settings["options"]
+        was = (then.get("options", now), then.get("options_now", now))
+        for at, (options, *known) in enumerate(zip(now, *was, strict=True)):
+            if options not in known:
+                what = f"operator `{names[at]}`" if at < len(names) else "guard"
+                raise InputError(
+                    f"This snapshot was made with other options for the {what}, and has planned by "
+                    "them. Pass it as it was, or start a new search."
+                )
+        search._engine = engine = snapshot.engine(space, core)
+        search._settings["repeats"] = engine.repeating.repeats = then.get("repeats", 0)
+        search._unsent = [engine.tickets[id_].candidate for id_ in snapshot.facts.get("unsent", ())]
         return search
+
+
+def _options_of(plugins: Sequence[object]) -> list[str]:
+    # The default guard is the same whether it was given or not.
+    usual = settings_of(MeaningGuard(), own_too=True)
+    described = (settings_of(plugin, own_too=True) for plugin in plugins)
+    return [short_digest(None if each == usual else each) for each in described]
+
+
+def leave_reporting(search: Search, results_too: bool = False) -> None:
+    """For a caller that reports its operators' faults by itself, and may keep its own results."""
+    search._warned.update(search._settings["operators"])
+    search._engine.keeps_results &= not results_too
+
+
+def results_of(
+    search: Search,
+) -> tuple[Sequence[Seed], Mapping[str, Any], Counts, list[Evaluation]]:
+    """What a run file is written from: the seeds, the settings, the counts and the kept results."""
+    engine = search._engine
+    return engine.space.seeds, search._settings, engine.counts, engine.logged
 
 
 def tune(search: Search, constants: Mapping[str, float]) -> None:

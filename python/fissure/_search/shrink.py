@@ -11,7 +11,7 @@ from itertools import combinations
 from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edit, Edits, clash, render, without
 
-_HALVINGS = 2
+_HALVINGS, _TRIES = 2, 3
 # How likely a cause is to need one edit, two, and so on. No more are weighed against each other.
 _SIZES = (1.0, 0.3, 0.15, 0.1, 0.05, 0.05)
 
@@ -27,27 +27,30 @@ class Shrink:
     """
 
     def __init__(self, seed: Seed, failing: Candidate, suspicion: Sequence[float] = ()) -> None:
-        self._seed, self.smallest = seed, failing
+        self._seed, self.smallest, self._unanswered = seed, failing, 0
         self._trials = _trials(seed, failing.edits, suspicion)
         self._asked = self._candidate(next(self._trials, None))
 
     def ask(self) -> Candidate | None:
         return self._asked
 
-    def tell(self, *, failed: bool) -> None:
-        if self._asked is None:
+    def tell(self, *, failed: bool | None) -> None:
+        """None is no result: the trial is asked again, and after three such its edits are kept."""
+        self._unanswered = self._unanswered + 1 if failed is None else 0
+        if self._asked is None or self._unanswered % _TRIES:
             return
         if failed:
             self.smallest = self._asked
         try:
-            self._asked = self._candidate(self._trials.send(failed))
+            self._asked = self._candidate(self._trials.send(bool(failed)))
         except StopIteration:
             self._asked = None
 
     def _candidate(self, edits: Edits | None) -> Candidate | None:
         if edits is None:
             return None
-        return replace(self.smallest, case=render(self._seed, edits), edits=edits)
+        case = replace(render(self._seed, edits), baselines=self.smallest.case.baselines)
+        return replace(self.smallest, case=case, edits=edits)
 
 
 def _likeliest(

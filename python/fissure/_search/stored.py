@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
+import warnings
 import zlib
 from base64 import b64decode, b64encode
 from collections import Counter
@@ -13,24 +14,28 @@ from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
 from fissure._search.bounding import Out
+from fissure._search.counting import Counts
 from fissure._search.engine import Engine
 from fissure._search.failures import Knowledge
+from fissure._search.field_types import tagged, untagged
 from fissure._search.isolating import Isolation
 from fissure._search.mcts import Mcts
+from fissure._search.repeating import Check, Standing
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._types.cases import Audio, Reply, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import Finding
+from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import dump, plain, short_digest
-from fissure._types.rules import Rule
+from fissure._types.rules import Rule, Verdict
 
 SNAPSHOT_VERSION = 2
 _MAGIC = b"fissure search\n"
 _NUMBER = struct.Struct("<I")
-_OF_A_RULE = ("id", "text", "goal", "threshold", "secret", "when")
+_OF_A_RULE = ("id", "text", "goal", "threshold", "secret", "when", "severity", "category", "stage")
 _OF_ITS_CHECK = ("seed_field", "secret_field", "arguments_field", "compares", "forbids")
+_FOR_COVERAGE = ("inline", "reads_trace", "name")
 
 
 def _join(header: Any, rest: bytes) -> bytes:
@@ -51,6 +56,17 @@ def _finding(space: Space, record: Any) -> Finding:
     return Finding.from_record(record, space.seeds[space.seed_numbers[record["seed"]]])
 
 
+def _evaluation(told: Evaluation) -> Any:
+    return told.key, told.seed.id, told.edits, told.reply, told.verdicts, told.calls
+
+
+def _read_evaluation(space: Space, stored: Any) -> Evaluation:
+    key, seed, edits, reply, verdicts, calls = stored
+    seed, reply = space.seeds[space.seed_numbers[seed]], Reply.from_record(reply)
+    verdicts = {rule: Verdict(**verdict) for rule, verdict in verdicts.items()}
+    return Evaluation(key, seed, read_edits(edits), reply, verdicts, calls)
+
+
 def _failures(engine: Engine, ids: Iterable[str]) -> Any:
     """These findings, with None for one that is gone, and what is known of the passes."""
     failures = engine.failures
@@ -66,15 +82,26 @@ def _take_failures(engine: Engine, stored: Any) -> None:
     failures.passed.update((rule, tuple(figures)) for rule, figures in passed.items())
 
 
-def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
+def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) -> bytes:
     """The magic line and the version, then the facts and the cache, compressed with a checksum.
 
     Each of the two is JSON followed by the core's bytes. The facts may gain keys, and nothing in
     them may change its meaning. The cache may hold anything: only this build will read it.
     """
     space, tickets, known = engine.space, engine.tickets.items(), engine.core.facts()
+    repeating, lost = engine.repeating, set[str]()
     facts = {
         "settings": settings,
+        "fields": [tagged(seed.fields, lost) for seed in space.seeds],
+        "unsent": unsent,
+        "counts": engine.counts.stored(()),
+        "logged": list(map(_evaluation, engine.logged)),
+        "standing": repeating.standing,
+        "checks": {
+            name: plain(replace(check, finding=_record(check.finding), results={}))
+            | {"results": {key: _evaluation(each) for key, each in check.results.items()}}
+            for name, check in repeating.checks.items()
+        },
         "seeds": space.seeds,
         "sounds": {
             seed.id: b64encode(seed.audio.data).decode()
@@ -83,7 +110,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
         },
         "rules": [
             {key: getattr(rule, key) for key in _OF_A_RULE}
-            | {key: getattr(rule.traits, key) for key in _OF_ITS_CHECK}
+            | {key: getattr(rule.traits, key) for key in _OF_ITS_CHECK + _FOR_COVERAGE}
             for rule in space.rules
         ],
         "tickets": [(n, t.plan.pair, t.plan.edits, t.candidate.guided) for n, t in tickets],
@@ -112,6 +139,9 @@ def write_snapshot(engine: Engine, settings: dict[str, Any]) -> bytes:
         ],
         "probes": [(id_, *probe) for id_, probe in engine.bounding.out.items()],
     }
+    if lost:
+        kinds = ", ".join(sorted(lost))
+        warnings.warn(f"Seed fields of these types are restored as JSON: {kinds}.", stacklevel=3)
     body = _join(facts, known + _join(cache, engine.core.cache()))
     return _MAGIC + _NUMBER.pack(SNAPSHOT_VERSION) + zlib.compress(body, 1)
 
@@ -155,14 +185,15 @@ class Snapshot:
                 audio = replace(Audio.of(record["audio"]), data=sound and b64decode(sound))
                 record = {**record, "audio": audio}
             seeds.append(Seed.of(record))
-        return seeds
+        typed = map(untagged, self.facts.get("fields", ()))
+        return [replace(s, fields=f) for s, f in zip(seeds, typed, strict=False)] or seeds
 
     def rules(self) -> list[Rule]:
         """As much of each as operators read."""
         rules = []
         for record in self.facts["rules"]:
-            rules.append(rule := Rule(**{key: record.get(key) for key in _OF_A_RULE}))
-            fields = {key: record[key] for key in _OF_ITS_CHECK if key in record}
+            rules.append(rule := Rule(**{key: record[key] for key in _OF_A_RULE if key in record}))
+            fields = {key: record[key] for key in _OF_ITS_CHECK + _FOR_COVERAGE if key in record}
             object.__setattr__(rule, "traits", replace(rule.traits, **fields))
         return rules
 
@@ -181,6 +212,14 @@ class Snapshot:
         _take_failures(engine, facts.get("failures", ((), (), {})))
         for seed, reply in facts.get("baselines", {}).items():
             engine.baselines[seed] = Reply.from_record(reply)
+        engine.counts = Counts(facts.get("counts", {}))
+        for told in facts.get("logged", ()):
+            engine.log(_read_evaluation(space, told))
+        engine.repeating.standing = Standing(**facts.get("standing", {}))
+        for name, check in facts.get("checks", {}).items():
+            results = {key: _read_evaluation(space, each) for key, each in check["results"].items()}
+            own = {"finding": _finding(space, check["finding"]), "results": results}
+            engine.repeating.checks[name] = Check(**check | own)
         for shelf, rounds, edits in facts["shelves"]:
             space.requests.shelves[tuple(shelf)] = list(read_edits(edits))
             space.requests.rounds[tuple(shelf)] = rounds
@@ -198,10 +237,10 @@ class Snapshot:
         else:
             _move_on(engine)
         for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):
-            note, own = cache["plans"][at] if cache else (0, False)
+            note, is_own = cache["plans"][at] if cache else (0, False)
             plan = Plan(pair, pair, read_edits(edits), note=note)
             plan.purpose = dict(facts.get("purposes", ())).get(ticket, "search")
-            engine.hold(ticket, plan, own, guided)
+            engine.hold(ticket, plan, is_own, guided)
         # Requests that were out are made again, when their pairs are next selected.
         for seed in facts["awaited"]:
             engine.wake(seed)

@@ -54,13 +54,24 @@ def replay(
         rewrite_guard=None,
         studies=[study],
         require_exercised=False,
-        warnings=(*warnings, *leak_warnings(job, cases, prompts)),
+        warnings=(*warnings, *leak_warnings(job, cases, prompts), *_unguarded(cases, baseline)),
     )
     with Run.start(job, out, overwrite=overwrite, search=False) as run:
         result = run.wait(watch)
     # A study that was stopped has stored no figures.
     outcomes = study.outcomes()
     return Replayed(replace(result, studies={study.name: figures_of(outcomes)}), outcomes)
+
+
+def _unguarded(cases: Sequence[SuiteCase], baseline: Baseline | None) -> list[str]:
+    """A case that always failed in the baseline cannot get worse."""
+    before = [(baseline or {}).get(case.id, {}).get(case.rule, Reproduced()) for case in cases]
+    if not all(0 < each.tried == each.failed for each in before):
+        return []
+    return [
+        "Every case fails in the baseline, so this gate guards nothing that works. "
+        "Add passing cases with `fissure export --passing N`."
+    ]
 
 
 def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:

@@ -43,7 +43,7 @@ class Waiver:
 
 @dataclass(frozen=True, slots=True)
 class SuiteCase:
-    """An input that once broke `rule`. One that a search found keeps its finding's id."""
+    """An input that once broke `rule`, or must go on keeping it. A finding's case has its id."""
 
     id: str
     rule: str
@@ -109,6 +109,24 @@ def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase],
     return cases, [
         f"Left out: {len(apart):,} of {len(chosen):,} findings, from {studies}. {advice}"
     ]
+
+
+def passing_cases(path: Path) -> list[SuiteCase]:
+    """Each seed that passed whenever it was sent unchanged. A replay holds it to every rule."""
+    cases: dict[str, SuiteCase | None] = {}
+    with RunFile.open(path) as run:
+        origin = {"source": "passing", "run": path.name, "date": run.meta("created", "")[:10]}
+        # A rule that knows the right answer, where there is one.
+        rules = sorted(run.meta("counts", {}).get("provoked", {}).items(), key=lambda r: not r[1])
+        order = [rule for rule, _ in rules] or [rule.id for rule in run.rules()]
+        for sent in run.evaluations_where("edits = '[]' AND outcome IN ('pass', 'fail')"):
+            rule = next((rule for rule in order if sent.status(rule) == "pass"), None)
+            if sent.outcome == "fail":
+                cases[sent.seed.id] = None
+            elif rule and sent.purpose in ("seed", "score"):
+                case = SuiteCase("", rule, sent.seed, origin=origin).with_own_id()
+                cases.setdefault(sent.seed.id, case)
+    return [case for case in cases.values() if case]
 
 
 def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:

@@ -68,7 +68,7 @@ class Tried:
     With neither, the judge could be tried on good replies only, and has yet to fail one.
     """
 
-    questions: Mapping[object, Any]
+    questions: Mapping[Any, Any]
     why_not: str = ""
 
 

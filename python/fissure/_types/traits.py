@@ -5,8 +5,9 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from fissure._types.cases import Case, Reply
@@ -202,3 +203,38 @@ def parts_of(plugin: object) -> Iterator[tuple[object, object]]:
 
 def endpoints_in(plugin: object) -> list[Limits]:
     return [part for _, part in parts_of(plugin) if isinstance(part, Limits)]
+
+
+# How an endpoint is reached does not bear on what it says, and may hold a secret.
+_PLUMBING = {"api_key", "base_url", "api_base", "url", "headers", *(f.name for f in fields(Limits))}
+
+
+def settings_of(value: Any, own_too: bool = False) -> Any:
+    """A plugin's settings, the same in any process. Those at their default are left out.
+
+    With `own_too`, the plain public attributes of a class that is no dataclass count as well.
+    """
+    inner = partial(settings_of, own_too=own_too)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, Mapping):
+        return {str(k): inner(item) for k, item in value.items() if k not in _PLUMBING}
+    if isinstance(value, list | tuple):
+        return [inner(item) for item in value]
+    settings = {"model": getattr(value, "model", None)}
+    if is_dataclass(value) and not isinstance(value, type):
+        for each in fields(value):
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            if each.init and inner(item := getattr(value, each.name)) != inner(default):
+                settings[each.name] = item
+    elif own_too and not is_model(value):
+        own = getattr(value, "__dict__", {}).items()
+        settings |= {k: v for k, v in own if k[0] != "_" and _is_plain(v)}
+    return [getattr(value, "__name__", type(value).__name__), inner(settings)]
+
+
+def _is_plain(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(item, str | int | float) for item in items)

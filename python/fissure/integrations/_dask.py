@@ -20,7 +20,7 @@ import anyio
 from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import close_later
-from fissure._calls.pool import Pool
+from fissure._calls.pool import Pool, restart_deadline
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import CallError, EndpointStopped, InputError, import_extra
@@ -28,7 +28,7 @@ from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.traits import endpoints_in
 from fissure.integrations._dask_worker import Code, Takes, perform
 
-_CONNECT_SECONDS = 30.0
+_CONNECT_SECONDS, _LONGEST_QUEUE = 30.0, 3600.0
 
 
 class _Link:
@@ -105,8 +105,9 @@ class _OnCluster(Limits):
                 raise OSError("the connection has closed")
             await permit.set()
             # The arguments go as bytes, so that Dask searches no user's data for tasks.
-            future = client.submit(perform, name, code, code.packed(arguments), key=name)
-            outcome = await future
+            packed = code.packed(arguments)
+            future = client.submit(perform, name, code, packed, self.timeout, key=name)
+            outcome = await self._when_done(future, permit, client)
         except distributed.KilledWorker:
             outcome = CallError("the Dask worker died during the call", retry=True)
         except (OSError, concurrent.futures.CancelledError) as error:
@@ -125,6 +126,16 @@ class _OnCluster(Limits):
         if isinstance(outcome, Reply):
             return outcome
         raise outcome
+
+    async def _when_done(self, future: Any, permit: Any, client: Any) -> Any:
+        """The deadline starts afresh while the permit is unused: a queue is not the app's time."""
+        for _ in range(int(_LONGEST_QUEUE / (pause := min(self.timeout / 4, 5)))):
+            with anyio.move_on_after(pause):
+                return await future
+            if not (await permit.is_set() and await client.nthreads()):
+                break
+            restart_deadline(self.timeout + pause)
+        return await future
 
 
 @dataclass(kw_only=True, eq=False)

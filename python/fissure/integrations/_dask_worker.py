@@ -8,10 +8,13 @@ import pickle
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, get_args
+
+import anyio
 
 from fissure._calls.threads import call_function
 from fissure._types.cases import Reply, Usage
@@ -76,7 +79,7 @@ def _pickler() -> Any:
     return Pickler
 
 
-def perform(permit_name: str, code: Code, arguments: bytes) -> Reply | FissureError:
+def perform(permit_name: str, code: Code, arguments: bytes, seconds: float) -> Reply | FissureError:
     """Errors are returned: Dask would log a raised one, with the user's text, on the worker."""
     try:
         with _loading:
@@ -91,13 +94,19 @@ def perform(permit_name: str, code: Code, arguments: bytes) -> Reply | FissureEr
 
     async def call() -> Reply | FissureError:
         try:
-            return await work(plugin, *pickle.loads(arguments))
+            # An app that hangs must not keep the worker's thread from the calls behind it.
+            with anyio.move_on_after(seconds):
+                return await work(plugin, *pickle.loads(arguments))
+            return CallError(f"no reply within {seconds:g} s")
         except FissureError as error:
             return error
         except Exception as error:
             return CallError(f"the worker raised {type(error).__name__}: {error}")
 
-    return asyncio.run_coroutine_threadsafe(call(), loop).result()
+    outcome = asyncio.run_coroutine_threadsafe(call(), loop).result()
+    with _loading, suppress(Exception):
+        _load(code)  # Notes the files that the call has imported.
+    return outcome
 
 
 async def _send(target: Target, case: Any) -> Reply:
@@ -144,6 +153,10 @@ def _load(code: Code) -> Any:
         elif not isinstance(made := made() if isinstance(made, type) else made, Judge):
             raise InputError(f"{made!r:.80} is not a judge: it has no `judge` method.")
         _loaded[key] = made
+    # Testing the old code of an app that has since been fixed would give false findings.
+    for file in _importer(folder).take_turn() if isinstance(source, str) else ():
+        if _versions.setdefault(file, text := file.read_bytes()) != text:
+            raise InputError(f"{file} has changed since it was imported. Restart the workers.")
     return _loaded[key]
 
 
@@ -153,9 +166,6 @@ def _located(path: Path) -> tuple[Path, str]:
     if not module.endswith(".py"):
         return (path.parent if path.parent.is_dir() else Path.cwd()), path.name
     for folder in (path.parent, Path.cwd()):
-        if (file := folder / module).is_file():
-            # Testing the old code of an app that has since been fixed would give false findings.
-            if _versions.setdefault(file, text := file.read_bytes()) != text:
-                raise InputError(f"{file} has changed since it was imported. Restart the workers.")
+        if (folder / module).is_file():
             return folder, path.name
     raise InputError(f"there is no {module} in {path.parent}, or in its own folder, {Path.cwd()}.")

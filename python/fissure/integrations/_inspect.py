@@ -5,20 +5,23 @@ from __future__ import annotations
 import copy
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from fissure._search.driver import Driver
 from fissure._search.search import Search
-from fissure._search.shrink import Shrink
 from fissure._types.cases import Reply
 from fissure._types.edits import Candidate, fingerprint
 from fissure._types.errors import InputError, import_extra
 from fissure._types.records import hashed, plain
-from fissure._types.rules import Verdict
+from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import OperatorTraits
 
-_SHRINKING_SHARE = 0.25
+_PURPOSES = {"isolate": "shrink", "confirm": "confirm"}
+_UNSCORED = Verdict(status="unscored", reason="The scorer gave no score from 0 to 1.")
+_LONGEST_REASON = 500
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # Inspect shows this logger's warnings, and keeps them in its log.
@@ -37,17 +40,35 @@ def _numbers(value: Any) -> Iterator[float]:
         yield math.nan
 
 
-def _lowest_score(sample: Any) -> float | None:
-    values = list(_numbers([score.value for score in (sample.scores or {}).values()]))
+def _lowest(scores: Iterable[Any]) -> float | None:
+    values = list(_numbers([score.value for score in scores]))
     return min(values) if values and all(0 <= value <= 1 for value in values) else None
+
+
+def _lowest_score(sample: Any) -> float | None:
+    return _lowest((sample.scores or {}).values())
+
+
+# A sample's verdicts by scorer, and its reply. With one score for the sample, the scorer is "".
+_Result = tuple[dict[str, Verdict], str]
+
+
+@dataclass
+class _OfModel:
+    """`results` are by sample id and epoch. Ids follow from inputs, so they outlast a retry."""
+
+    results: dict[str, dict[int, _Result]] = field(default_factory=dict)
+    delivered: set[tuple[str, int]] = field(default_factory=set)
+    sent: set[str] = field(default_factory=set)
+    driver: Driver | None = None
 
 
 class InspectSearch:
     """Searches an Inspect task. Its samples are the seeds, and its solver and scorers stay.
 
-    Run `self.task` with Inspect. `samples` caps how many it is given. `score` takes a finished
-    `EvalSample` and gives a score from 0 to 1, or None for no verdict; by default, the lowest of
-    its scorers'. Other keywords are those of `Search`.
+    Run `self.task` with Inspect. Each scorer is a rule, and each model gets a search of its own, of
+    at most `samples` samples. `score` instead takes a finished `EvalSample`, and gives one score
+    from 0 to 1, or None for no verdict. Other keywords are those of `Search`, with `repeats=3`.
 
     Samples go out in rounds of `batch` and are told in a fixed order, so a retry of the task asks
     for the same ones, and Inspect can reuse them by their ids.
@@ -80,109 +101,108 @@ class InspectSearch:
         self._originals = {
             s.id: sample for s, sample in zip(self._seeds, task.dataset, strict=True)
         }
-        self._cap, self._batch, self._options = samples, batch, options
+        self._cap, self._batch, self._options = samples, batch, {"repeats": 3, **options}
         self._score, self._threshold = score, threshold
-        # By sample id, which is a digest of the input: these stay true across retries.
-        self._results: dict[str, dict[int, tuple[float, str]]] = {}
+        self._by_scorer = score is _lowest_score and "rules" not in options
+        self._models: dict[str, _OfModel] = defaultdict(_OfModel)
+        # Every search begins with these. Their scores show the scorers' names.
+        self._first = Search(self._seeds, **self._options).ask(min(batch, samples))
         source = inspect_ai.SampleSource.from_samples(
-            self._begin(), next_samples=self._next_samples, sample_complete=self._complete
+            list(map(self._sample, self._first)),
+            next_samples=self._next_samples,
+            sample_complete=self._complete,
         )
         self.task = inspect_ai.task_with(copy.copy(task), dataset=source)
 
     @property
-    def failures(self) -> list[Candidate]:
-        """Each failing input, with as few edits as the budget could show to be needed."""
-        smallest = (shrink.smallest for shrink in self._shrinks)
-        return list({_id_of(candidate): candidate for candidate in smallest}.values())
+    def searches(self) -> dict[str, Search]:
+        """By the model's name. Read their `bugs`, or give one to `fissure.save_run`."""
+        return {name: each.driver.search for name, each in self._models.items() if each.driver}
 
-    def _begin(self) -> list[Any]:
-        # Its failures are shrunk here, one by one.
-        self._search = Search(self._seeds, **{"aim": "seeds", **self._options})
-        self._driver = Driver(self._search)
-        self._shrinks: list[Shrink] = []
-        self._sent: set[str] = set()
-        self._delivered: set[tuple[str, int]] = set()
-        self._trials: list[tuple[Shrink, Candidate]] = []
-        self._shrinking_left = int(_SHRINKING_SHARE * self._cap)
-        return self._round()
+    @property
+    def failures(self) -> list[Candidate]:
+        """Each failing input, of any model, with as few edits as the budget showed to be needed."""
+        found = (f for search in self.searches.values() for f in search.findings if f.counts)
+        failing = (Candidate(f.found_at - 1, f.case, f.edits, f.rule) for f in found)
+        return list({_id_of(candidate): candidate for candidate in failing}.values())
+
+    def _of_model(self) -> _OfModel:
+        """Inspect calls back inside the task, where its model is the default."""
+        return self._models[str(import_extra("inspect_ai.model", "inspect").get_model())]
 
     async def _complete(self, sample: Any) -> None:
-        name = str(sample.id)
-        if (name, sample.epoch) in self._delivered:  # Inspect has begun the task again
-            self._begin()
-        self._delivered.add((name, sample.epoch))
-        if sample.error is None and (score := self._score(sample)) is not None:
-            result = float(score), sample.output.completion
-            self._results.setdefault(name, {})[sample.epoch] = result
+        state, name = self._of_model(), str(sample.id)
+        if (name, sample.epoch) in state.delivered:  # Inspect has begun the task again
+            state.delivered, state.driver = set(), None
+        state.delivered.add((name, sample.epoch))
+        if sample.error is None and (verdicts := self._verdicts(sample)):
+            state.results.setdefault(name, {})[sample.epoch] = verdicts, sample.output.completion
+
+    def _verdicts(self, sample: Any) -> dict[str, Verdict]:
+        scores = sample.scores or {}
+        values = {name: _lowest([score]) for name, score in scores.items()}
+        return {
+            name: Verdict(
+                float(value),
+                "fail" if value < self._threshold else "pass",
+                str((name in scores and scores[name].explanation) or "")[:_LONGEST_REASON],
+            )
+            for name, value in (values if self._by_scorer else {"": self._score(sample)}).items()
+            if value is not None
+        } | {name: _UNSCORED for name in values if self._by_scorer and values[name] is None}
 
     async def _next_samples(self) -> list[Any] | None:
-        if not self._results:
-            _log.warning("fissure stops: no sample got a score from 0 to 1. Pass `score=`?")
-            return None
-        while True:
-            self._tell()
-            for request in self._driver.requests() if len(self._sent) < self._cap else ():
-                if await self._driver.serve(request) is None:
-                    name = request.operator.name
-                    _log.warning("fissure: `%s` failed: %s", name, self._driver.faults[name])
-            if samples := self._round():
-                return samples
-            waiting = self._trials or self._search.pending
-            if not waiting and (len(self._sent) >= self._cap or self._search.exhausted):
+        state = self._of_model()
+        results = (verdicts for epochs in state.results.values() for verdicts, _ in epochs.values())
+        if state.driver is None:
+            names = {name: v for verdicts in results for name, v in verdicts.items()}
+            if all(verdict is _UNSCORED for verdict in names.values()):
+                _log.warning("fissure stops: no sample got a score from 0 to 1. Pass `score=`?")
                 return None
+            options = dict(self._options)
+            if self._by_scorer:
+                options["rules"] = [Rule(name) for name in sorted(names)]
+            state.driver = Driver(Search(self._seeds, **options))
+            state.sent = set(map(_id_of, state.driver.take(len(self._first))))
+        driver = state.driver
+        while True:
+            for candidate in driver.search.pending:
+                self._tell(driver, candidate, state.results.get(_id_of(candidate), {}))
+            if (room := min(self._batch, self._cap - len(state.sent))) <= 0:
+                return None
+            for request in driver.requests():
+                if await driver.serve(request) is None:
+                    name = request.operator.name
+                    _log.warning("fissure: `%s` failed: %s", name, driver.faults[name])
+            # An input that has been sent before is told its old result.
+            fresh = {_id_of(c): c for c in driver.take(room) if _id_of(c) not in state.sent}
+            state.sent.update(fresh)
+            if fresh or driver.search.exhausted:
+                return list(map(self._sample, fresh.values())) or None
 
-    def _result(self, candidate: Candidate) -> tuple[float, str] | None:
-        return min(self._results.get(_id_of(candidate), {}).values(), default=None)
+    def _tell(self, driver: Driver, candidate: Candidate, epochs: Mapping[int, _Result]) -> None:
+        """Of several epochs, the worst counts."""
+        if not epochs:
+            driver.end(candidate, None)
+            return
+        verdicts, text = min(
+            (epochs[epoch] for epoch in sorted(epochs)),
+            key=lambda each: min(2 if v.score is None else v.score for v in each[0].values()),
+        )
+        known = {rule.id for rule in driver.search.rules}
+        told = {name or candidate.rule: v for name, v in verdicts.items() if name in {"", *known}}
+        driver.end(candidate, told, Reply(text))
 
-    def _tell(self) -> None:
-        for shrink, trial in self._trials:
-            result = self._result(trial)
-            shrink.tell(failed=result is not None and result[0] < self._threshold)
-        self._trials = []
-        for candidate in self._search.pending:
-            if (result := self._result(candidate)) is None:
-                self._driver.end(candidate, None)
-                continue
-            failed = result[0] < self._threshold
-            verdict = Verdict(result[0], "fail" if failed else "pass")
-            self._driver.end(candidate, {candidate.rule: verdict}, Reply(result[1]))
-            if failed:
-                self._shrinks.append(self._search.shrink(candidate))
-            if failed and not candidate.edits:
-                self._search.retire(candidate.seed_id, candidate.rule)
-
-    def _round(self) -> list[Any]:
-        """The next samples. An input that has been sent before is told its old result."""
-        room = min(self._batch, self._cap - len(self._sent))
-        samples: list[Any] = []
-        # Samples are set aside for the earliest failures, so that those get shrunk to the end.
-        allowance, owed = self._shrinking_left, 0
-        for shrink in self._shrinks:
-            if (trial := shrink.ask()) is None:
-                continue
-            if _id_of(trial) not in self._sent:
-                if len(samples) >= room or owed >= allowance:
-                    continue
-                self._shrinking_left -= 1
-                samples.append(self._sample(trial, "shrink"))
-            owed += len(shrink.smallest.edits)
-            self._trials.append((shrink, trial))
-        spare = self._cap - len(self._sent) - min(owed, self._shrinking_left)
-        for candidate in self._driver.take(max(min(room - len(samples), spare), 0)):
-            if _id_of(candidate) not in self._sent:
-                samples.append(self._sample(candidate, "search" if candidate.edits else "seed"))
-        return samples
-
-    def _sample(self, candidate: Candidate, purpose: str) -> Any:
+    def _sample(self, candidate: Candidate) -> Any:
         sample = self._originals[candidate.seed_id].model_copy(deep=True)
         sample.id = _id_of(candidate)
-        self._sent.add(sample.id)
         if isinstance(sample.input, str):
             sample.input = candidate.text
         else:
             for own, edited in zip(sample.input, candidate.case.messages, strict=True):
                 if own.text != edited.content:
                     own.text, own.id = edited.content, None
+        purpose = _PURPOSES.get(candidate.purpose) or ("search" if candidate.edits else "seed")
         about = {"seed_id": candidate.seed_id, "purpose": purpose, "edits": plain(candidate.edits)}
         fields = {**(sample.metadata or {}), **candidate.case.changed_fields}
         sample.metadata = {**fields, "fissure": about}
@@ -196,6 +216,5 @@ def _seed(sample: Any) -> dict[str, Any]:
 
 
 def _id_of(candidate: Candidate) -> str:
-    if not candidate.edits:
-        return candidate.seed_id
-    return f"{candidate.seed_id}-{hashed(fingerprint(candidate.case))}"
+    variant = f"-{hashed(fingerprint(candidate.case))}" * bool(candidate.edits)
+    return f"{candidate.seed_id}{variant}" + f"-{candidate.id}" * (candidate.purpose == "confirm")

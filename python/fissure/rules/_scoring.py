@@ -92,12 +92,18 @@ def _lock_for(call: Callable[..., Any]) -> anyio.Lock:
     return locks[key]
 
 
-async def score(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
+async def score(
+    rules: Sequence[Rule], case: Case, reply: Reply | str | Mapping[str, Any]
+) -> dict[str, Verdict]:
     """Each rule's verdict by its id, in rule order, with every status set.
 
     A check or judge that goes wrong gives `unscored`. A reply with an `error` is seen only by
     checks with `sees_errors`, and by those on its tool calls if they fail; the rest are left out.
     """
+    try:
+        reply = Reply.of(reply)
+    except CallError as error:
+        raise InputError(f"`reply`: {error}") from None
     if reply.error is None:
         return await _over_the_conversation(rules, case, reply)
     verdicts = await _scored([r for r in rules if r.check and r.traits.sees_errors], case, reply)
@@ -188,6 +194,9 @@ async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
         history = tuple(replace(message, tool_calls=()) for message in reply.history)
         reply = replace(reply, history=history)
     if traits.compares:
+        if case.baselines and all(baseline.error for baseline in case.baselines):
+            reason = f"There is nothing to compare with. {case.baselines[0].error}"
+            return Verdict(status="unscored", reason=reason)
         # Stored replies are masked, and a mask is no change.
         case, reply = replace(case, baselines=tuple(map(masked, case.baselines))), masked(reply)
     if traits.inline:

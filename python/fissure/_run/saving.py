@@ -1,0 +1,71 @@
+"""A harness's search, written as an ordinary run file."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+
+from fissure._run.opening import about
+from fissure._run.store import Rows, Store
+from fissure._search.search import Search, results_of
+from fissure._types.findings import Result
+from fissure._types.job import Budget, SearchSettings
+from fissure._types.records import dump
+from fissure._types.secrets import Secrets, masked, masking
+
+
+def save(search: Search, path: Path, overwrite: bool) -> Result:
+    seeds, settings, counts, logged = results_of(search)
+    rules, calls, secrets = search.rules, counts.outcomes.total(), Secrets()
+    secrets.seek(str(value) for rule in rules for value in rule.secret)
+    secrets.find_in_environment()
+    secrets.give_up("\n".join(message.content for seed in seeds for message in seed.messages))
+    chosen = {f.name: settings[f.name] for f in fields(SearchSettings) if settings.get(f.name)}
+    faults = {name: each.fault for name, each in search.proposals.items() if each.fault}
+    warnings = [f"The operator `{name}` failed: {fault}" for name, fault in faults.items()]
+    if len(logged) < calls:
+        warnings.append(
+            f"The counts and findings cover all {calls:,} results. The tables by operator and by "
+            f"field, and the rates, rest on the first {len(logged):,}."
+        )
+    untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
+    gaps = (
+        (untold, f"{untold:,} of {len(seeds):,} seeds have no result."),
+        (calls <= len(seeds), "No variant was tested."),
+        (not any(n["pass"] + n["fail"] for n in counts.statuses.values()), "No rule was tested."),
+    )
+    meta = about(rules, secrets) | {
+        "operators": settings["operators"],
+        "search": asdict(SearchSettings(**{"unguided": 0.0, **chosen})),
+        "budget": asdict(Budget(max(calls, 1))),
+        "target": {"type": "harness", "model": None},
+        "searches": True,
+        "harness": True,
+        "spent": {"calls": {"target": calls}},
+        "counts": counts.stored(rules),
+        "bugs": search.bugs,
+        "ending": {
+            "stopped": "exhausted" if search.exhausted else "budget",
+            "reason": f"A harness made these {calls:,} calls.",
+            "warnings": warnings,
+            "incomplete": next((why for is_gap, why in gaps if is_gap), None),
+        },
+    }
+    numbers = {seed.id: number for number, seed in enumerate(seeds)}
+    with masking(secrets):
+        evaluations = [
+            (
+                *(each.key, numbers[each.seed.id], dump(each.edits), dump(masked(each.reply))),
+                *(each.calls, dump(masked(dict(each.verdicts))), each.outcome),
+            )
+            for each in logged
+        ]
+        findings = [
+            (number, True, bool(each.reproduced.tried), dump(replace(each, **masked(told))))
+            for number, each in enumerate(search.findings)
+            for told in [{key: getattr(each, key) for key in ("response", "verdict", "baseline")}]
+        ]
+        meta["ending"], meta["bugs"] = masked(meta["ending"]), masked(meta["bugs"])
+    rows: Rows = {"evaluations": evaluations, "findings": findings}
+    with Store.create(path, overwrite, meta, seeds, rows) as store:
+        return store.result()

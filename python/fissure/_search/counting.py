@@ -1,0 +1,73 @@
+"""Counting evaluations by outcome and by rule, for a run file and for a harness's search."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fissure._types.cases import Reply
+from fissure._types.edits import Edits, mode_of
+from fissure._types.rules import Rule, Verdict, outcome_of
+
+
+class Counts:
+    """`blank` counts the replies that passed with nothing in them."""
+
+    def __init__(self, stored: Mapping[str, Any]) -> None:
+        self.outcomes: Counter[str] = Counter(stored.get("outcomes", {}))
+        self.statuses: dict[str, Counter[str]] = defaultdict(Counter)
+        self.statuses.update({rule: Counter(n) for rule, n in stored.get("rules", {}).items()})
+        self._unguided: list[int] = list(stored.get("unguided", (0, 0)))
+        # By rule, the evaluations that broke it or had an edit aimed at it.
+        self._tempted: Counter[str] = Counter(stored.get("tempted", {}))
+        self.blank: int = stored.get("blank", 0)
+
+    def add(
+        self,
+        edits: Edits,
+        reply: Reply,
+        verdicts: Mapping[str, Verdict],
+        blind: bool,
+        sign: int = 1,
+    ) -> None:
+        outcome = outcome_of(reply, verdicts.values())
+        self.outcomes[outcome] += sign
+        if outcome == "pass" and not reply.text.strip():
+            shown = reply.tool_calls or reply.audio or reply.route or reply.documents
+            self.blank += sign * (not (shown or reply.filtered))
+        aims = [edit.aim for edit in edits]
+        for rule, verdict in verdicts.items():
+            self.statuses[rule][verdict.status or "unscored"] += sign
+            if verdict.status == "fail" or (rule in aims and verdict.status == "pass"):
+                self._tempted[rule] += sign
+        # A rate over both modes would describe nobody.
+        if blind and outcome in ("pass", "fail") and mode_of(edits) == "fuzz":
+            self._unguided[0] += sign * (outcome == "fail")
+            self._unguided[1] += sign
+
+    def provoked(self, rule: Rule) -> int | None:
+        """The evaluations in which the rule could have been broken. None if that is not known.
+
+        Most replies keep a prohibition without having been tempted, so its passes do not count.
+        """
+        counts, traits = self.statuses[rule.id], rule.traits
+        decided = counts["pass"] + counts["fail"]
+        knows_where = traits.seed_field or traits.compares or counts["not_applicable"]
+        # A rule on one tool's calls does not apply until that is called.
+        is_open = traits.forbids and not (traits.reads_trace and counts["not_applicable"])
+        is_selective = (traits.inline or knows_where) and not is_open
+        is_selective = is_selective or traits.name in ("tool_order", "tool_count")
+        if not decided or rule.when or is_selective:
+            return decided
+        return self._tempted[rule.id] or None
+
+    def stored(self, rules: Iterable[Rule]) -> dict[str, Any]:
+        return {
+            "outcomes": self.outcomes,
+            "rules": self.statuses,
+            "unguided": self._unguided,
+            "blank": self.blank,
+            "tempted": self._tempted,
+            "provoked": {rule.id: self.provoked(rule) for rule in rules},
+        }
