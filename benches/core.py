@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,18 @@ def measure_search(seeds, calls):
     return {"step": (time.perf_counter() - start) / calls}
 
 
+def measure_told(calls):
+    """A harness's whole search. One variant in 500 fails, by its text."""
+    search = fissure.Search(queries(1000), repeats=3)
+    start, told = time.perf_counter(), 0
+    while told < calls and (batch := search.ask(64)):
+        for candidate in batch:
+            failed = zlib.crc32(candidate.text.encode()) % 500 == 0
+            search.tell(candidate, failed=failed, reply="no" if failed else "yes")
+        told += len(batch)
+    return {"step": (time.perf_counter() - start) / told, "bytes": peak_bytes(), "told": told}
+
+
 def measure_optuna(calls):
     import optuna
 
@@ -193,6 +206,12 @@ def search(_):
         print(f"Search, {seeds} seeds and {calls:,} calls: {1 / step:,.0f} ({optuna / step:.2f}×)")
 
 
+def harness(args):
+    small, large = apart("told", args.calls // 10), apart("told", args.calls)
+    print(f"{large['told']:,} told results: {large['bytes'] / 1e6:.0f} MB resident")
+    print(f"  time for each, against {small['told']:,}: {large['step'] / small['step']:.2f}×")
+
+
 def whole_run(args):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.fissure")
@@ -204,10 +223,10 @@ def whole_run(args):
 
 
 def main():
-    parts = {"tree": tree, "search": search, "run": whole_run}
+    parts = {"tree": tree, "search": search, "harness": harness, "run": whole_run}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--calls", type=int, default=10**6, help="of the whole run")
+    parser.add_argument("--calls", type=int, default=10**6, help="of the whole run or harness")
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if _core.DEBUG:

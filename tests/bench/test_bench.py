@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 from support.servers import Response, Server
+from support.suite_commands import stored
 
 import fissure
 from fissure._bench.comparison import Comparison, forecast
@@ -152,3 +153,15 @@ def test_a_run_that_never_searched_gets_no_forecast(config, capsys):
     fissure.run(config, budget=3, out=out)
     assert main(["bench", "--forecast", str(out)]) == 2
     assert "too few" in capsys.readouterr().err
+
+
+def test_paid_runs_are_kept_and_an_unmatched_baseline_is_no_tie(config, capsys):
+    out = config.with_name("kept")
+    arguments = ["bench", str(config), "--repeats", "2", "--yes", "--out", str(out)]
+    assert main(arguments) == 0
+    assert "fissure report" in capsys.readouterr().err
+    assert [stored(path).calls["target"] for path in out.iterdir()] == [30] * 4
+
+    assert main(["bench", "decoy", "--budgets", "300", "--repeats", "2", "--reach", "1"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "was not run further" in said and "1.0×" not in said

@@ -48,7 +48,7 @@ def test_the_target_and_rules_share_one_import(load, tmp_path, capsys):
     (tmp_path / "checks.py").write_text("from app import score")
     job = load(RULES.replace("app.py", "checks.py"))
     assert job.target.call.__globals__ is job.rules[0].check.call.__globals__
-    assert capsys.readouterr() == ("", "loading\n")
+    assert capsys.readouterr() == ("loading\n", "")
     assert job.seeds[0].fields == {"tier": 1}
 
 

@@ -116,6 +116,40 @@ def test_the_apps_error_is_an_error_and_changed_code_stops_the_run(cluster, app)
     assert "Restart the workers" in result.reason
 
 
+def test_a_module_that_has_changed_stops_the_run_too(cluster, app, monkeypatch):
+    monkeypatch.chdir(app.parent)
+    config = app.parent / "fissure.yaml"
+    target = f"{{type: dask, address: '{cluster.address}', call: '{app.stem}:answer'}}"
+    config.write_text(f"seeds: {SEEDS}\noperators: []\ntarget: {target}\nrules: {SENT}")
+    assert fissure.run(config).outcomes["pass"] == 12
+
+    app.write_text(APP + "# fixed")
+
+    assert "Restart the workers" in fissure.run(config).reason
+
+
+def test_two_apps_in_turn_keep_their_own_neighbours(cluster, app):
+    for word in ("red", "green", "red"):
+        (folder := app.parent / word).mkdir(exist_ok=True)
+        (folder / "prompts.py").write_text(f"WORD = {word!r}")
+        (folder / "app.py").write_text("import prompts\ndef answer(text): return prompts.WORD")
+        target = DaskTarget(address=cluster.address, call=f"{folder / 'app.py'}:answer")
+        rules = [{"type": "equals", "value": word}]
+        result = fissure.run(target=target, seeds=SEEDS, rules=rules, operators=[])
+        assert result.outcomes["pass"] == 12
+
+
+def test_time_in_the_queue_is_not_the_apps(cluster, app):
+    app.write_text("import time\ndef answer(text):\n    time.sleep(0.5)\n    return 'sent'")
+    target = DaskTarget(
+        address=cluster.address, call=f"{app}:answer", timeout=2, concurrency=12, retries=0
+    )
+
+    result = fissure.run(target=target, seeds=SEEDS, rules=SENT, operators=[])
+
+    assert result.outcomes["pass"] == 12
+
+
 def run_with_a_death(cluster, app, **limits):
     (app.parent / "die").touch()
     target = DaskTarget(address=cluster.address, call=f"{app}:answer", timeout=180, **limits)

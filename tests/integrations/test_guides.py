@@ -3,12 +3,52 @@ from pathlib import Path
 
 import yaml
 from support.pages import blocks, run
+from support.suite_commands import stored
 
+import fissure
 from fissure._cli.main import main
 
 
-def test_the_guide_to_ask_and_tell_finds_shrinks_and_restores():
-    names = run(*blocks("embedding.md", "python"))
+def status(capfd, line):
+    line, _, file = line.partition(" > ")
+    capfd.readouterr()
+    code = main(shlex.split(line)[1:])
+    if file:
+        Path(file).write_text(capfd.readouterr().out)
+    return code
+
+
+def test_the_whole_harness_reaches_bugs_a_report_and_a_gate(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    harness, commands, config = (
+        blocks("embedding.md", language, "A whole harness")[0]
+        for language in ("python", "sh", "yaml")
+    )
+
+    bugs = run(harness)["search"].bugs
+
+    assert len(harness.splitlines()) <= 30
+    assert bugs and {bug.status for bug in bugs} == {"confirmed"}
+    assert [status(capfd, line) for line in commands.splitlines()] == [0, 0]
+    assert all(bug.id in Path("report.html").read_text() for bug in bugs)
+    Path("fissure.yaml").write_text(config)
+    Path("app.py").write_text("def route(text): return 'card_arrival' * ('card' in text.lower())")
+    assert status(capfd, "fissure replay fissure.yaml suite.jsonl") == 1
+    Path("app.py").write_text("def route(text): return 'card_arrival'")
+    assert status(capfd, "fissure replay fissure.yaml suite.jsonl") == 0
+    assert status(capfd, "fissure diff harness.fissure harness.fissure") == 0
+    assert status(capfd, f"fissure dismiss harness.fissure {bugs[0].id} --reason meant") == 0
+    assert bugs[0].id not in {bug.id for bug in stored("harness.fissure").bugs}
+
+
+def test_the_guide_to_ask_and_tell_finds_shrinks_and_restores(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, *rest = blocks("embedding.md", "python")
+    names = run(first)
+    found = names["search"].findings[0]
+    failure = fissure.Candidate(0, found.case, found.edits, found.rule)
+
+    names = run(*rest, **names, failure=failure)
 
     smallest = names["shrink"].smallest
     assert "card" not in smallest.text.lower()
@@ -40,16 +80,14 @@ def test_the_ci_recipe_lets_known_bugs_through_and_blocks_a_regression(
         "operators: [typos]\nrules: [{type: equals, value: ok}]"
     )
 
-    def status(line):
-        line, _, file = line.partition(" > ")
-        capfd.readouterr()
-        code = main(shlex.split(line)[1:])
-        if file:
-            Path(file).write_text(capfd.readouterr().out)
-        return code
-
-    assert [status(line) for line in (search, report, export, renew, replay)] == [1, 0, 0, 1, 0]
+    lines = search, report, export, renew, replay
+    assert [status(capfd, line) for line in lines] == [1, 0, 0, 1, 0]
+    Path("word").write_text("banana")
+    assert status(capfd, replay) == 1
+    assert status(capfd, renew) == 1
+    assert status(capfd, replay) == 0
+    assert "guards nothing" in " ".join("".join(capfd.readouterr()).split())
     Path("word").write_text("")
-    assert status(renew) == 0
+    assert status(capfd, renew) == 0
     Path("word").write_text("card")
-    assert status(replay) == 1
+    assert status(capfd, replay) == 1

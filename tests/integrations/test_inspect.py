@@ -1,5 +1,6 @@
 import pytest
 from support.pages import blocks, run
+from support.suite_commands import stored
 
 from fissure.integrations import InspectSearch
 
@@ -25,17 +26,17 @@ def quiet_and_local(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
 
 
-def router(heard, breaks_at=None):
+def router(heard, breaks_at=None, word="card"):
     def answer(messages, *_):
         heard.append([message.text for message in messages])
         if len(heard) == breaks_at:
             raise RuntimeError("down")
-        text = "card_arrival" if "card" in messages[-1].text else "other"
+        text = "card_arrival" if word in messages[-1].text else "other"
         output = ModelOutput.from_content("mockllm", text)
         output.usage = ModelUsage()  # or Inspect would fetch a tokenizer to count with
         return output
 
-    return get_model("mockllm/model", custom_outputs=answer)
+    return get_model(f"mockllm/{word}", custom_outputs=answer)
 
 
 def test_the_search_drives_a_task_and_shrinks_what_inspects_scorer_fails():
@@ -45,12 +46,13 @@ def test_the_search_drives_a_task_and_shrinks_what_inspects_scorer_fails():
 
     log, failures = names["log"], names["search"].failures
     assert log.status == "success"
-    assert len(log.samples) == len(heard) == len({texts[0] for texts in heard}) == 32
+    assert len(log.samples) == len(heard) == 32
     assert heard[0] == [LATE["input"]]
     wrong = {s.input for s in log.samples if s.scores["includes"].value == "I"}
     assert {failure.text for failure in failures} <= wrong
     assert ["card"] in [[edit.original for edit in failure.edits] for failure in failures]
-    assert {s.metadata["fissure"]["purpose"] for s in log.samples} == {"seed", "search", "shrink"}
+    assert {s.metadata["fissure"]["purpose"] for s in log.samples} >= {"seed", "search", "confirm"}
+    assert "confirmed" in {bug.status for bug in stored("inspect.fissure").bugs}
     assert len(names["routing"].dataset) == 1 and names["routing"].sample_source is None
 
 
@@ -58,7 +60,7 @@ def test_a_retried_task_reuses_its_samples_and_only_the_users_words_change():
     heard = []
     said = [ChatMessageSystem(content="Route this."), ChatMessageUser(content=LATE["input"])]
     task = inspect_ai.Task(dataset=[Sample(**{**LATE, "input": said})], scorer=includes())
-    search = InspectSearch(task, samples=8, batch=1, operators=["typos"])
+    search = InspectSearch(task, samples=8, batch=1, operators=["typos"], repeats=0)
 
     [log] = inspect_ai.eval(search.task, model=router(heard, breaks_at=5), task_retry_attempts=1)
 
@@ -79,3 +81,24 @@ def test_a_value_that_is_no_score_is_no_failure():
     [log] = inspect_ai.eval(search.task, model=router([]))
 
     assert (len(log.samples), search.failures) == (1, [])
+
+
+def test_each_model_has_its_own_search_and_each_scorer_is_a_rule():
+    @scorer(metrics=[])
+    def short():
+        async def score(state, target):
+            return Score(value=len(state.output.completion) < 20)
+
+        return score
+
+    task = inspect_ai.Task(dataset=[Sample(**LATE)], scorer=[includes(), short()])
+    search = InspectSearch(task, samples=20, batch=4, operators=["typos"])
+
+    logs = inspect_ai.eval(search.task, model=[router([], word=word) for word in ("card", "Where")])
+
+    assert [(log.status, len(log.samples)) for log in logs] == [("success", 20)] * 2
+    for word in ("card", "Where"):
+        found = search.searches[f"mockllm/{word}"]
+        assert [rule.id for rule in found.rules] == ["includes", "short"]
+        assert {bug.rule for bug in found.bugs} == {"includes"}
+        assert not any(word in finding.input for finding in found.findings)

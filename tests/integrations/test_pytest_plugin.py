@@ -119,3 +119,42 @@ def test_the_fixture_fails_readably_and_never_passes_on_errors(project):
     assert ".py" not in text
     assert tests["test_sound"][0] == "passed"
     assert tests["test_down"][1].startswith("Inconclusive.")
+
+
+def test_the_fixture_works_in_async_tests_and_fails_when_nothing_was_varied(project):
+    (project / "test_app.py").write_text(
+        """
+import asyncio, pytest
+
+JOB = {"seeds": ["Where is my card"], "rules": [{"type": "equals", "value": "ok"}], "budget": 9}
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+@pytest.mark.anyio
+async def test_plain(fissure_search):
+    fissure_search(target=lambda _: "ok", **JOB)
+
+@pytest.mark.anyio
+async def test_on_its_loop(fissure_search_async):
+    loop = asyncio.get_running_loop()
+    async def app(text):
+        return "ok" if asyncio.get_running_loop() is loop else "elsewhere"
+    await fissure_search_async(target=app, **JOB)
+
+class Broken:
+    name = "broken"
+    def propose(self, draft, rng):
+        raise KeyError("mine")
+
+def test_unvaried(fissure_search):
+    fissure_search(target=lambda _: "ok", operators=[Broken()], **JOB)
+"""
+    )
+
+    tests = session(project, "-p", "anyio.pytest_plugin", "test_app.py", apart=True)
+
+    assert tests["test_plain"] == tests["test_on_its_loop"] == ("passed", "")
+    assert tests["test_unvaried"][1].startswith("Inconclusive: nothing was varied.")
+    assert "mine" in tests["test_unvaried"][1]

@@ -4,12 +4,14 @@ import json
 import shutil
 from pathlib import Path
 from random import Random
+from xml.etree import ElementTree
 
 import anyio
 import pytest
 from support.commands import chat, write_config
 from support.judging import CASE, REPLY, RULE, capable, prompt, said, scripted
 from support.servers import ChatServer, Response, completion
+from support.suite_commands import command
 
 import fissure
 from fissure import InputError, Reply, Rule
@@ -265,3 +267,16 @@ def test_version_1_trials_are_read_and_a_damaged_file_is_named(tmp_path):
     Path(path).write_text('{"version": 1, "trials": [1]}')
     with pytest.raises(InputError, match=r"trials-v1\.json: these are not trials"):
         anyio.run(tried, rules, path)
+
+
+def test_every_report_says_that_a_rule_was_not_judged(tmp_path, capfd):
+    with ChatServer(USELESS["passes everything"]) as server:
+        judge = ModelJudge(model=OpenAIModel(base_url=server.base_url, model="j"))
+        rules = [Rule("no-rates", judge=judge, text=RULE.text), {"type": "responds"}]
+        fissure.run(target=app, seeds=SEEDS, rules=rules, budget=9, out=tmp_path / "run")
+    _, page, _ = command(capfd, "report", tmp_path / "run", "--format", "json")
+    assert [rule["result"] for rule in json.loads(page)["rules"]] == ["not judged", "no findings"]
+    _, page, _ = command(capfd, "report", tmp_path / "run", "--format", "junit")
+    root = ElementTree.fromstring(page)
+    assert "not judged" in root.find("testsuite[@name='no-rates']//error").get("message")
+    assert "skipped" not in root.attrib

@@ -190,7 +190,8 @@ def test_consistent_compares_with_any_of_the_seeds_own_replies():
 
     assert status("b", ["a", "b"]) == "pass"
     assert status("c", ["a", "b"]) == "fail"
-    assert status("c", []) == status("c", [Reply(error="down")]) == "pass"
+    assert status("c", []) == "pass"
+    assert status("c", [Reply(error="down")]) == "unscored"
     assert status("c", ["a"], text="Where is my card?") == "pass"
     assert status(calls(("pay", {})), [calls(("look", {}))]) == "fail"
     by_field = Consistent(field="intent")

@@ -6,6 +6,7 @@ from itertools import count
 import yaml
 
 from fissure._cli.main import main
+from fissure._run.runfile import RunFile
 
 _numbers = count()
 
@@ -36,3 +37,9 @@ def config_for(folder, source, **keys):
     path = folder / f"{name}.yaml"
     path.write_text(yaml.safe_dump(config), encoding="utf-8")
     return path
+
+
+def stored(path):
+    """The result in a run file."""
+    with RunFile.open(path) as run:
+        return run.result()

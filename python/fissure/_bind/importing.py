@@ -72,13 +72,15 @@ class Importer:
             raise InputError("name a function as `app.py:answer` or `package.module:answer`.")
         with _lock:
             self._register()
+            # Before its folder is on the path, where another run's late import would find it.
+            self._require_apart({*self._entered, self._folder, (self._folder / source).parent})
             try:
                 found: Any = self._import(source)
             finally:
                 self._note_own()
                 sys.modules.update(self._aside)
                 self._aside.clear()
-            self._require_apart()
+            self._require_apart({*self._entered})
         for part in name.split("."):
             if not hasattr(found, part):
                 names = [n for n, item in vars(found).items() if callable(item) and n[0] != "_"]
@@ -186,15 +188,13 @@ class Importer:
                 late.update(_imported_late(ast.parse(file.read_bytes())))
         return late & local
 
-    def _require_apart(self) -> None:
+    def _require_apart(self, folders: set[Path]) -> None:
         """A late import gets whichever module has the name at that moment."""
-        others = [o for o in _open if o.is_running and not set(o._entered) & set(self._entered)]
+        others = [o for o in _open if o.is_running and folders.isdisjoint(o._entered)]
         theirs = {name for other in others for f in other._entered for name in _names_in(f)}
-        ours = {name for folder in self._entered for name in _names_in(folder)}
+        ours = {name for folder in folders for name in _names_in(folder)}
         roots = {name: _root_of(sys.modules[name]) for name in ours & sys.modules.keys()}
-        taken = {
-            n for n, r in roots.items() if r and r not in self._entered and not _is_installed(r)
-        }
+        taken = {n for n, r in roots.items() if r and r not in folders and not _is_installed(r)}
         if not (shared := ours & theirs | taken):
             return
         if late := shared & self.late_names().union(*(other.late_names() for other in others)):

@@ -222,6 +222,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
             }
     for name, row in rows.items():
         idle = "never exercised" if row["tried"] == 0 else "no findings"
+        idle = "not judged" if name in result.not_judged else idle
         row.update(findings=found[name], result="broken" if found[name] else idle)
         row.update(bugs=sum(bug.rule == name for bug in result.bugs))
     return list(rows.values())

@@ -251,6 +251,8 @@ def as_junit(report: Report) -> str:
             case = SubElement(suite, "testcase", classname=name, name="no findings")
             if rule["result"] == "never exercised":
                 SubElement(case, "skipped", message="not tested: never exercised")
+            elif why := report.result.not_judged.get(rule["id"]):
+                SubElement(case, "error", message=shown(f"not judged. {why}", _LONGEST_IN_JUNIT))
     # What a replay let through must not fail the build that reads this file.
     rows = report.result.studies.get("replay", {}).get("rows", ())
     excuses = {row["id"]: row["detail"] for row in rows if row["status"] in ("known", "minor")}

@@ -99,7 +99,8 @@ class Engine:
         digest = b"repeat %d" % self.core.issued  # No case has this fingerprint.
         opened = self.core.open(plan.pair // len(self.space.rules), plan.pair, None, digest, [])
         assert opened is not None
-        self.repeating.checks[name].ticket = opened[0]
+        check = self.repeating.checks[name]
+        check.out[check.key] = opened[0]
         return self.hold(opened[0], plan, own=False)
 
     def _search(self) -> Candidate | None:

@@ -37,7 +37,8 @@ class Check:
     """Of one finding, or with `samples` of whether its rule fails by chance.
 
     `noisy` and `agreed` are what was known of the app when it began. A `sift` ends at the first
-    repeat that fails. `key` is the evaluation that it waits for, under `ticket`.
+    repeat that fails. `out` has the ticket of each evaluation that it waits for, by its key, and
+    `ahead` the keys of further repeats, which may go out beside them. `key` is the latest.
     """
 
     finding: Finding
@@ -47,7 +48,8 @@ class Check:
     samples: int = 0
     results: dict[str, Evaluation] = field(default_factory=dict)
     key: str = ""
-    ticket: int | None = None
+    out: dict[str, int] = field(default_factory=dict)
+    ahead: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -85,8 +87,8 @@ class Repeating:
             failures.known.has_news, standing.looked_at = False, calls
             self._look(is_dry)
         for name, check in list(self.checks.items()):
-            if check.ticket is None and (lacking := self._advance(name, check)):
-                pair = self._space.pair(lacking.seed.id, check.finding.rule)
+            if lacking := self._ahead(check) if check.out else self._advance(name, check):
+                check.key, pair = lacking.key, self._space.pair(lacking.seed.id, check.finding.rule)
                 return name, Plan(pair, pair, lacking.edits, purpose="confirm")
         return None
 
@@ -125,6 +127,10 @@ class Repeating:
         if self.standing.noisy and self._failures.isolates and finding.edits and is_kept:
             self._begin(finding.id, finding, sift=True)
 
+    def _ahead(self, check: Check) -> _Lacking | None:
+        found = check.finding
+        return _Lacking(check.ahead.pop(0), found.seed, found.edits) if check.ahead else None
+
     def _advance(self, name: str, check: Check) -> _Lacking | None:
         space, failures, found, self._now = self._space, self._failures, check.finding, check
         if not check.samples and name not in failures.findings:
@@ -141,7 +147,12 @@ class Repeating:
             else:
                 result = _at_once(verifier.verify(suspect, lambda: True))
         except _Lacking as lacking:
-            check.key = lacking.key
+            # A harness that works in rounds would otherwise need one round for each repeat.
+            stem, _, number = lacking.key.rpartition("/")
+            is_whole = stem.startswith("confirm") and lacking.edits == found.edits
+            last = self.repeats if is_whole and not check.sift else 0
+            keys = (f"{stem}/{each}" for each in range(int(number) + 1, last))
+            check.ahead = [key for key in keys if key not in check.results]
             return lacking
         del self.checks[name]
         self.standing.noisy |= verifier.noisy
@@ -173,8 +184,9 @@ class Repeating:
 
     def told(self, ticket: int, evaluation: Evaluation) -> None:
         for check in self.checks.values():
-            if check.ticket == ticket:
-                check.results[check.key], check.ticket = evaluation, None
+            for key in [key for key, each in check.out.items() if each == ticket]:
+                check.results[key] = evaluation
+                del check.out[key]
 
     # What a `Verifier` asks of its surroundings.
 
