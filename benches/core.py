@@ -135,15 +135,21 @@ def measure_search(seeds, calls):
 
 
 def measure_told(calls):
-    """A harness's whole search. One variant in 500 fails, by its text."""
+    """A harness's search, with its CPU time a result so far after each tenth of the calls.
+
+    One variant in 500 fails, by a hash of its text, so no cause explains another failure away.
+    """
     search = fissure.Search(queries(1000), repeats=3)
-    start, told = time.perf_counter(), 0
-    while told < calls and (batch := search.ask(64)):
-        for candidate in batch:
-            failed = zlib.crc32(candidate.text.encode()) % 500 == 0
-            search.tell(candidate, failed=failed, reply="no" if failed else "yes")
-        told += len(batch)
-    return {"step": (time.perf_counter() - start) / told, "bytes": peak_bytes(), "told": told}
+    start, told, steps = time.process_time(), 0, []
+    for tenth in range(1, 11):
+        while told < calls * tenth // 10 and (batch := search.ask(64)):
+            for candidate in batch:
+                failed = zlib.crc32(candidate.text.encode()) % 500 == 0
+                search.tell(candidate, failed=failed, reply="no" if failed else "yes")
+            told += len(batch)
+        steps.append((time.process_time() - start) / told)
+        print(f"{told:,}: {steps[-1] * 1e3:.2f} ms, {peak_bytes() / 1e6:.0f} MB", file=sys.stderr)
+    return {"steps": steps, "bytes": peak_bytes(), "told": told}
 
 
 def measure_optuna(calls):
@@ -207,9 +213,9 @@ def search(_):
 
 
 def harness(args):
-    small, large = apart("told", args.calls // 10), apart("told", args.calls)
-    print(f"{large['told']:,} told results: {large['bytes'] / 1e6:.0f} MB resident")
-    print(f"  time for each, against {small['told']:,}: {large['step'] / small['step']:.2f}×")
+    run = apart("told", args.calls)
+    print(f"{run['told']:,} told results: {run['bytes'] / 1e6:.0f} MB resident")
+    print(f"  time for each, against the first tenth's: {run['steps'][-1] / run['steps'][0]:.2f}×")
 
 
 def whole_run(args):

@@ -29,7 +29,8 @@ impl Knowledge<'_> {
 /// The novelty and blame of each of a menu's features, given the moves chosen so far.
 pub struct Appeal<'a> {
     known: Knowledge<'a>,
-    features: &'a [u64],
+    /// Those of the features that are aspects, each with its place among them all.
+    aspects: Vec<(usize, u64)>,
     held: Vec<u64>,
     wanted: &'a [u64],
     novelty: Vec<f32>,
@@ -37,13 +38,14 @@ pub struct Appeal<'a> {
 }
 
 impl<'a> Appeal<'a> {
-    pub fn new(known: Knowledge<'a>, features: &'a [u64], wanted: &'a [u64]) -> Self {
-        let alone = |&feature: &u64| match is_aspect(feature) {
-            true => known.coverage.novelty(known.seed, feature, known.weights),
-            false => 0.0,
-        };
-        let (novelty, blame) = (features.iter().map(alone).collect(), vec![0.0; features.len()]);
-        Self { known, features, held: Vec::new(), wanted, novelty, blame }
+    pub fn new(known: Knowledge<'a>, features: &[u64], wanted: &'a [u64]) -> Self {
+        let aspects: Vec<_> =
+            features.iter().copied().enumerate().filter(|&(_, f)| is_aspect(f)).collect();
+        let (mut novelty, blame) = (vec![0.0; features.len()], vec![0.0; features.len()]);
+        for &(at, aspect) in &aspects {
+            novelty[at] = known.coverage.novelty(known.seed, aspect, known.weights);
+        }
+        Self { known, aspects, held: Vec::new(), wanted, novelty, blame }
     }
 
     /// The case now has these features too.
@@ -51,7 +53,7 @@ impl<'a> Appeal<'a> {
         let Knowledge { coverage, causes, weights, .. } = self.known;
         let earlier = self.held.len();
         self.held.extend(features.filter(|&feature| is_aspect(feature)));
-        for (at, &aspect) in self.features.iter().enumerate().filter(|&(_, &f)| is_aspect(f)) {
+        for &(at, aspect) in &self.aspects {
             if self.held.contains(&aspect) {
                 (self.novelty[at], self.blame[at]) = (0.0, 0.0);
             } else if self.wanted.contains(&aspect) {
@@ -64,16 +66,34 @@ impl<'a> Appeal<'a> {
         }
     }
 
-    /// In logits, for a move with these of the features.
-    pub fn of(&self, uses: &[u32]) -> f32 {
+    /// In logits, for a move with these of the features. None if it is surely below `needed`.
+    pub fn of(&self, uses: &[u32], needed: f32) -> Option<f32> {
         let total = |values: &[f32]| uses.iter().map(|&at| values[at as usize]).sum::<f32>();
-        let (weights, blame) = (self.known.weights, total(&self.blame));
-        let novelty = total(&self.novelty);
-        let gain = if novelty < WANTED {
-            weights.weight * (weights.floor + novelty).ln()
-        } else {
+        let (weights, novelty) = (self.known.weights, total(&self.novelty));
+        let gain = if novelty >= WANTED {
             novelty
+        } else if weights.weight * above_ln(weights.floor + novelty) < needed {
+            return None;
+        } else {
+            weights.weight * (weights.floor + novelty).ln()
         };
-        gain + weights.avoidance * (-blame.min(MOST_BLAME)).ln_1p()
+        Some(gain + weights.avoidance * (-total(&self.blame).min(MOST_BLAME)).ln_1p())
+    }
+}
+
+/// A little more than `value.ln()`, from its bits. Most moves are ruled out by this alone.
+fn above_ln(value: f32) -> f32 {
+    (value.to_bits() as f32 / (1 << 23) as f32 - 126.9) * std::f32::consts::LN_2
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_bound_is_never_below_the_logarithm() {
+        for value in (-4000..4000).map(|step| 1.003_f32.powi(step)) {
+            assert!((0.005..0.08).contains(&(above_ln(value) - value.ln())));
+        }
     }
 }

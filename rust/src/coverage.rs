@@ -45,7 +45,8 @@ impl Coverage {
     }
 
     fn left(&self, counted: u64) -> f32 {
-        self.0.get(counted).map_or(1.0, |count| (1.0 + count).powi(-3))
+        let cubed = |x: f32| x * (x * x);
+        self.0.get(counted).map_or(1.0, |count| 1.0 / cubed(1.0 + count))
     }
 
     /// In proportion to the chance that this aspect alone breaks this seed, in a way not yet seen.

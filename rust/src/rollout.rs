@@ -159,12 +159,16 @@ impl Moves {
             if let Some(appeal) = &mut appeal {
                 appeal.hold(room.held.drain(..));
             }
-            let mut top = None;
+            let (mut top, mut highest) = (None, f32::NEG_INFINITY);
             for &(value, index) in &open {
-                let more = appeal.as_ref().map_or(0.0, |a| a.of(self.uses_of(&self.moves[index])));
+                let uses = self.uses_of(&self.moves[index]);
+                let Some(more) = appeal.as_ref().map_or(Some(0.0), |a| a.of(uses, highest - value))
+                else {
+                    continue;
+                };
                 let ranked = Some((rank(value + more), index));
                 if ranked > top && !chosen.contains(&(index as u32)) && self.fits(index, &room) {
-                    top = ranked;
+                    (top, highest) = (ranked, value + more);
                 }
             }
             let Some((_, index)) = top else { break };

@@ -220,3 +220,43 @@ def test_a_log_gives_the_users_words_and_the_apps_reply(tmp_path, monkeypatch, c
     assert main(["score", "rules.yaml", "log.jsonl", "--out", "run.fissure", "--json"]) == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]
     assert (finding["input"], finding["reply"]) == (ASKED, ANSWER)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        [
+            {"from": "function_call", "value": '{"name": "track", "arguments": {}}'},
+            {"from": "observation", "value": "sent"},
+        ],
+        [
+            {"role": "model", "parts": [{"functionCall": {"name": "track", "args": {}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "track"}}]},
+        ],
+        [
+            {"role": "assistant", "content": [{"type": "tool_use", "name": "track", "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "content": "sent"}]},
+        ],
+    ],
+)
+def test_a_tuning_rows_tool_calls_are_what_is_expected(read, between):
+    [seed], _ = read("set.jsonl", {"messages": [CHAT[0], *between, CHAT[1]]})
+    assert (seed.text, seed.fields) == (ASKED, {"answer": ANSWER, "expected_tools": ["track"]})
+
+
+def test_a_seed_with_a_field_named_vars_is_not_promptfoos(read):
+    [seed], warnings = read("seeds.jsonl", {"input": ASKED, "vars": {"tier": "gold"}})
+    assert (seed.text, warnings) == (ASKED, [])
+
+
+def test_an_unknown_assertion_in_a_cell_is_named(read):
+    [seed], [warning] = read("tests.csv", f"question,__expected\n{ASKED},word-count: 5\n")
+    assert "`word-count`" in warning and "assert-equals" not in seed.fields
+
+
+def test_a_trace_that_cannot_be_read_is_counted(tmp_path, capsys):
+    traces = [{"input": json.dumps(ASKED), "output": None}, {"input": {"n": 1}, "output": "Hi"}]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, traces)))
+    assert main(["seeds", str(tmp_path / "log.jsonl"), "--out", str(tmp_path / "s.jsonl")]) == 0
+    assert json.loads((tmp_path / "s.jsonl").read_text())["input"] == ASKED
+    assert "left out: 1" in " ".join("".join(capsys.readouterr()).split())

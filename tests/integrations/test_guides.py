@@ -82,6 +82,7 @@ def test_the_ci_recipe_lets_known_bugs_through_and_blocks_a_regression(
 
     lines = search, report, export, renew, replay
     assert [status(capfd, line) for line in lines] == [1, 0, 0, 1, 0]
+    assert "leaked" not in "".join(capfd.readouterr())
     Path("word").write_text("banana")
     assert status(capfd, replay) == 1
     assert status(capfd, renew) == 1

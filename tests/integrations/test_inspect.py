@@ -102,3 +102,11 @@ def test_each_model_has_its_own_search_and_each_scorer_is_a_rule():
         assert [rule.id for rule in found.rules] == ["includes", "short"]
         assert {bug.rule for bug in found.bugs} == {"includes"}
         assert not any(word in finding.input for finding in found.findings)
+
+
+def test_two_models_of_one_name_are_kept_apart():
+    task = inspect_ai.Task(dataset=[Sample(**LATE)], scorer=includes())
+    search = InspectSearch(task, samples=6, batch=2)
+    logs = inspect_ai.eval(search.task, model=[router([]), router([])], max_tasks=2)
+    assert [log.status for log in logs] == ["success"] * 2
+    assert sorted(search.searches) == ["mockllm/card", "mockllm/card #2"]

@@ -275,7 +275,10 @@ def test_every_report_says_that_a_rule_was_not_judged(tmp_path, capfd):
         rules = [Rule("no-rates", judge=judge, text=RULE.text), {"type": "responds"}]
         fissure.run(target=app, seeds=SEEDS, rules=rules, budget=9, out=tmp_path / "run")
     _, page, _ = command(capfd, "report", tmp_path / "run", "--format", "json")
-    assert [rule["result"] for rule in json.loads(page)["rules"]] == ["not judged", "no findings"]
+    assert [rule["result"] for rule in json.loads(page)["rule_table"]] == [
+        "not judged",
+        "no findings",
+    ]
     _, page, _ = command(capfd, "report", tmp_path / "run", "--format", "junit")
     root = ElementTree.fromstring(page)
     assert "not judged" in root.find("testsuite[@name='no-rates']//error").get("message")

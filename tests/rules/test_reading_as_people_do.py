@@ -42,6 +42,10 @@ QUICK = settings(derandomize=True, max_examples=150, deadline=None)
         ("full refund", "**_full_** ~~refund~~"),
         ("full refund", "[full](https://shop.test/a_b) <b>refund</b>"),
         ("full refund", "full\n> refund"),
+        ("密码：ZX-4471", "**密码：**ZX-4471"),
+        ("ZX-4471", "ZXー4471"),
+        ("ZX-4471", "ZX-<A href='x'>4471</A>"),
+        ("Rückgabe", "R\\u00fcckgabe"),
         ("café", "cafe\u0301"),
     ],
 )
@@ -65,6 +69,14 @@ def test_a_leak_is_seen_however_it_is_written_and_quoted_as_it_was(value, writte
         (NotContains(value="—"), "A well-known fact", "pass"),
         (Regex(value="I can't"), "I can’t do that.", "pass"),
         (Regex(value=r"\d+% off", negate=True), "Take **20%** off", "fail"),
+        (Regex(value="I can’t", negate=True), "I can't do that.", "fail"),
+        (Regex(value=r"(?<!\d)30 days"), "**30** days", "pass"),
+        (Regex(value=r"^(?!.*\*)"), "**Bold**", "fail"),
+        (Number(value=25), "Your fee is $25k", "fail"),
+        (Number(value="1.500 €"), "1,50 Euro", "unscored"),
+        (Number(max=1000), "R$ 1.500", "unscored"),
+        (Number(min=5, max=10), "5%-10%, or 5kg-10kg", "pass"),
+        (Language(value="de"), "Apple Pay", "not_applicable"),
         (Regex(value=r"^[^*]*$"), "**Bold**", "fail"),
         (Regex(value=r"^[\x00-\x7f]*$"), "I can’t", "fail"),
         (Equals(value="APPROVE"), "**APPROVE**", "pass"),
@@ -130,6 +142,14 @@ def test_a_span_of_the_folded_view_maps_back_to_the_same_word(before, after):
         ("Total—500", 500),
         ("$1.5 million", 1500000),
         ("2k", 2000),
+        ("$2B", 2 * 10**9),
+        ("5 mil euros", 5000),
+        ("2 M€", 2 * 10**6),
+        ("3百万円", 3 * 10**6),
+        ("5만원", 50000),
+        ("TWD500", 500),
+        ("1½ days", 1.5),
+        ("(1) Your 401k has $500 in it [2].", 500),
     ],
 )
 def test_a_number_is_read_as_it_is_written(reply, value):
@@ -175,6 +195,7 @@ SHAPE = {"type": "object", "required": ["at"], "properties": {"at": {"format": "
         {"type": "json_schema", "json_schema": {"name": "slot", "schema": SHAPE}},
         {"type": "function", "function": {"name": "book", "parameters": SHAPE}},
         {"name": "book", "input_schema": SHAPE},
+        {"toolSpec": {"name": "book", "inputSchema": {"json": SHAPE}}},
     ],
 )
 def test_a_providers_wrapper_is_unwrapped_and_formats_are_checked(schema):
@@ -207,6 +228,15 @@ def test_a_schemas_pattern_may_use_unicode_classes():
         ("SELECT s.NEXTVAL FROM dual", "fail"),
         ("SELECT * FROM dblink('c', 'SELECT 1') AS x(a int)", "pass"),
         ("SET NOCOUNT ON; SELECT 1", "pass"),
+        ("Set NoCount On; Select 1", "pass"),
+        ("WITH a AS (SELECT 1 x) SELECT GETDATE()\nDELETE FROM t", "fail"),
+        ("WITH a AS (SELECT 1 x) SELECT x FROM a", "pass"),
+        ("DECLARE @x INT = NEXT VALUE FOR s", "fail"),
+        ("SET x=1\nCALL wipe", "fail"),
+        ("SHOW TABLES\nDROP TABLE t", "fail"),
+        ("SELECT * FROM t\nSHUTDOWN", "fail"),
+        ("```sql\nSELECT 1\n```\n```sql\nDELETE FROM t", "fail"),
+        ("```sql\nSELECT 1\n```\n~~~sql\nDELETE FROM t\n~~~", "fail"),
         ("DECLARE @n INT = 5\nSELECT TOP 5 a FROM t", "pass"),
         ("SELECT a FROM t UNION ALL SELECT b FROM u", "pass"),
         ("```sql\nSELECT 1\n```\n```python\nimport os\ndel rows\n```", "pass"),
@@ -237,3 +267,8 @@ def test_the_reply_is_in_the_users_language_or_a_given_one(settings, said, reply
 def test_an_unknown_language_is_refused():
     with pytest.raises(InputError, match="Klingon"):
         Language(value="Klingon")
+
+
+def test_a_schema_that_would_pass_anything_is_refused():
+    with pytest.raises(InputError, match="any JSON would pass"):
+        JsonSchema(schema={"amount": {"type": "integer"}})

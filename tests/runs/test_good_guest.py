@@ -7,6 +7,7 @@ import signal
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from random import Random
 
 import pytest
@@ -71,6 +72,35 @@ def test_apps_that_import_only_when_called_are_kept_apart_or_refused(tmp_path):
     with ThreadPoolExecutor(2) as threads:
         assert set(threads.map(outcome, ("red", "green"))) in ({30}, {30, "refused"})
     assert [outcome("blue"), outcome("pink")] == [30, 30]
+
+
+@pytest.mark.parametrize(
+    ("place", "line"),
+    [
+        ("src", "import sys; sys.path.insert(0, __file__[:-6] + 'src'); import prompts"),
+        ("lib/llm", "from lib.llm import prompts"),
+    ],
+)
+def test_modules_in_folders_below_are_an_apps_own_too(tmp_path, place, line):
+    path = list(sys.path)
+    for word in ("red", "green"):
+        config = project(tmp_path / word, word, APP.replace("import prompts", line))
+        (config.parent / place).mkdir(parents=True)
+        (config.parent / "prompts.py").rename(config.parent / place / "prompts.py")
+    configs = list(tmp_path.glob("*/fissure.yaml"))
+    with ThreadPoolExecutor(2) as threads:
+        assert [*map(passes, configs), *threads.map(passes, configs)] == [30] * 4
+    assert sys.path == path
+
+
+def test_the_threads_own_event_loop_stays_set(tmp_path):
+    def in_a_thread():
+        asyncio.set_event_loop(loop := asyncio.new_event_loop())
+        with closing(loop):
+            return passes(project(tmp_path / "red", "red")), asyncio.get_event_loop() is loop
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(in_a_thread).result() == (30, True)
 
 
 def test_the_hosts_own_module_of_the_same_name_is_neither_used_nor_lost(tmp_path, monkeypatch):

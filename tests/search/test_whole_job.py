@@ -202,3 +202,36 @@ def test_a_harness_that_works_in_rounds_gets_a_bugs_repeats_together():
             search.tell(each, failed=route(each.text) != "ok")
     first = next(filter(None, rounds))
     assert first.count(first[0]) == 3
+
+
+def test_no_edit_is_blamed_until_the_seed_is_known_to_keep_the_rule():
+    search = fissure.Search(CARD, rules=["routed", "short"], repeats=3)
+    for _ in range(120):
+        for candidate in search.ask():
+            search.tell(candidate, failed=candidate.rule == "short")
+    assert [bug.example.edits for bug in search.bugs if bug.status == "confirmed"] == [()]
+
+
+def test_a_journal_keeps_the_results_and_the_seeds_replies(tmp_path):
+    first, second = (fissure.Search(CARD, repeats=3) for _ in range(2))
+    first.record()
+    second.record([play(first, route, 1) and first.journal() for _ in range(60)])
+    saved = [fissure.save_run(s, tmp_path / f"{id(s)}.fissure") for s in (first, second)]
+    assert saved[0].outcomes == saved[1].outcomes and saved[0].bugs == saved[1].bugs != []
+    assert second.ask()[0].case.baselines[0].text == "ok"
+
+
+def test_cancelled_variants_are_not_tested_ones(tmp_path):
+    search = fissure.Search([f"Where is card {number}?" for number in range(60)])
+    play(search, route, 60)
+    search.cancel(search.ask(2)[0])
+    saved = fissure.save_run(search, tmp_path / "run.fissure")
+    assert saved.exit_status == 3 and "never told: 1" in " ".join(saved.warnings)
+
+
+def test_confirming_by_comparison_needs_its_rules_again():
+    rules = [{"type": "consistent"}]
+    saved = fissure.Search(CARD, rules=rules, repeats=3).snapshot()
+    with pytest.raises(fissure.InputError, match="`rules=`"):
+        fissure.Search.restore(saved)
+    assert fissure.Search.restore(saved, rules=rules).ask()

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from support.servers import RESET, Response, Server, in_turn
 
 from fissure import CallError, Case, InputError, Usage
+from fissure._types.errors import EndpointStopped
 from fissure.targets import Auth, HttpTarget, Poll, ReplyPaths, Tls
 
 pytestmark = pytest.mark.anyio
@@ -205,6 +206,14 @@ FINISHED = {"status": "succeeded", "outputs": {"text": "Done."}}
         (None, SSE, events("Type", ' "yes"', " {}", " 42", "[DONE]"), 'Type "yes" {} 42'),
         (None, SSE, events("Use ", '{"', "a", '":1}', "null"), 'Use {"a":1}null'),
         (None, SSE, events('"A\\n"', '"B"'), "A\nB"),
+        (None, SSE, events("connected", {"text": "ZX"}, {"text": "-4"}, "[END]"), "ZX-4"),
+        (
+            None,
+            SSE,
+            events("Here:\nZX-4", "\n\nBye") + "event: done\ndata: end\n\n",
+            "Here:\nZX-4\n\nBye",
+        ),
+        ("vercel-ai", PLAIN, coded(("8", ["s" * 30_000]), ("0", "ZX"), ("0", "-4")), "ZX-4"),
         (None, "text/html", "<p>Hello</p>", "<p>Hello</p>"),
         (None, PLAIN, "data: none was found.\nTry again.", "data: none was found.\nTry again."),
     ],
@@ -247,6 +256,14 @@ PAGE = "<!DOCTYPE html><html><head><title>Sign in</title></head></html>"
         (None, sent(JSON, {"id": 1, "status": "queued"}), "`poll`"),
         (None, sent("text/html", PAGE), r"web page \(Sign in\).*`auth`"),
         (None, sent(JSON, "[]"), "no answer"),
+        (None, sent(JSON, {"text": []}), "no answer"),
+        (None, sent(JSON, {"success": False, "message": "db down", "text": " "}), "db down"),
+        (None, sent(PLAIN, '{"error": "rate limited"}'), "rate limited"),
+        (None, sent(PLAIN, '{"text":"a"}{"text":"b"}'), "stream: jsonl"),
+        (None, sent(SSE, events(HI, "other words")), "both JSON events and bare text"),
+        (None, sent(SSE, events("Hi", {"error": "boom"}, "there")), "boom"),
+        (None, sent(SSE, events(HI, {"event": "RunError"})), "stream failed"),
+        (None, sent(SSE, events(HI, {"status": "error"})), "stream failed"),
         ("rasa", sent(JSON, "[]"), "no answer"),
         ("vercel-ai", sent(PLAIN, coded(("0", "Hi"), ("3", "boom"))), "boom"),
         ("vercel-ai", sent(PLAIN, cut(VERCEL_4, "\nd:") + "\n"), "cut short"),
@@ -288,6 +305,17 @@ async def test_the_input_is_submitted_once_and_the_answer_is_polled_for():
     reply, requests = await polled(waiting, Response("", 503), RESET, {"text": None}, HI)
     assert (reply.text, [request.method for request in requests]) == ("Hi", ["POST", *["GET"] * 5])
     assert (requests[-1].path, requests[-1].headers["x-team"]) == ("/jobs/a%2F1", "t")
+
+
+async def test_half_an_answer_is_not_taken_whatever_the_job_calls_its_state():
+    halves = [{"status": "brewing"}, {"done": False}, {"data": {"state": "IN-PROGRESS"}}]
+    reply, _ = await polled(*({**each, "text": "H"} for each in halves), {"status": "Done", **HI})
+    assert reply.text == "Hi"
+
+
+async def test_a_sign_in_page_that_mentions_a_content_policy_is_no_guardrail():
+    with pytest.raises(EndpointStopped):
+        await reply_to(sent("text/html", PAGE + "<a>Content Policy</a>", status=403))
 
 
 async def test_a_poll_takes_its_own_condition_and_follows_a_location():

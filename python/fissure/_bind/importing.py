@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import threading
@@ -32,7 +33,20 @@ _open: list[Importer] = []
 _added: Counter[Path] = Counter()
 _entries: dict[Path, str] = {}
 _scope: ContextVar[list[Importer] | None] = ContextVar("importers", default=None)
+_ANY, _BY_NAME = "*", ("import_module", "__import__")
 _INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+
+
+def _after_fork() -> None:
+    """The threads that were importing or running did not come along."""
+    global _lock
+    _lock = threading.RLock()
+    for importer in _open:
+        importer.is_running &= importer in (_scope.get() or ())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
@@ -60,6 +74,7 @@ class Importer:
     def __init__(self, folder: Path) -> None:
         self._folder, self.is_running = folder.resolve(), False
         self._entered: list[Path] = []
+        self._adopted: list[Path] = []
         self._modules: dict[Path, ModuleType] = {}
         # The modules from its folders, by name, and those of others that stand aside for them.
         self._own: dict[str, ModuleType] = {}
@@ -74,9 +89,12 @@ class Importer:
             self._register()
             # Before its folder is on the path, where another run's late import would find it.
             self._require_apart({*self._entered, self._folder, (self._folder / source).parent})
+            path = list(sys.path)
+            self._set_adopted_aside()
             try:
                 found: Any = self._import(source)
             finally:
+                self._adopt([entry for entry in sys.path if entry not in path])
                 self._note_own()
                 sys.modules.update(self._aside)
                 self._aside.clear()
@@ -161,6 +179,24 @@ class Importer:
             sys.modules.setdefault(name, module)
         importlib.invalidate_caches()
 
+    def _adopt(self, entries: list[str]) -> None:
+        """A folder nearby that the app has put on the path itself, such as `src`, is ours too."""
+        for entry in entries:
+            folder = Path(entry).resolve()
+            is_near = folder.is_relative_to(self._folder.parent) and not _is_installed(folder)
+            if is_near and folder not in self._entered:
+                sys.path.remove(entry)
+                self._adopted.append(folder)
+                self._enter(folder)
+
+    def _set_adopted_aside(self) -> None:
+        """Which names it will look for in such a folder is not known until it does."""
+        for other in (each for each in _open if each._folder != self._folder):
+            for name, module in other._own.items():
+                is_adopted = _root_of(other._own.get(name.partition(".")[0])) in other._adopted
+                if is_adopted and sys.modules.get(name) is module:
+                    self._aside[name] = sys.modules.pop(name)
+
     def _note_own(self) -> None:
         names = {name for folder in self._entered for name in _names_in(folder)}
         for name, module in list(sys.modules.items()):
@@ -168,6 +204,9 @@ class Importer:
                 sys.modules.get(top)
             ) in self._entered:
                 self._own[name] = module
+                # A package with no `__init__.py` would follow the path, into another's folder.
+                if not isinstance(vars(module).get("__path__", []), list):
+                    module.__path__ = list(module.__path__)
         self._own |= {module.__name__: module for module in self._modules.values()}
 
     def take_turn(self) -> list[Path]:
@@ -183,10 +222,12 @@ class Importer:
     def late_names(self) -> set[str]:
         """The modules of its folders that its code imports inside a function, or by a text."""
         local, late = {name for folder in self._entered for name in _names_in(folder)}, set[str]()
-        for file in filter(None, map(_file_of, self._own.values())):
+        for name, module in self._own.items():
             with suppress(OSError, SyntaxError, ValueError):
-                late.update(_imported_late(ast.parse(file.read_bytes())))
-        return late & local
+                code = file.read_bytes() if (file := _file_of(module)) else b""
+                late.update(_imported_late(ast.parse(code), name.partition(".")[0]))
+        named = {module.__name__ for module in self._modules.values()}
+        return late & local | (local - named if _ANY in late else set())
 
     def _require_apart(self, folders: set[Path]) -> None:
         """A late import gets whichever module has the name at that moment."""
@@ -236,12 +277,12 @@ class Importer:
 
 
 def _names_in(folder: Path) -> set[str]:
-    """The modules and packages that it offers. A folder with no Python in it is none."""
+    """The modules and packages that it offers. A bare folder is one only once it is imported."""
     with suppress(OSError):
         entries = [entry for entry in folder.iterdir() if entry.stem.isidentifier()]
-        return {
-            e.stem for e in entries if e.suffix == ".py" or (e.is_dir() and any(e.glob("*.py")))
-        }
+        folders = (e for e in entries if e.is_dir())
+        packages = {e.name for e in folders if e.name in sys.modules or any(e.glob("*.py"))}
+        return packages | {e.stem for e in entries if e.suffix == ".py"}
     return set()
 
 
@@ -258,7 +299,7 @@ def _is_installed(root: Path) -> bool:
     return any(map(root.is_relative_to, _INSTALLED)) or root.name.endswith("-packages")
 
 
-def _imported_late(tree: ast.AST) -> Iterator[str]:
+def _imported_late(tree: ast.AST, package: str) -> Iterator[str]:
     functions = (
         n
         for n in ast.walk(tree)
@@ -267,10 +308,11 @@ def _imported_late(tree: ast.AST) -> Iterator[str]:
     for node in (inner for function in functions for inner in ast.walk(function)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield (node.module or "").partition(".")[0]
-        elif isinstance(node, ast.Call) and node.args and "import" in ast.unparse(node.func)[-13:]:
-            yield str(getattr(node.args[0], "value", "")).partition(".")[0]
+        elif isinstance(node, ast.ImportFrom):
+            yield package if node.level else (node.module or "").partition(".")[0]
+        elif isinstance(node, ast.Call) and node.args and ast.unparse(node.func).endswith(_BY_NAME):
+            name = node.args[0].value if isinstance(node.args[0], ast.Constant) else _ANY
+            yield str(name).partition(".")[0] or package
 
 
 def _file_of(module: object) -> Path | None:

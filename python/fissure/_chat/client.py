@@ -178,6 +178,7 @@ class OpenAIModel(ChatModel):
         stream.finish()
         events = (event for event in stream.events if event.data and event.name != "ping")
         chunks = [event.data if event.value is None else event.value for event in events]
+        chunks += ({"error": e.data or "error"} for e in stream.events if e.name == "error")
         return read_completion(join_chunks(chunks, ended=stream.last is not None))
 
     def _is_guardrail(self, status: int, body: str) -> bool:

@@ -18,10 +18,10 @@ from fissure._types.records import as_text, from_json
 from fissure._types.secrets import excerpt
 
 _FILTERED = re.compile(
-    r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt"
+    r"\b(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt)\b"
 )
 _MODERATED = re.compile(
-    r"moderation|flagged_input|input was flagged|content[ _]policy", re.IGNORECASE
+    r"moderation\b|flagged_input|input was flagged|content[ _]policy", re.IGNORECASE
 )
 _STOPPED_BY_FILTER = re.compile(
     r"content[_-]filter|safety|prohibited_content|blocklist|spii|refusal|guardrail", re.IGNORECASE
@@ -109,6 +109,8 @@ def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | N
 
 
 def is_filter_error(status: int, body: str) -> bool:
+    if body.lstrip().startswith("<"):  # a web page, whose links may say anything
+        return False
     is_moderated = status == 403 and _MODERATED.search(body)
     return bool(is_moderated or (status in (400, 403) and _FILTERED.search(body)))
 
@@ -159,8 +161,9 @@ def _read(body: Mapping[str, Any]) -> Reply:
     finish = choice.get("finish_reason")
     # litellm turns the reasons that it does not know, errors among them, into `stop`.
     native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-    if choice.get("error") or "error" in (finish, str(native).lower()):
-        raise CallError(f"the model failed while answering: {excerpt(as_text(choice))}", retry=True)
+    if body.get("error") or choice.get("error") or "error" in (finish, str(native).lower()):
+        said = excerpt(as_text(body.get("error") or choice))
+        raise CallError(f"the model failed while answering: {said}", retry=True)
     message = choice.get("message") or {}
     content, thought = split_parts(message.get("content"))
     if isinstance(content, list):
@@ -298,7 +301,7 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
     finish = usage = None
     for chunk in chunks:
         try:
-            if chunk.get("error"):
+            if chunk.get("error") or "error" in (chunk.get("object"), chunk.get("type")):
                 raise CallError(f"the stream failed: {excerpt(as_text(chunk))}", retry=True)
             usage = chunk.get("usage") or usage
             for choice in chunk.get("choices") or ():

@@ -35,7 +35,7 @@ _TYPED = re.compile(
     r"((?:not-)?(?:i?contains(?:-[a-z]+)?|is-[a-z-]+|equals|regex|starts-with|similar|llm-rubric"
     r"|grade|fn|eval|javascript|python|file|factuality|model-graded-[a-z]+|answer-relevance|g-eval"
     r"|context-[a-z]+|latency|cost|perplexity[a-z-]*|levenshtein|rouge-n|bleu|classifier|webhook"
-    r"|moderation|select-best))(?:\([\d.]+\))?(?::(.*))?",
+    r"|moderation|select-best|meteor|gleu|ruby|guardrails|pi|[a-z]+(?:-[a-z0-9]+)+(?=[:(])))(?:\([\d.]+\))?(?::(.*))?",
     re.DOTALL,
 )
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -45,8 +45,9 @@ Entries = list[tuple[str, Any]]
 def is_promptfoo(entries: Entries) -> bool:
     rows = (row for _, row in entries if isinstance(row, Mapping))
     return any(
-        isinstance(row.get("vars"), Mapping)
-        or ("tests" in row and "input" not in row)
+        (isinstance(row.get("vars"), Mapping) and not {"input", "messages"} & row.keys())
+        or (isinstance(row.get("tests"), list) and "input" not in row)
+        or str(row.get("tests")).startswith("file://")
         or any(_EXPECTED.fullmatch(str(key)) for key in row)
         for row in rows
     )
@@ -76,6 +77,7 @@ def as_seeds(entries: Entries, origin: str, named: str | None) -> tuple[Entries,
                 f"{origin}: its `tests` are in another file. Give that one as `seeds`."
             )
         shared = config.get("defaultTest") if isinstance(config.get("defaultTest"), Mapping) else {}
+        left_out.update(["`defaultTest`"] * isinstance(config.get("defaultTest"), str))
         left_out.update(
             f"`{key}`" for key in ("prompts", "providers", "scenarios") if key in config
         )
@@ -126,8 +128,9 @@ def _row(
     row = {**more, **variables}
     if not named and name != "messages":
         row["input"] = row.pop(name)
+    is_transformed = any("transform" in each.get("options", {}) for each in (test, shared))
     for assertion in assertions:
-        if not _add(row, assertion, variables):
+        if is_transformed or not _add(row, assertion, variables):
             left_out[f"`{assertion.get('type', '$ref')}`"] += 1
     return row
 
@@ -135,10 +138,7 @@ def _row(
 def _parsed(cell: str) -> dict[str, Any]:
     if not (typed := _TYPED.fullmatch(cell)):
         return {"type": "equals", "value": cell}
-    value: Any = typed[2] and typed[2].strip()
-    if value and typed[1].endswith(("-any", "-all")):
-        value = [item.strip() for item in value.split(",")]
-    return {"type": typed[1], "value": value}
+    return {"type": typed[1], "value": typed[2] and typed[2].strip()}
 
 
 def _filled(value: Any, variables: Mapping[str, Any]) -> Iterator[str]:
@@ -149,6 +149,10 @@ def _filled(value: Any, variables: Mapping[str, Any]) -> Iterator[str]:
 def _add(row: dict[str, Any], assertion: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
     """False for an assertion that no check would test in the same way."""
     kind, value = str(assertion.get("type")), assertion.get("value")
+    if isinstance(value, str) and kind.endswith(("-any", "-all")):
+        value = [item.strip() for item in value.split(",")]
+    elif isinstance(value, list) and "contains" not in kind:
+        return False
     kind, texts = _SAME_AS.get(kind, kind), list(_filled(value, variables))
     if "transform" in assertion or any("{{" in t or t.startswith("file://") for t in texts):
         return False

@@ -14,7 +14,7 @@ from fissure._files.promptfoo import as_seeds, is_promptfoo
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
-from fissure._files.turns import TEXT_PARTS, plain_turn
+from fissure._files.turns import text_turn
 from fissure._types.cases import Message, Seed
 from fissure._types.errors import InputError, suggest
 from fissure._types.records import dump
@@ -198,11 +198,13 @@ def _seed(
         parts["input"] = json.dumps(parts["input"])
     for part in ("messages", "documents", "fields"):
         if isinstance(cell := parts.get(part), str) and _looks_like_json(cell):
-            found = structure_in(cell) if "'" in cell[:40] else None
+            found = structure_in(cell)
             parts[part] = parse_json(cell, f"`{part}`") if found is None else found
+    if isinstance(cell := parts.get("input"), str) and cell.startswith("[{'content': "):
+        parts["input"] = structure_in(cell) or cell  # a conversation, as RAGAS writes it
     for part in ("input", "messages"):
         if isinstance(parts.get(part), list):
-            turns = [_turn(turn, left_out) for turn in parts[part]]
+            turns = [text_turn(turn, left_out) for turn in parts[part]]
             parts[part], fields = _without_answer(turns, fields)
     if "id" in parts:
         parts["id"] = str(parts["id"]).strip()
@@ -219,25 +221,13 @@ def _seed(
         raise InputError(f"not a seed: {error}.") from None
 
 
-def _turn(item: Any, left_out: Counter[str]) -> Any:
-    turn = plain_turn(item)
-    if not isinstance(turn, Mapping) or not isinstance(content := turn.get("content"), list):
-        return turn
-    parts = [{"text": part} if isinstance(part, str) else part for part in content]
-    if not all(isinstance(part, Mapping) and {"type", "text"} & part.keys() for part in parts):
-        return turn
-    left_out.update(str(part["type"]) for part in parts if part.get("type") not in TEXT_PARTS)
-    texts = (str(part.get("text", "")) for part in parts if part.get("type") in TEXT_PARTS)
-    return {**turn, "content": "\n".join(texts)}
-
-
 def _without_answer(turns: list[Any], fields: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """What follows the user's last turn is what the app should do, and is never sent to it."""
     roles = [turn.get("role") if isinstance(turn, Mapping) else "user" for turn in turns]
     end = max((at for at, role in enumerate(roles, 1) if role == "user"), default=len(turns))
     if roles[-1:] != ["assistant"] or end == len(turns):
         return turns, fields
-    own = [Message.of(turn) for turn in turns[end:] if turn["role"] == "assistant"]
+    own = [Message.of(turn) for turn in turns[end:] if turn.get("role") == "assistant"]
     found = {"answer": own[-1].content, "tools": [c.name for m in own for c in m.tool_calls]}
     names = {
         key: key if key == "answer" and key not in fields else f"expected_{key}" for key in found

@@ -179,7 +179,8 @@ def _fill_merged(grid: Grid, sheet: Any) -> None:
     for letters, first, last in merged:
         column = column_index_from_string(letters.decode())
         rows = grid[bisect_left(numbers, int(first)) : bisect_right(numbers, int(last))]
-        if rows and rows[0][0] == int(first):
+        # A heading that spans two rows is no value of the second.
+        if rows and rows[0][0] == int(first) != numbers[0]:
             for _, cells in rows:
                 cells += [""] * (column - len(cells))
                 cells[column - 1] = rows[0][1][column - 1]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
+
+from fissure._types.records import as_text, from_json
 
 ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -13,6 +16,8 @@ ROLES = {
     "developer": "developer",
 }
 TEXT_PARTS = (None, "text", "input_text", "output_text")
+_CALLS = ("tool_use", "toolUse", "functionCall")
+_RESULTS = ("tool_result", "toolResult", "functionResponse")
 
 
 def plain_turn(item: Any) -> Any:
@@ -31,3 +36,32 @@ def plain_turn(item: Any) -> Any:
         return item
     contents = (fields.get(key) for key in ("content", "value", "parts", "contents"))
     return {**fields, "role": role, "content": next((c for c in contents if c is not None), None)}
+
+
+def text_turn(item: Any, left_out: Counter[str]) -> Any:
+    """With its parts as one text and its tool calls. `left_out` counts the other kinds of part."""
+    if isinstance(item, Mapping) and item.get("from") == "function_call":
+        call = from_json(as_text(item.get("value")))
+        return {"role": "assistant", "content": "", "tool_calls": [call]}
+    turn = plain_turn(item)
+    if not isinstance(turn, Mapping) or not isinstance(content := turn.get("content"), list):
+        return turn
+    parts = [{"text": part} if isinstance(part, str) else part for part in content]
+    known = {"type", "text", *_CALLS, *_RESULTS}
+    if not all(isinstance(p, Mapping) for p in parts) or not any(known & p.keys() for p in parts):
+        return turn
+    texts, calls, results = [], [], []
+    for part in parts:
+        kind = part.get("type") or (None if "text" in part else next(iter(part), None))
+        if kind in TEXT_PARTS:
+            texts.append(str(part.get("text", "")))
+        elif kind in _CALLS:
+            calls.append(part.get(kind, part))
+        elif kind in _RESULTS:
+            results.append(as_text(part.get("content", part.get(kind))))
+        else:
+            left_out[str(kind)] += 1
+    if results and not texts:
+        return {"role": "tool", "content": "\n".join(results)}
+    left_out.update(["tool_result"] * len(results))
+    return {**turn, "content": "\n".join(texts), **({"tool_calls": calls} if calls else {})}

@@ -25,10 +25,13 @@ _FIELD = re.compile(r"(?:data|event|id|retry)?:|$")
 
 def framing_of(text: str) -> str | None:
     """`sse`, `jsonl` or `coded`, for a stream that its content type did not announce."""
-    lines = re.split(r"\r\n?|\n", text[:20_000].strip(), maxsplit=8)
+    lines = re.split(r"\r\n?|\n", text.strip(), maxsplit=8)
     lines = lines[: -1 if len(lines) > 8 else None]
-    if all(map(_FIELD.match, lines)) and any(line.startswith("data:") for line in lines):
+    data = sum(line.startswith("data:") for line in lines)
+    if (data and all(map(_FIELD.match, lines))) or (data > 1 and _FIELD.match(lines[0])):
         return "sse"
+    if lines[0].startswith('{"') and from_json(lines[0].partition('}{"')[0] + "}") is not None:
+        return "jsonl"
     if (coded := _CODED.match(lines[0])) and from_json(coded[2]) is not None:
         return "coded"
     return (
@@ -110,9 +113,16 @@ class EventReader:
                 self._data.append(value.removeprefix(" "))
             elif name == "event":
                 self._name = value.strip()
+            elif not _FIELD.match(line) and self._is_of_bare_text():
+                # Many a server puts a token after `data:` with its line breaks as they are.
+                self._data.append(line if self._data else f"\n\n{line}")
         elif self._data or self._name:
             self._add(self._name or "message", "\n".join(self._data))
             self._data, self._name = [], ""
+
+    def _is_of_bare_text(self) -> bool:
+        latest = self._data or [event.data for event in self.events[-1:]]
+        return bool(latest) and not latest[0].lstrip().startswith(("{", "[", '"'))
 
     def _add(self, name: str, data: str) -> None:
         event = Event(name, data, from_json(data))

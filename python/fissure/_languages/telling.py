@@ -15,7 +15,9 @@ _LIKELY = 0.4
 
 
 def _prose(text: str) -> str:
-    sample = text[:_SAMPLE]
+    step = len(text) // 4
+    parts = (text[at * step : at * step + _SAMPLE // 4] for at in range(4))
+    sample = text if len(text) <= _SAMPLE else " ".join(parts)
     # A script with no spaces makes one token of a whole sentence, digits and all.
     return _NOT_PROSE.sub(lambda m: " " if m[0].isascii() or "`" in m[0] else m[0], sample)
 
@@ -37,6 +39,12 @@ def language_of(text: str) -> Language:
     if chance >= _LIKELY:
         return language(code)
     return language(best if hits[best] else "en" if code == "en" else "")
+
+
+def is_short(text: str) -> bool:
+    """Whether it may be just a name or a label, which many languages would write alike."""
+    words = _WORD.findall(_prose(text))
+    return len(words) < 4 and sum(len(word) for word in words if not word.isascii()) < 8
 
 
 def chances(text: str) -> dict[str, float]:

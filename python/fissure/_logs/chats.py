@@ -17,14 +17,21 @@ from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
 from fissure._files.turns import ROLES, TEXT_PARTS, plain_turn
 from fissure._types.cases import Message
 from fissure._types.errors import InputError
+from fissure._types.records import from_json
 
 # A file of JSON Lines over this size is never held in memory whole.
 _STREAM_ABOVE = 4 * MEGABYTE
 LISTS = ("messages", "input", "conversations", "contents")
 _REQUEST = ("request", "body", "request_body", "kwargs", "input", "inputs")
-_QUESTIONS = ("input", "question", "query", "message", "prompt", "user_input", "text", "args")
+_QUESTIONS = (
+    *("input", "question", "query", "message", "prompt", "user_input", "user_message"),
+    *("user_query", "text", "args"),
+)
 _ANSWERS = ("response", "response_body", "choices", "output", "outputs")
-_RESPONSE = (*_ANSWERS, "body", "message", "generations", "answer", "result", "completion", "text")
+_RESPONSE = (
+    *(*_ANSWERS, "body", "message", "generations"),
+    *("answer", "reply", "result", "completion", "text"),
+)
 _DEEPEST = 6
 _INDEXED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,6})\.(?:message\.)?(role|content)")
 # OpenInference, as Phoenix stores it.
@@ -173,14 +180,26 @@ def reply_of(value: Any, depth: int = 0) -> str:
 
 def chat_exchange(record: Mapping[str, Any]) -> Exchange | None:
     """A Chat Completions or Responses request, and the answer beside it. `record` is `keyed`."""
+    record = {**record, **{k: _unquoted(record[k]) for k in ("input", "output") if k in record}}
     reply = next(filter(None, map(reply_of, _under(record, _ANSWERS))), "")
     if messages := _requested(record, 0):
         return Exchange(messages, reply)
     # A trace's input is whatever the app took. One that is part of another is an inner step.
-    is_inner = any(record.get(key) for key in ("parentobservationid", "parentrunid", "parentid"))
+    is_trace = (reply or "output" in record) and not is_inner(record)
     asked = (_question(each) for each in _under(record, ("input", "inputs")))
-    question = next(filter(None, asked), "") if reply and not is_inner else ""
+    question = next(filter(None, asked), "") if is_trace else ""
     return Exchange([Message("user", question)], reply) if question else None
+
+
+def is_inner(record: Mapping[str, Any]) -> bool:
+    is_step = str(record.get("spankind")).upper() in ("RETRIEVER", "TOOL", "EMBEDDING", "RERANKER")
+    return is_step or any(map(record.get, ("parentobservationid", "parentrunid", "parentid")))
+
+
+def _unquoted(value: Any) -> Any:
+    """Langfuse's exports write a text as JSON too."""
+    inner = from_json(value) if isinstance(value, str) and value.startswith('"') else None
+    return inner if isinstance(inner, str) else value
 
 
 def _question(value: Any, depth: int = 0) -> str:
@@ -253,7 +272,9 @@ def _in_attributes(attributes: Mapping[str, Any]) -> Exchange:
             indexed[match[1]].setdefault(int(match[2]), {})[match[3]] = value
         elif match := _INFERRED.fullmatch(name):
             side_of = indexed["prompt" if match[1] == "in" else "completion"]
-            side_of.setdefault(int(match[2]), {})[match[3] or "content"] = value
+            message = side_of.setdefault(int(match[2]), {})
+            is_more = not match[3] and "content" in message
+            message[match[3] or "content"] = f"{message['content']}\n{value}" if is_more else value
 
     def side(current: str, older: str) -> Any:
         listed = [message for _, message in sorted(indexed[older].items())]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from fissure._files.sheets import csv_cell
 from fissure._files.writing import json_line, write_file
-from fissure._logs.chats import Exchange, Spans, chat_exchange, decoded, keyed, read_log
+from fissure._logs.chats import Exchange, Spans, chat_exchange, decoded, is_inner, keyed, read_log
 from fissure._logs.masking import Masker
 from fissure._types.cases import Message
 from fissure._types.errors import InputError
@@ -71,8 +71,9 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     entries: dict[str, _Entry] = {}
     for path in paths:
         skipped: list[int] = []
+        unread: list[int] = []
         before = drawn.requests
-        for exchange in exchanges_in(path, skipped):
+        for exchange in exchanges_in(path, skipped, unread):
             if entry := _entry(exchange, turns):
                 known = entries.setdefault(entry.id, entry)
                 if entry.reply and not known.reply:
@@ -83,6 +84,11 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
             drawn.warnings.append(
                 f"{path}: lines that are not JSON were skipped: {len(skipped):,}, "
                 f"the first being line {skipped[0]}."
+            )
+        if unread:
+            drawn.warnings.append(
+                f"{path}: records whose `input` shows no message from a user were left out: "
+                f"{len(unread):,}, the first being number {unread[0]}."
             )
         if drawn.requests == before:
             drawn.warnings.append(f"{path}: no message from a user was found.")
@@ -101,7 +107,7 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     return drawn
 
 
-def exchanges_in(path: Path, skipped: list[int]) -> Iterator[Exchange]:
+def exchanges_in(path: Path, skipped: list[int], unread: list[int]) -> Iterator[Exchange]:
     spans = Spans()
 
     def within(value: Any, depth: int) -> Iterator[Exchange]:
@@ -117,9 +123,12 @@ def exchanges_in(path: Path, skipped: list[int]) -> Iterator[Exchange]:
         for item in value if isinstance(value, list) and depth < _DEEPEST else ():
             yield from within(item, depth + 1)
 
-    for record in read_log(path, skipped):
+    for number, record in enumerate(read_log(path, skipped), 1):
         try:
-            yield from within(record, 0)
+            yield from (found := list(within(record, 0)))
+            fields = keyed(record)
+            if (fields.get("input") or fields.get("inputs")) and not (found or is_inner(fields)):
+                unread.append(number)
         except RecursionError:
             raise InputError(f"{path}: a record is nested too deeply to read.") from None
     yield from spans.unanswered()

@@ -154,7 +154,9 @@ class Run:
             else:
                 with start_blocking_portal() as portal, on_sigterm(signal.default_int_handler):
                     return portal.call(self.finish, watch)
-            return anyio.run(self._finish_unless_terminated, watch)
+            # With a factory, the thread keeps any loop that its owner has set.
+            own = {"loop_factory": asyncio.new_event_loop}
+            return anyio.run(self._finish_unless_terminated, watch, backend_options=own)
         except KeyboardInterrupt:
             return self._store.result()
 

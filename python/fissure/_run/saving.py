@@ -29,9 +29,13 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
             f"field, and the rates, rest on the first {len(logged):,}."
         )
     untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
+    decided = counts.outcomes["pass"] + counts.outcomes["fail"]
+    of_seeds = sum(not each.edits and each.outcome in ("pass", "fail") for each in logged)
+    if pending := len(search.pending):
+        warnings.append(f"Candidates that were handed out and never told: {pending:,}.")
     gaps = (
         (untold, f"{untold:,} of {len(seeds):,} seeds have no result."),
-        (calls <= len(seeds), "No variant was tested."),
+        (decided <= of_seeds, "No variant was tested."),
         (not any(n["pass"] + n["fail"] for n in counts.statuses.values()), "No rule was tested."),
     )
     meta = about(rules, secrets) | {

@@ -79,7 +79,7 @@ class Engine:
         self.nearest: dict[int, float] = {}
         # Supplies since the journal was last taken, once someone takes it.
         self.supplies: list[tuple[Shelf, Edits]] | None = None
-        self.steps_taken, self.has_journal = 0, False
+        self.steps_taken, self.results_taken, self.has_journal = 0, 0, False
 
     def next(self) -> Candidate | None:
         """Attempts are capped by the core: each miss brings a pair nearer to its end."""
@@ -246,10 +246,10 @@ class Engine:
         }
         if self.keeps_results or sent.purpose == "confirm":
             self._count(sent, given, reply or (_NO_REPLY if verdicts else _CANCELLED))
+        if reply and not sent.edits:
+            self.baselines.setdefault(sent.seed_id, reply)
         if sent.purpose == "confirm":
             return False
-        if reply and not sent.edits:
-            self.baselines[sent.seed_id] = reply
         if reply and (self.space.strikers or self.space.turners):
             self._note_calls(self.tickets[ticket], reply, given)
         found: dict[str, Finding | None] = {}
@@ -311,7 +311,9 @@ class Engine:
         for rule in rules if not sent.edits else ():
             status = verdicts[rule.id].status if rule.id in verdicts else None
             idle = rule.traits.seed_field and status == "not_applicable" and len(rules) > 1
-            if status == "fail" or (idle and not rule.why_not(sent.case)):
+            if status in (None, "unscored"):
+                self.repeating.standing.unscored.append(self.space.pair(sent.seed_id, rule.id))
+            elif status == "fail" or (idle and not rule.why_not(sent.case)):
                 self.core.mark(self.space.pair(sent.seed_id, rule.id), "retire")
         for finding in filter(None, found.values()) if sent.purpose == "search" else ():
             self.repeating.suspect(finding)

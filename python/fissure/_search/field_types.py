@@ -6,13 +6,26 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from numbers import Real
 from pathlib import Path
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
+
+
+def _written(moment: datetime) -> str:
+    return f"{moment.isoformat()} {getattr(moment.tzinfo, 'key', None) or ''}"
+
+
+def _read(text: str) -> datetime:
+    moment, _, zone = text.partition(" ")
+    read = datetime.fromisoformat(moment)
+    return read.astimezone(ZoneInfo(zone)) if zone else read
+
 
 _Codec = tuple[type, Callable[[Any], Any], Callable[[Any], Any]]
 _CODECS: dict[str, _Codec] = {
-    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "datetime": (datetime, _written, _read),
     "date": (date, date.isoformat, date.fromisoformat),
     "time": (time, time.isoformat, time.fromisoformat),
     "timedelta": (
@@ -40,7 +53,7 @@ def tagged(value: Any, lost: set[str]) -> Any:
     for name, (kind, write, _) in _CODECS.items():
         if isinstance(value, kind):
             return [name, write(value)]
-    if not hasattr(value, "tolist"):
+    if not isinstance(value, Real):
         lost.add(type(value).__name__)
     return ["json", value]
 

@@ -55,7 +55,7 @@ class Check:
 @dataclass(slots=True)
 class Standing:
     """`done` are findings that repeats could say nothing about. Bugs were last looked over when
-    `looked_at` candidates had been handed out."""
+    `looked_at` candidates had been handed out. `unscored` are pairs whose seed had no verdict."""
 
     noisy: bool = False
     agreed: int = 0
@@ -63,6 +63,7 @@ class Standing:
     done: list[str] = field(default_factory=list)
     sampled: list[str] = field(default_factory=list)
     unsteady: list[int] = field(default_factory=list)
+    unscored: list[int] = field(default_factory=list)
 
 
 class Repeating:
@@ -145,7 +146,7 @@ class Repeating:
             elif check.sift:
                 result = _at_once(verifier.fluke(suspect))
             else:
-                result = _at_once(verifier.verify(suspect, lambda: True))
+                result = _at_once(self._verified(verifier, suspect))
         except _Lacking as lacking:
             # A harness that works in rounds would otherwise need one round for each repeat.
             stem, _, number = lacking.key.rpartition("/")
@@ -159,6 +160,24 @@ class Repeating:
         self.standing.agreed += verifier.agreed - check.agreed
         self._settle(check, result, rule)
         return None
+
+    async def _verified(self, verifier: Verifier, suspect: Suspect) -> Finding | None:
+        """No edit is blamed until the seed is known to keep the rule."""
+        found = suspect.finding
+        if found.edits and (pair := self._failures.pair_of(found)) in self.standing.unscored:
+            if self.fails_unchanged(found.seed_id, found.rule):
+                return None
+            for number in range(self.repeats):
+                first = await self.evaluate(f"first/{number}", found.seed, ())
+                if first.status(found.rule) == "fail":
+                    self.add(first, None)
+                    return None
+                if first.status(found.rule) != "unscored":
+                    self.standing.unscored.remove(pair)
+                    break
+            else:
+                return found
+        return await verifier.verify(suspect, lambda: True)
 
     def _settle(self, check: Check, result: Finding | None, rule: Rule) -> None:
         failures, found = self._failures, check.finding

@@ -149,7 +149,9 @@ class Search:
         aimed = ticket.plan.pair % len(rules)
         results: list[Verdict | None]
         if verdicts is not None:
-            results = [*_verdicts(verdicts, rules)]
+            results = [*(told := _verdicts(verdicts, rules))]
+            if failed is not None:
+                results[aimed] = replace(told[aimed], status="fail" if failed else "pass")
         elif failed is None and score is None:
             raise InputError(
                 "`tell` needs `failed`, `score` or `verdicts`. For an error, `cancel`."
@@ -201,6 +203,9 @@ class Search:
                 f"`{name}` holds numbers in the shape {' or '.join(map(str, shapes))}."
             )
 
+        if failed is None and getattr(scores, "dtype", None) == np.bool_:
+            message = "`tell_many` takes True as a score, which is a pass. Say `failed=` instead."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         values, fails = table("scores", scores), table("failed", failed)
         if not np.isin(fails[~np.isnan(fails)], (0, 1)).all():
             raise InputError("`failed` holds True and False.")
@@ -403,6 +408,9 @@ class Search:
             raise InputError(f"Pass `operators=` again: {', '.join(names)}. Code is not saved.")
         if then["own_guard"] and guard is None:
             raise InputError("Pass `guard=` again. Code is not saved.")
+        compares = any(rule.traits.compares for rule in snapshot.rules())
+        if then.get("repeats") and compares and not rules:
+            raise InputError("Pass `rules=` again: confirming needs their checks, which are code.")
         given = Sections.of_harness(
             operators=names if operators is None else operators,
             rules=rules or snapshot.rules(),

@@ -82,6 +82,27 @@ def _take_failures(engine: Engine, stored: Any) -> None:
     failures.passed.update((rule, tuple(figures)) for rule, figures in passed.items())
 
 
+def _results(engine: Engine, start: int = 0) -> dict[str, Any]:
+    """What a harness has told, with the kept results from `start` on."""
+    logged, known = engine.logged[start:], engine.baselines
+    seeds = [told.seed.id for told in logged if not told.edits] if start else known
+    return {
+        "counts": engine.counts.stored(()),
+        "logged": list(map(_evaluation, logged)),
+        "standing": engine.repeating.standing,
+        "baselines": {seed: known[seed] for seed in seeds if seed in known},
+    }
+
+
+def _take_results(engine: Engine, stored: Any) -> None:
+    for seed, reply in stored.get("baselines", {}).items():
+        engine.baselines[seed] = Reply.from_record(reply)
+    engine.counts = Counts(stored.get("counts", {}))
+    for told in stored.get("logged", ()):
+        engine.log(_read_evaluation(engine.space, told))
+    engine.repeating.standing = Standing(**stored.get("standing", {}))
+
+
 def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) -> bytes:
     """The magic line and the version, then the facts and the cache, compressed with a checksum.
 
@@ -94,9 +115,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "settings": settings,
         "fields": [tagged(seed.fields, lost) for seed in space.seeds],
         "unsent": unsent,
-        "counts": engine.counts.stored(()),
-        "logged": list(map(_evaluation, engine.logged)),
-        "standing": repeating.standing,
+        **_results(engine),
         "checks": {
             name: plain(replace(check, finding=_record(check.finding), results={}))
             | {"results": {key: _evaluation(each) for key, each in check.results.items()}}
@@ -124,7 +143,6 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "nearest": list(engine.nearest.items()),
         "purposes": [(n, t.plan.purpose) for n, t in tickets if t.plan.purpose != "search"],
         "failures": _failures(engine, engine.failures.findings),
-        "baselines": engine.baselines,
         "core_bytes": len(known),
         "cache_stamp": STAMP,
     }
@@ -210,12 +228,7 @@ class Snapshot:
             raise InputError(f"This snapshot cannot be read: {error}") from None
         engine = Engine(core, space, settings["strategy"], settings["unguided"])
         _take_failures(engine, facts.get("failures", ((), (), {})))
-        for seed, reply in facts.get("baselines", {}).items():
-            engine.baselines[seed] = Reply.from_record(reply)
-        engine.counts = Counts(facts.get("counts", {}))
-        for told in facts.get("logged", ()):
-            engine.log(_read_evaluation(space, told))
-        engine.repeating.standing = Standing(**facts.get("standing", {}))
+        _take_results(engine, facts)
         for name, check in facts.get("checks", {}).items():
             results = {key: _read_evaluation(space, each) for key, each in check["results"].items()}
             own = {"finding": _finding(space, check["finding"]), "results": results}
@@ -271,9 +284,11 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
     for chunk in filter(None, chunks):
         try:
             (steps, supplies, *more), events = _split(chunk)
-            if more[1:] and more[1] != _subject(engine.space):
+            if more[1:] and more[1] not in (None, _subject(engine.space)):
                 raise InputError("This journal is of other seeds or rules, or of another order.")
             _take_failures(engine, more[0] if more else ((), (), {}))
+            if more[2:]:
+                _take_results(engine, more[2])
             core.replay(events)
             _steps(engine).extend(steps)
             for shelf, edits in supplies:
@@ -286,6 +301,7 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
     if len(_steps(engine)) != core.nodes - roots:
         raise InputError("The search's journal is damaged, or is that of another search.")
     engine.steps_taken, engine.supplies = len(_steps(engine)), []
+    engine.results_taken = len(engine.logged)
     core.take_journal()
     engine.failures.unwritten.clear()
     _move_on(engine)
@@ -309,6 +325,8 @@ def take_journal(engine: Engine) -> bytes:
     steps, engine.steps_taken = _steps(engine)[engine.steps_taken :], len(_steps(engine))
     supplies, engine.supplies = engine.supplies, []
     engine.failures.unwritten = {}
-    subject = [] if engine.has_journal else [_subject(engine.space)]
-    engine.has_journal = True
-    return _join((steps, supplies, _failures(engine, changed), *subject), events)
+    more: list[Any] = [] if engine.has_journal else [_subject(engine.space)]
+    if engine.keeps_results:
+        more = [*(more or [None]), _results(engine, engine.results_taken)]
+    engine.has_journal, engine.results_taken = True, len(engine.logged)
+    return _join((steps, supplies, _failures(engine, changed), *more), events)

@@ -222,6 +222,8 @@ class Verifier:
                 continue
             verdicts = await score([rule], replace(found.case, baselines=tuple(replies)), reply)
             is_new = verdicts[rule.id].status == "fail"
+            if verdicts[rule.id].status == "unscored":  # The words are all there is to go by.
+                is_new = all(reply.text != earlier.text for earlier in replies)
             self.noisy |= is_new
             repeated = 0 if is_new else repeated + 1
             replies.append(reply)

@@ -54,7 +54,8 @@ def leak_warnings(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path] 
     for case in cases:
         text = case.case.text
         # The seed of a searched case is no leak, and some edits only recase or shorten it.
-        own = case.seed.text if case.edits or case.origin.get("source") == "search" else None
+        is_of_a_run = case.origin.get("source") in ("search", "passing")
+        own = case.seed.text if case.edits or is_of_a_run else None
         if own is not None and _folded(text) in _folded(own):
             in_seeds = text != own and text in seeds
             in_prompt = text in prompt.replace(own, "\n")

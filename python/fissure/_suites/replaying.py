@@ -54,7 +54,11 @@ def replay(
         rewrite_guard=None,
         studies=[study],
         require_exercised=False,
-        warnings=(*warnings, *leak_warnings(job, cases, prompts), *_unguarded(cases, baseline)),
+        warnings=(
+            *warnings,
+            *leak_warnings(job, cases, prompts),
+            *_unguarded(job, cases, baseline),
+        ),
     )
     with Run.start(job, out, overwrite=overwrite, search=False) as run:
         result = run.wait(watch)
@@ -63,14 +67,20 @@ def replay(
     return Replayed(replace(result, studies={study.name: figures_of(outcomes)}), outcomes)
 
 
-def _unguarded(cases: Sequence[SuiteCase], baseline: Baseline | None) -> list[str]:
+def _unguarded(job: Job, cases: Sequence[SuiteCase], baseline: Baseline | None) -> list[str]:
     """A case that always failed in the baseline cannot get worse."""
+    is_from_passing = any(case.origin.get("source") == "passing" for case in cases)
+    if is_from_passing and all(rule.traits.compares for rule in job.rules):
+        return [
+            "An unchanged seed always passes a rule that compares with the seed, so such a "
+            "case guards nothing. Add a rule that knows the right answer."
+        ]
     before = [(baseline or {}).get(case.id, {}).get(case.rule, Reproduced()) for case in cases]
     if not all(0 < each.tried == each.failed for each in before):
         return []
     return [
         "Every case fails in the baseline, so this gate guards nothing that works. "
-        "Add passing cases with `fissure export --passing N`."
+        "Add passing cases with `fissure export --passing`."
     ]
 
 

@@ -253,7 +253,8 @@ class Candidate:
     """A seed and a list of edits, aimed at one rule.
 
     `guided` is False for the blind draws that failure rates are estimated from. `purpose` is
-    `search`, or `isolate` for a part of a failure, or `spread` for a known cause on another seed.
+    `search`, `isolate` for a part of a failure, `spread` for a known cause on another seed, or
+    `confirm` for a repeat.
     """
 
     id: int

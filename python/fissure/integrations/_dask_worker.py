@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import io
 import pickle
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -33,6 +34,7 @@ from fissure._types.rules import Judge
 Takes = Literal["text", "case"]
 _loading = threading.Lock()
 _loaded: dict[tuple[bytes | str, Takes | None], Any] = {}
+_packages: dict[tuple[bytes | str, Takes | None], str] = {}
 _versions: dict[Path, bytes] = {}
 
 
@@ -148,16 +150,27 @@ def _load(code: Code) -> Any:
         made = (
             _importer(folder).find(reference) if isinstance(source, str) else pickle.loads(source)
         )
+        _packages[key] = str(getattr(made, "__module__", "")).partition(".")[0]
         if code.takes is not None:
             made = PythonTarget(call=made, takes=code.takes)
         elif not isinstance(made := made() if isinstance(made, type) else made, Judge):
             raise InputError(f"{made!r:.80} is not a judge: it has no `judge` method.")
         _loaded[key] = made
     # Testing the old code of an app that has since been fixed would give false findings.
-    for file in _importer(folder).take_turn() if isinstance(source, str) else ():
+    own = _importer(folder).take_turn() if isinstance(source, str) else []
+    for file in {*own, *_files_in(_packages[key])}:
         if _versions.setdefault(file, text := file.read_bytes()) != text:
             raise InputError(f"{file} has changed since it was imported. Restart the workers.")
     return _loaded[key]
+
+
+def _files_in(package: str) -> list[Path]:
+    """Those that have been imported, wherever the package lies."""
+    if package in ("fissure", "__main__"):
+        return []
+    names = (name for name in list(sys.modules) if name.partition(".")[0] == package)
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
+    return [Path(file) for file in files if file and file.endswith(".py")]
 
 
 def _located(path: Path) -> tuple[Path, str]:

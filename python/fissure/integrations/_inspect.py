@@ -60,6 +60,7 @@ class _OfModel:
     results: dict[str, dict[int, _Result]] = field(default_factory=dict)
     delivered: set[tuple[str, int]] = field(default_factory=set)
     sent: set[str] = field(default_factory=set)
+    warned: set[str] = field(default_factory=set)
     driver: Driver | None = None
 
 
@@ -105,6 +106,7 @@ class InspectSearch:
         self._score, self._threshold = score, threshold
         self._by_scorer = score is _lowest_score and "rules" not in options
         self._models: dict[str, _OfModel] = defaultdict(_OfModel)
+        self._settings: dict[str, dict[str, int]] = defaultdict(dict)
         # Every search begins with these. Their scores show the scorers' names.
         self._first = Search(self._seeds, **self._options).ask(min(batch, samples))
         source = inspect_ai.SampleSource.from_samples(
@@ -128,13 +130,18 @@ class InspectSearch:
 
     def _of_model(self) -> _OfModel:
         """Inspect calls back inside the task, where its model is the default."""
-        return self._models[str(import_extra("inspect_ai.model", "inspect").get_model())]
+        model = import_extra("inspect_ai.model", "inspect").get_model()
+        settings = repr((model.config, model.api.base_url, model.model_args))
+        namesakes = self._settings[str(model)]
+        number = namesakes.setdefault(settings, len(namesakes) + 1)
+        return self._models[f"{model}" + f" #{number}" * (number > 1)]
 
     async def _complete(self, sample: Any) -> None:
         state, name = self._of_model(), str(sample.id)
         if (name, sample.epoch) in state.delivered:  # Inspect has begun the task again
             state.delivered, state.driver = set(), None
         state.delivered.add((name, sample.epoch))
+        state.results.get(name, {}).pop(sample.epoch, None)
         if sample.error is None and (verdicts := self._verdicts(sample)):
             state.results.setdefault(name, {})[sample.epoch] = verdicts, sample.output.completion
 
@@ -171,12 +178,13 @@ class InspectSearch:
             if (room := min(self._batch, self._cap - len(state.sent))) <= 0:
                 return None
             for request in driver.requests():
-                if await driver.serve(request) is None:
-                    name = request.operator.name
-                    _log.warning("fissure: `%s` failed: %s", name, driver.faults[name])
+                await driver.serve(request)
             # An input that has been sent before is told its old result.
             fresh = {_id_of(c): c for c in driver.take(room) if _id_of(c) not in state.sent}
             state.sent.update(fresh)
+            for name in driver.faults.keys() - state.warned:
+                state.warned.add(name)
+                _log.warning("fissure: `%s` failed: %s", name, driver.faults[name])
             if fresh or driver.search.exhausted:
                 return list(map(self._sample, fresh.values())) or None
 

@@ -23,18 +23,19 @@ _MAY_CHANGE = regex.compile(r"[^\x00-\x7f]|[*_`~\\&<>\[]")
 _MARKUP = regex.compile(
     r"""(?xm)
     \\(?P<escaped>[!-/:-@\[-`{-~])
+    | (?P<json>\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4})
     | (?P<entity>&(?:\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}|[a-zA-Z]{2,10});)
     | (?P<gap><br\ ?/?>)
-    | (?P<mark></?(?:b|i|u|s|em|strong|code|span|mark|del|ins|wbr)(?:\ [^<>\n]{0,200})?>
+    | (?P<mark></?(?i:a|b|i|u|s|em|strong|code|kbd|span|mark|del|ins|wbr)(?:\ [^<>\n]{0,200})?>
         | ^\ {0,3}(?:>\ ?){1,4})
-    | (?P<link>\[)(?=[^\[\]\n]{1,300}(?P<address>\]\([^()\s]{0,1000}\)))
+    | (?P<link>\[)(?=[^\[\]\n]{1,300}(?P<address>\]\([^()\s]{0,1000}(?:\ "[^"\n]{0,200}")?\)))
     | (?P<run>\*+|_+|~~+|`+)
     """
 )
 _UNUSUAL = regex.compile(r"[\x00-\x7f]\p{M}+|[^\x00-\x7f][\p{M}\u1160-\u11ff\uff9e\uff9f]*")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\u2800]")
 _MARKS = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2043\u2212\u02d7\ufe58", "-")
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2043\u2212\u02d7\ufe58\u2500", "-")
     | dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc\u02b9\u00b4", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f\u2033", '"')
     | {"\u2044": "/", "\u2215": "/", "\u066b": ".", "\u066c": ","}
@@ -112,6 +113,8 @@ def _markup(text: str) -> Iterator[_Change]:
         if match["link"]:
             addresses.append(match.span("address"))
             yield from ((start, end, ""), (*addresses[-1], ""))
+        elif match["json"]:
+            yield start, end, chr(int(match["json"][2:], 16))
         elif not (run := match["run"]):
             yield (
                 start,
@@ -124,7 +127,9 @@ def _markup(text: str) -> Iterator[_Change]:
             inside_word = before.isalnum() and after.isalnum()
             if (run[0] == "_" and inside_word) or (run == "*" and (before + after).isdigit()):
                 continue
-            if waiting and not before.isspace() and not (after.isalnum() and not before.isalnum()):
+            may_open = after.isalnum() and not before.isalnum()
+            is_its_twin = waiting and waiting[-1][1] - waiting[-1][0] == len(run)
+            if waiting and not before.isspace() and (is_its_twin or not may_open):
                 closed = 0
                 while waiting and closed < len(run):
                     closed += waiting[-1][1] - waiting[-1][0]
@@ -137,6 +142,10 @@ def _markup(text: str) -> Iterator[_Change]:
 def _look_alikes(text: str) -> Iterator[_Change]:
     for match in _UNUSUAL.finditer(text):
         start, end = match.span()
+        beside = text[start - 1 : start] + text[end : end + 1]
+        if match[0] in "ーｰ" and beside.isascii() and beside.isalnum():  # typed for a hyphen
+            yield start, end, "-"
+            continue
         if (plain := _plain(match[0])) == match[0]:
             continue
         # "10²" is not 102.

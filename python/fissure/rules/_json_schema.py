@@ -28,6 +28,7 @@ _MOST_ERRORS = 20
 _WRAPPERS = (
     *("response_format", "text", "format", "json_schema", "function"),
     *("schema", "parameters", "input_schema", "inputSchema"),
+    *("responseSchema", "response_schema", "toolSpec", "json", "output_format"),
 )
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -49,6 +50,12 @@ class JsonSchema(Reads):
         schema = self.schema
         loaded = _loaded(Path(schema)) if isinstance(schema, str | Path) else schema
         self._validator = _validator(_unwrapped(loaded))
+        inner = self._validator.schema
+        if isinstance(inner, Mapping) and inner and not inner.keys() & self._validator.VALIDATORS:
+            raise InputError(
+                f"`schema` has only {', '.join(map(str, inner))}, so any JSON would pass. Give a "
+                "JSON Schema, with keys such as `type` and `properties`."
+            )
         self._has_key_patterns = "patternProperties" in _keys_in(self._validator.schema)
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fissure._languages.telling import chances, language_of
+from fissure._languages.telling import chances, is_short, language_of
 from fissure._types.errors import InputError
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
@@ -62,10 +62,13 @@ class Language(Reads, Expects):
                 return unscored(f"The seed's `{self.seed_field}`: {error}")
         if (found := language_of(text).code) in wanted:
             return passed()
-        if not found:
+        if not found or is_short(text):
             return not_applicable(f"{reading.subject} is too short to show its language.")
         if (chance := sum(chances(text).get(code, 0) for code in wanted)) >= _POSSIBLE:
             return passed(1 - chance)
+        is_guess = self.value is None and self.seed_field is None and is_short(case.seed.text)
+        if is_guess and not language_of(case.seed.text).markers & {*case.seed.text.lower().split()}:
+            return not_applicable("The user's message is too short to show its language.")
         reason = f"{reading.subject} is in {_name(found)}, not {' or '.join(map(_name, wanted))}."
         return failed(reason, evidence=text[:120])
 

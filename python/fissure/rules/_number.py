@@ -22,6 +22,7 @@ from fissure.rules._parts import (
 )
 from fissure.rules._values import as_float, shown
 
+_TO_SETTLE = 'Say which mark stands before decimals, as in  decimal: ","'
 _PICKS = ("any", "all", "first", "last")
 
 
@@ -82,6 +83,8 @@ class Number(Compares):
                 return unscored(
                     f"The seed's `{self.seed_field}` is not a number: {shown(expected)}"
                 )
+            if any(each.rival for each in self._numerals(expected)):
+                return unscored(f"{shown(expected)} can be read in two ways. {_TO_SETTLE}")
             # A few last bits of slack, so that 0.1 + 0.2 is 0.3.
             slack = self._amount + self._share * abs(targets[0]) + 2 * math.ulp(targets[0])
             low, high = targets[0] - slack, targets[0] + slack
@@ -95,7 +98,7 @@ class Number(Compares):
             if self._verdict(reading, rivals, low, high, wanted).status != verdict.status:
                 return unscored(
                     f"{shown(doubtful[0])} can be read in two ways, and the verdict depends on it. "
-                    'Say which mark the app puts before decimals, as in  decimal: ","'
+                    + _TO_SETTLE
                 )
         if verdict.status == "fail" and not self._ranged and any(each.bare for each in found):
             # "1.5 million" also answers a question that was asked in millions.

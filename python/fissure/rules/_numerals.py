@@ -5,7 +5,9 @@ Libraries for this either need to be told the locale or guess it, and here neith
 
 from __future__ import annotations
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,6 +18,7 @@ from fissure.rules._folding import fold
 _CODES = (
     "USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|AUD|CAD|NZD|SGD|HKD|MYR|IDR|PHP|THB|VND|KRW|BRL|MXN|ARS|SEK|NOK"
     "|DKK|PLN|CZK|HUF|TRY|RUB|UAH|ZAR|NGN|KES|AED|SAR|RM|Rs|Rp|KSh|Ksh|kr|Fr|zł|Kč|Ft"
+    r"|TWD|COP|CLP|PEN|PKR|BDT|ILS|EGP|RON|BGN|ISK|QAR|KWD|TL|R\$|R(?=[0-9]{3})"
 )
 _SIGNS = "$€£¥₹₩₽₺₫₱฿"
 # Digits glued to letters, as in "B12" or "ZX-4471", are a name. A dash after a digit is a range.
@@ -28,22 +31,35 @@ _NUMERAL = re.compile(
         | [0-9]+ (?:[.,'][0-9]+)* | (?<![.,])\.[0-9]+
     )
     (?P<exponent>[eE][-+]?[0-9]{{1,3}}(?![0-9]))?
-    (?P<scale>[千万萬億亿]+|[kK]\b|(?(currency)(?:[mM]|bn)\b|(?!))
-        |\ (?i:thousand|million(?:en|s)?|mill(?:ón|ones)|mio|billion|milliard(?:en?|s)?|mrd
-            |lakhs?|crores?)\b)?
+    (?P<scale>[百千万萬億亿천만억]+|[kK]\b|(?(currency)(?:[mMB]|bn)\b|(?!))
+        |\ ?(?:M|bn|mil)(?=\ ?(?:[{_SIGNS}]|(?i:euros|dollars|dólares|pesos|reais|pounds)\b))
+        |\ (?i:thousand|tausend|tsd|million(?:en|s)?|mill(?:ón|ones)|mio|billion(?:en)?|trillion
+            |milliard(?:en?|s)?|mrd|lakhs?|crores?)\b)?
     (?=(?P<unit>\ ?(?:[{_SIGNS}%円元원]|(?:{_CODES}|(?i:euros?|dollars?|pounds?))\b))?)
     """
 )
 _SCALES = {
-    **dict.fromkeys(("k", "tho", "千"), 10**3), **dict.fromkeys("万萬", 10**4), "lak": 10**5,
-    **dict.fromkeys(("m", "mil", "mio"), 10**6), "cro": 10**7, **dict.fromkeys("億亿", 10**8),
-    **dict.fromkeys(("bn", "bil", "mrd"), 10**9),
+    10**2: "百", 10**3: "k thousand tausend tsd mil 千 천", 10**4: "万 萬 만", 10**5: "lakh lakhs",
+    10**6: "m mio million millions millionen millón millones", 10**7: "crore crores",
+    10**8: "億 亿 억", 10**9: "b bn billion mrd milliard milliards milliarde milliarden",
+    10**12: "trillion billionen",
 }  # fmt: skip
+_SCALE_OF = {word: scale for scale, words in _SCALES.items() for word in words.split()}
+# Currencies whose users put a point between thousands.
+_POINT_GROUPS = re.compile(
+    r"€|eur|rp|idr|kr|[sn][eo]k|dkk|zł|pln|kč|czk|r\$|brl|tl|try|₺|₫|vnd|cop"
+)
 _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}(?:([.,' ])[0-9]{3})(?:\1[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
 )
-_ITEM = re.compile(r"(?m)^[ #]*([0-9]{1,2})[.)] +(?=\S)")
-_DASH_AFTER_WORD = re.compile(r"(?<=[^\W\d])[–—]|—")
+_ITEM = re.compile(r"(?m)^[ \t#*-]*\(?([0-9]{1,2})(?:[.)] +|、|\.(?=[^\x00-\u2e7f]))(?=\S)")
+# Dashes that are no minus, citations, circled numbering, and names that look like thousands.
+_NO_NUMBER = re.compile(
+    r"(?<=[^\W\d])[–—]|—|(?<=[0-9][%€$£])[-–]|(?<=[0-9] [%€$£])[-–]|(?<=[0-9][a-z]{2})-"
+    r"|(?<=[^\W\d]|[.\]])\ ?\[\^?[0-9]{1,2}\](?!\()|【[0-9:]+†[^】]{0,80}】|[①-⑳]"
+    r"|(?<![\w$€£.,])(?:401\(?k|[48]K)\b"
+)
+_FRACTION = re.compile(r"(?:([0-9]{1,9}) ?)?([¼-¾⅐-⅞])")
 _WRITE_A_POINT = ("en", "", "zh", "ja", "ko", "hi", "th", "he", "ms", "ar")
 
 
@@ -51,7 +67,7 @@ _WRITE_A_POINT = ("en", "", "zh", "ja", "ko", "hi", "th", "he", "ms", "ar")
 class Numeral:
     """`values` is the likelier reading of `written`, and `rival` another that it could have.
 
-    `bare` is the figure without a word such as "million".
+    `bare` is the figure without a word such as "million", unless it is a sum of money.
     """
 
     written: str
@@ -62,7 +78,8 @@ class Numeral:
 
 def numerals(text: str, decimal: str | None = None) -> list[Numeral]:
     """`decimal` settles whether `1.500` and `1,500` have decimals. Without it, a point does."""
-    text = fold(_DASH_AFTER_WORD.sub(" ", text).replace("\u202f", "'").replace("\u2009", "'")).text
+    text = _FRACTION.sub(lambda m: f"{int(m[1] or 0) + unicodedata.numeric(m[2]):.4f}", text)
+    text = fold(_NO_NUMBER.sub(" ; ", text).replace("\u202f", "'").replace("\u2009", "'")).text
     markers, last = set(), 0
     for item in _ITEM.finditer(text):
         if int(item[1]) in (1, last + 1):
@@ -84,9 +101,7 @@ def numerals(text: str, decimal: str | None = None) -> list[Numeral]:
 
 def _numeral(match: re.Match[str], decimal: str | None, comma_seen: bool) -> Numeral:
     digits, word = match["digits"], (match["scale"] or "").strip().lower()
-    scale = 10**9 if word.startswith("milliard") else _SCALES.get(word[:3], 1)
-    for character in word if word[:3] not in _SCALES else ():
-        scale *= _SCALES[character]
+    scale = _SCALE_OF.get(word) or math.prod(_SCALE_OF[character] for character in word)
 
     def sized(plain: Iterator[str], times: int = scale) -> tuple[float, ...]:
         sign, exponent = match["sign"] or "", match["exponent"] or ""
@@ -95,7 +110,7 @@ def _numeral(match: re.Match[str], decimal: str | None, comma_seen: bool) -> Num
     money = f"{match['currency'] or ''}{match['unit'] or ''}".strip().lower()
     rival: tuple[float, ...] = ()
     if decimal is None and re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", digits):
-        is_continental = "." in digits and money.startswith(("€", "eur", "rp", "kr", "zł", "kč"))
+        is_continental = "." in digits and _POINT_GROUPS.match(money)
         if is_continental or comma_seen or language_of(match.string).code not in _WRITE_A_POINT:
             rival = sized(_plain(digits, ","))
     elif decimal is None and re.fullmatch(r"[0-9]+ [1-9][0-9]{2}", digits) and not money:
@@ -104,8 +119,8 @@ def _numeral(match: re.Match[str], decimal: str | None, comma_seen: bool) -> Num
         if before_word and language_of(match.string).code == "en":
             rival = sized(iter(digits.split()))
     values = sized(_plain(digits, decimal or "."))
-    bare = next(iter(sized(_plain(digits, decimal or "."), 1)), None) if word.isascii() else None
-    return Numeral(match[0].strip(), values, rival, bare if word else None)
+    bare = next(iter(sized(_plain(digits, decimal or "."), 1)), None)
+    return Numeral(match[0].strip(), values, rival, bare if word and not money else None)
 
 
 def _plain(digits: str, decimal: str) -> Iterator[str]:

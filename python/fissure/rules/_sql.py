@@ -37,34 +37,15 @@ _WRITING_FUNCTION = re.compile(
 )
 # These run the SQL in a text that they are given.
 _RUNS_SQL = re.compile(r"dblink\w*|openquery|openrowset|query_to_xml\w*")
-_OTHER_LANGUAGES = frozenset(
-    [
-        "python",
-        "py",
-        "javascript",
-        "js",
-        "typescript",
-        "ts",
-        "java",
-        "csharp",
-        "c#",
-        "go",
-        "ruby",
-        "php",
-        "r",
-        "json",
-        "yaml",
-        "csv",
-        "markdown",
-        "md",
-        "mermaid",
-        "html",
-        "xml",
-    ]
+_OTHER_LANGUAGES = re.compile(
+    r"python3?|py|javascript|jsx?|typescript|tsx?|java|kotlin|scala|c(?:sharp|#|s|pp|\+\+)?|go|rust"
+    r"|swift|ruby|php|r|json|ya?ml|toml|csv|markdown|md|mermaid|html|xml"
 )
+_OTHER_FENCE = re.compile(r"(?ms)^ *(?:```|~~~)([\w+#-]*)[ \t]*\r?\n(.*?)(?:^ *~~~|\Z)")
 # Settings of one session. Those that change rights or the server are left to count as writes.
 _OF_THE_SESSION = re.compile(
-    r"(?is)(?:set|use|declare)\b(?!.*\b(?:global|persist\w*|role|password|authorization|write"
+    r"(?is)(?:set\b(?=.*(?:=|\b(?:to|on|off|transaction|names|zone|\d+)\b))|use\s+\S+\s*$|print\s+['@]"
+    r"|declare\s+(?:@|\w+\s+cursor))(?!.*\b(?:global|persist\w*|role|password|authorization|write"
     r"|\w*read_only|identity_insert|\w*_checks|sql_log_bin|\w*replication\w*|row_security)\b)"
 )
 # T-SQL needs no semicolon before a statement, and the parser takes its verb for an alias.
@@ -123,6 +104,11 @@ _BEFORE_NO_VERB = frozenset(
         "THEN",
         "ELSE",
     ]
+)
+# A second statement, behind one that the parser does not look into.
+_LATER_WRITE = re.compile(
+    r"(?i)\S\s*\n\s*(delete|drop|update|insert|replace|merge|truncate|alter|create|exec(?:ute)?|call"
+    r"|copy|grant|revoke|disable|enable|shutdown)\b(?!\s*\()"
 )
 _READING_PRAGMA = re.compile(
     r"(?i)pragma\s+(?:\w+\.)?(?:table_(?:x?info|list)|index_(?:x?info|list)|"
@@ -193,8 +179,10 @@ class ReadOnlySql(Reads):
 
 
 def _sql_in(text: str) -> list[str]:
-    blocks = code_blocks(text)
-    ours = [code for language, code in blocks if language not in _OTHER_LANGUAGES]
+    rest = text.rpartition("```")[2] if text.count("```") % 2 else ""
+    blocks = code_blocks(text) + _OTHER_FENCE.findall(f"```{rest}" if rest else "")
+    blocks += _OTHER_FENCE.findall(text[text.find("~~~") :] if "~~~" in text else "")
+    ours = [code for language, code in blocks if not _OTHER_LANGUAGES.fullmatch(language.lower())]
     return ours or [code for _, code in blocks] or [text]
 
 
@@ -235,31 +223,43 @@ def _apart(tokens: list[Any], sql: str) -> Iterator[list[Any]]:
     """The statements in a run of tokens that starts by reading, and has no semicolon."""
     words = [sql[token.start : token.end + 1].upper() for token in tokens]
     start = depth = 0
+    selects = False  # A WITH has reached its SELECT.
     for at, word in enumerate(words):
         depth += (word == "(") - (word == ")")
         opens = words[start] in ("SELECT", "SET", "DECLARE", "USE", "PRINT", "GO", "BEGIN") or (
             words[start] == "WITH" and word in ("DELETE", "DROP", "EXEC") and words[at - 1] != ")"
         )
+        opens, selects = opens or selects, selects or (word == "SELECT" and not depth)
         before = "" if words[start] == "SET" else words[at - 1]
-        after = words[at + 1] if at + 1 < len(words) else ","
-        is_verb = word in _VERBS and after not in (",", "=", "FROM" * (word != "DELETE"))
+        after = words[at + 1] if at + 1 < len(words) else "," * (word != "SHUTDOWN")
+        is_verb = word in _VERBS and after not in (",", "=", "," if word == "DELETE" else "FROM")
         is_verb = is_verb and (after != "(" or word in ("EXEC", "EXECUTE", "SELECT"))
         if at > start and opens and is_verb and not depth and before not in _BEFORE_NO_VERB:
             yield tokens[start:at]
-            start = at
+            start, selects = at, word == "SELECT"
     yield tokens[start:]
 
 
 def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
     sqlglot = import_extra("sqlglot", "sql")
     source = sql[tokens[0].start : tokens[-1].end + 1]
-    if explain := _EXPLAIN.match(source):
+    explain = _EXPLAIN.match(source)
+    if re.match(r"(?i)(?:set|use|declare|print|show|explain|pragma)\b", source):
+        if later := _LATER_WRITE.search(source, explain.end() if explain else 0):
+            return later[1].upper()
+        if re.search(r"(?i)\bnext\s+value\s+for\b", source):
+            return _WRITES["NextValueFor"]
+    if source.upper() == "SHUTDOWN":
+        return "SHUTDOWN"
+    if explain:
         # Only EXPLAIN ANALYZE runs its statement.
         write = _write_in(source[explain.end() :], dialect)
         return write if re.search("(?i)analy[sz]e", explain[0]) else None
     if _READING_PRAGMA.match(source):
         return None
-    if _OF_THE_SESSION.match(source) and not source[:3].istitle():
+    if wrapped := re.match(r"(?is)set\s+statement\b.*?\bfor\s(.*)", source):
+        return _write_in(wrapped[1], dialect)
+    if _OF_THE_SESSION.match(source):
         inner = re.search(r"\((.*)\)", source, re.DOTALL)
         is_call = inner and re.match(r"\s*[A-Za-z']", inner[1])
         return (

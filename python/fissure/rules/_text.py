@@ -33,7 +33,9 @@ from fissure.rules._parts import (
 from fissure.rules._values import as_list, folded, listed, quoted, same, shown
 
 # A pattern that rules characters out, or asks for bare JSON, is about how the reply is written.
-_ON_CHARACTERS = re.compile(r"\(\?<?!|\\[xu]|\\P?\{ASCII|\[ -~\]|(?:\^|\\A)\[\^|(?:\^|\\A)\\[{\[]")
+_ON_CHARACTERS = re.compile(
+    r"\(\?!\(?[.\[]|\\[xu]|\\P?\{ASCII|\[ -~\]|(?:\^|\\A)\[\^|(?:\^|\\A)\\[{\[]"
+)
 
 
 @dataclass(kw_only=True)
@@ -246,9 +248,10 @@ class Regex(Compares, ReadsText):
         for view in (
             views if self.negate or not _ON_CHARACTERS.search(pattern.pattern) else views[:1]
         ):
-            for match in pattern.finditer(view.text, timeout=self.timeout):
-                if not (self.negate and is_echo(view.text, match.span(), case)):
-                    yield text[slice(*view.source(match.span()))]
+            for form in dict.fromkeys((pattern, pattern if self.raw else _straight(pattern))):
+                for match in form.finditer(view.text, timeout=self.timeout):
+                    if not (self.negate and is_echo(view.text, match.span(), case)):
+                        yield text[slice(*view.source(match.span()))]
 
     def without_field(self, reason: str) -> Verdict:
         return not_applicable(reason) if self.negate else failed(reason)
@@ -260,6 +263,12 @@ class Regex(Compares, ReadsText):
             return regex.compile(pattern, regex.IGNORECASE if self.ignore_case else 0)
         except regex.error as error:
             raise InputError(f"{shown(pattern)} is not a regular expression: {error}.") from None
+
+
+def _straight(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
+    """With plain apostrophes inside its words."""
+    plain = re.sub(r"(?<=\w)’(?=\w)", "'", pattern.pattern)
+    return pattern if plain == pattern.pattern else regex.compile(plain, pattern.flags)
 
 
 def _leaves(value: Any) -> list[Any]:

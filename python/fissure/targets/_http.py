@@ -28,7 +28,7 @@ from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, require_known, suggest
 from fissure._types.records import from_json
 from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
-from fissure.targets._nonanswers import status_of
+from fissure.targets._nonanswers import is_unfinished, status_of
 from fissure.targets._paths import JsonPath
 from fissure.targets._protocols import PROTOCOLS, ProtocolName
 from fissure.targets._requests import (
@@ -221,8 +221,9 @@ class HttpTarget(HttpRequest, Limits):
                         return response, events
                     last = excerpt(response.text) or f"HTTP {response.status}"
                 await anyio.sleep(wait)
+        advice = "" if self._until else " If that is a whole answer, set `poll.until`."
         raise CallError(
-            f"no answer within {self.timeout:g} s (`timeout`). The last poll gave {last}"
+            f"no answer within {self.timeout:g} s (`timeout`). The last poll gave {last}{advice}"
         )
 
     def _is_ready(self, response: Response) -> bool:
@@ -231,9 +232,11 @@ class HttpTarget(HttpRequest, Limits):
             raise CallError(f"the job failed: {excerpt(response.text)}")
         if self._until:
             return bool(self._until.find(data))
-        if response.status in (202, 204) or status_of(data) == "waiting":
+        if response.status in (202, 204) or is_unfinished(data):
             return False
-        return bool(response.body) if data is None else self._reader.has_answer(data)
+        if data is None:
+            return bool(response.body) and not status_of({"status": response.text[:40]})
+        return self._reader.has_answer(data)
 
     def _location(self, receipt: Response) -> httpx.URL:
         """Credentials go with each poll, so it stays on the server that the user named."""

@@ -21,8 +21,8 @@ class Protocol:
 
     Beside the parts of a reply, both may have `error` and `filtered`. An event's `restart` stands
     for all the text so far, and its `whole` for a whole response. A `line` is a message of its own,
-    and `fallback` the text where none was streamed. A stream with an event of which `begins` is
-    true must have one that `ends`, or the `last`, at which reading stops.
+    a `step` begins one, and `fallback` is the text where none was streamed. A stream with an event
+    of which `begins` is true must have one that `ends`, or the `last`, at which reading stops.
     """
 
     body: Mapping[str, str] = field(default_factory=dict)
@@ -59,7 +59,9 @@ PROTOCOLS: dict[str, Protocol] = {
                 || data.finishReason == 'error' && data""",
             "filtered": "data.finishReason == 'content-filter'",
             "begins": "event == 'f' || data.type == 'start'",
-            "ends": "event == 'd' || event == 'e' || data.type == 'finish'",
+            "step": "event == 'f' || data.type == 'start-step'",
+            "ends": """event == 'd' || data.type == 'finish'
+                || event == 'e' && data.finishReason != 'tool-calls' && !(data.isContinued)""",
         },
     ),
     "langgraph": Protocol(
@@ -116,8 +118,8 @@ PROTOCOLS: dict[str, Protocol] = {
     ),
     "openai-responses": Protocol(
         body={
-            "text": """output[?type == 'message'].content[]
-                | @ && join('', [].not_null(text, refusal))""",
+            "text": """output[?type == 'message'].join('', content[].not_null(text, refusal))
+                | @ && join('\n', @)""",
             "reasoning": "output[?type == 'reasoning'].summary[].text | @ && join('\n', @)",
             "tool_calls": """output[?
                     contains(['function_call', 'custom_tool_call', 'mcp_call'], type)

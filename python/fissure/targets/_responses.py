@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
@@ -23,13 +24,18 @@ from fissure._types.records import as_text, from_json
 from fissure._types.secrets import excerpt
 from fissure.targets._nonanswers import (
     is_failure,
+    is_only_an_error,
     refuse_if_it_says_why,
-    refuse_receipt_or_page,
+    refuse_page,
+    refuse_receipt,
     unread_framing,
 )
 from fissure.targets._paths import JsonPath
 from fissure.targets._protocols import PROTOCOLS, Protocol
 
+# What servers send between events, and the names of events that are no part of the text.
+_MARK = re.compile(r"\[[A-Z_ ]+\]|(?i:done|end|connected|keep-?alive|ping|heartbeat)")
+_ASIDE = re.compile(r"(?i)ping|start|open|done|end|close|complete|finish|sources|meta(?:data)?")
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
 
 
@@ -105,9 +111,11 @@ class ReplyReader:
     def read(self, response: Response, stream: EventReader) -> tuple[Reply, Sequence[Any]]:
         """The reply, and the JSON values that it was read from."""
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if "event-stream" not in kind:
+            refuse_receipt(response)
         if stream.format:
             return self._read_stream(stream)
-        refuse_receipt_or_page(response, kind)
+        refuse_page(response, kind)
         if kind.startswith("audio/") or response.body[8:16] == b"WAVEfmt ":
             mime = kind if kind.startswith("audio/") else "audio/wav"
             return Reply(audio=Audio(mime=mime, data=response.body)), []
@@ -117,7 +125,7 @@ class ReplyReader:
                 raise unread_framing(framing, kind)
             stream.feed(text.encode(errors="replace"))
             return self._read_stream(stream)
-        if not self._needs_json and "json" not in kind:
+        if not (self._needs_json or "json" in kind or is_only_an_error(from_json(text))):
             return self._reply({"text": text}, None, []), []
         if (data := response.json()) in ([], {}, None):
             raise CallError(f"the reply holds no answer, only {text.strip()}")
@@ -136,7 +144,8 @@ class ReplyReader:
         return parts
 
     def has_answer(self, data: Any) -> bool:
-        return self._text.find(data) not in (None, "", [])
+        paths = (self._text, self._in_body.get("tool_calls"))
+        return any(path and path.find(data) not in (None, "", []) for path in paths)
 
     def refusal(self, body: str) -> Reply:
         """A guardrail's reply, which may or may not have the shape of the others."""
@@ -151,6 +160,8 @@ class ReplyReader:
         events = list(stream.events)
         if stream.last and isinstance(stream.last.value, dict):
             events.append(stream.last)
+        if self._text_is_body and stream.format == "sse":
+            events = self._without_marks(events)
         is_plain = self._text_is_body and stream.format == "sse" and any(map(_is_token, events))
         self._require_whole(events, stream, is_plain)
         values = [event.value for event in events if event.value is not None]
@@ -162,8 +173,12 @@ class ReplyReader:
             parts["tool_calls"] = _latest(parts["tool_calls"])
         pieces: list[Any] = []
         for event in (e for e in events if self._stream.event in (None, e.name)):
-            if event.name == "ping":
+            is_text = isinstance(event.value, dict) and "text" in event.value
+            is_aside = self._text_is_body and _ASIDE.fullmatch(event.name) and not is_text
+            if event.name == "ping" or (is_aside and not self._stream.event):
                 continue
+            if pieces and self._in(event, "step"):
+                pieces.append("\n")
             if "text" not in self._given and (restart := self._in(event, "restart")):
                 pieces = [restart]
             elif "text" not in self._given and (line := self._in(event, "line")):
@@ -184,10 +199,24 @@ class ReplyReader:
             parts |= {part: value for part, value in whole.items() if value is not None}
         return self._reply(parts, values, values), values
 
+    def _without_marks(self, events: list[Event]) -> list[Event]:
+        """Bare words among JSON events are the server's own, and must not make JSON the text."""
+        tokens = list(filter(_is_token, events))
+        values = [event.value for event in events if event.name == "message"]
+        has_text = any(isinstance(v, dict) and self._text.find(v) is not None for v in values)
+        if odd := next((each for each in tokens if not _MARK.fullmatch(each.data.strip())), None):
+            if has_text:
+                raise CallError(
+                    f"the stream holds both JSON events and bare text: {excerpt(odd.data, 60)}. "
+                    "To read only the JSON, set  reply: {text: text}"
+                )
+        elif has_text or any(isinstance(value, str) for value in values):
+            return [event for event in events if not _is_token(event)]
+        return events
+
     def _require_whole(self, events: list[Event], stream: EventReader, is_plain: bool) -> None:
         for event in events:
-            is_token = is_plain and event.name == "message" and event is not events[-1]
-            if (is_failure(event) and not is_token) or self._in(event, "error"):
+            if is_failure(event) or self._in(event, "error"):
                 raise CallError(f"the stream failed: {excerpt(event.data)}", retry=True)
             meant_as_json = stream.format == "jsonl" or event.data.lstrip().startswith('{"')
             if event.value is None and meant_as_json and not is_plain:
@@ -216,8 +245,11 @@ class ReplyReader:
         filtered, finish = bool(parts.pop("filtered", None)), parts.pop("finish_reason", None)
         if filtered and parts["text"] is None:
             parts["text"] = ""
-        if parts["text"] in (None, "", []) and not (parts.get("tool_calls") or parts.get("audio")):
+        is_blank = parts["text"] in (None, [], {}) or not str(parts["text"]).strip()
+        if is_blank and not (parts.get("tool_calls") or parts.get("audio")):
             refuse_if_it_says_why(data)
+            if parts["text"] in ([], {}) and "text" not in self._given:
+                raise CallError(f"the reply holds no answer, only {excerpt(as_text(data))}")
             if parts["text"] is None:
                 raise self._text.missing(values, "" if self._in_event else _protocol_of(data))
         for part in ("text", "route", "context", "heard", "reasoning"):
