@@ -55,7 +55,7 @@ def conversations_in(path: Path, skipped: list[int]) -> Iterator[tuple[Seed, Rep
         skipped += unread
         return
     # Spans and nested requests give the words alone.
-    for number, (messages, reply) in enumerate(exchanges_in(path, []), 1):
+    for number, (messages, reply) in enumerate(exchanges_in(path, [], []), 1):
         said = [*messages, *[Message("assistant", reply)] * bool(reply)]
         if found := _played(str(number), said, {}):
             yield found[0], replace(found[1], error=_UNREAD if has_calls else None)
