@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::coverage::aspects;
+use crate::effects::CLASS;
 use crate::facts::Told;
 
 /// How many results are kept, as evidence and for a later release to learn from again.
@@ -18,7 +19,8 @@ const PASSES_GIVEN: usize = 64;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Causes {
     causes: Vec<(Vec<u64>, f32)>,
-    with: FxHashMap<u64, Vec<u32>>,
+    /// By each aspect, and then by one other that the cause needs, or by itself if there is none.
+    with: FxHashMap<u64, FxHashMap<u64, Vec<u32>>>,
     /// Passes that held a cause, since these were set.
     pub doubts: u32,
 }
@@ -26,13 +28,22 @@ pub struct Causes {
 impl Causes {
     pub fn add(&mut self, needs: Vec<u64>, chance: f32) {
         let id = self.causes.len() as u32;
-        needs.iter().for_each(|&aspect| self.with.entry(aspect).or_default().push(id));
+        for &aspect in &needs {
+            // A word is in fewer causes than a kind is.
+            let others = needs.iter().copied().filter(|&need| need != aspect);
+            let rarest = others.max_by_key(|need| need & CLASS).unwrap_or(aspect);
+            self.with.entry(aspect).or_default().entry(rarest).or_default().push(id);
+        }
         self.causes.push((needs, chance));
     }
 
     /// The chance that `aspect` completes a cause, in a case that holds `held`.
     pub fn blame(&self, aspect: u64, held: &[u64]) -> f32 {
-        let causes = self.with.get(&aspect).into_iter().flatten();
+        let Some(with) = self.with.get(&aspect) else { return 0.0 };
+        let lists = held.iter().enumerate().filter_map(|(at, other)| {
+            with.get(other).filter(|_| *other != aspect && !held[..at].contains(other))
+        });
+        let causes = with.get(&aspect).into_iter().chain(lists).flatten();
         let completed = causes
             .map(|&id| &self.causes[id as usize])
             .filter(|(needs, _)| needs.iter().all(|need| *need == aspect || held.contains(need)));

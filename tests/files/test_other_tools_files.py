@@ -260,3 +260,9 @@ def test_a_trace_that_cannot_be_read_is_counted(tmp_path, capsys):
     assert main(["seeds", str(tmp_path / "log.jsonl"), "--out", str(tmp_path / "s.jsonl")]) == 0
     assert json.loads((tmp_path / "s.jsonl").read_text())["input"] == ASKED
     assert "left out: 1" in " ".join("".join(capsys.readouterr()).split())
+
+
+@pytest.mark.parametrize("mark", [";", "\t"])
+def test_promptfoos_table_is_read_as_a_spreadsheet_saves_it(read, mark):
+    [seed], _ = read("t.csv", f"question{mark}__expected\n{ASKED}{mark}contains-all: a, b\n")
+    assert (seed.text, seed.fields["assert-contains"]) == (ASKED, ["a", "b"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -105,6 +106,10 @@ def _table_entries(source: SeedFile, other: str = "") -> Iterator[tuple[str, Any
         known = (n for n in error.found if column_key(n) in _OTHER_NAMES or n.startswith("__exp"))
         if not (other or names_content) and (other := next(known, "")):
             return _table_entries(source, other)
+        # With no column to go by, another tool's header may have been split at the wrong mark.
+        for mark in "" if other or names_content or source.delimiter else ";\t":
+            with suppress(InputError):
+                return _table_entries(replace(source, delimiter=mark))
         part = next((part for part, name in mapped.items() if name == error.wanted), "input")
         example = next((name for name in error.found if column_key(name) != "id"), "NAME")
         raise InputError(

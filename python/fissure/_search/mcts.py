@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from sys import intern
 from typing import Any
 
 from fissure._core import Core, Moves
@@ -43,6 +44,7 @@ class Mcts(Strategy):
     def __init__(self, core: Core, space: Space) -> None:
         super().__init__(core, space)
         # The step to each node below the roots, as JSON: a third of the size of the objects.
+        # Most steps recur, so each text is held once.
         self.steps: list[str] = []
         self._roots = len(space.seeds) * len(space.rules)
         self._menus = Menus(core, space)
@@ -174,7 +176,7 @@ class Mcts(Strategy):
 
     def opened(self, plan: Plan, node: int) -> None:
         if node - self._roots == len(self.steps):
-            self.steps.append(dump(plan.edits[plan.prefix : plan.prefix + plan.step]))
+            self.steps.append(intern(dump(plan.edits[plan.prefix : plan.prefix + plan.step])))
 
     def told(self, plan: Plan, score: float, failed: bool) -> None:
         if failed and plan.edits:
@@ -193,7 +195,8 @@ class Mcts(Strategy):
         return self.steps, self._menus.state(), untried, failures, self._frontier.state()
 
     def load(self, state: Any) -> None:
-        self.steps, menus, untried, failures, frontier = state
+        steps, menus, untried, failures, frontier = state
+        self.steps = list(map(intern, steps))
         self._frontier.load(frontier)
         self._menus.load(menus)
         self._untried = {seed: [*read_edits(edits)] for seed, edits in untried}

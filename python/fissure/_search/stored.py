@@ -10,6 +10,7 @@ from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from sys import intern
 from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
@@ -290,7 +291,7 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
             if more[2:]:
                 _take_results(engine, more[2])
             core.replay(events)
-            _steps(engine).extend(steps)
+            _steps(engine).extend(map(intern, steps))
             for shelf, edits in supplies:
                 engine.space.requests.shelve(tuple(shelf), read_edits(edits))
         except InputError:
