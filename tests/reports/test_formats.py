@@ -15,6 +15,7 @@ import fissure
 from fissure._bugs.grouping import bugs_of
 from fissure._reports.contents import read_report
 from fissure._reports.formats import render
+from fissure._reports.wording import for_shell
 from fissure._run.runfile import RunFile
 
 TOTALS = ("evaluations", "pass", "fail", "error", "unscored", "findings")
@@ -160,3 +161,9 @@ def test_an_audited_judge_shows_its_corrected_rate_and_warnings(mixed):
     }  # fmt: skip
     page = with_findings(mixed, [], {"kind": trust})
     assert all(t in page for t in ("audited judge", "17% (5.6% to 26%)", "kind: Too few labels."))
+
+
+def test_a_command_is_quoted_for_the_systems_shell(monkeypatch):
+    assert for_shell("fissure", "my runs/a.fissure") == "fissure 'my runs/a.fissure'"
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert for_shell("fissure", r"my runs\a.fissure") == r'fissure "my runs\a.fissure"'

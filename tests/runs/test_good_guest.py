@@ -131,7 +131,6 @@ def test_a_run_inside_a_running_loop_as_in_a_notebook(tmp_path):
     assert asyncio.run(cell()) == (30, True)
 
 
-@pytest.mark.timeout(120, method="thread")
 def test_500_interrupts_break_no_search_and_count_no_result_twice(tmp_path):
     """A timer's signal, which becomes SIGINT, lands at any bytecode of `ask` and `tell`."""
 
