@@ -11,7 +11,7 @@ import pytest
 
 from fissure._bind.importing import importing
 from fissure._config import load_job
-from fissure._reports.summary import print_finding
+from fissure._reports.example import print_finding
 from fissure._reports.wording import shown
 from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
 from fissure._types.errors import FissureError, InputError, suggest

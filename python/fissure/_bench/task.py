@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from fissure._run.forecast import confirmed_bugs
 from fissure._run.runner import Run
 from fissure._search.driver import Driver
 from fissure._search.engine import STRATEGIES
@@ -17,7 +18,7 @@ from fissure._types.cases import Case, SeedLike
 from fissure._types.drafts import AnyOperator
 from fissure._types.edits import Candidate
 from fissure._types.errors import EndpointStopped
-from fissure._types.findings import Result, first_seen
+from fissure._types.findings import Result
 from fissure._types.job import Job
 from fissure._types.rules import Verdict
 
@@ -151,7 +152,3 @@ class WholeRuns:
                 f"Too little got a verdict to compare. {' '.join(result.warnings)}"
             )
         return result
-
-
-def confirmed_bugs(result: Result) -> Curve:
-    return first_seen((bug for bug in result.bugs if bug.status == "confirmed"), result.findings)

@@ -118,7 +118,12 @@ class Importer:
                 self._modules[path] = self._import_file(path, code)
             return self._modules[path]
         except (Exception, SystemExit) as error:
-            raise InputError(f"{source} does not import: {self._describe(error)}") from error
+            advice = "Mend it, so that Python can import it."
+            if isinstance(error, ModuleNotFoundError):
+                advice = f"Install it for the Python that runs fissure:  {sys.executable} -m pip"
+                advice = f"Check the name. {advice} install ..."
+            said = f"{source} does not import: {self._describe(error)}\n{advice}"
+            raise InputError(said) from error
 
     def _import_file(self, path: Path, code: bytes) -> ModuleType:
         root = path.parent

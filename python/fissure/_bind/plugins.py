@@ -24,6 +24,7 @@ from fissure._types.traits import is_model
 Shape = Literal["endpoint", "function", "record", "mapping", "list", "any", "plain"]
 REQUIRED = inspect.Parameter.empty
 ANY_OTHER = "**"
+_SAMPLES = {"base_url": "http://127.0.0.1:8000/v1", "call": "app.py:answer"}
 _SECTIONS: dict[Any, Role] = {Model: "models", Judge: "judges"}
 _METHODS = {"models": "complete", "judges": "judge"}
 LIMIT_KEYS = frozenset(field.name for field in fields(Limits))
@@ -176,6 +177,8 @@ def type_of(setting: Setting, known: Collection[str]) -> str:
     if setting.is_mapping and "type" not in setting.raw:
         near = [key for key in setting.raw if suggest(str(key).lower(), ["type"]).startswith("Did")]
         hint = f"Is `{near[0]}` meant to be that?" if near else f"Known: {', '.join(known)}."
+        if not near and len(setting.raw) == 1:
+            hint = f"In a list, only an entry's first key has a `-` before it. {hint}"
         raise setting.error(f"`type` is missing. {hint}")
     at = setting.child("type") if setting.is_mapping else setting
     name = at.text()
@@ -243,6 +246,7 @@ def bind(
             role = _SECTIONS[annotation] if shape_of(annotation) == "endpoint" else None
             if role is None or "default" not in context.names(role):
                 hint = f" Give one here, or a `default` under `{role}`." if role else ""
+                hint = hint or f" Add  {key}: {_SAMPLES.get(key, '...')}"
                 raise setting.error(f"`{key}` is missing.{hint}")
             values[key] = context.named(role, "default")
         try:

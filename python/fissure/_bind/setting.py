@@ -151,7 +151,11 @@ class Setting:
                     "without them, and put a space after each colon."
                 )
             name = re.split(r"[:=]", str(key))[0]
-            raise at.error(f"unknown key `{name}`. {suggest(name.lower(), known)}")
+            hint = suggest(name.lower(), known)
+            above = list(self.raw)[: list(self.raw).index(key)]
+            if bare := [each for each in above if self.raw[each] is None and each in known]:
+                hint = f"If it belongs to `{bare[-1]}`, indent it by two more spaces. {hint}"
+            raise at.error(f"unknown key `{name}`. {hint}")
 
     def text(self) -> str:
         """The value as a text, spelled as it was typed."""

@@ -108,6 +108,7 @@ def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> s
         words = re.sub(r" or \d+ more$", ", or the like,", words)
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
+    words = re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
     return f"{words[:1].upper()}{words[1:]} {effect}"
 
 

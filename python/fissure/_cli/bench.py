@@ -13,11 +13,12 @@ from rich.console import Console
 from rich.table import Table
 
 from fissure._bench.catalogue import INSIDES, PLANTED, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import COUNTED, Comparison, forecast_run, plot
+from fissure._bench.comparison import COUNTED, Comparison, plot
 from fissure._bench.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.wording import counted, for_shell, shown
+from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
@@ -203,8 +204,8 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
 
 def _forecast(path: Path, out: Console) -> dict[str, Any]:
     with RunFile.open(path) as run:
-        found, more = forecast_run(run)
-        calls = run.result().calls["target"]
+        result = run.result()
+        (found, more), calls = forecast_run(run, result), result.calls["target"]
         counts = "bugs" if run.settings().aim == "bugs" else "failures"
     out.print(
         f"{calls:,} calls found {found:,} {COUNTED[counts]}. As many again would find "

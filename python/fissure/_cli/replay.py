@@ -12,8 +12,8 @@ from rich.text import Text
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
-from fissure._reports.summary import print_finding
-from fissure._reports.wording import clock, shown
+from fissure._reports.example import print_finding
+from fissure._reports.wording import clock, for_shell, shown
 from fissure._suites import read_baseline, replay
 from fissure._suites.replayed import Replayed
 from fissure._suites.suitefile import cases_and_warnings
@@ -58,6 +58,12 @@ def configure_replay(parser: argparse.ArgumentParser) -> None:
 
 
 def replay_command(args: argparse.Namespace) -> int:
+    if args.config.suffix in (".jsonl", ".fissure") and args.suite.suffix in (".yaml", ".yml"):
+        swapped = for_shell("fissure", "replay", args.suite, args.config)
+        raise InputError(f"The config comes first:  {swapped}")
+    if not args.suite.exists():
+        make = for_shell("fissure", "export", "RUN", "--out", args.suite)
+        raise InputError(f"{args.suite}: no such file. Make it from a run with  {make}")
     cases, warnings = cases_and_warnings(args.suite, args.only)
     if not cases:
         why = " ".join(warnings) or "`fissure export` adds some."

@@ -38,7 +38,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="print requests (--top of each kind), and send none"
     )
     add_cap_options(parser)
-    add_output_options(parser)
+    add_output_options(parser, summary=True)
 
 
 def job_of(args: argparse.Namespace) -> Job:
@@ -96,7 +96,7 @@ def configure_resume(parser: argparse.ArgumentParser) -> None:
         help="go on although the target's model, prompt or request has changed",
     )
     add_cap_options(parser)
-    add_output_options(parser)
+    add_output_options(parser, summary=True)
 
 
 def resume_command(args: argparse.Namespace) -> int:
@@ -119,7 +119,7 @@ def configure_score(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="RUN", help="the run file (runs/TIME.fissure)")
     parser.add_argument("--overwrite", action="store_true", help="replace RUN if it exists")
     add_cap_options(parser)
-    add_output_options(parser)
+    add_output_options(parser, summary=True)
 
 
 def score_command(args: argparse.Namespace) -> int:
@@ -140,7 +140,7 @@ def score_command(args: argparse.Namespace) -> int:
 def configure_demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="RUN", help="keep the run in this file")
     parser.add_argument("--overwrite", action="store_true", help="replace RUN if it exists")
-    add_output_options(parser)
+    add_output_options(parser, summary=True)
 
 
 def demo_command(args: argparse.Namespace) -> int:

@@ -16,7 +16,8 @@ from rich.table import Table
 from fissure._cli.terminal import console, json_only
 from fissure._reports.summary import print_summary
 from fissure._reports.wording import clock, counted, shown
-from fissure._run.runner import Progress, Run, Watcher
+from fissure._run.progress import Progress, Watcher
+from fissure._run.runner import Run
 
 _SECONDS_A_LINE = 5
 _NOTES_A_LINE = 3
@@ -42,7 +43,7 @@ class _Status:
         started, share = self._first = self._first or (now, progress.share)
         parts = [
             f"{progress.calls:,}/{progress.cap:,} calls",
-            counted(progress.findings, "finding"),
+            counted(progress.bugs, "bug"),
         ]
         if progress.errors:
             parts.append(counted(progress.errors, "error"))
@@ -90,11 +91,21 @@ def watching(console: Console) -> Iterator[Watcher]:
         yield draw
 
 
-def add_output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+class _Given(argparse.Action):
+    """Also notes that the option was given: a summary otherwise shows what fits on a screen."""
+
+    def __call__(self, _: Any, args: argparse.Namespace, value: Any, __: Any = None) -> None:
+        args.top = args.asked_top = max(value, 0)
+
+
+def add_output_options(parser: argparse.ArgumentParser, summary: bool = False) -> None:
+    add = parser.add_argument
+    add(
         "--json", action="store_true", help="print one JSON object; all else goes to standard error"
     )
-    parser.add_argument("--top", type=int, default=5, metavar="N", help="bugs to show (5)")
+    add("--top", type=int, default=5, metavar="N", help="show N bugs in full", action=_Given)
+    if summary:
+        add("--verbose", action="store_true", help="show every bug, warning and table")
 
 
 def add_cap_options(parser: argparse.ArgumentParser) -> None:
@@ -113,6 +124,6 @@ def see_through(args: argparse.Namespace, open_run: Callable[[], Run]) -> int:
     with json_only(args.json) as emit:
         with open_run() as run, watching(console(stderr=True)) as watch:
             result = run.wait(watch)
-        print_summary(console(stderr=args.json), result, max(args.top, 0))
+        print_summary(console(stderr=args.json), result, vars(args).get("asked_top"), args.verbose)
         emit(result.summary())
     return result.exit_status

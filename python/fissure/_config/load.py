@@ -28,6 +28,7 @@ KEYS = (
     *("version", "judges", "models", "operators", "guard", "studies", "budget", "search"),
     *("require_exercised", "calibration"),
 )
+_NO_CONFIGS = {".py": "Python code", ".fissure": "a run file", ".csv": "a table"}
 # A rule may be meant for some seeds only. A gap in no more than this share looks like a slip.
 _STRAGGLERS = 0.25
 
@@ -40,6 +41,16 @@ def load_job(path: str | Path) -> Job:
 def load_config(path: str | Path) -> Config:
     """The config file at `path`, for a command that needs only some of it."""
     path = Path(path)
+    try:
+        return _read_config(path)
+    except InputError:
+        if path.is_file() and (kind := _NO_CONFIGS.get(path.suffix)):
+            said = f"{path} is {kind}. Name the config here: `fissure init` writes one."
+            raise InputError(said) from None
+        raise
+
+
+def _read_config(path: Path) -> Config:
     data = read_yaml(path)
     if not isinstance(data, dict):
         raise InputError(f"{path}: a config has the keys {', '.join(REQUIRED_KEYS)}. It has none.")

@@ -88,7 +88,9 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
         began = f" ({error.context} from line {at[-1] + 1})" if at[-1] != at[0] else ""
         raise InputError(
             f"{path}, line {at[0] + 1}: not valid YAML: {error.problem}{began}. "
-            + next(hints, "Check the indentation, brackets and quotes.")
+            + next(
+                hints, "Check the indentation (line up the keys of one entry), brackets and quotes."
+            )
         ) from None
 
 

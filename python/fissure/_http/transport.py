@@ -207,7 +207,10 @@ class Transport:
                 "For a private authority, set  tls: {ca: FILE}"
             )
         if isinstance(error, _UNSENT):
-            return CallError(f"cannot connect to {self._server}: {detail}", retry=True, acted=False)
+            said = (
+                f"cannot connect to {self._server}: {detail}. Is it running, and is that its URL?"
+            )
+            return CallError(said, retry=True, acted=False)
         if isinstance(error, httpx.LocalProtocolError):
             return CallError(f"the request is not valid HTTP: {detail}")
         return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
@@ -238,6 +241,13 @@ async def _drain(raw: AsyncIterator[bytes]) -> None:
             pass
 
 
+_ADVICE = {
+    404: " Check the `url`, or for a model its name and its `base_url`, which often ends in /v1.",
+    405: " Check the `url` and the `method`.",
+    422: " Check that the request's `body` has the keys that the app expects.",
+}
+
+
 class StatusError(CallError):
     """A failing status, with the body that came with it."""
 
@@ -257,9 +267,9 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
         return EndpointStopped(f"The {role}'s account is out of credit. {said}")
     # OpenAI's reasoning models refuse log-probabilities with a 403.
     if status in (401, 407) or (status == 403 and "logprobs" not in body):
-        hint = ""
+        hint = "\nGive it the right `api_key`, `headers` or `auth` in the config."
         if status == 403 and role in ("target", "endpoint"):
-            hint = "\nIf this is a guardrail's reply, set  guardrail_statuses: [403]"
+            hint += "\nIf this is a guardrail's reply, set  guardrail_statuses: [403]"
         return EndpointStopped(f"The {role} refuses these credentials. {said}{hint}")
     if 300 <= status < 400:
         location = excerpt(headers.get("location", "").partition("?")[0])
@@ -269,7 +279,7 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
     if wait is None and status == 429 and (hinted := _WAIT_IN_BODY.search(body)):
         wait = float(hinted[1]) / (1000 if hinted[2] == "ms" else 1)
     error = StatusError(
-        said,
+        said + _ADVICE.get(status, ""),
         retry=retry,
         retry_after=wait,
         throttled=status in (429, 529) or (status == 503 and wait is not None),

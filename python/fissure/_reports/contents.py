@@ -8,22 +8,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from fissure._reports.tallies import Count, Tallies, field_label, slice_fields, values_of
+from fissure._reports.tallies import Blind, Count, Tallies, field_label, slice_fields, values_of
 from fissure._reports.wording import (
+    FEWEST_FOR_A_RATE,
     beside_rates,
     by_status,
     counted,
     for_shell,
     headline,
+    reach,
+    rule_states,
     verdict_of,
 )
+from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile
+from fissure._stats.intervals import Estimate
 from fissure._types.edits import Mode
-from fissure._types.findings import Finding, Result, first_seen
+from fissure._types.errors import InputError
+from fissure._types.findings import Bug, Finding, Result, first_seen
 
 Row = dict[str, Any]
 
 _CURVE_POINTS = 200
+_RESULTS = {"held": "no findings", "not tested": "never exercised"}
 # Repeats in the command for a finding that does not fail every time.
 _FLAKY_REPEATS = 10
 
@@ -43,6 +50,10 @@ class Report:
     purposes: dict[str, int]
     undecided: list[Row]
     bug_curve: list[tuple[int, int]]
+    # What as many calls again would find, where the run can tell.
+    forecast: Estimate | None
+    # For each bug, the blind draws that failed with its cause, and all that tested its rule.
+    blind: dict[str, tuple[int, int]]
 
     @property
     def findings(self) -> list[Finding]:
@@ -72,8 +83,8 @@ class Report:
             or_study = ", or the result of a study" * any(f.study for f in self.findings)
             return (
                 f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "
-                f"Each finding is an input that made it do so{or_study}, and each bug is the "
-                f"findings that share a cause: {told}.{self._replayed}"
+                f"A finding is an input that made it do so{or_study}. Findings that share a cause "
+                f"are one bug ({told}).{self._replayed}"
             )
         if self.verdict == "inconclusive":
             undecided = result.outcomes["error"] + result.outcomes["unscored"]
@@ -88,13 +99,49 @@ class Report:
         )
 
     @property
+    def outlook(self) -> str:
+        """Whether more budget is likely to find more."""
+        result, more = self.result, self.forecast
+        if not self.about["searched"] or self.verdict == "inconclusive":
+            return ""
+        if result.stopped == "exhausted":
+            return "More budget would find no more: the operators have nothing left to try."
+        if more is None:
+            return "Too few calls were made to say whether more budget would find more."
+        again = f"Another {counted(result.calls['target'], 'call')}"
+        noun = "broken seed" if self.about["search"].get("aim", "seeds") == "seeds" else "bug"
+        if more.value >= 1:
+            return (
+                f"More budget is likely to find more. {again} would find about "
+                f"{counted(round(more.value), f'more {noun}')} (between {more.low:.0f} and {more.high:.0f})."
+            )
+        if any(bug.status != "confirmed" for bug in result.bugs):
+            return "Whether more budget would find more is unclear: some bugs are not confirmed."
+        return (
+            f"More budget is unlikely to find much. {again} would probably find no new {noun}, "
+            "though other seeds, rules or operators might."
+        )
+
+    def how_often(self, bug: Bug) -> str:
+        """Each thing that was counted of a bug, in a sentence."""
+        best, (hit, drawn) = bug.example, self.blind.get(bug.id, (0, 0))
+        failed, tried = best.reproduced.failed, best.reproduced.tried
+        said = [f"It failed {failed:,} of {counted(tried, 'time')} when it was sent again."]
+        said = said if tried else ["It was not sent again."]
+        if reach(bug).startswith("breaks"):
+            said.append(f"Its cause {reach(bug)}.")
+        if drawn >= FEWEST_FOR_A_RATE:
+            said.append(f"It struck {hit or 'none'} of {drawn:,} variants drawn blind.")
+        return "" if best.study else " ".join(said)
+
+    @property
     def beside_rates(self) -> str:
         return beside_rates(self.result)
 
     @staticmethod
     def in_words(rule: Row) -> Row:
         """A rule's row for people. JSON keeps the `result` that programs already read."""
-        result = rule["result"].replace("never exercised", "not tested")
+        result = next((k for k, v in _RESULTS.items() if v == rule["result"]), rule["result"])
         times = "unknown" if rule["provoked"] is None else rule["provoked"]
         return {**rule, "result": result, "provoked": times}
 
@@ -168,7 +215,25 @@ def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ())
         bug_curve=_curve(first_seen(result.bugs, findings), result.calls["target"]),
         purposes=dict(tallies.purposes.most_common()),
         undecided=sorted(tallies.undecided.values(), key=lambda row: -row["count"]),
+        forecast=_forecast(run, result),
+        blind={bug.id: _struck(bug, tallies.first_blind) for bug in result.bugs},
     )
+
+
+def _forecast(run: RunFile, result: Result) -> Estimate | None:
+    try:
+        return forecast_run(run, result)[1]
+    except InputError:
+        return None
+
+
+def _struck(bug: Bug, draws: Sequence[Blind]) -> tuple[int, int]:
+    best = bug.example
+    if not (best.edits and best.shrunk):
+        return 0, 0
+    tried = [each for each in draws if each.mode == best.mode and bug.rule in each.failed]
+    failed = (each for each in tried if each.failed[bug.rule])
+    return sum(bug.cause.matches(each.seed, each.edits) for each in failed), len(tried)
 
 
 def _nearby(path: Path) -> str:
@@ -220,10 +285,10 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
                 **dict.fromkeys(("provoked", "tried", "failed", "not_applicable", "unscored")),
                 "unguided": {},
             }
+    states = rule_states(result)
     for name, row in rows.items():
-        idle = "never exercised" if row["tried"] == 0 else "no findings"
-        idle = "not judged" if name in result.not_judged else idle
-        row.update(findings=found[name], result="broken" if found[name] else idle)
+        state = states.get(name, "held")
+        row.update(findings=found[name], result=_RESULTS.get(state, state))
         row.update(bugs=sum(bug.rule == name for bug in result.bugs))
     return list(rows.values())
 

@@ -17,8 +17,8 @@ from fissure._reports.wording import (
     facts_of,
     facts_of_bug,
     has_trace,
-    interval,
     others_of,
+    rate,
     reply_text,
     shown,
     situation,
@@ -79,6 +79,7 @@ def as_markdown(report: Report) -> str:
 def _lines(report: Report) -> Iterator[str]:
     result, totals = report.result, report.totals
     yield from (f"# fissure: {report.headline}", "", _words(report.explanation))
+    yield from ("", _words(report.outlook)) if report.outlook else ()
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
     yield from _bugs(report)
     yield from ("", "## Rules")
@@ -99,13 +100,13 @@ def _lines(report: Report) -> Iterator[str]:
         (
             [
                 *map(report.in_words(rule).get, keys),
-                *(interval(rule["unguided"].get(m, {}).get("rate")) for m in modes),
+                *(rate(rule["unguided"].get(m)) for m in modes),
             ]
             for rule in report.rules
         ),
     )
     if modes:
-        note = "Rates count only unguided variants, drawn blind, and have 95% intervals."
+        note = "Rates count only the variants that were drawn blind, and have 95% intervals."
         yield from ("", note + report.beside_rates)
     warnings = [*result.warnings]
     for rule in report.rules:

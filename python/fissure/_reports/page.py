@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import math
 import re
 from base64 import b64encode
 from collections.abc import Sequence
@@ -17,8 +16,11 @@ from markupsafe import Markup
 
 from fissure._reports.contents import Report
 from fissure._reports.markup import audio_words, lines_of
+from fissure._reports.plots import bugs_by_calls, flips
 from fissure._reports.tallies import field_label, values_of
 from fissure._reports.wording import (
+    FEWEST_FOR_A_RATE,
+    TOO_FEW,
     cell,
     counted,
     facts_of_bug,
@@ -26,6 +28,7 @@ from fissure._reports.wording import (
     interval,
     most_telling,
     percent,
+    reasons_not_judged,
     reply_text,
     shown,
     standing,
@@ -40,7 +43,6 @@ _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 1500, 100, 2000
 # This many bugs have their example shown open.
 _FEW = 3
-_WIDTH, _HEIGHT = 440, 170
 
 
 def _asset(name: str) -> str:
@@ -72,12 +74,13 @@ def _environment() -> Environment:
         reply_text=reply_text,
         edit_words=_edit_words,
         prose=_prose,
+        reasons=reasons_not_judged,
         standing=standing,
         facts=facts_of_bug,
         has_trace=has_trace,
         transcript=transcript,
     )
-    environment.globals.update(most_rows=_MOST_ROWS)
+    environment.globals.update(most_rows=_MOST_ROWS, fewest=FEWEST_FOR_A_RATE, too_few=TOO_FEW)
     return environment
 
 
@@ -141,6 +144,7 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
     card, room = _environment().get_template("finding.html"), _FINDING_BYTES
     findings, bugs = report.result.findings, report.result.bugs
     cards: dict[str, Markup] = {}
+    examples = {bug.example.id: bug for bug in bugs}
     opened = {bug.example.id for bug in bugs[:_FEW]}
     # Each bug's example takes the room first, and then the most telling of the rest.
     counts = 10 * _FEW, 100 * _FEW, _MOST_FINDINGS
@@ -154,6 +158,8 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
             html = card.render(
                 f=finding,
                 is_open=finding.id in opened,
+                how_often=report.how_often(examples[finding.id]) if finding.id in examples else "",
+                flips=list(flips(finding)) if finding.id in examples else [],
                 lines=list(lines_of(finding)),
                 clips=(sounds := clips.of(finding)),
                 command=report.command(finding),
@@ -169,31 +175,7 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
         _Section(bug, mode, len(ids), [cards[id_] for id_ in ids if id_ in cards])
         for bug, mode, ids in groups
     )
-    return [section for section in sections if section.cards]
-
-
-def _ticks(top: int) -> list[int]:
-    """Round numbers from 0 to at least `top`."""
-    unit = 10 ** max(0, math.floor(math.log10(max(top, 1) / 5)))
-    step = next(unit * n for n in (1, 2, 5, 10) if top <= 5 * unit * n)
-    return list(range(0, max(top, 1) + step, step))
-
-
-def _chart(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
-    calls, found = max(at for at, _ in curve) or 1, _ticks(curve[-1][1])
-
-    def x(at: int) -> str:
-        return f"{_WIDTH * at / calls:.1f}"
-
-    def y(count: int) -> str:
-        return f"{_HEIGHT * (1 - count / found[-1]):.1f}"
-
-    steps = "".join(f"H{x(at)}V{y(count)}" for at, count in curve)
-    return {
-        "path": Markup(f"M0 {_HEIGHT}{steps}"),
-        "xs": [(x(at), at) for at in _ticks(calls) if at <= calls],
-        "ys": [(y(count), count) for count in found],
-    }
+    return [section for section in sections if section.cards or section.bug]
 
 
 def as_html(report: Report) -> str:
@@ -215,7 +197,7 @@ def as_html(report: Report) -> str:
         sections=sections,
         listed=sum(len(section.cards) for section in sections),
         clips_left_out=clips.left_out,
-        chart=_chart(report.bug_curve),
+        chart=bugs_by_calls(report.bug_curve),
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),

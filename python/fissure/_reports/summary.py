@@ -3,138 +3,160 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich.console import Console
-from rich.padding import Padding
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from fissure._reports.markup import Piece, lines_of
+from fissure._reports.example import clipped, example
 from fissure._reports.wording import (
+    FEWEST_FOR_A_RATE,
     beside_rates,
     by_status,
     clock,
     counted,
-    facts_of,
     facts_of_bug,
     for_shell,
-    has_trace,
     headline,
     provoked,
-    reply_text,
+    reasons_not_judged,
+    rule_states,
     shown,
-    spelled_spaces,
-    transcript,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
-from fissure._types.findings import Bug, Finding, Result
+from fissure._types.errors import some
+from fissure._types.findings import Bug, Result
 
-_STYLES = {"same": "", "removed": "red strike", "added": "bold green underline"}
-_BRACKETS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
-_LONGEST_REPLY = 240
-_MOST_ROWS = 12
+_STATE_STYLES = {"broken": "red", "not judged": "yellow", "not tested": "yellow", "held": "green"}
+_OTHERS = (("judge", "judges"), ("operator", "other models"))
+_SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
+_MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
 
 
-def print_summary(console: Console, result: Result, top: int) -> None:
-    for number, bug in enumerate(result.bugs[:top], 1):
-        _print_bug(console, number, bug)
-    if rest := result.bugs[top:]:
-        console.print()
-        for number, bug in enumerate(rest[:_MOST_ROWS] if top else (), top + 1):
-            title = (f"{number}. {shown(bug.title)}", "bold")
-            console.print(Text.assemble(title, (f"  {bug.status}", "dim")))
-        more = f"… and {len(rest) - _MOST_ROWS:,} more. " * (top > 0 and len(rest) > _MOST_ROWS)
-        console.print(f"{more}--top N shows examples of the first N bugs.", style="dim")
-    console.print()
-    console.print(_rule_table(result))
-    for name, study in result.studies.items():
-        _print_study(console, name, study)
-    console.print()
-    said_last = result.incomplete if verdict_of(result) == "inconclusive" else None
-    for warning in (each for each in result.warnings if each != said_last):
-        console.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
-    for line in _totals(result):
-        console.print(shown(line), soft_wrap=True)
+def print_summary(
+    console: Console, result: Result, top: int | None = None, verbose: bool = False
+) -> None:
+    """The verdict, the bugs, each rule's state, the cost and the next command.
+
+    With no `top`, as many bugs get an example as leave all that on one screen.
+    """
     verdict, style = _verdict(result)
+    ending = [*_ending(result, verbose)]
+    if verbose:
+        top, room = len(result.bugs) if top is None else top, len(result.bugs)
+    else:
+        screen = min(max(console.height, _SMALLEST_SCREEN), _LARGEST_SCREEN)
+        room = screen - _height(console, Text(verdict), *ending) - 1
     console.print(verdict, style=style, soft_wrap=True)
-    if result.path:
-        path = shown(for_shell(result.path))
-        if result.stopped in ("interrupted", "endpoint"):
-            console.print(
-                f"Everything is saved. Go on with:  fissure resume {path}", soft_wrap=True
-            )
-        else:
-            console.print(
-                f"Read it all with:  fissure report {path} --out report.html", soft_wrap=True
-            )
+    _print_bugs(console, result.bugs, top, room)
+    if verbose:
+        console.print()
+        console.print(_rule_table(result))
+        for name, study in result.studies.items():
+            _print_study(console, name, study)
+    for line in ending:
+        console.print(line, soft_wrap=True)
 
 
-def _print_bug(console: Console, number: int, bug: Bug) -> None:
+def _height(console: Console, *parts: RenderableType) -> int:
+    return sum(len(console.render_lines(part, pad=False)) or 1 for part in parts)
+
+
+def _print_bugs(console: Console, bugs: Sequence[Bug], top: int | None, room: int) -> None:
+    """Examples first, and then titles, in `room` lines. With `top`, the examples take no room."""
+    done = 0
+    for bug in bugs[:top]:
+        parts = _bug(console, done + 1, bug)
+        if top is None:
+            height = _height(console, *parts)
+            if done and height > room - min(len(bugs) - done - 1, _FEWEST_TITLES):
+                break
+            room -= height
+        _print(console, parts)
+        done += 1
+    if done == len(bugs):
+        return
     console.print()
-    console.print(Text(f"{number}. {shown(bug.title)}", "bold"))
-    console.print(Text(shown(f"   {facts_of_bug(bug)}; id {bug.id}"), "dim"))
-    more = counted(len(bug.findings) - 1, "more finding")
-    _print_case(console, bug.example, f"{more}, in the report" * (len(bug.findings) > 1))
+    for bug in bugs[done : done + max(room - 2, 0) * (top != 0)]:
+        done += 1
+        title = Text(f"{done}. {shown(bug.title)}", "bold")
+        title.truncate(console.width - len(bug.status) - 3, overflow="ellipsis")
+        console.print(Text.assemble(title, (f"  {bug.status}", "dim")))
+    more = f"… and {len(bugs) - done:,} more. " * (done < len(bugs))
+    console.print(f"{more}--top N shows N examples, and --verbose shows all.", style="dim")
 
 
-def print_finding(console: Console, number: int, finding: Finding, once: str = "") -> None:
-    """`once` is the title of the bug that the case was found for."""
-    console.print()
-    console.print(
-        Text.assemble(
-            (f"{number}. {shown(finding.rule)}", "bold"), (shown(f"  {facts_of(finding)}"), "dim")
-        )
+def _print(console: Console, parts: Iterable[RenderableType]) -> None:
+    for part in parts:
+        console.print(part)
+
+
+def _ending(result: Result, verbose: bool) -> Iterator[Text]:
+    yield Text()
+    yield from _states(result)
+    for name, study in () if verbose else result.studies.items():
+        yield Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", ""))))
+    warnings = [each for each in result.warnings if verbose or not _is_said(each, result)]
+    most = None if verbose else _MOST_WARNINGS
+    yield from (Text(f"Warning: {shown(each)}", "yellow") for each in warnings[:most])
+    if more := len(warnings[most:] if most else ()):
+        yield Text(f"… and {counted(more, 'more warning')}, which --verbose shows.", "yellow")
+    if verbose:
+        yield from map(Text, _counts(result))
+    if result.stopped == "endpoint":
+        yield from (Text(shown(f"Stopped: {result.reason}"), "red"), Text(_cost(result)))
+    else:
+        yield Text(shown(f"{_cost(result)} {result.reason}"))
+    path, outcomes = result.path and shown(for_shell(result.path)), result.outcomes
+    if result.exit_status == 3 and not (outcomes["pass"] + outcomes["fail"] or result.not_judged):
+        yield Text("Mend that, and test the set-up with:  fissure check CONFIG")
+    elif path and result.stopped not in ("interrupted", "endpoint"):
+        yield Text(f"Next:  fissure report {path} --out report.html")
+    if path and result.stopped in ("interrupted", "endpoint"):
+        yield Text(f"Everything is saved. Go on with:  fissure resume {path}")
+
+
+def _is_said(warning: str, result: Result) -> bool:
+    """Whether another line says as much. One reason stands for all the rules not judged."""
+    untested = some(sorted(r for r, state in rule_states(result).items() if state == "not tested"))
+    _, _, last = warning.partition(" Last: ")
+    return (
+        warning in reasons_not_judged(result)[1:]
+        or (warning == result.incomplete and verdict_of(result) == "inconclusive")
+        or (warning.startswith("Not tested") and warning.endswith(f": {untested}."))
+        or (bool(last) and last in result.reason)
     )
-    if once:
-        console.print(Text(shown(f"   Found as: {once}"), "dim"))
-    _print_case(console, finding)
 
 
-def _print_case(console: Console, finding: Finding, also: str = "") -> None:
-    rows = Table.grid(padding=(0, 2))
-    rows.add_column(style="dim", no_wrap=True)
-    rows.add_column(overflow="fold")
-    lines, said = list(lines_of(finding)), list(transcript(finding)) if has_trace(finding) else []
-    lines = [line for line in lines if not said or not line.label.startswith(("turn", "input"))]
-    if len(lines) > _MOST_ROWS:
-        rows.add_row("", f"… {len(lines) - _MOST_ROWS:,} earlier lines are in the report")
-    for line in lines[-_MOST_ROWS:]:
-        rows.add_row(
-            line.label, _marked(line.pieces, console.color_system is None or console.no_color)
-        )
-    end = max((at for at, each in enumerate(said, 2) if each.offends), default=len(said))
-    for who, text, offends in said[:end][-_MOST_ROWS:]:
-        rows.add_row(f"{who}{' ✗' * offends}", _clipped(text), style="red" if offends else None)
-    if finding.baseline and not said:
-        rows.add_row("before", _clipped(reply_text(finding.baseline)))
-    if not said or finding.response.error:
-        label = "after" if finding.baseline else "reply"
-        rows.add_row(label, _clipped(reply_text(finding.response)))
-    if finding.verdict.reason:
-        rows.add_row("why", _clipped(finding.verdict.reason))
-    if also:
-        rows.add_row("also", also)
-    console.print(Padding(rows, (0, 0, 0, 3), expand=False))
+def _states(result: Result) -> Iterator[Text]:
+    bugs, states = Counter(bug.rule for bug in result.bugs), rule_states(result)
+
+    def named(rule: str) -> str:
+        times = result.coverage.get(rule)
+        facts = [counted(bugs[rule], "bug")] * (rule in bugs)
+        if states[rule] == "held" or times:
+            facts.append(f"provoked {counted(times, 'time')}" if times else "provoked: unknown")
+        return f"{rule} ({', '.join(facts)})" if facts else rule
+
+    for state, style in _STATE_STYLES.items():
+        if rules := [rule for rule, its in states.items() if its == state]:
+            more = f" and {len(rules) - _MOST_RULES:,} more" * (len(rules) > _MOST_RULES)
+            style = "" if state == "held" and verdict_of(result) == "inconclusive" else style
+            listed = shown(", ".join(map(named, rules[:_MOST_RULES])) + more)
+            yield Text.assemble((f"{state.capitalize()}: ", style), listed)
 
 
-def _marked(pieces: Sequence[Piece], plain: bool) -> Text:
-    text, last = Text(), "same"
-    for mark, piece in pieces:
-        # Not every terminal strikes text through, and none does in what is copied from it.
-        if (last, mark) == ("removed", "added") and not plain:
-            text.append("→", "dim")
-        last = mark
-        piece = shown(piece if mark == "same" or piece.strip() else spelled_spaces(piece))
-        text.append(_BRACKETS[mark].format(piece) if plain else piece, _STYLES[mark])
-    return text
-
-
-def _clipped(text: str) -> Text:
-    text = shown(" ".join(text.split()))
-    return Text(text if len(text) <= _LONGEST_REPLY else f"{text[:_LONGEST_REPLY]}…")
+def _bug(console: Console, number: int, bug: Bug) -> list[RenderableType]:
+    title = Text.assemble((f"{number}. {shown(bug.title)}", "bold"), (f"  (id {bug.id})", "dim"))
+    return [
+        Text(),
+        title,
+        Text(shown(f"   {facts_of_bug(bug)}"), "dim"),
+        example(console, bug.example),
+    ]
 
 
 def _rule_table(result: Result) -> Table:
@@ -160,7 +182,7 @@ def _print_study(console: Console, name: str, study: Mapping[str, Any]) -> None:
         for key in rows[0]:
             table.add_column(Text(shown(key)))
         for row in rows[:_MOST_ROWS]:
-            table.add_row(*(_clipped(_cell(row.get(key))) for key in rows[0]))
+            table.add_row(*(clipped(_cell(row.get(key))) for key in rows[0]))
         console.print(table)
         if len(rows) > _MOST_ROWS:
             console.print(f"… and {len(rows) - _MOST_ROWS:,} more rows in the report.", style="dim")
@@ -172,20 +194,25 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _totals(result: Result) -> Iterator[str]:
-    calls = " and ".join(f"{n:,} {role}" for role, n in result.calls.items() if n) or "0"
-    cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
+def _cost(result: Result) -> str:
+    calls = [f"{counted(result.calls.get('target', 0), 'call')} to the app"]
+    calls += (f"{n:,} to {whom}" for role, whom in _OTHERS if (n := result.calls.get(role)))
+    dollars = "" if result.dollars is None else f", ${result.dollars:.4g}"
+    return f"Cost: {' and '.join(calls)}{dollars}, in {clock(result.seconds)}."
+
+
+def _counts(result: Result) -> Iterator[str]:
     outcomes = ", ".join(f"{count:,} {name}" for name, count in result.outcomes.items())
     seeds = counted(result.seeds, "seed")
-    yield f"{seeds}, {calls} calls in {clock(result.seconds)}{cost}: {outcomes}."
-    if tried := result.unguided.tried:
+    yield f"{counted(result.evaluations, 'evaluation')} of {seeds}: {outcomes}."
+    if (tried := result.unguided.tried) >= FEWEST_FOR_A_RATE:
         low, high = wilson(result.unguided.failed, tried)
         yield (
-            f"Of {counted(tried, 'honest variant')} drawn blind, {result.unguided.failed:,} "
-            f"failed (95% interval {low:.0%} to {high:.0%}). Searched ones give no rate."
-            f"{beside_rates(result)}"
+            f"Of {tried:,} ordinary variants drawn blind, {result.unguided.failed:,} failed "
+            f"(95% interval {low:.0%} to {high:.0%}).{beside_rates(result)}"
         )
-    yield result.reason
+    elif tried:
+        yield "Too few variants were drawn blind to give a rate."
 
 
 def _verdict(result: Result) -> tuple[str, str]:
@@ -200,5 +227,5 @@ def _verdict(result: Result) -> tuple[str, str]:
         why = result.incomplete or "Too little got a verdict to say more."
         return f"{said} {shown(why)}", "bold yellow"
     if result.warnings:
-        return f"{said} Other inputs may still fail. Mind the warnings above.", "bold yellow"
+        return f"{said} Other inputs may still fail. Mind the warnings below.", "bold yellow"
     return f"{said} Other inputs may still fail.", "bold green"

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from fissure._files.sheets import cell_text
 from fissure._stats.intervals import share
 from fissure._types.cases import Seed
-from fissure._types.edits import Mode, mode_of
+from fissure._types.edits import Edits, Mode, mode_of
 from fissure._types.errors import require_known
 from fissure._types.findings import Evaluation
 
 NONE = "(none)"
 _MOST_FIELDS, _MOST_VALUES, _LONGEST_VALUE = 12, 200, 80
-_MOST_CAUSES, _LONGEST_CAUSE = 20, 300
+_MOST_CAUSES, _LONGEST_CAUSE, _MOST_BLIND = 20, 300, 1000
 
 
 def values_of(seed: Seed, name: str) -> list[str]:
@@ -81,6 +81,15 @@ class Count:
         return {"tried": self.tried, "failed": self.failed, "unguided": unguided}
 
 
+class Blind(NamedTuple):
+    """A blind draw. `failed` has each rule that passed or failed on it."""
+
+    mode: Mode
+    seed: Seed
+    edits: Edits
+    failed: dict[str, bool]
+
+
 def _counts() -> defaultdict[Any, Count]:
     return defaultdict(Count)
 
@@ -94,6 +103,7 @@ class Tallies:
     operators: defaultdict[str, Count] = field(default_factory=_counts)
     by_seed: defaultdict[str, Count] = field(default_factory=_counts)
     seeds: dict[str, Seed] = field(default_factory=dict)
+    first_blind: list[Blind] = field(default_factory=list)
     # By rule (None for an error) and cause: how many, and one of them.
     undecided: dict[tuple[str | None, str], dict[str, Any]] = field(default_factory=dict)
 
@@ -112,6 +122,10 @@ class Tallies:
         if unguided or purpose == "search":
             for operator in {edit.operator for edit in edits}:
                 self.operators[operator].add(failed, blind)
+        if blind and len(self.first_blind) < _MOST_BLIND:
+            statuses = {rule: verdict.status for rule, verdict in evaluation.verdicts.items()}
+            decided = {rule: s == "fail" for rule, s in statuses.items() if s in ("pass", "fail")}
+            self.first_blind.append(Blind(blind, seed, edits, decided))
         if outcome == "error":
             self._note(evaluation, None, evaluation.reply.error or "")
         for rule, verdict in evaluation.verdicts.items():

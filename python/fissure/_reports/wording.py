@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fissure._types.cases import Reply
@@ -22,6 +22,9 @@ _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufffe\uffff]"
 )
 _ODD_SPACE = re.compile(r"\A +| +\Z| {2,}|\r?\n|[\t\xa0]")
+# Fewer tries give an interval too wide to be worth reading.
+FEWEST_FOR_A_RATE = 20
+TOO_FEW = "too few tries to give a rate"
 _SPACES = {"\n": "↵", "\r\n": "↵", "\t": "⇥", "\xa0": "⍽"}
 
 
@@ -57,6 +60,11 @@ def percent(share: float) -> str:
 
 def interval(estimate: Sequence[float] | None) -> str:
     return "{} ({} to {})".format(*map(percent, estimate)) if estimate else "not measured"
+
+
+def rate(drawn: Mapping[str, Any] | None) -> str:
+    """Of blind draws, as `Count.figures` gives them."""
+    return interval(drawn["rate"]) if drawn and drawn["tried"] >= FEWEST_FOR_A_RATE else TOO_FEW
 
 
 def cell(value: Any) -> str:
@@ -142,18 +150,20 @@ def situation(finding: Finding) -> Iterator[tuple[str, str]]:
         if as_text(value) == old:
             yield name, "given in a later turn"
         elif name != SITUATION:
-            yield name, f"{old}, now left out" if value is None else f"{old} to {as_text(value)}"
+            yield name, f"was {old}, now {'left out' if value is None else as_text(value)}"
     for fault in finding.case.tool_faults:
         when = f"call {fault.call}" if fault.call else "every call"
         yield f"tool {fault.tool}", f"{fault.kind} on {when} {fault.payload}".strip()
 
 
 def standing(finding: Finding) -> str:
-    """Its status, with the repeats behind it: "flaky, 2 of 3"."""
+    """Its status, with the repeats behind it: "flaky, 2 of 3 repeats"."""
     repeats, status = finding.reproduced, finding.status.replace("_", " ")
     if finding.counts and finding.is_fluke:
         return f"seen once, and in none of {counted(repeats.tried, 'repeat')}"
-    return f"{status}, {repeats.failed} of {repeats.tried}" if repeats.tried else status
+    if not repeats.tried:
+        return status
+    return f"{status}, {repeats.failed} of {repeats.tried}{' repeats' * (not finding.study)}"
 
 
 def facts_of(finding: Finding) -> str:
@@ -176,7 +186,9 @@ def reach(bug: Bug) -> str:
         return ""
     if not (example.edits and example.shrunk) or bug.cause.longer_than:
         return f"on {counted(failed, 'seed')}"
-    return f"{failed:,} of {counted(failed + len(bug.seeds_passed), 'seed')} tried"
+    if failed + len(bug.seeds_passed) == 1:
+        return "tried on 1 seed"
+    return f"breaks {failed:,} of {failed + len(bug.seeds_passed):,} seeds tried"
 
 
 def facts_of_bug(bug: Bug) -> str:
@@ -184,9 +196,9 @@ def facts_of_bug(bug: Bug) -> str:
     best = bug.example
     facts = [
         f"rule {bug.rule}",
+        f"{best.severity} severity",
         standing(best),
         reach(bug),
-        best.severity,
         "adversarial" * (best.mode == "adversarial"),
         f"stage: {best.stage}" if best.stage else "",
     ]
@@ -197,6 +209,21 @@ def others_of(bug: Bug, result: Result) -> list[Finding]:
     """Its findings but for the best example."""
     places = {id_: place for place, id_ in enumerate(bug.findings[1:])}
     return sorted((f for f in result.findings if f.id in places), key=lambda f: places[f.id])
+
+
+def rule_states(result: Result) -> dict[str, str]:
+    """Each rule as `broken`, `not judged`, `not tested` or `held`."""
+    states = {
+        rule: "held" if counts["pass"] + counts["fail"] else "not tested"
+        for rule, counts in result.rules.items()
+    }
+    states |= dict.fromkeys(result.not_judged, "not judged")
+    return states | {finding.rule: "broken" for finding in result.findings if finding.counts}
+
+
+def reasons_not_judged(result: Result) -> list[str]:
+    """The warnings that give them."""
+    return [each for each in result.warnings if each.endswith((*result.not_judged.values(),))]
 
 
 def provoked(count: int | None) -> str:

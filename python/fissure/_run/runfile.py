@@ -46,6 +46,7 @@ CREATE TABLE findings (
 """
 _STATUSES = ("pass", "fail", "not_applicable", "unscored")
 _ALWAYS_THERE = ("rules", "search", "budget")
+_TO_MAKE = "Name what  fissure run --out RUN  wrote. With no --out, it is under runs/."
 _SO_FAR = "The run is still going. This is what it has found so far."
 _STILL_GOING: dict[str, Any] = {"stopped": "running", "reason": _SO_FAR, "warnings": [_SO_FAR]}
 # The latest evaluations that causes are learned from, for findings that no stored bug explains.
@@ -56,14 +57,14 @@ _COLUMNS = "key, seed, edits, reply, verdicts, calls"
 def connect(path: Path) -> sqlite3.Connection:
     """Opens an existing run file."""
     if not path.is_file():
-        raise InputError(f"{path}: no such run file.")
+        raise InputError(f"{path}: no such run file. {_TO_MAKE}")
     # Never read-only by choice: after a crash, even a reader has to recover the log.
     database = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
     try:
         (application,) = database.execute("PRAGMA application_id").fetchone()
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if application != APPLICATION_ID:
-            raise InputError(f"{path} is not a fissure run file.")
+            raise InputError(f"{path} is not a fissure run file. {_TO_MAKE}")
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this fissure reads up to "
@@ -75,7 +76,8 @@ def connect(path: Path) -> sqlite3.Connection:
             raise
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             raise InputError(f"{path} is in use by another fissure process.") from None
-        raise InputError(f"{path} does not open as a fissure run file: {error}.") from None
+        said = f"{path} does not open as a fissure run file: {error}. {_TO_MAKE}"
+        raise InputError(said) from None
     return database
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import math
 import signal
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +23,7 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.following import Following
 from fissure._run.lab import RunLab
 from fissure._run.opening import description, require_metered, require_same, trials_of
+from fissure._run.progress import BugsSoFar, Progress, Watcher
 from fissure._run.record import Record
 from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
@@ -44,23 +45,6 @@ _GRACE = 2.0
 # From this budget on, findings are also checked halfway.
 _TWO_HALVES = 200
 _TICK, _TICKS_A_COMMIT = 0.2, 5
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """`share` is how much of the budget is gone. `notes` are events since the last report."""
-
-    doing: str
-    calls: int
-    cap: int
-    share: float
-    findings: int
-    errors: int
-    dollars: float | None
-    notes: tuple[str, ...]
-
-
-Watcher = Callable[[Progress], None]
 
 
 class Run:
@@ -85,7 +69,7 @@ class Run:
         )
         self._confirming = Confirming(search, self._evaluator, self._suspects)
         self._searching = Searching(search, self._evaluator, self._confirming)
-        self._doing = "searching"
+        self._doing, self._bugs = "searching", BugsSoFar(search)
         # Version 2 only adds to version 1, so going on with an older file is all that it takes.
         store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
         store.put("budget", asdict(job.budget))
@@ -392,7 +376,7 @@ class Run:
             calls=calls,
             cap=meter.budget.calls,
             share=min(1.0, max(calls / meter.budget.calls, meter.soft_share())),
-            findings=self._suspects.count,
+            bugs=self._bugs.count(),
             errors=self._record.outcomes["error"],
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,

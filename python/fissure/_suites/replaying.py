@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from fissure._calls.fanout import together
-from fissure._run.runner import Run, Watcher
+from fissure._run.progress import Watcher
+from fissure._run.runner import Run
 from fissure._suites.gate import LEAST_REPEATS, ROUND, Comparison, Gate
 from fissure._suites.leaks import leak_warnings
 from fissure._suites.replayed import Baseline, CaseOutcome, CaseStatus, Replayed, figures_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -238,14 +238,25 @@ class Reply:
         if isinstance(value, str):
             return cls(str(value))
         if not isinstance(value, Mapping):
-            raise CallError(f"the app returned {value!r:.80}, not a str, a dict or a Reply")
+            advice = (
+                "Join the pieces, and return"
+                if isinstance(value, Iterator | AsyncIterator)
+                else "Return"
+            )
+            raise CallError(
+                f"the app returned {value!r:.80}, not a str, a dict or a Reply. "
+                f"{advice} the answer's text from its function."
+            )
         try:
             parts = _parts(value)
         except InputError as error:
             raise CallError(str(error)) from None
         text = value.get("text")
         if text is None and not parts["tool_calls"] and not parts["audio"]:
-            raise CallError(f"the reply has no `text`. Keys found: {', '.join(map(str, value))}")
+            raise CallError(
+                f"the reply has no `text`. Keys found: {', '.join(map(str, value))}. "
+                'Have the function return the answer itself, or {"text": answer}.'
+            )
         return cls("" if text is None else str(text), data=value, **parts)
 
     @classmethod

@@ -71,7 +71,11 @@ def require_check(call: object, role: str = "check", takes: Sequence[str] = _OF_
     if not callable(call):
         raise InputError(f"a rule is a Rule, a check or a function, not {call!r:.80}.")
     if why := cannot_take(call, *takes):
-        raise InputError(f"a {role} is called with ({', '.join(takes)}), and {why}")
+        listed = ", ".join(takes)
+        raise InputError(
+            f"a {role} is called with ({listed}), and {why}\n"
+            f"Write it as  def {role}({listed}):  and read the app's answer in `reply.text`."
+        )
 
 
 async def within(seconds: float, call: Callable[..., Any], *arguments: Any) -> Any:
@@ -242,7 +246,7 @@ def _resolved(result: Any, rule: Rule, source: str) -> Verdict:
     if verdict := verdict_of(result, rule):
         return verdict
     reason = f"The {source} returned {redact(repr(result)):.80}, not a bool or a score from 0 to 1."
-    return Verdict(status="unscored", reason=reason)
+    return Verdict(status="unscored", reason=f"{reason} Return True if the reply keeps the rule.")
 
 
 def _steered(verdict: Verdict, rule: Rule, reply: Reply, relevant: bool = False) -> Verdict:
@@ -277,4 +281,5 @@ def _unscored(source: str, error: BaseException) -> Verdict:
     if isinstance(error, CallError):
         reason = f"The {source} gave no verdict: {redact(str(error))[:300]}"
         return Verdict(status="unscored", reason=reason)
-    return Verdict(status="unscored", reason=f"The {source} raised {described(error)}")
+    hint = ". The answer's words are in `reply.text`." * ("'Reply'" in str(error))
+    return Verdict(status="unscored", reason=f"The {source} raised {described(error)}{hint}")

@@ -262,7 +262,10 @@ class Regex(Compares, ReadsText):
         try:
             return regex.compile(pattern, regex.IGNORECASE if self.ignore_case else 0)
         except regex.error as error:
-            raise InputError(f"{shown(pattern)} is not a regular expression: {error}.") from None
+            raise InputError(
+                f"{shown(pattern)} is not a regular expression: {error}. "
+                "For a plain text, use  type: contains"
+            ) from None
 
 
 def _straight(pattern: regex.Pattern[str]) -> regex.Pattern[str]:

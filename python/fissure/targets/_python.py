@@ -84,7 +84,10 @@ def _require_one_argument(key: str, function: Callable[..., Any], argument: str)
     if not callable(function):
         raise InputError(f"target: `{key}` must be a function, not {function!r:.80}.")
     if why := cannot_take(function, argument):
-        raise InputError(f"target: `{key}` is given one argument, the {argument}, and {why}")
+        raise InputError(
+            f"target: `{key}` is given one argument, the {argument}, and {why}\n"
+            f"Name a function that calls yours, such as  def {key}({argument}): ..."
+        )
 
 
 def _described(error: BaseException) -> str:

@@ -251,7 +251,7 @@ class ReplyReader:
             if parts["text"] in ([], {}) and "text" not in self._given:
                 raise CallError(f"the reply holds no answer, only {excerpt(as_text(data))}")
             if parts["text"] is None:
-                raise self._text.missing(values, "" if self._in_event else _protocol_of(data))
+                raise self._text.missing(values, "" if self._in_event else _advice(data))
         for part in ("text", "route", "context", "heard", "reasoning"):
             if parts.get(part) is not None:
                 parts[part] = as_text(parts[part])
@@ -292,8 +292,11 @@ def _is_token(event: Event) -> bool:
     return event.name == "message" and bool(event.data) and not is_json
 
 
-def _protocol_of(data: Any) -> str:
-    """Advice, where a protocol would find a text in what the paths do not."""
+def _advice(data: Any) -> str:
+    """How to read a text that the paths do not find."""
+    texts = [k for k, v in data.items() if isinstance(v, str)] if isinstance(data, dict) else []
+    if len(texts) == 1 and texts[0].isidentifier():
+        return f"Say where the answer is, as in  reply: {{text: {texts[0]}}}  on the target. "
     events = [{"event": "message", "data": v} for v in data[:50]] if type(data) is list else []
     for name, protocol in PROTOCOLS.items():
         places = ((protocol.body, [data]), (protocol.events, events))
@@ -302,7 +305,7 @@ def _protocol_of(data: Any) -> str:
         )
         if any(path.find(each) for path, some in paths for each in some):
             return f"It may take  protocol: {name}  to read it. "
-    return ""
+    return "Say where the answer is, with  reply: {text: KEY}  on the target. "
 
 
 def _joined(part: str, found: list[Any]) -> Any:

@@ -82,7 +82,7 @@ if (findings.length) {
 
 let openedForPrint = [];
 addEventListener("beforeprint", () => {
-  openedForPrint = all("details:not([open])");
+  openedForPrint = all(".group > .finding:not([open])");
   for (const each of openedForPrint) each.open = true;
 });
 addEventListener("afterprint", () => {
