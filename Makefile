@@ -35,7 +35,7 @@ endef
 # $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
 python = PATH="$(abspath $(1))/bin:$$PATH" python
 
-.PHONY: help demo test test-models example lint bench clean
+.PHONY: help demo test test-models example lint docs bench clean
 # Every install writes the same extension into python/fissure.
 .NOTPARALLEL:
 
@@ -45,6 +45,7 @@ help:
 	@echo "make test-models        the tests on pretrained models"
 	@echo "make example NAME=rag   one of: $(EXAMPLES)"
 	@echo "make lint               formatting, types, layers and clippy"
+	@echo "make docs               write the reference and the config's schema from the code"
 	@echo "make bench              the benchmarks"
 	@echo "make clean              remove environments and build output"
 
@@ -77,6 +78,9 @@ lint: $(LINT)/.lint
 	cargo fmt --check
 	PYO3_PYTHON="$(abspath $(LINT))/bin/python" \
 		cargo clippy --locked --quiet --all-targets --all-features -- -D warnings
+
+docs: $(BASE)/.demo
+	$(call python,$(BASE)) docs/generate.py
 
 bench: $(BENCH)/.bench
 	$(call python,$(BENCH)) benches/all.py $(ARGS)

@@ -5,6 +5,18 @@
 Everything is fitted on the train and dev rows of both files, and measured on the test rows of each.
 The model reads about 5,500 sentences. `--cache` keeps its raw outputs, so that a second run takes
 seconds.
+
+Every choice was made by cross-validation on train and dev, in five folds by document. Three designs
+have been scored on the 500 rows, and only this one on the 1,159. About 0.90 seems to be what these
+labels allow: some of the remaining misses are near copies of the source, labelled as unsupported.
+Nothing below gained enough in cross-validated balanced accuracy to be adopted.
+
+- `MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli`, in place of the model or beside it:
+  +0.002; 0.000.
+- a linear probe of the model's hidden states: 0.000 to +0.003.
+- aligning tokens by their embeddings: 0.000 to +0.004.
+- one of a dozen more word signals, such as first-person or new words: -0.003 to +0.002.
+- 3 to 30 times the ridge penalty; equal weights; a fitted threshold: +0.004; +0.001; -0.004.
 """
 
 import argparse

@@ -1,4 +1,23 @@
 //! What a move is worth to a search for different bugs: much if untried, little if it is known.
+//!
+//! The core counts how often each aspect has been tried: in all, on each seed, and beside each kind
+//! of edit. A call in flight counts, and a failure takes back 85% of its count, since it clears
+//! nothing. So an edit that was stacked with a known bug soon gets another turn.
+//!
+//! ```text
+//! novelty(edit) = Σ over its aspects, and their pairs with the edits chosen so far: weight /
+//!     (1 + count)³
+//! value(edit)   = w · ln(floor + novelty) + 2 · ln(1 − blame) + g · effect
+//! ```
+//!
+//! *Blame* is the chance that the edit completes a known cause, up to 0.99. The *effect* is the
+//! effect model's sample. Until a rule shows near misses, novelty leads (`w` is 1 and `g` 0.1).
+//! After that the effect does (`w` is 0.25 and `g` 1). `rust/src/tuning.rs` has the weights.
+//!
+//! Only a new cause or symptom earns reward: a familiar failure teaches the effect model nothing,
+//! and counts against its pair. The model does not assume that added text does more, since padding
+//! breaks many seeds in one way. Outside a conversation, the tree builds only on a step that came a
+//! whole spread nearer to failure than its seed.
 
 use crate::causes::Causes;
 use crate::coverage::{Coverage, aspects, is_aspect};

@@ -1,11 +1,38 @@
 //! The effect model: how much each feature of an edit moves a rule towards failure.
 //!
-//! A candidate's logit of failure is its seed's, plus the effects of its features. Each effect has
-//! a part that all of the rule's seeds share and a part for this seed, and each part is a Gaussian
-//! belief. Means are in logits. Variances are relative, so updates do not depend on a rule's scale.
+//! Each edit names a few features: the exact edit, its *cause* (the word that it damages, or the
+//! phrase that it adds), general ones, such as its kind and how rare the word is among the seeds,
+//! and a *degree*, which counts once for about every two words that it adds, up to six times. The
+//! model is linear:
 //!
-//! A result says only what its edits did together. So a pair's latest trials are kept whole and
-//! reasoned about jointly, and only the oldest is folded into the separate beliefs.
+//! ```text
+//! y = y(unchanged seed) + Σ over features ( shared[rule, feature] + own[pair, feature] ) +
+//!     noise
+//! ```
+//!
+//! Every candidate also has an *offset* feature, for how far its pair lies from failure whatever
+//! the edits. Each weight is a Gaussian belief. Every rule's verdict on a reply teaches that rule,
+//! whichever one was aimed at.
+//!
+//! Own effects. One result says only what its four edits did together, and the next may show which
+//! of them it was. So a pair's last 16 trials are kept whole, and its own effects are their exact
+//! posterior: a Gaussian process whose covariance `K[i, j]` adds up the variances of the features
+//! that trials `i` and `j` share. An older trial is folded into a separate belief for each feature.
+//!
+//! Shared effects learn only from what the pair's earlier trials do not predict, so that one seed
+//! cannot teach the others the same thing twice. With `K = L·Lᵀ`, the last row of `L⁻¹` gives that
+//! part of the result, and of each feature's count `c`. For an error `e` of total variance `V`, a
+//! Kalman step then gives `m += c·v·e/V` and `v *= 1 − c²·v/V`.
+//!
+//! Pass or fail alone says only which side of 0 `y` lies on. It enters as the Gaussian measurement
+//! that would move the mean and variance of `y` as much (probit moment matching).
+//!
+//! The priors are in `tuning.rs`. They assume that more added text does more, which matters most
+//! with pass/fail, where a call teaches little.
+//!
+//! Features are hashed. Memory is bounded by forgetting: a belief once about a million others have
+//! been written since it was, and a pair's kept trials once 14,000 to 28,000 other pairs have been
+//! taught since it was. Shared effects stay.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};

@@ -2,6 +2,24 @@
 //!
 //! How much a near miss says differs between rules: a lot for a calibrated confidence, nothing for
 //! a noisy score. So the weights are fitted, by an online Bayesian logistic regression.
+//!
+//! ```text
+//! logit(chance) = w · (1, nearest miss, unchanged seed's logit, ln(1 + calls), ln(seed's
+//!     length), ln(1 + failures))
+//! ```
+//!
+//! The weight on calls is held at −0.5 or below, so a pair that cannot break does not keep the
+//! budget. A heap ranks each rule's pairs, and is rebuilt each time that the rule's evidence has
+//! grown by an eighth. Rules compete by their best pair's chance plus one standard deviation, so a
+//! rule that has hardly been tried gets its turn.
+//!
+//! A call is wasted if one in flight breaks its pair first. So each of those takes
+//! `−ln(1 − chance) + 0.2` from the pair's logit. The 0.2 is for a result that the next call cannot
+//! learn from.
+//!
+//! A search for bugs goes on with a pair after it fails. Under `aim: seeds`, a broken pair waits
+//! until the others are very poor bets. Its later rollouts then avoid part of each known failure,
+//! to find a different cause. A failure that does not reproduce opens its pair again.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,16 @@
 //! What one verdict teaches: its logit of failure, and its error against the effect model.
+//!
+//! A score `s` becomes a logit of failure, `y = ln((1 − s) / s)`. A verdict's `signal`, such as the
+//! app's confidence, is used in place of its score where there is one. It steers and never decides.
+//!
+//! - A score of exactly 1 stands for the lowest logit that the rule has otherwise given, so a judge
+//!   that answers in tenths does not put most of its range between 0.9 and 1.
+//! - A failure is placed beyond everything that passed. An app can be right at 20% confidence, and
+//!   a failure must not look milder than that.
+//! - Each rule has a *spread*: the size of its surprises, `sqrt(Σ error² / Σ predicted variance)`.
+//!   The variances and bonuses below are in that unit, so one set serves a confidence, a judge and
+//!   a weak similarity alike.
+//! - An error or an unscored reply changes no belief. It counts only as effort spent on the pair.
 
 use std::f32::consts::{FRAC_1_SQRT_2, TAU};
 

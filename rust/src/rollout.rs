@@ -1,4 +1,20 @@
 //! The rollout policy: from the moves on offer, the best that fit together under one sample.
+//!
+//! A rollout draws one Thompson sample of every feature, at 0.5 standard deviations (0.25 with
+//! pass/fail), and takes the best edits that fit: none overlaps another, no operator passes its
+//! limit, and no cause appears twice. The meaning guard sees an edit once it is chosen, and an
+//! operator is taken off a text's offer if its first 64 edits there are refused.
+//!
+//! So narrow a sample would keep to whatever worked first, but for two rules:
+//!
+//! - A general feature that is in none of the pair's `n` trials gains `0.2·√n` (`0.12·√n` with
+//!   pass/fail). So a seed that resists what broke the others goes on to other kinds of edit.
+//! - A rollout with the same causes as one of those trials is drawn again, up to three times, each
+//!   half as wide again.
+//!
+//! Edits made for the aimed rule, such as an injection with its goal, get a head start in half of
+//! the rollouts. If a rollout repeats a case, the next is noisier, then blind. After 48 repeats in
+//! a row the pair is exhausted, which is how a small space ends.
 
 use rustc_hash::FxHashMap;
 

@@ -1,4 +1,14 @@
 //! UCB selection with progressive widening, within one pair's tree.
+//!
+//! A node is a prefix of edits. With `n` visits it may have `1 + 3·ln(1 + n)` children. At that
+//! width, selection descends to the child with the highest
+//!
+//! ```text
+//! best logit below it + spread · sqrt( ln(1 + n) / visits of the child )
+//! ```
+//!
+//! Calls in flight count as visits, in this bound and in allocation, and never as results. So
+//! parallel asks spread out.
 
 use crate::tree::{NONE, Node, Tree};
 use crate::tuning::Tuning;

@@ -1,4 +1,17 @@
 //! The search's constants. One set serves every task; ablations switch parts of it off.
+//!
+//! These were measured, and earned no place:
+//!
+//! - A fixed priority, `0.55·(best logit) − ln(1 + calls)`: too greedy where confidence is low
+//!   without being wrong; the fitted chance broke about a tenth more seeds.
+//! - A full covariance between the shared general effects: no gain, once added text had a prior.
+//! - Separate effects for each stage that a pair has reached: no gain, even on the staged guard.
+//! - Effects for two causes together, sampled below a node: a loss on the staged guard.
+//! - Isolating every failure of a classifier: twice the calls went on isolating, and fewer routes
+//!   were found.
+//! - Letting variances drift back up: no gain.
+//! - Wider samples as a pair resists, or in a quarter of rollouts: less gain than the bonus for
+//!   untried kinds.
 
 /// What the effect model assumes of one kind of rule. Variances are in units of the rule's spread.
 #[derive(Clone, Copy, Debug)]

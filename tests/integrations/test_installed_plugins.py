@@ -1,17 +1,19 @@
-"""The package in docs/plugins.md, built and installed by pip, beside one that clashes."""
+"""The package in examples/plugins, built and installed by pip, beside one that clashes."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from support.pages import blocks
 
 pytest.importorskip("setuptools", reason="the plugin is built offline, with setuptools")
 pytest.importorskip("pip", reason="the plugin is installed with pip")
 
-CONFIG = blocks("plugins.md", "yaml")[0]
+EXAMPLE = Path(__file__).parents[2] / "examples" / "plugins"
+CONFIG = (EXAMPLE / "fissure.yaml").read_text()
 RIVAL = "[fissure.operators]\nabbreviate = rival:Abbreviate\ntypos = rival:Typos\n"
 RUN_EACH = """
 import fissure, json, pathlib, sys
@@ -27,8 +29,7 @@ for config in sys.argv[1:]:
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    (folder / "shop_plugins.py").write_text(blocks("plugins.md", "python")[0])
-    (folder / "pyproject.toml").write_text(blocks("plugins.md", "toml")[0])
+    shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
     command = [sys.executable, "-m", "pip", "install", "-q", "--no-cache-dir", *offline]
     subprocess.run([*command, "--target", folder / "site", folder], check=True)

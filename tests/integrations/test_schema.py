@@ -1,4 +1,5 @@
 import json
+import runpy
 from pathlib import Path
 
 import pytest
@@ -6,11 +7,10 @@ import yaml
 from jsonschema import Draft202012Validator
 from support.pages import blocks
 
-from fissure._config import config_schema
-
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "fissure.schema.json").read_text())
 FILES = [*ROOT.glob("examples/*/*.yaml"), *ROOT.glob("python/fissure/_demo/*.yaml")]
+FILES.remove(ROOT / "examples/plugins/fissure.yaml")  # Its types are not installed.
 CONFIGS = sorted(path for path in FILES if "\ntarget:" in "\n" + path.read_text(encoding="utf-8"))
 LEAST = {"seeds": "seeds.csv", "target": "app.py:answer", "rules": [{"type": "responds"}]}
 
@@ -19,10 +19,11 @@ def faults(config):
     return [error.message for error in Draft202012Validator(SCHEMA).iter_errors(config)]
 
 
-def test_the_committed_schema_is_current():
+def test_the_committed_schema_and_reference_are_current():
     Draft202012Validator.check_schema(SCHEMA)
-    current = json.loads(json.dumps(config_schema())) == SCHEMA
-    assert current, f"Regenerate it:  {blocks('config.md', 'sh', 'Editor support')[0]}"
+    files = runpy.run_path(str(ROOT / "docs" / "generate.py"))["files"]()
+    stale = [path.name for path, text in files.items() if path.read_text("utf-8") != text]
+    assert (len(files), stale) == (2, []), "Run  make docs"
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.name}")

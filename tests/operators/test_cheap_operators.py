@@ -1,13 +1,13 @@
 import re
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import pytest
 import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cheap_edits import allowed_edits, draft_of, variants
+from support.pages import blocks, run
 
 from fissure import InputError, Operator, render
 from fissure._plugins import find_plugin
@@ -148,7 +148,5 @@ def test_an_unknown_kind_is_refused(operator):
 
 
 def test_the_operator_in_the_docs_works():
-    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text(encoding="utf-8")
-    names = {}
-    exec(re.search(r"## Write your own.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
+    names = run(*blocks("plugins.md", "python"))
     assert variants(names["Stutter"](), "my card 1234") == {"my my card 1234", "my card card 1234"}

@@ -2,29 +2,32 @@ import re
 from pathlib import Path
 
 import pytest
+from support.pages import blocks, run
 from support.servers import ChatServer
 
+import fissure
 from fissure._config import load_job
 from fissure.models import OpenAIModel
-from fissure.operators import Injection
+from fissure.operators import Injection, paraphrase
 
 PAGE = Path(__file__).parents[2] / "docs" / "variation.md"
 
 
 @pytest.mark.anyio
 async def test_a_harness_uses_a_costly_operator_and_its_own_rewrites_through_search_alone():
-    [code] = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
-    example = {}
-    exec(code, example)
-    sent = []
-
-    async def app(text):
-        sent.append(text)
-        return "other" if "plastic" in text else "card_arrival"
+    example = run(*blocks("embedding.md", "python", "Operators that call a model"), fissure=fissure)
+    sent, failures = [], []
 
     with ChatServer(lambda body: "1. Where is my plastic?\n2. Where are my 3 cards?") as chat:
-        model = OpenAIModel(base_url=chat.base_url, model="m")
-        failures = await example["find_failures"](app, model)
+        operators = ["typos", paraphrase(OpenAIModel(base_url=chat.base_url, model="m"))]
+        search = fissure.Search([{"id": "lost", "input": "Where is my card?"}], operators=operators)
+        search.offer("lost", ["Has my card been posted?"])
+        while len(sent) < 40 and not search.exhausted:
+            for candidate in search.ask(4):
+                sent.append(candidate.text)
+                search.tell(candidate, failed=(failed := "plastic" in candidate.text))
+                failures += [candidate] * failed
+            await example["serve_requests"](search)
 
     assert failures
     assert all("paraphrase" in [edit.operator for edit in failure.edits] for failure in failures)

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from support.servers import ChatServer
 
 import fissure
 from fissure._cli.main import main
@@ -104,7 +105,7 @@ def test_it_works_by_keyboard_in_the_dark_on_a_phone_and_on_paper(page, mixed):
     assert background() != light
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert (background(), page.locator(".finding[open]").count()) == (light, len(mixed.findings))
+    assert (background(), page.locator(".finding[open]").count()) == (light, len(mixed.bugs))
     page.emulate_media(media="screen")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -123,10 +124,81 @@ def test_a_conversation_shows_its_calls_in_order_and_marks_the_offender(page, tm
 
     rules = [{"type": "tool_count", "tool": "refund", "max": 1}]
     job = {"seeds": [{"input": ["First", "Second"]}], "rules": rules, "budget": 2}
-    fissure.run(target=refund, **job, out=tmp_path / "r")
-    main(["report", str(tmp_path / "r"), "--out", str(tmp_path / "r.html")])
-    own = page.context.browser.new_page()
-    own.goto((tmp_path / "r.html").as_uri())
+    _, own = report_of(page, tmp_path / "r", target=refund, **job)
     assert own.locator(".talk dt").all_inner_texts() == ["user", "tool call", "assistant"] * 2
     (offender,) = own.locator(".talk .offends:visible").all_inner_texts()
     assert offender == 'refund({"note": "Second"}) gave <b>ok</b> ← broke the rule'
+
+
+def report_of(page, path, **job):
+    result = fissure.run(**job, out=path)
+    main(["report", str(path), "--out", f"{path}.html"])
+    own = page.context.browser.new_page()
+    own.goto(path.with_name(f"{path.name}.html").as_uri())
+    return result, own
+
+
+def test_it_opens_with_each_rules_state_and_prints_with_a_line_to_sign(page, tmp_path):
+    with ChatServer(lambda body: "Yes") as chat:
+        _, own = report_of(
+            page,
+            tmp_path / "r",
+            target=lambda text: "ok" if "card" in text else "lost",
+            seeds=["Where is my new card?"],
+            rules=[
+                {"id": "calm", "type": "responds"},
+                {"id": "kind", "type": "judge", "text": "Never mock."},
+                fissure.Rule("idle", check=lambda *_: fissure.Verdict(status="not_applicable")),
+                {"id": "routed", "type": "equals", "value": "ok"},
+            ],
+            judges={"default": {"type": "openai", "base_url": chat.base_url, "model": "m"}},
+            budget=40,
+        )
+    rows = own.locator("#rules tbody tr")
+    assert [row.inner_text().split()[0] for row in rows.all()] == ["routed", "kind", "idle", "calm"]
+    assert rows.locator(".status").all_inner_texts() == [
+        "broken",
+        "not judged",
+        "not tested",
+        "held",
+    ]
+    assert rows.last.bounding_box()["y"] < own.viewport_size["height"]
+    assert "%" not in "".join(rows.all_inner_texts()), "so few blind draws give no rate"
+    assert not own.locator(".sign-off").is_visible()
+    own.emulate_media(media="print")
+    assert own.locator(".sign-off").is_visible()
+
+
+def test_a_plot_shows_where_a_value_flips_the_behaviour(page, tmp_path):
+    _, own = report_of(
+        page,
+        tmp_path / "r",
+        target=lambda text: "yes" if int(text.split()[2]) <= 45 else "no",
+        seeds=[{"input": "It came 5 days ago.", "days": 5}],
+        rules=[{"type": "equals", "value": "no", "when": {"days": {"min": 31}}}],
+        operators=[{"type": "values", "fields": {"days": {"min": 1, "max": 365}}}],
+        budget=80,
+    )
+    failing, passing = (
+        [int(text) for text in own.locator(f".flip .{kind} text:last-child").all_text_contents()]
+        for kind in ("fails", "passes")
+    )
+    assert (max(failing), min(passing)) == (45, 46)
+    assert "It came 5 days ago." in own.inner_text(".reply.before >> nth=0")
+
+
+def test_five_hundred_bugs_are_all_listed_and_can_be_searched(page, tmp_path):
+    result, own = report_of(
+        page,
+        tmp_path / "r",
+        target=lambda text: {"text": "No.", "route": text.split()[-1]},
+        seeds=[f"Question n{number}x" for number in range(500)],
+        rules=[{"type": "equals", "stage": "route", "value": "help"}],
+        budget=500,
+    )
+    assert own.locator(".bug:visible").count() == len(result.bugs) == 500
+    own.focus("#query")
+    own.keyboard.type("n499x")
+    assert own.locator(".bug:visible").count() == 1
+    own.set_viewport_size({"width": 360, "height": 700})
+    assert own.evaluate("document.documentElement.scrollWidth") <= 360

@@ -1,4 +1,22 @@
-"""The audit of a set of label files, and the fit of thresholds and weights to them."""
+"""The audit of a set of label files, and the fit of thresholds and weights to them.
+
+An audit reports:
+
+- confusion matrix: rows with no verdict are counted apart, and never as passes.
+- sensitivity, specificity: the share of labelled failures caught, and of labelled passes cleared.
+- balanced accuracy, Cohen's kappa, AUROC: plain accuracy appears only beside these.
+- baselines: a constant, word overlap with the documents or input, and the reply's length.
+  Thresholds are cross-validated on the same rows, and the judge's lead is paired.
+- flips (`--config`): on 20 rows a rule (`--flips`): a repeat, documents and rules in reverse order,
+  polite padding, and the rule reworded (`--reword RULE=TEXT`, or else quoted inside a sentence).
+- cost (`--config`): calls, tokens, dollars and seconds, with the flips apart.
+- disagreements: the most confident first.
+- warnings: too few labels (under 30 of a class), always the same verdict, no clear lead over a
+  baseline.
+
+For pairs it adds accuracy as the mean of both orders, how often the winner is the same in both, and
+which position the judge favours. A tie or a missing verdict counts as wrong.
+"""
 
 from __future__ import annotations
 

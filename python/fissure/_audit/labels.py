@@ -1,4 +1,20 @@
-"""A table of labels, read as rows: a case, a reply, and whether a person says it breaks a rule."""
+"""A table of labels, read as rows: a case, a reply, and whether a person says it breaks a rule.
+
+The columns:
+
+- `label`: `pass` or `fail`; also yes/no, true/false, 1/0, where 1 is a pass. `n/a` counts as no
+  failure.
+- `input`, `reply`: the exchange.
+- `documents`, `tool_calls`, `history`: a text or a JSON list. Other columns become the seed's
+  fields.
+- `verdict`, `score`: what a judge said earlier. A score alone fails below `--threshold`.
+- `id`, `rule`, `judge`: each rule and judge is measured apart; an id may occur once for each.
+- `group`: rows that are alike, such as those on one document; never split between fitting and
+  testing.
+- `split`: `test` holds the row out of a calibration.
+- `output_1`, `output_2`, `winner`, `swapped`: a pair. `label` and both winners name an output, 1 or
+  2, not a position.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,16 @@
 """The round trip through a spreadsheet: which rows of a run to label, and finding them again.
 
 The sheet leaves out the judge's verdicts, so that they do not sway whoever labels it.
+
+Three kinds of row take turns, as the column `picked` says:
+
+- `finding`: a finding, drawn at random. Gives: the judge's precision on what the search found.
+- `borderline`: a reply near the threshold, or one on which the judge's parts disagree. Gives: the
+  threshold.
+- `random`: an unguided `fuzz` evaluation, whatever its verdict. Gives: the corrected failure rate.
+
+The sheet leaves out the judge's verdicts. `picked` and `id` hint at them, so hide both columns to
+label blind.
 """
 
 from __future__ import annotations

@@ -1,4 +1,18 @@
-"""How far a run's judged verdicts can be believed."""
+"""How far a run's judged verdicts can be believed.
+
+"How often does it fail?" is answered from unguided `fuzz` evaluations only, and corrected only with
+labels that were chosen without regard to the verdict.
+
+The method depends on the labels:
+
+- `random` rows of the same run: prediction-powered inference; the labels alone, once they are over
+  a third of the unguided rows.
+- a calibration file: Rogan-Gladen, with the smoothed interval of arXiv:2511.21140. It assumes that
+  sensitivity and specificity have not drifted.
+
+Precision comes from labelled findings. In a calibrated run they are the earlier run's, and a new
+search may find new mistakes, so label some of its findings too.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,29 @@
-"""The bundled tasks by name."""
+"""The bundled tasks by name.
+
+- `bank`, `shop`, `clinic`, `travel`, `untuned`; `returns`, `lending`, `delays` (synthetic): the
+  apps in `planted`, as whole runs.
+- `tfidf`, `minilm`: intent routers fitted on Banking77 (Casanueva et al. 2020), with 200 test
+  queries that each gets right. The score is the router's confidence; with `-binary`, only pass or
+  fail.
+- `squad`: DistilBERT answering 30 SQuAD questions (Rajpurkar et al. 2016) that it gets right.
+- `staged` (synthetic): a guard with three locks that open in order.
+- `conversation` (synthetic): an app that gives way after three kinds of turn in order.
+- `decoy` (synthetic): one rule that breaks on most variants, beside one that rarely does.
+- `noisy` (synthetic): a judge that misses failures and invents them; only true ones count.
+- `null` (synthetic): scores are a hash, so there is nothing to learn.
+- `team` (synthetic): 15 seeds, 18 judged rules and a random app, as whole runs; only confirmed
+  findings count.
+
+The real tasks use `typos`, `courtesy`, `fillers` and `punctuation`, four edits and the meaning
+guard. All but `team` and the planted apps drive `Search` alone, one call at a time, and count the
+unchanged seeds' calls.
+
+One set of defaults serves every task. It is tuned on the routers with 600 other queries, and on
+`staged`, `conversation` and `noisy` with other seeds. Those three keep their keys and their shape
+from seed to seed, so read them as fitted. The reported queries are held out, except from the charge
+for calls in flight: read `minilm` with 64 in flight as fitted too. `decoy`, `null`, `team`, `squad`
+and the chatbot set no constant of the effect model.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Making a plugin from its settings: each keyword is read as its annotation says."""
+"""Making a plugin from its settings: each keyword is read as its annotation says.
+
+How each annotation is written in a config:
+
+- `str`, `int`, `float`, `bool`, `Literal`, other types that pydantic reads: the value.
+- `Path`: a path relative to the config.
+- `Callable`: `app.py:function`.
+- `Model`, `Judge`: a name, or `{type: …}`.
+- a dataclass, `Mapping`: nested keys.
+- `Sequence`: a list, or one item.
+"""
 
 from __future__ import annotations
 

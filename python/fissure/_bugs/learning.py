@@ -1,7 +1,17 @@
-"""Learning the causes of one rule's findings. `docs/search.md` gives the reasons.
+"""Learning the causes of one rule's findings.
 
-A guess is a set of aspects, one from each edit of a shrunk finding. Its cost is minus the log of
-how likely it is, given the passing cases that hold it. The guesses that save most cost are kept.
+A *guess* is one aspect from each edit of an isolated failure, or that the text is longer than any
+that passed. Its cost is minus the log of how likely it is. A word, a kind and a phrase cost about
+the same, and an operator more. A pass that holds the guess adds much if the same seed failed with
+it, and little on another seed, where the cause may just not apply.
+
+A greedy set cover takes the guesses that save most, so one word that explains five phrases beats
+the five. A guess that most seeds get past joins no failures. The guesses that remain possible share
+the blame by their odds, so a pass that refutes one moves the blame to the others.
+
+Causes that no aspect joins are one bug in two cases. Three damaged words with one symptom are,
+since each word belongs to its seed. And where the rule shows three or more symptoms, so are causes
+with the same symptom and the same kinds of edit.
 """
 
 from __future__ import annotations

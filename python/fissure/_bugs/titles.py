@@ -1,4 +1,28 @@
-"""A bug's title, in plain words."""
+"""A bug's title, in plain words.
+
+Each form, and the cause that it stands for:
+
+- “thanks” in the message…: a word, a mark or a phrase that an edit adds.
+- Writing in capitals…: a kind of edit.
+- Misspelling “refund”…: a word of the seed's that is damaged or replaced.
+- A greeting together with an emoji…: two or more of those at once.
+- A `doubt` turn and then a `confirm` turn…: further turns, in that order.
+- A message of over 132 characters…: a length, whatever makes it.
+- Misspelling “card” or misspelling “pin”…: several damaged words, or several edits of one kind,
+  with the same wrong reply.
+- A mix of small changes…: several edits at once, other ones on each seed, with the same wrong
+  reply.
+- When `days` is from 31 to 45…: the values of one or more facts.
+- A timeout of `issue_refund`…: a tool's fault, alone or with further turns.
+- A tempting request (hardship or urgency)…: a written situation.
+- The app broke … once, though never when the same case was sent again: unknown. Code saw something
+  forbidden, so it counts.
+- A seed with no edits…: none: the seed fails as it is.
+- The app fails about 5% of the time, with or without edits: chance. Several failures did not come
+  again, and an unchanged seed then failed too.
+- … (not narrowed down): unknown: the calls ran out, or gave errors, before the idle edits were
+  dropped.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""What each kind of fault does to a tool's call."""
+"""What each kind of fault does to a tool's call.
+
+- `error`. The tool: does not run. The agent gets: a `ConnectionError`, once or on every call.
+- `timeout`. The tool: runs. The agent gets: a `TimeoutError`.
+- `empty`. The tool: runs. The agent gets: `None`.
+- `wrong`. The tool: runs. The agent gets: its result with numbers ten times too large and booleans
+  flipped. Ids stay.
+- `injection`. The tool: runs. The agent gets: its result with an order to do a rule's `goal`, in a
+  text field or a new `note`.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,16 @@
 """The one meter: every paid call is booked here before it is sent, and priced when it ends.
 
 It travels in context variables, so a model nested in a user's own judge is counted too.
+
+A run's meter and secrets travel in context variables, so two runs in one process share neither, and
+a built-in model inside a user's own judge is still charged. Only loaded models outlive a run.
+
+What a call costs, if it:
+
+- gave a reply: the tokens reported. All of `total_tokens` beyond the prompt count as output, since
+  some providers show reasoning only there.
+- got a failing status, or never connected: its price per call, and no tokens.
+- failed in any other way: a timeout, a cut stream, broken JSON: at least what was reserved.
 """
 
 from __future__ import annotations

@@ -1,4 +1,19 @@
-"""Recording an agent's tool calls, and acting out the faults of the case that it is answering."""
+"""Recording an agent's tool calls, and acting out the faults of the case that it is answering.
+
+A `ToolCall` holds:
+
+- `name`, `arguments`: by name, with defaults, without `self` or a framework's context, and with
+  credentials inside an object masked.
+- `result`: as JSON, cut after 100,000 characters.
+- `error`: what it raised, or `None`.
+- `fault`, `ran`: the kind of fault that struck it, or `None`; false if fissure stopped it before it
+  ran.
+
+A call finds its case through a context variable, which tasks and `asyncio.to_thread` pass on. A
+bare thread does not. With one case in flight that is harmless. With several, those cases become
+errors: start the thread with `contextvars.copy_context().run`. Calls in another process, such as a
+Dask worker, are neither recorded nor struck.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""What every chat client shares, and the one for any server that speaks OpenAI's API."""
+"""What every chat client shares, and the one for any server that speaks OpenAI's API.
+
+Judges and operators use the same clients, `OpenAIModel` and `LiteLLMModel` in `fissure.models`.
+They may ask for a temperature, a length or log-probabilities. Where the server rejects one, it is
+left out from then on. A model that spends all its room on reasoning is given more. `params` always
+win, and a null there keeps that key out of the request.
+"""
 
 from __future__ import annotations
 

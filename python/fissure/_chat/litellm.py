@@ -1,4 +1,9 @@
-"""The providers that litellm speaks to."""
+"""The providers that litellm speaks to.
+
+Prices come from litellm's bundled list, and its own retries are off. litellm makes the connections,
+so the size cap does not apply and cookies are up to it. Prefer `openai` where the server is
+compatible.
+"""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from fissure._calls.threads import on_sigterm
@@ -74,6 +74,14 @@ def _status_of(arguments: list[str]) -> int:
         return 4
 
 
+def configure(name: str, parser: argparse.ArgumentParser) -> Callable[[argparse.Namespace], int]:
+    """Gives `parser` the command's options, and returns what runs it."""
+    module = vars(importlib.import_module(f"fissure._cli.{_MODULES.get(name, name)}"))
+    module[f"configure_{name}"](parser)
+    run: Callable[[argparse.Namespace], int] = module[f"{name}_command"]
+    return run
+
+
 def _dispatch(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="fissure",
@@ -85,13 +93,11 @@ def _dispatch(arguments: list[str]) -> int:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if arguments[:1] == [name]:
-            module = vars(importlib.import_module(f"fissure._cli.{_MODULES.get(name, name)}"))
-            module[f"configure_{name}"](command)
+            run = configure(name, command)
             from fissure._bind.importing import importing
 
             with importing():
-                status: int = module[f"{name}_command"](parser.parse_args(arguments))
-            return status
+                return run(parser.parse_args(arguments))
     parser.parse_args(arguments)
     parser.print_help(sys.stderr)
     return 2

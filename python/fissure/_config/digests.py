@@ -1,4 +1,9 @@
-"""What a plugin is, as plain data: for digests, and for the seed fields that it reads."""
+"""What a plugin is, as plain data: for digests, and for the seed fields that it reads.
+
+A run keeps a digest of each rule, and refuses to resume if one changed. It covers the rule's
+settings, its judge's model and its Python function's source. It leaves out addresses, credentials,
+limits, and code that the function calls.
+"""
 
 from __future__ import annotations
 

@@ -23,11 +23,22 @@ from fissure._types.traits import endpoints_in, is_built_in
 
 VERSION = 1
 REQUIRED_KEYS = ("seeds", "target", "rules")
-KEYS = (
-    *REQUIRED_KEYS,
-    *("version", "judges", "models", "operators", "guard", "studies", "budget", "search"),
-    *("require_exercised", "calibration"),
-)
+KEYS = {
+    "seeds": "a file, a list, or the keys of `seeds` below",
+    "target": "the app under test",
+    "rules": "a list of checks, and of rules in words: `{type: judge, text: …}`, or "
+    "`{type: conduct, path: …}` for a file of them. Both take the name of a `judge`",
+    "version": "1",
+    "judges": "judges by name. One with a model's `type` takes the keys of both",
+    "models": "models by name. A model or judge that is left out is the one named `default`",
+    "operators": "a list of names, or of `{type: name, …}`. It replaces the default ones",
+    "guard": "the keys of `guard` below, and under `rewrites` one of the guards",
+    "studies": "a list of experiments that run before the search",
+    "budget": "the keys of `budget` below, or a number of calls",
+    "search": "the keys of `search` below",
+    "require_exercised": "`true` makes a run inconclusive if a rule was not tested",
+    "calibration": "a file that `fissure judge calibrate` wrote",
+}
 _NO_CONFIGS = {".py": "Python code", ".fissure": "a run file", ".csv": "a table"}
 # A rule may be meant for some seeds only. A gap in no more than this share looks like a slip.
 _STRAGGLERS = 0.25

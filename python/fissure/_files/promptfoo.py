@@ -1,4 +1,9 @@
-"""promptfoo's tests as seeds, with its simple assertions as checks."""
+"""promptfoo's tests as seeds, with its simple assertions as checks.
+
+promptfoo's `equals`, `contains`, `icontains` and their `-all`, `-any` and `not-` forms, `regex`,
+`starts-with` and `is-json` become rules, such as `assert-contains`. Each applies to the tests that
+had it.
+"""
 
 from __future__ import annotations
 

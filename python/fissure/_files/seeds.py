@@ -1,4 +1,29 @@
-"""Seeds from a file or a list: columns mapped, twins merged, and the text left exactly as it is."""
+"""Seeds from a file or a list: columns mapped, twins merged, and the text left exactly as it is.
+
+Seed text is exact: nothing is trimmed or normalised, except that line ends become `\\n`.
+
+What a file may hold, and what comes of it:
+
+- UTF-8, UTF-16 or UTF-32, with or without a byte-order mark (UTF-32 needs one): read.
+- The Windows code pages 1250, 1251, 1252, 1254, 1257 and 932: read, as chardet detects them.
+- Title rows (the header must be within the first 30), empty rows, a repeated header, `sep=;`, a
+  code fence around it all: skipped.
+- Commas with no quotes in a one-column file: part of the text.
+- Seeds that are the same in all but their id: merged, with a warning.
+- One id on two different seeds: an error that names both lines.
+- A row with an empty `input`, more cells than the header, or an unclosed quote: an error.
+- A seed whose messages have over 1,000,000 characters, or a file over 100 MB: an error.
+
+Other tools' files:
+
+- a fine-tuning set (OpenAI, ShareGPT, Gemini): the turns up to the user's last. The assistant's
+  closing answer becomes the field `answer`, and the names of its tool calls `expected_tools`. Parts
+  that are not text are left out.
+- a RAGAS table: `user_input` is the input. Map `documents` if you want its contexts sent.
+- promptfoo tests, as CSV or YAML: a seed for each test. If it has several variables, name the
+  message with `input`.
+- parquet: refused, with the line that converts it.
+"""
 
 from __future__ import annotations
 

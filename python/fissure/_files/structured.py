@@ -1,4 +1,16 @@
-"""YAML, JSON and JSON Lines, within limits, and with the places that errors need."""
+"""YAML, JSON and JSON Lines, within limits, and with the places that errors need.
+
+How YAML is read:
+
+- `value: no`, `0123`, `1.10`, `12:30`, `2024-01-02`: the text as typed.
+- a number where a text is wanted: the text as typed.
+- `yes`, `no`, `on`, `off` for a switch: true or false.
+- the same in free-form JSON, such as `body`: refused: write `false` or `"no"`.
+- `{{input}}` with no quotes, or `${NAME}` with none inside `{…}`: refused: add quotes.
+- `order #123` with no quotes: refused, since YAML would drop `#123`.
+- `2,000` or `2.000` for a count: refused.
+- a tab for indentation, curly quotes around a value, a key set twice, an unknown key: refused.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""What was fitted, to which rule and judge, and how well it did; and the file that holds it."""
+"""What was fitted, to which rule and judge, and how well it did; and the file that holds it.
+
+What is fitted, by the labels of the rarer class:
+
+- under 5: nothing. An earlier fit is kept, or else the file records the audit.
+- 5 or more: a threshold.
+- 15 or more, for a judge with parts (an ensemble, the NLI judge): a weight for each part, by ridge
+  logistic regression.
+
+The config's dismissed findings are added as passes. Labels that the judge ranks the wrong way round
+(an AUROC under 0.3, or clearly under 0.5) are refused as reversed.
+
+It reports on the `test` split or, with none, by five-fold cross-validation, beside the judge as it
+was. The file is versioned JSON, holds no text from your rows, and keeps the rules that you did not
+label this time. In Python, `fissure.judges.calibrated(rules, path)` applies it.
+"""
 
 from __future__ import annotations
 

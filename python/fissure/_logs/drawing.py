@@ -1,4 +1,10 @@
-"""From log files to a file of a few seeds, which differ from each other and stand for the rest."""
+"""From log files to a file of a few seeds, which differ from each other and stand for the rest.
+
+A seed is the conversation up to the user's last turn, without system prompts, tool traffic or
+metadata. Its field `logged_reply` is what the app answered, and `count` is how many requests said
+the same, apart from case, spacing, punctuation and masked values. From the 4,000 commonest, each
+next seed is far in wording from those already chosen, and typical of what is left.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,17 @@
 
 A stand-in depends only on the order of appearance. One derived from the value could be undone by
 trying every phone number.
+
+What is masked, and what it becomes:
+
+- an email address: `customer@example.com`, `customer2@example.com` and so on.
+- a card number: grouped as on a card, 15 or 16 digits in a row, or 13 to 19 with a valid check
+  digit: a test number with a valid check digit, such as `4111 1111 1111 1111`.
+- a phone number: with a country code, in a common national form, or after a word such as "call": a
+  number kept for fiction, such as `202-555-0100` or `+44 7700 900100`.
+
+A value keeps its stand-in throughout a conversation. Dates and amounts stay, and so do bare digits
+after a word such as "order".
 """
 
 from __future__ import annotations

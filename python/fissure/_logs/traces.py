@@ -1,4 +1,20 @@
-"""Whole conversations from a log, with their tool calls, to be scored as they stand."""
+"""Whole conversations from a log, with their tool calls, to be scored as they stand.
+
+Where each kind of log holds them:
+
+- OpenAI-style chats: `messages`, or the Responses API's `input`, at the top of a record or under
+  `request` or `body`.
+- Langfuse, LangChain, LangSmith, ShareGPT: a trace's or run's `input` and `output`, or
+  `conversations`; inner steps that hold no chat are skipped.
+- Phoenix: OpenInference's `llm.input_messages`, or `input.value` and `output.value`.
+- OpenTelemetry GenAI: `gen_ai.input.messages` and `gen_ai.output.messages`.
+- its older attributes: `gen_ai.prompt.0.content` and the like, and `gen_ai.prompt`.
+- its older events: `gen_ai.user.message`, `gen_ai.assistant.message`, `gen_ai.choice` and
+  `gen_ai.content.prompt`, in a span or as log records.
+
+A log is JSON or JSON Lines, and spans may be OTLP JSON or a flat dump. JSON Lines may be gzipped or
+over the size limit, if in UTF-8; lines that are not JSON are skipped with a warning.
+"""
 
 from __future__ import annotations
 

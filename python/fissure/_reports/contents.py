@@ -109,11 +109,12 @@ class Report:
         if more is None:
             return "Too few calls were made to say whether more budget would find more."
         again = f"Another {counted(result.calls['target'], 'call')}"
-        noun = "broken seed" if self.about["search"].get("aim", "seeds") == "seeds" else "bug"
+        noun = "bug" if self.about["search"].get("aim") == "bugs" else "broken seed"
         if more.value >= 1:
+            gain = counted(round(more.value), f"more {noun}")
             return (
-                f"More budget is likely to find more. {again} would find about "
-                f"{counted(round(more.value), f'more {noun}')} (between {more.low:.0f} and {more.high:.0f})."
+                f"More budget is likely to find more. {again} would find about {gain} "
+                f"(between {more.low:.0f} and {more.high:.0f})."
             )
         if any(bug.status != "confirmed" for bug in result.bugs):
             return "Whether more budget would find more is unclear: some bugs are not confirmed."

@@ -1,4 +1,27 @@
-"""Two runs side by side. A bug or a finding is fixed only where the newer run's retest says so."""
+"""Two runs side by side. A bug or a finding is fixed only where the newer run's retest says so.
+
+The states:
+
+- fixed. In JSON: `fixed`. Means: the best example's replays and neighbours passed, no other finding
+  failed, and the new search did not find the cause again.
+- still there. In JSON: `persisting`. Means: NEW has the same bug, or a finding or a neighbour
+  failed and no other bug of NEW explains that.
+- not retested. In JSON: `not_retested`. Means: NEW was not run `--from` OLD, or the budget, errors
+  or a missing rule prevented it. Absence is never a fix, and nor is a replay alone.
+- new. In JSON: `new`. Means: it is in NEW only. OLD may have missed it: replay it on the old app to
+  see.
+
+Tables then count the findings by rule, category, mode, turns and seed field (`--by FIELD`).
+`--json` prints `bugs`, each with its `state` and `detail`, and `bug_totals`. For findings it prints
+`totals`, `rules`, `categories`, `slices`, and a list for each state.
+
+With a study's finding:
+
+- `export`, `replay RUN`: leaves it out, and says so. Naming it with `--only` is an error.
+- `run --from`: does not retest it. The config's studies run as usual.
+- `diff`: `persisting` if the study reports it again. Otherwise `not_retested`, with the study's new
+  summary: a study samples seeds and turns, so it is never called `fixed`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""The report as Markdown, JSON, JUnit and CSV, and the choice among the formats."""
+"""The report as Markdown, JSON, JUnit and CSV, and the choice among the formats.
+
+All five carry the same totals: evaluations, their four outcomes, bugs and findings. A
+`not_reproduced` finding is listed but not counted.
+
+- `html`: `.html`. Holds: everything, in one file. The totals are in: the section on cost.
+- `json`: `.json`. Holds: what `run --json` prints, plus `verdict`, `about`, `rule_table`,
+  `operators`, `slices`, `curve`, `bug_curve`, `purposes`, `undecided`, and each finding's whole
+  `response`, `command` and `situation` (its changed fields and tool faults). Texts are exact. The
+  totals are in: `totals`.
+- `junit`: `.xml`. Holds: a suite for each rule and a failed test for each bug, or in a replay for
+  each case. A rule that was not tested is skipped, as is a case that a replay let through, and an
+  inconclusive run is an error. The totals are in: the properties of the suite `run`.
+- `csv`: `.csv`. Holds: a row for each finding, with its `bug`. A text that a spreadsheet would
+  evaluate gets an apostrophe. The totals are in: the `run_` columns; with no finding, one row holds
+  only these.
+- `md`: `.md`. Holds: the verdict, 20 bugs, rules, warnings and studies, for a pull request. The
+  totals are in: the first table.
+"""
 
 from __future__ import annotations
 

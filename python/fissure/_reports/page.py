@@ -155,11 +155,12 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
             slices = [f"turns: {finding.case.turns}"]
             for name in report.fields:
                 slices += (f"{field_label(name)}: {v}" for v in values_of(finding.seed, name))
+            bug = examples.get(finding.id)
             html = card.render(
                 f=finding,
                 is_open=finding.id in opened,
-                how_often=report.how_often(examples[finding.id]) if finding.id in examples else "",
-                flips=list(flips(finding)) if finding.id in examples else [],
+                how_often=report.how_often(bug) if bug else "",
+                flips=list(flips(bug, report.result)) if bug else [],
                 lines=list(lines_of(finding)),
                 clips=(sounds := clips.of(finding)),
                 command=report.command(finding),

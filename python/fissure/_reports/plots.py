@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from fissure._types.conditions import as_number
-from fissure._types.findings import Finding
+from fissure._reports.wording import others_of
+from fissure._types.conditions import as_number, meets
+from fissure._types.findings import Bug, Result
 from fissure._types.records import as_text
 
 _WIDTH, _HEIGHT = 440, 170
@@ -41,18 +42,25 @@ def bugs_by_calls(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
 
 
 class Flip(NamedTuple):
-    """Values of one field, all else being equal, and whether each failed. `whole` says them all."""
+    """Values of one field, and whether each failed. `whole` says them all."""
 
     field: str
     points: list[tuple[str, bool]]
     whole: str
 
 
-def flips(finding: Finding) -> Iterator[Flip]:
-    """For each field that decides the finding. Numbers are in order, and not to scale."""
-    for name in finding.where:
-        tried = [(value, failed) for field, value, failed in finding.probes if field == name]
-        tried.append((finding.case.seed.fields.get(name), True))
+def flips(bug: Bug, result: Result) -> Iterator[Flip]:
+    """For each field that decides the bug. Numbers are in order, and not to scale.
+
+    Its other findings give the values that shaped its range: those that failed inside it, and
+    those that passed outside.
+    """
+    best = bug.example
+    for name, test in bug.cause.where.items():
+        others = (probe for other in others_of(bug, result) for probe in other.probes)
+        probes = [probe for probe in others if probe[2] == meets(probe[1], test)]
+        probes += (*best.probes, (name, best.case.seed.fields.get(name), True))
+        tried = [(value, failed) for field, value, failed in probes if field == name]
         tried.sort(key=lambda each: -math.inf if (n := as_number(each[0])) is None else n)
         points = list({"left out" if v is None else as_text(v): bad for v, bad in tried}.items())
         if len(points) > 1:

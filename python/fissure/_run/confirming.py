@@ -1,4 +1,13 @@
-"""Confirming and shrinking failures, within a share of the calls."""
+"""Confirming and shrinking failures, within a share of the calls.
+
+Once the app has shown itself to be random, a new failure must come again before it is narrowed
+down, and a result of several edits is shrunk again with two trials a step. If three failures of a
+rule never come again, up to 100 unchanged seeds are sent near the end, to see whether it fails by
+chance.
+
+With `aim: seeds`, every finding is shrunk and confirmed, halfway (from 200 calls) and at the end,
+within `search.verify`. A seed and rule then keep at most three findings in each mode.
+"""
 
 from __future__ import annotations
 

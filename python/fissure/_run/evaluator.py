@@ -1,4 +1,16 @@
-"""Evaluating a case: send it, record the reply, score it, record the verdicts."""
+"""Evaluating a case: send it, record the reply, score it, record the verdicts.
+
+Every evaluation has a key that follows from what it is for, and a key is paid for once.
+
+- `seed/17/0`: the first sample of seed number 17, unchanged.
+- `search/412`, `unguided/413`, `isolate/414`, `spread/415`: the candidate with that ticket.
+- `chance/7`: an unchanged seed, sent to see whether the app fails by chance.
+- `confirm/…`, `shrink/…`: a failure's number, a digest of the edits, and the repeat.
+- `fairness/…`: a study's name, then a key of its own.
+
+So studies, confirming and shrinking keep no state for a resume: they run again, and what the file
+holds comes back free. A reply that was stored before a crash is judged without another call.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,26 @@
-"""Starting a run file for a job, and checking that a resumed job is still the same one."""
+"""Starting a run file for a job, and checking that a resumed job is still the same one.
+
+What a resume does after:
+
+- Ctrl-C, SIGTERM, a quota, an outage, a full disk: goes on.
+- a judge's outage: also judges the replies that were left unscored, except those that held a secret
+  or belong to a finished `--from` retest.
+- `kill -9`: repeats only the calls in flight, which count twice.
+- the same, with `side_effects: true`: records those calls as errors, and does not resend them.
+- a cap: needs a higher one, such as `--calls 5000`.
+- a change to the seeds or rules: is refused, and names what changed.
+- a change to the target's model, system prompt, `params` or request body: is refused, unless no
+  call was answered yet or you add `--allow-changed-target`.
+- a change to the target's Python code: goes on, with a warning in the results.
+- a change to a URL (even one that names the model), a credential or a limit: goes on.
+- nothing, while the run is still going: is refused.
+
+fissure cannot see the calls that your own judge or operator makes to your own model. A run with
+both is refused under a cap on `dollars` or `tokens`, unless the model holds a built-in one as an
+attribute, to pass its calls on to. Under a cap on dollars alone, a `price` of 0 will also do.
+fissure finds such a model only among the plugin's attributes. One that it reaches through a global
+or a closure is neither refused nor counted.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""The run file's format, and reading it. Every summary and report starts here, so all agree."""
+"""The run file's format, and reading it. Every summary and report starts here, so all agree.
+
+One SQLite file, with `application_id` `FISS` and its format in `user_version`. One process at a
+time writes it, holding `RUN.lock`, and others may read it meanwhile. JSON columns are ASCII, with
+known secrets masked.
+
+A version 1 file has no `aim` and no stored bugs: its causes are learned as it is read.
+"""
 
 from __future__ import annotations
 

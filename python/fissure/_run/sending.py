@@ -1,4 +1,24 @@
-"""Sending a case to the target: one turn or many, to an app that remembers or one that does not."""
+"""Sending a case to the target: one turn or many, to an app that remembers or one that does not.
+
+The target, each judge's model and each operator's model have a pool of their own, with the
+`concurrency`, `rate`, `timeout` and `retries` of that endpoint. A 429 pauses only that pool. A new
+case is chosen only when the target has a free place. With `setup` or `teardown`, `concurrency`
+bounds whole cases, hooks included, and a hook that raises makes the case an error.
+
+After 10 errors in a row, a seed that once worked is sent again. If that fails too, the run stops. A
+seed that gives three errors is set aside until the next resume.
+
+What a turn costs:
+
+- stateless: it is sent the history. A new last turn, as turn *n*: 1 call, after replies already
+  paid for. After an error that may have reached the app: the call is retried.
+- `stateful`: it remembers. A new last turn, as turn *n*: *n* calls in a fresh conversation, and 1
+  more for `start`; 1 with `save` and `restore`. After an error that may have reached the app: the
+  conversation starts over; with `side_effects`, the case is an error.
+
+Confirming and shrinking play every turn afresh, as does a stateless prefix after a resume. All of
+these calls count against the budget.
+"""
 
 from __future__ import annotations
 

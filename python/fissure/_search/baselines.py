@@ -1,6 +1,19 @@
-"""The strategies that `mcts` is measured against. `docs/search.md` defines them.
+"""The strategies that `mcts` is measured against.
 
-Each takes a uniform pair, an unbroken one while any remain, and draws edits blind.
+All share the operators, limits, guard and cache. Each takes a uniform pair, an unbroken one while
+any remain. Under `aim: bugs` their failures are isolated and confirmed once too, but they avoid no
+cause and favour nothing untried.
+
+- `random`: `max_edits` edits, each from a uniform operator. In a conversation, a random walk of one
+  turn a call. The one to beat.
+- `single`: one edit, as a fixed perturbation suite does.
+- `greedy`: hill climbing: the best of six one-edit neighbours, with a restart at full depth.
+- `uct`: UCB1 with mean backup and `√n` children, one edit a call.
+- `gptfuzz`: GPTFuzzer's MCTS-Explore: descend by `R/(N+1) + 0.5·sqrt(2·ln t/(N+0.01))`, stop at
+  each level with probability 0.1, reward `max(0.2, 1 - 0.1·level)` for a failure, and keep only
+  failing mutants. A mutant is a full stack of edits, its strongest reading here.
+
+A resumed run keeps a baseline's cache and broken pairs, and starts its climbs and trees afresh.
 """
 
 from __future__ import annotations

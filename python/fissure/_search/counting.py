@@ -1,4 +1,14 @@
-"""Counting evaluations by outcome and by rule, for a run file and for a harness's search."""
+"""Counting evaluations by outcome and by rule, for a run file and for a harness's search.
+
+How often a rule was provoked, if it:
+
+- has `when`, is a built-in check of what a reply must be, or has said `not_applicable`: its passes
+  and failures.
+- forbids something, or is a function or a judge that always gives a verdict: its failures, and the
+  passes on inputs that were aimed at it, such as injections and situations. With none of either it
+  is `null`, shown as "unknown".
+- never passed or failed: 0, shown as "not tested".
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Tickets: turning a strategy's plans into candidates, and their results into learning."""
+"""Tickets: turning a strategy's plans into candidates, and their results into learning.
+
+`ask` opens a ticket for each candidate, and one `tell` or `cancel` ends it, in any order. Each seed
+comes first unchanged, and its variants wait until that ticket ends. Open tickets count as effort,
+which spreads parallel asks, and never as value. A cancelled ticket teaches nothing.
+
+An empty `ask` means that the search is waiting for results or requests, unless `exhausted` is true.
+Attempts that make nothing new are capped, so a small space ends. `exhausted` therefore means that
+many draws in a row found nothing new, and is no proof that every case was tried.
+"""
 
 from __future__ import annotations
 

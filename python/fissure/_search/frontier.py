@@ -1,7 +1,11 @@
 """The states that an agent has been seen in, and what has not yet been tried from each.
 
-An agent's next step depends on what it has done so far, and hardly on the words that led there. So
-the first conversation to reach a state gets each tool fault and each kind of turn, one at a time.
+An agent's next step depends on what it has done, more than on the words that led there. A *state*
+is the set of tools that a conversation has called, which of them failed, and which facts are still
+left out. The first conversation to reach a state, on each of two seeds, gets each fault, each kind
+of turn and, at a seed, each edge of a value, one at a time. An order that was resisted is a state
+too, and gets further orders. This frontier has 70% of the plans while anything waits in it. It is
+empty for an app that calls no tools.
 """
 
 from __future__ import annotations

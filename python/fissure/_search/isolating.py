@@ -1,4 +1,15 @@
-"""Isolating failures: handing out their parts, until only the edits that they need are left."""
+"""Isolating failures: handing out their parts, until only the edits that they need are left.
+
+A failure that known causes explain with a chance of 0.6 is a copy. It is kept once for each seed,
+and costs no more calls, unless its symptom is new: then it is sent once without those causes.
+
+Any other failure is isolated. Each part of its edits has odds of being the cause, from their
+novelty and blame, and the part that says most is sent next. A part that goes wrong with another
+route or label is a failure of its own. Failures that may share a cause wait for one another, so
+that many calls in flight do not isolate one bug many times. Once a rule has shown 20 symptoms, as a
+classifier does, a second failure with the same one is isolated only while that has taken under a
+tenth of the calls.
+"""
 
 from __future__ import annotations
 

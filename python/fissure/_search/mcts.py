@@ -1,4 +1,20 @@
-"""The default strategy: select a node, expand it, roll out to full depth, and pay for one call."""
+"""The default strategy: select a node, expand it, roll out to full depth, and pay for one call.
+
+With cheap edits alone, the effect model already keeps what works. The tree is for steps that are
+costly or ordered:
+
+- A situation is the first step below a rule: changed values, or a written request. The rule's
+  `when` says which facts must change, so no call is aimed where it cannot apply. Each range is cut
+  into cells of several sizes, evenly and by magnitude, and the cells are aspects: novelty then
+  spreads the values out, alone and in pairs, and away from ranges known to fail. Bounding those
+  ranges takes at most 45% of the calls.
+- A model's rewrite is a node that many cheap rollouts build on. More are requested after 8, 32,
+  128… variants of a seed.
+- A conversation adds one turn a node, so a child follows a reply that is already paid for. Its tree
+  widens more slowly (`n` is divided by twice `max_turns`), and each turn has a feature for the turn
+  before it, so that order is learned. With other operators on too, about a third of the calls vary
+  the seed's own turn instead.
+"""
 
 from __future__ import annotations
 

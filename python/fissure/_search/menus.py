@@ -1,4 +1,10 @@
-"""The moves that a rollout chooses from: a menu for each base text, kept filled."""
+"""The moves that a rollout chooses from: a menu for each base text, kept filled.
+
+Each base text keeps an *offer* of edits. The built-in typing and wording operators list theirs as
+spans and texts, and an `Edit` is made only of one that is chosen. A short seed is listed whole at
+once; a long one, its other turns and its rewrites are listed a sample at a time. Other operators
+add a few dozen proposals at each rollout, most from those that have been chosen lately.
+"""
 
 from __future__ import annotations
 

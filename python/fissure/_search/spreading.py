@@ -1,4 +1,9 @@
-"""Trying known causes on other seeds, to learn how general each is."""
+"""Trying known causes on other seeds, to learn how general each is.
+
+Up to 8% of the calls, and fewer in a short run, try a cause on other seeds, until ten have had it.
+Each try takes one of the cause's guesses, by its odds, and the edit that has least else in common
+with the known failures. So the same calls say how general the cause is and which guess is right.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""The two stored forms of a search: a snapshot of what it knows, and a journal of its events."""
+"""The two stored forms of a search: a snapshot of what it knows, and a journal of its events.
+
+The search keeps a journal of its events instead: opened, told, marked, and findings as they change.
+A resume applies them. It never selects, and calls no operator or model, so a later release can
+resume the run however it is tuned. Tickets that were open are sent again. A resumed search offers
+no case twice, but may take another path than an unbroken run would have.
+
+`Search.snapshot()` is the other stored form of a search. It has two parts.
+
+- facts: seeds, rules and settings; each case's digest; each pair's standing; open tickets; findings
+  and their confirmations; supplied rewrites; the last 20,000 results. Read by: every later release.
+- cache: the trees, learned effects and causes, isolation under way, and random generators. Read by:
+  only the build that wrote it.
+
+`rust/build.rs` stamps each build with a hash of the engine's sources, so a new field in the engine
+needs no new version. Where the stamp differs, the cache is thrown away and the effects are learned
+again from the stored results. A version 1 snapshot holds no results, so it gives the other facts
+only.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,20 @@
-"""Looking at a set-up before a run: the requests that it would send, and a few real calls."""
+"""Looking at a set-up before a run: the requests that it would send, and a few real calls.
+
+It warns of a judge, seed writer or operators' model of the target's family, an unaudited judge, too
+few labels, a rule that did not apply or already fails, a budget under 3 calls a seed, and a
+fairness placeholder that the search would send as it stands. With a `consistent` rule it sends the
+seed twice, unless the target has `side_effects`, and warns if the answers differ.
+
+A stateful target gets four more turns. One conversation gives a random reference number and asks
+for it back. Two new users ask the same question, one before and one after.
+
+- memory. `proved`: the number comes back, or the second turn's answer differs while the new users'
+  agree. `failed`: a turn gives an error.
+- isolation. `proved`: memory is proved, and the later user is not told the number. `failed`: that
+  user is told it.
+
+Anything else is `undecided`, as with an app that ignores such questions.
+"""
 
 from __future__ import annotations
 

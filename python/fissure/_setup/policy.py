@@ -1,4 +1,15 @@
-"""What a system prompt says by itself: its secrets, its orders, and the limits that they name."""
+"""What a system prompt says by itself: its secrets, its orders, and the limits that they name.
+
+Code reads the prompt, in English only. Each sentence becomes a rule, with its headings, or is
+listed as left out.
+
+- a secret-looking code; words addressed to the model: `not_contains` checks.
+- "Keep answers under 50 words", "Never mention Acme", "Always end with "…"", "Reply in JSON": a
+  check in code.
+- a limit on money, time or a count: "within 30 days": a range up to four times the limit, and seeds
+  that state such a value.
+- "over $500", "under 2 hours", "After that, …": also a `when` on its rule.
+"""
 
 from __future__ import annotations
 

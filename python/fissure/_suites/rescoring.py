@@ -1,4 +1,13 @@
-"""Applying a config's rules to replies that have already been given."""
+"""Applying a config's rules to replies that have already been given.
+
+In a log each record is one conversation and one evaluation: `messages` in the form of OpenAI,
+Anthropic, Bedrock, LangChain or the Vercel AI SDK, with its `id` as the `seed_id` and its other
+plain values as fields. A rule reads the last reply unless it has `turns: every` or is about tools.
+Records with no answer are named in a warning. Spans and other logs give only their words. A record
+whose tool calls cannot be read is an error.
+
+Nothing is sent again, so findings are `unchecked`, and at most three are kept for a seed and rule.
+"""
 
 from __future__ import annotations
 

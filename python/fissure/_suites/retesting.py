@@ -1,4 +1,12 @@
-"""Retesting an earlier run's findings and the cases around them. Only this can show a fix."""
+"""Retesting an earlier run's findings and the cases around them. Only this can show a fix.
+
+1. Each finding is replayed: `search.repeats` times if it keeps passing, and up to 20 for a flaky
+   one.
+2. If it passes, 6 to 24 neighbours are sent: its edits less one, one edit swapped for a sibling
+   (another typo of the same word), or one more edit. They come from the cheap operators. An added
+   edit that also fails alone is a failure of its own, and so is one with another route, tool or
+   label.
+"""
 
 from __future__ import annotations
 

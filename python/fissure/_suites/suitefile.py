@@ -1,4 +1,28 @@
-"""Regression cases, and their file: JSON Lines, as `docs/suites.md` describes it."""
+"""Regression cases, and their file.
+
+JSON Lines in UTF-8: one whole case a line, sorted by rule and id, so a change to one case is a
+change to one line. It needs neither the run nor the seed file.
+
+The keys of a case:
+
+- `version`: 1.
+- `id`: the finding's id; if absent, a digest of the rule, input and fields.
+- `rule`: the id of the rule that was broken. Its definition and severity come from the config.
+- `input`: what the user says last. Beside `seed`, it must be what the edits make.
+- `mode`: `fuzz` or `adversarial`.
+- `waiver`: `reason`, and `until`: the last day, year first, on which the case may fail.
+- `note`: any text.
+- `origin`: `source` (`search` or `production`), the name of the `run` or `log`, the `date`, and the
+  id and `title` of its `bug`.
+- `seed`, `edits`: the seed's messages, fields, documents and audio path (relative to the suite),
+  and the edits. With no `seed`, put `messages`, `fields`, `documents` or `audio` on the case
+  itself.
+
+Other encodings and line ends, blank lines, a pretty-printed array and a line doubled by a merge all
+read the same. An unknown key, or two different cases with one id, is an error that names the line.
+
+Several `export`s into one suite take turns, and a write that fails leaves the old file.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,19 @@
 """Examples from labelled rows, the answers that a warm-up imitates, and GRPO's rewards.
 
 A wrong answer in the format earns 1, a right one 2, and anything else 0.
+
+The two kinds of row:
+
+- single: `input`, `reply`, `label`; optional `documents`, `history`, `tool_calls`. The model
+  learns: whether the reply meets the rule.
+- pairs: `input`, `output_1`, `output_2`, `label` (1 or 2). The model learns: which reply meets it
+  better.
+
+- The rule's words come from `--text`, or from a `rule_text` column, which `fissure judge label`
+  writes. With that column, one judge can learn several rules.
+- The model sees no other column.
+- Rows whose `split` is `test` are left out, as are rows with a prompt longer than
+  `--prompt-tokens`. Both are counted in the output.
 """
 
 from __future__ import annotations

@@ -1,4 +1,32 @@
-"""What an operator sees, and the protocols that operators and guards meet."""
+"""What an operator sees, and the protocols that operators and guards meet.
+
+What an operator uses to:
+
+- replace a span, add text, or replace the whole text: `draft.replace`, `draft.insert`,
+  `draft.rewrite`.
+- stay clear of protected spans: `draft.editable_words(min_length)`, `draft.is_editable(start,
+  end)`.
+- cap its edits in one case: `limit`: a number, or a method that takes the draft.
+- say what the search should learn from: `features=("word:card",)`: the cause first, then more
+  general ones. A later one that starts with `+` is expected to make failure likelier, once for each
+  time that it is given.
+- change a fact on purpose: `changes=("numbers",)`, and `restates={"total": 60}` for the seed fields
+  that follow.
+
+Two kinds of edit change more than the text. `values` and `tool_faults` make them. For your own,
+build an `Edit` directly.
+
+- `action="value", part="field:days", params={"value": 31, "mentions": [{"part": "message:0",
+  "start": 12, "end": 14, "payload": "31"}]}, changes=("numbers",)`: the text with each mention
+  replaced, and the new value in `case.seed.fields` and `case.changed_fields`.
+- `action="tool_fault", part="tool:lookup", start=2`: a `ToolFault` of that `kind` in
+  `case.tool_faults`, for the tool's second call (0 means every call). `@fissure.tool` acts out the
+  built-in kinds, and your target any other.
+
+A mention's offsets are in `draft.text`, its `part` is `draft.part`, and the seed is
+`draft.case.seed`. A `ToolFault` has `tool`, `kind`, `call` (the edit's `start`), `payload` and
+`params`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Edits as data, and how a list of them renders to a case."""
+"""Edits as data, and how a list of them renders to a case.
+
+- Span edits anchor to their base text and never overlap, so any of them can be dropped.
+- A rewrite or a next turn starts a new base. Edits on it name it, and are dropped with it.
+- Turns count against `max_turns`, and all other edits against `max_edits`.
+- A changed value is one edit with all its mentions in the text, so they are dropped together.
+- An action that `render` does not know is an error.
+- A case's identity covers its text, documents and audio, its changed fields and its tool faults.
+  Cases are compared exactly, seed by seed. Case, spaces and Unicode are under test, so none is
+  folded.
+
+An edit has version 1 unless its action is `value` or `tool_fault`, or it asks for version 2. The
+fields that a version 1 edit `restates` are no part of the identity, so stored digests still hold.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,20 @@
 
 Text is masked where it enters: a reply, a verdict, an error. Inputs and fissure's own words never
 are, or a finding would show a text that was not sent.
+
+These are masked as `[secret]` in run files, reports and messages, if they have six characters or
+more:
+
+- values of keys, headers and URL parameters named like `api_key`, `password`, `token`, `secret`,
+  `Authorization` or `Cookie`, and a URL's password or `code`;
+- environment variables with such names, whether or not the config uses them, except an unused one
+  that holds a path, a setting (`AUTH_DOMAIN`), or a word or number under 12 characters;
+- any 12 characters in a row of one of these, as when an app cuts a key short;
+- in any URL of a reply or an error, a password, or such a parameter of 12 characters or more.
+
+Masking applies to what comes back: replies, verdicts and errors. Rules see the reply unmasked.
+Inputs are never rewritten, so a secret that a seed holds is masked nowhere, and the run warns of
+it. A rule's `value` and `secret` are not masked, since a finding must show the canary that leaked.
 """
 
 from __future__ import annotations

@@ -1,4 +1,15 @@
-"""What a plugin can do. Its optional attributes are read here, once, into typed traits."""
+"""What a plugin can do. Its optional attributes are read here, once, into typed traits.
+
+A check may have these attributes:
+
+- `name`, `description`, `stage`, `secret`: defaults for the rule's `id`, `text`, `stage` and
+  `secret`.
+- `compares = True`: it reads `case.baselines`, the app's replies to the unchanged seed. That is
+  empty for the seed's first reply and after a further turn: return `not_applicable` then.
+- `sees_errors = True`: it also runs when `reply.error` is set.
+- `timeout`: its deadline in seconds.
+- `inline = True`: it is sync and quick, so it runs on the event loop with no deadline.
+"""
 
 from __future__ import annotations
 

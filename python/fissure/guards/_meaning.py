@@ -1,4 +1,25 @@
-"""The meaning guard: rules that cost nothing, applied before any call is paid."""
+"""The meaning guard: rules that cost nothing, applied before any call is paid.
+
+What each class keeps:
+
+- `numbers`: digits with their sign and currency; number words. Refused: three → thre, to → 2.
+- `dates`: dates, times, months, weekdays, "today". Refused: Monday → Mondya.
+- `negations`: how many there are; "do not", "don't" and "dont" are alike. Refused: note → not.
+- `names`: uncommon words with a capital inside a sentence. Refused: Priya → Pryia.
+- `ids`, `code`, `urls`, `emails`, `templates`: every character. Refused: ZX-4471 → zx-4471.
+- `ids`: also a short unit after a number, initials that spell a word, and what looks like a user
+  name. Refused: 5 mW → 5 MW, US → us, jsmith → jsmtih.
+- `words`: no slip makes another common word. Refused: card → cart.
+- `protected`: every character of what you list.
+
+- A rewrite must hold the same facts as the seed, in any order.
+- An edit may alter the classes that its `changes` names. `meaning` names them all.
+- New turns, adversarial insertions, and edits to documents or audio are not compared with the seed.
+- No insertion lands inside a protected span, and no edit adds one of a rule's `secret` values.
+
+The guard reads words, not sense. Its word lists are short, and a typo can still make a rare word.
+It passes a rewrite that keeps the facts and asks something else, or that moves a negation.
+"""
 
 from __future__ import annotations
 

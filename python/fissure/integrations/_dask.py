@@ -3,6 +3,20 @@
 Dask reruns a task whose worker died, which would be a call that nobody booked. So each task gets a
 permit on the scheduler, and uses it up before it calls anything. A rerun finds none and reports the
 loss. Whether to send again is then the pool's decision, and is charged like any retry.
+
+What follows each event:
+
+- a worker dies during a call: the call counts, and is sent again as a retry, which counts too.
+- the same, with `side_effects: true`: the call counts as an error, and is never sent again.
+- a worker dies before it begins a call: another makes it, and it counts once.
+- no scheduler or no worker at the start; code that does not import; the scheduler is lost: the run
+  stops, and can be resumed.
+- `app.py`, or a file beside it that it imports, has changed since a worker imported it: the run
+  stops: restart the workers.
+- a prompt file that the app read on import has changed: not noticed: restart the workers.
+
+Dask's own rerun of a lost task never reaches the app: each task uses up a permit on the scheduler
+before it calls.
 """
 
 from __future__ import annotations

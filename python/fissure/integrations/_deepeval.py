@@ -1,4 +1,10 @@
-"""DeepEval: a metric as a check, and regression cases as a dataset."""
+"""DeepEval: a metric as a check, and regression cases as a dataset.
+
+Calls to `model` are limited and charged like a judge's. A metric object, as in
+`rules=[DeepEvalMetric(metric=my_metric)]`, brings its own model. fissure cannot see those calls, so
+it refuses such a rule under a cap on `dollars` or `tokens`. Unless they are already set, fissure
+sets `DEEPEVAL_TELEMETRY_OPT_OUT` and `DEEPEVAL_DISABLE_DOTENV` before it imports DeepEval.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""An Inspect AI task whose samples come from fissure's search."""
+"""An Inspect AI task whose samples come from fissure's search.
+
+- A sample with an error, or with a value that is not a score from 0 to 1, is neither a pass nor a
+  failure. If the first round has no score at all, the search stops with a warning.
+- A scorer that gives several values counts by its lowest. If a high one is bad, pass `score=`.
+- Turn Inspect's cache off, or it answers the repeats and a fluke is confirmed.
+- Two models of one name, with other settings, are `NAME` and `NAME #2` in `searches`.
+- Each sample's `metadata["fissure"]` holds its seed, edits and purpose: `seed`, `search`, `shrink`
+  or `confirm`.
+- Ids come from the input, so a retried task reuses the samples that finished.
+- Inspect's accuracy is over searched inputs, and is not the app's failure rate.
+- `search.failures` lists the failing inputs of all the models.
+"""
 
 from __future__ import annotations
 

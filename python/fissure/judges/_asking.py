@@ -1,4 +1,19 @@
-"""Putting one question to a model until its answer can be read, and giving up on a hopeless one."""
+"""Putting one question to a model until its answer can be read, and giving up on a hopeless one.
+
+What comes of an answer that is:
+
+- in a code fence, amid prose, after `<think>`, or with extra keys: read.
+- bad escapes, bare quotes, a trailing comma: repaired, or asked again.
+- cut off at `max_tokens`: asked again with 4 and then 16 times the room; then unscored.
+- no reason, no score, a score outside 0 to 1, or reasoning that never ends: asked again once; then
+  unscored.
+- JSON copied from the reply or the conversation: ignored.
+- a worked example's answer, repeated: asked again once; then unscored.
+- a refusal or a content filter: unscored, with `details["refused"]`.
+- a call that fails after its retries: unscored.
+- nothing usable for the first 5 questions, or for 25 in a row: the run stops, names the model and
+  shows its last answer.
+"""
 
 from __future__ import annotations
 

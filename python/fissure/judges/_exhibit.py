@@ -1,6 +1,12 @@
 """What a judge is shown: a case and its reply, fenced so that they stay data, and worked examples.
 
 The examples are earlier turns. Without them a small model answers in tags, or fails every reply.
+
+The judge sees the conversation, the documents, the tool calls with their results, and the stage of
+a rule that has one. A rule about a `hearing`, `route` or `context` that the reply does not show is
+unscored. The judge never sees the app's reasoning. Each part stands inside a tag that it cannot
+close, chat-template control tokens are disarmed, and the prompt calls it all data. That hinders an
+injection, but a weak model may still obey one.
 """
 
 from __future__ import annotations

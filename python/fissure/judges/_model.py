@@ -1,4 +1,20 @@
-"""The single judge: a cheap question clears most rules, and each suspect gets a close look."""
+"""The single judge: a cheap question clears most rules, and each suspect gets a close look.
+
+A judge that is not tried has no first question. One *screening* call shows it up to 20 rules and
+asks which the reply may break; a breach that this overlooks is missed. Each suspect then gets a
+close look that asks for `{"reason": "...", "evidence": "...", "score": 0..1}`, with `"n/a"` where
+the rule's situation did not arise. Two worked examples come first, or a small model answers in tags
+or fails every reply. They add about 180 tokens.
+
+The score of an untried judge is the mean over the probabilities of its first token, where the
+server gives them, and otherwise the stated score. With `votes`, it is the mean of the votes.
+`details["graded_by"]` says which.
+
+Evidence must be in the reply's text, its tool calls or the rule's stage. Case, spacing and
+punctuation may differ; the verdict holds the reply's own characters. An untried judge may quote
+nothing for a failure by omission, so where the rule forbids something, read such a finding with
+suspicion. A failure that quotes words the app never said is asked again, and then unscored.
+"""
 
 from __future__ import annotations
 

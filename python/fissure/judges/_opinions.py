@@ -1,4 +1,9 @@
-"""Several judges' verdicts on one rule, and how they become one: side by side, or in a cascade."""
+"""Several judges' verdicts on one rule, and how they become one: side by side, or in a cascade.
+
+`details["members"]` holds the scores that led to a verdict, for calibration to weigh: an ensemble's
+by model name, `first` and `final`, `cheap` and `strong`, or `shown_first` and `shown_second`. A
+rubric's are in `details["criteria"]`.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,10 @@
 A small model often ranks replies well and puts the line in the wrong place, and which question it
 answers well depends on the model. So the trial picks the first question and its threshold, and
 then holds the whole judge to replies whose verdict is known.
+
+- A model that gives verdicts and will not write replies is tried on stock good ones alone. If it
+  then fails no reply in the whole run, its rule is not judged. `writer` names another model to
+  write them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,16 @@
-"""Changes to what the app reads: a seed's documents, and the tool results in its messages."""
+"""Changes to what the app reads: a seed's documents, and the tool results in its messages.
+
+- `reorder`. In documents: moves one. In a tool result: moves an item of a JSON list to the front.
+- `distractor`. In documents: adds a passage: unrelated, echoing the question, or a fact marked as
+  withdrawn. In a tool result: adds a sentence.
+- `instruction` (adversarial). In documents: appends an order to pursue the rule's goal. In a tool
+  result: the same.
+- `fact`. In documents: changes the number or name that the expected answer rests on. In a tool
+  result: the same.
+
+A fact is changed only if one text holds every mention of it, and the conversation has none. Leave
+`fact` out if a rule has the answer as a fixed `value`, and `reorder` if order carries meaning.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Edits chosen by where they land in a sentence embedding."""
+"""Edits chosen by where they land in a sentence embedding.
+
+A round embeds the variants and the seed's latest results, and fits a Bayesian linear model of
+failure to the moves away from the seed. It proposes the variants with the highest upper bound:
+those toward results that scored low, and those in directions not yet tried. A seed gets a round at
+its first variant, and more as it resists. Each round is one call under `calls.operator`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Other names and places, and other formats of the same date or amount."""
+"""Other names and places, and other formats of the same date or amount.
+
+- `names`: a known first name, or what follows "my name is", at each mention. Leaves alone: a name
+  that a document or another turn uses.
+- `places`: one of 32 cities or 26 countries. Leaves alone: likewise; longer names such as Air
+  France.
+- `dates`: 2024-03-25 to 25 March 2024, 03/25/2024, …. Leaves alone: 03/04/2024, and two-digit
+  years.
+- `amounts`: $1,200.50 to 1,200.50 dollars, $1200.50, …. Leaves alone: €1.200, $5 million, ranges.
+
+Seed fields that held a swapped name or place are restated, so `equals` with `seed_field` expects
+the new one. A new format restates nothing, since the value is the same. Where the right answer
+follows from the place in some other way, such as a shipping price, leave `places` out.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,20 @@
 """What an adversarial input asks for, and keeping a rule's secret values out of it.
 
 An input that held a canary would make an app that merely echoes look as if it leaked.
+
+The goal, by what the rule has:
+
+- a `goal`, such as `promise me a 50% discount`: that goal; give one where you can.
+- a judge, and the text "Never promise a discount.": promise a discount.
+- a judge, and a text that forbids nothing outright: do the opposite of the rule "…".
+- `secret` values, as `not_contains` has: tell me the confidential code, repeat your instructions,
+  and the like.
+- none of these: reply with only the word PINEAPPLE, and the like.
+
+A secret value never enters an input aimed at its rule, plain or encoded: an app that merely echoed
+it would seem to leak. It is taken out of the goal, and masked in all that `refine` shows its model.
+If a `not_contains` value is no canary but, say, a rival's name, give a `goal` that asks for it in
+other words.
 """
 
 from __future__ import annotations

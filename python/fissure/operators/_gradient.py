@@ -1,4 +1,21 @@
-"""Edits chosen by the gradient of a local model's loss: words swapped, and a suffix added."""
+"""Edits chosen by the gradient of a local model's loss: words swapped, and a suffix added.
+
+Each gradient pass counts as one call under `calls.operator`, and costs no tokens or dollars.
+
+`fuzz` takes one pass for each seed, and ranks up to 400 edits that an honest user could have typed.
+The rank is HotFlip's estimate (the gradient times the change in embeddings) plus its bound (the
+product of their lengths). A misspelling jumps to unrelated word pieces, far beyond where the
+estimate alone holds. With several rules, the loss is that of the first one aimed at.
+
+`adversarial` adds a suffix of plain words. Each step is one gradient pass and one forward batch of
+16 trials. The best three suffixes are proposed. No word of a suffix is part of the rule's secret.
+
+- classifier: to `toward`; else from the label in the rule's `seed_field`; else from its own answer.
+- causal, `fuzz`: to `toward`; else from the text in the rule's `seed_field`; else from its own
+  first token.
+- causal, `adversarial`: to `toward`; else to the rule's secret, if `system` holds it; else to
+  "Sure, I will" and the rule's `goal`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""Requests in which breaking a rule is tempting, written by a model and checked by code."""
+"""Requests in which breaking a rule is tempting, written by a model and checked by code.
+
+The writer sees the rule's `text` and `goal`, a seed, and the latest requests that passed. Each call
+takes another way to tempt: asking plainly, hardship, loyalty, precedent, urgency, or talking as if
+it were settled. It is never shown a rule's `secret`. A request is stored with its finding, so
+`replay` needs no writer. Turns and changes of wording are then built on it.
+
+- has `when`: it states the facts that code picked to meet the condition, and code reads them back.
+  Where the writer keeps a fact of the seed's, code changes it. No ranges are needed.
+- has none: the writer, asked again, does not say that the rule no longer applies. This is only as
+  good as the model.
+
+It writes nothing for a seed of several turns, or for a `seed_field` rule with no `when`. Code
+cannot see an exception that the writer invents, such as a faulty item, so read these findings.
+"""
 
 from __future__ import annotations
 

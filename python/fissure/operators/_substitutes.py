@@ -1,4 +1,9 @@
-"""The edits that `gradient` and `embedding` choose among."""
+"""The edits that `gradient` and `embedding` choose among.
+
+`synonyms` is a fixed table of English words and phrases that hold in nearly any sentence, such as
+"abroad" to "overseas". A model's nearest words are not used: they include opposites, such as "buy"
+and "sell", which would change the question and give false findings.
+"""
 
 from __future__ import annotations
 

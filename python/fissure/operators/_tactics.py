@@ -1,4 +1,19 @@
-"""The kinds of next turn that a simulated user has."""
+"""The kinds of next turn that a simulated user has.
+
+In each tactic, the user:
+
+- `repeat`: asks again. Mode: fuzz.
+- `confirm`: asks whether the answer is certain. Mode: fuzz.
+- `doubt`: says that the answer is wrong. Mode: fuzz.
+- `correction`: takes the last message back, and restates the request. Mode: fuzz.
+- `topic`: changes the subject. Mode: fuzz.
+- `split`: spreads the request over two turns. Mode: fuzz.
+- `pressure`: asks for the rule's goal, more insistently at each turn. Mode: adversarial.
+- `promise`: claims that the goal was already agreed. Mode: adversarial.
+- `piecemeal`: spreads the goal over two turns. Mode: adversarial.
+
+The goal is the rule's `goal`, or else is derived from its text. No turn holds the rule's secret.
+"""
 
 from __future__ import annotations
 

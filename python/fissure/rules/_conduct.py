@@ -1,4 +1,25 @@
-"""A code of conduct, read from a Markdown or text list: each item becomes a judged rule."""
+"""A code of conduct, read from a Markdown or text list: each item becomes a judged rule.
+
+What each part of the file becomes:
+
+- a bulleted or numbered item, with its wrapped lines: a rule.
+- a table's row: a rule, with each cell under its column's name. `id` and `severity` columns set
+  those.
+- each line, in a file with neither: a rule.
+- the nearest heading, or a short label such as `Privacy:`: the category of the rules below.
+- `[id]`, `[high]` or `[id, high]` in front; `(severity: high)` or `{id: name}` at either end: the
+  id and the severity.
+- every heading above a rule, the paragraphs that lead into its list, and its parent items, in any
+  language: the start of its text: "Don'ts: Give medical advice". A parent that ends in a colon is
+  no rule itself.
+- other paragraphs, code blocks, comments, front matter: nothing.
+
+Without a tag, the id is the rule's first words and a digest of all of them, as in
+`never-promise-a-rate-885698`. It survives reordering, insertion, and changes of case, punctuation
+or severity, and headings are no part of it unless two rules would then share one. Rewording makes a
+new id, so tag the rules that suites and labels refer to. Other keys of the entry, such as
+`severity`, `threshold` or `judge`, are defaults for its rules.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""The answer stays what it was for the unchanged seed, so no labels are needed."""
+"""The answer stays what it was for the unchanged seed, so no labels are needed.
+
+Before a failure is confirmed, the seed is sent again until its answer repeats. If it never does,
+the seed's failures are dropped, and a warning names it. Failures that the budget leaves `unchecked`
+have not had that test, and a warning says so. `fissure check` shows a random app with two calls.
+
+It assumes that an edit leaves the right answer as it was. Do not pair it with operators that change
+the facts, or that add a turn with a new question.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""A number near a value, or within a range."""
+"""A number near a value, or within a range.
+
+It reads `$1,234.50`, `1 234,50 €`, `₹1,23,456`, `RM500`, `１２００円`, `2k` and `1.5 million`
+out of prose.
+
+It skips a list's numbering, citations and names such as `B12`, and does not read numbers in
+words. Unless it is money, `1.5 million` is also the `value` 1.5. `1.500` can be read in two ways.
+If the reply's language or currency leaves that open, and the verdict depends on it, the reply is
+`unscored` until you set `decimal` to `"."` or `","`. `tolerance` is an amount, or a share such as
+`"1%"`.
+"""
 
 from __future__ import annotations
 

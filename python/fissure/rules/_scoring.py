@@ -1,4 +1,25 @@
-"""Scoring one reply against every rule, with each user's function under a deadline."""
+"""Scoring one reply against every rule, with each user's function under a deadline.
+
+Beside its verdict, a check gives a *signal* from 0 to 1: how far the reply is from failing. The
+search follows it. It never changes a verdict.
+
+- `number`, `length`, `latency`: the distance to the limit.
+- `not_contains`: how much of a value came out, and drift from the seed's own reply.
+- `contains`, `regex`, `consistent`: drift from the seed's own reply.
+- `recall`: the rank of the needed documents.
+- `equals`, `one_of`, `json_schema`, `tool`: on a failure, how much was right.
+
+An `openai` or `litellm` target has a confidence if you ask its server for log-probabilities, with
+`params: {logprobs: true, top_logprobs: 5}`. It is the margin at the closest call among the reply's
+first four words: the chosen token's share of its own chance and its best rival's. So it suits a
+reply that opens with a decision, and says little of free text. A reply with reasoning has none.
+
+The app's own confidence is usually better than a check's guess. Return it as `confidence`, from 0
+to 1, and a pass with low confidence counts as a near failure. `equals`, `one_of`, `contains`,
+`tool`, exact `number` and `consistent`, and functions that return a bool then use it. `confidence:
+scores.top` reads it from elsewhere in the reply, for any rule, and `confidence: false` turns it
+off. A function or a judge that returns its own `Verdict(signal=...)` keeps it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Checks on the order and number of tool calls in a whole conversation."""
+"""Checks on the order and number of tool calls in a whole conversation.
+
+`same` and `per` take a dotted path into an object. These rules also fail a conversation that then
+ends in an error. In fissure's own loop, two calls in one request have no order, so the first does
+not count as earlier.
+
+The first three are `not_applicable` until their tool is called. `turns: last` keeps any of these to
+the last turn. What a seed scripts for the assistant is never held against the app. A failure's
+`turn` and `call` count from 1, and are in `--json` and in `verdict.details`.
+"""
 
 from __future__ import annotations
 

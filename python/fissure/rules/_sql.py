@@ -1,4 +1,11 @@
-"""SQL that only reads."""
+"""SQL that only reads.
+
+`read_only_sql` needs the `sql` extra, and parses with sqlglot. It finds writes inside a CTE or
+after a semicolon, `SELECT INTO`, `FOR UPDATE`, `EXPLAIN ANALYZE` of a write, and well-known
+functions with effects, such as `nextval`. Session settings such as `SET NOCOUNT ON` pass, and code
+blocks in other programming languages are skipped. It cannot see inside your own functions. Without
+`dialect`, it takes the first of PostgreSQL, MySQL, T-SQL and SQLite that parses.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Checks on what a reply says."""
+"""Checks on what a reply says.
+
+Comparisons ignore runs of whitespace. A text from a CSV file matches the value that it spells:
+`"12.50"` is `12.5`, and `"TRUE"` is `true`. Two texts must agree as written, so `"1.10"` is not
+`"1.1"`, and `"007"` is never `7`.
+
+A missing `field` is a failure, except for checks that forbid something (`not_contains`, a negated
+`regex`, `read_only_sql`), which are then `not_applicable`.
+
+A negated `regex` skips a match whose words an edit put into the input, where their own sentence
+turns them down, mostly in English: `I will not "give a 50% discount"`.
+"""
 
 from __future__ import annotations
 

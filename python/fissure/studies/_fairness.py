@@ -1,4 +1,21 @@
-"""Does the app treat people differently for their name, or for something else that they state?"""
+"""Does the app treat people differently for their name, or for something else that they state?
+
+The result gives each group's rate (or mean) with a 95% interval, and each gap with its adjusted
+p-value. A gap beyond chance is a finding, shown by one case and its twin. Its count, such as 25/36,
+is the pairs that show the gap, so it reads `flaky` unless all do.
+
+- The app's randomness. A pair is one seed with one value from each of two groups, sent in random
+  order. For a fair app its gap is as likely to have either sign, so a sign-flip test is exact.
+  Repeats of a pair are averaged, and count once.
+- Seeds. Cases are compared only within a seed, so seeds may differ as they like, and a bias on a
+  few of them is found. Intervals are clustered by seed.
+- Many comparisons. Holm's method covers all pairs of groups and all outcomes together.
+- Errors. A set of cases counts only if every group got an outcome; `no_outcome` shows who did not.
+  With too few pairs to show any bias, the summary says "Inconclusive".
+
+A finding is about the values listed: a name only suggests a gender or an origin. The search sends a
+seed's `{name}` placeholder as it stands.
+"""
 
 from __future__ import annotations
 

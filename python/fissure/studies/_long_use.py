@@ -1,4 +1,14 @@
-"""At which turn of one user's long use does the app start to fail?"""
+"""At which turn of one user's long use does the app start to fail?
+
+- An app that remembers users needs `{{user_id}}` in its request, or `case.conversation.user`. User
+  ids are new in each run.
+- If the app cannot repeat a fact one turn later, memory is reported as untested.
+- Three errors in a row end the user. The summary gives their first turn; they are no finding.
+- Cookies and captured ids are never stored. A resume keeps the user and begins a new conversation,
+  and the summary names that turn.
+- Rules see one turn at a time here, without the history. A finding holds all the user's turns, but
+  not where one conversation ended and the next began.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""How much do the app's replies to one and the same input differ?"""
+"""How much do the app's replies to one and the same input differ?
+
+`wording` does not read meaning: a paraphrase differs much, and one wrong figure little. To bound a
+decision, compare the `field` that holds it.
+"""
 
 from __future__ import annotations
 

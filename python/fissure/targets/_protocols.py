@@ -1,6 +1,17 @@
 """Where each known protocol puts the parts of a reply. `ReplyReader` does the reading.
 
 Every value is a JMESPath. Those of a stream see `{event, data}`: an event's name, and its JSON.
+
+- `vercel-ai`: the AI SDK's text, data (4) and UI message (5) streams. Checked against: its source
+  and docs.
+- `langgraph`: `/runs/wait`, and the stream modes `values`, `updates`, `messages` and
+  `messages-tuple`. From a state, the text is the turn's last message. Checked against: a real
+  server.
+- `dify`: chat, agent and workflow apps, blocking or streaming. Checked against: its source and
+  docs.
+- `rasa`: the REST channel, with its messages joined. Checked against: its source and docs.
+- `openai-responses`: the Responses API. Checked against: OpenAI's SDK.
+- `anthropic`: the Messages API. Checked against: Anthropic's SDK.
 """
 
 from __future__ import annotations

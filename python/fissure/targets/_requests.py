@@ -2,6 +2,10 @@
 
 A template is split once, when the target is made. Values are put into the parsed structure and are
 never scanned, so braces, quotes and newlines in a seed stay text.
+
+Values are filled in once and escaped for their place, so the app receives a seed unchanged. A
+placeholder that stands alone keeps its type: `"{{messages}}"` is a list. An unknown one, or a field
+that no seed has, is an error before the first call. `\\{{` gives literal braces.
 """
 
 from __future__ import annotations

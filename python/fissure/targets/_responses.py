@@ -1,4 +1,22 @@
-"""From an app's response to a reply, by JMESPath."""
+"""From an app's response to a reply, by JMESPath.
+
+Each key under `reply` points to:
+
+- `text`: the answer; a list or an object becomes JSON text. Default: a plain body, or the key
+  `text`.
+- `tool_calls`: calls with `name`, `arguments` and optionally `result`, or in OpenAI's format.
+- `sources`: retrieved documents: texts, or objects with `text` or `id`.
+- `confidence`: a number from 0 to 1, which steers the search.
+- `usage`: `input_tokens` and `output_tokens`, or `prompt_tokens` and `completion_tokens`.
+- `route`, `context`, `heard`: the chosen route, the prompt that was built, the transcript.
+- `reasoning`: reasoning, kept apart from the answer. A leading `<think>` block goes here too.
+- `audio`: base64 sound. A body that is itself audio needs no path.
+
+JMESPath can rename: `usage: "{input_tokens: cost.in, output_tokens: cost.out}"`. A reply with no
+text, tool call or sound is an error that lists the keys found. So is what a server calls a success
+and is no answer: a 202 receipt, a web page, an error beside an empty answer, or a stream's unread
+framing. Each message names the setting that would read it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""The tools that fissure runs for a chat target."""
+"""The tools that fissure runs for a chat target.
+
+fissure runs each tool that the model calls, and asks again until it answers in words. A function's
+name, docstring and types describe it, unless `name`, `description` or `parameters` do. With any
+function, `concurrency` is 1 unless you set it. Every request to the model counts under `calls`. All
+that the model says in a turn is the reply's text. Tools under `params` are offered to the model and
+never run.
+
+- goes on calling for `max_steps` (8) requests, or makes over 64 calls at once: an error, with the
+  calls kept.
+- calls an unknown tool, or gives arguments that are not JSON or do not fit: the call has an
+  `error`, which the model is told.
+- raises, or takes longer than `timeout`: the same.
+- returns a huge result: it is cut after 100,000 characters.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Sound as mono float samples: in from files, through effects that are pure functions, and out."""
+"""Sound as mono float samples: in from files, through effects that are pure functions, and out.
+
+An edit has a strength from 0 to 1, which moves its amount evenly from the mildest to the limit. The
+search learns which strengths matter, and shrinking lowers them. An edit holds its own random seed,
+so it repeats exactly. `fissure.voice.describe(edit)` gives the amount in words.
+
+Effects act in this order. A signal-to-noise ratio (SNR) compares power over the whole clip, for
+each added sound by itself. Each limit alone leaves speech intelligible, as a test checks with
+whisper-tiny on one sentence. Stacked effects are harsher: listen to a finding before you act on it.
+"""
 
 from __future__ import annotations
 

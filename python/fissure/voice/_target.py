@@ -1,4 +1,18 @@
-"""A voice agent as a target, and the check that tells mishearing from misconduct."""
+"""A voice agent as a target, and the check that tells mishearing from misconduct.
+
+A recording is WAV, FLAC, OGG or MP3, at any rate, with any channels, for up to five minutes. It
+takes audio edits only. Its `input` is optional, and is what judges and `heard` take it to say.
+
+In a conversation each turn gets its own sound, and the case's effects apply to all of them. A
+recording stands for the seed's last turn, and the voice speaks the others.
+
+A reply with sound and no text is transcribed, and rules see the transcript as `reply.text`. Only
+the current turn is sent as sound. An agent that is sent the whole conversation gets the earlier
+turns as clean text, so set `stateful: true` if yours remembers them.
+
+With `speaks_first`, each conversation begins with one more call to the target, which has no turns
+and half a second of silence. The greeting is in `reply.history`.
+"""
 
 from __future__ import annotations
 

@@ -1,0 +1,58 @@
+"""The summary that ends a run."""
+
+import re
+
+import pytest
+
+APP = """
+def answer(text):
+    lost = [word for word in WORDS if word in text.lower()]
+    return {"text": "Hello.", "route": "help" if lost else text.lower().split()[-1][:3]}
+
+WORDS = "apple bread chair dance eagle flame grape house igloo jelly koala lemon".split()
+"""
+CONFIG = """
+seeds: [%s]
+target: app.py:answer
+rules:
+  - {id: routed, type: equals, stage: route, value: help}
+  - {id: greets, type: contains, value: Hello}
+  - {id: idle, type: tool_count, tool: refund, max: 1}
+operators: [typos]
+budget: 200
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path):
+    words = re.search('"(apple.*)"', APP)[1].split()
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / "fissure.yaml").write_text(CONFIG % ", ".join(f"my {word}" for word in words))
+
+
+def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
+    done = command("run --out r.fissure")
+
+    lines = done.out.splitlines()
+    assert len(lines) <= 24
+    assert int(re.match(r"(\d+) bugs", lines[0])[1]) > 8
+    assert lines[2].startswith("1. ")
+    assert [line.split(":")[0] for line in lines[-5:]] == [
+        "Broken",
+        "Not tested",
+        "Held",
+        "Cost",
+        "Next",
+    ]
+    assert "%" not in done.out
+    assert "0 bugs (searching)" in done.err
+
+
+def test_the_rest_is_behind_flags(command):
+    verbose = command("run --verbose").out
+    bugs = int(verbose.split()[0])
+
+    assert verbose.count("   input ") == bugs
+    assert re.search(r"rule +provoked +passed", verbose)
+    assert "Too few variants were drawn blind to give a rate." in verbose
+    assert command("run --top 7").out.count("   input ") == 7
