@@ -11,6 +11,7 @@ import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from random import Random
 
 import anyio
 import numpy as np
@@ -89,17 +90,20 @@ def main():
     parser.add_argument("--warmup-steps", type=int, default=100)
     parser.add_argument("--steps", type=int, default=150)
     parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--layers", type=int, default=0, help="tune only the top ones; 0 for all")
+    parser.add_argument("--test-rows", type=int, default=500, help="a fixed random sample")
     parser.add_argument("--random-seed", type=int, default=0)
     args = parser.parse_args()
 
     main_file = args.data / "groundedness.csv"
     table, train_rows = split("train", main_file, args.data / "extra.csv")
     examples = examples_from(train_rows, table, text=RULE.text)
-    _, rows = split("test", main_file)
+    rows = Random(0).sample(split("test", main_file)[1], args.test_rows)
     both = Settings(
         warmup_steps=args.warmup_steps,
         steps=args.steps,
         batch=args.batch,
+        layers=args.layers,
         answer_tokens=32,
         random_seed=args.random_seed,
     )

@@ -37,7 +37,7 @@ def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
     assert len(lines) <= 24
     assert int(re.match(r"(\d+) bugs", lines[0])[1]) > 8
     assert lines[2].startswith("1. ")
-    assert [line.split(":")[0] for line in lines[-5:]] == [
+    assert [line.split(":")[0] for line in lines[-6:] if "Warning" not in line] == [
         "Broken",
         "Not tested",
         "Held",

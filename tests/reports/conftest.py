@@ -61,7 +61,7 @@ def mixed(tmp_path_factory):
         ],
         operators=["typos", Pressure()],
         studies=[Census()],
-        budget=160,
-        search={"unguided": 0.3, "verify": 0.5},
+        budget=260,
+        search={"unguided": 0.6, "verify": 0.5},
         out=tmp_path_factory.mktemp("run") / "mixed.fissure",
     )

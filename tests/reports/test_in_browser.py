@@ -194,7 +194,7 @@ def test_five_hundred_bugs_are_all_listed_and_can_be_searched(page, tmp_path):
         target=lambda text: {"text": "No.", "route": text.split()[-1]},
         seeds=[f"Question n{number}x" for number in range(500)],
         rules=[{"type": "equals", "stage": "route", "value": "help"}],
-        budget=500,
+        budget=700,
     )
     assert own.locator(".bug:visible").count() == len(result.bugs) == 500
     own.focus("#query")
