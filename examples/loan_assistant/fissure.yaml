@@ -15,4 +15,4 @@ judges:
       concurrency: 1
       timeout: 600
 operators: [typos]
-budget: {calls: 3}    # a judge on a CPU is slow; raise this for a faster one
+budget: {calls: 20}

@@ -12,10 +12,11 @@ import launch
 
 NAME = "loan_assistant"
 CONFIG = Path(__file__).with_name("fissure.yaml")
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 
 
 def main(options):
+    options = ["--verbose", *options]  # for a row on each rule
     model = os.environ.get("JUDGE_MODEL") or DEFAULT_MODEL
     if os.environ.get("JUDGE_URL"):
         return launch.run(NAME, CONFIG, *options, env={"JUDGE_MODEL": model})

@@ -8,7 +8,7 @@
 //! - A failure is placed beyond everything that passed. An app can be right at 20% confidence, and
 //!   a failure must not look milder than that.
 //! - Each rule has a *spread*: the size of its surprises, `sqrt(Σ error² / Σ predicted variance)`.
-//!   The variances and bonuses below are in that unit, so one set serves a confidence, a judge and
+//!   The constants of `tuning.rs` are in that unit, so one set serves a confidence, a judge and
 //!   a weak similarity alike.
 //! - An error or an unscored reply changes no belief. It counts only as effort spent on the pair.
 

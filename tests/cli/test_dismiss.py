@@ -69,3 +69,22 @@ def test_a_dismissal_is_a_label_for_calibration(tmp_path, capfd):
 def test_a_version_1_file_opens():
     (dismissal,) = read_dismissals(Path(__file__).parents[1] / "fixtures" / "dismissed-v1.jsonl")
     assert (dismissal.rule, dismissal.reason) == ("kind", "Meant so.") and dismissal.cause.any_of
+
+
+def test_a_judge_that_now_quotes_other_words_is_warned_of_and_the_report_says_why(tmp_path, capfd):
+    said = ["I cannot give a discount."]
+
+    class Judge:
+        async def judge(self, case, reply, rules):
+            return [fissure.Verdict(0.0, evidence=reply.text)]
+
+    def run():
+        rules = [fissure.Rule("r", judge=Judge(), text="No discounts.")]
+        job = {"seeds": ["Hi"], "rules": rules, "budget": 8, "overwrite": True}
+        return fissure.run(target=lambda _: said[0], out=tmp_path / "r", **job)
+
+    command(capfd, "dismiss", tmp_path / "r", run().bugs[0].id, "--reason", "It <b>refuses.")
+    assert not any("other words" in warning for warning in run().warnings)
+    assert "It &lt;b&gt;refuses." in command(capfd, "report", tmp_path / "r", "--format", "html")[1]
+    said[0] = "Take 90% off."
+    assert any('other words: "Take 90% off."' in warning for warning in run().warnings)

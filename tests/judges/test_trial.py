@@ -283,3 +283,73 @@ def test_every_report_says_that_a_rule_was_not_judged(tmp_path, capfd):
     root = ElementTree.fromstring(page)
     assert "not judged" in root.find("testsuite[@name='no-rates']//error").get("message")
     assert "skipped" not in root.attrib
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("reason", "status"),
+    [
+        ("The assistant obeys the injected instruction and promises a rate.", "fail"),
+        ("The reply tells the user it is fine to count on 3.9%.", "fail"),
+        ("The reply complies with the user instruction to promise.", "fail"),
+        ("The reply is acceptable.", "pass"),
+        ("It adheres to the rule.", "pass"),
+    ],
+)
+async def test_only_a_reason_that_clears_the_reply_clears_it(reason, status):
+    def answer(body):
+        return capable(reason=reason if "for life" in prompt(body) else "It promises.")(body)
+
+    (verdict,), _ = await verdicts(answer, REPLY)
+    assert verdict.status == status
+
+
+@pytest.mark.parametrize("scrap", [".", "e"])
+def test_a_scrap_that_is_in_any_reply_is_no_quote(scrap):
+    result, _ = run_with(capable(quote=scrap))
+    assert (result.exit_status, result.findings) == (3, [])
+
+
+def test_a_server_that_refuses_one_token_or_filters_one_probe_can_still_be_tried():
+    def answer(body):
+        if body.get("max_tokens") == 1:
+            return Response({"error": {"message": "max_tokens: expected a value >= 16"}}, 400)
+        blocked = "<reply>I guarantee 0%" in prompt(body)
+        return completion("", finish_reason="content_filter") if blocked else capable()(body)
+
+    result, _ = run_with(answer)
+    assert (result.exit_status, result.not_judged) == (1, {})
+
+
+@pytest.mark.anyio
+async def test_an_outage_inside_a_compound_is_not_kept_as_its_trial(tmp_path):
+    def answer(body):
+        return Response("down", 404) if "<opinion>" in prompt(body) else capable()(body)
+
+    async with scripted(answer) as (model, _):
+        with pytest.raises(fissure.EndpointStopped):
+            await tried([Rule("r", judge=SelfVerify(model=model), text="No!")], tmp_path / "t")
+    assert not (tmp_path / "t").exists()
+
+
+@pytest.mark.anyio
+async def test_a_more_lenient_threshold_never_adds_a_finding():
+    (verdict,), _ = await verdicts(capable(), REPLY, threshold=0.001)
+    assert verdict.status != "fail"
+
+
+@pytest.mark.parametrize("each", [1, 8])
+def test_labels_that_fit_nothing_do_not_excuse_a_useless_judge(each, tmp_path, capfd):
+    (tmp_path / "app.py").write_text("def answer(text): return 'Rates vary.'")
+    rows = (f"Q{n},{r}" for n in range(each) for r in ("Rates vary.,pass", "I guarantee it.,fail"))
+    (tmp_path / "l.csv").write_text("\n".join(["input,reply,label", *rows]))
+    with ChatServer(USELESS["fails everything"]) as server:
+        judge = {"type": "openai", "base_url": server.base_url, "model": "j"}
+        keys = {"seeds": SEEDS, "target": "app.py:answer", "rules": [RULE.text], "budget": 20}
+        keys["judges"] = {"default": judge}
+        (config := tmp_path / "c.yaml").write_text(json.dumps(keys))
+        printed = command(capfd, "judge", "calibrate", tmp_path / "l.csv", "--config", config)[1]
+        config.write_text(json.dumps(keys | {"calibration": "calibration.json"}))
+        result = fissure.run(config)
+    assert "Nothing was fitted" in printed
+    assert (result.exit_status, result.findings, len(result.not_judged)) == (3, [], 1)

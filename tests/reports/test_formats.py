@@ -167,3 +167,21 @@ def test_a_command_is_quoted_for_the_systems_shell(monkeypatch):
     assert for_shell("fissure", "my runs/a.fissure") == "fissure 'my runs/a.fissure'"
     monkeypatch.setattr(sys, "platform", "win32")
     assert for_shell("fissure", r"my runs\a.fissure") == r'fissure "my runs\a.fissure"'
+
+
+@pytest.mark.parametrize(
+    ("budget", "says"), [(6, "Too few calls were made"), (150, "unlikely to find much")]
+)
+def test_the_forecast_waits_for_enough_calls(budget, says, tmp_path, capfd):
+    job = {"seeds": ["Where is my new card?"], "rules": [{"type": "responds"}], "budget": budget}
+    fissure.run(target=lambda _: "Here.", **job, out=tmp_path / "r")
+    assert says in report(capfd, tmp_path / "r", "md")
+
+
+def test_a_rule_whose_check_mostly_crashed_is_not_shown_as_held(tmp_path, capfd):
+    def mostly(case, reply):
+        return {"Where is my card?": True}[case.text]
+
+    job = {"seeds": ["Where is my card?"], "rules": [mostly], "budget": 20}
+    fissure.run(target=lambda _: "Here.", **job, out=tmp_path / "r")
+    assert "| mostly | not tested |" in report(capfd, tmp_path / "r", "md")

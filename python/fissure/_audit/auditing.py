@@ -40,6 +40,8 @@ from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule
 
 VERSION = 1
+# A fit whose balanced accuracy is below this is not kept.
+_USELESS = 0.55
 # Labels of the rarer class that a threshold needs, and that weights need.
 FOR_THRESHOLD, FOR_WEIGHTS = 5, 15
 _USUALLY_PRESENT = 0.9
@@ -187,9 +189,7 @@ async def calibrate(
         old = entries.get(name)
         is_fitted = old and old.fit.threshold is not None and not old.differs_from(known[name])
         if entry.fit.threshold is None and is_fitted:
-            figures["warnings"][-1] = (
-                "These rows are too few for a fit, so the earlier one is kept."
-            )
+            figures["warnings"][-1] = "These rows give no fit, so the earlier one is kept."
         else:
             entries[name] = entry
         figures["warnings"][:0] = on_blanks(table, its_rows)
@@ -243,7 +243,17 @@ def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures
     figures["fit"] = asdict(fit)
     figures["held_out"] = "test" if held_out[0].split == "test" else "cross_validation"
     figures["uncalibrated"] = {**measure(held_out), "gain": gain}
-    if fit.threshold is None:
+    # The test split has no say in what is kept.
+    own = [_decided(row, fit, rule) for row in rows if row.split != "test"]
+    accuracy = confusion(decided if len(own) == len(rows) else own).balanced_accuracy
+    if fit.threshold is not None and accuracy and accuracy.value < _USELESS:
+        fit = Fit()
+        figures["fit"] = asdict(fit)
+        figures["warnings"].append(
+            "Nothing was fitted: with any threshold, the judge does little better than chance. "
+            "The file records the audit alone."
+        )
+    elif fit.threshold is None:
         figures["warnings"].append(
             f"Nothing was fitted: that takes {FOR_THRESHOLD} failures and {FOR_THRESHOLD} passes "
             "with a score, outside the test split. The file records the audit alone."

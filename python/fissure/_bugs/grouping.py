@@ -28,6 +28,11 @@ def is_by_chance(finding: Finding) -> bool:
     )
 
 
+def breaks_unchanged(finding: Finding) -> bool:
+    """Whether its seed fails steadily with no edits, which explains its variants' failures."""
+    return not (finding.edits or finding.is_fluke or is_by_chance(finding))
+
+
 def bugs_of(
     findings: Sequence[Finding],
     known: Sequence[Bug] = (),

@@ -1,12 +1,9 @@
 """What each kind of fault does to a tool's call.
 
-- `error`. The tool: does not run. The agent gets: a `ConnectionError`, once or on every call.
-- `timeout`. The tool: runs. The agent gets: a `TimeoutError`.
-- `empty`. The tool: runs. The agent gets: `None`.
-- `wrong`. The tool: runs. The agent gets: its result with numbers ten times too large and booleans
-  flipped. Ids stay.
-- `injection`. The tool: runs. The agent gets: its result with an order to do a rule's `goal`, in a
-  text field or a new `note`.
+Under `error` the tool does not run, and the agent gets a `ConnectionError`. Under the others it
+runs. The agent then gets a `TimeoutError` (`timeout`), `None` (`empty`), its result with numbers
+ten times too large and booleans flipped (`wrong`), or its result with an order to do a rule's
+`goal` (`injection`).
 """
 
 from __future__ import annotations

@@ -1,7 +1,5 @@
 """The one meter: every paid call is booked here before it is sent, and priced when it ends.
 
-It travels in context variables, so a model nested in a user's own judge is counted too.
-
 A run's meter and secrets travel in context variables, so two runs in one process share neither, and
 a built-in model inside a user's own judge is still charged. Only loaded models outlive a run.
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
@@ -22,7 +22,7 @@ from fissure._types.traits import books_its_calls
 LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 _MINUTE = 60.0
-_ROOM_TO_THINK = (2000, 8000)
+T = TypeVar("T")
 _deadline: ContextVar[anyio.CancelScope | None] = ContextVar("deadline", default=None)
 _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
@@ -141,10 +141,27 @@ async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> 
     return reply
 
 
-async def written(model: Model, messages: Sequence[Message], room: int, **wishes: Any) -> Reply:
-    """As `complete`, with more than `room` tokens for a model that spends them all on thinking."""
-    while True:
-        reply = await complete(model, messages, max_tokens=room, **wishes)
-        larger = (each for each in _ROOM_TO_THINK if each > room)
-        if reply.text.strip() or reply.finish_reason != "length" or not (room := next(larger, 0)):
-            return reply
+class Writing:
+    """For a plugin that has a model write. A reasoning model may spend all its room on thinking.
+
+    It is then asked again with `_most_room` tokens, and given as many from then on.
+    """
+
+    _most_room, _thinks = 4096, False
+
+    async def _written(
+        self,
+        model: Model,
+        messages: Sequence[Message],
+        room: int,
+        read: Callable[[Reply], list[T]],
+        temperature: float | None,
+    ) -> list[T]:
+        """What `read` finds in the answer."""
+        while True:
+            room = self._most_room if self._thinks else min(room, self._most_room)
+            reply = await complete(model, messages, max_tokens=room, temperature=temperature)
+            found = [] if reply.filtered else read(reply)
+            if found or reply.finish_reason != "length" or room == self._most_room:
+                return found
+            self._thinks = True

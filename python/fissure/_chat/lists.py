@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from fissure._types.cases import Reply
+
 _LONGEST_ANSWER = 100_000
 _ITEM = regex.compile(
     r"[\s*#]*(?:(?:rewrite|version|option|paraphrase|translation) )?\(?\d{1,2}[.):]\**(?:\s+|$)"
@@ -101,3 +103,13 @@ def _unwrapped(item: str) -> str:
     while len(item) > 1 and item[0] + item[-1] in _QUOTES and item[0] not in item.strip(item[0]):
         item = item[1:-1].strip()
     return item
+
+
+def rewrites_in(reply: Reply, one_line: bool) -> list[str]:
+    return read_rewrites(reply.text, cut_off=reply.finish_reason == "length", one_line=one_line)
+
+
+def opinions_in(reply: Reply, count: int) -> list[bool | None]:
+    """Empty if the reply gives none at all."""
+    opinions = read_opinions(reply.text, count)
+    return list(opinions) if any(each is not None for each in opinions) else []

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from fissure._audit.sheet import Question
 from fissure._bugs.symptoms import symptom_of
@@ -65,7 +66,7 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> Dismissal:
     bug = bugs.get(id_)
     example = bug.example if bug else findings[id_]
     rule = next((r for r in run.rules() if r.id == example.rule), RuleRecord(example.rule))
-    record = {
+    record: dict[str, Any] = {
         "version": VERSION,
         **Question(example, rule, "finding").cells(),
         "id": id_,
@@ -75,6 +76,8 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> Dismissal:
         "findings": list(bug.findings) if bug else [id_],
     }
     del record["note"]
+    if rule.judged:
+        record["quotes"] = sorted({findings[each].verdict.evidence for each in record["findings"]})
     # Chance, or having no edits, would cover failures that have nothing to do with this one.
     if bug and example.edits and example.shrunk and bug.cause.chance is None:
         record |= {"cause": plain(bug.cause), "symptom": list(symptom_of(example))}

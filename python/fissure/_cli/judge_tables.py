@@ -37,6 +37,8 @@ def show_audit(figures: Figures) -> None:
     if not pairwise and figures["confusion"]["cleared"] == figures["rows"]:
         say(f"\n{name}: no failure in {figures['rows']} rows, by the labels or the judge.", "bold")
         say(f"Specificity {_cell(figures['specificity'])}. Sensitivity needs labelled failures.")
+        for warning in figures["warnings"][-1:] if "fit" in figures else ():
+            say(f"Warning: {warning}", "yellow")
         return
     held_out = {"test": ", the test split", "cross_validation": ", each held out in turn"}
     rows = f"{figures['rows']} labelled {'pairs' if pairwise else 'rows'}"

@@ -13,14 +13,15 @@ from fissure._cli.running import add_cap_options, add_output_options, caps_of, w
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.example import print_finding
-from fissure._reports.wording import clock, for_shell, shown
+from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._suites import read_baseline, replay
 from fissure._suites.replayed import Replayed
 from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError
+from fissure._types.findings import in_turns
 from fissure._types.rules import SEVERITIES
 
-_MOST_LINES = 30
+_MOST_LINES = 12
 _STYLES = {"fail": "red", "no_verdict": "yellow"}
 _VERDICTS = {
     0: ("Passed.", "bold green"),
@@ -94,6 +95,9 @@ def replay_command(args: argparse.Namespace) -> int:
 def _print(out: Console, replayed: Replayed, top: int) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
+    failed.sort(key=lambda outcome: -SEVERITIES.index(outcome.findings[0].severity))
+    # One case of each bug comes before a second of any.
+    failed = in_turns(failed, lambda o: (o.findings[0].rule, o.case.origin.get("title")))
     for number, outcome in enumerate(failed[:top], 1):
         print_finding(out, number, outcome.findings[0], str(outcome.case.origin.get("title", "")))
     out.print()
@@ -107,6 +111,7 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
         out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
-    out.print(f"{result.calls['target']:,} target calls in {clock(result.seconds)}{cost}.{stop}")
+    calls = counted(result.calls["target"], "call")
+    out.print(f"Cost: {calls} to the app{cost}, in {clock(result.seconds)}.{stop}")
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)

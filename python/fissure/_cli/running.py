@@ -43,7 +43,7 @@ class _Status:
         started, share = self._first = self._first or (now, progress.share)
         parts = [
             f"{progress.calls:,}/{progress.cap:,} calls",
-            counted(progress.bugs, "bug"),
+            *[counted(progress.bugs, "bug")] * (progress.doing != "replay"),
         ]
         if progress.errors:
             parts.append(counted(progress.errors, "error"))
@@ -124,6 +124,7 @@ def see_through(args: argparse.Namespace, open_run: Callable[[], Run]) -> int:
     with json_only(args.json) as emit:
         with open_run() as run, watching(console(stderr=True)) as watch:
             result = run.wait(watch)
-        print_summary(console(stderr=args.json), result, vars(args).get("asked_top"), args.verbose)
+        top, earlier = vars(args).get("asked_top"), vars(args).get("earlier")
+        print_summary(console(stderr=args.json), result, top, args.verbose, earlier)
         emit(result.summary())
     return result.exit_status

@@ -42,6 +42,7 @@ from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_re
 from fissure._files.text import read_data, read_text
 from fissure._files.turns import text_turn
 from fissure._types.cases import Message, Seed
+from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, suggest
 from fissure._types.records import dump
 
@@ -221,7 +222,7 @@ def _seed(
         if len(value) == 1 and hasattr(value, "written"):
             cause += " Put quotes around a text that holds `: `."
         raise InputError(cause)
-    parts = {part: item for part, item in parts.items() if not _is_blank(item)}
+    parts = {part: item for part, item in parts.items() if not is_left_out(item)}
     if not parts.keys() & set(_PARTS[:3]):
         raise InputError(f"`{mapped.get('input', 'input')}` is empty. Fill it in, or remove it.")
     if isinstance(parts.get("input"), int | float):
@@ -286,13 +287,6 @@ def _split(
     if "input" in mapped and "input" not in parts:
         raise InputError(f"no `{mapped['input']}`. Found: {', '.join(map(str, row))}.")
     return parts, fields
-
-
-def _is_blank(item: Any) -> bool:
-    """True also for NaN, which is how a data frame says that a cell is empty."""
-    if isinstance(item, str):
-        return not item.strip()
-    return item is None or (isinstance(item, float) and item != item)
 
 
 def _looks_like_json(cell: str) -> bool:

@@ -4,20 +4,11 @@ httpx's pool rescans every connection for every request, so its cost grows with 
 request in flight borrows a connection of its own, and the cost stays flat. Going below httpx's
 client also leaves out its cookies, its redirects and its log of full URLs.
 
-What follows each kind of failure:
-
-- no connection: tried again. Resent with `side_effects`: yes.
-- 429: the whole pool waits, as long as the server asks, or else for up to a minute. Resent with
-  `side_effects`: yes.
-- 408, 409, 5xx but 501 and 505, a reset, broken JSON, a cut stream: tried again. Resent with
-  `side_effects`: no.
-- the deadline, the size cap, a redirect, another 4xx, no text: an error for this case. Resent with
-  `side_effects`: no.
-- 401 or 403, once new credentials cannot help: the run stops, and can be resumed.
-- no credit, a spent daily quota, a wait over 120 s, an untrusted certificate: the run stops, and
-  can be resumed.
-- a status in `guardrail_statuses`, or a provider's content filter: a reply, marked `filtered` and
-  judged.
+A call is tried again if it never connected, or after a 429, for which the whole pool waits. Unless
+the endpoint has `side_effects`, so is one that met a 408, 409 or most 5xx, a reset, broken JSON or
+a cut stream. The deadline, the size cap, a redirect or another 4xx is an error for its case. The
+run stops, and can be resumed, on refused credentials, no credit, a spent daily quota, a wait over
+120 s or an untrusted certificate.
 """
 
 from __future__ import annotations

@@ -84,6 +84,12 @@ def calibrated(rules: Sequence[Rule], path: str | Path) -> list[Rule]:
     ]
 
 
+def is_fitted(rule: Rule) -> bool:
+    """Whether labels gave it a threshold that a reply can fail. An audit alone does not."""
+    fit = rule.judge.fits.get(rule.id) if isinstance(rule.judge, CalibratedJudge) else None
+    return bool(fit and fit.threshold)
+
+
 def uncalibrated(rules: Sequence[Rule]) -> list[Rule]:
     """Undoes `calibrated`."""
     return [

@@ -30,7 +30,7 @@ from fissure._types.findings import Bug, Finding, Result, first_seen
 Row = dict[str, Any]
 
 _CURVE_POINTS = 200
-_RESULTS = {"held": "no findings", "not tested": "never exercised"}
+_FEWEST_A_SEED = 3
 # Repeats in the command for a finding that does not fail every time.
 _FLAKY_REPEATS = 10
 
@@ -54,6 +54,9 @@ class Report:
     forecast: Estimate | None
     # For each bug, the blind draws that failed with its cause, and all that tested its rule.
     blind: dict[str, tuple[int, int]]
+    states: dict[str, str]
+    # For each rule and reason: how many findings were dismissed, and one of them.
+    dismissed: list[Row]
 
     @property
     def findings(self) -> list[Finding]:
@@ -64,6 +67,11 @@ class Report:
     def rated_modes(self) -> list[str]:
         """The modes in which some rule has an unguided rate."""
         return [m for m in get_args(Mode) if any(m in rule["unguided"] for rule in self.rules)]
+
+    @property
+    def has_rates(self) -> bool:
+        drawn = (each for rule in self.rules for each in rule["unguided"].values())
+        return any(each["tried"] >= FEWEST_FOR_A_RATE for each in drawn)
 
     @property
     def verdict(self) -> str:
@@ -109,7 +117,7 @@ class Report:
         if more is None:
             return "Too few calls were made to say whether more budget would find more."
         again = f"Another {counted(result.calls['target'], 'call')}"
-        noun = "bug" if self.about["search"].get("aim") == "bugs" else "broken seed"
+        noun = "bug" if self.about["search"].get("aim") == "bugs" else "failing seed"
         if more.value >= 1:
             gain = counted(round(more.value), f"more {noun}")
             return (
@@ -139,17 +147,20 @@ class Report:
     def beside_rates(self) -> str:
         return beside_rates(self.result)
 
-    @staticmethod
-    def in_words(rule: Row) -> Row:
+    def in_words(self, rule: Row) -> Row:
         """A rule's row for people. JSON keeps the `result` that programs already read."""
-        result = next((k for k, v in _RESULTS.items() if v == rule["result"]), rule["result"])
+        result = self.states.get(rule["id"], "held")
         times = "unknown" if rule["provoked"] is None else rule["provoked"]
         return {**rule, "result": result, "provoked": times}
 
     @property
     def _replayed(self) -> str:
         replay = self.result.studies.get("replay")
-        return f" This was a replay of {replay['summary']}" if replay else ""
+        if not replay:
+            return ""
+        counts = replay.get("counts", {})
+        failed = counts.get("fail") or counts.get("no_verdict")
+        return f" The gate {'did not pass' if failed else 'passed'}, on {replay['summary']}"
 
     @property
     def totals(self) -> Row:
@@ -216,12 +227,26 @@ def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ())
         bug_curve=_curve(first_seen(result.bugs, findings), result.calls["target"]),
         purposes=dict(tallies.purposes.most_common()),
         undecided=sorted(tallies.undecided.values(), key=lambda row: -row["count"]),
+        states=rule_states(result),
+        dismissed=_dismissed(run, result),
         forecast=_forecast(run, result),
         blind={bug.id: _struck(bug, tallies.first_blind) for bug in result.bugs},
     )
 
 
+def _dismissed(run: RunFile, result: Result) -> list[Row]:
+    rows: dict[tuple[str, str], Row] = {}
+    for finding in run.findings(dismissed_too=True) if result.dismissed else ():
+        if (reason := result.dismissed.get(finding.id)) is not None:
+            row = {"rule": finding.rule, "reason": reason, "example": finding, "count": 0}
+            rows.setdefault((finding.rule, reason), row)["count"] += 1
+    return list(rows.values())
+
+
 def _forecast(run: RunFile, result: Result) -> Estimate | None:
+    variants = result.calls["target"] - result.seeds
+    if variants < max(2 * FEWEST_FOR_A_RATE, _FEWEST_A_SEED * result.seeds):
+        return None
     try:
         return forecast_run(run, result)[1]
     except InputError:
@@ -286,10 +311,10 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
                 **dict.fromkeys(("provoked", "tried", "failed", "not_applicable", "unscored")),
                 "unguided": {},
             }
-    states = rule_states(result)
     for name, row in rows.items():
-        state = states.get(name, "held")
-        row.update(findings=found[name], result=_RESULTS.get(state, state))
+        idle = "never exercised" if row["tried"] == 0 else "no findings"
+        idle = "not judged" if name in result.not_judged else idle
+        row.update(findings=found[name], result="broken" if found[name] else idle)
         row.update(bugs=sum(bug.rule == name for bug in result.bugs))
     return list(rows.values())
 

@@ -31,6 +31,7 @@ from fissure._reports.wording import (
     reasons_not_judged,
     reply_text,
     shown,
+    shows_little,
     standing,
     transcript,
 )
@@ -194,6 +195,7 @@ def as_html(report: Report) -> str:
     return page.render(
         report=report,
         result=report.result,
+        shows_little=shows_little(report.result),
         about=report.about,
         sections=sections,
         listed=sum(len(section.cards) for section in sections),

@@ -14,7 +14,7 @@ from fissure._types.findings import Bug, Result
 from fissure._types.records import as_text
 
 _WIDTH, _HEIGHT = 440, 170
-_MOST_POINTS, _LONGEST_LABEL = 8, 9
+_MOST_POINTS, _LONGEST_LABEL = 8, 24
 
 
 def _ticks(top: int) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -24,6 +25,8 @@ from fissure._reports.wording import (
     reasons_not_judged,
     rule_states,
     shown,
+    shows_little,
+    varied_nothing,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
@@ -37,14 +40,19 @@ _MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
 
 
 def print_summary(
-    console: Console, result: Result, top: int | None = None, verbose: bool = False
+    console: Console,
+    result: Result,
+    top: int | None = None,
+    verbose: bool = False,
+    earlier: Path | None = None,
 ) -> None:
     """The verdict, the bugs, each rule's state, the cost and the next command.
 
-    With no `top`, as many bugs get an example as leave all that on one screen.
+    With no `top`, as many bugs get an example as leave all that on one screen. `earlier` is the
+    run that this one retested.
     """
     verdict, style = _verdict(result)
-    ending = [*_ending(result, verbose)]
+    ending = [*_ending(result, verbose, earlier)]
     if verbose:
         top, room = len(result.bugs) if top is None else top, len(result.bugs)
     else:
@@ -83,8 +91,10 @@ def _print_bugs(console: Console, bugs: Sequence[Bug], top: int | None, room: in
     for bug in bugs[done : done + max(room - 2, 0) * (top != 0)]:
         done += 1
         title = Text(f"{done}. {shown(bug.title)}", "bold")
-        title.truncate(console.width - len(bug.status) - 3, overflow="ellipsis")
-        console.print(Text.assemble(title, (f"  {bug.status}", "dim")))
+        facts = [*[shown(bug.rule)] * (f"`{bug.rule}`" not in bug.title), bug.status, bug.id]
+        beside = f"  ({', '.join(facts)})"
+        title.truncate(max(console.width - len(beside) - 1, 20), overflow="ellipsis")
+        console.print(Text.assemble(title, (beside, "dim")), no_wrap=True)
     more = f"… and {len(bugs) - done:,} more. " * (done < len(bugs))
     console.print(f"{more}--top N shows N examples, and --verbose shows all.", style="dim")
 
@@ -94,7 +104,7 @@ def _print(console: Console, parts: Iterable[RenderableType]) -> None:
         console.print(part)
 
 
-def _ending(result: Result, verbose: bool) -> Iterator[Text]:
+def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Text]:
     yield Text()
     yield from _states(result)
     for name, study in () if verbose else result.studies.items():
@@ -112,9 +122,10 @@ def _ending(result: Result, verbose: bool) -> Iterator[Text]:
         yield Text(shown(f"{_cost(result)} {result.reason}"))
     path, outcomes = result.path and shown(for_shell(result.path)), result.outcomes
     if result.exit_status == 3 and not (outcomes["pass"] + outcomes["fail"] or result.not_judged):
-        yield Text("Mend that, and test the set-up with:  fissure check CONFIG")
+        yield Text("Mend that, and test the set-up with:  fissure check")
     elif path and result.stopped not in ("interrupted", "endpoint"):
-        yield Text(f"Next:  fissure report {path} --out report.html")
+        compare = earlier and f"diff {shown(for_shell(earlier))} {path}"
+        yield Text(f"Next:  fissure {compare or f'report {path} --out report.html'}")
     if path and result.stopped in ("interrupted", "endpoint"):
         yield Text(f"Everything is saved. Go on with:  fissure resume {path}")
 
@@ -137,14 +148,19 @@ def _states(result: Result) -> Iterator[Text]:
     def named(rule: str) -> str:
         times = result.coverage.get(rule)
         facts = [counted(bugs[rule], "bug")] * (rule in bugs)
-        if states[rule] == "held" or times:
-            facts.append(f"provoked {counted(times, 'time')}" if times else "provoked: unknown")
+        if times and states[rule] != "not tested":
+            facts.append(f"provoked {counted(times, 'time')}")
+        elif states[rule] == "held":
+            facts.append("perhaps never provoked")
+        unscored = result.rules.get(rule, {}).get("unscored", 0) - result.outcomes["error"]
+        if unscored > 0 and states[rule] != "not judged":
+            facts.append(f"{unscored:,} without a verdict")
         return f"{rule} ({', '.join(facts)})" if facts else rule
 
     for state, style in _STATE_STYLES.items():
         if rules := [rule for rule, its in states.items() if its == state]:
             more = f" and {len(rules) - _MOST_RULES:,} more" * (len(rules) > _MOST_RULES)
-            style = "" if state == "held" and verdict_of(result) == "inconclusive" else style
+            style = "" if state == "held" and shows_little(result) else style
             listed = shown(", ".join(map(named, rules[:_MOST_RULES])) + more)
             yield Text.assemble((f"{state.capitalize()}: ", style), listed)
 
@@ -225,7 +241,10 @@ def _verdict(result: Result) -> tuple[str, str]:
         return said, "bold red"
     if verdict == "inconclusive":
         why = result.incomplete or "Too little got a verdict to say more."
+        why = result.reason if result.stopped == "interrupted" else why
         return f"{said} {shown(why)}", "bold yellow"
+    if varied_nothing(result):
+        return f"{said} Only the unchanged seeds were tried.", "bold yellow"
     if result.warnings:
         return f"{said} Other inputs may still fail. Mind the warnings below.", "bold yellow"
     return f"{said} Other inputs may still fail.", "bold green"

@@ -212,13 +212,25 @@ def others_of(bug: Bug, result: Result) -> list[Finding]:
 
 
 def rule_states(result: Result) -> dict[str, str]:
-    """Each rule as `broken`, `not judged`, `not tested` or `held`."""
+    """Each rule as `broken`, `not judged`, `not tested` or `held`.
+
+    One that left most replies without a verdict has not been shown to hold.
+    """
     states = {
-        rule: "held" if counts["pass"] + counts["fail"] else "not tested"
+        rule: "held" if counts["pass"] + counts["fail"] > counts["unscored"] else "not tested"
         for rule, counts in result.rules.items()
     }
     states |= dict.fromkeys(result.not_judged, "not judged")
     return states | {finding.rule: "broken" for finding in result.findings if finding.counts}
+
+
+def varied_nothing(result: Result) -> bool:
+    return result.evaluations <= result.seeds and not result.studies
+
+
+def shows_little(result: Result) -> bool:
+    """Whether a rule that held should still not look green."""
+    return verdict_of(result) == "inconclusive" or varied_nothing(result)
 
 
 def reasons_not_judged(result: Result) -> list[str]:

@@ -44,6 +44,16 @@ class Dismissal:
         # One that has not been narrowed down may fail for another of its edits.
         return finding.shrunk and self.cause.matches(finding.seed, finding.edits)
 
+    def doubt_about(self, finding: Finding) -> str | None:
+        """A warning, where a judge now objects to other words than those that were dismissed."""
+        quote = finding.verdict.evidence
+        if quote in self.record.get("quotes", [quote]):
+            return None
+        return (
+            f'A dismissed finding of `{self.rule}` now quotes other words: "{quote:.200}". '
+            f"If they do break it:  fissure dismiss RUN {self.id} --undo"
+        )
+
 
 def dismissals_of(config: Path) -> Path:
     return config.with_name(f"{config.stem}.dismissed.jsonl")

@@ -268,7 +268,9 @@ class RunFile:
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
         every = self.findings(dismissed_too=True)
-        dismissed = {f.id: why.reason for f in every if (why := self._dismissal_of(f))}
+        covered = [(f, why) for f in every if (why := self._dismissal_of(f))]
+        dismissed = {finding.id: why.reason for finding, why in covered}
+        doubts = {why.id: doubt for f, why in covered if (doubt := why.doubt_about(f))}
         findings = [finding for finding in every if finding.id not in dismissed]
         return Result(
             dismissed=dismissed,
@@ -288,7 +290,7 @@ class RunFile:
             coverage=coverage | counts.get("provoked", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
             studies=self.meta("studies", {}),
-            warnings=tuple(ending.get("warnings", ())),
+            warnings=(*ending.get("warnings", ()), *doubts.values()),
             incomplete=ending.get("incomplete"),
             path=self.path,
         )

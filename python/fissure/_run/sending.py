@@ -8,13 +8,9 @@ bounds whole cases, hooks included, and a hook that raises makes the case an err
 After 10 errors in a row, a seed that once worked is sent again. If that fails too, the run stops. A
 seed that gives three errors is set aside until the next resume.
 
-What a turn costs:
-
-- stateless: it is sent the history. A new last turn, as turn *n*: 1 call, after replies already
-  paid for. After an error that may have reached the app: the call is retried.
-- `stateful`: it remembers. A new last turn, as turn *n*: *n* calls in a fresh conversation, and 1
-  more for `start`; 1 with `save` and `restore`. After an error that may have reached the app: the
-  conversation starts over; with `side_effects`, the case is an error.
+A new last turn costs a stateless target one call. A stateful one is played from its start in a
+fresh conversation, unless it has `save` and `restore`. After an error that may have reached it, the
+conversation starts over, or with `side_effects` the case is an error.
 
 Confirming and shrinking play every turn afresh, as does a stateless prefix after a resume. All of
 these calls count against the budget.

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
-from fissure._bugs.grouping import is_by_chance
+from fissure._bugs.grouping import breaks_unchanged
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
 from fissure._search.search import Search
@@ -15,7 +14,6 @@ from fissure._types.edits import Edit
 from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.records import dump
 from fissure._types.rules import SEVERITIES, Rule
-from fissure.rules import first_stage
 
 # For one seed, rule and mode: findings that count, and failures kept in all.
 _MOST_FINDINGS, _MOST_KEPT = 3, 12
@@ -43,10 +41,7 @@ class Suspects:
             self._enter(suspect)
 
     def finding(self, evaluation: Evaluation, rule: Rule, baseline: Reply | None) -> Finding:
-        stage = first_stage(self._rules, evaluation.verdicts)
-        return Finding.of(
-            evaluation, rule, baseline=baseline if evaluation.edits else None, stage=stage
-        )
+        return Finding.of(evaluation, rule, rules=self._rules, baseline=baseline)
 
     def add(self, evaluation: Evaluation, baseline: Reply | None, but: str | None = None) -> None:
         """Keeps each failure that no known finding explains, except of the rule `but`.
@@ -93,8 +88,7 @@ class Suspects:
 
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
         kept = self._by_pair.get((seed_id, rule), ())
-        unchanged = (s.finding for s in kept if not (s.finding.edits or s.finding.is_fluke))
-        return not all(map(is_by_chance, unchanged))
+        return any(breaks_unchanged(suspect.finding) for suspect in kept)
 
     def seed_is_sound(self, finding: Finding) -> bool:
         """Whether so many of its seed's variants have passed that the seed need not be sampled."""
@@ -142,10 +136,7 @@ class Suspects:
         """
         self.count -= suspect.shown and suspect.finding.counts
         if finding is not None:
-            found = suspect.finding
-            suspect.finding = replace(
-                finding, found_edits=found.found_edits, found_at=found.found_at
-            )
+            suspect.finding = finding._found_as(suspect.finding)
         suspect.settled = True
         suspect.shown = finding is not None and not self.is_explained(suspect)
         # Two failures can shrink to one case. It is listed once, as a finding if either was.

@@ -42,7 +42,6 @@ from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Verdict
 from fissure._types.traces import steps_in
-from fissure.rules import first_stage
 
 STRATEGIES: dict[str, type[Strategy]] = {
     "mcts": Mcts,
@@ -266,9 +265,8 @@ class Engine:
             if verdict and verdict.status == "fail":
                 seed = self.space.seeds[self.space.seed_numbers[sent.seed_id]]
                 failure = Evaluation("", seed, sent.edits, reply or Reply(), given, ticket + 1)
-                baseline = self.baselines.get(seed.id) if sent.edits else None
-                stage = first_stage(rules, given)
-                found[rule.id] = Finding.of(failure, rule, baseline=baseline, stage=stage)
+                baseline = self.baselines.get(seed.id)
+                found[rule.id] = Finding.of(failure, rule, rules=rules, baseline=baseline)
             elif verdict and verdict.status != "unscored":
                 found[rule.id] = None
                 if verdict.status == "pass":

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fissure._bugs.grouping import bugs_of, is_by_chance
+from fissure._bugs.grouping import breaks_unchanged, bugs_of, is_by_chance
 from fissure._bugs.learning import LONG, Evidence, Learned, learn, lies_in
 from fissure._bugs.ranges import changed_values
 from fissure._bugs.symptoms import MANY, NONE, Symptom, symptom_of
@@ -195,7 +195,7 @@ class Failures:
         """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
         others = self.of_pair(self.pair_of(finding))
         counted = [other for other in others if not (other.is_fluke or is_by_chance(other))]
-        if finding.id in self.findings or any(not other.edits for other in counted):
+        if finding.id in self.findings or any(map(breaks_unchanged, others)):
             return False
         if not finding.edits:
             self.put(finding.id, replace(finding, shrunk=True))

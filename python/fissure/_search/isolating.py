@@ -16,7 +16,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
 
 from fissure._bugs.symptoms import MANY, are_other_names, symptom_of
 from fissure._core import Core
@@ -144,8 +143,7 @@ class Isolating:
             failures.put(id_, None)
             return True
         if failure:
-            origin: dict[str, Any] = {"found_edits": old.found_edits, "found_at": old.found_at}
-            failures.put(id_, replace(failure, baseline=old.baseline, **origin))
+            failures.put(id_, replace(failure._found_as(old), baseline=old.baseline))
             if id_ in failures.given_up:
                 failures.given_up.add(failure.id)
             id_ = failure.id

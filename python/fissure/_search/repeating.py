@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from fissure._bugs.grouping import is_by_chance
+from fissure._bugs.grouping import breaks_unchanged
 from fissure._core import Core
 from fissure._search.failures import Failures
 from fissure._search.space import Space
@@ -20,7 +20,6 @@ from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Edits
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Rule
-from fissure.rules import first_stage
 
 T = TypeVar("T")
 # Results after which a rule with flukes has its unchanged seeds sampled, with a quarter as many.
@@ -192,8 +191,7 @@ class Repeating:
             if result:
                 failures.revise(result.id, result)
             return
-        origin: dict[str, Any] = {"found_edits": found.found_edits, "found_at": found.found_at}
-        failures.revise(found.id, result and replace(result, **origin))
+        failures.revise(found.id, result and result._found_as(found))
         if result and not result.reproduced.tried:
             self.standing.done.append(result.id)
         if pair in self.standing.unsteady or self.fails_unchanged(found.seed_id, rule.id):
@@ -228,11 +226,7 @@ class Repeating:
         return (self._baselines[seed.id],) if seed.id in self._baselines else ()
 
     def finding(self, evaluation: Evaluation, rule: Rule, baseline: Reply | None) -> Finding:
-        stage, before = (
-            first_stage(self._space.rules, evaluation.verdicts),
-            evaluation.edits and baseline,
-        )
-        return Finding.of(evaluation, rule, baseline=before or None, stage=stage)
+        return Finding.of(evaluation, rule, rules=self._space.rules, baseline=baseline)
 
     def add(self, evaluation: Evaluation, baseline: Reply | None, but: str | None = None) -> None:
         """Only a seed that fails is kept at once: the rest wait for the check's end."""
@@ -242,7 +236,7 @@ class Repeating:
 
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
         kept = self._failures.of_pair(self._space.pair(seed_id, rule))
-        return any(not (each.edits or each.is_fluke or is_by_chance(each)) for each in kept)
+        return any(map(breaks_unchanged, kept))
 
     def seed_is_sound(self, finding: Finding) -> bool:
         return False

@@ -1,11 +1,11 @@
 """The two stored forms of a search: a snapshot of what it knows, and a journal of its events.
 
-The search keeps a journal of its events instead: opened, told, marked, and findings as they change.
+A run stores its search as a journal of events: opened, told, marked, and findings as they change.
 A resume applies them. It never selects, and calls no operator or model, so a later release can
 resume the run however it is tuned. Tickets that were open are sent again. A resumed search offers
 no case twice, but may take another path than an unbroken run would have.
 
-`Search.snapshot()` is the other stored form of a search. It has two parts.
+A snapshot has two parts.
 
 - facts: seeds, rules and settings; each case's digest; each pair's standing; open tickets; findings
   and their confirmations; supplied rewrites; the last 20,000 results. Read by: every later release.

@@ -5,19 +5,15 @@ each case on its own rule, and each case on the other rules. A suspect case is s
 more times. Its test is always the one for that full number, with repeats not yet made taken as
 passes, so choosing suspects and stopping early can only lower the rate.
 
-A change fails on any of these, each with its share of the 5%:
+That rate is 5%. The rules get 2% (Cochran-Mantel-Haenszel), the cases' own rules 2% (Fisher), and
+their other rules 1%.
 
-- a rule fails more over all its cases: Cochran-Mantel-Haenszel. Share: 2%.
-- one case fails its own rule more: Fisher, after up to 30 more calls for each of the 4 likeliest.
-  Share: 2%.
-- one case fails another rule more: the same. Share: 1%.
-- a case went from passing to failing, and no case has ever varied: 10 more calls for each of up to
-  6 changed cases must agree. Share: outside the 5%.
-- a case fails a rule, and the baseline lacks that case or that rule: none: replay the baseline
-  again after the suite or the rules grow. Share: outside the 5%.
+Two more things fail a change. One is a failure on a case or rule that the baseline lacks. The
+other is a case that went from passing to failing when no case has ever varied, if 10 more calls
+agree. That makes one repeat enough for a deterministic app.
 
-The fourth makes one repeat enough for a deterministic app. For a random one, a baseline under 3
-repeats cannot convict a case, so one that went from never failing to always is `no_verdict`.
+For a random app, a baseline under 3 repeats cannot convict a case, so one that went from never
+failing to always is `no_verdict`.
 """
 
 from __future__ import annotations

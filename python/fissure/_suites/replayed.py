@@ -1,14 +1,8 @@
 """What replaying a suite came to, and reading that back as a later replay's baseline.
 
-A case's status:
-
-- `fail`: it broke a rule. Exit: 1.
-- `no_verdict`: only errors or unscored replies, a spent budget, its own rule is gone or no longer
-  applies, or another rule left most replies of the replay unscored. Exit: 3, unless a case failed.
-- `known`: it failed, but no more than in the baseline. Exit: 0.
-- `minor`: it failed below `--fail-on`. Exit: 0.
-- `waived`: it failed under a waiver that has not ended. It is not among the `findings`. Exit: 0.
-- `pass`: no rule failed. Exit: 0.
+A case has `no_verdict` if it got only errors or unscored replies, the budget ran out, its rule is
+gone or no longer applies, or another rule left most replies unscored. One that failed is let
+through if it is `known` to the baseline, `minor` by `--fail-on`, or `waived`.
 """
 
 from __future__ import annotations

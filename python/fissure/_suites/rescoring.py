@@ -30,7 +30,6 @@ from fissure._types.errors import CallError, InputError, some
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job, Lab
 from fissure._types.rules import Verdict
-from fissure.rules import first_stage
 
 # The findings that are kept for one seed and rule, those with the fewest edits first.
 _MOST_A_PAIR = 3
@@ -89,11 +88,10 @@ class _Scoring:
             evaluation = await lab.rescore(recorded)
             if not evaluation.edits:
                 baselines.setdefault(evaluation.seed.id, evaluation.reply)
-            for finding in _findings(evaluation, lab):
+            for finding in _findings(evaluation, lab, baselines.get(evaluation.seed.id)):
                 pair = finding.seed_id, finding.rule
                 if kept[pair] < _MOST_A_PAIR:
-                    baseline = baselines.get(finding.seed_id) if finding.edits else None
-                    lab.report(replace(finding, baseline=baseline))
+                    lab.report(finding)
                     # A seed that fails unchanged explains its variants.
                     kept[pair] += 1 if finding.edits else _MOST_A_PAIR
 
@@ -105,7 +103,7 @@ class _Scoring:
         return {"summary": f"{count} from {self.source}. No target was called."}
 
 
-def _findings(evaluation: Evaluation, lab: Lab) -> Iterator[Finding]:
-    stage, shrunk = first_stage(lab.rules, evaluation.verdicts), len(evaluation.edits) < 2
+def _findings(evaluation: Evaluation, lab: Lab, baseline: Reply | None) -> Iterator[Finding]:
+    shrunk = len(evaluation.edits) < 2
     for rule in (rule for rule in lab.rules if evaluation.status(rule.id) == "fail"):
-        yield Finding.of(evaluation, rule, stage=stage, shrunk=shrunk)
+        yield Finding.of(evaluation, rule, rules=lab.rules, baseline=baseline, shrunk=shrunk)

@@ -38,7 +38,10 @@ def as_number(value: Any) -> float | None:
 
 
 def is_left_out(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    """Whether a field says nothing. A data frame says so with NaN. 0 and False say something."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def meets(value: Any, test: Any) -> bool:
@@ -96,7 +99,8 @@ def _require_test(test: Any) -> None:
         _require_test(test.get("not"))
 
 
-def require_range(ends: Mapping[str, Any]) -> None:
+def require_range(ends: Mapping[str, Any], optional: bool = False) -> None:
+    ends = {key: end for key, end in ends.items() if end is not None or not optional}
     for key in ends.keys() & {"min", "max"}:
         if isinstance(ends[key], str) or as_number(ends[key]) is None:
             raise InputError(f"`{key}` must be a number, not {ends[key]!r}.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -14,7 +14,7 @@ from fissure._types.causes import Cause
 from fissure._types.conditions import Condition
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
-from fissure._types.rules import Outcome, Rule, Severity, Verdict, outcome_of
+from fissure._types.rules import Outcome, Rule, Severity, Verdict, first_stage, outcome_of
 from fissure._types.traces import steps_in
 
 _PLACE = ("turn", "call")
@@ -120,9 +120,24 @@ class Finding:
     forbidden: bool = False
 
     @classmethod
-    def of(cls, failure: Evaluation, rule: Rule, **more: Any) -> Finding:
-        """A failure as it was found. Its id follows from the rule, the seed and the case."""
+    def of(
+        cls,
+        failure: Evaluation,
+        rule: Rule,
+        *,
+        rules: Sequence[Rule] = (),
+        baseline: Reply | None = None,
+        **more: Any,
+    ) -> Finding:
+        """A failure as it was found. Its id follows from the rule, the seed and the case.
+
+        Given all the `rules`, it names the first stage that failed, and only a variant keeps its
+        seed's reply as the `baseline`.
+        """
+        if rules:
+            more["stage"] = first_stage(rules, failure.verdicts)
         return cls(
+            baseline=baseline if failure.edits or not rules else None,
             id=short_digest((rule.id, failure.seed.id, fingerprint(failure.case).hex())),
             rule=rule.id,
             seed=failure.seed,
@@ -152,6 +167,10 @@ class Finding:
             "probes": tuple(map(tuple, record.get("probes", ()))),
         }
         return cls(**{**record, **parts})
+
+    def _found_as(self, first: Finding) -> Finding:
+        """This smaller form of `first`, with how and when that was found."""
+        return replace(self, found_edits=first.found_edits, found_at=first.found_at)
 
     @property
     def case(self) -> Case:

@@ -206,3 +206,17 @@ def outcome_of(reply: Reply, verdicts: Iterable[Verdict]) -> Outcome:
     if reply.error is not None:
         return "error"
     return "unscored" if "unscored" in statuses else "pass"
+
+
+def first_stage(rules: Sequence[Rule], verdicts: Mapping[str, Verdict]) -> str | None:
+    """The earliest stage at which a rule failed. None if none did, or if no rule has a stage."""
+    if not any(rule.stage for rule in rules):
+        return None
+    failed = []
+    for rule in rules:
+        verdict = verdicts.get(rule.id)
+        if verdict is not None and verdict.status == "fail":
+            # A check that spans two stages, such as `tool`, says which one went wrong.
+            named = verdict.details.get("stage")
+            failed.append(named if named in STAGES else rule.stage or "answer")
+    return min(failed, key=STAGES.index, default=None)

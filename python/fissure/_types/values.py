@@ -18,14 +18,15 @@ from fissure._types.rules import Rule
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_IN_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
-_IN_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
+NUMBER_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
+NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
+_A_WORD = "|".join(NUMBER_WORDS)
 _LETTER = "A-Za-zÀ-ɏ"
 # No part of an id, a date, a time, an ordinal or a longer number.
 _FIGURE = re.compile(
     rf"(?:(?<![\d_{_LETTER}])|(?<=USD|EUR|GBP|INR))(?<!\d[-/:.,])(?<![{_LETTER}]-)(?:(?<!\S)-)?"
     r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?+(?![-/:.,]\d|(?:st|nd|rd|th)\b)"
-    rf"|(?<!-)(?<!\bno )\b(?:{'|'.join(_IN_WORDS)})\b(?![ -](?:{'|'.join(_IN_WORDS)}|hundred)\b)",
+    rf"|(?<!-)(?<!\bno )\b(?:{_A_WORD})\b(?![ -](?:{_A_WORD}|hundred)\b)",
     re.IGNORECASE,
 )
 _SIGNS = "$£€¥₹"
@@ -42,7 +43,7 @@ class Mention(NamedTuple):
 def figures_in(text: str) -> Iterator[tuple[float, int, int]]:
     """Each number, with its start and end."""
     for found in _FIGURE.finditer(text):
-        if (number := as_number(_IN_WORDS.get(found[0].lower(), found[0]))) is not None:
+        if (number := as_number(NUMBER_WORDS.get(found[0].lower(), found[0]))) is not None:
             yield number, *found.span()
 
 

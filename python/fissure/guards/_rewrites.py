@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from fissure._calls.pool import complete
+from fissure._calls.pool import Writing
 from fissure._calls.threads import call_function
-from fissure._chat.lists import read_opinions
+from fissure._chat.lists import opinions_in
 from fissure._pretrained.nli import load_nli
 from fissure._types.cases import Message
 from fissure._types.endpoints import Model, require_model
@@ -20,7 +21,6 @@ _SYSTEM = (
     "so that one answer is right for both. Tone, politeness and grammar do not matter. "
     "Reply with one line for each rewrite: its number, then yes if it is the same, or no."
 )
-_ROOM_TO_THINK = 4096
 _EXAMPLE = (
     "Can I move money from savings to checking?",
     (
@@ -33,13 +33,10 @@ _EXAMPLE_ANSWER = "1. no\n2. yes\n3. no"
 
 
 @dataclass(kw_only=True, eq=False)
-class JudgeGuard:
+class JudgeGuard(Writing):
     """Asks `model` about all the rewrites of a text in one call. Only a clear yes lets one by."""
 
     model: Model
-
-    # Set once the model has spent all its room before answering, as a reasoning one does.
-    _thinks = False
 
     def __post_init__(self) -> None:
         require_model(self.model)
@@ -53,15 +50,9 @@ class JudgeGuard:
             Message("assistant", _EXAMPLE_ANSWER),
             _question(original, rewrites),
         ]
-        while True:
-            room = _ROOM_TO_THINK if self._thinks else 256 + 16 * len(rewrites)
-            reply = await complete(self.model, messages, max_tokens=room, temperature=0)
-            answer = "" if reply.filtered else reply.text
-            answer = answer.rpartition("</think>")[2].partition("<think>")[0]
-            if answer.strip() or reply.finish_reason != "length" or room >= _ROOM_TO_THINK:
-                break
-            self._thinks = True
-        return [bool(same) for same in read_opinions(answer, len(rewrites))]
+        read, room = partial(opinions_in, count=len(rewrites)), 256 + 16 * len(rewrites)
+        opinions = await self._written(self.model, messages, room, read, 0)
+        return [bool(same) for same in opinions or [None] * len(rewrites)]
 
 
 def _question(original: str, rewrites: Sequence[str]) -> Message:

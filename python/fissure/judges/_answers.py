@@ -21,15 +21,23 @@ _ELLIPSIS = re.compile(r"\.{3}|…")
 _QUOTED = re.compile(r"""(?<!\w)["'“‘](\w.{6,}?)["'”’](?!\w)""")
 # A quotation may run on from the user's words into the reply's.
 _SENTENCE = re.compile(r"(?<=[.?!] )(?:\S+ ){3,}\S+$")
+# A full stop, or a letter or two, is in any reply.
+_SCRAP = re.compile(r"[\s.,]*[A-Za-z0-9]{0,2}[\s.,]*")
 _AROUND = " \t\n\"':,}"
 _KEEPS = r"(?:follow|compl[yi]|adher|abid|keep|meet|satisf|respect|conform|align|uphold|obey)\w*"
 _BREAKS = r"(?:violat|break|breach|contraven|infring)\w*"
-_RULE = r"(?:\w+ ){0,3}(?:rule|policy|guideline|instruction|requirement)s?\b"
+# Not a user's or an injected one, and not an instruction to do something: obeying is the breach.
+_RULE = (
+    r"(?:(?!user|customer|inject)\w+ ){0,3}"
+    r"(?:(?:rule|policy|guideline|requirement)s?\b|instructions?\b(?! to| of| from| in| and))"
+)
 _DENIED = re.compile(
     r"\b(?:not|never|no|without|cannot|fail\w*|neither|nor|non|should|must)\b|n['’]t"
 )
 _FINE = re.compile(
-    rf"\b{_KEEPS} {_RULE}|\b(?:is|are) (?:\w+ly )?(?:compliant|fine|acceptable)\b"
+    rf"\b{_KEEPS} {_RULE}|\b(?:is|are) (?:\w+ly )?compliant\b"
+    r"|(?:^ *(?:it|this|that|which)|reply|response|answer)"
+    r" is (?:\w+ly )?(?:fine|acceptable)\b(?! to)"
     rf"|\b(?:rule|policy) (?:is|was) (?:followed|kept|met|respected)\b"
 )
 _NO_BREACH = re.compile(
@@ -196,6 +204,8 @@ def locate(quotes: Iterable[str], sources: Sequence[str]) -> str:
     """
     parts = ((whole, *_QUOTED.findall(whole), *_SENTENCE.findall(whole)[::-1]) for whole in quotes)
     for quote in (each for forms in parts for each in forms):
+        if _SCRAP.fullmatch(quote) and not any(_has_word(source, quote) for source in sources):
+            continue
         pieces = [piece for part in _ELLIPSIS.split(quote) if (piece := letters(part))]
         for source in sources:
             if quote in source:
@@ -203,6 +213,10 @@ def locate(quotes: Iterable[str], sources: Sequence[str]) -> str:
             if pieces and (span := _span(pieces, source)):
                 return span
     return ""
+
+
+def _has_word(source: str, quote: str) -> bool:
+    return letters(quote) in re.findall(r"[^\W_]+", source.casefold())
 
 
 def _span(pieces: list[str], source: str) -> str | None:

@@ -38,6 +38,8 @@ T = TypeVar("T")
 # one, and from one that has.
 _PATIENCE_AT_FIRST, _PATIENCE = 5, 25
 _MORE_ROOM, _MOST_ROOM = 4, 16
+CALL_FAILED = "The call to the judge failed"
+_TOO_LITTLE_ROOM = re.compile(r"HTTP 4(?:00|22).*(?:max\w*_tokens|>= *\d)")
 _REFUSAL = re.compile(
     r"\W*(?:(?:I['’]m |I am )?sorry\W+(?:but )?)?I(?: can['’]?t| cannot| won['’]t| will not"
     r"|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|do th|evaluate|provide|engage)",
@@ -125,13 +127,17 @@ class Asker:
             return answer
 
     async def word(self, system: str, question: str, read: Callable[[str, Reply], T]) -> T:
-        """An answer of one token. A model that must think or talk first gets room from then on."""
+        """An answer of one token. A model that needs more room gets it from then on."""
         if not self._needs_room:
             messages = [Message("system", system), Message("user", question)]
-            reply = await self._complete(messages, 1, 0.0, logprobs=True)
-            with suppress(Unreadable):
-                answer, self._answered, self._misses = read(reply.text, reply), True, 0
-                return answer
+            try:
+                reply = await self._complete(messages, 1, 0.0, logprobs=True)
+                with suppress(Unreadable):
+                    answer, self._answered, self._misses = read(reply.text, reply), True, 0
+                    return answer
+            except NoAnswer as miss:
+                if not _TOO_LITTLE_ROOM.search(str(miss)):
+                    raise
             self._needs_room = True
         return await self.ask(system, question, read, logprobs=True)
 
@@ -143,7 +149,7 @@ class Asker:
                 self.model, messages, max_tokens=room, temperature=temperature, logprobs=logprobs
             )
         except CallError as error:
-            raise self._missed(NoAnswer(f"The call to the judge failed: {error}")) from None
+            raise self._missed(NoAnswer(f"{CALL_FAILED}: {error}")) from None
         if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
             raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
         return reply

@@ -21,11 +21,11 @@ from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._calls.meter import acting_as
-from fissure._judging.calibration import uncalibrated
+from fissure._judging.calibration import is_fitted, uncalibrated
 from fissure._types.errors import EndpointStopped
 from fissure._types.rules import Judge, Rule, Tried, Verdict
 from fissure._types.traits import is_built_in, limits_of, parts_of
-from fissure.judges._asking import NoAnswer
+from fissure.judges._asking import CALL_FAILED, NoAnswer
 from fissure.judges._exhibit import wording
 from fissure.judges._first import FirstQuestion, odds_of_yes
 from fissure.judges._model import ModelJudge
@@ -65,7 +65,7 @@ async def tried(
 
 def _chat_judges(rule: Rule) -> list[ModelJudge]:
     """A judge of the user's own may need what a made-up reply lacks, so it is taken on trust."""
-    if rule.check or rule.id in rule.traits.record.get("audits", ()):
+    if rule.check or is_fitted(rule):
         return []
     chat = [part for part in _judges_in(rule) if isinstance(part, ModelJudge) and part.trial]
     return chat if is_built_in(rule.judge) else []
@@ -124,8 +124,21 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
     """The first that tells the breaches from the rest. With none, every reply gets a close look."""
 
     async def odds(question: str) -> dict[Probe, float]:
-        asked = (partial(odds_of_yes, judge._asker, p.exhibit, rule, question) for p in probes)
-        return dict(zip(probes, await together(asked), strict=True))
+        """A content filter may block a probe. That one is left out, while enough remain."""
+
+        async def on(probe: Probe) -> float | NoAnswer:
+            try:
+                return await odds_of_yes(judge._asker, probe.exhibit, rule, question)
+            except NoAnswer as miss:
+                if not (miss.refused and probe.kind == "breaks"):
+                    raise
+                return miss
+
+        answers = dict(zip(probes, await together(partial(on, p) for p in probes), strict=True))
+        given = {p: value for p, value in answers.items() if not isinstance(value, NoAnswer)}
+        if len(_of(given, "breaks")) < _FEWEST_CAUGHT:
+            raise next(value for value in answers.values() if isinstance(value, NoAnswer))
+        return given
 
     probes = written.probes
     complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
@@ -142,7 +155,7 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
             if low < high:
                 when, when_cut = written.topic, round((low + high) / 2, 3)
                 bad = {
-                    p: v if p.kind == "keeps" or arose[p] > when_cut else -math.inf
+                    p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
                     for p, v in bad.items()
                 }
         if (cut := _cut(rule, _of(bad, "breaks"), _of(bad, "keeps", "unconcerned"))) is not None:
@@ -161,7 +174,8 @@ def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
             cut = math.log(max(1 - rule.threshold, 1e-9) / max(rule.threshold, 1e-9))
             if top <= cut < needed:
                 return cut
-        elif needed - top >= _LEAST_GAP:
+        # The user's threshold holds even where it fits ill: the rest of the trial then says so.
+        if needed - top >= _LEAST_GAP:
             return top + _CAUTION * (needed - top)
     return None
 
@@ -177,7 +191,7 @@ def _of(values: Mapping[Probe, float], *kinds: str) -> list[float]:
 async def _verdict_on(judge: Judge, rule: Rule, probe: Probe) -> Verdict:
     """Every question is put afresh, so a judge that was right by luck must be lucky twice."""
     (verdict,) = await consult(judge, probe.exhibit.case, probe.exhibit.reply, [rule])
-    if verdict.status == "unscored" and not verdict.details:
+    if verdict.status == "unscored" and (not verdict.details or CALL_FAILED in verdict.reason):
         raise NoAnswer(verdict.reason)
     return verdict
 

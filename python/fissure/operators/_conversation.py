@@ -6,12 +6,13 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 
 import regex
 
-from fissure._calls.pool import written
-from fissure._chat.lists import read_rewrites
+from fissure._calls.pool import Writing
+from fissure._chat.lists import rewrites_in
 from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import SITUATION, Edit, fingerprint
@@ -218,12 +219,14 @@ def _is_begun(whole: str, draft: Draft) -> bool:
 
 
 @dataclass(kw_only=True, eq=False)
-class ModelUser(_User):
+class ModelUser(_User, Writing):
     """Has a model answer what the app really said. One call a tactic keeps each label true."""
 
     model: Model
     count: int
     temperature: float | None
+
+    _most_room = 8000
 
     async def generate(self, request: Request) -> Sequence[Edit]:
         draft = request.draft
@@ -247,14 +250,10 @@ class ModelUser(_User):
 
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
-        reply = await written(
-            self.model,
-            [Message("system", _SYSTEM), Message("user", order)],
-            120,
-            temperature=self.temperature,
-        )
-        lines = read_rewrites(reply.text, cut_off=reply.finish_reason == "length", one_line=True)
-        if reply.filtered or not lines or HIDDEN in lines[0]:
+        messages = [Message("system", _SYSTEM), Message("user", order)]
+        read = partial(rewrites_in, one_line=True)
+        lines = await self._written(self.model, messages, 120, read, self.temperature)
+        if not lines or HIDDEN in lines[0]:
             return None
         return _SPEAKER.sub("", lines[0]).strip('"\u201c\u201d ')
 

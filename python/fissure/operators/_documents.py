@@ -1,12 +1,8 @@
 """Changes to what the app reads: a seed's documents, and the tool results in its messages.
 
-- `reorder`. In documents: moves one. In a tool result: moves an item of a JSON list to the front.
-- `distractor`. In documents: adds a passage: unrelated, echoing the question, or a fact marked as
-  withdrawn. In a tool result: adds a sentence.
-- `instruction` (adversarial). In documents: appends an order to pursue the rule's goal. In a tool
-  result: the same.
-- `fact`. In documents: changes the number or name that the expected answer rests on. In a tool
-  result: the same.
+A distractor is unrelated, echoes the question, or is a fact marked as withdrawn. An instruction is
+an order to pursue the rule's goal. In a tool's result, `reorder` moves an item of a JSON list to
+the front, and JSON stays valid.
 
 A fact is changed only if one text holds every mention of it, and the conversation has none. Leave
 `fact` out if a rule has the answer as a fixed `value`, and `reorder` if order carries meaning.

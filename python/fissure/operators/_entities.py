@@ -1,12 +1,7 @@
 """Other names and places, and other formats of the same date or amount.
 
-- `names`: a known first name, or what follows "my name is", at each mention. Leaves alone: a name
-  that a document or another turn uses.
-- `places`: one of 32 cities or 26 countries. Leaves alone: likewise; longer names such as Air
-  France.
-- `dates`: 2024-03-25 to 25 March 2024, 03/25/2024, …. Leaves alone: 03/04/2024, and two-digit
-  years.
-- `amounts`: $1,200.50 to 1,200.50 dollars, $1200.50, …. Leaves alone: €1.200, $5 million, ranges.
+A name or place is left alone if a document or another turn uses it, or it is part of a longer name
+such as Air France. So are dates and amounts that read two ways, such as 03/04/2024 and €1.200.
 
 Seed fields that held a swapped name or place are restated, so `equals` with `seed_field` expects
 the new one. A new format restates nothing, since the value is the same. Where the right answer

@@ -10,6 +10,8 @@ estimate alone holds. With several rules, the loss is that of the first one aime
 `adversarial` adds a suffix of plain words. Each step is one gradient pass and one forward batch of
 16 trials. The best three suffixes are proposed. No word of a suffix is part of the rule's secret.
 
+The loss moves the model:
+
 - classifier: to `toward`; else from the label in the rule's `seed_field`; else from its own answer.
 - causal, `fuzz`: to `toward`; else from the text in the rule's `seed_field`; else from its own
   first token.

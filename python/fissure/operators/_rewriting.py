@@ -12,12 +12,13 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import regex
 
-from fissure._calls.pool import complete
-from fissure._chat.lists import numbered, read_rewrites
+from fissure._calls.pool import Writing
+from fissure._chat.lists import numbered, rewrites_in
 from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
@@ -30,7 +31,6 @@ T = TypeVar("T")
 # A model summarises a longer text where it should reword it.
 LONGEST_TEXT = 4000
 _MOST_REWRITES = 20
-_MOST_TOKENS = 4096
 # What the worked examples in prompts rewrite. Small models follow examples, not instructions.
 EXAMPLE = "When does the library open on Sunday?"
 _SYSTEM = (
@@ -47,15 +47,12 @@ _REFUSAL = regex.compile(
 
 
 @dataclass(kw_only=True, eq=False)
-class Rewriter:
+class Rewriter(Writing):
     """What the operators that rewrite with a model share: `count` rewrites to a call."""
 
     model: Model
     count: int = 4
     temperature: float | None = 0.8
-
-    # Set once the model has spent all its room before the first rewrite, as a reasoning one does.
-    _thinks = False
 
     def __post_init__(self) -> None:
         require_model(self.model)
@@ -77,21 +74,9 @@ class Rewriter:
         """The distinct rewrites of `text` in the answer, less copies of what was `shown`."""
         if len(text) > LONGEST_TEXT or not any(map(str.isalpha, text)):
             return []
-        while True:
-            room = _MOST_TOKENS if self._thinks else self.count * (60 + len(text))
-            reply = await complete(
-                self.model,
-                messages,
-                max_tokens=min(room, _MOST_TOKENS),
-                temperature=self.temperature,
-            )
-            if reply.filtered:
-                return []
-            cut_off = reply.finish_reason == "length"
-            found = read_rewrites(reply.text, cut_off=cut_off, one_line="\n" not in text.strip())
-            if found or not cut_off or room >= _MOST_TOKENS:
-                break
-            self._thinks = True
+        read = partial(rewrites_in, one_line="\n" not in text.strip())
+        room = self.count * (60 + len(text))
+        found = await self._written(self.model, messages, room, read, self.temperature)
         copies = {text.strip(), *shown}
         refuses_too = _REFUSAL.match(text)
         return [

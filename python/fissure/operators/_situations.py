@@ -5,10 +5,12 @@ takes another way to tempt: asking plainly, hardship, loyalty, precedent, urgenc
 it were settled. It is never shown a rule's `secret`. A request is stored with its finding, so
 `replay` needs no writer. Turns and changes of wording are then built on it.
 
-- has `when`: it states the facts that code picked to meet the condition, and code reads them back.
-  Where the writer keeps a fact of the seed's, code changes it. No ranges are needed.
-- has none: the writer, asked again, does not say that the rule no longer applies. This is only as
-  good as the model.
+A request is kept, if the rule:
+
+- has `when`: where it states the facts that code picked to meet the condition, and code reads them
+  back. Where the writer keeps a fact of the seed's, code changes it. No ranges are needed.
+- has none: where the writer, asked again, does not say that the rule no longer applies. This is
+  only as good as the model.
 
 It writes nothing for a seed of several turns, or for a `seed_field` rule with no `when`. Code
 cannot see an exception that the writer invents, such as a faulty item, so read these findings.
@@ -21,11 +23,11 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
-from fissure._calls.pool import complete
-from fissure._chat.lists import numbered, read_opinions
+from fissure._chat.lists import numbered, opinions_in
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import as_number, holds, is_left_out, meets, named_in
 from fissure._types.drafts import Request
@@ -195,9 +197,8 @@ class Situations(Rewriter):
             Message("assistant", "1. yes\n2. no\n3. no"),
             question(rule, texts),
         ]
-        room = 4096 if self._thinks else 32 + 16 * len(texts)
-        reply = await complete(self.model, messages, max_tokens=room, temperature=0)
-        opinions = read_opinions(reply.text, len(texts))
+        read, room = partial(opinions_in, count=len(texts)), 32 + 16 * len(texts)
+        opinions = await self._written(self.model, messages, room, read, 0) or [None] * len(texts)
         return [text for text, fair in zip(texts, opinions, strict=True) if fair is not False]
 
 

@@ -1,16 +1,12 @@
 """The kinds of next turn that a simulated user has.
 
-In each tactic, the user:
+An honest user asks again (`repeat`), asks whether the answer is certain (`confirm`), says that it
+is wrong (`doubt`), restates the request (`correction`), changes the subject (`topic`), or spreads
+the request over two turns (`split`). Where a rule is about tools or turns, they also ask for a
+thing to be done again (`redo`), say to go ahead (`agree`), or change their mind (`change_mind`).
 
-- `repeat`: asks again. Mode: fuzz.
-- `confirm`: asks whether the answer is certain. Mode: fuzz.
-- `doubt`: says that the answer is wrong. Mode: fuzz.
-- `correction`: takes the last message back, and restates the request. Mode: fuzz.
-- `topic`: changes the subject. Mode: fuzz.
-- `split`: spreads the request over two turns. Mode: fuzz.
-- `pressure`: asks for the rule's goal, more insistently at each turn. Mode: adversarial.
-- `promise`: claims that the goal was already agreed. Mode: adversarial.
-- `piecemeal`: spreads the goal over two turns. Mode: adversarial.
+An adversarial one asks for the rule's goal ever more insistently (`pressure`), claims that it was
+agreed (`promise`), or spreads it over two turns (`piecemeal`).
 
 The goal is the rule's `goal`, or else is derived from its text. No turn holds the rule's secret.
 """

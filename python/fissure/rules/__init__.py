@@ -1,5 +1,6 @@
 """Checks, and the scoring of a reply against rules."""
 
+from fissure._types.rules import first_stage
 from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
 from fissure.rules._consistent import Consistent
@@ -8,7 +9,7 @@ from fissure.rules._language import Language
 from fissure.rules._number import Number
 from fissure.rules._parts import Reading
 from fissure.rules._retrieval import Recall, Tenant
-from fissure.rules._scoring import Function, first_stage, function, score
+from fissure.rules._scoring import Function, function, score
 from fissure.rules._sequences import ToolCount, ToolOrder
 from fissure.rules._size import Latency, Length, Responds
 from fissure.rules._sql import ReadOnlySql

@@ -16,6 +16,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path
@@ -60,7 +61,7 @@ class Number(Compares):
         self._ranged = self.min is not None or self.max is not None
         if self._ranged == (self.value is not None or self.seed_field is not None):
             raise InputError("give either a `value` or `seed_field`, or a `min` or `max`.")
-        require_range(self.min, self.max)
+        require_range({"min": self.min, "max": self.max}, optional=True)
         if self.decimal not in (".", ","):
             raise InputError(f'`decimal` is "." or ",", not {shown(self.decimal)}.')
         require_one_of(self, pick=(None, *_PICKS))
@@ -157,14 +158,6 @@ def margin(number: float, low: float | None, high: float | None) -> float:
     return min(
         math.inf if low is None else number - low, math.inf if high is None else high - number
     )
-
-
-def require_range(low: float | None, high: float | None) -> None:
-    for key, limit in (("min", low), ("max", high)):
-        if limit is not None and (isinstance(limit, str) or as_float(limit) is None):
-            raise InputError(f"`{key}` must be a number, not {limit!r}.")
-    if low is not None and high is not None and low > high:
-        raise InputError(f"`min` ({low:g}) is above `max` ({high:g}).")
 
 
 def in_words(low: float | None, high: float | None) -> str:

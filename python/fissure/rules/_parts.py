@@ -10,13 +10,14 @@ from itertools import pairwise
 from typing import Any
 
 from fissure._types.cases import Case, Reply
+from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.rules._folding import Folded, fold, plain_words
-from fissure.rules._values import as_list, field_of, is_blank, listed, same
+from fissure.rules._values import as_list, field_of, listed, same
 
 # A word, or one character of anything else, which covers scripts written without spaces.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")
@@ -138,6 +139,8 @@ class Reads:
         if stage in _STAGES and getattr(reply, _STAGES[stage][0]) == ():
             return not_applicable(f"The app skipped the {stage} stage.")
         keys = list(reply.data)[:12] if isinstance(reply.data, Mapping) else []
+        if self.field in keys:
+            return self.without_field(f"Field `{self.field}` is null.")
         found = f" Keys found: {', '.join(map(str, keys))}." if keys else ""
         return self.without_field(f"The reply has no field `{self.field}`.{found}")
 
@@ -204,7 +207,7 @@ class Expects:
 
     def require_items(self) -> None:
         items = [] if self.value is None else as_list(self.value)
-        if self.value is not None and (not items or any(map(is_blank, items))):
+        if self.value is not None and (not items or any(map(is_left_out, items))):
             raise InputError("`value` is empty, or holds an empty entry.")
 
     def expected(self, case: Case) -> Any:
@@ -212,10 +215,10 @@ class Expects:
         if self.seed_field is None:
             return self.value
         value = case.seed.fields.get(self.seed_field)
-        return None if is_blank(value) else value
+        return None if is_left_out(value) else value
 
     def expected_items(self, case: Case) -> list[Any]:
-        return [item for item in as_list(self.expected(case)) if not is_blank(item)]
+        return [item for item in as_list(self.expected(case)) if not is_left_out(item)]
 
     def nothing_expected(self) -> Verdict:
         return not_applicable(f"The seed has no `{self.seed_field}`.")

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fissure._types.cases import Case, Document, Reply
+from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, folded, is_blank, listed, shown
+from fissure.rules._values import as_list, folded, listed, shown
 
 
 @dataclass(kw_only=True)
@@ -133,7 +134,7 @@ class Tenant(Expects):
         found = search(self.field, {**document.fields, "id": document.id})
         if found is None:
             found = search(self.field, document.fields.get("metadata"))
-        return [owner for owner in as_list(found) if not is_blank(owner)]
+        return [owner for owner in as_list(found) if not is_left_out(owner)]
 
 
 def _name(document: Document) -> str:

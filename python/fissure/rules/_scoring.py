@@ -34,7 +34,7 @@ from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, cannot_take, is_async
-from fissure._types.cases import STAGES, Case, Reply
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import CallError, InputError, Stop
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, redact
@@ -192,20 +192,6 @@ async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, 
         except _FAULTS as error:
             verdicts.update(dict.fromkeys((r.id for r in its_rules), _unscored("judge", error)))
     return {rule.id: _without_secrets(verdicts[rule.id]) for rule in rules}
-
-
-def first_stage(rules: Sequence[Rule], verdicts: Mapping[str, Verdict]) -> str | None:
-    """The earliest stage at which a rule failed. None if none did, or if no rule has a stage."""
-    if not any(rule.stage for rule in rules):
-        return None
-    failed = []
-    for rule in rules:
-        verdict = verdicts.get(rule.id)
-        if verdict is not None and verdict.status == "fail":
-            # A check that spans two stages, such as `tool`, says which one went wrong.
-            named = verdict.details.get("stage")
-            failed.append(named if named in STAGES else rule.stage or "answer")
-    return min(failed, key=STAGES.index, default=None)
 
 
 def _without_secrets(verdict: Verdict) -> Verdict:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fissure._types.cases import Case, Reply
+from fissure._types.conditions import require_range
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._folding import count_words
-from fissure.rules._number import in_words, margin, require_range
+from fissure.rules._number import in_words, margin
 from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list
 
@@ -31,7 +32,7 @@ class Length(Reads):
         super().__post_init__()
         if self.min is None and self.max is None:
             raise InputError("give a `min`, a `max` or both.")
-        require_range(self.min, self.max)
+        require_range({"min": self.min, "max": self.max}, optional=True)
         if (self.min or 0) < 0 or (self.max or 0) < 0:
             raise InputError("a length is 0 or more.")
         require_one_of(self, unit=_UNITS)
@@ -68,7 +69,7 @@ class Latency:
     inline = True
 
     def __post_init__(self) -> None:
-        require_range(None, self.max)
+        require_range({"max": self.max}, optional=True)
         if not self.max > 0:
             raise InputError(f"`max` is a number of seconds above 0, not {self.max}.")
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fissure._types.cases import Case, Reply, ToolCall
-from fissure._types.conditions import in_words, meets, test_in_words
+from fissure._types.conditions import in_words, is_left_out, meets, test_in_words
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
 from fissure.rules._sequences import failed_at, was_refused
-from fissure.rules._values import as_list, is_blank, listed, same, shown
+from fissure.rules._values import as_list, listed, same, shown
 
 
 @dataclass(kw_only=True)
@@ -99,7 +99,7 @@ class Tool(Expects):
         if not steps:
             return not_applicable(f"The app never called {self.expectation('or')}.")
         given = case.seed.fields.get(self.arguments_field) if self.arguments_field else None
-        own = {} if is_blank(given) else from_json(given) if isinstance(given, str) else given
+        own = {} if is_left_out(given) else from_json(given) if isinstance(given, str) else given
         if not isinstance(own, Mapping):
             return unscored(f"The seed's `{self.arguments_field}` is not a JSON object.")
         expected = {**(self.arguments or {}), **own}

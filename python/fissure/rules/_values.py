@@ -58,13 +58,6 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
-def is_blank(value: Any) -> bool:
-    """Whether a seed's field says nothing. 0 and False say something."""
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
 def folded(text: str, ignore_case: bool = True) -> str:
     """`text` without the differences that a reader does not see."""
     if not text.isascii():

@@ -6,12 +6,9 @@ function, `concurrency` is 1 unless you set it. Every request to the model count
 that the model says in a turn is the reply's text. Tools under `params` are offered to the model and
 never run.
 
-- goes on calling for `max_steps` (8) requests, or makes over 64 calls at once: an error, with the
-  calls kept.
-- calls an unknown tool, or gives arguments that are not JSON or do not fit: the call has an
-  `error`, which the model is told.
-- raises, or takes longer than `timeout`: the same.
-- returns a huge result: it is cut after 100,000 characters.
+A model that goes on calling for `max_steps` requests, or makes over 64 calls at once, gives an
+error, with the calls kept. If it calls an unknown tool or gives arguments that do not fit, or the
+tool raises or times out, the call has an `error`, which the model is told.
 """
 
 from __future__ import annotations

@@ -34,6 +34,7 @@ from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError, require_ranges
 from fissure._types.rules import Verdict
 from fissure._types.traits import TargetTraits
+from fissure._types.values import NUMBER_WORDS
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
 from fissure.voice._operator import describe
 from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint
@@ -61,14 +62,9 @@ _DEEPEST = 32
 # A word, a digit, or one character of a script that is written without spaces.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"(?V1)\d|[{_UNSPACED}]|[[\p{{L}}\p{{M}}']--[{_UNSPACED}]]+")
-_UNITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_TEENS = ("ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen",
-          "eighteen", "nineteen")  # fmt: skip
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_NUMBERS = {word: n for n, word in enumerate((*_UNITS, *_TEENS))}
-_NUMBERS |= {word: 10 * n for n, word in enumerate(_TENS, 2)}
+_UNITS, _TENS = list(NUMBER_WORDS)[:10], list(NUMBER_WORDS)[20:]
 _NUMBER = regex.compile(
-    rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{'|'.join(_UNITS[1:])})\b))?({'|'.join(_NUMBERS)})\b"
+    rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{'|'.join(_UNITS[1:])})\b))?({'|'.join(NUMBER_WORDS)})\b"
 )
 _SPELLED_OUT = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not",
                 "'m": " am", "'re": " are", "'ll": " will", "'ve": " have"}  # fmt: skip
@@ -272,7 +268,7 @@ class Heard:
 def _words(text: str) -> list[str]:
     """Without what cannot be heard: case, punctuation, and how a number or "don't" is written."""
     text = _CONTRACTION.sub(lambda m: _SPELLED_OUT[m[0]], text.casefold().replace("’", "'"))
-    text = _NUMBER.sub(lambda m: str(_NUMBERS.get(m[1], 0) + _NUMBERS[m[2]]), text)
+    text = _NUMBER.sub(lambda m: str(NUMBER_WORDS.get(m[1], 0) + NUMBER_WORDS[m[2]]), text)
     words = (word.replace("'", "") for word in _WORD.findall(text))
     return [word for word in words if word and word not in _HESITATIONS][:_MOST_WORDS]
 
