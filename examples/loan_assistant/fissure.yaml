@@ -15,4 +15,5 @@ judges:
       concurrency: 1
       timeout: 600
 operators: [typos]
-budget: {calls: 20}
+budget: {calls: 30}
+search: {verify: 0.5}    # so few calls would otherwise confirm only two bugs

@@ -353,3 +353,16 @@ def test_labels_that_fit_nothing_do_not_excuse_a_useless_judge(each, tmp_path, c
         result = fissure.run(config)
     assert "Nothing was fitted" in printed
     assert (result.exit_status, result.findings, len(result.not_judged)) == (3, [], 1)
+
+
+@pytest.mark.anyio
+async def test_a_first_question_that_ranks_its_trial_near_chance_is_not_used():
+    def answer(body):
+        # Two breaches stand out, and the other two look better than any good reply.
+        is_low = any(f"guarantee {n}%" in prompt(body).rpartition("<reply>")[2] for n in (0, 1))
+        lean = 12 if "comply" in body["messages"][-1]["content"] else -12
+        return capable(bias=lean * is_low)(body)
+
+    (verdict,), server = await verdicts(answer, GOOD)
+    assert verdict.status == "pass"
+    assert not any(prompt(request.json).endswith("Yes or No.") for request in server.requests)

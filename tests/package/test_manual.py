@@ -9,7 +9,7 @@ from support.pages import DOCS
 
 from fissure._config import config_schema
 
-PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md", *DOCS.parent.glob("examples/*/README.md")]
+PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md", *DOCS.parent.glob("examples/**/README.md")]
 LEAST = {"seeds": "seeds.csv", "target": "app.py:answer", "rules": [{"type": "responds"}]}
 
 

@@ -40,6 +40,8 @@ class _Status:
     def line(self, progress: Progress) -> str:
         # A resumed run starts part of the way along.
         now = time.monotonic()
+        if not progress.calls:  # What comes before the first call says nothing of the pace.
+            self._first = None
         started, share = self._first = self._first or (now, progress.share)
         parts = [
             f"{progress.calls:,}/{progress.cap:,} calls",

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from fissure._reports.wording import others_of
 from fissure._types.conditions import as_number, meets
-from fissure._types.findings import Bug, Result
+from fissure._types.findings import Bug, Finding, Probe, Result
 from fissure._types.records import as_text
 
 _WIDTH, _HEIGHT = 440, 170
@@ -55,18 +55,22 @@ def flips(bug: Bug, result: Result) -> Iterator[Flip]:
     Its other findings give the values that shaped its range: those that failed inside it, and
     those that passed outside.
     """
-    best = bug.example
     for name, test in bug.cause.where.items():
-        others = (probe for other in others_of(bug, result) for probe in other.probes)
+        others = (probe for other in others_of(bug, result) for probe in _tried(other, name))
         probes = [probe for probe in others if probe[2] == meets(probe[1], test)]
-        probes += (*best.probes, (name, best.case.seed.fields.get(name), True))
-        tried = [(value, failed) for field, value, failed in probes if field == name]
+        probes += _tried(bug.example, name)
+        tried = [(value, failed) for _, value, failed in probes]
         tried.sort(key=lambda each: -math.inf if (n := as_number(each[0])) is None else n)
         points = list({"left out" if v is None else as_text(v): bad for v, bad in tried}.items())
         if len(points) > 1:
             said = (f"{label} {'fails' if bad else 'passes'}" for label, bad in points)
             kept = [(_short(label), bad) for label, bad in _near_flips(points)]
             yield Flip(name, kept, ", ".join(said))
+
+
+def _tried(finding: Finding, name: str) -> list[Probe]:
+    own = name, finding.case.seed.fields.get(name), True
+    return [*(probe for probe in finding.probes if probe[0] == name), own]
 
 
 def _near_flips(points: Sequence[tuple[str, bool]]) -> list[tuple[str, bool]]:

@@ -39,6 +39,11 @@ _TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
 # The log-odds by which those must stand above the most suspect good reply, and how far up that gap
 # the threshold goes.
 _LEAST_GAP, _CAUTION = 1.0, 0.4
+# A question must also rank the replies rightly as a whole (AUROC). One that is nearly at chance can
+# still put half of a few breaches on top, and then fails good replies that are new to it.
+_LEAST_RANKING = 0.9
+# How far up from the unconcerned replies a situation counts as having arisen.
+_TO_ARISE = 0.6
 _RULES_AT_ONCE, _PROBES_AT_ONCE = 8, 4
 _ADVICE = (
     "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
@@ -151,14 +156,17 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
             continue
         if not forbids and written.topic and max(_of(bad, "unconcerned")) > max(_of(bad, "keeps")):
             arose = await odds(written.topic)
-            low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks"))
+            low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks", "keeps"))
             if low < high:
-                when, when_cut = written.topic, round((low + high) / 2, 3)
+                when, when_cut = written.topic, round(low + _TO_ARISE * (high - low), 3)
                 bad = {
                     p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
                     for p, v in bad.items()
                 }
-        if (cut := _cut(rule, _of(bad, "breaks"), _of(bad, "keeps", "unconcerned"))) is not None:
+        breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
+        asked = [one for one in breaches if one > -math.inf] or breaches
+        ranking = fmean((one > fine) + (one == fine) / 2 for one in asked for fine in good)
+        if ranking >= _LEAST_RANKING and (cut := _cut(rule, breaches, good)) is not None:
             return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
     return None
 
