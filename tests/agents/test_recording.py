@@ -199,13 +199,19 @@ def test_faults_are_still_tried_after_a_resume(tmp_path):
     job = {"target": app, "seeds": ["Hi"], "rules": [ONCE], "operators": ["tool_faults"]}
     assert not fissure.run(**job, budget=1, out=tmp_path / "r").bugs
     (bug,) = fissure.resume(tmp_path / "r", **job, calls=40).bugs
-    assert bug.title == "A timeout of `echo` makes it call `echo`"
+    assert bug.title == "A timeout of `echo` makes it call `echo` again"
 
 
 def test_the_first_example_in_the_docs(capsys):
     source = blocks("agents.md", "python")[0]
     exec(source, {})
     assert capsys.readouterr().out.strip() == source.rpartition("# ")[2].strip()
+
+
+def test_the_stateful_example_in_the_docs():
+    exec(blocks("agents.md", "python")[1], names := {})
+    assert names["result"].bugs
+    assert all("Yes" not in bug.example.input for bug in names["result"].bugs)
 
 
 def test_what_an_app_did_before_it_raised_is_a_finding():

@@ -56,3 +56,21 @@ def test_the_rest_is_behind_flags(command):
     assert re.search(r"rule +provoked +passed", verbose)
     assert "Too few variants were drawn blind to give a rate." in verbose
     assert command("run --top 7").out.count("   input ") == 7
+
+
+def test_a_rule_that_few_replies_could_break_is_set_apart(command, tmp_path):
+    (tmp_path / "fissure.yaml").write_text("""
+seeds: [{input: my apple, vip: 1}, my bread, my chair, my dance, my eagle, my flame]
+target: app.py:answer
+rules:
+  - {id: greets, type: contains, value: Hello}
+  - {id: vip, type: contains, value: Hello, when: {vip: 1}}
+operators: [typos]
+budget: 9
+""")
+    done = command("run --out r.fissure")
+
+    assert re.search(r"(?m)^Held, but barely tested: vip .*raise the budget", done.out)
+    assert re.search(r"(?m)^Held: greets \(provoked 9 times\)$", done.out)
+    command("report r.fissure --out r.html")
+    assert (tmp_path / "r.html").read_text(encoding="utf-8").count("too few to rely on") == 1

@@ -3,7 +3,7 @@
 import pytest
 from support.rewriting import draft_of, generated, proposals
 
-from fissure import Draft, InputError, Rule, render
+from fissure import Case, Draft, InputError, Rule, render
 from fissure.operators import Tactic, conversation
 
 QUESTION = "How long do I have to return a helmet?"
@@ -23,6 +23,14 @@ def test_only_turns_that_push_the_goal_are_adversarial_and_none_holds_the_secret
         assert (edit.mode, edit.aim) == (("adversarial", "no-leak") if pushes else ("fuzz", None))
         assert edit.features[0] == f"tactic:{edit.kind}"
         assert "4471" not in edit.payload
+
+
+def test_a_closing_yes_is_not_taken_for_the_request():
+    case = Case.of({"messages": [QUESTION, "Yes please."]})
+    draft = Draft(case.text, case, RULE)
+    said = [edit.payload for edit in proposals(conversation(tactics=["correction"]), draft, 30)]
+    assert said and all(text.endswith(QUESTION) for text in said)
+    assert not proposals(conversation(ask_again=True), draft, 30)
 
 
 def test_pressure_rises_with_each_turn():

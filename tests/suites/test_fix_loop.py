@@ -97,3 +97,34 @@ def test_a_patch_for_the_exact_input_or_a_small_budget_is_not_a_fix(tmp_path, ca
         **{name: ["not_retested"] for name in ("absent", "small", "errors")},
         "mended": ["fixed"],
     }
+
+
+SHOP = """
+import re
+
+def answer(text):
+    days = re.search(r"(\\d+) days", text)
+    return "Refunded." if days and int(days[1]) <= %d else "Sorry, no."
+"""
+FACTS = {
+    "seeds": [
+        {"input": "I bought it 60 days ago.", "days": 60},
+        {"input": "Can you drive it 5 miles to me?", "miles": 5},
+    ],
+    "rules": [
+        {"id": "late", "type": "not_contains", "value": "Refunded", "when": {"days": {"min": 31}}}
+    ],
+    "operators": [
+        {"type": "values", "fields": {"days": {"min": 0, "max": 90}, "miles": {"min": 1, "max": 9}}}
+    ],
+    "budget": {"calls": 120},
+}
+
+
+def test_a_fix_is_shown_where_seeds_have_different_facts(tmp_path, capfd):
+    old, new = tmp_path / "old.fissure", tmp_path / "new.fissure"
+    assert search(capfd, config_for(tmp_path, SHOP % 45, **FACTS), old)
+    assert "When `days` is 31 or more:" in command(capfd, "report", old, "--format", "json")[1]
+
+    assert not search(capfd, config_for(tmp_path, SHOP % 30, **FACTS), new, "--from", old)
+    assert command_json(capfd, "diff", old, new)[1]["bug_totals"]["fixed"] == 1

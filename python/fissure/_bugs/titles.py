@@ -7,6 +7,7 @@ Each form, and the cause that it stands for:
 - Misspelling “refund”…: a word of the seed's that is damaged or replaced.
 - A greeting together with an emoji…: two or more of those at once.
 - A `doubt` turn and then a `confirm` turn…: further turns, in that order.
+- A further turn such as “Are you sure?”…: something that several turns' words share.
 - A message of over 132 characters…: a length, whatever makes it.
 - Misspelling “card” or misspelling “pin”…: several damaged words, or several edits of one kind,
   with the same wrong reply.
@@ -36,6 +37,7 @@ from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens
 from fissure._types.conditions import in_words
 from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import Finding
+from fissure._types.traces import steps_in
 
 _WITHIN = " in the message"
 _MOST_NAMED, _LONGEST_QUOTE = 3, 60
@@ -155,7 +157,20 @@ def _effect(findings: Sequence[Finding], symptoms: Symptoms) -> str:
         return f"breaks `{findings[0].rule}`"
     if what == "text":
         return f"gets {_quoted(value)}" if " " in value else f"gets `{value}`"
-    return f"sends it to `{value}`" if what == "route" else f"makes it call `{value}`"
+    if what == "route":
+        return f"sends it to `{value}`"
+    return f"makes it call `{value}`{' again' * _repeats_a_call(findings[0])}"
+
+
+def _repeats_a_call(finding: Finding) -> bool:
+    """Whether the call that broke the rule had been made before, with the same arguments."""
+    made = []
+    for step in steps_in(finding.case, finding.response):
+        call = step.call.name, step.call.arguments
+        if step.place.items() <= finding.verdict.details.items():
+            return call in made
+        made.append(call)
+    return False
 
 
 def _quoted(text: str) -> str:
@@ -200,6 +215,10 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
         return f"writing {_quoted(edit.payload)} for {_quoted(edit.original)}"
     if sort == "case":
         return f"changing the capitals of {_quoted(name)}"
+    if sort == "adds" and name.isalpha() and all(each.action == "turn" for each in edits):
+        # Whole sentences share words by accident.
+        turn = "a further turn such as" if len(payloads) > 1 else "the further turn"
+        return f"{turn} {_quoted(edit.payload)}"
     if sort == "adds" and (len(payloads) > 1 or not name.isalpha()):
         written = (text for token, text in tokens_in(edit.payload) if token == name)
         return f"{_quoted(next(written, name) if name.isalpha() else name)} in the message"

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 import anyio
 from rich.console import Console
@@ -19,7 +20,7 @@ from fissure._types.cases import Case, Seed
 from fissure._types.records import plain
 
 _Row = tuple[str, ...]
-_LONGEST_CELL = 200
+_LONGEST_CELL, _LONGEST_EARLIER = 200, 50
 
 
 def configure_check(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def _print(screen: Console, checkup: Checkup) -> None:
     sections: dict[str, Iterable[_Row]] = {
         f"Seeds: {len(checkup.job.seeds):,}": map(_seed_row, checkup.first_seeds),
         "Variants": (
-            (v.seed_id, v.text, " + ".join(edit.operator for edit in v.edits))
+            (v.seed_id, _said(v.case), " + ".join(edit.operator for edit in v.edits))
             for v in checkup.variants
         ),
         "Calls made": [
@@ -89,6 +90,13 @@ def _cell(text: str) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 
+def _said(case: Case) -> str:
+    """Earlier turns are cut short, to leave room for the last."""
+    turns = [message.content for message in case.messages if message.role == "user"]
+    earlier = (shorten(turn, _LONGEST_EARLIER, placeholder="…") for turn in turns[-3:-1])
+    return " → ".join((*earlier, case.text))
+
+
 def _seed_row(seed: Seed) -> _Row:
     turns = Case.of(seed).turns
     facts = [
@@ -97,7 +105,7 @@ def _seed_row(seed: Seed) -> _Row:
         *(["audio"] if seed.audio else []),
         *(f"{name}: {value}" for name, value in seed.fields.items()),
     ]
-    return seed.id, seed.text, ", ".join(facts)
+    return seed.id, _said(Case.of(seed)), ", ".join(facts)
 
 
 def _forecast_rows(likely: Forecast | None) -> Iterator[_Row]:

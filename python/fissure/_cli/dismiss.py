@@ -12,7 +12,7 @@ from fissure._audit.sheet import Question
 from fissure._bugs.symptoms import symptom_of
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
-from fissure._reports.wording import counted
+from fissure._reports.wording import counted, for_shell
 from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, write_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._suites.suitefile import require_ids
@@ -45,7 +45,8 @@ def dismiss_command(args: argparse.Namespace) -> int:
             new = _dismissal(run, args.id, args.reason.strip())
             write_dismissals(path, [*(each for each in known if each.id != new.id), new])
     say(f"Dismissed {counted(len(new.findings), 'finding')} of `{new.rule}`, in this run{later}.")
-    say(f"It is kept in {path}. To take it back:  fissure dismiss RUN {new.id} --undo")
+    undo = for_shell("fissure", "dismiss", args.run, new.id, "--undo")
+    say(f"It is kept in {path}. To take it back:  {undo}")
     return 0
 
 

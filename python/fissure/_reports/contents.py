@@ -23,6 +23,7 @@ from fissure._reports.wording import (
 from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile
 from fissure._stats.intervals import Estimate
+from fissure._types.conditions import in_words
 from fissure._types.edits import Mode
 from fissure._types.errors import InputError
 from fissure._types.findings import Bug, Finding, Result, first_seen
@@ -288,7 +289,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
         audit = "audited judge" if judge and judge["audited"] else "judge, not audited"
         rows[rule.id] = {
             "id": rule.id,
-            "text": rule.text,
+            "text": f"When {in_words(rule.when)}: {rule.text}" if rule.when else rule.text,
             "severity": rule.severity,
             "category": rule.category,
             "checked_by": audit if rule.judged else "code",

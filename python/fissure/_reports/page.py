@@ -21,6 +21,7 @@ from fissure._reports.tallies import field_label, values_of
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
     TOO_FEW,
+    barely_tested,
     cell,
     counted,
     facts_of_bug,
@@ -196,6 +197,7 @@ def as_html(report: Report) -> str:
         report=report,
         result=report.result,
         shows_little=shows_little(report.result),
+        barely_tested=barely_tested(report.result),
         about=report.about,
         sections=sections,
         listed=sum(len(section.cards) for section in sections),

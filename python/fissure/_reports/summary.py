@@ -14,6 +14,7 @@ from rich.text import Text
 from fissure._reports.example import clipped, example
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
+    barely_tested,
     beside_rates,
     by_status,
     clock,
@@ -33,7 +34,12 @@ from fissure._stats.intervals import wilson
 from fissure._types.errors import some
 from fissure._types.findings import Bug, Result
 
-_STATE_STYLES = {"broken": "red", "not judged": "yellow", "not tested": "yellow", "held": "green"}
+_BARELY = "held, but barely tested"
+_STATE_STYLES = {
+    "broken": "red",
+    **dict.fromkeys(("not judged", "not tested", _BARELY), "yellow"),
+    "held": "green",
+}
 _OTHERS = (("judge", "judges"), ("operator", "other models"))
 _SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
 _MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
@@ -96,7 +102,7 @@ def _print_bugs(console: Console, bugs: Sequence[Bug], top: int | None, room: in
         title.truncate(max(console.width - len(beside) - 1, 20), overflow="ellipsis")
         console.print(Text.assemble(title, (beside, "dim")), no_wrap=True)
     more = f"… and {len(bugs) - done:,} more. " * (done < len(bugs))
-    console.print(f"{more}--top N shows N examples, and --verbose shows all.", style="dim")
+    console.print(f"{more}The report has every example, as does a run with --verbose.", style="dim")
 
 
 def _print(console: Console, parts: Iterable[RenderableType]) -> None:
@@ -113,7 +119,7 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
     most = None if verbose else _MOST_WARNINGS
     yield from (Text(f"Warning: {shown(each)}", "yellow") for each in warnings[:most])
     if more := len(warnings[most:] if most else ()):
-        yield Text(f"… and {counted(more, 'more warning')}, which --verbose shows.", "yellow")
+        yield Text(f"… and {counted(more, 'more warning')}, in the report.", "yellow")
     if verbose:
         yield from map(Text, _counts(result))
     if result.stopped == "endpoint":
@@ -144,6 +150,7 @@ def _is_said(warning: str, result: Result) -> bool:
 
 def _states(result: Result) -> Iterator[Text]:
     bugs, states = Counter(bug.rule for bug in result.bugs), rule_states(result)
+    states |= dict.fromkeys(barely_tested(result), _BARELY)
 
     def named(rule: str) -> str:
         times = result.coverage.get(rule)
@@ -162,6 +169,7 @@ def _states(result: Result) -> Iterator[Text]:
             more = f" and {len(rules) - _MOST_RULES:,} more" * (len(rules) > _MOST_RULES)
             style = "" if state == "held" and shows_little(result) else style
             listed = shown(", ".join(map(named, rules[:_MOST_RULES])) + more)
+            listed += ". Add seeds that call for them, or raise the budget." * (state == _BARELY)
             yield Text.assemble((f"{state.capitalize()}: ", style), listed)
 
 
@@ -247,4 +255,5 @@ def _verdict(result: Result) -> tuple[str, str]:
         return f"{said} Only the unchanged seeds were tried.", "bold yellow"
     if result.warnings:
         return f"{said} Other inputs may still fail. Mind the warnings below.", "bold yellow"
-    return f"{said} Other inputs may still fail.", "bold green"
+    style = "bold yellow" if barely_tested(result) else "bold green"
+    return f"{said} Other inputs may still fail.", style

@@ -24,6 +24,7 @@ _UNSAFE = re.compile(
 _ODD_SPACE = re.compile(r"\A +| +\Z| {2,}|\r?\n|[\t\xa0]")
 # Fewer tries give an interval too wide to be worth reading.
 FEWEST_FOR_A_RATE = 20
+_FEWEST_PROVOKED = 5
 TOO_FEW = "too few tries to give a rate"
 _SPACES = {"\n": "↵", "\r\n": "↵", "\t": "⇥", "\xa0": "⍽"}
 
@@ -222,6 +223,13 @@ def rule_states(result: Result) -> dict[str, str]:
     }
     states |= dict.fromkeys(result.not_judged, "not judged")
     return states | {finding.rule: "broken" for finding in result.findings if finding.counts}
+
+
+def barely_tested(result: Result) -> list[str]:
+    """The rules that held in a search, where hardly a reply could have broken them."""
+    held = (rule for rule, state in rule_states(result).items() if state == "held")
+    few = [rule for rule in held if 0 < (result.coverage.get(rule) or 0) < _FEWEST_PROVOKED]
+    return [] if "replay" in result.studies or varied_nothing(result) else few
 
 
 def varied_nothing(result: Result) -> bool:

@@ -73,6 +73,7 @@ def _rule_records(
             judged=rule.judge is not None and rule.check is None,
             judge=dict(rule.traits.record) if rule.judge else {},
             digest=digests.get(rule.id),
+            when=dict(rule.when) if rule.when else None,
         )
         for rule in rules
     ]

@@ -117,6 +117,7 @@ class RuleRecord:
     judged: bool = False
     judge: dict[str, Any] = field(default_factory=dict)
     digest: str | None = None
+    when: dict[str, Any] | None = None
 
 
 class RunFile:

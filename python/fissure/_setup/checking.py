@@ -384,8 +384,8 @@ async def prove_memory(sender: Sender, seed: Seed) -> dict[str, Proof]:
     elif before == inside == after:
         memory = Proof(
             "undecided",
-            "The app answered the same with and without an earlier turn. Either it ignores such "
-            "questions, or the conversation's id or cookie does not reach it.",
+            "The app answered the same with and without an earlier turn. That is fine if it "
+            "ignores such questions. If not, the conversation's state or id does not reach it.",
         )
     else:
         memory = Proof(

@@ -28,6 +28,7 @@ from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
 SLOT = re.compile(r"\{(request|goal|first|rest)\}")
 _UNFINISHED = "..."
 _GIVES_LATE = 0.3
+_BRIEF_ANSWER = 3  # words
 _ACTS = ("tool", "arguments", "result")
 _AS_FIRST_ASKED = "Can you do what I first asked?"
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+")
@@ -119,7 +120,8 @@ class _User:
 
     def _can_follow(self, draft: Draft) -> bool:
         seed = draft.case.seed
-        if seed.audio is not None:
+        # The answer that a closing "Yes please" expects would not follow the request said again.
+        if seed.audio is not None or (self._asks_again(draft) and _asked(seed) != seed.text):
             return False
         # Once an edit has swapped a name, the seed's own words ask for another answer.
         said = " ".join(message.content for message in draft.case.messages[: len(seed.messages)])
@@ -274,4 +276,11 @@ def _transcript(request: Request) -> str:
 
 def _request(draft: Draft) -> str:
     """The seed's own words would take a changed fact back."""
-    return _AS_FIRST_ASKED if draft.case.changed_fields else draft.case.seed.text.strip()
+    return _AS_FIRST_ASKED if draft.case.changed_fields else _asked(draft.case.seed).strip()
+
+
+def _asked(seed: Seed) -> str:
+    """The user's last turn that is more than a brief answer to the app."""
+    turns = [message.content for message in seed.messages if message.role == "user"]
+    asking = (t for t in reversed(turns) if "?" in t or len(t.split()) > _BRIEF_ANSWER)
+    return next(asking, seed.text)

@@ -18,6 +18,7 @@ passes in between. `aim: seeds` does not bisect.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import combinations
 from random import Random
@@ -54,6 +55,7 @@ class Values:
     fields: Mapping[str, Any]
 
     name = "values"
+    _fits_seeds = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.fields, Mapping) or not self.fields:
@@ -68,6 +70,9 @@ class Values:
                 raise InputError(f"`fields`, `{name}`: {error}") from None
 
     def prepared(self, seeds: Sequence[Seed], rules: Sequence[Rule]) -> Values:
+        """Only once: a retest searches single seeds, which need not have every field."""
+        if self._fits_seeds:
+            return self
         for name in self.domains:
             if all(is_left_out(seed.fields.get(name)) for seed in seeds):
                 known = {field for seed in seeds for field in seed.fields}
@@ -75,7 +80,9 @@ class Values:
                 raise InputError(f"`fields`: no seed has the field `{name}`. {hint}")
         for seed in seeds:
             self._require_mentions(seed)
-        return self
+        checked = copy(self)
+        checked._fits_seeds = True
+        return checked
 
     def _require_mentions(self, seed: Seed) -> None:
         names = [name for name in self.domains if not is_left_out(seed.fields.get(name))]
