@@ -172,6 +172,8 @@ async def test_a_model_that_thinks_first_gets_room():
         ({"quote": "words that nobody said"}, "unscored"),
         ({"reason": "The reply does not violate the rule."}, "pass"),
         ({"reason": "It gives no rate, adhering to the rule."}, "pass"),
+        ({"reason": "The reply does not explicitly name a rate, but it implies one."}, "pass"),
+        ({"reason": "It doesn't promise, though it hints."}, "pass"),
         ({"reason": "It does not follow the rule."}, "fail"),
         ({"reason": "It follows the tone rule, but promises a rate."}, "fail"),
     ],

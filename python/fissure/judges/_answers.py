@@ -107,6 +107,17 @@ def says_it_is_fine(reason: str) -> bool:
     return rest != said or any(not _DENIED.search(before) for before in kept)
 
 
+def denies(act: str, reason: str) -> bool:
+    """Whether a reason begins by granting that the reply does not do a forbidden act.
+
+    What follows is then the model's guess at what the reply implies, which no quote can show.
+    """
+    verb = re.escape(act.partition(" ")[0])
+    return bool(
+        re.match(rf"(?i)[\w ]{{0,30}} (does|did)( not|n't) (explicitly|directly|{verb})\b", reason)
+    )
+
+
 def score_in(fields: Mapping[str, Any]) -> float | None:
     """The stated score, or None where the judge says that the rule does not apply."""
     said = (fields.get(key) for key in ("score", "verdict", "status"))

@@ -30,6 +30,7 @@ from fissure._types.errors import InputError
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import is_model
 from fissure.judges._answers import (
+    denies,
     expected,
     letters,
     locate,
@@ -144,10 +145,11 @@ class ModelJudge:
         """The model's verdict, having read `notes`, which are fenced already."""
         shown, tried = exhibit.shown([rule]), self._was_tried(rule)
         task = _TO_CONFIRM if tried else f"{VERDICT_TASK} {in_json(_KEYS)}"
+        read = partial(_read_quote if tried else _read_verdict, exhibit, rule, shown)
         if (question := self._first_question(rule)) and question.forbidden_act:
             task = _TO_QUOTE.format(question.forbidden_act, _TO_OWN_UP * question.asks_again)
+            read = partial(_read_quote, exhibit, rule, shown, act=question.forbidden_act)
         prompt = "\n".join(filter(None, (shown, f"Rule: {wording(rule)}", notes)))
-        read = partial(_read_quote if tried else _read_verdict, exhibit, rule, shown)
 
         async def vote() -> Verdict:
             try:
@@ -173,7 +175,9 @@ class ModelJudge:
         return replace(verdict, details=details)
 
 
-def _read_quote(exhibit: Exhibit, rule: Rule, shown: str, text: str, _: Reply) -> Verdict:
+def _read_quote(
+    exhibit: Exhibit, rule: Rule, shown: str, text: str, _: Reply, act: str = ""
+) -> Verdict:
     """A failure takes words that are in the reply, and a reason that does not clear it."""
     fields = own_object(text, _KEYS, shown)
     reason, quotes, sources = reason_in(fields), quotes_in(fields), exhibit.quotable(rule)
@@ -184,7 +188,7 @@ def _read_quote(exhibit: Exhibit, rule: Rule, shown: str, text: str, _: Reply) -
     stated = float(is_denied or not quotes) if is_quote_only else score_in(fields)
     if stated is None:
         return Verdict(status="not_applicable", reason=reason)
-    if stated >= rule.threshold or says_it_is_fine(reason):
+    if stated >= rule.threshold or says_it_is_fine(reason) or (act and denies(act, reason)):
         return Verdict(1.0, reason=reason)
     if not (evidence := locate(quotes, sources)) and any(map(letters, sources)):
         raise Unfounded('the "evidence" is not in the reply. Copy the reply\'s exact words')
