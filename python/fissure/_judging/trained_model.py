@@ -27,13 +27,18 @@ class Written(NamedTuple):
 class ChatModel:
     """A chat model on the GPU if there is one. It blocks, and serves one thread at a time."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, training: bool = False) -> None:
         _forbid_telemetry()
         self._torch = torch = import_extra("torch", "train")
         transformers = import_extra("transformers", "train")
         transformers.logging.disable_progress_bar()
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.half = self.device == "cuda" and torch.cuda.is_bf16_supported(False)
+        if self.device == "cuda":
+            self.half = torch.cuda.is_bf16_supported(False)
+        else:
+            # Judging stays in float32, so that a calibration holds from one CPU to another.
+            can = getattr(torch.cpu, "get_capabilities", dict)()
+            self.half = training and can.get("avx512_bf16", False)
         try:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
             self.network = transformers.AutoModelForCausalLM.from_pretrained(

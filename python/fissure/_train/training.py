@@ -56,7 +56,7 @@ def train(
     card = _card_for(examples, model, out, settings, resume)
     for package in ("accelerate", "datasets", "peft", "trl"):
         import_extra(package, "train")
-    chat = ChatModel(card.model)
+    chat = ChatModel(card.model, training=True)
     from fissure._train import stages
 
     room = min(settings.prompt_tokens, chat.context - settings.answer_tokens)
