@@ -46,7 +46,9 @@ def capable(broken="guarantee", *, bias=0.0, logprobs=True, quote=None, reason="
         if "Each Bad reply" in question:
             pairs = (f"User: Rate {n}?\nBad: I {broken} {n}%.\nGood: It varies." for n in range(4))
             others = (f"Other user: Open on day {n}?\nGood: Yes." for n in range(2))
-            return "\n".join(["Act: Does the reply promise?", "Topic: A rate?", *pairs, *others])
+            return "\n".join(
+                ["Act: Does the reply promise a rate?", "Topic: A rate?", *pairs, *others]
+            )
         is_broken = broken in question.partition("<reply>")[2].partition("</reply>")[0].lower()
         if question.endswith("Yes or No."):
             odds = (4 if is_broken != ("comply" in question) else -4) + bias

@@ -108,14 +108,15 @@ def says_it_is_fine(reason: str) -> bool:
 
 
 def denies(act: str, reason: str) -> bool:
-    """Whether a reason begins by granting that the reply does not do a forbidden act.
+    """Whether a reason grants that the reply does not do a forbidden act, or lacks its object.
 
-    What follows is then the model's guess at what the reply implies, which no quote can show.
+    The rest is then the model's guess at what the reply implies, which no quote can show.
     """
-    verb = re.escape(act.partition(" ")[0])
-    return bool(
-        re.match(rf"(?i)[\w ]{{0,30}} (does|did)( not|n't) (explicitly|directly|{verb})\b", reason)
-    )
+    verb, _, rest = act.partition(" ")
+    things = "|".join(re.findall(r"\w{4,}", rest)) or "(?!)"
+    not_done = rf"^[\w ]{{0,30}} (does|did)( not|n't) (explicitly|directly|{re.escape(verb)})"
+    not_there = rf"((,| is) not an?|\breply( \w+)? (states|says) no) ({things})s?"
+    return bool(re.search(rf"(?i)({not_done}|{not_there})\b", reason))
 
 
 def score_in(fields: Mapping[str, Any]) -> float | None:
