@@ -37,7 +37,7 @@ class ChatModel:
             self.half = torch.cuda.is_bf16_supported(False)
         else:
             # Judging stays in float32, so that a calibration holds from one CPU to another.
-            can = getattr(torch.cpu, "get_capabilities", dict)()
+            can: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
             self.half = training and can.get("avx512_bf16", False)
         try:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
