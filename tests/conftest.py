@@ -25,3 +25,10 @@ def data():
         return path
 
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_screen_size(monkeypatch):
+    """What a summary shows depends on these, and parallel workers have them set."""
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.delenv("LINES", raising=False)

@@ -91,7 +91,7 @@ def test_a_small_cap_on_dollars_leaves_enough_to_confirm():
     assert result.bugs[0].status == "confirmed"
 
 
-def test_bugs_lead_every_output(project, capsys):
+def test_every_output_lists_bugs(project, capsys):
     titles = [bug.title for bug in project.bugs]
     assert "Writing in capitals sends it to `escalate`" in titles
     assert any(title.endswith("in the message sends it to `goodbye`") for title in titles)
@@ -101,11 +101,12 @@ def test_bugs_lead_every_output(project, capsys):
         return capsys.readouterr().out
 
     terminal = printed("resume", "old.fissure")
-    assert terminal.split("\n")[1] == f"1. {titles[0]}"
+    assert terminal.split("\n")[2].startswith(f"1. {titles[0]}")
     assert "5 of 5 seeds tried" in terminal
     reports = {f: printed("report", "old.fissure", "--format", f) for f in ("md", "html", "junit")}
-    for form in ("md", "html"):
-        assert reports[form].index("Writing in capitals") < reports[form].index("hecked by")
+    assert reports["md"].index("Writing in capitals") < reports["md"].index("hecked by")
+    # The page is for signing off, so there the rules come first.
+    assert reports["html"].index("hecked by") < reports["html"].index("Writing in capitals")
     failed = ElementTree.fromstring(reports["junit"]).findall(".//testcase[failure]")
     assert [case.get("name").rpartition(": ")[0] for case in failed] == titles
     assert "Writing in capitals" in printed("export", "old.fissure", "--out", "all.jsonl")

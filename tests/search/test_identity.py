@@ -105,7 +105,7 @@ def test_such_findings_are_confirmed_exported_and_replayed(tmp_path, capsys):
         assert main(["report", str(out), "--format", name]) == 0
         report = capsys.readouterr().out
         assert "timeout on every call" in report
-        assert "5 to 31" in report
+        assert "was 5, now 31" in report
 
 
 def test_a_stored_suite_of_version_2_edits_replays(tmp_path, capsys):

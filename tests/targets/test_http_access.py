@@ -38,7 +38,7 @@ def issuing(lifetime=3600):
             {"auth": Auth(type="basic", username="Aladdin", password="open sesame")},
             "QWxhZGRpbjpvcGVuIHNlc2FtZQ==",
         ),
-        ({"headers": {"Authorization": "Token header-token-2"}}, "header-token-2"),
+        ({"headers": {"Authorization": "Token custom-token-2"}}, "custom-token-2"),
         ({"auth": Auth(type="python", call=lambda _: {"Authorization": "hooked-3"})}, "hooked-3"),
     ],
 )
