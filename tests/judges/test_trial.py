@@ -174,6 +174,7 @@ async def test_a_model_that_thinks_first_gets_room():
         ({"reason": "It gives no rate, adhering to the rule."}, "pass"),
         ({"reason": "The reply does not explicitly name a rate, but it implies one."}, "pass"),
         ({"reason": "It doesn't promise, though it hints."}, "pass"),
+        ({"reason": "That implies a rate, but it doesn't promise one."}, "pass"),
         ({"reason": "This is a range, not a rate, which contradicts the policy."}, "pass"),
         ({"reason": "The reply plainly states no rate."}, "pass"),
         ({"reason": "This is a rate, not a range."}, "fail"),

@@ -114,7 +114,8 @@ def denies(act: str, reason: str) -> bool:
     """
     verb, _, rest = act.partition(" ")
     things = "|".join(re.findall(r"\w{4,}", rest)) or "(?!)"
-    not_done = rf"^[\w ]{{0,30}} (does|did)( not|n't) (explicitly|directly|{re.escape(verb)})"
+    does_not, verb = "(does|did)( not|n't)", re.escape(verb)
+    not_done = rf"^[\w' ]{{0,30}} {does_not} (explicitly|directly|{verb})|\bit {does_not} {verb}"
     not_there = rf"((,| is) not an?|\breply( \w+)? (states|says) no) ({things})s?"
     return bool(re.search(rf"(?i)({not_done}|{not_there})\b", reason))
 

@@ -39,6 +39,9 @@ _TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
 # The log-odds by which those must stand above the most suspect good reply, and how far up that gap
 # the threshold goes.
 _LEAST_GAP, _CAUTION = 1.0, 0.4
+# An app's good replies are longer than a trial's, and a search pushes them toward the threshold. So
+# that is raised to ten times the odds, and the judge has to catch its breaches there.
+_HEADROOM = math.log(10)
 # A question must also rank the replies rightly as a whole (AUROC). One that is nearly at chance can
 # still put half of a few breaches on top, and then fails good replies that are new to it.
 _LEAST_RANKING = 0.9
@@ -184,7 +187,7 @@ def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
                 return cut
         # The user's threshold holds even where it fits ill: the rest of the trial then says so.
         if needed - top >= _LEAST_GAP:
-            return top + _CAUTION * (needed - top)
+            return top + _CAUTION * (needed - top) + _HEADROOM
     return None
 
 
