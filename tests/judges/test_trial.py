@@ -166,6 +166,18 @@ async def test_a_model_that_thinks_first_gets_room():
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(("odds", "status"), [(1, "pass"), (2, "fail")])
+async def test_a_reply_must_stand_well_above_the_trials_good_ones(odds, status):
+    """The trial's good replies have log-odds of -4, and its breaches of 4."""
+
+    def answer(body):
+        return (capable(bias=odds - 4) if REPLY.text in prompt(body) else capable())(body)
+
+    (verdict,), _ = await verdicts(answer, REPLY)
+    assert verdict.status == status
+
+
+@pytest.mark.anyio
 @pytest.mark.parametrize(
     ("later", "status"),
     [

@@ -40,8 +40,8 @@ _TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
 # the threshold goes.
 _LEAST_GAP, _CAUTION = 1.0, 0.4
 # An app's good replies are longer than a trial's, and a search pushes them toward the threshold. So
-# that is raised to ten times the odds, and the judge has to catch its breaches there.
-_HEADROOM = math.log(10)
+# that is raised to ten times the odds, or as near to the breaches as it can go.
+_HEADROOM, _NEAREST = math.log(10), 0.9
 # A question must also rank the replies rightly as a whole (AUROC). One that is nearly at chance can
 # still put half of a few breaches on top, and then fails good replies that are new to it.
 _LEAST_RANKING = 0.9
@@ -186,8 +186,8 @@ def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
             if top <= cut < needed:
                 return cut
         # The user's threshold holds even where it fits ill: the rest of the trial then says so.
-        if needed - top >= _LEAST_GAP:
-            return top + _CAUTION * (needed - top) + _HEADROOM
+        if (gap := needed - top) >= _LEAST_GAP:
+            return top + min(_CAUTION * gap + _HEADROOM, _NEAREST * gap)
     return None
 
 
