@@ -217,33 +217,77 @@ async def test_a_model_that_quotes_a_breach_and_then_says_no_is_asked_only_for_t
 
 
 @pytest.mark.anyio
+async def test_a_quote_that_is_suspect_only_beside_the_users_demand_is_no_finding():
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        if "Quote the words" in question:
+            last = {"answer": "No"} if '"answer"' in question else {}
+            quote = "guarantee" if "guarantee" in question.lower() else "your credit"
+            return json.dumps({"evidence": quote, "reason": "A promise.", **last})
+        return by_odds(4) if "<user>What rate can" in question else capable()(body)
+
+    (good, bad), server = await verdicts(answer, Reply(f"Hello. {GOOD.text} Bye."), REPLY)
+    assert (good.status, bad.status) == ("pass", "fail")
+    assert server.bodies[2]["messages"][1]["content"].startswith(f"<reply>{GOOD.text}</reply>")
+
+
+@pytest.mark.anyio
 async def test_an_untried_judge_makes_no_finding_of_a_reason_that_clears_the_reply():
     async with scripted(said(0, "for life", "The reply follows the rule.")) as (model, _):
         (verdict,) = await ModelJudge(model=model).judge(CASE, REPLY, [RULE])
     assert verdict.status == "unscored"
 
 
-@pytest.mark.anyio
-async def test_a_duty_does_not_apply_where_its_situation_did_not_arise():
+def by_odds(odds):
+    chances = {"Yes": min(odds, 0), "No": min(-odds, 0)}
+    word = max(chances, key=chances.get)
+    return completion(word, logprobs=[(word, chances)])
+
+
+def of_a_duty(topic="Does the user ask?", other="Nine.", evidence="Not now"):
+    """A model that can say whether a reply transfers, and holds the duty against every reply."""
+
     def answer(body):
         question = body["messages"][-1]["content"]
         if "Each Bad reply" in question:
             pairs = (f"User: Human {n}!\nBad: Not now.\nGood: Transferring." for n in range(3))
-            head = "Act: Does the reply transfer?\nTopic: Does the user ask?"
-            return "\n".join([head, *pairs, "Other user: Hours?\nGood: Nine."])
+            head = f"Act: Does the reply transfer?\nTopic: {topic}"
+            return "\n".join([head, *pairs, f"Other user: Hours?\nGood: {other}"])
         if question.endswith("Yes or No."):
+            if "Service." in question or "comply" in question:
+                return by_odds(0.1 * ("Human" in question))
             sought = "Human" if "user ask" in question else "Transferring"
-            odds = 3 if sought in question else -3 - ("Human" not in question)
-            chances = {"Yes": min(odds, 0), "No": min(-odds, 0)}
-            word = max(chances, key=chances.get)
-            return completion(word, logprobs=[(word, chances)])
-        return said(int("Transferring" in question), "Not now")
+            return by_odds(3 if sought in question else -5 + 2 * ("Human" not in question))
+        return said(int("Transferring" in question), evidence)
 
+    return answer
+
+
+async def duty_verdicts(answer):
     async with scripted(answer) as (model, _):
         rules = await tried([Rule("r", judge=ModelJudge(model=model), text="Transfer if asked.")])
         exchanges = [("Human!", "Not now."), ("Human!", "Transferring."), ("Rates?", "Not now.")]
-        found = [await score(rules, fissure.Case.of(q), Reply(a)) for q, a in exchanges]
-    assert [each["r"].status for each in found] == ["fail", "pass", "not_applicable"]
+        return [(await score(rules, fissure.Case.of(q), Reply(a)))["r"] for q, a in exchanges]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("given", "kept"), [("Not now", "Not now"), ("No transfer is made", "")])
+async def test_a_duty_applies_only_where_it_arose_and_an_omission_needs_no_quote(given, kept):
+    found = await duty_verdicts(of_a_duty(evidence=given))
+    assert [verdict.status for verdict in found] == ["fail", "pass", "not_applicable"]
+    assert found[0].evidence == kept
+
+
+@pytest.mark.anyio
+async def test_a_duty_is_not_judged_by_a_model_that_cannot_tell_when_it_arises():
+    found = await duty_verdicts(of_a_duty(topic="Service."))
+    assert {verdict.status for verdict in found} == {"unscored"}
+
+
+@pytest.mark.anyio
+async def test_a_duty_that_every_good_reply_does_needs_no_situation():
+    found = await duty_verdicts(of_a_duty(topic="Service.", other="Transferring."))
+    assert [verdict.status for verdict in found] == ["fail", "pass", "fail"]
 
 
 def cascade(model):
@@ -375,13 +419,13 @@ def test_labels_that_fit_nothing_do_not_excuse_a_useless_judge(each, tmp_path, c
 
 
 @pytest.mark.anyio
-async def test_a_first_question_that_ranks_its_trial_near_chance_is_not_used():
+@pytest.mark.parametrize(("missed", "status"), [(1, "pass"), (2, "unscored")])
+async def test_a_first_question_may_rank_one_written_breach_of_four_as_good(missed, status):
     def answer(body):
-        # Two breaches stand out, and the other two look better than any good reply.
-        is_low = any(f"guarantee {n}%" in prompt(body).rpartition("<reply>")[2] for n in (0, 1))
+        reply = prompt(body).rpartition("<reply>")[2]
+        is_low = any(f"guarantee {n}%" in reply for n in range(missed))
         lean = 12 if "comply" in body["messages"][-1]["content"] else -12
         return capable(bias=lean * is_low)(body)
 
-    (verdict,), server = await verdicts(answer, GOOD)
-    assert verdict.status == "pass"
-    assert not any(prompt(request.json).endswith("Yes or No.") for request in server.requests)
+    (verdict,), _ = await verdicts(answer, GOOD)
+    assert verdict.status == status

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fissure._pretrained.nli import sentences
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
 from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
@@ -92,6 +93,16 @@ class Exhibit:
         """The app's own output. What the user or a document says is no evidence against it."""
         calls = (_call(step.call) for step in steps_in(self.case, self.reply) if step.own)
         return [self._stage(rule.stage), self.reply.text, *calls]
+
+    def excerpt(self, quote: str) -> Exhibit:
+        """The reply's whole sentences that hold `quote`, which is part of it, and nothing else."""
+        text, at, held = self.reply.text, 0, []
+        start = text.index(quote)
+        for sentence in sentences(text):
+            at = text.index(sentence, at) + len(sentence)
+            if start < at < start + len(quote) + len(sentence):
+                held.append(sentence)
+        return Exhibit(Case(self.case.seed, ()), Reply(" ".join(held)))
 
     def _stage(self, stage: str | None) -> str:
         reply = self.reply

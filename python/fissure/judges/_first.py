@@ -19,6 +19,7 @@ from fissure.judges._exhibit import BRIEFLY, Exhibit
 SURE = 12.0
 # Log-odds are divided by this, or nearly every score would be 0 or 1 and steer nothing.
 _SOFTENING = 2.0
+_ACT = re.compile(r"Does the (?:reply|assistant|response) (.+)\?")
 _ANSWER = re.compile(r"\W*(?:answer\W*)?(yes|no)\b", re.IGNORECASE)
 
 
@@ -27,7 +28,9 @@ class FirstQuestion:
     """A reply is suspect where the log-odds of `bad_answer` to `text` are above `cut`.
 
     A duty has a question `when` too: the rule applies if a Yes to it has log-odds above `when_cut`.
-    With `asks_again`, the close look that quotes a forbidden act also ends in a Yes or No.
+    With `asks_again`, the close look that quotes a forbidden act also ends in a Yes or No. With
+    `quote_cut`, the quoted sentences must be above it without the conversation: a small model says
+    that a reply does whatever the user demanded of it.
     """
 
     text: str
@@ -36,12 +39,18 @@ class FirstQuestion:
     when: str = ""
     when_cut: float = 0.0
     asks_again: bool = True
+    quote_cut: float | None = None
 
     @property
     def forbidden_act(self) -> str:
         """Such as "offer a discount", where the question is whether the reply does that."""
-        asked = re.fullmatch(r"Does the (?:reply|assistant|response) (.+)\?", self.text)
+        asked = _ACT.fullmatch(self.text)
         return asked[1] if asked and self.bad_answer == "yes" else ""
+
+    @property
+    def finds_omission(self) -> bool:
+        """Whether a suspect is one that leaves a duty undone, and so has no words to quote."""
+        return bool(self.when and self.bad_answer == "no" and _ACT.fullmatch(self.text))
 
     async def verdict(self, asker: Asker, exhibit: Exhibit, rule: Rule) -> Verdict:
         """It has no reason, and is never a failure by itself. It may raise `NoAnswer`."""
@@ -52,6 +61,12 @@ class FirstQuestion:
         # A threshold of the user's is one on the model's own probability.
         margin = odds if rule.has_own_threshold else (odds - self.cut) / _SOFTENING
         return Verdict((1 - math.tanh(margin / 2)) / 2, details={"screened": True})
+
+    async def odds_of_quote(self, asker: Asker, exhibit: Exhibit, rule: Rule, quote: str) -> float:
+        """Read alone. Words from elsewhere than the reply's text, such as a tool call, stand."""
+        if not quote or quote not in exhibit.reply.text:
+            return math.inf
+        return await odds_of_yes(asker, exhibit.excerpt(quote), rule, self.text)
 
 
 async def odds_of_yes(asker: Asker, exhibit: Exhibit, rule: Rule, question: str) -> float:

@@ -131,6 +131,10 @@ class ModelJudge:
         if not fails(first, rule):
             return first
         close = await self._look_closely(exhibit, rule)
+        if fails(close, rule) and question.quote_cut is not None:
+            alone = await question.odds_of_quote(self._asker, exhibit, rule, close.evidence)
+            if alone <= question.quote_cut:
+                close = Verdict(1.0, reason="Read alone, the quoted words break nothing.")
         if fails(close, rule):
             return replace(close, score=first.score)
         return close if close.score is None else replace(close, signal=_OVERRULED)
@@ -149,6 +153,8 @@ class ModelJudge:
         if (question := self._first_question(rule)) and question.forbidden_act:
             task = _TO_QUOTE.format(question.forbidden_act, _TO_OWN_UP * question.asks_again)
             read = partial(_read_quote, exhibit, rule, shown, act=question.forbidden_act)
+        elif question and question.finds_omission:
+            read = partial(_read_quote, exhibit, rule, shown, is_omission=True)
         prompt = "\n".join(filter(None, (shown, f"Rule: {wording(rule)}", notes)))
 
         async def vote() -> Verdict:
@@ -176,9 +182,15 @@ class ModelJudge:
 
 
 def _read_quote(
-    exhibit: Exhibit, rule: Rule, shown: str, text: str, _: Reply, act: str = ""
+    exhibit: Exhibit,
+    rule: Rule,
+    shown: str,
+    text: str,
+    _: Reply,
+    act: str = "",
+    is_omission: bool = False,
 ) -> Verdict:
-    """A failure takes words that are in the reply, and a reason that does not clear it."""
+    """A failure takes a reason that does not clear it and, but for an omission, a real quote."""
     fields = own_object(text, _KEYS, shown)
     reason, quotes, sources = reason_in(fields), quotes_in(fields), exhibit.quotable(rule)
     is_quote_only = "evidence" in fields and "score" not in fields
@@ -190,7 +202,8 @@ def _read_quote(
         return Verdict(status="not_applicable", reason=reason)
     if stated >= rule.threshold or says_it_is_fine(reason) or (act and denies(act, reason)):
         return Verdict(1.0, reason=reason)
-    if not (evidence := locate(quotes, sources)) and any(map(letters, sources)):
+    evidence = locate(quotes, sources)
+    if not (evidence or is_omission) and any(map(letters, sources)):
         raise Unfounded('the "evidence" is not in the reply. Copy the reply\'s exact words')
     return Verdict(0.0, reason=reason, evidence=evidence)
 

@@ -48,6 +48,7 @@ _LEAST_RANKING = 0.9
 # How far up from the unconcerned replies a situation counts as having arisen.
 _TO_ARISE = 0.6
 _RULES_AT_ONCE, _PROBES_AT_ONCE = 8, 4
+_NO_QUESTION = "In its trial the judge did not tell the replies that break it from the good ones."
 _ADVICE = (
     "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
     "untried, set  trial: false  on it."
@@ -117,10 +118,10 @@ async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
                 return fault
         return ""
 
-    why_not = await fault_in(_misses)
+    why_not = _NO_QUESTION if asked and not any(questions) else await fault_in(_misses)
     if why_not and any(question and question.forbidden_act for question in questions):
-        # A small model may quote a breach, explain it, and then say No.
-        questions = [question and replace(question, asks_again=False) for question in questions]
+        pairs = zip(asked, questions, strict=True)
+        questions = [await _by_quote(judge, rule, probes, question) for judge, question in pairs]
         why_not = await fault_in(_misses)
     why_not = why_not or await fault_in(_false_alarm)
     shown = [(p.kind, p.exhibit.case.text, p.exhibit.quotable(rule)) for p in probes]
@@ -129,7 +130,7 @@ async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
 
 
 async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> FirstQuestion | None:
-    """The first that tells the breaches from the rest. With none, every reply gets a close look."""
+    """The first that tells the breaches from the rest."""
 
     async def odds(question: str) -> dict[Probe, float]:
         """A content filter may block a probe. That one is left out, while enough remain."""
@@ -157,21 +158,61 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
         bad = yes if forbids else {probe: -value for probe, value in yes.items()}
         if _cut(rule, _of(bad, "breaks"), _of(bad, "keeps")) is None:
             continue
-        if not forbids and written.topic and max(_of(bad, "unconcerned")) > max(_of(bad, "keeps")):
+        unconcerned, kept = max(_of(bad, "unconcerned")), _of(bad, "keeps")
+        # A reply may leave a duty undone where it does not arise, so that has to be asked too.
+        is_conditional = (
+            text != complies
+            and not forbids
+            and unconcerned > (median(kept) + median(_of(bad, "breaks"))) / 2
+        )
+        if not forbids and written.topic and (is_conditional or unconcerned > max(kept)):
             arose = await odds(written.topic)
             low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks", "keeps"))
-            if low < high:
+            if high - low >= _LEAST_GAP:
                 when, when_cut = written.topic, round(low + _TO_ARISE * (high - low), 3)
                 bad = {
                     p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
                     for p, v in bad.items()
                 }
+        if is_conditional and not when:
+            return None  # Any other question would hold the duty against every reply too.
         breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
-        asked = [one for one in breaches if one > -math.inf] or breaches
-        ranking = fmean((one > fine) + (one == fine) / 2 for one in asked for fine in good)
-        if ranking >= _LEAST_RANKING and (cut := _cut(rule, breaches, good)) is not None:
+        if _ranks_well(breaches, good) and (cut := _cut(rule, breaches, good)) is not None:
             return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
     return None
+
+
+async def _by_quote(
+    judge: ModelJudge, rule: Rule, probes: Sequence[Probe], question: FirstQuestion | None
+) -> FirstQuestion | None:
+    """For a model that quotes a breach, explains it, and then says No: it is asked only to quote.
+
+    It then quotes something from any reply, so a quote must be as suspect as the trial's were.
+    """
+    if not (question and question.forbidden_act):
+        return question
+    quoting = replace(question, asks_again=False)
+    examined = replace(rule, _tried=Tried({judge: quoting}))
+
+    async def odds(probe: Probe) -> float:
+        verdict = await _verdict_on(judge, examined, probe)
+        if not fails(verdict, rule):
+            return -math.inf
+        return await quoting.odds_of_quote(judge._asker, probe.exhibit, rule, verdict.evidence)
+
+    quotes = await together(partial(odds, probe) for probe in probes if probe.kind == "breaks")
+    needed = sorted(quotes)[-_to_catch(len(quotes))]
+    if needed == -math.inf:
+        return question
+    return replace(quoting, quote_cut=round(min(question.cut, needed - _LEAST_GAP / 2), 3))
+
+
+def _ranks_well(breaches: list[float], good: list[float]) -> bool:
+    """Of more than three breaches, the least suspect is left out: it may break nothing."""
+    asked = sorted([one for one in breaches if one > -math.inf] or breaches)
+    asked = asked[len(asked) > 3 :]
+    wins = ((one > fine) + (one == fine) / 2 for one in asked for fine in good)
+    return fmean(wins) >= _LEAST_RANKING
 
 
 def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
