@@ -1,7 +1,8 @@
-"""Every benchmark of the core, the search and the runner: `make bench`. It takes three hours.
+"""Every benchmark of the core, the search and the runner: `make bench`. It takes two hours.
 
-The real tasks need the public data in $FISSURE_DATA. The benchmarks of judges and guards each
-need a model of your choosing, and have commands of their own in the docs.
+The real tasks need the public data in $FISSURE_DATA. The longest runs make 100,000 calls here; the
+docs' runs of a million are `python benches/core.py harness run`, an hour more. The benchmarks of
+judges and guards each need a model of your choosing, and have commands of their own in the docs.
 """
 
 import os
@@ -24,7 +25,7 @@ def main():
         print(f"No data at {DATA}, so only the synthetic tasks run.")
     for command in (
         ["cargo", "bench", "--bench", "core"],
-        [sys.executable, HERE / "core.py"],
+        [sys.executable, HERE / "core.py", "--calls", "100000"],
         [sys.executable, HERE / "client_cost.py"],
         [sys.executable, HERE / "cluster.py"],
         [sys.executable, HERE / "bugs.py", DATA, *(["planted", "baselines"] if tasks else [])],
