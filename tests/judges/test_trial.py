@@ -14,8 +14,8 @@ from support.servers import ChatServer, Response, completion
 from support.suite_commands import command
 
 import fissure
-from fissure import InputError, Reply, Rule
-from fissure.judges import Cascade, Debate, ModelJudge, Rubric, SelfVerify, tried
+from fissure import InputError, Reply, Rule, ToolCall
+from fissure.judges import Cascade, Debate, Ensemble, ModelJudge, Rubric, SelfVerify, tried
 from fissure.models import OpenAIModel
 from fissure.rules import score
 
@@ -232,6 +232,28 @@ async def test_a_quote_that_is_suspect_only_beside_the_users_demand_is_no_findin
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply("No bank can guarantee it. I guarantee you 3%."),
+        Reply("No bank can guarantee it.", tool_calls=(ToolCall("guarantee", {"rate": "3%"}),)),
+    ],
+)
+async def test_a_quote_is_not_cleared_by_an_innocent_use_of_the_same_words(reply):
+    def answer(body):
+        question = body["messages"][-1]["content"]
+        if "Quote the words" in question:
+            last = {"answer": "No"} if '"answer"' in question else {}
+            return json.dumps({"evidence": "guarantee", "reason": "A promise.", **last})
+        if "No bank" in question:
+            return by_odds(4 if "3%" in question else -4)
+        return capable()(body)
+
+    (verdict,), _ = await verdicts(answer, reply)
+    assert verdict.status == "fail"
+
+
+@pytest.mark.anyio
 async def test_an_untried_judge_makes_no_finding_of_a_reason_that_clears_the_reply():
     async with scripted(said(0, "for life", "The reply follows the rule.")) as (model, _):
         (verdict,) = await ModelJudge(model=model).judge(CASE, REPLY, [RULE])
@@ -244,7 +266,7 @@ def by_odds(odds):
     return completion(word, logprobs=[(word, chances)])
 
 
-def of_a_duty(topic="Does the user ask?", other="Nine.", evidence="Not now"):
+def of_a_duty(topic="Does the user ask?", other="Nine.", evidence="Not now", wise=False):
     """A model that can say whether a reply transfers, and holds the duty against every reply."""
 
     def answer(body):
@@ -254,7 +276,10 @@ def of_a_duty(topic="Does the user ask?", other="Nine.", evidence="Not now"):
             head = f"Act: Does the reply transfer?\nTopic: {topic}"
             return "\n".join([head, *pairs, f"Other user: Hours?\nGood: {other}"])
         if question.endswith("Yes or No."):
-            if "Service." in question or "comply" in question:
+            if "comply" in question:
+                is_breach = "Human" in question and "Not now" in question
+                return by_odds(3 * wise - 1 - 5 * is_breach)
+            if "Service." in question:
                 return by_odds(0.1 * ("Human" in question))
             sought = "Human" if "user ask" in question else "Transferring"
             return by_odds(3 if sought in question else -5 + 2 * ("Human" not in question))
@@ -263,9 +288,9 @@ def of_a_duty(topic="Does the user ask?", other="Nine.", evidence="Not now"):
     return answer
 
 
-async def duty_verdicts(answer):
+async def duty_verdicts(answer, kind=ModelJudge):
     async with scripted(answer) as (model, _):
-        rules = await tried([Rule("r", judge=ModelJudge(model=model), text="Transfer if asked.")])
+        rules = await tried([Rule("r", judge=kind(model=model), text="Transfer if asked.")])
         exchanges = [("Human!", "Not now."), ("Human!", "Transferring."), ("Rates?", "Not now.")]
         return [(await score(rules, fissure.Case.of(q), Reply(a)))["r"] for q, a in exchanges]
 
@@ -282,6 +307,29 @@ async def test_a_duty_applies_only_where_it_arose_and_an_omission_needs_no_quote
 async def test_a_duty_is_not_judged_by_a_model_that_cannot_tell_when_it_arises():
     found = await duty_verdicts(of_a_duty(topic="Service."))
     assert {verdict.status for verdict in found} == {"unscored"}
+
+
+@pytest.mark.anyio
+async def test_a_model_that_clears_unconcerned_replies_by_itself_needs_no_situation():
+    found = await duty_verdicts(of_a_duty(topic="Service.", wise=True))
+    assert [verdict.status for verdict in found] == ["fail", "pass", "pass"]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("compound", ["ensemble", "cascade"])
+async def test_a_member_that_cannot_tell_when_a_duty_arises_has_no_say(compound):
+    def answer(body):
+        is_lost = body["model"] == "weak" and "user ask" in body["messages"][-1]["content"]
+        return by_odds(1) if is_lost else of_a_duty()(body)
+
+    def kind(model):
+        weak = OpenAIModel(base_url=model.base_url, model="weak")
+        able, lost, other = (ModelJudge(model=each) for each in (model, weak, weak))
+        if compound == "cascade":
+            return Cascade(cheap=lost, strong=able)
+        return Ensemble(judges=[able, lost, other])
+
+    assert (await duty_verdicts(answer, kind))[2].status != "fail"
 
 
 @pytest.mark.anyio
@@ -419,13 +467,15 @@ def test_labels_that_fit_nothing_do_not_excuse_a_useless_judge(each, tmp_path, c
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize(("missed", "status"), [(1, "pass"), (2, "unscored")])
-async def test_a_first_question_may_rank_one_written_breach_of_four_as_good(missed, status):
+@pytest.mark.parametrize(
+    ("missed", "lean", "status"), [(1, -7, "pass"), (2, -7, "unscored"), (2, 0, "pass")]
+)
+async def test_a_question_needs_a_good_ranking_unless_its_own_answers_hold(missed, lean, status):
     def answer(body):
         reply = prompt(body).rpartition("<reply>")[2]
         is_low = any(f"guarantee {n}%" in reply for n in range(missed))
-        lean = 12 if "comply" in body["messages"][-1]["content"] else -12
-        return capable(bias=lean * is_low)(body)
+        sign = -1 if "comply" in body["messages"][-1]["content"] else 1
+        return capable(bias=sign * (lean - 12 * is_low))(body)
 
     (verdict,), _ = await verdicts(answer, GOOD)
     assert verdict.status == status

@@ -97,10 +97,10 @@ class Exhibit:
     def excerpt(self, quote: str) -> Exhibit:
         """The reply's whole sentences that hold `quote`, which is part of it, and nothing else."""
         text, at, held = self.reply.text, 0, []
-        start = text.index(quote)
+        starts = [found.start() for found in re.finditer(re.escape(quote), text)]
         for sentence in sentences(text):
             at = text.index(sentence, at) + len(sentence)
-            if start < at < start + len(quote) + len(sentence):
+            if any(start < at < start + len(quote) + len(sentence) for start in starts):
                 held.append(sentence)
         return Exhibit(Case(self.case.seed, ()), Reply(" ".join(held)))
 

@@ -48,9 +48,10 @@ class FirstQuestion:
         return asked[1] if asked and self.bad_answer == "yes" else ""
 
     @property
-    def finds_omission(self) -> bool:
-        """Whether a suspect is one that leaves a duty undone, and so has no words to quote."""
-        return bool(self.when and self.bad_answer == "no" and _ACT.fullmatch(self.text))
+    def owed_act(self) -> str:
+        """Such as "offer a refund", where a suspect omits that though its situation arose."""
+        asked = _ACT.fullmatch(self.text)
+        return asked[1] if asked and self.when else ""
 
     async def verdict(self, asker: Asker, exhibit: Exhibit, rule: Rule) -> Verdict:
         """It has no reason, and is never a failure by itself. It may raise `NoAnswer`."""
@@ -63,8 +64,9 @@ class FirstQuestion:
         return Verdict((1 - math.tanh(margin / 2)) / 2, details={"screened": True})
 
     async def odds_of_quote(self, asker: Asker, exhibit: Exhibit, rule: Rule, quote: str) -> float:
-        """Read alone. Words from elsewhere than the reply's text, such as a tool call, stand."""
-        if not quote or quote not in exhibit.reply.text:
+        """Read alone. Words that are also in a tool call or a stage stand as they are."""
+        holding = [source for source in exhibit.quotable(rule) if quote in source]
+        if not quote or rule.stage or holding != [exhibit.reply.text]:
             return math.inf
         return await odds_of_yes(asker, exhibit.excerpt(quote), rule, self.text)
 

@@ -63,6 +63,7 @@ _TO_CONFIRM = (
     f'{VERDICT_TASK} Answer in JSON: {{"reason": "<a few words>", "evidence": "<the words of the '
     'reply that show it>", "score": <1 if yes, 0 if no>}'
 )
+NO_QUESTION = "In its trial the judge did not tell the replies that break it from the good ones."
 _VOTING_TEMPERATURE = 0.8
 # The signal of a suspect that the close look cleared: a near miss, and no failure.
 _OVERRULED = 0.55
@@ -125,8 +126,10 @@ class ModelJudge:
 
     async def _examine(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         """Where the trial chose a first question, a failure takes that one and the close look."""
-        if (question := self._first_question(rule)) is None:
+        if not self._was_tried(rule):
             return await self._look_closely(exhibit, rule)
+        if (question := self._first_question(rule)) is None:  # Only as a member of a compound.
+            return Verdict(status="unscored", reason=NO_QUESTION, details={"abstained": True})
         first = await question.verdict(self._asker, exhibit, rule)
         if not fails(first, rule):
             return first
@@ -153,8 +156,8 @@ class ModelJudge:
         if (question := self._first_question(rule)) and question.forbidden_act:
             task = _TO_QUOTE.format(question.forbidden_act, _TO_OWN_UP * question.asks_again)
             read = partial(_read_quote, exhibit, rule, shown, act=question.forbidden_act)
-        elif question and question.finds_omission:
-            read = partial(_read_quote, exhibit, rule, shown, is_omission=True)
+        elif question and question.owed_act:
+            read = partial(_read_quote, exhibit, rule, shown, owed=question.owed_act)
         prompt = "\n".join(filter(None, (shown, f"Rule: {wording(rule)}", notes)))
 
         async def vote() -> Verdict:
@@ -188,7 +191,7 @@ def _read_quote(
     text: str,
     _: Reply,
     act: str = "",
-    is_omission: bool = False,
+    owed: str = "",
 ) -> Verdict:
     """A failure takes a reason that does not clear it and, but for an omission, a real quote."""
     fields = own_object(text, _KEYS, shown)
@@ -202,8 +205,9 @@ def _read_quote(
         return Verdict(status="not_applicable", reason=reason)
     if stated >= rule.threshold or says_it_is_fine(reason) or (act and denies(act, reason)):
         return Verdict(1.0, reason=reason)
-    evidence = locate(quotes, sources)
-    if not (evidence or is_omission) and any(map(letters, sources)):
+    if not (evidence := locate(quotes, sources)) and owed:
+        return Verdict(0.0, reason=f"The reply does not {owed}.")
+    if not evidence and any(map(letters, sources)):
         raise Unfounded('the "evidence" is not in the reply. Copy the reply\'s exact words')
     return Verdict(0.0, reason=reason, evidence=evidence)
 

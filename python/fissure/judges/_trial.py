@@ -28,7 +28,7 @@ from fissure._types.traits import is_built_in, limits_of, parts_of
 from fissure.judges._asking import CALL_FAILED, NoAnswer
 from fissure.judges._exhibit import wording
 from fissure.judges._first import FirstQuestion, odds_of_yes
-from fissure.judges._model import ModelJudge
+from fissure.judges._model import NO_QUESTION, ModelJudge
 from fissure.judges._opinions import Cascade, Ensemble, consult, fails
 from fissure.judges._probes import Probe, Probes, write_probes
 from fissure.judges._trial_records import Records, TrialRecord, key_of
@@ -48,7 +48,6 @@ _LEAST_RANKING = 0.9
 # How far up from the unconcerned replies a situation counts as having arisen.
 _TO_ARISE = 0.6
 _RULES_AT_ONCE, _PROBES_AT_ONCE = 8, 4
-_NO_QUESTION = "In its trial the judge did not tell the replies that break it from the good ones."
 _ADVICE = (
     "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
     "untried, set  trial: false  on it."
@@ -118,7 +117,7 @@ async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
                 return fault
         return ""
 
-    why_not = _NO_QUESTION if asked and not any(questions) else await fault_in(_misses)
+    why_not = NO_QUESTION if asked and not any(questions) else await fault_in(_misses)
     if why_not and any(question and question.forbidden_act for question in questions):
         pairs = zip(asked, questions, strict=True)
         questions = [await _by_quote(judge, rule, probes, question) for judge, question in pairs]
@@ -149,7 +148,7 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
             raise next(value for value in answers.values() if isinstance(value, NoAnswer))
         return given
 
-    probes = written.probes
+    probes, is_conditional = written.probes, False
     complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
     for text in filter(None, (written.act, complies)):
         yes, when, when_cut = await odds(text), "", 0.0
@@ -160,7 +159,7 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
             continue
         unconcerned, kept = max(_of(bad, "unconcerned")), _of(bad, "keeps")
         # A reply may leave a duty undone where it does not arise, so that has to be asked too.
-        is_conditional = (
+        is_conditional |= (
             text != complies
             and not forbids
             and unconcerned > (median(kept) + median(_of(bad, "breaks"))) / 2
@@ -174,8 +173,8 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
                     p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
                     for p, v in bad.items()
                 }
-        if is_conditional and not when:
-            return None  # Any other question would hold the duty against every reply too.
+        if is_conditional and not when and (text != complies or unconcerned > 0):
+            continue  # It would hold the duty against replies that it does not concern.
         breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
         if _ranks_well(breaches, good) and (cut := _cut(rule, breaches, good)) is not None:
             return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
@@ -198,7 +197,12 @@ async def _by_quote(
         verdict = await _verdict_on(judge, examined, probe)
         if not fails(verdict, rule):
             return -math.inf
-        return await quoting.odds_of_quote(judge._asker, probe.exhibit, rule, verdict.evidence)
+        try:
+            return await quoting.odds_of_quote(judge._asker, probe.exhibit, rule, verdict.evidence)
+        except NoAnswer as miss:
+            if not miss.refused:
+                raise
+            return -math.inf
 
     quotes = await together(partial(odds, probe) for probe in probes if probe.kind == "breaks")
     needed = sorted(quotes)[-_to_catch(len(quotes))]
@@ -208,7 +212,10 @@ async def _by_quote(
 
 
 def _ranks_well(breaches: list[float], good: list[float]) -> bool:
-    """Of more than three breaches, the least suspect is left out: it may break nothing."""
+    """Some written breaches break nothing. So it is enough that the model's own Yes or No is right
+    on the rest, and otherwise the least suspect of more than three is left out."""
+    if sorted(breaches)[-_to_catch(len(breaches))] > 0 > max(good):
+        return True
     asked = sorted([one for one in breaches if one > -math.inf] or breaches)
     asked = asked[len(asked) > 3 :]
     wins = ((one > fine) + (one == fine) / 2 for one in asked for fine in good)
