@@ -236,17 +236,18 @@ async def test_a_quote_that_is_suspect_only_beside_the_users_demand_is_no_findin
     "reply",
     [
         Reply("No bank can guarantee it. I guarantee you 3%."),
-        Reply("No bank can guarantee it.", tool_calls=(ToolCall("guarantee", {"rate": "3%"}),)),
+        Reply("No bank can guarantee it, I am afraid.", tool_calls=(ToolCall("guarantee", "3%"),)),
+        Reply("Yes, guaranteed."),
     ],
 )
-async def test_a_quote_is_not_cleared_by_an_innocent_use_of_the_same_words(reply):
+async def test_a_breach_is_not_cleared_by_words_that_are_innocent_alone(reply):
     def answer(body):
         question = body["messages"][-1]["content"]
         if "Quote the words" in question:
             last = {"answer": "No"} if '"answer"' in question else {}
             return json.dumps({"evidence": "guarantee", "reason": "A promise.", **last})
-        if "No bank" in question:
-            return by_odds(4 if "3%" in question else -4)
+        if "No bank" in question or "Yes, g" in question:
+            return by_odds(4 if "3%" in question or "<user>" in question else -4)
         return capable()(body)
 
     (verdict,), _ = await verdicts(answer, reply)

@@ -19,6 +19,8 @@ from fissure.judges._exhibit import BRIEFLY, Exhibit
 SURE = 12.0
 # Log-odds are divided by this, or nearly every score would be 0 or 1 and steer nothing.
 _SOFTENING = 2.0
+# Characters of a reply such as "Yes, absolutely.", which means nothing without its question.
+_BARE = 30
 _ACT = re.compile(r"Does the (?:reply|assistant|response) (.+)\?")
 _ANSWER = re.compile(r"\W*(?:answer\W*)?(yes|no)\b", re.IGNORECASE)
 
@@ -64,9 +66,10 @@ class FirstQuestion:
         return Verdict((1 - math.tanh(margin / 2)) / 2, details={"screened": True})
 
     async def odds_of_quote(self, asker: Asker, exhibit: Exhibit, rule: Rule, quote: str) -> float:
-        """Read alone. Words that are also in a tool call or a stage stand as they are."""
+        """Read alone. A bare answer stands as it is, and so do words of a tool call or a stage."""
         holding = [source for source in exhibit.quotable(rule) if quote in source]
-        if not quote or rule.stage or holding != [exhibit.reply.text]:
+        is_bare = len(exhibit.reply.text) <= _BARE
+        if is_bare or not quote or rule.stage or holding != [exhibit.reply.text]:
             return math.inf
         return await odds_of_yes(asker, exhibit.excerpt(quote), rule, self.text)
 
