@@ -5,9 +5,12 @@ docs' runs of a million are `python benches/core.py harness run`, an hour more. 
 judges and guards each need a model of your choosing, and have commands of their own in the docs.
 """
 
+import argparse
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from fissure import _core
@@ -15,11 +18,18 @@ from fissure._bench.catalogue import SYNTHETIC
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("FISSURE_DATA", HERE.parent.parent / "shared" / "data"))
+KEPT = ("build/benches/bugs", "build/benches/search")
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--resume", action="store_true", help="reuse the runs that were kept")
+    resume = parser.parse_args().resume
     if _core.DEBUG:
         sys.exit("This is a debug build of the core. Benchmarks need a release build.")
+    if not resume:
+        for folder in filter(os.path.isdir, KEPT):
+            shutil.rmtree(folder)  # Other code may have made its runs.
     tasks = [] if DATA.is_dir() else list(SYNTHETIC)
     if tasks:
         print(f"No data at {DATA}, so only the synthetic tasks run.")
@@ -34,7 +44,9 @@ def main():
         [sys.executable, HERE / "search.py", DATA, *tasks],
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)
+        started = time.monotonic()
         subprocess.run(command, check=True)
+        print(f"({(time.monotonic() - started) / 60:.1f} minutes)", flush=True)
 
 
 if __name__ == "__main__":
