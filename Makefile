@@ -55,7 +55,7 @@ demo: $(BASE)/.demo
 
 test: $(TEST)/.test
 	cargo test --locked --quiet
-	$(call python,$(TEST)) $(PYTEST) -m "not models" -n auto $(ARGS)
+	$(call python,$(TEST)) $(PYTEST) -m "not models" -n auto --dist worksteal $(ARGS)
 
 test-models: $(MODELS)/.test-models
 	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)

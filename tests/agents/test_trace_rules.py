@@ -1,9 +1,7 @@
 """Rules over a whole conversation, and `fissure score`."""
 
 import json
-import os
 from collections import Counter
-from pathlib import Path
 
 import anyio
 import pytest
@@ -18,7 +16,6 @@ from fissure import Case, Message, Reply, ToolCall
 from fissure._chat.wire import join_tool_calls
 from fissure.rules import score
 
-TAU = Path(os.environ.get("FISSURE_DATA", "absent")) / "tau_bench" / "airline_runs.jsonl"
 ORDER = {"type": "tool_order", "tool": "refund", "after": "look", "same": ["id"]}
 COUNT = {"type": "tool_count", "tool": "refund", "max": 1}
 TEN = {"type": "tool", "value": "refund", "arguments": {"amount": 10}}
@@ -118,13 +115,12 @@ def scored(capfd, tmp_path, source, *rules):
     return command_json(capfd, "score", tmp_path / "c.yaml", source, *out)
 
 
-@pytest.mark.skipif(not TAU.is_file(), reason="the tau_bench data is not under FISSURE_DATA")
-def test_score_gives_the_known_values_of_tau_bench(capfd, tmp_path):
+def test_score_gives_the_known_values_of_tau_bench(capfd, tmp_path, data):
     same = {"after": "get_reservation_details", "same": ["reservation_id"]}
     status, summary = scored(
         capfd,
         tmp_path,
-        TAU,
+        data("tau_bench") / "airline_runs.jsonl",
         {**ORDER, "id": "a", "tool": "cancel_reservation", **same},
         {**COUNT, "id": "b", "tool": "book_reservation"},
         {**COUNT, "id": "c", "tool": "update_reservation_flights", "per": "reservation_id"},
