@@ -1,4 +1,4 @@
-"""Every benchmark of the core, the search and the runner: `make bench`. It takes two hours.
+"""The benchmarks of the core, the search and the runner: `make bench`. It takes over two hours.
 
 The real tasks need the public data in $FISSURE_DATA. The longest runs make 100,000 calls here; the
 docs' runs of a million are `python benches/core.py harness run`, an hour more. The benchmarks of
