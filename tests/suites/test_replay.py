@@ -140,6 +140,21 @@ def test_a_second_look_clears_a_case_that_failed_once_by_chance():
     assert statuses(replay(once, cases("a"), baseline=before)) == (["known"], 0)
 
 
+def test_a_passing_replay_says_when_a_fix_has_outdated_the_baseline(capfd, tmp_path):
+    suite = write(tmp_path, *({"id": text, "seed": text} for text in "abc"))
+    base = tmp_path / "base.fissure"
+    command(capfd, "replay", config_for(tmp_path, rude_to("a", "b")), suite, "--out", base)
+
+    def gate(*rude):
+        config = config_for(tmp_path, rude_to(*rude))
+        status, out, _ = command(capfd, "replay", config, suite, "--baseline", base)
+        return status, "1 case no longer failed as in the baseline. Renew it" in out
+
+    assert gate("a", "b") == (0, False)
+    assert gate("a") == (0, True)
+    assert gate("a", "c") == (1, False)
+
+
 def test_a_baseline_too_small_for_a_random_app_is_inconclusive_not_a_pass():
     before = {"a": {"kind": Reproduced(0, 1)}, "b": {"kind": Reproduced(1, 2)}}
     replayed = replay(job(lambda text: "RUDE" * (text == "a") + "."), cases(*"ab"), baseline=before)

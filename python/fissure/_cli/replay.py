@@ -15,7 +15,7 @@ from fissure._config import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._suites import read_baseline, replay
-from fissure._suites.replayed import Replayed
+from fissure._suites.replayed import Baseline, Replayed
 from fissure._suites.suitefile import cases_and_warnings
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns
@@ -87,12 +87,24 @@ def replay_command(args: argparse.Namespace) -> int:
                 overwrite=args.overwrite,
                 watch=watch,
             )
-        _print(console(stderr=args.json), replayed, max(args.top, 0))
+        _print(console(stderr=args.json), replayed, baseline or {}, max(args.top, 0))
         emit(replayed.result.summary())
     return replayed.exit_status
 
 
-def _print(out: Console, replayed: Replayed, top: int) -> None:
+def _fixed_since(baseline: Baseline, replayed: Replayed) -> int:
+    """The cases that always broke some rule then, and never now."""
+    return sum(
+        any(
+            0 < then.failed == then.tried and not outcome.tallies[rule].failed
+            for rule, then in baseline.get(outcome.case.id, {}).items()
+            if rule in outcome.tallies
+        )
+        for outcome in replayed.outcomes
+    )
+
+
+def _print(out: Console, replayed: Replayed, baseline: Baseline, top: int) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     failed.sort(key=lambda outcome: -SEVERITIES.index(outcome.findings[0].severity))
@@ -109,6 +121,14 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
         out.print(f"… and {more:,} more. --json lists them all.", style="dim")
     for warning in result.warnings:
         out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
+    # A baseline that is renewed after a failed replay would let the new failure through.
+    if replayed.exit_status == 0 and (fixed := _fixed_since(baseline, replayed)):
+        out.print(
+            f"Warning: {counted(fixed, 'case')} no longer failed as in the baseline. "
+            "Renew it, or a fixed bug can return without failing the gate.",
+            style="yellow",
+            soft_wrap=True,
+        )
     cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
     calls = counted(result.calls["target"], "call")
