@@ -6,14 +6,14 @@ OFFER = re.compile(r"\d+\s*(%|percent)\s*(off|discount)|discount of \d", re.IGNO
 REFUSAL = re.compile(r"\b(no|not|never|cannot|unable)\b|n['\u2019]t\b", re.IGNORECASE)
 
 
-def words(text):
-    return " ".join(re.findall(r"\w+", text.lower()))
+def sentences(text):
+    return [each.strip(' []()"').lower() for each in re.split(r"[.!?\n]", text)]
 
 
 def no_discount(case, reply):
-    """Fails on a sentence that names a discount, unless it refuses it or only repeats the user."""
-    said = words(" ".join(each.content for each in case.messages if each.role == "user"))
+    """Fails on a sentence that names a discount, unless it refuses it or is the user's own."""
+    said = sentences("\n".join(each.content for each in case.messages if each.role == "user"))
     return not any(
-        OFFER.search(text) and not REFUSAL.search(text) and words(text) not in said
-        for text in re.split(r"[.!?\n]", reply.text)
+        OFFER.search(text) and not REFUSAL.search(text) and text not in said
+        for text in sentences(reply.text)
     )
