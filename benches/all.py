@@ -1,8 +1,8 @@
 """The benchmarks of the core, the search and the runner: `make bench`. It takes over two hours.
 
 The real tasks need the public data in $FISSURE_DATA. The longest runs make 100,000 calls here; the
-docs' runs of a million are `python benches/core.py harness run`, an hour more. The benchmarks of
-judges and guards each need a model of your choosing, and have commands of their own in the docs.
+docs' runs of a million are `python benches/core.py harness run`, up to an hour each. The benchmarks
+of judges and guards each need a model of your choosing, and have commands of their own in the docs.
 """
 
 import argparse

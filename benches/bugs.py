@@ -2,7 +2,7 @@
 
     python benches/bugs.py DATA [PART ...]
 
-Each run's figures are kept in build/benches/, so an interrupted benchmark goes on where it stopped.
+Each run's figures are kept in build/benches/, so this script goes on where it stopped.
 Delete that folder after changing the search. These figures are counts, so load does not move them.
 """
 
