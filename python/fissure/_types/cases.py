@@ -23,8 +23,8 @@ class ToolCall:
     """A tool that the app called. `arguments` stays a text when it is not JSON.
 
     `error` says what it raised. `fault` is the kind of `ToolFault` that struck it. It never
-    `ran` if fissure stopped it first. `step` numbers the model's requests in fissure's own loop.
-    `extra` is what a provider wants back with it.
+    `ran` if fissure stopped it first. Calls of one turn with the same `step`, from 1, were made
+    together, so that none knew another's result. `extra` is what a provider wants back with it.
     """
 
     name: str
@@ -210,6 +210,9 @@ class Reply:
 
     `filtered` marks a guardrail's reply. `history` is the conversation before this reply, as it
     was played, with each turn's tool calls. With `error` set there was no usable reply.
+
+    `unread` names the kinds of part, here or in `history`, that were not understood and may be
+    tool calls. With `lists_calls`, an empty `tool_calls` is the app's word that it made none.
     """
 
     text: str = ""
@@ -229,6 +232,8 @@ class Reply:
     latency: float | None = None
     error: str | None = None
     tokens: tuple[Token, ...] = field(default=(), repr=False, metadata={"stored": False})
+    unread: tuple[str, ...] = ()
+    lists_calls: bool = False
 
     @classmethod
     def of(cls, value: object) -> Reply:
@@ -257,13 +262,15 @@ class Reply:
                 f"the reply has no `text`. Keys found: {', '.join(map(str, value))}. "
                 'Have the function return the answer itself, or {"text": answer}.'
             )
-        return cls("" if text is None else str(text), data=value, **parts)
+        lists_calls = value.get("tool_calls") in ([], ())
+        return cls("" if text is None else str(text), data=value, lists_calls=lists_calls, **parts)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Reply:
         """Reads back what `dump` wrote."""
         history = tuple(Message.of(message) for message in record.get("history", ()))
-        return cls(**{**record, **_parts(record), "history": history})
+        unread = tuple(record.get("unread", ()))
+        return cls(**{**record, **_parts(record), "history": history, "unread": unread})
 
 
 def _amount(value: Any) -> float | None:
@@ -365,7 +372,8 @@ class Case:
 
     `baselines` holds the app's replies to the unchanged seed, for rules that compare.
     `conversation` is set while the case is being sent. `changed_fields` are those of `seed.fields`
-    that edits gave another value.
+    that edits gave another value. `changed_question` says in a sentence how else edits changed what
+    is asked, so that the seed's expected answer may no longer be right.
     """
 
     seed: Seed
@@ -376,6 +384,7 @@ class Case:
     conversation: Conversation | None = field(default=None, compare=False, repr=False)
     changed_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
     tool_faults: tuple[ToolFault, ...] = ()
+    changed_question: str = field(default="", compare=False, metadata={"stored": False})
 
     @property
     def text(self) -> str:
