@@ -10,12 +10,23 @@ from numbers import Real
 from typing import Any
 
 from fissure._types.errors import CallError, InputError
-from fissure._types.records import as_text
+from fissure._types.records import as_text, first_of, keyed
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
 STAGES = ("hearing", "route", "retrieval", "tool", "arguments", "result", "context", "answer")
 _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "fields"})
+# What SDKs, logs and data sets call the parts of a tool call, as `keyed` spells them.
+_WRAPPERS = ("toolcall", "toolinvocation", "tooluse", "functioncall", "function", "custom")
+_NAMES = ("name", "toolname", "functionname", "tool", "function")
+_ARGUMENTS = (
+    *("arguments", "args", "input", "inputparameters", "parameters", "params", "inputs"),
+    *("toolinput", "toolargs", "toolarguments", "kwargs"),
+)
+RESULTS = ("result", "output", "response", "tooloutput", "observation")
+CALL_IDS = ("toolcallid", "tooluseid", "callid")
+_ERRORS = ("error", "errortext", "errormessage", "exception", "iserror")
+_FAILED = ("error", "failed", "failure", "output-error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,26 +50,46 @@ class ToolCall:
 
     @classmethod
     def of(cls, value: Any) -> ToolCall:
-        """Reads a name, a flat dict, or OpenAI's `{"function": {...}}` or `{"custom": {...}}`."""
+        """Reads a name, or a call under any common spelling of its keys, flat or wrapped."""
         if isinstance(value, ToolCall):
             return value
         if isinstance(value, str):
             return cls(value)
-        call = None
-        if isinstance(value, Mapping):
-            call = value.get("function") or value.get("custom") or value
-        if not isinstance(call, Mapping) or not isinstance(call.get("name"), str):
+        call = keyed(value)
+        for wrapper in _WRAPPERS:
+            inner = keyed(call.get(wrapper))
+            call |= {key: item for key, item in inner.items() if item is not None}
+        name = next((call[key] for key in _NAMES if isinstance(call.get(key), str)), None)
+        if name is None:
             raise InputError(f"a tool call needs a `name`: {value!r:.200}")
-        arguments = call.get("arguments", call.get("args", call.get("input")))
+        arguments = first_of(call, *_ARGUMENTS)
         if isinstance(arguments, str):
             try:
                 arguments = json.loads(arguments)
             except (ValueError, RecursionError):
                 arguments = str(arguments)
-        error = value.get("error") or value.get("is_error")
-        error = ("the tool failed" if error is True else as_text(error)) if error else None
-        own = {key: value[key] for key in ("result", "id", "fault", "ran", "step") if key in value}
-        return cls(call["name"], arguments, error=error, extra=value.get("extra_content"), **own)
+        return cls(
+            name,
+            arguments,
+            result=first_of(call, *RESULTS),
+            id=first_of(call, *CALL_IDS, "id"),
+            error=failure_in(call),
+            extra=call.get("extracontent"),
+            **{key: call[key] for key in ("fault", "ran", "step") if key in call},
+        )
+
+
+def failure_in(fields: Mapping[str, Any]) -> str | None:
+    """Why a call failed, if these `keyed` fields of it, or of its result, say that it did."""
+    said = next(filter(None, map(fields.get, _ERRORS)), None)
+    if isinstance(said, float) or str(said).lower() in ("false", "none", "null"):
+        said = None  # a table's way to write that there was none
+    statuses = (str(fields.get(key)).lower() for key in ("status", "state", "outcome"))
+    if not (said or fields.get("success") is False or any(each in _FAILED for each in statuses)):
+        return None
+    if said is None or str(said).lower() in ("true", "1"):
+        said = first_of(fields, *RESULTS, "content", "message")
+    return as_text(said or "the tool failed")
 
 
 @dataclass(frozen=True, slots=True)

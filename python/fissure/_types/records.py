@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -66,6 +66,28 @@ def from_json(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return None
+
+
+@lru_cache(maxsize=4096)
+def folded(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))
+
+
+def keyed(value: Any) -> dict[str, Any]:
+    """An object's entries by folded key: `traceId` and `trace_id` are `traceid`. Else nothing.
+
+    An SDK's pydantic object counts as the mapping of its fields.
+    """
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        value = value.model_dump()
+    if not isinstance(value, Mapping):
+        return {}
+    return {folded(str(key)): item for key, item in value.items()}
+
+
+def first_of(fields: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first of `keys` that has one."""
+    return next((item for key in keys if (item := fields.get(key)) is not None), None)
 
 
 def as_text(value: Any) -> str:
