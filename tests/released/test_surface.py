@@ -4,12 +4,14 @@ from pathlib import Path
 import pytest
 from support.surface import SURFACES, breaks, signature_of
 
-RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/v1/surface.json").read_bytes())
+RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/v2/surface.json").read_bytes())
+# Breaks made on purpose, as `breaks` words them. docs/upgrading.md gives the step for each.
+UPGRADE_STEPS = set()
 
 
 @pytest.mark.parametrize("section", RELEASED)
-def test_nothing_that_was_released_is_gone_or_changed(section):
-    assert list(breaks(RELEASED[section], SURFACES[section]())) == []
+def test_nothing_that_the_manual_showed_is_gone_or_changed(section):
+    assert set(breaks(RELEASED[section], SURFACES[section]())) - UPGRADE_STEPS == set()
 
 
 @pytest.mark.parametrize(

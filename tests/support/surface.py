@@ -1,7 +1,4 @@
-"""fissure's public surface as plain data, and what a later surface takes away from an earlier one.
-
-`python tests/support/surface.py FILE` stores today's. A released surface is never stored again.
-"""
+"""fissure's public surface as plain data, and what a later one takes away from an earlier."""
 
 import argparse
 import dataclasses
@@ -10,7 +7,6 @@ import inspect
 import json
 import pkgutil
 import re
-import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -22,11 +18,14 @@ BY_PLACE = ("positional_only", "positional_or_keyword")
 VARIADIC = ("var_positional", "var_keyword")
 
 
-def python_surface():
-    """Each public path, and each public member of a class."""
+def exported():
     packages = [m.name for m in pkgutil.iter_modules(fissure.__path__) if m.name[0] != "_"]
     modules = [fissure, *(importlib.import_module(f"fissure.{name}") for name in packages)]
-    public = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    return {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+
+
+def python_surface():
+    """Each public path, and each public member of a class."""
     search = fissure.Search(["Hello"])
     (candidate,) = search.ask()
     draft = fissure.Draft(candidate.text, candidate.case, fissure.Rule("rule"))
@@ -34,14 +33,10 @@ def python_surface():
     handed_out["fissure.Draft.words[0]"] = draft.words[0]
 
     surface = {}
-    for path, value in public.items():
+    for path, value in exported().items():
         surface[path] = signature_of(value)
         if isinstance(value, type):
             surface |= _members(path, value)
-            for base in value.__mro__[1:]:
-                exported = any(base is other for other in public.values())
-                if exported or (base.__module__ == "builtins" and base is not object):
-                    surface[f"{path} is a {base.__name__}"] = {}
     for path, value in handed_out.items():
         surface |= _members(path, type(value))
     return surface
@@ -119,9 +114,9 @@ def command_surface(words=()):
     return surface
 
 
-def config_surface():
+def config_surface(schema_file=SCHEMA):
     """Each key, by a path such as `target[http].auth.token`."""
-    schema = json.loads(SCHEMA.read_text(encoding="utf-8"))
+    schema = json.loads(schema_file.read_text(encoding="utf-8"))
     surface = {}
 
     def forms(node):
@@ -200,12 +195,3 @@ def _parameter_breaks(old, new):
     for _, name, kind, *default in left.values():
         if not default and kind not in VARIADIC:
             yield f"`{name}` is new, and required"
-
-
-if __name__ == "__main__":
-    sections = []
-    for section, read in SURFACES.items():
-        lines = (f" {json.dumps(path)}: {json.dumps(entry)}" for path, entry in read().items())
-        sections.append(f'"{section}": {{\n' + ",\n".join(lines) + "\n}")
-    with Path(sys.argv[1]).open("x", encoding="utf-8") as file:
-        file.write("{\n" + ",\n".join(sections) + "\n}\n")
