@@ -27,6 +27,8 @@ Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete", 
 
 # The purposes of the variants that `Search` hands out.
 SEARCHED = ("search", "unguided", "isolate", "spread")
+# The rule that a crash breaks, whether or not the config has it.
+CRASH = "responds"
 # Above this share of errors and unscored evaluations, finding nothing proves nothing.
 _MOST_WITHOUT_VERDICT = 0.1
 
@@ -290,7 +292,8 @@ class Result:
     `incomplete` says what was left untested, so that the run cannot be green.
     `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
     `dismissed` has the reason for each finding that is left out, by its id, and `not_judged` that
-    for each rule whose judge failed its trial.
+    for each rule whose judge failed its trial. `untested` says, for each rule that has no finding
+    and yet has not held, why fissure could not have seen it break.
     """
 
     seeds: int
@@ -312,6 +315,7 @@ class Result:
     coverage: Mapping[str, int | None] = field(default_factory=dict)
     dismissed: Mapping[str, str] = field(default_factory=dict)
     not_judged: Mapping[str, str] = field(default_factory=dict)
+    untested: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def evaluations(self) -> int:
@@ -355,6 +359,7 @@ class Result:
             "warnings": list(self.warnings),
             **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),
             **({"not_judged": dict(self.not_judged)} if self.not_judged else {}),
+            **({"untested": dict(self.untested)} if self.untested else {}),
             "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],
         }

@@ -45,6 +45,7 @@ class RuleTraits:
     One that `forbids` looks for a value or an action that must never be there. One that
     `reads_trace` sees every turn's calls by itself. Earlier turns keep only their text and calls,
     which is too little for one that `needs_whole_reply`.
+    `tool_names` are the tools that it names.
     `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
     """
 
@@ -58,6 +59,7 @@ class RuleTraits:
     compares: bool = False
     forbids: bool = False
     reads_trace: bool = False
+    tool_names: Sequence[str] = ()
     needs_whole_reply: bool = False
     sees_errors: bool = False
     uses_confidence: bool = False
