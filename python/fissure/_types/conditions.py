@@ -9,32 +9,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 from fissure._types.errors import InputError, suggest
+from fissure._types.numbers import as_number as as_number
 from fissure._types.records import as_text
 
 Condition = Mapping[str, Any]
-_NUMBER = re.compile(r"(-?)[$£€¥₹]?((?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)%?")
 _KEYS = ("min", "max", "not")
-
-
-def as_number(value: Any) -> float | None:
-    """A spreadsheet's cell is a text, so `"$1,200"` is a number too. A whole one is an `int`."""
-    if isinstance(value, str) and (found := _NUMBER.fullmatch(value.strip()[:40])):
-        value = (
-            float(digits)
-            if "." in (digits := found[1] + found[2].replace(",", ""))
-            else int(digits)
-        )
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
-        return None
-    if isinstance(value, int):
-        return value
-    number = float(value)
-    return None if not math.isfinite(number) else int(number) if number.is_integer() else number
 
 
 def is_left_out(value: Any) -> bool:

@@ -16,12 +16,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fissure._languages.telling import language_of
 from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path
+from fissure._types.numbers import Figure, Numeral, as_number, numerals
 from fissure._types.rules import Verdict
-from fissure.rules._numerals import Numeral, numerals
 from fissure.rules._parts import (
     Compares,
     Reading,
@@ -31,7 +32,7 @@ from fissure.rules._parts import (
     passed,
     unscored,
 )
-from fissure.rules._values import as_float, shown
+from fissure.rules._values import shown
 
 _TO_SETTLE = 'Say which mark stands before decimals, as in  decimal: ","'
 _PICKS = ("any", "all", "first", "last")
@@ -68,7 +69,7 @@ class Number(Compares):
         if self.value is not None and len(_values(self._numerals(self.value))) != 1:
             raise InputError(f"`value` must be one number, not {shown(self.value)}.")
         tolerance = str(self.tolerance).strip()
-        amount = as_float(tolerance.removesuffix("%"))
+        amount = as_number(tolerance)
         if amount is None or amount < 0:
             raise InputError(f'`tolerance` is 0 or more, or a share such as "1%", not {tolerance}.')
         if amount and self._ranged:
@@ -105,7 +106,7 @@ class Number(Compares):
             return self.without_field(f"{reading.subject} holds no number.")
         verdict = self._verdict(reading, numbers, low, high, wanted)
         if doubtful := [each.written for each in found if each.rival]:
-            rivals = [value for each in found for value in each.rival or each.values]
+            rivals = [figure.value for each in found for figure in each.rival or each.likely]
             if self._verdict(reading, rivals, low, high, wanted).status != verdict.status:
                 return unscored(
                     f"{shown(doubtful[0])} can be read in two ways, and the verdict depends on it. "
@@ -113,7 +114,7 @@ class Number(Compares):
                 )
         if verdict.status == "fail" and not self._ranged and any(each.bare for each in found):
             # "1.5 million" also answers a question that was asked in millions.
-            bare = [v for each in found for v in ([each.bare] if each.bare else each.values)]
+            bare = [figure.value for each in found for figure in each.bare or each.likely]
             other = self._verdict(reading, bare, low, high, wanted)
             return other if other.status == "pass" else verdict
         return verdict
@@ -145,12 +146,13 @@ class Number(Compares):
         if isinstance(value, list | tuple):
             return [numeral for item in value for numeral in self._numerals(item)]
         if isinstance(value, str):
-            return numerals(value, None if isinstance(self.decimal, UnsetText) else self.decimal)
-        return [] if (number := as_float(value)) is None else [Numeral("", (number,))]
+            decimal = None if isinstance(self.decimal, UnsetText) else self.decimal
+            return numerals(value, decimal, lambda text: language_of(text).code)
+        return [] if (number := as_number(value)) is None else [Numeral("", (Figure(number),))]
 
 
 def _values(found: list[Numeral]) -> list[float]:
-    return [value for numeral in found for value in numeral.values if math.isfinite(value)]
+    return [figure.value for numeral in found for figure in numeral.likely]
 
 
 def margin(number: float, low: float | None, high: float | None) -> float:

@@ -12,11 +12,11 @@ from typing import Any
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError
+from fissure._types.folding import Folded, fold, plain_words
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
-from fissure.rules._folding import Folded, fold, plain_words
 from fissure.rules._values import as_list, field_of, listed, same
 
 # A word, or one character of anything else, which covers scripts written without spaces.
