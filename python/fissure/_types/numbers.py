@@ -65,7 +65,7 @@ _NO_NUMBER = (
 _TYPESET = re.compile(
     rf"""(?x)
     (?P<none>{_NO_NUMBER})
-    | (?:(?P<whole>[0-9]{{1,9}})\ ?)? (?:(?P<fraction>[¼-¾⅐-⅞])
+    | (?:(?<![0-9.,])(?P<whole>[0-9]{{1,9}})\ ?)? (?:(?P<fraction>[¼-¾⅐-⅞])
         | \\[dt]?frac\{{(?P<over>[0-9]{{1,9}})\}}\{{(?P<under>[1-9][0-9]{{0,8}})\}})
     | (?<=\d) (?:\{{(?P<mark>[.,])\}} | (?P<thin>[\u2009\u202f]|\\[,;:\ ]|\\thinspace\ ?)) (?=\d)
     | (?<=\d)\ ?(?:\\times|\\cdot|[×·x*])\ ?10
@@ -85,7 +85,9 @@ _JOINED_BEFORE = re.compile(r"(?:[0-9][-/:.,]|[_À-ɏ]|[À-ɏ]-)\Z")
 _JOINED_AFTER = re.compile(r"[-/:.,][0-9]|(?i:st|nd|rd|th)\b")
 _PLAIN_CELL = re.compile(r"[-+]?[0-9]{1,400}")
 _MONEY = rf"(?:[A-Z]{{0,2}}[{_SIGNS}%円元원]|\b(?:{_CODES}|(?i:euros?|dollars?|pounds?))\b\.?)"
-_CELL = re.compile(rf"[-+]? ?(?:{_MONEY} ?)?-?[0-9.,' ]+(?:[eE][-+]?[0-9]{{1,3}})? ?{_MONEY}?")
+_CELL = re.compile(
+    rf"[-+]?(?:{_MONEY} ?)?-?\.?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]{{1,3}})? ?{_MONEY}?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +147,8 @@ def as_number(value: Any) -> float | None:
         return value
     if not math.isfinite(number := float(value)):
         return None
-    return int(value) if value == int(value) else number  # type: ignore[call-overload]
+    whole: Any = math.floor(value)
+    return whole if value == whole else number
 
 
 def readings(value: Any, decimal: str | None = None) -> tuple[float, ...]:
@@ -161,7 +164,7 @@ def readings(value: Any, decimal: str | None = None) -> tuple[float, ...]:
 def _cell(cell: str, decimal: str | None) -> tuple[float, ...]:
     if not _CELL.fullmatch(_view(cell, markup=False)[1].text):
         return ()
-    found = numerals(re.sub(r"^([-−]) ", r"\1", cell), decimal)
+    found = numerals(cell, decimal)
     if len(found) != 1 or len(found[0].likely) != 1 or not found[0].alone:
         return ()
     return tuple(figure.value for figure in found[0].likely + found[0].rival)
@@ -227,9 +230,9 @@ def _set_plainly(match: re.Match[str]) -> str:
         return f"{int(match['whole'] or 0) + share:.9f}"
     if power := match["power"] or match["raised"]:
         return "e" + unicodedata.normalize("NFKC", power).replace("−", "-")
-    return (
-        " ; " if match["none"] else "'" if match["thin"] else match["mark"] or match["words"] or ""
-    )
+    if match["none"] or match["thin"]:
+        return " ; " if match["none"] else "'"
+    return match["mark"] or match["words"] or ""
 
 
 def _marks_shown(matches: Iterable[re.Match[str]]) -> set[str]:
@@ -248,7 +251,7 @@ class _Reader:
     def numeral(self, match: re.Match[str]) -> Numeral:
         digits, text = match["digits"], match.string
         money = f"{match['currency'] or ''}{match['unit'] or ''}".strip().lower()
-        likely, *other = self._decimal_marks(match, money)
+        likely, *other = list(self._decimal_marks(match, money))
         rival = self._figures(match, _parts(digits, other[0])) if other else ()
         if not self.decimal and not money and re.fullmatch(r"[0-9]+ [1-9][0-9]{2}", digits):
             # As in "2 100 ml bottles". English does not group by spaces.
@@ -275,7 +278,7 @@ class _Reader:
             return ",."
         if "," in self.marks or self.language(match.string) not in _WRITE_A_POINT:
             return ".,"
-        is_settled = "%" in money or match["exponent"] or match["scale"]
+        is_settled = self.marks or "%" in money or match["exponent"] or match["scale"]
         return ".," if is_point and not is_settled else "."
 
     def _figures(
@@ -305,7 +308,7 @@ class _Reader:
         marks = [self._source(*m.span()) for m in _MARK.finditer(self.view.text, start, end)]
         start, end = self._source(start, end)
         text = self.typeset.original
-        is_fraction = bool(part) and marks[-1] == (start, end)
+        is_fraction = bool(part) and marks[-1][1] == end
         written = [] if is_fraction else [text[first:last] for first, last in marks]
         decimal = written.pop() if part and written else ""
         group = written[0] if written else ""
