@@ -105,12 +105,13 @@ class ToolFault:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn of a conversation."""
+    """One turn of a conversation. Where fissure played it, `reply` is the app's whole reply."""
 
     role: str
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    reply: Reply | None = field(default=None, compare=False, repr=False, metadata={"stored": False})
 
     @classmethod
     def of(cls, value: Any) -> Message:
@@ -404,7 +405,8 @@ class Case:
     `baselines` holds the app's replies to the unchanged seed, for rules that compare.
     `conversation` is set while the case is being sent. `changed_fields` are those of `seed.fields`
     that edits gave another value. `changed_question` says in a sentence how else edits changed what
-    is asked, so that the seed's expected answer may no longer be right.
+    is asked, so that the seed's expected answer may no longer be right. `swaps` has the kind, the
+    old text and the new text of each fact that an edit rewrote.
     """
 
     seed: Seed
@@ -416,6 +418,9 @@ class Case:
     changed_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
     tool_faults: tuple[ToolFault, ...] = ()
     changed_question: str = field(default="", compare=False, metadata={"stored": False})
+    swaps: tuple[tuple[str, str, str], ...] = field(
+        default=(), compare=False, metadata={"stored": False}
+    )
 
     @property
     def text(self) -> str:

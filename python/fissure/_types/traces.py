@@ -24,7 +24,9 @@ class Step(NamedTuple):
 
 
 def said_by(reply: Reply) -> Message:
-    return Message("assistant", reply.text, reply.tool_calls)
+    if reply.audio or reply.tokens or reply.history:
+        reply = replace(reply, audio=None, tokens=(), history=())
+    return Message("assistant", reply.text, reply.tool_calls, reply=reply)
 
 
 def messages_in(case: Case, reply: Reply) -> Iterator[tuple[int, Message, bool]]:
@@ -32,7 +34,8 @@ def messages_in(case: Case, reply: Reply) -> Iterator[tuple[int, Message, bool]]
     turn = 0
     for message in reply.history or case.messages:
         turn += message.role == "user"
-        yield turn, message, message.role == "assistant" and message not in case.messages
+        is_new = message.role == "assistant" and message not in case.messages
+        yield turn, message, is_new or message.reply is not None
     yield turn, said_by(reply), True
 
 
@@ -51,6 +54,6 @@ def earlier_turns(case: Case, reply: Reply) -> Iterator[tuple[int, Case, Reply]]
         if own:
             spoken = [at for at, each in enumerate(case.messages) if each.role == "user"]
             cut = case.messages[: spoken[min(max(turn, 1), len(spoken)) - 1] + 1] if spoken else ()
-            said = Reply(message.content, tool_calls=message.tool_calls, history=before)
-            yield turn, replace(case, messages=cut), said
+            said = message.reply or Reply(message.content, tool_calls=message.tool_calls)
+            yield turn, replace(case, messages=cut), replace(said, history=before)
         before += (message,)
