@@ -1,4 +1,4 @@
-"""The files that the first release stored, and comparing with them."""
+"""The files that releases stored, and comparing with them."""
 
 import json
 import sqlite3
@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 V1 = Path(__file__).parent.parent / "fixtures" / "v1"
+V2 = V1.with_name("v2")
 
 
 def names(pattern):

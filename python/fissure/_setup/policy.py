@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
-from fissure._types.conditions import as_number
+from fissure._types.numbers import as_number
 
 _BREAK = re.compile(
     r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s+|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]|[A-Z]))"
