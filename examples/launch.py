@@ -7,11 +7,9 @@ sys.exit(launch.run("NAME", Path(__file__).with_name("fissure.yaml")))
 """
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -51,8 +49,7 @@ def run(name: str, config: Path, *options: str, env: Mapping[str, str] | None = 
     summary = BUILD / f"{name}.json"
     out = folder(name) / "run.fissure"
     summary.unlink(missing_ok=True)
-    fissure = shutil.which("fissure", path=sysconfig.get_path("scripts")) or "fissure"
-    command = [fissure, "run", str(config), "--out", str(out)]
+    command = [sys.executable, "-m", "fissure", "run", str(config), "--out", str(out)]
     done = subprocess.run(
         [*command, "--overwrite", "--json", *options],
         env={"HF_HUB_DISABLE_TELEMETRY": "1", **os.environ, **(env or {})},
