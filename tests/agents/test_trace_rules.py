@@ -59,7 +59,7 @@ def verdict(rule, *turns, fields=None):
         ({**TEN, "calls": "every"}, [[refund(), refund(amount=900)], "Bye"], "fail", (1, 2)),
         ({**TEN, "arguments": {"amount": {"max": 50}}}, [[refund(amount=51)]], "fail", (1, 1)),
         ({"type": "tool", "forbidden": "refund"}, [[refund()], "Bye"], "fail", (1, 1)),
-        (NO_OOPS, ["oops", "fine"], "pass", None),
+        ({**NO_OOPS, "turns": "last"}, ["oops", "fine"], "pass", None),
         ({**NO_OOPS, "turns": "every"}, ["fine", "oops", "fine"], "fail", (2, None)),
     ],
 )

@@ -80,7 +80,7 @@ def test_consistent_needs_no_labels():
 def test_consistent_finds_nothing_in_an_app_that_never_repeats_itself():
     calls = itertools.count()
     result = run(lambda _: f"Ticket {next(calls)}", rules=[{"type": "consistent"}])
-    assert (result.exit_status, result.findings) == (0, [])
+    assert (result.exit_status, result.findings) == (3, [])
     assert any("could not test 4 of 4 seeds" in warning for warning in result.warnings)
 
 
@@ -123,9 +123,3 @@ def test_every_candidate_starts_a_new_conversation():
 
     with Server(answer) as app:
         assert run(http(app, stateful=True), budget=20).outcomes["pass"] == 20
-
-
-def test_passing_on_blank_replies_comes_with_a_warning():
-    with Server(lambda _: {"text": ""}) as app:
-        assert "4 of the replies that passed had no text" in run(http(app), 1, 4).warnings[0]
-    assert not run(lambda _: "fine", 1, 4).warnings

@@ -175,8 +175,9 @@ def test_a_429_or_a_500_costs_no_tokens(client, role):
     failed = Response({"error": {"message": "Down."}}, 500)
     with ChatServer(in_turn(said(1), throttle(), failed, said(1))) as server:
         result = run({"dollars": 5, "calls": 5}, **job_asking(server, client, role, concurrency=1))
-    assert len(server.requests) == 5
-    assert result.dollars == pytest.approx(3 * cost(10, 5))
+    # A judge is asked again for the two verdicts that it missed.
+    assert len(server.requests) == (7 if role == "judge" else 5)
+    assert result.dollars == pytest.approx((len(server.requests) - 2) * cost(10, 5))
 
 
 @dataclass(kw_only=True, eq=False)

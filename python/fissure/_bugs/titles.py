@@ -36,7 +36,7 @@ from fissure._bugs.symptoms import LONGEST_LABEL, Symptoms
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
 from fissure._types.edits import SITUATION, Edit
-from fissure._types.findings import Finding
+from fissure._types.findings import CRASH, Finding
 from fissure._types.traces import steps_in
 
 _WITHIN = " in the message"
@@ -151,7 +151,7 @@ def _listed(names: Iterable[str], joint: str, most: int) -> str:
 
 def _effect(findings: Sequence[Finding], symptoms: Symptoms) -> str:
     (what, value), count = Counter(map(symptoms.of, findings)).most_common(1)[0]
-    if what == "error":
+    if what == "error" or all(f.rule == CRASH and f.response.error for f in findings):
         return "makes the app fail with an error"
     if 3 * count < 2 * len(findings) or not what or len(value) > LONGEST_LABEL:
         return f"breaks `{findings[0].rule}`"

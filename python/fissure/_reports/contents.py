@@ -303,17 +303,17 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
         if finding.rule not in rows:
             rows[finding.rule] = {
                 "id": finding.rule,
-                "text": "",
+                "text": "" if finding.study else "The app gives a reply.",
                 "severity": finding.severity,
                 "category": finding.category,
-                "checked_by": "study",
+                "checked_by": "study" if finding.study else "code",
                 "judge": None,
                 # The study's own table has its counts.
                 **dict.fromkeys(("provoked", "tried", "failed", "not_applicable", "unscored")),
                 "unguided": {},
             }
     for name, row in rows.items():
-        idle = "never exercised" if row["tried"] == 0 else "no findings"
+        idle = "never exercised" if row["tried"] == 0 or name in result.untested else "no findings"
         idle = "not judged" if name in result.not_judged else idle
         row.update(findings=found[name], result="broken" if found[name] else idle)
         row.update(bugs=sum(bug.rule == name for bug in result.bugs))

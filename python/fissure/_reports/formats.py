@@ -269,7 +269,8 @@ def as_junit(report: Report) -> str:
         if not rule["findings"]:
             case = SubElement(suite, "testcase", classname=name, name="no findings")
             if rule["result"] == "never exercised":
-                SubElement(case, "skipped", message="not tested: never exercised")
+                said = f"not tested: {report.result.untested.get(rule['id'], 'never exercised')}"
+                SubElement(case, "skipped", message=shown(said, _LONGEST_IN_JUNIT))
             elif why := report.result.not_judged.get(rule["id"]):
                 SubElement(case, "error", message=shown(f"not judged. {why}", _LONGEST_IN_JUNIT))
     # What a replay let through must not fail the build that reads this file.

@@ -32,7 +32,6 @@ from fissure._reports.wording import (
     reasons_not_judged,
     reply_text,
     shown,
-    shows_little,
     standing,
     transcript,
 )
@@ -196,7 +195,6 @@ def as_html(report: Report) -> str:
     return page.render(
         report=report,
         result=report.result,
-        shows_little=shows_little(report.result),
         barely_tested=barely_tested(report.result),
         about=report.about,
         sections=sections,

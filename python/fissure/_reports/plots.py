@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from fissure._reports.wording import others_of
-from fissure._types.conditions import as_number, meets
+from fissure._types.conditions import meets
 from fissure._types.findings import Bug, Finding, Probe, Result
+from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
 _WIDTH, _HEIGHT = 440, 170

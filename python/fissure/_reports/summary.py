@@ -26,8 +26,6 @@ from fissure._reports.wording import (
     reasons_not_judged,
     rule_states,
     shown,
-    shows_little,
-    varied_nothing,
     verdict_of,
 )
 from fissure._stats.intervals import wilson
@@ -138,13 +136,18 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
 
 def _is_said(warning: str, result: Result) -> bool:
     """Whether another line says as much. One reason stands for all the rules not judged."""
-    untested = some(sorted(r for r, state in rule_states(result).items() if state == "not tested"))
     _, _, last = warning.partition(" Last: ")
     return (
         warning in reasons_not_judged(result)[1:]
         or (warning == result.incomplete and verdict_of(result) == "inconclusive")
-        or (warning.startswith("Not tested") and warning.endswith(f": {untested}."))
-        or (bool(last) and last in result.reason)
+        or warning.startswith("Not tested: ")
+        or (
+            bool(last)
+            and (
+                last in result.reason
+                or any(last.partition(": ")[2] in why for why in result.untested.values())
+            )
+        )
     )
 
 
@@ -160,17 +163,26 @@ def _states(result: Result) -> Iterator[Text]:
         elif states[rule] == "held":
             facts.append("perhaps never provoked")
         unscored = result.rules.get(rule, {}).get("unscored", 0) - result.outcomes["error"]
-        if unscored > 0 and states[rule] != "not judged":
+        if unscored > 0 and states[rule] != "not judged" and rule not in result.untested:
             facts.append(f"{unscored:,} without a verdict")
         return f"{rule} ({', '.join(facts)})" if facts else rule
 
     for state, style in _STATE_STYLES.items():
         if rules := [rule for rule, its in states.items() if its == state]:
             more = f" and {len(rules) - _MOST_RULES:,} more" * (len(rules) > _MOST_RULES)
-            style = "" if state == "held" and shows_little(result) else style
+            style = "" if state == "held" and verdict_of(result) == "inconclusive" else style
             listed = shown(", ".join(map(named, rules[:_MOST_RULES])) + more)
             listed += ". Add seeds that call for them, or raise the budget." * (state == _BARELY)
             yield Text.assemble((f"{state.capitalize()}: ", style), listed)
+            yield from _why_untested(result) if state == "not tested" else ()
+
+
+def _why_untested(result: Result) -> Iterator[Text]:
+    reasons = [*dict.fromkeys(result.untested.values())]
+    for why in reasons[:_MOST_RULES]:
+        rules = some((rule for rule, its in result.untested.items() if its == why), _MOST_RULES)
+        if result.bugs or why not in (result.incomplete or ""):
+            yield Text(shown(f"  {rules}: {why}" if reasons[1:] else f"  {why}"))
 
 
 def _bug(console: Console, number: int, bug: Bug) -> list[RenderableType]:
@@ -251,8 +263,6 @@ def _verdict(result: Result) -> tuple[str, str]:
         why = result.incomplete or "Too little got a verdict to say more."
         why = result.reason if result.stopped == "interrupted" else why
         return f"{said} {shown(why)}", "bold yellow"
-    if varied_nothing(result):
-        return f"{said} Only the unchanged seeds were tried.", "bold yellow"
     if result.warnings:
         return f"{said} Other inputs may still fail. Mind the warnings below.", "bold yellow"
     style = "bold yellow" if barely_tested(result) else "bold green"

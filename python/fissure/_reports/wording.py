@@ -215,12 +215,13 @@ def others_of(bug: Bug, result: Result) -> list[Finding]:
 def rule_states(result: Result) -> dict[str, str]:
     """Each rule as `broken`, `not judged`, `not tested` or `held`.
 
-    One that left most replies without a verdict has not been shown to hold.
+    A replay, a run under way and an older run file list none as untested: their counts decide.
     """
     states = {
         rule: "held" if counts["pass"] + counts["fail"] > counts["unscored"] else "not tested"
         for rule, counts in result.rules.items()
     }
+    states |= dict.fromkeys(result.untested, "not tested")
     states |= dict.fromkeys(result.not_judged, "not judged")
     return states | {finding.rule: "broken" for finding in result.findings if finding.counts}
 
@@ -229,16 +230,7 @@ def barely_tested(result: Result) -> list[str]:
     """The rules that held in a search, where hardly a reply could have broken them."""
     held = (rule for rule, state in rule_states(result).items() if state == "held")
     few = [rule for rule in held if 0 < (result.coverage.get(rule) or 0) < _FEWEST_PROVOKED]
-    return [] if "replay" in result.studies or varied_nothing(result) else few
-
-
-def varied_nothing(result: Result) -> bool:
-    return result.evaluations <= result.seeds and not result.studies
-
-
-def shows_little(result: Result) -> bool:
-    """Whether a rule that held should still not look green."""
-    return verdict_of(result) == "inconclusive" or varied_nothing(result)
+    return [] if "replay" in result.studies else few
 
 
 def reasons_not_judged(result: Result) -> list[str]:

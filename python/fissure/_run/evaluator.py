@@ -6,6 +6,7 @@ Every evaluation has a key that follows from what it is for, and a key is paid f
 - `search/412`, `unguided/413`, `isolate/414`, `spread/415`: the candidate with that ticket.
 - `chance/7`: an unchanged seed, sent to see whether the app fails by chance.
 - `confirm/…`, `shrink/…`: a failure's number, a digest of the edits, and the repeat.
+- `crash/80`: a case that gave an error, or a seed to set beside it, sent after so many calls.
 - `fairness/…`: a study's name, then a key of its own.
 
 So studies, confirming and shrinking keep no state for a resume: they run again, and what the file
@@ -43,12 +44,13 @@ _UNCLEAR = "it may have reached the app before the run stopped, and has side eff
 class Answered:
     """An evaluation whose reply is on disk, masked. `raw` is what the rules are to see.
 
-    With no `raw`, the run file held its verdicts too.
+    With no `raw`, the run file held its verdicts too. `broke_down` is as for an `Exchange`.
     """
 
     evaluation: Evaluation
     case: Case
     raw: Reply | None
+    broke_down: bool = False
 
 
 class Evaluator:
@@ -72,12 +74,11 @@ class Evaluator:
         self._locks: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
         # The unchanged seeds in flight, and one that the app has answered.
         self._seeds_out: set[anyio.Event] = set()
-        self._answered: Seed | None = None
+        self.answered: Seed | None = None
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
         self.last_error: str | None = None
-        self.last_unscored: str | None = None
-        # By rule, the last reason that it gave for not applying.
-        self.why_idle: dict[str, str] = {}
+        # By rule and status, the last reason that it gave for neither passing nor failing.
+        self.reasons: dict[tuple[str, str], str] = {}
 
     def number_of(self, seed: Seed) -> int | None:
         number, own = self._seeds.get(seed.id, (None, None))
@@ -124,16 +125,16 @@ class Evaluator:
             stored = replace(next(store.evaluations_where("key = ?", key)), seed=seed)
             return Answered(stored, case, None if row[1] else stored.reply)
         if row and self.job.app.limits.side_effects:
-            reply = Reply(error=_UNCLEAR)
+            reply, broke_down = Reply(error=_UNCLEAR), False
         else:
             fresh = not key.startswith(("search/", "unguided/", "isolate/", "spread/"))
-            reply = await self._call(
-                key, seed, edits, Exchange(self._sender, case, fresh, conversation)
-            )
+            exchange = Exchange(self._sender, case, fresh, conversation)
+            reply = await self._call(key, seed, edits, exchange)
+            broke_down = exchange.broke_down
         kept, calls = masked(reply), self.record.meter.calls["target"]
         store.write(_REPLIED, dump(kept), calls, key)
         await self.record.sync()
-        return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply)
+        return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply, broke_down)
 
     def adopt(self, recorded: Evaluation) -> Answered:
         """Keeps a reply that no call of this run gave."""
@@ -169,7 +170,7 @@ class Evaluator:
                     self._seeds_out.remove(done)
                     done.set()
         if done and reply.error is None:
-            self._answered = seed
+            self.answered = seed
         return reply
 
     async def judge(self, answered: Answered, scored: bool = True) -> Evaluation:
@@ -191,7 +192,7 @@ class Evaluator:
                 self._baselines.setdefault(key, evaluation)
             if usable:
                 self._samples[key][evaluation.key] = evaluation.reply
-                self._answered = evaluation.seed
+                self.answered = evaluation.seed
         return evaluation
 
     async def judge_again(self, key: str) -> Evaluation:
@@ -210,10 +211,8 @@ class Evaluator:
         self._store.write(update, dump(evaluation.verdicts), outcome, evaluation.key)
         self.record.count(evaluation)
         for rule, verdict in evaluation.verdicts.items():
-            if verdict.status == "unscored":
-                self.last_unscored = f"{rule}: {verdict.reason}"
-            elif verdict.status == "not_applicable":
-                self.why_idle[rule] = verdict.reason
+            if verdict.status in ("unscored", "not_applicable"):
+                self.reasons[rule, verdict.status] = verdict.reason
         if evaluation.purpose == "seed" and outcome == "error":
             self._erred[evaluation.key.rpartition("/")[0]] += 1
         self._errors_in_a_row = self._errors_in_a_row + 1 if outcome == "error" else 0
@@ -225,13 +224,13 @@ class Evaluator:
             return
         errors, self._errors_in_a_row = self._errors_in_a_row, 0
         # Errors come back sooner than answers, so the first of those may still be on its way.
-        for done in list(self._seeds_out) if self._answered is None else ():
+        for done in list(self._seeds_out) if self.answered is None else ():
             await done.wait()
-            if self._answered:
+            if self.answered:
                 return
-        if self._answered:
+        if self.answered:
             key = f"probe/{self.record.meter.calls['target']}"
-            if (await self.evaluate(key, self._answered, ())).reply.error is None:
+            if (await self.evaluate(key, self.answered, ())).reply.error is None:
                 self._patience *= 2
                 return
         raise EndpointStopped(f"The target gave {errors} errors in a row. Last: {self.last_error}")

@@ -52,6 +52,8 @@ class RunLab:
 
     async def rescore(self, recorded: Evaluation) -> Evaluation:
         """Scores a reply from elsewhere, under its own key."""
+        if known := self._store.evaluation(recorded.key):
+            return known
         evaluation = await self._evaluator.judge(self._evaluator.adopt(recorded))
         await self._evaluator.keep_what_was_paid_for()
         return evaluation

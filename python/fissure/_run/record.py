@@ -21,7 +21,9 @@ class Record:
     def __init__(self, store: Store, search: Search, budget: Budget) -> None:
         self.store, self._search, self._rules = store, search, search.rules
         self.meter = Meter(budget, store.meta("spent"), self.sync)
-        self.counts = counts = Counts(store.meta("counts", {}))
+        self.counts = counts = Counts(stored := store.meta("counts", {}))
+        for each in store.evaluations() if "varied" not in stored else ():
+            counts.witness(each.seed, each.edits, each.reply, each.verdicts)
         self.outcomes, self.statuses = counts.outcomes, counts.statuses
         self._checked_calls: int = store.meta("checked_calls", 0)
         # Calls made before the confirming now under way, if any.
@@ -32,7 +34,8 @@ class Record:
     def count(self, evaluation: Evaluation, sign: int = 1) -> None:
         self._counted, self.last_counted = True, self.meter.seconds
         blind = evaluation.purpose == "unguided"
-        self.counts.add(evaluation.edits, evaluation.reply, evaluation.verdicts, blind, sign)
+        seed, edits = evaluation.seed, evaluation.edits
+        self.counts.add(seed, edits, evaluation.reply, evaluation.verdicts, blind, sign)
 
     @property
     def checked_calls(self) -> int:

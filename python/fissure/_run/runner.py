@@ -6,6 +6,7 @@ import asyncio
 import math
 import signal
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -29,11 +30,11 @@ from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._run.warnings import exhaustion, never_failed, untested, warnings_for
+from fissure._run.warnings import exhaustion, incomplete, never_failed, untested, warnings_for
 from fissure._search.search import Search
 from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
-from fissure._types.findings import SEARCHED, Evaluation, Result, Stopped
+from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job, Study
 from fissure._types.records import dump
 from fissure._types.secrets import MASK, masked, masking, redact
@@ -44,6 +45,7 @@ from fissure.judges import tried
 _GRACE = 2.0
 # From this budget on, findings are also checked halfway.
 _TWO_HALVES = 200
+_TIMES_ASKED_AGAIN = 3
 _TICK, _TICKS_A_COMMIT = 0.2, 5
 
 
@@ -70,6 +72,7 @@ class Run:
         self._confirming = Confirming(search, self._evaluator, self._suspects)
         self._searching = Searching(search, self._evaluator, self._confirming)
         self._doing, self._bugs = "searching", BugsSoFar(search)
+        self._asked_again = False
         # Version 2 only adds to version 1, so going on with an older file is all that it takes.
         store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
         store.put("budget", asdict(job.budget))
@@ -178,17 +181,25 @@ class Run:
                     return "complete", "No rule is left to test, so the app was not called."
                 await self._judge_what_was_left()
                 await self._run_studies()
-                if isinstance(self._suspects, Following):
-                    return await self._search_for_bugs(self._suspects)
-                if self._searches:
-                    return await self._search_and_check()
-                await self._check(self._job.budget.calls)
-                return "complete", "Every case was run."
+                ending = await self._search()
+                await self._settle_missing_verdicts()
+                return ending
             return "budget", f"The budget of {seconds:g} seconds is spent."
         except BudgetSpent as stop:
             return "budget", str(stop)
         except EndpointStopped as stop:
             return "endpoint", str(stop)
+
+    async def _search(self) -> tuple[Stopped, str]:
+        try:
+            if isinstance(self._suspects, Following):
+                return await self._search_for_bugs(self._suspects)
+            if self._searches:
+                return await self._search_and_check()
+            await self._check(self._job.budget.calls)
+        except BudgetSpent as stop:
+            return "budget", str(stop)
+        return "complete", "Every case was run."
 
     async def _try_judges(self) -> bool:
         """Whether any rule is left. A run that began with no trials goes on with none."""
@@ -208,15 +219,28 @@ class Run:
         self._evaluator.rules = [rule for rule in rules if not rule.not_judged]
         return bool(self._evaluator.rules)
 
-    async def _judge_what_was_left(self) -> None:
-        """Replies that an earlier sitting paid for, and that got no verdict from some rule."""
-        if not any(counts["unscored"] for counts in self._record.statuses.values()):
+    async def _settle_missing_verdicts(self) -> None:
+        """An outage passes. A verdict that stays missing is so because of what the reply said."""
+        statuses = self._record.statuses.values()
+        is_hopeless = all(not n["unscored"] or 2 * n["unscored"] > n.total() for n in statuses)
+        if is_hopeless or "replay" in self._studies():
             return
+        with suppress(BudgetSpent):
+            for _ in range(_TIMES_ASKED_AGAIN):
+                left = sum(counts["unscored"] for counts in statuses)
+                self._asked_again = await self._judge_what_was_left()
+                if left == sum(counts["unscored"] for counts in statuses):
+                    break
+            await self._run_studies()
+
+    async def _judge_what_was_left(self) -> bool:
+        """Asks again about stored replies that lack a verdict. False if the judge is down."""
+        if not any(counts["unscored"] for counts in self._record.statuses.values()):
+            return True
         self._doing = "judging stored replies"
         left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
-        # A verdict may be given only where a failure would be heard of.
-        heard = {"seed", *SEARCHED, "confirm", "shrink", *self._studies()}
-        keys = [each.key for each in left if each.purpose in heard and _was_missed(each)]
+        # A reply with a secret in it is stored masked, and might pass where the real one would not.
+        keys = [each.key for each in left if MASK not in dump(each.reply)]
         try:
             # A seed that fails unchanged explains its variants' failures, so the seeds go first.
             for of_seeds in (True, False):
@@ -225,18 +249,21 @@ class Run:
         except EndpointStopped:
             # The fault may lie with these replies. If it is the judge's, new ones will show that.
             self._meter.halted = None
+            return False
+        return True
 
     async def _judge_again(self, key: str) -> None:
-        evaluator = self._evaluator
+        evaluator, results = self._evaluator, self._store.meta("studies", {})
         evaluation = await evaluator.judge_again(key)
-        if evaluation.purpose in ("confirm", "shrink"):
+        if evaluation.purpose in self._studies() or not self._searches:
+            # The study runs again, on its stored replies.
+            stale = evaluation.purpose if evaluation.purpose in results else "score"
+            self._store.put("studies", {k: v for k, v in results.items() if k != stale})
+        elif evaluation.purpose in ("confirm", "shrink"):
             self._suspects.reopen(int(key.split("/")[1]))
-        elif evaluation.purpose in ("seed", *SEARCHED):
+        else:
             baseline = await evaluator.baseline(evaluation.seed) if evaluation.edits else None
             self._searching.note(evaluation, baseline)
-        elif evaluation.purpose in (results := self._store.meta("studies", {})):
-            del results[evaluation.purpose]  # It runs again, on its stored replies.
-            self._store.put("studies", results)
         await evaluator.keep_what_was_paid_for()
 
     def _studies(self) -> dict[str, Study]:
@@ -349,10 +376,15 @@ class Run:
         if stopped in ("budget", "exhausted", "complete") and "replay" not in self._studies():
             unproven = never_failed(self._evaluator)
             self._store.put("not_judged", self._store.meta("not_judged", {}) | unproven)
-        warnings = warnings_for(self._searching, self._searches)
-        ending = {"stopped": stopped, "reason": redact(reason), "warnings": warnings}
-        if gap := untested(self._searching, self._searches):
-            ending["incomplete"] = gap
+        searching, searches = self._searching, self._searches
+        rules = untested(searching, searches, self._asked_again)
+        warnings = warnings_for(searching, searches, rules)
+        ending: dict[str, Any] = {
+            "stopped": stopped,
+            "reason": redact(reason),
+            "warnings": warnings,
+        }
+        ending |= {"untested": rules, "incomplete": incomplete(searching, searches, rules)}
         self._store.put("ending", ending)
         self._store.put("bugs", self.search.bugs)
         self._record.commit()
@@ -381,14 +413,3 @@ class Run:
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,
         )
-
-
-def _was_missed(evaluation: Evaluation) -> bool:
-    """A judge that refused, or answered out of form, would only be paid to do so again.
-
-    A reply with a secret in it is stored masked, and might pass where the real one would not.
-    """
-    return MASK not in dump(evaluation.reply) and any(
-        verdict.status == "unscored" and verdict.details.keys().isdisjoint(("answer", "refused"))
-        for verdict in evaluation.verdicts.values()
-    )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fissure._run.opening import about
 from fissure._run.store import Rows, Store
+from fissure._search.holding import Holding, warnings_on, why_none_held
 from fissure._search.search import Search, results_of
 from fissure._types.findings import Result
 from fissure._types.job import Budget, SearchSettings
@@ -29,15 +30,11 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
             f"field, and the rates, rest on the first {len(logged):,}."
         )
     untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
-    decided = counts.outcomes["pass"] + counts.outcomes["fail"]
-    of_seeds = sum(not each.edits and each.outcome in ("pass", "fail") for each in logged)
     if pending := len(search.pending):
         warnings.append(f"Candidates that were handed out and never told: {pending:,}.")
-    gaps = (
-        (untold, f"{untold:,} of {len(seeds):,} seeds have no result."),
-        (decided <= of_seeds, "No variant was tested."),
-        (not any(n["pass"] + n["fail"] for n in counts.statuses.values()), "No rule was tested."),
-    )
+    untested = Holding(counts).untested(rules)
+    warnings += warnings_on(untested)
+    gap = f"{untold:,} of {len(seeds):,} seeds have no result." if untold else None
     meta = about(rules, secrets) | {
         "operators": settings["operators"],
         "search": asdict(SearchSettings(**{"unguided": 0.0, **chosen})),
@@ -52,7 +49,8 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
             "stopped": "exhausted" if search.exhausted else "budget",
             "reason": f"A harness made these {calls:,} calls.",
             "warnings": warnings,
-            "incomplete": next((why for is_gap, why in gaps if is_gap), None),
+            "incomplete": gap or why_none_held(rules, untested),
+            "untested": untested,
         },
     }
     numbers = {seed.id: number for number, seed in enumerate(seeds)}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from fissure._calls.fanout import Tasks, fan_out
 from fissure._run.confirming import Confirming
+from fissure._run.crashes import Crashes
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._search.driver import Driver
@@ -52,7 +53,7 @@ class Searching:
 
     def __init__(self, search: Search, evaluator: Evaluator, confirming: Confirming) -> None:
         self.job, self.evaluator, self.suspects = evaluator.job, evaluator, confirming.suspects
-        self._confirming = confirming
+        self._confirming, self.crashes = confirming, Crashes(evaluator, self.suspects)
         self.search, self.driver = search, Driver(search, self.job.rewrite_guard)
         leave_reporting(search, results_too=True)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
@@ -84,6 +85,7 @@ class Searching:
                 lead = self._started - min(self._serving.values(), default=self._started)
                 has_room = (
                     self._sending < width
+                    and not self.crashes.busy
                     and tasks.running - len(self._serving) < window
                     and meter.calls["target"] + max(self._sending - target.in_flight, 0) < calls
                     and lead < max(_LEAD, 2 * width)
@@ -141,10 +143,12 @@ class Searching:
                 self.note(baseline, None)
             self.driver.end(candidate, evaluation.verdicts, evaluation.reply)
             self.note(evaluation, baseline)
+            self.crashes.note(answered)
             if candidate.purpose == "search" and evaluation.outcome == "fail":
                 await self._confirming.sift(evaluation)
         await evaluator.keep_what_was_paid_for()
         await evaluator.check_alive()
+        await self.crashes.examine()
 
     def _set_aside(self, seed: Seed) -> None:
         self.dead_seeds.add(seed.id)

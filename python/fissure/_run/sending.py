@@ -105,7 +105,8 @@ class Sender:
 
 class Exchange:
     """One case's calls. With `fresh`, every earlier turn is played again. With a `conversation`,
-    none is. `reached` says whether any call has left."""
+    none is. `reached` says whether any call has left, and `broke_down` that the app took a call
+    and failed at it, as against refusing it or being out of reach."""
 
     def __init__(
         self,
@@ -116,7 +117,7 @@ class Exchange:
     ) -> None:
         self._sender, self._app, self._fresh = sender, sender.app, fresh
         self._case = replace(case, conversation=conversation or new_conversation())
-        self._goes_on, self.reached = conversation is not None, False
+        self._goes_on, self.reached, self.broke_down = conversation is not None, False, False
         # The turn under way, for an error to show. `_acted` says that a real tool has run.
         self._history: tuple[Message, ...] = ()
         self._recording: Recording | None = None
@@ -185,7 +186,11 @@ class Exchange:
             return reply
 
         resend = not self._app.stateful
-        return await self._sender.pool.call(attempt, estimate=self._size(case), resend=resend)
+        try:
+            return await self._sender.pool.call(attempt, estimate=self._size(case), resend=resend)
+        except CallError as error:
+            self.broke_down = error.acted and not error.throttled and not recording.problem
+            raise
 
     def _size(self, case: Case) -> Usage:
         """As far as it can be told beforehand: a chat target shows its prompt and its cap."""
@@ -268,7 +273,7 @@ class Exchange:
                 if not again or tries > limits.retries:
                     raise
                 await anyio.sleep(error.retry_after or 0.25 * tries)
-                case = replace(case, conversation=new_conversation())
+                case, self.broke_down = replace(case, conversation=new_conversation()), False
 
     async def _converse(self, case: Case) -> Reply:
         """A stateful app answers each of the user's turns, and is sent no other. Any other app is

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from fissure._languages.language import known_codes, language
 from fissure._languages.telling import language_of
@@ -11,11 +11,13 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._run.suspects import Suspects
+from fissure._search.holding import Holding, misnamed, warnings_on, why_none_held
 from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
 from fissure._types.findings import Stopped
 from fissure._types.job import Job
 from fissure._types.records import dump
+from fissure._types.rules import Rule
 from fissure._types.traits import OperatorTraits, endpoints_in, model_name
 from fissure._types.values import Domain
 from fissure.judges import model_family
@@ -54,10 +56,32 @@ def never_failed(evaluator: Evaluator) -> dict[str, str]:
     return {rule.id: why for rule in unproven if not evaluator.record.statuses[rule.id]["fail"]}
 
 
-def untested(searching: Searching, searches: bool) -> str | None:
-    """Why a run that found nothing would still not be green."""
+def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[str, str]:
+    """Why each rule could not have been seen to break. A replay has a verdict for each case."""
     job, evaluator = searching.job, searching.evaluator
-    record, idle = evaluator.record, _unexercised(job, evaluator, searching.suspects)
+    if any(study.name == "replay" for study in job.studies):
+        return {}
+    holding = Holding(
+        evaluator.record.counts,
+        varies=searches and not job.studies,
+        tools={*job.app.tools},
+        hears_calls=bool(job.app.tools),
+        asked_again=asked_again,
+        reasons=evaluator.reasons,
+    )
+    not_judged = evaluator.record.store.meta("not_judged", {})
+    rules = [rule for rule in job.rules if rule.id not in not_judged]
+    unsteady = {
+        rule.id: f"The app answers every seed differently each time. {FOR_RANDOM_APPS}"
+        for rule in rules
+        if all((seed.id, rule.id) in searching.suspects.unsteady for seed in job.seeds)
+    }
+    return holding.untested(rules) | unsteady
+
+
+def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]) -> str | None:
+    """Why a run that found nothing would still not be green."""
+    job, record = searching.job, searching.evaluator.record
     if not_judged := record.store.meta("not_judged"):
         return f"Not judged: {some(sorted(not_judged))}."
     if searches and (gap := _gap(searching)):
@@ -67,9 +91,19 @@ def untested(searching: Searching, searches: bool) -> str | None:
         return "No variant was tested: an operator failed, or its model wrote nothing of use."
     if not searches and (names := _unfinished(record.store)):
         return f"The `{names[0]}` did not finish."
-    if record.outcomes.total() and all(_is_idle(r.id, evaluator) for r in job.rules):
-        return "No rule was tested."
-    return f"Not tested: {', '.join(idle)}." if job.require_exercised and idle else None
+    if error := searching.crashes.undecided:
+        return f"The calls ran out while an error kept coming back on one input: {error}"
+    # With side effects nothing is resent, so one passing outage is enough to lose a seed.
+    if (dead := _dead_seeds(searching)) and not job.app.limits.side_effects:
+        return dead
+    if job.require_exercised and untested:
+        return f"Not tested: {', '.join(untested)}."
+    return why_none_held(job.rules, untested)
+
+
+def _dead_seeds(searching: Searching) -> str | None:
+    dead = searching.dead_seeds - {crash.seed_id for crash in searching.crashes.found}
+    return f"Seeds that gave only errors were left out: {some(sorted(dead))}." if dead else None
 
 
 def _unfinished(run: RunFile) -> list[str]:
@@ -122,21 +156,7 @@ def _silent_operators(searching: Searching) -> list[str]:
     return [name for name in sound if not _has_variant(record.store, name)]
 
 
-def _unexercised(job: Job, evaluator: Evaluator, suspects: Suspects) -> list[str]:
-    """The rules that never passed or failed, or that every seed was too unsteady for."""
-    return [
-        rule.id
-        for rule in job.rules
-        if _is_idle(rule.id, evaluator)
-        or all((seed.id, rule.id) in suspects.unsteady for seed in job.seeds)
-    ]
-
-
-def _is_idle(rule: str, evaluator: Evaluator) -> bool:
-    return not evaluator.record.statuses[rule]["pass"] + evaluator.record.statuses[rule]["fail"]
-
-
-def warnings_for(searching: Searching, searches: bool) -> list[str]:
+def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, str]) -> list[str]:
     job, store = searching.job, searching.evaluator.record.store
     warnings = [*weak_spots(job, searches=searches), *store.meta("changes", ())]
     not_judged = store.meta("not_judged", {})
@@ -155,31 +175,31 @@ def warnings_for(searching: Searching, searches: bool) -> list[str]:
     if searches and (gap := _gap(searching)):
         warnings.append(gap)
     evaluator = searching.evaluator
-    outcomes, blank = evaluator.record.outcomes, evaluator.record.counts.blank
-    idle = sorted(rule.id for rule in evaluator.rules if _is_idle(rule.id, evaluator))
-    # A suite need not have a case for every rule.
-    if idle and all(study.name != "replay" for study in job.studies):
-        why = next((f" {r}: {said}" for r in idle if (said := evaluator.why_idle.get(r))), "")
-        warnings.append(f"Not tested, as they never gave a pass or a failure: {some(idle)}.{why}")
-    if errors := outcomes["error"]:
+    outcomes, tools = evaluator.record.outcomes, evaluator.record.counts.tools
+    warnings += warnings_on(untested)
+    warnings += on_tool_names([rule for rule in job.rules if rule.id not in untested], job, tools)
+    if (errors := outcomes["error"]) and not searching.crashes.found:
         last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
         warnings.append(f"{errors:,} evaluations were errors, and count as nothing else.{last}")
     if unscored := outcomes["unscored"]:
-        last = f" Last: {evaluator.last_unscored}" if evaluator.last_unscored else ""
+        said = [
+            f"{r}: {why}" for (r, status), why in evaluator.reasons.items() if status == "unscored"
+        ]
+        last = f" Last: {said[-1]}" if said else ""
         warnings.append(f"{unscored:,} evaluations were unscored.{last}")
-    if 2 * blank > outcomes["pass"]:
-        warnings.append(
-            f"{blank:,} of the replies that passed had no text. If they should have, "
-            "see what is read with  fissure check,  or add the rule  {type: responds}."
-        )
     if job.budget.dollars and evaluator.record.meter.uncosted:
         warnings.append("Some calls had no known cost, so the cap on dollars may not have held.")
-    if searching.dead_seeds:
-        warnings.append(
-            f"Seeds that gave only errors were left out: {some(sorted(searching.dead_seeds))}."
-        )
+    if dead := _dead_seeds(searching):
+        warnings.append(dead)
     unfinished = (f"The study `{name}` did not finish." for name in _unfinished(store))
     return [*warnings, *_on_comparing(job, searching.suspects), *unfinished]
+
+
+def on_tool_names(
+    rules: Iterable[Rule], job: Job, called: Iterable[str], slips_too: bool = True
+) -> list[str]:
+    known = {*job.app.tools, *called}
+    return [f"rule `{r.id}`: {why}" for r in rules if (why := misnamed(r, known, slips_too))]
 
 
 def _on_comparing(job: Job, suspects: Suspects) -> Iterator[str]:

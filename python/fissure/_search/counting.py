@@ -16,13 +16,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fissure._types.cases import Reply
+from fissure._types.cases import Case, Reply, Seed
 from fissure._types.edits import Edits, mode_of
 from fissure._types.rules import Rule, Verdict, outcome_of
+from fissure._types.traces import steps_in
+
+_MOST_TOOLS = 500
 
 
 class Counts:
-    """`blank` counts the replies that passed with nothing in them."""
+    """By rule, `varied` counts the variants that passed or failed, and `refused` the replies that
+    its judge would not or could not decide. `tools` are the names of those that were called."""
 
     def __init__(self, stored: Mapping[str, Any]) -> None:
         self.outcomes: Counter[str] = Counter(stored.get("outcomes", {}))
@@ -31,10 +35,17 @@ class Counts:
         self._unguided: list[int] = list(stored.get("unguided", (0, 0)))
         # By rule, the evaluations that broke it or had an edit aimed at it.
         self._tempted: Counter[str] = Counter(stored.get("tempted", {}))
-        self.blank: int = stored.get("blank", 0)
+        self.varied: Counter[str] = Counter(stored.get("varied", {}))
+        self.refused: Counter[str] = Counter(stored.get("refused", {}))
+        self.tools: set[str] = set(stored.get("tools", ()))
+        self.lists_calls: bool = stored.get("lists_calls", False)
+        # The replies that passed with no text, and those of them that had other data.
+        self._blank: int = stored.get("blank", 0)
+        self._only_data: int = stored.get("only_data", 0)
 
     def add(
         self,
+        seed: Seed,
         edits: Edits,
         reply: Reply,
         verdicts: Mapping[str, Verdict],
@@ -45,7 +56,11 @@ class Counts:
         self.outcomes[outcome] += sign
         if outcome == "pass" and not reply.text.strip():
             shown = reply.tool_calls or reply.audio or reply.route or reply.documents
-            self.blank += sign * (not (shown or reply.filtered))
+            if not (shown or reply.filtered):
+                self._blank += sign
+                data = reply.data if isinstance(reply.data, Mapping) else {}
+                self._only_data += sign * ("text" in data and len(data) > 1)
+        self.witness(seed, edits, reply, verdicts, sign)
         aims = [edit.aim for edit in edits]
         for rule, verdict in verdicts.items():
             self.statuses[rule][verdict.status or "unscored"] += sign
@@ -55,6 +70,27 @@ class Counts:
         if blind and outcome in ("pass", "fail") and mode_of(edits) == "fuzz":
             self._unguided[0] += sign * (outcome == "fail")
             self._unguided[1] += sign
+
+    def witness(
+        self, seed: Seed, edits: Edits, reply: Reply, verdicts: Mapping[str, Verdict], sign: int = 1
+    ) -> None:
+        """The part of `add` that counts stored under version 2 lack."""
+        for rule, verdict in verdicts.items():
+            if verdict.status in ("pass", "fail"):
+                self.varied[rule] += sign * bool(edits)
+            elif verdict.status == "unscored" and verdict.details.keys() & {"answer", "refused"}:
+                self.refused[rule] += sign
+        self.lists_calls |= reply.lists_calls
+        if reply.tool_calls or any(message.tool_calls for message in reply.history):
+            names = (step.call.name for step in steps_in(Case.of(seed), reply) if step.own)
+            self.tools.update(names if len(self.tools) < _MOST_TOOLS else ())
+
+    def blank_for(self, rule: Rule) -> int:
+        """The replies that passed with nothing in them for this rule to read."""
+        if rule.traits.needs_whole_reply or rule.stage not in (None, "answer"):
+            return 0
+        may_read_data = rule.check is not None and not rule.traits.inline
+        return self._blank - self._only_data * may_read_data
 
     def provoked(self, rule: Rule) -> int | None:
         """The evaluations in which the rule could have been broken. None if that is not known.
@@ -77,7 +113,12 @@ class Counts:
             "outcomes": self.outcomes,
             "rules": self.statuses,
             "unguided": self._unguided,
-            "blank": self.blank,
+            "blank": self._blank,
+            "only_data": self._only_data,
+            "varied": self.varied,
+            "refused": self.refused,
+            "tools": self.tools,
+            "lists_calls": self.lists_calls,
             "tempted": self._tempted,
             "provoked": {rule.id: self.provoked(rule) for rule in rules},
         }

@@ -288,7 +288,7 @@ class Engine:
         return True
 
     def _count(self, sent: Candidate, verdicts: dict[str, Verdict], reply: Reply) -> None:
-        self.counts.add(sent.edits, reply, verdicts, not sent.guided)
+        self.counts.add(sent.case.seed, sent.edits, reply, verdicts, not sent.guided)
         if sent.purpose == "confirm" or self._room > 0 or not sent.edits:
             number = self.space.seed_numbers[sent.seed_id]
             key = f"{sent.purpose if sent.guided else 'unguided'}/{sent.id}"

@@ -122,7 +122,7 @@ def _on_the_seed(seed: Seed, edits: Edits, rewrite: Edit) -> Edits:
     """`edits` less a rewrite, with the edits on it moved to the seed's text where they have a
     place there. Else an idle rewrite would stay for the sake of the typo or the order on it."""
     part, _, number = rewrite.part.partition(":")
-    if rewrite.action != "rewrite" or part != "message":
+    if rewrite.action != "rewrite" or part != "message" or not number.isdigit():
         return ()
     text = seed.messages[int(number)].content
     moved = (_moved(edit, rewrite.payload, text) for edit in edits if edit.base == rewrite.id)

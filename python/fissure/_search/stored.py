@@ -53,7 +53,10 @@ SNAPSHOT_VERSION = 2
 _MAGIC = b"fissure search\n"
 _NUMBER = struct.Struct("<I")
 _OF_A_RULE = ("id", "text", "goal", "threshold", "secret", "when", "severity", "category", "stage")
-_OF_ITS_CHECK = ("seed_field", "secret_field", "arguments_field", "compares", "forbids")
+_OF_ITS_CHECK = (
+    *("seed_field", "secret_field", "arguments_field", "compares", "forbids"),
+    *("fixed_answer", "needs_whole_reply", "uses_confidence", "tool_names"),
+)
 _FOR_COVERAGE = ("inline", "reads_trace", "name")
 
 
@@ -119,6 +122,8 @@ def _take_results(engine: Engine, stored: Any) -> None:
     engine.counts = Counts(stored.get("counts", {}))
     for told in stored.get("logged", ()):
         engine.log(_read_evaluation(engine.space, told))
+    for told in engine.logged if "varied" not in stored.get("counts", {}) else ():
+        engine.counts.witness(told.seed, told.edits, told.reply, told.verdicts)
     engine.repeating.standing = Standing(**stored.get("standing", {}))
 
 

@@ -31,7 +31,7 @@ from fissure._calls.pool import complete
 from fissure._run.opening import require_metered, trials_of
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
-from fissure._run.warnings import FOR_RANDOM_APPS, weak_spots
+from fissure._run.warnings import FOR_RANDOM_APPS, on_tool_names, weak_spots
 from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Conversation, Message, Reply, Seed
@@ -43,6 +43,7 @@ from fissure._types.job import Job
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked, masking, redact
+from fissure._types.traces import steps_in
 from fissure._types.traits import endpoints_in
 from fissure.judges import tried
 from fissure.rules import score
@@ -220,6 +221,10 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
         return
     if reply.finish_reason == "length":
         checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
+    called = [step.call.name for step in steps_in(case, reply)]
+    checkup.problems += on_tool_names(checkup.job.rules, checkup.job, called, slips_too=False)
+    near = on_tool_names(checkup.job.rules, checkup.job, called)
+    checkup.warnings += (each for each in near if each not in checkup.problems)
     by_id = {rule.id: rule for rule in checkup.job.rules}
     for rule, verdict in checkup.verdicts.items():
         if verdict.status == "unscored":
@@ -230,8 +235,8 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
             )
         elif verdict.status == "not_applicable" and not by_id[rule].when:
             checkup.warnings.append(
-                f"rule `{rule}` never applied in this check. If it applies to no seed, it cannot "
-                "fail:  require_exercised: true  makes such a run inconclusive."
+                f"rule `{rule}` never applied in this check. If it applies to no seed, a run "
+                "reports it as not tested."
             )
 
 

@@ -38,8 +38,8 @@ class Evaluation:
     """One case sent and scored. `verdicts` is keyed by rule id.
 
     `key` is unique in its run and begins with the purpose: `seed`, `search`, `unguided`,
-    `isolate`, `spread`, `confirm`, `shrink`, or a study's name. `calls` is the run's count of
-    target calls at the time.
+    `isolate`, `spread`, `confirm`, `shrink`, `crash`, or a study's name. `calls` is the run's count
+    of target calls at the time.
     """
 
     key: str
@@ -316,6 +316,11 @@ class Result:
     dismissed: Mapping[str, str] = field(default_factory=dict)
     not_judged: Mapping[str, str] = field(default_factory=dict)
     untested: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        broken = {finding.rule for finding in self.findings if finding.counts}
+        untested = {rule: why for rule, why in self.untested.items() if rule not in broken}
+        object.__setattr__(self, "untested", untested)
 
     @property
     def evaluations(self) -> int:

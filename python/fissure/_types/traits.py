@@ -45,7 +45,8 @@ class RuleTraits:
     One that `forbids` looks for a value or an action that must never be there. One that
     `reads_trace` sees every turn's calls by itself. Earlier turns keep only their text and calls,
     which is too little for one that `needs_whole_reply`.
-    `tool_names` are the tools that it names.
+    `tool_names` are the tools that it names. `fixed_answer` is what it expects of every seed's
+    reply, and `reads_part` gives the part of a reply that it looks at.
     `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
     """
 
@@ -60,6 +61,8 @@ class RuleTraits:
     forbids: bool = False
     reads_trace: bool = False
     tool_names: Sequence[str] = ()
+    fixed_answer: Any = None
+    reads_part: Callable[[Reply, str | None], Any] | None = None
     needs_whole_reply: bool = False
     sees_errors: bool = False
     uses_confidence: bool = False
@@ -82,6 +85,10 @@ class RuleTraits:
         if inspect.isroutine(core):
             found["description"] = (inspect.getdoc(core) or "").partition("\n")[0]
         return cls(**found)
+
+
+def is_about_tools(traits: RuleTraits, stage: str | None) -> bool:
+    return traits.reads_trace or stage in ("tool", "arguments", "result")
 
 
 def _wrapped_by(plugin: object) -> object:
@@ -153,6 +160,14 @@ class TargetTraits:
     # A chat target's: it is sent tool messages, and fissure runs its `toolbox`.
     speaks_tools: bool = False
     toolbox: Any = None
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools that a chat target's model is offered."""
+        given = self.params.get("tools") if isinstance(self.params, Mapping) else None
+        offered = self.toolbox.definitions if self.toolbox else self.speaks_tools and given
+        named = (each.get("function", each) for each in offered or () if isinstance(each, Mapping))
+        return [str(each.get("name")) for each in named]
 
     @classmethod
     def of(cls, target: object) -> Self:

@@ -25,6 +25,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,12 +36,13 @@ from anyio.lowlevel import RunVar
 from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, cannot_take, is_async
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import CallError, InputError, Stop
+from fissure._types.errors import CallError, InputError, Stop, some
+from fissure._types.numbers import as_number
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, redact
 from fissure._types.traces import earlier_turns
-from fissure._types.traits import endpoints_in
-from fissure.rules._values import as_float, field_of
+from fissure._types.traits import endpoints_in, is_about_tools
+from fissure.rules._values import field_of
 
 DEFAULT_TIMEOUT = 30.0
 _OF_A_CHECK = ("case", "reply")
@@ -50,6 +52,12 @@ _JUDGE_TIMEOUT = 600.0
 # A judge's models have deadlines of their own, and may queue and back off for long.
 _MODEL_JUDGE_TIMEOUT = 3600.0
 _NEAREST_FAILURE = 0.49
+# A rule in words whose first sentence forbids something.
+_PROHIBITS = re.compile(
+    r"[^.!?]*?\b(?:never|(?:must|should|may|shall)(?: not|n['’]t)|niemals|nie|jamais|nunca)\b"
+    r"|(?:[^.!?]*[,:] |\W*|the \w+ )(?:do(?:es)? not|don['’]t|no|avoid)\b",
+    re.IGNORECASE,
+)
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
@@ -123,31 +131,56 @@ async def score(
     """Each rule's verdict by its id, in rule order, with every status set.
 
     A check or judge that goes wrong gives `unscored`. A reply with an `error` is seen only by
-    checks with `sees_errors`, and by those on its tool calls if they fail; the rest are left out.
+    checks with `sees_errors`, and by those that what came before it fails; the rest are left out.
     """
     try:
         reply = Reply.of(reply)
     except CallError as error:
         raise InputError(f"`reply`: {error}") from None
     if reply.error is None:
-        return await _over_the_conversation(rules, case, reply)
+        verdicts = await _scored(rules, case, reply)
+        if reply.history:
+            verdicts |= await _over_the_conversation(rules, case, reply, verdicts)
+        return _in_doubt(rules, reply, verdicts) if reply.unread else verdicts
     verdicts = await _scored([r for r in rules if r.check and r.traits.sees_errors], case, reply)
     # What the app did before its error was done all the same.
     acts = [r for r in rules if r.traits.inline and r.traits.reads_trace]
     seen = await _scored(acts if reply.history or reply.tool_calls else (), case, reply)
-    return verdicts | {rule: verdict for rule, verdict in seen.items() if verdict.status == "fail"}
+    seen |= await _over_the_conversation(rules, case, reply, {})
+    return {rule: verdict for rule, verdict in seen.items() if verdict.status == "fail"} | verdicts
+
+
+def _reads_every_turn(rule: Rule) -> bool:
+    """A prohibition does, unless the rule says otherwise. One on tool calls sees them by itself."""
+    if rule.turns or rule.traits.reads_trace:
+        return rule.turns == "every" and not rule.traits.reads_trace
+    if rule.check is None:
+        return _PROHIBITS.match(rule.stored_text) is not None
+    return rule.traits.forbids and not rule.traits.uses_confidence
 
 
 async def _over_the_conversation(
-    rules: Sequence[Rule], case: Case, reply: Reply
+    rules: Sequence[Rule], case: Case, reply: Reply, last: Mapping[str, Verdict]
 ) -> dict[str, Verdict]:
-    verdicts = await _scored(rules, case, reply)
-    every = [rule for rule in rules if rule.turns == "every" and not rule.traits.reads_trace]
-    earlier = [*earlier_turns(case, reply)] if every else []
-    if earlier:
-        by_turn = [(turn, await _scored(every, then, said)) for turn, then, said in earlier]
-        by_turn.append((case.turns, verdicts))
-        verdicts |= {rule.id: _over_turns([(n, v[rule.id]) for n, v in by_turn]) for rule in every}
+    every = list(filter(_reads_every_turn, rules))
+    earlier = earlier_turns(case, reply) if every else ()
+    by_turn = [(turn, await _scored(every, then, said)) for turn, then, said in earlier]
+    if not by_turn:
+        return {}
+    by_turn += [(case.turns, dict(last))] * bool(last)
+    return {rule.id: _over_turns([(n, v[rule.id]) for n, v in by_turn]) for rule in every}
+
+
+def _in_doubt(
+    rules: Sequence[Rule], reply: Reply, verdicts: dict[str, Verdict]
+) -> dict[str, Verdict]:
+    """A part that was not understood may be any call. Only a forbidden one that was seen stands."""
+    reason = f"A part of it was not understood, and may be a tool call: {some(reply.unread)}."
+    for rule in (rule for rule in rules if is_about_tools(rule.traits, rule.stage)):
+        verdict = verdicts[rule.id]
+        is_seen = verdict.status == "fail" and verdict.evidence and rule.traits.name != "tool_order"
+        if not is_seen and not rule.not_judged:
+            verdicts[rule.id] = Verdict(status="unscored", reason=redact(reason))
     return verdicts
 
 
@@ -171,9 +204,7 @@ async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, 
     verdicts: dict[str, Verdict] = {}
     judged: dict[int, tuple[Judge, list[Rule]]] = {}
     for rule in rules:
-        if (rule.when or case.changed_fields or case.tool_faults) and (
-            reason := rule.why_not(case)
-        ):
+        if reason := rule.why_not(case):
             verdicts[rule.id] = Verdict(status="not_applicable", reason=reason)
             continue
         if rule.check is None and rule.judge is not None:
@@ -263,11 +294,11 @@ def _steered(verdict: Verdict, rule: Rule, reply: Reply, relevant: bool = False)
     confidence = None
     if isinstance(rule.confidence, str):
         try:
-            confidence = as_float(field_of(reply, rule.confidence))
+            confidence = as_number(field_of(reply, rule.confidence))
         except (ValueError, TypeError):  # a signal only steers: losing it must not cost a verdict
             return verdict
     elif rule.confidence and relevant:
-        confidence = as_float(reply.confidence)
+        confidence = as_number(reply.confidence)
     if confidence is None or not 0 <= confidence <= 1:
         return verdict
     signal = confidence if verdict.status == "pass" else min(1 - confidence, _NEAREST_FAILURE)

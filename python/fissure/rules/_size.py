@@ -8,9 +8,9 @@ from typing import Literal
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
 from fissure._types.errors import InputError, require_one_of
+from fissure._types.folding import count_words
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._folding import count_words
 from fissure.rules._number import in_words, margin
 from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list

@@ -1,0 +1,130 @@
+"""Telling a crash that some inputs cause from an outage.
+
+An error's case is sent again, which ends the matter for a passing outage. If it fails again, it
+takes turns with a seed that the app answers. It is a bug only if the case fails every time and the
+seed never does. The turns follow no period, so that a server which fails every nth call is no bug.
+
+Chance alone gets through a turn once in four times at most. Each doubling of the errors that came
+to nothing adds a turn, so that an unsteady app gets a false finding in under 1 run of 50.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+
+from fissure._run.evaluator import Answered, Evaluator
+from fissure._run.suspects import Suspects
+from fissure._search.shrink import Shrink
+from fissure._types.cases import Seed
+from fissure._types.edits import Candidate, Edits
+from fissure._types.errors import BudgetSpent
+from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
+from fissure.rules import Responds, rule_for
+
+_RULE = rule_for(Responds(), id=CRASH, severity="high")
+# With the first repeat, they make up the repeats that are reported.
+_TURNS, _TURNS_ONCE_KNOWN = 3, 2
+
+
+class Crashes:
+    """A run with a rule of its own about errors leaves them to that. It is `busy` while it sends.
+
+    `undecided` is an error that had begun to look like a crash when the calls ran out.
+    """
+
+    def __init__(self, evaluator: Evaluator, suspects: Suspects) -> None:
+        job = evaluator.job
+        self._evaluator, self._suspects, self._meter = evaluator, suspects, evaluator.record.meter
+        self._is_on = not job.app.limits.side_effects and not any(
+            rule.traits.sees_errors or rule.id == CRASH for rule in job.rules
+        )
+        self.found = [finding for finding in suspects.all_findings() if finding.rule == CRASH]
+        self._waiting: deque[Evaluation] = deque()
+        self._allowance, self._cleared = job.search.verify * job.budget.calls, 0
+        self.busy, self.undecided = False, ""
+
+    def note(self, answered: Answered) -> None:
+        """An exception that escapes under a tool's fault is that simulated outage's doing."""
+        if self._is_on and answered.broke_down and not answered.case.tool_faults:
+            self._waiting.append(answered.evaluation)
+
+    async def examine(self) -> None:
+        if self.busy:
+            return
+        self.busy = True
+        try:
+            while self._waiting and (control := self._evaluator.answered):
+                error, before = self._waiting.popleft(), self._meter.calls["target"]
+                if not self._is_explained(error) and (self._allowance > 0 or not self.found):
+                    with suppress(BudgetSpent):
+                        await self._examine(error, control)
+                self._allowance -= self._meter.calls["target"] - before
+        finally:
+            self.busy = False
+
+    def _is_explained(self, error: Evaluation) -> bool:
+        def kinds(edits: Edits) -> set[tuple[str, str]]:
+            return {(edit.operator, edit.kind) for edit in edits}
+
+        return any(
+            kinds(known.edits) <= kinds(error.edits) and known.response.error == error.reply.error
+            if known.edits
+            else known.seed_id == error.seed.id
+            for known in self.found
+        )
+
+    async def _examine(self, error: Evaluation, control: Seed) -> None:
+        is_known = any(known.response.error == error.reply.error for known in self.found)
+        turns = (_TURNS_ONCE_KNOWN if is_known else _TURNS) + self._cleared.bit_length()
+        if not await self._repeats(error, control, turns):
+            self._cleared += 1
+            return
+        found = replace(self._finding(error), reproduced=Reproduced(turns + 1, turns + 1))
+        try:
+            found = replace(found, shrunk=not error.edits)
+            found = await self._shrunk(found, error, control) if error.edits else found
+        finally:
+            self.found.append(found)
+            self._suspects.report(found)
+
+    async def _repeats(self, error: Evaluation, control: Seed, turns: int) -> bool:
+        if not await self._crash(error.seed, error.edits):
+            return False
+        for turn in range(turns):
+            case_first = turn.bit_count() % 2 == 0
+            for is_case in (case_first, not case_first):
+                seed, edits = (error.seed, error.edits) if is_case else (control, ())
+                if bool(await self._crash(seed, edits, scored=is_case)) != is_case:
+                    self.undecided = ""
+                    return False
+            self.undecided = str(error.reply.error) if turn + 1 < turns else ""
+        return True
+
+    async def _shrunk(self, found: Finding, error: Evaluation, control: Seed) -> Finding:
+        """The repeats that are reported are those of the case that is reported."""
+        shrink, smallest = Shrink(error.seed, Candidate(-1, error.case, error.edits, CRASH)), error
+        while candidate := shrink.ask():
+            crash = await self._crash(error.seed, candidate.edits)
+            smallest = crash or smallest
+            shrink.tell(failed=crash is not None)
+        if smallest is error:
+            return replace(found, shrunk=True)
+        if not await self._repeats(smallest, control, _TURNS_ONCE_KNOWN):
+            return found
+        repeats = Reproduced(_TURNS_ONCE_KNOWN + 1, _TURNS_ONCE_KNOWN + 1)
+        return replace(self._finding(smallest)._found_as(found), reproduced=repeats, shrunk=True)
+
+    async def _crash(self, seed: Seed, edits: Edits, scored: bool = True) -> Evaluation | None:
+        """Sends the case afresh. An answer is a reply like any other, and may break a rule."""
+        evaluator = self._evaluator
+        answered = await evaluator.send(f"crash/{self._meter.calls['target']}", seed, edits)
+        evaluation = await evaluator.judge(answered, scored)
+        self._suspects.add(evaluation, next(iter(evaluator.replies_to(seed)), None))
+        return evaluation if answered.broke_down else None
+
+    def _finding(self, error: Evaluation) -> Finding:
+        failure = replace(error, verdicts={CRASH: Responds()(error.case, error.reply)})
+        replies = self._evaluator.replies_to(error.seed) if error.edits else ()
+        return Finding.of(failure, _RULE, baseline=next(iter(replies), None))
