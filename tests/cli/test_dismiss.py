@@ -71,7 +71,7 @@ def test_a_version_1_file_opens():
     assert (dismissal.rule, dismissal.reason) == ("kind", "Meant so.") and dismissal.cause.any_of
 
 
-def test_a_judge_that_now_quotes_other_words_is_warned_of_and_the_report_says_why(tmp_path, capfd):
+def test_a_false_alarm_stays_dismissed_only_while_the_judge_quotes_the_same(tmp_path, capfd):
     said = ["I cannot give a discount."]
 
     class Judge:
@@ -84,7 +84,7 @@ def test_a_judge_that_now_quotes_other_words_is_warned_of_and_the_report_says_wh
         return fissure.run(target=lambda _: said[0], out=tmp_path / "r", **job)
 
     command(capfd, "dismiss", tmp_path / "r", run().bugs[0].id, "--reason", "It <b>refuses.")
-    assert not any("other words" in warning for warning in run().warnings)
+    assert run().findings == []
     assert "It &lt;b&gt;refuses." in command(capfd, "report", tmp_path / "r", "--format", "html")[1]
     said[0] = "Take 90% off."
-    assert any('other words: "Take 90% off."' in warning for warning in run().warnings)
+    assert run().exit_status == 1

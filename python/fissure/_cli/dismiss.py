@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fissure._audit.sheet import Question
-from fissure._bugs.symptoms import symptom_of
+from fissure._bugs.likeness import WrongReply, are_freely_worded, variations
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
 from fissure._reports.wording import counted, for_shell
 from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, write_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._suites.suitefile import require_ids
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, some
+from fissure._types.findings import Finding
 from fissure._types.records import plain
 
 _PATIENCE = 30.0
+_MOST_READ, _MOST_ADDED = 2000, 8
 
 
 def configure_dismiss(parser: argparse.ArgumentParser) -> None:
@@ -41,10 +45,14 @@ def dismiss_command(args: argparse.Namespace) -> int:
                 write_dismissals(path, kept)
                 say(f"`{args.id}` counts again.")
                 return 0
-            later = " and in later runs of its config" * bool(run.config())
-            new = _dismissal(run, args.id, args.reason.strip())
-            write_dismissals(path, [*(each for each in known if each.id != new.id), new])
+            later = " and in later runs and replays of its config" * bool(run.config())
+            new, left = _dismissal(run, args.id, args.reason.strip())
+            # An earlier one of this id may be about another wrong reply.
+            kept = [e for e in known if e.id != new.id or not {*e.replies} <= {*new.replies}]
+            write_dismissals(path, [*kept, new])
     say(f"Dismissed {counted(len(new.findings), 'finding')} of `{new.rule}`, in this run{later}.")
+    if left:
+        say(f"Still counted, as the reply is wrong in another way: {some(left)}.")
     undo = for_shell("fissure", "dismiss", args.run, new.id, "--undo")
     say(f"It is kept in {path}. To take it back:  {undo}")
     return 0
@@ -58,15 +66,23 @@ def _without(known: Sequence[Dismissal], id_: str, run: RunFile, path: Path) -> 
     return kept
 
 
-def _dismissal(run: RunFile, id_: str, reason: str) -> Dismissal:
+def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str]]:
+    """Also the ids of those of a bug's findings that it does not cover."""
     if not reason:
         raise InputError("--reason is empty. Say why, for whoever reads it next.")
     findings = {finding.id: finding for finding in run.findings(dismissed_too=True)}
-    bugs = {bug.id: bug for bug in run.bugs(list(findings.values()))}
+    # The bugs that reports show come last, and so win an id that both have.
+    bugs = {
+        bug.id: bug for each in (findings.values(), run.findings()) for bug in run.bugs([*each])
+    }
     require_ids([id_], [*bugs, *findings], run.path or Path())
     bug = bugs.get(id_)
-    example = bug.example if bug else findings[id_]
+    held = [findings[each] for each in (bug.findings if bug else [id_])]
+    example = held[0]
     rule = next((r for r in run.rules() if r.id == example.rule), RuleRecord(example.rule))
+    # One that was not narrowed down may fail for another of its edits.
+    replies = _replies(run, [f for f in held if f.shrunk or not example.shrunk], rule)
+    covered = [f.id for f in held if WrongReply.of(f, rule.judged).is_like(replies)]
     record: dict[str, Any] = {
         "version": VERSION,
         **Question(example, rule, "finding").cells(),
@@ -74,12 +90,27 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> Dismissal:
         "label": "pass",
         "reason": reason,
         "date": date.today().isoformat(),
-        "findings": list(bug.findings) if bug else [id_],
+        "findings": covered,
+        "replies": plain(replies),
+        **({"judged": True} if rule.judged else {}),
     }
     del record["note"]
-    if rule.judged:
-        record["quotes"] = sorted({findings[each].verdict.evidence for each in record["findings"]})
     # Chance, or having no edits, would cover failures that have nothing to do with this one.
     if bug and example.edits and example.shrunk and bug.cause.chance is None:
-        record |= {"cause": plain(bug.cause), "symptom": list(symptom_of(example))}
-    return Dismissal.from_record(record)
+        record["cause"] = plain(bug.cause)
+    return Dismissal.from_record(record), [f.id for f in held if f.id not in covered]
+
+
+def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> list[WrongReply]:
+    """Those of the findings, and others of the run's that show how much such a reply varies."""
+    replies = [*dict.fromkeys(WrongReply.of(finding, rule.judged) for finding in findings)]
+    example, repeats, others = findings[0], [], []
+    for sent in islice(run.evaluations_where("outcome = 'fail'"), _MOST_READ):
+        if sent.status(rule.id) == "fail":
+            again = replace(example, seed=sent.seed, edits=sent.edits, response=sent.reply)
+            wrong = WrongReply.of(replace(again, verdict=sent.verdicts[rule.id]), rule.judged)
+            is_repeat = (sent.seed.id, sent.edits) == (example.seed_id, example.edits)
+            (repeats if is_repeat else others).append(wrong)
+    if are_freely_worded(repeats):
+        replies += repeats[:_MOST_ADDED]
+    return [*dict.fromkeys((*replies, *variations(replies, [*repeats, *others])[:_MOST_ADDED]))]

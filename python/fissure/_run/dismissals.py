@@ -1,4 +1,8 @@
-"""Findings that a team has said are not ones. The file is also a table of labels."""
+"""Findings that a team has said are not ones. The file is also a table of labels.
+
+Version 2 keeps the wrong `replies` that were dismissed. Version 1 kept one reply, and for a cause
+its `symptom`, so it covers that wording with any numbers.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fissure._bugs.likeness import WrongReply, sentences_in, words_in
 from fissure._bugs.symptoms import Symptom, symptom_of
 from fissure._files.structured import read_json_items
 from fissure._files.writing import json_line, write_file
@@ -14,45 +19,60 @@ from fissure._types.causes import Cause
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Dismissal:
-    """Of some `findings` and, for a bug, of any other with its cause and symptom."""
+    """Of some `findings` and, for a bug, of any other with its cause: while they go wrong alike."""
 
     id: str
     rule: str
     reason: str
     findings: frozenset[str]
     cause: Cause | None
-    symptom: Symptom
+    replies: tuple[WrongReply, ...]
     record: Mapping[str, Any]
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Dismissal:
         cause = Cause.from_record(record["cause"]) if "cause" in record else None
         id_, rule, reason = (str(record[key]) for key in ("id", "rule", "reason"))
-        findings, symptom = frozenset(record["findings"]), Symptom(*record.get("symptom", ()))
-        return cls(id_, rule, reason, findings, cause, symptom, record)
+        if record["version"] == 1:
+            reply, echoes = record["reply"], " ".join(words_in(record["input"]))
+            texts = reply, *sentences_in(reply), *record.get("quotes", ())
+            texts += tuple(record.get("symptom", ())[1:])
+            replies = tuple(WrongReply(said=text, echoes=echoes) for text in texts)
+        else:
+            replies = tuple(WrongReply(**each) for each in record["replies"])
+        if not all(isinstance(t, str) for r in replies for t in (r.reason, r.said, r.echoes)):
+            raise TypeError
+        return cls(id_, rule, reason, frozenset(record["findings"]), cause, replies, record)
 
     def covers(self, finding: Finding) -> bool:
-        if finding.rule != self.rule or finding.id in self.findings:
-            return finding.rule == self.rule
-        if self.cause is None or self.symptom.is_other(symptom_of(finding)):
+        if finding.rule != self.rule:
             return False
-        # One that has not been narrowed down may fail for another of its edits.
-        return finding.shrunk and self.cause.matches(finding.seed, finding.edits)
+        is_listed = finding.id in self.findings
+        if not (is_listed or (self.cause and self.cause.matches(finding.seed, finding.edits))):
+            return False
+        if self.record["version"] == 1:
+            return self._covers_in_version_1(finding, is_listed)
+        return WrongReply.of(finding, bool(self.record.get("judged"))).is_like(self.replies)
 
-    def doubt_about(self, finding: Finding) -> str | None:
-        """A warning, where a judge now objects to other words than those that were dismissed."""
-        quote = finding.verdict.evidence
-        if quote in self.record.get("quotes", [quote]):
-            return None
-        return (
-            f'A dismissed finding of `{self.rule}` now quotes other words: "{quote:.200}". '
-            f"If they do break it:  fissure dismiss RUN {self.id} --undo"
-        )
+    def _covers_in_version_1(self, finding: Finding, is_listed: bool) -> bool:
+        then, now = Symptom(*self.record.get("symptom", ())), symptom_of(finding)
+        wrong, evidence = WrongReply.of(finding, "quotes" in self.record), finding.verdict.evidence
+        texts = [wrong.said, now.value]
+        if then.what in ("", "text"):
+            texts.append(evidence if then.what and evidence else finding.reply)
+        echoes = " ".join(words_in(finding.input))
+        candidates = [WrongReply(said=text, echoes=echoes) for text in texts]
+        if any(new.is_like([old], any_number=True) for new in candidates for old in self.replies):
+            return True
+        # What its other findings said was not kept. Only a quote or a label can tell them apart.
+        is_unknown = is_listed and finding.input != self.record["input"] and not evidence
+        shown = then if then.what else Symptom("text", self.record["reply"])
+        return is_unknown and not shown.is_other(now)
 
 
 def dismissals_of(config: Path) -> Path:
@@ -74,6 +94,10 @@ def read_dismissals(path: Path) -> list[Dismissal]:
                 "Remove the line, and dismiss it again."
             ) from None
     return dismissals
+
+
+def dismissal_of(finding: Finding, dismissals: Sequence[Dismissal]) -> Dismissal | None:
+    return next((each for each in dismissals if each.covers(finding)), None)
 
 
 def write_dismissals(path: Path, dismissals: Sequence[Dismissal]) -> None:

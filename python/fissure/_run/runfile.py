@@ -4,7 +4,8 @@ One SQLite file, with `application_id` `FISS` and its format in `user_version`. 
 time writes it, holding `RUN.lock`, and others may read it meanwhile. JSON columns are ASCII, with
 known secrets masked.
 
-A version 1 file has no `aim` and no stored bugs: its causes are learned as it is read.
+A version 1 file has no `aim` and no stored bugs: its causes are learned as it is read. Version 3
+adds `untested` to the ending, and `unread` and `lists_calls` to replies.
 """
 
 from __future__ import annotations
@@ -21,16 +22,16 @@ from fissure._bugs.grouping import bugs_of, evidence_in
 from fissure._bugs.learning import Evidence
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
-from fissure._run.dismissals import Dismissal, dismissals_of, read_dismissals
+from fissure._run.dismissals import Dismissal, dismissal_of, dismissals_of, read_dismissals
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import BY_BELIEF, Bug, Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import BY_BELIEF, CRASH, Bug, Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = 0x46495353  # "FISS"
 
 TABLES = f"""
@@ -229,19 +230,15 @@ class RunFile:
 
     @cached_property
     def _dismissals(self) -> list[Dismissal]:
-        """A replay fails on any case of its suite that has no waiver."""
-        path = None if "replay" in self.meta("study_starts", ()) else self.dismissals_path()
+        path = self.dismissals_path()
         return read_dismissals(path) if path else []
-
-    def _dismissal_of(self, finding: Finding) -> Dismissal | None:
-        return next((each for each in self._dismissals if each.covers(finding)), None)
 
     def findings(self, dismissed_too: bool = False) -> list[Finding]:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         found = list(self.rows(query, read=read_finding))
         return sorted(
-            (f for f in found if dismissed_too or not self._dismissal_of(f)),
+            (f for f in found if dismissed_too or not dismissal_of(f, self._dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
 
@@ -257,6 +254,8 @@ class RunFile:
     def _evidence(self, rule: str) -> Evidence:
         latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
         evaluations = self.evaluations_where(latest, _EVIDENCE)
+        if rule == CRASH and all(each.id != CRASH for each in self.rules()):
+            return evidence_in(each for each in evaluations if each.reply.error is None)
         return evidence_in(each for each in evaluations if each.status(rule) == "pass")
 
     def result(self) -> Result:
@@ -269,9 +268,8 @@ class RunFile:
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
         every = self.findings(dismissed_too=True)
-        covered = [(f, why) for f in every if (why := self._dismissal_of(f))]
+        covered = [(f, why) for f in every if (why := dismissal_of(f, self._dismissals))]
         dismissed = {finding.id: why.reason for finding, why in covered}
-        doubts = {why.id: doubt for f, why in covered if (doubt := why.doubt_about(f))}
         findings = [finding for finding in every if finding.id not in dismissed]
         return Result(
             dismissed=dismissed,
@@ -291,7 +289,8 @@ class RunFile:
             coverage=coverage | counts.get("provoked", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
             studies=self.meta("studies", {}),
-            warnings=(*ending.get("warnings", ()), *doubts.values()),
+            warnings=tuple(ending.get("warnings", ())),
+            untested=ending.get("untested", {}),
             incomplete=ending.get("incomplete"),
             path=self.path,
         )
