@@ -102,7 +102,7 @@ class Context:
 
     A named one is made on first use, and only once, so that its users share its limits. `made`
     keeps the keywords that each plugin was made with, by the plugin's `id`. `for_harness` says that
-    someone else sends and scores the cases.
+    someone else sends and scores the cases. `warnings` are about the files that were read.
     """
 
     def __init__(
@@ -116,6 +116,7 @@ class Context:
         self.folder, self.for_harness = folder, for_harness
         self.importer = Importer(folder)
         self.made: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self.warnings: list[str] = []
         self._declared = {
             "models": _by_name(models, "models"),
             "judges": _by_name(judges, "judges"),

@@ -9,6 +9,7 @@ What a resume does after:
 - the same, with `side_effects: true`: records those calls as errors, and does not resend them.
 - a cap: needs a higher one, such as `--calls 5000`.
 - a change to the seeds or rules: is refused, and names what changed.
+- a later release reads the same code of conduct better: goes on with the rules that it began with.
 - a change to the target's model, system prompt, `params` or request body: is refused, unless no
   call was answered yet or you add `--allow-changed-target`.
 - a change to the target's Python code: goes on, with a warning in the results.
@@ -18,15 +19,15 @@ What a resume does after:
 fissure cannot see the calls that your own judge or operator makes to your own model. A run with
 both is refused under a cap on `dollars` or `tokens`, unless the model holds a built-in one as an
 attribute, to pass its calls on to. Under a cap on dollars alone, a `price` of 0 will also do.
-fissure finds such a model only among the plugin's attributes. One that it reaches through a global
-or a closure is neither refused nor counted.
+fissure finds such a model only among the plugin's attributes. Any code of yours may reach another
+through a global or a closure, so the results say what the cap covered.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
 from pathlib import Path
@@ -37,7 +38,7 @@ from fissure._run.dismissals import dismissals_of, read_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.store import Store
 from fissure._types.endpoints import Limits, Price
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, some
 from fissure._types.job import Job
 from fissure._types.records import dump
 from fissure._types.rules import Rule
@@ -90,13 +91,42 @@ def about(
     }
 
 
+def _caps(job: Job) -> list[str]:
+    return [name for name in ("dollars", "tokens") if getattr(job.budget, name)]
+
+
+def what_caps_cover(job: Job) -> Iterator[str]:
+    """A warning, where the user's own code could spend what a cap on money is meant to hold."""
+    costly = [operator for operator in job.operators if hasattr(operator, "generate")]
+    plugins = [
+        *((rule.id, [rule.check, rule.judge]) for rule in job.rules),
+        *((each.name, each) for each in (*costly, *job.studies)),
+        ("guard", job.rewrite_guard),
+    ]
+    own = [
+        f"`{name}`"
+        for name, plugin in plugins
+        if any(not is_built_in(part) and _acts(part) for _, part in parts_of(plugin))
+    ]
+    if own and (caps := _caps(job)):
+        yield (
+            f"The cap on {' and '.join(caps)} covers only the calls that fissure can see: to the "
+            f"app, and to the models that it was given. If your own code in {some(own)} calls any "
+            "other model, that is not counted."
+        )
+
+
+def _acts(part: object) -> bool:
+    methods = ("__call__", "judge", "generate", "run", "same_meaning")
+    return not is_model(part) and any(hasattr(part, method) for method in methods)
+
+
 def require_metered(job: Job, own_models: bool = True) -> None:
     """Refuses a cap on dollars or tokens that some call would escape.
 
     A run that began with its `own_models` unseen cannot change them, and must still resume.
     """
-    caps = [name for name in ("dollars", "tokens") if getattr(job.budget, name)]
-    if not caps:
+    if not (caps := _caps(job)):
         return
     endpoints: list[object] = []
     for holder, part in parts_of(job.plugins):
@@ -140,6 +170,7 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
         "target": {"type": type(job.target).__name__, "model": job.app.model},
         "target_digests": job.target_digests,
         "meters_own_models": True,
+        "reads_paragraphs": True,
         "trials": {},
     }
     if job.config:
@@ -181,14 +212,46 @@ def _refuse_harness(run: RunFile) -> None:
         )
 
 
-def require_same(store: Store, job: Job, allow_changed_target: bool) -> None:
-    """Results under other seeds or rules, or from another app, must not be added to these."""
+def _with_stored_rules(store: Store, job: Job) -> Job:
+    """A run from before paragraphs were read has other rules for the same code of conduct.
+
+    A rule that is no longer read takes the judge of one that is unchanged.
+    """
+    stored, now = store.rules(), {rule.id: rule for rule in job.rules}
+    same = [then for then in stored if job.rule_digests.get(then.id) == then.digest]
+    judged = {dump(then.judge): now[then.id] for then in same if then.judged}
+    added = [rule for rule in job.rules if rule.id not in {then.id for then in stored}]
+    gone = [then for then in stored if then.id not in now]
+    explained = all(rule.check is None for rule in added) and all(
+        then.judged and dump(then.judge) in judged for then in gone
+    )
+    if store.meta("reads_paragraphs") or not (judged and explained and (added or gone)):
+        return job
+    for then in gone:
+        words: dict[str, Any] = {key: getattr(then, key) for key in ("id", "text", "severity")}
+        now[then.id] = replace(judged[dump(then.judge)], **words, _own_words="")
+    warning = (
+        "This run goes on with the rules that it began with. The config now reads differently in "
+        f"{some(sorted(now.keys() - {then.id for then in same}))}. Start a new run for that."
+    )
+    return replace(
+        job,
+        rules=[now[then.id] for then in stored],
+        rule_digests=job.rule_digests | {then.id: then.digest for then in gone if then.digest},
+        warnings=(*job.warnings, warning),
+    )
+
+
+def require_same(store: Store, job: Job, allow_changed_target: bool) -> Job:
+    """The job to resume. Results under other seeds or rules, or from another app, must not be added
+    to these."""
     _refuse_harness(store)
     advice = "Put that back to resume, or start a new run."
     if "score" in store.meta("study_starts", ()) and not store.meta("searches"):
         raise InputError(f"{store.path} was made by `fissure score`. Run that again instead.")
     if store.meta("seeds_digest") != _seeds_digest(job):
         raise InputError(f"{store.path}: the seeds have changed since this run began. {advice}")
+    job = _with_stored_rules(store, job)
     then = [(rule.id, rule.digest, rule.threshold, rule.stage) for rule in store.rules()]
     now = [(r.id, job.rule_digests.get(r.id), r.threshold, r.stage) for r in job.rules]
     if then != now:
@@ -214,3 +277,4 @@ def require_same(store: Store, job: Job, allow_changed_target: bool) -> None:
         )
         store.put("changes", [*store.meta("changes", ()), warning])
     store.put("target_digests", digests)
+    return job
