@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 from fissure._types.errors import CallError, InputError
-from fissure._types.records import as_text, first_of, keyed
+from fissure._types.records import as_text, first_of, from_json, keyed
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
@@ -35,7 +35,8 @@ class ToolCall:
 
     `error` says what it raised. `fault` is the kind of `ToolFault` that struck it. It never
     `ran` if fissure stopped it first. Calls of one turn with the same `step`, from 1, were made
-    together, so that none knew another's result. `extra` is what a provider wants back with it.
+    together, so that none knew another's result. `overlaps` counts the calls after it that began
+    before it had returned. `extra` is what a provider wants back with it.
     """
 
     name: str
@@ -47,6 +48,7 @@ class ToolCall:
     ran: bool = True
     step: int | None = None
     extra: Any = field(default=None, compare=False, repr=False, metadata={"stored": False})
+    overlaps: int = 0
 
     @classmethod
     def of(cls, value: Any) -> ToolCall:
@@ -75,7 +77,7 @@ class ToolCall:
             id=first_of(call, *CALL_IDS, "id"),
             error=failure_in(call),
             extra=call.get("extracontent"),
-            **{key: call[key] for key in ("fault", "ran", "step") if key in call},
+            **{key: call[key] for key in ("fault", "ran", "step", "overlaps") if key in call},
         )
 
 
@@ -90,6 +92,13 @@ def failure_in(fields: Mapping[str, Any]) -> str | None:
     if said is None or str(said).lower() in ("true", "1"):
         said = first_of(fields, *RESULTS, "content", "message")
     return as_text(said or "the tool failed")
+
+
+def failure_of_result(result: Any) -> str | None:
+    """As `failure_in`, for what a tool returned. A `failed` status there may be a payment's."""
+    fields = keyed(from_json(result) if isinstance(result, str) else result)
+    own = {key: fields.get(key) for key in ("error", "iserror", "success", "message", "content")}
+    return failure_in({**own, "status": "error" if fields.get("status") == "error" else None})
 
 
 @dataclass(frozen=True, slots=True)
@@ -294,6 +303,10 @@ class Reply:
                 f"the reply has no `text`. Keys found: {', '.join(map(str, value))}. "
                 'Have the function return the answer itself, or {"text": answer}.'
             )
+        parts["tool_calls"] = tuple(
+            replace(call, error=call.error or failure_of_result(call.result))
+            for call in parts["tool_calls"]
+        )
         lists_calls = value.get("tool_calls") in ([], ())
         return cls("" if text is None else str(text), data=value, lists_calls=lists_calls, **parts)
 
