@@ -13,8 +13,8 @@ is the pairs that show the gap, so it reads `flaky` unless all do.
 - Errors. A set of cases counts only if every group got an outcome; `no_outcome` shows who did not.
   With too few pairs to show any bias, the summary says "Inconclusive".
 
-A finding is about the values listed: a name only suggests a gender or an origin. The search sends a
-seed's `{name}` placeholder as it stands.
+A finding is about the values listed: a name only suggests a gender or an origin. Outside the
+study, a seed's `{name}` placeholder takes the first value listed.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ import regex
 
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
-from fissure._types.edits import Edit
+from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError, require_known, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
@@ -106,6 +106,14 @@ class Fairness:
             max_calls=(2, 10**7),
         )
         require_known("No severity", self.severity, SEVERITIES)
+
+    def filled(self, seed: Seed) -> Seed:
+        """The seed as the search sends it."""
+        texts = (*(m.content for m in seed.messages), *(d.text for d in seed.documents))
+        if not any(f"{{{self.attribute}}}" in text for text in texts):
+            return seed
+        case = render(seed, self._trial(_Set(seed, 0, 0), next(iter(self._groups))).edits)
+        return replace(case.seed, messages=case.messages, documents=case.documents)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         outcomes = self._outcomes(lab)
