@@ -2,7 +2,7 @@
 
 promptfoo's `equals`, `contains`, `icontains` and their `-all`, `-any` and `not-` forms, `regex`,
 `starts-with` and `is-json` become rules, such as `assert-contains`. Each applies to the tests that
-had it.
+had it. One that cannot fail its test alone, by `weight: 0` or a `threshold`, is left out.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 
 from fissure._files.tables import placed_items
 from fissure._types.errors import InputError
+from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
 # Each kind of assertion has a seed field, and a check that reads it.
@@ -44,6 +45,7 @@ _TYPED = re.compile(
     re.DOTALL,
 )
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_ITEM = re.compile(r'[\s,]*+(?:"((?:\\.|""|[^"\\])*+)"\s*(?=,|\Z)|([^,]+))', re.DOTALL)
 Entries = list[tuple[str, Any]]
 
 
@@ -134,8 +136,12 @@ def _row(
     if not named and name != "messages":
         row["input"] = row.pop(name)
     is_transformed = any("transform" in each.get("options", {}) for each in (test, shared))
-    for assertion in assertions:
-        if is_transformed or not _add(row, assertion, variables):
+    threshold = as_number(test.get("threshold", test.get("__threshold", shared.get("threshold"))))
+    weights = [as_number(assertion.get("weight", 1)) or 0 for assertion in assertions]
+    for assertion, weight in zip(assertions, weights, strict=True):
+        if not weight or (threshold is not None and 1 - weight / sum(weights) >= threshold):
+            left_out["assertions that cannot fail their test alone"] += 1
+        elif is_transformed or not _add(row, assertion, variables):
             left_out[f"`{assertion.get('type', '$ref')}`"] += 1
     return row
 
@@ -144,6 +150,15 @@ def _parsed(cell: str) -> dict[str, Any]:
     if not (typed := _TYPED.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     return {"type": typed[1], "value": typed[2] and typed[2].strip()}
+
+
+def _items(text: str) -> Iterator[str]:
+    """Split at the commas outside quotes. Inside them, a quote is doubled or has a backslash."""
+    for quoted, bare in _ITEM.findall(text):
+        if bare.startswith('"'):
+            raise InputError(f"a quoted value must end in a quote, and then a comma: {text:.80}")
+        if item := bare.strip() or re.sub(r'\\(["\\])|"(")', r"\1\2", quoted):
+            yield item
 
 
 def _filled(value: Any, variables: Mapping[str, Any]) -> Iterator[str]:
@@ -155,7 +170,7 @@ def _add(row: dict[str, Any], assertion: Mapping[str, Any], variables: Mapping[s
     """False for an assertion that no check would test in the same way."""
     kind, value = str(assertion.get("type")), assertion.get("value")
     if isinstance(value, str) and kind.endswith(("-any", "-all")):
-        value = [item.strip() for item in value.split(",")]
+        value = [*_items(value)]
     elif isinstance(value, list) and "contains" not in kind:
         return False
     kind, texts = _SAME_AS.get(kind, kind), list(_filled(value, variables))
@@ -163,7 +178,7 @@ def _add(row: dict[str, Any], assertion: Mapping[str, Any], variables: Mapping[s
         return False
     if kind == "starts-with":
         kind, texts = "regex", [rf"\A{re.escape(texts[0])}"]
-    if kind not in CHECKS or (value in (None, "")) != (kind == "is-json"):
+    if kind not in CHECKS or (value in (None, "", [])) != (kind == "is-json"):
         return False
     name = field_of(kind)
     if kind in _LISTS:
