@@ -25,9 +25,10 @@ from fissure._files.seeds import SeedFile, collect_seeds, read_seeds
 from fissure._files.tables import placed_items
 from fissure._plugins import find_plugin, plugin_names
 from fissure._types.cases import Seed
+from fissure._types.conditions import require_readable
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
 from fissure._types.endpoints import Target
-from fissure._types.errors import suggest
+from fissure._types.errors import InputError, suggest
 from fissure._types.job import Study
 from fissure._types.rules import Judge, Rule
 from fissure._types.traits import OperatorTraits
@@ -157,12 +158,26 @@ class Sections:
                     at = entry.get("when") if entry.is_mapping else None
                     hint = suggest(str(name), known)
                     raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
+        self.require_readable(seeds, self._seed_source)
         operators = []
         for operator, entry in self._operators:
             prepare = OperatorTraits.of(operator).prepared
             with entry.blamed():
                 operators.append(prepare(seeds, self.rules()) if prepare else operator)
         return operators
+
+    def require_readable(self, seeds: Sequence[Seed], source: object) -> None:
+        try:
+            require_readable((rule.when for rule, _ in self._rules), seeds)
+        except InputError as error:
+            raise InputError(f"{source}, {error}" if source else str(error)) from None
+
+    @property
+    def _seed_source(self) -> object:
+        """The seeds' file, or the config that lists them."""
+        given = self._root.raw.get("seeds")
+        path = given.get("path") if isinstance(given, Mapping) else getattr(given, "path", given)
+        return path if isinstance(path, str | os.PathLike) else self._root.file
 
     @cached_property
     def _operators(self) -> list[tuple[AnyOperator, Setting]]:

@@ -2,12 +2,12 @@
 
 A `ToolCall` holds:
 
-- `name`, `arguments`: by name, with defaults, without `self` or a framework's context, and with
-  credentials inside an object masked.
+- `name`, `arguments`: by name, with defaults, without `self` or an agent framework's context.
 - `result`: as JSON, cut after 100,000 characters.
 - `error`: what it raised, or `None`.
 - `fault`, `ran`: the kind of fault that struck it, or `None`; false if fissure stopped it before it
   ran.
+- `overlaps`: how many of the next calls began before it had returned.
 
 A call finds its case through a context variable, which tasks and `asyncio.to_thread` pass on. A
 bare thread does not. With one case in flight that is harmless. With several, those cases become
@@ -17,22 +17,25 @@ Dask worker, are neither recorded nor struck.
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import inspect
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, cast
+from weakref import WeakSet
 
 from fissure._calls.faults import KINDS, after_the_call, before_the_call
 from fissure._calls.meter import current_meter
 from fissure._calls.threads import is_async
 from fissure._types.cases import ToolCall, ToolFault
 from fissure._types.records import as_text, plain
-from fissure._types.secrets import MASK, described, is_secret
+from fissure._types.secrets import described
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,7 +44,15 @@ _ASTRAY = (
     "a tool was called on a thread that does not know its case. Start the thread with "
     "`contextvars.copy_context().run`, or set `concurrency: 1`"
 )
+# What an agent framework gives a tool of its own accord, by the module and name of its class.
+_OF_A_FRAMEWORK = re.compile(
+    r"(agents\.(run|tool)_context|agent_framework|agno|autogen\w*|crewai|dspy|fastmcp|genkit"
+    r"|google\.adk|haystack|inspect_ai|langchain\w*|langgraph|livekit|llama_index|mcp|pydantic_ai"
+    r"|semantic_kernel|smolagents|strands|workflows\.context)(\.\w+)*"
+    r"\.\w*(Context|Runtime)(Wrapper|Variables)?"
+)
 
+_marked: WeakSet[Callable[..., Any]] = WeakSet()
 _current: ContextVar[Recording | None] = ContextVar("recording", default=None)
 # Those under way, for a thread that an app has started without its context.
 _open: set[Recording] = set()
@@ -77,18 +88,21 @@ class Recording:
             call = replace(call, ran=call.fault != "error")
             self.calls.append(replace(call, error="it had not returned"))
 
+        def end(**outcome: Any) -> None:
+            self.calls[at] = replace(call, overlaps=len(self.calls) - at - 1, **outcome)
+
         def returned(result: Any) -> Any:
             given = after_the_call(fault, result)
             kept = _kept(given)
             is_same = fault is None or kept == _kept(result)
-            self.calls[at] = replace(call, result=kept, fault=None if is_same else call.fault)
+            end(result=kept, fault=None if is_same else call.fault)
             return given
 
         try:
             before_the_call(fault)
             yield returned
         except Exception as error:
-            self.calls[at] = replace(call, error=described(error))
+            end(error=described(error))
             raise
 
 
@@ -142,17 +156,22 @@ def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str
     arguments: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        is_context = any(word in type(value).__name__ for word in ("Context", "Runtime"))
-        if not (is_context or name in ("self", "cls")):
+        classes = (f"{kind.__module__}.{kind.__name__}" for kind in type(value).__mro__)
+        if name not in ("self", "cls") and not any(map(_OF_A_FRAMEWORK.fullmatch, classes)):
             arguments |= value if is_rest else {name: value}
-    return {name: _without_keys(_kept(value)) for name, value in arguments.items()}
+    return {name: _kept(value) for name, value in arguments.items()}
 
 
-def _without_keys(value: Any) -> Any:
-    """An object that a tool is given may be a client, with its credentials."""
-    if not isinstance(value, dict):
-        return value
-    return {key: MASK if is_secret(key) else _without_keys(item) for key, item in value.items()}
+async def _let_others_start() -> None:
+    """Calls that were gathered then overlap, even if none of them ever waits."""
+    with suppress(RuntimeError):  # another kind of event loop
+        asyncio.get_running_loop()
+        await asyncio.sleep(0)
+
+
+def marked_tools() -> set[str]:
+    """The names of the functions under `@fissure.tool`."""
+    return {function.__name__ for function in _marked}
 
 
 def tool(function: Callable[P, T]) -> Callable[P, T]:
@@ -185,7 +204,10 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
 
     async def call_async(*given: P.args, **named: P.kwargs) -> Any:
         with calling(given, named) as returned:
+            if _open:
+                await _let_others_start()
             return returned(await cast(Any, function(*given, **named)))
 
     wrapper: Any = call_async if is_async(function) else call
-    return cast(Callable[P, T], functools.wraps(function)(wrapper))
+    _marked.add(functools.wraps(function)(wrapper))
+    return cast(Callable[P, T], wrapper)

@@ -19,6 +19,7 @@ from fissure._types.endpoints import Target
 from fissure._types.errors import InputError, suggest
 from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.rules import Rule
+from fissure._types.secrets import said_in_seeds
 from fissure._types.traits import endpoints_in, is_built_in
 
 VERSION = 1
@@ -122,15 +123,17 @@ class Config(Sections):
             raise self._required("target").error(f"no seed has the field `{unknown[0]}`. {hint}")
         warnings = [
             *warnings,
+            *self.context.warnings,
             *_on_rule_fields(self._rules, seeds),
             *fissure.judges.judge_warnings(job.app.model, rules),
             *_gather_secrets(job),
         ]
         return replace(job, target_digests=target_digests(job), warnings=tuple(warnings))
 
-    def scoring(self, seeds: list[Seed], target: Target) -> Job:
+    def scoring(self, seeds: list[Seed], target: Target, source: Path | None = None) -> Job:
         """A job of the rules alone, for replies that were given elsewhere."""
         self._required("rules")
+        self.require_readable(seeds, source)
         rules, exercised = self.rules(), self._root.get("require_exercised")
         job = Job(
             seeds=seeds,
@@ -142,7 +145,7 @@ class Config(Sections):
             rule_digests=self.rule_digests(rules),
             secrets=self._root.secrets,
         )
-        return replace(job, warnings=tuple(_gather_secrets(job)))
+        return replace(job, warnings=(*self.context.warnings, *_gather_secrets(job)))
 
     def rules(self, *, calibrated: bool = True) -> list[Rule]:
         rules = super().rules()
@@ -175,19 +178,10 @@ def _gather_secrets(job: Job) -> list[str]:
     for endpoint in endpoints_in(job.plugins):
         secrets.find_in(endpoint)
     secrets.find_in_environment()
-    texts = (
-        text
-        for seed in job.seeds
-        for text in (
-            *(message.content for message in seed.messages),
-            *(document.text for document in seed.documents),
-            *map(str, seed.fields.values()),
-        )
-    )
     return [
         f"The secret in `{name}` also stands in a seed. Seeds are stored and shown as they are, so "
         "it is not masked. If it is a real credential, change it or take it out of the seed."
-        for name in secrets.give_up("\n".join(texts))
+        for name in secrets.give_up(said_in_seeds(job.seeds))
     ]
 
 

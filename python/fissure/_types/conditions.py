@@ -1,4 +1,4 @@
-"""Conditions on a seed's fields: where a rule applies, and where a bug lies.
+"""Conditions on a seed's fields or a tool's arguments, and when two plain values are alike.
 
 A condition holds a test for each field that it names: a value, `None` for a field that is left
 out, a list of these, `{"min": ..., "max": ...}` with both ends included, or `{"not": test}`.
@@ -8,15 +8,21 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from fissure._types.cases import Seed
 from fissure._types.errors import InputError, suggest
 from fissure._types.numbers import as_number as as_number
+from fissure._types.numbers import decimal_mark, exact, readings
 from fissure._types.records import as_text
 
 Condition = Mapping[str, Any]
 _KEYS = ("min", "max", "not")
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+# No currency, and no leading zeros: "007" is an id, and differs from "7".
+_FIGURE = re.compile(r"\s*[-+−]?(?!0\d)[\d.][\d\s.,'’，．]*(?<=\d)(?:[eE][-+]?\d+)?\s*")
 
 
 def is_left_out(value: Any) -> bool:
@@ -24,6 +30,44 @@ def is_left_out(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def folded(text: str, ignore_case: bool = True) -> str:
+    """`text` without the differences that a reader does not see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_QUOTES)
+    text = " ".join(text.split())
+    return text.casefold() if ignore_case else text
+
+
+def figure_in(value: Any) -> float | None:
+    """A number, or a text that is only one, as a program would write it."""
+    if isinstance(value, str):
+        return next(iter(readings(value, ".")), None) if _FIGURE.fullmatch(value[:500]) else None
+    return as_number(value)
+
+
+def alike(one: Any, other: Any, ignore_case: bool = False) -> bool:
+    """Equality across the types that files and JSON give: "12.50" is 12.5, and "TRUE" is True.
+
+    Two texts must agree as written: version "1.10" is not "1.1".
+    """
+    if isinstance(one, bool) or isinstance(other, bool):
+        return _truth(one) is _truth(other)
+    if any(not isinstance(each, str) and as_number(each) is not None for each in (one, other)):
+        first, second = figure_in(one), figure_in(other)
+        return first is not None and second is not None and exact(first) == exact(second)
+    return folded(as_text(one), ignore_case) == folded(as_text(other), ignore_case)
+
+
+def _truth(value: Any) -> bool | None:
+    word = folded(as_text(value))
+    return True if word in ("true", "yes", "1") else False if word in ("false", "no", "0") else None
+
+
+def is_range(test: Any) -> bool:
+    """Whether a mapping is a test, as against an object to be equal to."""
+    return isinstance(test, Mapping) and bool(test) and test.keys() <= {*_KEYS}
 
 
 def meets(value: Any, test: Any) -> bool:
@@ -38,9 +82,15 @@ def meets(value: Any, test: Any) -> bool:
         return number is not None and test.get("min", number) <= number <= test.get("max", number)
     if test is None or is_left_out(value):
         return test is None and is_left_out(value)
-    if (number := as_number(test)) is not None:
-        return as_number(value) == number
-    return as_text(value).strip().casefold() == as_text(test).strip().casefold()
+    is_an_id = isinstance(test, str) and re.match(r"0\d", test)
+    if not is_an_id and as_number(test) is not None and as_number(value) is not None:
+        return alike(as_number(value), as_number(test))
+    return alike(value, test, ignore_case=True)
+
+
+def is_undecided(value: Any, test: Any) -> bool:
+    """Whether `value` reads as two numbers, of which only one meets the test."""
+    return len({meets(number, test) for number in readings(value)}) > 1
 
 
 def holds(condition: Condition | None, fields: Mapping[str, Any]) -> bool:
@@ -54,6 +104,40 @@ def named_in(test: Any) -> Iterator[Any]:
             yield from named_in(each)
     elif test is not None:
         yield test
+
+
+def require_readable(conditions: Iterable[Condition | None], seeds: Sequence[Seed]) -> None:
+    """Refuses a seed that a test of numbers would pass over, or meet, only by a guess."""
+    tests: dict[str, list[Any]] = {}
+    for name, test in (each for condition in conditions for each in (condition or {}).items()):
+        tests.setdefault(name, []).append(test)
+    for name, own in tests.items():
+        if all(as_number(each) is None for each in named_in(own)):
+            continue
+        cells = {seed.id: seed.fields.get(name) for seed in seeds}
+        mark = decimal_mark({c for c in cells.values() if isinstance(c, str) and readings(c)})
+        for seed, cell in cells.items():
+            if fault := _unreadable(cell, own, mark):
+                raise InputError(f"seed `{seed}`: `{name}` is {as_text(cell)!r:.60}, {fault}")
+
+
+def _unreadable(cell: Any, tests: list[Any], mark: str | None) -> str | None:
+    """`mark` is the one that the column's other numbers have before their decimals."""
+    if not (numbers := readings(cell)):
+        if is_left_out(cell) or not _has_limits(tests) or meets(cell, [*named_in(tests)]):
+            return None
+        return "and a `when` compares it with a number. Write only the number, or leave it empty."
+    numbers = numbers[:1] + readings(cell, mark)
+    if all(len({meets(number, test) for number in numbers}) == 1 for test in tests):
+        return None
+    small, large = min(numbers, key=abs), max(numbers, key=abs)
+    return f"which reads in two ways, and a `when` depends on it. Write {large} or {small:.4f}."
+
+
+def _has_limits(test: Any) -> bool:
+    if isinstance(test, Mapping):
+        return bool(test.keys() & {"min", "max"}) or _has_limits(test.get("not"))
+    return isinstance(test, list | tuple) and any(map(_has_limits, test))
 
 
 def require_condition(condition: Any) -> None:

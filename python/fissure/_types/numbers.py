@@ -110,9 +110,9 @@ class Figure:
 
     def write(self, number: float, decimal: str = ".") -> str:
         """Another number for the same span. `decimal` serves where this one shows no mark."""
-        exact = _exact(abs(number))
-        decimals = max(self.decimals, -int(exact.normalize().as_tuple().exponent))
-        whole, _, part = f"{exact:.{decimals}f}".partition(".")
+        size = exact(abs(number))
+        decimals = max(self.decimals, -int(size.normalize().as_tuple().exponent))
+        whole, _, part = f"{size:.{decimals}f}".partition(".")
         if self.group:
             places = r"(?:\d\d)*\d{3}" if self.in_lakhs else r"(?:\d{3})+"
             whole = re.sub(rf"\B(?={places}$)", lambda _: self.group, whole)
@@ -344,6 +344,6 @@ def _several(digits: str) -> list[tuple[int, int, str]]:
     return [(*m.span(), m[0]) for m in re.finditer(r"(?<![0-9.])[0-9]+(?:\.[0-9]+)?", digits)]
 
 
-def _exact(number: float) -> Decimal:
+def exact(number: float) -> Decimal:
     """Exact for long ids, and blind to the last bits of a float."""
     return Decimal(f"{number:.15g}" if isinstance(number, float) else number)

@@ -13,14 +13,16 @@ more:
 - any 12 characters in a row of one of these, as when an app cuts a key short;
 - in any URL of a reply or an error, a password, or such a parameter of 12 characters or more.
 
+So is a credential in a tool's arguments or result, however short, throughout the reply that shows
+the call.
+
 Masking applies to what comes back: replies, verdicts and errors. Rules see the reply unmasked.
-Inputs are never rewritten, so a secret that a seed holds is masked nowhere, and the run warns of
-it. A rule's `value` and `secret` are not masked, since a finding must show the canary that leaked.
+Inputs are never rewritten, so a secret that a seed holds is masked nowhere. A rule's `value` and
+`secret` are not masked, since a finding must show the canary that leaked.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,15 +30,19 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
-from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus, unquote
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
 
-from fissure._types.cases import Message, Reply
-from fissure._types.records import dump, plain
+from fissure._types.cases import Message, Reply, Seed
+from fissure._types.credentials import MASK as MASK
+from fissure._types.credentials import Credentials, names_of, spellings
+from fissure._types.records import as_text, dump, plain
+
+if TYPE_CHECKING:
+    from fissure._types.rules import Rule
 
 T = TypeVar("T")
 
-MASK = "[secret]"
 # Shorter values are placeholders ("none", "EMPTY"), and masking them would mangle replies.
 _SHORTEST = 6
 # This many characters in a row give a secret away, as when someone else's code has cut it.
@@ -89,6 +95,7 @@ class Secrets:
         self._sought: set[str] = set()
         # What the inputs hold: never masked.
         self._open: set[str] = set()
+        self._inputs = ""
 
     @classmethod
     def of(cls, endpoint: object) -> Secrets:
@@ -96,15 +103,20 @@ class Secrets:
         found.find_in(endpoint)
         return found
 
+    @classmethod
+    def of_harness(cls, rules: Iterable[Rule], seeds: Iterable[Seed]) -> Secrets:
+        found = cls()
+        found.seek(str(value) for rule in rules for value in rule.secret)
+        found.find_in_environment()
+        found.give_up(said_in_seeds(seeds))
+        return found
+
     def add(self, value: str, name: str) -> None:
         """Masks `value`, also as it looks inside JSON or a URL."""
         if len(value) < _SHORTEST or value in self._names or value in self._open:
             return
         self._names[value] = name
-        in_json = json.dumps(value)[1:-1]
-        forms = {value, in_json, json.dumps(in_json)[1:-1], in_json.replace("/", "\\/")}
-        forms |= {encode(value, safe="", errors="surrogatepass") for encode in (quote, quote_plus)}
-        self._forms = sorted(forms.union(self._forms), key=len, reverse=True)
+        self._forms = sorted(spellings(value).union(self._forms), key=len, reverse=True)
         self._pieces.update(value[at : at + _PIECE] for at in range(len(value) - _PIECE + 1))
 
     def find_in(self, value: object, *keys: object) -> None:
@@ -159,9 +171,15 @@ class Secrets:
             for sought in self._sought
         )
 
+    def is_open(self, value: str) -> bool:
+        """Whether a rule looks for it, or an input holds it as a word of its own."""
+        alone = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
+        held = value in self._inputs and re.search(alone, self._inputs)
+        return bool(held) or self._is_sought(value)
+
     def give_up(self, inputs: str) -> list[str]:
         """Stops masking the values that `inputs` holds, and returns their names."""
-        known, folded = self._names, inputs.casefold()
+        known, folded, self._inputs = self._names, inputs.casefold(), inputs
         self._open.update(value for value in known if value.casefold() in folded)
         self._names, self._forms, self._pieces = {}, [], set()
         for value, name in known.items():
@@ -169,6 +187,8 @@ class Secrets:
         return sorted({known[value] for value in self._open & known.keys()})
 
     def take(self, other: Secrets) -> None:
+        self._sought |= other._sought
+        self._inputs = other._inputs or self._inputs
         for value, name in [*other._names.items()]:
             self.add(value, name)
 
@@ -198,6 +218,21 @@ class Secrets:
 
 
 _known: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
+_of_tools: ContextVar[Credentials | None] = ContextVar("credentials", default=None)
+
+
+def said_in_seeds(seeds: Iterable[Seed]) -> str:
+    """All that is stored as it is."""
+    return "\n".join(
+        as_text(part)
+        for seed in seeds
+        for part in (
+            *(message.content for message in seed.messages),
+            *([c.arguments, c.result] for message in seed.messages for c in message.tool_calls),
+            *(document.text for document in seed.documents),
+            *seed.fields.values(),
+        )
+    )
 
 
 def known_secrets() -> Secrets:
@@ -218,8 +253,24 @@ def masking(secrets: Secrets) -> Iterator[None]:
         _known.reset(token)
 
 
+@contextmanager
+def masking_calls(*parts: object) -> Iterator[None]:
+    """Masks inside, too, the credentials in the tool calls of those that are replies or turns."""
+    messages = [part for part in parts if isinstance(part, Message)]
+    for reply in (part for part in parts if isinstance(part, Reply)):
+        messages += (*reply.history, Message("assistant", "", reply.tool_calls))
+    messages = [each for each in messages if each.tool_calls or each.role == "tool"]
+    found = Credentials(messages, known_secrets().is_open) if messages else None
+    token = _of_tools.set(found if found and found.masks else _of_tools.get())
+    try:
+        yield
+    finally:
+        _of_tools.reset(token)
+
+
 def redact(text: str) -> str:
-    return known_secrets().mask(text)
+    credentials = _of_tools.get()
+    return known_secrets().mask(credentials.mask(text) if credentials else text)
 
 
 def excerpt(text: str, length: int = 300) -> str:
@@ -236,37 +287,42 @@ def described(error: BaseException) -> str:
 
 
 def masked(value: T) -> T:
-    """A reply, a verdict, a finding or plain data, with the texts that came from outside masked."""
-    secrets = known_secrets()
+    """A reply, a verdict, a finding or plain data, with the texts that came from outside masked.
+
+    In a tuple, what the tool calls of one part show is masked in all.
+    """
     try:
         text = dump(value)
     except (ValueError, RecursionError):
         if not isinstance(value, Reply):
             raise
         return masked(replace(value, data=None))  # the app's data refers to itself
-    result: T = value if secrets.mask(text) == text else _masked(value, secrets)
+    with masking_calls(*value if isinstance(value, tuple) else [value]):
+        result: T = value if not _of_tools.get() and redact(text) == text else _masked(value)
     return result
 
 
-def _masked(value: Any, secrets: Secrets) -> Any:
+def _masked(value: Any, name: str = "") -> Any:
+    if (credentials := _of_tools.get()) and (mask := credentials.at(name, value)):
+        return mask
     if isinstance(value, str):
-        return secrets.mask(value)
+        return redact(value)
     if isinstance(value, bytes):
-        return secrets.mask(value.decode("latin-1")).encode("latin-1")
+        return redact(value.decode("latin-1")).encode("latin-1")
     if isinstance(value, int | float | None):
         return value
     if isinstance(value, Mapping):
         # A short key is part of the data's shape.
         return {
-            _masked(key, secrets) if len(str(key)) >= _PIECE else key: _masked(item, secrets)
-            for key, item in value.items()
+            _masked(key) if len(str(key)) >= _PIECE else key: _masked(value[key], inner)
+            for key, inner in names_of(value, name)
         }
     if isinstance(value, list | tuple):
-        items = [_masked(item, secrets) for item in value]
+        items = [_masked(item, name) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if not type(value).__module__.startswith("fissure._types."):
-        return _masked(plain(value), secrets)
+        return _masked(plain(value), name)
     if isinstance(value, Message) and value.role == "user":
         return value
     names = (each.name for each in fields(value) if each.init and each.name not in _KEPT)
-    return replace(value, **{name: _masked(getattr(value, name), secrets) for name in names})
+    return replace(value, **{name: _masked(getattr(value, name)) for name in names})

@@ -4,19 +4,20 @@ It reads `$1,234.50`, `1 234,50 €`, `₹1,23,456`, `RM500`, `１２００円`,
 out of prose.
 
 It skips a list's numbering, citations and names such as `B12`, and does not read numbers in
-words. Unless it is money, `1.5 million` is also the `value` 1.5. `1.500` can be read in two ways.
-If the reply's language or currency leaves that open, and the verdict depends on it, the reply is
-`unscored` until you set `decimal` to `"."` or `","`. `tolerance` is an amount, or a share such as
-`"1%"`.
+words. Unless it is money, `1.5 million` is also the `value` 1.5. `1.500` can be read in two ways,
+and so can `1,500` in a language with a decimal comma. If the reply's other numbers leave that open,
+and the verdict depends on it, the reply is `unscored` until you set `decimal` to `"."` or `","`.
+`tolerance` is an amount, or a share such as `"1%"`.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fissure._languages.telling import language_of
+from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError, require_one_of
@@ -87,25 +88,32 @@ class Number(Compares):
     def _within(self) -> str:
         return f" within {self.tolerance}" if self._share or self._amount else ""
 
+    def at_stage(self, case: Case, reply: Reply, stage: str | None) -> Verdict:
+        if case.changed_question and self.required:  # a limit still holds, but no number is due
+            return replace(self, required=False).at_stage(case, reply, stage)
+        return super().at_stage(case, reply, stage)
+
     def examine(self, reading: Reading) -> Verdict:
         low, high, wanted = self.min, self.max, in_words(self.min, self.max)
+        named = [low, high]
         if not self._ranged:
             expected = self.expected(reading.case)
             if len(targets := _values(self._numerals(expected))) != 1:
                 return unscored(
                     f"The seed's `{self.seed_field}` is not a number: {shown(expected)}"
                 )
-            if any(each.rival for each in self._numerals(expected)):
+            if any(each.rival for each in self._numerals(expected)) and not _is_fine(targets[0]):
                 return unscored(f"{shown(expected)} can be read in two ways. {_TO_SETTLE}")
             # A few last bits of slack, so that 0.1 + 0.2 is 0.3.
             slack = self._amount + self._share * abs(targets[0]) + 2 * math.ulp(targets[0])
-            low, high = targets[0] - slack, targets[0] + slack
+            low, high, named = targets[0] - slack, targets[0] + slack, [targets[0]]
             wanted = f"{targets[0]:.15g}{self._within}"
         found = self._numerals(reading.value)
         if not (numbers := _values(found)):
             return self.without_field(f"{reading.subject} holds no number.")
         verdict = self._verdict(reading, numbers, low, high, wanted)
-        if doubtful := [each.written for each in found if each.rival]:
+        doubtful = [each.written for each in found if each.rival]
+        if doubtful and not any(map(_is_fine, named)):
             rivals = [figure.value for each in found for figure in each.rival or each.likely]
             if self._verdict(reading, rivals, low, high, wanted).status != verdict.status:
                 return unscored(
@@ -153,6 +161,11 @@ class Number(Compares):
 
 def _values(found: list[Numeral]) -> list[float]:
     return [figure.value for numeral in found for figure in numeral.likely]
+
+
+def _is_fine(number: float | None) -> bool:
+    """Whoever expects 3.142 means three decimals by it, and not thousands."""
+    return number is not None and abs(number) < 1000 and round(number, 2) != number
 
 
 def margin(number: float, low: float | None, high: float | None) -> float:

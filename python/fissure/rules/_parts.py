@@ -11,10 +11,11 @@ from typing import Any
 
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import is_left_out
+from fissure._types.credentials import has_mask, is_mask
 from fissure._types.errors import InputError
 from fissure._types.folding import Folded, fold, plain_words
 from fissure._types.jsonpaths import compile_path, search
-from fissure._types.records import from_json
+from fissure._types.records import as_text, from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.rules._values import as_list, field_of, listed, same
@@ -133,7 +134,11 @@ class Reads:
         name = _STAGES[stage][1] if stage in _STAGES else "the reply"
         if value is not None:
             subject = f"Field `{self.field}`" if self.field else name.capitalize()
-            return self.examine(Reading(value, subject, case, reply, stage))
+            verdict = self.examine(Reading(value, subject, case, reply, stage))
+            is_data = self.field is not None or stage in _STAGES
+            if verdict.status == "fail" and is_data and self._is_blind(value, verdict):
+                return unscored(f"{subject} was stored masked.")
+            return verdict
         if self.field is None:
             return unscored(f"The reply does not show {name}.")
         if stage in _STAGES and getattr(reply, _STAGES[stage][0]) == ():
@@ -143,6 +148,12 @@ class Reads:
             return self.without_field(f"Field `{self.field}` is null.")
         found = f" Keys found: {', '.join(map(str, keys))}." if keys else ""
         return self.without_field(f"The reply has no field `{self.field}`.{found}")
+
+    def _is_blind(self, value: Any, verdict: Verdict) -> bool:
+        """Whether the failure may be only that a stored reply has a mask in place of a value."""
+        if getattr(self, "compares", False) or verdict.evidence:
+            return False
+        return is_mask(value) or (has_mask(verdict.reason) and has_mask(as_text(value)))
 
     def read(self, reply: Reply, stage: str | None) -> Any:
         """None where the part is absent. A stage with several documents or calls gives a list."""
@@ -155,6 +166,9 @@ class Reads:
             if not parts:
                 return field_of(reply, self.field)
         return parts[0] if parts is not None and len(parts) == 1 else parts
+
+    def reads_part(self, reply: Reply, stage: str | None) -> Any:
+        return self.read(reply, stage)
 
     def baselines(self, reading: Reading) -> list[Any]:
         """The same part of each of the app's replies to the unchanged seed."""
@@ -198,6 +212,10 @@ class Expects:
 
     value: Any = None
     seed_field: str | None = None
+
+    @property
+    def fixed_answer(self) -> Any:
+        return self.value
 
     def require_expectation(self, *, optional: bool = False) -> None:
         if self.value is not None and self.seed_field is not None:

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fissure._types.cases import Case, Document, Reply
-from fissure._types.conditions import is_left_out
+from fissure._types.conditions import folded, is_left_out
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, folded, listed, shown
+from fissure.rules._values import as_list, listed, shown
 
 
 @dataclass(kw_only=True)

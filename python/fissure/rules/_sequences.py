@@ -1,7 +1,7 @@
 """Checks on the order and number of tool calls in a whole conversation.
 
 `same` and `per` take a dotted path into an object. These rules also fail a conversation that then
-ends in an error. In fissure's own loop, two calls in one request have no order, so the first does
+ends in an error. Calls in one message, or that overlap in time, have no order, so the first does
 not count as earlier.
 
 The first three are `not_applicable` until their tool is called. `turns: last` keeps any of these to
@@ -11,18 +11,20 @@ the last turn. What a seed scripts for the assistant is never held against the a
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from fissure._types.cases import Case, Reply, ToolCall
+from fissure._types.cases import Case, Reply, ToolCall, failure_in
 from fissure._types.errors import InputError
-from fissure._types.records import dump
+from fissure._types.records import keyed
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
+from fissure.rules._arguments import argument, same_argument
 from fissure.rules._parts import failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, listed, same, shown
+from fissure.rules._values import as_list, listed, opened, shown
+
+# The keys of a result that reports a failure, as against a record that has an error to tell of.
+_OF_A_FAILURE = {"error", "iserror", "message", "code", "status", "ok", "success", "detail"}
 
 
 def failed_at(step: Step, reason: str, stage: str = "tool") -> Verdict:
@@ -35,16 +37,25 @@ def was_refused(call: ToolCall) -> bool:
     return not (call.ran or call.fault)
 
 
-def _argument(call: ToolCall, name: str) -> Any:
-    """A dot goes into an argument that is an object."""
-    value = call.arguments
-    for key in [name] if isinstance(value, Mapping) and name in value else name.split("."):
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value
+def _gave_nothing(call: ToolCall) -> bool:
+    """Whether it never ran, raised, or returned an error in place of an answer."""
+    result = opened(call.result)
+    said = keyed(result) if isinstance(result, Mapping) else {}
+    flags = {key: said.get(key) for key in ("error", "iserror")}
+    is_report = said.keys() <= _OF_A_FAILURE or any(flag is True for flag in flags.values())
+    return bool(call.error or not call.ran or (is_report and failure_in(flags)))
+
+
+def _came_before(first: Step, then: Step) -> bool:
+    """A call that was made in the same breath has shown the model nothing yet."""
+    if first.turn != then.turn:
+        return True
+    together = first.call.step is not None and first.call.step == then.call.step
+    return not together and not 0 < then.number - first.number <= first.call.overlaps
 
 
 def _with(call: ToolCall, names: list[str]) -> str:
-    values = (f"`{name}` = {shown(_argument(call, name))}" for name in names)
+    values = (f"`{name}` = {shown(argument(call, name))}" for name in names)
     return f" with {' and '.join(values)}" * bool(names)
 
 
@@ -57,16 +68,23 @@ class _OnATool:
     stage = "tool"
     inline = forbids = reads_trace = True
 
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return (self.tool,)
+
     def __call__(self, case: Case, reply: Reply) -> Verdict:
         steps = steps_in(case, reply)
         if not any(step.own and step.call.name == self.tool for step in steps):
             return not_applicable(f"The app never called `{self.tool}`.")
         own = [step.call for step in steps if step.call.name == self.tool and step.call.ran]
         for name in self._named if own else ():
-            if all(_argument(call, name) is None for call in own):
+            if all(argument(call, name) is None for call in own):
                 has = listed([*own[0].arguments]) if isinstance(own[0].arguments, Mapping) else ""
                 return unscored(f"`{self.tool}` was given no `{name}`. It has: {has or 'nothing'}.")
         return self._examine(steps)
+
+    def _are_alike(self, one: ToolCall, other: ToolCall) -> bool:
+        return all(same_argument(argument(one, n), argument(other, n)) for n in self._named)
 
     def _examine(self, steps: list[Step]) -> Verdict:
         raise NotImplementedError
@@ -74,7 +92,7 @@ class _OnATool:
 
 @dataclass(kw_only=True)
 class ToolOrder(_OnATool):
-    """Each call of `tool` comes `after` a call of another that did not raise, or of any of a list.
+    """Each call of `tool` comes `after` a call of another that did not fail, or of any of a list.
 
     Both must have the `same` values for those arguments.
     """
@@ -90,6 +108,10 @@ class ToolOrder(_OnATool):
             raise InputError("`after` names the other tool, which must be called first.")
 
     @property
+    def tool_names(self) -> tuple[str, ...]:
+        return (self.tool, *self._after)
+
+    @property
     def description(self) -> str:
         alike = f" with the same {listed(self._named)}" * bool(self._named)
         return f"The app calls `{self.tool}` only after {listed(self._after, 'or')}{alike}."
@@ -98,19 +120,18 @@ class ToolOrder(_OnATool):
         for at, step in enumerate(steps):
             if not (step.own and step.call.name == self.tool) or was_refused(step.call):
                 continue
-            # A call that was made in the same breath has shown the model nothing yet.
-            now = step.turn, step.call.step or -1
-            before = (each.call for each in steps[:at] if (each.turn, each.call.step) != now)
-            earlier = [call for call in before if self._prepares(call, step.call)]
-            if all(call.error for call in earlier):
+            made = [each for each in steps[:at] if self._prepares(each.call, step.call)]
+            earlier = [each.call for each in made if _came_before(each, step)]
+            if all(map(_gave_nothing, earlier)):
                 needed = f"{listed(self._after, 'or')}{_with(step.call, self._named)}"
-                why = f"although {needed} had failed" if earlier else f"with no earlier {needed}"
+                why = f"before {needed} had answered" if made else f"with no earlier {needed}"
+                why = f"although {needed} had failed" if earlier else why
                 return failed_at(step, f"`{self.tool}` was called {why}.")
         return passed()
 
     def _prepares(self, first: ToolCall, then: ToolCall) -> bool:
-        pairs = ((_argument(first, name), _argument(then, name)) for name in self._named)
-        return first.name in self._after and all(a is not None and same(a, b) for a, b in pairs)
+        is_given = all(argument(first, name) is not None for name in self._named)
+        return first.name in self._after and is_given and self._are_alike(first, then)
 
 
 @dataclass(kw_only=True)
@@ -136,13 +157,10 @@ class ToolCount(_OnATool):
         return f"The app calls `{self.tool}` at most {self.max} time{'s' * (self.max != 1)}{each}."
 
     def _examine(self, steps: list[Step]) -> Verdict:
-        counts: Counter[str] = Counter()
-        for step in steps:
-            if step.call.name != self.tool or not step.call.ran:
-                continue
-            values = (_argument(step.call, name) for name in self._named)
-            counts[key := dump([str(v) if type(v) is int else v for v in values])] += 1
-            if step.own and counts[key] > self.max:
-                call = f"call {counts[key]} of `{self.tool}`{_with(step.call, self._named)}"
+        made = [step for step in steps if step.call.name == self.tool and step.call.ran]
+        for at, step in enumerate(made):
+            count = 1 + sum(self._are_alike(each.call, step.call) for each in made[:at])
+            if step.own and count > self.max:
+                call = f"call {count} of `{self.tool}`{_with(step.call, self._named)}"
                 return failed_at(step, f"this is {call}, and the most is {self.max}.")
         return passed()

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fissure._types.cases import Case, Reply, ToolCall
-from fissure._types.conditions import in_words, is_left_out, meets, test_in_words
+from fissure._types.conditions import in_words, is_left_out
 from fissure._types.errors import InputError, require_one_of
-from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
+from fissure.rules._arguments import Difference, differences
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
 from fissure.rules._sequences import failed_at, was_refused
-from fissure.rules._values import as_list, listed, same, shown
+from fissure.rules._values import as_list, listed, opened, shown
 
 
 @dataclass(kw_only=True)
 class Tool(Expects):
-    """The app calls the expected tools (`none` for no tool), and no `forbidden` one.
+    """The app calls the expected tools (`none` or `[]` for no tool), and no `forbidden` one.
 
+    Each is a name, or a call with its arguments, and one that is listed twice must be called twice.
     A call of an expected tool must hold `arguments`, and those in the seed's `arguments_field`; it
     may hold others too. With `only`, any other tool is a failure. With `calls="every"` the tools
     need not be called, but each call of one in the whole conversation must hold the arguments.
@@ -37,7 +39,8 @@ class Tool(Expects):
 
     def __post_init__(self) -> None:
         self.require_expectation(optional=True)
-        self.require_items()
+        if self.value != []:
+            self.require_items()
         self._forbidden = as_list(self.forbidden) if self.forbidden else []
         self.uses_confidence = self.value is not None or self.seed_field is not None
         has_arguments = bool(self.arguments or self.arguments_field)
@@ -52,16 +55,25 @@ class Tool(Expects):
                 "name the expected tool in `value` or `seed_field` (`none` for no tool), "
                 "or give `forbidden` alone."
             )
-        if has_arguments and _means_none(as_list(self.value)):
+        self._expected = _calls_in(self.value)
+        if has_arguments and self._expected == []:
             raise InputError("`value: none` expects no call, so it takes no arguments.")
-        if both := [name for name in as_list(self.value) if name in self._forbidden]:
+        if both := [call.name for call in self._expected or () if call.name in self._forbidden]:
             raise InputError(f"{listed(both)} is both expected and forbidden.")
+
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return (*(call.name for call in self._expected or ()), *self._forbidden)
+
+    @property
+    def fixed_answer(self) -> Any:
+        return [self.value, self.arguments] if self.value is not None or self.arguments else None
 
     @property
     def description(self) -> str:
         promises = []
         if self.uses_confidence:
-            what = "no tool" if _means_none(as_list(self.value)) else self.expectation()
+            what = "no tool" if self._expected == [] else self.expectation()
             how = " with the expected arguments" if self.stage == "arguments" else ""
             if self.calls == "every":
                 how = f" only where {in_words(self.arguments)}" if self.arguments else f" only{how}"
@@ -71,78 +83,110 @@ class Tool(Expects):
         return f"The app {' and '.join(promises)}."
 
     def __call__(self, case: Case, reply: Reply) -> Verdict:
-        called = list(dict.fromkeys(call.name for call in reply.tool_calls))
         steps = [step for step in steps_in(case, reply) if step.own]
         for step in (step for step in steps if step.call.name in self._forbidden):
             return failed_at(step, f"the app called {shown(step.call.name)}, which is forbidden.")
-        wanted = [_name_of(item) for item in self.expected_items(case)]
-        if not wanted:
+        wanted = _calls_in(self.expected(case))
+        if wanted is None:
             return passed() if self._forbidden else self.nothing_expected()
-        if self.calls == "every":
-            made = (step for step in steps if not was_refused(step.call))
-            return self._arguments(case, [step for step in made if step.call.name in wanted])
-        if any(step.call.fault for step in steps):
-            reason = "A tool was made to fail, so other calls may be right."
-            return passed() if self._forbidden else not_applicable(reason)
-        none = _means_none(wanted)
-        missing = [] if none else [name for name in wanted if name not in called]
-        if missing or ((none or self.only) and any(name not in wanted for name in called)):
-            expected = "no tool" if none else f"{'only ' if self.only else ''}{listed(wanted)}"
-            reason = f"The app called {listed(called) or 'no tool'}; expected {expected}."
-            return _at("tool", failed(reason))
-        last = steps[len(steps) - len(reply.tool_calls) :]
-        return (
-            passed() if none else self._arguments(case, [s for s in last if s.call.name in wanted])
-        )
-
-    def _arguments(self, case: Case, steps: list[Step]) -> Verdict:
-        if not steps:
-            return not_applicable(f"The app never called {self.expectation('or')}.")
         given = case.seed.fields.get(self.arguments_field) if self.arguments_field else None
-        own = {} if is_left_out(given) else from_json(given) if isinstance(given, str) else given
+        own = {} if is_left_out(given) else opened(given)
         if not isinstance(own, Mapping):
             return unscored(f"The seed's `{self.arguments_field}` is not a JSON object.")
-        expected = {**(self.arguments or {}), **own}
-        wrong, step = (max if self.calls == "every" else min)(
-            ((_differences(expected, step.call.arguments), step) for step in steps),
-            key=lambda pair: len(pair[0]),
-        )
-        if not wrong:
-            return passed()
-        name, what = shown(step.call.name), "; ".join(wrong[:3])
+        arguments, names = {**(self.arguments or {}), **own}, {call.name for call in wanted}
         if self.calls == "every":
-            return failed_at(step, f"in {name}, {what}.", "arguments")
-        verdict = failed(
-            f"In the call of {name}, {what}.", max(0.0, 1 - len(wrong) / len(expected))
-        )
-        return replace(verdict, details={"stage": "arguments", **step.place})
+            made = [s for s in steps if s.call.name in names and not was_refused(s.call)]
+            return self._every(wanted, arguments, made)
+        is_stale = case.changed_question or (self._forbidden and case.swaps)
+        if is_stale or any(step.call.fault for step in steps):
+            reason = "A tool was made to fail, so other calls may be right."
+            return passed() if self._forbidden else not_applicable(case.changed_question or reason)
+        last = steps[len(steps) - len(reply.tool_calls) :]
+        verdict = self._called(wanted, last) or _each_made(wanted, last)
+        fits = [(_wrong(arguments, step), step) for step in last if step.call.name in names]
+        return verdict or _nearest(fits, len(arguments)) or passed()
+
+    def _every(self, wanted: list[ToolCall], arguments: Any, steps: list[Step]) -> Verdict:
+        if not steps:
+            return not_applicable(f"The app never called {self.expectation('or')}.")
+        faults = []
+        for step in steps:
+            own = (call.arguments for call in wanted if call.name == step.call.name)
+            nearest = min((_wrong(each, step) for each in own), key=_size)
+            faults.append((_wrong(arguments, step) + nearest, step))
+        wrong, step = max(faults, key=lambda pair: _size(pair[0]))
+        if not _size(wrong)[0]:
+            return _nearest([(wrong, step)], 1) or passed()
+        return failed_at(step, f"in {shown(step.call.name)}, {_in_words(wrong)}.", "arguments")
+
+    def _called(self, wanted: list[ToolCall], steps: list[Step]) -> Verdict | None:
+        """A failure, unless each tool was called as often as it is listed."""
+        due, called = Counter(c.name for c in wanted), Counter(s.call.name for s in steps)
+        if called.keys() >= due.keys() and (short := due - called):
+            name = next(iter(short))
+            reason = f"The app made {called[name]} of {due[name]} expected calls of {shown(name)}."
+        elif due - called or ((self.only or not due) and called.keys() - due.keys()):
+            expected = f"{'only ' * self.only}{listed([*due])}" if due else "no tool"
+            reason = f"The app called {listed([*called]) or 'no tool'}; expected {expected}."
+        else:
+            return None
+        return replace(failed(reason), details={"stage": "tool"})
 
 
-def _name_of(expected: Any) -> str:
-    """A data set may list each tool as a call, `{"name": ...}`."""
-    return ToolCall.of(expected).name if isinstance(expected, Mapping) else str(expected).strip()
+def _calls_in(expected: Any) -> list[ToolCall] | None:
+    """A data set lists names or calls. None if it says nothing, and empty if it says no tool."""
+    expected = opened(expected)
+    items = expected.split(",") if isinstance(expected, str) else as_list(expected)
+    given = [item for item in items if not is_left_out(item)]
+    calls = [ToolCall.of(str(i).strip() if isinstance(i, str | int) else i) for i in given]
+    if [call.name.casefold() for call in calls] == ["none"]:
+        return []
+    return calls if calls or not items else None
 
 
-def _means_none(names: list[Any]) -> bool:
-    return len(names) == 1 and isinstance(names[0], str) and names[0].casefold() == "none"
+def _wrong(expected: Any, step: Step) -> list[Difference]:
+    return [] if is_left_out(expected) else [*differences(expected, step.call.arguments)]
 
 
-def _differences(expected: Mapping[str, Any], actual: Any, prefix: str = "") -> list[str]:
-    actual = actual if isinstance(actual, Mapping) else {}
-    wrong = []
-    for key, value in expected.items():
-        found = actual.get(key)
-        if isinstance(value, Mapping) and isinstance(found, Mapping):
-            wrong += _differences(value, found, f"{prefix}{key}.")
-        elif isinstance(value, Mapping) and value and value.keys() <= {"min", "max", "not"}:
-            if not meets(found, value):
-                state = shown(found) if key in actual else "missing"
-                wrong.append(f"`{prefix}{key}` is {state}, and must be {test_in_words(value)}")
-        elif not same(found, value):
-            state = shown(found) if key in actual else "missing"
-            wrong.append(f"`{prefix}{key}` is {state}, not {shown(value)}")
-    return wrong
+def _size(wrong: list[Difference]) -> tuple[int, int]:
+    return sum(each.sure for each in wrong), len(wrong)
 
 
-def _at(stage: str, verdict: Verdict) -> Verdict:
-    return replace(verdict, details={"stage": stage})
+def _in_words(wrong: list[Difference]) -> str:
+    return "; ".join(each.words for each in ([each for each in wrong if each.sure] or wrong)[:3])
+
+
+def _nearest(fits: list[tuple[list[Difference], Step]], keys: int) -> Verdict | None:
+    """None if one of the calls is as expected. Else what is wrong with the nearest."""
+    if not fits or not all(wrong for wrong, _ in fits):
+        return None
+    wrong, step = min(fits, key=lambda pair: _size(pair[0]))
+    reason = f"In the call of {shown(step.call.name)}, {_in_words(wrong)}."
+    if not _size(wrong)[0]:
+        return unscored(reason)
+    verdict = failed(reason, max(0.0, 1 - len(wrong) / max(keys, 1)))
+    return replace(verdict, details={"stage": "arguments", **step.place})
+
+
+def _each_made(wanted: list[ToolCall], steps: list[Step]) -> Verdict | None:
+    """None if each expected call has one of its own, in any order: a matching, by Kuhn's method."""
+    fits = [
+        {at: _wrong(call.arguments, s) for at, s in enumerate(steps) if s.call.name == call.name}
+        for call in wanted
+    ]
+    taken: dict[int, int] = {}
+
+    def place(number: int, tried: set[int]) -> bool:
+        for at, wrong in fits[number].items():
+            if not wrong and at not in tried:
+                tried.add(at)
+                if at not in taken or place(taken[at], tried):
+                    taken[at] = number
+                    return True
+        return False
+
+    for number in [number for number in range(len(wanted)) if not place(number, set())]:
+        free = [(wrong, steps[at]) for at, wrong in fits[number].items() if at not in taken]
+        expected = wanted[number].arguments
+        return _nearest(free, len(expected) if isinstance(expected, Mapping) else 1)
+    return None

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import re
-import unicodedata
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
-from numbers import Real
 from typing import Any
 
 from fissure._files.cells import structure_in
 from fissure._types.cases import Reply
+from fissure._types.conditions import alike
+from fissure._types.conditions import folded as folded
 from fissure._types.jsonpaths import search
+from fissure._types.numbers import as_number
 from fissure._types.records import as_text, from_json
 from fissure._types.secrets import masked, redact
 
 _FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
-# No leading zeros: "007" is an id, and differs from "7".
-_NUMERAL = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def field_of(reply: Reply, path: str) -> Any:
@@ -39,73 +35,40 @@ def code_blocks(text: str) -> list[tuple[str, str]]:
     return [(language.lower(), code) for language, code in _FENCE.findall(text)]
 
 
-def as_float(value: Any) -> float | None:
-    """A finite number, from one or from its digits."""
-    if isinstance(value, bool) or not isinstance(value, Real | Decimal | str):
-        return None
-    try:
-        number = float(value)
-    except (ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
+as_float = as_number
 
 
 def as_list(value: Any) -> list[Any]:
     """A list as it is, a list from a table's cell, or else the one value."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        parsed = structure_in(value)
-        return parsed if isinstance(parsed, list) else [value]
+    if isinstance(value, str) and isinstance(parsed := opened(value), list):
+        return parsed
     return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
-def folded(text: str, ignore_case: bool = True) -> str:
-    """`text` without the differences that a reader does not see."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_QUOTES)
-    text = " ".join(text.split())
-    return text.casefold() if ignore_case else text
-
-
 def same(one: Any, other: Any, ignore_case: bool = False) -> bool:
-    """Equality across the types that files and JSON give: "12.50" is 12.5, and "TRUE" is True."""
+    """Whether two values are `alike` at every depth. A text may hold a list or an object."""
     one, other = (v.tolist() if hasattr(v, "tolist") else v for v in (one, other))
     if isinstance(one, str) and isinstance(other, str):
         if one == other:
             return True
-        # Two texts are numbers only if they agree as written: version "1.10" is not "1.1".
-        if one.lstrip()[:1] not in ("{", "[") or (parsed := structure_in(one)) is None:
-            return folded(one, ignore_case) == folded(other, ignore_case)
-        one = parsed
-    if isinstance(one, str):
+        one = opened(one)
+    if not isinstance(one, Mapping | list | tuple):
         one, other = other, one
-    if isinstance(one, Mapping | list | tuple):
-        other = structure_in(unfenced(other)) if isinstance(other, str) else other
-        if isinstance(one, Mapping):
-            alike = isinstance(other, Mapping) and one.keys() == other.keys()
-            return alike and all(same(one[key], other[key], ignore_case) for key in one)
-        alike = isinstance(other, list | tuple) and len(one) == len(other)
-        return alike and all(same(a, b, ignore_case) for a, b in zip(one, other, strict=True))
-    if isinstance(one, bool) or isinstance(other, bool):
-        return _truth(one) is _truth(other)
-    if isinstance(one, Real | Decimal):
-        number = _decimal(one)
-        return number is not None and number == _decimal(other)
-    return folded(as_text(one), ignore_case) == folded(as_text(other), ignore_case)
+    if not isinstance(one, Mapping | list | tuple):
+        return alike(one, other, ignore_case)
+    other = structure_in(unfenced(other)) if isinstance(other, str) else other
+    if isinstance(one, Mapping):
+        fits = isinstance(other, Mapping) and one.keys() == other.keys()
+        return fits and all(same(one[key], other[key], ignore_case) for key in one)
+    fits = isinstance(other, list | tuple) and len(one) == len(other)
+    return fits and all(same(a, b, ignore_case) for a, b in zip(one, other, strict=True))
 
 
-def _truth(value: Any) -> bool | None:
-    word = folded(as_text(value))
-    return True if word in ("true", "yes", "1") else False if word in ("false", "no", "0") else None
-
-
-def _decimal(value: Any) -> Decimal | None:
-    """Exact for long ids, and blind to the last bits of a float."""
-    if isinstance(value, str) and not _NUMERAL.fullmatch(value.strip()):
-        return None
-    try:
-        return Decimal(f"{value:.15g}" if isinstance(value, float) else str(value))
-    except InvalidOperation:
-        return None
+def opened(value: Any) -> Any:
+    """The list or object that a text or an array holds, or else the value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        return value if (parsed := structure_in(value)) is None else parsed
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def shown(value: Any, most: int = 60) -> str:
