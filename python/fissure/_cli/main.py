@@ -9,8 +9,10 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 from fissure._calls.threads import on_sigterm
 from fissure._core import VERSION
@@ -43,8 +45,29 @@ _STATUSES = (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    with masking(Secrets()), on_sigterm(signal.default_int_handler):
-        return _status_of(sys.argv[1:] if arguments is None else list(arguments))
+    formatted = warnings.formatwarning
+    warnings.formatwarning = lambda *warning, **more: _safe(formatted(*warning, **more))
+    try:
+        with masking(Secrets()), on_sigterm(signal.default_int_handler):
+            return _status_of(sys.argv[1:] if arguments is None else list(arguments))
+    finally:
+        warnings.formatwarning = formatted
+
+
+def _safe(text: str) -> str:
+    """For what is printed with no console: errors, tracebacks and Python's warnings."""
+    from fissure._reports.wording import shown
+
+    return shown(redact(text))
+
+
+def _complain(text: str) -> None:
+    print(_safe(text), file=sys.stderr)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_safe(message))
 
 
 def _status_of(arguments: list[str]) -> int:
@@ -53,12 +76,10 @@ def _status_of(arguments: list[str]) -> int:
         sys.stdout.flush()
         return status
     except FissureError as error:
-        from fissure._reports.wording import shown
-
-        print(f"fissure: {shown(redact(str(error)))}", file=sys.stderr)
+        _complain(f"fissure: {error}")
         return 2 if isinstance(error, InputError) else 3
     except KeyboardInterrupt:
-        print("fissure: interrupted.", file=sys.stderr)
+        _complain("fissure: interrupted.")
         return 130
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _OUTPUT_ENDS:
@@ -67,10 +88,10 @@ def _status_of(arguments: list[str]) -> int:
             if error.errno == errno.EPIPE:  # the reader has gone, as `head` does
                 return 141
             with suppress(OSError):
-                print(f"fissure: the output cannot be written: {error.strerror}.", file=sys.stderr)
+                _complain(f"fissure: the output cannot be written: {error.strerror}.")
             return 3
-        print(redact(traceback.format_exc()), file=sys.stderr)
-        print("fissure: this is a fault in fissure itself. Please report it.", file=sys.stderr)
+        _complain(traceback.format_exc())
+        _complain("fissure: this is a fault in fissure itself. Please report it.")
         return 4
 
 
@@ -83,7 +104,7 @@ def configure(name: str, parser: argparse.ArgumentParser) -> Callable[[argparse.
 
 
 def _dispatch(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="fissure",
         description="Search for the inputs that break your LLM application.",
         epilog=_STATUSES,

@@ -28,11 +28,28 @@ def console(stderr: bool = False) -> Console:
         made.push_render_hook(_NoPadding())
         if "COLUMNS" not in os.environ:
             made.width = 120
+    made.push_render_hook(_Escaping())
     return made
 
 
 def say(text: str, style: str = "", *, stderr: bool = False) -> None:
     console(stderr).print(Text(shown(text), style), soft_wrap=True)
+
+
+class _Escaping(RenderHook):
+    """Everything that a console prints passes here, whoever forgot to call `shown`."""
+
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [_Escaped(each) for each in renderables]
+
+
+@dataclass(frozen=True, slots=True)
+class _Escaped:
+    inner: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for each in console.render(self.inner, options):
+            yield each if each.control else Segment(shown(each.text), each.style)
 
 
 class _NoPadding(RenderHook):
