@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from support.pages import blocks, run
 from support.suite_commands import stored
@@ -8,6 +10,7 @@ inspect_ai = pytest.importorskip("inspect_ai", reason="needs the `inspect` extra
 
 from inspect_ai.dataset import Sample  # noqa: E402
 from inspect_ai.model import (  # noqa: E402
+    CachePolicy,
     ChatMessageSystem,
     ChatMessageUser,
     ModelOutput,
@@ -15,6 +18,7 @@ from inspect_ai.model import (  # noqa: E402
     get_model,
 )
 from inspect_ai.scorer import Score, includes, scorer  # noqa: E402
+from inspect_ai.solver import generate, solver  # noqa: E402
 
 LATE = {"id": "late", "input": "Where is my new card?", "target": "card_arrival"}
 
@@ -110,3 +114,35 @@ def test_two_models_of_one_name_are_kept_apart():
     logs = inspect_ai.eval(search.task, model=[router([]), router([])], max_tasks=2)
     assert [log.status for log in logs] == ["success"] * 2
     assert sorted(search.searches) == ["mockllm/card", "mockllm/card #2"]
+
+
+@solver
+def own_call():
+    """It builds its own messages, and its cache ignores the epoch."""
+
+    async def solve(state, _):
+        policy = CachePolicy(per_epoch=False)
+        state.output = await get_model().generate(state.input_text, cache=policy)
+        return state
+
+    return solve
+
+
+@pytest.mark.parametrize("solve", [partial(generate, cache=True), own_call])
+def test_a_cached_fluke_is_not_confirmed(solve, tmp_path, monkeypatch):
+    monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "cache"))
+    heard = []
+
+    def answer(messages, *_):
+        heard.append(messages[-1].text)
+        output = ModelOutput.from_content("mockllm", "other" if len(heard) == 1 else "card_arrival")
+        output.usage = ModelUsage()
+        return output
+
+    task = inspect_ai.Task(dataset=[Sample(**LATE)], solver=solve(), scorer=includes())
+    search = InspectSearch(task, samples=8, batch=4, operators=["typos"])
+    [log] = inspect_ai.eval(search.task, model=get_model("mockllm/once", custom_outputs=answer))
+
+    (found,) = search.searches.values()
+    assert [finding.status for finding in found.findings] == ["not_reproduced"]
+    assert len(heard) == len(log.samples) and heard.count(LATE["input"]) == 4

@@ -3,7 +3,7 @@
 - A sample with an error, or with a value that is not a score from 0 to 1, is neither a pass nor a
   failure. If the first round has no score at all, the search stops with a warning.
 - A scorer that gives several values counts by its lowest. If a high one is bad, pass `score=`.
-- Turn Inspect's cache off, or it answers the repeats and a fluke is confirmed.
+- Inspect's cache may be on. A repeat goes past it, to the model.
 - Two models of one name, with other settings, are `NAME` and `NAME #2` in `searches`.
 - Each sample's `metadata["fissure"]` holds its seed, edits and purpose: `seed`, `search`, `shrink`
   or `confirm`.
@@ -17,9 +17,12 @@ from __future__ import annotations
 import copy
 import logging
 import math
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from fissure._search.driver import Driver
@@ -38,6 +41,27 @@ _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 # Inspect shows this logger's warnings, and keeps them in its log.
 _log = logging.getLogger("fissure")
+# A key of a sample's metadata. It stands alone, since a sample's summary keeps only plain values.
+_REPEAT = "fissure_repeat"
+_in_repeat = ContextVar("in_repeat", default=False)
+
+
+@cache
+def _keep_repeats_from_the_cache() -> None:
+    """A cached fluke would fail every repeat. Any solver or scorer can ask for the cache, so this
+    is a hook on each call. A message's metadata is part of the key, and no model is sent it."""
+    hooks = import_extra("inspect_ai.hooks", "inspect")
+
+    class Repeats(hooks.Hooks):  # type: ignore[misc, name-defined]
+        async def on_sample_start(self, data: Any) -> None:
+            _in_repeat.set(bool(data.summary.metadata.get(_REPEAT)))
+
+        async def on_before_model_generate(self, data: Any) -> None:
+            if data.cache and data.input and _in_repeat.get():
+                marked = {**(data.input[-1].metadata or {}), _REPEAT: uuid.uuid4().hex}
+                data.input[-1] = data.input[-1].model_copy(update={"metadata": marked})
+
+    hooks.hooks("fissure_repeats", "Sends fissure's repeats past the cache.")(Repeats)
 
 
 def _numbers(value: Any) -> Iterator[float]:
@@ -106,6 +130,7 @@ class InspectSearch:
             raise InputError("`samples` and `batch` must be 1 or more.")
         from fissure._bind.sections import Sections
 
+        _keep_repeats_from_the_cache()
         seeds = [_seed(sample) for sample in task.dataset]
         given = Sections.of_harness(seeds=seeds, rules=None, operators=options.get("operators"))
         if any(OperatorTraits.of(operator).adds_turns for operator in given.operators()):
@@ -225,7 +250,7 @@ class InspectSearch:
         purpose = _PURPOSES.get(candidate.purpose) or ("search" if candidate.edits else "seed")
         about = {"seed_id": candidate.seed_id, "purpose": purpose, "edits": plain(candidate.edits)}
         fields = {**(sample.metadata or {}), **candidate.case.changed_fields}
-        sample.metadata = {**fields, "fissure": about}
+        sample.metadata = {**fields, "fissure": about, _REPEAT: purpose == "confirm"}
         return sample
 
 
