@@ -11,7 +11,6 @@ from fissure.models import OpenAIModel
 
 pytest.importorskip("distributed", reason="needs the `dask` extra")
 
-# Workers keep what they have imported, so each test's app has a name of its own.
 APP = """
 import os, signal
 from pathlib import Path
@@ -102,30 +101,36 @@ def test_objects_reach_the_workers(cluster, app):
     assert [finding.reply for finding in result.findings] == ["Farewell"]
 
 
-def test_the_apps_error_is_an_error_and_changed_code_stops_the_run(cluster, app):
+def test_the_apps_error_comes_back_from_the_worker(cluster, app):
     target = DaskTarget(address=cluster.address, call=f"{app}:answer")
     seeds = [*SEEDS, "Where is parcel 13?"]
 
     result = fissure.run(target=target, seeds=seeds, rules=SENT, operators=[])
-    assert (result.outcomes["pass"], result.findings) == (12, [])
-    assert "KeyError: 'unlucky'" in " ".join(result.warnings)
-
-    app.write_text(APP + "# fixed")
-    result = fissure.run(target=target, seeds=SEEDS, rules=SENT, operators=[])
-    assert result.stopped == "endpoint"
-    assert "Restart the workers" in result.reason
+    (crash,) = result.findings
+    assert (crash.rule, crash.input) == ("responds", seeds[-1])
+    assert "KeyError: 'unlucky'" in crash.verdict.reason
 
 
-def test_a_module_that_has_changed_stops_the_run_too(cluster, app, monkeypatch):
-    monkeypatch.chdir(app.parent)
+@pytest.mark.parametrize("call", ["shop/app.py:answer", "shop.app:answer"])
+def test_each_run_uses_the_prompt_and_the_code_of_the_day(cluster, app, call):
+    (shop := app.parent / "shop").mkdir()
+    (shop / "__init__.py").touch()
+    (shop / "prompts.py").write_text(f"PROMPT = open({str(shop / 'prompt.txt')!r}).read()")
     config = app.parent / "fissure.yaml"
-    target = f"{{type: dask, address: '{cluster.address}', call: '{app.stem}:answer'}}"
-    config.write_text(f"seeds: {SEEDS}\noperators: []\ntarget: {target}\nrules: {SENT}")
-    assert fissure.run(config).outcomes["pass"] == 12
+    target = f"{{type: dask, address: '{cluster.address}', call: '{call}'}}"
+    config.write_text(f"seeds: {SEEDS[:4]}\noperators: []\ntarget: {target}\nrules: {SENT}")
 
-    app.write_text(APP + "# fixed")
+    def wrong_replies(prompt, reply="PROMPT"):
+        (shop / "prompt.txt").write_text(prompt)
+        code = f"def answer(text):\n    from shop.prompts import PROMPT\n    return {reply}"
+        (shop / "app.py").write_text(code)
+        result = fissure.run(config, budget=4)
+        assert result.evaluations == result.outcomes["pass"] + result.outcomes["fail"] == 4
+        return [finding.reply for finding in result.findings]
 
-    assert "Restart the workers" in fissure.run(config).reason
+    assert wrong_replies("sent") == []
+    assert set(wrong_replies("lost")) == {"lost"}
+    assert set(wrong_replies("lost", reply="PROMPT + '!'")) == {"lost!"}
 
 
 def test_two_apps_in_turn_keep_their_own_neighbours(cluster, app):

@@ -11,12 +11,7 @@ What follows each event:
 - a worker dies before it begins a call: another makes it, and it counts once.
 - no scheduler or no worker at the start; code that does not import; the scheduler is lost: the run
   stops, and can be resumed.
-- `app.py`, or a file beside it that it imports, has changed since a worker imported it: the run
-  stops: restart the workers.
-- a prompt file that the app read on import has changed: not noticed: restart the workers.
-
-Dask's own rerun of a lost task never reaches the app: each task uses up a permit on the scheduler
-before it calls.
+- the app's code or prompt has changed: each run imports it afresh, so no worker needs a restart.
 """
 
 from __future__ import annotations
@@ -29,11 +24,12 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.lowlevel import RunVar
 
-from fissure._calls.meter import close_later
+from fissure._calls.meter import Meter, close_later, current_meter
 from fissure._calls.pool import Pool, restart_deadline
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Price
@@ -53,7 +49,7 @@ class _Link:
         self._lock = anyio.Lock()
         self._client: Any = None
         self._refusal: EndpointStopped | None = None
-        self.pool = Pool(endpoint)
+        self.pool, self.name = Pool(endpoint), uuid.uuid4().hex
 
     async def client(self) -> Any:
         async with self._lock:
@@ -88,6 +84,13 @@ class _Link:
 
 
 _links: RunVar[dict[_OnCluster, _Link]] = RunVar("dask_links")
+_runs: WeakKeyDictionary[Meter, str] = WeakKeyDictionary()
+
+
+def _this_run(otherwise: str) -> str:
+    """A name for the run that is under way, which its targets and judges share."""
+    meter = current_meter.get()
+    return _runs.setdefault(meter, uuid.uuid4().hex) if meter else otherwise
 
 
 @dataclass(kw_only=True, eq=False)
@@ -119,8 +122,8 @@ class _OnCluster(Limits):
                 raise OSError("the connection has closed")
             await permit.set()
             # The arguments go as bytes, so that Dask searches no user's data for tasks.
-            packed = code.packed(arguments)
-            future = client.submit(perform, name, code, packed, self.timeout, key=name)
+            packed, run = code.packed(arguments), _this_run(self._link().name)
+            future = client.submit(perform, name, run, code, packed, self.timeout, key=name)
             outcome = await self._when_done(future, permit, client)
         except distributed.KilledWorker:
             outcome = CallError("the Dask worker died during the call", retry=True)
@@ -156,8 +159,8 @@ class _OnCluster(Limits):
 class DaskTarget(_OnCluster):
     """A Python function as the app, called on the workers of the cluster at `address`.
 
-    As `app.py:answer` or `package.module:answer`, `call` is imported once by each worker and never
-    here. A function object is pickled. `concurrency` is the calls in flight on the whole cluster.
+    As `app.py:answer` or `package.module:answer`, `call` is imported for each run by each worker,
+    and never here. A function is pickled. `concurrency` is the calls in flight on the cluster.
     """
 
     # Read as a path, so that a config's `app.py:answer` comes with the config's folder.
@@ -178,7 +181,7 @@ class DaskTarget(_OnCluster):
 
 @dataclass(kw_only=True, eq=False)
 class DaskJudge(_OnCluster):
-    """A local judge, made once by each worker of the cluster at `address`.
+    """A local judge, made once a run by each worker of the cluster at `address`.
 
     Give a judge as `judge_with`, which is pickled, or a `call` that names one or its class, as
     `judges.py:Tone`.

@@ -1,15 +1,17 @@
-"""What runs on a Dask worker: loading the user's code once, and making one call."""
+"""What runs on a Dask worker: loading the user's code once for each run, and making one call."""
 
 from __future__ import annotations
 
 import asyncio
+import gc
+import inspect
 import io
 import pickle
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -33,16 +35,16 @@ from fissure._types.rules import Judge
 
 Takes = Literal["text", "case"]
 _loading = threading.Lock()
-_loaded: dict[tuple[bytes | str, Takes | None], Any] = {}
-_packages: dict[tuple[bytes | str, Takes | None], str] = {}
-_versions: dict[Path, bytes] = {}
 
 
 class Code:
-    """A path that ends in `module:name`, or a pickle. With no `takes`, it is a judge."""
+    """A path that ends in `module:name`, or a pickle. With no `takes`, it is a judge.
 
-    def __init__(self, source: bytes | str, takes: Takes | None) -> None:
-        self.source, self.takes = source, takes
+    `package` is the user's own, wherever a worker has it installed.
+    """
+
+    def __init__(self, source: bytes | str, takes: Takes | None, module: str) -> None:
+        self.source, self.takes, self.package = source, takes, module.partition(".")[0]
 
     @classmethod
     def of(cls, value: Any, takes: Takes | None) -> Code:
@@ -52,9 +54,11 @@ class Code:
             module, _, name = Path(value).name.rpartition(":")
             if not module or not all(part.isidentifier() for part in name.split(".")):
                 raise InputError("write `call` as `app.py:answer` or `package.module:answer`.")
-            return cls(Path(value).absolute().as_posix(), takes)
+            return cls(Path(value).absolute().as_posix(), takes, module * (module[-3:] != ".py"))
+        # Any other object may be a framework's, such as a chain.
+        is_own = takes is None or inspect.isfunction(value)
         try:
-            return cls(cls.packed(value), takes)
+            return cls(cls.packed(value), takes, value.__module__ if is_own else "")
         except Exception as error:
             raise InputError(
                 f"{value!r:.80} cannot be sent to a worker ({error}). Name it in `call`, as "
@@ -81,11 +85,13 @@ def _pickler() -> Any:
     return Pickler
 
 
-def perform(permit_name: str, code: Code, arguments: bytes, seconds: float) -> Reply | FissureError:
+def perform(
+    permit_name: str, run: str, code: Code, arguments: bytes, seconds: float
+) -> Reply | FissureError:
     """Errors are returned: Dask would log a raised one, with the user's text, on the worker."""
     try:
         with _loading:
-            plugin, loop = _load(code), _loop()
+            plugin, loop = _loaded.plugin(run, code), _loop()
     except Exception as error:
         return EndpointStopped(f"A Dask worker cannot load the code: {error}")
     permit = import_extra("distributed", "dask").Event(permit_name)
@@ -105,10 +111,8 @@ def perform(permit_name: str, code: Code, arguments: bytes, seconds: float) -> R
         except Exception as error:
             return CallError(f"the worker raised {type(error).__name__}: {error}")
 
-    outcome = asyncio.run_coroutine_threadsafe(call(), loop).result()
-    with _loading, suppress(Exception):
-        _load(code)  # Notes the files that the call has imported.
-    return outcome
+    with _loaded.noting_imports():
+        return asyncio.run_coroutine_threadsafe(call(), loop).result()
 
 
 async def _send(target: Target, case: Any) -> Reply:
@@ -132,45 +136,97 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-@cache
-def _importer(folder: Path) -> Any:
-    """Shared, so that a target and a judge from one file import it once between them."""
-    from fissure._bind.importing import Importer
+class _Loaded:
+    """The user's code in this process. A new run imports it afresh, as a run on one machine does,
+    so that it reads today's prompt and is today's code."""
 
-    return Importer(folder)
+    def __init__(self) -> None:
+        self._runs: set[str] = set()
+        self._plugins: dict[tuple[str, bytes | str, Takes | None], Any] = {}
+        # Shared, so that a target and a judge from one file import it once between them.
+        self._importers: dict[Path, Any] = {}
+        self._renewed: set[str] = set()
+        self._imported: set[str] = set()
 
+    def plugin(self, run: str, code: Code) -> Any:
+        if run not in self._runs:
+            self._runs.add(run)
+            self._forget()
+        if (key := (run, code.source, code.takes)) not in self._plugins:
+            if code.package not in self._renewed:
+                self._renewed.add(code.package)
+                _unload(code.package)
+            with self.noting_imports():
+                self._plugins[key] = self._made(code)
+        if isinstance(code.source, str):
+            self._importer(_located(Path(code.source))[0]).take_turn()
+        return self._plugins[key]
 
-def _load(code: Code) -> Any:
-    from fissure.targets import PythonTarget
+    @contextmanager
+    def noting_imports(self) -> Iterator[None]:
+        before = set(sys.modules)
+        try:
+            yield
+        finally:
+            self._imported |= {name for name in set(sys.modules) - before if "." not in name}
 
-    source, key = code.source, (code.source, code.takes)
-    if isinstance(source, str):
-        folder, reference = _located(Path(source))
-    if key not in _loaded:
-        made = (
-            _importer(folder).find(reference) if isinstance(source, str) else pickle.loads(source)
-        )
-        _packages[key] = str(getattr(made, "__module__", "")).partition(".")[0]
+    def _forget(self) -> None:
+        self._plugins.clear()
+        while self._importers:
+            self._importers.popitem()[1].close()
+        while self._imported:
+            if not _is_library(package := self._imported.pop()):
+                _unload(package)
+        self._renewed.clear()
+        gc.collect()  # A model's memory is free before the next one loads.
+
+    def _importer(self, folder: Path) -> Any:
+        from fissure._bind.importing import Importer
+
+        if folder not in self._importers:
+            self._importers[folder] = Importer(folder)
+        return self._importers[folder]
+
+    def _made(self, code: Code) -> Any:
+        from fissure.targets import PythonTarget
+
+        if isinstance(code.source, str):
+            folder, reference = _located(Path(code.source))
+            made = self._importer(folder).find(reference)
+        else:
+            made = pickle.loads(code.source)
         if code.takes is not None:
-            made = PythonTarget(call=made, takes=code.takes)
-        elif not isinstance(made := made() if isinstance(made, type) else made, Judge):
+            return PythonTarget(call=made, takes=code.takes)
+        if not isinstance(made := made() if isinstance(made, type) else made, Judge):
             raise InputError(f"{made!r:.80} is not a judge: it has no `judge` method.")
-        _loaded[key] = made
-    # Testing the old code of an app that has since been fixed would give false findings.
-    own = _importer(folder).take_turn() if isinstance(source, str) else []
-    for file in {*own, *_files_in(_packages[key])}:
-        if _versions.setdefault(file, text := file.read_bytes()) != text:
-            raise InputError(f"{file} has changed since it was imported. Restart the workers.")
-    return _loaded[key]
+        return made
 
 
-def _files_in(package: str) -> list[Path]:
-    """Those that have been imported, wherever the package lies."""
-    if package in ("fissure", "__main__"):
-        return []
-    names = (name for name in list(sys.modules) if name.partition(".")[0] == package)
-    files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
-    return [Path(file) for file in files if file and file.endswith(".py")]
+_loaded = _Loaded()
+
+
+def _files_of(package: str) -> dict[str, Path]:
+    """Of its modules that have been imported. A namespace package counts as plain Python."""
+    modules = {n: m for n, m in sys.modules.copy().items() if n.partition(".")[0] == package}
+    return {
+        name: Path(getattr(module, "__file__", None) or "__init__.py")
+        for name, module in modules.items()
+    }
+
+
+def _is_library(package: str) -> bool:
+    return any(
+        file.suffix != ".py" or any(folder.endswith("-packages") for folder in file.parts)
+        for file in _files_of(package).values()
+    )
+
+
+def _unload(package: str) -> None:
+    """Compiled modules cannot be imported twice, so they stay."""
+    if package not in ("fissure", "__main__", *sys.stdlib_module_names):
+        for name, file in _files_of(package).items():
+            if file.suffix == ".py":
+                sys.modules.pop(name, None)
 
 
 def _located(path: Path) -> tuple[Path, str]:
