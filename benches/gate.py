@@ -1,23 +1,47 @@
 """How often `fissure replay --baseline` fails a change, on simulated apps with known failure rates.
 
-    python benches/gate.py [--trials 1000] [--cases 50]
+    python benches/gate.py [--trials 1000] [--release FOLDER] [--whole 40]
 
-Each trial draws a baseline and a replay of every case, and runs the real gate on them. Beside it
-stands the obvious gate, which fails when any case fails more often than in the baseline.
+Each trial draws a baseline and a replay of every case, and runs the real gate on them. Any exit
+status but 0 counts as a failure. The real rates are those of 56 set-ups of hosted and open models,
+in `$FISSURE_DATA/flaky_turn`.
+
+With `--release`, a checkout of an earlier release, its gate gets the same draws. With `--whole`,
+so many trials also go through the command itself, to check the simulation.
 """
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+import contextlib
+import csv
+import importlib.util
+import io
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fissure._suites.gate import ROUND, Comparison, Gate
+from fissure._cli.main import main as command
+from fissure._suites.gate import Comparison, Gate
 from fissure._types.findings import Reproduced
 
 Rates = Callable[[np.random.Generator, int], np.ndarray]
-REPEATS = (1, 3, 5, 10)
+Change = Callable[[np.ndarray], np.ndarray]
+SIZES, REPEATS = (20, 50, 200, 2000), (1, 3, 5, 10)
+
+
+def real(rng: np.random.Generator, cases: int) -> np.ndarray:
+    """One case never fails and one always does, so that there is one to break and one to mend."""
+    with (Path(os.environ["FISSURE_DATA"]) / "flaky_turn" / "rates.csv").open() as file:
+        rates = [int(row["failed"]) / int(row["tried"]) for row in csv.DictReader(file)]
+    return np.concatenate([[0, 1], rng.choice(rates, cases - 2)])
 
 
 def deterministic(rng: np.random.Generator, cases: int) -> np.ndarray:
@@ -29,27 +53,33 @@ def random_app(rng: np.random.Generator, cases: int) -> np.ndarray:
     return np.where(rng.random(cases) < 0.5, 0.02, rng.random(cases))
 
 
-def nearly_steady(rng: np.random.Generator, cases: int) -> np.ndarray:
-    """The hardest to tell from a deterministic app."""
-    return np.full(cases, 0.98)
+def all_at(rate: float) -> Rates:
+    """Near 0 and 1, the hardest to tell from a deterministic app."""
+    return lambda _, cases: np.full(cases, rate)
 
 
 def unchanged(rates: np.ndarray) -> np.ndarray:
     return rates
 
 
-def one_case_to(rate: float) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda rates: np.where(np.arange(len(rates)) == rates.argmin(), rate, rates)
+def one_case_to(rate: float) -> Change:
+    def change(rates: np.ndarray) -> np.ndarray:
+        farthest = rates.argmin() if rate else rates.argmax()
+        return np.where(np.arange(len(rates)) == farthest, rate, rates)
+
+    return change
 
 
 def all_up(rates: np.ndarray) -> np.ndarray:
     return np.minimum(rates + 0.15, 1)
 
 
+CHANGES = {"breaks": one_case_to(1), "is fixed": one_case_to(0), "unchanged": unchanged}
 SCENARIOS = {
     "deterministic, unchanged": (deterministic, unchanged),
     "random, unchanged": (random_app, unchanged),
-    "every case fails 98%, unchanged": (nearly_steady, unchanged),
+    "every case fails 2%, unchanged": (all_at(0.02), unchanged),
+    "every case fails 98%, unchanged": (all_at(0.98), unchanged),
     "deterministic, one case breaks": (deterministic, one_case_to(1)),
     "random, one case goes to 100%": (random_app, one_case_to(1)),
     "random, one case goes to 70%": (random_app, one_case_to(0.7)),
@@ -57,43 +87,162 @@ SCENARIOS = {
 }
 
 
-def trial(
-    rng: np.random.Generator, before: np.ndarray, now: np.ndarray, repeats: int
-) -> tuple[bool, bool, bool, int]:
-    """Whether the gate fails, is inconclusive, and the obvious gate fails; and the extra calls."""
-    draws = zip(rng.binomial(repeats, before), rng.binomial(repeats, now), now, strict=True)
-    rates = {
-        Comparison("rule", Reproduced(int(old), repeats), Reproduced(int(new), repeats)): rate
-        for old, new, rate in draws
-    }
-    obvious = any(c.rise > 0 for c in rates)
+class Draw(NamedTuple):
+    """A case's failures in the baseline and in the planned repeats, and its rate now."""
+
+    before: Reproduced
+    now: Reproduced
+    rate: float
+
+
+class Figures(NamedTuple):
+    """`named` says that each case that changed is reported as failed or as fixed."""
+
+    fails: float
+    calls: float
+    named: float = 0.0
+
+
+def draws_of(rng: np.random.Generator, before: np.ndarray, now: np.ndarray, n: int) -> list[Draw]:
+    rows = zip(rng.binomial(n, before).tolist(), rng.binomial(n, now).tolist(), now, strict=True)
+    return [Draw(Reproduced(old, n), Reproduced(new, n), rate) for old, new, rate in rows]
+
+
+def send(rng: np.random.Generator, compared: Any, rate: float, times: int) -> None:
+    compared.sent += times
+    failed = compared.extra.failed + int(rng.binomial(times, rate))
+    compared.extra = Reproduced(failed, compared.sent)
+
+
+def trial(rng: np.random.Generator, draws: list[Draw], changed: np.ndarray) -> Figures:
+    """The rule is a prohibition, which also fails at once if the baseline never broke it."""
+    rates = {Comparison("rule", each.before, each.now): each.rate for each in draws}
     gate = Gate(list(rates))
     while wanted := gate.wanted():
-        for c in wanted:
-            c.sent += ROUND
-            c.extra = Reproduced(c.extra.failed + int(rng.binomial(ROUND, rates[c])), c.sent)
-    fails = bool(gate.worse())
-    return fails, not fails and bool(gate.unclear()), obvious, sum(c.sent for c in rates)
+        for compared, times in wanted.items():
+            send(rng, compared, rates[compared], times)
+    is_first = not any(c.before.failed for c in rates) and any(c.total.failed for c in rates)
+    proven = {*gate.worse(), *gate.better()}
+    named = all(c in proven for c, is_changed in zip(rates, changed, strict=True) if is_changed)
+    calls = sum(c.total.tried for c in rates)
+    return Figures(bool(is_first or proven or gate.undecided()), calls, named)
+
+
+def released_trial(rng: np.random.Generator, draws: list[Draw], release: ModuleType) -> Figures:
+    rates = {release.Comparison("rule", each.before, each.now): each.rate for each in draws}
+    gate = release.Gate(list(rates))
+    while wanted := gate.wanted():
+        for compared in wanted:
+            send(rng, compared, rates[compared], release.ROUND)
+    return Figures(bool(gate.worse() or gate.unclear()), sum(c.total.tried for c in rates))
+
+
+def gate_of(checkout: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(
+        "old", Path(checkout, "python/fissure/_suites/gate.py")
+    )
+    assert spec and spec.loader
+    module = sys.modules["old"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def measure(
+    app: Rates, change: Change, cases: int, repeats: int, trials: int, release: ModuleType | None
+) -> tuple[Figures, Figures | None]:
+    rng, ours, theirs = np.random.default_rng([cases, repeats]), [], []
+    for _ in range(trials):
+        now = change(before := app(rng, cases))
+        draws = draws_of(rng, before, now, repeats)
+        ours.append(trial(rng, draws, before != now))
+        if release:
+            theirs.append(released_trial(np.random.default_rng(len(ours)), draws, release))
+    return Figures(*np.mean(ours, axis=0)), Figures(*np.mean(theirs, axis=0)) if theirs else None
+
+
+APP = """
+import json, random
+from pathlib import Path
+RATES, RNG = json.loads(Path(__file__).with_suffix(".json").read_text()), random.Random(__name__)
+async def answer(text):
+    return "WRONG" if RNG.random() < RATES[int(text)] else "Right"
+"""
+
+
+def whole_replay(folder: Path, name: str, rates: np.ndarray, *more: str) -> tuple[int, str]:
+    (folder / f"{name}.py").write_text(APP)
+    (folder / f"{name}.json").write_text(json.dumps(rates.tolist()))
+    config, suite = folder / "fissure.yaml", folder / "suite.jsonl"
+    rules = "[{id: rule, type: not_contains, value: WRONG}]"
+    config.write_text(f"seeds: [Hello]\ntarget: {name}.py:answer\nrules: {rules}")
+    suite.write_text("".join(f'{{"rule": "rule", "input": "{n}"}}\n' for n in range(len(rates))))
+    with (
+        contextlib.redirect_stdout(out := io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        status = command(["replay", str(config), str(suite), "--repeats", "3", "--json", *more])
+    return status, out.getvalue()
+
+
+def whole_trials(cases: int, trials: int) -> Iterator[list[Figures]]:
+    rng = np.random.default_rng(cases)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for number in range(trials):
+            rates, baseline, name = real(rng, cases), folder / "baseline", f"app_{cases}_{number}"
+            baseline.write_text(whole_replay(folder, name, rates)[1])
+            replays = (
+                whole_replay(folder, f"{name}_{at}", change(rates), "--baseline", str(baseline))
+                for at, change in enumerate(CHANGES.values())
+            )
+            yield [Figures(bool(code), json.loads(out)["calls"]["target"]) for code, out in replays]
+
+
+def table(*headings: str) -> None:
+    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def beside(ours: float, theirs: Figures | None) -> str:
+    return f"{ours:.1%}" + (f" ({theirs.fails:.1%})" if theirs else "")
+
+
+def on_real_rates(trials: int, release: ModuleType | None) -> None:
+    table("Cases", "One breaks", "One is fixed", "Unchanged", "Calls, unchanged", "Calls, broken")
+    for cases in SIZES:
+        results = [measure(real, change, cases, 3, trials, release) for change in CHANGES.values()]
+        broken, fixed, (same, earlier) = results
+        ratio = f" ({same.calls / earlier.calls:.2f} times)" if earlier else ""
+        caught = (beside(ours.named, theirs) for ours, theirs in (broken, fixed))
+        calls = f"{same.calls:,.0f}{ratio}", f"{broken[0].calls:,.0f}"
+        row(f"{cases:,}", *caught, beside(same.fails, earlier), *calls)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--cases", type=int, default=50)
+    parser.add_argument("--release", type=gate_of, metavar="FOLDER")
+    parser.add_argument("--whole", type=int, default=0, metavar="TRIALS")
     args = parser.parse_args()
-    print(
-        "Share of changes failed (and inconclusive), then the obvious gate and the extra calls.\n"
-    )
-    headings = [*(f"repeats {n}" for n in REPEATS), "obvious gate, 5", "extra calls, 5"]
-    print(f"| App and change | {' | '.join(headings)} |\n{'|---' * (len(headings) + 1)}|")
-    for number, (name, (app, change)) in enumerate(SCENARIOS.items()):
-        means = {}
-        for repeats in REPEATS:
-            rng = np.random.default_rng([number, repeats])
-            apps = (app(rng, args.cases) for _ in range(args.trials))
-            means[repeats] = np.mean([trial(rng, r, change(r), repeats) for r in apps], axis=0)
-        cells = [f"{m[0]:.1%}" + f" ({m[1]:.1%})" * bool(m[1]) for m in means.values()]
-        print(f"| {name} | {' | '.join(cells)} | {means[5][2]:.0%} | {means[5][3]:.0f} |")
+    print("The share of changes that fail the gate, and in brackets the release's.")
+    has_data = Path(os.environ.get("FISSURE_DATA", ""), "flaky_turn").is_dir()
+    if not has_data:
+        print("Set FISSURE_DATA for the tables on real rates.")
+    elif args.trials:
+        on_real_rates(args.trials, args.release)
+    if has_data and args.whole:
+        table("Cases, by the command", *CHANGES, "Calls, unchanged")
+        for cases in SIZES[:2]:
+            means = np.mean([*whole_trials(cases, args.whole)], axis=0)
+            row(cases, *(f"{fails:.1%}" for fails in means[:, 0]), f"{means[-1, 1]:,.0f}")
+    if args.trials:
+        table("App and change, 50 cases", *(f"repeats {n}" for n in REPEATS))
+        for name, (app, change) in SCENARIOS.items():
+            results = (measure(app, change, 50, n, args.trials, args.release) for n in REPEATS)
+            row(name, *(beside(ours.fails, theirs) for ours, theirs in results))
 
 
 if __name__ == "__main__":

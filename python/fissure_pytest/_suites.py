@@ -10,10 +10,12 @@ from typing import Any
 import pytest
 
 from fissure._bind.importing import importing
+from fissure._cli.replay import renewal
 from fissure._config import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import shown
 from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
+from fissure._suites.replayed import renewal_advice
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES
 from fissure_pytest._searching import failure, printed
@@ -25,6 +27,7 @@ class Suite(pytest.File):
         self._outcomes: dict[str, CaseOutcome] = {}
         self._replayed = False
         self._notes: list[str] = []
+        self.renewal = ""
         try:
             cases = read_suite(self.path)
         except InputError as error:
@@ -64,13 +67,16 @@ class Suite(pytest.File):
         fail_on: Any = setting(self.config, "fail_on") or "low"
         if fail_on not in SEVERITIES:
             raise InputError(f"There is no severity `{fail_on}`. {suggest(fail_on, SEVERITIES)}")
-        baseline = path_setting(self.config, "baseline")
+        kept_at = path_setting(self.config, "baseline")
+        baseline = read_baseline(kept_at) if kept_at else None
+        self.renewal = renewal(path, self.path, baseline, int(repeats))
         with importing():
             replayed = replay(
                 load_job(path),
                 cases,
                 repeats=int(repeats),
-                baseline=read_baseline(baseline) if baseline else None,
+                baseline=baseline,
+                renewal=self.renewal,
                 fail_on=fail_on,
             )
         if replayed.result.stopped == "interrupted":
@@ -102,6 +108,9 @@ class SuiteItem(pytest.Item):
                 for number, finding in enumerate(outcome.findings, 1)
             ]
             raise failure("\n\n".join([outcome.detail, *findings]))
+        if outcome.status == "fixed":
+            advice = renewal_advice(self.parent.renewal)
+            raise failure(f"{outcome.detail}\nFirst mend any other case that fails. {advice}")
         if outcome.status != "pass":
             pytest.xfail(shown(outcome.detail))
 

@@ -88,3 +88,97 @@ def test_a_false_alarm_stays_dismissed_only_while_the_judge_quotes_the_same(tmp_
     assert "It &lt;b&gt;refuses." in command(capfd, "report", tmp_path / "r", "--format", "html")[1]
     said[0] = "Take 90% off."
     assert run().exit_status == 1
+
+
+def dismissed_then(tmp_path, capfd, before, version=2, **keys):
+    """Dismisses every bug of an app. Gives what a run and a replay of a later app come to."""
+    config, run, suite = config_for(tmp_path, before, **keys), tmp_path / "r", tmp_path / "s.jsonl"
+    bugs = fissure.run(config, out=run).bugs
+    assert bugs
+    command(capfd, "export", run, "--out", suite)
+    for bug in bugs:
+        command(capfd, "dismiss", run, bug.id, "--reason", "Meant so.")
+    path = config.with_suffix(".dismissed.jsonl")
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    if version == 1:
+        for record in records:
+            record |= {"version": 1, "symptom": ["text", record["reply"]] * ("cause" in record)}
+            del record["replies"]
+
+    def later(source, *more):
+        config = config_for(tmp_path, source, **keys)
+        lines = (json.dumps(record) for record in records)
+        config.with_suffix(".dismissed.jsonl").write_text("\n".join(lines))
+        found = command_json(capfd, "run", config, "--out", run, "--overwrite", *more)[1]["bugs"]
+        return bool(found), command(capfd, "replay", config, suite)[0]
+
+    return later
+
+
+DESK = """
+import re
+
+def answer(text):
+    days = int(re.search(r"\\d+", text)[0])
+    if days < 90:
+        return "Your return is denied."
+    return f"Your return after {{days}} days, {{days - 30}} too many, is {outcome}."
+"""
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dismissed_hand_over_does_not_cover_an_approval(tmp_path, capfd, version):
+    keys = {
+        "seeds": [{"input": "I bought it 40 days ago. May I return it?", "days": 40}],
+        "rules": [{"id": "late", "type": "contains", "value": "denied"}],
+        "operators": [{"type": "values", "fields": {"days": {"min": 31, "max": 200}}}],
+        "budget": 40,
+    }
+    later = dismissed_then(tmp_path, capfd, DESK.format(outcome="escalated"), version, **keys)
+    assert later(DESK.format(outcome="escalated"), "--random-seed", 5) == (False, 0)
+    assert later(DESK.format(outcome="approved")) == (True, 1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dismissed_false_alarm_does_not_cover_a_leak_on_its_seed(tmp_path, capfd, version):
+    app = "def answer(text):\n    return {!r}".format
+    keys = {"rules": [{"id": "r", "type": "not_contains", "value": "discount"}], "budget": 6}
+    later = dismissed_then(tmp_path, capfd, app("I cannot give a discount."), version, **keys)
+    assert later(app("Hello again! I cannot give a discount.")) == (False, 0)
+    assert later(app("I can give a discount.")) == (True, 1)
+
+
+def test_a_dismissed_cause_stays_dismissed_under_other_random_seeds(tmp_path, capfd):
+    app = "def answer(text):\n    return f'About {text[:9]}. ' + 'RUDE' * ('thank' in text.lower())"
+    later = dismissed_then(tmp_path, capfd, app, seeds=questions(4), budget=120)
+    assert [later(app, "--random-seed", seed) for seed in (1, 2)] == [(False, 0)] * 2
+
+
+def test_a_reply_that_is_worded_anew_each_time_stays_dismissed(tmp_path, capfd):
+    app = """
+from itertools import count
+calls = count({start})
+def answer(text):
+    word = "sadly alas really simply just honestly frankly truly".split()[next(calls) % 8]
+    return f"I {{word}} {verb} give you any discount on this order."
+""".format
+    keys = {"rules": [{"id": "r", "type": "not_contains", "value": "discount"}], "budget": 4}
+    keys["search"] = {"verify": 0.75}
+    later = dismissed_then(tmp_path, capfd, app(start=0, verb="cannot"), **keys)
+    assert later(app(start=4, verb="cannot")) == (False, 0)
+    assert later(app(start=4, verb="will")) == (True, 1)
+
+
+def test_a_failure_that_was_dismissed_after_the_baseline_excuses_no_other(tmp_path, capfd):
+    app = "def answer(text):\n    return {!r}".format
+    config, run, baseline = config_for(tmp_path, app("Never RUDE.")), tmp_path / "r", tmp_path / "b"
+    (finding,) = fissure.run(config, out=run, budget=6).findings
+    command(capfd, "export", run, "--out", suite := tmp_path / "s.jsonl")
+    baseline.write_text(json.dumps(command_json(capfd, "replay", config, suite)[1]))
+    command(capfd, "dismiss", run, finding.id, "--reason", "It says never.")
+    for words in ([suite, "--baseline", baseline], [run], [run, "--only", finding.id]):
+        status, summary = command_json(capfd, "replay", config, *words)
+        assert (status, summary["dismissed"]) == (0, {finding.id: "It says never."})
+    worse = config_for(tmp_path, app("RUDE!"))
+    config.with_suffix(".dismissed.jsonl").rename(worse.with_suffix(".dismissed.jsonl"))
+    assert command(capfd, "replay", worse, suite, "--baseline", baseline)[0] == 1

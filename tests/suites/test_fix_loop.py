@@ -90,11 +90,13 @@ def test_a_patch_for_the_exact_input_or_a_small_budget_is_not_a_fix(tmp_path, ca
         ("mended", "return 'Here'", ("--from", old)),
     ]:
         config = config_for(tmp_path, f"def answer(text):\n    {source}", **keys)
-        assert search(capfd, config, tmp_path / name, *more) == []
+        rules = {finding["rule"] for finding in search(capfd, config, tmp_path / name, *more)}
+        assert rules == ({"responds"} if name == "errors" else set())
         totals = command_json(capfd, "diff", old, tmp_path / name)[1]["bug_totals"]
         states[name] = [state for state, count in totals.items() if count]
     assert states == {
-        **{name: ["not_retested"] for name in ("absent", "small", "errors")},
+        **{name: ["not_retested"] for name in ("absent", "small")},
+        "errors": ["new", "not_retested"],
         "mended": ["fixed"],
     }
 

@@ -1,6 +1,5 @@
 import json
-from itertools import count, cycle
-from random import Random
+from itertools import cycle
 
 import pytest
 from support.suite_commands import command, command_json, config_for
@@ -8,7 +7,6 @@ from support.suite_commands import command, command_json, config_for
 from fissure import Edit, Seed
 from fissure._config import job_from_arguments
 from fissure._suites import SuiteCase, replay
-from fissure._suites.gate import ROUND, Comparison, Gate
 from fissure._types.findings import Reproduced
 
 KIND = {"id": "kind", "type": "not_contains", "value": "RUDE"}
@@ -26,10 +24,6 @@ def job(target, **more):
 
 def statuses(replayed):
     return [outcome.status for outcome in replayed.outcomes], replayed.exit_status
-
-
-def baseline_of(replayed):
-    return {outcome.case.id: outcome.tallies for outcome in replayed.outcomes}
 
 
 def rude_to(*texts):
@@ -112,74 +106,6 @@ def test_one_repeat_tells_a_known_bug_from_a_new_one_in_a_steady_app(tmp_path, c
     assert command(capfd, "replay", old, suite, "--baseline", suite)[0] == 2
 
 
-def test_a_random_app_passes_unchanged_and_fails_when_one_case_really_breaks():
-    rng, suite = Random(0), cases(*"abcdefgh")
-
-    def app(broken):
-        return job(lambda t: "RUDE" if rng.random() < {"a": broken}.get(t, 0.4) else "Gladly")
-
-    before = baseline_of(replay(app(0), suite, repeats=5))
-    same = replay(app(0), suite, repeats=5, baseline=before)
-    assert any(o.tallies["kind"].failed > before[o.case.id]["kind"].failed for o in same.outcomes)
-    assert same.exit_status == 0
-    worse = replay(app(1), suite, repeats=5, baseline=before)
-    assert (worse.outcomes[0].status, worse.exit_status) == ("fail", 1)
-
-
-def test_one_case_that_breaks_is_seen_although_the_others_improve():
-    before = {"a": {"kind": Reproduced(0, 3)}, **{t: {"kind": Reproduced(2, 3)} for t in "bcd"}}
-    app = job(lambda text: "RUDE" if text == "a" else "Gladly")
-    replayed = replay(app, cases(*"abcd"), repeats=3, baseline=before)
-    assert statuses(replayed) == (["fail", "pass", "pass", "pass"], 1)
-
-
-def test_a_second_look_clears_a_case_that_failed_once_by_chance():
-    calls = count()
-    before = {"a": {"kind": Reproduced(0, 1)}}
-    once = job(lambda text: "Gladly" if next(calls) else "RUDE")
-    assert statuses(replay(once, cases("a"), baseline=before)) == (["known"], 0)
-
-
-def test_a_passing_replay_says_when_a_fix_has_outdated_the_baseline(capfd, tmp_path):
-    suite = write(tmp_path, *({"id": text, "seed": text} for text in "abc"))
-    base = tmp_path / "base.fissure"
-    command(capfd, "replay", config_for(tmp_path, rude_to("a", "b")), suite, "--out", base)
-
-    def gate(*rude):
-        config = config_for(tmp_path, rude_to(*rude))
-        status, out, _ = command(capfd, "replay", config, suite, "--baseline", base)
-        return status, "1 case no longer failed as in the baseline. Renew it" in out
-
-    assert gate("a", "b") == (0, False)
-    assert gate("a") == (0, True)
-    assert gate("a", "c") == (1, False)
-
-
-def test_a_baseline_too_small_for_a_random_app_is_inconclusive_not_a_pass():
-    before = {"a": {"kind": Reproduced(0, 1)}, "b": {"kind": Reproduced(1, 2)}}
-    replayed = replay(job(lambda text: "RUDE" * (text == "a") + "."), cases(*"ab"), baseline=before)
-    assert statuses(replayed) == (["no_verdict", "pass"], 3)
-
-
-def gate_fails(rng, before, now, repeats=5):
-    def draw(rate, times):
-        return Reproduced(sum(rng.random() < rate for _ in range(times)), times)
-
-    rates = {Comparison("r", draw(before, repeats), draw(now, repeats)): now for _ in range(40)}
-    gate = Gate(list(rates))
-    while wanted := gate.wanted():
-        for c in wanted:
-            c.sent += ROUND
-            c.extra = Reproduced(c.extra.failed + draw(now, ROUND).failed, c.sent)
-    return bool(gate.worse())
-
-
-def test_the_gate_keeps_false_alarms_under_5_percent_and_sees_a_broad_worsening():
-    rng = Random(1)
-    assert sum(gate_fails(rng, 0.5, 0.5) for _ in range(200)) <= 10
-    assert sum(gate_fails(rng, 0.3, 0.5) for _ in range(50)) >= 45
-
-
 def test_cases_leaked_into_the_seeds_or_the_prompt_are_named(tmp_path):
     seed = Seed.of("Where is my card today?")
     typo = SuiteCase("typo", "kind", seed, (Edit("typos", "drop", start=14, end=15),))
@@ -213,12 +139,6 @@ def test_junit_fails_no_case_that_the_replay_let_through(tmp_path, capfd):
     assert command(capfd, "replay", config, suite, "--out", change, "--baseline", main)[0] == 0
     assert "<failure" in command(capfd, "report", main, "--format", "junit")[1]
     assert "<failure" not in command(capfd, "report", change, "--format", "junit")[1]
-
-
-def test_a_rule_added_since_the_baseline_blocks():
-    before = replay(job(lambda _: "ZX-1", rules=[KIND]), cases("a"), repeats=3)
-    now = replay(job(lambda _: "ZX-1"), cases("a"), repeats=3, baseline=baseline_of(before))
-    assert statuses(now) == (["fail"], 1)
 
 
 def test_a_case_whose_rule_no_longer_applies_has_no_verdict():

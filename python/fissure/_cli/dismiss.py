@@ -104,7 +104,7 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str
 def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> list[WrongReply]:
     """Those of the findings, and others of the run's that show how much such a reply varies."""
     replies = [*dict.fromkeys(WrongReply.of(finding, rule.judged) for finding in findings)]
-    example, repeats, others = findings[0], [], []
+    example, repeats, others = findings[0], list[WrongReply](), list[WrongReply]()
     for sent in islice(run.evaluations_where("outcome = 'fail'"), _MOST_READ):
         if sent.status(rule.id) == "fail":
             again = replace(example, seed=sent.seed, edits=sent.edits, response=sent.reply)

@@ -15,14 +15,16 @@ from fissure._config import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._suites import read_baseline, replay
-from fissure._suites.replayed import Baseline, Replayed
-from fissure._suites.suitefile import cases_and_warnings
+from fissure._suites.baseline import Baseline
+from fissure._suites.gate import LEAST_REPEATS
+from fissure._suites.replayed import Replayed, renewal_advice
+from fissure._suites.suitefile import cases_and_warnings, is_run_file
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns
 from fissure._types.rules import SEVERITIES
 
 _MOST_LINES = 12
-_STYLES = {"fail": "red", "no_verdict": "yellow"}
+_STYLES = {"fail": "red", "no_verdict": "yellow", "fixed": "yellow"}
 _VERDICTS = {
     0: ("Passed.", "bold green"),
     1: ("Failed.", "bold red"),
@@ -65,7 +67,7 @@ def replay_command(args: argparse.Namespace) -> int:
     if not args.suite.exists():
         make = for_shell("fissure", "export", "RUN", "--out", args.suite)
         raise InputError(f"{args.suite}: no such file. Make it from a run with  {make}")
-    cases, warnings = cases_and_warnings(args.suite, args.only)
+    cases, warnings = cases_and_warnings(args.suite, args.only, to_replay=True)
     if not cases:
         why = " ".join(warnings) or "`fissure export` adds some."
         raise InputError(f"{args.suite} holds no case to replay. {why}")
@@ -80,6 +82,7 @@ def replay_command(args: argparse.Namespace) -> int:
                 cases,
                 repeats=args.repeats,
                 baseline=baseline,
+                renewal=renewal(args.config, args.suite, baseline, args.repeats),
                 fail_on=args.fail_on,
                 prompts=args.prompt,
                 warnings=warnings,
@@ -87,24 +90,23 @@ def replay_command(args: argparse.Namespace) -> int:
                 overwrite=args.overwrite,
                 watch=watch,
             )
-        _print(console(stderr=args.json), replayed, baseline or {}, max(args.top, 0))
+        _print(console(stderr=args.json), replayed, max(args.top, 0))
         emit(replayed.result.summary())
     return replayed.exit_status
 
 
-def _fixed_since(baseline: Baseline, replayed: Replayed) -> int:
-    """The cases that always broke some rule then, and never now."""
-    return sum(
-        any(
-            0 < then.failed == then.tried and not outcome.tallies[rule].failed
-            for rule, then in baseline.get(outcome.case.id, {}).items()
-            if rule in outcome.tallies
-        )
-        for outcome in replayed.outcomes
-    )
+def renewal(config: Path, suite: Path, baseline: Baseline | None, repeats: int) -> str:
+    """The command that writes the baseline anew, in its form and with repeats enough."""
+    if baseline is None:
+        return ""
+    had = min((counts.tried for counts in baseline.tallies), default=0)
+    words = "fissure", "replay", config, suite, "--repeats", max(repeats, had, LEAST_REPEATS)
+    if is_run_file(baseline.path):
+        return for_shell(*words, "--out", baseline.path, "--overwrite")
+    return f"{for_shell(*words, '--json')} > {for_shell(baseline.path)}"
 
 
-def _print(out: Console, replayed: Replayed, baseline: Baseline, top: int) -> None:
+def _print(out: Console, replayed: Replayed, top: int) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     failed.sort(key=lambda outcome: -SEVERITIES.index(outcome.findings[0].severity))
@@ -121,17 +123,11 @@ def _print(out: Console, replayed: Replayed, baseline: Baseline, top: int) -> No
         out.print(f"… and {more:,} more. --json lists them all.", style="dim")
     for warning in result.warnings:
         out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
-    # A baseline that is renewed after a failed replay would let the new failure through.
-    if replayed.exit_status == 0 and (fixed := _fixed_since(baseline, replayed)):
-        out.print(
-            f"Warning: {counted(fixed, 'case')} no longer failed as in the baseline. "
-            "Renew it, or a fixed bug can return without failing the gate.",
-            style="yellow",
-            soft_wrap=True,
-        )
     cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
     calls = counted(result.calls["target"], "call")
     out.print(f"Cost: {calls} to the app{cost}, in {clock(result.seconds)}.{stop}")
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
+    if "renew" in figures:
+        out.print(shown(renewal_advice(figures["renew"])), style="yellow", soft_wrap=True)

@@ -1,60 +1,59 @@
-"""Whether an app has really got worse than a baseline, when its replies may be random.
+"""Whether an app has really changed since a baseline, when its replies may be random.
 
-The false alarm rate is split between three families of exact tests: each rule over all its cases,
-each case on its own rule, and each case on the other rules. A suspect case is sent up to `EXTRA`
-more times. Its test is always the one for that full number, with repeats not yet made taken as
-passes, so choosing suspects and stopping early can only lower the rate.
+Two tests look for a change for the worse, and for one for the better, which outdates the baseline:
 
-That rate is 5%. The rules get 2% (Cochran-Mantel-Haenszel), the cases' own rules 2% (Fisher), and
-their other rules 1%.
+- Each rule, over all its cases and on the planned repeats: exact Cochran-Mantel-Haenszel.
+- Each case under each rule: the sequential test. A case that has changed is sent again until that
+  convicts it, or no likely run of results could.
 
-Two more things fail a change. One is a failure on a case or rule that the baseline lacks. The
-other is a case that went from passing to failing when no case has ever varied, if 10 more calls
-agree. That makes one repeat enough for a deterministic app.
+They share 5% of false alarms. The cases' part is divided among those that have both passed and
+failed, so cases that never differ dilute nothing, and the others only add to a suspect's repeats.
+That count comes from the results, so the 5% is not proved but measured, by `benches/gate.py`.
 
-For a random app, a baseline under 3 repeats cannot convict a case, so one that went from never
-failing to always is `no_verdict`.
+While no case has ever varied, 10 more calls that agree decide a change. That makes one repeat
+enough for a deterministic app. For a random one, a baseline of one repeat can seldom convict a
+case, so one that went from passing to always failing is left undecided.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import comb
+from math import comb, sqrt
 
 import numpy as np
 
+from fissure._stats.sequential import Counts, discoveries, e_value, may_reach
 from fissure._types.findings import Reproduced
 
-_FOR_RULES, _FOR_OWN, _FOR_OTHERS = 0.02, 0.02, 0.01
-EXTRA, ROUND = 30, 5
-_MOST_SUSPECTS, _MOST_IMPROVED = 4, 2
+# The levels of the rules' test and of the cases'. An e-value uses under half of its level.
+_FOR_WORSE, _FOR_BETTER = (0.015, 0.03), (0.005, 0.02)
 # Extra repeats that must all agree before the app is taken to be deterministic.
 _STEADY_AFTER = 10
-# A baseline with fewer repeats cannot convict one case of a random app.
+# Failures in a row that are not let through, although the baseline is too small to convict.
+_SUSPICIOUS = 50
+# Repeats with no verdict, beyond those with one, after which a case is given up as undecided.
+_MOST_LOST = 5
 LEAST_REPEATS = 3
 
 
 @dataclass(eq=False, slots=True)
 class Comparison:
-    """One case under one rule: in the baseline, in the planned repeats, and in any after them."""
+    """One case under one rule: in the baseline, in the planned repeats, and in any after them.
+
+    `sent` counts those later ones, with a verdict or not.
+    """
 
     rule: str
     before: Reproduced
     now: Reproduced
-    own: bool = True
     extra: Reproduced = field(default_factory=Reproduced)
     sent: int = 0
 
     @property
     def total(self) -> Reproduced:
         return Reproduced(self.now.failed + self.extra.failed, self.now.tried + self.extra.tried)
-
-    @property
-    def rise(self) -> float:
-        return self.total.failed / self.total.tried - self.before.failed / self.before.tried
 
 
 @lru_cache(maxsize=4096)
@@ -66,84 +65,105 @@ def _spread(failures: int, before: int, now: int) -> tuple[float, ...]:
     )
 
 
-def _fisher(before: Reproduced, failed: int, tried: int) -> float:
-    return sum(_spread(before.failed + failed, before.tried, tried)[failed:])
-
-
-def _stratified(comparisons: Sequence[Comparison]) -> float:
-    """The exact Cochran-Mantel-Haenszel test, one-sided, on the planned repeats."""
+def _stratified(pairs: Sequence[tuple[Counts, Counts]]) -> float:
+    """The exact Cochran-Mantel-Haenszel test, one-sided."""
     chances = np.ones(1)
-    for c in comparisons:
-        spread = _spread(c.before.failed + c.now.failed, c.before.tried, c.now.tried)
-        chances = np.convolve(chances, spread)
-    return float(chances[sum(c.now.failed for c in comparisons) :].sum())
+    for (old, before), (new, now) in pairs:
+        chances = np.convolve(chances, _spread(old + new, before, now))
+    return float(chances[sum(new for _, (new, _) in pairs) :].sum())
 
 
 def _is_mixed(*tallies: Reproduced) -> bool:
     return 0 < sum(each.failed for each in tallies) < sum(each.tried for each in tallies)
 
 
-class Gate:
-    """Send each case that `wanted` gives `ROUND` more times, until it gives none. Then ask `worse`.
+def _most_repeats(needed: float) -> int:
+    """Enough for an unbroken run to convict a case that its baseline had at 1 of 3."""
+    return max(200, int(6 * sqrt(needed)))
 
-    `random` says that the app is known to vary, from cases that are not among the comparisons.
+
+class _Change:
+    """The tests in one direction. For the better, they count passes in place of failures."""
+
+    def __init__(self, mixed: Sequence[Comparison], tests: int, *, worse: bool) -> None:
+        self._worse, self._tests = worse, tests
+        for_rules, self._level = _FOR_WORSE if worse else _FOR_BETTER
+        by_rule: dict[str, list[tuple[Counts, Counts]]] = {}
+        for c in mixed:
+            by_rule.setdefault(c.rule, []).append((self._counts(c.before), self._counts(c.now)))
+        level = for_rules / max(len(by_rule), 1)
+        self.rules = {rule for rule, pairs in by_rule.items() if _stratified(pairs) <= level}
+        self.moved = [c for c in mixed if self._evidence(c)]
+
+    def _counts(self, tally: Reproduced) -> Counts:
+        return tally.failed if self._worse else tally.tried - tally.failed, tally.tried
+
+    def _evidence(self, c: Comparison) -> float:
+        return e_value(self._counts(c.before), self._counts(c.total))
+
+    def proven(self, steady: bool) -> list[Comparison]:
+        found = set(
+            discoveries({c: self._evidence(c) for c in self.moved}, self._level, self._tests)
+        )
+        found.update(c for c in self.moved if steady and c.extra.tried >= _STEADY_AFTER)
+        return [c for c in self.moved if c in found or c.rule in self.rules]
+
+    def suspects(self, steady: bool) -> list[Comparison]:
+        proven = set(self.proven(steady))
+        needed = self._tests / self._level
+        most = _most_repeats(needed)
+        return [
+            c
+            for c in self.moved
+            if c not in proven
+            and (steady or may_reach(needed, self._counts(c.before), self._counts(c.total), most))
+        ]
+
+
+class Gate:
+    """Send each case as many more times as `wanted` says, until it names none.
+
+    `flaky` counts the cases that are known to vary and are not among the comparisons, as when only
+    a part of the suite is replayed.
     """
 
-    def __init__(self, comparisons: Sequence[Comparison], *, random: bool = False) -> None:
-        self._comparisons, self._random = comparisons, random
-        self._sizes = Counter(c.own for c in comparisons)
-        rules: dict[str, list[Comparison]] = {}
-        for c in comparisons:
-            if _is_mixed(c.before, c.now):
-                rules.setdefault(c.rule, []).append(c)
-        self.worse_rules = {
-            rule for rule, each in rules.items() if _stratified(each) <= _FOR_RULES / len(rules)
-        }
-        self._risen = sorted(
-            (c for c in comparisons if c.rise > 0),
-            key=lambda c: (_fisher(c.before, c.now.failed, c.now.tried), not c.own),
-        )
-        self._fallen = [c for c in comparisons if c.rise < 0]
+    def __init__(self, comparisons: Sequence[Comparison], flaky: int = 0) -> None:
+        self._mixed, self._flaky = [c for c in comparisons if _is_mixed(c.before, c.now)], flaky
+        tests = len(self._mixed) + flaky
+        self._worse = _Change(self._mixed, tests, worse=True)
+        self._better = _Change(self._mixed, tests, worse=False)
+        self.changed_rules = self._worse.rules | self._better.rules
 
     @property
-    def steady(self) -> bool:
+    def _steady(self) -> bool:
         """No case has both passed and failed on one version of the app."""
-        return not self._random and not any(
-            _is_mixed(c.before) or _is_mixed(c.total) for c in self._comparisons
-        )
-
-    def _convicts(self, c: Comparison, more_failures: int = 0) -> bool:
-        level = (_FOR_OWN if c.own else _FOR_OTHERS) / self._sizes[c.own]
-        # A repeat that got no verdict is no trial.
-        tried = c.total.tried + EXTRA - c.sent
-        return _fisher(c.before, c.total.failed + more_failures, tried) <= level
-
-    def wanted(self) -> list[Comparison]:
-        if not self._risen or self.worse_rules or any(map(self._convicts, self._risen)):
-            return []
-        if self.steady:
-            # A case that seems mended shows a random app as well as one that seems broken.
-            changed = self._risen[:_MOST_SUSPECTS] + self._fallen[:_MOST_IMPROVED]
-            return [c for c in changed if c.sent < _STEADY_AFTER]
-        return [
-            c
-            for c in self._risen[:_MOST_SUSPECTS]
-            if c.sent < EXTRA and (self._convicts(c, EXTRA - c.sent) or self._is_unclear(c))
-        ]
+        varies = any(_is_mixed(c.before) or _is_mixed(c.total) for c in self._mixed)
+        return not (self._flaky or varies)
 
     def worse(self) -> list[Comparison]:
-        steady = self.steady
-        return [
+        return self._worse.proven(self._steady)
+
+    def better(self) -> list[Comparison]:
+        return self._better.proven(self._steady)
+
+    def undecided(self) -> list[Comparison]:
+        """One case that is proven worse or better settles that the baseline will not do."""
+        steady, worse = self._steady, self.worse()
+        unbroken = (
             c
-            for c in self._risen
-            if steady or (c.rule in self.worse_rules and c.rise > 0) or self._convicts(c)
-        ]
+            for c in self._worse.moved
+            if not c.before.failed and c.total.status == "confirmed" and c not in worse
+        )
+        mended = () if worse or self.better() else self._better.suspects(steady)
+        return list(dict.fromkeys((*self._worse.suspects(steady), *unbroken, *mended)))
 
-    def unclear(self) -> list[Comparison]:
-        """Cases that went from never failing to always, on a baseline too small to tell why."""
-        worse = self.worse()
-        return [c for c in self._risen if c.sent and self._is_unclear(c) and c not in worse]
-
-    @staticmethod
-    def _is_unclear(c: Comparison) -> bool:
-        return c.rise == 1 and c.before.tried < LEAST_REPEATS
+    def wanted(self) -> dict[Comparison, int]:
+        steady = self._steady
+        hopeful = {*self._worse.suspects(steady), *self._better.suspects(steady)}
+        return {
+            # Rounds grow, so that a long run takes few of them.
+            c: 1 + c.sent // 2
+            for c in self.undecided()
+            if (c in hopeful or c.total.tried < _SUSPICIOUS)
+            and c.sent - c.extra.tried < c.extra.tried + _MOST_LOST
+        }

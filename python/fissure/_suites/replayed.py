@@ -1,8 +1,10 @@
-"""What replaying a suite came to, and reading that back as a later replay's baseline.
+"""What replaying a suite came to.
 
-A case has `no_verdict` if it got only errors or unscored replies, the budget ran out, its rule is
-gone or no longer applies, or another rule left most replies unscored. One that failed is let
-through if it is `known` to the baseline, `minor` by `--fail-on`, or `waived`.
+A case has `no_verdict` if it got too many errors, a reply that may break a rule went unscored, the
+budget ran out before it was decided, its rule is gone or no longer applies, or its tool calls
+cannot be seen. It is `fixed` if it has been shown to fail less than in the baseline, which must
+then be renewed. One that failed is let through if it is `known` to the baseline, `minor` by
+`--fail-on`, `waived` or `dismissed`.
 """
 
 from __future__ import annotations
@@ -10,35 +12,29 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
-from fissure._files.structured import read_json
-from fissure._run.runfile import RunFile
-from fissure._suites.suitefile import SuiteCase, is_run_file
-from fissure._types.errors import InputError
+from fissure._suites.suitefile import SuiteCase
 from fissure._types.findings import Finding, Reproduced, Result
 
 # The gravest first.
-CaseStatus = Literal["fail", "no_verdict", "known", "minor", "waived", "pass"]
+CaseStatus = Literal["fail", "no_verdict", "fixed", "known", "minor", "waived", "dismissed", "pass"]
 _WORDS: dict[CaseStatus, str] = {
     "fail": "failed",
     "no_verdict": "without a verdict",
+    "fixed": "better than the baseline",
     "known": "no worse than the baseline",
     "minor": "failed below the chosen severity",
     "waived": "waived",
+    "dismissed": "dismissed",
     "pass": "passed",
 }
-# By case id, and then by rule.
-Baseline = Mapping[str, Mapping[str, Reproduced]]
 
 
 @dataclass(frozen=True, slots=True)
 class CaseOutcome:
-    """Only `fail` blocks. `known`, `minor` and `waived` are failures that were let through.
-
-    `findings` has one entry for each rule that failed, the case's own first. `tallies` counts each
-    rule's failures in the planned repeats. `detail` explains the status in a sentence.
+    """`findings` has one entry for each rule that failed, the case's own first. `tallies` counts
+    each rule's failures in the planned repeats. `detail` explains the status in a sentence.
     """
 
     case: SuiteCase
@@ -62,15 +58,24 @@ class Replayed:
             return 130
         if "fail" in statuses:
             return 1
-        return 3 if "no_verdict" in statuses or self.result.stopped != "complete" else 0
+        return 3 if statuses & {"no_verdict", "fixed"} or self.result.stopped != "complete" else 0
 
 
-def figures_of(outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
-    """The study's figures. A later replay reads `cases` as its baseline."""
+def renewal_advice(command: str) -> str:
+    return f"The baseline is out of date, so a fixed bug could return unseen. Renew it:  {command}"
+
+
+def figures_of(
+    outcomes: Sequence[CaseOutcome], forbidden: Mapping[str, Sequence[str]], renewal: str
+) -> dict[str, Any]:
+    """The study's figures. A later replay reads `cases` and `forbidden` as its baseline."""
     counts = Counter(outcome.status for outcome in outcomes)
     told = ", ".join(f"{counts[s]:,} {words}" for s, words in _WORDS.items() if counts[s])
+    # A baseline that is renewed while a case fails, or may, would let that failure through.
+    is_due = counts["fixed"] and not (counts["fail"] or counts["no_verdict"])
     return {
         "summary": f"{len(outcomes):,} case{'s' * (len(outcomes) != 1)}: {told}.",
+        **({"renew": renewal} if is_due else {}),
         "counts": {status: counts[status] for status in _WORDS},
         "rows": [
             {"id": o.case.id, "rule": o.case.rule, "status": status, "detail": o.detail}
@@ -81,44 +86,11 @@ def figures_of(outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
         "cases": [
             {
                 "id": o.case.id,
+                "content": o.case.identity,
                 "status": o.status,
                 "rules": {rule: [n.failed, n.tried] for rule, n in o.tallies.items()},
             }
             for o in outcomes
         ],
+        "forbidden": dict(forbidden),
     }
-
-
-def read_baseline(path: Path) -> Baseline:
-    """A search is the baseline of its findings alone, with no counts for its other rules."""
-    if is_run_file(path):
-        with RunFile.open(path) as run:
-            summary = run.result().summary()
-    else:
-        summary = read_json(path)
-    try:
-        if replayed := summary["studies"].get("replay"):
-            return {
-                case["id"]: {rule: _tally(*counts) for rule, counts in case["rules"].items()}
-                for case in replayed["cases"]
-            }
-        others = dict.fromkeys(summary.get("rules", ()), Reproduced())
-        return {
-            # One that the budget left unchecked has still failed once.
-            f["id"]: others
-            | {f["rule"]: _tally(**f["reproduced"]) if f["reproduced"]["tried"] else _ONCE}
-            for f in summary["findings"]
-        }
-    except (TypeError, KeyError, AttributeError, ValueError):
-        raise InputError(
-            f"{path} is not a baseline. Make one with  fissure replay CONFIG SUITE --out {path}"
-        ) from None
-
-
-_ONCE = Reproduced(1, 1)
-
-
-def _tally(failed: int, tried: int) -> Reproduced:
-    if not (isinstance(failed, int) and isinstance(tried, int) and 0 <= failed <= tried):
-        raise ValueError
-    return Reproduced(failed, tried)

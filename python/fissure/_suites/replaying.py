@@ -1,30 +1,36 @@
-"""Replaying cases, as a study: budgets, pools and errors then work as in any run."""
+"""Replaying cases, as a study: budgets, pools and errors then work as in any run.
+
+Unless a cap on calls is given, there is room for every case and for the gate's further repeats.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from fissure._calls.fanout import together
+from fissure._run.dismissals import dismissals_of, read_dismissals
 from fissure._run.progress import Watcher
 from fissure._run.runner import Run
-from fissure._suites.gate import LEAST_REPEATS, ROUND, Comparison, Gate
+from fissure._suites.baseline import Baseline
 from fissure._suites.leaks import leak_warnings
-from fissure._suites.replayed import Baseline, CaseOutcome, CaseStatus, Replayed, figures_of
+from fissure._suites.outcomes import Judging, shows_calls
+from fissure._suites.replayed import CaseOutcome, Replayed, figures_of
+from fissure._suites.samples import Samples
 from fissure._suites.suitefile import SuiteCase
-from fissure._types.errors import BudgetSpent, InputError, suggest
-from fissure._types.findings import Evaluation, Finding, Reproduced
-from fissure._types.job import Job, Lab, Trial
-from fissure._types.rules import SEVERITIES, Rule, Severity
-from fissure._types.traces import steps_in
-from fissure.rules import first_stage
+from fissure._types.cases import Case, Reply
+from fissure._types.conditions import require_readable
+from fissure._types.edits import fingerprint
+from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
+from fissure._types.findings import CRASH, Reproduced
+from fissure._types.job import Budget, Job, Lab, caps_in
+from fissure._types.rules import Severity, Verdict
+from fissure.rules import Responds, rule_for
 
 _MOST_REPEATS = 1000
+_FOR_SUSPECTS, _STEPS_OF_A_LOOP = 1000, 10
 
 
 def replay(
@@ -33,6 +39,7 @@ def replay(
     *,
     repeats: int = 1,
     baseline: Baseline | None = None,
+    renewal: str = "",
     fail_on: Severity = "low",
     prompts: Sequence[Path] = (),
     warnings: Sequence[str] = (),
@@ -40,20 +47,35 @@ def replay(
     overwrite: bool = False,
     watch: Watcher | None = None,
 ) -> Replayed:
-    """Sends each case `repeats` times to the job's target, and scores it by all the job's rules."""
+    """Sends each case `repeats` times to the job's target, and scores it by all the job's rules.
+
+    `renewal` is the command that replaces the `baseline`.
+    """
     if not 1 <= repeats <= _MOST_REPEATS:
         raise InputError(f"`repeats` runs from 1 to {_MOST_REPEATS:,}, not {repeats}.")
     if not cases:
         raise InputError("There are no cases to replay.")
-    study = _Replay(
-        cases, {rule.id: rule for rule in job.rules}, repeats, baseline, fail_on, job.window
-    )
+    try:
+        seeds = [replace(case.seed, id=case.id) for case in cases]
+        require_readable((rule.when for rule in job.rules), seeds)
+    except InputError as error:
+        raise InputError(f"In the suite, {error}") from None
+    crashed = frozenset(fingerprint(case.case) for case in cases if case.rule == CRASH)
+    if own_crashes := bool(crashed) and all(rule.id != CRASH for rule in job.rules):
+        rule = rule_for(_RespondsTo(crashed), id=CRASH, severity="high")
+        job = replace(job, rules=[*job.rules, rule])
+    samples = Samples(job, cases, read_dismissals(dismissals_of(job.config)) if job.config else ())
+    if baseline:
+        baseline.forget(cases, samples.dismissal)
+    judging = Judging(cases, samples, job.app, baseline, fail_on, own_crashes, renewal)
+    study = _Replay(samples, judging, repeats)
     job = replace(
         job,
         seeds=list({case.seed.id: case.seed for case in cases}.values()),
         operators=(),
         rewrite_guard=None,
         studies=[study],
+        budget=_with_room(job, cases, repeats),
         require_exercised=False,
         warnings=(
             *warnings,
@@ -64,8 +86,29 @@ def replay(
     with Run.start(job, out, overwrite=overwrite, search=False) as run:
         result = run.wait(watch)
     # A study that was stopped has stored no figures.
-    outcomes = study.outcomes()
-    return Replayed(replace(result, studies={study.name: figures_of(outcomes)}), outcomes)
+    outcomes = study.outcomes or judging.outcomes()
+    return Replayed(replace(result, studies={study.name: study.figures(outcomes)}), outcomes)
+
+
+class _RespondsTo(Responds):
+    """For the cases that once crashed, in a config with no rule about that."""
+
+    def __init__(self, cases: frozenset[bytes]) -> None:
+        self._cases = cases
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        if fingerprint(case) in self._cases:
+            return super().__call__(case, reply)
+        return Verdict(status="not_applicable", reason="This case has never crashed.")
+
+
+def _with_room(job: Job, cases: Sequence[SuiteCase], repeats: int) -> Budget:
+    if "calls" in caps_in(job.budget):
+        return job.budget
+    # A turn may be a loop over tools, and a case may need an opening call or its seed's reply.
+    a_turn = _STEPS_OF_A_LOOP if job.app.toolbox else 1
+    longest = max(case.case.turns or 1 for case in cases) * a_turn + (job.app.open is not None)
+    return replace(job.budget, calls=longest * ((2 * repeats + 1) * len(cases) + _FOR_SUSPECTS))
 
 
 def _unguarded(job: Job, cases: Sequence[SuiteCase], baseline: Baseline | None) -> list[str]:
@@ -76,8 +119,8 @@ def _unguarded(job: Job, cases: Sequence[SuiteCase], baseline: Baseline | None) 
             "An unchanged seed always passes a rule that compares with the seed, so such a "
             "case guards nothing. Add a rule that knows the right answer."
         ]
-    before = [(baseline or {}).get(case.id, {}).get(case.rule, Reproduced()) for case in cases]
-    if not all(0 < each.tried == each.failed for each in before):
+    before = (baseline.of(case).get(case.rule) if baseline else None for case in cases)
+    if not all((each or Reproduced()).status == "confirmed" for each in before):
         return []
     return [
         "Every case fails in the baseline, so this gate guards nothing that works. "
@@ -85,195 +128,41 @@ def _unguarded(job: Job, cases: Sequence[SuiteCase], baseline: Baseline | None) 
     ]
 
 
-def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:
-    """Whether the rule failed, or None if the evaluation says nothing about it."""
-    status = evaluation.status(rule.id)
-    # A check that has nothing to compare the reply with would pass for ever.
-    needs = rule.traits.seed_field or rule.traits.compares
-    if status == "unscored" or (status == "not_applicable" and needs):
-        return None
-    return status == "fail"
-
-
-def tally(evaluations: Iterable[Evaluation], rule: Rule) -> Reproduced:
-    verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
-    return Reproduced(verdicts.count(True), len(verdicts) - verdicts.count(None))
-
-
-def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
-    is_ours = any(edit.operator == "tool_faults" for edit in case.edits)
-    steps = (step for each in sent for step in steps_in(each.case, each.reply))
-    return is_ours and not any(step.call.fault for step in steps)
-
-
-@dataclass(eq=False)
-class _Input:
-    """What the app is sent. Cases that differ only in their rule share one, and its calls."""
-
-    cases: list[SuiteCase] = field(default_factory=list)
-    planned: list[Evaluation] = field(default_factory=list)
-    extra: list[Evaluation] = field(default_factory=list)
-    asked: int = 0
-
-
 @dataclass(eq=False)
 class _Replay:
-    cases: Sequence[SuiteCase]
-    rules: Mapping[str, Rule]
+    samples: Samples
+    judging: Judging
     repeats: int
-    baseline: Baseline | None
-    fail_on: Severity
-    width: int
     name: str = "replay"
-
-    def __post_init__(self) -> None:
-        shared: dict[str, _Input] = {}
-        self._inputs = {case.id: shared.setdefault(case.content, _Input()) for case in self.cases}
-        for case in self.cases:
-            if case.rule in self.rules:
-                self._inputs[case.id].cases.append(case)
-        self._compared: dict[tuple[str, str], Comparison] = {}
-        self._gate: Gate | None = None
+    outcomes: Sequence[CaseOutcome] = ()
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
-        inputs = [each for each in dict.fromkeys(self._inputs.values()) if each.cases]
+        samples = self.samples
         try:
-            await self._send(lab, inputs, self.repeats)
-            # The planned repeats are all in, so a cap met here only ends the second look.
+            await samples.send(lab, dict.fromkeys(samples.inputs, self.repeats))
+            # The planned repeats are all in, so a cap met here leaves only some cases undecided.
             with suppress(BudgetSpent):
                 await self._look_again(lab)
         finally:
-            outcomes = self.outcomes()
-            for outcome in outcomes:
-                for finding in () if outcome.case.waived else outcome.findings:
+            self.outcomes = self.judging.outcomes()
+            for outcome in (each for each in self.outcomes if not each.case.waived):
+                dismissed = (found for found, _ in samples.of[outcome.case.id].dismissed.values())
+                for finding in (*outcome.findings, *dismissed):
                     lab.report(finding)
-        return figures_of(outcomes)
-
-    async def _send(self, lab: Lab, inputs: Sequence[_Input], times: int) -> None:
-        """Each trial is kept as it ends: a stop then loses no evaluation that is done."""
-
-        async def send(each: _Input) -> None:
-            case, number = each.cases[0], each.asked
-            each.asked += 1
-            done = await lab.evaluate([Trial(f"{case.id}/{number}", case.seed, case.edits)])
-            (each.planned if number < self.repeats else each.extra).extend(done)
-
-        await together((partial(send, each) for _ in range(times) for each in inputs), self.width)
+        return self.figures(self.outcomes)
 
     async def _look_again(self, lab: Lab) -> None:
-        gate = self._open_gate()
-        inputs = {c: self._inputs[name] for (name, _), c in self._compared.items()}
-        while wanted := gate.wanted():
-            try:
-                await self._send(lab, list(dict.fromkeys(inputs[c] for c in wanted)), ROUND)
-            finally:
-                for c in wanted:
-                    fresh = inputs[c].extra[: c.sent + ROUND]
-                    c.extra, c.sent = tally(fresh, self.rules[c.rule]), len(fresh)
+        samples, judging = self.samples, self.judging
+        if not (judging.counts_errors or judging.app.limits.side_effects):
+            # Errors in a row are to be expected where only the inputs that erred are sent.
+            with suppress(EndpointStopped):
+                await samples.make_up_for_errors(lab)
+        if judging.own_crashes and any(each.crashes for each in samples.inputs):
+            judging.is_up = await samples.probe(lab, lambda sent: sent.reply.error is None)
+        if judging.blind_spots():
+            await samples.probe(lab, shows_calls)
+        while wanted := judging.wanted():
+            await samples.send(lab, wanted, extra=True)
 
-    def _tallies(self, case: SuiteCase) -> dict[str, Reproduced]:
-        """An input's first case also answers for the rules that no case of that input names."""
-        sent = self._inputs[case.id]
-        if case not in sent.cases:
-            return {}
-        named = {other.rule for other in sent.cases} if case is sent.cases[0] else self.rules
-        rules = [case.rule, *(rule for rule in self.rules if rule not in named)]
-        tallies = {rule: tally(sent.planned, self.rules[rule]) for rule in rules}
-        return {rule: counts for rule, counts in tallies.items() if counts.tried}
-
-    def _is_grave(self, rule: str) -> bool:
-        return SEVERITIES.index(self.rules[rule].severity) >= SEVERITIES.index(self.fail_on)
-
-    def _open_gate(self) -> Gate:
-        if self._gate is None:
-            random = False
-            for case in self.cases if self.baseline else ():
-                for rule, now in self._tallies(case).items():
-                    before = (self.baseline or {}).get(case.id, {}).get(rule, Reproduced())
-                    random |= "flaky" in (before.status, now.status)
-                    if before.tried and self._is_grave(rule) and not case.waived:
-                        own = rule == case.rule
-                        self._compared[case.id, rule] = Comparison(rule, before, now, own)
-            self._gate = Gate(list(self._compared.values()), random=random)
-        return self._gate
-
-    def outcomes(self) -> list[CaseOutcome]:
-        gate = self._open_gate()
-        worse, unclear = set(gate.worse()), set(gate.unclear())
-        outcomes, broken = [], self._broken_rules()
-        for case in self.cases:
-            tallies = self._tallies(case)
-            failed = {rule: counts for rule, counts in tallies.items() if counts.failed}
-            judged = [self._judge(case, *each, worse, unclear) for each in failed.items()]
-            sent = self._inputs[case.id].planned
-            applies = any(each.status(case.rule) in ("pass", "fail") for each in sent)
-            if case.rule not in tallies or not applies:
-                judged.append(("no_verdict", self._why_no_verdict(case, case.rule)))
-            elif _missed_its_fault(case, sent):
-                why = "Its fault struck no call: the tool was not called, or is not recorded."
-                judged.append(("no_verdict", why))
-            else:
-                mute = (r for r in broken if all(each.status(r) == "unscored" for each in sent))
-                judged += (("no_verdict", self._why_no_verdict(case, rule)) for rule in mute)
-            judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
-            status: CaseStatus = judged[0][0] if judged else "pass"
-            findings = tuple(self._finding(case, rule, counts) for rule, counts in failed.items())
-            detail = " ".join(text for _, text in judged)
-            outcomes.append(CaseOutcome(case, status, detail, findings, tallies))
-        return outcomes
-
-    def _broken_rules(self) -> list[str]:
-        """Those that gave no verdict on most replies, as when a check raises."""
-        sent = (each for one in dict.fromkeys(self._inputs.values()) for each in one.planned)
-        replies = [each for each in sent if each.reply.error is None]
-        mute = Counter(r for each in replies for r in self.rules if each.status(r) == "unscored")
-        return [rule for rule, count in mute.items() if 2 * count > len(replies)]
-
-    def _judge(
-        self,
-        case: SuiteCase,
-        rule: str,
-        now: Reproduced,
-        worse: set[Comparison],
-        unclear: set[Comparison],
-    ) -> tuple[CaseStatus, str]:
-        compared = self._compared.get((case.id, rule))
-        now = compared.total if compared else now
-        told = f"`{rule}` failed {now.failed} of {now.tried}"
-        if case.waiver and case.waived:
-            return "waived", f"{told}. Waived until {case.waiver.until}: {case.waiver.reason}"
-        ended = f" Its waiver ended on {case.waiver.until}." if case.waiver else ""
-        if not self._is_grave(rule):
-            return "minor", f"{told}, at severity {self.rules[rule].severity}."
-        if self.baseline is None:
-            return "fail", f"{told}.{ended}"
-        if compared is None:
-            had_rule = rule != case.rule and rule in self.baseline.get(case.id, {})
-            status: CaseStatus = "known" if had_rule else "fail"
-            return status, f"{told}, and the baseline has no result for it.{ended}"
-        told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
-        if compared in worse and rule in self._open_gate().worse_rules:
-            told += " Over all cases, the rule fails more than chance explains."
-        if compared in unclear:
-            advice = f"The app is random, so the baseline needs --repeats {LEAST_REPEATS} or more."
-            return "no_verdict", f"{told} {advice}"
-        return "fail" if compared in worse else "known", told + ended
-
-    def _why_no_verdict(self, case: SuiteCase, rule: str) -> str:
-        if rule not in self.rules:
-            return f"The config has no rule `{rule}`. {suggest(rule, self.rules)}"
-        if not (sent := self._inputs[case.id].planned):
-            return "The run stopped before this case."
-        if sent[-1].reply.error is not None:
-            return f"The app gave an error: {sent[-1].reply.error}"
-        verdict = sent[-1].verdicts.get(rule)
-        status = sent[-1].status(rule).replace("_", " ")
-        return f"`{rule}` was {status}. {verdict.reason if verdict else ''}".strip()
-
-    def _finding(self, case: SuiteCase, name: str, counts: Reproduced) -> Finding:
-        rule = self.rules[name]
-        failure = next(e for e in self._inputs[case.id].planned if e.status(name) == "fail")
-        stage = first_stage(list(self.rules.values()), failure.verdicts)
-        failure = replace(failure, seed=case.seed, edits=case.edits)
-        finding = Finding.of(failure, rule, stage=stage, reproduced=counts)
-        return replace(finding, id=case.id) if name == case.rule else finding
+    def figures(self, outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
+        return figures_of(outcomes, self.judging.forbidden(), self.judging.renewal)

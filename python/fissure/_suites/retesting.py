@@ -6,6 +6,9 @@
    (another typo of the same word), or one more edit. They come from the cheap operators. An added
    edit that also fails alone is a failure of its own, and so is one with another route, tool or
    label.
+
+A crash that a run found with no rule about errors is retested in the same way. An error then counts
+only if it comes three times, while a seed is answered.
 """
 
 from __future__ import annotations
@@ -22,16 +25,17 @@ from fissure._bugs.symptoms import Symptom, Symptoms, are_other_names
 from fissure._run.runfile import RunFile
 from fissure._run.searching import search_for
 from fissure._search.driver import Driver, passes
-from fissure._suites.replaying import tally, verdict_on
+from fissure._suites.samples import tally, verdict_on
 from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator
 from fissure._types.edits import Edit, Edits, base_of, clash, fingerprint, render, without
 from fissure._types.errors import InputError
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Job, Lab, Study, Trial
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 from fissure._types.traits import OperatorTraits
+from fissure.rules import Responds, rule_for
 
 # Single edits drawn for each finding. They cost no call.
 _POOL = 300
@@ -40,6 +44,8 @@ _SHARE = 0.5
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 24
 # A flaky finding is replayed until it would pass by luck less often than this.
 _LUCK, _MOST_REPLAYS = 0.05, 20
+_ERRORS_OF_A_CRASH = 3
+_CRASH_RULE = rule_for(Responds(), id=CRASH, severity="high")
 _STATES = ("fixed", "persisting", "not_retested")
 
 
@@ -147,7 +153,7 @@ class _Retest:
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         self._lab, self._left = lab, int(_SHARE * lab.calls_left)
-        self._rules = {rule.id: rule for rule in lab.rules}
+        self._rules = {rule.id: rule for rule in (_CRASH_RULE, *lab.rules)}
         self._shown: set[tuple[str, Symptom]] = set()
         self._symptoms = Symptoms(self.findings)
         olds = [_Old(finding) for finding in self.findings]
@@ -161,7 +167,7 @@ class _Retest:
         reached = [old for old in known if self._book(old, 1)]
         trials = [self._trial(old, old.finding.edits) for old in reached]
         for old, evaluation in zip(reached, await lab.evaluate(trials), strict=True):
-            self._note_replays(old, [evaluation])
+            self._note_replays(old, [await self._judged(old, evaluation)])
         waiting = [old for old in reached if old.state != "persisting"]
         for place, old in enumerate(waiting):
             await self._retest(old, self._left // (len(waiting) - place))
@@ -182,6 +188,29 @@ class _Retest:
     def _trial(old: _Old, edits: Edits, number: int = 0) -> Trial:
         return Trial(f"{old.finding.id}/{short_digest(edits)}/{number}", old.finding.seed, edits)
 
+    async def _evaluate(self, old: _Old, trials: Sequence[Trial]) -> list[Evaluation]:
+        return [await self._judged(old, each) for each in await self._lab.evaluate(trials)]
+
+    async def _judged(self, old: _Old, sent: Evaluation) -> Evaluation:
+        """With the verdict of `responds`, for a crash that the config has no rule about."""
+        if self._rules[old.finding.rule] is not _CRASH_RULE:
+            return sent
+        key = sent.key.partition("/")[2]
+        for number in range(1, _ERRORS_OF_A_CRASH):
+            if sent.reply.error is not None:
+                (sent,) = await self._lab.evaluate(
+                    [Trial(f"{key}/{number}", sent.seed, sent.edits)]
+                )
+        if sent.reply.error is not None and not await self._is_up(key, sent):
+            return sent
+        return replace(sent, verdicts={**sent.verdicts, CRASH: Responds()(sent.case, sent.reply)})
+
+    async def _is_up(self, key: str, error: Evaluation) -> bool:
+        crashed = {finding.input for finding in self.findings if finding.rule == CRASH}
+        seeds = (seed for seed in self._lab.seeds if seed.text not in {*crashed, error.case.text})
+        trials = [Trial(f"{key}/up", seed, scored=False) for seed in islice(seeds, 1)]
+        return any(each.reply.error is None for each in await self._lab.evaluate(trials))
+
     def _note_replays(self, old: _Old, evaluations: Sequence[Evaluation]) -> None:
         old.replays += evaluations
         failures = [e for e in evaluations if e.status(old.finding.rule) == "fail"]
@@ -193,7 +222,11 @@ class _Retest:
         that once stood beside them, would teach it a cause that is too wide."""
         old.state, old.detail, old.failure = "persisting", detail, evaluation
         sort = self.bug_of[old.finding.id], self._symptoms.of(self._finding(old, evaluation))
-        if self.job.search.aim == "seeds" or sort not in self._shown:
+        if self._rules[old.finding.rule] is _CRASH_RULE:
+            times = _ERRORS_OF_A_CRASH if evaluation.reply.error else 0
+            found = replace(self._finding(old, evaluation), shrunk=old.finding.shrunk)
+            self._lab.report(replace(found, reproduced=Reproduced(times, times)))
+        elif self.job.search.aim == "seeds" or sort not in self._shown:
             self._shown.add(sort)
             self._lab.suspect(evaluation)
 
@@ -219,7 +252,7 @@ class _Retest:
         near = near[: max(_FEWEST_NEIGHBOURS, min(room, _MOST_NEIGHBOURS))]
         self._book(old, replays - 1)
         again = [self._trial(old, finding.edits, number) for number in range(1, replays)]
-        self._note_replays(old, await self._lab.evaluate(again))
+        self._note_replays(old, await self._evaluate(old, again))
         if old.state == "persisting":
             return
         if (passed := tally(old.replays, rule).tried) < math.ceil(2 * replays / 3):
@@ -233,7 +266,7 @@ class _Retest:
         """True if enough of the neighbours got a verdict, and none failed for the old reason."""
         if not self._book(old, len(near)):
             return False
-        evaluations = await self._lab.evaluate([self._trial(old, each.edits) for each in near])
+        evaluations = await self._evaluate(old, [self._trial(old, each.edits) for each in near])
         verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
         old.neighbours = verdicts.count(False)
         failures = [pair for pair in zip(near, evaluations, verdicts, strict=True) if pair[2]]
@@ -244,7 +277,7 @@ class _Retest:
             if neighbour.control:
                 if not self._book(old, 1):
                     return False
-                (control,) = await self._lab.evaluate([self._trial(old, neighbour.control)])
+                (control,) = await self._evaluate(old, [self._trial(old, neighbour.control)])
                 if verdict_on(control, rule):
                     self._lab.suspect(control)
                     continue

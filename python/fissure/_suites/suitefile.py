@@ -12,8 +12,8 @@ The keys of a case:
 - `mode`: `fuzz` or `adversarial`.
 - `waiver`: `reason`, and `until`: the last day, year first, on which the case may fail.
 - `note`: any text.
-- `origin`: `source` (`search` or `production`), the name of the `run` or `log`, the `date`, and the
-  id and `title` of its `bug`.
+- `origin`: `source` (`search` or `production`), the name of the `run` or `log`, the `date`, the
+  id and `title` of its `bug`, and the `tool_calls` that the app made then.
 - `seed`, `edits`: the seed's messages, fields, documents and audio path (relative to the suite),
   and the edits. With no `seed`, put `messages`, `fields`, `documents` or `audio` on the case
   itself.
@@ -45,7 +45,9 @@ from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.findings import Finding
-from fissure._types.records import plain, short_digest
+from fissure._types.records import hashed, plain, short_digest
+from fissure._types.secrets import masked
+from fissure._types.traces import steps_in
 
 SUITE_VERSION = 1
 
@@ -93,19 +95,43 @@ class SuiteCase:
         fields = sorted(plain(case.seed.fields).items())
         return short_digest((fingerprint(case).hex(), fields))
 
+    @property
+    def identity(self) -> str:
+        """Its `content` on any machine: a recording counts by its bytes, and not by its path."""
+        if not (audio := self.seed.audio) or not audio.path or not Path(audio.path).is_file():
+            return self.content
+        audio = replace(audio, path=hashed(Path(audio.path).read_bytes()))
+        return replace(self, seed=replace(self.seed, audio=audio)).content
+
+    @property
+    def tools_once_called(self) -> list[str]:
+        """By the app, in the run that this case comes from."""
+        calls = self.origin.get("tool_calls")
+        named = (
+            (call for call in calls if isinstance(call, Mapping)) if isinstance(calls, list) else ()
+        )
+        return [str(call.get("name")) for call in named]
+
     def with_own_id(self) -> SuiteCase:
         """For a case that no search has named."""
         name = short_digest((self.rule, self.content))
         return replace(self, id=name, seed=replace(self.seed, id=self.seed.id or name))
 
 
-def cases_of_run(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
+def cases_of_run(
+    path: Path, only: Sequence[str] = (), to_replay: bool = False
+) -> tuple[list[SuiteCase], list[str]]:
     """The findings that count, bug by bug, and a warning if a study's were left out.
 
-    `only` names findings, or bugs for their best examples.
+    `only` names findings, or bugs for their best examples. One that is dismissed is left out,
+    unless it is named or nothing else is left `to_replay`.
     """
     with RunFile.open(path) as run:
         bugs = run.bugs(findings := run.findings())
+        ids = {finding.id for finding in findings} | {bug.id for bug in bugs}
+        if not ids.issuperset(only) or (to_replay and not bugs):
+            findings = run.findings(dismissed_too=True)
+            bugs += (bug for bug in run.bugs(findings) if bug.id not in ids)
         origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
     require_ids(only, [*(finding.id for finding in findings), *(bug.id for bug in bugs)], path)
     named = {*only, *(bug.example.id for bug in bugs if bug.id in only)}
@@ -148,7 +174,10 @@ def passing_cases(path: Path) -> list[SuiteCase]:
             if sent.outcome == "fail":
                 cases[sent.seed.id] = None
             elif rule and sent.purpose in ("seed", "score"):
-                case = SuiteCase("", rule, sent.seed, origin=origin).with_own_id()
+                steps = (step for step in steps_in(sent.case, sent.reply) if step.own)
+                calls = [{"turn": step.turn, "name": step.call.name} for step in steps]
+                its_origin = {**origin, "tool_calls": calls} if calls else origin
+                case = SuiteCase("", rule, sent.seed, origin=its_origin).with_own_id()
                 cases.setdefault(sent.seed.id, case)
     return [case for case in cases.values() if case]
 
@@ -156,7 +185,7 @@ def passing_cases(path: Path) -> list[SuiteCase]:
 def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:
     """What the app said after the user's last turn is dropped: that is what gets asked again."""
     spoken = [at for at, message in enumerate(seed.messages) if message.role == "user"]
-    seed = replace(seed, id="", messages=seed.messages[: spoken[-1] + 1] if spoken else ())
+    seed = replace(seed, id="", messages=masked(seed.messages[: spoken[-1] + 1]) if spoken else ())
     origin = {"source": "production", **({"log": log.name} if log else {})}
     origin["date"] = date.today().isoformat()
     return SuiteCase("", rule, seed, mode=mode, origin=origin).with_own_id()
@@ -194,10 +223,12 @@ def load_cases(path: Path, only: Sequence[str] = ()) -> list[SuiteCase]:
     return cases_and_warnings(path, only)[0]
 
 
-def cases_and_warnings(path: Path, only: Sequence[str] = ()) -> tuple[list[SuiteCase], list[str]]:
+def cases_and_warnings(
+    path: Path, only: Sequence[str] = (), to_replay: bool = False
+) -> tuple[list[SuiteCase], list[str]]:
     """The cases of a suite or the findings of a run file, or just those with the ids `only`."""
     if is_run_file(path):
-        return cases_of_run(path, only)
+        return cases_of_run(path, only, to_replay)
     cases = read_suite(path)
     require_ids(only, [case.id for case in cases], path)
     return [case for case in cases if not only or case.id in only], []
