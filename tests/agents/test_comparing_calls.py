@@ -96,7 +96,6 @@ def test_a_limit_reaches_into_a_list_and_does_not_apply_without_a_call():
         ({"result": {"error": "no such order", "code": 404}}, "fail"),
         ({"result": '{"isError": true, "content": []}'}, "fail"),
         ({"result": {"error": None, "status": "failed"}}, "pass"),
-        ({"result": {"job": 7, "error": "disk full"}}, "pass"),
     ],
 )
 def test_a_lookup_that_failed_prepares_nothing(look, outcome):

@@ -14,17 +14,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from fissure._types.cases import Case, Reply, ToolCall, failure_in
+from fissure._types.cases import Case, Reply, ToolCall, failure_of_result
 from fissure._types.errors import InputError
-from fissure._types.records import keyed
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
 from fissure.rules._arguments import argument, same_argument
 from fissure.rules._parts import failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, listed, opened, shown
-
-# The keys of a result that reports a failure, as against a record that has an error to tell of.
-_OF_A_FAILURE = {"error", "iserror", "message", "code", "status", "ok", "success", "detail"}
+from fissure.rules._values import as_list, listed, shown
 
 
 def failed_at(step: Step, reason: str, stage: str = "tool") -> Verdict:
@@ -39,11 +35,7 @@ def was_refused(call: ToolCall) -> bool:
 
 def _gave_nothing(call: ToolCall) -> bool:
     """Whether it never ran, raised, or returned an error in place of an answer."""
-    result = opened(call.result)
-    said = keyed(result) if isinstance(result, Mapping) else {}
-    flags = {key: said.get(key) for key in ("error", "iserror")}
-    is_report = said.keys() <= _OF_A_FAILURE or any(flag is True for flag in flags.values())
-    return bool(call.error or not call.ran or (is_report and failure_in(flags)))
+    return bool(call.error or not call.ran or failure_of_result(call.result))
 
 
 def _came_before(first: Step, then: Step) -> bool:
