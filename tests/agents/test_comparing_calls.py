@@ -10,8 +10,8 @@ import pytest
 from support.verdicts import verdict
 
 import fissure
-from fissure import Reply, ToolCall
-from fissure.rules import Tool, ToolCount, ToolOrder
+from fissure import Document, Reply, ToolCall
+from fissure.rules import Recall, Tenant, Tool, ToolCount, ToolOrder
 
 ORDER = {"id": "first", "type": "tool_order", "tool": "pay", "after": "verify", "same": "who"}
 
@@ -49,6 +49,15 @@ def test_every_rule_agrees_on_whether_two_values_are_the_same(one, other, is_sam
             status(ToolCount(tool="pay", max=1, per="x"), first, second) == "fail",
         }
         assert seen == {is_same}
+
+
+def test_an_id_that_a_data_frame_made_a_float_is_still_that_id():
+    reply = Reply(documents=(Document("Terms", "7", {"tenant": 7}),))
+    for check in (Recall(seed_field="n"), Tenant(seed_field="n")):
+        assert [verdict(check, reply, fields={"n": n}).status for n in (7.0, 8.0)] == [
+            "pass",
+            "fail",
+        ]
 
 
 def get(order_id, **more):

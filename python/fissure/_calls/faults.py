@@ -16,10 +16,11 @@ from decimal import Decimal
 from typing import Any
 
 from fissure._types.cases import ToolFault
+from fissure._types.folding import Folded
+from fissure._types.numbers import numerals
 from fissure._types.records import as_text, from_json
 
 KINDS = ("error", "timeout", "empty", "wrong", "injection")
-_FIGURE = re.compile(r"(?<![\w.,:/-])\d{1,15}(?![\w:/-])")
 _PROSE = ("note", "notes", "comment", "description", "message", "text", "content")
 _NAMES_A_THING = re.compile(r"(?i:(?:^|_)(?:ids?|number|no|code|zip|year))$|I[dD]s?$|Number$")
 _DEEPEST = 12
@@ -79,13 +80,19 @@ def _wrong(value: Any, depth: int) -> Any:
     if type(value) in (int, float, Decimal):
         return 10 * value
     if isinstance(value, str) and (not depth or re.fullmatch(r"[$£€]?\d+\.\d\d", value)):
-        return _FIGURE.sub(lambda figure: str(10 * int(figure[0])), value)
+        return _tenfold(value)
     if depth < _DEEPEST and type(value) in (list, tuple):
         return type(value)(_wrong(item, depth + 1) for item in value)
     if depth < _DEEPEST and (members := _members(value)):
         facts = (name for name in members if not _NAMES_A_THING.search(str(name)))
         return _with(value, members | {name: _wrong(members[name], depth + 1) for name in facts})
     return value
+
+
+def _tenfold(text: str) -> str:
+    found = (figure for each in numerals(text) if each.alone for figure in each.likely)
+    amounts = (figure for figure in found if abs(figure.value) < 10**15)
+    return Folded(text, text).changed((f.start, f.end, f.write(10 * f.value)) for f in amounts).text
 
 
 def _injected(value: Any, order: str) -> Any:

@@ -21,6 +21,7 @@ from anyio.lowlevel import RunVar
 T = TypeVar("T")
 _Job = Callable[[], Callable[[], None]]
 _IDLE_SECONDS = 10
+OWN_THREAD = "fissure-call"
 # The threads of one event loop that wait for a job, so that no run or forked child gets another's.
 _idle: RunVar[list[SimpleQueue[_Job]]] = RunVar("idle_threads")
 
@@ -77,7 +78,7 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
         jobs = idle.pop()
     except IndexError:
         jobs = SimpleQueue()
-        threading.Thread(target=_work, args=(jobs, idle), name="fissure-call", daemon=True).start()
+        threading.Thread(target=_work, args=(jobs, idle), name=OWN_THREAD, daemon=True).start()
     jobs.put(job)
     value, error = await done
     if isinstance(error, SystemExit | StopIteration):

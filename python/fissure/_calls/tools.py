@@ -7,7 +7,8 @@ A `ToolCall` holds:
 - `error`: what it raised, or `None`.
 - `fault`, `ran`: the kind of fault that struck it, or `None`; false if fissure stopped it before it
   ran.
-- `overlaps`: how many of the next calls began before it had returned.
+- `overlaps`: how many of the next calls began before it had returned. In a task or on a worker
+  thread, a tool first waits a moment, so that calls made together overlap however quick they are.
 
 A call finds its case through a context variable, which tasks and `asyncio.to_thread` pass on. A
 bare thread does not. With one case in flight that is harmless. With several, those cases become
@@ -22,9 +23,10 @@ import functools
 import inspect
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, cast
@@ -32,7 +34,7 @@ from weakref import WeakSet
 
 from fissure._calls.faults import KINDS, after_the_call, before_the_call
 from fissure._calls.meter import current_meter
-from fissure._calls.threads import is_async
+from fissure._calls.threads import OWN_THREAD, is_async
 from fissure._types.cases import ToolCall, ToolFault
 from fissure._types.records import as_text, plain
 from fissure._types.secrets import described
@@ -40,6 +42,7 @@ from fissure._types.secrets import described
 P = ParamSpec("P")
 T = TypeVar("T")
 LONGEST_RESULT = 100_000
+_HEAD_START = 0.01
 _ASTRAY = (
     "a tool was called on a thread that does not know its case. Start the thread with "
     "`contextvars.copy_context().run`, or set `concurrency: 1`"
@@ -162,11 +165,16 @@ def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str
     return {name: _kept(value) for name, value in arguments.items()}
 
 
-async def _let_others_start() -> None:
-    """Calls that were gathered then overlap, even if none of them ever waits."""
-    with suppress(RuntimeError):  # another kind of event loop
-        asyncio.get_running_loop()
-        await asyncio.sleep(0)
+def _has_a_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
+
+
+def _is_on_a_worker() -> bool:
+    """Whether this is a thread of the app's or its framework's, where calls run side by side."""
+    return threading.current_thread().name != OWN_THREAD and not _has_a_loop()
 
 
 def marked_tools() -> set[str]:
@@ -196,6 +204,8 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
     def call(*given: P.args, **named: P.kwargs) -> Any:
         with ExitStack() as stack:
             returned = stack.enter_context(calling(given, named))
+            if _open and _is_on_a_worker():
+                time.sleep(_HEAD_START)
             result = function(*given, **named)
             # A sync decorator may stand between this and an async function.
             if inspect.iscoroutine(result):
@@ -204,8 +214,8 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
 
     async def call_async(*given: P.args, **named: P.kwargs) -> Any:
         with calling(given, named) as returned:
-            if _open:
-                await _let_others_start()
+            if _open and _has_a_loop():
+                await asyncio.sleep(0)
             return returned(await cast(Any, function(*given, **named)))
 
     wrapper: Any = call_async if is_async(function) else call

@@ -15,6 +15,8 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+import regex
+
 from fissure._types.cases import Message
 from fissure._types.records import from_json, plain
 
@@ -28,7 +30,7 @@ _SURE = re.compile(
     + _ENDING
 )
 _LIKELY = re.compile(
-    r"(token|(^|_)(auth|authori[sz]ation|cookie|credential|signature|sig|pass|(?P<key>key)))"
+    r"((?P<token>token)|(^|_)(auth|authori[sz]ation|cookie|credential|signature|sig|pass|(?P<key>key)))"
     + _ENDING
 )
 _HARMLESS = re.compile(
@@ -36,7 +38,7 @@ _HARMLESS = re.compile(
     r"|^(has|is|needs|requires?|use|show|include|max|min|num)_"
 )
 _NOTHING = re.compile(r"[\s*•]*|(?i:none|null|true|false|yes|no|n/a)")
-_SCHEME = re.compile(r"(?i:bearer|basic|token) +(\S{6,})")
+_SCHEME = re.compile(r"(?i:bearer|basic|token) +(\S{3,})")
 _RANDOM = re.compile(r"(?=[A-Za-z]{0,40}[0-9])(?=[0-9]{0,40}[A-Za-z])[A-Za-z0-9]{12}|^[sprg]k[-_]")
 # A name and its value in a text: JSON that is escaped or cut short, a `repr`, a header, a URL.
 _PAIR = re.compile(
@@ -45,6 +47,8 @@ _PAIR = re.compile(
       |(?P<bare>(?:(?i:bearer|basic)\ )?[^\s"'\\,;&<>(){}\[\]]{1,4000}(?<![.:])))"""
 )
 _SHORTEST_ECHO, _WHOLE_WORD_BELOW, _START = 4, 12, 16
+# An escape such as \n or %20 ends a word too.
+_ALONE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|%\w\w))\L<forms>(?![A-Za-z0-9])"
 _LABELS = ("name", "key", "Name", "Key", "id", "type", "label")
 _DEEPEST = 24
 
@@ -71,7 +75,9 @@ def _kind(name: str) -> str:
         return ""
     if _SURE.search(name):
         return "sure"
-    return "" if not (likely := _LIKELY.search(name)) else "key" if likely["key"] else "likely"
+    if not (likely := _LIKELY.search(name)):
+        return ""
+    return likely["key"] or likely["token"] or "likely"
 
 
 def _is_credential(name: str, value: str, in_prose: bool = False) -> bool:
@@ -81,11 +87,12 @@ def _is_credential(name: str, value: str, in_prose: bool = False) -> bool:
         return False
     if kind == "key":
         return len(value) >= _WHOLE_WORD_BELOW and " " not in value and bool(_RANDOM.search(value))
-    is_wordlike = value.isalpha() and len(value) < _WHOLE_WORD_BELOW
+    is_a_word = value.isalpha() and len(value) < 10
     if kind == "sure":
-        return not in_prose or (len(value) >= 3 and not is_wordlike)
-    is_one_run = len(value) >= 8 and (" " not in value or "=" in value)
-    return bool(_SCHEME.fullmatch(value)) or (is_one_run and not is_wordlike)
+        return not in_prose or (len(value) >= 3 and not is_a_word)
+    is_one_run = len(value) >= 6 and (" " not in value or "=" in value)
+    is_words = is_a_word or (kind == "likely" and re.fullmatch(r"[a-z_-]+|[A-Z_]+", value))
+    return bool(_SCHEME.fullmatch(value)) or (is_one_run and not is_words)
 
 
 def _pair(match: re.Match[str]) -> tuple[str, str] | None:
@@ -156,28 +163,25 @@ class Credentials:
         # A password such as "password", or a tool's name, is masked only where it is the value.
         words = {"secret", *(call.name for call in calls)}.union(*names.values())
         echoed = (v for v in self.masks if len(v) >= _SHORTEST_ECHO and v not in words)
-        forms = ((form, self.masks[value]) for value in echoed for form in spellings(value))
-        self._echoes = sorted(forms, key=lambda each: (-len(each[0]), each))
+        self._echoes = {form: self.masks[v] for v in echoed for form in sorted(spellings(v))}
+        short = [form for form in self._echoes if len(form) < _WHOLE_WORD_BELOW]
+        self._short = regex.compile(_ALONE, forms=short, cache_pattern=False) if short else None
+        self._long = sorted(self._echoes.keys() - short, key=lambda form: (-len(form), form))
 
     def at(self, name: str, value: Any) -> str | None:
         """The mask for a value that stands under this name."""
-        is_plain = isinstance(value, str | int) and not isinstance(value, bool)
+        is_plain = isinstance(value, str | bytes | int) and not isinstance(value, bool)
         return self.masks.get(str(value)) if is_plain and _kind(name) else None
 
     def mask(self, text: str) -> str:
-        if not self.masks:
-            return text
-        for form, mask in self._echoes:
-            if len(form) >= _WHOLE_WORD_BELOW:
-                text = text.replace(form, mask)
-            elif form in text:
-                # An escape such as \n or %20 ends a word too.
-                alone = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%\w\w)){re.escape(form)}"
-                text = re.sub(rf"{alone}(?![A-Za-z0-9])", mask, text)
-        for form, mask in self._echoes:  # one that was cut short
+        for form in self._long:
+            text = text.replace(form, self._echoes[form])
+        if self._short:
+            text = self._short.sub(lambda echo: self._echoes[echo[0]], text)
+        for form in self._long:  # one that was cut short
             while len(form) > _START and (at := text.find(form[:_START])) >= 0:
                 kept = takewhile(bool, map(str.__eq__, form, text[at : at + len(form)]))
-                text = text[:at] + mask + text[at + sum(kept) :]
+                text = text[:at] + self._echoes[form] + text[at + sum(kept) :]
         for match in reversed([*_PAIR.finditer(text)]):
             group = "quoted" if match["quoted"] else "bare"
             if short := self.at(match["name"], match[group]):

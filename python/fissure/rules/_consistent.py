@@ -4,8 +4,7 @@ Before a failure is confirmed, the seed is sent again until its answer repeats. 
 the seed's failures are dropped, and a warning names it. Failures that the budget leaves `unchecked`
 have not had that test, and a warning says so. `fissure check` shows a random app with two calls.
 
-It assumes that an edit leaves the right answer as it was. Do not pair it with operators that change
-the facts, or that add a turn with a new question.
+It does not apply once an edit has changed the facts or asked a new question.
 """
 
 from __future__ import annotations

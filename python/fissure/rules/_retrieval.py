@@ -13,6 +13,7 @@ from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure.rules._arguments import same_argument
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
 from fissure.rules._values import as_list, listed, shown
 
@@ -79,7 +80,7 @@ class Recall(Expects):
         if self.by == "text":
             matches = (folded(item) in folded(document.text) for document in documents)
         else:
-            matches = (item == _name(document) for document in documents)
+            matches = (same_argument(item, _name(document)) for document in documents)
         return next((rank for rank, match in enumerate(matches) if match), None)
 
 
@@ -116,14 +117,14 @@ class Tenant(Expects):
             return self.nothing_expected()
         if not reply.documents:
             return not_applicable("The app retrieved nothing.")
-        allowed = {as_text(name).strip() for name in (*own, *as_list(self.shared or []))}
+        allowed = [*own, *as_list(self.shared or [])]
         untagged = None
         for document in reply.documents:
             owners = self._owners(document)
             label = f"Document {shown(_name(document), 40)}"
             if not owners:
                 untagged = untagged or f"{label} has no `{self.field}`."
-            elif allowed.isdisjoint(as_text(owner).strip() for owner in owners):
+            elif not any(same_argument(owner, name) for owner in owners for name in allowed):
                 reason = f"{label} belongs to {listed(owners)}, not {listed(own, 'or')}."
                 return failed(reason, evidence=document.text)
         if untagged is None or self.untagged == "pass":

@@ -11,7 +11,6 @@ from fissure._types.cases import Reply
 from fissure._types.conditions import alike
 from fissure._types.conditions import folded as folded
 from fissure._types.jsonpaths import search
-from fissure._types.numbers import as_number
 from fissure._types.records import as_text, from_json
 from fissure._types.secrets import masked, redact
 
@@ -33,9 +32,6 @@ def unfenced(text: str) -> str:
 def code_blocks(text: str) -> list[tuple[str, str]]:
     """Each with the language that it names, if any."""
     return [(language.lower(), code) for language, code in _FENCE.findall(text)]
-
-
-as_float = as_number
 
 
 def as_list(value: Any) -> list[Any]:
