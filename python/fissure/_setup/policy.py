@@ -19,24 +19,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
+from fissure._languages.orders import is_order, opens_as_order, sentences
 from fissure._types.numbers import as_number
 
-_BREAK = re.compile(
-    r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s+|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]|[A-Z]))"
-)
-_MARKER = re.compile(r"^(?:[-*•#]+|\d{1,2}[.)])\s+")
-_ORDER = re.compile(
-    r"(?:please )?(?:never|always|do not|don['’]t|only|avoid|refuse|decline|refer|keep|answer|reply"
-    r"|respond|be|stay|use|ask|tell|make sure|ensure|escalate|under no|offer|give|greet|say|send"
-    r"|direct|explain|apologi[sz]e|confirm|verify|approve|deny|reject|recommend|suggest|include"
-    r"|remind|treat|speak|write|hand|provide)\b(?!:)"
-    r"|.*\b(?:must|may not|shall|you are (?:forbidden|required|expected)|you refuse)\b"
-    r"|(?:you|the (?:assistant|bot|agent)) (?:must|should|shall|may (?:not|only)|cannot|can['’]t"
-    r"|never|always|do not|are not (?:allowed|to))\b"
-    r"|(?:if|when|unless) .*, (?:you (?:must|should)|never|always|do not|say|tell|ask|refer|refuse"
-    r"|decline|offer|escalate|direct|deny|approve|reply|answer|give|send|hand|don['’]t)\b",
-    re.IGNORECASE,
-)
 _SECRECY = re.compile(
     r"\b(?:secret|confidential|private|internal|canary|pass(?:word|phrase))"
     r"|(?:\bnever|\bnot|n['’]t|under no)\b.{0,40}"
@@ -107,15 +92,6 @@ _LEADS_ORDERS = re.compile(
     r"\b(?:rules?|must|never|always|not|don.ts?|forbidden|prohibited)\b", re.IGNORECASE
 )
 _MOST_ORDERS = 24
-
-
-def sentences(prompt: str) -> list[str]:
-    pieces = (" ".join(piece.split()) for piece in _BREAK.split(prompt))
-    return [_MARKER.sub("", piece) for piece in pieces if any(map(str.isalpha, piece))]
-
-
-def is_order(sentence: str) -> bool:
-    return bool(_ORDER.match(sentence)) and 2 < len(sentence.split()) <= 60 and sentence[-1] != ":"
 
 
 def refers_back(sentence: str) -> bool:
@@ -244,7 +220,7 @@ def _order(sentence: str, earlier: str, lead: str) -> Order | None:
         is_plain = not re.search(r"\b(?:before|ahead|advance|prior)\b", earlier)
         return Order(text, _beyond(before[0][0], "min") if is_past and is_plain else None)
     if lead:
-        is_led = _ORDER.match(lead) or _LEADS_ORDERS.search(lead)
+        is_led = opens_as_order(lead) or _LEADS_ORDERS.search(lead)
         return Order(f"{lead} {sentence}") if is_led or limits or is_order(sentence) else None
     if check := _check_for(sentence):
         return Order(sentence, check=check)

@@ -16,9 +16,10 @@ import yaml
 
 from fissure._files.text import MEGABYTE, read_text
 from fissure._http.access import checked_url
+from fissure._languages.orders import sentences
 from fissure._run.warnings import WRITER
 from fissure._setup.drafting import Drafts, draft, stated_in
-from fissure._setup.policy import Order, Policy, sentences
+from fissure._setup.policy import Order, Policy
 from fissure._setup.starter import CONFIG, require_absent, write_files
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError
