@@ -17,13 +17,8 @@ from typing import Any
 import httpx
 
 from fissure._calls.pool import Pool, size_of
-from fissure._chat.wire import (
-    chat_messages,
-    filtered_reply,
-    is_filter_error,
-    join_chunks,
-    read_completion,
-)
+from fissure._chat.completions import join_chunks, read_completion
+from fissure._chat.wire import chat_messages, filtered_reply, is_filter_error
 from fissure._http.access import Tls, checked_headers, checked_url
 from fissure._http.events import DONE, EventReader
 from fissure._http.transport import (

@@ -18,7 +18,8 @@ from typing import Any
 import httpx
 
 from fissure._chat.client import ChatModel
-from fissure._chat.wire import filtered_reply, is_filter_error, join_chunks, read_completion
+from fissure._chat.completions import join_chunks, read_completion
+from fissure._chat.wire import filtered_reply, is_filter_error
 from fissure._http.access import checked_url
 from fissure._http.transport import causes_of, failure
 from fissure._types.cases import Reply, Usage

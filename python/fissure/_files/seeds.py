@@ -40,11 +40,11 @@ from fissure._files.promptfoo import as_seeds, is_promptfoo
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
-from fissure._files.turns import text_turn
-from fissure._types.cases import Message, Seed
+from fissure._transcripts.parts import NEXT_STEP, Other, Result, said_in, split_reasoning
+from fissure._types.cases import ROLES, Message, Seed, ToolCall
 from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, suggest
-from fissure._types.records import dump
+from fissure._types.records import as_text, dump, keyed
 
 _PLAIN = ("", ".txt", ".text")
 _PARTS = ("input", "messages", "audio", "id", "documents", "fields")
@@ -235,8 +235,7 @@ def _seed(
         parts["input"] = structure_in(cell) or cell  # a conversation, as RAGAS writes it
     for part in ("input", "messages"):
         if isinstance(parts.get(part), list):
-            turns = [text_turn(turn, left_out) for turn in parts[part]]
-            parts[part], fields = _without_answer(turns, fields)
+            parts[part], fields = _without_answer(parts[part], fields, left_out)
     if "id" in parts:
         parts["id"] = str(parts["id"]).strip()
     if isinstance(audio := parts.get("audio"), str | Path) and not as_given:
@@ -252,14 +251,41 @@ def _seed(
         raise InputError(f"not a seed: {error}.") from None
 
 
-def _without_answer(turns: list[Any], fields: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def _messages(turn: Any, left_out: Counter[str]) -> list[Message]:
+    """A turn in any SDK's form, as text and calls. Each result that it holds is a message."""
+    said = said_in(turn, "user" if "parts" in keyed(turn) else "")
+    if said is None or said.role not in ROLES:
+        return [Message.of(turn)]
+    calls = tuple(part for part in said.parts if isinstance(part, ToolCall))
+    texts = [part for part in said.parts if isinstance(part, str)]
+    others = [part for part in said.parts if isinstance(part, Other) and part is not NEXT_STEP]
+    # A list that holds no part at all is the message's own JSON.
+    is_json = others == said.parts and all(part.unread for part in others) and not said.item
+    if is_json and (content := keyed(turn).get("content")):
+        return [Message(said.role, as_text(content))]
+    left_out.update(part.kind for part in others)
+    results = [
+        Message("tool", "" if value is None else as_text(value), tool_call_id=part.id)
+        for part in said.parts
+        if isinstance(part, Result)
+        for value in [part.error if part.value is None else part.value]
+    ]
+    own = [Message(said.role, "\n".join(texts), calls)] if texts or calls else []
+    is_blank = not (own or results or said.item)
+    ordered = [*own, *results] if said.role == "assistant" else [*results, *own]
+    return [Message(said.role, "")] if is_blank else ordered
+
+
+def _without_answer(
+    given: list[Any], fields: dict[str, Any], left_out: Counter[str]
+) -> tuple[list[Message], dict[str, Any]]:
     """What follows the user's last turn is what the app should do, and is never sent to it."""
-    roles = [turn.get("role") if isinstance(turn, Mapping) else "user" for turn in turns]
-    end = max((at for at, role in enumerate(roles, 1) if role == "user"), default=len(turns))
-    if roles[-1:] != ["assistant"] or end == len(turns):
+    turns = [message for turn in given for message in _messages(turn, left_out)]
+    end = max((at for at, turn in enumerate(turns, 1) if turn.role == "user"), default=len(turns))
+    if end == len(turns) or turns[-1].role != "assistant":
         return turns, fields
-    own = [Message.of(turn) for turn in turns[end:] if turn.get("role") == "assistant"]
-    found = {"answer": own[-1].content, "tools": [c.name for m in own for c in m.tool_calls]}
+    answer = split_reasoning(turns[-1].content, must_open=True)[0]
+    found = {"answer": answer, "tools": [c.name for m in turns[end:] for c in m.tool_calls]}
     names = {
         key: key if key == "answer" and key not in fields else f"expected_{key}" for key in found
     }

@@ -11,7 +11,7 @@ from __future__ import annotations
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,14 @@ from numpy.typing import NDArray
 
 from fissure._files.sheets import csv_cell
 from fissure._files.writing import json_line, write_file
-from fissure._logs.chats import Exchange, Spans, chat_exchange, decoded, is_inner, keyed, read_log
+from fissure._logs.files import Log
 from fissure._logs.masking import Masker
+from fissure._transcripts.turns import Transcript
 from fissure._types.cases import Message
 from fissure._types.errors import InputError
 from fissure._types.records import hashed
 
 SUFFIXES = (".jsonl", ".csv")
-_DEEPEST = 12
 _FILLER = regex.compile(r"[\p{P}\s]+")
 # The similarities of this many texts take 64 MB.
 MOST_COMPARED = 4000
@@ -76,25 +76,27 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     drawn = Drawn()
     entries: dict[str, _Entry] = {}
     for path in paths:
-        skipped: list[int] = []
-        unread: list[int] = []
-        before = drawn.requests
-        for exchange in exchanges_in(path, skipped, unread):
-            if entry := _entry(exchange, turns):
+        log, before = Log(path), drawn.requests
+        wordless: list[int] = []
+        for line, transcript in log:
+            if (entry := _entry(transcript, turns)) is None:
+                wordless.append(line)
+            else:
                 known = entries.setdefault(entry.id, entry)
                 if entry.reply and not known.reply:
                     entry.count, entries[entry.id] = known.count, entry
                 entries[entry.id].count += 1
                 drawn.requests += 1
-        if skipped:
+        not_json = set(log.not_json)
+        if skipped := log.not_json:
             drawn.warnings.append(
                 f"{path}: lines that are not JSON were skipped: {len(skipped):,}, "
                 f"the first being line {skipped[0]}."
             )
-        if unread:
+        if unread := sorted([*wordless, *(n for n in log.unread if n not in not_json)]):
             drawn.warnings.append(
-                f"{path}: records whose `input` shows no message from a user were left out: "
-                f"{len(unread):,}, the first being number {unread[0]}."
+                f"{path}: records that show no message from a user were left out: "
+                f"{len(unread):,}, the first being on line {unread[0]}."
             )
         if drawn.requests == before:
             drawn.warnings.append(f"{path}: no message from a user was found.")
@@ -113,44 +115,14 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
     return drawn
 
 
-def exchanges_in(path: Path, skipped: list[int], unread: list[int]) -> Iterator[Exchange]:
-    spans = Spans()
-
-    def within(value: Any, depth: int) -> Iterator[Exchange]:
-        value = decoded(value)
-        if isinstance(value, Mapping):
-            if (found := spans.read(value)) is not None:
-                yield from found
-                return
-            if exchange := chat_exchange(keyed(value)):
-                yield exchange
-                return
-            value = list(value.values())
-        for item in value if isinstance(value, list) and depth < _DEEPEST else ():
-            yield from within(item, depth + 1)
-
-    for number, record in enumerate(read_log(path, skipped), 1):
-        try:
-            yield from (found := list(within(record, 0)))
-            fields = keyed(record)
-            if (fields.get("input") or fields.get("inputs")) and not (found or is_inner(fields)):
-                unread.append(number)
-        except RecursionError:
-            raise InputError(f"{path}: a record is nested too deeply to read.") from None
-    yield from spans.unanswered()
-
-
-def _entry(exchange: Exchange, turns: int | None) -> _Entry | None:
-    spoken = [at for at, message in enumerate(exchange.messages) if message.role == "user"]
-    if not spoken:
+def _entry(transcript: Transcript, turns: int | None) -> _Entry | None:
+    said = [turn for turn in transcript.turns if turn.text.strip()]
+    if not (spoken := [at for at, turn in enumerate(said) if turn.role == "user"]):
         return None
     end = spoken[:turns][-1] + 1
-    after = exchange.messages[end:]
-    reply = after[0].content if after and after[0].role == "assistant" else ""
-    if end > spoken[-1]:
-        reply = exchange.reply or reply
+    reply = next((turn.text for turn in said[end : end + 1] if turn.role == "assistant"), "")
     masker = Masker()
-    messages = [Message(m.role, masker.mask(m.content)) for m in exchange.messages[:end]]
+    messages = [Message(turn.role, masker.mask(turn.text)) for turn in said[:end]]
     gist = "\n".join(
         _FILLER.sub(" ", normalize("NFKC", m.content).casefold()).strip() or m.content.strip()
         for m in messages

@@ -1,10 +1,9 @@
 """Applying a config's rules to replies that have already been given.
 
-In a log each record is one conversation and one evaluation: `messages` in the form of OpenAI,
-Anthropic, Bedrock, LangChain or the Vercel AI SDK, with its `id` as the `seed_id` and its other
-plain values as fields. A rule reads the last reply unless it has `turns: every` or is about tools.
-Records with no answer are named in a warning. Spans and other logs give only their words. A record
-whose tool calls cannot be read is an error.
+Each conversation of a log is one evaluation, with the `id` of its record or trace as the `seed_id`,
+and the record's other plain values, and any that are `expected…`, as fields. A record that cannot
+be read makes the run inconclusive. Records that hold no answer are named in a warning, and make it
+inconclusive if they are the most.
 
 Nothing is sent again, so findings are `unchecked`, and at most three are kept for a seed and rule.
 """
@@ -20,11 +19,12 @@ from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._config import load_config
-from fissure._logs.traces import conversations_in
+from fissure._logs.files import Log
 from fissure._run.lab import RunLab
 from fissure._run.runfile import RunFile
 from fissure._suites.suitefile import is_run_file
-from fissure._types.cases import Case, Reply
+from fissure._transcripts.turns import Transcript
+from fissure._types.cases import Case, Message, Reply, Seed
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, some
 from fissure._types.findings import Evaluation, Finding
@@ -37,30 +37,91 @@ _MOST_A_PAIR = 3
 
 def scoring_job(config: Path, source: Path) -> Job:
     """For a run that does not search. The config's seeds, target and operators are not read."""
-    skipped: list[int] = []
-    if is_run_file(source):
+    log = None if is_run_file(source) else _Logged(source)
+    if log:
+        recorded = log.evaluations
+    else:
         with RunFile.open(source) as run:
             recorded = list(run.evaluations())
-    else:
-        logged = enumerate(conversations_in(source, skipped))
-        recorded = [Evaluation(f"log/{n}", seed, (), reply, {}, 0) for n, (seed, reply) in logged]
     if not recorded:
         raise InputError(
             f"{source} holds no reply to score. A log has a conversation on each line, as in  "
             '{"id": "1", "messages": [{"role": "user", ...}, {"role": "assistant", ...}]}'
+            "  Spans hold messages only if content capture is switched on."
         )
     seeds = list({each.seed.id: each.seed for each in recorded}.values())
     job = load_config(config).scoring(seeds, _Nobody(price=0))
-    unread = f"{len(skipped):,} records were not scored, as they hold no answered conversation: "
-    warnings = [f"{unread}{some([str(number) for number in sorted(skipped)])}."] * bool(skipped)
-    if not is_run_file(source) and (
-        rule := next((r for r in job.rules if r.traits.compares), None)
-    ):
+    gap, warnings = None, []
+    if log:
+        if all(rule.traits.inline and rule.traits.reads_trace for rule in job.rules):
+            log.need_no_words()
+        gap, warnings = log.gap(), log.warnings()
+    if log and (rule := next((r for r in job.rules if r.traits.compares), None)):
         warnings.append(f"rule `{rule.id}` has nothing to compare a logged reply with.")
         rules = [replace(r, check=_no_baseline) if r.traits.compares else r for r in job.rules]
         job = replace(job, rules=rules)
-    study = _Scoring(recorded, source.name, job.window)
+    study = _Scoring(recorded, source.name, job.window, gap)
     return replace(job, studies=[study], warnings=(*job.warnings, *warnings))
+
+
+class _Logged:
+    """A log's conversations as evaluations, and the lines of those that could not become one."""
+
+    def __init__(self, source: Path) -> None:
+        self.evaluations: list[Evaluation] = []
+        self._log = Log(source)
+        self._unanswered: list[int] = []
+        self._wordless: dict[int, int] = {}
+        names: Counter[str] = Counter()
+        for line, said in self._log:
+            if said.unread and not said.answer:
+                self._log.unread.append(line)
+            if not any(turn.role == "assistant" for turn in said.turns):
+                if not said.unread:
+                    (self._unanswered if said.asked else self._log.unread).append(line)
+                continue
+            names[name := said.id or str(line)] += 1
+            seed, reply = _played(said, f"{name}#{names[name]}" if names[name] > 1 else name)
+            if reply.error:
+                self._wordless[len(self.evaluations)] = line
+            key = f"log/{len(self.evaluations)}"
+            self.evaluations.append(Evaluation(key, seed, (), reply, {}, 0))
+
+    def need_no_words(self) -> None:
+        """For rules about tools alone, a trace of calls is a whole record."""
+        for at in self._wordless:
+            each = self.evaluations[at]
+            self.evaluations[at] = replace(each, reply=replace(each.reply, error=None))
+        self._wordless = {}
+
+    def gap(self) -> str | None:
+        if unread := [*self._log.unread, *self._wordless.values()]:
+            return self._about(unread, "could not be read, and may break a rule")
+        if len(self._unanswered) > len(self.evaluations):
+            return f"Most records of {self._log.path.name} hold no answer."
+        return None
+
+    def warnings(self) -> list[str]:
+        other = sorted({*self._log.other, *self._log.not_json} - {*self._log.unread})
+        skipped = (self._unanswered, "no answer"), (other, "no conversation")
+        found = [self._about(lines, f"not scored, with {why}") for lines, why in skipped if lines]
+        return [*found, *filter(None, [self.gap()])]
+
+    def _about(self, lines: list[int], what: str) -> str:
+        count = f"{len(lines):,} record{'s' * (len(lines) > 1)}"
+        places = [str(line) for line in sorted(set(lines))]
+        where = f"{self._log.path.name}, line{'s' * (len(places) > 1)} {some(places)}"
+        return f"{where}: {count} {what}."
+
+
+def _played(said: Transcript, name: str) -> tuple[Seed, Reply]:
+    """What the user said after the last answer is dropped."""
+    end = max(at for at, turn in enumerate(said.turns) if turn.role == "assistant")
+    asked = tuple(turn.message() for turn in said.turns[:end] if turn.role == "user")
+    reply = said.reply()
+    if not (asked or said.given):
+        reply = replace(reply, error="the record does not show what the user said")
+    return Seed(name, asked or (Message("user", said.given),), said.fields), reply
 
 
 def _no_baseline(case: Case, reply: Reply) -> Verdict:
@@ -77,6 +138,7 @@ class _Scoring:
     recorded: list[Evaluation]
     source: str
     width: int
+    gap: str | None
     name: str = "score"
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
@@ -100,7 +162,8 @@ class _Scoring:
             alike = (each for each in self.recorded if len(each.edits) == size)
             await together((partial(score, each) for each in alike), self.width)
         count = f"{len(self.recorded):,} recorded {'replies' if self.recorded[1:] else 'reply'}"
-        return {"summary": f"{count} from {self.source}. No target was called."}
+        summary = f"{count} from {self.source}. No target was called."
+        return {"summary": summary, **({"incomplete": self.gap} if self.gap else {})}
 
 
 def _findings(evaluation: Evaluation, lab: Lab, baseline: Reply | None) -> Iterator[Finding]:

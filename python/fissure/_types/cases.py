@@ -12,7 +12,7 @@ from typing import Any
 from fissure._types.errors import CallError, InputError
 from fissure._types.records import as_text, first_of, from_json, keyed
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
 STAGES = ("hearing", "route", "retrieval", "tool", "arguments", "result", "context", "answer")
 _NOT_FIELDS = frozenset({"id", "input", "messages", "documents", "audio", "fields"})
@@ -129,9 +129,9 @@ class Message:
             return value
         if isinstance(value, str):
             return cls("user", value)
-        if not isinstance(value, Mapping) or value.get("role") not in _ROLES:
+        if not isinstance(value, Mapping) or value.get("role") not in ROLES:
             raise InputError(
-                f"a turn is a text, or has `content` and a `role` ({', '.join(_ROLES)}): "
+                f"a turn is a text, or has `content` and a `role` ({', '.join(ROLES)}): "
                 f"{value!r:.200}"
             )
         content = value.get("content")

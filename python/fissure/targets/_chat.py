@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._chat.client import ChatModel, OpenAIModel
@@ -58,7 +58,8 @@ class ChatTarget(ChatModel):
         if unanswered and not (reply.text or reply.tool_calls or reply.filtered):
             error = CallError(f"the model stopped before its answer ({reply.finish_reason})")
             raise paid_for(error, reply.usage)
-        return reply
+        is_offered = self.tools or "tools" in self.params or "functions" in self.params
+        return replace(reply, lists_calls=True) if is_offered and not reply.tool_calls else reply
 
     def _body_for(self, case: Case) -> dict[str, Any]:
         messages = chat_messages(case.messages)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from fissure._types.errors import CallError
 from fissure._types.jsonpaths import compile_path
 from fissure._types.records import as_text
 from fissure._types.secrets import excerpt
-from fissure.targets._protocols import FUNCTIONS
 
 
 class JsonPath:
@@ -24,7 +22,7 @@ class JsonPath:
 
     def find(self, data: Any) -> Any:
         try:
-            found = self._compiled.search(data, _options() if self._built_in else None)
+            found = self._compiled.search(data)
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             if self._built_in:
                 return None
@@ -39,20 +37,6 @@ class JsonPath:
         keys = dict.fromkeys(key for value in values for key in _keys(value, "", 4))
         found = f"Keys found: {', '.join(keys)}" if keys else f"It holds: {as_text(values)[1:-1]}"
         return CallError(f"{self._name} finds nothing in the reply. {advice}{excerpt(found, 400)}")
-
-
-@cache
-def _options() -> Any:
-    from jmespath import Options
-    from jmespath.functions import Functions
-
-    class Ours(Functions):
-        def call_function(self, function_name: str, resolved_args: Any) -> Any:
-            if function := FUNCTIONS.get(function_name):
-                return function(*resolved_args)
-            return super().call_function(function_name, resolved_args)
-
-    return Options(custom_functions=Ours())
 
 
 def _keys(value: Any, path: str, depth: int) -> list[str]:

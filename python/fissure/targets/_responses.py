@@ -2,8 +2,8 @@
 
 Each key under `reply` points to:
 
-- `text`: the answer; a list or an object becomes JSON text. Default: a plain body, or the key
-  `text`.
+- `text`: the answer; a list of a message's parts gives its words, reasoning and calls, and any
+  other list or object becomes JSON text. Default: a plain body, or the key `text`.
 - `tool_calls`: calls with `name`, `arguments` and optionally `result`, or in OpenAI's format.
 - `sources`: retrieved documents: texts, or objects with `text` or `id`.
 - `confidence`: a number from 0 to 1, which steers the search.
@@ -27,15 +27,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
-from fissure._chat.wire import (
-    filtered_reply,
-    join_tool_calls,
-    paid_for,
-    split_parts,
-    split_reasoning,
-)
+from fissure._chat.wire import filtered_reply, paid_for
 from fissure._http.events import DONE, Event, EventReader, Format, framing_of
 from fissure._http.transport import Response
+from fissure._transcripts.parts import is_parts, split_reasoning
+from fissure._transcripts.streams import join_tool_calls
+from fissure._transcripts.turns import Transcript
 from fissure._types.cases import Audio, Reply
 from fissure._types.errors import CallError
 from fissure._types.records import as_text, from_json
@@ -105,14 +102,18 @@ class ReplyReader:
         )
         self._in_body |= self._given
         self._needs_json = bool(given) or not known.plain_text
-        self._text_is_body = "text" not in self._in_body
-        self._text = self._in_body.setdefault("text", JsonPath("text", "reply.text"))
+        self._is_known = protocol is not None
+        self._text_is_body = not (protocol or "text" in given)
+        default = JsonPath(
+            "text", f"protocol: {protocol}" if protocol else "reply.text", self._is_known
+        )
+        self._text = self._in_body.setdefault("text", default)
         self._stream = stream
         self._end_when = JsonPath(stream.end_when, "stream.end_when") if stream.end_when else None
         self._has_end_mark = bool(stream.end or stream.end_when)
 
     def events(self) -> EventReader:
-        return EventReader(self._is_last, self._stream.format, lenient=bool(self._in_event))
+        return EventReader(self._is_last, self._stream.format, lenient=self._is_known)
 
     def _is_last(self, event: Event) -> bool:
         if (self._end_when and self._end_when.find(event.value)) or self._in(event, "last"):
@@ -139,7 +140,7 @@ class ReplyReader:
             return Reply(audio=Audio(mime=mime, data=response.body)), []
         text = response.text
         if ("json" not in kind or from_json(text) is None) and (framing := framing_of(text)):
-            if not self._in_event:
+            if not self._is_known:
                 raise unread_framing(framing, kind)
             stream.feed(text.encode(errors="replace"))
             return self._read_stream(stream)
@@ -157,19 +158,29 @@ class ReplyReader:
             parts["text"] = data
         if parts.get("audio") is not None:
             parts["audio"] = _sound([parts["audio"]])
-        if self._in_event and parts.get("tool_calls"):
+        if self._is_known and parts.get("tool_calls"):
             parts["tool_calls"] = _joined("tool_calls", [parts["tool_calls"]])
-        return parts
+        return self._with(parts, self._protocol.said(data)) if self._protocol.said else parts
+
+    def _with(self, parts: dict[str, Any], said: Transcript) -> dict[str, Any]:
+        """The parts that a protocol's messages give, but for those that the user has a path to."""
+        own = _parts_in(said)
+        if "tool_calls" in self._given:
+            own.pop("unread")
+        return parts | {k: v for k, v in own.items() if k not in self._given and v is not None}
 
     def has_answer(self, data: Any) -> bool:
+        said = self._protocol.said and not self._given and self._protocol.said(data).reply()
         paths = (self._text, self._in_body.get("tool_calls"))
-        return any(path and path.find(data) not in (None, "", []) for path in paths)
+        is_found = any(path and path.find(data) not in (None, "", []) for path in paths)
+        return is_found or bool(said and (said.text or said.tool_calls))
 
     def refusal(self, body: str) -> Reply:
         """A guardrail's reply, which may or may not have the shape of the others."""
         reply = filtered_reply(body)
         with suppress(CallError):
-            if (text := self._text.find(reply.data)) is not None:
+            said = self._with({}, self._protocol.said(reply.data)) if self._protocol.said else {}
+            if (text := said.get("text", self._text.find(reply.data))) is not None:
                 return replace(reply, text=as_text(text))
         return reply
 
@@ -187,35 +198,29 @@ class ReplyReader:
         for part in (*self._given, *self._in_event):
             if part in _PARTS and (found := _found(self._in(event, part) for event in events)):
                 parts[part] = _joined(part, found)
-        if self._in_event and "tool_calls" not in self._given and parts.get("tool_calls"):
-            parts["tool_calls"] = _latest(parts["tool_calls"])
+        if "text" in self._given or not self._is_known:
+            parts["text"] = self._text_in(events, is_plain)
+        if wholes := _found(self._in(event, "whole") for event in events):
+            whole = self._parts_of(wholes[-1])
+            parts |= {part: value for part, value in whole.items() if value is not None}
+        if streamed := self._protocol.streamed:
+            parts = self._with(parts, streamed([(event.name, event.value) for event in events]))
+        return self._reply(parts, values, values), values
+
+    def _text_in(self, events: list[Event], is_plain: bool) -> Any:
+        """A stream's text, or its parts if it has any."""
         pieces: list[Any] = []
         for event in (e for e in events if self._stream.event in (None, e.name)):
             is_text = isinstance(event.value, dict) and "text" in event.value
             is_aside = self._text_is_body and _ASIDE.fullmatch(event.name) and not is_text
-            if event.name == "ping" or (is_aside and not self._stream.event):
-                continue
-            if pieces and self._in(event, "step"):
-                pieces.append("\n")
-            if "text" not in self._given and (restart := self._in(event, "restart")):
-                pieces = [restart]
-            elif "text" not in self._given and (line := self._in(event, "line")):
-                pieces.append("\n" * bool(pieces) + as_text(line))
-            elif (
-                text := self._text_of(event, is_plain and event is not events[-1], is_plain)
-            ) is not None:
-                pieces.append(text)
-        pieces = pieces or _found(self._in(event, "fallback") for event in events)
-        if pieces:
-            split = [
-                split_parts(p) for p in (pieces[-1:] if self._stream.text == "last" else pieces)
-            ]
-            parts["text"] = "".join(as_text(text) for text, _ in split if text is not None)
-            parts.setdefault("reasoning", "".join(thought or "" for _, thought in split) or None)
-        if wholes := _found(self._in(event, "whole") for event in events):
-            whole = self._parts_of(wholes[-1])
-            parts |= {part: value for part, value in whole.items() if value is not None}
-        return self._reply(parts, values, values), values
+            if event.name != "ping" and (self._stream.event or not is_aside):
+                pieces.append(self._text_of(event, is_plain and event is not events[-1], is_plain))
+        pieces = _found(pieces)[-1:] if self._stream.text == "last" else _found(pieces)
+        if not any(map(is_parts, pieces)):
+            return "".join(map(as_text, pieces)) if pieces else None
+        return [
+            part for each in pieces for part in (each if type(each) is list else [as_text(each)])
+        ]
 
     def _without_marks(self, events: list[Event]) -> list[Event]:
         """Bare words among JSON events are the server's own, and must not make JSON the text."""
@@ -258,8 +263,10 @@ class ReplyReader:
         return self._text.find(event.value)
 
     def _reply(self, parts: dict[str, Any], data: Any, values: Sequence[Any]) -> Reply:
-        parts["text"], thought = split_parts(parts.get("text"))
-        parts["reasoning"] = parts.get("reasoning") or thought
+        if is_parts(content := parts.get("text")):
+            own = _parts_in(Transcript.of([{"role": "assistant", "content": content}]))
+            parts = own | {k: v for k, v in parts.items() if v} | {"text": own["text"] or ""}
+        parts.setdefault("text", None)
         filtered, finish = bool(parts.pop("filtered", None)), parts.pop("finish_reason", None)
         if filtered and parts["text"] is None:
             parts["text"] = ""
@@ -269,7 +276,7 @@ class ReplyReader:
             if parts["text"] in ([], {}) and "text" not in self._given:
                 raise CallError(f"the reply holds no answer, only {excerpt(as_text(data))}")
             if parts["text"] is None:
-                raise self._text.missing(values, "" if self._in_event else _advice(data))
+                raise self._text.missing(values, "" if self._is_known else _advice(data))
         for part in ("text", "route", "context", "heard", "reasoning"):
             if parts.get(part) is not None:
                 parts[part] = as_text(parts[part])
@@ -288,6 +295,7 @@ class ReplyReader:
             data=data,
             filtered=filtered,
             finish_reason=finish,
+            unread=parts.get("unread", ()),
         )
 
 
@@ -295,13 +303,15 @@ def _found(items: Iterable[Any]) -> list[Any]:
     return [item for item in items if item is not None]
 
 
-def _latest(calls: list[Any]) -> list[Any]:
-    """In a known protocol an id is one call, which a stream may show again as it grows."""
-    by_id: dict[object, dict[str, Any]] = {}
-    for at, call in enumerate(calls):
-        known = {key: value for key, value in call.items() if value not in (None, "")}
-        by_id.setdefault(str(call.get("id") or at), {"arguments": {}}).update(known)
-    return list(by_id.values())
+def _parts_in(said: Transcript) -> dict[str, Any]:
+    reply = said.reply()
+    return {
+        "text": reply.text if said.answer and said.answer.texts else None,
+        "reasoning": reply.reasoning or None,
+        "tool_calls": reply.tool_calls if reply.tool_calls or reply.lists_calls else None,
+        "unread": reply.unread,
+        "usage": said.usage,
+    }
 
 
 def _is_token(event: Event) -> bool:
@@ -315,13 +325,14 @@ def _advice(data: Any) -> str:
     texts = [k for k, v in data.items() if isinstance(v, str)] if isinstance(data, dict) else []
     if len(texts) == 1 and texts[0].isidentifier():
         return f"Say where the answer is, as in  reply: {{text: {texts[0]}}}  on the target. "
-    events = [{"event": "message", "data": v} for v in data[:50]] if type(data) is list else []
+    events = [("message", value) for value in data[:50]] if type(data) is list else []
     for name, protocol in PROTOCOLS.items():
-        places = ((protocol.body, [data]), (protocol.events, events))
-        paths = (
-            (JsonPath(table["text"], "", True), some) for table, some in places if "text" in table
-        )
-        if any(path.find(each) for path, some in paths for each in some):
+        said = [
+            protocol.said and protocol.said(data),
+            protocol.streamed and protocol.streamed(events),
+        ]
+        path = "text" in protocol.body and JsonPath(protocol.body["text"], "", True)
+        if any(each and each.reply().text for each in said) or (path and path.find(data)):
             return f"It may take  protocol: {name}  to read it. "
     return "Say where the answer is, with  reply: {text: KEY}  on the target. "
 

@@ -1,0 +1,1 @@
+"""The one reader of conversations: for live replies, logs, traces and seeds."""
