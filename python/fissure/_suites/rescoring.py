@@ -50,7 +50,7 @@ def scoring_job(config: Path, source: Path) -> Job:
             "  Spans hold messages only if content capture is switched on."
         )
     seeds = list({each.seed.id: each.seed for each in recorded}.values())
-    job = load_config(config).scoring(seeds, _Nobody(price=0))
+    job = load_config(config).scoring(seeds, _Nobody(price=0), source)
     gap, warnings = None, []
     if log:
         if all(rule.traits.inline and rule.traits.reads_trace for rule in job.rules):

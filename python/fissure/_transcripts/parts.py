@@ -220,7 +220,7 @@ def is_parts(value: Any) -> bool:
     for fields in filter(None, map(_filled, value)):
         kind = _kind(fields)
         if "type" in fields:
-            is_part = kind in _TEXTS or kind in _THOUGHTS or _CALLS.fullmatch(kind)
+            is_part = kind in _TEXTS or kind in _THOUGHTS or bool(_CALLS.fullmatch(kind))
         else:
             is_alone = len(fields.keys() - {"thoughtsignature"}) == 1
             is_part = fields.get("thought") is True or (is_alone and kind in _BY_KEY)

@@ -310,7 +310,7 @@ def _event_in(event: Mapping[str, Any], attributes: Mapping[str, Any]) -> tuple[
 
 def _attributes(record: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted name, whether the exporter nested them, listed them or put them at the top."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in record.items():
         if space := _NAMESPACE.search(name := str(key).strip().lower()):
             found.update(_flat({name[space.start() :]: value}))

@@ -148,8 +148,9 @@ class _Trace:
         said.turns = [replace(turn, texts=list(turn.texts)) for turn in said.turns]
         later = [s for s in own if s.kind == "model" and self._place[s] > self._place[source]]
         # A server that keeps the conversation is sent only the results of the tools.
-        for span in (each for each in later if not each.said.asked and each.new.answer):
-            said.apps_turn().texts += span.new.apps_turn().texts
+        for span in later if source.kind == "model" else ():
+            if span.new.answer and not span.said.asked:
+                said.apps_turn().texts += span.new.answer.texts
         # The app may have changed what its model wrote, or put the user's words in a template.
         speakers = [head] if head.kind != "model" else []
         speakers += [] if said.answer and said.answer.text else reversed(later)

@@ -26,6 +26,7 @@ _ARGUMENTS = (
 RESULTS = ("result", "output", "response", "tooloutput", "observation")
 CALL_IDS = ("toolcallid", "tooluseid", "callid")
 _ERRORS = ("error", "errortext", "errormessage", "exception", "iserror")
+_AROUND_AN_ERROR = ("message", "code", "status", "ok", "success", "detail", "type", "content")
 _FAILED = ("error", "failed", "failure", "output-error")
 
 
@@ -95,9 +96,15 @@ def failure_in(fields: Mapping[str, Any]) -> str | None:
 
 
 def failure_of_result(result: Any) -> str | None:
-    """As `failure_in`, for what a tool returned. A `failed` status there may be a payment's."""
+    """As `failure_in`, for what a tool returned.
+
+    A `failed` status there may be a payment's, and an `error` after other data may be a job's.
+    """
     fields = keyed(from_json(result) if isinstance(result, str) else result)
     own = {key: fields.get(key) for key in ("error", "iserror", "success", "message", "content")}
+    first = next((key for key in fields if key not in _AROUND_AN_ERROR), "error")
+    if first != "error" and own["error"] is not True:
+        own["error"] = None
     return failure_in({**own, "status": "error" if fields.get("status") == "error" else None})
 
 
