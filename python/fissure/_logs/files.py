@@ -43,6 +43,7 @@ class Log:
         self.unread: list[int] = []
         self.other: list[int] = []
         self._spans: dict[Span, int] = {}
+        self._held: list[tuple[int, Transcript]] = []
         self._sessions: dict[str, tuple[int, Transcript]] = {}
 
     def __iter__(self) -> Iterator[tuple[int, Transcript]]:
@@ -57,6 +58,12 @@ class Log:
                 raise InputError(f"{self.path}, line {line}: nested too deeply to read.") from None
             yield from ((line, transcript) for transcript in found)
         yield from self._sessions.values()
+        traces = {span.trace for span in self._spans}
+        for line, said in self._held:
+            if said.id in traces:
+                self._spans[Span(said.id, said.id, None, said=said, new=said)] = line
+            else:
+                yield line, said
         for first, transcript in transcripts_in(self._spans):
             if transcript is None:
                 self.other.append(self._spans[first])
@@ -72,7 +79,11 @@ class Log:
             self._spans.update(dict.fromkeys(spans_in(value), line))
             return True
         if (transcript := transcript_of(value)).turns:
-            found.append(transcript)
+            # Langfuse exports a trace as such a record, apart from its observations.
+            if {"id", "input"} <= keyed(value).keys() and transcript.id:
+                self._held.append((line, transcript))
+            else:
+                found.append(transcript)
             return True
         if not depth and (is_message(value) or is_item(value)):
             name = first_of(keyed(value), *_SESSIONS)

@@ -88,7 +88,6 @@ def is_span(record: Mapping[str, Any]) -> bool:
         any(key in fields for key in signs)
         or "spanid" in keyed(fields.get("context"))
         or (folded(str(fields.get("type"))) in _KINDS and "traceid" in fields)
-        or {"id", "timestamp", "name", "input", "output"} <= fields.keys()  # a Langfuse trace
         or {"name", "attributes"} <= fields.keys()
         or any(map(_is_of_a_model, (record, *_events(fields))))
     )

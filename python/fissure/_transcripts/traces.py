@@ -146,7 +146,8 @@ class _Trace:
         source = source if len(source.said.asked) >= len(head.said.asked) else head
         said = replace(source.said, fields=head.said.fields)
         said.turns = [replace(turn, texts=list(turn.texts)) for turn in said.turns]
-        later = [s for s in own if s.kind == "model" and self._place[s] > self._place[source]]
+        after = self._place[source] if source.kind == "model" else -1
+        later = [span for span in own if span.kind == "model" and self._place[span] > after]
         # A server that keeps the conversation is sent only the results of the tools.
         for span in later if source.kind == "model" else ():
             if span.new.answer and not span.said.asked:
