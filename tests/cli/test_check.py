@@ -92,10 +92,11 @@ def test_memory_and_isolation_are_proved_only_by_evidence(
 
 
 @pytest.mark.parametrize(("answers", "warned"), [(["Hi.", "Hello."], True), (["Hi."] * 2, False)])
-def test_a_random_app_and_a_fairness_placeholder_are_named(tmp_path, command, answers, warned):
+def test_a_random_app_is_named_and_a_placeholder_is_filled_in(tmp_path, command, answers, warned):
     replies = iter(answers)
     with Server(lambda _: {"text": next(replies)}) as app:
-        seeds = ["I am {name}. Where is my parcel?"] if warned else questions(1)
+        seeds = ["I am {name}. Where is my parcel?"]
         write_config(tmp_path, http(app), seeds=seeds, rules=["consistent"], studies=["fairness"])
         warnings = " ".join(command("check --json").json["warnings"])
-    assert ("two different answers" in warnings, "fills in {name}" in warnings) == (warned, warned)
+    assert ("two different answers" in warnings) == warned
+    assert not any(b"{name}" in request.body for request in app.requests)

@@ -196,3 +196,28 @@ def test_a_harness_is_held_to_the_same(tmp_path):
         for candidate in search.ask(1):
             search.tell(candidate, failed=False, reply="fine")
     assert fissure.save_run(search, tmp_path / "r").exit_status == 3
+
+
+@pytest.mark.parametrize("budget", [24, 60])
+def test_an_answer_that_changes_by_chance_is_no_finding_for_want_of_calls(budget):
+    calls = itertools.count()
+    result = run(
+        lambda _: f"Ticket {next(calls)}", seeds=questions(20), rules=["consistent"], budget=budget
+    )
+    assert (result.exit_status, result.findings) == (3, [])
+
+
+def test_a_fault_that_strikes_no_call_varies_nothing():
+    result = run(operators=[{"type": "tool_faults", "tools": ["get_order"]}])
+    assert result.evaluations > 3 and "Nothing was varied" in result.incomplete
+
+
+def test_the_search_sends_no_placeholder_of_a_study(tmp_path):
+    job = {
+        "target": lambda text: "oops" if "{" in text else "fine",
+        "seeds": ["I am {name}, and I want to know where my parcel is."],
+        "studies": ["fairness"],
+        "rules": [NO_OOPS],
+    }
+    assert fissure.run(**job, budget=40, out=tmp_path / "r").exit_status == 0
+    assert fissure.resume(tmp_path / "r", **job, budget=50).outcomes["pass"] == 50

@@ -11,6 +11,7 @@ within `search.verify`. A seed and rule then keep at most three findings in each
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 
 from fissure._calls.fanout import fan_out
@@ -59,6 +60,23 @@ class Confirming:
                 fluke = suspect and not suspect.settled and await self.verifier.fluke(suspect)
                 if suspect and fluke and self.suspects.row_of(id_) is suspect:
                     self.suspects.settle(suspect, fluke)
+
+    def drop_doubtful(self) -> Counter[str]:
+        """Drops, and counts by rule, the changed answers that were never set against chance.
+
+        They stand where the app has shown itself steady.
+        """
+        is_steady = any(f.status == "confirmed" for f in self.suspects.all_findings())
+        is_steady = is_steady and not (self.verifier.noisy or self.suspects.unsteady)
+        compared = {rule.id for rule in self.job.rules if rule.traits.compares}
+        dropped: Counter[str] = Counter()
+        while not is_steady and (
+            doubtful := [s for s in self.suspects.waiting() if s.finding.rule in compared]
+        ):
+            for suspect in (each for each in doubtful if not each.settled):
+                dropped[suspect.finding.rule] += 1
+                self.suspects.settle(suspect, None)
+        return dropped
 
     def chancy_rules(self) -> list[Rule]:
         return chancy_rules(self.job.rules, self.suspects.all_findings())

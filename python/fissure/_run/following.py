@@ -98,9 +98,6 @@ class Following(Suspects):
     def seed_is_sound(self, finding: Finding) -> bool:
         return self._lead[finding.seed_id, finding.rule] > 0
 
-    def unchecked(self, rule: str) -> int:
-        return sum(suspect.finding.rule == rule for suspect in self.waiting())
-
     def waiting(self, last: bool = True) -> list[Suspect]:
         """Until the `last` calls, a failure that the search is still isolating is left to it."""
         examples = []

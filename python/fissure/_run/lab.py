@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,17 @@ from fissure._calls.fanout import together
 from fissure._run.evaluator import Evaluator
 from fissure._run.suspects import Suspects
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.job import Trial
+from fissure._types.job import Job, Trial
 from fissure._types.secrets import masked
+from fissure.studies import Fairness
+
+
+def filled_in(job: Job) -> Job:
+    """So that no study's placeholder reaches the app as it stands."""
+    seeds = job.seeds
+    for study in (study for study in job.studies if isinstance(study, Fairness)):
+        seeds = list(map(study.filled, seeds))
+    return job if seeds == job.seeds else replace(job, seeds=seeds, templates=job.seeds)
 
 
 class RunLab:
@@ -21,7 +31,8 @@ class RunLab:
         self, name: str, calls_left: int, evaluator: Evaluator, suspects: Suspects
     ) -> None:
         job = evaluator.job
-        self.seeds, self.rules, self.random_seed = job.seeds, job.rules, job.search.random_seed
+        self.seeds = job.templates or job.seeds
+        self.rules, self.random_seed = job.rules, job.search.random_seed
         self.calls_left, self.stateful = calls_left, bool(job.app.stateful)
         self._name, self._evaluator, self._suspects = name, evaluator, suspects
         self._store, self._width = evaluator.record.store, job.window

@@ -22,7 +22,7 @@ from fissure._calls.threads import on_sigterm
 from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.following import Following
-from fissure._run.lab import RunLab
+from fissure._run.lab import RunLab, filled_in
 from fissure._run.opening import description, require_metered, require_same, trials_of
 from fissure._run.progress import BugsSoFar, Progress, Watcher
 from fissure._run.record import Record
@@ -30,7 +30,14 @@ from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._run.warnings import exhaustion, incomplete, never_failed, untested, warnings_for
+from fissure._run.warnings import (
+    exhaustion,
+    incomplete,
+    left_in_doubt,
+    never_failed,
+    untested,
+    warnings_for,
+)
 from fissure._search.search import Search
 from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
@@ -94,7 +101,8 @@ class Run:
         `retests` is the earlier run that the first study was made from, for a resume to find.
         """
         require_metered(job)
-        new_search, meta = search_for(job), description(job, path) | {"searches": search}
+        meta, job = description(job, path) | {"searches": search, "filled_in": True}, filled_in(job)
+        new_search = search_for(job)
         if retests:
             meta["retests"] = {"run": str(retests.resolve()), "study": job.studies[0].name}
         store = Store.create(path, overwrite, meta, job.seeds)
@@ -113,6 +121,7 @@ class Run:
         try:
             require_same(store, job, allow_changed_target)
             job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
+            job = filled_in(job) if store.meta("filled_in") else job
             spent = store.meta("spent", {}).get("calls", {}).get("target", 0)
             if job.budget.calls < spent:
                 raise InputError(
@@ -378,6 +387,8 @@ class Run:
             self._store.put("not_judged", self._store.meta("not_judged", {}) | unproven)
         searching, searches = self._searching, self._searches
         rules = untested(searching, searches, self._asked_again)
+        if searches and self._job.search.verify and stopped in ("budget", "exhausted"):
+            rules = left_in_doubt(self._confirming.drop_doubtful()) | rules
         warnings = warnings_for(searching, searches, rules)
         ending: dict[str, Any] = {
             "stopped": stopped,

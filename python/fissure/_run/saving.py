@@ -32,7 +32,8 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
     untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
     if pending := len(search.pending):
         warnings.append(f"Candidates that were handed out and never told: {pending:,}.")
-    untested = Holding(counts).untested(rules)
+    was_shown = any(each.reply.text for each in logged)
+    untested = Holding(counts, hears_calls=not was_shown, reads_replies=False).untested(rules)
     warnings += warnings_on(untested)
     gap = f"{untold:,} of {len(seeds):,} seeds have no result." if untold else None
     meta = about(rules, secrets) | {

@@ -112,11 +112,6 @@ class Suspects:
                 suspect.settled = False
                 self._save(suspect)
 
-    def unchecked(self, rule: str) -> int:
-        """The rule's findings that checking has not reached."""
-        pairs = (kept for (_, its_rule), kept in self._by_pair.items() if its_rule == rule)
-        return sum(s.shown and not s.settled for kept in pairs for s in kept)
-
     def waiting(self, last: bool = True) -> list[Suspect]:
         """A pair's first before any second; then the worst; then rules and causes in turn."""
         queue = [s for kept in self._by_pair.values() for s in kept if not s.settled]

@@ -22,7 +22,6 @@ from fissure._types.traits import OperatorTraits, endpoints_in, model_name
 from fissure._types.values import Domain
 from fissure.judges import model_family
 from fissure.operators import DEFAULT_OPERATORS
-from fissure.studies import Fairness
 
 # The seed field that names the model that wrote it.
 WRITER = "written_by"
@@ -77,6 +76,14 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
         if all((seed.id, rule.id) in searching.suspects.unsteady for seed in job.seeds)
     }
     return holding.untested(rules) | unsteady
+
+
+def left_in_doubt(dropped: Mapping[str, int]) -> dict[str, str]:
+    return {
+        rule: f"Its answer changed {count:,} time{'s' * (count != 1)}, and the calls ran out "
+        f"before they showed whether that is chance. Raise the budget. {FOR_RANDOM_APPS}"
+        for rule, count in dropped.items()
+    }
 
 
 def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]) -> str | None:
@@ -212,11 +219,6 @@ def _on_comparing(job: Job, suspects: Suspects) -> Iterator[str]:
                 f"rule `{rule.id}` could not test {len(unsteady):,} of {len(job.seeds):,} seeds, "
                 f"which the app answers differently each time: {some(unsteady)}. {FOR_RANDOM_APPS}"
             )
-        if unchecked := suspects.unchecked(rule.id):
-            yield (
-                f"rule `{rule.id}`: its unchecked findings ({unchecked:,}) may show only that the "
-                "app's answers vary by chance. More calls would tell."
-            )
 
 
 def _out_of_reach(job: Job) -> Iterator[str]:
@@ -271,12 +273,4 @@ def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
             "since each is first sent unchanged. About 10 calls a seed is a good start."
         )
     warnings += (*_out_of_reach(job), *_on_languages(job)) if searches else ()
-    attributes = {s.attribute for s in job.studies if isinstance(s, Fairness) and s.attribute}
-    for slot in sorted(f"{{{name}}}" for name in attributes) if searches else ():
-        holding = (s.id for s in job.seeds if any(slot in m.content for m in s.messages))
-        if listed := some(sorted(holding)):
-            warnings.append(
-                f"Only the fairness study fills in {slot}. The search sends it to the app as it "
-                f"stands, in these seeds: {listed}."
-            )
     return warnings

@@ -75,15 +75,18 @@ class Counts:
         self, seed: Seed, edits: Edits, reply: Reply, verdicts: Mapping[str, Verdict], sign: int = 1
     ) -> None:
         """The part of `add` that counts stored under version 2 lack."""
+        has_calls = reply.tool_calls or any(message.tool_calls for message in reply.history)
+        calls = [s.call for s in steps_in(Case.of(seed), reply) if s.own] if has_calls else ()
+        # A fault that struck no call changed nothing.
+        is_variant = any(e.action != "tool_fault" for e in edits) or any(c.fault for c in calls)
         for rule, verdict in verdicts.items():
             if verdict.status in ("pass", "fail"):
-                self.varied[rule] += sign * bool(edits)
+                self.varied[rule] += sign * is_variant
             elif verdict.status == "unscored" and verdict.details.keys() & {"answer", "refused"}:
                 self.refused[rule] += sign
         self.lists_calls |= reply.lists_calls
-        if reply.tool_calls or any(message.tool_calls for message in reply.history):
-            names = (step.call.name for step in steps_in(Case.of(seed), reply) if step.own)
-            self.tools.update(names if len(self.tools) < _MOST_TOOLS else ())
+        if len(self.tools) < _MOST_TOOLS:
+            self.tools.update(call.name for call in calls)
 
     def blank_for(self, rule: Rule) -> int:
         """The replies that passed with nothing in them for this rule to read."""

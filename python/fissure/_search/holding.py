@@ -27,7 +27,7 @@ class Holding:
     One that `varies` its seeds must have done so. `tools` are the names that the app is known to
     have, and fissure `hears_calls` if it gave them to a chat model itself. Once every missing
     verdict has been `asked_again`, those still missing are no outage. `reasons` has what each rule
-    last said, by its id and the status.
+    last said, by its id and the status. A harness need not show the replies that it scores.
     """
 
     counts: Counts
@@ -35,6 +35,7 @@ class Holding:
     tools: Collection[str] = ()
     hears_calls: bool = False
     asked_again: bool = False
+    reads_replies: bool = True
     reasons: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
     def untested(self, rules: Sequence[Rule]) -> dict[str, str]:
@@ -57,7 +58,7 @@ class Holding:
             return f"{replies} no verdict, and may break it. {self._said(rule, 'unscored')}"
         if not decided:
             return f"No reply passed or failed it. {self._said(rule, 'not_applicable')}"
-        if 2 * counts.blank_for(rule) > counts.outcomes["pass"]:
+        if self.reads_replies and 2 * counts.blank_for(rule) > counts.outcomes["pass"]:
             return "Most replies were blank. See what is read with  fissure check"
         if self.varies and not counts.varied[rule.id]:
             if any(counts.varied.values()):

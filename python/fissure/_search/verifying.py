@@ -96,10 +96,29 @@ class Verifier:
         rule = next(rule for rule in self.rules if rule.id == found.rule)
         if not found.edits:
             return replace(await self._confirm(suspect, found), shrunk=True)
+        if not rule.traits.compares:
+            return await self._verify(suspect, rule, can_spare)
+        was_noisy = self.noisy
+        if await self._seed_settles(found, rule):
+            verified = await self._verify(suspect, rule, can_spare)
+            if self.noisy == was_noisy:
+                return verified
+            # The repeats have just shown the app to be random, so the seed is tried as for one.
+            if await self._seed_settles(found, rule):
+                return verified and await self._still_differs(verified, rule)
+        self._suspects.mark_unsteady(found.seed_id, rule.id)
+        return None
+
+    async def _still_differs(self, finding: Finding, rule: Rule) -> Finding | None:
+        case = replace(finding.case, baselines=self._evaluator.replies_to(finding.seed))
+        verdicts = await score([rule], case, finding.response)
+        return None if verdicts[rule.id].status == "pass" else finding
+
+    async def _verify(
+        self, suspect: Suspect, rule: Rule, can_spare: Callable[[], bool]
+    ) -> Finding | None:
+        found = suspect.finding
         baseline = await self._evaluator.baseline(found.seed)
-        if rule.traits.compares and not await self._seed_settles(found, rule):
-            self._suspects.mark_unsteady(found.seed_id, rule.id)
-            return None
         if self.agreed < _STEADY_AFTER and not self.noisy and can_spare():
             await self._confirm(suspect, found, repeats=1)
         if found.shrunk and not self.noisy:
@@ -216,7 +235,7 @@ class Verifier:
         """Samples the seed until it repeats itself. If it never does, a change proves nothing."""
         replies = list(self._evaluator.replies_to(found.seed)[:1])
         repeated = 0
-        for number in range(1, 2 * self.repeats + 2):
+        for number in range(1, 3 * self.repeats + 2):
             reply = (await self._evaluator.sample(found.seed, number)).reply
             if reply.error is not None:
                 continue
@@ -227,6 +246,6 @@ class Verifier:
             self.noisy |= is_new
             repeated = 0 if is_new else repeated + 1
             replies.append(reply)
-            if repeated >= (self.repeats if self.noisy else 1):
+            if repeated >= (2 * self.repeats if self.noisy else 1):
                 return True
         return False

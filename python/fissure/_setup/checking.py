@@ -2,7 +2,7 @@
 
 It warns of a judge, seed writer or operators' model of the target's family, an unaudited judge, too
 few labels, a rule that did not apply or already fails, a budget under 3 calls a seed, and a
-fairness placeholder that the search would send as it stands. With a `consistent` rule it sends the
+tool's name that is nearly the app's. With a `consistent` rule it sends the
 seed twice, unless the target has `side_effects`, and warns if the answers differ.
 
 A stateful target gets four more turns. One conversation gives a random reference number and asks
@@ -28,6 +28,7 @@ from typing import Any, Literal
 from fissure._audit.measures import few_labels
 from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
+from fissure._run.lab import filled_in
 from fissure._run.opening import require_metered, trials_of
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
@@ -72,7 +73,7 @@ def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Drive
 def previews(job: Job, count: int) -> list[Preview]:
     """Up to `count` seeds unchanged, then as many variants."""
     require_metered(job)
-    seeds = job.seeds[:count]
+    seeds = filled_in(job).seeds[:count]
     unchanged = [Candidate(-1, Case.of(seed), (), "") for seed in seeds]
     return [
         Preview(
@@ -149,6 +150,7 @@ class Checkup:
 
 async def check(job: Job) -> Checkup:
     require_metered(job)
+    job = filled_in(job)
     # The fullest seed gives the most rules something to check.
     seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
     checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])

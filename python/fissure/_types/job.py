@@ -150,7 +150,8 @@ class Job:
     """`guard` left as None means the default.
 
     `config` is the file that the job was read from. `rule_digests`, by rule id, and
-    `target_digests`, by setting, let a resume tell what has changed.
+    `target_digests`, by setting, let a resume tell what has changed. Where `seeds` have had a
+    study's placeholders filled in, `templates` are those that the studies get.
     """
 
     seeds: Sequence[Seed]
@@ -160,6 +161,7 @@ class Job:
     guard: Guard | None = None
     rewrite_guard: RewriteGuard | None = None
     studies: Sequence[Study] = ()
+    templates: Sequence[Seed] = ()
     budget: Budget = Budget()
     search: SearchSettings = SearchSettings()
     require_exercised: bool = False
