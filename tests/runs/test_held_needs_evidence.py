@@ -51,7 +51,10 @@ def test_a_rule_about_tools_is_not_tested_where_no_call_is_ever_seen(rule):
 def test_a_rule_that_was_not_tested_is_never_shown_as_held(tmp_path, capsys):
     result = run(rules=[NO_COUPON, NO_OOPS], out=tmp_path / "r")
     assert (result.exit_status, [*result.summary()["untested"]]) == (0, ["no-coupon"])
-    main(["report", str(tmp_path / "r")])
+    (tmp_path / "plain.py").write_text("def answer(text): return 'fine'")
+    config = {"seeds": questions(3), "target": "plain.py:answer", "rules": [NO_COUPON, NO_OOPS]}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    main(["run", str(tmp_path / "c.yaml"), "--calls", "9", "--out", str(tmp_path / "c")])
     assert "Not tested: no-coupon\n  No tool call was ever seen" in capsys.readouterr().out
     for form in ("md", "html", "junit", "json"):
         main(["report", str(tmp_path / "r"), "--format", form, "--out", str(tmp_path / form)])

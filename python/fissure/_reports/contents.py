@@ -16,6 +16,7 @@ from fissure._reports.wording import (
     counted,
     for_shell,
     headline,
+    left_open,
     reach,
     rule_states,
     verdict_of,
@@ -159,8 +160,7 @@ class Report:
         replay = self.result.studies.get("replay")
         if not replay:
             return ""
-        counts = replay.get("counts", {})
-        failed = counts.get("fail") or counts.get("no_verdict")
+        failed = replay.get("counts", {}).get("fail") or left_open(self.result)
         return f" The gate {'did not pass' if failed else 'passed'}, on {replay['summary']}"
 
     @property

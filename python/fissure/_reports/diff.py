@@ -198,7 +198,7 @@ def _entries(
             entries.append(_Entry("persisting", old, f"The newer run has it as {min(same)}."))
         elif retested:
             entries.append(_Entry(retested["state"], old, retested["detail"]))
-        elif replays.get(old.id) == "pass":
+        elif replays.get(old.id) in ("pass", "fixed"):
             detail = "It passed a replay, but its neighbourhood was not searched."
             entries.append(_Entry("not_retested", old, detail))
         else:

@@ -35,6 +35,7 @@ from fissure._reports.wording import (
     facts_of,
     facts_of_bug,
     has_trace,
+    left_open,
     others_of,
     rate,
     reply_text,
@@ -257,8 +258,10 @@ def as_junit(report: Report) -> str:
     for name, value in report.totals.items():
         SubElement(properties, "property", name=name, value="" if value is None else str(value))
     case = SubElement(own, "testcase", classname="run", name="reached a verdict")
-    if report.verdict == "inconclusive":
-        SubElement(case, "error", message=shown(report.explanation, _LONGEST_IN_JUNIT))
+    replay = report.result.studies.get("replay", {})
+    if (gaps := left_open(report.result)) or report.verdict == "inconclusive":
+        said = " ".join((report.explanation, *gaps[:1], replay.get("renew") or "")).strip()
+        SubElement(case, "error", message=shown(said, _LONGEST_IN_JUNIT))
     SubElement(own, "system-out").text = shown("\n".join(report.result.warnings))
     suites = {}
     for rule in report.rules:
@@ -274,8 +277,8 @@ def as_junit(report: Report) -> str:
             elif why := report.result.not_judged.get(rule["id"]):
                 SubElement(case, "error", message=shown(f"not judged. {why}", _LONGEST_IN_JUNIT))
     # What a replay let through must not fail the build that reads this file.
-    rows = report.result.studies.get("replay", {}).get("rows", ())
-    excuses = {row["id"]: row["detail"] for row in rows if row["status"] in ("known", "minor")}
+    rows = (row for row in replay.get("rows", ()) if row["status"] in ("known", "minor", "fixed"))
+    excuses = {row["id"]: row["detail"] for row in rows}
     is_replay = "replay" in report.result.studies
     for bug in () if is_replay else report.result.bugs:
         _add_finding(suites[bug.rule], report, bug.example, None, bug)

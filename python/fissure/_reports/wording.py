@@ -253,9 +253,13 @@ def beside_rates(result: Result) -> str:
 def verdict_of(result: Result) -> str:
     if any(finding.counts for finding in result.findings):
         return "findings"
-    # A replay must have a verdict on every case, where a search may lack a few.
-    gaps = result.studies.get("replay", {}).get("counts", {}).get("no_verdict")
-    return "inconclusive" if result.exit_status or gaps else "clean"
+    return "inconclusive" if result.exit_status or left_open(result) else "clean"
+
+
+def left_open(result: Result) -> list[str]:
+    """Why a replay cannot pass, failures aside: each case needs a verdict and a sound baseline."""
+    rows = result.studies.get("replay", {}).get("rows", ())
+    return [row["detail"] for row in rows if row["status"] in ("no_verdict", "fixed")]
 
 
 def headline(result: Result) -> str:

@@ -23,7 +23,7 @@ from fissure._types.errors import BudgetSpent
 from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure.rules import Responds, rule_for
 
-_RULE = rule_for(Responds(), id=CRASH, severity="high")
+CRASH_RULE = rule_for(Responds(), id=CRASH, severity="high")
 # With the first repeat, they make up the repeats that are reported.
 _TURNS, _TURNS_ONCE_KNOWN = 3, 2
 
@@ -127,4 +127,4 @@ class Crashes:
     def _finding(self, error: Evaluation) -> Finding:
         failure = replace(error, verdicts={CRASH: Responds()(error.case, error.reply)})
         replies = self._evaluator.replies_to(error.seed) if error.edits else ()
-        return Finding.of(failure, _RULE, baseline=next(iter(replies), None))
+        return Finding.of(failure, CRASH_RULE, baseline=next(iter(replies), None))

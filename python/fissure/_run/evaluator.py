@@ -30,7 +30,7 @@ from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
 from fissure._types.job import Job
 from fissure._types.records import dump, short_digest
-from fissure._types.secrets import masked
+from fissure._types.secrets import MASK, masked
 from fissure.rules import score
 
 _REPLIED = "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?"
@@ -51,6 +51,10 @@ class Answered:
     case: Case
     raw: Reply | None
     broke_down: bool = False
+
+
+def _lacks_a_verdict(evaluation: Evaluation) -> bool:
+    return any(verdict.status == "unscored" for verdict in evaluation.verdicts.values())
 
 
 class Evaluator:
@@ -76,6 +80,8 @@ class Evaluator:
         self._seeds_out: set[anyio.Event] = set()
         self.answered: Seed | None = None
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
+        # Replies that lack a verdict and are stored masked, as they really were.
+        self._unmasked: dict[str, Reply] = {}
         self.last_error: str | None = None
         # By rule and status, the last reason that it gave for neither passing nor failing.
         self.reasons: dict[tuple[str, str], str] = {}
@@ -186,6 +192,8 @@ class Evaluator:
                 self.record.count(evaluation, -1)
             evaluation = replace(evaluation, verdicts={**known, **verdicts})
             self._record(evaluation)
+            if answered.raw is not evaluation.reply and _lacks_a_verdict(evaluation):
+                self._unmasked[evaluation.key] = answered.raw
         if evaluation.purpose == "seed":
             key, usable = evaluation.key.rpartition("/")[0], evaluation.reply.error is None
             if usable or evaluation.outcome == "fail":
@@ -195,6 +203,11 @@ class Evaluator:
                 self.answered = evaluation.seed
         return evaluation
 
+    def lacking_a_verdict(self) -> list[str]:
+        """The keys that can be judged again. A mask might pass where the real value would not."""
+        left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
+        return [e.key for e in left if e.key in self._unmasked or MASK[:-1] not in dump(e.reply)]
+
     async def judge_again(self, key: str) -> Evaluation:
         """Asks the rules that left a stored reply unscored."""
         stored = next(self._store.evaluations_where("key = ?", key))
@@ -203,7 +216,9 @@ class Evaluator:
         stored = replace(stored, seed=seed) if dump(seed) == dump(stored.seed) else stored
         if stored.edits and self.has_reply(f"{self.seed_key(stored.seed)}/0"):
             await self.sample(stored.seed, 0)
-        return await self.judge(Answered(stored, stored.case, stored.reply))
+        return await self.judge(
+            Answered(stored, stored.case, self._unmasked.pop(key, stored.reply))
+        )
 
     def _record(self, evaluation: Evaluation) -> None:
         outcome = evaluation.outcome

@@ -43,8 +43,7 @@ from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job, Study
-from fissure._types.records import dump
-from fissure._types.secrets import MASK, masked, masking, redact
+from fissure._types.secrets import masked, masking, redact
 from fissure._types.traits import is_built_in
 from fissure.judges import tried
 
@@ -119,7 +118,7 @@ class Run:
         """The run keeps the budget and the search settings that it had, but for new `caps`."""
         store = Store.reopen(path)
         try:
-            require_same(store, job, allow_changed_target)
+            job = require_same(store, job, allow_changed_target)
             job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
             job = filled_in(job) if store.meta("filled_in") else job
             spent = store.meta("spent", {}).get("calls", {}).get("target", 0)
@@ -247,9 +246,7 @@ class Run:
         if not any(counts["unscored"] for counts in self._record.statuses.values()):
             return True
         self._doing = "judging stored replies"
-        left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
-        # A reply with a secret in it is stored masked, and might pass where the real one would not.
-        keys = [each.key for each in left if MASK not in dump(each.reply)]
+        keys = self._evaluator.lacking_a_verdict()
         try:
             # A seed that fails unchanged explains its variants' failures, so the seeds go first.
             for of_seeds in (True, False):

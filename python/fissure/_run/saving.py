@@ -17,10 +17,8 @@ from fissure._types.secrets import Secrets, masked, masking
 
 def save(search: Search, path: Path, overwrite: bool) -> Result:
     seeds, settings, counts, logged = results_of(search)
-    rules, calls, secrets = search.rules, counts.outcomes.total(), Secrets()
-    secrets.seek(str(value) for rule in rules for value in rule.secret)
-    secrets.find_in_environment()
-    secrets.give_up("\n".join(message.content for seed in seeds for message in seed.messages))
+    rules, calls = search.rules, counts.outcomes.total()
+    secrets = Secrets.of_harness(rules, seeds)
     chosen = {f.name: settings[f.name] for f in fields(SearchSettings) if settings.get(f.name)}
     faults = {name: each.fault for name, each in search.proposals.items() if each.fault}
     warnings = [f"The operator `{name}` failed: {fault}" for name, fault in faults.items()]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
+from fissure._calls.tools import marked_tools
 from fissure._languages.language import known_codes, language
 from fissure._languages.telling import language_of
 from fissure._run.evaluator import Evaluator
+from fissure._run.opening import what_caps_cover
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._run.suspects import Suspects
@@ -63,7 +65,7 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
     holding = Holding(
         evaluator.record.counts,
         varies=searches and not job.studies,
-        tools={*job.app.tools},
+        tools={*marked_tools(), *job.app.tools},
         hears_calls=bool(job.app.tools),
         asked_again=asked_again,
         reasons=evaluator.reasons,
@@ -98,6 +100,8 @@ def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]
         return "No variant was tested: an operator failed, or its model wrote nothing of use."
     if not searches and (names := _unfinished(record.store)):
         return f"The `{names[0]}` did not finish."
+    if gap := record.store.meta("studies", {}).get("score", {}).get("incomplete"):
+        return str(gap)
     if error := searching.crashes.undecided:
         return f"The calls ran out while an error kept coming back on one input: {error}"
     # With side effects nothing is resent, so one passing outage is enough to lose a seed.
@@ -165,7 +169,8 @@ def _silent_operators(searching: Searching) -> list[str]:
 
 def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, str]) -> list[str]:
     job, store = searching.job, searching.evaluator.record.store
-    warnings = [*weak_spots(job, searches=searches), *store.meta("changes", ())]
+    warnings = [*what_caps_cover(job), *weak_spots(job, searches=searches)]
+    warnings += store.meta("changes", ())
     not_judged = store.meta("not_judged", {})
     warnings += (f"rule `{rule}` is not judged. {why}" for rule, why in not_judged.items())
     if not searching.evaluator.rules:
@@ -205,7 +210,7 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
 def on_tool_names(
     rules: Iterable[Rule], job: Job, called: Iterable[str], slips_too: bool = True
 ) -> list[str]:
-    known = {*job.app.tools, *called}
+    known = {*marked_tools(), *job.app.tools, *called}
     return [f"rule `{r.id}`: {why}" for r in rules if (why := misnamed(r, known, slips_too))]
 
 

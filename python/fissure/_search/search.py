@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
@@ -28,6 +29,7 @@ from fissure._types.findings import Bug, Evaluation, Finding
 from fissure._types.job import SearchSettings
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule, Verdict, scalar, verdict_of
+from fissure._types.secrets import Secrets, masked, masking
 from fissure._types.traits import OperatorTraits, settings_of
 from fissure.guards import MeaningGuard
 
@@ -166,7 +168,14 @@ class Search:
             reply = None if reply is None else Reply.of(reply)
         except CallError as error:
             raise InputError(f"`reply`: {error}") from None
+        if reply and (reply.tool_calls or reply.history):
+            with masking(self._secrets):
+                reply, results = masked((reply, results))
         whole(self._engine.end, ticket.candidate.id, results, reply)
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        return Secrets.of_harness(self.rules, self._engine.space.seeds)
 
     def tell_many(
         self,

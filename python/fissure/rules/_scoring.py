@@ -39,7 +39,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.errors import CallError, InputError, Stop, some
 from fissure._types.numbers import as_number
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
-from fissure._types.secrets import described, masked, redact
+from fissure._types.secrets import described, masked, masking_calls, redact
 from fissure._types.traces import earlier_turns
 from fissure._types.traits import endpoints_in, is_about_tools
 from fissure.rules._values import field_of
@@ -137,6 +137,11 @@ async def score(
         reply = Reply.of(reply)
     except CallError as error:
         raise InputError(f"`reply`: {error}") from None
+    with masking_calls(reply):
+        return await _verdicts(rules, case, reply)
+
+
+async def _verdicts(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
     if reply.error is None:
         verdicts = await _scored(rules, case, reply)
         if reply.history:
