@@ -29,6 +29,14 @@ def test_a_comma_inside_quotes_splits_nothing(tmp_path):
         broken(tmp_path, {**any_of, "value": '"1,200'})
 
 
+def test_quoted_values_are_read_from_a_table_with_semicolons(tmp_path):
+    (tmp_path / "t.csv").write_text('q;__expected\nHow much?;"contains-any: ""1,200"",""a"""\n')
+    assert fissure.Search(tmp_path / "t.csv").ask()[0].case.seed.fields == {
+        "__expected": 'contains-any: "1,200","a"',
+        "assert-contains-any": ["1,200", "a"],
+    }
+
+
 def test_an_assertion_that_cannot_fail_its_test_gives_no_finding(tmp_path):
     assert broken(tmp_path, {**NEVER, "weight": 0}) == []
     assert broken(tmp_path, NEVER, threshold=0.5) == []

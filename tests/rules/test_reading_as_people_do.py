@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support.verdicts import verdict
 
 from fissure import InputError
+from fissure._types.folding import fold
 from fissure.rules import (
     Consistent,
     Contains,
@@ -19,7 +20,6 @@ from fissure.rules import (
     ReadOnlySql,
     Regex,
 )
-from fissure.rules._folding import fold
 
 QUICK = settings(derandomize=True, max_examples=150, deadline=None)
 

@@ -67,10 +67,10 @@ def read_delimited(
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise InputError(f"{path}: `delimiter` is one character or `tab`, not {delimiter!r}.")
-    headers = [(mark, row) for mark in delimiter or ",;\t|" for row in _top(text, mark)]
+    headers = [(mark, *row) for mark in delimiter or ",;\t|" for row in enumerate(_top(text, mark))]
     if not headers:
         return []
-    delimiter, header = max(headers, key=lambda found: fit(found[1]))
+    delimiter, _, header = max(headers, key=lambda found: (fit(found[2]), -found[1]))
     if len(header) == 1:  # nothing had to be quoted, so a comma is part of the text
         delimiter = _WHOLE_LINE
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
