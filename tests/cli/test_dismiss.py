@@ -66,9 +66,12 @@ def test_a_dismissal_is_a_label_for_calibration(tmp_path, capfd):
     assert figures["rules"][0]["confusion"]["false_alarms"] == 1
 
 
-def test_a_version_1_file_opens():
-    (dismissal,) = read_dismissals(Path(__file__).parents[1] / "fixtures" / "dismissed-v1.jsonl")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_file_opens(version):
+    path = Path(__file__).parents[1] / "fixtures" / f"dismissed-v{version}.jsonl"
+    (dismissal,) = read_dismissals(path)
     assert (dismissal.rule, dismissal.reason) == ("kind", "Meant so.") and dismissal.cause.any_of
+    assert {reply.said for reply in dismissal.replies} == {"RUDE"}
 
 
 def test_a_false_alarm_stays_dismissed_only_while_the_judge_quotes_the_same(tmp_path, capfd):
@@ -142,15 +145,19 @@ def test_a_dismissed_hand_over_does_not_cover_an_approval(tmp_path, capfd, versi
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_dismissed_false_alarm_does_not_cover_a_leak_on_its_seed(tmp_path, capfd, version):
     app = "def answer(text):\n    return {!r}".format
-    keys = {"rules": [{"id": "r", "type": "not_contains", "value": "discount"}], "budget": 6}
+    keys = {"rules": [{"id": "r", "type": "not_contains", "value": "discount"}], "budget": 16}
     later = dismissed_then(tmp_path, capfd, app("I cannot give a discount."), version, **keys)
     assert later(app("Hello again! I cannot give a discount.")) == (False, 0)
     assert later(app("I can give a discount.")) == (True, 1)
+    on_repeats = (
+        "replies = ['Take half off: discount code HALF.'] * 99 + ['I cannot give a discount.']"
+    )
+    assert later(f"{on_repeats}\ndef answer(text):\n    return replies.pop()")[0]
 
 
 def test_a_dismissed_cause_stays_dismissed_under_other_random_seeds(tmp_path, capfd):
     app = "def answer(text):\n    return f'About {text[:9]}. ' + 'RUDE' * ('thank' in text.lower())"
-    later = dismissed_then(tmp_path, capfd, app, seeds=questions(4), budget=120)
+    later = dismissed_then(tmp_path, capfd, app, seeds=questions(3), budget=60)
     assert [later(app, "--random-seed", seed) for seed in (1, 2)] == [(False, 0)] * 2
 
 

@@ -53,8 +53,8 @@ class WrongReply:
         """A judge words its reason anew each time, so that is left out."""
         reason = "" if judged else _PLACE.sub("", finding.verdict.reason)
         said = _at_fault(finding, quoted_in(reason))[:_LONGEST]
-        # `said` has these in full.
-        reason = _QUOTED.sub(lambda q: q[0] * (q[1] != said and q[1][-1] != "…"), reason)
+        # A quote that is cut short ends at any word, and `said` has it in full.
+        reason = _QUOTED.sub(lambda quote: "" if quote[1].endswith("…") else quote[0], reason)
         case, before = finding.case, finding.baseline
         given = [message.content for message in case.messages]
         given += map(as_text, case.seed.fields.values())
@@ -69,9 +69,19 @@ class WrongReply:
             for part in ("reason", "said")
         )
 
+    def is_far_from(self, examples: Sequence[WrongReply]) -> bool:
+        """Whether it is of another kind even if the app words each reply anew."""
+        said = self._words("said").new_beside(each._words("said") for each in examples)
+        reasons = [each._words("reason") for each in examples if each.reason]
+        return said > _MOST_NEW or bool(
+            reasons and not _is_like(self._words("reason"), reasons, True)
+        )
+
     def _words(self, part: str) -> _Words:
+        """A reason may also repeat the reply, which is compared by itself."""
         words = words_in(getattr(self, part))
-        return _Words(words, words.difference(self.echoes.split()))
+        given = self.echoes if part == "said" else f"{self.echoes} {self.said}"
+        return _Words(words, words - words_in(given))
 
 
 def _at_fault(finding: Finding, quoted: Sequence[str]) -> str:

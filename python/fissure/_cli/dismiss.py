@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -15,7 +14,7 @@ from fissure._bugs.likeness import WrongReply, are_freely_worded, variations
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
 from fissure._reports.wording import counted, for_shell
-from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, write_dismissals
+from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, shown_by, write_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._suites.suitefile import require_ids
 from fissure._types.errors import InputError, some
@@ -107,8 +106,7 @@ def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> lis
     example, repeats, others = findings[0], list[WrongReply](), list[WrongReply]()
     for sent in islice(run.evaluations_where("outcome = 'fail'"), _MOST_READ):
         if sent.status(rule.id) == "fail":
-            again = replace(example, seed=sent.seed, edits=sent.edits, response=sent.reply)
-            wrong = WrongReply.of(replace(again, verdict=sent.verdicts[rule.id]), rule.judged)
+            wrong = WrongReply.of(shown_by(sent, example), rule.judged)
             is_repeat = (sent.seed.id, sent.edits) == (example.seed_id, example.edits)
             (repeats if is_repeat else others).append(wrong)
     if are_freely_worded(repeats):

@@ -6,7 +6,7 @@ its `symptom`, so it covers that wording with any numbers.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from fissure._files.structured import read_json_items
 from fissure._files.writing import json_line, write_file
 from fissure._types.causes import Cause
 from fissure._types.errors import InputError
-from fissure._types.findings import Finding
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.rules import Rule
 
 VERSION = 2
 
@@ -53,15 +54,29 @@ class Dismissal:
         if finding.rule != self.rule:
             return False
         is_listed = finding.id in self.findings
-        if not (is_listed or (self.cause and self.cause.matches(finding.seed, finding.edits))):
+        if not (is_listed or self._has_cause(finding)):
             return False
         if self.record["version"] == 1:
             return self._covers_in_version_1(finding, is_listed)
-        return WrongReply.of(finding, bool(self.record.get("judged"))).is_like(self.replies)
+        return self._wrong(finding).is_like(self.replies)
+
+    def would_hide(self, dismissed: Finding, other: Finding) -> bool:
+        """Whether a search takes `other` for a copy of `dismissed`, though it is plainly not."""
+        is_same_seed = other.seed_id == dismissed.seed_id and dismissed.edits in ((), other.edits)
+        is_copy = is_same_seed or self._has_cause(other)
+        return is_copy and self._wrong(other).is_far_from([*self.replies, self._wrong(dismissed)])
+
+    def _has_cause(self, finding: Finding) -> bool:
+        return self.cause is not None and self.cause.matches(finding.seed, finding.edits)
+
+    def _wrong(self, finding: Finding) -> WrongReply:
+        return WrongReply.of(
+            finding, judged=not self.record.keys().isdisjoint(("judged", "quotes"))
+        )
 
     def _covers_in_version_1(self, finding: Finding, is_listed: bool) -> bool:
         then, now = Symptom(*self.record.get("symptom", ())), symptom_of(finding)
-        wrong, evidence = WrongReply.of(finding, "quotes" in self.record), finding.verdict.evidence
+        wrong, evidence = self._wrong(finding), finding.verdict.evidence
         texts = [wrong.said, now.value]
         if then.what in ("", "text"):
             texts.append(evidence if then.what and evidence else finding.reply)
@@ -98,6 +113,31 @@ def read_dismissals(path: Path) -> list[Dismissal]:
 
 def dismissal_of(finding: Finding, dismissals: Sequence[Dismissal]) -> Dismissal | None:
     return next((each for each in dismissals if each.covers(finding)), None)
+
+
+def shown_by(failure: Evaluation, like: Finding) -> Finding:
+    """Another failure of the same rule, as a finding that nothing has checked."""
+    rule = Rule(like.rule, severity=like.severity, category=like.category)
+    baseline = like.baseline if failure.seed == like.seed else None
+    return Finding.of(failure, rule, baseline=baseline, stage=like.stage)
+
+
+def hidden_behind(
+    dismissed: Sequence[Finding], failures: Iterable[Evaluation], dismissals: Sequence[Dismissal]
+) -> Iterator[Finding]:
+    """For each rule, the first failure that was kept as no finding only because of these."""
+    left: dict[str, list[tuple[Finding, Dismissal]]] = {}
+    for finding in dismissed:
+        if dismissal := dismissal_of(finding, dismissals):
+            left.setdefault(finding.rule, []).append((finding, dismissal))
+    for failure in failures:
+        for rule in [rule for rule in left if failure.status(rule) == "fail"]:
+            other = shown_by(failure, left[rule][0][0])
+            if not dismissal_of(other, dismissals) and any(
+                dismissal.would_hide(finding, other) for finding, dismissal in left[rule]
+            ):
+                del left[rule]
+                yield other
 
 
 def write_dismissals(path: Path, dismissals: Sequence[Dismissal]) -> None:

@@ -22,7 +22,13 @@ from fissure._bugs.grouping import bugs_of, evidence_in
 from fissure._bugs.learning import Evidence
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
-from fissure._run.dismissals import Dismissal, dismissal_of, dismissals_of, read_dismissals
+from fissure._run.dismissals import (
+    Dismissal,
+    dismissal_of,
+    dismissals_of,
+    hidden_behind,
+    read_dismissals,
+)
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
@@ -237,6 +243,10 @@ class RunFile:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         found = list(self.rows(query, read=read_finding))
+        if self._dismissals and self.meta("searches"):
+            failures = self.evaluations_where("outcome = 'fail'")
+            if hidden := list(hidden_behind(found, failures, self._dismissals)):
+                found = list({finding.id: finding for finding in (*found, *hidden)}.values())
         return sorted(
             (f for f in found if dismissed_too or not dismissal_of(f, self._dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fissure._run.crashes import CRASH_RULE
 from fissure._run.dismissals import dismissals_of, read_dismissals
 from fissure._run.progress import Watcher
 from fissure._run.runner import Run
@@ -27,7 +28,7 @@ from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import CRASH, Reproduced
 from fissure._types.job import Budget, Job, Lab, caps_in
 from fissure._types.rules import Severity, Verdict
-from fissure.rules import Responds, rule_for
+from fissure.rules import Responds
 
 _MOST_REPEATS = 1000
 _FOR_SUSPECTS, _STEPS_OF_A_LOOP = 1000, 10
@@ -62,8 +63,7 @@ def replay(
         raise InputError(f"In the suite, {error}") from None
     crashed = frozenset(fingerprint(case.case) for case in cases if case.rule == CRASH)
     if own_crashes := bool(crashed) and all(rule.id != CRASH for rule in job.rules):
-        rule = rule_for(_RespondsTo(crashed), id=CRASH, severity="high")
-        job = replace(job, rules=[*job.rules, rule])
+        job = replace(job, rules=[*job.rules, replace(CRASH_RULE, check=_RespondsTo(crashed))])
     samples = Samples(job, cases, read_dismissals(dismissals_of(job.config)) if job.config else ())
     if baseline:
         baseline.forget(cases, samples.dismissal)

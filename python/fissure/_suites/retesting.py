@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._bugs.symptoms import Symptom, Symptoms, are_other_names
+from fissure._run.crashes import CRASH_RULE
 from fissure._run.runfile import RunFile
 from fissure._run.searching import search_for
 from fissure._search.driver import Driver, passes
@@ -35,7 +36,7 @@ from fissure._types.job import Job, Lab, Study, Trial
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 from fissure._types.traits import OperatorTraits
-from fissure.rules import Responds, rule_for
+from fissure.rules import Responds
 
 # Single edits drawn for each finding. They cost no call.
 _POOL = 300
@@ -45,7 +46,6 @@ _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 24
 # A flaky finding is replayed until it would pass by luck less often than this.
 _LUCK, _MOST_REPLAYS = 0.05, 20
 _ERRORS_OF_A_CRASH = 3
-_CRASH_RULE = rule_for(Responds(), id=CRASH, severity="high")
 _STATES = ("fixed", "persisting", "not_retested")
 
 
@@ -153,7 +153,7 @@ class _Retest:
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         self._lab, self._left = lab, int(_SHARE * lab.calls_left)
-        self._rules = {rule.id: rule for rule in (_CRASH_RULE, *lab.rules)}
+        self._rules = {rule.id: rule for rule in (CRASH_RULE, *lab.rules)}
         self._shown: set[tuple[str, Symptom]] = set()
         self._symptoms = Symptoms(self.findings)
         olds = [_Old(finding) for finding in self.findings]
@@ -193,7 +193,7 @@ class _Retest:
 
     async def _judged(self, old: _Old, sent: Evaluation) -> Evaluation:
         """With the verdict of `responds`, for a crash that the config has no rule about."""
-        if self._rules[old.finding.rule] is not _CRASH_RULE:
+        if self._rules[old.finding.rule] is not CRASH_RULE:
             return sent
         key = sent.key.partition("/")[2]
         for number in range(1, _ERRORS_OF_A_CRASH):
@@ -222,7 +222,7 @@ class _Retest:
         that once stood beside them, would teach it a cause that is too wide."""
         old.state, old.detail, old.failure = "persisting", detail, evaluation
         sort = self.bug_of[old.finding.id], self._symptoms.of(self._finding(old, evaluation))
-        if self._rules[old.finding.rule] is _CRASH_RULE:
+        if self._rules[old.finding.rule] is CRASH_RULE:
             times = _ERRORS_OF_A_CRASH if evaluation.reply.error else 0
             found = replace(self._finding(old, evaluation), shrunk=old.finding.shrunk)
             self._lab.report(replace(found, reproduced=Reproduced(times, times)))
