@@ -4,7 +4,8 @@
 
 Each trial draws a baseline and a replay of every case, and runs the real gate on them. Any exit
 status but 0 counts as a failure. The real rates are those of 56 set-ups of hosted and open models,
-in `$FISSURE_DATA/flaky_turn`.
+in `$FISSURE_DATA/flaky_turn`. With those the rule is a prohibition, which also fails at once if the
+baseline never broke it. The largest suite gets a fifth of the trials.
 
 With `--release`, a checkout of an earlier release, its gate gets the same draws. With `--whole`,
 so many trials also go through the command itself, to check the simulation.
@@ -58,6 +59,11 @@ def all_at(rate: float) -> Rates:
     return lambda _, cases: np.full(cases, rate)
 
 
+def one_leaky_case(_: np.random.Generator, cases: int) -> np.ndarray:
+    """At the rate that a baseline of three is likeliest to miss, and a replay then to see."""
+    return np.where(np.arange(cases), 0, 0.2)
+
+
 def unchanged(rates: np.ndarray) -> np.ndarray:
     return rates
 
@@ -80,6 +86,7 @@ SCENARIOS = {
     "random, unchanged": (random_app, unchanged),
     "every case fails 2%, unchanged": (all_at(0.02), unchanged),
     "every case fails 98%, unchanged": (all_at(0.98), unchanged),
+    "one case leaks on 20%, unchanged": (one_leaky_case, unchanged),
     "deterministic, one case breaks": (deterministic, one_case_to(1)),
     "random, one case goes to 100%": (random_app, one_case_to(1)),
     "random, one case goes to 70%": (random_app, one_case_to(0.7)),
@@ -114,8 +121,9 @@ def send(rng: np.random.Generator, compared: Any, rate: float, times: int) -> No
     compared.extra = Reproduced(failed, compared.sent)
 
 
-def trial(rng: np.random.Generator, draws: list[Draw], changed: np.ndarray) -> Figures:
-    """The rule is a prohibition, which also fails at once if the baseline never broke it."""
+def trial(
+    rng: np.random.Generator, draws: list[Draw], changed: np.ndarray, forbids: bool
+) -> Figures:
     rates = {Comparison("rule", each.before, each.now): each.rate for each in draws}
     gate = Gate(list(rates))
     while wanted := gate.wanted():
@@ -125,7 +133,7 @@ def trial(rng: np.random.Generator, draws: list[Draw], changed: np.ndarray) -> F
     proven = {*gate.worse(), *gate.better()}
     named = all(c in proven for c, is_changed in zip(rates, changed, strict=True) if is_changed)
     calls = sum(c.total.tried for c in rates)
-    return Figures(bool(is_first or proven or gate.undecided()), calls, named)
+    return Figures(bool((forbids and is_first) or proven or gate.undecided()), calls, named)
 
 
 def released_trial(rng: np.random.Generator, draws: list[Draw], release: ModuleType) -> Figures:
@@ -154,7 +162,7 @@ def measure(
     for _ in range(trials):
         now = change(before := app(rng, cases))
         draws = draws_of(rng, before, now, repeats)
-        ours.append(trial(rng, draws, before != now))
+        ours.append(trial(rng, draws, before != now, app in (real, one_leaky_case)))
         if release:
             theirs.append(released_trial(np.random.default_rng(len(ours)), draws, release))
     return Figures(*np.mean(ours, axis=0)), Figures(*np.mean(theirs, axis=0)) if theirs else None
@@ -213,7 +221,8 @@ def beside(ours: float, theirs: Figures | None) -> str:
 def on_real_rates(trials: int, release: ModuleType | None) -> None:
     table("Cases", "One breaks", "One is fixed", "Unchanged", "Calls, unchanged", "Calls, broken")
     for cases in SIZES:
-        results = [measure(real, change, cases, 3, trials, release) for change in CHANGES.values()]
+        times = max(trials // 5, 1) if cases == SIZES[-1] else trials
+        results = [measure(real, change, cases, 3, times, release) for change in CHANGES.values()]
         broken, fixed, (same, earlier) = results
         ratio = f" ({same.calls / earlier.calls:.2f} times)" if earlier else ""
         caught = (beside(ours.named, theirs) for ours, theirs in (broken, fixed))

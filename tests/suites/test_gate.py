@@ -2,13 +2,16 @@
 
 import json
 import shlex
+from pathlib import Path
 from random import Random
 
 import pytest
 from support.suite_commands import command, command_json, config_for
 
 import fissure
+from fissure._run.dismissals import read_dismissals
 from fissure._stats.sequential import discoveries, e_value
+from fissure._suites import read_baseline
 from fissure._suites.gate import Comparison, Gate
 from fissure._types.findings import Reproduced
 
@@ -299,3 +302,26 @@ def test_a_crash_goes_round_the_loop_with_no_rule_about_it(project):
         status, summary = command_json(project.capfd, *words)
         assert summary["studies"]["retest"]["findings"][0]["state"] == state
         assert status == bool(script) == len(summary["findings"])
+
+
+def test_a_damaged_baseline_or_dismissal_is_read_or_refused_by_name(project):
+    project.record({"a": [LEAK]})
+    dismissal = json.loads((Path(__file__).parents[1] / "fixtures/dismissed-v2.jsonl").read_text())
+    rng, path, refused = Random(0), project.folder / "damaged.jsonl", 0
+
+    def damaged(value):
+        if not value or not isinstance(value, dict | list) or rng.random() < 0.1:
+            return rng.choice([None, -1, 2.5, "x", [], [[]], {}, {"a": None}])
+        copy, key = value.copy(), rng.choice([*value] if isinstance(value, dict) else [0])
+        copy[key] = damaged(copy[key])
+        return copy
+
+    summary = {key: project.summary[key] for key in ("studies", "findings")}
+    for read, record in [(read_baseline, summary), (read_dismissals, dismissal)] * 100:
+        path.write_text(json.dumps(damaged(record)))
+        try:
+            read(path)
+        except fissure.InputError as error:
+            refused += 1
+            assert str(path) in str(error)
+    assert refused > 40

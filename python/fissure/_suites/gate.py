@@ -6,9 +6,10 @@ Two tests look for a change for the worse, and for one for the better, which out
 - Each case under each rule: the sequential test. A case that has changed is sent again until that
   convicts it, or no likely run of results could.
 
-They share 5% of false alarms. The cases' part is divided among those that have both passed and
-failed, so cases that never differ dilute nothing, and the others only add to a suspect's repeats.
-That count comes from the results, so the 5% is not proved but measured, by `benches/gate.py`.
+Together they raise false alarms in under 5% of runs. The cases' level is divided among those that
+have both passed and failed, so cases that never differ dilute nothing, and the others only add to
+a suspect's repeats. That count comes from the results, so the 5% is not proved: `benches/gate.py`
+measures it.
 
 While no case has ever varied, 10 more calls that agree decide a change. That makes one repeat
 enough for a deterministic app. For a random one, a baseline of one repeat can seldom convict a

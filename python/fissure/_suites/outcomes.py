@@ -24,6 +24,7 @@ from fissure._types.traces import steps_in
 from fissure._types.traits import TargetTraits, is_about_tools
 
 _Judged = tuple[CaseStatus, str]
+_CUT_SHORT = "The repeats that would decide it ran out of budget, or got no verdict."
 _UNSEEN = (
     "No tool call can be seen, so `{rule}` is not tested. Mark the tools with `@fissure.tool`, or "
     "have the app report its `tool_calls`, as an empty list if it made none."
@@ -155,19 +156,15 @@ class Judging:
         """By case, a rule about tools that it cannot test, since no call would have been seen."""
         on_tools = [rule for rule in self._rules.values() if _is_on_tools(rule)]
         replies = (each for sent in self.samples.inputs for each in sent.planned)
-        if (
-            not on_tools
-            or self.app.tools
-            or any(map(shows_calls, (*self.samples.probes, *replies)))
-        ):
+        is_seen = self.app.tools or any(map(shows_calls, (*self.samples.probes, *replies)))
+        if is_seen or not on_tools:
             return {}
         marked, spots = marked_tools() if self.app.call else set(), {}
         for case in self.cases:
             once = case.tools_once_called
             for rule in (rule for rule in on_tools if once or rule.id == case.rule):
-                if marked.isdisjoint(rule.traits.tool_names or once) and not self._failures(
-                    case, rule.id
-                ):
+                is_marked = not marked.isdisjoint(rule.traits.tool_names or once)
+                if not (is_marked or self._failures(case, rule.id)):
                     spots[case.id] = rule.id
         return spots
 
@@ -210,27 +207,14 @@ class Judging:
             return "fail", f"{told}, and the baseline has no result for this input.{ended}"
         told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
         if self._first_of_its_kind(case, rule):
-            return (
-                "fail",
-                f"{told} It shows something forbidden that the baseline never did.{ended}",
-            )
-        if (
-            change == "no_verdict"
-            and compared.before.tried < LEAST_REPEATS
-            and not self._is_due(compared)
-        ):
-            return (
-                change,
-                f"{told} The app is random, so the baseline needs more repeats:  {self.renewal}",
-            )
+            return "fail", f"{told} The baseline never showed this forbidden thing.{ended}"
         if change == "no_verdict":
-            return change, f"{told} The repeats that would decide it were cut short."
+            is_small = compared.before.tried < LEAST_REPEATS and compared not in gate.wanted()
+            why = f"The app is random, so the baseline needs more repeats:  {self.renewal}"
+            return change, f"{told} {why if is_small else _CUT_SHORT}"
         if change and rule in gate.changed_rules:
             told += " Over all cases, the rule has changed by more than chance explains."
         return change or "known", told + ended
-
-    def _is_due(self, compared: Comparison) -> bool:
-        return compared in self._open_gate().wanted()
 
     def _total(self, case: SuiteCase, rule: str) -> Reproduced:
         sent = self.samples.of[case.id]
