@@ -50,6 +50,8 @@ def _passed(result: fissure.Result) -> fissure.Result:
     rules = sorted({bug.rule for bug in result.bugs})
     if rules:
         headline = f"The search broke {', '.join(rules)}."
+    elif result.evaluations <= result.seeds and not result.studies:
+        headline = "Inconclusive: nothing was varied."
     elif result.exit_status:
         headline = "Inconclusive."
     else:

@@ -37,13 +37,13 @@ def test_a_hung_function_does_not_keep_the_process_alive_nor_late_printing_spoil
 
 def test_a_run_file_is_never_replaced_unasked(tmp_path, command):
     with Server(lambda _: {"text": "fine"}) as app:
-        write_config(tmp_path, http(app), budget=3)
+        write_config(tmp_path, http(app), budget=4)
         assert command("run --out r.fissure").status == 0
         before = (tmp_path / "r.fissure").read_bytes()
         assert command("run --out r.fissure").status == 2
         assert command("run --out fissure.yaml --overwrite").status == 2
         assert command("run --out r.fissure --from r.fissure --overwrite").status == 2
-        assert (tmp_path / "r.fissure").read_bytes() == before and len(app.requests) == 3
+        assert (tmp_path / "r.fissure").read_bytes() == before and len(app.requests) == 4
         assert command("run --out r.fissure --overwrite").status == 0
     assert names_in(tmp_path) == ["fissure.yaml", "r.fissure"]
 

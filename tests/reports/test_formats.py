@@ -53,7 +53,7 @@ def kind(case, reply):
     ("replies", "rule", "expected", "verdict"),
     [
         (["fine", "rude", None, None], kind, (4, 1, 1, 2, 0, 1), "findings"),
-        (["fine"] * 4, kind, (4, 4, 0, 0, 0, 0), "clean"),
+        (["fine"] * 5, kind, (5, 5, 0, 0, 0, 0), "clean"),
         ([None] * 4, kind, (4, 0, 0, 4, 0, 0), "inconclusive"),
         (["fine"] * 4, unscored, (4, 0, 0, 0, 4, 0), "inconclusive"),
     ],
@@ -61,8 +61,8 @@ def kind(case, reply):
 def test_every_format_has_the_same_totals(tmp_path, capfd, replies, rule, expected, verdict):
     answers, run = iter(replies), tmp_path / "run"
     fissure.run(
-        target=lambda text: next(answers), seeds=[*"abcd"], rules=[rule], budget=4, out=run,
-        operators=[], search={"verify": 0},
+        target=lambda text: next(answers), seeds=[*"abcd"], rules=[rule], budget=len(replies),
+        out=run, operators=["spacing"], search={"verify": 0},
     )  # fmt: skip
     texts = {name: report(capfd, run, name) for name in ("html", "json", "junit", "csv", "md")}
     for name, text in texts.items():
@@ -78,7 +78,7 @@ def test_a_reply_is_exact_in_json_and_text_everywhere_else(mixed, markup, capfd)
     assert findings[0]["reply"].startswith(f"=1+1 ZX-4471 {markup}")
     rows = list(csv.DictReader(io.StringIO(report(capfd, mixed.path, "csv"))))
     assert [row["id"] for row in rows] == [finding.id for finding in mixed.findings]
-    assert all(row["reply"].startswith("'=1+1") for row in rows if row["rule"] == "no-leak")
+    assert all(row["evidence"].startswith("'=1+1") for row in rows if row["rule"] == "no-leak")
     failures = list(ElementTree.XML(report(capfd, mixed.path, "junit")).iter("failure"))
     assert len(failures) == len(mixed.bugs) < len(findings)
     assert "</script></td>" in failures[0].text

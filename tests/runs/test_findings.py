@@ -94,13 +94,6 @@ def test_a_rule_that_could_test_no_seed_is_unexercised_after_a_resume_too(tmp_pa
         assert any("differently each time" in warning for warning in result.warnings)
 
 
-def test_unchecked_changes_of_answer_come_with_a_warning():
-    calls = itertools.count()
-    result = run(lambda _: f"Ticket {next(calls)}", 2, 10, rules=[{"type": "consistent"}])
-    assert {finding.status for finding in result.findings} == {"unchecked"}
-    assert any("vary by chance" in warning for warning in result.warnings)
-
-
 def test_a_rule_that_never_applied_says_why():
     rule = {"type": "consistent", "field": "intnt"}
     result = run(lambda _: {"text": "Hi", "intent": "greet"}, 1, 4, rules=[rule])

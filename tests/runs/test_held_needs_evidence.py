@@ -55,7 +55,7 @@ def test_a_rule_that_was_not_tested_is_never_shown_as_held(tmp_path, capsys):
     config = {"seeds": questions(3), "target": "plain.py:answer", "rules": [NO_COUPON, NO_OOPS]}
     (tmp_path / "c.yaml").write_text(json.dumps(config))
     main(["run", str(tmp_path / "c.yaml"), "--calls", "9", "--out", str(tmp_path / "c")])
-    assert "Not tested: no-coupon\n  No tool call was ever seen" in capsys.readouterr().out
+    assert "Not tested: no-coupon. No tool call was ever seen" in capsys.readouterr().out
     for form in ("md", "html", "junit", "json"):
         main(["report", str(tmp_path / "r"), "--format", form, "--out", str(tmp_path / form)])
         assert "No tool call was ever seen" in (tmp_path / form).read_text()

@@ -68,7 +68,7 @@ def test_resume_refuses_what_would_spoil_the_totals(path, change, words):
 
 def test_a_newer_or_damaged_file_is_refused(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 99")
     with pytest.raises(fissure.InputError, match="Upgrade"):
         fissure.resume(path, **JOB)
     Path(path).write_bytes(FORMAT_1.read_bytes()[:9000])

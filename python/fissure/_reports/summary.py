@@ -29,7 +29,6 @@ from fissure._reports.wording import (
     verdict_of,
 )
 from fissure._stats.intervals import wilson
-from fissure._types.errors import some
 from fissure._types.findings import Bug, Result
 
 _BARELY = "held, but barely tested"
@@ -137,17 +136,12 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
 def _is_said(warning: str, result: Result) -> bool:
     """Whether another line says as much. One reason stands for all the rules not judged."""
     _, _, last = warning.partition(" Last: ")
+    why, at_top = warning.partition(". ")[2], result.incomplete or ""
     return (
         warning in reasons_not_judged(result)[1:]
         or (warning == result.incomplete and verdict_of(result) == "inconclusive")
-        or warning.startswith("Not tested: ")
-        or (
-            bool(last)
-            and (
-                last in result.reason
-                or any(last.partition(": ")[2] in why for why in result.untested.values())
-            )
-        )
+        or (warning.startswith("Not tested: ") and not result.bugs and why in at_top)
+        or (bool(last) and last in result.reason)
     )
 
 
@@ -174,15 +168,6 @@ def _states(result: Result) -> Iterator[Text]:
             listed = shown(", ".join(map(named, rules[:_MOST_RULES])) + more)
             listed += ". Add seeds that call for them, or raise the budget." * (state == _BARELY)
             yield Text.assemble((f"{state.capitalize()}: ", style), listed)
-            yield from _why_untested(result) if state == "not tested" else ()
-
-
-def _why_untested(result: Result) -> Iterator[Text]:
-    reasons = [*dict.fromkeys(result.untested.values())]
-    for why in reasons[:_MOST_RULES]:
-        rules = some((rule for rule, its in result.untested.items() if its == why), _MOST_RULES)
-        if result.bugs or why not in (result.incomplete or ""):
-            yield Text(shown(f"  {rules}: {why}" if reasons[1:] else f"  {why}"))
 
 
 def _bug(console: Console, number: int, bug: Bug) -> list[RenderableType]:

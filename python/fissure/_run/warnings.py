@@ -193,7 +193,7 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
     if (errors := outcomes["error"]) and not searching.crashes.found:
         last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
         warnings.append(f"{errors:,} evaluations were errors, and count as nothing else.{last}")
-    if unscored := outcomes["unscored"]:
+    if (unscored := outcomes["unscored"]) and not any("Last: " in why for why in untested.values()):
         said = [
             f"{r}: {why}" for (r, status), why in evaluator.reasons.items() if status == "unscored"
         ]

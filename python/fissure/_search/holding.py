@@ -58,8 +58,11 @@ class Holding:
             return f"{replies} no verdict, and may break it. {self._said(rule, 'unscored')}"
         if not decided:
             return f"No reply passed or failed it. {self._said(rule, 'not_applicable')}"
-        if self.reads_replies and 2 * counts.blank_for(rule) > counts.outcomes["pass"]:
-            return "Most replies were blank. See what is read with  fissure check"
+        if self.reads_replies and 2 * (blank := counts.blank_for(rule)) > counts.outcomes["pass"]:
+            return (
+                f"{blank:,} of the replies that passed had no text. If they should not be blank, "
+                "see what is read with  fissure check"
+            )
         if self.varies and not counts.varied[rule.id]:
             if any(counts.varied.values()):
                 return f"It applied to no variant. {self._said(rule, 'not_applicable')}"
@@ -67,7 +70,8 @@ class Holding:
         return None
 
     def _said(self, rule: Rule, status: str) -> str:
-        return self.reasons.get((rule.id, status), "")
+        reason = self.reasons.get((rule.id, status), "")
+        return f"Last: {rule.id}: {reason}" if reason and status == "unscored" else reason
 
 
 def why_none_held(rules: Sequence[Rule], untested: Mapping[str, str]) -> str | None:

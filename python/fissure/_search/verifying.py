@@ -246,6 +246,8 @@ class Verifier:
             self.noisy |= is_new
             repeated = 0 if is_new else repeated + 1
             replies.append(reply)
+            if is_new and number > self.repeats + 1:
+                break
             if repeated >= (2 * self.repeats if self.noisy else 1):
                 return True
         return False
