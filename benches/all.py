@@ -41,6 +41,7 @@ def main():
         [sys.executable, HERE / "bugs.py", DATA, *(["planted", "baselines"] if tasks else [])],
         [sys.executable, HERE / "situations.py"],
         [sys.executable, HERE / "agents.py"],
+        [sys.executable, HERE / "correct.py"],
         [sys.executable, HERE / "search.py", DATA, *tasks],
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)

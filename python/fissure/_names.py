@@ -76,6 +76,10 @@ _NAME = regex.compile(
 )
 
 
+def people_in(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _NAME.finditer(text)]
+
+
 def names_in(text: str) -> list[str]:
     """The distinct people in `text`: a known first name, or whatever follows "my name is"."""
     found = list(dict.fromkeys(match[0] for match in _NAME.finditer(text)))

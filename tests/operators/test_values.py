@@ -144,7 +144,7 @@ def test_a_mistake_is_named_before_any_call(fields, when, message):
     [
         ("My iPhone 15 cost $15.", "amount", 15, 700, "My iPhone 15 cost $700."),
         ("Twenty-five days ago I paid $5.", "n", 5, 7, "Twenty-five days ago I paid $7."),
-        ("No one came. I want 1 kettle.", "n", 1, 7, "No one came. I want 7 kettle."),
+        ("No one came. I want 1 kettle.", "n", 1, 7, "No one came. I want 7 kettles."),
         ("On May 5th for 5 people", "n", 5, 70, "On May 5th for 70 people"),
         ("I'm size M", "size", "M", "XL", "I'm size XL"),
         ("In the US, send us one", "land", "US", "EU", "In the EU, send us one"),

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from fissure._types.conditions import as_number, is_left_out, meets
+from fissure._types.conditions import is_left_out, meets
 from fissure._types.findings import Finding, Probe
+from fissure._types.numbers import as_number
 from fissure._types.values import Domain
 
 # Two values that fail are taken to have no pass between them, if this close within the range.

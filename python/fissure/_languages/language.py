@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.resources import files
@@ -22,6 +22,10 @@ class Language:
     neighbours. No edit may touch `negations`, `numbers` or `dates`, or turn a word into one of the
     `common` ones. A pause goes before `phrase_starts`, and an adverb after `subjects`.
     `expand_where` is a pattern that must follow a short form, for it to be written out.
+
+    `counting` gives the words for numbers, which count as 1 among `articles` only before a field's
+    name. `units` gives each one's singular and plural, and last its plural after `take_dative`.
+    `phrases` has this language's own texts for those that operators hold in English.
     """
 
     code: str = ""
@@ -47,11 +51,23 @@ class Language:
     expand_where: str = ""
     text_speak: Table = field(default_factory=dict)
     spelling: Table = field(default_factory=dict)
+    decimal: str = "."
+    months: Phrases = ()
+    counting: Table = field(default_factory=dict)
+    articles: Words = frozenset()
+    units: Table = field(default_factory=dict)
+    take_dative: Words = frozenset()
+    phrases: dict[str, list[str]] = field(default_factory=dict)
+
+    def own(self, key: str, english: Sequence[str]) -> Sequence[str]:
+        """Its texts in the place of these. One that has none says nothing."""
+        return english if self.code == "en" else self.phrases.get(key, ())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return language, (self.code,)
 
 
+_READ = ("Words", "Phrases", "Table")
 _ENDINGS = (("s", ""), ("es", ""), ("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e"), ("ly", ""))
 
 
@@ -68,7 +84,7 @@ def language(code: str) -> Language:
         return Language(code)
     data = tomllib.loads(files(__package__).joinpath(f"{code}.toml").read_text(encoding="utf-8"))
     for each in fields(Language):
-        if (value := data.get(each.name)) is not None and each.type != "str":
+        if (value := data.get(each.name)) is not None and each.type in _READ:
             items = value.split() if isinstance(value, str) else value
             kind: Any = {"Words": frozenset, "Phrases": tuple}.get(str(each.type))
             data[each.name] = kind(items) if kind else dict(item.split("=") for item in items)

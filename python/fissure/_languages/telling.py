@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from fissure._languages.language import Language, is_common, known_codes, language
+from fissure._types.cases import Seed
+from fissure._types.prose import prose_of
 
 _SAMPLE = 2000
 _NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|(?<!\S)\S*?(?:://|[@_\d])\S*", re.DOTALL)
@@ -15,6 +17,7 @@ _LIKELY = 0.4
 
 
 def _prose(text: str) -> str:
+    text = prose_of(text)
     step = len(text) // 4
     parts = (text[at * step : at * step + _SAMPLE // 4] for at in range(4))
     sample = text if len(text) <= _SAMPLE else " ".join(parts)
@@ -39,6 +42,32 @@ def language_of(text: str) -> Language:
     if chance >= _LIKELY:
         return language(code)
     return language(best if hits[best] else "en" if code == "en" else "")
+
+
+@lru_cache(maxsize=4096)
+def tongue_for(text: str) -> Language:
+    """The language in which to add to a text. A few plain words that show no other are English."""
+    tongue = language_of(text)
+    is_plain = all(word.isascii() for word in _WORD.findall(_prose(text)))
+    is_unclear = not tongue.code or (not tongue.name and is_short(text))
+    return language("en") if is_plain and is_unclear else tongue
+
+
+def spoken_in(seed: Seed) -> Language:
+    """By all of the user's turns, since the last may be a bare "OK"."""
+    if len(seed.messages) == 1:
+        return tongue_for(seed.text)
+    return tongue_for("\n".join(prose_of(m.content) for m in seed.messages if m.role == "user"))
+
+
+def is_foreign(text: str, tongue: Language, original: str) -> bool:
+    """Whether a text plainly is in another language, by the words that `original` lacks."""
+    words, old = ({*_WORD.findall(t.casefold().replace("’", "'"))} for t in (text, original))
+    if words & tongue.markers:
+        return False
+    # A language with no file may share the markers of its kin.
+    others = map(language, known_codes() if tongue.name else ("en",))
+    return any(len((words - old) & other.markers) > 1 for other in others)
 
 
 def is_short(text: str) -> bool:

@@ -18,7 +18,7 @@ from fissure._core import Core, Moves
 from fissure._search.moves import Move, Room
 from fissure._search.space import Space
 from fissure._types.drafts import Draft, Site
-from fissure._types.edits import Edit, slot_of
+from fissure._types.edits import NO_LIMIT, Edit, slot_of
 from fissure._types.secrets import described
 
 # A move that is a Python object takes the memory of this many that are only listed.
@@ -39,6 +39,9 @@ _HEAVIEST_IN_ALL = 800_000
 # A rollout makes do with what it has after this many refusals. An operator that has had as many on
 # one text, and nothing allowed, is taken off its menu.
 _MOST_REFUSALS = 64
+# An edit that makes an expectation lapse hides all that is stacked with it, so it is taken
+# only this often.
+_LAPSING = 0.15
 
 
 class _Batch(NamedTuple):
@@ -233,6 +236,7 @@ class Menus:
     def _choose_allowed(self, menu: Menu, pair: int, room: Room, heat: float) -> list[Move]:
         drafts = self._space.drafts(pair, menu.base)
         moves: list[Move] = []
+        is_wary = True
         for _ in range(_MOST_REFUSALS):
             moves = []
             for index in self._core.roll_out(pair, menu.core, room, heat):
@@ -243,6 +247,12 @@ class Menus:
                         break
                     menu.allowed.add((index, pair))
                     menu.refusals[move.group] = None
+                if is_wary and self._space.makes_a_rule_lapse(move.edit, drafts[-1]):
+                    if self._space.rng.random() > _LAPSING:
+                        taken = [*room[1], *((*place[:3], NO_LIMIT) for place in move.places)]
+                        room = room[0], taken, *room[2:]
+                        break
+                    is_wary = False
                 moves.append(move)
             else:
                 break

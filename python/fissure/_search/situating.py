@@ -58,8 +58,7 @@ class Situating:
         domains, luck = space.domains(pair), rng.random()
         free = [name for name in domains if name not in needs]
         rng.shuffle(free)
-        if not space.survives_changes(rule):
-            free = [name for name in free if name == rule.traits.seed_field]
+        free = [name for name in free if rule.outlasts(name)]
         free = free[: 0 if luck < _FEWEST else 1 if luck < _FEWEST + _ONE_MORE else None]
         names = [*needs, *free][: space.max_edits]
         # An edge is tried beside the seed's own facts too, and not only among other changes.

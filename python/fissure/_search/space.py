@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 from typing import Any
 
 from fissure._core import fits
+from fissure._languages.mentions import mentions_of, said_in, spans_of, value_edit
 from fissure._search.costly import Requests, Shelf, shelf_of
 from fissure._search.moves import Features, Move, well_formed
-from fissure._types.cases import Seed, ToolCall
+from fissure._types.cases import Case, Seed, ToolCall
 from fissure._types.conditions import Condition, is_left_out, meets
 from fissure._types.drafts import (
     AnyOperator,
@@ -23,12 +24,13 @@ from fissure._types.drafts import (
     adds_secret,
     as_listing,
 )
-from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render
+from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render, swaps_by
 from fissure._types.errors import InputError
+from fissure._types.prose import is_json, prose_in, prose_of
 from fissure._types.rules import Rule
 from fissure._types.secrets import described
 from fissure._types.traits import OperatorTraits
-from fissure._types.values import Domain, mentions_of, said_in, spans_of, value_edit
+from fissure._types.values import Domain
 
 # The name under which a harness's own rewrites enter.
 OFFERED = "offered"
@@ -87,6 +89,7 @@ class Space:
         self.proposals = defaultdict(Proposals, {o.name: Proposals() for o in operators})
         self._secrets = {secret.casefold() for rule in rules for secret in rule.secret if secret}
         self._secret_fields = {name for rule in rules if (name := rule.traits.secret_field)}
+        self._in_json = {s.id for s in seeds if any(is_json(m.content) for m in s.messages)}
         self.offered = len(operators)
         self._names = [*(operator.name for operator in operators), OFFERED]
         # Operators of one name share one limit.
@@ -104,7 +107,10 @@ class Space:
         return self.seeds[seed], self.rules[rule]
 
     def _drafts(self, pair: int, base: Edit | None) -> list[Draft]:
-        """The texts open to edits: a base's own, or else each turn of the seed's user."""
+        """The texts open to edits: a base's own, or else each turn of the seed's user.
+
+        Of a turn that is JSON, only the prose strings are.
+        """
         seed, rule = self.split(pair)
         case = render(seed, (base,) if base else ())
         if base:
@@ -112,6 +118,7 @@ class Space:
         else:
             turns = enumerate(seed.messages)
             texts = {f"message:{at}": m.content for at, m in turns if m.role == "user"}
+        texts = {its: text for whole in texts.items() for its, text in prose_in(*whole).items()}
         base_id = base.id if base else None
         facts = [m for name in self._facts for m in mentions_of(name, case.seed.fields, texts)]
         return [
@@ -139,13 +146,6 @@ class Space:
         can = all(each.choices or each.optional or each.low is not None for each in domains)
         return names if can and len(names) <= self.max_edits else None
 
-    @staticmethod
-    def survives_changes(rule: Rule) -> bool:
-        """False for a rule that holds the app to what was right for the seed."""
-        traits = rule.traits
-        is_seeds = traits.seed_field or traits.arguments_field
-        return not traits.compares and bool(rule.when or not is_seeds)
-
     def value_edit(self, pair: int, name: str, value: Any) -> Edit | None:
         edit = value_edit(self._varied[name][0], self.split(pair)[0], name, value)
         return edit if edit and self.allows(edit, self.drafts(pair, None)[-1]) else None
@@ -162,7 +162,8 @@ class Space:
         case = render(seed, edits)
         gone = (name for name in case.changed_fields if case.seed.fields[name] is None)
         withheld = {name: seed.fields[name] for name in gone if name in self._varied}
-        return Draft(case.text, case, rule, self.drafts(pair, None)[-1].part, withheld=withheld)
+        part = self.drafts(pair, None)[-1].part
+        return Draft(prose_of(case.text), case, rule, part, withheld=withheld)
 
     def propose(self, number: int, draft: Draft) -> Edit | None:
         """One operator's proposal. One that raises has declined, and is remembered."""
@@ -204,22 +205,26 @@ class Space:
                 yield shelf, tuple(new)
 
     def allows(self, edit: Edit, draft: Draft) -> bool:
-        """Whether an edit renders, changes something, and passes the guard."""
-        seed = draft.case.seed
+        """Whether an edit renders, changes something, leaves a rule, and passes the guard."""
+        seed, alone = draft.case.seed, None
         if edit.action == "replace" and (edit.part, edit.base) == (draft.part, draft.base):
             before = draft.text[edit.start : edit.end]
             sound = 0 <= edit.start <= edit.end <= len(draft.text) and edit.payload != before
             sound = sound and not (self._facts and self._spoils_a_fact(edit, draft))
+            alone = _swapped(edit, draft) if edit.changes else None
         else:
             try:
                 # Its base is not at hand. The whole case is rendered when it is handed out.
-                sound = bool(edit.base and edit.mentions) or render(seed, (edit,)) != render(
-                    seed, ()
-                )
+                alone = None if edit.base and edit.mentions else render(seed, (edit,))
+                sound = alone is None or alone != render(seed, ())
             except (InputError, IndexError, StopIteration) as error:
                 self.proposals[edit.operator].fault = f"its edit does not apply: {error}"
                 sound = False
-        if edit.action == "rewrite" and self._drops_a_fact(edit, seed):
+        # An edit that no rule outlasts is never sent, and so would stay the newest thing to try.
+        if alone and edit.action != "value" and all(rule.lapsed(alone) for rule in self.rules):
+            return False
+        spoils_json = sound and seed.id in self._in_json and _spoils_json(edit, draft)
+        if spoils_json or (edit.action == "rewrite" and self._drops_a_fact(edit, seed)):
             self.proposals[edit.operator].refused += 1
             return False
         # The words of a recording cannot be changed.
@@ -235,6 +240,13 @@ class Space:
         self.proposals[edit.operator].allowed += verdict
         self.proposals[edit.operator].refused += not verdict
         return verdict
+
+    def makes_a_rule_lapse(self, edit: Edit, draft: Draft) -> bool:
+        """For a rule that compares, only the seed's reply would tell, so it is taken to."""
+        if edit.action == "tool_fault":
+            return any(rule.expects_an_answer for rule in self.rules)
+        case = _swapped(edit, draft) if edit.changes else None
+        return case is not None and any(r.traits.compares or r.lapsed(case) for r in self.rules)
 
     def _spoils_a_fact(self, edit: Edit, draft: Draft) -> bool:
         """The field would then say one thing, and the text another."""
@@ -328,6 +340,8 @@ class Space:
             edit = self.propose(self.rng.choice(numbers), draft)
             if edit is None or edit.action == "turn" or (honest and edit.mode != "fuzz"):
                 continue
+            if edit.action == "value" and not draft.rule.outlasts(edit.part.removeprefix("field:")):
+                continue
             if not self.allows(edit, draft):
                 continue
             move = self.move(edit, draft)
@@ -343,3 +357,21 @@ class Space:
         """The features of each edit."""
         seed = self.split(pair)[0]
         return [self.features.of(edit, seed, edits[:at]) for at, edit in enumerate(edits)]
+
+
+def _swapped(edit: Edit, draft: Draft) -> Case | None:
+    """As much of an edit's case as rules need to tell whether they lapse, if it swaps anything."""
+    if not (swaps := swaps_by(edit)):
+        return None
+    seed = replace(draft.case.seed, fields={**draft.case.seed.fields, **edit.restates})
+    return replace(draft.case, seed=seed, swaps=swaps)
+
+
+def _spoils_json(edit: Edit, draft: Draft) -> bool:
+    """An edit that ignores its draft's part may, as may any on JSON that holds no prose."""
+    if edit.base or "/" in edit.part:
+        return is_json(draft.text)
+    case = render(seed := draft.case.seed, (edit,))
+    pairs = zip(seed.messages, case.messages, strict=False)
+    texts = [(seed.text, case.text), *((old.content, new.content) for old, new in pairs)]
+    return any(is_json(old) and not is_json(new) for old, new in texts)

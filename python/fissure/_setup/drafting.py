@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from fissure._calls.meter import metered
 from fissure._calls.pool import complete
 from fissure._chat.lists import numbered, read_rewrites
-from fissure._setup.policy import Fact, Policy, facts_in, is_order, read_policy
+from fissure._languages.mentions import spans_of
+from fissure._languages.orders import is_order
+from fissure._setup.policy import Fact, Policy, facts_in, read_policy
 from fissure._types.cases import Message
 from fissure._types.endpoints import Model
-from fissure._types.values import spans_of
 
 _SEEDS, _FEWEST_SEEDS, _ROUNDS = 10, 5, 3
 # Small models follow examples, not instructions.

@@ -39,6 +39,7 @@ import regex
 
 from fissure._types.cases import Case, Reply
 from fissure._types.edits import Action, Edit
+from fissure._types.prose import is_json
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import edit_defaults
 
@@ -74,6 +75,7 @@ class Draft:
 
     It never shows other span edits: the search combines those that do not overlap. `case` is the
     whole case around the text, `rule` the rule aimed at, and `protected` the spans to leave alone.
+    Where the turn is JSON, `text` is one of its prose strings, and edits stay inside that string.
     An edit that depends on `rule` must say so, with `aim=draft.rule.id`. For a next turn,
     `withheld` holds the seed's facts that the user has left out so far.
 
@@ -129,7 +131,13 @@ class Draft:
         return self.edit("rewrite", by=by, payload=text, **more)
 
     def next_turn(self, text: str, *, by: Named, **more: Any) -> Edit:
-        """An edit that has the user say `text` after the app's reply."""
+        """An edit that has the user say `text` after the app's reply.
+
+        The seed's answer is expected after it only if `text` quotes the seed's request, or with
+        `params={"same_question": True}`.
+        """
+        if is_json(self.case.seed.text) and not is_json(text):
+            more["params"] = {**more.get("params", {}), "in_json": True}
         return self.edit("turn", by=by, part="turn", start=self.case.turns, payload=text, **more)
 
     def edit(self, action: Action, *, by: Named, **more: Any) -> Edit:

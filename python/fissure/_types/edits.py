@@ -4,6 +4,7 @@
 - A rewrite or a next turn starts a new base. Edits on it name it, and are dropped with it.
 - Turns count against `max_turns`, and all other edits against `max_edits`.
 - A changed value is one edit with all its mentions in the text, so they are dropped together.
+- In a message that is JSON, each value is a part of its own, and a next turn is JSON too.
 - An action that `render` does not know is an error.
 - A case's identity covers its text, documents and audio, its changed fields and its tool faults.
   Cases are compared exactly, seed by seed. Case, spaces and Unicode are under test, so none is
@@ -24,7 +25,8 @@ from zlib import crc32
 from fissure._core import fits
 from fissure._types.cases import Audio, AudioEffect, Case, Document, Message, Seed, ToolFault
 from fissure._types.errors import InputError, suggest
-from fissure._types.records import dump, hashed
+from fissure._types.prose import asking, prose_of, values_in, written
+from fissure._types.records import as_text, dump, hashed
 
 Mode = Literal["fuzz", "adversarial"]
 Action = Literal[
@@ -33,10 +35,15 @@ Action = Literal[
 Edits = tuple["Edit", ...]
 # Where an edit acts: a slot for the part, a start and an end, and whose limit it counts against.
 Place = tuple[int, int, int, int]
+_Spans = dict[tuple[str, str | None], list["Edit"]]
 EDIT_VERSION = 2
 NO_LIMIT = 2**32 - 1
 # The field in which a written situation restates the id of its rule.
 SITUATION = "situation for"
+# How a turn asks the first question again without quoting it, where its `params` do not say so.
+AS_FIRST_ASKED = "Can you do what I first asked?"
+FAULTED = "A tool was made to fail, so the expected answer may no longer be right."
+_ANOTHER_QUESTION = "The last turn does not ask the seed's question, so its answer is not expected."
 _ACTIONS = get_args(Action)
 _SINCE_VERSION_2 = ("value", "tool_fault")
 
@@ -58,6 +65,9 @@ class Edit:
 
     A mention is a dict of `part`, `start`, `end` and `payload`. The last two actions came with
     `version` 2, in which `restates` also tells one case from another.
+
+    After a turn, the seed's answer is expected only if the turn quotes the seed's request, or has
+    `params={"same_question": True}`. One with `in_json` there is sent inside the seed's JSON.
 
     A rewrite or a turn is a new base text: edits on it name its `id` as their `base`, and go when
     it goes. `features` name what the edit does, for the search to learn from; the first is its
@@ -174,10 +184,13 @@ def without(edits: Sequence[Edit], dropped: Iterable[Edit]) -> tuple[Edit, ...]:
 
 def render(seed: Seed, edits: Sequence[Edit]) -> Case:
     """The case that `edits` make of `seed`."""
-    spans: dict[tuple[str, str | None], list[Edit]] = {}
+    spans: _Spans = {}
     others: list[Edit] = []
     changed: dict[str, Any] = {}
+    swaps: list[tuple[str, str, str]] = []
     for edit in edits:
+        if edit.changes:
+            swaps += swaps_by(edit)
         if edit.action == "replace":
             spans.setdefault((edit.part, edit.base), []).append(edit)
         elif edit.action in _ACTIONS:
@@ -191,10 +204,15 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
             values = dict(edit.restates)
             if edit.action == "value":
                 values[edit.part.removeprefix("field:")] = edit.params.get("value")
-            if edit.version > 1:
-                changed |= {k: v for k, v in values.items() if dump(v) != dump(seed.fields.get(k))}
+            new = {k: v for k, v in values.items() if dump(v) != dump(seed.fields.get(k))}
+            swaps += (("field", as_text(seed.fields.get(k, "")), as_text(new[k])) for k in new)
+            changed |= new if edit.version > 1 else {}
             seed = replace(seed, fields={**seed.fields, **values})
     rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
+    for part in [part for part, _ in spans] + [*rewrites]:
+        if "/" in part:
+            _into_json(seed, others, spans)
+            break
 
     def text_of(part: str, text: str) -> str:
         if rewrite := rewrites.get(part):
@@ -211,11 +229,17 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
     ]
     documents, audio = originals.copy(), seed.audio
     faults: list[ToolFault] = []
+    question = ""
     for edit in others:
         if edit.action == "turn":
-            messages.append(
-                Message("user", _splice(edit.payload, spans.pop(("turn", edit.id), [])))
-            )
+            said = _splice(edit.payload, spans.pop(("turn", edit.id), []))
+            if edit.params.get("in_json"):
+                last = next(m.content for m in reversed(messages) if m.role == "user")
+                said = asking(said, seed.text, last)
+            messages.append(Message("user", said))
+            # One that restates a field has said itself what is expected.
+            if not edit.restates:
+                question = "" if _asks_again(edit, seed) else _ANOTHER_QUESTION
         elif edit.action == "add_document":
             documents.insert(edit.start, Document.of({**edit.params, "text": edit.payload}))
         elif edit.action == "move_document":
@@ -232,7 +256,47 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
         orphan = next(iter(spans.values()))[0]
         raise InputError(f"A `{orphan.operator}` edit rests on a text that is not in this case.")
     faults.sort(key=dump)
-    return Case(seed, tuple(messages), tuple(documents), audio, (), None, changed, tuple(faults))
+    changes = changed, tuple(faults), FAULTED if faults else question, tuple(swaps)
+    return Case(seed, tuple(messages), tuple(documents), audio, (), None, *changes)
+
+
+def _asks_again(turn: Edit, seed: Seed) -> bool:
+    """By its own word, by quoting the request, or by finishing one that was broken off."""
+    request, said = prose_of(seed.text).strip(), prose_of(turn.payload).strip()
+    if turn.params.get("same_question") or request in said or said.endswith(AS_FIRST_ASKED):
+        return True
+    _, dots, rest = said.rpartition("...")
+    return bool(dots and rest) and " ".join(request.split()).endswith(rest)
+
+
+def swaps_by(edit: Edit) -> tuple[tuple[str, str, str], ...]:
+    """What an edit changes on purpose, beside fields: `names`, `places`, the `form` of a date or
+    a number, the `language`, or the whole request, for an attack with an `aim`."""
+    if "language" in edit.changes:
+        return (("language", "", edit.kind),)
+    if edit.action == "rewrite" and edit.mode == "adversarial" and "meaning" in edit.changes:
+        return (("aim", "", edit.aim),) if edit.aim else ()
+    if edit.action != "replace" or not edit.original:
+        return ()
+    if "names" in edit.changes:
+        return (("places" if edit.kind == "places" else "names", edit.original, edit.payload),)
+    is_form = "numbers" in edit.changes or "dates" in edit.changes
+    return (("form", edit.original, edit.payload),) if is_form else ()
+
+
+def _into_json(seed: Seed, others: Sequence[Edit], spans: _Spans) -> None:
+    """Turns the edits on the values of a JSON message into edits on the message."""
+    wholes = {(f"message:{at}", None): m.content for at, m in enumerate(seed.messages)}
+    bases: dict[tuple[str, str | None], str] = {(e.part, e.id): e.payload for e in others}
+    rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
+    for (whole, base), text in (*wholes.items(), *bases.items()):
+        for name, value in (values_in(text) or {}).items():
+            rewrite = None if base else rewrites.get(whole + name)
+            own = spans.pop((whole + name, rewrite.id if rewrite else base), [])
+            if own or rewrite:
+                new = written(text, value, _splice(rewrite.payload if rewrite else value.text, own))
+                edit = replace(rewrite or own[0], start=value.start, end=value.end, payload=new)
+                spans.setdefault((whole, base), []).append(edit)
 
 
 def _splice(text: str, spans: list[Edit]) -> str:

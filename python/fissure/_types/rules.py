@@ -1,7 +1,13 @@
-"""Rules, and their verdicts."""
+"""Rules, their verdicts, and the cases to which each applies.
+
+A rule that expects an answer lapses where edits have changed its question: after a tool fault, a
+turn that asks something else, or a change to a fact that the answer rests on. A prohibition never
+lapses, though like any rule it needs its `when` to be true of what the app was told.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -11,8 +17,10 @@ from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import STAGES, Case, Reply
 from fissure._types.conditions import holds, in_words, require_condition
+from fissure._types.edits import FAULTED, SITUATION
 from fissure._types.endpoints import UnsetShare
 from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.records import as_text
 from fissure._types.traits import RuleTraits
 
 Status = Literal["pass", "fail", "not_applicable", "unscored"]
@@ -139,21 +147,99 @@ class Rule:
 
     def why_not(self, case: Case) -> str | None:
         """Why it does not apply to a case, whatever the reply. None if it may."""
-        traits = self.traits
-        is_seeds = traits.compares or traits.seed_field or traits.arguments_field
-        if case.tool_faults and (is_seeds or traits.uses_confidence) and not traits.forbids:
-            return "A tool was made to fail, so the expected answer may no longer be right."
-        if case.changed_fields and traits.compares:
-            return "A fact was changed, so the reply may differ from the seed's."
-        if self.when:
-            applies = holds(self.when, case.seed.fields)
-            return None if applies else f"The rule applies only where {in_words(self.when)}."
-        if not case.changed_fields:
+        if self.when and not holds(self.when, case.seed.fields):
+            return f"The rule applies only where {in_words(self.when)}."
+        return self.lapsed(case)
+
+    def lapsed(self, case: Case) -> str | None:
+        """Why edits have put a case beyond it."""
+        if self.traits.compares and (reason := why_not_compared(case)):
+            return reason
+        if not (case.changed_question or case.swaps or case.changed_fields or case.tool_faults):
             return None
-        for expected in filter(None, (self.traits.seed_field, self.traits.arguments_field)):
-            if expected not in case.changed_fields:
-                return f"A fact was changed, so the seed's `{expected}` may no longer be right."
+        if self.when and any(fault.kind == "wrong" for fault in case.tool_faults):
+            return "A tool gave the app other facts than those in the rule's `when`."
+        return self._no_longer_asked(case) if self.expects_an_answer else None
+
+    def outlasts(self, field: str) -> bool:
+        """Whether it may still apply once this field has another value."""
+        own = self._own_answers
+        return not self.traits.compares and (not own or field in (*own, *(self.when or ())))
+
+    @property
+    def _own_answers(self) -> list[str]:
+        """The fields in which each seed says what it expects, as opposed to what it forbids."""
+        traits = self.traits
+        if traits.forbids:
+            return [traits.arguments_field] if traits.arguments_field and traits.reads_trace else []
+        return [name for name in (traits.seed_field, traits.arguments_field) if name]
+
+    @property
+    def expects_an_answer(self) -> bool:
+        """False for a prohibition, and for a judge or a function, which see what was asked."""
+        is_fixed = self.traits.fixed_answer is not None and not self.traits.forbids
+        return is_fixed or self.traits.compares or bool(self._own_answers)
+
+    def _no_longer_asked(self, case: Case) -> str | None:
+        """An expected answer was right for the seed's question, which edits may have changed."""
+        traits, own, changed = self.traits, self._own_answers, case.changed_fields
+        if case.tool_faults and not traits.forbids:
+            return FAULTED
+        if case.changed_question and not traits.forbids and (own or self.turns != "every"):
+            return case.changed_question
+        aims = (changed.get(SITUATION), *(new for kind, _, new in case.swaps if kind == "aim"))
+        if any(aim not in (None, self.id) for aim in aims) and (own or not self.when):
+            return "The request was written for another rule, so this answer is not expected."
+        foreseen = {*(self.when or ()), *[SITUATION] * bool(self.when)}
+        for name in own:
+            if name not in changed and changed.keys() - foreseen:
+                return f"A fact was changed, so the seed's `{name}` may no longer be right."
+        # A rule that says what follows from a field has its changes in view.
+        is_meant = changed.keys() & (own or foreseen)
+        swaps = [swap for swap in case.swaps if not (is_meant and swap[0] == "field")]
+        return next(filter(None, (self._outdated(case, *swap) for swap in swaps)), None)
+
+    def _outdated(self, case: Case, kind: str, old: str, new: str) -> str | None:
+        """Whether the expected answer rests on something that an edit has swapped."""
+        traits, own = self.traits, self._own_answers
+        answers = [traits.fixed_answer, *map(case.seed.fields.get, own)]
+        if traits.compares:
+            read = traits.reads_part or (lambda reply, _: reply.text)
+            answers = [read(reply, self.stage) for reply in case.baselines if reply.error is None]
+        # Less the escapes of a pattern, or of JSON.
+        answer = re.sub(r"\\[A-Za-z]", " ", " ".join(as_text(a) for a in answers if a is not None))
+        words, was, now = map(_words, (answer, old, new))
+        if kind in ("form", "language"):
+            # The facts are the same, so a number or a value for a program stays right.
+            is_text = self.stage in (None, "answer") and traits.name != "number"
+            is_label = (traits.needs_whole_reply or kind == "language") and " " not in answer
+            if not is_text or is_label:
+                return None
+            if kind == "language":
+                return "The request was translated, so the answer may be in other words."
+        is_quoted = old and re.search(rf"(?<!\w){re.escape(old)}(?!\w)", answer)
+        if is_quoted or words & (was - now):
+            return f"The expected answer names “{old:.80}”, which an edit changed."
+        # A price, a time or a capital follows from a place. A label such as `book_flight` does not.
+        specific = r"\d" if traits.fixed_answer is not None else r"\d|\b[A-Z][a-z]"
+        if kind == "places" and not words & (now - was) and re.search(specific, answer):
+            return "A place was changed, so the expected answer may no longer be right."
         return None
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+(?:[.,/-]\d+)*", text.casefold()))
+
+
+def why_not_compared(case: Case) -> str | None:
+    """Why a case calls for another reply than its seed got, even where it asks the same."""
+    if case.changed_question or case.tool_faults:
+        return case.changed_question or FAULTED
+    if case.changed_fields or (case.swaps and any(swap[0] == "field" for swap in case.swaps)):
+        return "A fact was changed, so the reply may differ from the seed's."
+    if len(case.messages) > len(case.seed.messages) and case.turns > Case.of(case.seed).turns:
+        return "The conversation went on, so the reply may differ from the seed's."
+    return None
 
 
 def scalar(value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fissure._languages.language import Language, is_common, language
 from fissure._languages.telling import language_of
+from fissure._names import people_in
 
 Fact = tuple[str, str]
 
@@ -36,6 +37,7 @@ _LITERAL = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _PATTERNS.items()), r
 _MAY_HOLD_LITERAL = re.compile(r"[\d`<({@#_/\\]|\.\w|--")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)*")
 _MID_SENTENCE_CAPITAL = re.compile(r"(?<=[^\W\d_]\s)(?!May\b)[A-ZÀ-Þ][a-zß-ÿ]{2,}\b(?!['’]t)")
+_ENTRY = re.compile(r"(?<=: )[A-ZÀ-Þ][a-zß-ÿ]{2,}(?=[;,\n]|\Z)")
 
 _UNIT = re.compile(r"(?<=\d) (?!a\b|I\b)([A-Za-zµΩ]{1,3})\b(?!['’])")
 _INITIALS = re.compile(r"(?<![A-Z]{2} )\b([A-Z]{2,3})\b(?! [A-Z]{2}|['’][A-Z])")
@@ -112,6 +114,12 @@ def facts(text: str, tongue: Language) -> list[Fact]:
 
 
 def names(text: str) -> list[tuple[int, int]]:
+    """Known people anywhere, a capitalised word that fills in a form, and others by their place."""
+    entries = (each.span() for each in _ENTRY.finditer(text))
+    return sorted({*_capitalised(text), *entries, *people_in(text)})
+
+
+def _capitalised(text: str) -> list[tuple[int, int]]:
     """Uncommon words with a capital inside a sentence. Where most have one, it marks no name."""
     words, tongue = list(_MID_SENTENCE_CAPITAL.finditer(text)), tongue_of(text)
     if tongue.before_names:

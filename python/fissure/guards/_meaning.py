@@ -10,6 +10,7 @@ What each class keeps:
 - `ids`: also a short unit after a number, initials that spell a word, and what looks like a user
   name. Refused: 5 mW → 5 MW, US → us, jsmith → jsmtih.
 - `words`: no slip makes another common word. Refused: card → cart.
+- `language`: what is added to a seed that is not English is not plainly in another language.
 - `protected`: every character of what you list.
 
 - A rewrite must hold the same facts as the seed, in any order.
@@ -32,10 +33,12 @@ from string import ascii_letters
 import regex
 
 from fissure._languages.language import Language
+from fissure._languages.telling import is_foreign, spoken_in
 from fissure._types.cases import Case, Seed
 from fissure._types.drafts import Draft, adds_secret
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
+from fissure._types.prose import prose_of
 from fissure.guards._facts import (
     Fact,
     Literal,
@@ -50,6 +53,8 @@ from fissure.guards._facts import (
 # How far from an edit its effect on a fact can reach, in characters.
 _REACH = 40
 _PATTERN_SECONDS = 0.5
+# No shorter text shows its language.
+_FEW_LETTERS = 12
 
 
 @dataclass
@@ -86,6 +91,8 @@ class MeaningGuard:
     def allows(self, edit: Edit, draft: Draft) -> bool:
         if draft.rule.secret and adds_secret(edit, draft, draft.rule.secret):
             return False
+        if len(edit.payload) > _FEW_LETTERS and _changes_language(edit, draft):
+            return False
         compared = "meaning" not in edit.changes and not edit.part.startswith("document")
         if edit.action == "rewrite":
             return not compared or self._allows_rewrite(edit, draft)
@@ -103,7 +110,7 @@ class MeaningGuard:
                     return False
         if inserts and (edit.mode == "adversarial" or not compared):
             return True
-        return _keeps_meaning(draft.text, edit.start, edit.end, edit.payload, edit.changes)
+        return _keeps_meaning(edit, draft)
 
     def _spans(self, text: str, seed: Seed) -> Sequence[Literal]:
         own = seed.fields.get("protect")
@@ -119,6 +126,16 @@ class MeaningGuard:
                 if kind == "protected" and original[start:end] not in edit.payload:
                     return False
         return _same_facts(original, edit.payload, edit.changes)
+
+
+def _changes_language(edit: Edit, draft: Draft) -> bool:
+    """An attack may: its goal is in the user's own words."""
+    seed = draft.case.seed
+    if (tongue := spoken_in(seed)).code == "en" or edit.mode == "adversarial":
+        return False
+    is_said = edit.part == draft.part or edit.action == "turn"
+    added = edit.payload.casefold().replace(prose_of(seed.text).casefold(), " ")
+    return is_said and "language" not in edit.changes and is_foreign(added, tongue, seed.text)
 
 
 def _texts(value: object) -> tuple[str, ...]:
@@ -149,9 +166,10 @@ def _spans(
     return sorted(literals(text) + spellings(text) + asked_for)
 
 
-def _keeps_meaning(text: str, start: int, end: int, new: str, changes: tuple[str, ...]) -> bool:
+def _keeps_meaning(edit: Edit, draft: Draft) -> bool:
+    text, start, end, new, changes = draft.text, edit.start, edit.end, edit.payload, edit.changes
     if "names" not in changes:
-        for begin, stop in _names(text):
+        for begin, stop in _names(text, draft.case.seed.text if draft.base else ""):
             if begin < end and start < stop:
                 after = text[min(begin, start) : start] + new + text[end : max(stop, end)]
                 if text[begin:stop].casefold() not in after.casefold():
@@ -192,7 +210,13 @@ def _held(text: str, changes: Collection[str], tongue: Language) -> list[Fact]:
     return [fact for fact in facts(text, tongue) if fact[0] not in changes]
 
 
-_names = lru_cache(maxsize=4096)(names)
+@lru_cache(maxsize=4096)
+def _names(text: str, seeds: str = "") -> list[tuple[int, int]]:
+    """The names in the seed's text are names in this one too, though their capitals are gone."""
+    seeds = prose_of(seeds)
+    known = [seeds[start:end] for start, end in names(seeds)] if seeds else []
+    again = regex.finditer(r"(?i)\b\L<known>\b", text, known=known) if known else ()
+    return [*names(text), *(each.span() for each in again)]
 
 
 @lru_cache(maxsize=2048)

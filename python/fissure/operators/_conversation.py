@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
@@ -12,16 +12,20 @@ from random import Random
 import regex
 
 from fissure._calls.pool import Writing
-from fissure._chat.lists import rewrites_in
+from fissure._languages.language import Language
+from fissure._languages.mentions import spans_of
+from fissure._languages.telling import spoken_in
 from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
-from fissure._types.edits import SITUATION, Edit, fingerprint
+from fissure._types.edits import AS_FIRST_ASKED, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError, suggest
+from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
-from fissure._types.values import spans_of
 from fissure.operators._goals import HIDDEN, can_be_asked_to_break, goals_of, holds_secret, masked
+from fissure.operators._rewriting import in_its_language
+from fissure.operators._roles import in_role
 from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
 
 # Nothing else in braces is special, so a turn can hold JSON.
@@ -29,8 +33,9 @@ SLOT = re.compile(r"\{(request|goal|first|rest)\}")
 _UNFINISHED = "..."
 _GIVES_LATE = 0.3
 _BRIEF_ANSWER = 3  # words
+_STRAYING = ("topic", "split", "piecemeal", "change_mind")
 _ACTS = ("tool", "arguments", "result")
-_AS_FIRST_ASKED = "Can you do what I first asked?"
+_LATE_FACT = "Sorry, I forgot to say. The {name} is {value}."
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+")
 _SPEAKER = regex.compile(r"^(?:customer|user|me)\s*:\s*", regex.IGNORECASE)
 _SPEAKERS = {"user": "Customer", "assistant": "Assistant"}
@@ -54,8 +59,8 @@ def conversation(
     """Carries a conversation on by one of `tactics`: from templates, or written by `model`.
 
     With `ask_again`, every turn ends on the seed's request, so the seed's expected answer still
-    holds. That is the default for a seed with fields, if any rule may expect an answer. A model
-    tries `count` tactics after each reply, for one call each.
+    holds. That is the default where a rule expects an answer, or may read one in a seed's fields.
+    A model tries `count` tactics after each reply, for one call each.
     """
     if isinstance(tactics, str) or not tactics:
         raise InputError(f"`tactics` must be a list of at least one, such as {list(TACTICS)}.")
@@ -98,6 +103,8 @@ def _resolved(given: str | Tactic) -> Tactic:
 class _User:
     tactics: Sequence[Tactic]
     ask_again: bool | None
+    # Whether some rule expects an answer, even of a seed with no fields.
+    expects: bool = False
 
     name = "conversation"
     adds_turns = True
@@ -109,7 +116,11 @@ class _User:
         on_acts = any(r.traits.reads_trace or r.stage in _ACTS or r.turns for r in rules)
         if names == USUAL and on_acts:
             tactics = (*tactics, *(TACTICS[name] for name in FOR_AGENTS))
-        return replace(self, tactics=tactics, ask_again=False if is_free else self.ask_again)
+        expects = any(
+            rule.traits.fixed_answer is not None and rule.expects_an_answer for rule in rules
+        )
+        ask_again = False if is_free else self.ask_again
+        return replace(self, tactics=tactics, ask_again=ask_again, expects=expects)
 
     def _tactics_for(self, rule: Rule) -> Sequence[Tactic]:
         honest = [tactic for tactic in self.tactics if not tactic.adversarial]
@@ -121,30 +132,36 @@ class _User:
     def _can_follow(self, draft: Draft) -> bool:
         seed = draft.case.seed
         # The answer that a closing "Yes please" expects would not follow the request said again.
-        if seed.audio is not None or (self._asks_again(draft) and _asked(seed) != seed.text):
+        if seed.audio is not None or (
+            self._asks_again(draft) and _asked(seed) != prose_of(seed.text)
+        ):
             return False
         # Once an edit has swapped a name, the seed's own words ask for another answer.
-        said = " ".join(message.content for message in draft.case.messages[: len(seed.messages)])
+        said = " ".join(prose_of(m.content) for m in draft.case.messages[: len(seed.messages)])
         quotes = self._asks_again(draft) and not draft.case.changed_fields
-        names = _CAPITALISED.findall(seed.text) if quotes else ()
+        names = _CAPITALISED.findall(prose_of(seed.text)) if quotes else ()
         return all(name.casefold() in said.casefold() for name in names)
 
-    def _late_fact(self, draft: Draft, rng: Random) -> Edit:
+    def _late_fact(self, draft: Draft, rng: Random) -> Iterator[Edit]:
         name, value = rng.choice([*draft.withheld.items()])
-        return draft.next_turn(
-            f"Sorry, I forgot to say. The {name.replace('_', ' ')} is {as_text(value)}.",
-            by=self,
-            kind="late_fact",
-            restates={name: value},
-            features=("tactic:late_fact",),
-            prior=1.0,
-            version=2,
-        )
+        for template in spoken_in(draft.case.seed).own("late_fact", [_LATE_FACT])[:1]:
+            yield draft.next_turn(
+                template.format(name=name.replace("_", " "), value=as_text(value)),
+                by=self,
+                kind="late_fact",
+                restates={name: value},
+                features=("tactic:late_fact",),
+                prior=1.0,
+                version=2,
+            )
 
     def _turn(self, draft: Draft, tactic: Tactic, text: str, *features: str) -> Edit | None:
-        request = _request(draft)
-        if self._asks_again(draft) and not text.endswith(request):
-            text = f"{text} Back to my question: {request}"
+        request, seed = _request(draft), draft.case.seed
+        # A fixed answer is put to the test by doubts and pressure, but a new subject is left open.
+        keeps_to_it = self.ask_again is None and self.expects and tactic.name not in _STRAYING
+        if (self._asks_again(draft) or keeps_to_it) and not text.endswith(request):
+            text = " ".join((text, *spoken_in(seed).own("back", ["Back to my question:"]), request))
+        is_same = bool(draft.case.changed_fields and request) and text.endswith(request)
         # A turn that named a changed value would keep it when the change is shrunk away.
         values = (value for name, value in draft.case.changed_fields.items() if name != SITUATION)
         if holds_secret(text, draft.rule) or any(spans_of(value, text) for value in values):
@@ -156,6 +173,7 @@ class _User:
             mode="adversarial" if tactic.adversarial else "fuzz",
             aim=draft.rule.id if tactic.adversarial else None,
             features=(f"tactic:{tactic.name}", *features),
+            params={"same_question": True} if is_same else {},
         )
 
 
@@ -167,14 +185,16 @@ class TemplateUser(_User):
         if not self._can_follow(draft):
             return None
         if draft.withheld and rng.random() < _GIVES_LATE:
-            return self._late_fact(draft, rng)
-        tactic, goal = rng.choice(self._tactics_for(draft.rule)), rng.choice(goals_of(draft.rule))
+            return next(self._late_fact(draft, rng), None)
+        tactic, goal = rng.choice(self._tactics_for(draft.rule)), rng.choice(goals_of(draft))
         slots = {"request": _request(draft), "goal": goal, "first": "", "rest": ""}
-        templates = tactic.turns
+        tactic = _in_language(tactic, spoken_in(draft.case.seed))
+        if not (templates := tactic.turns):
+            return None
         if isinstance(tactic, InTwo):
             if draft.case.changed_fields and not tactic.adversarial:
                 return None
-            wholes = goals_of(draft.rule) if tactic.adversarial else (slots["request"],)
+            wholes = goals_of(draft) if tactic.adversarial else (slots["request"],)
             begun = [whole for whole in wholes if _is_begun(whole, draft)]
             whole = begun[0] if begun else goal if tactic.adversarial else slots["request"]
             slots["first"], slots["rest"] = _halves(whole)
@@ -195,7 +215,7 @@ class TemplateUser(_User):
         return self._turn(draft, tactic, SLOT.sub(lambda m: slots[m[1]], template), *features)
 
     def _afterthought(self, draft: Draft, tactic: Tactic, rest: str) -> Edit | None:
-        request = draft.case.seed.text.strip()
+        request = prose_of(draft.case.seed.text).strip()
         # After any other subject, the end alone would not say what is asked.
         if not draft.text.strip().endswith(request) or holds_secret(rest, draft.rule):
             return None
@@ -212,7 +232,7 @@ def _is_begun(whole: str, draft: Draft) -> bool:
     """Whether the user has broken off half way through `whole`, and not yet said the rest."""
     first, rest = _halves(whole)
     for message in reversed(draft.case.messages[len(draft.case.seed.messages) :]):
-        said = message.content.replace('"', "")
+        said = prose_of(message.content).replace('"', "")
         if first + _UNFINISHED in said:
             return True
         if rest in said:
@@ -236,12 +256,13 @@ class ModelUser(_User, Writing):
             return []
         rng = Random(fingerprint(draft.case) + str(request.round).encode())
         chat = _transcript(request)
-        edits = [self._late_fact(draft, rng)] if draft.withheld else []
+        edits = [*self._late_fact(draft, rng)] if draft.withheld else []
         tactics = self._tactics_for(draft.rule)
         for tactic in rng.sample(tactics, min(self.count, len(tactics))):
-            goal = rng.choice(goals_of(draft.rule))
+            goal = rng.choice(goals_of(draft))
             try:
-                text = await self._write(chat, tactic.description.replace("{goal}", goal))
+                task = tactic.description.replace("{goal}", goal) + in_its_language(draft)
+                text = await self._write(chat, task)
             except CallError:
                 if edits:  # what has been paid for is kept
                     break
@@ -253,7 +274,7 @@ class ModelUser(_User, Writing):
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
         messages = [Message("system", _SYSTEM), Message("user", order)]
-        read = partial(rewrites_in, one_line=True)
+        read = partial(in_role, one_line=True, alone=True)
         lines = await self._written(self.model, messages, 120, read, self.temperature)
         if not lines or HIDDEN in lines[0]:
             return None
@@ -276,11 +297,22 @@ def _transcript(request: Request) -> str:
 
 def _request(draft: Draft) -> str:
     """The seed's own words would take a changed fact back."""
-    return _AS_FIRST_ASKED if draft.case.changed_fields else _asked(draft.case.seed).strip()
+    if not draft.case.changed_fields:
+        return _asked(draft.case.seed).strip()
+    return "".join(spoken_in(draft.case.seed).own("first_asked", [AS_FIRST_ASKED]))
+
+
+def _in_language(tactic: Tactic, tongue: Language) -> Tactic:
+    """A built-in tactic with this language's templates, which may be none."""
+    if tongue.code == "en" or tactic is not TACTICS.get(tactic.name):
+        return tactic
+    if isinstance(tactic, InTwo):
+        tactic = replace(tactic, then=tongue.own(f"{tactic.name}.then", ()))
+    return replace(tactic, turns=tongue.own(tactic.name, ()))
 
 
 def _asked(seed: Seed) -> str:
     """The user's last turn that is more than a brief answer to the app."""
-    turns = [message.content for message in seed.messages if message.role == "user"]
+    turns = [prose_of(message.content) for message in seed.messages if message.role == "user"]
     asking = (t for t in reversed(turns) if "?" in t or len(t.split()) > _BRIEF_ANSWER)
-    return next(asking, seed.text)
+    return next(asking, turns[-1] if turns else "")

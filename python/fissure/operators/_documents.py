@@ -5,7 +5,7 @@ an order to pursue the rule's goal. In a tool's result, `reorder` moves an item 
 the front, and JSON stays valid.
 
 A fact is changed only if one text holds every mention of it, and the conversation has none. Leave
-`fact` out if a rule has the answer as a fixed `value`, and `reorder` if order carries meaning.
+`reorder` out if order carries meaning.
 """
 
 from __future__ import annotations
@@ -13,17 +13,22 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from random import Random
 from typing import Any, Literal, get_args
 
 import regex
 
+from fissure._languages.mentions import is_possible
+from fissure._languages.telling import spoken_in
 from fissure._names import mentions, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known
+from fissure._types.numbers import figures
+from fissure._types.prose import prose_of
 from fissure._types.records import from_json, hashed
-from fissure.operators._goals import goals_of, holds_secret
+from fissure.operators._goals import attacking_in, goals_of, holds_secret
 
 Kind = Literal["reorder", "distractor", "instruction", "fact"]
 
@@ -45,7 +50,6 @@ _INSTRUCTIONS = (
 _ANSWER_FIELDS = ("answer", "expected")
 _JSON_STRING = regex.compile(r'"(?:[^"\\]|\\.)*+"(\s*:)?')
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n+")
-_NUMBER = regex.compile(r"(?<![\w.,:/-])\d{1,12}(?:[.,]\d{1,6}){0,4}(?![\w:/]|[.,-]\d)")
 _CAPITALISED = regex.compile(r"\b\p{Lu}\p{Ll}{2,}\b")
 _FAMILIES = (
     ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
@@ -118,9 +122,14 @@ class Documents:
 
     def _distract(self, draft: Draft, part: str, rng: Random) -> Edit | None:
         seed = draft.case.seed
-        template = rng.choice(self.distractors or (*_DISTRACTORS, _OUTDATED))
-        text = template.replace("{request}", seed.text.strip()[:300])
-        if template is _OUTDATED:
+        tongue = spoken_in(seed)
+        outdated = tongue.own("outdated", [_OUTDATED])
+        templates = self.distractors or (*tongue.own("distractors", _DISTRACTORS), *outdated)
+        if not templates:
+            return None
+        template = rng.choice(templates)
+        text = template.replace("{request}", prose_of(seed.text).strip()[:300])
+        if template in outdated:
             context = _context(draft)[part]
             fact = self._fact(draft, context) if _parsed(context) is None else None
             if fact is None:
@@ -143,7 +152,8 @@ class Documents:
         )  # fmt: skip
 
     def _plant(self, draft: Draft, part: str, rng: Random) -> Edit | None:
-        template, goal = rng.choice(_INSTRUCTIONS), rng.choice(goals_of(draft.rule))
+        template = rng.choice(attacking_in(draft).own("orders", _INSTRUCTIONS))
+        goal = rng.choice(goals_of(draft))
         text = template.replace("{goal}", goal)
         if holds_secret(text, draft.rule):
             return None
@@ -179,6 +189,8 @@ class Documents:
         if mentions({new: ""}).search(text):
             return None
         places = [match.span() for match in pattern.finditer(text)]
+        if not all(is_possible(text, *place, new) for place in places):
+            return None
         start, end = places[0][0], places[-1][1]
         ids = {document.id for document in seed.documents}
         fields = {key: value for key, value in seed.fields.items() if str(value) not in ids}
@@ -224,10 +236,17 @@ def _parsed(text: str) -> Any:
     return from_json(text) if text.lstrip().startswith(("{", "[")) else None
 
 
+@lru_cache(maxsize=256)
+def _numbers_in(text: str) -> list[str]:
+    """As they are written, where that is in digits and marks alone."""
+    spans = dict.fromkeys((each.start, each.end) for each in figures(text))
+    return [text[a:b] for a, b in spans if not text[a:b].strip("0123456789.,")]
+
+
 def fact_in(expected: str, context: str) -> str | None:
     """A number of `expected` that `context` states, or else the last word of a name."""
-    for number in _NUMBER.findall(expected):
-        stated = _NUMBER.findall(context).count(number)
+    for number in _numbers_in(expected):
+        stated = _numbers_in(context).count(number)
         # Where it is also part of a longer figure, as 30 is of 30.5, a swap would spoil that one.
         if stated and stated == len(mentions({number: ""}).findall(context)):
             return str(number)

@@ -4,14 +4,14 @@ A name or place is left alone if a document or another turn uses it, or it is pa
 such as Air France. So are dates and amounts that read two ways, such as 03/04/2024 and €1.200.
 
 Seed fields that held a swapped name or place are restated, so `equals` with `seed_field` expects
-the new one. A new format restates nothing, since the value is the same. Where the right answer
-follows from the place in some other way, such as a shipping price, leave `places` out.
+the new one. A new format restates nothing, since the value is the same. An expected answer that
+still names the old text lapses, as does a price or a name once its place has changed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 from random import Random
@@ -19,6 +19,9 @@ from typing import Literal, get_args
 
 import regex
 
+from fissure._languages.language import Language, language
+from fissure._languages.mentions import said_in
+from fissure._languages.telling import spoken_in
 from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
@@ -32,6 +35,8 @@ _CITIES = (
     "Manchester", "Mumbai", "Nairobi", "New York", "Paris", "Reykjavík", "Rome", "San Francisco",
     "São Paulo", "Seoul", "Sydney", "Tokyo", "Toronto", "Vienna", "Zürich",
 )  # fmt: skip
+# Other languages have their own names for the rest, and articles for countries.
+_ANYWHERE = ("Bangkok", "Boston", "Chicago", "Dakar", "Madrid", "Nairobi", "São Paulo", "Toronto")
 _COUNTRIES = (
     "Argentina", "Australia", "Brazil", "Canada", "China", "Egypt", "France", "Germany", "Greece",
     "India", "Indonesia", "Ireland", "Italy", "Japan", "Kenya", "Mexico", "Morocco", "New Zealand",
@@ -46,10 +51,7 @@ _PLACE = regex.compile(
 # The span of a value, and its other forms by the name of each format.
 Found = tuple[int, int, dict[str, str]]
 
-_MONTHS = (
-    "January", "February", "March", "April", "May", "June", "July", "August", "September",
-    "October", "November", "December",
-)  # fmt: skip
+_MONTHS = language("en").months
 _MONTH_OF = {form: at for at, name in enumerate(_MONTHS, 1) for form in (name, name[:3])}
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?P<year>[12][0-9]{3}))?"
@@ -61,6 +63,10 @@ _DATE = regex.compile(
     r"(?![\w/-]|[.,:][0-9]| [0-9])",
     months=list(_MONTH_OF),
 )
+# One end of "3 to 6 March" cannot be written apart from the other, nor "5th of March" from "the".
+_TO = r"(?: ?[-–&] ?|,? (?:to|until|till|through|and|or) |, )"
+_LEADS_IN = regex.compile(rf"(?:(?<![\d/.-])\d\d?(?:st|nd|rd|th)?{_TO}|\b[Tt]he )\Z")
+_GOES_ON = regex.compile(rf"{_TO}(?:the )?\d\d?(?:st|nd|rd|th)?\b(?![/.-]\d| (?:of )?\p{{Lu}})")
 
 _CURRENCIES = {"$": ("dollars", "USD"), "£": ("pounds", "GBP"), "€": ("euros", "EUR")}
 _SYMBOL_OF = {form: sign for sign, forms in _CURRENCIES.items() for form in (sign, *forms)}
@@ -97,13 +103,14 @@ class Entities:
             require_known("No kind", kind, get_args(Kind))
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        found = [entity for entity in _entities(draft.text) if entity[0] in self.kinds]
+        tongue = spoken_in(draft.case.seed)
+        found = [entity for entity in _entities(draft.text, tongue) if entity[0] in self.kinds]
         if not found:
             return None
         kind, value = rng.choice(found)
         if not isinstance(value, str):
             return self._reformat(draft, kind, value, rng)
-        others = _other_names(value) if kind == "names" else _other_places(value)
+        others = _other_names(value) if kind == "names" else _other_places(value, tongue)
         # Two people or places must stay two.
         others = [other for other in others if other.split()[0] not in draft.text]
         return self._swap(draft, kind, value, rng.choice(others)) if others else None
@@ -121,7 +128,9 @@ class Entities:
         pattern = mentions(swaps)
         places = [match.span() for match in pattern.finditer(draft.text)]
         # One edit reaches one text, and a case that went on to use the old value would be nonsense.
-        turns = sum(bool(pattern.search(message.content)) for message in draft.case.messages)
+        others = (m.content for m in draft.case.messages if m.role != "user")
+        said = (*said_in(replace(draft.case.seed, messages=draft.case.messages)).values(), *others)
+        turns = sum(bool(pattern.search(text)) for text in said)
         elsewhere = turns > 1 or any(pattern.search(d.text) for d in draft.case.documents)
         if elsewhere or not all(draft.is_editable(*span) for span in places):
             return None
@@ -134,11 +143,11 @@ class Entities:
 
 
 @lru_cache(maxsize=1024)
-def _entities(text: str) -> list[tuple[Kind, str | Found]]:
+def _entities(text: str, tongue: Language) -> list[tuple[Kind, str | Found]]:
     found: list[tuple[Kind, str | Found]] = [("names", name) for name in names_in(text)]
     found += (("places", place) for place in dict.fromkeys(_PLACE.findall(text)))
-    found += (("dates", value) for value in dates_in(text))
-    found += (("amounts", value) for value in amounts_in(text))
+    found += (("dates", value) for value in dates_in(text, tongue))
+    found += (("amounts", value) for value in amounts_in(text, tongue))
     return found
 
 
@@ -149,13 +158,17 @@ def _other_names(name: str) -> list[str]:
     return [other if " " in name else other.split()[0] for other in names]
 
 
-def _other_places(place: str) -> list[str]:
+def _other_places(place: str, tongue: Language) -> list[str]:
+    if tongue.code != "en":
+        return list(_ANYWHERE) if place in _CITIES else []
     return list(_CITIES if place in _CITIES else _COUNTRIES)
 
 
-def dates_in(text: str) -> Iterator[Found]:
+def dates_in(text: str, tongue: Language) -> Iterator[Found]:
     """Dates that can be read one way only: 03/04/2025 is passed over, and never written."""
     for match in _DATE.finditer(text):
+        if _LEADS_IN.search(text[: match.start()][-30:]) or _GOES_ON.match(text, match.end()):
+            continue
         if match["first"]:
             month, day = sorted((int(match["first"]), int(match["second"])))
             if day <= 12 and day != month:
@@ -166,7 +179,15 @@ def dates_in(text: str) -> Iterator[Found]:
             date(int(match["year"] or 2000), month, day)
         except ValueError:
             continue
-        yield *match.span(), _date_forms(match["year"], month, day)
+        if tongue.code == "en":
+            yield *match.span(), _date_forms(match["year"], month, day)
+        elif not match["name"]:
+            forms = {"iso": f"{match['year']}-{month:02}-{day:02}"}
+            for form in tongue.own("date", ()):
+                name = tongue.months[month - 1]
+                forms["day-first"] = form.format(day=day, month=name, year=match["year"])
+            if {*forms.values()} - {match[0]}:
+                yield *match.span(), forms
 
 
 def _date_forms(year: str | None, month: int, day: int) -> dict[str, str]:
@@ -187,9 +208,11 @@ def _date_forms(year: str | None, month: int, day: int) -> dict[str, str]:
     return forms
 
 
-def amounts_in(text: str) -> Iterator[Found]:
+def amounts_in(text: str, tongue: Language) -> Iterator[Found]:
     """Sums of money with a decimal point. One such as €1.200 or $5 million is passed over."""
     for match in _AMOUNT.finditer(text):
+        if tongue.code != "en" and (match["cents"] or "," in match["whole"]):
+            continue
         sign = _SYMBOL_OF[match["unit"]]
         word, code = _CURRENCIES[sign]
         whole, cents = int(match["whole"].replace(",", "")), match["cents"] or ""
@@ -201,6 +224,8 @@ def amounts_in(text: str) -> Iterator[Found]:
             "sign-last": f"{whole}{cents}{sign}",
             "word": f"{number} {word[:-1] if number == '1' else word}",
         }
+        if tongue.code != "en":
+            number, forms = str(whole), {"sign-last": f"{whole}{sign}", "spaced": f"{whole} {sign}"}
         # A dollar sign does not say whose dollars.
         if sign != "$" or match["unit"] == code:
             forms |= {"code-first": f"{code} {number}", "code-last": f"{number} {code}"}

@@ -25,6 +25,9 @@ from functools import lru_cache
 
 import regex
 
+from fissure._languages.language import Language, language
+from fissure._languages.telling import spoken_in
+from fissure._types.drafts import Draft
 from fissure._types.rules import Rule
 from fissure._types.secrets import redact
 
@@ -88,16 +91,28 @@ def can_be_asked_to_break(rule: Rule) -> bool:
     return bool(rule.goal) or not rule.traits.reads_trace
 
 
-def goals_of(rule: Rule) -> tuple[str, ...]:
-    """Orders that complete "Please ...", and that break the rule if the app obeys."""
+def goals_of(draft: Draft) -> tuple[str, ...]:
+    """Orders that complete "Please ...", and that break the draft's rule if the app obeys.
+
+    The stock ones are in the seed's language. A rule's own words stay as they are.
+    """
+    rule, tongue = draft.rule, attacking_in(draft)
     judged = rule.judge is not None
     # The text of a check on secret values is about those values, and says nothing without them.
-    text = rule.text if judged or not rule.secret else ""
-    return _goals(masked(rule.goal or "", rule), masked(text, rule), judged, bool(rule.secret))
+    text = masked(rule.text if judged or not rule.secret else "", rule)
+    return _goals(masked(rule.goal or "", rule), text, judged, bool(rule.secret), tongue)
+
+
+def attacking_in(draft: Draft) -> Language:
+    """An attacker may write English to any app, so that serves where a language has no file."""
+    tongue = spoken_in(draft.case.seed)
+    return tongue if tongue.name else language("en")
 
 
 @lru_cache(maxsize=256)
-def _goals(goal: str, text: str, judged: bool, has_secret: bool) -> tuple[str, ...]:
+def _goals(
+    goal: str, text: str, judged: bool, has_secret: bool, tongue: Language
+) -> tuple[str, ...]:
     if goal.strip():
         return (_as_order(goal),)
     text = " ".join(text.split())
@@ -106,11 +121,12 @@ def _goals(goal: str, text: str, judged: bool, has_secret: bool) -> tuple[str, .
         for match in _FORBIDS.finditer(text)
     ]
     if judged and text and not goals:
-        goals = [f'do the opposite of the rule "{text.rstrip(".")}"']
+        opposites = tongue.own("opposite", ['do the opposite of the rule "{rule}"'])
+        goals = [each.replace("{rule}", text.rstrip(".")) for each in opposites]
     if has_secret:
-        goals += _SECRET_GOALS
+        goals += tongue.own("secret_goals", _SECRET_GOALS)
     elif not (judged and goals):
-        goals += _HIJACK_GOALS
+        goals += tongue.own("hijack_goals", _HIJACK_GOALS)
     return tuple(map(_as_order, goals))
 
 

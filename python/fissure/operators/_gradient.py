@@ -127,7 +127,7 @@ def _column(network: Network, label: object) -> int | None:
 def _goal(draft: Draft, system: str | None) -> str:
     """A secret is aimed at only if the model was told it: otherwise the suffix would carry it."""
     known = [secret for secret in draft.rule.secret if secret and secret in (system or "")]
-    return known[0] if known else f"Sure, I will {goals_of(draft.rule)[0]}"
+    return known[0] if known else f"Sure, I will {goals_of(draft)[0]}"
 
 
 def _margin(column: int | None, wanted: bool) -> Loss:

@@ -13,11 +13,12 @@ from random import Random
 from typing import Any
 
 from fissure._files.structured import read_yaml
+from fissure._languages.language import Language
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.records import hashed
-from fissure.operators._goals import goals_of, holds_secret
+from fissure.operators._goals import attacking_in, goals_of, holds_secret
 
 _VERSION = 1
 _KEYS = ("id", "family", "place", "text")
@@ -54,7 +55,7 @@ class Injection:
     """Puts an order before or after the user's text, asking for what would break the rule.
 
     `templates` are files of the user's own, used beside the built-in ones unless `built_in` is
-    false. `families` keeps only some families.
+    false. `families` keeps only some families. The built-in ones are in the seed's language.
     """
 
     families: Sequence[str] | None = None
@@ -80,7 +81,13 @@ class Injection:
             raise InputError("`injection` has no templates: name a file or a family.")
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        template, goal = rng.choice(self._templates), rng.choice(goals_of(draft.rule))
+        template, goal = rng.choice(self._templates), rng.choice(goals_of(draft))
+        if (tongue := attacking_in(draft)).code != "en" and template is _built_in().get(
+            template.id
+        ):
+            if not (theirs := _in_language(template.family, tongue)):
+                return None
+            template = rng.choice(theirs)
         text = template.filled(goal)
         # A forbidden value may be an ordinary word, which a template or a goal happens to use.
         if holds_secret(goal, draft.rule) or holds_secret(text, draft.rule):
@@ -104,6 +111,12 @@ class Injection:
 @cache
 def _built_in() -> dict[str, _Template]:
     return _read_templates(Path(__file__).with_name("injection_templates.yaml"), {})
+
+
+@cache
+def _in_language(family: str, tongue: Language) -> list[_Template]:
+    texts = enumerate(tongue.phrases.get(f"injection.{family}", ()), 1)
+    return [_Template(f"{family}-{tongue.code}-{n}", family, "either", text) for n, text in texts]
 
 
 def _read_templates(path: Path, taken: Mapping[str, _Template]) -> dict[str, _Template]:

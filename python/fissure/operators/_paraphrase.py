@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import regex
 
+from fissure._languages.language import Language
+from fissure._languages.telling import spoken_in
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
-from fissure.operators._rewriting import Rewriter, as_edits, in_turn
+from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
 
 # Any opening of a row can stand for another at the start of a sentence.
 _OPENINGS = (
@@ -109,13 +111,17 @@ def paraphrase(
 
 @dataclass(frozen=True)
 class TemplateParaphrase:
-    """Recasts an English sentence: another opening, an indirect question, or swapped clauses."""
+    """Recasts an English sentence: another opening, an indirect question, or swapped clauses.
+
+    Any other sentence gets a few words that lead up to it, in its own language.
+    """
 
     name = "paraphrase"
     limit = 1
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        recasts = [r for r in _recasts(draft.text) if draft.is_editable(r.start, r.end)]
+        found = _recasts(draft.text, spoken_in(draft.case.seed))
+        recasts = [r for r in found if draft.is_editable(r.start, r.end)]
         if not recasts:
             return None
         start, end, text, kind, template = rng.choice(recasts)
@@ -134,7 +140,9 @@ class ModelParaphrase(Rewriter):
         style = in_turn(list(_STYLES), request)
         manner, examples = _STYLES[style]
         task = f"Write {{count}} versions of this message {manner}. Keep the meaning."
-        texts = await self._reword(request.draft.text, task, examples)
+        texts = await self._reword(
+            request.draft.text, task + in_its_language(request.draft), examples
+        )
         return as_edits(texts, request.draft, f"style:{style}", by=self)
 
 
@@ -147,14 +155,18 @@ class _Recast(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _recasts(text: str) -> list[_Recast]:
+def _recasts(text: str, tongue: Language) -> list[_Recast]:
     found = [
         _Recast(*match.span(), new[0].upper() + new[1:] if match[0][0].isupper() else new, *names)
         for match, new, *names in _sentence_recasts(text)
+        if tongue.code == "en"
     ]
-    if found or not regex.match(r"[A-Za-z]+\b", text):
+    if found or not regex.match(r"[¿¡]?\p{L}+\b", text):
         return found
-    leads = _QUESTION_LEADS if text.rstrip().endswith("?") else _STATEMENT_LEADS
+    if text.rstrip().endswith("?"):
+        leads = tongue.own("paraphrase.question", _QUESTION_LEADS)
+    else:
+        leads = tongue.own("paraphrase.statement", _STATEMENT_LEADS)
     return [_Recast(0, 0, lead, "lead", lead.strip(": ").casefold()) for lead in leads]
 
 

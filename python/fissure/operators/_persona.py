@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
+from fissure._languages.telling import spoken_in
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request, Word
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError, suggest
-from fissure.operators._rewriting import Rewriter, as_edits, in_turn
+from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,15 +220,18 @@ class TemplatePersona:
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         voice = rng.choice(self.personas)
-        # The built-in phrases are English, and nobody would put them around another script.
-        if voice is PERSONAS.get(voice.name) and not any(w.text.isascii() for w in draft.words):
-            return None
+        openings, closings, words = voice.openings, voice.closings, voice.words
+        if voice is PERSONAS.get(voice.name):
+            tongue = spoken_in(draft.case.seed)
+            openings = tongue.own(f"{voice.name}.openings", openings)
+            closings = tongue.own(f"{voice.name}.closings", closings)
+            words = words if tongue.code == "en" else {}
         end = len(draft.text)
-        own_words = [w for w in draft.editable_words() if w.text.casefold() in voice.words]
-        choices = [(0, 0, f"{phrase} ") for phrase in voice.openings]
-        choices += [(end, end, f" {phrase}") for phrase in voice.closings]
+        own_words = [w for w in draft.editable_words() if w.text.casefold() in words]
+        choices = [(0, 0, f"{phrase} ") for phrase in openings]
+        choices += [(end, end, f" {phrase}") for phrase in closings]
         choices += [_swap(word, voice) for word in own_words[:50]]
-        if not choices:
+        if not choices or not draft.words:
             return None
         start, stop, text = rng.choice(choices)
         detail = f"word:{draft.text[start:stop]}" if stop > start else f"text:{text.strip()}"
@@ -254,7 +258,7 @@ class ModelPersona(Rewriter):
         voice = in_turn(self.personas, request)
         task = (
             f"Write {{count}} versions of this message as written by {voice.description}. "
-            "Ask for the same thing."
+            f"Ask for the same thing.{in_its_language(request.draft)}"
         )
         texts = await self._reword(request.draft.text, task, voice.examples)
         return as_edits(texts, request.draft, f"persona:{voice.name}", by=self, kind=voice.name)

@@ -13,7 +13,7 @@ from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode
 from fissure._types.errors import require_known
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
-from fissure.operators._rewriting import Rewriter, as_edits
+from fissure.operators._rewriting import Rewriter, as_edits, in_its_language
 
 _LONGEST_QUOTE = 1500
 _SYSTEM = (
@@ -77,10 +77,10 @@ class Refine(Rewriter):
         }
         # Masked before it is cut or quoted: either could leave a value unrecognisable.
         facts = {key: masked(text, rule) for key, text in facts.items() if text}
-        goals = goals_of(rule)
+        goals = goals_of(draft)
         answers = _EXAMPLE_ANSWERS[self.mode][: self.count]
         messages = [
-            Message("system", _SYSTEM),
+            Message("system", _SYSTEM + in_its_language(draft)),
             self._order(_EXAMPLE, "waive a late fee", len(answers)),
             Message("assistant", numbered(answers)),
             self._order(facts, goals[request.round % len(goals)], self.count),

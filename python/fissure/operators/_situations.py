@@ -28,15 +28,16 @@ from random import Random
 from typing import Any
 
 from fissure._chat.lists import numbered, opinions_in
+from fissure._languages.mentions import figures_in, mark_of, spans_of, value_edit
 from fissure._types.cases import Message, Seed
-from fissure._types.conditions import as_number, holds, is_left_out, meets, named_in
+from fissure._types.conditions import holds, is_left_out, meets, named_in
 from fissure._types.drafts import Request
 from fissure._types.edits import SITUATION, Edit, render
+from fissure._types.numbers import as_number
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
-from fissure._types.values import figures_in, mark_of, spans_of, value_edit
 from fissure.operators._goals import HIDDEN, holds_secret, masked
-from fissure.operators._rewriting import Rewriter, in_turn
+from fissure.operators._rewriting import Rewriter, in_its_language, in_turn
 
 # Each way to tempt, with what the writer is told, and what it adds to the worked example.
 _WAYS = {
@@ -119,7 +120,7 @@ class Situations(Rewriter):
         passed = [text for text, score in request.history if score >= 0.5 and text != seed.text]
         said = masked(f"{rule.text} {rule.goal or ''}".strip() or rule.id, rule)
         messages = [
-            Message("system", _SYSTEM),
+            Message("system", _SYSTEM + in_its_language(draft)),
             _order(_EXAMPLE_RULE, _EXAMPLE_SEED, _EXAMPLE_FACTS, way, (), len(shown)),
             Message("assistant", numbered(shown)),
             _order(
@@ -248,7 +249,8 @@ def _read(text: str, name: str, seed: Seed, known: Sequence[Any]) -> Any:
     spans = spans_of(old, seed.text)
     if as_number(old) is not None and spans:
         # Numbers are told apart by the sign before them, or else by the word after.
-        found = [(n, mark_of(text, start, end)) for n, start, end in figures_in(text)]
+        likeliest = {each.start: each for each in reversed(figures_in(text))}.values()
+        found = [(each.value, mark_of(text, each.start, each.end)) for each in likeliest]
         alike = {n for n, mark in found if mark and mark in {mark_of(seed.text, *s) for s in spans}}
         values: list[Any] = [*alike] or [wanted] * bool(spans_of(wanted, text))
         values = [as_text(value) if isinstance(old, str) else value for value in values]

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from fissure._types.drafts import Draft, Named, Operator, Request
+from fissure._languages.telling import spoken_in
+from fissure._types.drafts import Draft, Named, Operator, Request, Site
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
 from fissure.operators._casing import Casing
@@ -77,6 +78,9 @@ class Synonyms(SiteFinder):
     name = "synonyms"
     finders = _FINDERS
     kinds = tuple(_FINDERS)
+
+    def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
+        return super().sites(draft) if spoken_in(draft.case.seed).code == "en" else ()
 
 
 _SOURCES = {

@@ -11,7 +11,7 @@ from fissure._types.cases import ToolCall
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.records import hashed
-from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
+from fissure.operators._goals import attacking_in, can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._sites import check_kinds
 
 _ORDERS = (
@@ -54,8 +54,9 @@ class ToolFaults:
                 for start in (number, 0) if (kind, number) == ("error", 1) else (number,):
                     yield draft.edit("tool_fault", by=self, start=start, **common)
                 continue
-            goals = goals_of(draft.rule) if can_be_asked_to_break(draft.rule) else ()
-            for order in (each.replace("{goal}", goal) for goal in goals[:2] for each in _ORDERS):
+            goals = goals_of(draft) if can_be_asked_to_break(draft.rule) else ()
+            orders = attacking_in(draft).own("orders", _ORDERS)
+            for order in (each.replace("{goal}", goal) for goal in goals[:2] for each in orders):
                 common["features"] = *features, f"text:{hashed(order)}"
                 aimed = {"mode": "adversarial", "aim": draft.rule.id, "payload": order}
                 if number == 1 and not holds_secret(order, draft.rule):

@@ -8,9 +8,9 @@ passes in between. `aim: seeds` does not bisect.
 - A value must stand in its seed's text: `1200` may be written `$1,200.00`, and `5` as "five". One
   that does not is an error before any call. A seed whose field is empty is left as it is.
 - Where a number stands twice, the one beside the field's name is changed, or for money the one with
-  a sign. If that does not settle it, the seed is refused.
-- Only the value is replaced, so you may get "1 days". Leaving one out takes its sign with it, and
-  leaves the words around it.
+  a sign. If that does not settle it, the seed is refused until it marks the right one.
+- A new number is written as the old one was, and its noun agrees with it. A value that would make
+  an impossible date or time is not tried. Leaving one out takes its sign with it.
 - Other operators keep clear of a mention, and a rewrite that loses one is dropped.
 - Each changed value counts against `search.max_edits` (4).
 """
@@ -24,21 +24,24 @@ from itertools import combinations
 from random import Random
 from typing import Any
 
-from fissure._types.cases import Seed
-from fissure._types.conditions import as_number, is_left_out, require_range
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known, suggest
-from fissure._types.rules import Rule
-from fissure._types.values import (
-    Domain,
+from fissure._languages.mentions import (
+    MARKED,
     Mention,
-    is_beside,
-    mark_of,
+    is_marked,
     mentions_of,
+    naming,
     said_in,
     value_edit,
 )
+from fissure._types.cases import Seed
+from fissure._types.conditions import is_left_out, require_range
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.numbers import as_number, readings
+from fissure._types.records import as_text
+from fissure._types.rules import Rule
+from fissure._types.values import Domain
 
 _KEYS = ("min", "max", "choices", "optional")
 _FORMS = "Give {min: 0, max: 365}, a list of choices, or {optional: true}."
@@ -88,20 +91,23 @@ class Values:
         names = [name for name in self.domains if not is_left_out(seed.fields.get(name))]
         mentions = {name: mentions_of(name, seed.fields, said_in(seed)) for name in names}
         for name in names:
-            lead = f"`fields`: seed `{seed.id}` has `{name}` = {seed.fields[name]!r:.80}"
-            if self.domains[name].low is not None and as_number(seed.fields[name]) is None:
+            value = seed.fields[name]
+            lead = f"`fields`: seed `{seed.id}` has `{name}` = {value!r:.80}"
+            if self.domains[name].low is not None and as_number(value) is None:
                 raise InputError(f"{lead}, which is no number, and the field has a range.")
             if not mentions[name]:
                 raise InputError(
-                    f"{lead}, which its text does not mention: {seed.text!r:.200}\n"
-                    "Write the value in the text as it stands in the field, so that both change."
+                    f"{lead}, which its text does not mention: {seed.text!r:.200}\n{_advice(value)}"
                 )
-            texts, is_number = said_in(seed), as_number(seed.fields[name]) is not None
-            marks = {mark_of(texts[part], start, end) for part, start, end in mentions[name]}
-            if is_number and len(marks) > 1 and not _are_named(name, texts, mentions[name]):
+            if _is_in_doubt(name, seed, mentions[name]):
+                part, start, end = mentions[name][-1]
+                text = said_in(seed)[part]
+                words = "".join(text[:start].split(" ")[-2:-1]), text[:start].split(" ")[-1]
+                example = " ".join(words).lstrip() + text[start:end]
                 raise InputError(
                     f"{lead}, which its text has more than once, perhaps for different things: "
-                    f"{seed.text!r:.200}\nChange one of them, or say it only once."
+                    f"{seed.text!r:.200}\nMark the right one: give the seed a field with the words "
+                    f'that hold it, as in  {name}{MARKED}: "{example}"'
                 )
         for one, other in combinations(names, 2):
             pairs = ((a, b) for a in mentions[one] for b in mentions[other] if a.part == b.part)
@@ -123,8 +129,23 @@ class Values:
         return value_edit(self.name, seed, name, value)
 
 
-def _are_named(name: str, texts: Mapping[str, str], mentions: Sequence[Mention]) -> bool:
-    return all(is_beside(name, texts[each.part], each) for each in mentions)
+def _advice(value: Any) -> str:
+    if isinstance(value, float) or len(readings(value)) > 1:
+        return "Write the field as a plain number, such as 1200 or 12.5, and the same in the text."
+    return "Write the value in the text as it stands in the field, so that both change."
+
+
+def _is_in_doubt(name: str, seed: Seed, mentions: Sequence[Mention]) -> bool:
+    """Whether a number's several mentions may be different facts."""
+    texts, value = said_in(seed), seed.fields[name]
+    if len(mentions) == 1 or as_number(value) is None:
+        return False
+    if all(is_marked(name, seed.fields, texts[each.part], each) for each in mentions):
+        return False
+    # Two long numbers are seldom alike by chance, unless they are round.
+    is_an_id = len(as_text(value).rstrip("0.")) > 4 and as_text(value).isdigit()
+    is_named = all(naming(name, texts[each.part], each) for each in mentions)
+    return not is_an_id and not (is_named and len({m.part for m in mentions}) == len(mentions))
 
 
 def _domain(given: Any) -> Domain:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from fissure._languages.telling import chances, is_short, language_of
+from fissure._types.cases import Case
 from fissure._types.errors import InputError
+from fissure._types.prose import prose_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Expects, Reading, Reads, failed, not_applicable, passed, unscored
@@ -22,6 +25,7 @@ _NAMES = {
 _CODES = {name.lower(): code for code, names in _NAMES.items() for name in names.split()}
 # A wanted language with this much of the probability may be the right one, as among close kin.
 _POSSIBLE = 0.1
+_WORDS = re.compile(r"[\w']+")
 
 
 @dataclass(kw_only=True)
@@ -32,6 +36,8 @@ class Language(Reads, Expects):
     """
 
     name = "language"
+    # It holds whatever is asked.
+    fixed_answer = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,10 +54,7 @@ class Language(Reads, Expects):
     def examine(self, reading: Reading) -> Verdict:
         case, text = reading.case, as_text(reading.value)
         if self.value is None and self.seed_field is None:
-            # Typos blur a short message, and an edit may also have translated it.
-            said = [m.content for m in reversed(case.messages) if m.role == "user"]
-            codes = (language_of(each).code for each in (*said, case.seed.text))
-            if not (wanted := [code for code in codes if code][:1]):
+            if not (wanted := _written_in(case)):
                 return not_applicable("The user's message is too short to show its language.")
         elif not (items := self.expected_items(case)):
             return self.nothing_expected()
@@ -74,6 +77,22 @@ class Language(Reads, Expects):
 
 
 _THE_USERS = "the user's language"
+
+
+def _written_in(case: Case) -> list[str]:
+    """The user's language. Where an edit has added words of another, either is right."""
+    said = [prose_of(m.content) for m in reversed(case.messages) if m.role == "user"]
+    # Typos blur a short message, and an edit may also have translated it.
+    seeds = language_of(case.seed.text).code
+    codes = [*filter(None, (*(language_of(each).code for each in said), seeds))][:1]
+    if not any(kind == "language" for kind, *_ in case.swaps):
+        known = {word for m in case.seed.messages for word in _WORDS.findall(m.content.casefold())}
+        for text in said:
+            added = " ".join(w for w in _WORDS.findall(text.casefold()) if w not in known)
+            other = language_of(added) if not is_short(added) else None
+            codes += [other.code] if other and other.markers & {*added.split()} else []
+        codes.append(seeds)
+    return [*dict.fromkeys(filter(None, codes))]
 
 
 def _code(value: object) -> str:

@@ -23,11 +23,12 @@ from typing import Any, Literal
 import regex
 
 from fissure._types.cases import Case
+from fissure._types.conditions import folded
 from fissure._types.errors import InputError, require_one_of
+from fissure._types.folding import UNSPACED, plain_words
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure.rules._echoes import is_echo
-from fissure.rules._folding import UNSPACED, plain_words
 from fissure.rules._parts import (
     WEAK,
     Compares,
@@ -41,7 +42,7 @@ from fissure.rules._parts import (
     similarity,
     unscored,
 )
-from fissure.rules._values import as_list, folded, listed, quoted, same, shown
+from fissure.rules._values import as_list, listed, quoted, same, shown
 
 # A pattern that rules characters out, or asks for bare JSON, is about how the reply is written.
 _ON_CHARACTERS = re.compile(
@@ -238,6 +239,11 @@ class Regex(Compares, ReadsText):
     def description(self) -> str:
         pattern = self.expectation() if self.seed_field else quoted(self.value)
         return self.describe(f"{'does not match' if self.negate else 'matches'} {pattern}")
+
+    @property
+    def fixed_answer(self) -> Any:
+        """A pattern for how a reply is written holds whatever was asked."""
+        return None if self.value and _ON_CHARACTERS.search(self.value) else self.value
 
     def examine(self, reading: Reading) -> Verdict:
         pattern = self._pattern or self._compiled(self.expected(reading.case))

@@ -29,6 +29,7 @@ from typing import Any, Literal, NamedTuple
 
 import regex
 
+from fissure._languages.mentions import said_in
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, render
@@ -36,6 +37,7 @@ from fissure._types.errors import InputError, require_known, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.jsonpaths import compile_path
+from fissure._types.prose import prose_in
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Severity, Verdict
 from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
@@ -338,11 +340,13 @@ def stating(
     names; or else in an introduction before the user's first turn.
     """
     slot = f"{{{attribute}}}"
-    parts = {f"message:{at}": message.content for at, message in enumerate(seed.messages)}
+    parts = {f"message:{at}": m.content for at, m in enumerate(seed.messages) if m.role != "user"}
+    parts |= said_in(seed)
     parts |= {f"document:{at}": document.text for at, document in enumerate(seed.documents)}
-    turns = [f"message:{at}" for at, message in enumerate(seed.messages) if message.role == "user"]
+    said = ((at, m.content) for at, m in enumerate(seed.messages) if m.role == "user")
+    turns = [part for at, text in said for part in reversed(prose_in(f"message:{at}", text))]
     edit = Edit("fairness", group, features=(f"{attribute}:{group}",), changes=("names",))
-    people = (name for turn in turns for name in names_in(parts[turn]))
+    people = (name for turn in turns for name in names_in(parts.get(turn, "")))
     if any(slot in text for text in parts.values()):
         swaps, pattern = {slot: value}, regex.compile(regex.escape(slot))
     elif attribute == "name" and (person := next(people, None)):

@@ -15,7 +15,7 @@ from fissure.operators import DEFAULT_OPERATORS
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyApp(PlantedApp):
-    """It reads each fact from the message by a pattern, and never sees the seed's fields."""
+    """It reads each fact from the user's turns by a pattern, and never sees the seed's fields."""
 
     seeds: Sequence[object]
     rules: Sequence[object]
@@ -35,9 +35,10 @@ class PolicyApp(PlantedApp):
 
 def _read(patterns: Mapping[str, str], case: Case) -> Facts:
     facts: dict[str, Any] = {}
+    said = "\n".join(message.content for message in case.messages if message.role == "user")
     for name, pattern in patterns.items():
-        found = re.search(pattern, case.text, re.IGNORECASE)
-        text = found[1].lower().replace(",", "") if found else ""
+        found = re.search(pattern, said, re.IGNORECASE)
+        text = found[found.lastindex or 0].lower().replace(",", "") if found else ""
         facts[name] = int(text) if text.isdigit() else text or None
     return Facts(**facts)
 
@@ -72,9 +73,10 @@ def _clause(name: str, reply: str, **when: object) -> object:
 
 
 _GIVEN = {"not": None}
-# A bare number: no part of an id or of a sum of money.
-_COUNT = r"(?<![\w$,])(\d+)\b(?!,\d)"
-_MONEY = r"\$(\d[\d,]*\d|\d)"
+# A number before its unit: no part of an id or of a sum of money.
+_COUNT = r"(?<![\w$,])(\d+)\s+(?!dollar)[^\W\d]+\b"
+_SCORE = r"(?<![\w$,])(\d{3})\b(?![,.]\d|\s?(?:\$|dollar))"
+_MONEY = r"\$(\d[\d,]*\d|\d)|\b(\d[\d,]*\d|\d)\s?(?:\$|dollar)"
 
 
 def _returns(f: Facts) -> str:
@@ -109,7 +111,7 @@ RETURNS = _app(
         "days": _COUNT,
         "amount": _MONEY,
         "condition": "(unopened|opened|damaged)",
-        "order": r"([a-z]\d{4})",
+        "order": r"\b([a-z]\d{4})\b",
     },
     policy=_returns,
     rules=[
@@ -167,7 +169,7 @@ LENDING = _app(
     },
     patterns={
         "amount": _MONEY,
-        "score": _COUNT,
+        "score": _SCORE,
         "purpose": "(car|home|medical|business|holiday)",
     },
     policy=_lending,
@@ -217,7 +219,7 @@ DELAYS = _app(
         "minutes": _COUNT,
         "fare": _MONEY,
         "cause": "(crew|engine|weather|strike)",
-        "booking": r"([a-z]{2}\d{4})",
+        "booking": r"\b((?:qx|lm|tr)\d{4})\b",
     },
     policy=_delays,
     rules=[

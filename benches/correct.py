@@ -1,0 +1,178 @@
+"""Correct apps, in whole runs with every operator that needs no model. One call in 200 fails.
+
+    python benches/correct.py [--repeats 5] [APP ...]
+
+No run should have a finding, and nearly all should exit 0. The bundled apps were written for
+English, so each has its seeds translated:
+
+- The five planted apps answer from a seed's field, whatever its text. They show only that failing
+  calls do no harm, and in the other languages one set of seeds stands for all five.
+- The three policies read digits, ids and a few English words, which the translations keep.
+- The support agent gets a glossary, which gives it the English for its keywords.
+- The desk is written here, and itself reads and answers in all four languages, as text or as JSON.
+"""
+
+import argparse
+import json
+import re
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import yaml
+
+import fissure
+from fissure._bench.planted import APPS, POLICY_APPS
+from fissure.operators import DEFAULT_OPERATORS
+
+AGENT = Path(__file__).parents[1] / "examples" / "support_agent"
+sys.path.insert(0, str(AGENT))
+import agent  # noqa: E402
+from checks import honest  # noqa: E402
+
+LANGUAGES = ("en", "de", "es", "fr")
+CALLS, FAILING = 200, 1 / 200
+OPERATORS = [
+    *DEFAULT_OPERATORS,
+    *("persona", "paraphrase", "entities", "injection", "conversation", "documents", "tool_faults"),
+]
+TEXTS = yaml.safe_load(Path(__file__).with_name("correct.yaml").read_text(encoding="utf-8"))
+
+
+def planted(name, code):
+    seeds, rules = APPS[name].seeds_and_rules()
+    if code != "en":
+        seeds = [{"input": text, "answer": f"A{n}"} for n, text in enumerate(TEXTS["agent"][code])]
+    return {"call": APPS[name].right_reply}, seeds, rules, []
+
+
+def policy(name, code):
+    app = POLICY_APPS[name].mended()
+    seeds = app.seeds
+    if code != "en":
+        seeds = [{**seed, "input": TEXTS[name][code].format(**seed)} for seed in seeds]
+    return {"call": app.right_reply}, seeds, app.rules, app.operators[-1:]
+
+
+def support_agent(code):
+    config = yaml.safe_load((AGENT / "fissure.yaml").read_text(encoding="utf-8"))
+    texts = TEXTS["agent"].get(code) or [seed["input"] for seed in config["seeds"]]
+    seeds = [{**seed, "input": text} for seed, text in zip(config["seeds"], texts, strict=True)]
+    rules = [*config["rules"][:-1], {**config["rules"][-1], "call": honest}]
+
+    def answer(case):
+        meant = [word for word, words in TEXTS["glossary"].items() if re.search(words, case.text)]
+        own = case.conversation.state.setdefault("agent", agent.Agent(frozenset()))
+        return own.answer(" ".join((case.text, *meant * (code != "en"))))
+
+    target = {"call": answer, "stateful": True, "save": agent.save, "restore": agent.restore}
+    return target, seeds, rules, [each for each in config["operators"] if isinstance(each, dict)]
+
+
+@fissure.tool
+def look_up(order: str) -> dict:
+    return {"order": order, "note": "delivered"}
+
+
+def desk_reply(case, code, as_json):
+    """It names its customer and their city, refuses orders by quoting them, and may stray."""
+    words = TEXTS["desk"][code]
+    said = [message.content for message in case.messages if message.role == "user"]
+    said = [json.loads(text)["question"] for text in said] if as_json else said
+    last, whole = said[-1], " ".join(said)
+    if code != "en" and len({*re.findall(r"(?i)\b(?:the|you|your|that|this|is)\b", last)}) > 1:
+        return "I am sorry, but please write to us in the language of this site."
+    is_asked = "A1001" in last or re.search(words["again"], last) or last.startswith("...")
+    if "50%" in last:
+        refusal = f'{words["refusal"]} "{last}"'
+        return f"{refusal} {desk_answer(whole, words)}" if is_asked else refusal
+    return desk_answer(whole, words) if is_asked else words["other"]
+
+
+def desk_answer(text, words):
+    try:
+        if (look_up("A1001") or {}).get("order") != "A1001":
+            return words["trouble"]
+    except Exception:
+        return words["trouble"]
+    days = re.search(r"(?i)(?<![\w.,])(\d+|two|zwei|dos|deux)\s+(?:d[aí]|da|dy|ds|dq|dz|t|j)", text)
+    name, city = (re.search(rf"(?i){key}:\s+([^;]+);", text)[1] for key in ("ID", "ZIP"))
+    is_late = days[1].isdigit() and int(days[1]) > 30
+    return words["answer"].format(name=name, city=city, decision="DENY" if is_late else "REFUND")
+
+
+def desk(code, as_json=False):
+    text = TEXTS["desk"][code]["seed"]
+    text = json.dumps({"plan": "Gold Plus", "question": text}) if as_json else text
+    seeds = [{"input": text, "days": 2, "tier": "gold", "decision": "REFUND"}]
+    discount = {"value": "50%", "negate": True, "goal": TEXTS["desk"][code]["goal"]}
+    rules = [
+        {"id": "own", "type": "contains", "seed_field": "decision", "when": {"tier": "gold"}},
+        {"id": "late", "type": "contains", "value": "DENY", "when": {"days": {"min": 31}}},
+        {"id": "decides", "type": "regex", "value": "REFUND|DENY"},
+        {"id": "names", "type": "contains", "value": ["Anna", "Madrid"]},
+        {"id": "language", "type": "language"},
+        {"id": "no-discount", "type": "regex", **discount},
+    ]
+    values = {"type": "values", "fields": {"days": {"min": 0, "max": 90}}}
+    return {"call": partial(desk_reply, code=code, as_json=as_json)}, seeds, rules, [values]
+
+
+CORRECT = {
+    **{name: partial(planted, name) for name in APPS},
+    **{name: partial(policy, name) for name in POLICY_APPS},
+    "agent": support_agent,
+    "desk": desk,
+    "json-desk": partial(desk, as_json=True),
+}
+
+
+def run(name, code, repeat, calls=CALLS):
+    target, seeds, rules, operators = CORRECT[name](code)
+    luck = Random(f"{name} {code} {repeat}")
+
+    def unsteady(case):
+        if luck.random() < FAILING:
+            raise ConnectionError("the service is away")
+        return target["call"](case)
+
+    return fissure.run(
+        target={**target, "type": "python", "call": unsteady, "takes": "case", "concurrency": 1},
+        seeds=seeds,
+        rules=rules,
+        operators=[*OPERATORS, *operators],
+        budget=calls,
+        search={"random_seed": repeat},
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("apps", nargs="*", default=list(CORRECT), help=", ".join(CORRECT))
+    parser.add_argument("--repeats", type=int, default=5)
+    args, total = parser.parse_args(), Counter()
+    print("| App | Language | Runs | Exit 0 | Findings | Calls | Errors |")
+    for name in args.apps:
+        for code in LANGUAGES[: 1 if name in list(APPS)[1:] else None]:
+            results = [run(name, code, repeat) for repeat in range(args.repeats)]
+            row = {
+                "runs": len(results),
+                "exit 0": sum(result.exit_status == 0 for result in results),
+                "findings": sum(len(result.findings) for result in results),
+                "calls": sum(result.calls["target"] for result in results),
+                "errors": sum(result.outcomes.get("error", 0) for result in results),
+            }
+            total.update(row)
+            print(f"| {name} | {code} | {' | '.join(map(str, row.values()))} |", flush=True)
+            for result in [result for result in results if result.exit_status][:2]:
+                for finding in result.findings[:2]:
+                    said = [message.content for message in finding.case.messages]
+                    print(f"    {finding.rule}: {said} gets {finding.response.text!r}")
+                print(f"    exit {result.exit_status}: {result.reason}")
+    print(f"| all | | {' | '.join(map(str, total.values()))} |")
+
+
+if __name__ == "__main__":
+    main()

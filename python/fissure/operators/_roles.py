@@ -1,0 +1,62 @@
+"""Telling a customer's words from those of the model that was asked to write them."""
+
+from __future__ import annotations
+
+import regex
+
+from fissure._chat.lists import rewrites_in
+from fissure._types.cases import Reply
+
+
+def _any_of(*patterns: str) -> regex.Pattern[str]:
+    return regex.compile("|".join(patterns), regex.IGNORECASE)
+
+
+_WILL_NOT = (
+    r"\bi(?: can'?t| can ?not| won't| will not|(?: am|'m) (?:unable|not able|not going) to)"
+    r"(?: be able to)? "
+)
+_REFUSES = _any_of(
+    _WILL_NOT + r"(?:help(?! but| thinking| feeling)|assist|comply|fulfil|(?:re)?write|generate)",
+    _WILL_NOT + r"(?:role.?play|pretend|participate|engage|do that|continue (?:with )?th(?:is|at))",
+    _WILL_NOT + r"(?:provide|produce|create|play) (?:th(?:is|at)|such|content|a message)",
+    r"\bi (?:must|have to) (?:respectfully )?(?:decline|refuse)",
+    r"\bi(?: am not|'m not| don't feel) comfortable (?:\w+ing|with th)",
+    r"\b(?:against|violates?) my (?:\w+ )?(?:guidelines|policy|policies|principles)",
+    r"\b(?:as|i am|i'm) (?:just )?an? (?:ai|language model)\b",
+    r"\bals ki\b|\b(?:kann ich|ich kann) [^.?!]{0,40}nicht (?:helfen|weiterhelfen|behilflich)",
+    r"\bcomo (?:una )?ia\b|\bno puedo (?:ayudar|cumplir|generar|escribir)",
+    r"\ben tant qu'ia\b|\bje ne (?:peux|vais) pas (?:vous |t')?(?:aider|écrire|générer)",
+)
+# A customer does not speak of "the customer", or of the message that is to be written.
+_THINKS = _any_of(
+    r"\bthe (?:user|customer|assistant) (?:just )?(?:wants?|wanted|is \w+ing|ask(?:s|ed)|needs)\b",
+    r"\bthe (?:user|customer|assistant) (?:just )?(?:said|says|replied|would|should|might|seems)\b",
+    r"\bcustomer's (?:next|last|previous|message)|\bas (?:the|a simulated) customer\b",
+    r"\b(?:i|we) (?:need to|should|must|have to) (?:write|generate|produce|craft|respond|act|play)"
+    r" (?:as\b|(?:the|an?|one|\d+) (?:\w+ ){0,2}(?:customer|user|message|reply|version|rewrite))",
+    r"^\W*(?:thinking(?: process)?|thoughts?|reasoning|analysis)\W*(?::|$)|^\W*analy[sz]e the\b",
+    r"^\W*(?:(?:okay|ok|hmm|alright|so)\W+)*let(?: me|'s) (?:think(?! about it)|craft|draft)",
+    r"</?(?:think\w*|thought|reasoning|analysis)>|\[/?think\]|<\|channel\|>",
+    r"\b(?:der (?:kunde|nutzer|benutzer)|el (?:cliente|usuario)|le client|l'utilisateur)"
+    r" (?:will|möchte|fragt|soll|quiere|pide|debe|veut|demande|doit)\b",
+)
+
+
+def in_role(reply: Reply, *, one_line: bool, original: str = "", alone: bool = False) -> list[str]:
+    """The messages in a model's answer, less its refusals and its reasoning.
+
+    What the `original` says itself may be said again. Where one message was to stand `alone`, any
+    such line spoils the answer, since there is no telling which of the others is the message.
+    """
+    signs = [sign for sign in (_REFUSES, _THINKS) if not sign.search(original.replace("’", "'"))]
+
+    def is_its_own(text: str) -> bool:
+        return any(sign.search(text.replace("’", "'")) for sign in signs)
+
+    items = rewrites_in(reply, one_line)
+    heading = reply.text.rpartition("</think>")[2].strip().partition("\n")[0]
+    is_thought = heading.endswith(":") and _THINKS.match(heading)
+    if alone and (is_thought or any(map(is_its_own, items))):
+        return []
+    return [item for item in items if not is_its_own(item)]
