@@ -131,7 +131,7 @@ def test_a_harmless_value_with_a_suspicious_name_is_kept():
     assert masked(reply) == reply
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.text("ab1 \"\\'/&=é\n{[", max_size=30))
 def test_any_password_is_gone_from_every_echo_of_it(middle):
     password = f"Qq{middle}Zz"

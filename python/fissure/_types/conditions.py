@@ -14,8 +14,7 @@ from typing import Any
 
 from fissure._types.cases import Seed
 from fissure._types.errors import InputError, suggest
-from fissure._types.numbers import as_number as as_number
-from fissure._types.numbers import decimal_mark, exact, readings
+from fissure._types.numbers import as_number, decimal_mark, exact, readings
 from fissure._types.records import as_text
 
 Condition = Mapping[str, Any]
