@@ -25,11 +25,12 @@ import anyio
 from fissure._run.record import Record
 from fissure._run.sending import Exchange, Sender
 from fissure._types.cases import Case, Conversation, Reply, Seed
-from fissure._types.edits import Edits, calls_for_another_answer, render
+from fissure._types.edits import Edits, render
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
 from fissure._types.job import Job
 from fissure._types.records import dump, short_digest
+from fissure._types.rules import why_not_compared
 from fissure._types.secrets import MASK, masked
 from fissure.rules import score
 
@@ -185,7 +186,7 @@ class Evaluator:
         if answered.raw is not None:
             known = evaluation.verdicts
             rules = [r for r in self.rules if scored and evaluation.status(r.id) == "unscored"]
-            is_another = calls_for_another_answer(evaluation.edits)
+            is_another = why_not_compared(answered.case)
             baselines = () if is_another else self.replies_to(evaluation.seed)
             verdicts = await score(rules, replace(answered.case, baselines=baselines), answered.raw)
             if known:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from fissure._calls.tools import marked_tools
 from fissure._languages.language import known_codes, language
-from fissure._languages.telling import language_of
+from fissure._languages.telling import spoken_in
 from fissure._run.evaluator import Evaluator
 from fissure._run.opening import what_caps_cover
 from fissure._run.runfile import RunFile
@@ -242,17 +242,18 @@ def _out_of_reach(job: Job) -> Iterator[str]:
 
 
 def _on_languages(job: Job) -> Iterator[str]:
-    if {operator.name for operator in job.operators}.isdisjoint(DEFAULT_OPERATORS):
+    wordy = (*DEFAULT_OPERATORS, "persona", "paraphrase", "conversation")
+    if {operator.name for operator in job.operators}.isdisjoint(wordy):
         return
-    tongues = {seed.id: language_of(seed.text) for seed in job.seeds[:_SEEDS_READ] if seed.text}
-    unclear = {seed.id for seed in job.seeds[:_SEEDS_READ] if not seed.text.isascii()}
-    others = {s: t.code for s, t in tongues.items() if not t.name and (t.code or s in unclear)}
+    tongues = {seed.id: spoken_in(seed) for seed in job.seeds[:_SEEDS_READ] if seed.text}
+    others = {seed: tongue.code for seed, tongue in tongues.items() if not tongue.name}
     if others:
         codes = ", ".join(sorted({code or "unclear" for code in others.values()}))
         known = ", ".join(sorted(language(code).name for code in known_codes()))
         yield (
             f"The language of some seeds ({codes}) is none of {known}: {some(sorted(others))}. "
-            "They get only the edits that are safe in any language: case, spaces, marks and slips."
+            "They get only the edits that are safe in any language: case, spaces, marks and slips. "
+            "Templates add no words to them, but for attacks in English."
         )
 
 

@@ -12,6 +12,7 @@ from fissure._search.moves import well_formed
 from fissure._types.cases import Reply
 from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
 from fissure._types.edits import Edit, fingerprint
+from fissure._types.prose import prose_of
 from fissure._types.records import hashed
 from fissure._types.rules import Verdict
 from fissure._types.traits import OperatorTraits
@@ -124,6 +125,6 @@ async def serve(request: Request, guard: RewriteGuard | None = None) -> list[Edi
         if guard is None or not doubtful:
             return edits
         texts = [edit.payload for edit in doubtful]
-        opinions = await guard.same_meaning(request.draft.case.seed.text, texts)
+        opinions = await guard.same_meaning(prose_of(request.draft.case.seed.text), texts)
     changed = {text for text, same in zip(texts, opinions, strict=True) if not same}
     return [edit for edit in edits if not (_must_keep_meaning(edit) and edit.payload in changed)]

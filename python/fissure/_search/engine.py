@@ -30,17 +30,10 @@ from fissure._search.spreading import Spreading
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import Case, Reply
 from fissure._types.causes import Cause
-from fissure._types.edits import (
-    Candidate,
-    Edits,
-    calls_for_another_answer,
-    fingerprint,
-    render,
-    without,
-)
+from fissure._types.edits import Candidate, Edits, fingerprint, render, without
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.rules import Verdict
+from fissure._types.rules import Verdict, why_not_compared
 from fissure._types.traces import steps_in
 
 STRATEGIES: dict[str, type[Strategy]] = {
@@ -225,7 +218,7 @@ class Engine:
 
     def _add_baseline(self, case: Case, edits: Edits) -> None:
         """So that a harness can `score` a rule that compares. The case is still only ours."""
-        if edits and not calls_for_another_answer(edits):
+        if edits and not why_not_compared(case):
             object.__setattr__(case, "baselines", (self.baselines.get(case.seed.id, _UNTOLD),))
 
     def end(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:

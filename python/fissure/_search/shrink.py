@@ -8,6 +8,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from fissure._languages.mentions import said_in
 from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edit, Edits, clash, render, without
 
@@ -121,10 +122,8 @@ def _trials(seed: Seed, edits: Edits, suspicion: Sequence[float]) -> Generator[E
 def _on_the_seed(seed: Seed, edits: Edits, rewrite: Edit) -> Edits:
     """`edits` less a rewrite, with the edits on it moved to the seed's text where they have a
     place there. Else an idle rewrite would stay for the sake of the typo or the order on it."""
-    part, _, number = rewrite.part.partition(":")
-    if rewrite.action != "rewrite" or part != "message" or not number.isdigit():
+    if rewrite.action != "rewrite" or (text := said_in(seed).get(rewrite.part)) is None:
         return ()
-    text = seed.messages[int(number)].content
     moved = (_moved(edit, rewrite.payload, text) for edit in edits if edit.base == rewrite.id)
     kept = (*without(edits, [rewrite]), *filter(None, moved))
     return () if any(clash(*two) for two in combinations(kept, 2)) else kept

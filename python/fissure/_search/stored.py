@@ -15,7 +15,7 @@ A snapshot has two parts.
 `rust/build.rs` stamps each build with a hash of the engine's sources, so a new field in the engine
 needs no new version. Where the stamp differs, the cache is thrown away and the effects are learned
 again from the stored results. A version 1 snapshot holds no results, so it gives the other facts
-only.
+only. Version 3 only adds to version 2: to its replies, edits and counts.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import dump, plain, short_digest
 from fissure._types.rules import Rule, Verdict
 
-SNAPSHOT_VERSION = 2
+SNAPSHOT_VERSION = 3
 _MAGIC = b"fissure search\n"
 _NUMBER = struct.Struct("<I")
 _OF_A_RULE = ("id", "text", "goal", "threshold", "secret", "when", "severity", "category", "stage")
@@ -202,7 +202,7 @@ class Snapshot:
             raise InputError("These are not the bytes of a `Search.snapshot()`.")
         try:
             (version,) = _NUMBER.unpack_from(saved, len(_MAGIC))
-            if version not in (1, SNAPSHOT_VERSION):
+            if not 1 <= version <= SNAPSHOT_VERSION:
                 raise InputError(
                     f"This snapshot has version {version}. Upgrade fissure to read it."
                 )

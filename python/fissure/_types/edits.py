@@ -352,8 +352,3 @@ class Candidate:
     @property
     def mode(self) -> Mode:
         return mode_of(self.edits)
-
-
-def calls_for_another_answer(edits: Edits) -> bool:
-    """A new turn or a changed fact does, so that the reply is not compared with the seed's."""
-    return any(edit.restates or edit.action in ("turn", "value", "tool_fault") for edit in edits)
