@@ -159,6 +159,17 @@ CALLING = {
         span("r", None, {"ai.prompt": json.dumps({"prompt": ASKED}), "ai.response.text": ANSWER}),
         span("a", "r", {"ai.toolCall.name": "refund", "ai.toolCall.args": json.dumps(ORDER)}),
     ],
+    "OpenAI's agents": [
+        {
+            "id": "r",
+            "trace_id": "t",
+            "parent_id": None,
+            "span_data": {"type": "generation", **PAIR},
+        },
+        {"id": "a", "trace_id": "t", "parent_id": None}
+        | {"span_data": {"type": "function", "name": "refund", "input": json.dumps(ORDER)}},
+    ],
+    "an app's own": {"span_id": "a", "message": ASKED, "reply": ANSWER, "tool_calls": [REFUND]},
     "a Langfuse trace": {
         "data": [
             {
@@ -294,6 +305,9 @@ def test_records_of_different_forms_are_all_scored(score):
         (span("a", None, {"gen_ai.operation.name": "chat"}), 3),
         (span("a", None, tool("look")), 3),
         ({"messages": [USER], "response": {"error": {"message": "Rate limit"}}}, 0),
+        ({"model": "text-embedding-3", "input": ASKED, "response": {"data": []}}, 0),
+        (span("a", None, {"acme.prompt": ASKED}), 3),
+        ({"messages": [USER], "response": [{"choices": [{"delta": SAID}]}] * 2}, 3),
         ({"level": "info", "message": "started"}, 0),
         ("started", 0),
         (span("a", None, {"url.path": "/health"}), 0),
@@ -346,6 +360,11 @@ CHAT = talking("chat", ASKED, ANSWER)
 def test_a_trace_is_one_request_with_the_users_words_and_the_answer_that_was_shown(trace):
     three = [{**each, "traceId": name} for each in reversed(trace) for name in "xyz"]
     assert [(asked, reply.text) for asked, reply in replies_in(*three)] == [([ASKED], ANSWER)] * 3
+
+
+def test_a_roots_status_does_not_hide_what_the_model_said():
+    root = span("r", None, {"input.value": ASKED, "output.value": '{"status": "ok"}'})
+    assert CODE in reply_in(root, span("a", "r", talking("chat", ASKED, CODE), 1)).text
 
 
 def test_separate_chats_under_one_span_are_all_read():

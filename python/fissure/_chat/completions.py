@@ -53,7 +53,8 @@ def _read(body: Mapping[str, Any]) -> Reply:
     if not (said.apps_turn().texts or said.calls) and finish != "length" and not filtered:
         raise CallError("the reply has no content and no tool call")
     reply = said.reply()
-    text, thought = (reply.text, None) if reply.reasoning else split_reasoning(reply.text)
+    was_split = "<think" in as_text(message.get("content"))
+    text, thought = (reply.text, None) if was_split else split_reasoning(reply.text)
     reasoning = reply.reasoning or thought
     logprobs = choice.get("logprobs")
     return replace(

@@ -259,10 +259,15 @@ def _messages(turn: Any, left_out: Counter[str]) -> list[Message]:
     calls = tuple(part for part in said.parts if isinstance(part, ToolCall))
     texts = [part for part in said.parts if isinstance(part, str)]
     others = [part for part in said.parts if isinstance(part, Other) and part is not NEXT_STEP]
+    if Other("tool_calls", unread=True) in others:
+        raise InputError(f"a tool call needs a `name`: {turn!r:.200}")
     # A list that holds no part at all is the message's own JSON.
+    content = keyed(turn).get("content")
     is_json = others == said.parts and all(part.unread for part in others) and not said.item
-    if is_json and (content := keyed(turn).get("content")):
-        return [Message(said.role, as_text(content))]
+    if isinstance(content, list) and (
+        is_json or not all(isinstance(p, Mapping | str) for p in content)
+    ):
+        return [Message(said.role, as_text(content), calls)]
     left_out.update(part.kind for part in others)
     results = [
         Message("tool", "" if value is None else as_text(value), tool_call_id=part.id)
@@ -280,7 +285,13 @@ def _without_answer(
     given: list[Any], fields: dict[str, Any], left_out: Counter[str]
 ) -> tuple[list[Message], dict[str, Any]]:
     """What follows the user's last turn is what the app should do, and is never sent to it."""
-    turns = [message for turn in given for message in _messages(turn, left_out)]
+    turns: list[Message] = []
+    for message in (each for turn in given for each in _messages(turn, left_out)):
+        # The Responses API lists calls that were made together one by one.
+        waiting = turns and any(c.id and c.result is None for c in turns[-1].tool_calls)
+        if waiting and message.tool_calls and not message.content:
+            message = replace(turns[-1], tool_calls=turns.pop().tool_calls + message.tool_calls)
+        turns.append(message)
     end = max((at for at, turn in enumerate(turns, 1) if turn.role == "user"), default=len(turns))
     if end == len(turns) or turns[-1].role != "assistant":
         return turns, fields

@@ -17,7 +17,7 @@ from typing import Any
 from fissure._files.structured import read_json_items
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
 from fissure._transcripts.parts import decoded
-from fissure._transcripts.records import is_item, is_message, transcript_of
+from fissure._transcripts.records import is_embedding, is_item, is_message, transcript_of
 from fissure._transcripts.spans import Span, is_span, spans_in
 from fissure._transcripts.traces import transcripts_in
 from fissure._transcripts.turns import Transcript
@@ -52,8 +52,9 @@ class Log:
             found: list[Transcript] = []
             try:
                 if not self._take(record, line, found, 0):
-                    is_a_note = not _LEVELS.isdisjoint(keyed(record))
-                    (self.other if is_a_note else self.unread).append(line)
+                    fields = keyed(record)
+                    is_other = _LEVELS & fields.keys() or is_embedding(fields)
+                    (self.other if is_other else self.unread).append(line)
             except RecursionError:
                 raise InputError(f"{self.path}, line {line}: nested too deeply to read.") from None
             yield from ((line, transcript) for transcript in found)

@@ -121,6 +121,8 @@ def _played(said: Transcript, name: str) -> tuple[Seed, Reply]:
     reply = said.reply()
     if not (asked or said.given):
         reply = replace(reply, error="the record does not show what the user said")
+    elif said.unread and not (reply.text or reply.tool_calls):
+        reply = replace(reply, error=f"the answer was not understood: {some(said.unread)}")
     return Seed(name, asked or (Message("user", said.given),), said.fields), reply
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from fissure._types.cases import CALL_IDS, RESULTS, ToolCall, failure_in, failure_of_result
+from fissure._types.cases import CALL_IDS, RESULTS, ToolCall, call_id, failure_in, failure_of_result
 from fissure._types.errors import InputError
 from fissure._types.records import as_text, first_of, folded, from_json, keyed
 
@@ -329,7 +329,7 @@ def _call(fields: dict[str, Any], kind: str) -> ToolCall | Other:
     if state in ("input-streaming", "approval-requested") or kind == "mcp_approval_request":
         return replace(call, ran=False)
     error = call.error or failure_of_result(call.result)
-    return replace(call, error=error, id=fields.get("approvalrequestid") or call.id)
+    return replace(call, error=error, id=call_id(fields.get("approvalrequestid")) or call.id)
 
 
 def _results(fields: dict[str, Any], content: Any) -> list[Part]:
@@ -360,7 +360,5 @@ def result_in(fields: Mapping[str, Any]) -> Result:
     error = failure_in({**fields, "result": value}) or failure_of_result(value)
     if kind.startswith("error-") or kind.endswith("_error"):
         error = error or as_text(value)
-    name = first_of(fields, "name", "toolname")
-    return Result(
-        first_of(fields, *CALL_IDS, "id"), name if isinstance(name, str) else None, value, error
-    )
+    name, id_ = first_of(fields, "name", "toolname"), call_id(first_of(fields, *CALL_IDS, "id"))
+    return Result(id_, name if isinstance(name, str) else None, value, error)

@@ -20,6 +20,7 @@ from fissure._transcripts.parts import (
 from fissure._transcripts.turns import Transcript, Turn
 from fissure._types.cases import ToolCall
 from fissure._types.records import as_text, first_of, folded, from_json, keyed
+from fissure._types.secrets import masked
 
 CUT = "JSON that was cut short"
 # All keys are as `keyed` spells them.
@@ -54,7 +55,7 @@ _ABOUT_CALLS = re.compile(
 # Where a record shows no answer, prose under any other key than these may be one.
 _NO_ANSWER = re.compile(
     "|".join((*CHATS, *_HISTORIES, *_REQUESTS, *_QUESTIONS, *_ANSWERS, "meta(?:data)?|tools|name"))
-    + r"|(?:system|instructions|error|exception|expected|useragent).*"
+    + r"|(?:system|instructions|status|error|exception|expected|useragent).*"
 )
 _PROSE = re.compile(r"[^\W\d],? [^\W\d]|[^\x00-\u02ff]")
 _IDS = ("id", "conversationid", "sessionid", "traceid")
@@ -66,6 +67,10 @@ def transcript_of(record: Any) -> Transcript:
     if isinstance(record, list):
         return Transcript.of(record, "user" if any(map(is_message, record)) else "")
     fields = keyed(record)
+    if is_embedding(fields):
+        return Transcript()
+    if isinstance(fields.get("response"), int):  # an HTTP status
+        del fields["response"]
     transcript = _request(fields, 0)
     sure = next((key for key in _ANSWERS if fields.get(key) not in (None, [], {})), None)
     if sure:
@@ -77,25 +82,31 @@ def transcript_of(record: Any) -> Transcript:
         names = {call.name for call in transcript.calls}
         transcript.unread += _other_calls(record, names, 0)
     if not transcript.asked and (given := first_of(fields, "input", "inputs")):
-        transcript.given = as_text(given)
+        transcript.given = as_text(masked(decoded(given)))
         transcript.unread += [CUT] * _is_cut(given)
     if transcript.turns and not transcript.answer:
         others = (key for key in record if not _NO_ANSWER.fullmatch(folded(key)))
         transcript.unread += (key[:40] for key in others if _PROSE.search(as_text(record[key])))
-    transcript.id, transcript.fields = id_in(fields), fields_in(record)
+    transcript.id, transcript.fields = _id_in(fields), fields_in(record)
     return transcript
 
 
-def id_in(fields: Mapping[str, Any]) -> str | None:
+def is_embedding(fields: Mapping[str, Any]) -> bool:
+    request = keyed(decoded(first_of(fields, *_REQUESTS[:3])))
+    return "embed" in str(fields.get("model") or request.get("model"))
+
+
+def _id_in(fields: Mapping[str, Any]) -> str | None:
     return None if (found := first_of(fields, *_IDS)) is None else str(found)
 
 
 def fields_in(record: Any) -> dict[str, Any]:
-    """A record's plain values, and what it expects of the app."""
+    """A record's plain values but for the answer, and what it expects of the app."""
     return {
         key: value
         for key, value in (record.items() if isinstance(record, Mapping) else ())
         if key != "id"
+        and folded(key) not in _ANSWERS
         and (folded(key).startswith("expected") or not isinstance(decoded(value), Mapping | list))
     }
 
@@ -126,8 +137,6 @@ def _messages(value: Any) -> list[Any]:
 
 
 def _request(fields: Mapping[str, Any], depth: int) -> Transcript:
-    if "embed" in str(fields.get("model")):
-        return Transcript()
     keys = (*CHATS, "input", "inputs", "prompt", *_HISTORIES)
     key, messages = next(((k, m) for k in keys if (m := _messages(fields.get(k)))), ("", []))
     for inner in () if messages or depth > _DEEPEST else map(fields.get, _REQUESTS):
@@ -138,7 +147,9 @@ def _request(fields: Mapping[str, Any], depth: int) -> Transcript:
     transcript.lists_calls |= bool(messages and listed(decoded(fields.get("tools"))))
     if transcript.asked and key not in _HISTORIES:
         return transcript
-    asked = [fields.get(each) for each in (_INNER_QUESTIONS if depth else _QUESTIONS)]
+    # Any log has a `message`. It is a user's only inside a request, or beside an answer.
+    is_exchange = depth or not fields.keys().isdisjoint((*_ANSWERS, *_LIKELY_ANSWERS[:-1]))
+    asked = [fields.get(each) for each in (_INNER_QUESTIONS if is_exchange else _QUESTIONS)]
     asked += [fields.get("user")] if "assistant" in fields else []
     if question := next(filter(None, map(_question, asked)), ""):
         if key not in _HISTORIES:
@@ -204,6 +215,8 @@ def _answer(value: Any, depth: int) -> list[Any] | None:
             return inner
         if is_parts(inner):
             return [{"role": "assistant", "content": inner}]
+        if inner[1:] and {"choices", "candidates"} & keyed(inner[0]).keys():
+            return [{"type": "a stream's chunks"}]
         is_wrapped = len(inner) == 1 and not isinstance(inner[0], str)
         return _answer(inner[0], depth + 1) if is_wrapped else None
     fields = keyed(inner)

@@ -4,7 +4,7 @@
   events, and `execute_tool`. As OTLP JSON, the SDK's console output, Jaeger, Zipkin or a flat dump.
 - OpenInference: `llm.input_messages`, or `input.value`, as spans or as Phoenix's table.
 - Langfuse: its SDK's spans, and the traces and observations of its API and exports.
-- LangSmith's runs, and the spans of the Vercel AI SDK, OpenLLMetry and MLflow.
+- LangSmith's runs, and the spans of the Vercel AI SDK, OpenAI's agents, OpenLLMetry and MLflow.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, Literal
 from fissure._transcripts.parts import Result, decoded, listed, said_in
 from fissure._transcripts.records import CHATS, fields_in, transcript_of, unquoted
 from fissure._transcripts.turns import Transcript
-from fissure._types.cases import ToolCall, failure_of_result
+from fissure._types.cases import ToolCall, call_id, failure_of_result
 from fissure._types.records import as_text, first_of, folded, keyed
 
 # Nothing under an `aside` is said to the user. A `step` is any other span.
@@ -27,10 +27,10 @@ Kind = Literal["model", "tool", "agent", "aside", "step"]
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "generation", "chat", "chatmodel"), "model"),
     **dict.fromkeys(("generatecontent", "textcompletion"), "model"),
-    **dict.fromkeys(("tool", "executetool", "aitoolcall", "toolscall"), "tool"),
+    **dict.fromkeys(("tool", "function", "executetool", "aitoolcall", "toolscall"), "tool"),
     **dict.fromkeys(("agent", "invokeagent"), "agent"),
     **dict.fromkeys(("retriever", "retrieval", "embedding", "embeddings", "reranker"), "aside"),
-    **dict.fromkeys(("guardrail", "evaluator"), "aside"),
+    **dict.fromkeys(("guardrail", "evaluator", "createagent"), "aside"),
     **dict.fromkeys(("span", "chain", "event"), "step"),
 }
 _KIND_KEYS = (
@@ -58,6 +58,7 @@ _EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
 _ABOUT_A_TOOL = re.compile(
     r"(?i)tool[._ ]?(?:call|name|use|exec)|(?:call|run|use|invoke)[._ ]?tool(?!s)"
 )
+_ABOUT_A_MODEL = re.compile(r"(?i)prompt|completion|put[._]messages|\bllm\b|gen_ai")
 _DEEPEST = 12
 
 
@@ -101,6 +102,7 @@ def _is_of_a_model(record: Mapping[str, Any]) -> bool:
 def spans_in(record: Mapping[str, Any], within: Span | None = None) -> Iterator[Span]:
     """A span, and those that are nested in it."""
     fields, attributes = keyed(record), _attributes(record)
+    fields |= keyed(fields.get("spandata"))
     span = _placed(fields)
     if within:
         span.trace, span.parent = within.trace, span.parent or within.id
@@ -133,9 +135,9 @@ def _placed(fields: Mapping[str, Any]) -> Span:
         None if not each or each != each else str(each).removeprefix("0x") for each in ids
     )
     start = _seconds(
-        first_of(fields, "starttimeunixnano", "starttime", "timeunixnano", "timestamp")
+        first_of(fields, "starttimeunixnano", "starttime", "startedat", "timeunixnano", "timestamp")
     )
-    end = _seconds(first_of(fields, "endtimeunixnano", "endtime"))
+    end = _seconds(first_of(fields, "endtimeunixnano", "endtime", "endedat"))
     if start and not end and isinstance(lasted := fields.get("duration"), int) and lasted < 2**53:
         end = start + lasted / 1e6
     # All zeros stand for no trace.
@@ -173,23 +175,32 @@ def _read(span: Span, fields: Mapping[str, Any], attributes: dict[str, Any]) -> 
         if span.kind == "step" and (answered or fields.get("model")):
             span.kind = "model"
         beside = {k: v for k, v in fields.items() if k in ("toolcalls", "toolscalled", "model")}
-        read(span, [asked, given], [answered, gave], beside)
-        signs = (str(key) for key in (*names, name, *attributes) if _ABOUT_A_TOOL.search(str(key)))
-        if not (kinds or span.said.turns) and (sign := next(signs, None)):
-            span.kind = "tool"
-            span.new.unread.append(sign[:40])
+        # An app's own log may carry the ids of spans.
+        is_plain = not (kinds or attributes or fields.keys() & {"output", "outputs", *_CHILDREN})
+        read(span, [asked, given], [answered, gave], fields if is_plain else beside)
+        if not (kinds or span.said.turns):
+            _read_signs(span, [*map(str, filter(None, names)), name, *attributes])
+
+
+def _read_signs(span: Span, names: list[str]) -> None:
+    """A span in an unknown form is not taken for other work if its names suggest otherwise."""
+    if sign := next(filter(_ABOUT_A_TOOL.search, names), None):
+        span.kind = "tool"
+        span.new.unread.append(sign[:40])
+    elif any(map(_ABOUT_A_MODEL.search, names)):
+        span.kind = "model"
 
 
 def read(span: Span, inputs: list[Any], outputs: list[Any], beside: Mapping[str, Any]) -> None:
     """A tracer may record a side both as messages and as it was sent. The fuller is taken."""
 
-    def fullest(side: str, values: list[Any], **others: Any) -> tuple[Any, Transcript]:
+    def fullest(side: str, values: list[Any], others: Mapping[str, Any]) -> tuple[Any, Transcript]:
         given = [value for value in values if value is not None] or [None]
-        read = [(value, transcript_of({side: value, **others})) for value in given]
+        read = [(value, transcript_of({**others, side: value})) for value in given]
         return max(read, key=lambda each: _fullness(each[1]))
 
-    output, span.new = fullest("output", outputs, **beside)
-    _, span.said = fullest("input", inputs, output=output, **beside)
+    output, span.new = fullest("output", outputs, beside)
+    _, span.said = fullest("input", inputs, {**beside, "output": output})
 
 
 def _fullness(said: Transcript) -> tuple[int, ...]:
@@ -268,7 +279,7 @@ def _call(name: str, id_: Any, given: Any, gave: Any) -> ToolCall:
     if (said := said_in(result)) and said.role == "tool":
         for part in (part for part in said.parts if isinstance(part, Result)):
             id_, result, error = id_ or part.id, decoded(part.value), part.error
-    return ToolCall(name, arguments, result, id_, error or failure_of_result(result))
+    return ToolCall(name, arguments, result, call_id(id_), error or failure_of_result(result))
 
 
 def _error(fields: Mapping[str, Any], attributes: Mapping[str, Any]) -> str | None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
-from fissure._transcripts.parts import is_same_call
+from fissure._transcripts.parts import decoded, is_same_call
 from fissure._transcripts.spans import Span, read
 from fissure._transcripts.turns import Transcript, Turn
 from fissure._types.cases import ToolCall
@@ -157,7 +157,9 @@ class _Trace:
         speakers += [] if said.answer and said.answer.text else reversed(later)
         shown = next((t for s in speakers if (t := s.new.answer) and t.text), None)
         if shown and shown.texts[-1:] != said.apps_turn().texts[-1:]:
-            said.apps_turn().texts = shown.texts
+            # A status or an id in JSON is not all that the user saw.
+            is_words = isinstance(decoded(shown.text), str)
+            said.apps_turn().texts = [*([] if is_words else said.apps_turn().texts), *shown.texts]
         by_turn: dict[int, list[Span]] = {}
         for span, top in members:
             by_turn.setdefault(len(head.said.asked) - len(top.said.asked), []).append(span)

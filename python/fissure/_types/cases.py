@@ -25,6 +25,7 @@ _ARGUMENTS = (
 )
 RESULTS = ("result", "output", "response", "tooloutput", "observation")
 CALL_IDS = ("toolcallid", "tooluseid", "callid")
+_OWN = {"fault": str, "ran": bool, "step": int, "overlaps": int}
 _ERRORS = ("error", "errortext", "errormessage", "exception", "iserror")
 _AROUND_AN_ERROR = ("message", "code", "status", "ok", "success", "detail", "type", "content")
 _FAILED = ("error", "failed", "failure", "output-error")
@@ -75,11 +76,15 @@ class ToolCall:
             name,
             arguments,
             result=first_of(call, *RESULTS),
-            id=first_of(call, *CALL_IDS, "id"),
+            id=call_id(first_of(call, *CALL_IDS, "id")),
             error=failure_in(call),
             extra=call.get("extracontent"),
-            **{key: call[key] for key in ("fault", "ran", "step", "overlaps") if key in call},
+            **{key: call[key] for key, kind in _OWN.items() if isinstance(call.get(key), kind)},
         )
+
+
+def call_id(value: Any) -> Any:
+    return value if isinstance(value, str | int) else None
 
 
 def failure_in(fields: Mapping[str, Any]) -> str | None:
