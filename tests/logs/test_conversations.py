@@ -372,9 +372,30 @@ def test_separate_chats_under_one_span_are_all_read():
     assert [asked for asked, _ in replies_in(span("r", None), *chats)] == [["a"], ["b"], ["c"]]
 
 
+def test_a_response_goes_on_from_the_one_that_its_request_names():
+    call = {"type": "function_call", "call_id": "c", "name": "look"}
+    result = {"type": "function_call_output", "call_id": "c", "output": '{"error": true}'}
+    first = {"request": {"input": ASKED}, "response": {"id": "r1", "output": [call]}}
+    request = {"input": [result], "previous_response_id": "r1"}
+    second = {"request": request, "response": {"id": "r2", "output": [SAID]}}
+    asked, reply = replies_in(first, second)[-1]
+    assert (asked, reply.text, reply.unread) == ([ASKED], ANSWER, ())
+    assert [(call.name, bool(call.error)) for call in reply.tool_calls] == [("look", True)]
+
+
 def test_a_records_expectations_are_its_fields(score):
     record = {**PAIR, "tools_called": ["look"], "expected_tools": ["refund"]}
     assert score(log_of(record), {"type": "tool", "seed_field": "expected_tools"})[0] == 1
+
+
+def test_a_tools_secret_that_the_app_echoed_reaches_no_seed():
+    token = "k7Q2mZ9xW4vB8nR1"
+    echo = {**SAID, "content": f"Use {token} to sign in."}
+    result = {**RESULT, "content": json.dumps({"access_token": token})}
+    log = log_of({"messages": [USER, LOOK, result, echo, USER, echo]})
+    assert main(["seeds", str(log), "--out", "seeds.jsonl"]) == 0
+    assert Path("seeds.jsonl").read_text().count("to sign in") == 2
+    assert token not in Path("seeds.jsonl").read_text()
 
 
 def places(value, path=()):

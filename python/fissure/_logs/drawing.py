@@ -30,6 +30,7 @@ from fissure._transcripts.turns import Transcript
 from fissure._types.cases import Message
 from fissure._types.errors import InputError
 from fissure._types.records import hashed
+from fissure._types.secrets import masked
 
 SUFFIXES = (".jsonl", ".csv")
 _FILLER = regex.compile(r"[\p{P}\s]+")
@@ -116,13 +117,15 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
 
 
 def _entry(transcript: Transcript, turns: int | None) -> _Entry | None:
-    said = [turn for turn in transcript.turns if turn.text.strip()]
+    # The app may have echoed a secret that a tool gave it.
+    whole = masked(tuple(turn.message() for turn in transcript.turns))
+    said = [turn for turn in whole if turn.content.strip()]
     if not (spoken := [at for at, turn in enumerate(said) if turn.role == "user"]):
         return None
     end = spoken[:turns][-1] + 1
-    reply = next((turn.text for turn in said[end : end + 1] if turn.role == "assistant"), "")
+    reply = next((turn.content for turn in said[end : end + 1] if turn.role == "assistant"), "")
     masker = Masker()
-    messages = [Message(turn.role, masker.mask(turn.text)) for turn in said[:end]]
+    messages = [Message(turn.role, masker.mask(turn.content)) for turn in said[:end]]
     gist = "\n".join(
         _FILLER.sub(" ", normalize("NFKC", m.content).casefold()).strip() or m.content.strip()
         for m in messages

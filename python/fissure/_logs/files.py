@@ -16,7 +16,7 @@ from typing import Any
 
 from fissure._files.structured import read_json_items
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
-from fissure._transcripts.parts import decoded
+from fissure._transcripts.parts import decoded, listed
 from fissure._transcripts.records import is_embedding, is_item, is_message, transcript_of
 from fissure._transcripts.spans import Span, is_span, spans_in
 from fissure._transcripts.traces import transcripts_in
@@ -44,6 +44,7 @@ class Log:
         self.other: list[int] = []
         self._spans: dict[Span, int] = {}
         self._held: list[tuple[int, Transcript]] = []
+        self._responses: dict[str, list[Any]] = {}
         self._sessions: dict[str, tuple[int, Transcript]] = {}
 
     def __iter__(self) -> Iterator[tuple[int, Transcript]]:
@@ -79,7 +80,7 @@ class Log:
         if isinstance(value, Mapping) and is_span(value):
             self._spans.update(dict.fromkeys(spans_in(value), line))
             return True
-        if (transcript := transcript_of(value)).turns:
+        if (transcript := transcript_of(self._continued(value))).turns:
             # Langfuse exports a trace as such a record, apart from its observations.
             if {"id", "input"} <= keyed(value).keys() and transcript.id:
                 self._held.append((line, transcript))
@@ -97,6 +98,20 @@ class Log:
         taken = [self._take(item, line, found, depth + 1) for item in value]
         self.unread += [line] * taken.count(False) if any(taken) else []
         return any(taken)
+
+    def _continued(self, record: Any) -> Any:
+        """A request to the Responses API may name an earlier response in place of its messages."""
+        fields = keyed(record)
+        request, response = (
+            keyed(decoded(first_of(fields, side, f"{side}body"))) or fields
+            for side in ("request", "response")
+        )
+        if not isinstance(output := response.get("output"), list) or "id" not in response:
+            return record
+        earlier = self._responses.get(str(first_of(response | request, "previousresponseid")), [])
+        messages = [*earlier, *listed(request.get("input"))]
+        self._responses[str(response["id"])] = [*messages, *output]
+        return {**record, "messages": messages} if earlier else record
 
     def _records(self) -> Iterator[tuple[int, Any]]:
         path = self.path

@@ -110,9 +110,11 @@ def decoded(value: Any) -> Any:
 
 def listed(value: Any) -> list[Any]:
     """A list as it is, and one thing as a list. A table writes nothing as NaN."""
+    if not value:
+        return []
     if isinstance(value, list | tuple):
         return list(value)
-    return [value] if isinstance(value, Mapping | str) and value else []
+    return [value] if isinstance(value, Mapping | str) else []
 
 
 def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | None]:
@@ -156,7 +158,7 @@ def said_in(value: Any, default_role: str = "") -> Said | None:
         return Said(role, parts) if role else None
     extras = keyed(fields.get("additionalkwargs"))
     for more in (*lists, *map(extras.get, _CALL_LISTS)):
-        parts = _with_calls(parts, listed(more))
+        parts = _with_calls(parts, listed(more)) if more else parts
     thought = first_of({**extras, **fields}, "reasoningcontent", "reasoning", "thinking")
     if thought and not any(isinstance(part, Thought) for part in parts):
         parts.insert(0, Thought(_words(thought)))
@@ -181,7 +183,7 @@ def _unwrapped(value: Any) -> dict[str, Any]:
     for key in _WRAPPERS:
         if "lc" in fields and (path := listed(fields.get("id"))):
             fields.setdefault("class", path[-1])
-        if _OF_A_MESSAGE & keyed(fields.get(key)).keys():
+        if key in fields and _OF_A_MESSAGE & keyed(fields.get(key)).keys():
             inner = keyed(fields.pop(key))
             fields |= {name: item for name, item in inner.items() if item is not None}
     if isinstance(fields.get("message"), str):

@@ -20,7 +20,6 @@ from fissure._transcripts.parts import (
 from fissure._transcripts.turns import Transcript, Turn
 from fissure._types.cases import ToolCall
 from fissure._types.records import as_text, first_of, folded, from_json, keyed
-from fissure._types.secrets import masked
 
 CUT = "JSON that was cut short"
 # All keys are as `keyed` spells them.
@@ -82,7 +81,8 @@ def transcript_of(record: Any) -> Transcript:
         names = {call.name for call in transcript.calls}
         transcript.unread += _other_calls(record, names, 0)
     if not transcript.asked and (given := first_of(fields, "input", "inputs")):
-        transcript.given = as_text(masked(decoded(given)))
+        is_results = any(map(is_item, listed(decoded(given))))
+        transcript.given = "(results of tools)" if is_results else as_text(decoded(given))
         transcript.unread += [CUT] * _is_cut(given)
     if transcript.turns and not transcript.answer:
         others = (key for key in record if not _NO_ANSWER.fullmatch(folded(key)))
@@ -130,10 +130,11 @@ def is_message(value: Any) -> bool:
 
 def _messages(value: Any) -> list[Any]:
     """The messages that `value` lists, or the one that it is."""
-    items = listed(decoded(value))
+    if not (items := listed(decoded(value))):
+        return []
     if len(items) == 1 and isinstance(items[0], list) and not is_message(items[0]):
         items = items[0]  # LangChain sends a batch of conversations
-    return items if any(map(is_message, items)) else []
+    return items if any(is_message(each) or is_item(each) for each in items) else []
 
 
 def _request(fields: Mapping[str, Any], depth: int) -> Transcript:
@@ -271,7 +272,7 @@ def _other_calls(value: Any, names: set[str], depth: int) -> Iterator[str]:
             calls = (call_in(each, key) for each in listed(decoded(item)))
             if not all(isinstance(call, ToolCall) and call.name in names for call in calls):
                 yield key
-        elif isinstance(item, Mapping | list | str):
+        elif isinstance(item, dict | list) or (isinstance(item, str) and "{" in item):
             yield from _other_calls(item, names, depth + 1)
 
 

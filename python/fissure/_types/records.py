@@ -78,16 +78,22 @@ def keyed(value: Any) -> dict[str, Any]:
 
     An SDK's pydantic object counts as the mapping of its fields.
     """
-    if hasattr(value, "model_dump") and not isinstance(value, type):
-        value = value.model_dump()
-    if not isinstance(value, Mapping):
+    if value is None:
         return {}
+    if not isinstance(value, dict):
+        if hasattr(value, "model_dump") and not isinstance(value, type):
+            value = value.model_dump()
+        if not isinstance(value, Mapping):
+            return {}
     return {folded(str(key)): item for key, item in value.items()}
 
 
 def first_of(fields: Mapping[str, Any], *keys: str) -> Any:
     """The value of the first of `keys` that has one."""
-    return next((item for key in keys if (item := fields.get(key)) is not None), None)
+    for key in keys:
+        if (item := fields.get(key)) is not None:
+            return item
+    return None
 
 
 def as_text(value: Any) -> str:
