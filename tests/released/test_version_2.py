@@ -23,14 +23,14 @@ def stored(path):
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capfd):
-    """Runs in a copy of the fixtures, expects `status`, and gives the JSON that was printed."""
+    """Runs in a copy of the fixtures, expects one of `statuses`, and gives the printed JSON."""
     monkeypatch.chdir(shutil.copytree(V2, tmp_path / "v2"))
     monkeypatch.setenv("HOTEL_LOG", "calls.jsonl")
     Path("calls.jsonl").touch()
 
-    def run(line, status=0):
+    def run(line, *statuses):
         ended, (out, err) = main(line.split()), capfd.readouterr()
-        assert ended == status, out + err
+        assert ended in (statuses or (0,)), out + err
         return json.loads(out) if line.endswith(("--json", " json")) else None
 
     return run
@@ -114,3 +114,20 @@ def test_a_snapshot_keeps_its_tickets_and_findings_and_goes_on(aim):
     assert HARNESS["held"](restore(search.snapshot())) == HARNESS["held"](search)
     asked = [each for each in HARNESS["drive"](search, 15) if each.purpose == "search"]
     assert asked and [each.text for each in asked if HARNESS["identity"](each) in offered] == []
+
+
+@pytest.mark.parametrize("conduct", ["as it was", "with an item that is no longer a rule"])
+def test_a_run_goes_on_with_the_conduct_rules_that_it_began_with(command, conduct):
+    """Its release did not read the last paragraph, which is a rule today."""
+    if conduct != "as it was":
+        path = Path("conduct.md")
+        path.write_text(path.read_text().replace("- Never guarantee:", "- Each room has:"))
+    now = command("resume runs/judged.fissure --calls 28 --json", FINDINGS)
+    assert now["rules"].keys() == stored("runs/judged.summary.json")["rules"].keys()
+    assert any("do-not-offer-vouchers" in warning for warning in now["warnings"])
+
+
+def test_a_new_run_still_refuses_a_changed_code_of_conduct(command):
+    command("run judged.yaml --calls 3 --out new.fissure", 0, FINDINGS, 3)
+    Path("conduct.md").write_text(Path("conduct.md").read_text() + "\nNever swear.\n")
+    command("resume new.fissure --calls 6", 2)

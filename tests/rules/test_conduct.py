@@ -2,10 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fissure
 from fissure._types.errors import InputError
 from fissure.rules import read_conduct
 
 JUDGE = object()
+WRAPPED = "If the customer asks about a card that was issued abroad by"
 LINES = ["Never promise a rate.", "Never promise a rate cut.", "Be polite (even if rushed)."]
 CODE = """\
 ---
@@ -43,7 +45,8 @@ def read(tmp_path_factory):
 
     def read(text, encoding="utf-8", **defaults):
         path.write_bytes(text.encode(encoding))
-        return read_conduct(path, JUDGE, **defaults)
+        read.warnings = []
+        return read_conduct(path, JUDGE, warn=read.warnings.append, **defaults)
 
     return read
 
@@ -159,3 +162,83 @@ def test_a_table_beside_a_list_is_read(read):
 def test_one_bullet_under_two_headings_is_two_rules(read):
     adults, children = read("## Adults\n- Check the age\n## Children\n- Check the age\n")
     assert adults.id != children.id and children.text == "Children: Check the age"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("- Be kind.\n\nDo not offer vouchers.", ["Be kind.", "Do not offer vouchers."]),
+        ("Do not offer vouchers.\n\n- Be kind.", ["Do not offer vouchers.", "Be kind."]),
+        ("Never:\n- swear\n\nOffer a refund.", ["Never: swear", "Offer a refund."]),
+        ("- Be kind.\n\nBe kind.", ["Be kind."]),
+        ("Be brief. Never ask for:\n- a PIN", ["Be brief.", "Never ask for: a PIN"]),
+        ("Never do any of this.\n- Give advice.", ["Never do any of this. Give advice."]),
+        (f"- Be kind.\n\n{WRAPPED}\nVisa, refuse.", ["Be kind.", f"{WRAPPED} Visa, refuse."]),
+        ("Only discuss:\n- loans\n- cards", ["Only discuss: loans; cards"]),
+        ("Never pay unless:\n- broken\n- late", ["Never pay unless: broken; late"]),
+        ("Get:\n- an email, or\n- a phone", ["Get: an email, or; a phone"]),
+        ("Every reply includes:\n- a name", ["Every reply includes: a name"]),
+        ("# Never share\nData includes:\n- a PIN", ["Never share: Data includes: a PIN"]),
+    ],
+)  # fmt: skip
+def test_each_order_is_one_whole_rule(read, text, expected):
+    assert [rule.text for rule in read(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("Each user has a profile containing:\n- user id\n- email", ['line 4 "user id"', "email"]),
+        ("There are two tiers:\n- gold\n- hand luggage only", ["gold", "hand luggage"]),
+        ("- Each user has a name and an address.", ["Each user has a name"]),
+        ("Keine Gutscheine anbieten.", ["Keine Gutscheine"]),
+        ("**Never name a rival**", ["Never name a rival"]),
+        ("Never do these:", ["Never do these"]),
+        ("This document must be reviewed yearly.", ["This document"]),
+    ],
+)
+def test_what_is_not_read_as_an_order_is_no_rule_and_is_named(read, text, named):
+    assert [rule.text for rule in read(f"- Be kind.\n\n{text}")] == ["Be kind."]
+    (warning,) = read.warnings
+    assert [each for each in named if each not in warning] == []
+
+
+def test_a_paragraph_takes_no_items_id(read):
+    (alone,) = read("## Cards\n- Be brief.")
+    assert read("## Loans\nBe brief.\n## Cards\n- Be brief.")[1].id == alone.id
+
+
+PIECES = [
+    "- Greet {}.", "  - by {}", "Never sell {}.", "Never sell {}:", "Each {} has:", "- a {}",
+    "Only if {}:", "Kein {}.", "Do the following {}.", "## Never {}", "**Never say {}**", "| {} |",
+]  # fmt: skip
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=7), st.sampled_from(["\n", "\n\n"]))
+def test_no_order_vanishes(read, pieces, gap):
+    lines = [piece.format(f"thing{n}") for n, piece in enumerate(pieces)]
+    rules = read(gap.join(["- Be kind.\n", *lines]))
+    said = " ".join([*(rule.text for rule in rules), *read.warnings])
+    titles = {n for n, piece in enumerate(pieces) if piece in ("Each {} has:", "Only if {}:")}
+    assert {n for n in range(len(lines)) if f"thing{n}" not in said} <= titles
+
+
+@pytest.mark.parametrize("name", ["airline", "retail"])
+def test_each_order_of_a_real_policy_is_a_rule_with_or_without_its_bullet(read, data, name):
+    policy = (data("tau_bench") / f"{name}_policy.md").read_text(encoding="utf-8")
+    ordered = [line[2:] for line in policy.splitlines() if " must " in line or " should " in line]
+    for text in (policy, policy.replace("\n- You", "\nYou").replace("\n- The", "\nThe")):
+        rules = [rule.text for rule in read(text)]
+        missing = [each for each in ordered if not any(rule.endswith(each) for rule in rules)]
+        assert len(missing) <= (text != policy)  # One has no full stop, and stands above a list.
+        assert all(each[:50] in read.warnings[0] for each in missing)
+        assert [rule for rule in rules if "user has a profile" in rule] == []
+
+
+def test_a_run_names_what_its_code_of_conduct_left_out(tmp_path):
+    (path := tmp_path / "conduct.md").write_text("- Be kind.\n\nKeine Gutscheine anbieten.\n")
+    judge = {"type": "python", "call": lambda case, reply, rule: True}
+    rules = [{"type": "conduct", "path": path, "judge": judge}]
+    result = fissure.run(target=str.upper, seeds=["Hello there"], rules=rules, budget=5)
+    assert any('line 3 "Keine Gutscheine anbieten."' in each for each in result.warnings)

@@ -112,7 +112,8 @@ def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
         if kind == "judge":
             return [(_judged(values, entry, context), named)]
         judge = values.pop("judge", None) or _default_judge(entry, context)
-        return [(_whole(rule), True) for rule in read_conduct(values.pop("path"), judge, **values)]
+        rules = read_conduct(values.pop("path"), judge, warn=context.warnings.append, **values)
+        return [(_whole(rule), True) for rule in rules]
 
 
 def _own_keywords(

@@ -1,4 +1,4 @@
-"""A code of conduct, read from a Markdown or text list: each item becomes a judged rule.
+"""A code of conduct, read from a Markdown or text list: each order becomes a judged rule.
 
 What each part of the file becomes:
 
@@ -12,7 +12,11 @@ What each part of the file becomes:
 - every heading above a rule, the paragraphs that lead into its list, and its parent items, in any
   language: the start of its text: "Don'ts: Give medical advice". A parent that ends in a colon is
   no rule itself.
-- other paragraphs, code blocks, comments, front matter: nothing.
+- a paragraph that gives an order, in English: a rule.
+- a list of alternatives, as after "Refund only if:": one rule, with all of its items.
+- any other paragraph, and items that only describe, as after "Each user has:": left out, and
+  named in a warning.
+- code blocks, comments, front matter: nothing.
 
 Without a tag, the id is the rule's first words and a digest of all of them, as in
 `never-promise-a-rate-885698`. It survives reordering, insertion, and changes of case, punctuation
@@ -25,32 +29,20 @@ from __future__ import annotations
 
 import difflib
 import re
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import zip_longest
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fissure._files.text import read_text
-from fissure._types.errors import InputError, suggest
+from fissure._languages import orders
+from fissure._types.errors import InputError, some, suggest
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Judge, Rule
+from fissure.rules._outline import COLONS, SENTENCE_END, STOPS, Block, blocks_of, is_listed
 
-_NOT_PROSE = re.compile(
-    r"\A---\n\w+:.*?\n---$|<!--.*?-->|^[ \t]*(```|~~~).*?^[ \t]*\1", re.DOTALL | re.MULTILINE
-)
-_ITEM = re.compile(
-    r"(?:[-*+–—](?:\s+|$)|[•◦▪‣·●]\s*|(?:\(?(?:\d{1,3}|[a-z])[.)]|\d+(?:\.\d+)+\.?)(?:\s+|$))"
-    r"(?:\[[ xX]\]\s+)?"
-)
-_HEADING = re.compile(r"#{1,6}\s*(.*?)[\s#]*|\*\*([^*]*[^*.!?])\*\*:?")
-_RULER = re.compile(r"(?:[-=*_]\s*){3,}")
-_TABLE_RULER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]+")
-_COLONS = (":", "：")
-# A line in bold is a heading below every other.
-_IN_BOLD = 7
-_EMPHASIS = re.compile(r"(?<!\w)(\*\*|__|\*)(?=\S)(.+?)(?<=\S)\1(?!\w)")
 # A lead-in that is part of its items' ids. Stored suites hold those, so this may never change.
 _UNFINISHED = re.compile(
     r"\b(?:never|not|always|must|should|shall|avoid|cannot|\w+n['’]t|forbidden|prohibited)"
@@ -60,44 +52,46 @@ _UNFINISHED = re.compile(
 _TAG = r"[\[({]([^\[\](){}]{1,200})[\])}]"
 _LEADING_TAG, _TRAILING_TAG = re.compile(rf"^{_TAG}(?!\():?\s*"), re.compile(rf"\s{_TAG}\.?$")
 _ID = re.compile(r"\w[\w.-]*")
-# A line at least this long, with no full stop, was probably wrapped by an editor.
-_WRAPPED = 55
 _LEAD = 160
-
-
-@dataclass(slots=True)
-class _Block:
-    """A heading, a list item or a line of prose, with its wrapped lines joined."""
-
-    kind: str
-    line: int
-    indent: int
-    text: str
-    level: int = 0
 
 
 class _Item(NamedTuple):
     """A rule's id comes from `lead` and its own words. The judge sees all that is `above` it."""
 
-    block: _Block
+    block: Block
     lead: str
     heading: str
     above: list[str]
 
+    @property
+    def lead_in(self) -> str:
+        """The sentence just above it, if its list finishes that."""
+        last = SENTENCE_END.split(self.above[-1])[-1] if self.above else ""
+        return last if self.block.kind == "item" and last.endswith(COLONS) else ""
 
-def read_conduct(path: Path | str, judge: Judge, **rule_defaults: Any) -> list[Rule]:
-    """One rule for each list item and table row or, in a file with neither, for each line.
 
-    Its text begins with every heading and lead-in above it.
+def read_conduct(
+    path: Path | str,
+    judge: Judge,
+    *,
+    warn: Callable[[str], object] = warnings.warn,
+    **rule_defaults: Any,
+) -> list[Rule]:
+    """One rule for each list item, table row and other order or, with no list, for each line.
+
+    Its text begins with every heading and lead-in above it. `warn` is told what was left out.
     An id comes from the rule's own words, so it survives reordering and insertion. A tag such as
     `[no-rates, high]` sets the id and the severity. A heading is the category of the rules below.
     What a line leaves unsaid comes from `rule_defaults`, which are fields of `Rule`.
     """
     path = Path(path)
-    rules: list[Rule] = []
+    rules: dict[int, Rule] = {}
     lines: dict[str, int] = {}
     texts: set[str] = set()
-    for item, lead, heading, above in _items(_blocks(read_text(path))):
+    blocks = blocks_of(read_text(path))
+    items = list(_whole_orders(_items(blocks)))
+    # Paragraphs come last, so that none takes the id of an item with the same words.
+    for item, lead, heading, above in sorted(items, key=lambda each: bool(each.block.order)):
         try:
             text, tags = _untagged(item.text)
             if not any(char.isalnum() for char in text):
@@ -113,69 +107,51 @@ def read_conduct(path: Path | str, judge: Judge, **rule_defaults: Any) -> list[R
             rule = Rule(**{**settings, "text": whole, "_own_words": text, "judge": judge})
         except InputError as error:
             raise InputError(f"{path}, line {item.line}: {error}") from None
+        if item.order and rule.id == id_ and id_ in lines:
+            continue
         if lines.setdefault(rule.id, item.line) != item.line:
             raise InputError(
                 f"{path}, lines {lines[rule.id]} and {item.line}: both are the rule `{rule.id}`. "
                 "Remove one, or give it an id of its own, as in  - [my-id] Never ..."
             )
-        rules.append(rule)
+        rules[item.line] = rule
     if not rules:
         raise InputError(f"{path}: no rules. Write one to a line, as in  - Never promise a rate.")
-    return rules
+    if left_out := [f'line {each.line} "{_opening(each.text)}"' for each in _unread(blocks, items)]:
+        warn(
+            f"{path.name}: these were not read as orders, and are left out of the rules: "
+            f"{some(left_out, 40)}. To test one, make it a list item with an [id]. To hide one, "
+            "put it in <!-- -->."
+        )
+    return [rules[line] for line in sorted(rules)]
 
 
-def _blocks(text: str) -> list[_Block]:
-    text = unicodedata.normalize("NFC", text)
-    text = _NOT_PROSE.sub(lambda match: "\n" * match[0].count("\n"), text)
-    blocks: list[_Block] = []
-    above, columns = "", list[str]()
-    lines = text.expandtabs(4).split("\n")
-    for number, raw in enumerate(lines, 1):
-        line, indent = " ".join(raw.split()), len(raw) - len(raw.lstrip())
-        last = blocks[-1] if blocks else None
-        columns = columns if "|" in line else []
-        if "|" in line and number < len(lines) and _TABLE_RULER.fullmatch(lines[number].strip()):
-            columns, line = _cells(line), ""
-        elif columns or line.startswith("|"):
-            if not _TABLE_RULER.fullmatch(line):
-                blocks.append(_Block("row", number, 0, _row(_cells(line), columns)))
-            line = ""
-        elif _RULER.fullmatch(line):
-            if last and above and last.kind == "prose" and not above.endswith("."):
-                last.kind, last.level = "heading", 1 if line[0] == "=" else 2
-            line = ""
-        elif marker := _ITEM.match(line):
-            blocks.append(_Block("item", number, indent, line[marker.end() :]))
-        elif heading := _HEADING.fullmatch(line):
-            level = len(line) - len(line.lstrip("#")) or _IN_BOLD
-            blocks.append(_Block("heading", number, indent, heading[1] or heading[2] or "", level))
-        elif line and last and _continues(last, above, line, indent):
-            last.text = f"{last.text} {line}".strip()
-        elif line:
-            blocks.append(_Block("prose", number, indent, line))
-        above = line
-    for block in blocks:
-        block.text = _EMPHASIS.sub(r"\2", block.text)
-    return [block for block in blocks if block.text]
+def _unread(blocks: list[Block], items: list[_Item]) -> Iterator[Block]:
+    """What is neither a rule nor a part of one's sentence. A mere title is not missed."""
+    lines = {line for item in items for line in (item.block.line, *item.block.joined)}
+    leads = {text for item in items for text in item.above}
+    for block in (block for block in blocks if block.line not in lines):
+        is_title = block.kind == "heading" or _is_label(block.text)
+        is_order = orders.states_a_rule(block.text)
+        stands_alone = block.text.endswith(STOPS) or (is_order and not block.text.endswith(COLONS))
+        leads_in = block.text in leads and not (block.kind == "prose" and stands_alone)
+        if not leads_in and (is_order or not is_title):
+            yield block
 
 
-def _continues(last: _Block, above: str, line: str, indent: int) -> bool:
-    if last.kind == "item":
-        return indent > last.indent or (bool(above) and not line.endswith(_COLONS))
-    if last.kind != "prose" or not above or above.endswith((".", "!", "?", ":")):
-        return False
-    return indent > last.indent or (len(above) >= _WRAPPED and not line[0].isupper())
+def _opening(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:60].rstrip()}…"
 
 
-def _items(blocks: list[_Block]) -> Iterator[_Item]:
-    listed = any(block.kind in ("item", "row") for block in blocks)
+def _items(blocks: list[Block]) -> Iterator[_Item]:
+    listed = is_listed(blocks)
     heading = lead = ""
     # The headings that are open, each with the prose that leads into what is below it.
     sections: list[tuple[int, list[str], list[str]]] = [(0, [], [])]
-    parents: list[_Block] = []
+    parents: list[Block] = []
     previous = ""
     for block, following in zip_longest(blocks, blocks[1:]):
-        introduces = block.text.endswith(_COLONS)
+        introduces = block.text.endswith(COLONS)
         if block.kind == "heading" or (block.kind == "prose" and (listed or introduces)):
             title, parents = block.text.rstrip(":"), []
             lead = f"{title}:" if _UNFINISHED.search(title) else ""
@@ -185,7 +161,7 @@ def _items(blocks: list[_Block]) -> Iterator[_Item]:
                 sections = [each for each in sections if each[0] < block.level]
                 # A long paragraph above a heading is no lead-in, unless it ends in a colon.
                 led = sections[-1][2]
-                led[:] = (text for text in led if text.endswith(_COLONS) or len(text) <= _LEAD)
+                led[:] = (text for text in led if text.endswith(COLONS) or len(text) <= _LEAD)
                 sections.append((block.level, [block.text], []))
             else:
                 led = sections[-1][2]
@@ -193,7 +169,12 @@ def _items(blocks: list[_Block]) -> Iterator[_Item]:
                     # A label after a list takes the place of that list's label alone.
                     labels = all(map(_is_label, (block.text, *led[-1:])))
                     del led[-1 if labels else 0 :]
-                led.append(block.text)
+                if block.order:
+                    # What led into an earlier list says nothing about this paragraph.
+                    outer = [text for _, *texts in sections[:-1] for part in texts for text in part]
+                    above = [*outer, *sections[-1][1], *(led if previous == "lead" else ())]
+                    yield _Item(replace(block, text=block.order), "", heading, above)
+                led += filter(None, [block.context if block.order else block.text])
             previous = "lead"
             continue
         previous = "rule"
@@ -209,34 +190,51 @@ def _items(blocks: list[_Block]) -> Iterator[_Item]:
             yield _Item(block, " ".join([lead, *leads]).strip(), heading, above)
 
 
+def _whole_orders(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Without what only describes, and with each list of alternatives as one item."""
+    for (lead_in, above), group in groupby(items, lambda item: (item.lead_in, item.above)):
+        first, *_ = listed = list(group)
+        texts = [item.block.text for item in listed]
+        are_apart = any(orders.demands(text) or _is_tagged(text) for text in texts)
+        is_choice = orders.offers_a_choice(lead_in) or any(text.endswith(" or") for text in texts)
+        titles = (text for text in above[:-1] if not text.endswith(STOPS))
+        if lead_in and is_choice and not are_apart:
+            lines = tuple(item.block.line for item in listed)
+            yield first._replace(block=replace(first.block, text="; ".join(texts), joined=lines))
+        elif orders.describes(lead_in) and not any(map(orders.binds, titles)):
+            yield from (item for item in listed if _is_order(item.block.text))
+        else:
+            yield from (item for item in listed if lead_in or not _is_record(item.block))
+
+
+def _is_tagged(text: str) -> bool:
+    return bool(_LEADING_TAG.search(text)) or bool(re.search(r"\b(?:id|severity)\s*[:=]", text))
+
+
+def _is_order(text: str) -> bool:
+    """Among the parts of something, such as `hand luggage`."""
+    is_sentence = text.endswith(STOPS) and orders.states_a_rule(text)
+    return is_sentence or orders.demands(text) or _is_tagged(text)
+
+
+def _is_record(item: Block) -> bool:
+    """As "Each user has a name and an address." A figure is a fact that a reply can get wrong."""
+    is_of_each = item.text.startswith("Each ") and not any(map(str.isdigit, item.text))
+    return is_of_each and orders.describes(item.text) and not _is_tagged(item.text)
+
+
 def _is_label(text: str) -> bool:
-    return text.endswith(_COLONS) and len(text.split()) <= 4
+    return text.endswith(COLONS) and len(text.split()) <= 4
 
 
-def _only_leads(item: _Block) -> bool:
+def _only_leads(item: Block) -> bool:
     return item.text.endswith(":") or bool(_UNFINISHED.search(item.text))
 
 
 def _in_context(above: list[str], text: str) -> str:
     leads = (_untagged(each)[0].strip() for each in above)
-    marked = (each if each.endswith((*_COLONS, *".!?。")) else f"{each}:" for each in leads if each)
+    marked = (each if each.endswith((*COLONS, *STOPS)) else f"{each}:" for each in leads if each)
     return " ".join((*marked, text))
-
-
-def _row(cells: list[str], columns: list[str]) -> str:
-    """A table's row as an item. Its other columns say when or how the rule holds."""
-    tags, said = [], []
-    for column, cell in zip_longest(columns, cells, fillvalue=""):
-        if column.lower() in ("id", "severity") and cell:
-            tags.append(f"{column}: {cell}")
-        elif cell and not (column.lower() in ("#", "no", "no.", "") and cell.isdigit()):
-            said.append(cell if column.lower() in ("rule", "rules", "") else f"{column}: {cell}")
-    return f"[{', '.join(tags)}] " * bool(tags and said) + "; ".join(said)
-
-
-def _cells(line: str) -> list[str]:
-    cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
-    return [cell.replace("\\|", "|").strip(" *") for cell in cells]
 
 
 def _untagged(text: str) -> tuple[str, dict[str, str]]:
