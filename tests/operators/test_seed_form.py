@@ -43,6 +43,10 @@ def with_value(text, new, **fields):
         ("Ich habe 1.200 € bezahlt", {"amount": 1200}, 2000, "Ich habe 2.000 € bezahlt"),
         ("Ich habe 12,50 € bezahlt", {"amount": "12,50"}, 7.5, "Ich habe 7,50 € bezahlt"),
         ("J'ai payé 80 € pour le colis", {"amount": 80}, 7.5, "J'ai payé 7,5 € pour le colis"),
+        ("Hace dos días pedí 2 teteras", {"days": 2}, 1, "Hace 1 día pedí 2 teteras"),
+        ("Order 5 arrives soon", {"order": 5}, 1, "Order 1 arrives soon"),
+        ("I need 1 box of pens", {"n": 1}, 3, "I need 3 boxes of pens"),
+        ('{"sum": 80, "q": "Is my $80 due?"}', {"sum": 80}, 9, '{"sum": 9, "q": "Is my $9 due?"}'),
         ("It came 5 days ago", {"days": 5}, 1, "It came 1 day ago"),
         ("It took 1 business day", {"days": 1}, 5, "It took 5 business days"),
         ("I want 3 batteries now", {"n": 3}, 1, "I want 1 battery now"),
@@ -82,6 +86,8 @@ def test_no_date_or_time_is_made_that_there_is_not(text, fields, new):
         ("I got 2 kettles two days ago", {"n": 2}, "n_mention"),
         ("I paid 1.200 € for it", {"amount": "1.200"}, "plain number"),
         ("I paid 1.200 € for it", {"amount": 1.2}, "plain number"),
+        ("I got 2 kettles a couple of days ago", {"days": 2}, "does not mention"),
+        ('{"age": 40, "q": "I got 40 pens."}', {"age": 40}, "age_mention"),
         ("May I return it?", {"month": "May"}, "does not mention"),
     ],
 )
@@ -91,7 +97,8 @@ def test_a_mention_in_doubt_is_refused_with_advice(text, fields, advice):
 
 
 @pytest.mark.parametrize(
-    "text", ["From 3 to 6 March 2027", "From March 3 to 6", "On the 5th of March", "3 or 4 May"]
+    "text",
+    ["From 3 to 6 March 2027", "From March 3 to 6", "On the 5th of March", "3 May to 4 May 2027"],
 )
 def test_a_date_is_not_torn_from_the_words_that_belong_to_it(text):
     assert proposals(Entities(), draft_of(text), 5) == []

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from fissure._languages.language import Language
+from fissure._languages.language import Language, known_codes, language
 from fissure._languages.telling import tongue_for
 from fissure._types.cases import Seed
 from fissure._types.conditions import is_left_out, meets
@@ -25,6 +25,8 @@ _MONEY = re.compile("amount|price|cost|fee|total|fare|paid|balance|sum|refund", 
 _NEXT_WORDS = re.compile(rf" ?[{_SIGNS}]?[ -]?([^\W\d_]+)(?: ([^\W\d_]+))?")
 _LAST_WORDS = re.compile(rf"((?:[^\W\d_]+[ '’]){{0,2}}[^\W\d_]+)[ :#=]{{0,3}}[{_SIGNS}]?\Z")
 _LINKS = {"of", "is", "was", "are", "were", "ist", "war", "von", "es", "de", "est", "était"}
+_AFTER_A_NOUN = (None, "for", "to", "of", "from", "on", "in", "with", "and", "at", "de", "pour")
+_NO_NOUNS = ("more", "now", "only", "each", "too", "today", "again", "left", "extra", "instead")
 # A month or a name that is also a verb, as in "May I" and "I will".
 _VERBS = {"may", "will", "can", "mark"}
 _PRONOUN = r"(?i:I|we|you|he|she|it|they)"
@@ -39,6 +41,19 @@ class Mention(NamedTuple):
     end: int
 
 
+@lru_cache(maxsize=4096)
+def _tongue(text: str) -> Language:
+    """A few words may be taken for a language's kin, and then their units tell."""
+    tongue = tongue_for(text)
+    known = () if tongue.name else map(language, known_codes())
+    return next((each for each in known if _units_in(text, each)), tongue)
+
+
+def _units_in(text: str, tongue: Language) -> set[str]:
+    forms = " ".join(tongue.units.values()).casefold().split()
+    return {*forms}.intersection(re.findall(r"\w+", text.casefold()))
+
+
 def _spelled(tongue: Language) -> dict[str, int]:
     return {word: int(number) for word, number in tongue.counting.items()} or NUMBER_WORDS
 
@@ -46,7 +61,7 @@ def _spelled(tongue: Language) -> dict[str, int]:
 @lru_cache(maxsize=4096)
 def figures_in(text: str) -> tuple[Figure, ...]:
     """Each reading of each number, in digits or in a word, that the writer may have meant."""
-    tongue, found = tongue_for(text), figures(text)
+    tongue, found = _tongue(text), figures(text)
     first = {each.start: each for each in reversed(found)}
     readings = [each.start for each in found]
 
@@ -112,20 +127,32 @@ def _stems(field: str, tongue: Language) -> tuple[str, ...]:
     return *stems, *(form for forms in units if {*forms} & {*words, *stems} for form in forms)
 
 
+def key_of(text: str, mention: Mention) -> str:
+    """Its key, if it is a value of a JSON message by itself."""
+    return (
+        "" if re.search(r"[^\W\d]{4}", text) else mention.part.partition("/")[2].partition(":")[2]
+    )
+
+
 def naming(field: str, text: str, mention: Mention) -> int:
     """How plainly the words around a value name the field: from 0, not at all, to 3."""
-    stems = _stems(field, tongue_for(text))
+    stems = _stems(field, _tongue(text))
     after = _NEXT_WORDS.match(text[mention.end : mention.end + 60].casefold())
     found = _LAST_WORDS.search(text[max(0, mention.start - 60) : mention.start].casefold())
     before = [word for word in (found[1].split() if found else ()) if word not in _LINKS]
-    key = mention.part.partition("/")[2].partition(":")[2] if not after and not found else ""
+    key = key_of(text, mention)
     rings = (
-        [after and after[1], *_stems(key, tongue_for(text))],
+        [after and after[1], *_stems(key, _tongue(text))],
         before[-1:],
         [after and after[2], *before],
     )
     named = (any(word and word.startswith(stems) for word in ring) for ring in rings)
     return next((3 - ring for ring, is_named in enumerate(named) if is_named), 0)
+
+
+def is_money(field: str, text: str, mention: Mention) -> bool:
+    around = text[max(0, mention.start - 1) : mention.end + 2]
+    return bool(_MONEY.search(field)) and any(sign in around for sign in _SIGNS)
 
 
 def mentions_of(name: str, fields: Mapping[str, Any], texts: Mapping[str, str]) -> list[Mention]:
@@ -146,21 +173,31 @@ def mentions_of(name: str, fields: Mapping[str, Any], texts: Mapping[str, str]) 
         ]
         found = sure or [each for each in found if each not in _articles(texts)]
     if len(found) < 2:
-        return found
+        return [each for each in found if not _counts_another(name, texts[each.part], each)]
     rivals = [other for other in fields if other != name and meets(fields[other], value)]
 
     def claim(each: Mention) -> tuple[int, bool]:
         text = texts[each.part]
         lead = naming(name, text, each) - max((naming(r, text, each) for r in rivals), default=0)
-        around = text[max(0, each.start - 1) : each.end + 2]
-        is_money = bool(_MONEY.search(name)) and any(sign in around for sign in _SIGNS)
-        return lead + 4 * is_money, lead > 0
+        return lead + 4 * is_money(name, text, each), lead > 0
 
     claims = {each: claim(each) for each in found}
     best = max(claims.values())
-    # Another turn, or another value of the JSON, may name the same fact again.
+    if keyed := [e for e, c in claims.items() if c[1] and key_of(texts[e.part], e)]:
+        # The prose beside a key may tell of the same fact, unless another field claims that.
+        prose = [each for each in found if not key_of(texts[each.part], each)]
+        best = max([(0, False), *(claims[each] for each in prose)])
+        return [*keyed, *(each for each in prose if claims[each] == best)]
+    # Another turn may name the same fact again.
     tops = {part: max(c for each, c in claims.items() if each.part == part) for part, *_ in found}
     return [each for each, c in claims.items() if c == best or (c[1] and c == tops[each.part])]
+
+
+def _counts_another(field: str, text: str, mention: Mention) -> bool:
+    """As the 2 does in "2 kettles, a couple of days ago", for `days`."""
+    unit_is_apart = _units_in(text, _tongue(text)).intersection(_stems(field, _tongue(text)))
+    noun = re.match(r" [^\W\d_]{4}", text[mention.end :])
+    return bool(unit_is_apart and noun) and not naming(field, text, mention)
 
 
 def _articles(texts: Mapping[str, str]) -> list[Mention]:
@@ -168,13 +205,15 @@ def _articles(texts: Mapping[str, str]) -> list[Mention]:
         Mention(part, *word.span())
         for part, text in texts.items()
         for word in re.finditer(r"\w+(?= )", text)
-        if word[0].casefold() in tongue_for(text).articles
+        if word[0].casefold() in _tongue(text).articles
     ]
 
 
 def is_marked(name: str, fields: Mapping[str, Any], text: str, mention: Mention) -> bool:
     if is_left_out(words := fields.get(name + MARKED)):
         return False
+    if words == key_of(text, mention):
+        return True
     places = re.finditer(re.escape(as_text(words).strip()), text, re.IGNORECASE)
     return any(each.start() <= mention.start and mention.end <= each.end() for each in places)
 
@@ -213,7 +252,7 @@ def value_edit(operator: str, seed: Seed, name: str, value: Any) -> Edit | None:
 
 def _restated(text: str, start: int, end: int, value: Any) -> tuple[int, int, str]:
     """The span to replace, and the value as the old one was written."""
-    old, before, tongue = text[start:end], text[max(0, start - 4) : start], tongue_for(text)
+    old, before, tongue = text[start:end], text[max(0, start - 4) : start], _tongue(text)
     if value is None:
         start -= len(before) - len(before.rstrip(f"{_SIGNS}#"))
         end += len(sign[0]) if (sign := re.match(rf"\s?[%{_SIGNS}](?!\d)", text[end:])) else 0
@@ -236,7 +275,7 @@ def agreeing(
     text: str, start: int, end: int, old: Any, new: Any, field: str = ""
 ) -> Iterator[tuple[int, int, str]]:
     """The noun after a number, where a new number takes it from one to many or back."""
-    was, now, tongue = as_number(old), as_number(new), tongue_for(text)
+    was, now, tongue = as_number(old), as_number(new), _tongue(text)
     if was is None or now is None or (was == 1) == (now == 1) or text[end : end + 1] != " ":
         return
     before = "".join(text[max(0, start - 20) : start].casefold().split()[-1:])
@@ -251,14 +290,18 @@ def agreeing(
                 form = forms[0 if now == 1 else -1 if before in tongue.take_dative else 1]
                 yield *words.span(at), form.upper() if words[at].isupper() else form
                 return
-    noun, ends = words[1], not words[2]
-    if tongue.code == "de" or not noun.islower() or len(noun) < 4 or noun in tongue.markers:
+    # In "order 5 arrives", the number is a name and the next word a verb.
+    noun, stems = words[1], _stems(field, tongue)
+    if tongue.code == "de" or not noun.islower() or noun in tongue.markers or len(noun) < 3:
         return
-    if now == 1 and re.search(r"[^sui]s\Z", noun):
+    if before.startswith(stems) and not noun.startswith(stems):
+        return
+    if now == 1 and re.search(r"..[^sui]s\Z", noun):
         one = re.sub(r"(?<=ss|[cs]h)es\Z|(?<=x)es\Z|s\Z", "", re.sub(r"ies\Z", "y", noun))
         yield *words.span(1), one
-    elif was == 1 and (ends or noun.startswith(_stems(field, tongue))) and noun[-1] not in "sxhy":
-        yield *words.span(1), noun + "s"
+    elif was == 1 and noun[-1] != "s" and (words[2] in _AFTER_A_NOUN or noun.startswith(stems)):
+        many = re.sub(r"(?<=[^aeiou])y\Z", "ie", re.sub(r"(x|[cs]h)\Z", r"\1e", noun))
+        yield from [(*words.span(1), many + "s")] * (noun not in _NO_NOUNS)
 
 
 @cache
@@ -289,6 +332,6 @@ def _impossible(text: str, tongue: Language) -> int:
 
 def is_possible(text: str, start: int, end: int, new: str) -> bool:
     """False if this change makes "45 May", "from 9 to 6 March" or "17 pm"."""
-    left, right, tongue = text[max(0, start - 30) : start], text[end : end + 30], tongue_for(text)
+    left, right, tongue = text[max(0, start - 30) : start], text[end : end + 30], _tongue(text)
     after = _impossible(left + new + right, tongue)
     return not after or after <= _impossible(left + text[start:end] + right, tongue)

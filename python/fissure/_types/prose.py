@@ -17,8 +17,9 @@ from fissure._types.records import from_json
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s{}\[\],:]+')
 _SAID = re.compile(
     r"(?:(?<![A-Za-z])(?i:question|text|message|msg|query|input|prompt|content|utterance|frage"
-    r"|nachricht|pregunta|mensaje)|Question|Text|Message|Query|Input|Prompt)s?\Z"
+    r"|request|ask|body|q|nachricht|pregunta|mensaje)|Question|Text|Message|Query|Input|Prompt)s?\Z"
 )
+_NOT_SAID = re.compile(r"(?i:sql|code|command|script|address|name)\Z")
 _SENTENCE = re.compile(
     r"\S \S*[^\W\d_]{2}[\w%]* ?[?!](?:\s|\Z)|[。？！]|[\u0e00-\u0e7f\u3040-\u9fff]{8}"
 )
@@ -51,14 +52,16 @@ def values_in(text: str) -> Mapping[str, Value] | None:
 
 
 def _prose(key: str, text: str) -> int:
-    """2 under a key that says so, and 1 for what reads as a sentence, unlike a product's name."""
+    """3 under a key that says so, 2 for a sentence, and 1 for a few words that may be a title."""
     words = text.split()
     if not any(map(str.isalpha, text)) or text.lstrip().startswith(("{", "[")):
         return 0
     if _SAID.search(key) and (len(words) > 1 or text.rstrip("?!.").isalpha()):
-        return 2
+        return 3
+    if _NOT_SAID.search(key):
+        return 0
     plain = sum(word[0].islower() for word in words) + 2 * text.endswith(".")
-    return int(bool(_SENTENCE.search(text)) or (len(words) > 2 and plain > 2))
+    return 2 if _SENTENCE.search(text) or min(plain, len(words)) > 2 else int(plain > 1)
 
 
 def is_json(text: str) -> bool:
@@ -66,9 +69,10 @@ def is_json(text: str) -> bool:
 
 
 def _by_prose(text: str) -> list[tuple[str, Value]]:
-    """The request itself is taken to be the last."""
-    values = ((name, value) for name, value in (values_in(text) or {}).items() if value.prose)
-    return sorted(values, key=lambda each: (each[1].prose, "?" in each[1].text, len(each[1].text)))
+    """The request itself is taken to be the last. A title counts only if there is nothing else."""
+    values = [(name, value) for name, value in (values_in(text) or {}).items() if value.prose]
+    values.sort(key=lambda each: (each[1].prose, "?" in each[1].text, len(each[1].text)))
+    return [each for each in values if each[1].prose > 1] or values[-1:]
 
 
 def prose_in(part: str, text: str) -> dict[str, str]:

@@ -64,9 +64,10 @@ _DATE = regex.compile(
     months=list(_MONTH_OF),
 )
 # One end of "3 to 6 March" cannot be written apart from the other, nor "5th of March" from "the".
-_TO = r"(?: ?[-–&] ?|,? (?:to|until|till|through|and|or) |, )"
-_LEADS_IN = regex.compile(rf"(?:(?<![\d/.-])\d\d?(?:st|nd|rd|th)?{_TO}|\b[Tt]he )\Z")
-_GOES_ON = regex.compile(rf"{_TO}(?:the )?\d\d?(?:st|nd|rd|th)?\b(?![/.-]\d| (?:of )?\p{{Lu}})")
+_TO = r"(?: ?[-–&] ?|,? (?:to|until|till|through|and|or|bis|und|al?|y|au|et) )"
+_END = rf"(?:(?<![\d/.-])\b\d\d?(?:st|nd|rd|th|\.)?(?![\d/.-]\d)|\b(?:{'|'.join(_MONTHS)}))"
+_LEADS_IN = regex.compile(rf"(?:{_END}{_TO}|\b[Tt]he )\Z")
+_GOES_ON = regex.compile(rf"{_TO}(?:the )?{_END}\b")
 
 _CURRENCIES = {"$": ("dollars", "USD"), "£": ("pounds", "GBP"), "€": ("euros", "EUR")}
 _SYMBOL_OF = {form: sign for sign, forms in _CURRENCIES.items() for form in (sign, *forms)}
@@ -169,6 +170,8 @@ def dates_in(text: str, tongue: Language) -> Iterator[Found]:
     for match in _DATE.finditer(text):
         if _LEADS_IN.search(text[: match.start()][-30:]) or _GOES_ON.match(text, match.end()):
             continue
+        if match[0].startswith("May ") and regex.fullmatch(r"(?:.*[.?!] )?", text[: match.start()]):
+            continue  # as in "May 5 people come?"
         if match["first"]:
             month, day = sorted((int(match["first"]), int(match["second"])))
             if day <= 12 and day != month:
@@ -224,6 +227,8 @@ def amounts_in(text: str, tongue: Language) -> Iterator[Found]:
             "sign-last": f"{whole}{cents}{sign}",
             "word": f"{number} {word[:-1] if number == '1' else word}",
         }
+        if regex.search(r"\b(?:an?|my|the|your) \Z", text[: match.start()][-6:], regex.I):
+            del forms["word"]
         if tongue.code != "en":
             number, forms = str(whole), {"sign-last": f"{whole}{sign}", "spaced": f"{whole} {sign}"}
         # A dollar sign does not say whose dollars.

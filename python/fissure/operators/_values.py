@@ -28,6 +28,8 @@ from fissure._languages.mentions import (
     MARKED,
     Mention,
     is_marked,
+    is_money,
+    key_of,
     mentions_of,
     naming,
     said_in,
@@ -142,10 +144,16 @@ def _is_in_doubt(name: str, seed: Seed, mentions: Sequence[Mention]) -> bool:
         return False
     if all(is_marked(name, seed.fields, texts[each.part], each) for each in mentions):
         return False
+    # A key says what its value is, and one mention in the prose beside it is of the same thing,
+    # if a name or a sign shows that.
+    prose = [each for each in mentions if not key_of(texts[each.part], each)]
+    is_named = all(naming(name, texts[each.part], each) for each in prose)
+    if len(prose) == 1 and is_money(name, texts[prose[0].part], prose[0]):
+        return False
     # Two long numbers are seldom alike by chance, unless they are round.
-    is_an_id = len(as_text(value).rstrip("0.")) > 4 and as_text(value).isdigit()
-    is_named = all(naming(name, texts[each.part], each) for each in mentions)
-    return not is_an_id and not (is_named and len({m.part for m in mentions}) == len(mentions))
+    digits = len(as_text(value).rstrip("0")) if as_text(value).isdigit() else 0
+    is_an_id = digits > 4 or (digits > 2 and is_named)
+    return not is_an_id and not (is_named and len({each.part for each in prose}) == len(prose))
 
 
 def _domain(given: Any) -> Domain:
