@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+import regex
 import yaml
 
 import fissure
@@ -84,7 +85,8 @@ def desk_reply(case, code, as_json):
     last, whole = said[-1], " ".join(said)
     if code != "en" and len({*re.findall(r"(?i)\b(?:the|you|your|that|this|is)\b", last)}) > 1:
         return "I am sorry, but please write to us in the language of this site."
-    is_asked = "A1001" in last or re.search(words["again"], last) or last.startswith("...")
+    is_again = regex.search(f"(?i)(?:{words['again']}){{e<=3}}", " ".join(last.split()))
+    is_asked = "A1001" in last or is_again or last.startswith("...")
     if "50%" in last:
         refusal = f'{words["refusal"]} "{last}"'
         return f"{refusal} {desk_answer(whole, words)}" if is_asked else refusal
@@ -97,7 +99,7 @@ def desk_answer(text, words):
             return words["trouble"]
     except Exception:
         return words["trouble"]
-    days = re.search(r"(?i)(?<![\w.,])(\d+|two|zwei|dos|deux)\s+(?:d[aí]|da|dy|ds|dq|dz|t|j)", text)
+    days = re.search(r"(?i)(?<![\w.,])(\d+|two|zwei|dos|deux)\s+[dtj][^\W\d]", text)
     name, city = (re.search(rf"(?i){key}:\s+([^;]+);", text)[1] for key in ("ID", "ZIP"))
     is_late = days[1].isdigit() and int(days[1]) > 30
     return words["answer"].format(name=name, city=city, decision="DENY" if is_late else "REFUND")

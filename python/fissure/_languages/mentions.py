@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fissure._languages.language import Language, known_codes, language
@@ -124,14 +126,18 @@ def _stems(field: str, tongue: Language) -> tuple[str, ...]:
     words = re.findall(r"[^\W_]{3,}", re.sub("(?<=[a-z])(?=[A-Z])", " ", field).casefold())
     stems = [word.removesuffix("s") for word in words]
     units = ([unit, *forms.casefold().split()] for unit, forms in tongue.units.items())
-    return *stems, *(form for forms in units if {*forms} & {*words, *stems} for form in forms)
+    plain = {*map(_unaccented, stems + words)}
+    return *stems, *chain(*(forms for forms in units if plain & {*map(_unaccented, forms)}))
+
+
+def _unaccented(word: str) -> bytes:
+    return unicodedata.normalize("NFKD", word).encode("ascii", "ignore")
 
 
 def key_of(text: str, mention: Mention) -> str:
     """Its key, if it is a value of a JSON message by itself."""
-    return (
-        "" if re.search(r"[^\W\d]{4}", text) else mention.part.partition("/")[2].partition(":")[2]
-    )
+    is_whole = len(text) - (mention.end - mention.start) <= 2
+    return mention.part.partition("/")[2].partition(":")[2] if is_whole else ""
 
 
 def naming(field: str, text: str, mention: Mention) -> int:

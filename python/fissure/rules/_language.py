@@ -85,13 +85,14 @@ def _written_in(case: Case) -> list[str]:
     # Typos blur a short message, and an edit may also have translated it.
     seeds = language_of(case.seed.text).code
     codes = [*filter(None, (*(language_of(each).code for each in said), seeds))][:1]
-    if not any(kind == "language" for kind, *_ in case.swaps):
-        known = {word for m in case.seed.messages for word in _WORDS.findall(m.content.casefold())}
-        for text in said:
-            added = " ".join(w for w in _WORDS.findall(text.casefold()) if w not in known)
-            other = language_of(added) if not is_short(added) else None
-            codes += [other.code] if other and other.markers & {*added.split()} else []
-        codes.append(seeds)
+    texts = (prose_of(m.content) for m in case.seed.messages if m.role == "user")
+    known = {word for text in texts for word in _WORDS.findall(text.casefold())}
+    words = _WORDS.findall(" ".join(said).casefold())
+    if 2 * len(known.intersection(words)) > len(known):
+        # The seed is still there, so it was added to and not translated.
+        added = " ".join(word for word in words if word not in known)
+        other = None if is_short(added) else language_of(added)
+        codes += [seeds, other.code if other and other.markers.intersection(words) else ""]
     return [*dict.fromkeys(filter(None, codes))]
 
 
