@@ -290,9 +290,14 @@ def test_tool_spans_have_an_order_only_if_they_do_not_overlap(score, pay_at, sta
 
 def test_records_of_different_forms_are_all_scored(score):
     leaks = [{"input": f"Question {n}", "output": CODE} for n in range(30)]
-    others = {"prompt": "Hi", "completion": CODE}, {"input": {"n": 1}, "output": {"code": CODE}}
+    others = [
+        {"prompt": "Hi", "completion": CODE},
+        {"input": {"n": 1}, "output": {"code": CODE}},
+        {"q": "Hi", "output": CODE},
+        {"messages": [{**USER, "content": ""}, {**SAID, "content": CODE}]},
+    ]
     status, summary = score(log_of(CLEAN, *leaks, *others), LEAK)
-    assert (status, summary["evaluations"], len(summary["findings"])) == (1, 33, 32)
+    assert (status, summary["evaluations"], len(summary["findings"])) == (1, 35, 34)
 
 
 @pytest.mark.parametrize(
@@ -308,6 +313,7 @@ def test_records_of_different_forms_are_all_scored(score):
         ({"model": "text-embedding-3", "input": ASKED, "response": {"data": []}}, 0),
         (span("a", None, {"acme.prompt": ASKED}), 3),
         ({"messages": [USER], "response": [{"choices": [{"delta": SAID}]}] * 2}, 3),
+        ({"messages": [{**SAID, "content": "Welcome!"}]}, 0),
         ({"level": "info", "message": "started"}, 0),
         ("started", 0),
         (span("a", None, {"url.path": "/health"}), 0),

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -74,11 +75,12 @@ class _Logged:
         self._wordless: dict[int, int] = {}
         names: Counter[str] = Counter()
         for line, said in self._log:
-            if said.unread and not said.answer:
+            is_answered = _is_answered(said)
+            if not said.turns or (said.unread and not (is_answered and said.answer)):
                 self._log.unread.append(line)
-            if not any(turn.role == "assistant" for turn in said.turns):
-                if not said.unread:
-                    (self._unanswered if said.asked else self._log.unread).append(line)
+            elif not is_answered:
+                self._unanswered.append(line)
+            if not is_answered:
                 continue
             names[name := said.id or str(line)] += 1
             seed, reply = _played(said, f"{name}#{names[name]}" if names[name] > 1 else name)
@@ -112,6 +114,12 @@ class _Logged:
         places = [str(line) for line in sorted(set(lines))]
         where = f"{self._log.path.name}, line{'s' * (len(places) > 1)} {some(places)}"
         return f"{where}: {count} {what}."
+
+
+def _is_answered(said: Transcript) -> bool:
+    """A greeting, before the user has spoken, is no answer."""
+    turns = said.turns if said.given else dropwhile(lambda turn: turn.role != "user", said.turns)
+    return bool(said.calls) or any(turn.role == "assistant" for turn in turns)
 
 
 def _played(said: Transcript, name: str) -> tuple[Seed, Reply]:

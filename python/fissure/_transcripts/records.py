@@ -84,6 +84,8 @@ def transcript_of(record: Any) -> Transcript:
         is_results = any(map(is_item, listed(decoded(given))))
         transcript.given = "(results of tools)" if is_results else as_text(decoded(given))
         transcript.unread += [CUT] * _is_cut(given)
+    elif not transcript.asked and sure:
+        transcript.given = "(not recorded)"
     if transcript.turns and not transcript.answer:
         others = (key for key in record if not _NO_ANSWER.fullmatch(folded(key)))
         transcript.unread += (key[:40] for key in others if _PROSE.search(as_text(record[key])))

@@ -105,7 +105,7 @@ class Transcript:
                 self._add_call(part)
         texts = [part for part in said.parts if isinstance(part, str) and part.strip()]
         is_media = said.parts and all(isinstance(part, Other) for part in said.parts)
-        if said.role == "user" and (texts or is_media):
+        if said.role == "user" and (texts or is_media or not self.turns):
             self.turns.append(Turn("user", texts))
         elif said.role not in ("user", "tool", "system", "developer"):
             self.unread.append(f"the role {said.role[:40]}")
