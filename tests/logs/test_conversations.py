@@ -373,6 +373,16 @@ def test_a_roots_status_does_not_hide_what_the_model_said():
     assert CODE in reply_in(root, span("a", "r", talking("chat", ASKED, CODE), 1)).text
 
 
+def test_what_a_root_added_to_its_models_answer_is_read():
+    root = span("r", None, {"input.value": '{"ticket": 7}', "output.value": CODE})
+    assert CODE in reply_in(root, span("a", "r", CHAT, 1)).text
+
+
+def test_a_brief_under_a_tool_is_not_the_users_even_if_no_other_words_were_recorded():
+    [(asked, reply)] = replies_in(span("r", None, tool("ask")), span("a", "r", BRIEFING))
+    assert (asked, reply.text) == ([], "")
+
+
 def test_separate_chats_under_one_span_are_all_read():
     chats = [span(text, "r", talking("chat", text, CODE), at) for at, text in enumerate("abc")]
     assert [asked for asked, _ in replies_in(span("r", None), *chats)] == [["a"], ["b"], ["c"]]

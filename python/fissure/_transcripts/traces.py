@@ -68,16 +68,23 @@ def _above(span: Span, by_id: dict[str, Span]) -> list[Span]:
     return [*found][1:]
 
 
+def _adopt_orphans(spans: list[Span], by_id: dict[str, Span]) -> None:
+    """A Langfuse trace is the parent of its observations, and an export may leave spans out."""
+    roots = [span for span in spans if span.id and not span.parent]
+    traces = {span.trace for span in spans}
+    whole = next((root for root in roots if root.id in traces), None)
+    if (root := whole or (roots[0] if len(roots) == 1 else None)) is None:
+        return
+    for span in spans:
+        if span is not root and (whole or span.parent) and span.parent not in by_id:
+            span.parent = root.id
+
+
 class _Trace:
     def __init__(self, spans: list[Span]) -> None:
         by_id = {span.id: span for span in spans if span.id}
-        roots = [span for span in spans if span.id and not span.parent]
-        # A Langfuse trace is the parent of its observations, and an export may leave spans out.
-        root = next((span for span in roots if any(s.trace == span.id for s in spans)), None)
-        for span in spans if (top := root or (roots[0] if len(roots) == 1 else None)) else ():
-            if top and span is not top and (root or span.parent) and span.parent not in by_id:
-                span.parent = top.id
-        if all(span.start is not None for span in spans if span is not root):
+        _adopt_orphans(spans, by_id)
+        if all(span.start is not None for span in spans if span.parent or span.kind != "step"):
             spans = sorted(spans, key=lambda span: span.start or 0)
         self._spans = spans
         self._place = {span: at for at, span in enumerate(spans)}
@@ -86,10 +93,8 @@ class _Trace:
     def transcripts(self) -> Iterator[Transcript]:
         chats = self._chats()
         if not chats:
-            signs = (
-                s.kind in ("model", "tool") or s.said.turns or s.new.unread for s in self._spans
-            )
-            if any(signs):
+            outer = (span for span in self._spans if not self._is_inner(span))
+            if any(s.kind in ("model", "tool") or s.said.turns or s.new.unread for s in outer):
                 yield self._wordless()
             return
         owner = {top: at for at, chat in enumerate(chats) for top in chat}
@@ -99,7 +104,12 @@ class _Trace:
             latest = span if span in owner else latest
             top = next((each for each in self._above[span] if each in owner), latest)
             members[owner[top]].append((span, top))
-        yield from map(self._transcript, chats, members)
+        *others, last = map(self._transcript, chats, members)
+        # A span above may show an answer and no question. The user may have seen that too.
+        for turn in (span.new.answer for span in self._above[chats[-1][-1]]):
+            if turn and isinstance(decoded(turn.text), str) and turn.text not in last.reply().text:
+                last.apps_turn().texts += turn.texts
+        yield from (*others, last)
 
     def _is_inner(self, span: Span) -> bool:
         return any(each.kind in ("tool", "aside") for each in self._above[span])
@@ -109,8 +119,7 @@ class _Trace:
 
     def _chats(self) -> list[list[Span]]:
         """The outermost spans with a user's words. In one chat, each goes on from the last."""
-        worded = [span for span in self._spans if span.said.asked]
-        worded = [span for span in worded if not self._is_inner(span)] or worded
+        worded = [span for span in self._spans if span.said.asked and not self._is_inner(span)]
         known = set(worded)
         chats: list[list[Span]] = []
         for span in (each for each in worded if known.isdisjoint(self._above[each])):
@@ -146,6 +155,16 @@ class _Trace:
         source = source if len(source.said.asked) >= len(head.said.asked) else head
         said = replace(source.said, fields=head.said.fields)
         said.turns = [replace(turn, texts=list(turn.texts)) for turn in said.turns]
+        self._add_words(said, head, source, own)
+        by_turn: dict[int, list[Span]] = {}
+        for span, top in members:
+            by_turn.setdefault(len(head.said.asked) - len(top.said.asked), []).append(span)
+        for back, spans in by_turn.items():
+            self._add_calls(said, spans, max(back, 0))
+        return said
+
+    def _add_words(self, said: Transcript, head: Span, source: Span, own: list[Span]) -> None:
+        """Completes the answer that `source` gave, from the other spans of its turn."""
         after = self._place[source] if source.kind == "model" else -1
         later = [span for span in own if span.kind == "model" and self._place[span] > after]
         # A server that keeps the conversation is sent only the results of the tools.
@@ -155,17 +174,11 @@ class _Trace:
         # The app may have changed what its model wrote, or put the user's words in a template.
         speakers = [head] if head.kind != "model" else []
         speakers += [] if said.answer and said.answer.text else reversed(later)
-        shown = next((t for s in speakers if (t := s.new.answer) and t.text), None)
+        shown = next((turn for span in speakers if (turn := span.new.answer) and turn.text), None)
         if shown and shown.texts[-1:] != said.apps_turn().texts[-1:]:
             # A status or an id in JSON is not all that the user saw.
             is_words = isinstance(decoded(shown.text), str)
             said.apps_turn().texts = [*([] if is_words else said.apps_turn().texts), *shown.texts]
-        by_turn: dict[int, list[Span]] = {}
-        for span, top in members:
-            by_turn.setdefault(len(head.said.asked) - len(top.said.asked), []).append(span)
-        for back, spans in by_turn.items():
-            self._add_calls(said, spans, max(back, 0))
-        return said
 
     def _wordless(self) -> Transcript:
         """With the capture of messages off, a trace still shows which tools ran."""
