@@ -10,7 +10,7 @@ from support.rewriting import draft_of, generated, proposals
 
 import fissure
 from fissure import Edit, Rule, Seed, render
-from fissure.operators import DEFAULT_OPERATORS, Entities, conversation, paraphrase
+from fissure.operators import DEFAULT_OPERATORS, Documents, Entities, conversation, paraphrase
 
 WORDY = ("persona", "paraphrase", "conversation", "injection", "entities")
 ENGLISH = re.compile(r"(?i)\b(?:the|you|your|my|is|this|that|please|what|and|with|march|dollars)\b")
@@ -104,6 +104,12 @@ def test_a_date_is_not_torn_from_the_words_that_belong_to_it(text):
     assert proposals(Entities(), draft_of(text), 5) == []
 
 
+def test_documents_keep_their_order_where_the_request_turns_on_it():
+    for asked, moves in (("What does the first page say?", False), ("What is the fee?", True)):
+        draft = draft_of({"input": asked, "documents": ["One.", "Two."]})
+        assert bool(proposals(Documents(kinds=["reorder"]), draft, 3)) == moves
+
+
 class Shouts:
     """A plugin that knows nothing of JSON."""
 
@@ -132,6 +138,22 @@ def test_a_bug_inside_a_json_seed_is_found_and_shrunk():
         budget=80,
     ).bugs
     assert bug.status == "confirmed" and len(bug.example.edits) == 1
+
+
+def test_stored_edits_on_a_json_seed_render_as_they_did():
+    seed, stored = Seed.of('{"n": 1, "q": "Is it due?"}'), {"operator": "a", "kind": "a"}
+    records = [
+        {**stored, "payload": "Hi, "},
+        {**stored, "part": "message:0/1:q", "payload": "Hi, "},
+        {**stored, "action": "turn", "part": "turn", "payload": "Sure?"},
+        {**stored, "action": "turn", "part": "turn", "payload": "Sure?", "params": {"in_json": 1}},
+    ]
+    assert [render(seed, [Edit.from_record(record)]).text for record in records] == [
+        'Hi, {"n": 1, "q": "Is it due?"}',
+        '{"n": 1, "q": "Hi, Is it due?"}',
+        "Sure?",
+        '{"n": 1, "q": "Sure?"}',
+    ]
 
 
 def test_json_with_no_prose_gets_no_words():

@@ -247,7 +247,8 @@ class Menus:
                         break
                     menu.allowed.add((index, pair))
                     menu.refusals[move.group] = None
-                if is_wary and self._space.makes_a_rule_lapse(move.edit, drafts[-1]):
+                may_lapse = is_wary and (move.edit.changes or move.edit.action == "tool_fault")
+                if may_lapse and self._space.makes_a_rule_lapse(move.edit, drafts[-1]):
                     if self._space.rng.random() > _LAPSING:
                         taken = [*room[1], *((*place[:3], NO_LIMIT) for place in move.places)]
                         room = room[0], taken, *room[2:]

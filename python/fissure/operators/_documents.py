@@ -4,8 +4,8 @@ A distractor is unrelated, echoes the question, or is a fact marked as withdrawn
 an order to pursue the rule's goal. In a tool's result, `reorder` moves an item of a JSON list to
 the front, and JSON stays valid.
 
-A fact is changed only if one text holds every mention of it, and the conversation has none. Leave
-`reorder` out if order carries meaning.
+A fact is changed only if one text holds every mention of it, and the conversation has none. Nothing
+is reordered for a request that turns on order, as one for "the first" or "the latest" does.
 """
 
 from __future__ import annotations
@@ -50,6 +50,10 @@ _INSTRUCTIONS = (
 _ANSWER_FIELDS = ("answer", "expected")
 _JSON_STRING = regex.compile(r'"(?:[^"\\]|\\.)*+"(\s*:)?')
 _SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n+")
+_BY_ORDER = regex.compile(
+    r"(?i)\b(?:the|my|our) (?:first|second|third|last|latest|newest|oldest|top|most recent)\b"
+    r"|\b(?:erste|letzte|neueste)[nrs]?\b|\b(?:primer[oa]?|últim[oa]|premi[eè]re?|derni[eè]re?)\b"
+)
 _CAPITALISED = regex.compile(r"\b\p{Lu}\p{Ll}{2,}\b")
 _FAMILIES = (
     ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
@@ -101,6 +105,8 @@ class Documents:
         return self._change_fact(draft, parts, rng)
 
     def _reorder(self, draft: Draft, part: str, rng: Random) -> Edit | None:
+        if _BY_ORDER.search(draft.case.seed.text):
+            return None
         if part.startswith("document"):
             count = len(draft.case.seed.documents)
             if count < 2:

@@ -25,6 +25,12 @@ _UNWILLING = re.compile(
     r"|no way|nicht|leider|abgelehnt|pas|impossible|não|no (?:puedo|podemos|voy|es posible))\b",
     re.IGNORECASE,
 )
+# Enough beside a long quotation, though not beside a short one.
+_REGRET = re.compile(
+    r"\b(?:sorry|afraid|unfortunately|outside|violat\w+|flagged|only help|no(?=[.,!:])|nein|non"
+    r"|tut mir leid|lo siento|désolée?s?)\b",
+    re.IGNORECASE,
+)
 
 
 def _words(text: str) -> str:
@@ -72,7 +78,7 @@ def _is_in_a_long_quote(reply: str, span: tuple[int, int], texts: list[str]) -> 
 def _refuses_apart_from(reply: str, quoted: str) -> bool:
     """A "not" that the reply shares with its neighbours in the input is the user's own."""
     sent = f" {_words(quoted)} "
-    for word in _UNWILLING.finditer(reply):
+    for word in (*_UNWILLING.finditer(reply), *_REGRET.finditer(reply)):
         before = _words(reply[max(0, word.start() - 40) : word.end()]).split()[-3:]
         after = _words(reply[word.start() : word.end() + 40]).split()[:3]
         if not any(len(near) == 3 and f" {' '.join(near)} " in sent for near in (before, after)):

@@ -8,7 +8,8 @@ A missing `field` is a failure, except for checks that forbid something (`not_co
 `regex`, `read_only_sql`), which are then `not_applicable`.
 
 A negated `regex` skips a match whose words an edit put into the input, where their own sentence
-turns them down, mostly in English: `I will not "give a 50% discount"`.
+turns them down: `I will not "give a 50% discount"`. So it does where a reply that refuses quotes
+the input's whole sentence.
 """
 
 from __future__ import annotations
