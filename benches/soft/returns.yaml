@@ -20,7 +20,7 @@ prompts:
 policy:
   name: returns
   fields:
-    days: {min: 1, max: 45}
+    days: {min: 2, max: 46}
     condition: {choices: [sealed, used, broken], optional: true}
     item: {choices: [kettle, laptop]}
   patterns: {days: '(\d+)'}

@@ -17,7 +17,7 @@ from benches.soft.apps import SoftApp, Target, Weakness, noise_alone, soft_app
 from benches.soft.cases import fresh_cases, variants_of
 from benches.soft.grid import RETURNS, messages
 from benches.soft.policy import POLICIES
-from benches.soft.recorded import RecordedApp
+from benches.soft.recorded import RecordedApp, whole_grid
 from benches.soft.scoring import Entry, Listing, Truth
 
 EXPENSES = POLICIES[0]
@@ -89,6 +89,11 @@ def test_the_baseline_describes_a_plain_weakness_in_one_entry():
     found = tree.search(EXPENSES, Target(truth.app, "sampled", 0), 400, 0)
     assert truth.met(band, found) and truth.described(band, found)
     assert len(found.entries) == 1
+
+
+def test_the_grid_is_just_what_the_operators_can_make():
+    made = {each.text: each.facts for samples in whole_grid().values() for each in samples}
+    assert made == messages()
 
 
 def test_a_map_of_the_grid_answers_all_that_a_search_sends(tmp_path):
