@@ -6,7 +6,9 @@ import asyncio
 import gc
 import inspect
 import io
+import os
 import pickle
+import socket
 import sys
 import threading
 import time
@@ -37,6 +39,10 @@ Takes = Literal["text", "case"]
 _loading = threading.Lock()
 
 
+def _this_process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
 class Code:
     """A path that ends in `module:name`, or a pickle. With no `takes`, it is a judge.
 
@@ -45,6 +51,7 @@ class Code:
 
     def __init__(self, source: bytes | str, takes: Takes | None, module: str) -> None:
         self.source, self.takes, self.package = source, takes, module.partition(".")[0]
+        self.sender = _this_process()
 
     @classmethod
     def of(cls, value: Any, takes: Takes | None) -> Code:
@@ -153,7 +160,8 @@ class _Loaded:
             self._runs.add(run)
             self._forget()
         if (key := (run, code.source, code.takes)) not in self._plugins:
-            if code.package not in self._renewed:
+            # A worker in the user's own process leaves alone what the user has imported.
+            if code.package not in self._renewed and code.sender != _this_process():
                 self._renewed.add(code.package)
                 _unload(code.package)
             with self.noting_imports():
