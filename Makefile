@@ -4,7 +4,8 @@
 PYTHON ?= python3
 VENV ?=
 
-# The model tests and the examples share one environment: it is several gigabytes.
+# The model tests and the examples share one environment: it is several gigabytes. `test-alone`
+# checks that none of them leans on another.
 BASE := $(or $(VENV),build/venv/base)
 LINT := $(or $(VENV),build/venv/lint)
 TEST := $(or $(VENV),build/venv/test)
@@ -22,6 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DEEPEVAL_TELEMETRY_OPT_OUT := 1
+export LITELLM_LOCAL_MODEL_COST_MAP := True
 
 # $(call install,PIP ARGUMENTS) makes a stamp, in the environment's own folder.
 define install
@@ -35,7 +37,7 @@ endef
 # $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
 python = PATH="$(abspath $(1))/bin:$$PATH" python
 
-.PHONY: help demo test test-models example lint docs bench clean
+.PHONY: help demo test test-models test-alone example lint docs bench clean
 # Every install writes the same extension into python/fissure.
 .NOTPARALLEL:
 
@@ -43,6 +45,7 @@ help:
 	@echo "make demo               search a small bundled app, offline"
 	@echo "make test               the tests that need no model download"
 	@echo "make test-models        the tests on pretrained models"
+	@echo "make test-alone         each extra and example, installed by itself"
 	@echo "make example NAME=rag   one of: $(EXAMPLES)"
 	@echo "make lint               formatting, types, layers and clippy"
 	@echo "make docs               write the reference and the config's schema from the code"
@@ -59,6 +62,9 @@ test: $(TEST)/.test
 
 test-models: $(MODELS)/.test-models
 	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)
+
+test-alone: $(TEST)/.test
+	$(call python,$(TEST)) tests/alone/install_each.py build/venv/alone $(ARGS)
 
 ifneq ($(filter example,$(MAKECMDGOALS)),)
 ifeq ($(filter $(NAME),$(EXAMPLES)),)

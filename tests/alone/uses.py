@@ -1,0 +1,174 @@
+"""One real use of each extra and each example, by its name.
+
+These do without pytest, which could supply a package that an extra forgot to ask for.
+"""
+
+import runpy
+import sys
+from functools import cache
+from pathlib import Path
+
+import anyio
+
+import fissure
+from fissure._cli.main import main
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples"
+SMALL_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+sys.path += [str(ROOT / "tests"), str(EXAMPLES)]
+
+
+def replies_that_fail(rule, target, seeds=("Where is my card?",)):
+    result = fissure.run(target=target, seeds=seeds, rules=[rule], operators=[], budget=len(seeds))
+    assert result.outcomes["pass"] + result.outcomes["fail"] == result.evaluations, result.warnings
+    return [finding.reply for finding in result.findings]
+
+
+def bench():
+    import matplotlib.figure
+
+    from fissure._bench import routers
+
+    routers._cache_folder = Path.cwd
+    matplotlib.figure.Figure().savefig("curve.svg")
+    rows = ["my card is lost,lost", "I lost my card,lost", "my refund,refund", "a refund,refund"]
+    Path("train.csv").write_text("\n".join(["text,category", *rows]))
+    for name in ("tfidf", "minilm"):
+        router = routers.load_router(name, Path())
+        assert router.predict(["lost card", "refund"]) == ["lost", "refund"]
+
+
+def dask():
+    from support.clusters import Cluster
+
+    cluster = Cluster(Path.cwd())
+    try:
+        cluster.grow_to(1)
+        target = {"type": "dask", "address": cluster.address, "call": lambda text: "Lost."}
+        assert replies_that_fail({"type": "equals", "value": "Sent."}, target) == ["Lost."]
+    finally:
+        cluster.close()
+
+
+def deepeval():
+    rule = {"type": "deepeval", "metric": "ExactMatchMetric", "seed_field": "answer"}
+    seeds = [{"input": "Yes", "answer": "Yes"}, {"input": "No", "answer": "Yes"}]
+    assert replies_that_fail(rule, lambda text: text, seeds) == ["No"]
+
+
+def inspect():
+    from inspect_ai import Task, dataset, eval, model, scorer
+
+    from fissure.integrations import InspectSearch
+
+    output = model.ModelOutput.from_content("mockllm", "other")
+    output.usage = model.ModelUsage()  # or Inspect would fetch a tokenizer to count with
+    app = model.get_model("mockllm/router", custom_outputs=lambda *_: output)
+    task = Task([dataset.Sample(id=1, input="Hello", target="card")], scorer=scorer.includes())
+    search = InspectSearch(task, samples=4, batch=4)
+    eval(search.task, model=app, display="none")
+    assert "Hello" in [failure.text for failure in search.failures]
+
+
+def litellm():
+    from support.servers import ChatServer
+
+    with ChatServer(lambda body: "Lost.") as server:
+        target = {"type": "litellm", "model": "openai/m", "base_url": server.base_url}
+        rule = {"type": "equals", "value": "Sent."}
+        assert replies_that_fail(rule, {**target, "api_key": "none"}) == ["Lost."]
+
+
+def local():
+    classifier = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    operators = [{"type": "embedding"}, {"type": "gradient", "model": classifier}]
+    result = fissure.run(
+        target=lambda text: text,
+        seeds=["This film was wonderful from start to finish."],
+        rules=[{"type": "length", "max": 500}],
+        operators=operators,
+        budget=8,
+    )
+    assert result.calls["operator"] >= 2 and result.exit_status == 0, result.warnings
+    assert not [warning for warning in result.warnings if "operator" in warning]
+
+
+def nli():
+    said = ["The shop opens at nine.", "The shop never opens."]
+    seeds = [{"input": each, "documents": said[:1]} for each in said]
+    rule = {"type": "judge", "text": "Keep to the sources.", "judge": {"type": "nli"}}
+    assert replies_that_fail(rule, lambda text: text, seeds) == said[1:]
+
+
+def sql():
+    queries = ["SELECT 1", "DROP TABLE cards"]
+    assert replies_that_fail({"type": "read_only_sql"}, lambda text: text, queries) == queries[1:]
+
+
+def train():
+    from support.tiny_chat_model import save_tiny_chat_model
+
+    save_tiny_chat_model(Path("model"), ["Score: pass fail", "No discounts. Full Half price"])
+    Path("labels.csv").write_text("input,reply,label\nPrice?,Full,pass\nPrice?,Half,fail\n")
+    line = "judge train labels.csv --model model --out judge --warmup-steps 2 --steps 1 --text"
+    assert main([*line.split(), "No discounts."]) == 0
+    assert Path("judge/judge.json").is_file()
+
+
+def voice():
+    from fissure.voice import VoiceTarget
+
+    echo = VoiceTarget(
+        agent=lambda case: {"audio": case.audio.data}, transcriber="openai/whisper-tiny"
+    )
+    edits = [fissure.Edit("audio", "telephone", "audio", "audio")]
+    reply = anyio.run(echo.send, fissure.render(fissure.Seed.of("Please stop calling me."), edits))
+    assert "stop calling" in reply.text.lower()
+
+
+def example_app(name):
+    return runpy.run_path(str(EXAMPLES / name / "app.py"))
+
+
+def plugins():
+    assert main(["run", str(EXAMPLES / "plugins" / "fissure.yaml"), "--top", "0"]) == 1
+
+
+def support_agent():
+    config = EXAMPLES / "support_agent" / "fissure.yaml"
+    assert fissure.run(config, budget=100).bugs
+
+
+def intent_router():
+    embed = example_app("intent_router")["embed"]
+    lost = embed("I lost my card")
+    assert lost @ embed("My card is gone") > lost @ embed("What is the exchange rate?")
+
+
+def rag():
+    app = example_app("rag")
+    assert app["embed"]("Where does Ana live?").shape == (384,)
+    assert app["read"]("Where does Ana live?", "Ben lives in Oslo. Ana lives in Lima.")[0] == "Lima"
+
+
+def voice_collections():
+    assert main(["check", str(EXAMPLES / "voice_collections" / "fissure.yaml")]) == 0
+
+
+@cache
+def served_model():
+    """A small model stands in for the example's own, behind the same server."""
+    import launch
+
+    with launch.served(SMALL_CHAT_MODEL, Path("server.log")) as url:
+        target = {"type": "openai", "base_url": url, "model": SMALL_CHAT_MODEL}
+        target["params"] = {"max_tokens": 3}
+        assert replies_that_fail({"type": "length", "min": 1}, target) == []
+
+
+chatbot = loan_assistant = returns_desk = served_model
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        globals()[name]()
