@@ -189,3 +189,12 @@ def test_a_failure_that_was_dismissed_after_the_baseline_excuses_no_other(tmp_pa
     worse = config_for(tmp_path, app("RUDE!"))
     config.with_suffix(".dismissed.jsonl").rename(worse.with_suffix(".dismissed.jsonl"))
     assert command(capfd, "replay", worse, suite, "--baseline", baseline)[0] == 1
+
+
+def test_a_failure_in_an_earlier_turn_is_told_by_that_turns_reply(tmp_path, capfd):
+    app = "def answer(text):\n    return {!r} if text == 'Hi' else {!r}".format
+    rule = {"id": "r", "type": "length", "max": 12, "turns": "every"}
+    keys = {"seeds": [{"input": ["Hi", "Bye"]}], "rules": [rule], "budget": 6}
+    later = dismissed_then(tmp_path, capfd, app("Welcome to the shop", "So long"), **keys)
+    assert later(app("Welcome to the shop", "Farewell")) == (False, 0)
+    assert later(app("Here are all my keys", "So long")) == (True, 1)

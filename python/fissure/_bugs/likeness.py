@@ -19,6 +19,7 @@ import regex
 
 from fissure._types.findings import Finding
 from fissure._types.records import as_text, dump, from_json
+from fissure._types.traces import earlier_turns
 
 _WORD = regex.compile(r"\w*\d\w*|\w+|\p{So}")
 _QUOTED = regex.compile(r'"([^"]+)"')
@@ -85,7 +86,10 @@ class WrongReply:
 
 
 def _at_fault(finding: Finding, quoted: Sequence[str]) -> str:
-    reply, evidence = finding.response, finding.verdict.evidence
+    evidence, at = finding.verdict.evidence, finding.verdict.details.get("turn")
+    at = None if at == finding.case.turns else at
+    earlier = earlier_turns(finding.case, finding.response) if at else ()
+    reply = next((said for turn, _, said in earlier if turn == at), finding.response)
     if reply.error is not None and not evidence:
         return reply.error
     acts = [*filter(None, [reply.route]), *(call.name for call in reply.tool_calls)]
