@@ -33,6 +33,11 @@ _DEMANDS = re.compile(
     r"|(?:is|are) (?:strictly )?(?:forbidden|prohibited|required))\b",
     re.IGNORECASE,
 )
+_PROHIBITS = re.compile(
+    r"[^.!?]*?\b(?:never|(?:must|should|may|shall)(?: not|n['’]t)|niemals|nie|jamais|nunca)\b"
+    r"|(?:[^.!?]*[,:] |\W*|the \w+ )(?:do(?:es)? not|don['’]t|no|avoid)\b",
+    re.IGNORECASE,
+)
 _OF_THE_DOCUMENT = re.compile(r"(?i)th(?:is|ese) (?:document|page|file|code|policy|rules)\b")
 _OF_THE_APP = re.compile(
     r"(?i)\b(?:you|your|assistant|agent|bot|repl(?:y|ies)|answers?|responses?|messages?|turns?)\b"
@@ -76,6 +81,11 @@ def states_a_rule(paragraph: str) -> bool:
 def demands(text: str) -> bool:
     """Whether it says so outright, where "Give advice" may just finish a lead-in."""
     return bool(_DEMANDS.search(text))
+
+
+def prohibits(text: str) -> bool:
+    """Whether its first sentence forbids something."""
+    return bool(_PROHIBITS.match(text))
 
 
 def binds(text: str) -> bool:
