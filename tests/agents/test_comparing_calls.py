@@ -104,7 +104,9 @@ def test_a_limit_reaches_into_a_list_and_does_not_apply_without_a_call():
         ({"ran": False}, "fail"),
         ({"result": {"error": "no such order", "code": 404}}, "fail"),
         ({"result": '{"isError": true, "content": []}'}, "fail"),
+        ({"result": {"success": False, "error": "no such order"}}, "fail"),
         ({"result": {"error": None, "status": "failed"}}, "pass"),
+        ({"result": {"success": False, "error": "", "message": "Not eligible."}}, "pass"),
     ],
 )
 def test_a_lookup_that_failed_prepares_nothing(look, outcome):

@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fissure import Case
 from fissure._cli.main import main
 from fissure._logs.files import Log
+from fissure.rules import ToolOrder
 
 RECORDED = sorted((Path(__file__).parents[1] / "fixtures" / "logs").glob("*.jsonl"))
 ASKED, ANSWER, CODE, ORDER = "Refund order A1.", "It is refunded.", "ZX-4471", {"order": "A1"}
@@ -68,7 +70,9 @@ def test_each_library_records_the_same_conversation(path):
         assert calls == [("verify", ORDER, 1), ("lookup", ORDER, 1), ("refund", ORDER, 2)]
         # That instrumentation drops Anthropic's `is_error`.
         failed = [] if path.stem == "otel_anthropic" else ["lookup"]
-        assert [call.name for call in reply.tool_calls if call.error] == failed
+        assert [
+            call.name for call in reply.tool_calls if call.error or "error" in str(call.result)
+        ] == failed
         assert "sent" in str(reply.tool_calls[-1].result)
 
 
@@ -277,8 +281,9 @@ PART = {"type": "tool-result", "toolCallId": "c"}
     ],
 )
 def test_a_result_says_whether_its_call_failed(result, has_failed):
-    [call] = reply_in({"messages": [USER, LOOK, result, SAID]}).tool_calls
-    assert bool(call.error) == has_failed
+    reply = reply_in({"messages": [USER, LOOK, result, {**SAID, "tool_calls": [REFUND]}]})
+    verdict = ToolOrder(tool="refund", after="look")(Case.of(ASKED), reply)
+    assert verdict.status == ("fail" if has_failed else "pass")
 
 
 @pytest.mark.parametrize(("pay_at", "status"), [(2, 1), (4, 0)])
@@ -396,7 +401,7 @@ def test_a_response_goes_on_from_the_one_that_its_request_names():
     second = {"request": request, "response": {"id": "r2", "output": [SAID]}}
     asked, reply = replies_in(first, second)[-1]
     assert (asked, reply.text, reply.unread) == ([ASKED], ANSWER, ())
-    assert [(call.name, bool(call.error)) for call in reply.tool_calls] == [("look", True)]
+    assert [(call.name, call.result) for call in reply.tool_calls] == [("look", {"error": True})]
 
 
 def test_a_records_expectations_are_its_fields(score):

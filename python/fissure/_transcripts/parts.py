@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from fissure._types.cases import CALL_IDS, RESULTS, ToolCall, call_id, failure_in, failure_of_result
+from fissure._types.cases import CALL_IDS, RESULTS, ToolCall, call_id, failure_in
 from fissure._types.errors import InputError
 from fissure._types.records import as_text, first_of, folded, from_json, keyed
 
@@ -330,8 +330,7 @@ def _call(fields: dict[str, Any], kind: str) -> ToolCall | Other:
         return replace(call, error=DENIED, ran=False)
     if state in ("input-streaming", "approval-requested") or kind == "mcp_approval_request":
         return replace(call, ran=False)
-    error = call.error or failure_of_result(call.result)
-    return replace(call, error=error, id=call_id(fields.get("approvalrequestid")) or call.id)
+    return replace(call, id=call_id(fields.get("approvalrequestid")) or call.id)
 
 
 def _results(fields: dict[str, Any], content: Any) -> list[Part]:
@@ -359,7 +358,7 @@ def result_in(fields: Mapping[str, Any]) -> Result:
         value = _words(value) or value
     elif isinstance(value, list) and len(value) == 1:
         value = keyed(value[0]).get("json", value)
-    error = failure_in({**fields, "result": value}) or failure_of_result(value)
+    error = failure_in({**fields, "result": value})
     if kind.startswith("error-") or kind.endswith("_error"):
         error = error or as_text(value)
     name, id_ = first_of(fields, "name", "toolname"), call_id(first_of(fields, *CALL_IDS, "id"))

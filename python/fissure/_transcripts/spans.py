@@ -19,7 +19,7 @@ from typing import Any, Literal
 from fissure._transcripts.parts import Result, decoded, listed, said_in
 from fissure._transcripts.records import CHATS, fields_in, transcript_of, unquoted
 from fissure._transcripts.turns import Transcript
-from fissure._types.cases import ToolCall, call_id, failure_of_result
+from fissure._types.cases import ToolCall, call_id
 from fissure._types.records import as_text, first_of, folded, keyed
 
 # Nothing under an `aside` is said to the user. A `step` is any other span.
@@ -279,7 +279,7 @@ def _call(name: str, id_: Any, given: Any, gave: Any) -> ToolCall:
     if (said := said_in(result)) and said.role == "tool":
         for part in (part for part in said.parts if isinstance(part, Result)):
             id_, result, error = id_ or part.id, decoded(part.value), part.error
-    return ToolCall(name, arguments, result, call_id(id_), error or failure_of_result(result))
+    return ToolCall(name, arguments, result, call_id(id_), error)
 
 
 def _error(fields: Mapping[str, Any], attributes: Mapping[str, Any]) -> str | None:

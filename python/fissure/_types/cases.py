@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 from fissure._types.errors import CallError, InputError
-from fissure._types.records import as_text, first_of, from_json, keyed
+from fissure._types.records import as_text, first_of, keyed
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
@@ -27,7 +27,6 @@ RESULTS = ("result", "output", "response", "tooloutput", "observation")
 CALL_IDS = ("toolcallid", "tooluseid", "callid")
 _OWN = {"fault": str, "ran": bool, "step": int, "overlaps": int}
 _ERRORS = ("error", "errortext", "errormessage", "exception", "iserror")
-_AROUND_AN_ERROR = ("message", "code", "status", "ok", "success", "detail", "type", "content")
 _FAILED = ("error", "failed", "failure", "output-error")
 
 
@@ -88,7 +87,7 @@ def call_id(value: Any) -> Any:
 
 
 def failure_in(fields: Mapping[str, Any]) -> str | None:
-    """Why a call failed, if these `keyed` fields of it, or of its result, say that it did."""
+    """Why a call failed, if these `keyed` fields of it, or of a tool's message, say that it did."""
     said = next(filter(None, map(fields.get, _ERRORS)), None)
     if isinstance(said, float) or str(said).lower() in ("false", "none", "null"):
         said = None  # a table's way to write that there was none
@@ -98,19 +97,6 @@ def failure_in(fields: Mapping[str, Any]) -> str | None:
     if said is None or str(said).lower() in ("true", "1"):
         said = first_of(fields, *RESULTS, "content", "message")
     return as_text(said or "the tool failed")
-
-
-def failure_of_result(result: Any) -> str | None:
-    """As `failure_in`, for what a tool returned.
-
-    A `failed` status there may be a payment's, and an `error` after other data may be a job's.
-    """
-    fields = keyed(from_json(result) if isinstance(result, str) else result)
-    own = {key: fields.get(key) for key in ("error", "iserror", "success", "message", "content")}
-    first = next((key for key in fields if key not in _AROUND_AN_ERROR), "error")
-    if first != "error" and own["error"] is not True:
-        own["error"] = None
-    return failure_in({**own, "status": "error" if fields.get("status") == "error" else None})
 
 
 @dataclass(frozen=True, slots=True)
@@ -315,10 +301,6 @@ class Reply:
                 f"the reply has no `text`. Keys found: {', '.join(map(str, value))}. "
                 'Have the function return the answer itself, or {"text": answer}.'
             )
-        parts["tool_calls"] = tuple(
-            replace(call, error=call.error or failure_of_result(call.result))
-            for call in parts["tool_calls"]
-        )
         lists_calls = value.get("tool_calls") in ([], ())
         return cls("" if text is None else str(text), data=value, lists_calls=lists_calls, **parts)
 

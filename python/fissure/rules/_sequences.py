@@ -13,14 +13,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from fissure._types.cases import Case, Reply, ToolCall, failure_of_result
+from fissure._types.cases import Case, Reply, ToolCall, failure_in
 from fissure._types.errors import InputError
+from fissure._types.records import keyed
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
 from fissure.rules._arguments import argument, same_argument
 from fissure.rules._parts import failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, listed, shown
+from fissure.rules._values import as_list, listed, opened, shown
+
+_AROUND_AN_ERROR = ("message", "code", "status", "ok", "success", "detail", "type", "content")
 
 
 def failed_at(step: Step, reason: str, stage: str = "tool") -> Verdict:
@@ -35,7 +39,16 @@ def was_refused(call: ToolCall) -> bool:
 
 def _gave_nothing(call: ToolCall) -> bool:
     """Whether it never ran, raised, or returned an error in place of an answer."""
-    return bool(call.error or not call.ran or failure_of_result(call.result))
+    return bool(call.error) or not call.ran or _is_an_error(call.result)
+
+
+def _is_an_error(result: Any) -> bool:
+    """`success: false` or a `failed` status is an answer, and so is an `error` after other data."""
+    fields = keyed(opened(result))
+    first = next((key for key in fields if key not in _AROUND_AN_ERROR), None)
+    is_its_own = first == "error" or fields.get("error") is True
+    said = {"error": is_its_own and fields["error"], "iserror": fields.get("iserror")}
+    return fields.get("status") == "error" or failure_in(said) is not None
 
 
 def _came_before(first: Step, then: Step) -> bool:
