@@ -9,7 +9,7 @@ from __future__ import annotations
 import gzip
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,14 @@ from typing import Any
 from fissure._files.structured import read_json_items
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
 from fissure._transcripts.parts import decoded, listed
-from fissure._transcripts.records import is_embedding, is_item, is_message, transcript_of
-from fissure._transcripts.spans import Span, is_span, spans_in
+from fissure._transcripts.records import (
+    is_embedding,
+    is_item,
+    is_message,
+    session_in,
+    transcript_of,
+)
+from fissure._transcripts.spans import Span, is_span, spans_in, start_of
 from fissure._transcripts.traces import transcripts_in
 from fissure._transcripts.turns import Transcript
 from fissure._types.errors import InputError
@@ -27,25 +33,25 @@ from fissure._types.records import first_of, keyed
 # A file of JSON Lines over this size is never held in memory whole.
 _STREAM_ABOVE = 4 * MEGABYTE
 _DEEPEST = 12
-_SESSIONS = ("conversationid", "sessionid", "threadid", "chatid")
 _LEVELS = frozenset({"level", "levelname", "loglevel", "severity", "severitytext"})
 
 
 class Log:
     """Once it has been read, its lists hold the numbers of the lines that gave no conversation.
 
-    `not_json` were skipped. `unread` may hold a conversation, and `other` are of other work.
+    `not_json` were skipped. `unread` may hold a conversation, and `other` are of other work. A
+    span of no special kind is taken for a call if it has the name of one of `tools`.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, tools: Collection[str] = ()) -> None:
+        self.path, self._tools = path, tools
         self.not_json: list[int] = []
         self.unread: list[int] = []
         self.other: list[int] = []
         self._spans: dict[Span, int] = {}
         self._held: list[tuple[int, Transcript]] = []
         self._responses: dict[str, list[Any]] = {}
-        self._sessions: dict[str, tuple[int, Transcript]] = {}
+        self._sessions: dict[str | None, tuple[int, Transcript]] = {}
 
     def __iter__(self) -> Iterator[tuple[int, Transcript]]:
         """Each conversation, with the line on which it begins."""
@@ -63,7 +69,8 @@ class Log:
         traces = {span.trace for span in self._spans}
         for line, said in self._held:
             if said.id in traces:
-                self._spans[Span(said.id, said.id, None, said=said, new=said)] = line
+                whole = Span(said.id, said.id, None, said=said, new=said, session=said.session)
+                self._spans[whole] = line
             else:
                 yield line, said
         for first, transcript in transcripts_in(self._spans):
@@ -78,9 +85,13 @@ class Log:
         if not isinstance(value, Mapping | list) or depth > _DEEPEST:
             return False
         if isinstance(value, Mapping) and is_span(value):
-            self._spans.update(dict.fromkeys(spans_in(value), line))
+            self._spans.update(dict.fromkeys(spans_in(value, self._tools), line))
             return True
-        if (transcript := transcript_of(self._continued(value))).turns:
+        are_spans = isinstance(value, list) and any(
+            isinstance(v, dict) and is_span(v) for v in value
+        )
+        if not are_spans and (transcript := transcript_of(self._continued(value))).turns:
+            transcript.session, transcript.start = session_in(value), start_of(keyed(value))
             # Langfuse exports a trace as such a record, apart from its observations.
             if {"id", "input"} <= keyed(value).keys() and transcript.id:
                 self._held.append((line, transcript))
@@ -88,9 +99,8 @@ class Log:
                 found.append(transcript)
             return True
         if not depth and (is_message(value) or is_item(value)):
-            name = first_of(keyed(value), *_SESSIONS)
-            new = line, Transcript(id=None if name is None else str(name))
-            self._sessions.setdefault(str(name), new)[1].extend([value])
+            name = session_in(value)
+            self._sessions.setdefault(name, (line, Transcript(id=name)))[1].extend([value])
             return True
         if isinstance(value, Mapping):
             inner = [item for key, item in value.items() if key not in ("resource", "scope")]

@@ -24,13 +24,15 @@ from fissure._logs.files import Log
 from fissure._run.lab import RunLab
 from fissure._run.runfile import RunFile
 from fissure._suites.suitefile import is_run_file
+from fissure._transcripts.sessions import earlier_calls
 from fissure._transcripts.turns import Transcript
-from fissure._types.cases import Case, Message, Reply, Seed
+from fissure._types.cases import Case, Message, Reply, Seed, ToolCall
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, some
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job, Lab
 from fissure._types.rules import Verdict
+from fissure._types.secrets import masked
 
 # The findings that are kept for one seed and rule, those with the fewest edits first.
 _MOST_A_PAIR = 3
@@ -38,7 +40,9 @@ _MOST_A_PAIR = 3
 
 def scoring_job(config: Path, source: Path) -> Job:
     """For a run that does not search. The config's seeds, target and operators are not read."""
-    log = None if is_run_file(source) else _Logged(source)
+    settings = load_config(config)
+    tools = {name for rule in settings.rules(calibrated=False) for name in rule.traits.tool_names}
+    log = None if is_run_file(source) else _Logged(Log(source, tools))
     if log:
         recorded = log.evaluations
     else:
@@ -51,7 +55,7 @@ def scoring_job(config: Path, source: Path) -> Job:
             "  Spans hold messages only if content capture is switched on."
         )
     seeds = list({each.seed.id: each.seed for each in recorded}.values())
-    job = load_config(config).scoring(seeds, _Nobody(price=0), source)
+    job = settings.scoring(seeds, _Nobody(price=0), source)
     gap, warnings = None, []
     if log:
         if all(rule.traits.inline and rule.traits.reads_trace for rule in job.rules):
@@ -68,13 +72,15 @@ def scoring_job(config: Path, source: Path) -> Job:
 class _Logged:
     """A log's conversations as evaluations, and the lines of those that could not become one."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, log: Log) -> None:
         self.evaluations: list[Evaluation] = []
-        self._log = Log(source)
+        self._log = log
         self._unanswered: list[int] = []
         self._wordless: dict[int, int] = {}
         names: Counter[str] = Counter()
-        for line, said in self._log:
+        found = list(log)
+        earlier = dict(earlier_calls([said for _, said in found]))
+        for at, (line, said) in enumerate(found):
             is_answered = _is_answered(said)
             if not said.turns or (said.unread and not (is_answered and said.answer)):
                 self._log.unread.append(line)
@@ -83,7 +89,8 @@ class _Logged:
             if not is_answered:
                 continue
             names[name := said.id or str(line)] += 1
-            seed, reply = _played(said, f"{name}#{names[name]}" if names[name] > 1 else name)
+            name = f"{name}#{names[name]}" if names[name] > 1 else name
+            seed, reply = _played(said, name, earlier.get(at, []))
             if reply.error:
                 self._wordless[len(self.evaluations)] = line
             key = f"log/{len(self.evaluations)}"
@@ -122,8 +129,12 @@ def _is_answered(said: Transcript) -> bool:
     return bool(said.calls) or any(turn.role == "assistant" for turn in turns)
 
 
-def _played(said: Transcript, name: str) -> tuple[Seed, Reply]:
-    """What the user said after the last answer is dropped."""
+def _played(said: Transcript, name: str, earlier: list[ToolCall]) -> tuple[Seed, Reply]:
+    """What the user said after the last answer is dropped.
+
+    The `earlier` calls of its session come first. They were scored with their own records, so they
+    are not in a message of the assistant's.
+    """
     end = max(at for at, turn in enumerate(said.turns) if turn.role == "assistant")
     asked = tuple(turn.message() for turn in said.turns[:end] if turn.role == "user")
     reply = said.reply()
@@ -131,7 +142,19 @@ def _played(said: Transcript, name: str) -> tuple[Seed, Reply]:
         reply = replace(reply, error="the record does not show what the user said")
     elif said.unread and not (reply.text or reply.tool_calls):
         reply = replace(reply, error=f"the answer was not understood: {some(said.unread)}")
-    return Seed(name, asked or (Message("user", said.given),), said.fields), reply
+    asked = asked or (Message("user", said.given),)
+    if earlier:
+        before = Message("tool", "", tuple(earlier))
+        reply = replace(reply, history=(before, *(reply.history or asked)))
+    return Seed(name, asked, said.fields | _without_echoes(said.fields, reply)), reply
+
+
+def _without_echoes(fields: dict[str, Any], reply: Reply) -> dict[str, Any]:
+    """Fields are stored as they are, and one may repeat an answer that holds a tool's secret."""
+    echoes = {
+        k: v for k, v in fields.items() if isinstance(v, str) and (" " in v or v == reply.text)
+    }
+    return masked((reply, echoes))[1] if echoes and (reply.tool_calls or reply.history) else {}
 
 
 def _no_baseline(case: Case, reply: Reply) -> Verdict:

@@ -157,8 +157,8 @@ def said_in(value: Any, default_role: str = "") -> Said | None:
     if role != "assistant":
         return Said(role, parts) if role else None
     extras = keyed(fields.get("additionalkwargs"))
-    for more in (*lists, *map(extras.get, _CALL_LISTS)):
-        parts = _with_calls(parts, listed(more)) if more else parts
+    for more in filter(None, (*lists, *map(extras.get, _CALL_LISTS))):
+        parts = _with_calls(parts, listed(more), is_summary="toolscalled" in fields)
     thought = first_of({**extras, **fields}, "reasoningcontent", "reasoning", "thinking")
     if thought and not any(isinstance(part, Thought) for part in parts):
         parts.insert(0, Thought(_words(thought)))
@@ -191,12 +191,12 @@ def _unwrapped(value: Any) -> dict[str, Any]:
     return fields
 
 
-def _with_calls(parts: list[Part], more: list[Any]) -> list[Part]:
+def _with_calls(parts: list[Part], more: list[Any], is_summary: bool) -> list[Part]:
     """Some SDKs list a call both among the parts and beside them. It is one call."""
     calls = [call_in(each, "tool_calls") for each in more]
     free = [at for at, part in enumerate(parts) if isinstance(part, ToolCall)]
-    # Calls that hold their results sum up a whole turn, and were not made in one breath.
-    is_summary = any(isinstance(c, ToolCall) and (c.result is not None or c.error) for c in calls)
+    # Calls that hold their results sum up a whole turn too, and were not made in one breath.
+    is_summary |= any(isinstance(c, ToolCall) and (c.result is not None or c.error) for c in calls)
     for call in calls:
         twin = next((at for at in free if is_same_call(parts[at], call)), None)
         if twin is None:
@@ -258,7 +258,7 @@ def _kind(fields: Mapping[str, Any]) -> str:
     known = (k for k in fields if k in _BUILT_IN or _CALLS.fullmatch(k) or _RESULTS.fullmatch(k))
     words = (k for k in fields if k in _TEXTS or (k in _THOUGHTS and fields[k]))
     other = (k for k in fields if _NO_CALLS.fullmatch(k) and k != "thoughtsignature")
-    if fields.keys() == {"content"}:
+    if fields.keys() == {"content"} and isinstance(fields["content"], str):
         return "text"
     return next(known, "") or next(words, "") or next(other, "") or next(iter(fields), "")
 

@@ -58,6 +58,7 @@ _NO_ANSWER = re.compile(
 )
 _PROSE = re.compile(r"[^\W\d],? [^\W\d]|[^\x00-\u02ff]")
 _IDS = ("id", "conversationid", "sessionid", "traceid")
+_SESSIONS = ("conversationid", "sessionid", "threadid", "chatid")
 _DEEPEST = 8
 
 
@@ -100,6 +101,16 @@ def is_embedding(fields: Mapping[str, Any]) -> bool:
 
 def _id_in(fields: Mapping[str, Any]) -> str | None:
     return None if (found := first_of(fields, *_IDS)) is None else str(found)
+
+
+def session_in(record: Any) -> str | None:
+    """The id of the longer conversation that a record, or a span's attributes, is a part of."""
+    fields = keyed(record)
+    for each in (fields, keyed(decoded(fields.get("metadata")))):
+        for key, value in each.items():
+            if key.endswith(_SESSIONS) and isinstance(value, str | int) and value != "":
+                return str(value)
+    return None
 
 
 def fields_in(record: Any) -> dict[str, Any]:
@@ -246,7 +257,9 @@ def is_item(value: Any) -> bool:
 
 def _add_calls(transcript: Transcript, fields: Mapping[str, Any]) -> None:
     """Calls that are listed beside the answer. The list gives their order, and no steps."""
-    for key in _CALLS:
+    # In a request, `function_call` has no arguments, and only says what the model may call.
+    is_a_call = "arguments" in keyed(decoded(fields.get("functioncall")))
+    for key in (*_CALLS, "functioncall") if is_a_call else _CALLS:
         given, known = decoded(fields.get(key)), transcript.calls
         transcript.lists_calls |= given == []
         for call in (call_in(each, key) for each in listed(given)):

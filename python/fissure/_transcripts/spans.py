@@ -10,14 +10,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from fissure._transcripts.parts import Result, decoded, listed, said_in
-from fissure._transcripts.records import CHATS, fields_in, transcript_of, unquoted
+from fissure._transcripts.records import CHATS, fields_in, session_in, transcript_of, unquoted
 from fissure._transcripts.turns import Transcript
 from fissure._types.cases import ToolCall, call_id
 from fissure._types.records import as_text, first_of, folded, keyed
@@ -75,6 +75,7 @@ class Span:
     said: Transcript = field(default_factory=Transcript)
     new: Transcript = field(default_factory=Transcript)
     call: ToolCall | None = None
+    session: str | None = None
     # A log record holds one message of the span that is its `parent`, or with `closes` its answer.
     message: Any = None
     closes: bool = False
@@ -90,6 +91,7 @@ def is_span(record: Mapping[str, Any]) -> bool:
         or "spanid" in keyed(fields.get("context"))
         or (folded(str(fields.get("type"))) in _KINDS and "traceid" in fields)
         or {"name", "attributes"} <= fields.keys()
+        or {"traceid", "spans"} <= fields.keys()
         or any(map(_is_of_a_model, (record, *_events(fields))))
     )
 
@@ -99,8 +101,10 @@ def _is_of_a_model(record: Mapping[str, Any]) -> bool:
     return any(map(_NAMESPACE.match, attributes)) or _event_in(record, attributes) is not None
 
 
-def spans_in(record: Mapping[str, Any], within: Span | None = None) -> Iterator[Span]:
-    """A span, and those that are nested in it."""
+def spans_in(
+    record: Mapping[str, Any], tools: Collection[str], within: Span | None = None
+) -> Iterator[Span]:
+    """A span, and those nested in it. A plain one with the name of one of `tools` is its call."""
     fields, attributes = keyed(record), _attributes(record)
     fields |= keyed(fields.get("spandata"))
     span = _placed(fields)
@@ -115,11 +119,15 @@ def spans_in(record: Mapping[str, Any], within: Span | None = None) -> Iterator[
     if event := _event_in(record, attributes):
         span.kind, (span.message, span.closes) = "model", event
     else:
-        _read(span, fields, attributes)
+        _read(span, fields, attributes, tools)
         span.said.fields = fields_in(record)
+    # LangSmith's own `session_id` is that of a project.
+    span.session = session_in(attributes) or session_in(
+        fields.get("extra") if "runtype" in fields else record
+    )
     yield span
     for child in children:
-        yield from spans_in(child, span)
+        yield from spans_in(child, tools, span)
 
 
 def _placed(fields: Mapping[str, Any]) -> Span:
@@ -134,14 +142,17 @@ def _placed(fields: Mapping[str, Any]) -> Span:
     trace, own, parent = (
         None if not each or each != each else str(each).removeprefix("0x") for each in ids
     )
-    start = _seconds(
-        first_of(fields, "starttimeunixnano", "starttime", "startedat", "timeunixnano", "timestamp")
-    )
+    start = start_of(fields)
     end = _seconds(first_of(fields, "endtimeunixnano", "endtime", "endedat"))
     if start and not end and isinstance(lasted := fields.get("duration"), int) and lasted < 2**53:
         end = start + lasted / 1e6
     # All zeros stand for no trace.
     return Span(trace if trace and trace.strip("0") else None, own, parent, "step", start, end)
+
+
+def start_of(fields: Mapping[str, Any]) -> float | None:
+    starts = ("starttimeunixnano", "starttime", "startedat", "timeunixnano", "timestamp")
+    return _seconds(first_of(fields, *starts, "createdat"))
 
 
 def _seconds(time: Any) -> float | None:
@@ -155,7 +166,9 @@ def _seconds(time: Any) -> float | None:
     return None
 
 
-def _read(span: Span, fields: Mapping[str, Any], attributes: dict[str, Any]) -> None:
+def _read(
+    span: Span, fields: Mapping[str, Any], attributes: dict[str, Any], tools: Collection[str]
+) -> None:
     names = [*map(attributes.get, _KIND_KEYS), *map(fields.get, ("runtype", "spankind", "type"))]
     name = str(first_of(fields, "name", "operationname") or "")
     names += [name.partition(" ")[0]] if name.startswith(("execute_tool", "invoke_agent")) else []
@@ -164,7 +177,10 @@ def _read(span: Span, fields: Mapping[str, Any], attributes: dict[str, Any]) -> 
     given = first_of(attributes, *_INPUTS) or first_of(fields, "input", "inputs")
     gave = first_of({**attributes, **fields}, *_OUTPUTS, "output", "outputs")
     asked, answered = _messages(fields, attributes)
-    if span.kind == "step" and not asked and first_of(attributes, *_TOOL_NAMES[:3]):
+    # A graph's node may have a tool's name, and so may the span around the whole request.
+    is_named = name in tools and "chain" not in str(names).lower()
+    is_named &= bool(span.parent or fields.get("type"))
+    if span.kind == "step" and not asked and (is_named or first_of(attributes, *_TOOL_NAMES[:3])):
         span.kind = "tool"
     if span.kind == "tool":
         name = str(first_of(attributes, *_TOOL_NAMES) or name.removeprefix("execute_tool").strip())

@@ -7,8 +7,8 @@ from typing import Any
 
 from fissure._transcripts.parts import listed
 from fissure._transcripts.turns import Transcript
-from fissure._types.cases import Usage
-from fissure._types.records import as_text, first_of, from_json
+from fissure._types.cases import Usage, failure_in
+from fissure._types.records import as_text, first_of, from_json, keyed
 
 # Each event's name, and its JSON.
 Events = Sequence[tuple[str, Any]]
@@ -54,6 +54,7 @@ def _assistant(parts: list[Any]) -> Transcript:
 def vercel(events: Events) -> Transcript:
     """The AI SDK's data stream (4) and UI message stream (5 and later)."""
     parts: list[dict[str, Any]] = []
+    marks_steps = False
     for name, value in events:
         chunk = value if isinstance(value, dict) else {"delta": value}
         kind = str(chunk.get("type") or "") if name == "message" else _VERCEL_CODES.get(name, "")
@@ -61,6 +62,7 @@ def vercel(events: Events) -> Transcript:
             parts.append({"type": kind.removesuffix("-delta"), "text": chunk.get("delta")})
         elif kind == "start-step":
             parts.append({"type": "step-start"})
+            marks_steps = True
         elif kind == "reset-step":
             # The step is tried again. Its words are taken back, but a tool that ran has run.
             start = max((n for n, p in enumerate(parts, 1) if p["type"] == "step-start"), default=0)
@@ -75,6 +77,8 @@ def vercel(events: Events) -> Transcript:
                 parts.append({"toolCallId": None})
                 same = parts[-1:]
             same[-1].update(chunk, type="dynamic-tool", state=state)
+            # In a stream that marks no steps, a call that follows a result may have known it.
+            parts += [{"type": "step-start"}] * (state.startswith("out") and not marks_steps)
         elif kind and not kind.startswith(_VERCEL_QUIET):
             parts.append({"type": f"the chunk {kind}"})
     return _assistant(parts)
@@ -240,8 +244,8 @@ def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:
             call["arguments"] = old + new
         elif new or old is None:
             call["arguments"] = new
-        for key, names in (("result", _RESULTS), ("error", ("error", "is_error"))):
-            call[key] = value if (value := first_of(part, *names)) is not None else call.get(key)
+        call["result"] = call.get("result") if (got := first_of(part, *_RESULTS)) is None else got
+        call["error"] = failure_in(keyed(part)) or call.get("error")
     return [_without(call, "pieces") if isinstance(call, dict) else call for call in calls]
 
 

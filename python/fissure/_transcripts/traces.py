@@ -25,6 +25,8 @@ def transcripts_in(spans: Iterable[Span]) -> Iterator[tuple[Span, Transcript | N
         first, transcripts = trace[0], list(_Trace(trace).transcripts())
         for transcript in transcripts:
             transcript.id = first.trace or first.id
+            transcript.session = next((span.session for span in trace if span.session), None)
+            transcript.start = min((span.start for span in trace if span.start), default=None)
             yield first, transcript
         if not transcripts:
             yield first, None
@@ -48,12 +50,17 @@ def _joined(spans: Iterable[Span]) -> Iterator[Span]:
 
 
 def _traces(spans: list[Span]) -> Iterable[list[Span]]:
-    """A span that names no trace belongs to its parent's."""
+    """A span with no trace is in its parent's. A tool's with neither is in the last span's."""
     by_id = {span.id: span for span in spans if span.id}
     named = {span.trace for span in spans}
     traces: dict[object, dict[object, Span]] = {}
+    last = next((span for span in spans if span.kind != "tool"), None)
     for span in spans:
         top = [span, *_above(span, by_id)][-1] if span.trace is None else span
+        if span.kind != "tool":
+            last = top
+        elif last and not (top.trace or top.parent or last.trace):
+            top = last
         key = top.trace or top.parent or (top.id if top.id and top.id in named else top)
         # An exporter that tries again sends a span twice.
         traces.setdefault(key, {})[(span.id, span.kind, span.start) if span.id else span] = span
@@ -202,10 +209,8 @@ class _Trace:
             if span.new.answer and span.kind == "model":
                 for call in span.new.answer.calls:
                     calls.asked_for(call, (span, call.step or object()))
-            # Two tracers may each put a span around one call.
-            outer = [each.call.name for each in self._above[span][:1] if each.call]
-            if span.call and span.call.name not in outer:
-                calls.ran(span.call, span)
+            if span.call:
+                calls.ran(span.call, span, self._above[span])
         for span in spans:
             for call in span.new.answer.calls if span.new.answer else ():
                 calls.echoed(call, (span, call.step or object()))
@@ -239,8 +244,10 @@ class _Calls:
             return
         self._reach(seen or _Seen(call, group)).asked = True
 
-    def ran(self, call: ToolCall, span: Span) -> None:
-        free = [each for each in self._seen if not each.ran and each.call.name == call.name]
+    def ran(self, call: ToolCall, span: Span, outer: list[Span]) -> None:
+        """Two tracers may each put a span around one call, so an `outer` one may be its twin."""
+        named = [each for each in self._seen if each.call.name == call.name]
+        free = [each for each in named if each.ran in outer] or [e for e in named if not e.ran]
         same = (each for each in free if is_same_call(each.call, call))
         # A tracer may record the arguments in another form, or not at all.
         alike = (each for each in free if not (each.call.id and call.id))

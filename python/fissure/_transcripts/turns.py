@@ -43,7 +43,7 @@ class Transcript:
     """A conversation without its system prompts. `unread` and `lists_calls` are as a reply's.
 
     `id` and `fields` are those of the record that it came from. `given` is its input, as JSON,
-    where that holds no words of a user's.
+    where that holds no words of a user's. Those of one `session` follow each other by `start`.
     """
 
     turns: list[Turn] = field(default_factory=list)
@@ -53,6 +53,8 @@ class Transcript:
     fields: dict[str, Any] = field(default_factory=dict)
     given: str = ""
     usage: Usage | None = None
+    session: str | None = None
+    start: float | None = None
     # Whether the next call is made together with the last, and the step that the last was given.
     _together: bool = False
     _last_step: int | None = None
