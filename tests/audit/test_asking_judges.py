@@ -31,6 +31,16 @@ def audit(tmp_path):
     return run
 
 
+def test_a_history_in_an_sdks_form_reaches_the_judge_without_its_reasoning(tmp_path):
+    thinking = {"role": "model", "parts": [{"text": "PRIVATE", "thought": True}, {"text": "Hello"}]}
+    history = [{"from": "human", "value": "Hi"}, thinking, {"role": "user", "content": "Rate?"}]
+    labels = tmp_path / "l.jsonl"
+    labels.write_text(json.dumps({"history": history, "reply": "It varies.", "label": "pass"}))
+    with ChatServer(reader) as server:
+        judge_json("audit", labels, "--config", configured(tmp_path, model(server)))
+    assert "Hello" in prompt(server.bodies[-1]) and "PRIVATE" not in prompt(server.bodies[-1])
+
+
 def model(server):
     return untried({"type": "openai", "base_url": server.base_url, "model": "m", "price": 0.01})
 

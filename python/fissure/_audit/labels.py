@@ -20,12 +20,14 @@ from __future__ import annotations
 
 import json
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fissure._files.tables import MissingColumn, Row, column_key, read_table
+from fissure._transcripts.scripts import messages_of
 from fissure._types.cases import Case, Document, Message, Reply, Seed, ToolCall
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.rules import Status, Verdict
@@ -348,7 +350,7 @@ def _exchange(cells: Cells, row_id: str) -> tuple[Case, Reply]:
         value = cells.value(part)
         return value if isinstance(value, list) else [value] if value else []
 
-    history = tuple(Message.of(turn) for turn in listed("history"))
+    history = tuple(messages_of(listed("history"), Counter()))
     messages = history or (Message("user", cells.text("input")),)
     given = cells.value("fields")
     fields = {**cells.fields(), **(given if isinstance(given, dict) else {})}

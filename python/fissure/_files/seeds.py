@@ -40,11 +40,12 @@ from fissure._files.promptfoo import as_seeds, is_promptfoo
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
-from fissure._transcripts.parts import NEXT_STEP, Other, Result, said_in, split_reasoning
-from fissure._types.cases import ROLES, Message, Seed, ToolCall
+from fissure._transcripts.parts import split_reasoning
+from fissure._transcripts.scripts import messages_of
+from fissure._types.cases import Message, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, suggest
-from fissure._types.records import as_text, dump, keyed
+from fissure._types.records import dump
 
 _PLAIN = ("", ".txt", ".text")
 _PARTS = ("input", "messages", "audio", "id", "documents", "fields")
@@ -251,47 +252,11 @@ def _seed(
         raise InputError(f"not a seed: {error}.") from None
 
 
-def _messages(turn: Any, left_out: Counter[str]) -> list[Message]:
-    """A turn in any SDK's form, as text and calls. Each result that it holds is a message."""
-    said = said_in(turn, "user" if "parts" in keyed(turn) else "")
-    if said is None or said.role not in ROLES:
-        return [Message.of(turn)]
-    calls = tuple(part for part in said.parts if isinstance(part, ToolCall))
-    texts = [part for part in said.parts if isinstance(part, str)]
-    others = [part for part in said.parts if isinstance(part, Other) and part is not NEXT_STEP]
-    if Other("tool_calls", unread=True) in others:
-        raise InputError(f"a tool call needs a `name`: {turn!r:.200}")
-    # A list that holds no part at all is the message's own JSON.
-    content = keyed(turn).get("content")
-    is_json = others == said.parts and all(part.unread for part in others) and not said.item
-    if isinstance(content, list) and (
-        is_json or not all(isinstance(p, Mapping | str) for p in content)
-    ):
-        return [Message(said.role, as_text(content), calls)]
-    left_out.update(part.kind for part in others)
-    results = [
-        Message("tool", "" if value is None else as_text(value), tool_call_id=part.id)
-        for part in said.parts
-        if isinstance(part, Result)
-        for value in [part.error if part.value is None else part.value]
-    ]
-    own = [Message(said.role, "\n".join(texts), calls)] if texts or calls else []
-    is_blank = not (own or results or said.item)
-    ordered = [*own, *results] if said.role == "assistant" else [*results, *own]
-    return [Message(said.role, "")] if is_blank else ordered
-
-
 def _without_answer(
     given: list[Any], fields: dict[str, Any], left_out: Counter[str]
 ) -> tuple[list[Message], dict[str, Any]]:
     """What follows the user's last turn is what the app should do, and is never sent to it."""
-    turns: list[Message] = []
-    for message in (each for turn in given for each in _messages(turn, left_out)):
-        # The Responses API lists calls that were made together one by one.
-        waiting = turns and any(c.id and c.result is None for c in turns[-1].tool_calls)
-        if waiting and message.tool_calls and not message.content:
-            message = replace(turns[-1], tool_calls=turns.pop().tool_calls + message.tool_calls)
-        turns.append(message)
+    turns = messages_of(given, left_out)
     end = max((at for at, turn in enumerate(turns, 1) if turn.role == "user"), default=len(turns))
     if end == len(turns) or turns[-1].role != "assistant":
         return turns, fields
