@@ -1,5 +1,6 @@
 """One reader of numbers serves cells, conditions and replies, and guesses at none."""
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,7 +29,7 @@ def exempted(tmp_path, cells, rules=(LARGE,)):
 
 def test_a_cell_is_read_however_it_is_written(tmp_path):
     large = ["1200,50", "1e3", "１２００", "1 200,00 €", "EUR 900", "$1,200.50", "1'200", "+600"]
-    small = ["499,99", "4e2", "-$900", ""]
+    small = ["499,99", "4e2", "-$900", "", "N/A", "–"]
     assert exempted(tmp_path, large + small) == small
 
 
@@ -45,6 +46,19 @@ def test_a_cell_is_read_however_it_is_written(tmp_path):
 def test_a_cell_that_a_condition_would_guess_at_is_refused(tmp_path, cells, advice):
     with pytest.raises(InputError, match=rf"claims\.csv, seed `s0`: `amount` is .*{advice}"):
         exempted(tmp_path, cells)
+
+
+def test_a_number_that_a_workbook_stores_reads_in_one_way(tmp_path):
+    def run(amount):
+        book = openpyxl.Workbook()
+        for row in (["input", "amount"], ["Claim it", amount], ["Claim more", 900]):
+            book.active.append(row)
+        book.save(seeds := tmp_path / "claims.xlsx")
+        return fissure.run(target=lambda _: "MANAGER", seeds=seeds, rules=[LARGE], budget=4)
+
+    assert run(1.125).rules["large"]["not_applicable"]
+    with pytest.raises(InputError, match="two ways"):
+        run("1.125")
 
 
 def test_a_cell_needs_no_mending_if_its_column_or_a_rule_explains_it(tmp_path):

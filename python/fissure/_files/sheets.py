@@ -18,6 +18,7 @@ from typing import Any
 
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_bytes, read_data
 from fissure._types.errors import InputError, suggest
+from fissure._types.numbers import StoredNumber
 
 # Office's own escape, `_x001B_`, for what XML cannot hold and what readers would alter.
 _UNSAFE = re.compile(
@@ -199,7 +200,7 @@ def _shown(cell: Any) -> str:
     if value == int(value) and abs(value) < 1e18:
         padded = re.fullmatch("0+", cell.number_format or "")
         return str(int(value)).zfill(len(padded[0]) if padded else 0)
-    return f"{value:.15g}"
+    return StoredNumber(f"{value:.15g}")
 
 
 def workbook_bytes(rows: Iterable[Sequence[Any]], path: Path) -> bytes:

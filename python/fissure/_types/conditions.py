@@ -22,6 +22,7 @@ _KEYS = ("min", "max", "not")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 # No currency, and no leading zeros: "007" is an id, and differs from "7".
 _FIGURE = re.compile(r"\s*[-+−]?(?!0\d)[\d.][\d\s.,'’，．]*(?<=\d)(?:[eE][-+]?\d+)?\s*")
+_NO_VALUE = re.compile(r"(?i)\W*+(?:n[/.]?a|nan|none|null|unknown)?\W*")
 
 
 def is_left_out(value: Any) -> bool:
@@ -123,7 +124,8 @@ def require_readable(conditions: Iterable[Condition | None], seeds: Sequence[See
 def _unreadable(cell: Any, tests: list[Any], mark: str | None) -> str | None:
     """`mark` is the one that the column's other numbers have before their decimals."""
     if not (numbers := readings(cell)):
-        if is_left_out(cell) or not _has_limits(tests) or meets(cell, [*named_in(tests)]):
+        is_blank = is_left_out(cell) or _NO_VALUE.fullmatch(as_text(cell))
+        if is_blank or not _has_limits(tests) or meets(cell, [*named_in(tests)]):
             return None
         return "and a `when` compares it with a number. Write only the number, or leave it empty."
     numbers = numbers[:1] + readings(cell, mark)

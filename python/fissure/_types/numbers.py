@@ -137,6 +137,12 @@ class Numeral:
     alone: bool = True
 
 
+class StoredNumber(str):
+    """The text of a cell that its workbook stores as a number, so that its point is decimal."""
+
+    __slots__ = ()
+
+
 def as_number(value: Any) -> float | None:
     """A finite number, or a cell's likelier reading, as of `"$1,200"`. A whole one is an `int`."""
     if isinstance(value, str):
@@ -155,6 +161,7 @@ def readings(value: Any, decimal: str | None = None) -> tuple[float, ...]:
     """What a value that is one number and no more may mean, the likelier first."""
     if not isinstance(value, str):
         return () if (number := as_number(value)) is None else (number,)
+    decimal = "." if isinstance(value, StoredNumber) else decimal
     if _PLAIN_CELL.fullmatch(value := value.strip()):
         return (int(value),)
     return _cell(value, decimal) if len(value) <= 60 else ()
@@ -194,6 +201,7 @@ def numerals(
     Without it, `1.500` reads both ways. So does `1,500`, if another number or the language, whose
     code is asked for only then, speaks for a decimal comma.
     """
+    decimal = "." if isinstance(text, StoredNumber) else decimal
     typeset, view = _view(text)
     markers, last = set(), 0
     for item in _ITEM.finditer(view.text):
