@@ -35,7 +35,7 @@ from weakref import WeakSet
 from fissure._calls.faults import KINDS, after_the_call, before_the_call
 from fissure._calls.meter import current_meter
 from fissure._calls.threads import OWN_THREAD, is_async
-from fissure._types.cases import ToolCall, ToolFault
+from fissure._types.cases import Reply, ToolCall, ToolFault
 from fissure._types.records import as_text, plain
 from fissure._types.secrets import described
 
@@ -69,10 +69,12 @@ class Recording:
         self.problem: str | None = None
         # Its turn has been answered, so a call in its context is from a worker that lives on.
         self.is_over = False
+        # The seconds for which fissure held calls back, and when it last let one go.
+        self._held = self._held_until = 0.0
         self._faults, self._earlier, self._lock = faults, earlier, threading.Lock()
 
     def __enter__(self) -> Recording:
-        self._token = _current.set(self)
+        self._token, self._began, self._held = _current.set(self), time.perf_counter(), 0.0
         _open.add(self)
         return self
 
@@ -80,6 +82,19 @@ class Recording:
         self.is_over = error is None
         _open.discard(self)
         _current.reset(self._token)
+
+    def let_others_begin(self) -> None:
+        start = time.perf_counter()
+        time.sleep(_HEAD_START)
+        with self._lock:
+            start, self._held_until = max(start, self._held_until), time.perf_counter()
+            self._held += self._held_until - start
+
+    def timed(self, reply: Reply) -> Reply:
+        """With a latency that leaves out fissure's own waits."""
+        if not self._held or reply.latency is not None:
+            return reply
+        return replace(reply, latency=round(time.perf_counter() - self._began - self._held, 6))
 
     @contextmanager
     def calling(self, call: ToolCall) -> Iterator[Callable[[Any], Any]]:
@@ -195,6 +210,8 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
             yield lambda result: result
             return
         with recording.calling(ToolCall(name, _arguments(signature, given, named))) as returned:
+            if _is_on_a_worker():
+                recording.let_others_begin()
             yield returned
 
     async def finish(awaited: Any, stack: ExitStack, returned: Callable[[Any], Any]) -> Any:
@@ -204,8 +221,6 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
     def call(*given: P.args, **named: P.kwargs) -> Any:
         with ExitStack() as stack:
             returned = stack.enter_context(calling(given, named))
-            if _open and _is_on_a_worker():
-                time.sleep(_HEAD_START)
             result = function(*given, **named)
             # A sync decorator may stand between this and an async function.
             if inspect.iscoroutine(result):
