@@ -76,6 +76,14 @@ def test_a_mask_makes_no_bug_when_a_run_is_scored_again(capfd, tmp_path):
     assert seen == {rule["id"]: {"pass" if rule in KEPT else "unscored"} for rule in KEPT + real}
 
 
+def test_a_credential_is_known_inside_its_name_and_beside_it():
+    given = {"password": {"old": "hunter-22", "state": "changed"}, "show": ["password", "email"]}
+    reply = masked(Reply(tool_calls=(ToolCall("reset", given, [["api_key", "a1b2c3d4"]]),)))
+    [call] = reply.tool_calls
+    assert call.arguments == {**given, "password": {"old": "[secret]", "state": "changed"}}
+    assert call.result == [["api_key", "[secret 2]"]]
+
+
 def test_a_canary_and_what_a_seed_says_stay_readable():
     @fissure.tool
     def login(password):

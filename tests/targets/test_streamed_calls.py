@@ -107,6 +107,12 @@ async def test_a_tool_that_ran_is_not_taken_back_with_its_step():
     assert calls(await reply_to(answer, protocol="vercel-ai")) == [("pay", None, False, True)]
 
 
+async def test_in_a_stream_with_no_steps_a_call_after_a_result_is_a_later_one():
+    ran = [chunk(f"{side}-available", tool) for tool in "ab" for side in ("input", "output")]
+    reply = await reply_to(sse(START, *ran, words("Done."), FINISH), protocol="vercel-ai")
+    assert [call.step for call in reply.tool_calls] == [1, 2]
+
+
 NEW = {"type": "teleport", "name": "pay"}
 
 

@@ -130,10 +130,9 @@ class Config(Sections):
         ]
         return replace(job, target_digests=target_digests(job), warnings=tuple(warnings))
 
-    def scoring(self, seeds: list[Seed], target: Target, source: Path | None = None) -> Job:
+    def scoring(self, seeds: list[Seed], target: Target) -> Job:
         """A job of the rules alone, for replies that were given elsewhere."""
         self._required("rules")
-        self.require_readable(seeds, source)
         rules, exercised = self.rules(), self._root.get("require_exercised")
         job = Job(
             seeds=seeds,

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import dropwhile
 from pathlib import Path
@@ -55,7 +55,9 @@ def scoring_job(config: Path, source: Path) -> Job:
             "  Spans hold messages only if content capture is switched on."
         )
     seeds = list({each.seed.id: each.seed for each in recorded}.values())
-    job = settings.scoring(seeds, _Nobody(price=0), source)
+    if log:  # a run file's cells were accepted when it was made, and cannot be rewritten
+        settings.require_readable(seeds, source)
+    job = settings.scoring(seeds, _Nobody(price=0))
     gap, warnings = None, []
     if log:
         if all(rule.traits.inline and rule.traits.reads_trace for rule in job.rules):
@@ -166,13 +168,15 @@ class _Nobody(Limits):
         raise CallError("`score` calls no target")
 
 
-@dataclass(eq=False)
 class _Scoring:
-    recorded: list[Evaluation]
-    source: str
-    width: int
-    gap: str | None
-    name: str = "score"
+    """No dataclass, whose fields would all be searched for endpoints."""
+
+    name = "score"
+
+    def __init__(
+        self, recorded: list[Evaluation], source: str, width: int, gap: str | None
+    ) -> None:
+        self.recorded, self.source, self.width, self.gap = recorded, source, width, gap
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         assert isinstance(lab, RunLab)

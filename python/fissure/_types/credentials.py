@@ -50,6 +50,8 @@ _SHORTEST_ECHO, _WHOLE_WORD_BELOW, _START = 4, 12, 16
 # An escape such as \n or %20 ends a word too.
 _ALONE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]|%\w\w))\L<forms>(?![A-Za-z0-9])"
 _LABELS = ("name", "key", "Name", "Key", "id", "type", "label")
+# A name under which a value is a credential if it looks like one.
+_SUSPECT = "credential"
 _DEEPEST = 24
 
 
@@ -106,12 +108,15 @@ def _pair(match: re.Match[str]) -> tuple[str, str] | None:
 def names_of(members: Mapping[Any, Any], outer: str) -> Iterator[tuple[Any, str]]:
     """Each key with the name that its value goes by, as in `{name: api_key, value: …}`."""
     label = next((members[key] for key in _LABELS[:4] if key in members), outer)
-    is_a_store = outer.endswith("s") and _kind(outer) == "sure"  # as in `api_keys: {stripe: …}`
+    # As in `api_keys: {stripe: …}`. Inside one `password`, only what looks like it counts.
+    inherited = _kind(outer) == "sure" and (outer if outer.endswith("s") else _SUSPECT)
     for key in members:
         if key in ("value", "Value") and isinstance(label, str) and _kind(label):
             yield key, label
+        elif inherited and key not in _LABELS and _kind(str(key)) != "sure":
+            yield key, inherited
         else:
-            yield key, outer if is_a_store and key not in _LABELS else str(key)
+            yield key, str(key)
 
 
 def _found_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
@@ -132,10 +137,11 @@ def _found_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str,
         for key, inner in names_of(value, name):
             yield from _found_in(value[key], inner, depth + 1)
     elif isinstance(value, list | tuple):
-        is_header = len(value) == 2 and isinstance(value[0], str) and not _kind(name)
+        # A pair may be a name and its value, as a header is.
+        is_pair = len(value) == 2 and isinstance(value[0], str) and not _kind(name)
+        is_named = is_pair and _kind(value[0]) in ("sure", "likely")
         for at, item in enumerate(value):
-            is_named = is_header and at and value[0].lower().endswith(("authorization", "-key"))
-            yield from _found_in(item, value[0] if is_named else name, depth + 1)
+            yield from _found_in(item, _SUSPECT if at and is_named else name, depth + 1)
     else:
         with suppress(ValueError, RecursionError):  # it refers to itself
             yield from _found_in(plain(value), name, depth + 1)
