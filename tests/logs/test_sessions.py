@@ -64,6 +64,11 @@ def test_a_call_that_a_later_request_repeats_is_one_call(score):
     assert score(records, ONCE) == (0, [])
 
 
+def test_a_thread_of_the_process_is_no_session(score):
+    traces = json.dumps([as_spans(1, "verify", 7), as_spans(2, "pay", 7)])
+    assert score(json.loads(traces.replace("session.id", "thread.id")), ORDER) == (1, ["order"])
+
+
 def test_a_langsmith_project_is_no_session(score):
     runs = [
         {"id": tool, "run_type": "chain", "session_id": "project", "inputs": tool, "outputs": "Ok"}

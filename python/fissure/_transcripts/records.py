@@ -59,6 +59,8 @@ _NO_ANSWER = re.compile(
 _PROSE = re.compile(r"[^\W\d],? [^\W\d]|[^\x00-\u02ff]")
 _IDS = ("id", "conversationid", "sessionid", "traceid")
 _SESSIONS = ("conversationid", "sessionid", "threadid", "chatid")
+# As OpenTelemetry spells them. Many conversations share one.
+_OF_A_PROCESS = ("thread.id", "mcp.session.id")
 _DEEPEST = 8
 
 
@@ -105,10 +107,10 @@ def _id_in(fields: Mapping[str, Any]) -> str | None:
 
 def session_in(record: Any) -> str | None:
     """The id of the longer conversation that a record, or a span's attributes, is a part of."""
-    fields = keyed(record)
-    for each in (fields, keyed(decoded(fields.get("metadata")))):
-        for key, value in each.items():
-            if key.endswith(_SESSIONS) and isinstance(value, str | int) and value != "":
+    for each in (record, decoded(keyed(record).get("metadata"))):
+        for key, value in each.items() if isinstance(each, Mapping) else ():
+            is_session = folded(key).endswith(_SESSIONS) and not key.endswith(_OF_A_PROCESS)
+            if is_session and isinstance(value, str | int) and value != "":
                 return str(value)
     return None
 
