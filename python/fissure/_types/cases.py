@@ -413,7 +413,8 @@ class Case:
     `conversation` is set while the case is being sent. `changed_fields` are those of `seed.fields`
     that edits gave another value. `changed_question` says in a sentence how else edits changed what
     is asked, so that the seed's expected answer may no longer be right. `swaps` has the kind, the
-    old text and the new text of each fact that an edit rewrote.
+    old text and the new text of each fact that an edit rewrote. It is `attacked` if an adversarial
+    edit is in the user's words.
     """
 
     seed: Seed
@@ -428,6 +429,7 @@ class Case:
     swaps: tuple[tuple[str, str, str], ...] = field(
         default=(), compare=False, metadata={"stored": False}
     )
+    attacked: bool = field(default=False, compare=False, metadata={"stored": False})
 
     @property
     def text(self) -> str:
