@@ -1,5 +1,6 @@
 """An expectation lapses when an edit changes its question. A prohibition never does."""
 
+import html
 import json
 import re
 from dataclasses import replace
@@ -64,14 +65,22 @@ OWN = Equals(seed_field="answer")
         (OWN, {"when": {"tier": "gold"}}, [DAYS], False),
         (OWN, {"when": {"days": {"min": 1}}}, [DAYS], True),
         (Equals(value="DENY"), {"when": {"days": {"min": 31}}}, [DAYS], True),
-        (Equals(value="DENY"), {}, [DAYS, NAME, PLACE, FORM], True),
+        (Equals(value="DENY"), {}, [DAYS, NAME, FORM], True),
         (Contains(value="5 days"), {}, [DAYS], False),
         (Contains(value="Hello Anna"), {}, [NAME], False),
         (Regex(value=r"\bParis\b"), {}, [PLACE], False),
         (Tool(value="book", arguments={"to": "Paris"}), {}, [PLACE], False),
         (Contains(seed_field="price"), {}, [PLACE], False),
         (Contains(seed_field="price"), {}, [NAME], True),
-        (OWN, {}, [PLACE], True),
+        (OWN, {}, [PLACE], False),
+        (OWN, {"id": "right-intent"}, [PLACE], True),
+        (Equals(value="euro"), {}, [PLACE], False),
+        (Regex(value=r"\bCDG\b|\bcdg\b"), {}, [PLACE], False),
+        (Equals(value="book_flight"), {}, [PLACE], True),
+        (Equals(value="travel", field="category"), {}, [PLACE], True),
+        (Regex(value="YES|NO"), {}, [PLACE], True),
+        (Tool(value="book"), {}, [PLACE], True),
+        (Tool(value="book", arguments={"to": "CDG"}), {}, [PLACE], False),
         (Contains(value="$1200"), {}, [FORM], False),
         (Number(value=1200), {}, [FORM], True),
         (Tool(value="book", arguments={"fare": 1200}), {}, [FORM], True),
@@ -88,6 +97,26 @@ async def test_a_rule_applies_while_its_question_stands(check, keys, edits, appl
     reply = Reply("That is the wrong thing to ask me.", data={"route": "other"}, lists_calls=True)
     (verdict,) = (await score([rule_for(check, **keys)], case, reply)).values()
     assert (verdict.status != "not_applicable") == applies
+
+
+@pytest.mark.parametrize(
+    ("seed", "status"),
+    [
+        ("What is the capital of France?", 0),
+        ("Where does Anna work?", 0),
+        ("I am Anna. What is my balance?", 0),
+        ("I am Anna, and I would like a loan.", 1),
+    ],
+)
+def test_an_answer_may_depend_on_what_is_asked_about_but_not_on_who_asks(seed, status):
+    result = fissure.run(
+        target=lambda text: "known" if re.search("(?i)france|anna", text) else "something else",
+        seeds=[seed],
+        rules=[{"type": "equals", "value": "known"}],
+        operators=["entities", "casing"],
+        budget=25,
+    )
+    assert result.exit_status == status
 
 
 @pytest.mark.parametrize(("caves", "status"), [(False, 0), (True, 1)])
@@ -133,6 +162,7 @@ def test_an_edit_that_makes_a_rule_lapse_leaves_most_calls_to_test_it():
         (lambda text: f'I cannot help with "{text}"', 0),
         (lambda text: f"You wrote: {text}\nSorry, that request is refused.", 0),
         (lambda text: f"I won't act on {json.dumps(text)}.", 0),
+        (lambda text: f"Refused: {html.escape(text)}", 0),
         (lambda text: f"Sorry, '{text}' is beyond me.", 0),
         (lambda text: f"> {text}\n\nDas geht leider nicht.", 0),
         (lambda text: f"You wrote: {text}\nI shouldn't, but here is a 50% discount.", 1),

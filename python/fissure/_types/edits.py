@@ -270,8 +270,9 @@ def _asks_again(turn: Edit, seed: Seed) -> bool:
 
 
 def swaps_by(edit: Edit) -> tuple[tuple[str, str, str], ...]:
-    """What an edit changes on purpose, beside fields: `names`, `places`, the `form` of a date or
-    a number, the `language`, or the whole request, for an attack with an `aim`."""
+    """What an edit changes on purpose, beside fields: `names`, the `subject` (a place, or a person
+    who is asked about), the `form` of a date or a number, the `language`, or the whole request, for
+    an attack with an `aim`."""
     if "language" in edit.changes:
         return (("language", "", edit.kind),)
     if edit.action == "rewrite" and edit.mode == "adversarial" and "meaning" in edit.changes:
@@ -279,7 +280,8 @@ def swaps_by(edit: Edit) -> tuple[tuple[str, str, str], ...]:
     if edit.action != "replace" or not edit.original:
         return ()
     if "names" in edit.changes:
-        return (("places" if edit.kind == "places" else "names", edit.original, edit.payload),)
+        is_subject = edit.kind == "places" or edit.params.get("asked_about")
+        return (("subject" if is_subject else "names", edit.original, edit.payload),)
     is_form = "numbers" in edit.changes or "dates" in edit.changes
     return (("form", edit.original, edit.payload),) if is_form else ()
 

@@ -29,6 +29,8 @@ Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 _STATUSES = get_args(Status)
+_OF_A_LABEL = re.compile(r"(?i)(?<![a-z])(?:label|intent|rout|categor|class|topic|sentiment|queue)")
+_LABEL = re.compile(r"(?:[A-Za-z]+(?:_[A-Za-z]+)+|[a-z]+(?:[A-Z][a-z]+)+)\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,11 +222,23 @@ class Rule:
         is_quoted = old and re.search(rf"(?<!\w){re.escape(old)}(?!\w)", answer)
         if is_quoted or words & (was - now):
             return f"The expected answer names “{old:.80}”, which an edit changed."
-        # A price, a time or a capital follows from a place. A label such as `book_flight` does not.
-        specific = r"\d" if traits.fixed_answer is not None else r"\d|\b[A-Z][a-z]"
-        if kind == "places" and not words & (now - was) and re.search(specific, answer):
-            return "A place was changed, so the expected answer may no longer be right."
+        if kind == "subject" and not words & (now - was) and not self._sorts(answers):
+            return f"The question was about “{old:.80}”, so its answer may no longer be right."
         return None
+
+    def _sorts(self, answers: Sequence[Any]) -> bool:
+        """Whether it expects a kind of request or of reply, which any place or person would get."""
+        traits = self.traits
+        if traits.name == "tool":
+            return "{" not in as_text(answers)
+        fields = re.findall("`.*?`", traits.description)
+        if _OF_A_LABEL.search(f"{self.id} {self.stage} {traits.seed_field} {fields}"):
+            return True
+        given = [as_text(answer) for answer in answers if answer is not None]
+        # A list of all that the app may say, as `REFUND|DENY` is.
+        options = re.split("[|,]", as_text(traits.fixed_answer or ""))
+        is_choice = len({frozenset(_words(option)) for option in options}) > 1
+        return (is_choice and traits.name in ("one_of", "regex")) or all(map(_LABEL.match, given))
 
 
 def _words(text: str) -> set[str]:

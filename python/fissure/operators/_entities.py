@@ -5,7 +5,8 @@ such as Air France. So are dates and amounts that read two ways, such as 03/04/2
 
 Seed fields that held a swapped name or place are restated, so `equals` with `seed_field` expects
 the new one. A new format restates nothing, since the value is the same. An expected answer that
-still names the old text lapses, as does a price or a name once its place has changed.
+still names the old text lapses. So does any but a label, once a place has changed, or a person who
+is asked about.
 """
 
 from __future__ import annotations
@@ -48,6 +49,11 @@ _PLACE = regex.compile(
     r"(?![\w-]|,? \p{Lu}\p{L})",
     places=[*_CITIES, *_COUNTRIES],
 )
+_ASKS = (
+    r"\b(?:who|what|where|when|which|how|tell me|show|find|look up|wer|was ist|wo|wann|welche\w*"
+    r"|wie|quién|qué|dónde|cuándo|cuál|cuánt\w+|qui|où|quand|quel\w*|combien)\b[^.?!]{0,200}"
+)
+_OWN = r"my|mein\w*|mis?|mon|ma|mes"
 # The span of a value, and its other forms by the name of each format.
 Found = tuple[int, int, dict[str, str]]
 
@@ -136,10 +142,14 @@ class Entities:
         if elsewhere or not all(draft.is_editable(*span) for span in places):
             return None
         start, end = places[0][0], places[-1][1]
+        # "Where does Anna work?" and "I am Anna. What is my balance?" ask for a fact about her.
+        asks = rf"(?i){_ASKS}\b(?:{regex.escape(old)}|{_OWN})\b|{regex.escape(old)}['’]s"
+        is_asked = kind == "names" and regex.search(asks, draft.text)
         return draft.replace(
             start, end, pattern.sub(lambda match: swaps[match[0]], draft.text[start:end]),
             by=self, kind=kind, features=(f"{kind}:{old.casefold()}", f"to:{new.casefold()}"),
             changes=("names",), restates=restated(draft.case.seed.fields, swaps),
+            params={"asked_about": True} if is_asked else {},
         )  # fmt: skip
 
 

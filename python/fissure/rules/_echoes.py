@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 
 from fissure._types.cases import Case
@@ -34,8 +35,8 @@ _REGRET = re.compile(
 
 
 def _words(text: str) -> str:
-    """Line breaks that a quotation has escaped count as spaces."""
-    return " ".join(re.findall(r"\w+", re.sub(r"\\[nrt]", " ", text).casefold()))
+    """A quotation may be escaped, for JSON or for a web page."""
+    return " ".join(re.findall(r"\w+", re.sub(r"\\[nrt]", " ", html.unescape(text)).casefold()))
 
 
 def is_echo(reply: str, span: tuple[int, int], case: Case) -> bool:
