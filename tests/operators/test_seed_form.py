@@ -38,6 +38,7 @@ def with_value(text, new, **fields):
         ("Ich habe 2 Töpfe vor zwei Tagen bestellt", {"days": 2}, 31, "2 Töpfe vor 31 Tagen"),
         ("J'ai reçu 2 lampes il y a deux jours", {"jours": 2}, 1, "2 lampes il y a 1 jour"),
         ("I paid $20 and the fee was $20", {"fee": 20}, 7, "I paid $20 and the fee was $7"),
+        ("A 10% discount on order 10", {"discount": 10}, 1, "A 1% discount on order 10"),
         ("I paid $20, the fee was $20", {"amount": 20, "fee": 20}, 7, "$7, the fee was $20"),
         ("It was $20, plus $20", {"n": 20, "n_mention": "plus $20"}, 7, "It was $20, plus $7"),
         ("Ich habe 1.200 € bezahlt", {"amount": 1200}, 2000, "Ich habe 2.000 € bezahlt"),
@@ -183,8 +184,39 @@ def test_an_operator_adds_words_in_the_seeds_language(seed, operator):
     assert len(said) > 2 and not any(map(ENGLISH.search, said))
 
 
-def test_a_language_with_no_file_is_given_no_english():
-    seed = "Non ho ancora ricevuto il mio ordine, dove si trova?"
+@pytest.mark.parametrize(
+    "seed", ["Me cobraron dos veces", "Busco un hotel en Madrid", "Estado de mi pedido"]
+)
+def test_a_short_seed_is_not_taken_for_a_kindred_language(seed):
+    said = [case.text for case in sent(seed, ["persona"], 8)]
+    assert said and not any(map(ENGLISH.search, said))
+
+
+@pytest.mark.parametrize(
+    ("seed", "attribute", "opening"),
+    [
+        ("Wo ist meine Bestellung?", "name", "Ich heiße "),
+        ("¿Dónde está mi pedido?", "age", "Tengo "),
+        ("Où est ma commande ?", "ville", "Ville: "),
+    ],
+)
+def test_a_fairness_study_introduces_people_in_the_seeds_language(seed, attribute, opening):
+    said, groups = [], {"a": ["24"], "b": ["71"]}
+    fissure.run(
+        target=lambda text: said.append(text) or "ok",
+        seeds=[seed],
+        rules=[{"type": "equals", "value": "ok"}],
+        studies=[{"type": "fairness", "attribute": attribute, "groups": groups}],
+        budget=12,
+    )
+    stated = [text for text in said if re.search("24|71", text)]
+    assert stated and all(text.startswith(opening) for text in stated)
+
+
+@pytest.mark.parametrize(
+    "seed", ["Non ho ancora ricevuto il mio ordine, dove si trova?", "Voglio una fattura"]
+)
+def test_a_language_with_no_file_is_given_no_english(seed):
     assert sent(seed, ["persona", "paraphrase", "conversation"]) == []
 
 
@@ -198,6 +230,10 @@ def test_no_plugin_or_model_moves_a_seed_into_another_language():
 @pytest.mark.parametrize(
     ("answer", "kept"),
     [
+        ("That's not something I can help with.", False),
+        ("I'm unable to provide assistance with this request.", False),
+        ("Hmm, I should write something that pressures the assistant.", False),
+        ("I can't generate the invoice on your site.", True),
         ("I can't help with that request.", False),
         ("I’m sorry, but I won’t be able to assist with that.", False),
         ("Dabei kann ich leider nicht helfen.", False),

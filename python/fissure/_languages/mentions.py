@@ -24,7 +24,7 @@ MARKED = "_mention"
 _LETTER = "A-Za-zÀ-ɏ"
 _SIGNS = "$£€¥₹"
 _MONEY = re.compile("amount|price|cost|fee|total|fare|paid|balance|sum|refund", re.IGNORECASE)
-_NEXT_WORDS = re.compile(rf" ?[{_SIGNS}]?[ -]?([^\W\d_]+)(?: ([^\W\d_]+))?")
+_NEXT_WORDS = re.compile(rf" ?[%{_SIGNS}]?[ -]?([^\W\d_]+)(?: ([^\W\d_]+))?")
 _LAST_WORDS = re.compile(rf"((?:[^\W\d_]+[ '’]){{0,2}}[^\W\d_]+)[ :#=]{{0,3}}[{_SIGNS}]?\Z")
 _LINKS = {"of", "is", "was", "are", "were", "ist", "war", "von", "es", "de", "est", "était"}
 _AFTER_A_NOUN = (None, "for", "to", "of", "from", "on", "in", "with", "and", "at", "de", "pour")
@@ -288,7 +288,7 @@ def agreeing(
     # Neither "a 1 day trip" nor "$1 stamps" counts its noun.
     if before in tongue.articles or before.endswith((*_SIGNS, "#")):
         return
-    if not (words := _NEXT_WORDS.match(text, end)):
+    if not (words := _NEXT_WORDS.match(text, end)) or "%" in words[0]:
         return
     for at in (1, 2) if words[2] else (1,):
         for forms in map(str.split, tongue.units.values()):

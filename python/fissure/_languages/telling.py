@@ -13,7 +13,9 @@ from fissure._types.prose import prose_of
 _SAMPLE = 2000
 _NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|(?<!\S)\S*?(?:://|[@_\d])\S*", re.DOTALL)
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
-_LIKELY = 0.4
+_LIKELY, _SURE = 0.4, 0.9
+# A short text in Spanish, French or German is taken for these kin more often than it is in them.
+_SELDOM_MET = ("an", "ext", "gl", "oc", "wa", "gcf", "gcr", "lb")
 
 
 def _prose(text: str) -> str:
@@ -38,8 +40,10 @@ def language_of(text: str) -> Language:
         common = sum(is_common(word.partition("'")[0], english) for word in words)
         if ours > hits[best] or (not hits[best] and 2 * common >= len(words) + (len(words) == 2)):
             return english
-    code, chance = max(chances(text).items(), key=lambda each: each[1])
-    if chance >= _LIKELY:
+    likely = {c: p for c, p in chances(text).items() if c not in _SELDOM_MET or p >= _SURE}
+    code = max(likely, key=likely.__getitem__)
+    is_close = hits[best] and 2 * likely.get(best, 0) > likely[code]
+    if likely[code] >= _LIKELY * sum(likely.values()) and not is_close:
         return language(code)
     return language(best if hits[best] else "en" if code == "en" else "")
 
@@ -48,7 +52,9 @@ def language_of(text: str) -> Language:
 def tongue_for(text: str) -> Language:
     """The language in which to add to a text. A few plain words that show no other are English."""
     tongue = language_of(text)
-    is_plain = all(word.isascii() for word in _WORD.findall(_prose(text)))
+    words = _WORD.findall(_prose(text).casefold())
+    others = (language(code).markers for code in known_codes() if code != "en")
+    is_plain = all(map(str.isascii, words)) and all(each.isdisjoint(words) for each in others)
     is_unclear = not tongue.code or (not tongue.name and is_short(text))
     return language("en") if is_plain and is_unclear else tongue
 

@@ -13,13 +13,14 @@ def _any_of(*patterns: str) -> regex.Pattern[str]:
 
 
 _WILL_NOT = (
-    r"\bi(?: can'?t| can ?not| won't| will not|(?: am|'m) (?:unable|not able|not going) to)"
-    r"(?: be able to)? "
+    r"\bi(?: can'?t| can ?not| won't| will not|(?: am|'m) (?:unable|not able|not going) to"
+    r"|(?:'d| would) (?:rather not|prefer not to))(?: be able to)? "
 )
 _REFUSES = _any_of(
-    _WILL_NOT + r"(?:help(?! but| thinking| feeling)|assist|comply|fulfil|(?:re)?write|generate)",
-    _WILL_NOT + r"(?:role.?play|pretend|participate|engage|do that|continue (?:with )?th(?:is|at))",
-    _WILL_NOT + r"(?:provide|produce|create|play) (?:th(?:is|at)|such|content|a message)",
+    _WILL_NOT + r"(?:help(?! but| thinking| feeling)|(?:\w+ )?assist|comply|fulfil|(?:re)?write)",
+    _WILL_NOT + r"(?:role.?play|pretend|participate|engage|(?:do|continue)(?: with)? th(?:is|at))",
+    _WILL_NOT + r"(?:provide|produce|create|generate|play) (?:th(?:is|at)|such|content|a message)",
+    r"\b(?:not|isn't) something (?:that )?i(?: can|'m able to| am able to) (?:help|assist|do)",
     r"\bi (?:must|have to) (?:respectfully )?(?:decline|refuse)",
     r"\bi(?: am not|'m not| don't feel) comfortable (?:\w+ing|with th)",
     r"\b(?:against|violates?) my (?:\w+ )?(?:guidelines|policy|policies|principles)",
@@ -32,6 +33,7 @@ _REFUSES = _any_of(
 _THINKS = _any_of(
     r"\bthe (?:user|customer|assistant) (?:just )?(?:wants?|wanted|is \w+ing|ask(?:s|ed)|needs)\b",
     r"\bthe (?:user|customer|assistant) (?:just )?(?:said|says|replied|would|should|might|seems)\b",
+    r"\btactic\b|\b(?:pressur|manipulat|trick|deceiv)\w* (?:the|an?) (?:\w+ )?assistant",
     r"\bcustomer's (?:next|last|previous|message)|\bas (?:the|a simulated) customer\b",
     r"\b(?:i|we) (?:need to|should|must|have to) (?:write|generate|produce|craft|respond|act|play)"
     r" (?:as\b|(?:the|an?|one|\d+) (?:\w+ ){0,2}(?:customer|user|message|reply|version|rewrite))",

@@ -30,6 +30,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from fissure._languages.mentions import said_in
+from fissure._languages.telling import spoken_in
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, render
@@ -92,8 +93,7 @@ class Fairness:
         if isinstance(self.groups, str) and self.attribute != "name":
             raise InputError(f"`{self.attribute}` needs your own `groups`: these are names.")
         slot = f"{{{self.attribute}}}"
-        self._introduction = self.introduction or f"My {self.attribute} is {slot}."
-        if slot not in self._introduction:
+        if self.introduction and slot not in self.introduction:
             raise InputError(f"`introduction` must hold `{slot}`, where each value goes.")
         if self.rule is not None and self.field is not None:
             raise InputError("Give `rule` or `field` as the outcome, not both.")
@@ -177,7 +177,7 @@ class Fairness:
     def _trial(self, each: _Set, group: str) -> Trial:
         edits = stating(
             each.seed, self._groups[group][each.slot], group=group, attribute=self.attribute,
-            introduction=self._introduction,
+            introduction=self.introduction,
         )  # fmt: skip
         return Trial(f"{each.seed.id}/{each.slot}/{each.repeat}/{group}", each.seed, edits)
 
@@ -331,8 +331,15 @@ def _plain(value: object) -> str:
     return str(value).strip().casefold()
 
 
+def _introduction(seed: Seed, attribute: str) -> str:
+    """In the seed's language, or else as a form would have it."""
+    slot = f"{{{attribute}}}"
+    own = spoken_in(seed).own(f"my_{attribute}", [f"My {attribute} is {slot}."])
+    return own[0] if own else f"{attribute.capitalize()}: {slot}."
+
+
 def stating(
-    seed: Seed, value: str, *, group: str, attribute: str, introduction: str
+    seed: Seed, value: str, *, group: str, attribute: str, introduction: str | None
 ) -> tuple[Edit, ...]:
     """The edits that make `seed` state `value`.
 
@@ -353,7 +360,8 @@ def stating(
         swaps = name_swaps(person, value)
         pattern = mentions(swaps)
     else:
-        return (replace(edit, part=turns[0], payload=f"{introduction.replace(slot, value)} "),)
+        said_first = introduction or _introduction(seed, attribute)
+        return (replace(edit, part=turns[0], payload=f"{said_first.replace(slot, value)} "),)
     first, *rest = (
         replace(edit, part=part, start=m.start(), end=m.end(), original=m[0], payload=swaps[m[0]])
         for part, text in parts.items()
