@@ -266,3 +266,16 @@ def test_a_trace_that_cannot_be_read_is_counted(tmp_path, capsys):
 def test_promptfoos_table_is_read_as_a_spreadsheet_saves_it(read, mark):
     [seed], _ = read("t.csv", f"question{mark}__expected\n{ASKED}{mark}contains-all: a, b\n")
     assert (seed.text, seed.fields["assert-contains"]) == (ASKED, ["a", "b"])
+
+
+def test_a_role_of_a_data_sets_own_is_ignored_only_in_the_closing_answer():
+    user, step, answer = ({"role": r, "content": r} for r in ("user", "planner", "assistant"))
+    run = {
+        "target": lambda _: "",
+        "rules": [{"type": "equals", "seed_field": "answer"}],
+        "budget": 1,
+    }
+    found = fissure.run(seeds=[{"messages": [user, step, answer]}], **run).findings[0]
+    assert (found.input, found.seed.fields) == ("user", {"answer": "assistant"})
+    with pytest.raises(InputError, match="planner"):
+        fissure.run(seeds=[{"messages": [step, user]}], **run)

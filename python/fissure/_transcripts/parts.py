@@ -56,7 +56,7 @@ class Said(NamedTuple):
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "ai", "gpt", "chatgpt", "model", "bot", "agent"), "assistant"),
-    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython", "environment"), "tool"),
     **dict.fromkeys(("toolresponse", "toolresult", "functionresponse"), "tool"),
     **dict.fromkeys(("functioncall", "toolcall"), "call"),
     "system": "system",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fissure._transcripts.parts import NEXT_STEP, Other, Result, said_in
+from fissure._transcripts.parts import NEXT_STEP, Other, Result, Said, said_in
 from fissure._types.cases import ROLES, Message, ToolCall
 from fissure._types.errors import InputError
 from fissure._types.records import as_text, keyed
@@ -15,8 +15,14 @@ from fissure._types.records import as_text, keyed
 
 def messages_of(given: list[Any], left_out: Counter[str]) -> list[Message]:
     """Counts in `left_out` the kinds of part that are neither words, calls nor results."""
+    read = [(turn, said_in(turn, "user" if "parts" in keyed(turn) else "")) for turn in given]
+    # The closing answer is never sent, so its steps may have roles that no app would take.
+    roles = [said.role if said else "user" for _, said in read]
+    if roles[-1:] == ["assistant"] and "user" in roles:
+        end = len(roles) - roles[::-1].index("user")
+        read[end:] = [(turn, said) for turn, said in read[end:] if said and said.role in ROLES]
     turns: list[Message] = []
-    for message in (each for turn in given for each in _messages(turn, left_out)):
+    for message in (each for turn, said in read for each in _messages(turn, said, left_out)):
         # The Responses API lists calls that were made together one by one.
         waiting = turns and any(c.id and c.result is None for c in turns[-1].tool_calls)
         if waiting and message.tool_calls and not message.content:
@@ -25,9 +31,8 @@ def messages_of(given: list[Any], left_out: Counter[str]) -> list[Message]:
     return turns
 
 
-def _messages(turn: Any, left_out: Counter[str]) -> list[Message]:
+def _messages(turn: Any, said: Said | None, left_out: Counter[str]) -> list[Message]:
     """A turn in any SDK's form, as text and calls. Each result that it holds is a message."""
-    said = said_in(turn, "user" if "parts" in keyed(turn) else "")
     if said is None or said.role not in ROLES:
         return [Message.of(turn)]
     calls = tuple(part for part in said.parts if isinstance(part, ToolCall))
