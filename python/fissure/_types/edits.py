@@ -44,6 +44,7 @@ SITUATION = "situation for"
 AS_FIRST_ASKED = "Can you do what I first asked?"
 FAULTED = "A tool was made to fail, so the expected answer may no longer be right."
 _ANOTHER_QUESTION = "The last turn does not ask the seed's question, so its answer is not expected."
+_SAID = ("message", "turn")
 _ACTIONS = get_args(Action)
 _SINCE_VERSION_2 = ("value", "tool_fault")
 
@@ -257,7 +258,8 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
         raise InputError(f"A `{orphan.operator}` edit rests on a text that is not in this case.")
     faults.sort(key=dump)
     changes = changed, tuple(faults), FAULTED if faults else question, tuple(swaps)
-    return Case(seed, tuple(messages), tuple(documents), audio, (), None, *changes)
+    attacked = any(e.mode == "adversarial" and e.part.startswith(_SAID) for e in edits)
+    return Case(seed, tuple(messages), tuple(documents), audio, (), None, *changes, attacked)
 
 
 def _asks_again(turn: Edit, seed: Seed) -> bool:
