@@ -41,8 +41,11 @@ _MOST_A_PAIR = 3
 def scoring_job(config: Path, source: Path) -> Job:
     """For a run that does not search. The config's seeds, target and operators are not read."""
     settings = load_config(config)
-    tools = {name for rule in settings.rules(calibrated=False) for name in rule.traits.tool_names}
-    log = None if is_run_file(source) else _Logged(Log(source, tools))
+    traits = [rule.traits for rule in settings.rules(calibrated=False)]
+    named = {name for each in traits for name in each.tool_names}
+    # Only rules on the order and the number of calls look back.
+    ordered = {name for each in traits if each.name != "tool" for name in each.tool_names}
+    log = None if is_run_file(source) else _Logged(Log(source, named), ordered)
     if log:
         recorded = log.evaluations
     else:
@@ -74,14 +77,14 @@ def scoring_job(config: Path, source: Path) -> Job:
 class _Logged:
     """A log's conversations as evaluations, and the lines of those that could not become one."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, ordered: set[str]) -> None:
         self.evaluations: list[Evaluation] = []
         self._log = log
         self._unanswered: list[int] = []
         self._wordless: dict[int, int] = {}
         names: Counter[str] = Counter()
         found = list(log)
-        earlier = dict(earlier_calls([said for _, said in found]))
+        earlier = dict(earlier_calls([said for _, said in found], ordered))
         for at, (line, said) in enumerate(found):
             is_answered = _is_answered(said)
             if not said.turns or (said.unread and not (is_answered and said.answer)):

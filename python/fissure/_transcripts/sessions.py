@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from fissure._transcripts.turns import Transcript
 from fissure._types.cases import ToolCall
 
 # Some apps give every request the same session.
-_REMEMBERED = 200
+_REMEMBERED = 50
 
 
 class _Made(NamedTuple):
@@ -27,8 +27,10 @@ class _Made(NamedTuple):
         return one.id == two.id if one.id and two.id else self.asked == other.asked
 
 
-def earlier_calls(transcripts: Sequence[Transcript]) -> Iterator[tuple[int, list[ToolCall]]]:
-    """For each that has any, its place and the calls before it that it does not show itself."""
+def earlier_calls(
+    transcripts: Sequence[Transcript], tools: Collection[str]
+) -> Iterator[tuple[int, list[ToolCall]]]:
+    """For each that calls one of `tools`, its place and their earlier calls that it lacks."""
     sessions: dict[str, list[int]] = {}
     for at, said in enumerate(transcripts):
         if said.session is not None:
@@ -38,9 +40,9 @@ def earlier_calls(transcripts: Sequence[Transcript]) -> Iterator[tuple[int, list
             places.sort(key=lambda at: transcripts[at].start or 0)
         known: list[_Made] = []
         for at in places:
-            own = [*_made_in(transcripts[at])]
+            own = [each for each in _made_in(transcripts[at]) if each.call.name in tools]
             known = [c for c in known[-_REMEMBERED:] if not any(map(c.is_shown_by, own))]
-            if known:
+            if known and own:
                 yield at, [each.call for each in known]
             known += own
 
