@@ -22,6 +22,7 @@ from fissure._calls.threads import on_sigterm
 from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
 from fissure._run.following import Following
+from fissure._run.gaps import exhaustion, incomplete, left_in_doubt, never_failed, untested
 from fissure._run.lab import RunLab, filled_in
 from fissure._run.opening import description, require_metered, require_same, trials_of
 from fissure._run.progress import BugsSoFar, Progress, Watcher
@@ -30,14 +31,7 @@ from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
-from fissure._run.warnings import (
-    exhaustion,
-    incomplete,
-    left_in_doubt,
-    never_failed,
-    untested,
-    warnings_for,
-)
+from fissure._run.warnings import warnings_for
 from fissure._search.search import Search
 from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
@@ -79,7 +73,7 @@ class Run:
         self._searching = Searching(search, self._evaluator, self._confirming)
         self._doing, self._bugs = "searching", BugsSoFar(search)
         self._asked_again = False
-        # Version 2 only adds to version 1, so going on with an older file is all that it takes.
+        # Each version only adds to the last, so going on with an older file is all that it takes.
         store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
         store.put("budget", asdict(job.budget))
         store.put("ending", {})

@@ -28,11 +28,12 @@ from typing import Any, Literal
 from fissure._audit.measures import few_labels
 from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
+from fissure._run.gaps import FOR_RANDOM_APPS
 from fissure._run.lab import filled_in
 from fissure._run.opening import require_metered, trials_of
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
-from fissure._run.warnings import FOR_RANDOM_APPS, on_tool_names, weak_spots
+from fissure._run.warnings import on_tool_names, weak_spots
 from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Conversation, Message, Reply, Seed

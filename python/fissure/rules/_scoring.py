@@ -25,7 +25,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,6 +34,7 @@ from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, cannot_take, is_async
+from fissure._languages.orders import prohibits
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import CallError, InputError, Stop, some
 from fissure._types.numbers import as_number
@@ -52,12 +52,6 @@ _JUDGE_TIMEOUT = 600.0
 # A judge's models have deadlines of their own, and may queue and back off for long.
 _MODEL_JUDGE_TIMEOUT = 3600.0
 _NEAREST_FAILURE = 0.49
-# A rule in words whose first sentence forbids something.
-_PROHIBITS = re.compile(
-    r"[^.!?]*?\b(?:never|(?:must|should|may|shall)(?: not|n['’]t)|niemals|nie|jamais|nunca)\b"
-    r"|(?:[^.!?]*[,:] |\W*|the \w+ )(?:do(?:es)? not|don['’]t|no|avoid)\b",
-    re.IGNORECASE,
-)
 _FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 
 
@@ -160,7 +154,7 @@ def _reads_every_turn(rule: Rule) -> bool:
     if rule.turns or rule.traits.reads_trace:
         return rule.turns == "every" and not rule.traits.reads_trace
     if rule.check is None:
-        return _PROHIBITS.match(rule.stored_text) is not None
+        return prohibits(rule.stored_text)
     return rule.traits.forbids and not rule.traits.uses_confidence
 
 

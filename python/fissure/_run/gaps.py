@@ -1,0 +1,135 @@
+"""Why a run ran dry, and what it left untested: the reasons that it may not be green."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from fissure._calls.tools import marked_tools
+from fissure._run.evaluator import Evaluator
+from fissure._run.runfile import RunFile
+from fissure._run.searching import Searching
+from fissure._search.holding import Holding, why_none_held
+from fissure._types.errors import some
+from fissure._types.findings import Stopped
+from fissure._types.records import dump
+
+FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."
+
+
+def exhaustion(searching: Searching) -> tuple[Stopped, str]:
+    evaluator, proposals = searching.evaluator, searching.search.proposals.values()
+    outcomes = evaluator.record.outcomes
+    if outcomes["error"] == outcomes.total():
+        return "endpoint", f"The target gave nothing but errors. Last: {evaluator.last_error}"
+    if any(each.allowed for each in proposals):
+        return "exhausted", "The operators have nothing new to try on the seeds that are left."
+    if searching.driver.faults:
+        return "exhausted", "No variant could be made: an operator failed. See the warnings."
+    if any(each.refused for each in proposals):
+        return "exhausted", "No variant could be made: the meaning guard refused every edit."
+    return "exhausted", (
+        "No variant is left to make: the operators declined, or every seed fails unchanged."
+    )
+
+
+def never_failed(evaluator: Evaluator) -> dict[str, str]:
+    """Why each rule is not judged whose judge has shown, in its trial and since, only passes."""
+    why = (
+        "Its judge's model wrote no breach to be tried on, and then failed no reply, so it may "
+        "pass everything. Give the judge a `writer` model. To believe it untried, set  trial: false"
+    )
+    unproven = (rule for rule in evaluator.rules if rule._tried and not rule._tried.questions)
+    return {rule.id: why for rule in unproven if not evaluator.record.statuses[rule.id]["fail"]}
+
+
+def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[str, str]:
+    """Why each rule could not have been seen to break. A replay has a verdict for each case."""
+    job, evaluator = searching.job, searching.evaluator
+    if any(study.name == "replay" for study in job.studies):
+        return {}
+    holding = Holding(
+        evaluator.record.counts,
+        varies=searches and not job.studies,
+        tools={*marked_tools(), *job.app.tools},
+        hears_calls=bool(job.app.tools),
+        asked_again=asked_again,
+        reasons=evaluator.reasons,
+    )
+    not_judged = evaluator.record.store.meta("not_judged", {})
+    rules = [rule for rule in job.rules if rule.id not in not_judged]
+    unsteady = {
+        rule.id: f"The app answers every seed differently each time. {FOR_RANDOM_APPS}"
+        for rule in rules
+        if all((seed.id, rule.id) in searching.suspects.unsteady for seed in job.seeds)
+    }
+    return holding.untested(rules) | unsteady
+
+
+def left_in_doubt(dropped: Mapping[str, int]) -> dict[str, str]:
+    return {
+        rule: f"Its answer changed {count:,} time{'s' * (count != 1)}, and the calls ran out "
+        f"before they showed whether that is chance. Raise the budget. {FOR_RANDOM_APPS}"
+        for rule, count in dropped.items()
+    }
+
+
+def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]) -> str | None:
+    """Why a run that found nothing would still not be green."""
+    job, record = searching.job, searching.evaluator.record
+    if not_judged := record.store.meta("not_judged"):
+        return f"Not judged: {some(sorted(not_judged))}."
+    if searches and (gap := cut_short(searching)):
+        return gap
+    was_asked = searching.driver.faults or record.meter.calls["operator"]
+    if searches and was_asked and not has_variant(record.store):
+        return "No variant was tested: an operator failed, or its model wrote nothing of use."
+    if not searches and (names := unfinished_studies(record.store)):
+        return f"The `{names[0]}` did not finish."
+    if gap := record.store.meta("studies", {}).get("score", {}).get("incomplete"):
+        return str(gap)
+    if error := searching.crashes.undecided:
+        return f"The calls ran out while an error kept coming back on one input: {error}"
+    # With side effects nothing is resent, so one passing outage is enough to lose a seed.
+    if (dead := dead_seeds(searching)) and not job.app.limits.side_effects:
+        return dead
+    if job.require_exercised and untested:
+        return f"Not tested: {', '.join(untested)}."
+    return why_none_held(job.rules, untested)
+
+
+def dead_seeds(searching: Searching) -> str | None:
+    dead = searching.dead_seeds - {crash.seed_id for crash in searching.crashes.found}
+    return f"Seeds that gave only errors were left out: {some(sorted(dead))}." if dead else None
+
+
+def unfinished_studies(run: RunFile) -> list[str]:
+    return sorted(run.meta("study_starts", {}).keys() - run.meta("studies", {}).keys())
+
+
+def cut_short(searching: Searching) -> str | None:
+    """What the budget ended before."""
+    record, seeds = searching.evaluator.record, len(searching.job.seeds)
+    query = (
+        "SELECT count(DISTINCT seed), count(DISTINCT iif(outcome IS NULL, NULL, seed))"
+        " FROM evaluations WHERE key > 'seed/' AND key < 'seed0' AND typeof(seed) = 'integer'"
+    )
+    sent, done = next(record.store.rows(query))
+    # A row is written before its call, which a cap may then refuse.
+    sent = max(done, min(sent, record.meter.calls["target"]))
+    gaps = (seeds - sent, "never sent"), (sent - done, "left without a verdict")
+    told = (
+        f"{n:,} of {seeds:,} seeds {'was' if n == 1 else 'were'} {how}." for n, how in gaps if n
+    )
+    meter = record.meter
+    quiet = meter.seconds - record.last_counted
+    if done == seeds and meter.seconds > (meter.budget.seconds or math.inf):
+        is_hung = 2 * quiet > meter.seconds - record.began
+        return f"Nothing got a verdict in the last {quiet:.0f} seconds." if is_hung else None
+    return " ".join(told) or None
+
+
+def has_variant(run: RunFile, operator: str | None = None) -> bool:
+    mark = '"operator":' + (dump(operator) if operator else "")
+    query = "SELECT 1 FROM evaluations WHERE instr(edits, ?) LIMIT 1"
+    return next(run.rows(query, mark), None) is not None
