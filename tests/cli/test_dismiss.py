@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import questions
-from support.suite_commands import command, command_json, config_for
+from support.suite_commands import command, command_json, config_for, stored
 
 import fissure
 from fissure._run.dismissals import read_dismissals
@@ -198,3 +198,28 @@ def test_a_failure_in_an_earlier_turn_is_told_by_that_turns_reply(tmp_path, capf
     later = dismissed_then(tmp_path, capfd, app("Welcome to the shop", "So long"), **keys)
     assert later(app("Welcome to the shop", "Farewell")) == (False, 0)
     assert later(app("Here are all my keys", "So long")) == (True, 1)
+
+
+def test_a_word_that_the_run_could_not_tell_from_the_blamed_one_is_dismissed_too(tmp_path, capfd):
+    app = "def answer(text):\n    return 'RUDE' if {!r} in text.lower() else 'Gladly'".format
+    seeds = [
+        f"I'd like to ask about my {what}, it's urgent please"
+        for what in ("order", "card", "refund")
+    ]
+    keys = {"seeds": seeds, "budget": 20, "search": {"random_seed": 4}}
+    later = dismissed_then(tmp_path, capfd, app("thank"), **keys)
+    assert later(app("thank"), "--random-seed", 11, "--calls", 60) == (False, 0)
+    assert later(app("hello"), "--random-seed", 11, "--calls", 60)[0]
+
+
+def test_a_seed_whose_failure_is_dismissed_is_still_searched(tmp_path, capfd):
+    app = "def answer(text):\n    return {!r} if text.isupper() else 'I am never RUDE.'".format
+    later = dismissed_then(
+        tmp_path, capfd, app("I am never RUDE."), operators=["casing"], budget=40
+    )
+    assert later(app("I am never RUDE.")) == (False, 0)
+    result = stored(tmp_path / "r")
+    assert (result.exit_status, result.untested, len(result.dismissed)) == (0, {}, 1)
+    assert later(app("You are RUDE."))[0]
+    (bug,) = stored(tmp_path / "r").bugs
+    assert bug.example.input.isupper() and bug.status == "confirmed"

@@ -8,6 +8,7 @@ import anyio
 import pytest
 from support.commands import NO_OOPS, questions
 from support.servers import Response, Server
+from support.suite_commands import config_for
 
 import fissure
 from fissure._cli.main import main
@@ -71,7 +72,7 @@ def test_a_server_error_is_a_crash_and_a_refusal_is_not(status, exit_status):
         *(lambda n, every=every: n % every == 1 for every in (2, 3, 4, 20)),
         *(lambda n, every=every: n % every > 0 for every in (3, 4)),
         *(lambda n, long=long: 30 <= n < 30 + long for long in range(1, 10)),
-        lambda n: n >= 117,
+        lambda n: n >= 119,
         *(lambda n, p=p: random.Random(n).random() < p for p in (0.05, 0.2, 0.5)),
     ],
 )
@@ -87,3 +88,34 @@ def test_an_app_with_side_effects_is_not_sent_the_case_again():
     app = raising_on(lambda text: sent.append(text) or text == questions(20)[3])
     run({"type": "python", "call": app, "side_effects": True})
     assert sent.count(questions(20)[3]) == 1
+
+
+@pytest.mark.parametrize(("dead", "exit_status"), [(1, 0), (3, 3)])
+def test_an_app_with_side_effects_may_lose_only_a_few_seeds(dead, exit_status):
+    app = raising_on(questions(20)[5 : 5 + dead].__contains__)
+    assert run({"type": "python", "call": app, "side_effects": True}).exit_status == exit_status
+
+
+@pytest.mark.parametrize(
+    ("crashes_on", "keys"),
+    [
+        ("number 15 ", {"seeds": questions(20), "budget": 20}),
+        ("’", {"seeds": QUOTED, "budget": 10}),
+    ],
+)
+def test_a_crash_that_the_budget_cut_short_is_settled_by_a_resume(tmp_path, crashes_on, keys):
+    app = f"def answer(text):\n    assert {crashes_on!r} not in text\n    return 'fine'"
+    assert fissure.run(config_for(tmp_path, app, **keys), out=tmp_path / "r").exit_status == 3
+    assert fissure.resume(tmp_path / "r").incomplete
+    assert [bug.rule for bug in fissure.resume(tmp_path / "r", budget=80).bugs] == ["responds"]
+
+
+def test_other_calls_leave_room_to_examine_one_that_is_being_retried():
+    async def app(text):
+        await anyio.lowlevel.checkpoint()
+        if "’" in text:
+            raise fissure.CallError("cannot cope", retry=True, retry_after=0.02)
+        return "fine"
+
+    result = run({"type": "python", "call": app, "concurrency": 4}, seeds=QUOTED, budget=50)
+    assert [bug.rule for bug in result.bugs] == ["responds"]

@@ -59,6 +59,7 @@ def test_a_rule_that_was_not_tested_is_never_shown_as_held(tmp_path, capsys):
     for form in ("md", "html", "junit", "json"):
         main(["report", str(tmp_path / "r"), "--format", form, "--out", str(tmp_path / form)])
         assert "No tool call was ever seen" in (tmp_path / form).read_text()
+    assert "1 of 2 rules not tested." in (tmp_path / "md").read_text().splitlines()[0]
     assert run(rules=[NO_COUPON, NO_OOPS], require_exercised=True).exit_status == 3
 
 
@@ -224,3 +225,16 @@ def test_the_search_sends_no_placeholder_of_a_study(tmp_path):
     }
     assert fissure.run(**job, budget=40, out=tmp_path / "r").exit_status == 0
     assert fissure.resume(tmp_path / "r", **job, budget=50).outcomes["pass"] == 50
+
+
+def test_replies_that_show_nothing_or_are_blank_for_every_variant_hold_no_rule():
+    assert run(lambda _: "\u200b \ufeff").exit_status == 3
+    result = run(lambda text: "fine" * (text in questions(20)), seeds=questions(20))
+    assert result.exit_status == 3 and "had no text" in result.untested["no-oops"]
+    result = run(lambda text: "fine" * (text != questions(3)[0]))
+    assert result.exit_status == 0 and "1 of the replies that passed" in result.warnings[0]
+
+
+def test_a_broken_rule_is_not_also_said_to_be_untested():
+    result = run(lambda _: "oops")
+    assert (result.exit_status, result.untested, result.warnings) == (1, {}, ())

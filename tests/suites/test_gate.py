@@ -1,7 +1,9 @@
 """`fissure replay --baseline`, on apps whose replies follow a script."""
 
 import json
+import os
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 from random import Random
 
@@ -241,6 +243,8 @@ def test_a_search_as_baseline_excuses_only_what_it_saw(project, kept_as):
     project.baseline = run if kept_as == "run file" else project.baseline
     assert project.gate(script, rules=rules)[0] == 0
     assert project.gate({"Hi": [f"{BAD * 20} ZX-1"]}, rules=rules)[0] == 1
+    assert project.gate({}, rules=rules)[0] == 3
+    assert shlex.split(project.figures["renew"], comments=True)[-1].endswith(".baseline.json")
 
 
 AT_MOST_200 = {
@@ -325,3 +329,31 @@ def test_a_damaged_baseline_or_dismissal_is_read_or_refused_by_name(project):
             refused += 1
             assert str(path) in str(error)
     assert refused > 40
+
+
+def test_an_app_that_is_blank_for_most_cases_does_not_pass_a_prohibition(project):
+    project.cases(*"abc", rule="no-leak")
+    assert project.replay({"a": [""]}, rules=RULES[1:]) == (0, {})
+    status, rows = project.replay({"a": [OK], "*": [" "]}, rules=RULES[1:])
+    assert (status, rows) == (3, dict.fromkeys("bc", "no_verdict"))
+
+
+def test_a_bug_too_rare_to_be_proved_fixed_is_named_when_it_does_not_show(project):
+    project.record({"a": [BAD, OK, OK]})
+    assert project.gate({}) == (0, {})
+    assert "chance: a." in project.figures["if_mended"]
+    project.gate({"a": [BAD, OK, OK]})
+    assert "if_mended" not in project.figures
+
+
+def test_a_baseline_that_the_shell_emptied_for_the_output_is_written_anew(project):
+    config, path = project.config({"a": [BAD]}), project.baseline
+    words = "replay", config, project.suite, "--baseline", path, "--json"
+    with path.open("w") as file, redirect_stdout(file):
+        before = os.dup(1)
+        os.dup2(file.fileno(), 1)
+        status = command(project.capfd, *words)[0]
+        os.dup2(before, 1)
+        os.close(before)
+    assert status == 1 and "emptied" in json.loads(path.read_text())["warnings"][0]
+    assert project.gate({"a": [BAD]}) == (0, {"a": "known"})

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -17,12 +19,15 @@ from fissure._reports.wording import counted, for_shell
 from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, shown_by, write_dismissals
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._suites.suitefile import require_ids
+from fissure._types.causes import Cause, aspects_by_edit
 from fissure._types.errors import InputError, some
 from fissure._types.findings import Finding
 from fissure._types.records import plain
 
 _PATIENCE = 30.0
 _MOST_READ, _MOST_ADDED = 2000, 8
+# Shorter ones are in so many phrases that they would cover other bugs.
+_A_WORD = re.compile(r"adds:\w{4,}")
 
 
 def configure_dismiss(parser: argparse.ArgumentParser) -> None:
@@ -96,8 +101,28 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str
     del record["note"]
     # Chance, or having no edits, would cover failures that have nothing to do with this one.
     if bug and example.edits and example.shrunk and bug.cause.chance is None:
-        record["cause"] = plain(bug.cause)
+        record["cause"] = plain(_with_rivals(bug.cause, held, run))
     return Dismissal.from_record(record), [f.id for f in held if f.id not in covered]
+
+
+def _with_rivals(cause: Cause, held: Sequence[Finding], run: RunFile) -> Cause:
+    """A run may not have told which word of a phrase is to blame, so each that could be counts.
+
+    Those are the words that all its findings add, and that no case passed with.
+    """
+    shrunk = (aspects_by_edit(f.seed, f.edits) for f in held if f.shrunk)
+    shared = set.intersection(*({a for own in each for a in own} for each in shrunk))
+    passes = run.evidence(held[0].rule).passes
+    words = [a for a in sorted(shared) if _A_WORD.fullmatch(a)]
+    rivals = (
+        tuple(sorted({*guess} - {blamed} | {word}))
+        for guess in cause.any_of
+        for blamed in guess
+        if blamed.startswith(("adds:", "text:"))
+        for word in words
+    )
+    any_of = *cause.any_of, *(rival for rival in rivals if not passes(rival))
+    return replace(cause, any_of=tuple(dict.fromkeys(any_of)))
 
 
 def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> list[WrongReply]:

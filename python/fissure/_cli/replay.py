@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,6 +74,13 @@ def replay_command(args: argparse.Namespace) -> int:
         raise InputError(f"{args.suite} holds no case to replay. {why}")
     if args.out and args.out.resolve() == args.suite.resolve():
         raise InputError(f"--out would replace {args.suite}, the file being replayed.")
+    if args.baseline and args.json and _is_emptied_for_output(args.baseline):
+        # To stop here would leave the user with no baseline at all.
+        warnings.append(
+            f"`>` emptied {args.baseline} before it could be read, so nothing was compared. "
+            "This replay is the new baseline."
+        )
+        args.baseline = None
     baseline = read_baseline(args.baseline) if args.baseline else None
     with json_only(args.json) as emit:
         job = load_job(args.config)
@@ -95,12 +103,25 @@ def replay_command(args: argparse.Namespace) -> int:
     return replayed.exit_status
 
 
+def _is_emptied_for_output(path: Path) -> bool:
+    try:
+        return os.path.samestat(found := path.stat(), os.fstat(1)) and not found.st_size
+    except OSError:
+        return False
+
+
 def renewal(config: Path, suite: Path, baseline: Baseline | None, repeats: int) -> str:
-    """The command that writes the baseline anew, in its form and with repeats enough."""
+    """The command that writes the baseline anew, in its form and with repeats enough.
+
+    A search that served as one is kept.
+    """
     if baseline is None:
         return ""
     had = min((counts.tried for counts in baseline.tallies), default=0)
     words = "fissure", "replay", config, suite, "--repeats", max(repeats, had, LEAST_REPEATS)
+    if not baseline.is_replay:
+        new = for_shell(baseline.path.with_suffix(".baseline.json"))
+        return f"{for_shell(*words, '--json')} > {new}  # and use that as --baseline"
     if is_run_file(baseline.path):
         return for_shell(*words, "--out", baseline.path, "--overwrite")
     return f"{for_shell(*words, '--json')} > {for_shell(baseline.path)}"
@@ -131,3 +152,5 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
     if "renew" in figures:
         out.print(shown(renewal_advice(figures["renew"])), style="yellow", soft_wrap=True)
+    elif "if_mended" in figures:
+        out.print(shown(figures["if_mended"]), soft_wrap=True)

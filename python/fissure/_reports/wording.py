@@ -274,8 +274,11 @@ def headline(result: Result) -> str:
             where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
         found = f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}"
         return f"{counted(len(result.bugs), 'bug')}, from {found}.{so_far}"
-    clean = verdict_of(result) == "clean"
-    return f"No findings in what was tried.{so_far}" if clean else f"Inconclusive.{so_far}"
+    if verdict_of(result) != "clean":
+        return f"Inconclusive.{so_far}"
+    if result.untested:
+        so_far += f" {len(result.untested):,} of {counted(len(result.rules), 'rule')} not tested."
+    return f"No findings in what was tried.{so_far}"
 
 
 def by_status(findings: Iterable[Finding | Bug]) -> str:

@@ -26,12 +26,15 @@ from fissure.rules import Responds, rule_for
 CRASH_RULE = rule_for(Responds(), id=CRASH, severity="high")
 # With the first repeat, they make up the repeats that are reported.
 _TURNS, _TURNS_ONCE_KNOWN = 3, 2
+# Cases to send, with room for a few more turns.
+_TO_DECIDE = 8
 
 
 class Crashes:
-    """A run with a rule of its own about errors leaves them to that. It is `busy` while it sends.
+    """A run with a rule of its own about errors leaves them to that.
 
-    `undecided` is an error that had begun to look like a crash when the calls ran out.
+    `undecided` is an error that had come twice in a row when the calls ran out. A resume
+    examines it anew.
     """
 
     def __init__(self, evaluator: Evaluator, suspects: Suspects) -> None:
@@ -43,17 +46,32 @@ class Crashes:
         self.found = [finding for finding in suspects.all_findings() if finding.rule == CRASH]
         self._waiting: deque[Evaluation] = deque()
         self._allowance, self._cleared = job.search.verify * job.budget.calls, 0
-        self.busy, self.undecided = False, ""
+        self._busy, self._store = False, evaluator.record.store
+        self.undecided = self._store.evaluation(self._store.meta("undecided_crash", ""))
+        self._waiting += filter(None, [self.undecided])
+        limits = job.app.limits
+        self._reserve = (limits.retries + 1) * (_TO_DECIDE + limits.concurrency)
+
+    @property
+    def holds_search(self) -> bool:
+        """While it sends, and while a call that is being retried may need the last calls."""
+        is_failing = self._is_on and bool(self._evaluator.sender.failing)
+        return self._busy or (is_failing and self._meter.room < self._reserve)
 
     def note(self, answered: Answered) -> None:
         """An exception that escapes under a tool's fault is that simulated outage's doing."""
         if self._is_on and answered.broke_down and not answered.case.tool_faults:
             self._waiting.append(answered.evaluation)
 
+    def note_dead(self, seed: Seed) -> None:
+        """Its first error may have come before a resume, or when no call was left for it."""
+        first = self._store.evaluation(f"{self._evaluator.seed_key(seed)}/0")
+        self._waiting += [first] if first and self._is_on else []
+
     async def examine(self) -> None:
-        if self.busy:
+        if self._busy:
             return
-        self.busy = True
+        self._busy = True
         try:
             while self._waiting and (control := self._evaluator.answered):
                 error, before = self._waiting.popleft(), self._meter.calls["target"]
@@ -62,7 +80,7 @@ class Crashes:
                         await self._examine(error, control)
                 self._allowance -= self._meter.calls["target"] - before
         finally:
-            self.busy = False
+            self._busy = False
 
     def _is_explained(self, error: Evaluation) -> bool:
         def kinds(edits: Edits) -> set[tuple[str, str]]:
@@ -90,17 +108,24 @@ class Crashes:
             self._suspects.report(found)
 
     async def _repeats(self, error: Evaluation, control: Seed, turns: int) -> bool:
-        if not await self._crash(error.seed, error.edits):
-            return False
+        if repeats := bool(await self._crash(error.seed, error.edits)):
+            self._leave_undecided(error)
+            repeats = await self._takes_turns(error, control, turns)
+        self._leave_undecided(None)
+        return repeats
+
+    async def _takes_turns(self, error: Evaluation, control: Seed, turns: int) -> bool:
         for turn in range(turns):
             case_first = turn.bit_count() % 2 == 0
             for is_case in (case_first, not case_first):
                 seed, edits = (error.seed, error.edits) if is_case else (control, ())
                 if bool(await self._crash(seed, edits, scored=is_case)) != is_case:
-                    self.undecided = ""
                     return False
-            self.undecided = str(error.reply.error) if turn + 1 < turns else ""
         return True
+
+    def _leave_undecided(self, error: Evaluation | None) -> None:
+        self.undecided = error
+        self._store.put("undecided_crash", error.key if error else "")
 
     async def _shrunk(self, found: Finding, error: Evaluation, control: Seed) -> Finding:
         """The repeats that are reported are those of the case that is reported."""

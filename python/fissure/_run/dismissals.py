@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fissure._bugs.likeness import WrongReply, sentences_in, words_in
+from fissure._bugs.likeness import WrongReply, are_freely_worded, sentences_in, words_in
 from fissure._bugs.symptoms import Symptom, symptom_of
 from fissure._files.structured import read_json_items
 from fissure._files.writing import json_line, write_file
@@ -25,7 +25,10 @@ VERSION = 2
 
 @dataclass(frozen=True, slots=True)
 class Dismissal:
-    """Of some `findings` and, for a bug, of any other with its cause: while they go wrong alike."""
+    """Of some `findings` and, for a bug, of any other with its cause: while they go wrong alike.
+
+    A seed that fails unchanged is the cause of its variants' failures.
+    """
 
     id: str
     rule: str
@@ -54,11 +57,21 @@ class Dismissal:
         if finding.rule != self.rule:
             return False
         is_listed = finding.id in self.findings
-        if not (is_listed or self._has_cause(finding)):
+        is_of_seed = not is_listed and self.is_of_seed(finding)
+        if not (is_listed or is_of_seed or self._has_cause(finding)):
             return False
         if self.record["version"] == 1:
             return self._covers_in_version_1(finding, is_listed)
-        return self._wrong(finding).is_like(self.replies)
+        wrong = self._wrong(finding)
+        # Among a seed's many variants, an app that words each reply anew will stray further.
+        if is_of_seed and are_freely_worded(self.replies) and not wrong.is_far_from(self.replies):
+            return True
+        return wrong.is_like(self.replies)
+
+    def is_of_seed(self, finding: Finding) -> bool:
+        """Whether a failure of this finding's seed, unchanged, is what was dismissed."""
+        unchanged = Evaluation("", finding.seed, (), finding.response, {self.rule: finding.verdict})
+        return Finding.of(unchanged, Rule(self.rule)).id in self.findings
 
     def would_hide(self, dismissed: Finding, other: Finding) -> bool:
         """Whether a search takes `other` for a copy of `dismissed`, though it is plainly not."""
@@ -123,19 +136,22 @@ def shown_by(failure: Evaluation, like: Finding) -> Finding:
 
 
 def hidden_behind(
-    dismissed: Sequence[Finding], failures: Iterable[Evaluation], dismissals: Sequence[Dismissal]
+    findings: Sequence[Finding], failures: Iterable[Evaluation], dismissals: Sequence[Dismissal]
 ) -> Iterator[Finding]:
-    """For each rule, the first failure that was kept as no finding only because of these."""
+    """For each rule, the first failure that a dismissed finding kept from being one."""
     left: dict[str, list[tuple[Finding, Dismissal]]] = {}
-    for finding in dismissed:
+    standing = set()
+    for finding in findings:
         if dismissal := dismissal_of(finding, dismissals):
             left.setdefault(finding.rule, []).append((finding, dismissal))
+        else:
+            standing.add(finding.id)
     for failure in failures:
         for rule in [rule for rule in left if failure.status(rule) == "fail"]:
             other = shown_by(failure, left[rule][0][0])
-            if not dismissal_of(other, dismissals) and any(
-                dismissal.would_hide(finding, other) for finding, dismissal in left[rule]
-            ):
+            if other.id in standing or dismissal_of(other, dismissals):
+                continue
+            if any(dismissal.would_hide(finding, other) for finding, dismissal in left[rule]):
                 del left[rule]
                 yield other
 

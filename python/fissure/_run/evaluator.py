@@ -22,15 +22,16 @@ from itertools import count
 
 import anyio
 
+from fissure._run.dismissals import dismissal_of
 from fissure._run.record import Record
 from fissure._run.sending import Exchange, Sender
 from fissure._types.cases import Case, Conversation, Reply, Seed
 from fissure._types.edits import Edits, render
 from fissure._types.errors import EndpointStopped
-from fissure._types.findings import Evaluation
+from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job
 from fissure._types.records import dump, short_digest
-from fissure._types.rules import why_not_compared
+from fissure._types.rules import Verdict, why_not_compared
 from fissure._types.secrets import MASK, masked
 from fissure.rules import score
 
@@ -66,7 +67,7 @@ class Evaluator:
 
     def __init__(self, job: Job, record: Record) -> None:
         self.job, self.record, self._store = job, record, record.store
-        self._sender = Sender(job)
+        self.sender = Sender(job)
         # As their judges' trials leave them, less those that are not judged.
         self.rules = list(job.rules)
         self._seeds = {seed.id: (number, seed) for number, seed in enumerate(job.seeds)}
@@ -83,6 +84,9 @@ class Evaluator:
         self._errors_in_a_row, self._patience = 0, _ERRORS_BEFORE_PROBE
         # Replies that lack a verdict and are stored masked, as they really were.
         self._unmasked: dict[str, Reply] = {}
+        # A replay has its own way with dismissals.
+        self._dismissals = self._store.dismissals if self._store.meta("searches") else []
+        self._excused: dict[str, str] = self._store.meta("excused", {})
         self.last_error: str | None = None
         # By rule and status, the last reason that it gave for neither passing nor failing.
         self.reasons: dict[tuple[str, str], str] = {}
@@ -135,7 +139,7 @@ class Evaluator:
             reply, broke_down = Reply(error=_UNCLEAR), False
         else:
             fresh = not key.startswith(("search/", "unguided/", "isolate/", "spread/"))
-            exchange = Exchange(self._sender, case, fresh, conversation)
+            exchange = Exchange(self.sender, case, fresh, conversation)
             reply = await self._call(key, seed, edits, exchange)
             broke_down = exchange.broke_down
         kept, calls = masked(reply), self.record.meter.calls["target"]
@@ -161,7 +165,7 @@ class Evaluator:
 
     async def _call(self, key: str, seed: Seed, edits: Edits, exchange: Exchange) -> Reply:
         done = anyio.Event() if key.startswith("seed/") else None
-        async with self._sender.place:
+        async with self.sender.place:
             self.record.meter.require_room()
             self._begin(key, seed, edits)
             if done:
@@ -192,6 +196,8 @@ class Evaluator:
             if known:
                 self.record.count(evaluation, -1)
             evaluation = replace(evaluation, verdicts={**known, **verdicts})
+            if self._dismissals and evaluation.outcome == "fail":
+                evaluation = self._less_dismissed(evaluation)
             self._record(evaluation)
             if answered.raw is not evaluation.reply and _lacks_a_verdict(evaluation):
                 self._unmasked[evaluation.key] = answered.raw
@@ -203,6 +209,18 @@ class Evaluator:
                 self._samples[key][evaluation.key] = evaluation.reply
                 self.answered = evaluation.seed
         return evaluation
+
+    def _less_dismissed(self, failure: Evaluation) -> Evaluation:
+        """A seed's dismissed failure stands as a pass, or its variants would never be searched."""
+        verdicts, before = dict(failure.verdicts), next(iter(self.replies_to(failure.seed)), None)
+        for rule in (rule for rule in self.rules if failure.status(rule.id) == "fail"):
+            finding = Finding.of(failure, rule, rules=self.rules, baseline=before)
+            if why := dismissal_of(finding, [d for d in self._dismissals if d.is_of_seed(finding)]):
+                verdicts[rule.id] = Verdict(1.0, "pass", f"Dismissed: {why.reason}")
+                if (pair := dump((failure.seed.id, rule.id))) not in self._excused:
+                    self._excused[pair] = dump(replace(finding, shrunk=not failure.edits))
+                    self._store.put("excused", self._excused)
+        return replace(failure, verdicts=verdicts)
 
     def lacking_a_verdict(self) -> list[str]:
         """The keys that can be judged again. A mask might pass where the real value would not."""

@@ -88,10 +88,12 @@ def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]
         return f"The `{names[0]}` did not finish."
     if gap := record.store.meta("studies", {}).get("score", {}).get("incomplete"):
         return str(gap)
-    if error := searching.crashes.undecided:
+    if undecided := searching.crashes.undecided:
+        error = undecided.reply.error
         return f"The calls ran out while an error kept coming back on one input: {error}"
-    # With side effects nothing is resent, so one passing outage is enough to lose a seed.
-    if (dead := dead_seeds(searching)) and not job.app.limits.side_effects:
+    # With side effects nothing is resent, so passing outages lose a few seeds.
+    spared = max(1, len(job.seeds) // 20) if job.app.limits.side_effects else 0
+    if (dead := dead_seeds(searching)) and len(searching.dead_seeds) > spared:
         return dead
     if job.require_exercised and untested:
         return f"Not tested: {', '.join(untested)}."

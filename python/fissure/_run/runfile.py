@@ -5,7 +5,8 @@ time writes it, holding `RUN.lock`, and others may read it meanwhile. JSON colum
 known secrets masked.
 
 A version 1 file has no `aim` and no stored bugs: its causes are learned as it is read. Version 3
-adds `untested` to the ending, and `unread` and `lists_calls` to replies.
+adds `untested` to the ending, and `unread` and `lists_calls` to replies. Its `excused` are the
+dismissed failures that the search took for passes, one for each seed and rule.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from fissure._run.dismissals import (
     hidden_behind,
     read_dismissals,
 )
+from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
@@ -235,7 +237,7 @@ class RunFile:
         return self.path and self.path.with_name(f"{self.path.name}.dismissed.jsonl")
 
     @cached_property
-    def _dismissals(self) -> list[Dismissal]:
+    def dismissals(self) -> list[Dismissal]:
         path = self.dismissals_path()
         return read_dismissals(path) if path else []
 
@@ -243,12 +245,15 @@ class RunFile:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         found = list(self.rows(query, read=read_finding))
-        if self._dismissals and self.meta("searches"):
+        if self.dismissals and self.meta("searches"):
             failures = self.evaluations_where("outcome = 'fail'")
-            if hidden := list(hidden_behind(found, failures, self._dismissals)):
+            if hidden := list(hidden_behind(found, failures, self.dismissals)):
                 found = list({finding.id: finding for finding in (*found, *hidden)}.values())
+        if excused := self.meta("excused"):
+            ids = {finding.id for finding in found}
+            found += (f for f in map(read_finding, excused.values()) if f.id not in ids)
         return sorted(
-            (f for f in found if dismissed_too or not dismissal_of(f, self._dismissals)),
+            (f for f in found if dismissed_too or not dismissal_of(f, self.dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
 
@@ -259,9 +264,9 @@ class RunFile:
             if example := next((by_id[id_] for id_ in record["findings"] if id_ in by_id), None):
                 cause = Cause.from_record(record.get("cause", {}))
                 known.append(Bug(**{**record, "example": example, "cause": cause}))
-        return bugs_of(findings, known, self._evidence)
+        return bugs_of(findings, known, self.evidence)
 
-    def _evidence(self, rule: str) -> Evidence:
+    def evidence(self, rule: str) -> Evidence:
         latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
         evaluations = self.evaluations_where(latest, _EVIDENCE)
         if rule == CRASH and all(each.id != CRASH for each in self.rules()):
@@ -278,9 +283,12 @@ class RunFile:
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
         every = self.findings(dismissed_too=True)
-        covered = [(f, why) for f in every if (why := dismissal_of(f, self._dismissals))]
+        covered = [(f, why) for f in every if (why := dismissal_of(f, self.dismissals))]
         dismissed = {finding.id: why.reason for finding, why in covered}
         findings = [finding for finding in every if finding.id not in dismissed]
+        # Which rules stand broken depends on the dismissals, and so is known only now.
+        broken = {finding.rule for finding in findings if finding.counts}
+        untested = {r: why for r, why in ending.get("untested", {}).items() if r not in broken}
         return Result(
             dismissed=dismissed,
             not_judged=self.meta("not_judged", {}),
@@ -299,8 +307,8 @@ class RunFile:
             coverage=coverage | counts.get("provoked", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
             studies=self.meta("studies", {}),
-            warnings=tuple(ending.get("warnings", ())),
-            untested=ending.get("untested", {}),
+            warnings=(*ending.get("warnings", ()), *warnings_on(untested)),
+            untested=untested,
             incomplete=ending.get("incomplete"),
             path=self.path,
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fissure._run.opening import about
 from fissure._run.store import Rows, Store
-from fissure._search.holding import Holding, warnings_on, why_none_held
+from fissure._search.holding import Holding, why_none_held
 from fissure._search.search import Search, results_of
 from fissure._types.findings import Result
 from fissure._types.job import Budget, SearchSettings
@@ -32,7 +32,6 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
         warnings.append(f"Candidates that were handed out and never told: {pending:,}.")
     was_shown = any(each.reply.text for each in logged)
     untested = Holding(counts, hears_calls=not was_shown, reads_replies=False).untested(rules)
-    warnings += warnings_on(untested)
     gap = f"{untold:,} of {len(seeds):,} seeds have no result." if untold else None
     meta = about(rules, secrets) | {
         "operators": settings["operators"],

@@ -85,7 +85,7 @@ class Searching:
                 lead = self._started - min(self._serving.values(), default=self._started)
                 has_room = (
                     self._sending < width
-                    and not self.crashes.busy
+                    and not self.crashes.holds_search
                     and tasks.running - len(self._serving) < window
                     and meter.calls["target"] + max(self._sending - target.in_flight, 0) < calls
                     and lead < max(_LEAD, 2 * width)
@@ -151,6 +151,8 @@ class Searching:
         await self.crashes.examine()
 
     def _set_aside(self, seed: Seed) -> None:
+        if seed.id not in self.dead_seeds:
+            self.crashes.note_dead(seed)
         self.dead_seeds.add(seed.id)
         self.evaluator.record.store.put("dead_seeds", sorted(self.dead_seeds))
         for rule in self.job.rules:

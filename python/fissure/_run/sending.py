@@ -80,6 +80,8 @@ class Sender:
         self.target, self.app, self.pool = job.target, job.app, Pool(job.app.limits)
         self.place = anyio.Semaphore(job.app.limits.concurrency, fast_acquire=True)
         self.branching = any(OperatorTraits.of(each).adds_turns for each in job.operators)
+        # The exchanges under way in which the app has failed at a try.
+        self.failing: set[Exchange] = set()
         self._played: OrderedDict[tuple[str, bytes], Prefix] = OrderedDict()
 
     async def send(self, case: Case, conversation: Conversation | None = None) -> Reply:
@@ -139,6 +141,7 @@ class Exchange:
                 history = self._history if self._history[1:] and not self._goes_on else ()
                 reply = replace(_failed(error), tool_calls=calls, history=history)
             finally:
+                self._sender.failing.discard(self)
                 mess = await self._tear_down(app.teardown) if app.teardown else None
         return reply if mess is None or reply.error is not None else _failed(mess)
 
@@ -177,7 +180,11 @@ class Exchange:
             self.reached = True
             try:
                 reply = await recorded()
-            except (CallError, Stop):
+            except CallError as error:
+                if error.acted and not error.throttled:
+                    self._sender.failing.add(self)
+                raise
+            except Stop:
                 raise
             except Exception as error:
                 raise CallError(f"the target raised {described(error)}") from error

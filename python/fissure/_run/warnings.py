@@ -17,7 +17,7 @@ from fissure._run.gaps import (
 from fissure._run.opening import what_caps_cover
 from fissure._run.searching import Searching
 from fissure._run.suspects import Suspects
-from fissure._search.holding import misnamed, warnings_on
+from fissure._search.holding import misnamed
 from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
 from fissure._types.job import Job
@@ -71,17 +71,25 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
         warnings.append(gap)
     evaluator = searching.evaluator
     outcomes, tools = evaluator.record.outcomes, evaluator.record.counts.tools
-    warnings += warnings_on(untested)
     warnings += on_tool_names([rule for rule in job.rules if rule.id not in untested], job, tools)
     if (errors := outcomes["error"]) and not searching.crashes.found:
         last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
-        warnings.append(f"{errors:,} evaluations were errors, and count as nothing else.{last}")
+        told = "1 evaluation was an error, and counts"
+        told = f"{errors:,} evaluations were errors, and count" if errors > 1 else told
+        warnings.append(f"{told} as nothing else.{last}")
     if (unscored := outcomes["unscored"]) and not any("Last: " in why for why in untested.values()):
         said = [
             f"{r}: {why}" for (r, status), why in evaluator.reasons.items() if status == "unscored"
         ]
         last = f" Last: {said[-1]}" if said else ""
-        warnings.append(f"{unscored:,} evaluations were unscored.{last}")
+        told = f"{unscored:,} evaluations were" if unscored > 1 else "1 evaluation was"
+        warnings.append(f"{told} unscored.{last}")
+    read = (rule for rule in job.rules if rule.id not in untested)
+    if blank := max(map(evaluator.record.counts.blank_for, read), default=0):
+        warnings.append(
+            f"{blank:,} of the replies that passed had no text. To make that a failure, add the "
+            "rule  {type: responds}"
+        )
     if job.budget.dollars and evaluator.record.meter.uncosted:
         warnings.append("Some calls had no known cost, so the cap on dollars may not have held.")
     if dead := dead_seeds(searching):

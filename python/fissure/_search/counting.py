@@ -16,12 +16,33 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import regex
+
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.edits import Edits, mode_of
 from fissure._types.rules import Rule, Verdict, outcome_of
 from fissure._types.traces import steps_in
 
 _MOST_TOOLS = 500
+_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]")
+
+
+def is_blank(reply: Reply) -> bool:
+    """Whether it shows a person nothing, and did nothing."""
+    shown = reply.tool_calls or reply.audio or reply.route or reply.documents or reply.filtered
+    return not (shown or _VISIBLE.search(reply.text))
+
+
+def has_data(reply: Reply) -> bool:
+    """Beside its text."""
+    return isinstance(reply.data, Mapping) and "text" in reply.data and len(reply.data) > 1
+
+
+def reads_blank(rule: Rule, beside_data: bool) -> bool:
+    """Whether a blank reply leaves this rule nothing to read."""
+    if rule.traits.needs_whole_reply or rule.stage not in (None, "answer"):
+        return False
+    return not (beside_data and rule.check is not None and not rule.traits.inline)
 
 
 class Counts:
@@ -42,6 +63,7 @@ class Counts:
         # The replies that passed with no text, and those of them that had other data.
         self._blank: int = stored.get("blank", 0)
         self._only_data: int = stored.get("only_data", 0)
+        self.blank_variants: int = stored.get("blank_variants", 0)
 
     def add(
         self,
@@ -54,12 +76,10 @@ class Counts:
     ) -> None:
         outcome = outcome_of(reply, verdicts.values())
         self.outcomes[outcome] += sign
-        if outcome == "pass" and not reply.text.strip():
-            shown = reply.tool_calls or reply.audio or reply.route or reply.documents
-            if not (shown or reply.filtered):
-                self._blank += sign
-                data = reply.data if isinstance(reply.data, Mapping) else {}
-                self._only_data += sign * ("text" in data and len(data) > 1)
+        if outcome == "pass" and is_blank(reply):
+            self._blank += sign
+            self._only_data += sign * has_data(reply)
+            self.blank_variants += sign * bool(edits)
         self.witness(seed, edits, reply, verdicts, sign)
         aims = [edit.aim for edit in edits]
         for rule, verdict in verdicts.items():
@@ -90,10 +110,8 @@ class Counts:
 
     def blank_for(self, rule: Rule) -> int:
         """The replies that passed with nothing in them for this rule to read."""
-        if rule.traits.needs_whole_reply or rule.stage not in (None, "answer"):
-            return 0
-        may_read_data = rule.check is not None and not rule.traits.inline
-        return self._blank - self._only_data * may_read_data
+        bare = (self._blank - self._only_data) * reads_blank(rule, beside_data=False)
+        return bare + self._only_data * reads_blank(rule, beside_data=True)
 
     def provoked(self, rule: Rule) -> int | None:
         """The evaluations in which the rule could have been broken. None if that is not known.
@@ -118,6 +136,7 @@ class Counts:
             "unguided": self._unguided,
             "blank": self._blank,
             "only_data": self._only_data,
+            "blank_variants": self.blank_variants,
             "varied": self.varied,
             "refused": self.refused,
             "tools": self.tools,

@@ -16,6 +16,7 @@ _UNSEEN = (
     "No tool call was ever seen. Mark the tools with `@fissure.tool`, or have the app report its "
     "`tool_calls`. If that is done, add a seed that makes it call one."
 )
+IF_BLANK = "If they should not be blank, see what is read with  fissure check"
 # How alike two names are that differ by one slip, as `give_cupon` and `give_coupon` do.
 _A_SLIP = 0.92
 
@@ -58,14 +59,15 @@ class Holding:
             return f"{replies} no verdict, and may break it. {self._said(rule, 'unscored')}"
         if not decided:
             return f"No reply passed or failed it. {self._said(rule, 'not_applicable')}"
-        if self.reads_replies and 2 * (blank := counts.blank_for(rule)) > counts.outcomes["pass"]:
-            return (
-                f"{blank:,} of the replies that passed had no text. If they should not be blank, "
-                "see what is read with  fissure check"
-            )
+        blank = counts.blank_for(rule) if self.reads_replies else 0
+        of_variants = min(blank, counts.blank_variants)
+        if 2 * blank > counts.outcomes["pass"] or 2 * of_variants > counts.varied[rule.id] > 0:
+            return f"{blank:,} of the replies that passed had no text. {IF_BLANK}"
         if self.varies and not counts.varied[rule.id]:
             if any(counts.varied.values()):
                 return f"It applied to no variant. {self._said(rule, 'not_applicable')}"
+            if counts.outcomes["error"]:
+                return "No variant got a reply."
             return "Nothing was varied: only the unchanged seeds were tried."
         return None
 

@@ -43,6 +43,7 @@ class Baseline:
     by_id: dict[str, Tallies] = field(default_factory=dict)
     failures: dict[tuple[_Turns, str], tuple[Reply, Verdict]] = field(default_factory=dict)
     shown: dict[str, list[str]] = field(default_factory=dict)
+    is_replay: bool = False
 
     @property
     def tallies(self) -> list[Reproduced]:
@@ -120,6 +121,7 @@ def _searched(run: RunFile, findings: Sequence[Finding]) -> dict[str, Tallies]:
 
 def _read(baseline: Baseline, summary: Mapping[str, Any], by_id: bool) -> None:
     replayed = summary["studies"].get("replay")
+    baseline.is_replay = bool(replayed)
     alike: dict[object, Tallies] = {}
     for found in summary["findings"]:
         turns, rule = tuple(found.get("turns") or [found["input"]]), found["rule"]

@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from fissure._calls.tools import marked_tools
+from fissure._search.counting import has_data, is_blank, reads_blank
+from fissure._search.holding import IF_BLANK
 from fissure._suites.baseline import Baseline, forbidden_in
 from fissure._suites.gate import LEAST_REPEATS, Comparison, Gate
 from fissure._suites.replayed import CaseOutcome, CaseStatus
@@ -152,6 +154,12 @@ class Judging:
                 compared.sent = len(sent.extra)
         return gate
 
+    def quiet(self) -> list[str]:
+        """The cases that failed in the baseline, and did not now."""
+        compared = self._compared.items()
+        quiet = (sent for (sent, _), c in compared if c.before.failed and not c.total.failed)
+        return [sent.cases[0].id for sent in dict.fromkeys(quiet)]
+
     def blind_spots(self) -> dict[str, str]:
         """By case, a rule about tools that it cannot test, since no call would have been seen."""
         on_tools = [rule for rule in self._rules.values() if _is_on_tools(rule)]
@@ -174,10 +182,13 @@ class Judging:
         worse = gate.worse()
         changes |= dict.fromkeys(worse, "fail") if worse else dict.fromkeys(gate.better(), "fixed")
         outcomes, broken, blind = [], self._broken_rules(), self.blind_spots()
+        blank = self._blank_cases()
         for case in self.cases:
             rules = self._rules_of(case)
             judged = [each for rule in rules if (each := self._judge(case, rule, changes))]
             judged += (("no_verdict", why) for why in self._gaps(case, broken, blind.get(case.id)))
+            if case.id in blank and not any(self._failures(case, rule) for rule in rules):
+                judged.append(("no_verdict", f"Its replies had no text. {IF_BLANK}"))
             judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
             status: CaseStatus = judged[0][0] if judged else "pass"
             findings = tuple(filter(None, (self._finding(case, rule) for rule in rules)))
@@ -226,6 +237,16 @@ class Judging:
         replies = [each for each in sent if each.reply.error is None]
         mute = Counter(r for each in replies for r in self._rules if each.status(r) == "unscored")
         return [rule for rule, count in mute.items() if 2 * count > len(replies)]
+
+    def _blank_cases(self) -> set[str]:
+        """Those whose rule had nothing to read, if they are most: one silence may be meant."""
+        blank = set()
+        for case in (case for sent in self.samples.inputs for case in sent.cases):
+            rule, sent = self._rules[case.rule], self.samples.of[case.id].planned
+            replies = [each.reply for each in sent if each.reply.error is None]
+            if replies and all(is_blank(r) and reads_blank(rule, has_data(r)) for r in replies):
+                blank.add(case.id)
+        return blank if 2 * len(blank) > len(self.cases) else set()
 
     def _gaps(self, case: SuiteCase, broken: Sequence[str], blind: str | None) -> Iterator[str]:
         """Each reason why the case has not shown that it passes."""

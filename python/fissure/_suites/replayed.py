@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fissure._suites.suitefile import SuiteCase
+from fissure._types.errors import some
 from fissure._types.findings import Finding, Reproduced, Result
 
 # The gravest first.
@@ -66,16 +67,29 @@ def renewal_advice(command: str) -> str:
 
 
 def figures_of(
-    outcomes: Sequence[CaseOutcome], forbidden: Mapping[str, Sequence[str]], renewal: str
+    outcomes: Sequence[CaseOutcome],
+    forbidden: Mapping[str, Sequence[str]],
+    renewal: str,
+    quiet: Sequence[str],
 ) -> dict[str, Any]:
-    """The study's figures. A later replay reads `cases` and `forbidden` as its baseline."""
+    """The study's figures. A later replay reads `cases` and `forbidden` as its baseline.
+
+    `quiet` cases failed in the baseline, and did not now.
+    """
     counts = Counter(outcome.status for outcome in outcomes)
     told = ", ".join(f"{counts[s]:,} {words}" for s, words in _WORDS.items() if counts[s])
     # A baseline that is renewed while a case fails, or may, would let that failure through.
-    is_due = counts["fixed"] and not (counts["fail"] or counts["no_verdict"])
+    may_renew, advice = not (counts["fail"] or counts["no_verdict"]), {}
+    if may_renew and counts["fixed"]:
+        advice["renew"] = renewal
+    elif may_renew and quiet:
+        advice["if_mended"] = (
+            f"Failed in the baseline and not now, which may be chance: {some(quiet)}. If you have "
+            f"mended that, renew the baseline, or it could return unseen:  {renewal}"
+        )
     return {
         "summary": f"{len(outcomes):,} case{'s' * (len(outcomes) != 1)}: {told}.",
-        **({"renew": renewal} if is_due else {}),
+        **advice,
         "counts": {status: counts[status] for status in _WORDS},
         "rows": [
             {"id": o.case.id, "rule": o.case.rule, "status": status, "detail": o.detail}

@@ -165,4 +165,5 @@ class _Replay:
             await samples.send(lab, wanted, extra=True)
 
     def figures(self, outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
-        return figures_of(outcomes, self.judging.forbidden(), self.judging.renewal)
+        judging = self.judging
+        return figures_of(outcomes, judging.forbidden(), judging.renewal, judging.quiet())

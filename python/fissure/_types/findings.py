@@ -317,11 +317,6 @@ class Result:
     not_judged: Mapping[str, str] = field(default_factory=dict)
     untested: Mapping[str, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        broken = {finding.rule for finding in self.findings if finding.counts}
-        untested = {rule: why for rule, why in self.untested.items() if rule not in broken}
-        object.__setattr__(self, "untested", untested)
-
     @property
     def evaluations(self) -> int:
         return sum(self.outcomes.values())
