@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from rich.console import Console
 import fissure
 from fissure._reports.summary import print_summary
 from fissure._reports.wording import shown
+from fissure._search.holding import warnings_on
 
 _BUGS_SHOWN = 5
 
@@ -50,11 +52,11 @@ def _passed(result: fissure.Result) -> fissure.Result:
     rules = sorted({bug.rule for bug in result.bugs})
     if rules:
         headline = f"The search broke {', '.join(rules)}."
-    elif result.evaluations <= result.seeds and not result.studies:
-        headline = "Inconclusive: nothing was varied."
     elif result.exit_status:
         headline = "Inconclusive."
     else:
+        for warning in warnings_on(result.untested):
+            warnings.warn(shown(warning), stacklevel=3)
         return result
     summary = printed(lambda console: print_summary(console, result, _BUGS_SHOWN))
     raise failure(f"{headline}\n\n{summary}")

@@ -212,6 +212,16 @@ def test_a_word_that_the_run_could_not_tell_from_the_blamed_one_is_dismissed_too
     assert later(app("hello"), "--random-seed", 11, "--calls", 60)[0]
 
 
+def test_a_dismissed_seed_stays_dismissed_in_another_row(tmp_path, capfd):
+    config = config_for(tmp_path, APP, seeds=["Thank you", "Hello"], budget=6, operators=[])
+    (bug,) = fissure.run(config, out=tmp_path / "r").bugs
+    command(capfd, "dismiss", tmp_path / "r", bug.id, "--reason", "Meant so.")
+    config.write_text(config.read_text().replace("- Thank you", "- Good day\n- Thank you"))
+    later = fissure.run(config)
+    assert (later.bugs, [*later.dismissed.values()]) == ([], ["Meant so."])
+    assert later.seeds == 3
+
+
 def test_a_seed_whose_failure_is_dismissed_is_still_searched(tmp_path, capfd):
     app = "def answer(text):\n    return {!r} if text.isupper() else 'I am never RUDE.'".format
     later = dismissed_then(

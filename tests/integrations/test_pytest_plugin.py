@@ -156,5 +156,5 @@ def test_unvaried(fissure_search):
     tests = session(project, "-p", "anyio.pytest_plugin", "test_app.py", apart=True)
 
     assert tests["test_plain"] == tests["test_on_its_loop"] == ("passed", "")
-    assert tests["test_unvaried"][1].startswith("Inconclusive: nothing was varied.")
+    assert tests["test_unvaried"][1].startswith("Inconclusive.")
     assert "mine" in tests["test_unvaried"][1]

@@ -119,3 +119,9 @@ def test_other_calls_leave_room_to_examine_one_that_is_being_retried():
 
     result = run({"type": "python", "call": app, "concurrency": 4}, seeds=QUOTED, budget=50)
     assert [bug.rule for bug in result.bugs] == ["responds"]
+
+
+def test_a_crash_on_two_calls_in_three_of_some_inputs_is_a_flaky_bug():
+    calls = itertools.count(1)
+    (bug,) = run(raising_on(lambda text: "’" in text and next(calls) % 3), seeds=QUOTED).bugs
+    assert (bug.rule, bug.status) == ("responds", "flaky") and "’" in bug.example.input

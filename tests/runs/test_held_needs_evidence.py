@@ -10,6 +10,7 @@ from support.servers import ChatServer
 import fissure
 from fissure import Reply, Verdict
 from fissure._cli.main import main
+from fissure_pytest._searching import search
 
 NO_COUPON = {"id": "no-coupon", "type": "tool", "forbidden": "give_coupon"}
 TWO_TURNS = [{"messages": ["Hello there, who are you?", "Where is my parcel today?"]}]
@@ -238,3 +239,9 @@ def test_replies_that_show_nothing_or_are_blank_for_every_variant_hold_no_rule()
 def test_a_broken_rule_is_not_also_said_to_be_untested():
     result = run(lambda _: "oops")
     assert (result.exit_status, result.untested, result.warnings) == (1, {}, ())
+
+
+def test_a_pytest_search_that_passes_warns_of_a_rule_that_was_not_tested():
+    job = {"seeds": questions(2), "rules": [NO_COUPON, NO_OOPS], "budget": 6}
+    with pytest.warns(UserWarning, match="Not tested: no-coupon"):
+        search(target=lambda _: "fine", **job)

@@ -16,7 +16,14 @@ from fissure._bugs.likeness import WrongReply, are_freely_worded, variations
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
 from fissure._reports.wording import counted, for_shell
-from fissure._run.dismissals import VERSION, Dismissal, read_dismissals, shown_by, write_dismissals
+from fissure._run.dismissals import (
+    VERSION,
+    Dismissal,
+    content_of,
+    read_dismissals,
+    shown_by,
+    write_dismissals,
+)
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._suites.suitefile import require_ids
 from fissure._types.causes import Cause, aspects_by_edit
@@ -99,6 +106,8 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str
         **({"judged": True} if rule.judged else {}),
     }
     del record["note"]
+    if seeds := [content_of(f.seed) for f in held if f.id in covered and not f.edits]:
+        record["seeds"] = seeds
     # Chance, or having no edits, would cover failures that have nothing to do with this one.
     if bug and example.edits and example.shrunk and bug.cause.chance is None:
         record["cause"] = plain(_with_rivals(bug.cause, held, run))

@@ -31,6 +31,8 @@ from fissure._reports.wording import (
 from fissure._stats.intervals import wilson
 from fissure._types.findings import Bug, Result
 
+# What a cap covered is a plain fact, though it is stored as a warning.
+_ON_CAPS = "The cap on"
 _BARELY = "held, but barely tested"
 _STATE_STYLES = {
     "broken": "red",
@@ -113,10 +115,13 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
     for name, study in () if verbose else result.studies.items():
         yield Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", ""))))
     warnings = [each for each in result.warnings if verbose or not _is_said(each, result)]
+    on_caps = [each for each in warnings if each.startswith(_ON_CAPS)]
+    warnings = [each for each in warnings if each not in on_caps]
     most = None if verbose else _MOST_WARNINGS
     yield from (Text(f"Warning: {shown(each)}", "yellow") for each in warnings[:most])
     if more := len(warnings[most:] if most else ()):
         yield Text(f"… and {counted(more, 'more warning')}, in the report.", "yellow")
+    yield from (Text(shown(each)) for each in on_caps)
     if verbose:
         yield from map(Text, _counts(result))
     if result.stopped == "endpoint":
@@ -248,7 +253,7 @@ def _verdict(result: Result) -> tuple[str, str]:
         why = result.incomplete or "Too little got a verdict to say more."
         why = result.reason if result.stopped == "interrupted" else why
         return f"{said} {shown(why)}", "bold yellow"
-    if result.warnings:
+    if not all(each.startswith(_ON_CAPS) for each in result.warnings):
         return f"{said} Other inputs may still fail. Mind the warnings below.", "bold yellow"
     style = "bold yellow" if barely_tested(result) else "bold green"
     return f"{said} Other inputs may still fail.", style

@@ -1,11 +1,12 @@
 """Telling a crash that some inputs cause from an outage.
 
 An error's case is sent again, which ends the matter for a passing outage. If it fails again, it
-takes turns with a seed that the app answers. It is a bug only if the case fails every time and the
-seed never does. The turns follow no period, so that a server which fails every nth call is no bug.
+takes turns with a seed that the app answers. It is a bug only if the seed never fails, and the
+sequential test shows that the case does: after three turns, if it fails each time. The turns follow
+no period, so that a server which fails every nth call is no bug.
 
-Chance alone gets through a turn once in four times at most. Each doubling of the errors that came
-to nothing adds a turn, so that an unsteady app gets a false finding in under 1 run of 50.
+Each doubling of the errors that came to nothing asks for one more turn's worth of evidence, so that
+an unsteady app seldom gets a false finding however long the run.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from dataclasses import replace
 from fissure._run.evaluator import Answered, Evaluator
 from fissure._run.suspects import Suspects
 from fissure._search.shrink import Shrink
+from fissure._stats.sequential import e_value
 from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edits
 from fissure._types.errors import BudgetSpent
@@ -24,8 +26,7 @@ from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure.rules import Responds, rule_for
 
 CRASH_RULE = rule_for(Responds(), id=CRASH, severity="high")
-# With the first repeat, they make up the repeats that are reported.
-_TURNS, _TURNS_ONCE_KNOWN = 3, 2
+_TURNS, _TURNS_ONCE_KNOWN, _MOST_TURNS = 3, 2, 20
 # Cases to send, with room for a few more turns.
 _TO_DECIDE = 8
 
@@ -86,20 +87,22 @@ class Crashes:
         def kinds(edits: Edits) -> set[tuple[str, str]]:
             return {(edit.operator, edit.kind) for edit in edits}
 
-        return any(
-            kinds(known.edits) <= kinds(error.edits) and known.response.error == error.reply.error
-            if known.edits
-            else known.seed_id == error.seed.id
-            for known in self.found
-        )
+        def explains(known: Finding) -> bool:
+            if not known.edits:
+                return known.seed_id == error.seed.id
+            needed, held = kinds(known.edits), kinds(error.edits)
+            has_cause = needed <= held if known.shrunk else not needed.isdisjoint(held)
+            return has_cause and known.response.error == error.reply.error
+
+        return any(map(explains, self.found))
 
     async def _examine(self, error: Evaluation, control: Seed) -> None:
         is_known = any(known.response.error == error.reply.error for known in self.found)
         turns = (_TURNS_ONCE_KNOWN if is_known else _TURNS) + self._cleared.bit_length()
-        if not await self._repeats(error, control, turns):
+        if not (repeats := await self._repeats(error, control, turns)):
             self._cleared += 1
             return
-        found = replace(self._finding(error), reproduced=Reproduced(turns + 1, turns + 1))
+        found = replace(self._finding(error), reproduced=repeats)
         try:
             found = replace(found, shrunk=not error.edits)
             found = await self._shrunk(found, error, control) if error.edits else found
@@ -107,21 +110,29 @@ class Crashes:
             self.found.append(found)
             self._suspects.report(found)
 
-    async def _repeats(self, error: Evaluation, control: Seed, turns: int) -> bool:
-        if repeats := bool(await self._crash(error.seed, error.edits)):
+    async def _repeats(self, error: Evaluation, control: Seed, turns: int) -> Reproduced | None:
+        """None if it is no crash."""
+        repeats = None
+        if await self._crash(error.seed, error.edits):
             self._leave_undecided(error)
-            repeats = await self._takes_turns(error, control, turns)
+            repeats = await self._in_turns(error, control, e_value((0, turns), (turns, turns)))
         self._leave_undecided(None)
         return repeats
 
-    async def _takes_turns(self, error: Evaluation, control: Seed, turns: int) -> bool:
-        for turn in range(turns):
-            case_first = turn.bit_count() % 2 == 0
+    async def _in_turns(self, error: Evaluation, control: Seed, needed: float) -> Reproduced | None:
+        failed = 0
+        for tried in range(1, _MOST_TURNS + 1):
+            case_first = (tried - 1).bit_count() % 2 == 0
             for is_case in (case_first, not case_first):
-                seed, edits = (error.seed, error.edits) if is_case else (control, ())
-                if bool(await self._crash(seed, edits, scored=is_case)) != is_case:
-                    return False
-        return True
+                if is_case:
+                    failed += bool(await self._crash(error.seed, error.edits))
+                elif await self._crash(control, (), scored=False):
+                    return None
+            if e_value((0, tried), (failed, tried)) >= needed:
+                return Reproduced(failed + 1, tried + 1)
+            if tried - failed > failed + 1:
+                break
+        return None
 
     def _leave_undecided(self, error: Evaluation | None) -> None:
         self.undecided = error
@@ -132,14 +143,17 @@ class Crashes:
         shrink, smallest = Shrink(error.seed, Candidate(-1, error.case, error.edits, CRASH)), error
         while candidate := shrink.ask():
             crash = await self._crash(error.seed, candidate.edits)
+            if not crash and found.status == "flaky":
+                crash = await self._crash(error.seed, candidate.edits)
             smallest = crash or smallest
             shrink.tell(failed=crash is not None)
+        # An edit that a flaky crash seemed to need may not be needed.
+        shrunk = found.status != "flaky" or len(smallest.edits) < 2
         if smallest is error:
-            return replace(found, shrunk=True)
-        if not await self._repeats(smallest, control, _TURNS_ONCE_KNOWN):
+            return replace(found, shrunk=shrunk)
+        if not (repeats := await self._repeats(smallest, control, _TURNS_ONCE_KNOWN)):
             return found
-        repeats = Reproduced(_TURNS_ONCE_KNOWN + 1, _TURNS_ONCE_KNOWN + 1)
-        return replace(self._finding(smallest)._found_as(found), reproduced=repeats, shrunk=True)
+        return replace(self._finding(smallest)._found_as(found), reproduced=repeats, shrunk=shrunk)
 
     async def _crash(self, seed: Seed, edits: Edits, scored: bool = True) -> Evaluation | None:
         """Sends the case afresh. An answer is a reply like any other, and may break a rule."""

@@ -1,7 +1,7 @@
 """Findings that a team has said are not ones. The file is also a table of labels.
 
-Version 2 keeps the wrong `replies` that were dismissed. Version 1 kept one reply, and for a cause
-its `symptom`, so it covers that wording with any numbers.
+Version 2 keeps the wrong `replies` that were dismissed, and the `seeds` that gave them unchanged.
+Version 1 kept one reply, and for a cause its `symptom`, so it covers that wording with any numbers.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from fissure._bugs.likeness import WrongReply, are_freely_worded, sentences_in, 
 from fissure._bugs.symptoms import Symptom, symptom_of
 from fissure._files.structured import read_json_items
 from fissure._files.writing import json_line, write_file
+from fissure._types.cases import Case, Seed
 from fissure._types.causes import Cause
+from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Rule
@@ -51,6 +53,8 @@ class Dismissal:
             replies = tuple(WrongReply(**each) for each in record["replies"])
         if not all(isinstance(t, str) for r in replies for t in (r.reason, r.said, r.echoes)):
             raise TypeError
+        if not isinstance(record.get("seeds", []), list):
+            raise TypeError
         return cls(id_, rule, reason, frozenset(record["findings"]), cause, replies, record)
 
     def covers(self, finding: Finding) -> bool:
@@ -64,12 +68,13 @@ class Dismissal:
             return self._covers_in_version_1(finding, is_listed)
         wrong = self._wrong(finding)
         # Among a seed's many variants, an app that words each reply anew will stray further.
-        if is_of_seed and are_freely_worded(self.replies) and not wrong.is_far_from(self.replies):
-            return True
-        return wrong.is_like(self.replies)
+        may_stray = is_of_seed and bool(finding.edits) and are_freely_worded(self.replies)
+        return wrong.is_like(self.replies) or (may_stray and not wrong.is_far_from(self.replies))
 
     def is_of_seed(self, finding: Finding) -> bool:
         """Whether a failure of this finding's seed, unchanged, is what was dismissed."""
+        if "seeds" in self.record:
+            return content_of(finding.seed) in self.record["seeds"]
         unchanged = Evaluation("", finding.seed, (), finding.response, {self.rule: finding.verdict})
         return Finding.of(unchanged, Rule(self.rule)).id in self.findings
 
@@ -101,6 +106,11 @@ class Dismissal:
         is_unknown = is_listed and finding.input != self.record["input"] and not evidence
         shown = then if then.what else Symptom("text", self.record["reply"])
         return is_unknown and not shown.is_other(now)
+
+
+def content_of(seed: Seed) -> str:
+    """Unlike its id, which may be its row's number, this outlasts a change of the other seeds."""
+    return fingerprint(Case.of(seed)).hex()
 
 
 def dismissals_of(config: Path) -> Path:

@@ -167,7 +167,7 @@ class Exchange:
             if self._app.speaks_tools:
                 return await send(case)
             with recording as self._recording:
-                reply = Reply.of(await send(case))
+                reply = recording.timed(Reply.of(await send(case)))
             if self._recording.problem:
                 raise CallError(self._recording.problem)
             if not (calls := tuple(self._recording.calls)):

@@ -108,7 +108,7 @@ class Frontier:
         space = self._space
         for pair in () if state.edits else self._pairs(state):
             for name, domain in space.domains(pair).items():
-                edges = domain.edges(name, [space.split(pair)[1]])
+                edges = domain.edges(name, space.rules)
                 for value in (*edges, *[None] * domain.optional):
                     edit = space.value_edit(pair, name, value)
                     if edit and _sort(edit) not in state.tried:

@@ -57,7 +57,7 @@ def replay(
     if not cases:
         raise InputError("There are no cases to replay.")
     try:
-        seeds = [replace(case.seed, id=case.id) for case in cases]
+        seeds = [replace(case.seed, id=case.id) for case in cases if "run" not in case.origin]
         require_readable((rule.when for rule in job.rules), seeds)
     except InputError as error:
         raise InputError(f"In the suite, {error}") from None
