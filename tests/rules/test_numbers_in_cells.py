@@ -8,7 +8,7 @@ from support.verdicts import verdict
 
 import fissure
 from fissure import InputError
-from fissure._types.numbers import figures, readings
+from fissure._types.numbers import StoredNumber, figures, readings
 from fissure.rules import Number
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
@@ -59,6 +59,16 @@ def test_a_number_that_a_workbook_stores_reads_in_one_way(tmp_path):
     assert run(1.125).rules["large"]["not_applicable"]
     with pytest.raises(InputError, match="two ways"):
         run("1.125")
+
+
+def test_a_search_refuses_a_cell_when_it_is_given_and_not_when_it_is_restored():
+    def search(amount):
+        return fissure.Search([{"input": "Claim it", "amount": amount}], rules=[LARGE])
+
+    with pytest.raises(InputError, match="two ways"):
+        search("1.125")
+    stored = search(StoredNumber("1.125")).snapshot()
+    assert fissure.Search.restore(stored, rules=[LARGE]).ask(1)
 
 
 def test_a_cell_needs_no_mending_if_its_column_or_a_rule_explains_it(tmp_path):

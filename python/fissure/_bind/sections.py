@@ -158,7 +158,11 @@ class Sections:
                     at = entry.get("when") if entry.is_mapping else None
                     hint = suggest(str(name), known)
                     raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
-        self.require_readable(seeds, self._seed_source)
+        # A run and a snapshot give a search their `Seed`s, whose cells were accepted before.
+        given = self._root.raw.get("seeds", ())
+        are_read = isinstance(given, list | tuple) and all(isinstance(s, Seed) for s in given)
+        if not (are_read and self.context.for_harness):
+            self.require_readable(seeds, self._seed_source)
         operators = []
         for operator, entry in self._operators:
             prepare = OperatorTraits.of(operator).prepared
