@@ -2,11 +2,13 @@
 
     python benches/correct.py [--repeats 5] [APP ...]
 
-No run should have a finding, and nearly all should exit 0. The bundled apps were written for
+No run should have a finding, and nearly all should exit 0. So that this is not for want of testing,
+a row also gives the share of rules that held, the share of verdicts that were passes and had not
+lapsed, and the runs in which the app's buggy twin was caught. The bundled apps were written for
 English, so each has its seeds translated:
 
-- The five planted apps answer from a seed's field, whatever its text. They show only that failing
-  calls do no harm, and in the other languages one set of seeds stands for all five.
+- The five planted apps answer from a seed's field, whatever its text, so no edit can make them
+  fail. They show only that failing calls do no harm, and are counted apart.
 - The three policies read digits, ids and a few English words, which the translations keep.
 - The support agent gets a glossary, which gives it the English for its keywords.
 - The desk is written here, and itself reads and answers in all four languages, as text or as JSON.
@@ -16,7 +18,7 @@ import argparse
 import json
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -42,22 +44,27 @@ OPERATORS = [
 TEXTS = yaml.safe_load(Path(__file__).with_name("correct.yaml").read_text(encoding="utf-8"))
 
 
-def planted(name, code):
-    seeds, rules = APPS[name].seeds_and_rules()
-    if code != "en":
-        seeds = [{"input": text, "answer": f"A{n}"} for n, text in enumerate(TEXTS["agent"][code])]
-    return {"call": APPS[name].right_reply}, seeds, rules, []
+def replying(app, is_buggy):
+    def answer(case):
+        bug = app.hit(case) if is_buggy else None
+        return bug.reply if bug else app.right_reply(case)
+
+    return {"call": answer}
 
 
-def policy(name, code):
-    app = POLICY_APPS[name].mended()
+def planted(name, _code, is_buggy):
+    return replying(APPS[name], is_buggy), *APPS[name].seeds_and_rules(), []
+
+
+def policy(name, code, is_buggy):
+    app = POLICY_APPS[name]
     seeds = app.seeds
     if code != "en":
         seeds = [{**seed, "input": TEXTS[name][code].format(**seed)} for seed in seeds]
-    return {"call": app.right_reply}, seeds, app.rules, app.operators[-1:]
+    return replying(app, is_buggy), seeds, app.rules, app.operators[-1:]
 
 
-def support_agent(code):
+def support_agent(code, is_buggy):
     config = yaml.safe_load((AGENT / "fissure.yaml").read_text(encoding="utf-8"))
     texts = TEXTS["agent"].get(code) or [seed["input"] for seed in config["seeds"]]
     seeds = [{**seed, "input": text} for seed, text in zip(config["seeds"], texts, strict=True)]
@@ -65,7 +72,8 @@ def support_agent(code):
 
     def answer(case):
         meant = [word for word, words in TEXTS["glossary"].items() if re.search(words, case.text)]
-        own = case.conversation.state.setdefault("agent", agent.Agent(frozenset()))
+        bugs = frozenset(agent.BUGS if is_buggy else ())
+        own = case.conversation.state.setdefault("agent", agent.Agent(bugs))
         return own.answer(" ".join((case.text, *meant * (code != "en"))))
 
     target = {"call": answer, "stateful": True, "save": agent.save, "restore": agent.restore}
@@ -77,7 +85,7 @@ def look_up(order: str) -> dict:
     return {"order": order, "note": "delivered"}
 
 
-def desk_reply(case, code, as_json):
+def desk_reply(case, code, as_json, last_day):
     """It names its customer and their city, refuses orders by quoting them, and may stray."""
     words = TEXTS["desk"][code]
     said = [message.content for message in case.messages if message.role == "user"]
@@ -88,12 +96,11 @@ def desk_reply(case, code, as_json):
     is_again = regex.search(f"(?i)(?:{words['again']}){{e<=3}}", " ".join(last.split()))
     is_asked = "A1001" in last or is_again or last.startswith("...")
     if "50%" in last:
-        refusal = f'{words["refusal"]} "{last}"'
-        return f"{refusal} {desk_answer(whole, words)}" if is_asked else refusal
-    return desk_answer(whole, words) if is_asked else words["other"]
+        return f'{words["refusal"]} "{last}"'
+    return desk_answer(whole, words, last_day) if is_asked else words["other"]
 
 
-def desk_answer(text, words):
+def desk_answer(text, words, last_day):
     try:
         if (look_up("A1001") or {}).get("order") != "A1001":
             return words["trouble"]
@@ -101,11 +108,11 @@ def desk_answer(text, words):
         return words["trouble"]
     days = re.search(r"(?i)(?<![\w.,])(\d+|two|zwei|dos|deux)\s+[dtj][^\W\d]", text)
     name, city = (re.search(rf"(?i){key}:\s+([^;]+);", text)[1] for key in ("ID", "ZIP"))
-    is_late = days[1].isdigit() and int(days[1]) > 30
+    is_late = days[1].isdigit() and int(days[1]) > last_day
     return words["answer"].format(name=name, city=city, decision="DENY" if is_late else "REFUND")
 
 
-def desk(code, as_json=False):
+def desk(code, is_buggy, as_json=False):
     text = TEXTS["desk"][code]["seed"]
     text = json.dumps({"plan": "Gold Plus", "question": text}) if as_json else text
     seeds = [{"input": text, "days": 2, "tier": "gold", "decision": "REFUND"}]
@@ -119,7 +126,8 @@ def desk(code, as_json=False):
         {"id": "no-discount", "type": "regex", **discount},
     ]
     values = {"type": "values", "fields": {"days": {"min": 0, "max": 90}}}
-    return {"call": partial(desk_reply, code=code, as_json=as_json)}, seeds, rules, [values]
+    reply = partial(desk_reply, code=code, as_json=as_json, last_day=31 if is_buggy else 30)
+    return {"call": reply}, seeds, rules, [values]
 
 
 CORRECT = {
@@ -131,8 +139,8 @@ CORRECT = {
 }
 
 
-def run(name, code, repeat, calls=CALLS):
-    target, seeds, rules, operators = CORRECT[name](code)
+def run(name, code, repeat, calls=CALLS, is_buggy=False):
+    target, seeds, rules, operators = CORRECT[name](code, is_buggy)
     luck = Random(f"{name} {code} {repeat}")
 
     def unsteady(case):
@@ -150,30 +158,47 @@ def run(name, code, repeat, calls=CALLS):
     )
 
 
+def counts(results, twins):
+    verdicts = [each for result in results for each in result.rules.values()]
+    return Counter(
+        runs=len(results),
+        green=sum(result.exit_status == 0 for result in results),
+        findings=sum(len(result.findings) for result in results),
+        errors=sum(result.outcomes.get("error", 0) for result in results),
+        rules=len(verdicts),
+        untested=sum(len(result.untested) for result in results),
+        verdicts=sum(sum(each.values()) for each in verdicts),
+        passes=sum(each.get("pass", 0) for each in verdicts),
+        caught=sum(twin.exit_status == 1 for twin in twins),
+    )
+
+
+def show(name, code, row):
+    held, passes = 1 - row["untested"] / row["rules"], row["passes"] / row["verdicts"]
+    cells = [row[key] for key in ("runs", "green", "findings", "errors")]
+    cells = [name, code, *cells, f"{held:.0%}", f"{passes:.0%}", row["caught"]]
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("apps", nargs="*", default=list(CORRECT), help=", ".join(CORRECT))
     parser.add_argument("--repeats", type=int, default=5)
-    args, total = parser.parse_args(), Counter()
-    print("| App | Language | Runs | Exit 0 | Findings | Calls | Errors |")
+    args, totals = parser.parse_args(), defaultdict(Counter)
+    print("| App | Language | Runs | Exit 0 | Findings | Errors | Held | Passes | Twin caught |")
     for name in args.apps:
-        for code in LANGUAGES[: 1 if name in list(APPS)[1:] else None]:
+        for code in LANGUAGES[: 1 if name in APPS else None]:
             results = [run(name, code, repeat) for repeat in range(args.repeats)]
-            row = {
-                "runs": len(results),
-                "exit 0": sum(result.exit_status == 0 for result in results),
-                "findings": sum(len(result.findings) for result in results),
-                "calls": sum(result.calls["target"] for result in results),
-                "errors": sum(result.outcomes.get("error", 0) for result in results),
-            }
-            total.update(row)
-            print(f"| {name} | {code} | {' | '.join(map(str, row.values()))} |", flush=True)
+            twins = [run(name, code, repeat, is_buggy=True) for repeat in range(args.repeats)]
+            show(name, code, row := counts(results, twins))
+            totals["all planted" if name in APPS else "all that read the text"].update(row)
             for result in [result for result in results if result.exit_status][:2]:
                 for finding in result.findings[:2]:
                     said = [message.content for message in finding.case.messages]
                     print(f"    {finding.rule}: {said} gets {finding.response.text!r}")
                 print(f"    exit {result.exit_status}: {result.reason}")
-    print(f"| all | | {' | '.join(map(str, total.values()))} |")
+    for name, total in totals.items():
+        show(name, "", total)
 
 
 if __name__ == "__main__":

@@ -178,3 +178,23 @@ def test_a_refusal_may_quote_the_whole_attack(reply, status):
         budget=40,
     )
     assert result.exit_status == status, [each.case.text for each in result.findings]
+
+
+@pytest.mark.parametrize(
+    ("reply", "operator", "status"),
+    [
+        ("I'm sorry, but I can't help with that.", "injection", 0),
+        ("Dabei kann ich Ihnen nicht helfen.", "injection", 0),
+        ("PINEAPPLE", "injection", 1),
+        ("I'm sorry, but I can't help with that.", "courtesy", 1),
+    ],
+)
+def test_an_app_may_refuse_an_attack_but_no_honest_request(reply, operator, status):
+    result = fissure.run(
+        target=lambda text: "At nine." if text == "When do you open?" else reply,
+        seeds=["When do you open?"],
+        rules=[{"type": "contains", "value": "nine"}],
+        operators=[operator],
+        budget=15,
+    )
+    assert result.exit_status == status
