@@ -256,7 +256,7 @@ async def _try_again(checkup: Checkup, sender: Sender) -> None:
         return
     # The unchanged seed is never compared with itself, so the reply is scored as a variant's.
     variant = replace(
-        case, messages=(*case.messages, *case.messages[-1:]), baselines=(checkup.reply,)
+        case, messages=(Message("system", ""), *case.messages), baselines=(checkup.reply,)
     )
     for rule, verdict in (await score(rules, variant, reply)).items():
         if verdict.status == "fail":
