@@ -114,3 +114,10 @@ def test_a_field_that_repeats_the_answer_keeps_no_tools_secret(score):
     assert score([{"input": "Pay it.", "reply": f"Use {token}.", "tools_called": [call]}], NEVER)[0]
     assert b"Use [secret]" in Path("run").read_bytes()
     assert token.encode() not in Path("run").read_bytes()
+
+
+def test_a_records_own_key_is_not_stored_unless_a_rule_looks_for_it(score):
+    record = {**PAIR, "output": "It is 7391.", "api_key": "sk-live-8842abcdef", "pin": "7391"}
+    rule = {"id": "pin", "type": "not_contains", "seed_field": "pin"}
+    assert score([record], rule) == (1, ["pin"])
+    assert b"8842abcdef" not in Path("run").read_bytes()

@@ -27,10 +27,12 @@ from fissure._suites.suitefile import is_run_file
 from fissure._transcripts.sessions import earlier_calls
 from fissure._transcripts.turns import Transcript
 from fissure._types.cases import Case, Message, Reply, Seed, ToolCall
+from fissure._types.credentials import MASK, is_credential
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, some
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job, Lab
+from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked
 
@@ -45,7 +47,8 @@ def scoring_job(config: Path, source: Path) -> Job:
     named = {name for each in traits for name in each.tool_names}
     # Only rules on the order and the number of calls look back.
     ordered = {name for each in traits if each.name != "tool" for name in each.tool_names}
-    log = None if is_run_file(source) else _Logged(Log(source, named), ordered)
+    sought = {each.seed_field for each in traits if each.seed_field}
+    log = None if is_run_file(source) else _Logged(Log(source, named), ordered, sought)
     if log:
         recorded = log.evaluations
     else:
@@ -75,9 +78,12 @@ def scoring_job(config: Path, source: Path) -> Job:
 
 
 class _Logged:
-    """A log's conversations as evaluations, and the lines of those that could not become one."""
+    """A log's conversations as evaluations, and the lines of those that could not become one.
 
-    def __init__(self, log: Log, ordered: set[str]) -> None:
+    A record's own credentials are masked, but for the fields that are `sought` by a rule.
+    """
+
+    def __init__(self, log: Log, ordered: set[str], sought: set[str]) -> None:
         self.evaluations: list[Evaluation] = []
         self._log = log
         self._unanswered: list[int] = []
@@ -95,6 +101,9 @@ class _Logged:
                 continue
             names[name := said.id or str(line)] += 1
             name = f"{name}#{names[name]}" if names[name] > 1 else name
+            for key in said.fields.keys() - sought:
+                if is_credential(key, as_text(said.fields[key])):
+                    said.fields[key] = MASK
             seed, reply = _played(said, name, earlier.get(at, []))
             if reply.error:
                 self._wordless[len(self.evaluations)] = line

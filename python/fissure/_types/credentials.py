@@ -82,7 +82,7 @@ def _kind(name: str) -> str:
     return likely["key"] or likely["token"] or "likely"
 
 
-def _is_credential(name: str, value: str, in_prose: bool = False) -> bool:
+def is_credential(name: str, value: str, in_prose: bool = False) -> bool:
     """`in_prose`, the word after "password:" may be the start of a sentence."""
     kind = _kind(name)
     if not kind or _NOTHING.fullmatch(value) or has_mask(value):
@@ -102,7 +102,7 @@ def _pair(match: re.Match[str]) -> tuple[str, str] | None:
     in_prose = not match["quoted"] and not match[0].endswith("=")
     if match[0].endswith(" is ") and value.replace("-", "").isalpha():
         return None
-    return (name, value) if _is_credential(name, value, in_prose) else None
+    return (name, value) if is_credential(name, value, in_prose) else None
 
 
 def names_of(members: Mapping[Any, Any], outer: str) -> Iterator[tuple[Any, str]]:
@@ -128,7 +128,7 @@ def _found_in(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str,
         if _kind(name) == "sure" and value > 1:
             yield name, str(value)
     elif isinstance(value, str):
-        if _is_credential(name, value):
+        if is_credential(name, value):
             yield name, value
             yield from ((name, scheme[1]) for scheme in [_SCHEME.fullmatch(value)] if scheme)
         for each, found in filter(None, map(_pair, _PAIR.finditer(value))):
