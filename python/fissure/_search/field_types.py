@@ -12,6 +12,8 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from fissure._types.numbers import StoredNumber
+
 
 def _written(moment: datetime) -> str:
     return f"{moment.isoformat()} {getattr(moment.tzinfo, 'key', None) or ''}"
@@ -35,6 +37,7 @@ _CODECS: dict[str, _Codec] = {
     ),
     "decimal": (Decimal, str, Decimal),
     "fraction": (Fraction, str, Fraction),
+    "cell": (StoredNumber, str, StoredNumber),
     "uuid": (UUID, str, UUID),
     "path": (Path, str, Path),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
