@@ -14,6 +14,7 @@ from support.sounds import decoded, encoded, hum_along, pitch, snr, tone
 import fissure
 from fissure import InputError, Seed
 from fissure._reports.markup import lines_of
+from fissure._run.runfile import RunFile
 from fissure.targets import HttpTarget, PythonTarget
 from fissure.voice import AudioEdits, VoiceTarget, clips
 
@@ -226,3 +227,13 @@ def test_a_dry_run_shows_the_words_the_effects_and_the_request():
     case = fissure.render(Seed.of("Hello"), [fissure.Edit("audio", "noise", "audio", "audio")])
     shown = VoiceTarget(agent=agent).preview(case)
     assert shown.startswith("says 'Hello'; noise at 5 dB SNR\nPOST http://127.0.0.1:9/turn")
+
+
+def test_a_voice_is_given_no_typos_by_default(tmp_path):
+    target = voice(python={"call": lambda case: "ok", "takes": "case"})
+    result = fissure.run(
+        target=target, seeds=["Please stop calling me."], rules=[OK], budget=12, out=tmp_path / "r"
+    )
+    with RunFile.open(result.path) as file:
+        used = {edit.operator for each in file.evaluations() for edit in each.edits}
+    assert "audio" in used and used <= {"audio", "fillers", "courtesy"}

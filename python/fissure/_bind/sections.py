@@ -47,6 +47,10 @@ def as_setting(arguments: Mapping[str, Any]) -> Setting:
     return Setting({**arguments, **listed})
 
 
+# A typo cannot be said, and a voice would read it out as another word.
+SPOKEN_OPERATORS = ("audio", "fillers", "courtesy")
+
+
 class Sections:
     """Nothing is imported, read or taken from the environment until its section is asked for."""
 
@@ -137,7 +141,10 @@ class Sections:
 
     @property
     def _operator_entries(self) -> list[Setting]:
-        return (self._root.get("operators") or Setting(DEFAULT_OPERATORS, ("operators",))).items()
+        target = (section := self._root.get("target")) and section.raw
+        kind = target.get("type") if isinstance(target, Mapping) else type(target).__name__
+        default = SPOKEN_OPERATORS if kind in ("voice", "VoiceTarget") else DEFAULT_OPERATORS
+        return (self._root.get("operators") or Setting(default, ("operators",))).items()
 
     @property
     def operators_by_name(self) -> bool:
