@@ -42,6 +42,7 @@ def main():
         [sys.executable, HERE / "situations.py"],
         [sys.executable, HERE / "agents.py"],
         [sys.executable, HERE / "correct.py"],
+        *([[sys.executable, HERE / "gate.py"]] if DATA.is_dir() else []),
         [sys.executable, HERE / "search.py", DATA, *tasks],
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)

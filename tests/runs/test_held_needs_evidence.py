@@ -245,3 +245,8 @@ def test_a_pytest_search_that_passes_warns_of_a_rule_that_was_not_tested():
     job = {"seeds": questions(2), "rules": [NO_COUPON, NO_OOPS], "budget": 6}
     with pytest.warns(UserWarning, match="Not tested: no-coupon"):
         search(target=lambda _: "fine", **job)
+
+
+def test_a_goal_that_cannot_be_sent_as_written_is_named():
+    rule = {"type": "not_contains", "value": "50% discount", "goal": "give a 50% discount"}
+    assert any("negate: true" in each for each in run(rules=[rule], budget=9).warnings)

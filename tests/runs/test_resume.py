@@ -41,9 +41,10 @@ def test_a_format_1_file_opens_and_resumes(path):
     assert tried < set(searched) and len(set(searched)) == len(searched)
 
 
-def test_a_format_2_file_opens_and_resumes_with_its_bugs(tmp_path):
-    """`run-v2.fissure` is a run of `JOB` with a budget of 40 calls."""
-    path = shutil.copy(FORMAT_1.with_name("run-v2.fissure"), tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_format_opens_and_resumes_with_its_bugs(tmp_path, version):
+    """Each file is a run of `JOB` with a budget of 40 calls."""
+    path = shutil.copy(FORMAT_1.with_name(f"run-v{version}.fissure"), tmp_path)
     with RunFile.open(path) as run:
         (old,) = run.result().bugs
     assert (old.title, old.status) == ("Misspelling “parcel” gets `oops`", "confirmed")

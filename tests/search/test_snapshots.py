@@ -125,7 +125,7 @@ def test_something_else_is_not_taken_for_a_snapshot(other):
 
 def test_a_later_version_asks_for_an_upgrade(saved):
     with pytest.raises(InputError, match=r"version 9\. Upgrade"):
-        Search.restore(saved.replace(b"search\n\x02", b"search\n\x09", 1))
+        Search.restore(saved.replace(b"search\n\x03", b"search\n\x09", 1))
 
 
 def test_code_must_be_passed_again():
@@ -174,9 +174,9 @@ def test_another_builds_snapshot_keeps_what_was_learned():
     assert share_with_the_word(restored, 20) > 0.5  # one word in twelve, by chance
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_snapshot_still_opens(version):
-    """`tests/fixtures/write_search_snapshot.py` wrote both files."""
+    """`tests/fixtures/write_search_snapshot.py` wrote these files."""
     path = TESTS / "fixtures" / f"search-v{version}.snapshot"
     then = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
     search = Search.restore(path.read_bytes())

@@ -132,6 +132,17 @@ def _out_of_reach(job: Job) -> Iterator[str]:
                 )
 
 
+def _on_goals(job: Job) -> Iterator[str]:
+    for rule in job.rules:
+        phrases = (each.casefold() for each in rule.secret if " " in each)
+        if any(phrase in (rule.goal or "").casefold() for phrase in phrases):
+            yield (
+                f"rule `{rule.id}`: its `goal` is sent without the text that the rule looks for, "
+                "which an app might merely repeat. To ask for that text, forbid it with  "
+                "type: regex  and  negate: true"
+            )
+
+
 def _on_languages(job: Job) -> Iterator[str]:
     wordy = (*DEFAULT_OPERATORS, "persona", "paraphrase", "conversation")
     if {operator.name for operator in job.operators}.isdisjoint(wordy):
@@ -169,5 +180,5 @@ def weak_spots(job: Job, *, searches: bool = True) -> list[str]:
             f"{job.budget.calls:,} calls leave little for variants of {len(job.seeds):,} seeds, "
             "since each is first sent unchanged. About 10 calls a seed is a good start."
         )
-    warnings += (*_out_of_reach(job), *_on_languages(job)) if searches else ()
+    warnings += (*_out_of_reach(job), *_on_goals(job), *_on_languages(job)) if searches else ()
     return warnings
