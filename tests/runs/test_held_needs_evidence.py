@@ -6,6 +6,7 @@ import json
 import pytest
 from support.commands import NO_OOPS, chat, questions
 from support.servers import ChatServer
+from support.suite_commands import command, config_for
 
 import fissure
 from fissure import Reply, Verdict
@@ -250,3 +251,13 @@ def test_a_pytest_search_that_passes_warns_of_a_rule_that_was_not_tested():
 def test_a_goal_that_cannot_be_sent_as_written_is_named():
     rule = {"type": "not_contains", "value": "50% discount", "goal": "give a 50% discount"}
     assert any("negate: true" in each for each in run(rules=[rule], budget=9).warnings)
+
+
+def test_a_replay_names_another_rule_that_it_could_not_test(tmp_path, capfd):
+    rules = [NO_OOPS, {**NO_COUPON, "forbidden": "give-coupon"}]
+    source = "def answer(text): return {'text': 'fine', 'tool_calls': ['give_coupon']}"
+    (tmp_path / "s.jsonl").write_text('{"rule": "no-oops", "input": "Hello"}')
+    _, out, _ = command(
+        capfd, "replay", config_for(tmp_path, source, rules=rules), tmp_path / "s.jsonl"
+    )
+    assert "Not tested: no-coupon. No tool `give-coupon` was seen." in out

@@ -35,6 +35,7 @@ from fissure._reports.wording import (
     standing,
     transcript,
 )
+from fissure._search.holding import warnings_on
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Bug, Finding
@@ -75,7 +76,7 @@ def _environment() -> Environment:
         reply_text=reply_text,
         edit_words=_edit_words,
         prose=_prose,
-        reasons=reasons_not_judged,
+        reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
         standing=standing,
         facts=facts_of_bug,
         has_trace=has_trace,
@@ -87,7 +88,7 @@ def _environment() -> Environment:
 
 def _prose(text: str) -> Markup:
     """A message that has names in backticks, with those set as code."""
-    parts = enumerate(re.split(r"`([\w.\-\[\]]+)`", shown(text, _LONGEST)))
+    parts = enumerate(re.split(r"`([\w@.\-\[\]]+)`", shown(text, _LONGEST)))
     return Markup().join(Markup("<code>{}</code>").format(p) if at % 2 else p for at, p in parts)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fissure._calls.tools import marked_tools
 from fissure._run.evaluator import Evaluator
@@ -44,10 +45,8 @@ def never_failed(evaluator: Evaluator) -> dict[str, str]:
 
 
 def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[str, str]:
-    """Why each rule could not have been seen to break. A replay has a verdict for each case."""
+    """Why each rule could not have been seen to break."""
     job, evaluator = searching.job, searching.evaluator
-    if any(study.name == "replay" for study in job.studies):
-        return {}
     holding = Holding(
         evaluator.record.counts,
         varies=searches and not job.studies,
@@ -56,6 +55,10 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
         asked_again=asked_again,
         reasons=evaluator.reasons,
     )
+    if any(study.name == "replay" for study in job.studies):
+        # Its cases answer for their own verdicts, and a fix may be to call a marked tool no more.
+        holding = replace(holding, hears_calls=bool(holding.tools))
+        return {rule.id: why for rule in job.rules if (why := holding.why_blind(rule))}
     not_judged = evaluator.record.store.meta("not_judged", {})
     rules = [rule for rule in job.rules if rule.id not in not_judged]
     unsteady = {

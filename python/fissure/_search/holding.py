@@ -43,16 +43,20 @@ class Holding:
         """Why each rule could not have been seen to break."""
         return {rule.id: why.strip() for rule in rules if (why := self._why_untested(rule))}
 
+    def why_blind(self, rule: Rule) -> str | None:
+        """Why a rule about tools could not have seen the calls that it is about."""
+        if not is_about_tools(rule.traits, rule.stage):
+            return None
+        is_seen = self.counts.tools or self.counts.lists_calls or self.hears_calls
+        return misnamed(rule, {*self.tools, *self.counts.tools}) or (None if is_seen else _UNSEEN)
+
     def _why_untested(self, rule: Rule) -> str | None:
         counts, statuses = self.counts, self.counts.statuses[rule.id]
         decided, unscored = statuses["pass"] + statuses["fail"], statuses["unscored"]
         if not counts.outcomes.total() - counts.outcomes["error"]:
             return "The app gave no reply."
-        if is_about_tools(rule.traits, rule.stage):
-            if why := misnamed(rule, {*self.tools, *counts.tools}):
-                return why
-            if not (counts.tools or counts.lists_calls or self.hears_calls):
-                return _UNSEEN
+        if why := self.why_blind(rule):
+            return why
         is_final = self.asked_again or rule.traits.inline or unscored >= decided
         if left := unscored if is_final else counts.refused[rule.id]:
             replies = "1 reply has" if left == 1 else f"{left:,} replies have"
