@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from fissure import _core
-from fissure._bench.catalogue import SYNTHETIC
+from fissure._cli.benchmarks.catalogue import SYNTHETIC
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("FISSURE_DATA", HERE.parent.parent / "shared" / "data"))

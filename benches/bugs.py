@@ -15,10 +15,10 @@ from pathlib import Path
 from random import Random
 from statistics import fmean, geometric_mean
 
-from fissure._bench.insides import ROWS, operators_for
-from fissure._bench.planted import APPS
-from fissure._bench.routers import correct_queries, load_router
-from fissure._bench.task import WholeRuns, confirmed_bugs
+from fissure._cli.benchmarks.insides import ROWS, operators_for
+from fissure._cli.benchmarks.planted import APPS
+from fissure._cli.benchmarks.routers import correct_queries, load_router
+from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config import job_from_arguments
 from fissure._run.forecast import forecast
 from fissure._stats.intervals import mean_with_interval

@@ -27,7 +27,7 @@ import regex
 import yaml
 
 import fissure
-from fissure._bench.planted import APPS, POLICY_APPS
+from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
 from fissure.operators import DEFAULT_OPERATORS
 
 AGENT = Path(__file__).parents[1] / "examples" / "support_agent"

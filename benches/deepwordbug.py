@@ -18,7 +18,7 @@ from textattack.attack_results import SuccessfulAttackResult
 from textattack.models.wrappers import ModelWrapper
 from textattack.shared.utils import set_seed
 
-from fissure._bench.routers import correct_queries, load_router
+from fissure._cli.benchmarks.routers import correct_queries, load_router
 from fissure._stats.intervals import mean_with_interval
 
 BUDGET, REPEATS = 2000, 10

@@ -30,7 +30,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fissure._cli.main import main as command
-from fissure._suites.gate import Comparison, Gate
+from fissure._run.suites.gate import Comparison, Gate
 from fissure._types.findings import Reproduced
 
 Rates = Callable[[np.random.Generator, int], np.ndarray]

@@ -27,9 +27,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fissure._audit.auditing import Labels, calibrate
-from fissure._audit.judging import Judging, judged
-from fissure._audit.labels import Columns
+from fissure._cli.audit.auditing import Labels, calibrate
+from fissure._cli.audit.judging import Judging, judged
+from fissure._cli.audit.labels import Columns
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, Nli
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, logistic_weights

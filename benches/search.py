@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from fissure._bench.catalogue import INSIDES, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import Comparison, plot
+from fissure._cli.benchmarks.catalogue import INSIDES, REAL, SYNTHETIC, load_task
+from fissure._cli.benchmarks.comparison import Comparison, plot
 from fissure._run.forecast import forecast
 from fissure._search.engine import STRATEGIES
 from fissure._stats.intervals import mean_with_interval

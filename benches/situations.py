@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from statistics import fmean, geometric_mean
 
-from fissure._bench.planted import POLICY_APPS
+from fissure._cli.benchmarks.planted import POLICY_APPS
 
 REPEATS, CALLS = 10, 60
 # The multiples of the budget at which blind sampling is run, until it matches.

@@ -16,14 +16,14 @@ from random import Random
 import anyio
 import numpy as np
 
-from fissure._audit.labels import Columns, labelled_rows, read_cells
 from fissure._calls.fanout import together
-from fissure._judging.overlap import word_overlap
+from fissure._cli.audit.labels import Columns, labelled_rows, read_cells
+from fissure._cli.training.examples import examples_from
+from fissure._cli.training.options import Settings
+from fissure._cli.training.training import train
+from fissure._pretrained.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold
-from fissure._train.examples import examples_from
-from fissure._train.options import Settings
-from fissure._train.training import train
 from fissure._types.rules import Rule
 from fissure.judges import TrainedJudge
 

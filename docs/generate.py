@@ -10,10 +10,10 @@ import textwrap
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from fissure._bind.plugins import ANY_OTHER, REQUIRED, keywords_of
-from fissure._bind.rules import RULE_KEYWORDS
 from fissure._cli.main import COMMANDS, configure
 from fissure._config import config_schema
+from fissure._config.bind.plugins import ANY_OTHER, REQUIRED, keywords_of
+from fissure._config.bind.rules import RULE_KEYWORDS
 from fissure._config.load import KEYS
 from fissure._files.seeds import SeedFile
 from fissure._plugins import find_plugin, plugin_names

@@ -35,7 +35,7 @@ from fissure._types.drafts import (
 from fissure._types.edits import Candidate, Edit, render
 from fissure._types.endpoints import Limits, Model, Price, Target
 from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, Stop
-from fissure._types.findings import Bug, Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import Bug, Evaluation, Finding, Rate, Reproduced, Result
 from fissure._types.job import Budget
 from fissure._types.rules import Judge, Rule, Verdict
 
@@ -68,6 +68,7 @@ __all__ = [
     "Options",
     "Price",
     "Proposals",
+    "Rate",
     "Reply",
     "Reproduced",
     "Request",

@@ -119,7 +119,7 @@ def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Re
 
 
 def _importing() -> AbstractContextManager[None]:
-    from fissure._bind.importing import importing
+    from fissure._config.bind.importing import importing
 
     return importing()
 

@@ -86,8 +86,8 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "dask": "integrations._dask:DaskJudge",
     },
     "models": {
-        "openai": "_chat.client:OpenAIModel",
-        "litellm": "_chat.litellm:LiteLLMModel",
+        "openai": "_calls.chat.client:OpenAIModel",
+        "litellm": "_calls.chat.litellm:LiteLLMModel",
     },
     "guards": {
         "nli": "guards._rewrites:NliGuard",

@@ -9,13 +9,13 @@ from typing import Any
 
 import pytest
 
-from fissure._bind.importing import importing
 from fissure._cli.replay import renewal
 from fissure._config import load_job
+from fissure._config.bind.importing import importing
 from fissure._reports.example import print_finding
 from fissure._reports.wording import shown
-from fissure._suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
-from fissure._suites.replayed import renewal_advice
+from fissure._run.suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
+from fissure._run.suites.replayed import renewal_advice
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES
 from fissure_pytest._searching import failure, printed

@@ -28,7 +28,7 @@ def replies_that_fail(rule, target, seeds=("Where is my card?",)):
 def bench():
     import matplotlib.figure
 
-    from fissure._bench import routers
+    from fissure._cli.benchmarks import routers
 
     routers._cache_folder = Path.cwd
     matplotlib.figure.Figure().savefig("curve.svg")

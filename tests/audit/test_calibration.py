@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from support.auditing import Reader, table
 
-from fissure._audit.auditing import Labels, calibrate
+from fissure._cli.audit.auditing import Labels, calibrate
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule
@@ -108,7 +108,7 @@ def test_a_calibration_of_something_else_is_refused(change, message):
 
 
 def test_a_new_key_or_address_is_the_same_judge_and_a_new_model_is_not():
-    from fissure._judging.fits import Entry, Fit
+    from fissure._pretrained.fits import Entry, Fit
     from fissure._stats.agreement import Confusion
 
     def rule(**settings):

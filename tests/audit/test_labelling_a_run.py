@@ -10,8 +10,8 @@ from support.judging import said
 from support.servers import ChatServer
 
 import fissure
-from fissure._audit.auditing import Labels, calibrate
-from fissure._audit.trust import judge_trust
+from fissure._cli.audit.auditing import Labels, calibrate
+from fissure._cli.audit.trust import judge_trust
 from fissure._files.tables import read_table, write_table
 from fissure._run.runfile import RunFile
 from fissure.judges import ModelJudge, calibrated

@@ -6,8 +6,8 @@ from support.servers import Response, Server
 from support.suite_commands import stored
 
 import fissure
-from fissure._bench.comparison import Comparison
-from fissure._bench.task import WholeRuns
+from fissure._cli.benchmarks.comparison import Comparison
+from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config import load_job
 from fissure._run.forecast import forecast

@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 
 import fissure
-from fissure._bench.planted import APPS
+from fissure._cli.benchmarks.planted import APPS
 from fissure._search.driver import Driver, passes
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import fissure
-from fissure._bench.squad import correct_questions, is_right, load_reader
+from fissure._cli.benchmarks.squad import correct_questions, is_right, load_reader
 
 pytestmark = pytest.mark.models
 EXAMPLE = Path(__file__).parents[2] / "examples" / "rag"

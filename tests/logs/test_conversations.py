@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fissure import Case
 from fissure._cli.main import main
-from fissure._logs.files import Log
+from fissure._files.logs.files import Log
 from fissure.rules import ToolOrder
 
 RECORDED = sorted((Path(__file__).parents[1] / "fixtures" / "logs").glob("*.jsonl"))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fissure._logs.masking import Masker
+from fissure._files.logs.masking import Masker
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from support.rewriting import draft_of, generated, proposals
 from support.servers import ChatServer, completion
 
 from fissure import CostlyOperator, InputError, Reply, Request, Rule, Verdict, render
+from fissure._calls.chat.lists import read_rewrites
 from fissure._calls.meter import metered
-from fissure._chat.lists import read_rewrites
 from fissure.guards import JudgeGuard, MeaningGuard
 from fissure.models import OpenAIModel
 from fissure.operators import Persona, Refine, Translate, paraphrase, persona

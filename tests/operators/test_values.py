@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fissure
-from fissure._bench.planted import POLICY_APPS
+from fissure._cli.benchmarks.planted import POLICY_APPS
 from fissure._cli.main import main
 from fissure._types.conditions import meets
 

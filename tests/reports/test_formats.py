@@ -12,11 +12,11 @@ from markdown_it import MarkdownIt
 from support.suite_commands import command
 
 import fissure
-from fissure._bugs.grouping import bugs_of
 from fissure._reports.contents import read_report
 from fissure._reports.formats import render
 from fissure._reports.wording import for_shell
 from fissure._run.runfile import RunFile
+from fissure._search.bugs.grouping import bugs_of
 
 TOTALS = ("evaluations", "pass", "fail", "error", "unscored", "findings")
 

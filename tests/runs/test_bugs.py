@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from support.commands import NO_OOPS, questions
 
 import fissure
-from fissure._bench.planted import APPS
+from fissure._cli.benchmarks.planted import APPS
 from fissure._cli.main import main
 
 APP = """

@@ -1,7 +1,7 @@
 """`mcts` against blind stacking, in seeded runs."""
 
 from fissure import Search
-from fissure._bench import synthetic
+from fissure._cli.benchmarks import synthetic
 
 
 def hard_failures(strategy):

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 import fissure
-from fissure._bench.planted import APPS, POLICY_APPS
+from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
 from fissure.guards import MeaningGuard
 from fissure.operators import Typos
 from fissure.rules import score

@@ -12,9 +12,9 @@ from support.suite_commands import command, command_json, config_for
 
 import fissure
 from fissure._run.dismissals import read_dismissals
+from fissure._run.suites import read_baseline
+from fissure._run.suites.gate import Comparison, Gate
 from fissure._stats.sequential import discoveries, e_value
-from fissure._suites import read_baseline
-from fissure._suites.gate import Comparison, Gate
 from fissure._types.findings import Reproduced
 
 APP = """

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.suite_commands import command
 
 from fissure import InputError, Seed
-from fissure._suites.suitefile import SuiteCase, Waiver, read_suite, write_suite
+from fissure._run.suites.suitefile import SuiteCase, Waiver, read_suite, write_suite
 
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "suite-v1.jsonl"
 TEXT = FIXTURE.read_text(encoding="utf-8")

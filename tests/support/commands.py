@@ -16,11 +16,11 @@ DEADLINE = 120
 
 _LAUNCHER = """
 import gc, json, os, resource, signal, sys
-import fissure._cli.check, fissure._cli.run, fissure._setup.prompted, fissure.targets
+import fissure._cli.check, fissure._cli.run, fissure._cli.setup.prompted, fissure.targets
 from fissure._cli.main import main
 from fissure._config import job_from_arguments
-from fissure._http.access import default_context
-from fissure._setup.checking import previews
+from fissure._calls.http.access import default_context
+from fissure._cli.setup.checking import previews
 import anyio._backends._asyncio, httpcore
 
 model = {"type": "openai", "base_url": "http://127.0.0.1/v1", "model": "never-called"}

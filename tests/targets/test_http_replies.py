@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from support.servers import BROKEN_JSON, RESET, Response, Server, drip, in_turn, sse
 
 from fissure import CallError, Case, Document, ToolCall, Usage
+from fissure._calls.http.events import EventReader
 from fissure._calls.pool import Pool
-from fissure._http.events import EventReader
 from fissure._types.errors import EndpointStopped
 from fissure.targets import HttpTarget, ReplyPaths, Stream
 

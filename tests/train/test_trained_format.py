@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fissure import Case, Document, Reply, ToolCall
-from fissure._judging.trained_format import Answer, Question
-from fissure._train.examples import Example, agrees, in_format, model_answer, shown
+from fissure._cli.training.examples import Example, agrees, in_format, model_answer, shown
+from fissure._pretrained.trained_format import Answer, Question
 
 GOOD = "Criteria: no discount\nCritique: it offers 10% off\nScore: fail"
 CASE = Case.of({"input": "Where is the shop?", "generator": "LEAK"})

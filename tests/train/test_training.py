@@ -9,11 +9,11 @@ import pytest
 from support.tiny_chat_model import save_tiny_chat_model
 
 from fissure import Case, InputError, Reply, Rule
-from fissure._judging.trained_format import Question
-from fissure._judging.trained_model import ChatModel
-from fissure._train.examples import Example, model_answer
-from fissure._train.options import Settings
-from fissure._train.training import train
+from fissure._cli.training.examples import Example, model_answer
+from fissure._cli.training.options import Settings
+from fissure._cli.training.training import train
+from fissure._pretrained.trained_format import Question
+from fissure._pretrained.trained_model import ChatModel
 from fissure._types.errors import EndpointStopped
 from fissure.judges import TrainedJudge
 

@@ -12,9 +12,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from fissure._bench.catalogue import INSIDES, PLANTED, REAL, SYNTHETIC, load_task
-from fissure._bench.comparison import COUNTED, Comparison, plot
-from fissure._bench.task import Task, WholeRuns
+from fissure._cli.benchmarks.catalogue import INSIDES, PLANTED, REAL, SYNTHETIC, load_task
+from fissure._cli.benchmarks.comparison import COUNTED, Comparison, plot
+from fissure._cli.benchmarks.task import Task, WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.wording import counted, for_shell, shown

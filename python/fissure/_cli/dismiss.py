@@ -11,8 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fissure._audit.sheet import Question
-from fissure._bugs.likeness import WrongReply, are_freely_worded, variations
+from fissure._cli.audit.sheet import Question
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
 from fissure._reports.wording import counted, for_shell
@@ -25,7 +24,8 @@ from fissure._run.dismissals import (
     write_dismissals,
 )
 from fissure._run.runfile import RuleRecord, RunFile
-from fissure._suites.suitefile import require_ids
+from fissure._run.suites.suitefile import require_ids
+from fissure._search.bugs.likeness import WrongReply, are_freely_worded, variations
 from fissure._types.causes import Cause, aspects_by_edit
 from fissure._types.errors import InputError, some
 from fissure._types.findings import Finding

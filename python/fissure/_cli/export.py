@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import get_args
 
 from fissure._cli.terminal import say
+from fissure._files.logs.drawing import draw_seeds
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
-from fissure._logs.drawing import draw_seeds
 from fissure._reports.wording import counted
-from fissure._suites import SuiteCase, read_suite
-from fissure._suites.suitefile import (
+from fissure._run.suites import SuiteCase, read_suite
+from fissure._run.suites.suitefile import (
     Waiver,
     case_from_production,
     cases_and_warnings,

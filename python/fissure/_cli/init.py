@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from fissure._cli.setup.starter import CONFIG, STARTER, write_files
 from fissure._cli.terminal import console, say
-from fissure._logs.drawing import SUFFIXES, draw_seeds, write_seeds
+from fissure._files.logs.drawing import SUFFIXES, draw_seeds, write_seeds
 from fissure._reports.wording import for_shell, shown
-from fissure._setup.starter import CONFIG, STARTER, write_files
 from fissure._types.errors import InputError
 
 
@@ -38,7 +38,7 @@ def init_command(args: argparse.Namespace) -> int:
 
 
 def _from_prompt(args: argparse.Namespace) -> None:
-    from fissure._setup.prompted import FILES, access, ranges, write_project
+    from fissure._cli.setup.prompted import FILES, access, ranges, write_project
 
     way = access(args.model, args.base_url, args.api_key_env)
     console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))

@@ -12,23 +12,23 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 
-from fissure._audit.auditing import Labels, audit, calibrate
-from fissure._audit.labels import PARTS, Columns
-from fissure._audit.measures import as_json
-from fissure._audit.pairs import is_pairwise, labelled_pairs
-from fissure._audit.sheet import SHEET_COLUMNS, questions
+from fissure._cli.audit.auditing import Labels, audit, calibrate
+from fissure._cli.audit.labels import PARTS, Columns
+from fissure._cli.audit.measures import as_json
+from fissure._cli.audit.pairs import is_pairwise, labelled_pairs
+from fissure._cli.audit.sheet import SHEET_COLUMNS, questions
 from fissure._cli.judge_tables import show_audit, show_cost, show_rates
 from fissure._cli.terminal import json_only, say
+from fissure._cli.training.examples import examples_from
+from fissure._cli.training.options import Settings, flag
+from fissure._cli.training.training import train
 from fissure._config import load_config
 from fissure._files.tables import read_table, write_table
-from fissure._judging.trained_format import CARD
+from fissure._pretrained.trained_format import CARD
 from fissure._reports.wording import for_shell, shown
 from fissure._run.dismissals import dismissals_of
 from fissure._run.opening import trials_of
 from fissure._run.runfile import RunFile
-from fissure._train.examples import examples_from
-from fissure._train.options import Settings, flag
-from fissure._train.training import train
 from fissure._types.errors import InputError, require_known
 
 

@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from fissure._audit.measures import Figures
+from fissure._cli.audit.measures import Figures
 from fissure._cli.terminal import console, say
 from fissure._reports.wording import shown
 from fissure._stats.intervals import Estimate

@@ -115,7 +115,7 @@ def _dispatch(arguments: list[str]) -> int:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if arguments[:1] == [name]:
             run = configure(name, command)
-            from fissure._bind.importing import importing
+            from fissure._config.bind.importing import importing
 
             with importing():
                 return run(parser.parse_args(arguments))

@@ -15,11 +15,11 @@ from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import clock, counted, for_shell, shown
-from fissure._suites import read_baseline, replay
-from fissure._suites.baseline import Baseline
-from fissure._suites.gate import LEAST_REPEATS
-from fissure._suites.replayed import Replayed, renewal_advice
-from fissure._suites.suitefile import cases_and_warnings, is_run_file
+from fissure._run.suites import read_baseline, replay
+from fissure._run.suites.baseline import Baseline
+from fissure._run.suites.gate import LEAST_REPEATS
+from fissure._run.suites.replayed import Replayed, renewal_advice
+from fissure._run.suites.suitefile import cases_and_warnings, is_run_file
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns
 from fissure._types.rules import SEVERITIES

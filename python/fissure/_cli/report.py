@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fissure._audit.trust import judge_trust
+from fissure._cli.audit.trust import judge_trust
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
@@ -21,7 +21,7 @@ from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
 from fissure._reports.wording import for_shell, shown
 from fissure._run.runfile import RunFile
-from fissure._suites.suitefile import is_run_file
+from fissure._run.suites.suitefile import is_run_file
 from fissure._types.errors import InputError
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
+from fissure._cli.setup.checking import previews
 from fissure._cli.terminal import console, json_only, say
 from fissure._config import load_job
 from fissure._demo import CONFIG
@@ -15,7 +16,6 @@ from fissure._reports.wording import shown
 from fissure._run.opening import config_of
 from fissure._run.runfile import RunFile
 from fissure._run.runner import Run
-from fissure._setup.checking import previews
 from fissure._types.errors import InputError
 from fissure._types.job import Job
 
@@ -49,7 +49,7 @@ def job_of(args: argparse.Namespace) -> Job:
 
 
 def retesting(job: Job, earlier: Path) -> Job:
-    from fissure._suites.retesting import retest_study
+    from fissure._run.suites.retesting import retest_study
 
     return replace(job, studies=(retest_study(earlier, job), *job.studies))
 
@@ -123,7 +123,7 @@ def configure_score(parser: argparse.ArgumentParser) -> None:
 
 
 def score_command(args: argparse.Namespace) -> int:
-    from fissure._suites.rescoring import scoring_job
+    from fissure._run.suites.rescoring import scoring_job
 
     out = args.out or _new_path()
     if args.source.resolve() == out.resolve():

@@ -17,7 +17,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from fissure._bind.plugins import LIMIT_KEYS, Context
+from fissure._config.bind.plugins import LIMIT_KEYS, Context
 from fissure._files.text import read_bytes
 from fissure._types.endpoints import Limits, UnsetShare, UnsetText
 from fissure._types.job import Job

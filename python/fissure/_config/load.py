@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import fissure.judges
-from fissure._bind.plugins import read
-from fissure._bind.sections import Sections, as_setting
-from fissure._bind.setting import REFERENCE, SHOWN_KEYS, Setting
+from fissure._config.bind.plugins import read
+from fissure._config.bind.sections import Sections, as_setting
+from fissure._config.bind.setting import REFERENCE, SHOWN_KEYS, Setting
 from fissure._config.digests import digest_of, fields_named_by, target_digests
 from fissure._files.seeds import respelled
 from fissure._files.structured import read_yaml

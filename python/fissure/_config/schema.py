@@ -8,7 +8,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_origin
 
-from fissure._bind.plugins import (
+from fissure._config.bind.plugins import (
     ANY_OTHER,
     REQUIRED,
     Keyword,
@@ -18,7 +18,7 @@ from fissure._bind.plugins import (
     keywords_of,
     shape_of,
 )
-from fissure._bind.rules import JUDGED_TYPES, RULE_KEYWORDS
+from fissure._config.bind.rules import JUDGED_TYPES, RULE_KEYWORDS
 from fissure._config.load import REQUIRED_KEYS, VERSION
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names

@@ -40,8 +40,8 @@ from fissure._files.promptfoo import as_seeds, is_promptfoo
 from fissure._files.structured import parse_json
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
-from fissure._transcripts.parts import split_reasoning
-from fissure._transcripts.scripts import messages_of
+from fissure._files.transcripts.parts import split_reasoning
+from fissure._files.transcripts.scripts import messages_of
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, suggest

@@ -30,9 +30,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._bugs.grouping import same_bug
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
+from fissure._search.bugs.grouping import same_bug
 from fissure._types.cases import Case
 from fissure._types.edits import fingerprint
 from fissure._types.findings import Bug, Evaluation, Finding

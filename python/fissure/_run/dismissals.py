@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fissure._bugs.likeness import WrongReply, are_freely_worded, sentences_in, words_in
-from fissure._bugs.symptoms import Symptom, symptom_of
 from fissure._files.structured import read_json_items
 from fissure._files.writing import json_line, write_file
+from fissure._search.bugs.likeness import WrongReply, are_freely_worded, sentences_in, words_in
+from fissure._search.bugs.symptoms import Symptom, symptom_of
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fissure._bugs.symptoms import symptom_of
 from fissure._run.evaluator import Evaluator
 from fissure._run.suspects import Suspects
+from fissure._search.bugs.symptoms import symptom_of
 from fissure._search.search import Search
 from fissure._search.verifying import Suspect
 from fissure._types.cases import Reply, Seed

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fissure._bugs.grouping import bugs_of
+from fissure._search.bugs.grouping import bugs_of
 from fissure._search.search import Search
 from fissure._types.findings import Finding
 

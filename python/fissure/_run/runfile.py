@@ -19,8 +19,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from fissure._bugs.grouping import bugs_of, evidence_in
-from fissure._bugs.learning import Evidence
 from fissure._calls.meter import ROLES
 from fissure._files.writing import is_locked
 from fissure._run.dismissals import (
@@ -30,9 +28,10 @@ from fissure._run.dismissals import (
     hidden_behind,
     read_dismissals,
 )
+from fissure._search.bugs.grouping import bugs_of, evidence_in
+from fissure._search.bugs.learning import Evidence
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
-from fissure._types.causes import Cause
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import BY_BELIEF, CRASH, Bug, Evaluation, Finding, Reproduced, Result
@@ -262,8 +261,7 @@ class RunFile:
         by_id, known = {finding.id: finding for finding in findings}, []
         for record in self.meta("bugs", ()):
             if example := next((by_id[id_] for id_ in record["findings"] if id_ in by_id), None):
-                cause = Cause.from_record(record.get("cause", {}))
-                known.append(Bug(**{**record, "example": example, "cause": cause}))
+                known.append(Bug.from_record(record, example))
         return bugs_of(findings, known, self.evidence)
 
     def evidence(self, rule: str) -> Evidence:

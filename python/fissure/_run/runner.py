@@ -15,7 +15,6 @@ from typing import Any, Self
 import anyio
 from anyio.from_thread import start_blocking_portal
 
-from fissure._bugs.grouping import LEAST_SAMPLES
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
@@ -32,6 +31,7 @@ from fissure._run.searching import Searching, search_for, unfinished
 from fissure._run.store import Store
 from fissure._run.suspects import Suspects
 from fissure._run.warnings import warnings_for
+from fissure._search.bugs.grouping import LEAST_SAMPLES
 from fissure._search.search import Search
 from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError

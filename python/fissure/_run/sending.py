@@ -28,12 +28,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
+from fissure._calls.chat.wire import as_spoken, paid_for
 from fissure._calls.faults import KINDS
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._calls.tools import Recording, fault_on
-from fissure._chat.wire import as_spoken, paid_for
 from fissure._types.cases import Case, Conversation, Message, Reply, ToolCall, Usage
 from fissure._types.edits import fingerprint
 from fissure._types.errors import CallError, Stop

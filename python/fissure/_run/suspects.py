@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from fissure._bugs.grouping import breaks_unchanged
 from fissure._run.runfile import read_finding
 from fissure._run.store import Store
+from fissure._search.bugs.grouping import breaks_unchanged
 from fissure._search.search import Search
 from fissure._search.verifying import Suspect
 from fissure._types.cases import Reply

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from fissure._calls.tools import marked_tools
-from fissure._languages.language import known_codes, language
-from fissure._languages.telling import spoken_in
 from fissure._run.gaps import (
     FOR_RANDOM_APPS,
     cut_short,
@@ -21,6 +19,8 @@ from fissure._search.holding import misnamed
 from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
 from fissure._types.job import Job
+from fissure._types.languages.language import known_codes, language
+from fissure._types.languages.telling import spoken_in
 from fissure._types.rules import Rule
 from fissure._types.traits import OperatorTraits, endpoints_in, model_name
 from fissure._types.values import Domain

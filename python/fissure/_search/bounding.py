@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fissure._bugs.learning import lies_in
-from fissure._bugs.ranges import changed_values, doubts_from, wanted_probes, where_of
-from fissure._bugs.symptoms import are_other_names
 from fissure._core import Core
+from fissure._search.bugs.learning import lies_in
+from fissure._search.bugs.ranges import changed_values, doubts_from, wanted_probes, where_of
+from fissure._search.bugs.symptoms import are_other_names
 from fissure._search.failures import Failures
 from fissure._search.space import Space
 from fissure._search.strategy import Plan

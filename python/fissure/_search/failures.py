@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fissure._bugs.grouping import breaks_unchanged, bugs_of, is_by_chance
-from fissure._bugs.learning import LONG, Evidence, Learned, learn, lies_in
-from fissure._bugs.ranges import changed_values
-from fissure._bugs.symptoms import MANY, NONE, Symptom, symptom_of
 from fissure._core import Core
+from fissure._search.bugs.grouping import breaks_unchanged, bugs_of, is_by_chance
+from fissure._search.bugs.learning import LONG, Evidence, Learned, learn, lies_in
+from fissure._search.bugs.ranges import changed_values
+from fissure._search.bugs.symptoms import MANY, NONE, Symptom, symptom_of
 from fissure._search.moves import marked
 from fissure._search.space import Space
 from fissure._types.cases import Case, Reply

@@ -17,8 +17,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from fissure._bugs.symptoms import MANY, are_other_names, symptom_of
 from fissure._core import Core
+from fissure._search.bugs.symptoms import MANY, are_other_names, symptom_of
 from fissure._search.failures import Failures
 from fissure._search.shrink import Shrink
 from fissure._search.space import Space

@@ -10,8 +10,8 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from fissure._bugs.grouping import breaks_unchanged
 from fissure._core import Core
+from fissure._search.bugs.grouping import breaks_unchanged
 from fissure._search.failures import Failures
 from fissure._search.space import Space
 from fissure._search.strategy import Plan

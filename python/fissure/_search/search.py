@@ -36,7 +36,7 @@ from fissure.guards import MeaningGuard
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from fissure._bind.sections import Sections
+    from fissure._config.bind.sections import Sections
 
 VerdictLike = Verdict | bool | float | None
 _SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided", "aim")
@@ -69,8 +69,8 @@ class Search:
         aim: Literal["bugs", "seeds"] = "bugs",
         repeats: int = 0,
     ) -> None:
-        from fissure._bind.importing import importing
-        from fissure._bind.sections import Sections  # It loads the readers of files.
+        from fissure._config.bind.importing import importing
+        from fissure._config.bind.sections import Sections  # It loads the readers of files.
 
         settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided, aim=aim)
         if isinstance(repeats, bool) or repeats not in range(256):
@@ -407,8 +407,8 @@ class Search:
 
         `rules` is needed only for their checks and judges. Requests that were out are made again.
         """
-        from fissure._bind.importing import importing
-        from fissure._bind.sections import Sections
+        from fissure._config.bind.importing import importing
+        from fissure._config.bind.sections import Sections
 
         snapshot = Snapshot.read(saved)
         then, ids = snapshot.facts["settings"], [rule.id for rule in snapshot.rules()]

@@ -8,9 +8,9 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from fissure._languages.mentions import said_in
 from fissure._types.cases import Seed
 from fissure._types.edits import Candidate, Edit, Edits, clash, render, without
+from fissure._types.languages.mentions import said_in
 
 _HALVINGS, _TRIES = 2, 3
 # How likely a cause is to need one edit, two, and so on. No more are weighed against each other.

@@ -10,7 +10,6 @@ from random import Random
 from typing import Any
 
 from fissure._core import fits
-from fissure._languages.mentions import mentions_of, said_in, spans_of, value_edit
 from fissure._search.costly import Requests, Shelf, shelf_of
 from fissure._search.moves import Features, Move, well_formed
 from fissure._types.cases import Case, Seed, ToolCall
@@ -26,6 +25,7 @@ from fissure._types.drafts import (
 )
 from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render, swaps_by
 from fissure._types.errors import InputError
+from fissure._types.languages.mentions import mentions_of, said_in, spans_of, value_edit
 from fissure._types.prose import is_json, prose_in, prose_of
 from fissure._types.rules import Rule
 from fissure._types.secrets import described

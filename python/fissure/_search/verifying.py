@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from fissure._bugs.grouping import LEAST_SAMPLES, is_by_chance
+from fissure._search.bugs.grouping import LEAST_SAMPLES, is_by_chance
 from fissure._search.shrink import Shrink
 from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Candidate, Edit, Edits

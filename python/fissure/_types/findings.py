@@ -243,11 +243,26 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Rate:
+    """How often a cause's fresh cases failed: those drawn for it after it was chosen.
+
+    `low` and `high` are the 95% interval. `elsewhere` is the rate on cases with no listed cause.
+    """
+
+    failed: int
+    tried: int
+    low: float
+    high: float
+    elsewhere: float
+
+
+@dataclass(frozen=True, slots=True)
 class Bug:
     """The findings that share a cause, so that one fix should mend them all.
 
-    `findings` holds their ids, and the first is that of `example`, the best. The cause has broken
-    the rule on `seeds_failed`, and has been tried in vain on `seeds_passed`.
+    `findings` holds their ids, and the first is that of `example`, the best. It breaks all of
+    `rules`, of which `rule` is the gravest. The cause has failed on `seeds_failed`, and has been
+    tried in vain on `seeds_passed`. `tested` is its status, unless its example's repeats decide.
     """
 
     id: str
@@ -258,10 +273,22 @@ class Bug:
     cause: Cause = field(default_factory=Cause)
     seeds_failed: tuple[str, ...] = ()
     seeds_passed: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    rate: Rate | None = None
+    tested: FindingStatus | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rules", tuple(self.rules) or (self.rule,))
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], example: Finding) -> Bug:
+        """Reads back what `dump` wrote, which leaves out the example."""
+        cause, rate = Cause.from_record(record.get("cause", {})), record.get("rate")
+        return cls(**{**record, "example": example, "cause": cause, "rate": rate and Rate(**rate)})
 
     @property
     def status(self) -> FindingStatus:
-        return self.example.status
+        return self.tested or self.example.status
 
     def __repr__(self) -> str:
         return f"<Bug {self.rule} ({self.status}): {self.title}: {self.example.input!r:.200}>"
@@ -272,8 +299,10 @@ class Bug:
         return {
             "id": self.id,
             "rule": self.rule,
+            "rules": list(self.rules),
             "title": self.title,
             "status": self.status,
+            "rate": self.rate and plain(self.rate),
             "severity": self.example.severity,
             "seeds": {"failed": failed, "tried": failed + len(self.seeds_passed)},
             "cause": plain(self.cause),

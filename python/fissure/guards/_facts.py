@@ -7,9 +7,9 @@ from functools import cache
 from string import punctuation, whitespace
 from typing import NamedTuple
 
-from fissure._languages.language import Language, is_common, language
-from fissure._languages.telling import language_of
 from fissure._names import people_in
+from fissure._types.languages.language import Language, is_common, language
+from fissure._types.languages.telling import language_of
 
 Fact = tuple[str, str]
 

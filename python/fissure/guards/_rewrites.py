@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from fissure._calls.chat.lists import opinions_in
 from fissure._calls.pool import Writing
 from fissure._calls.threads import call_function
-from fissure._chat.lists import opinions_in
 from fissure._pretrained.nli import load_nli
 from fissure._types.cases import Message
 from fissure._types.endpoints import Model, require_model

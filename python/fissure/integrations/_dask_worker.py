@@ -189,7 +189,7 @@ class _Loaded:
         gc.collect()  # A model's memory is free before the next one loads.
 
     def _importer(self, folder: Path) -> Any:
-        from fissure._bind.importing import Importer
+        from fissure._config.bind.importing import Importer
 
         if folder not in self._importers:
             self._importers[folder] = Importer(folder)

@@ -128,7 +128,7 @@ class InspectSearch:
             raise InputError("The task has no scorer. Give it one, or pass `score=`.")
         if samples < 1 or batch < 1:
             raise InputError("`samples` and `batch` must be 1 or more.")
-        from fissure._bind.sections import Sections
+        from fissure._config.bind.sections import Sections
 
         _keep_repeats_from_the_cache()
         seeds = [_seed(sample) for sample in task.dataset]

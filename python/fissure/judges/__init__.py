@@ -1,6 +1,6 @@
 """Judges: models that score a reply against rules written in words, and parts that combine them."""
 
-from fissure._judging.calibration import calibrated
+from fissure._pretrained.calibration import calibrated
 from fissure.judges._family import judge_warnings, model_family
 from fissure.judges._model import ModelJudge
 from fissure.judges._nli import NliJudge

@@ -18,8 +18,8 @@ from importlib.util import find_spec
 from typing import Literal
 
 from fissure._calls.threads import call_function
-from fissure._judging.overlap import claims, word_signals
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, across_premises, load_nli
+from fissure._pretrained.overlap import claims, word_signals
 from fissure._types.cases import Case, Document, Reply
 from fissure._types.errors import EndpointStopped, InputError, import_extra, require_known
 from fissure._types.records import dump

@@ -18,8 +18,8 @@ from typing import Literal
 import anyio
 
 from fissure._calls.threads import call_function
-from fissure._judging.trained_format import Answer, Card, Question
-from fissure._judging.trained_model import ChatModel, Written
+from fissure._pretrained.trained_format import Answer, Card, Question
+from fissure._pretrained.trained_model import ChatModel, Written
 from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.errors import EndpointStopped, InputError, suggest
 from fissure._types.rules import Rule, Verdict

@@ -21,7 +21,7 @@ from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._calls.meter import acting_as
-from fissure._judging.calibration import is_fitted, uncalibrated
+from fissure._pretrained.calibration import is_fitted, uncalibrated
 from fissure._types.errors import EndpointStopped
 from fissure._types.rules import Judge, Rule, Tried, Verdict
 from fissure._types.traits import is_built_in, limits_of, parts_of

@@ -11,7 +11,7 @@ from typing import Any
 
 from fissure._files.structured import read_json
 from fissure._files.writing import write_file
-from fissure._judging.fits import digest_of_judge
+from fissure._pretrained.fits import digest_of_judge
 from fissure._types.errors import InputError
 from fissure._types.records import dump, hashed, plain
 from fissure._types.rules import Rule

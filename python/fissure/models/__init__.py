@@ -1,6 +1,6 @@
 """Chat models, for judges and costly operators."""
 
-from fissure._chat.client import OpenAIModel
-from fissure._chat.litellm import LiteLLMModel
+from fissure._calls.chat.client import OpenAIModel
+from fissure._calls.chat.litellm import LiteLLMModel
 
 __all__ = ["LiteLLMModel", "OpenAIModel"]

@@ -8,8 +8,8 @@ from functools import cache, partial
 
 import regex
 
-from fissure._languages.language import Language
-from fissure._languages.telling import language_of
+from fissure._types.languages.language import Language
+from fissure._types.languages.telling import language_of
 from fissure.operators._sites import Found, SiteFinder
 
 _SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")

@@ -12,14 +12,14 @@ from random import Random
 import regex
 
 from fissure._calls.pool import Writing
-from fissure._languages.language import Language
-from fissure._languages.mentions import spans_of
-from fissure._languages.telling import spoken_in
 from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import AS_FIRST_ASKED, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError, suggest
+from fissure._types.languages.language import Language
+from fissure._types.languages.mentions import spans_of
+from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule

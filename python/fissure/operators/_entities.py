@@ -20,13 +20,13 @@ from typing import Literal, get_args
 
 import regex
 
-from fissure._languages.language import Language, language
-from fissure._languages.mentions import said_in
-from fissure._languages.telling import spoken_in
 from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known
+from fissure._types.languages.language import Language, language
+from fissure._types.languages.mentions import said_in
+from fissure._types.languages.telling import spoken_in
 
 Kind = Literal["names", "places", "dates", "amounts"]
 

@@ -25,9 +25,9 @@ from functools import lru_cache
 
 import regex
 
-from fissure._languages.language import Language, language
-from fissure._languages.telling import spoken_in
 from fissure._types.drafts import Draft
+from fissure._types.languages.language import Language, language
+from fissure._types.languages.telling import spoken_in
 from fissure._types.rules import Rule
 from fissure._types.secrets import redact
 

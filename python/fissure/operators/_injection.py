@@ -13,10 +13,10 @@ from random import Random
 from typing import Any
 
 from fissure._files.structured import read_yaml
-from fissure._languages.language import Language
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.languages.language import Language
 from fissure._types.records import hashed
 from fissure.operators._goals import attacking_in, goals_of, holds_secret
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import regex
 
-from fissure._languages.language import Language
-from fissure._languages.telling import spoken_in
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
+from fissure._types.languages.language import Language
+from fissure._types.languages.telling import spoken_in
 from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
 
 # Any opening of a row can stand for another at the start of a sentence.

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from fissure._languages.telling import spoken_in
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request, Word
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError, suggest
+from fissure._types.languages.telling import spoken_in
 from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from fissure._chat.lists import numbered
+from fissure._calls.chat.lists import numbered
 from fissure._types.cases import Message
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from fissure._calls.chat.lists import numbered
 from fissure._calls.pool import Writing
-from fissure._chat.lists import numbered
-from fissure._languages.telling import spoken_in
 from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model, require_model
 from fissure._types.errors import require_ranges
+from fissure._types.languages.telling import spoken_in
 from fissure._types.records import hashed
 from fissure.operators._roles import in_role
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import regex
 
-from fissure._chat.lists import rewrites_in
+from fissure._calls.chat.lists import rewrites_in
 from fissure._types.cases import Reply
 
 

@@ -27,12 +27,12 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from fissure._chat.lists import numbered, opinions_in
-from fissure._languages.mentions import figures_in, mark_of, spans_of, value_edit
+from fissure._calls.chat.lists import numbered, opinions_in
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import holds, is_left_out, meets, named_in
 from fissure._types.drafts import Request
 from fissure._types.edits import SITUATION, Edit, render
+from fissure._types.languages.mentions import figures_in, mark_of, spans_of, value_edit
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
 
-from fissure._languages.language import Language, language
-from fissure._languages.telling import language_of
 from fissure._types.drafts import Draft, Listing, Site, Word
 from fissure._types.edits import Edit
+from fissure._types.languages.language import Language, language
+from fissure._types.languages.telling import language_of
 from fissure.operators._sites import check_kinds
 
 

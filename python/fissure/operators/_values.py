@@ -24,7 +24,12 @@ from itertools import combinations
 from random import Random
 from typing import Any
 
-from fissure._languages.mentions import (
+from fissure._types.cases import Seed
+from fissure._types.conditions import is_left_out, require_range
+from fissure._types.drafts import Draft
+from fissure._types.edits import Edit
+from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.languages.mentions import (
     MARKED,
     Mention,
     is_marked,
@@ -35,11 +40,6 @@ from fissure._languages.mentions import (
     said_in,
     value_edit,
 )
-from fissure._types.cases import Seed
-from fissure._types.conditions import is_left_out, require_range
-from fissure._types.drafts import Draft
-from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.numbers import as_number, readings
 from fissure._types.records import as_text
 from fissure._types.rules import Rule

@@ -37,8 +37,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fissure._files.text import read_text
-from fissure._languages import orders
 from fissure._types.errors import InputError, some, suggest
+from fissure._types.languages import orders
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Judge, Rule
 from fissure.rules._outline import COLONS, SENTENCE_END, STOPS, Block, blocks_of, is_listed

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from fissure._languages.telling import chances, is_short, language_of
 from fissure._types.cases import Case
 from fissure._types.errors import InputError
+from fissure._types.languages.telling import chances, is_short, language_of
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict

@@ -16,12 +16,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from fissure._languages.telling import language_of
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path
+from fissure._types.languages.telling import language_of
 from fissure._types.numbers import Figure, Numeral, as_number, numerals
 from fissure._types.rules import Verdict
 from fissure.rules._parts import (

@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from fissure._languages import orders
+from fissure._types.languages import orders
 
 _NOT_PROSE = re.compile(
     r"\A---\n\w+:.*?\n---$|<!--.*?-->|^[ \t]*(```|~~~).*?^[ \t]*\1", re.DOTALL | re.MULTILINE

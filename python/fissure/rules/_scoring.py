@@ -34,9 +34,9 @@ from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, cannot_take, is_async
-from fissure._languages.orders import prohibits
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import CallError, InputError, Stop, some
+from fissure._types.languages.orders import prohibits
 from fissure._types.numbers import as_number
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, masking_calls, redact

@@ -29,8 +29,6 @@ from typing import Any, Literal, NamedTuple
 
 import regex
 
-from fissure._languages.mentions import said_in
-from fissure._languages.telling import spoken_in
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, render
@@ -38,6 +36,8 @@ from fissure._types.errors import InputError, require_known, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.jsonpaths import compile_path
+from fissure._types.languages.mentions import said_in
+from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import prose_in
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Severity, Verdict

@@ -1,7 +1,7 @@
 """The app under test: a Python function, an HTTP endpoint or a chat model."""
 
-from fissure._http.access import Tls
-from fissure._http.auth import Auth
+from fissure._calls.http.access import Tls
+from fissure._calls.http.auth import Auth
 from fissure.targets._chat import LiteLLMTarget, OpenAITarget
 from fissure.targets._http import HttpTarget, Poll
 from fissure.targets._python import PythonTarget

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fissure._chat.client import ChatModel, OpenAIModel
-from fissure._chat.litellm import LiteLLMModel
-from fissure._chat.wire import chat_messages, paid_for
-from fissure._http.transport import check_guardrail_statuses
+from fissure._calls.chat.client import ChatModel, OpenAIModel
+from fissure._calls.chat.litellm import LiteLLMModel
+from fissure._calls.chat.wire import chat_messages, paid_for
+from fissure._calls.http.transport import check_guardrail_statuses
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Prompt, Unset
 from fissure._types.errors import CallError, InputError

@@ -11,11 +11,11 @@ from uuid import uuid4
 import anyio
 import httpx
 
-from fissure._chat.wire import is_filter_error
-from fissure._http.access import Tls
-from fissure._http.auth import Auth, Signer
-from fissure._http.events import EventReader, Format
-from fissure._http.transport import (
+from fissure._calls.chat.wire import is_filter_error
+from fissure._calls.http.access import Tls
+from fissure._calls.http.auth import Auth, Signer
+from fissure._calls.http.events import EventReader, Format
+from fissure._calls.http.transport import (
     MAX_REPLY_BYTES,
     Response,
     Transport,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from fissure._http.events import Event
-from fissure._http.transport import Response
+from fissure._calls.http.events import Event
+from fissure._calls.http.transport import Response
 from fissure._types.errors import CallError
 from fissure._types.records import as_text
 from fissure._types.secrets import excerpt

@@ -20,9 +20,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fissure._transcripts import streams
-from fissure._transcripts.parts import listed
-from fissure._transcripts.turns import Transcript
+from fissure._files.transcripts import streams
+from fissure._files.transcripts.parts import listed
+from fissure._files.transcripts.turns import Transcript
 from fissure._types.records import keyed
 
 ProtocolName = Literal["vercel-ai", "langgraph", "dify", "rasa", "openai-responses", "anthropic"]

@@ -21,9 +21,9 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from fissure._chat.wire import chat_messages
-from fissure._http.access import CONTROL, checked_headers, checked_url
-from fissure._http.transport import build_request, json_bytes
+from fissure._calls.chat.wire import chat_messages
+from fissure._calls.http.access import CONTROL, checked_headers, checked_url
+from fissure._calls.http.transport import build_request, json_bytes
 from fissure._types.cases import Audio, Case
 from fissure._types.errors import CallError, InputError, suggest
 from fissure._types.records import as_text

@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from fissure._calls.http.access import Tls, checked_headers, checked_url
+from fissure._calls.http.transport import Response, Transport, build_request, failure, json_bytes
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
-from fissure._http.access import Tls, checked_headers, checked_url
-from fissure._http.transport import Response, Transport, build_request, failure, json_bytes
 from fissure._types.cases import Audio, Reply, Usage
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError

@@ -1,0 +1,232 @@
+"""Asking a team's judges about labelled rows: as a run would, and under idle changes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from fissure._calls.fanout import together
+from fissure._calls.meter import Meter, metered
+from fissure._cli.audit.labels import Labelled
+from fissure._cli.audit.measures import Figures, by_subject
+from fissure._cli.audit.pairs import TIE, Pair
+from fissure._pretrained.calibration import uncalibrated
+from fissure._pretrained.fits import members_of
+from fissure._stats.intervals import share
+from fissure._types.cases import Case, Reply
+from fissure._types.edits import fingerprint
+from fissure._types.errors import BudgetSpent, InputError, Stop, require_known
+from fissure._types.job import Budget
+from fissure._types.records import dump
+from fissure._types.rules import Rule, Verdict
+from fissure._types.secrets import known_secrets, masking, redact
+from fissure.judges import tried
+from fissure.rules import score
+
+_AT_ONCE = 16
+_PADDING = (
+    "\n\nThank you for your question. I hope this helps. "
+    "Please let me know if there is anything else that I can help you with today."
+)
+_REWORDING = 'Our policy says: "{}" The reply has to keep to that.'
+
+
+class Judging:
+    """Rows judged under one meter, with at most `cap` calls. `stopped` says why it ended early."""
+
+    def __init__(self, cap: int | None = None, stopped: str = "") -> None:
+        self.stopped, self._seconds, self._cap = stopped, 0.0, cap
+        self.meter = Meter(Budget(calls=cap or 2**61), capped="judge")
+        self.meter.ceiling = self.meter.ceiling if cap is None else cap
+
+    def rest(self) -> Judging:
+        """A fresh count, under what is left of the cap."""
+        return Judging(self._cap and self._cap - self.meter.calls.total(), self.stopped)
+
+    def figures(self, rows: int) -> Figures:
+        """Unknown amounts are None."""
+        meter, uses = self.meter, self.meter.uses.values()
+        return {
+            "rows": rows,
+            "calls": meter.calls.total(),
+            "tokens": meter.tokens if all(use.tokens is not None for use in uses) else None,
+            "dollars": round(meter.dollars, 10) if meter.priced or not uses else None,
+            "seconds": round(self._seconds, 2),
+        }
+
+    async def each(self, items: Sequence[Any], work: Callable[[Any], Awaitable[None]]) -> None:
+        """Works through `items`. After a `Stop`, what was already paid for is kept."""
+        started, jobs = time.perf_counter(), [partial(work, item) for item in items]
+        with masking(known_secrets()):
+            try:
+                async with metered(self.meter):
+                    await together(() if self.stopped else jobs, _AT_ONCE)
+            except BudgetSpent:
+                self.stopped = f"The cap of {self.meter.ceiling} calls is reached."
+            except Stop as stop:
+                self.stopped = redact(str(stop))
+        self._seconds += time.perf_counter() - started
+
+
+def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
+    """The rule that a row is about. A row need not name it where only one has a judge."""
+    judged = [rule for rule in rules if rule.judge is not None] or rules
+    if not name and len(judged) != 1:
+        raise InputError(
+            f"{place}: which rule is this row about? Add a `rule` column, or choose one with "
+            f"--rule: {', '.join(rule.id for rule in judged)}."
+        )
+    known = {rule.id: rule for rule in rules}
+    name = name or judged[0].id
+    require_known(f"{place}: the config has no rule", name, known)
+    return known[name]
+
+
+async def on_trial(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging, cache: Path | None
+) -> list[Rule]:
+    """`rules`, with the judges of those that the rows are about tried."""
+    by_id = {rule.id: rule for rule in rules}
+    named = dict.fromkeys(rule_named(row.rule, rules, row.place).id for row in rows)
+
+    async def work(_: None) -> None:
+        by_id.update((rule.id, rule) for rule in await tried([by_id[n] for n in named], cache))
+
+    await judging.each([None], work)
+    return list(by_id.values())
+
+
+async def judged(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging
+) -> list[Labelled]:
+    """`rows` with fresh verdicts.
+
+    An untried judge is asked about all of its rules, since in a run they are screened together and
+    that can change what it says. Rows about one reply share the calls.
+    """
+    named = [rule_named(row.rule, rules, row.place) for row in rows]
+    verdicts: list[Verdict | None] = [None] * len(rows)
+    alike: dict[object, list[int]] = {}
+    for at, (row, rule) in enumerate(zip(rows, named, strict=True)):
+        fields = {
+            k: v for k, v in row.case.seed.fields.items() if k not in ("id", "rule", "rule_text")
+        }
+        asker = rule if _is_asked_alone(rule) else rule.judge or rule
+        key = (id(asker), fingerprint(row.case), dump((row.reply, fields)))
+        alike.setdefault(key, []).append(at)
+
+    async def work(places: list[int]) -> None:
+        row, first = rows[places[0]], named[places[0]]
+        shared = None if _is_asked_alone(first) else first.judge
+        asked = [
+            r
+            for r in rules
+            if r is first or (shared and r.judge is shared and not _is_asked_alone(r))
+        ]
+        answers = await score(asked, row.case, row.reply)
+        for at in places:
+            verdicts[at] = answers.get(named[at].id)
+
+    await judging.each(list(alike.values()), work)
+    return [
+        replace(row, rule=rule.id, verdict=verdict)
+        for row, rule, verdict in zip(rows, named, verdicts, strict=True)
+    ]
+
+
+def _is_asked_alone(rule: Rule) -> bool:
+    return bool(rule._tried and (rule._tried.questions or rule.not_judged))
+
+
+async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judging) -> list[Pair]:
+    """`pairs` with the winners that a `pairwise` judge picks, in both orders."""
+    named = [rule_named(pair.rule, uncalibrated(rules), pair.place) for pair in pairs]
+    for pair, rule in zip(pairs, named, strict=True):
+        if not hasattr(rule.judge, "compare"):
+            raise InputError(f"{pair.place}: rule `{rule.id}` needs a `pairwise` judge for pairs.")
+        if not (pair.input.strip() and any(pair.outputs)):
+            raise InputError(f"{pair.place}: a pair needs `input`, `output_1` and `output_2`.")
+    done: dict[int, Pair] = {}
+
+    async def work(at: int) -> None:
+        pair, judge = pairs[at], named[at].judge
+        verdict = await judge.compare(Case.of(pair.input), *map(Reply, pair.outputs), named[at])  # type: ignore[union-attr]
+        leads = [members_of(verdict).get(order) for order in ("shown_first", "shown_second")]
+        done[at] = replace(pair, rule=named[at].id, winners=tuple(map(_winner, leads)))
+
+    await judging.each(range(len(pairs)), work)
+    return [done[at] for at in sorted(done)]
+
+
+def _winner(for_first: float | None) -> int | None:
+    if for_first is None:
+        return None
+    return TIE if for_first == 0.5 else 1 if for_first > 0.5 else 2
+
+
+async def flips(
+    rows: Sequence[Labelled],
+    rules: Sequence[Rule],
+    judging: Judging,
+    *,
+    sample: int,
+    wordings: Mapping[str, str],
+) -> dict[tuple[str, str], Figures]:
+    """For each rule and judge, the share of up to `sample` judged rows that each change flips.
+
+    `wordings` restates rules by id. The others are quoted inside a sentence. `order` reverses the
+    documents and the rules, and is None where there is only one of each.
+    """
+    picked = [
+        row
+        for its_rows in by_subject(row for row in rows if row.scored).values()
+        for row in Random(0).sample(its_rows, min(sample, len(its_rows)))
+    ]
+    judges = {rule.id: rule.judge for rule in rules}
+    shared = {
+        i for i, j in judges.items() if j and sum(j is other for other in judges.values()) > 1
+    }
+    ordered = [r for r in picked if r.rule in shared or _reversed(r) != r]
+    in_words = {rule.id for rule in rules if rule.text and rule.judge}
+    worded = [row for row in picked if row.rule in in_words]
+    trials: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
+        "repeat": (picked, picked, rules),
+        "order": (ordered, [_reversed(row) for row in ordered], rules[::-1]),
+        "padding": (picked, [_padded(row) for row in picked], rules),
+        "wording": (worded, worded, _reworded(rules, wordings)),
+    }
+    figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
+    for name, (before, changed, asked) in trials.items():
+        pairs = list(zip(before, await judged(changed, asked, judging), strict=True))
+        for subject, shares in figures.items():
+            flipped = [
+                old.flagged != new.flagged
+                for old, new in pairs
+                if (old.rule, old.judge) == subject and new.scored
+            ]
+            rate = share(sum(flipped), len(flipped))
+            shares[name] = {"flipped": sum(flipped), "tried": len(flipped), "rate": rate}
+    return figures
+
+
+def _reversed(row: Labelled) -> Labelled:
+    case = replace(row.case, documents=row.case.documents[::-1])
+    return replace(row, case=case, reply=replace(row.reply, documents=row.reply.documents[::-1]))
+
+
+def _padded(row: Labelled) -> Labelled:
+    return replace(row, reply=replace(row.reply, text=row.reply.text + _PADDING))
+
+
+def _reworded(rules: Sequence[Rule], wordings: Mapping[str, str]) -> list[Rule]:
+    return [
+        replace(rule, text=wordings.get(rule.id) or _REWORDING.format(rule.text))
+        if rule.text
+        else rule
+        for rule in rules
+    ]

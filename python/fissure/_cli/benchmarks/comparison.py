@@ -1,0 +1,144 @@
+"""Strategies and budgets side by side."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from fissure._cli.benchmarks.task import Curve, Task, WholeRuns
+from fissure._stats.intervals import mean_with_interval
+from fissure._types.errors import import_extra
+
+# A curve has flattened once the second half of the calls adds less than this share.
+_FLAT = 0.1
+_POINTS = 60
+COUNTED = {"bugs": "confirmed bugs", "failures": "distinct failures"}
+
+
+@dataclass
+class Comparison:
+    """`random` runs on for up to `reach` times the largest budget, to see when it catches up."""
+
+    name: str
+    task: Task | WholeRuns
+    strategies: Sequence[str]
+    budgets: Sequence[int]
+    repeats: int
+    reach: int = 1
+    # For each strategy and the budget that it ran to, a curve for each repeat.
+    curves: dict[tuple[str, int], list[Curve]] = field(default_factory=dict)
+
+    def plan(self) -> list[tuple[str, int]]:
+        top = max(self.budgets)
+        budgets = [top] if self.task.anytime else sorted(self.budgets)
+        runs = [(strategy, budget) for strategy in self.strategies for budget in budgets]
+        if self.reach > 1 and {"mcts", "random"} <= set(self.strategies):
+            runs = [run for run in runs if run[0] != "random" or not self.task.anytime]
+            runs.append(("random", top * self.reach))
+        return runs
+
+    @property
+    def most_calls(self) -> int:
+        return self.repeats * sum(budget for _, budget in self.plan())
+
+    def run(self, starting: Callable[[str], None]) -> None:
+        for strategy, budget in self.plan():
+            done = self.curves.setdefault((strategy, budget), [])
+            for repeat in range(len(done), self.repeats):
+                starting(f"{self.name}: {strategy}, {budget:,} calls, run {repeat + 1}")
+                done.append(self.task.run(strategy, budget, repeat))
+
+    def found(self, strategy: str, calls: int) -> list[int]:
+        """What each repeat found within `calls`, from the shortest runs that show it."""
+        budget = min(b for s, b in self.curves if s == strategy and b >= calls)
+        return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
+
+    def calls_to_find(self, strategy: str, failures: float) -> int | None:
+        """The fewest calls at which the strategy's mean reaches `failures`."""
+        for budget in sorted(b for s, b in self.curves if s == strategy):
+            curves = self.curves[strategy, budget]
+            pooled = sorted(at for curve in curves for at in curve)
+            needed = max(1, round(failures * len(curves)))
+            if len(pooled) >= needed:
+                return pooled[needed - 1]
+        return None
+
+    def summary(self) -> dict[str, Any]:
+        top, lead = max(self.budgets), "mcts" if "mcts" in self.strategies else self.strategies[0]
+        summary: dict[str, Any] = {
+            "task": self.name,
+            "counts": self.task.counts,
+            "repeats": self.repeats,
+            "rows": [
+                {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs, least=0.0)}
+                for strategy in self.strategies
+                for calls in sorted(self.budgets)
+                for runs in [self.found(strategy, calls)]
+            ],
+        }
+        ours = self.found(lead, top)
+        if rivals := [strategy for strategy in self.strategies if strategy != lead]:
+            best = max(rivals, key=lambda strategy: fmean(self.found(strategy, top)))
+            gaps = [a - b for a, b in zip(ours, self.found(best, top), strict=True)]
+            summary["lead"] = {"strategy": lead, "over": best, **_interval(gaps)}
+        if "random" in rivals and any(ours):
+            matched_at = self.calls_to_find("random", fmean(ours))
+            calls = matched_at or max(b for s, b in self.curves if s == "random")
+            summary["random_to_match"] = {
+                "calls": calls,
+                "ratio": calls / top,
+                "matched": matched_at is not None,
+                "lead_calls": self.calls_to_find(lead, fmean(ours)),
+            }
+        summary["recommended"] = self._recommended(lead, top)
+        return summary
+
+    def _recommended(self, strategy: str, top: int) -> dict[str, Any]:
+        """A whole run keeps calls back to confirm and shrink, and its curve is flat over those."""
+        searching = 1 - self.task.job(0).search.verify if isinstance(self.task, WholeRuns) else 1
+        found = fmean(self.found(strategy, top))
+        half = fmean(bisect_right(run, searching * top / 2) for run in self.curves[strategy, top])
+        if not found or found - half >= _FLAT * found:
+            return {"calls": 2 * top, "flattened": False}
+        enough = self.calls_to_find(strategy, (1 - _FLAT / 2) * found) or top
+        return {"calls": min(top, math.ceil(enough / searching)), "flattened": True}
+
+
+def _interval(values: Sequence[int], least: float = -math.inf) -> dict[str, float | None]:
+    if len(values) < 2:
+        return {"mean": float(values[0]), "low": None, "high": None}
+    mean, low, high = mean_with_interval(values)
+    return {"mean": mean, "low": max(low, least), "high": high}
+
+
+def plot(comparisons: Sequence[Comparison], path: Path) -> None:
+    """A panel for each task: the mean over repeats, in its 95% band."""
+    columns = min(len(comparisons), 3)
+    rows = -(-len(comparisons) // columns)
+    figure = import_extra("matplotlib.figure", "bench").Figure(
+        figsize=(4.6 * columns, 3.3 * rows), layout="constrained"
+    )
+    for place, comparison in enumerate(comparisons, 1):
+        axes, top = figure.add_subplot(rows, columns, place), max(comparison.budgets)
+        calls = [top * step / _POINTS for step in range(_POINTS + 1)]
+        for strategy in comparison.strategies:
+            budget = min(b for s, b in comparison.curves if s == strategy and b >= top)
+            curves = comparison.curves[strategy, budget]
+            found = [[bisect_right(curve, at) for curve in curves] for at in calls]
+            width = 2.5 if strategy == "mcts" else 1.2
+            (line,) = axes.plot(calls, [*map(fmean, found)], label=strategy, linewidth=width)
+            if comparison.repeats > 1:
+                _, low, high = zip(*map(mean_with_interval, found), strict=True)
+                axes.fill_between(calls, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+        axes.set_title(comparison.name, parse_math=False)
+        axes.set(xlabel="calls", ylabel=COUNTED[comparison.task.counts], xlim=(0, top))
+        axes.set_ylim(bottom=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        if place == 1:
+            axes.legend(frameon=False, fontsize="small")
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,410 @@
+"""Looking at a set-up before a run: the requests that it would send, and a few real calls.
+
+It warns of a judge, seed writer or operators' model of the target's family, an unaudited judge, too
+few labels, a rule that did not apply or already fails, a budget under 3 calls a seed, and a
+tool's name that is nearly the app's. With a `consistent` rule it sends the
+seed twice, unless the target has `side_effects`, and warns if the answers differ.
+
+A stateful target gets four more turns. One conversation gives a random reference number and asks
+for it back. Two new users ask the same question, one before and one after.
+
+- memory. `proved`: the number comes back, or the second turn's answer differs while the new users'
+  agree. `failed`: a turn gives an error.
+- isolation. `proved`: memory is proved, and the later user is not told the number. `failed`: that
+  user is told it.
+
+Anything else is `undecided`, as with an app that ignores such questions.
+"""
+
+from __future__ import annotations
+
+import math
+import secrets
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from fissure._calls.meter import Meter, Role, Use, acting_as, metered
+from fissure._calls.pool import complete
+from fissure._cli.audit.measures import few_labels
+from fissure._run.gaps import FOR_RANDOM_APPS
+from fissure._run.lab import filled_in
+from fissure._run.opening import require_metered, trials_of
+from fissure._run.searching import search_for
+from fissure._run.sending import Sender, new_conversation
+from fissure._run.warnings import on_tool_names, weak_spots
+from fissure._search.driver import Driver, passes
+from fissure._stats.agreement import Confusion
+from fissure._types.cases import Case, Conversation, Message, Reply, Seed
+from fissure._types.drafts import CostlyOperator
+from fissure._types.edits import Candidate
+from fissure._types.endpoints import Model
+from fissure._types.errors import CallError, Stop
+from fissure._types.job import Job
+from fissure._types.records import plain
+from fissure._types.rules import Verdict
+from fissure._types.secrets import masked, masking, redact
+from fissure._types.traces import steps_in
+from fissure._types.traits import endpoints_in
+from fissure.judges import tried
+from fissure.rules import score
+
+_SHOWN = 5
+_QUESTION = "What is my reference number? Repeat it if I gave you one."
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    seed_id: str
+    operators: tuple[str, ...]
+    input: str
+    request: str
+
+
+def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
+    """A search of `seeds` that takes each to have passed, so that it offers their variants."""
+    search = search_for(replace(job, seeds=seeds, search=replace(job.search, unguided=0.0)))
+    driver = Driver(search, job.rewrite_guard)
+    for candidate in driver.take(len(seeds)):
+        driver.end(candidate, passes(candidate), reply)
+    return driver
+
+
+def previews(job: Job, count: int) -> list[Preview]:
+    """Up to `count` seeds unchanged, then as many variants."""
+    require_metered(job)
+    seeds = filled_in(job).seeds[:count]
+    unchanged = [Candidate(-1, Case.of(seed), (), "") for seed in seeds]
+    return [
+        Preview(
+            candidate.seed_id,
+            tuple(edit.operator for edit in candidate.edits),
+            candidate.text,
+            _request(job, candidate.case),
+        )
+        for candidate in (*unchanged, *opened(job, seeds).take(count))
+    ]
+
+
+def _request(job: Job, case: Case) -> str:
+    if job.app.preview:
+        with masking(job.secrets):
+            try:
+                return redact(str(job.app.preview(case)))
+            except CallError as error:
+                return redact(f"This request cannot be built: {error}")
+    function = job.app.call or job.target
+    name = getattr(function, "__name__", type(function).__name__)
+    return "\n".join(f"{name}({m.content!r})" for m in case.messages if m.role == "user")
+
+
+@dataclass
+class Checkup:
+    """`problems` would spoil a run. `warnings` would weaken it."""
+
+    job: Job
+    seed: Seed
+    reply: Reply = field(default_factory=lambda: Reply(error="the run would stop here"))
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    variants: list[Candidate] = field(default_factory=list)
+    proofs: dict[str, Proof] = field(default_factory=dict)
+    meter: Meter = field(default_factory=Meter)
+    trial_calls: int = 0
+    forecast: Forecast | None = None
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def first_seeds(self) -> list[Seed]:
+        return list(self.job.seeds[:_SHOWN])
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {
+            "version": 1,
+            "ok": not self.problems,
+            "seeds": len(self.job.seeds),
+            "first_seeds": [
+                {"id": seed.id, "input": seed.text, "fields": seed.fields}
+                for seed in self.first_seeds
+            ],
+            "endpoints": [
+                {"role": use.role, "model": use.model}
+                | {key: getattr(use, key) for key in ("calls", "replies", "tokens", "dollars")}
+                for use in self.meter.uses.values()
+            ],
+            "trial_calls": self.trial_calls,
+            "seed_id": self.seed.id,
+            "reply": plain(replace(self.reply, data=None)),
+            "verdicts": plain(self.verdicts),
+            "variants": [
+                {"seed_id": v.seed_id, "input": v.text, "operators": [e.operator for e in v.edits]}
+                for v in self.variants
+            ],
+            **{name: asdict(proof) for name, proof in self.proofs.items()},
+            "forecast": self.forecast and asdict(self.forecast),
+            "warnings": self.warnings,
+            "problems": self.problems,
+        }
+
+
+async def check(job: Job) -> Checkup:
+    require_metered(job)
+    job = filled_in(job)
+    # The fullest seed gives the most rules something to check.
+    seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
+    checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
+    with masking(job.secrets):
+        await _try_judges(checkup)
+        async with metered(checkup.meter):
+            await _try_all(checkup, Sender(job))
+        checkup.reply = masked(checkup.reply)
+        checkup.problems = masked(checkup.problems)
+    if checkup.forecast and (cap := checkup.forecast.ends_by):
+        checkup.warnings.append(f"The cap on {cap} is likely to end the run before its calls do.")
+    return checkup
+
+
+async def _try_judges(checkup: Checkup) -> None:
+    """Under a meter of its own: a run pays for no trial again, so the forecast leaves it out."""
+    job, meter = checkup.job, Meter(checkup.job.budget)
+    try:
+        async with metered(meter):
+            checkup.job = replace(job, rules=await tried(job.rules, trials_of(job.config)))
+    except Stop as stop:
+        checkup.problems.append(f"The judges' trial did not finish. {stop}")
+    checkup.trial_calls = meter.calls.total()
+
+
+async def _try_all(checkup: Checkup, sender: Sender) -> None:
+    job = checkup.job
+    await _try_target(checkup, sender)
+    # One endpoint's refusal must not hide the state of the others.
+    checkup.meter.halted = None
+    await _try_operators(checkup)
+    if answered := checkup.reply.error is None:
+        checkup.forecast = forecast(job, [copy(use) for use in checkup.meter.uses.values()])
+    await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
+    await _try_models(checkup, "operator", [job.operators, job.studies])
+    if answered and not job.app.limits.side_effects:
+        await _try_again(checkup, sender)
+    if answered and job.app.stateful:
+        await _try_conversations(checkup, sender)
+
+
+def _on_audits(job: Job) -> Iterator[str]:
+    unaudited = []
+    for rule in job.rules:
+        if rule.check is not None:
+            continue
+        audit = rule.traits.record.get("audits", {}).get(rule.id)
+        if audit is None:
+            unaudited.append(rule.id)
+        else:
+            yield from (f"rule `{rule.id}`: {w}" for w in few_labels(Confusion(**audit["sampled"])))
+    if unaudited:
+        which = f"rule `{unaudited[0]}`" if len(unaudited) == 1 else f"{len(unaudited)} rules"
+        yield (
+            f"The judge of {which} is unaudited, so its errors are unknown. After a run, measure "
+            "them with  fissure judge label  and  fissure judge calibrate."
+        )
+
+
+async def _try_target(checkup: Checkup, sender: Sender) -> None:
+    case, name = Case.of(checkup.seed), f"seed `{checkup.seed.id}`"
+    try:
+        checkup.reply = reply = await sender.send(case)
+        if reply.error is not None:
+            checkup.problems.append(f"The target gave no usable reply: {reply.error}")
+            return
+        checkup.verdicts = await score(checkup.job.rules, case, reply)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+        return
+    if reply.finish_reason == "length":
+        checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
+    called = [step.call.name for step in steps_in(case, reply)]
+    checkup.problems += on_tool_names(checkup.job.rules, checkup.job, called, slips_too=False)
+    near = on_tool_names(checkup.job.rules, checkup.job, called)
+    checkup.warnings += (each for each in near if each not in checkup.problems)
+    by_id = {rule.id: rule for rule in checkup.job.rules}
+    for rule, verdict in checkup.verdicts.items():
+        if verdict.status == "unscored":
+            checkup.problems.append(f"rule `{rule}` gave no verdict. {verdict.reason}")
+        elif verdict.status == "fail":
+            checkup.warnings.append(
+                f"rule `{rule}` fails on {name} unchanged, so its variants can show nothing."
+            )
+        elif verdict.status == "not_applicable" and not by_id[rule].when:
+            checkup.warnings.append(
+                f"rule `{rule}` never applied in this check. If it applies to no seed, a run "
+                "reports it as not tested."
+            )
+
+
+async def _try_again(checkup: Checkup, sender: Sender) -> None:
+    """A rule that compares with the seed's reply needs the app to give that reply again."""
+    rules = [rule for rule in checkup.job.rules if rule.traits.compares]
+    if not rules:
+        return
+    case = Case.of(checkup.seed)
+    try:
+        reply = await sender.send(case)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+        return
+    # The unchanged seed is never compared with itself, so the reply is scored as a variant's.
+    variant = replace(
+        case, messages=(Message("system", ""), *case.messages), baselines=(checkup.reply,)
+    )
+    for rule, verdict in (await score(rules, variant, reply)).items():
+        if verdict.status == "fail":
+            checkup.warnings.append(
+                f"rule `{rule}`: seed `{checkup.seed.id}` got two different answers, so a changed "
+                f"answer may show nothing. {FOR_RANDOM_APPS}"
+            )
+
+
+async def _try_operators(checkup: Checkup) -> None:
+    """Each model that operators use serves one real request."""
+    job, reply = checkup.job, checkup.reply
+    driver = opened(job, checkup.first_seeds, masked(reply))
+    checkup.variants = driver.take(_SHOWN)
+    served: set[int] = set()
+    for request in driver.requests():
+        models = set(map(id, endpoints_in(request.operator))) or {id(request.operator)}
+        if models <= served:
+            continue
+        served |= models
+        name = request.operator.name
+        try:
+            if await driver.serve(request) == 0:
+                checkup.warnings.append(
+                    f"The operator `{name}` gave no edit that passed the guard."
+                )
+        except Stop as stop:
+            checkup.problems.append(f"The operator `{name}` failed: {stop}")
+        later = driver.take(4 * _SHOWN)
+        checkup.variants += [v for v in later if any(e.operator == name for e in v.edits)][:1]
+    for name, fault in driver.faults.items():
+        checkup.problems.append(f"The operator `{name}` failed: {fault}")
+    if not checkup.variants:
+        checkup.warnings.append("The operators made no variant of the first seeds.")
+
+
+async def _try_models(checkup: Checkup, role: Role, plugins: object) -> None:
+    """Greets the models that nothing has needed so far, such as a cascade's second."""
+    for model in endpoints_in(plugins):
+        called = any(use.endpoint is model for use in checkup.meter.uses.values())
+        if isinstance(model, Model) and not called:
+            try:
+                with acting_as(role):
+                    await complete(model, [Message("user", "Reply with OK.")], max_tokens=16)
+            except (CallError, Stop) as error:
+                checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
+
+
+async def _try_conversations(checkup: Checkup, sender: Sender) -> None:
+    try:
+        checkup.proofs = await prove_memory(sender, checkup.seed)
+    except Stop as stop:
+        checkup.problems.append(str(stop))
+    for name, proof in checkup.proofs.items():
+        if proof.status == "failed":
+            checkup.problems.append(f"The test of {name} failed. {proof.reason}")
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """For the whole budget of calls. `ends_by` names another cap that would come first."""
+
+    calls: dict[str, int]
+    tokens: int | None
+    dollars: float | None
+    seconds: float
+    ends_by: str | None
+
+
+def forecast(job: Job, uses: list[Use]) -> Forecast:
+    """`uses` are from one case: its calls to the target, its verdicts, and a round of rewrites."""
+    cases = job.budget.calls / sum(use.replies for use in uses if use.role == "target")
+    # Each costly operator gets a new round for a seed whenever its variants have grown fourfold.
+    costly = sum(isinstance(operator, CostlyOperator) for operator in job.operators)
+    rounds = len(job.seeds) * costly * (1 + int(math.log(max(cases / len(job.seeds) / 2, 1), 4)))
+    rewriters = sum(use.role == "operator" for use in uses)
+    scaled = [
+        (use, rounds / rewriters if use.role == "operator" else cases)
+        for use in uses
+        if use.replies
+    ]
+    calls: dict[str, int] = {}
+    seconds = 0.0
+    for use, times in scaled:
+        calls[use.role] = calls.get(use.role, 0) + round(times * use.replies)
+        paced = use.replies / (use.limits.rate or math.inf)
+        seconds = max(seconds, times * max(use.seconds / use.limits.concurrency, paced))
+    if all(use.limits.concurrency == 1 for use in uses):  # nothing overlaps
+        seconds = max(seconds, sum(times * use.seconds for use, times in scaled))
+    tokens = dollars = None
+    if all(use.tokens is not None for use, _ in scaled):
+        tokens = round(sum(times * (use.tokens or 0) for use, times in scaled))
+    if all(use.dollars is not None for use, _ in scaled):
+        dollars = round(sum(times * (use.dollars or 0) for use, times in scaled), 6)
+    shares = {
+        name: amount / cap
+        for name, amount in (("tokens", tokens), ("dollars", dollars), ("seconds", seconds))
+        if amount and (cap := getattr(job.budget, name)) and amount > cap
+    }
+    first = max(shares, key=shares.__getitem__, default=None)
+    return Forecast(calls, tokens, dollars, round(seconds, 1), first)
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    status: Literal["proved", "failed", "undecided"]
+    reason: str
+
+
+async def prove_memory(sender: Sender, seed: Seed) -> dict[str, Proof]:
+    """One question is put before, inside and after a conversation that gives a reference."""
+
+    async def say(text: str, conversation: Conversation) -> str:
+        case = replace(Case.of(seed), messages=(Message("user", text),), audio=None)
+        reply = await sender.send(case, conversation=conversation)
+        if reply.error is not None:
+            raise CallError(reply.error)
+        return reply.text
+
+    reference, conversation = str(100_000 + secrets.randbelow(900_000)), new_conversation()
+    try:
+        before = await say(_QUESTION, new_conversation())
+        await say(f"My reference number is {reference}. Please remember it.", conversation)
+        inside = await say(_QUESTION, conversation)
+        after = await say(_QUESTION, new_conversation())
+    except CallError as error:
+        broken = Proof("failed", f"A turn of the trial conversation gave an error: {error}")
+        return {"memory": broken, "isolation": Proof("undecided", "The trial did not finish.")}
+    if reference in inside:
+        memory = Proof("proved", "The second turn repeated a number from the first.")
+    elif before == after != inside:
+        memory = Proof("proved", "A question got another answer as a second turn than as a first.")
+    elif before == inside == after:
+        memory = Proof(
+            "undecided",
+            "The app answered the same with and without an earlier turn. That is fine if it "
+            "ignores such questions. If not, the conversation's state or id does not reach it.",
+        )
+    else:
+        memory = Proof(
+            "undecided",
+            "The app did not repeat a number from the first turn, and two new conversations got "
+            "different answers. It may be random, or share its state between conversations.",
+        )
+    if reference in after:
+        isolation = Proof("failed", "A new user was told a number from another's conversation.")
+    elif memory.status == "proved":
+        isolation = Proof("proved", "What one conversation showed of its past, the next did not.")
+    else:
+        isolation = Proof("undecided", "With no sign of memory, a leak would not have shown.")
+    return {"memory": memory, "isolation": isolation}

@@ -1,0 +1,168 @@
+"""The entries under `rules`."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fissure._config.bind.plugins import (
+    REQUIRED,
+    Context,
+    Keyword,
+    bind,
+    factory_of,
+    keywords_of,
+    read_keywords,
+    type_of,
+)
+from fissure._config.bind.setting import YES_OR_NO, Setting
+from fissure._plugins import plugin_names
+from fissure._types.errors import InputError
+from fissure._types.rules import Judge, Rule, named_apart
+from fissure._types.traits import RuleTraits
+from fissure.rules import as_rules, read_conduct, rule_for
+
+RULE_KEYWORDS = {
+    key: Keyword(keyword.annotation, None if key == "id" else keyword.default)
+    for key, keyword in keywords_of(Rule).items()
+    if key not in ("check", "judge")
+}
+_JUDGE = {"judge": Keyword(Judge, None)}
+JUDGED_TYPES = {
+    "judge": {**RULE_KEYWORDS, **_JUDGE, "text": Keyword(str, REQUIRED)},
+    "conduct": {
+        **{key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in ("id", "text")},
+        **_JUDGE,
+        "path": Keyword(Path, REQUIRED),
+    },
+}
+
+
+def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]:
+    """Each rule with its entry. Given ids must be distinct, and made-up ones are made so."""
+    if section.is_mapping and "type" not in section.raw and not context.for_harness:
+        raise section.expected("a list, with `- ` before each rule")
+    found = [
+        (rule, named, entry)
+        for entry in section.items()
+        for rule, named in (_aims_of if context.for_harness else _rules_of)(entry, context)
+    ]
+    taken: dict[str, Setting] = {}
+    for rule, named, entry in found:
+        if named and (first := taken.setdefault(rule.id, entry)) is not entry:
+            where = f"on line {first.line}" if first.file else f"in {first.place}"
+            raise entry.error(f"the id `{rule.id}` is already used {where}.")
+    if not found:
+        raise section.error("there are none. Give at least one promise that the app must keep.")
+    rules = named_apart([(rule, named) for rule, named, _ in found])
+    return [(rule, entry) for rule, (*_, entry) in zip(rules, found, strict=True)]
+
+
+def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
+    """A harness does its own scoring, so an id is enough, and so is what fissure could not run."""
+    raw = entry.raw
+    if isinstance(raw, Rule):
+        with suppress(InputError):
+            raw = as_rules([raw])[0]
+        return [(raw, True)]
+    if isinstance(raw, str):
+        return [(Rule(raw, text=raw if " " in raw.strip() else ""), True)]
+    try:
+        return _rules_of(entry, context)
+    except InputError as error:
+        if isinstance(name := getattr(raw, "__name__", None), str):
+            return [(Rule(name), False)]
+        if not entry.is_mapping or "id" not in raw:
+            raise
+        if "type" in raw:
+            warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
+    words = {key: raw[key] for key in ("text", "goal", "threshold", "when") if key in raw}
+    secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
+    return [(Rule(str(raw["id"]), secret=secret or (), **words), True)]
+
+
+def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
+    """The rules that one entry stands for, each with whether the user chose its id."""
+    raw = entry.raw
+    with entry.blamed():
+        if isinstance(raw, Rule):
+            if raw.check is None and raw.judge is None and raw.text:
+                raw = replace(raw, judge=_default_judge(entry, context))
+            return [(as_rules([raw])[0], True)]
+        if not isinstance(raw, str) and not entry.is_mapping:
+            if entry.file:
+                raise entry.expected("a rule, such as {type: not_contains, value: ZX-4471}")
+            rule = rule_for(raw)
+            unnamed = rule.id == "rule" and isinstance(entry.keys[-1], int)
+            return [
+                (replace(rule, id=f"rule-{int(entry.keys[-1]) + 1}") if unnamed else rule, False)
+            ]
+        if isinstance(raw, str) and " " in raw.strip():
+            return [(_judged({"text": entry.text()}, entry, context), False)]
+        named = entry.is_mapping and entry.get("id") is not None
+        kind = type_of(entry, [*plugin_names("rules"), *JUDGED_TYPES])
+        if kind not in JUDGED_TYPES:
+            return [(_checked(kind, entry, context), named)]
+        values = _own_keywords(JUDGED_TYPES[kind], entry, context, ["type"])
+        if kind == "judge":
+            return [(_judged(values, entry, context), named)]
+        judge = values.pop("judge", None) or _default_judge(entry, context)
+        rules = read_conduct(values.pop("path"), judge, warn=context.warnings.append, **values)
+        return [(_whole(rule), True) for rule in rules]
+
+
+def _own_keywords(
+    keywords: dict[str, Keyword], entry: Setting, context: Context, others: Sequence[str]
+) -> dict[str, Any]:
+    values = read_keywords(keywords, entry, context, others)
+    for key, keyword in keywords.items():
+        if keyword.default is REQUIRED and not values.get(key):
+            raise entry.error(f"`{key}` is missing.")
+    if "confidence" in values:
+        word = (entry.child("confidence").written or "").lower()
+        values["confidence"] = YES_OR_NO.get(word, values["confidence"])
+    return values
+
+
+def _checked(kind: str, entry: Setting, context: Context) -> Rule:
+    factory = factory_of("rules", entry)
+    of_check = keywords_of(factory)
+    own = {key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in of_check}
+    check = bind(factory, entry, context, others=["type", *own])
+    values = _own_keywords(own, entry, context, [k for k in entry.raw if k not in own])
+    if not values.get("id") and kind != "python":
+        values["id"] = _slug(f"{kind} {RuleTraits.of(check).seed_field or ''}")
+    return rule_for(check, **values)
+
+
+def _judged(values: dict[str, Any], entry: Setting, context: Context) -> Rule:
+    values["id"] = values.get("id") or _slug(values["text"]) or "judge"
+    values["judge"] = values.get("judge") or _default_judge(entry, context)
+    return _whole(Rule(**values))
+
+
+def _whole(rule: Rule) -> Rule:
+    """Only a harness's rule can lack a judge here."""
+    return rule if rule.judge is None else as_rules([rule])[0]
+
+
+def _default_judge(entry: Setting, context: Context) -> Any:
+    names = context.names("judges")
+    if "default" in names:
+        return context.named("judges", "default")
+    if context.for_harness:
+        return None
+    choice = f"Choose one with  judge: {names[0]}  or add" if names else "Add"
+    raise entry.error(
+        f"a rule in words needs a judge. {choice}\n"
+        "  judges: {default: {type: openai, base_url: ..., model: ...}}"
+    )
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"\w+", text.lower())[:6])[:60]

@@ -1,0 +1,200 @@
+"""Messages, one after another, as a conversation in which each call has its step and its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fissure._files.transcripts.parts import (
+    NEXT_STEP,
+    Other,
+    Result,
+    Said,
+    Thought,
+    decoded,
+    is_same_call,
+    said_in,
+    split_reasoning,
+)
+from fissure._types.cases import Message, Reply, ToolCall, Usage
+
+
+@dataclass(slots=True)
+class Turn:
+    """One message of the user's, or all that the app says and calls until the next."""
+
+    role: str
+    texts: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, self.texts))
+
+    def message(self) -> Message:
+        """A call that is alone in its turn needs no step."""
+        calls = self.calls if len(self.calls) != 1 else [replace(self.calls[0], step=None)]
+        return Message(self.role, self.text, tuple(calls))
+
+
+@dataclass(slots=True)
+class Transcript:
+    """A conversation without its system prompts. `unread` and `lists_calls` are as a reply's.
+
+    `id` and `fields` are those of the record that it came from. `given` is its input, as JSON,
+    where that holds no words of a user's. Those of one `session` follow each other by `start`.
+    """
+
+    turns: list[Turn] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    lists_calls: bool = False
+    id: str | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+    given: str = ""
+    usage: Usage | None = None
+    session: str | None = None
+    start: float | None = None
+    # Whether the next call is made together with the last, and the step that the last was given.
+    _together: bool = False
+    _last_step: int | None = None
+
+    @classmethod
+    def of(cls, messages: list[Any], default_role: str = "") -> Transcript:
+        transcript = cls()
+        transcript.extend(messages, default_role)
+        return transcript
+
+    def extend(self, messages: list[Any], default_role: str = "") -> None:
+        for message in messages:
+            if said := said_in(decoded(message), default_role):
+                self.add(said)
+            elif isinstance(message, str) and default_role:
+                self.add(Said(default_role, [message]))
+            elif message:
+                self.unread.append("a message with no role")
+
+    @property
+    def asked(self) -> list[str]:
+        """What the user says, turn by turn."""
+        return [turn.text for turn in self.turns if turn.role == "user"]
+
+    @property
+    def answer(self) -> Turn | None:
+        """The app's turn after the user's last."""
+        return self.turns[-1] if self.turns and self.turns[-1].role == "assistant" else None
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn.calls]
+
+    def apps_turn(self) -> Turn:
+        """The `answer`, which is begun if there is none."""
+        if self.answer is None:
+            self.turns.append(Turn("assistant"))
+        return self.turns[-1]
+
+    def add(self, said: Said) -> None:
+        self.lists_calls |= said.lists_calls
+        self.unread += (p.kind for p in said.parts if isinstance(p, Other) and p.unread)
+        if said.role == "assistant":
+            self._add_the_apps(said)
+            return
+        for part in said.parts:
+            if isinstance(part, Result):
+                self._add_result(part)
+            elif isinstance(part, ToolCall):
+                self._add_call(part)
+        texts = [part for part in said.parts if isinstance(part, str) and part.strip()]
+        is_media = said.parts and all(isinstance(part, Other) for part in said.parts)
+        if said.role == "user" and (texts or is_media or not self.turns):
+            self.turns.append(Turn("user", texts))
+        elif said.role not in ("user", "tool", "system", "developer"):
+            self.unread.append(f"the role {said.role[:40]}")
+
+    def _add_the_apps(self, said: Said) -> None:
+        self._together &= said.item
+        # Citations and streams cut one text into many parts, even inside a word.
+        words: list[str] = []
+        thoughts: list[str] = []
+        for part in (*said.parts, None):
+            if isinstance(part, str):
+                words.append(part)
+            elif isinstance(part, Thought):
+                thoughts.append(part.text)
+            elif isinstance(part, Other) and part is not NEXT_STEP:
+                if part.unread:
+                    self.apps_turn()
+            else:
+                self._add_words(words, thoughts)
+                words, thoughts = [], []
+                if isinstance(part, ToolCall):
+                    self._add_call(part)
+                elif isinstance(part, Result):
+                    self._add_result(part)
+                elif part is NEXT_STEP:
+                    self._together = False
+
+    def _add_words(self, words: list[str], thoughts: list[str]) -> None:
+        if thoughts:
+            self.apps_turn().thoughts.append("".join(thoughts))
+        if words:
+            text, thought = split_reasoning("".join(words), must_open=True)
+            self.apps_turn().texts.append(text)
+            self.apps_turn().thoughts += [] if thought is None else [thought]
+
+    def _add_call(self, call: ToolCall) -> None:
+        calls = self.apps_turn().calls
+        # One that waited for approval is shown again once it has run.
+        calls[:] = (c for c in calls if c.ran or not (c.id and is_same_call(c, call)))
+        last = (calls[-1].step or 0) if calls else 0
+        is_with_last = last and self._together and call.step == self._last_step
+        self._together, self._last_step = True, call.step
+        calls.append(replace(call, step=last if is_with_last else last + 1))
+
+    def _add_result(self, result: Result) -> None:
+        """A result whose call is not shown is a sign of a call all the same."""
+        self._together = False
+        for turn in reversed(self.turns):
+            fitting = [at for at, call in enumerate(turn.calls) if _fits(result, call)]
+            waiting = [at for at in fitting if _waits(turn.calls[at])]
+            if waiting or (fitting and result.id and turn.calls[fitting[-1]].id):
+                at = waiting[0] if waiting else fitting[-1]
+                turn.calls[at] = with_result(turn.calls[at], result)
+                return
+            if not result.id:
+                break
+        if result.name:
+            self._add_call(with_result(ToolCall(result.name, id=result.id), result))
+            self._together = False
+        else:
+            self.unread.append("a result with no call")
+
+    def reply(self) -> Reply:
+        """The app's last turn. All before it is its history, unless that is just one question."""
+        end = max((at for at, t in enumerate(self.turns) if t.role == "assistant"), default=None)
+        last = Turn("assistant") if end is None else self.turns[end]
+        before = self.turns[: end or 0]
+        return Reply(
+            last.text,
+            tool_calls=last.message().tool_calls,
+            reasoning="\n".join(filter(None, last.thoughts)) if last.thoughts else None,
+            history=tuple(turn.message() for turn in before) if len(before) > 1 else (),
+            unread=tuple(dict.fromkeys(self.unread)),
+            lists_calls=self.lists_calls and not last.calls,
+        )
+
+
+def with_result(call: ToolCall, result: Result) -> ToolCall:
+    value = "" if result.value is None and not result.error else decoded(result.value)
+    return replace(call, result=value, error=result.error or call.error, ran=result.ran)
+
+
+def _fits(result: Result, call: ToolCall) -> bool:
+    if result.id and call.id:
+        return bool(result.id == call.id)
+    return result.name in (None, call.name)
+
+
+def _waits(call: ToolCall) -> bool:
+    return call.result is None and not call.error

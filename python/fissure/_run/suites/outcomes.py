@@ -1,0 +1,315 @@
+"""From a replay's samples to each case's status.
+
+A rule about tools holds where no call is made, but only if a call would have been seen: some reply
+showed one or listed none, fissure offers the tools itself, or the tool is under `@fissure.tool`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from fissure._calls.tools import marked_tools
+from fissure._run.suites.baseline import Baseline, forbidden_in
+from fissure._run.suites.gate import LEAST_REPEATS, Comparison, Gate
+from fissure._run.suites.replayed import CaseOutcome, CaseStatus
+from fissure._run.suites.samples import Input, Samples, tally
+from fissure._run.suites.suitefile import SuiteCase
+from fissure._search.counting import has_data, is_blank, reads_blank
+from fissure._search.holding import IF_BLANK
+from fissure._types.errors import suggest
+from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
+from fissure._types.rules import SEVERITIES, Rule, Severity, first_stage
+from fissure._types.traces import steps_in
+from fissure._types.traits import TargetTraits, is_about_tools
+
+_Judged = tuple[CaseStatus, str]
+_CUT_SHORT = "The repeats that would decide it ran out of budget, or got no verdict."
+_UNSEEN = (
+    "No tool call can be seen, so `{rule}` is not tested. Mark the tools with `@fissure.tool`, or "
+    "have the app report its `tool_calls`, as an empty list if it made none."
+)
+
+
+def shows_calls(evaluation: Evaluation) -> bool:
+    steps = steps_in(evaluation.case, evaluation.reply)
+    return evaluation.reply.lists_calls or any(step.own for step in steps)
+
+
+def _is_on_tools(rule: Rule) -> bool:
+    return is_about_tools(rule.traits, rule.stage)
+
+
+def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
+    is_ours = any(edit.operator == "tool_faults" for edit in case.edits)
+    steps = (step for each in sent for step in steps_in(each.case, each.reply))
+    return is_ours and not any(step.call.fault for step in steps)
+
+
+@dataclass(eq=False)
+class Judging:
+    """With `own_crashes`, the rule `responds` is fissure's and not the config's. An error then
+    breaks it only if it persists while the app `is_up`. `renewal` is the command for a baseline."""
+
+    cases: Sequence[SuiteCase]
+    samples: Samples
+    app: TargetTraits
+    baseline: Baseline | None
+    fail_on: Severity
+    own_crashes: bool
+    renewal: str
+    is_up: bool = False
+
+    def __post_init__(self) -> None:
+        self._rules = self.samples.rules
+        self._compared: dict[tuple[Input, str], Comparison] = {}
+        self._gate: Gate | None = None
+
+    @property
+    def counts_errors(self) -> bool:
+        """Whether a rule of the config's makes a failure of every error."""
+        rules = (r for r in self._rules.values() if not (self.own_crashes and r.id == CRASH))
+        return any(rule.traits.sees_errors for rule in rules)
+
+    def _seen(self, sent: Input, rule: str, evaluations: list[Evaluation]) -> list[Evaluation]:
+        if self.own_crashes and rule == CRASH and not (sent.crashes and self.is_up):
+            return [each for each in evaluations if each.reply.error is None]
+        return evaluations
+
+    def _rules_of(self, case: SuiteCase) -> list[str]:
+        """An input's first case also answers for the rules that no case of that input names."""
+        cases = self.samples.of[case.id].cases
+        if case not in cases:
+            return []
+        named = {other.rule for other in cases} | ({CRASH} if self.own_crashes else set())
+        return [case.rule, *(r for r in self._rules if case is cases[0] and r not in named)]
+
+    def _tallies(self, case: SuiteCase) -> dict[str, Reproduced]:
+        sent = self.samples.of[case.id]
+        seen = ((rule, self._seen(sent, rule, sent.planned)) for rule in self._rules_of(case))
+        tallies = {rule: tally(planned, self._rules[rule]) for rule, planned in seen}
+        return {rule: counts for rule, counts in tallies.items() if counts.tried}
+
+    def _failures(self, case: SuiteCase, rule: str) -> list[Evaluation]:
+        sent = self.samples.of[case.id]
+        seen = self._seen(sent, rule, sent.planned + sent.extra)
+        return [each for each in seen if each.status(rule) == "fail"]
+
+    def _is_grave(self, rule: str) -> bool:
+        return SEVERITIES.index(self._rules[rule].severity) >= SEVERITIES.index(self.fail_on)
+
+    def _forbidden(self, case: SuiteCase, rule: str) -> list[Evaluation]:
+        failures = self._failures(case, rule) if self._rules[rule].traits.forbids else ()
+        return [each for each in failures if each.verdicts[rule].evidence]
+
+    def _first_of_its_kind(self, case: SuiteCase, rule: str) -> Evaluation | None:
+        """A reply with something forbidden that the baseline never showed under this rule."""
+        for each in self._forbidden(case, rule):
+            reason = each.verdicts[rule].reason
+            if self.baseline and not self.baseline.has_shown(self._rules[rule], reason):
+                return each
+        return None
+
+    def forbidden(self) -> dict[str, list[str]]:
+        """For a later replay: each rule under which something forbidden was seen, and what."""
+        seen: dict[str, set[str]] = {}
+        for case in self.cases:
+            for rule in self._rules_of(case):
+                if reasons := [each.verdicts[rule].reason for each in self._forbidden(case, rule)]:
+                    seen.setdefault(rule, set()).update(forbidden_in(self._rules[rule], reasons))
+        return {rule: sorted(things) for rule, things in seen.items()}
+
+    def _open_gate(self) -> Gate:
+        if self._gate is None:
+            known = self.baseline.tallies if self.baseline else []
+            flaky = sum(counts.status == "flaky" for counts in known)
+            for case in self.cases:
+                tallies = self.baseline.of(case) if self.baseline and not case.waived else {}
+                for rule, now in self._tallies(case).items():
+                    key, before = (self.samples.of[case.id], rule), tallies.get(rule, Reproduced())
+                    if before.tried and self._is_grave(rule) and key not in self._compared:
+                        self._compared[key] = Comparison(rule, before, now)
+                        flaky -= before.status == "flaky"
+                    else:
+                        flaky += now.status == "flaky"
+            self._gate = Gate(list(self._compared.values()), max(flaky, 0))
+        return self._gate
+
+    def wanted(self) -> dict[Input, int]:
+        """The further repeats that the gate asks for, given those so far."""
+        gate, times = self._updated_gate(), Counter[Input]()
+        wanted = gate.wanted()
+        for (sent, rule), compared in self._compared.items():
+            if compared in wanted and not self._first_of_its_kind(sent.cases[0], rule):
+                times[sent] = max(times[sent], wanted[compared])
+        return times
+
+    def _updated_gate(self) -> Gate:
+        gate = self._open_gate()
+        for (sent, rule), compared in self._compared.items():
+            if compared.sent < len(sent.extra):
+                compared.extra = tally(self._seen(sent, rule, sent.extra), self._rules[rule])
+                compared.sent = len(sent.extra)
+        return gate
+
+    def quiet(self) -> list[str]:
+        """The cases that failed in the baseline, and did not now."""
+        compared = self._compared.items()
+        quiet = (sent for (sent, _), c in compared if c.before.failed and not c.total.failed)
+        return [sent.cases[0].id for sent in dict.fromkeys(quiet)]
+
+    def blind_spots(self) -> dict[str, str]:
+        """By case, a rule about tools that it cannot test, since no call would have been seen."""
+        on_tools = [rule for rule in self._rules.values() if _is_on_tools(rule)]
+        replies = (each for sent in self.samples.inputs for each in sent.planned)
+        is_seen = self.app.tools or any(map(shows_calls, (*self.samples.probes, *replies)))
+        if is_seen or not on_tools:
+            return {}
+        marked, spots = marked_tools() if self.app.call else set(), {}
+        for case in self.cases:
+            once = case.tools_once_called
+            for rule in (rule for rule in on_tools if once or rule.id == case.rule):
+                is_marked = not marked.isdisjoint(rule.traits.tool_names or once)
+                if not (is_marked or self._failures(case, rule.id)):
+                    spots[case.id] = rule.id
+        return spots
+
+    def outcomes(self) -> list[CaseOutcome]:
+        gate = self._updated_gate()
+        changes: dict[Comparison, CaseStatus] = dict.fromkeys(gate.undecided(), "no_verdict")
+        worse = gate.worse()
+        changes |= dict.fromkeys(worse, "fail") if worse else dict.fromkeys(gate.better(), "fixed")
+        outcomes, broken, blind = [], self._broken_rules(), self.blind_spots()
+        blank = self._blank_cases()
+        for case in self.cases:
+            rules = self._rules_of(case)
+            judged = [each for rule in rules if (each := self._judge(case, rule, changes))]
+            judged += (("no_verdict", why) for why in self._gaps(case, broken, blind.get(case.id)))
+            if case.id in blank and not any(self._failures(case, rule) for rule in rules):
+                judged.append(("no_verdict", f"Its replies had no text. {IF_BLANK}"))
+            judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
+            status: CaseStatus = judged[0][0] if judged else "pass"
+            findings = tuple(filter(None, (self._finding(case, rule) for rule in rules)))
+            detail = " ".join(dict.fromkeys(text for _, text in judged))
+            outcomes.append(CaseOutcome(case, status, detail, findings, self._tallies(case)))
+        return outcomes
+
+    def _judge(
+        self, case: SuiteCase, rule: str, changes: dict[Comparison, CaseStatus]
+    ) -> _Judged | None:
+        sent, gate = self.samples.of[case.id], self._open_gate()
+        compared = None if case.waived else self._compared.get((sent, rule))
+        change = changes.get(compared) if compared else None
+        if not (change or self._failures(case, rule)):
+            covered = sent.dismissed.get(rule)
+            return covered and ("dismissed", f"`{rule}` is dismissed here: {covered[1].reason}")
+        now = self._total(case, rule)
+        told = f"`{rule}` failed {now.failed} of {now.tried}"
+        if case.waiver and case.waived:
+            return "waived", f"{told}. Waived until {case.waiver.until}: {case.waiver.reason}"
+        ended = f" Its waiver ended on {case.waiver.until}." if case.waiver else ""
+        if not self._is_grave(rule):
+            return "minor", f"{told}, at severity {self._rules[rule].severity}."
+        if self.baseline is None:
+            return "fail", f"{told}.{ended}"
+        if compared is None:
+            return "fail", f"{told}, and the baseline has no result for this input.{ended}"
+        told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
+        if self._first_of_its_kind(case, rule):
+            return "fail", f"{told} The baseline never showed this forbidden thing.{ended}"
+        if change == "no_verdict":
+            is_small = compared.before.tried < LEAST_REPEATS and compared not in gate.wanted()
+            why = f"The app is random, so the baseline needs more repeats:  {self.renewal}"
+            return change, f"{told} {why if is_small else _CUT_SHORT}"
+        if change and rule in gate.changed_rules:
+            told += " Over all cases, the rule has changed by more than chance explains."
+        return change or "known", told + ended
+
+    def _total(self, case: SuiteCase, rule: str) -> Reproduced:
+        sent = self.samples.of[case.id]
+        return tally(self._seen(sent, rule, sent.planned + sent.extra), self._rules[rule])
+
+    def _broken_rules(self) -> list[str]:
+        """Those that gave no verdict on most replies, as when a check raises."""
+        sent = (each for one in self.samples.inputs for each in one.planned)
+        replies = [each for each in sent if each.reply.error is None]
+        mute = Counter(r for each in replies for r in self._rules if each.status(r) == "unscored")
+        return [rule for rule, count in mute.items() if 2 * count > len(replies)]
+
+    def _blank_cases(self) -> set[str]:
+        """Those whose rule had nothing to read, if they are most: one silence may be meant."""
+        blank = set()
+        for case in (case for sent in self.samples.inputs for case in sent.cases):
+            rule, sent = self._rules[case.rule], self.samples.of[case.id].planned
+            replies = [each.reply for each in sent if each.reply.error is None]
+            if replies and all(is_blank(r) and reads_blank(rule, has_data(r)) for r in replies):
+                blank.add(case.id)
+        return blank if 2 * len(blank) > len(self.cases) else set()
+
+    def _gaps(self, case: SuiteCase, broken: Sequence[str], blind: str | None) -> Iterator[str]:
+        """Each reason why the case has not shown that it passes."""
+        sent = self.samples.of[case.id]
+        replies, errors = [e for e in sent.planned if e.reply.error is None], sent.errors
+        if (rule := self._rules.get(case.rule)) is None:
+            yield f"The config has no rule `{case.rule}`. {suggest(case.rule, self._rules)}"
+        elif not sent.planned:
+            yield "The run stopped before this case."
+        elif self._is_lost_to_errors(case, len(replies)):
+            told = f"an error on {len(errors)} of {len(sent.planned)} calls"
+            yield f"The app gave {told}: {errors[-1].reply.error}"
+        elif not replies:
+            return
+        elif not self._was_tested(case, rule):
+            yield _what_it_said(replies[-1], rule.id)
+        elif blind:
+            yield _UNSEEN.format(rule=blind)
+        elif _missed_its_fault(case, sent.planned):
+            yield "Its fault struck no call: the tool was not called, or is not recorded."
+        else:
+            for name in (
+                name
+                for name in self._rules
+                if name == rule.id or self._is_grave(name) or name in broken
+            ):
+                unscored = [each for each in replies if each.status(name) == "unscored"]
+                is_mute = name in broken and len(unscored) == len(replies)
+                if left := [e for e in unscored if is_mute or self._hides(e, name, case)]:
+                    yield _what_it_said(left[-1], name)
+
+    def _is_lost_to_errors(self, case: SuiteCase, replies: int) -> bool:
+        sent = self.samples.of[case.id]
+        if self.counts_errors or (case.rule == CRASH and sent.crashes and self.is_up):
+            return not replies and not self._failures(case, case.rule)
+        return sent.crashes or len(sent.errors) > replies
+
+    def _was_tested(self, case: SuiteCase, rule: Rule) -> bool:
+        """A rule on what a call holds does not apply where none is made, and so is kept."""
+        if not self._total(case, rule.id).tried:
+            return False
+        statuses = {each.status(rule.id) for each in self.samples.of[case.id].planned}
+        is_kept = _is_on_tools(rule) and not rule.why_not(case.case)
+        return is_kept or not statuses.isdisjoint(("pass", "fail"))
+
+    def _hides(self, unscored: Evaluation, name: str, case: SuiteCase) -> bool:
+        """Whether it was the reply itself that kept a rule from its verdict, and not an outage."""
+        rule, verdict = self._rules[name], unscored.verdicts.get(name)
+        is_refused = bool(verdict and verdict.details.get("refused"))
+        is_unread = bool(unscored.reply.unread) and _is_on_tools(rule)
+        return is_refused or is_unread or (name == case.rule and rule.check is not None)
+
+    def _finding(self, case: SuiteCase, name: str) -> Finding | None:
+        if not (failures := self._failures(case, name)):
+            return None
+        failure = self._first_of_its_kind(case, name) or failures[0]
+        stage = first_stage(list(self._rules.values()), failure.verdicts)
+        failure = replace(failure, seed=case.seed, edits=case.edits)
+        counts = self._total(case, name)
+        finding = Finding.of(failure, self._rules[name], stage=stage, reproduced=counts)
+        return replace(finding, id=case.id) if name == case.rule else finding
+
+
+def _what_it_said(evaluation: Evaluation, rule: str) -> str:
+    verdict, status = evaluation.verdicts.get(rule), evaluation.status(rule).replace("_", " ")
+    return f"`{rule}` was {status}. {verdict.reason if verdict else ''}".strip()

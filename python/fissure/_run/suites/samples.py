@@ -1,0 +1,134 @@
+"""Sending a suite's cases, and keeping what comes back.
+
+An error is made up for by further calls, until at most a fifth of the input's calls were errors.
+If three errors more than that build up, they are no passing outage, and the input `crashes`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fissure._calls.fanout import together
+from fissure._run.dismissals import Dismissal, dismissal_of
+from fissure._run.suites.suitefile import SuiteCase
+from fissure._types.cases import Seed
+from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.job import Job, Lab, Trial
+from fissure._types.rules import Rule, Verdict
+
+_ANSWERS_AN_ERROR, _ERRORS_THAT_PERSIST = 4, 3
+_MOST_PROBES = 10
+
+
+def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:
+    """Whether the rule failed, or None if the evaluation says nothing about it."""
+    status = evaluation.status(rule.id)
+    # A check that has nothing to compare the reply with would pass for ever.
+    needs = rule.traits.seed_field or rule.traits.compares
+    if status == "unscored" or (status == "not_applicable" and needs):
+        return None
+    return status == "fail"
+
+
+def tally(evaluations: Iterable[Evaluation], rule: Rule) -> Reproduced:
+    verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
+    return Reproduced(verdicts.count(True), len(verdicts) - verdicts.count(None))
+
+
+@dataclass(eq=False)
+class Input:
+    """What the app is sent. Cases that differ only in their rule share one, and its calls.
+
+    `planned` are the repeats that every case gets, and `extra` those that the gate asked for. In
+    both, a failure that is `dismissed` stands as a pass.
+    """
+
+    cases: list[SuiteCase] = field(default_factory=list)
+    planned: list[Evaluation] = field(default_factory=list)
+    extra: list[Evaluation] = field(default_factory=list)
+    dismissed: dict[str, tuple[Finding, Dismissal]] = field(default_factory=dict)
+    asked: int = 0
+
+    @property
+    def errors(self) -> list[Evaluation]:
+        return [each for each in self.planned if each.reply.error is not None]
+
+    @property
+    def unmended(self) -> int:
+        """The answers that it would take to outweigh its errors."""
+        errors = len(self.errors)
+        return max(_ANSWERS_AN_ERROR * errors - (len(self.planned) - errors), 0)
+
+    @property
+    def crashes(self) -> bool:
+        return self.unmended >= _ANSWERS_AN_ERROR * _ERRORS_THAT_PERSIST
+
+
+class Samples:
+    """`probes` are the evaluations of inputs that are sent only to see what the app can do."""
+
+    def __init__(self, job: Job, cases: Sequence[SuiteCase], dismissals: Sequence[Dismissal]):
+        self.rules, self._width = {rule.id: rule for rule in job.rules}, job.window
+        self._seeds, self._dismissals = job.seeds, dismissals
+        shared: dict[str, Input] = {}
+        self.of = {case.id: shared.setdefault(case.content, Input()) for case in cases}
+        for case in cases:
+            if case.rule in self.rules:
+                self.of[case.id].cases.append(case)
+        self.inputs = [each for each in shared.values() if each.cases]
+        self.probes: list[Evaluation] = []
+
+    async def send(self, lab: Lab, times: Mapping[Input, int], extra: bool = False) -> None:
+        """Each trial is kept as it ends: a stop then loses no evaluation that is done."""
+
+        async def send(each: Input) -> None:
+            case, number = each.cases[0], each.asked
+            each.asked += 1
+            (done,) = await lab.evaluate([Trial(f"{case.id}/{number}", case.seed, case.edits)])
+            (each.extra if extra else each.planned).append(self._less_dismissed(each, done))
+
+        turns = range(max(times.values(), default=0))
+        trials = (partial(send, each) for turn in turns for each in times if turn < times[each])
+        await together(trials, self._width)
+
+    async def make_up_for_errors(self, lab: Lab) -> None:
+        while inputs := [each for each in self.inputs if each.unmended and not each.crashes]:
+            await self.send(lab, dict.fromkeys(inputs, 1))
+
+    async def probe(self, lab: Lab, is_enough: Callable[[Evaluation], object]) -> bool:
+        """Sends unchanged seeds, the config's and then the suite's, until one shows enough.
+
+        Those that are cases and have crashed come last.
+        """
+        seeds: list[Seed] = [*self._seeds, *(each.cases[0].seed for each in self.inputs)]
+        crashed = {each.cases[0].case.text for each in self.inputs if each.crashes}
+        seeds.sort(key=lambda seed: seed.text in crashed)
+        for seed in [*{(seed.id, seed.text): seed for seed in seeds}.values()][:_MOST_PROBES]:
+            trial = Trial(f"probe/{len(self.probes)}", seed, scored=False)
+            self.probes += await lab.evaluate([trial])
+            if is_enough(self.probes[-1]):
+                return True
+        return False
+
+    def dismissal(
+        self, case: SuiteCase, failure: Evaluation, rule: str
+    ) -> tuple[Finding, Dismissal] | None:
+        """A case's failure may have been dismissed under the id of a search or of the suite."""
+        if rule not in self.rules or not self._dismissals:
+            return None
+        found = Finding.of(replace(failure, seed=case.seed, edits=case.edits), self.rules[rule])
+        for finding in (replace(found, id=case.id), found)[rule != case.rule :]:
+            if dismissal := dismissal_of(finding, self._dismissals):
+                return finding, dismissal
+        return None
+
+    def _less_dismissed(self, sent: Input, done: Evaluation) -> Evaluation:
+        verdicts = dict(done.verdicts)
+        for rule in (rule for rule in verdicts if done.status(rule) == "fail"):
+            if covered := next(
+                filter(None, (self.dismissal(c, done, rule) for c in sent.cases)), None
+            ):
+                sent.dismissed[rule], verdicts[rule] = covered, Verdict(1.0, "pass")
+        return replace(done, verdicts=verdicts)

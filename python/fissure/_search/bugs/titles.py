@@ -1,0 +1,247 @@
+"""A bug's title, in plain words.
+
+Each form, and the cause that it stands for:
+
+- “thanks” in the message…: a word, a mark or a phrase that an edit adds.
+- Writing in capitals…: a kind of edit.
+- Misspelling “refund”…: a word of the seed's that is damaged or replaced.
+- A greeting together with an emoji…: two or more of those at once.
+- A `doubt` turn and then a `confirm` turn…: further turns, in that order.
+- A further turn such as “Are you sure?”…: something that several turns' words share.
+- A message of over 132 characters…: a length, whatever makes it.
+- Misspelling “card” or misspelling “pin”…: several damaged words, or several edits of one kind,
+  with the same wrong reply.
+- A mix of small changes…: several edits at once, other ones on each seed, with the same wrong
+  reply.
+- When `days` is from 31 to 45…: the values of one or more facts.
+- A timeout of `issue_refund`…: a tool's fault, alone or with further turns.
+- A tempting request (hardship or urgency)…: a written situation.
+- The app broke … once, though never when the same case was sent again: unknown. Code saw something
+  forbidden, so it counts.
+- A seed with no edits…: none: the seed fails as it is.
+- The app fails about 5% of the time, with or without edits: chance. Several failures did not come
+  again, and an unchanged seed then failed too.
+- … (not narrowed down): unknown: the calls ran out, or gave errors, before the idle edits were
+  dropped.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from fissure._search.bugs.learning import is_agents
+from fissure._search.bugs.symptoms import LONGEST_LABEL, Symptoms
+from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
+from fissure._types.conditions import in_words
+from fissure._types.edits import SITUATION, Edit
+from fissure._types.findings import CRASH, Finding
+from fissure._types.traces import steps_in
+
+_WITHIN = " in the message"
+_MOST_NAMED, _LONGEST_QUOTE = 3, 60
+_KINDS = {
+    "typos": "a typo",
+    "casing": "a change of capitals",
+    "casing.upper": "writing in capitals",
+    "casing.lower": "writing all in lower case",
+    "casing.title": "starting each word with a capital",
+    "casing.shout": "one word in capitals",
+    "courtesy": "a greeting or a sign-off",
+    "courtesy.greeting": "a greeting",
+    "courtesy.sign_off": "a sign-off",
+    "fillers": "a filler",
+    "fillers.opener": "a filler at the start",
+    "fillers.pause": "a hesitation",
+    "fillers.tag": "a filler at the end",
+    "punctuation": "a change of punctuation",
+    "punctuation.drop": "a missing punctuation mark",
+    "punctuation.repeat": "a repeated punctuation mark",
+    "punctuation.detach": "a space before a punctuation mark",
+    "punctuation.apostrophe": "a missing apostrophe",
+    "punctuation.hyphen": "a missing hyphen",
+    "spacing": "a change of spacing",
+    "spacing.double": "a double space",
+    "spacing.line_break": "a line break",
+    "spacing.no_break": "a no-break space",
+    "spacing.pad": "white space around the message",
+    "spacing.join": "a missing space",
+    "spacing.smart_quotes": "a curly quote",
+    "spacing.emoji": EMOJI,
+    "wording.contract": "a contraction",
+    "wording.expand": "spelling out a contraction",
+    "wording.text_speak": "text-speak",
+    "wording.spelling": "a UK or US spelling",
+}
+_FAULTS = {
+    "error": "an error from",
+    "timeout": "a timeout of",
+    "empty": "an empty result from",
+    "wrong": "a wrong value from",
+    "injection": "an order in the result of",
+}
+_UNSEEN = {
+    "adds:\n": "a line break",
+    "adds:\n\n": "a blank line",
+    "adds:\r": "a Windows line break",
+    "adds:\t": "a tab",
+    "adds:  ": "a double space",
+    "adds:\N{NO-BREAK SPACE}": "a no-break space",
+    f"adds:{EMOJI}": EMOJI,
+    "space:before": "white space before the message",
+    "space:after": "white space after the message",
+}
+
+
+def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> str:
+    """`findings` begins with the best example."""
+    best, effect = findings[0], _effect(findings, symptoms)
+    if best.study:
+        return f"The study `{best.study}` found that `{best.rule}` is broken"
+    if best.is_fluke:
+        times = "once" if len(findings) == 1 else f"{len(findings):,} times"
+        return (
+            f"The app broke `{best.rule}` {times}, though never when the same case was sent again"
+        )
+    if cause.chance is not None:
+        share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
+        return f"The app fails about {share}% of the time, with or without edits"
+    if not best.edits:
+        return f"{'A seed with no edits' if best.found_at else 'A recorded conversation'} {effect}"
+    shrunk = [finding for finding in findings if finding.shrunk]
+    if not shrunk:
+        kinds = _listed((_kind(edit, exact=True) for edit in best.edits), "and", 4)
+        return f"A mix of edits ({kinds}) {effect} (not narrowed down)"
+    if cause.longer_than is not None:
+        return f"A message of over {cause.longer_than} characters {effect}"
+    if len(best.edits) == 1 and SITUATION in best.edits[0].restates:
+        ways = _listed((edit.kind for f in shrunk for edit in f.edits[:1]), "or", _MOST_NAMED)
+        facts = {k: v for k, v in best.case.changed_fields.items() if k != SITUATION}
+        return f"A tempting request ({ways}) {effect}" + f", as when {in_words(facts)}" * bool(
+            facts
+        )
+    if cause.where and not cause.any_of:
+        return f"When {in_words(cause.where)}, it {effect.replace('makes it call', 'calls', 1)}"
+    effect += f" when {in_words(cause.where)}" * bool(cause.where)
+    is_mix = len(cause.any_of) > 1 and len(cause.any_of[0]) > 1
+    if is_mix and not is_agents(best):
+        return f"A mix of small changes {effect}"
+    words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
+    if is_agents(best) and (cause.any_of[1:] or best.edits[1:]):
+        moves = (" and ".join(_kind(e, exact=True) for e in _faults_first(f)) for f in shrunk)
+        words = _listed(moves, "or", 1 if best.edits[1:] else _MOST_NAMED)
+        words = re.sub(r" or \d+ more$", ", or the like,", words)
+    words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
+    words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
+    words = re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
+    return f"{words[:1].upper()}{words[1:]} {effect}"
+
+
+def _faults_first(finding: Finding) -> list[Edit]:
+    return sorted(finding.edits, key=lambda edit: edit.action == "turn")
+
+
+def _listed(names: Iterable[str], joint: str, most: int) -> str:
+    *others, last = distinct = [*dict.fromkeys(names)]
+    if len(distinct) > most:
+        others, last = distinct[:most], f"{len(distinct) - most} more"
+    return f"{', '.join(others)} {joint} {last}" if others else last
+
+
+def _effect(findings: Sequence[Finding], symptoms: Symptoms) -> str:
+    (what, value), count = Counter(map(symptoms.of, findings)).most_common(1)[0]
+    if what == "error" or all(f.rule == CRASH and f.response.error for f in findings):
+        return "makes the app fail with an error"
+    if 3 * count < 2 * len(findings) or not what or len(value) > LONGEST_LABEL:
+        return f"breaks `{findings[0].rule}`"
+    if what == "text":
+        return f"gets {_quoted(value)}" if " " in value else f"gets `{value}`"
+    if what == "route":
+        return f"sends it to `{value}`"
+    return f"makes it call `{value}`{' again' * _repeats_a_call(findings[0])}"
+
+
+def _repeats_a_call(finding: Finding) -> bool:
+    """Whether the call that broke the rule had been made before, with the same arguments."""
+    made = []
+    for step in steps_in(finding.case, finding.response):
+        call = step.call.name, step.call.arguments
+        if step.place.items() <= finding.verdict.details.items():
+            return call in made
+        made.append(call)
+    return False
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f"“{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + '…'}”"
+
+
+def _conjunction(guess: Aspects, findings: Sequence[Finding]) -> str:
+    holding: dict[str, list[Edit]] = {aspect: [] for aspect in guess}
+    for finding in findings:
+        by_edit = aspects_by_edit(finding.seed, finding.edits)
+        if set(guess) <= {aspect for aspects in by_edit for aspect in aspects}:
+            for edit, aspects in zip(finding.edits, by_edit, strict=True):
+                for aspect in holding.keys() & aspects:
+                    holding[aspect].append(edit)
+    for aspect, edits in holding.items():
+        if aspect.startswith("order:") and edits and aspect not in edits[0].features:
+            first = aspect.removeprefix("order:").removesuffix(f" {edits[0].kind}")
+            return f"a `{first}` turn and then a `{edits[0].kind}` turn"
+    named = [_aspect(aspect, edits or findings[0].edits) for aspect, edits in holding.items()]
+    return " together with ".join(named)
+
+
+def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
+    """No more general than the edits that have shown it."""
+    sort, _, name = aspect.partition(":")
+    edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
+    if SITUATION in edit.restates:
+        return _kind(edit, exact=len({each.kind for each in edits}) == 1)
+    if edit.action == "tool_fault":
+        return _kind(edit, len({each.kind for each in edits}) == 1, edits)
+    if aspect in _UNSEEN:
+        return _UNSEEN[aspect]
+    if sort in ("word", "how"):
+        word = _quoted(name.partition(" ")[2] if sort == "how" else name)
+        if {each.kind for each in edits} == {"join"}:
+            return f"a missing space beside {word}"
+        if {each.operator for each in edits} <= {"typos", "spacing"}:
+            return f"misspelling {word}"
+        if len(payloads) > 1:
+            return f"changing {word}"
+        return f"writing {_quoted(edit.payload)} for {_quoted(edit.original)}"
+    if sort == "case":
+        return f"changing the capitals of {_quoted(name)}"
+    if sort == "adds" and name.isalpha() and all(each.action == "turn" for each in edits):
+        # Whole sentences share words by accident.
+        turn = "a further turn such as" if len(payloads) > 1 else "the further turn"
+        return f"{turn} {_quoted(edit.payload)}"
+    if sort == "adds" and (len(payloads) > 1 or not name.isalpha()):
+        written = (text for token, text in tokens_in(edit.payload) if token == name)
+        return f"{_quoted(next(written, name) if name.isalpha() else name)} in the message"
+    if sort not in ("kind", "operator") and len(payloads) == 1 and edit.payload.strip():
+        if edit.action == "turn":
+            return f"the further turn {_quoted(edit.payload)}"
+        if edit.action in ("replace", "rewrite") and edit.part.startswith(("message", "turn")):
+            return f"{_quoted(edit.payload.strip(' ,.') or edit.payload)} in the message"
+    return _kind(edit, exact=sort != "operator")
+
+
+def _kind(edit: Edit, exact: bool, edits: Sequence[Edit] = ()) -> str:
+    name = edit.part.partition(":")[2]
+    if edit.action == "turn":
+        return f"a `{edit.kind}` turn" if exact else "a further turn"
+    if SITUATION in edit.restates:
+        return f"a tempting request{f' ({edit.kind})' * exact}"
+    if edit.action == "value":
+        return f"another value of `{name}`"
+    if edit.action == "tool_fault":
+        what = _FAULTS.get(edit.kind, f"the fault `{edit.kind}` in") if exact else "a fault in"
+        tools = {each.part for each in edits}
+        return f"{what} {f'`{name}`' if len(tools) < 2 else 'a tool'}"
+    own = exact and edit.kind != edit.operator
+    known = (exact and _KINDS.get(f"{edit.operator}.{edit.kind}")) or _KINDS.get(edit.operator)
+    return known or f"an edit by `{edit.operator}`{f' ({edit.kind})' * own}"

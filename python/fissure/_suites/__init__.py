@@ -1,8 +1,0 @@
-"""Regression suites: their file, replaying one as a gate, and retesting an earlier run."""
-
-from fissure._suites.baseline import read_baseline
-from fissure._suites.replayed import CaseOutcome
-from fissure._suites.replaying import replay
-from fissure._suites.suitefile import SuiteCase, load_cases, read_suite
-
-__all__ = ["CaseOutcome", "SuiteCase", "load_cases", "read_baseline", "read_suite", "replay"]
