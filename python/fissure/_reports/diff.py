@@ -32,8 +32,8 @@ from typing import Any, NamedTuple
 
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
-from fissure._search.bugs.grouping import same_bug
 from fissure._types.cases import Case
+from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint
 from fissure._types.findings import Bug, Evaluation, Finding
 
@@ -207,3 +207,29 @@ def _entries(
         if new.id not in matched:
             entries.append(_Entry("new", new, new.verdict.reason or "It is not in the older run."))
     return entries
+
+
+def same_bug(one: Bug, other: Bug, findings: Mapping[str, Finding]) -> bool:
+    """Across runs, where a cause may have widened: one's holds for most of the other's findings.
+
+    A length is no cause of another known bug, however long that one's examples happen to be.
+    """
+
+    def has_cause(bug: Bug) -> bool:
+        return bool(bug.example.edits) and bug.example.shrunk and bug.cause.chance is None
+
+    def sort_of(cause: Cause) -> tuple[bool, bool]:
+        return bool(cause.any_of), cause.longer_than is None
+
+    def explains(bug: Bug, rival: Bug) -> bool:
+        if has_cause(rival) and sort_of(bug.cause) != sort_of(rival.cause):
+            return False
+        if not has_cause(bug):
+            return not set(bug.findings).isdisjoint(rival.findings)
+        held = (findings[id_] for id_ in rival.findings)
+        return 2 * sum(bug.cause.matches(f.seed, f.edits) for f in held) > len(rival.findings)
+
+    alike = one.rule == other.rule
+    # An id leaves out the ends of a range, and one field may have several.
+    has_one_id = one.id == other.id and not one.cause.where
+    return alike and (has_one_id or explains(one, other) or explains(other, one))
