@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from fissure._cli.replay import renewal
-from fissure._config import load_job
 from fissure._config.bind.importing import importing
+from fissure._config.load import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import shown
 from fissure._run.suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay

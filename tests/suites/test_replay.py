@@ -5,7 +5,7 @@ import pytest
 from support.suite_commands import command, command_json, config_for
 
 from fissure import Edit, Seed
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._run.suites import SuiteCase, replay
 from fissure._types.findings import Reproduced
 

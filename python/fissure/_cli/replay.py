@@ -12,7 +12,7 @@ from rich.text import Text
 
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
 from fissure._cli.terminal import console, json_only
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._run.suites import read_baseline, replay

@@ -10,7 +10,7 @@ from pathlib import Path
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
 from fissure._cli.setup.checking import previews
 from fissure._cli.terminal import console, json_only, say
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure._demo import CONFIG
 from fissure._reports.wording import shown
 from fissure._run.opening import config_of

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._calls.fanout import together
-from fissure._config import load_config
+from fissure._config.load import load_config
 from fissure._files.logs.files import Log
 from fissure._files.transcripts.sessions import earlier_calls
 from fissure._files.transcripts.turns import Transcript
