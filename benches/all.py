@@ -14,11 +14,14 @@ import time
 from pathlib import Path
 
 from fissure import _core
-from fissure._cli.benchmarks.catalogue import SYNTHETIC
 
 HERE = Path(__file__).parent
 DATA = Path(os.environ.get("FISSURE_DATA", HERE.parent.parent / "shared" / "data"))
-KEPT = ("build/benches/bugs", "build/benches/search")
+KEPT = Path("build/benches")
+
+
+def script(name, *arguments):
+    return [sys.executable, "-m", f"benches.{name}", *arguments]
 
 
 def main():
@@ -27,23 +30,21 @@ def main():
     resume = parser.parse_args().resume
     if _core.DEBUG:
         sys.exit("This is a debug build of the core. Benchmarks need a release build.")
-    if not resume:
-        for folder in filter(os.path.isdir, KEPT):
-            shutil.rmtree(folder)  # Other code may have made its runs.
-    tasks = [] if DATA.is_dir() else list(SYNTHETIC)
-    if tasks:
+    if not resume and KEPT.is_dir():
+        shutil.rmtree(KEPT)  # Other code may have made its runs.
+    if not DATA.is_dir():
         print(f"No data at {DATA}, so only the synthetic tasks run.")
     for command in (
         ["cargo", "bench", "--bench", "core"],
-        [sys.executable, HERE / "core.py", "--calls", "100000"],
-        [sys.executable, HERE / "client_cost.py"],
-        [sys.executable, HERE / "cluster.py"],
-        [sys.executable, HERE / "bugs.py", DATA, *(["planted", "baselines"] if tasks else [])],
-        [sys.executable, HERE / "situations.py"],
-        [sys.executable, HERE / "agents.py"],
-        [sys.executable, HERE / "correct.py"],
-        *([[sys.executable, HERE / "gate.py"]] if DATA.is_dir() else []),
-        [sys.executable, HERE / "search.py", DATA, *tasks],
+        script("core", "--calls", "100000"),
+        script("client_cost"),
+        script("cluster"),
+        script("bugs", DATA, *([] if DATA.is_dir() else ["planted", "baselines"])),
+        script("situations"),
+        script("agents"),
+        script("staged"),
+        script("correct"),
+        *([script("gate")] if DATA.is_dir() else []),
     ):
         print(f"\n$ {' '.join(map(str, command))}", flush=True)
         started = time.monotonic()

@@ -1,6 +1,6 @@
 """Bugs per call, in whole runs: the planted apps, the ablations, and wrong routes on a real router.
 
-    python benches/bugs.py DATA [PART ...]
+    python -m benches.bugs DATA [PART ...]
 
 Each run's figures are kept in build/benches/, so this script goes on where it stopped.
 Delete that folder after changing the search. These figures are counts, so load does not move them.
@@ -15,9 +15,9 @@ from pathlib import Path
 from random import Random
 from statistics import fmean, geometric_mean
 
-from fissure._cli.benchmarks.insides import ROWS, operators_for
+from benches.insides import ROWS, operators_for
+from benches.routers import correct_queries, load_router
 from fissure._cli.benchmarks.planted import APPS
-from fissure._cli.benchmarks.routers import correct_queries, load_router
 from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config import job_from_arguments
 from fissure._run.forecast import forecast
@@ -59,10 +59,10 @@ def kept(measure):
 
 
 @kept
-def planted_run(name, calls, repeat, strategy="mcts", aim="bugs", in_flight=1, without=None):
+def planted_run(name, calls, repeat, strategy="mcts", in_flight=1, without=None):
     """`calls` is for each planted bug. An entry stands for the bug that its best example hits."""
     app = APPS[name]
-    task = replace(app.task(in_flight, aim), tuning=ABLATIONS.get(without))
+    task = replace(app.task(in_flight), tuning=ABLATIONS.get(without))
     result = task.result(strategy, calls * len(app.bugs), repeat)
     hit = {f.id: bug.name for f in result.findings if f.counts and (bug := app.hit(f.case))}
     listed = {hit[bug.example.id] for bug in result.bugs if bug.example.id in hit}
@@ -83,11 +83,11 @@ def confirmed(name, calls, **options):
     return fmean(run["confirmed"] for run in runs(name, calls, **options))
 
 
-def to_match(name, aim):
+def to_match(name):
     """The calls that the better baseline needs for as many bugs, as a multiple of 17 a bug."""
     goal, below = confirmed(name, 17), (0, 0.0)
     for times in LADDER:
-        best = max(confirmed(name, 17 * times, strategy=s, aim=aim) for s in ("random", "single"))
+        best = max(confirmed(name, 17 * times, strategy=s) for s in ("random", "single"))
         if best >= goal:
             return below[0] + (times - below[0]) * (goal - below[1]) / (best - below[1])
         below = times, best
@@ -111,16 +111,11 @@ def planted(_):
 
 
 def baselines(_):
-    for aim in ("seeds", "bugs"):
-        print(
-            f"| App (baselines under aim: {aim}) | random at 17 | single at 17 | Calls to match |"
-        )
-        for name in APPS:
-            shares = (
-                f"{confirmed(name, 17, strategy=s, aim=aim):.0%}" for s in ("random", "single")
-            )
-            print(f"| {name} | {' | '.join(shares)} | {to_match(name, aim):.1f}× |", flush=True)
-        print(f"Geometric mean: {geometric_mean(to_match(name, aim) for name in APPS):.1f}×")
+    print("| App | random at 17 | single at 17 | Calls to match |")
+    for name in APPS:
+        shares = (f"{confirmed(name, 17, strategy=s):.0%}" for s in ("random", "single"))
+        print(f"| {name} | {' | '.join(shares)} | {to_match(name):.1f}× |", flush=True)
+    print(f"Geometric mean: {geometric_mean(map(to_match, APPS)):.1f}×")
 
 
 def change(ours, whole):
@@ -147,8 +142,6 @@ def ablations(data):
             f"{change(found(without=part), found())} |",
             flush=True,
         )
-    for name in APPS:
-        print(f"{name}, mcts under aim: seeds: {confirmed(name, 17, aim='seeds'):.0%}")
 
 
 def forecasts(_):
@@ -173,7 +166,7 @@ def router_and_seeds(data, name):
 
 
 @kept
-def router_run(data, name, repeat, strategy="mcts", aim="bugs", without=None, inside=None):
+def router_run(data, name, repeat, strategy="mcts", without=None, inside=None):
     router, seeds = router_and_seeds(data, name)
     steering = operators_for(inside, router) if inside else []
 
@@ -186,7 +179,6 @@ def router_run(data, name, repeat, strategy="mcts", aim="bugs", without=None, in
         target={"type": "python", "call": route, "concurrency": 1},
         rules=[{"id": "right-intent", "type": "equals", "seed_field": "label"}],
         operators=[*DEFAULT_OPERATORS, *steering],
-        search={"aim": aim},
     )
     task = WholeRuns(job=lambda _: job, usual_budget=2000, tuning=ABLATIONS.get(without))
     result = task.result(strategy, task.usual_budget, repeat)
@@ -221,11 +213,8 @@ _ROUTE_HEADINGS = (
 def routes(data):
     """benches/deepwordbug.py gives the row for TextAttack."""
     print(_ROUTE_HEADINGS)
-    for strategy, aim in (("mcts", "bugs"), ("random", "bugs"), ("random", "seeds")):
-        options = {"strategy": strategy, "aim": aim} if strategy != "mcts" else {}
-        route_row(
-            f"{strategy}, {aim}", [router_run(data, "tfidf", n, **options) for n in range(REPEATS)]
-        )
+    route_row("mcts", [router_run(data, "tfidf", n) for n in range(REPEATS)])
+    route_row("random", [router_run(data, "tfidf", n, strategy="random") for n in range(REPEATS)])
 
 
 def meaning(data):

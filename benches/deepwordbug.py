@@ -1,6 +1,6 @@
 """A baseline: TextAttack's DeepWordBug recipe (Gao et al. 2018) against the TF-IDF router.
 
-    python benches/deepwordbug.py DATA
+    python -m benches.deepwordbug DATA
 
 TextAttack is not a dependency. In an environment of its own, with fissure, run
 `pip install textattack==0.3.11 "flair>=0.15"`. It also needs NLTK's stop words, which it downloads
@@ -18,7 +18,7 @@ from textattack.attack_results import SuccessfulAttackResult
 from textattack.models.wrappers import ModelWrapper
 from textattack.shared.utils import set_seed
 
-from fissure._cli.benchmarks.routers import correct_queries, load_router
+from benches.routers import correct_queries, load_router
 from fissure._stats.intervals import mean_with_interval
 
 BUDGET, REPEATS = 2000, 10

@@ -26,17 +26,8 @@ def replies_that_fail(rule, target, seeds=("Where is my card?",)):
 
 
 def bench():
-    import matplotlib.figure
-
-    from fissure._cli.benchmarks import routers
-
-    routers._cache_folder = Path.cwd
-    matplotlib.figure.Figure().savefig("curve.svg")
-    rows = ["my card is lost,lost", "I lost my card,lost", "my refund,refund", "a refund,refund"]
-    Path("train.csv").write_text("\n".join(["text,category", *rows]))
-    for name in ("tfidf", "minilm"):
-        router = routers.load_router(name, Path())
-        assert router.predict(["lost card", "refund"]) == ["lost", "refund"]
+    assert main(["bench", "bank", "--budgets", "40", "--repeats", "1", "--plot", "curve.svg"]) == 0
+    assert Path("curve.svg").is_file()
 
 
 def dask():

@@ -7,6 +7,7 @@ from support.suite_commands import stored
 
 import fissure
 from fissure._cli.benchmarks.comparison import Comparison
+from fissure._cli.benchmarks.planted import APPS
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config import load_job
@@ -39,7 +40,8 @@ def config(tmp_path):
 class Steady:
     """`mcts` finds a failure every 10 calls, and `random` one every 30."""
 
-    anytime, counts = True, "bugs"
+    def job(self, repeat):
+        return APPS["bank"].job(repeat)
 
     def run(self, strategy, budget, repeat):
         step = {"mcts": 10, "random": 30}[strategy]
@@ -82,8 +84,8 @@ def test_a_config_is_benchmarked_within_the_calls_announced(config, capsys):
 
 def test_a_bundled_task_gives_a_table_and_a_plot(tmp_path, capsys):
     pytest.importorskip("matplotlib")
-    options = ["--strategies", "all", "--budgets", "130", "--repeats", "2", "--reach", "1"]
-    assert main(["bench", "decoy", *options, "--plot", str(tmp_path / "curves.png")]) == 0
+    options = ["--strategies", "all", "--budgets", "40", "--repeats", "2", "--reach", "1"]
+    assert main(["bench", "bank", *options, "--plot", str(tmp_path / "curves.png")]) == 0
     printed = capsys.readouterr().out
     assert "synthetic" in printed
     assert all(name in printed for name in ("mcts", "single", "greedy", "uct", "gptfuzz"))
@@ -92,7 +94,7 @@ def test_a_bundled_task_gives_a_table_and_a_plot(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "advice"),
-    [(["stagd"], "`staged`"), (["tfidf"], "--data"), (["null", "--strategies", "mtcs"], "`mcts`")],
+    [(["clinc"], "`clinic`"), (["bank", "--strategies", "mtcs"], "`mcts`")],
 )
 def test_a_wrong_name_gets_advice(arguments, advice, capsys):
     assert main(["bench", *arguments]) == 2
@@ -102,24 +104,22 @@ def test_a_wrong_name_gets_advice(arguments, advice, capsys):
 def test_the_forecast_covers_what_doubling_finds():
     rng, inside = Random(0), 0
     for _ in range(200):
-        # Each pair breaks at a rate of its own, and the rates span orders of magnitude.
+        # Each bug is found at a rate of its own, and the rates span orders of magnitude.
         times = sorted(rng.expovariate(rng.lognormvariate(-8, 2)) for _ in range(200))
         first = [round(time) for time in times if time <= 1000]
-        guess = forecast(first, 1000, 200 - len(first))
+        guess = forecast(first, 1000)
         inside += guess.low <= sum(1000 < time <= 2000 for time in times) <= guess.high
-        assert guess.high < 100
+        assert guess.high - guess.low < 100
     assert inside >= 180
 
 
-def test_a_run_with_every_pair_broken_is_forecast_to_find_no_more(config, capsys):
+def test_a_forecast_starts_from_the_bugs_that_the_run_confirmed(config, capsys):
     out = config.with_name("run.fissure")
-    assert (
-        len({f.seed_id for f in fissure.run(config, budget=150, out=out, aim="seeds").findings})
-        == 3
-    )
+    result = fissure.run(config, budget=150, out=out)
     assert main(["bench", "--forecast", str(out), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
-    assert (printed["found"], printed["doubling_adds"]["high"]) == (3, 0)
+    assert printed["found"] == sum(bug.status == "confirmed" for bug in result.bugs) > 0
+    assert printed["calls"] == len(config.with_name("calls").read_text())
 
 
 def test_a_recommended_budget_leaves_room_to_confirm(config):
@@ -163,6 +163,6 @@ def test_paid_runs_are_kept_and_an_unmatched_baseline_is_no_tie(config, capsys):
     assert "fissure report" in capsys.readouterr().err
     assert [stored(path).calls["target"] for path in out.iterdir()] == [30] * 4
 
-    assert main(["bench", "decoy", "--budgets", "300", "--repeats", "2", "--reach", "1"]) == 0
+    assert main(["bench", "delays", "--budgets", "200", "--repeats", "1", "--reach", "1"]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert "was not run further" in said and "1.0×" not in said

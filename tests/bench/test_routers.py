@@ -1,10 +1,15 @@
 import csv
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fissure import InputError
-from fissure._cli.benchmarks.routers import correct_queries, load_router
+
+sys.path.append(str(Path(__file__).parents[2]))
+
+from benches.routers import correct_queries, load_router
 
 pytest.importorskip("sklearn")
 
@@ -21,7 +26,7 @@ TEST = [("lost card", "lost"), ("a refund", "refund"), ("the pin", "pin"), ("my 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("fissure._cli.benchmarks.routers._cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("benches.routers._cache_folder", lambda: tmp_path / "cache")
     for name, rows in (("train", TRAIN), ("test", TEST)):
         with (tmp_path / f"{name}.csv").open("w", newline="") as file:
             csv.writer(file).writerows([("text", "category"), *rows])

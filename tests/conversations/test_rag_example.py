@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import fissure
-from fissure._cli.benchmarks.squad import correct_questions, is_right, load_reader
 
 pytestmark = pytest.mark.models
 EXAMPLE = Path(__file__).parents[2] / "examples" / "rag"
@@ -62,12 +61,3 @@ def test_a_broken_reader_is_blamed_alone(example, monkeypatch):
 
     monkeypatch.setattr(app, "reader", backwards)
     assert blamed(example) == [("right-answer", "answer")] * 3
-
-
-def test_the_benchmarks_reader_answers_its_seeds_from_their_context(data):
-    reader = load_reader()
-    answer = reader.answer("Where does Ana live?", "Ben lives in Oslo. Ana lives in Lima.")
-    assert answer.text == "Lima" and 0.5 < answer.confidence <= 1
-    first, second = correct_questions(reader, data("squad_dev"), count=2)
-    assert is_right(reader.answer(first["input"], first["context"]).text, first["answer"])
-    assert not is_right(reader.answer(first["input"], second["context"]).text, first["answer"])

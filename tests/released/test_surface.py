@@ -6,7 +6,7 @@ from support.surface import SURFACES, breaks, signature_of
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/v2/surface.json").read_bytes())
 # Breaks made on purpose, as `breaks` words them. docs/upgrading.md gives the step for each.
-UPGRADE_STEPS = set()
+UPGRADE_STEPS = {"fissure bench --data: gone"}
 
 
 @pytest.mark.parametrize("section", RELEASED)

@@ -12,9 +12,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from fissure._cli.benchmarks.catalogue import INSIDES, PLANTED, REAL, SYNTHETIC, load_task
-from fissure._cli.benchmarks.comparison import COUNTED, Comparison, plot
-from fissure._cli.benchmarks.task import Task, WholeRuns
+from fissure._cli.benchmarks.comparison import Comparison, plot
+from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
+from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config import load_job
 from fissure._reports.wording import counted, for_shell, shown
@@ -23,7 +23,7 @@ from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
 
-_MADE_UP = (*PLANTED, *SYNTHETIC)
+_PLANTED = {**APPS, **POLICY_APPS}
 
 
 def _count(text: str) -> int:
@@ -37,31 +37,29 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
         "tasks",
         nargs="*",
         metavar="TASK",
-        help=f"a config of yours; a real task ({', '.join(REAL)}); or a synthetic one "
-        f"({', '.join(_MADE_UP)}), which are the default",
+        help=f"a config of yours, or a planted app (by default each of {', '.join(_PLANTED)})",
     )
     parser.add_argument(
         "--strategies",
         type=lambda text: [name.strip() for name in text.split(",")],
         default=["mcts", "random"],
         metavar="A,B",
-        help=f"any of {', '.join(STRATEGIES)}, or all; on minilm also {', '.join(INSIDES)}",
+        help=f"any of {', '.join(STRATEGIES)}, or all",
     )
     parser.add_argument(
         "--budgets",
         type=lambda text: sorted(set(map(_count, text.split(",")))),
         metavar="N,M",
-        help="calls (17 a planted bug, 10 a seed, or the config's)",
+        help="calls (the config's, or 17 a planted bug and 60 a business one)",
     )
     parser.add_argument("--repeats", type=_count, default=3, metavar="N", help="runs of each (3)")
     parser.add_argument(
         "--reach",
         type=_count,
         metavar="N",
-        help="let `random` go on to N times the budget, to match `mcts` (6; 1 on a config)",
+        help="let `random` go on to N times the budget, to match `mcts` (1)",
     )
-    parser.add_argument("--in-flight", type=_count, metavar="N", help="on a bundled task (1)")
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="holds banking77 and squad_dev")
+    parser.add_argument("--in-flight", type=_count, metavar="N", help="on a planted app (1)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves, as PNG or SVG")
     parser.add_argument(
         "--forecast", type=Path, metavar="RUN", help="what twice its budget would find"
@@ -83,13 +81,13 @@ def bench_command(args: argparse.Namespace) -> int:
             import_extra("matplotlib", "bench")
             if args.plot.suffix not in (".png", ".svg", ".pdf") or not args.plot.parent.is_dir():
                 raise InputError(f"{args.plot}: give a .png, .svg or .pdf in a folder that exists.")
-        comparisons = [_comparison(name, args, log) for name in args.tasks or _MADE_UP]
+        comparisons = [_comparison(name, args, log) for name in args.tasks or _PLANTED]
         _agree_on_cost(comparisons, args.yes, log)
         summaries = []
         for comparison in comparisons:
             _run(comparison, log)
-            summaries.append({**comparison.summary(), "synthetic": comparison.name in _MADE_UP})
-            summaries[-1]["run_files"] = list(map(str, _kept(comparison)))
+            summaries.append({**comparison.summary(), "synthetic": comparison.name in _PLANTED})
+            summaries[-1]["run_files"] = list(map(str, comparison.task.kept))
             _print(out, summaries[-1])
         if args.plot:
             plot(comparisons, args.plot)
@@ -107,55 +105,44 @@ def _run(comparison: Comparison, log: Console) -> None:
                 log.print(f"Finished runs of {strategy}, {budget:,} calls, found: {found}.")
         raise
     finally:
-        if kept := _kept(comparison):
+        if kept := comparison.task.kept:
             command = for_shell("fissure", "report", kept[0], "--out", "report.html")
             runs = f"{counted(len(kept), 'run file')} in {kept[0].parent}"
             log.print(shown(f"Saved {runs}. Read one's bugs with:  {command}"), soft_wrap=True)
 
 
-def _kept(comparison: Comparison) -> list[Path]:
-    return comparison.task.kept if isinstance(comparison.task, WholeRuns) else []
-
-
-def _is_bundled(name: str) -> bool:
-    return name in _MADE_UP or name in REAL or not (Path(name).suffix or Path(name).is_file())
-
-
 def _comparison(name: str, args: argparse.Namespace, log: Console) -> Comparison:
     listed = (STRATEGIES if each == "all" else [each] for each in args.strategies)
     strategies = list(dict.fromkeys(strategy for names in listed for strategy in names))
-    known = [*STRATEGIES, *(INSIDES if name == "minilm" else ())]
     for strategy in strategies:
-        require_known(f"`{name}` has no strategy", strategy, known)
-    task: Task | WholeRuns
-    if _is_bundled(name):
-        task = load_task(name, args.data)
-    else:
-        job = load_job(name)
-        # Findings are what is measured, so they cannot be capped. Caps on spending hold.
-        job = replace(job, budget=replace(job.budget, findings=None))
-        if caps := [cap for cap in ("tokens", "dollars", "seconds") if getattr(job.budget, cap)]:
-            log.print(
-                f"{shown(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
-                "If that comes before its calls are spent, the curve is falsely flat from there."
-            )
-        folder = args.out or Path("runs", time.strftime("bench-%Y-%m-%d-%H%M%S"))
-        saved = folder / Path(name).stem
-        task = WholeRuns(job=lambda _: job, usual_budget=job.budget.calls, saved_as=saved)
-    if args.in_flight and name in PLANTED:
-        task = PLANTED[name].task(args.in_flight)
+        require_known(f"`{name}` has no strategy", strategy, STRATEGIES)
+    if name in _PLANTED or not (Path(name).suffix or Path(name).is_file()):
+        require_known("There is no task", name, _PLANTED)
+        task = _PLANTED[name].task(args.in_flight or 1)
     elif args.in_flight:
-        if not isinstance(task, Task):
-            raise InputError(f"`{name}` has a concurrency of its own, so --in-flight cannot apply.")
-        task = replace(task, in_flight=args.in_flight)
-    reach = args.reach or (6 if task.anytime else 1)
-    return Comparison(
-        name, task, strategies, args.budgets or [task.usual_budget], args.repeats, reach
-    )
+        raise InputError(f"`{name}` has a concurrency of its own, so --in-flight cannot apply.")
+    else:
+        task = _task_of_config(name, args.out, log)
+    budgets = args.budgets or [task.usual_budget]
+    return Comparison(name, task, strategies, budgets, args.repeats, args.reach or 1)
+
+
+def _task_of_config(name: str, folder: Path | None, log: Console) -> WholeRuns:
+    job = load_job(name)
+    # Findings are what is measured, so they cannot be capped. Caps on spending hold.
+    job = replace(job, budget=replace(job.budget, findings=None))
+    if caps := [cap for cap in ("tokens", "dollars", "seconds") if getattr(job.budget, cap)]:
+        log.print(
+            f"{shown(name)}: each run also stops at the config's cap on {' or '.join(caps)}. "
+            "If that comes before its calls are spent, the curve is falsely flat from there."
+        )
+    folder = folder or Path("runs", time.strftime("bench-%Y-%m-%d-%H%M%S"))
+    saved = folder / Path(name).stem
+    return WholeRuns(job=lambda _: job, usual_budget=job.budget.calls, saved_as=saved)
 
 
 def _agree_on_cost(comparisons: list[Comparison], agreed: bool, log: Console) -> None:
-    paid = sum(each.most_calls for each in comparisons if not _is_bundled(each.name))
+    paid = sum(each.most_calls for each in comparisons if each.name not in _PLANTED)
     if not paid:
         calls = sum(each.most_calls for each in comparisons)
         log.print(f"No paid calls: up to {calls:,} calls to apps that run on this machine.")
@@ -178,9 +165,7 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
     runs = counted(summary["repeats"], "run")
     kind = ", synthetic" if summary["synthetic"] else ""
     out.print(f"\n{shown(summary['task'])} ({runs}{kind})", style="bold")
-    table = Table(
-        "strategy", "calls", f"{COUNTED[summary['counts']]} [95%]", box=None, pad_edge=False
-    )
+    table = Table("strategy", "calls", "confirmed bugs [95%]", box=None, pad_edge=False)
     for row in summary["rows"]:
         table.add_row(row["strategy"], f"{row['calls']:,}", _estimate(row))
     out.print(table)
@@ -206,10 +191,9 @@ def _forecast(path: Path, out: Console) -> dict[str, Any]:
     with RunFile.open(path) as run:
         result = run.result()
         (found, more), calls = forecast_run(run, result), result.calls["target"]
-        counts = "bugs" if run.settings().aim == "bugs" else "failures"
     out.print(
-        f"{calls:,} calls found {found:,} {COUNTED[counts]}. As many again would find "
+        f"{calls:,} calls found {found:,} confirmed bugs. As many again would find "
         f"about {more.value:.{int(more.value < 1)}f} more ({more.low:.0f} to {more.high:.0f})."
     )
     gain = {"mean": more.value, "low": more.low, "high": more.high}
-    return {"version": 1, "calls": calls, "counts": counts, "found": found, "doubling_adds": gain}
+    return {"version": 1, "calls": calls, "counts": "bugs", "found": found, "doubling_adds": gain}

@@ -10,14 +10,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fissure._cli.benchmarks.task import Curve, Task, WholeRuns
+from fissure._cli.benchmarks.task import Curve, WholeRuns
 from fissure._stats.intervals import mean_with_interval
 from fissure._types.errors import import_extra
 
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1
 _POINTS = 60
-COUNTED = {"bugs": "confirmed bugs", "failures": "distinct failures"}
 
 
 @dataclass
@@ -25,7 +24,7 @@ class Comparison:
     """`random` runs on for up to `reach` times the largest budget, to see when it catches up."""
 
     name: str
-    task: Task | WholeRuns
+    task: WholeRuns
     strategies: Sequence[str]
     budgets: Sequence[int]
     repeats: int
@@ -34,12 +33,10 @@ class Comparison:
     curves: dict[tuple[str, int], list[Curve]] = field(default_factory=dict)
 
     def plan(self) -> list[tuple[str, int]]:
-        top = max(self.budgets)
-        budgets = [top] if self.task.anytime else sorted(self.budgets)
-        runs = [(strategy, budget) for strategy in self.strategies for budget in budgets]
+        """Each budget has runs of its own, because a run shares out the calls that it has."""
+        runs = [(strategy, calls) for strategy in self.strategies for calls in sorted(self.budgets)]
         if self.reach > 1 and {"mcts", "random"} <= set(self.strategies):
-            runs = [run for run in runs if run[0] != "random" or not self.task.anytime]
-            runs.append(("random", top * self.reach))
+            runs.append(("random", max(self.budgets) * self.reach))
         return runs
 
     @property
@@ -58,12 +55,12 @@ class Comparison:
         budget = min(b for s, b in self.curves if s == strategy and b >= calls)
         return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
 
-    def calls_to_find(self, strategy: str, failures: float) -> int | None:
-        """The fewest calls at which the strategy's mean reaches `failures`."""
+    def calls_to_find(self, strategy: str, bugs: float) -> int | None:
+        """The fewest calls at which the strategy's mean reaches `bugs`."""
         for budget in sorted(b for s, b in self.curves if s == strategy):
             curves = self.curves[strategy, budget]
             pooled = sorted(at for curve in curves for at in curve)
-            needed = max(1, round(failures * len(curves)))
+            needed = max(1, round(bugs * len(curves)))
             if len(pooled) >= needed:
                 return pooled[needed - 1]
         return None
@@ -72,7 +69,7 @@ class Comparison:
         top, lead = max(self.budgets), "mcts" if "mcts" in self.strategies else self.strategies[0]
         summary: dict[str, Any] = {
             "task": self.name,
-            "counts": self.task.counts,
+            "counts": "bugs",
             "repeats": self.repeats,
             "rows": [
                 {"strategy": strategy, "calls": calls, "runs": runs, **_interval(runs, least=0.0)}
@@ -100,7 +97,7 @@ class Comparison:
 
     def _recommended(self, strategy: str, top: int) -> dict[str, Any]:
         """A whole run keeps calls back to confirm and shrink, and its curve is flat over those."""
-        searching = 1 - self.task.job(0).search.verify if isinstance(self.task, WholeRuns) else 1
+        searching = 1 - self.task.job(0).search.verify
         found = fmean(self.found(strategy, top))
         half = fmean(bisect_right(run, searching * top / 2) for run in self.curves[strategy, top])
         if not found or found - half >= _FLAT * found:
@@ -136,7 +133,7 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
                 _, low, high = zip(*map(mean_with_interval, found), strict=True)
                 axes.fill_between(calls, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
         axes.set_title(comparison.name, parse_math=False)
-        axes.set(xlabel="calls", ylabel=COUNTED[comparison.task.counts], xlim=(0, top))
+        axes.set(xlabel="calls", ylabel="confirmed bugs", xlim=(0, top))
         axes.set_ylim(bottom=0)
         axes.spines[["top", "right"]].set_visible(False)
         if place == 1:

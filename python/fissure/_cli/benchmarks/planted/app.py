@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from random import Random
-from typing import Literal
 
 from fissure._cli.benchmarks.task import Curve, WholeRuns
 from fissure._config import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.findings import Result
-from fissure._types.job import Job, SearchSettings
+from fissure._types.job import Job
 from fissure.operators import DEFAULT_OPERATORS
 
 Trigger = Callable[[Case], object]
@@ -67,12 +66,12 @@ class PlantedApp:
                 first.setdefault(bug.name, finding.found_at)
         return list(first.values())
 
-    def task(self, in_flight: int = 1, aim: Literal["bugs", "seeds"] = "bugs") -> WholeRuns:
-        def job(repeat: int) -> Job:
-            return replace(self.job(repeat, in_flight), search=SearchSettings(aim=aim))
-
-        budget = self.calls_a_bug * len(self.bugs)
-        return WholeRuns(job=job, usual_budget=budget, true_bugs=self.confirmed)
+    def task(self, in_flight: int = 1) -> WholeRuns:
+        return WholeRuns(
+            job=lambda repeat: self.job(repeat, in_flight),
+            usual_budget=self.calls_a_bug * len(self.bugs),
+            true_bugs=self.confirmed,
+        )
 
     def job(self, repeat: int, in_flight: int = 1) -> Job:
         seeds, rules = self.seeds_and_rules()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fissure._cli.benchmarks.routers import Router
+from benches.routers import Router
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
