@@ -107,7 +107,7 @@ $(TEST)/.test: $(SOURCES)
 # Not deepeval, whose cap on click would hold huggingface-hub back.
 MODEL_EXTRAS := bench,litellm,local,nli,sql,train,voice
 $(MODELS)/.test-models: $(SOURCES)
-	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test)
+	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test --group bench)
 
 BENCH_EXTRAS := bench,dask,inspect,litellm,local
 $(BENCH)/.bench: $(SOURCES)

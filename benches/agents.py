@@ -13,7 +13,7 @@ from statistics import fmean
 import anyio
 
 from fissure._cli.benchmarks.task import WholeRuns
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure._run.sending import Sender
 from fissure.rules import score
 

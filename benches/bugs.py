@@ -19,7 +19,7 @@ from benches.insides import ROWS, operators_for
 from benches.routers import correct_queries, load_router
 from fissure._cli.benchmarks.planted import APPS
 from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._run.forecast import forecast
 from fissure._stats.intervals import mean_with_interval
 from fissure.operators import DEFAULT_OPERATORS

@@ -14,7 +14,7 @@ from string import ascii_lowercase
 
 from fissure import Reply
 from fissure._cli.benchmarks.task import WholeRuns
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._stats.intervals import mean_with_interval
 from fissure._types.endpoints import Limits
 

@@ -16,7 +16,7 @@ from fissure._cli.benchmarks.comparison import Comparison, plot
 from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.terminal import console, json_only
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure._reports.wording import counted, for_shell, shown
 from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile

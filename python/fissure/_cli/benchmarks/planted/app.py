@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from fissure._cli.benchmarks.task import Curve, WholeRuns
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.findings import Result
