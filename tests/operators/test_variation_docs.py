@@ -6,7 +6,7 @@ from support.pages import blocks, run
 from support.servers import ChatServer
 
 import fissure
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure.models import OpenAIModel
 from fissure.operators import Injection, paraphrase
 

@@ -22,7 +22,7 @@ from fissure._cli.terminal import json_only, say
 from fissure._cli.training.examples import examples_from
 from fissure._cli.training.options import Settings, flag
 from fissure._cli.training.training import train
-from fissure._config import load_config
+from fissure._config.load import load_config
 from fissure._files.tables import read_table, write_table
 from fissure._pretrained.trained_format import CARD
 from fissure._reports.wording import for_shell, shown
