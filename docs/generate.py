@@ -6,12 +6,12 @@ A type's entry is its docstring and its annotated keywords. A command's is its `
 import argparse
 import inspect
 import json
+import runpy
 import textwrap
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from fissure._cli.main import COMMANDS, configure
-from fissure._config import config_schema
 from fissure._config.bind.plugins import ANY_OTHER, REQUIRED, keywords_of
 from fissure._config.bind.rules import RULE_KEYWORDS
 from fissure._config.load import KEYS
@@ -126,9 +126,10 @@ def files():
     for name, purpose in COMMANDS.items():
         configure(name, parser := argparse.ArgumentParser())
         lines += command(name, purpose, parser, told)
+    schema = runpy.run_path(str(ROOT / "docs" / "schema.py"))["config_schema"]()
     return {
         ROOT / "docs" / "reference.md": "\n".join(lines) + "\n",
-        ROOT / "fissure.schema.json": json.dumps(config_schema(), indent=1) + "\n",
+        ROOT / "fissure.schema.json": json.dumps(schema, indent=1) + "\n",
     }
 
 

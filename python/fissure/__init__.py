@@ -1,6 +1,6 @@
 """fissure searches for the inputs that break your LLM application."""
 
-from fissure._api import Options, resume, resume_async, run, run_async, save_run
+from fissure._api import resume, resume_async, run, run_async, save_run
 from fissure._calls.tools import tool
 from fissure._core import VERSION as __version__
 from fissure._search.costly import serve
@@ -65,7 +65,6 @@ __all__ = [
     "Model",
     "Named",
     "Operator",
-    "Options",
     "Price",
     "Proposals",
     "Rate",

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
 from fissure._search.search import Search
 from fissure._types.errors import InputError
 from fissure._types.findings import Result
-from fissure._types.job import Budget, Job, caps_in
+from fissure._types.job import Job, caps_in
 
 if TYPE_CHECKING:
     from fissure._run.runner import Run
@@ -19,42 +19,23 @@ if TYPE_CHECKING:
 _SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns", "aim")
 
 
-class Options(TypedDict, total=False):
-    """The config's keys, each as plain objects or in the config's form, and five from `search`."""
-
-    target: Any
-    seeds: Any
-    rules: Any
-    budget: int | Mapping[str, Any] | Budget
-    operators: Any
-    judges: Any
-    models: Any
-    guard: Any
-    studies: Any
-    search: Mapping[str, Any]
-    calibration: str | Path
-    require_exercised: bool
-    strategy: str
-    random_seed: int
-    max_edits: int
-    max_turns: int
-    aim: str
-
-
 def run(
     config: str | Path | None = None,
     *,
     out: str | Path | None = None,
     overwrite: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """Searches for failures of `target` on variants of `seeds`, against `rules`.
 
-    Give those three, or the path of a `config`. `budget` is a number of calls, or a `Budget`.
+    Give those three, or the path of a `config`. The keywords are the config's keys, as plain
+    objects or in the config's form, and `strategy`, `random_seed`, `max_edits` and `max_turns`.
+    `budget` is a number of calls, or a `Budget`.
+
     With `out`, the run is kept in that file. It works inside a running event loop too, and Ctrl-C
     gives the result so far, with `stopped == "interrupted"`.
     """
-    with _importing(), _start(config, out, overwrite, dict(options)) as started:
+    with _start(config, out, overwrite, options) as started:
         return started.wait()
 
 
@@ -63,10 +44,10 @@ async def run_async(
     *,
     out: str | Path | None = None,
     overwrite: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """`run`, on the caller's event loop."""
-    with _importing(), _start(config, out, overwrite, dict(options)) as started:
+    with _start(config, out, overwrite, options) as started:
         return await started.finish()
 
 
@@ -76,17 +57,14 @@ def resume(
     *,
     calls: int | None = None,
     allow_changed_target: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """Goes on with the run at `path`. `calls` or `budget` raises its caps.
 
     A run that began from a config finds it again. For any other, pass what `run` was given. A
     target whose model, prompt or request has changed is refused, unless that is allowed.
     """
-    with (
-        _importing(),
-        _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed,
-    ):
+    with _reopen(Path(path), config, calls, allow_changed_target, options) as resumed:
         return resumed.wait()
 
 
@@ -96,13 +74,10 @@ async def resume_async(
     *,
     calls: int | None = None,
     allow_changed_target: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """`resume`, on the caller's event loop."""
-    with (
-        _importing(),
-        _reopen(Path(path), config, calls, allow_changed_target, dict(options)) as resumed,
-    ):
+    with _reopen(Path(path), config, calls, allow_changed_target, options) as resumed:
         return await resumed.finish()
 
 
@@ -118,14 +93,8 @@ def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Re
     return save(search, Path(path), overwrite)
 
 
-def _importing() -> AbstractContextManager[None]:
-    from fissure._config.bind.importing import importing
-
-    return importing()
-
-
 def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
-    from fissure._config import job_from_arguments, load_job
+    from fissure._config.load import job_from_arguments, load_job
 
     search = {key: options.pop(key) for key in _SEARCH_KEYS if key in options}
     if config is None:
@@ -140,27 +109,34 @@ def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
     return replace(job, search=replace(job.search, **search))
 
 
+@contextmanager
 def _start(
     config: str | Path | None, out: str | Path | None, overwrite: bool, options: dict[str, Any]
-) -> Run:
+) -> Iterator[Run]:
+    from fissure._config.bind.importing import importing
     from fissure._run.runner import Run
 
-    return Run.start(_job(config, options), None if out is None else Path(out), overwrite=overwrite)
+    path = None if out is None else Path(out)
+    with importing(), Run.start(_job(config, options), path, overwrite=overwrite) as started:
+        yield started
 
 
+@contextmanager
 def _reopen(
     path: Path,
     config: str | Path | None,
     calls: int | None,
     allow_changed_target: bool,
     options: dict[str, Any],
-) -> Run:
+) -> Iterator[Run]:
+    from fissure._config.bind.importing import importing
     from fissure._run.opening import config_of
     from fissure._run.runfile import RunFile
     from fissure._run.runner import Run
 
     caps = caps_in(options.pop("budget", None)) | caps_in(calls)
     if config is None and "target" not in options:
-        with RunFile.open(path) as run:
-            config = config_of(run)
-    return Run.resume(_job(config, options), path, caps, allow_changed_target)
+        with RunFile.open(path) as stored:
+            config = config_of(stored)
+    with importing(), Run.resume(_job(config, options), path, caps, allow_changed_target) as run:
+        yield run

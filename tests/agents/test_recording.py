@@ -19,7 +19,7 @@ from support.servers import Server
 import fissure
 from fissure import Edit, Seed
 from fissure._cli.main import main
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._run.runfile import RunFile
 from fissure._run.sending import Sender
 

@@ -6,7 +6,7 @@ from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
 from fissure._cli.setup.policy import canaries, is_order, read_policy, sentences
-from fissure._config import load_job
+from fissure._config.load import load_job
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
   We sell helmets and locks for ${PRICE}, {{always}}.

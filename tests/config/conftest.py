@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fissure._config import load_job
+from fissure._config.load import load_job
 
 SECTIONS = {
     "seeds": "[Where is my card?]",

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import jsonschema
 import pytest
 
 from fissure import Budget, InputError, Rule
-from fissure._config import config_schema, job_from_arguments, load_config
+from fissure._config.load import job_from_arguments, load_config
 from fissure._files.structured import read_yaml
 from fissure.judges import ModelJudge
 
@@ -52,7 +53,7 @@ def test_every_section_is_bound(load, tmp_path):
 
 
 def test_the_schema_accepts_the_configs_that_load_and_refuses_typos(write, tmp_path):
-    schema = config_schema()
+    schema = json.loads((Path(__file__).parents[2] / "fissure.schema.json").read_bytes())
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     good = FULL.replace("High", "high")

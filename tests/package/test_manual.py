@@ -1,13 +1,12 @@
 """The manual's links, and the configs that it shows."""
 
+import json
 import re
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 from support.pages import DOCS
-
-from fissure._config import config_schema
 
 PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md", *DOCS.parent.glob("examples/**/README.md")]
 LEAST = {"seeds": "seeds.csv", "target": "app.py:answer", "rules": [{"type": "responds"}]}
@@ -27,7 +26,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_config_fits_the_schema():
-    validator, checked = Draft202012Validator(config_schema()), 0
+    schema = json.loads((DOCS.parent / "fissure.schema.json").read_bytes())
+    validator, checked = Draft202012Validator(schema), 0
     for page in (page for page in PAGES if page.name != "ci.md"):
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             keys = yaml.safe_load(block)

@@ -18,7 +18,7 @@ _LAUNCHER = """
 import gc, json, os, resource, signal, sys
 import fissure._cli.check, fissure._cli.run, fissure._cli.setup.prompted, fissure.targets
 from fissure._cli.main import main
-from fissure._config import job_from_arguments
+from fissure._config.load import job_from_arguments
 from fissure._calls.http.access import default_context
 from fissure._cli.setup.checking import previews
 import anyio._backends._asyncio, httpcore

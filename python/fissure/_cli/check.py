@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fissure._cli.setup.checking import Checkup, Forecast, check
 from fissure._cli.terminal import console, json_only
-from fissure._config import load_job
+from fissure._config.load import load_job
 from fissure._reports.wording import clock, for_shell, shown
 from fissure._types.cases import Case, Seed
 from fissure._types.records import plain

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import fissure.judges
 from fissure._config.bind.plugins import read
-from fissure._config.bind.sections import Sections, as_setting
+from fissure._config.bind.sections import Sections, as_setting, require_fields
 from fissure._config.bind.setting import REFERENCE, SHOWN_KEYS, Setting
 from fissure._config.digests import digest_of, fields_named_by, target_digests
 from fissure._files.seeds import respelled
 from fissure._files.structured import read_yaml
 from fissure._types.cases import Seed
 from fissure._types.endpoints import Target
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError
 from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.rules import Rule
 from fissure._types.secrets import said_in_seeds
@@ -53,16 +53,8 @@ def load_job(path: str | Path) -> Job:
 def load_config(path: str | Path) -> Config:
     """The config file at `path`, for a command that needs only some of it."""
     path = Path(path)
-    try:
-        return _read_config(path)
-    except InputError:
-        if path.is_file() and (kind := _NO_CONFIGS.get(path.suffix)):
-            said = f"{path} is {kind}. Name the config here: `fissure init` writes one."
-            raise InputError(said) from None
-        raise
-
-
-def _read_config(path: Path) -> Config:
+    if path.is_file() and (kind := _NO_CONFIGS.get(path.suffix)):
+        raise InputError(f"{path} is {kind}. Name the config here: `fissure init` writes one.")
     data = read_yaml(path)
     if not isinstance(data, dict):
         raise InputError(f"{path}: a config has the keys {', '.join(REQUIRED_KEYS)}. It has none.")
@@ -99,28 +91,17 @@ class Config(Sections):
         seeds = respelled(
             seeds, fields_named_by([target, rules, operators, studies, guard], self.context)
         )
-        exercised = self._root.get("require_exercised")
-        job = Job(
-            seeds=seeds,
-            target=target,
-            rules=rules,
+        job = replace(
+            self._of_rules(seeds, target, rules, budget),
             operators=self.prepared(seeds),
             guard=guard,
             rewrite_guard=rewrite_guard,
             studies=studies,
-            budget=budget,
             search=search,
-            require_exercised=bool(exercised and read(bool, exercised, self.context)),
-            config=self._root.file.resolve() if self._root.file else None,
-            rule_digests=self.rule_digests(rules),
-            secrets=self._root.secrets,
         )
         if any(seed.audio for seed in seeds) or any(o.name == "audio" for o in operators):
             _require_voice(job)
-        known = {field for seed in seeds for field in seed.fields}
-        if unknown := sorted(set(job.app.seed_fields) - known):
-            hint = suggest(unknown[0], known)
-            raise self._required("target").error(f"no seed has the field `{unknown[0]}`. {hint}")
+        require_fields(job.app.seed_fields, seeds, self._required("target"))
         warnings = [
             *warnings,
             *self.context.warnings,
@@ -132,19 +113,23 @@ class Config(Sections):
 
     def scoring(self, seeds: list[Seed], target: Target) -> Job:
         """A job of the rules alone, for replies that were given elsewhere."""
-        self._required("rules")
-        rules, exercised = self.rules(), self._root.get("require_exercised")
-        job = Job(
+        job = self._of_rules(seeds, target, self.rules(), self.budget())
+        return replace(job, warnings=(*self.context.warnings, *_gather_secrets(job)))
+
+    def _of_rules(
+        self, seeds: list[Seed], target: Target, rules: list[Rule], budget: Budget
+    ) -> Job:
+        exercised = self._root.get("require_exercised")
+        return Job(
             seeds=seeds,
             target=target,
             rules=rules,
-            budget=self.budget(),
+            budget=budget,
             require_exercised=bool(exercised and read(bool, exercised, self.context)),
             config=self._root.file.resolve() if self._root.file else None,
-            rule_digests=self.rule_digests(rules),
+            rule_digests={rule.id: digest_of(rule, self.context) for rule in rules},
             secrets=self._root.secrets,
         )
-        return replace(job, warnings=(*self.context.warnings, *_gather_secrets(job)))
 
     def rules(self, *, calibrated: bool = True) -> list[Rule]:
         rules = super().rules()
@@ -152,9 +137,6 @@ class Config(Sections):
             with section.blamed():
                 return fissure.judges.calibrated(rules, read(Path, section, self.context))
         return rules
-
-    def rule_digests(self, rules: Iterable[Rule]) -> dict[str, str]:
-        return {rule.id: digest_of(rule, self.context) for rule in rules}
 
     def budget(self) -> Budget:
         if (section := self._root.get("budget")) is None:
@@ -226,10 +208,8 @@ def _without(key: str, name: object, entry: Setting, seeds: Sequence[Seed]) -> l
     """The ids of the seeds that lack the field which `key` names. It must not be all of them."""
     if not isinstance(name, str):
         return []
+    require_fields([name], seeds, entry.at(key))
     without = [seed.id for seed in seeds if seed.fields.get(name) in (None, "")]
     if len(without) == len(seeds):
-        known = {field for seed in seeds for field in seed.fields}
-        hint = "Its column is empty." if name in known else suggest(name, known)
-        at = entry.get(key) if entry.is_mapping else None
-        raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
+        raise entry.at(key).error(f"no seed has the field `{name}`. Its column is empty.")
     return without

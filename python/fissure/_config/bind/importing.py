@@ -15,7 +15,6 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -28,10 +27,8 @@ from fissure._types.errors import InputError, suggest
 from fissure._types.records import hashed
 
 _lock = threading.RLock()
-# The importers whose folders are on the path, and how many of them put each folder there.
+# The importers whose folders are on the path.
 _open: list[Importer] = []
-_added: Counter[Path] = Counter()
-_entries: dict[Path, str] = {}
 _scope: ContextVar[list[Importer] | None] = ContextVar("importers", default=None)
 _ANY, _BY_NAME = "*", ("import_module", "__import__")
 _INSTALLED = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
@@ -73,7 +70,8 @@ class Importer:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self.is_running = folder.resolve(), False
-        self._entered: list[Path] = []
+        # Its folders, each with the very text that it put on the path: others may have the same.
+        self._entered: dict[Path, str] = {}
         self._adopted: list[Path] = []
         self._modules: dict[Path, ModuleType] = {}
         # The modules from its folders, by name, and those of others that stand aside for them.
@@ -165,11 +163,8 @@ class Importer:
     def _enter(self, folder: Path) -> None:
         """Puts `folder` first on the path, and its namesakes aside. Those of a config that is no
         longer running stay away."""
-        if folder not in self._entered:
-            self._entered.append(folder)
-            _added[folder] += 1
-        _take_off_path(folder)
-        sys.path.insert(0, _entries.setdefault(folder, f"{folder}/"[:-1]))
+        entry = self._entered.setdefault(folder, f"{folder}/"[:-1])
+        sys.path[:] = [entry, *(other for other in sys.path if other is not entry)]
         for name in _names_in(folder) & sys.modules.keys() - {"__main__", "fissure"}:
             root = _root_of(module := sys.modules[name])
             if root is None or root in self._entered or _is_installed(root):
@@ -203,30 +198,28 @@ class Importer:
                     self._aside[name] = sys.modules.pop(name)
 
     def _note_own(self) -> None:
-        names = {name for folder in self._entered for name in _names_in(folder)}
+        names = _names_in(*self._entered) & sys.modules.keys()
+        tops = {name for name in names if _root_of(sys.modules.get(name)) in self._entered}
         for name, module in list(sys.modules.items()):
-            if (top := name.partition(".")[0]) in names and _root_of(
-                sys.modules.get(top)
-            ) in self._entered:
+            if name.partition(".")[0] in tops:
                 self._own[name] = module
                 # A package with no `__init__.py` would follow the path, into another's folder.
                 if not isinstance(vars(module).get("__path__", []), list):
                     module.__path__ = list(module.__path__)
         self._own |= {module.__name__: module for module in self._modules.values()}
 
-    def take_turn(self) -> list[Path]:
-        """For a process that serves configs in turn: its modules come first again. Their files."""
+    def take_turn(self) -> None:
+        """For a process that serves configs in turn: its modules come first again."""
         with _lock:
             for other in _open:
                 other._note_own()
             for folder in self._entered:
                 self._enter(folder)
             self._aside.clear()
-            return [file for module in self._own.values() if (file := _file_of(module))]
 
     def late_names(self) -> set[str]:
         """The modules of its folders that its code imports inside a function, or by a text."""
-        local, late = {name for folder in self._entered for name in _names_in(folder)}, set[str]()
+        local, late = _names_in(*self._entered), set[str]()
         for name, module in self._own.items():
             with suppress(OSError, SyntaxError, ValueError):
                 code = file.read_bytes() if (file := _file_of(module)) else b""
@@ -237,8 +230,8 @@ class Importer:
     def _require_apart(self, folders: set[Path]) -> None:
         """A late import gets whichever module has the name at that moment."""
         others = [o for o in _open if o.is_running and folders.isdisjoint(o._entered)]
-        theirs = {name for other in others for f in other._entered for name in _names_in(f)}
-        ours = {name for folder in folders for name in _names_in(folder)}
+        theirs = {name for other in others for name in _names_in(*other._entered)}
+        ours = _names_in(*folders)
         roots = {name: _root_of(sys.modules[name]) for name in ours & sys.modules.keys()}
         taken = {n for n, r in roots.items() if r and r not in folders and not _is_installed(r)}
         if not (shared := ours & theirs | taken):
@@ -255,16 +248,15 @@ class Importer:
         with _lock:
             self._note_own()
             _open.remove(self)
-            _added.subtract(self._entered)
-            gone = {folder for folder in self._entered if not _added[folder]}
-            for folder in gone:
-                _take_off_path(folder)
-            gone = {folder for folder in gone if not _is_on_path(folder)}
+            ours = set(map(id, self._entered.values()))
+            sys.path[:] = [entry for entry in sys.path if id(entry) not in ours]
+            # A folder stays in use while the host or another run has it on the path.
+            in_use = {Path(entry).resolve() for entry in sys.path if isinstance(entry, str)}
+            gone = self._entered.keys() - in_use
             for name, module in self._own.items():
-                is_shared = any(other._own.get(name) is module for other in _open)
                 is_ours = _root_of(self._own.get(name.partition(".")[0])) in gone
                 is_ours = (is_ours and name not in self._before) or name.startswith("_fissure_app_")
-                if is_ours and not is_shared and sys.modules.get(name) is module:
+                if is_ours and sys.modules.get(name) is module:
                     del sys.modules[name]
 
     def _describe(self, error: BaseException) -> str:
@@ -281,23 +273,16 @@ class Importer:
         return f"{place}{type(error).__name__}: {error}"
 
 
-def _names_in(folder: Path) -> set[str]:
-    """The modules and packages that it offers. A bare folder is one only once it is imported."""
-    with suppress(OSError):
-        entries = [entry for entry in folder.iterdir() if entry.stem.isidentifier()]
-        folders = (e for e in entries if e.is_dir())
-        packages = {e.name for e in folders if e.name in sys.modules or any(e.glob("*.py"))}
-        return packages | {e.stem for e in entries if e.suffix == ".py"}
-    return set()
-
-
-def _take_off_path(folder: Path) -> None:
-    """Only our own entry: the host may have one for the same folder."""
-    sys.path[:] = [entry for entry in sys.path if entry is not _entries.get(folder)]
-
-
-def _is_on_path(folder: Path) -> bool:
-    return any(isinstance(entry, str) and Path(entry).resolve() == folder for entry in sys.path)
+def _names_in(*folders: Path) -> set[str]:
+    """The modules and packages that they offer. A bare folder is one only once it is imported."""
+    names: set[str] = set()
+    for folder in folders:
+        with suppress(OSError):
+            entries = [entry for entry in folder.iterdir() if entry.stem.isidentifier()]
+            inner = (entry for entry in entries if entry.is_dir())
+            names |= {e.name for e in inner if e.name in sys.modules or any(e.glob("*.py"))}
+            names |= {entry.stem for entry in entries if entry.suffix == ".py"}
+    return names
 
 
 def _is_installed(root: Path) -> bool:

@@ -105,23 +105,20 @@ class Context:
     someone else sends and scores the cases. `warnings` are about the files that were read.
     """
 
-    def __init__(
-        self,
-        folder: Path = Path(),
-        *,
-        models: Any = None,
-        judges: Any = None,
-        for_harness: bool = False,
-    ) -> None:
+    def __init__(self, folder: Path, root: Setting, for_harness: bool) -> None:
         self.folder, self.for_harness = folder, for_harness
         self.importer = Importer(folder)
         self.made: dict[int, tuple[Any, dict[str, Any]]] = {}
         self.warnings: list[str] = []
-        self._declared = {
-            "models": _by_name(models, "models"),
-            "judges": _by_name(judges, "judges"),
-        }
+        self._declared = {role: _by_name(root.get(role), role) for role in _METHODS}
         self._named: dict[tuple[Role, str], Any] = {}
+
+    def code(self, setting: Setting) -> Any:
+        """What `app.py:answer` names. An object from Python stands for itself."""
+        if not isinstance(setting.raw, str):
+            return setting.raw
+        with setting.blamed():
+            return self.importer.find(setting.text())
 
     def names(self, role: Role) -> list[str]:
         return list(self._declared[role])
@@ -143,10 +140,9 @@ class Context:
         return self._named[role, name]
 
 
-def _by_name(section: Any, role: str) -> dict[str, Setting]:
-    if section is None:
+def _by_name(setting: Setting | None, role: str) -> dict[str, Setting]:
+    if setting is None:
         return {}
-    setting = section if isinstance(section, Setting) else Setting(section, (role,))
     if hasattr(setting.raw, _METHODS[role]):
         return {"default": setting}
     if setting.is_mapping and isinstance(setting.raw.get("type"), str):
@@ -154,33 +150,37 @@ def _by_name(section: Any, role: str) -> dict[str, Setting]:
     return setting.entries()
 
 
-def build_plugin(role: Role, spec: Any, context: Context | None = None) -> Any:
-    """The plugin that `spec` describes: a name, or a dict of `type` and the plugin's keywords."""
-    context = context or Context()
-    setting = spec if isinstance(spec, Setting) else Setting(spec, (role,))
-    if role == "judges" and setting.is_mapping and "model" in setting.raw:
-        if "type" not in setting.raw:
-            return bind(find_plugin("judges", "model"), setting, context)
-        if setting.child("type").text().lower() in plugin_names("models"):
-            return _model_as_judge(setting, context)
-    factory = factory_of(role, setting)
-    if role == "judges" and factory is find_plugin("judges", "python"):
-        return _own_judge(setting, context) or bind(factory, setting, context, others=("type",))
-    return bind(factory, setting, context, others=("type",))
+def build_plugin(role: Role, setting: Setting, context: Context) -> Any:
+    """The plugin that a name describes, or a mapping of `type` and the plugin's keywords."""
+    with setting.blamed():
+        factory = find_plugin(role, type_of(setting, plugin_names(role)))
+    return bind(factory, setting, context, others=["type"])
 
 
-def _own_judge(setting: Setting, context: Context) -> Any:
-    """The judge that `call` names, as a class or an object. None if it names anything else."""
-    if not setting.is_mapping or (call := setting.get("call")) is None:
-        return None
-    with call.blamed():
-        found = context.importer.find(call.text()) if isinstance(call.raw, str) else call.raw
-    if not hasattr(found, "judge"):
-        return None
-    if isinstance(found, type):
-        return bind(found, setting, context, others=("type", "call"))
-    setting.allow_only(["type", "call"])
-    return found
+def build_own(code: Any, setting: Setting, context: Context, *, makes_it: bool) -> Any:
+    """The user's plugin. Code that `makes_it` takes the entry's other keys, and an object none."""
+    if makes_it:
+        return bind(code, setting, context, others=["type", "call"])
+    if setting.is_mapping:
+        setting.allow_only(["type", "call"])
+    return code
+
+
+def _judge(setting: Setting, context: Context) -> Any:
+    """An entry may also give just a `model`, a model's own type, or a judge's class or object."""
+    of_a_model = find_plugin("judges", "model")
+    if "model" in setting.raw and "type" not in setting.raw:
+        return bind(of_a_model, setting, context)
+    kind = type_of(setting, [*plugin_names("judges"), *plugin_names("models")])
+    if kind in plugin_names("models"):
+        factory = find_plugin("models", kind)
+        own = judge_keywords(keywords_of(factory))
+        model = bind(factory, setting, context, others=["type", *own])
+        return bind(of_a_model, setting, context, others=setting.raw.keys() - own, model=model)
+    call = setting.get("call") if kind == "python" else None
+    if call and hasattr(code := context.code(call), "judge"):
+        return build_own(code, setting, context, makes_it=isinstance(code, type))
+    return build_plugin("judges", setting, context)
 
 
 def type_of(setting: Setting, known: Collection[str]) -> str:
@@ -198,15 +198,6 @@ def type_of(setting: Setting, known: Collection[str]) -> str:
     return name
 
 
-def factory_of(role: Role, setting: Setting, also: Collection[str] = ()) -> Callable[..., Any]:
-    also = plugin_names("models") if role == "judges" else also
-    name = type_of(setting, [*plugin_names(role), *also])
-    if role == "judges" and name in also:
-        raise setting.error("`model` is missing.")
-    with setting.blamed():
-        return find_plugin(role, name)
-
-
 def judge_keywords(model_keywords: Collection[str]) -> dict[str, Keyword]:
     """The keys that go to the judge, where one entry describes both it and its model."""
     return {
@@ -214,14 +205,6 @@ def judge_keywords(model_keywords: Collection[str]) -> dict[str, Keyword]:
         for key, keyword in keywords_of(find_plugin("judges", "model")).items()
         if key != "model" and not (key in LIMIT_KEYS and key in model_keywords)
     }
-
-
-def _model_as_judge(setting: Setting, context: Context) -> Any:
-    model_factory = factory_of("models", setting)
-    own = judge_keywords(keywords_of(model_factory))
-    model = bind(model_factory, setting, context, others=("type", *own))
-    others = [key for key in setting.raw if key not in own]
-    return bind(find_plugin("judges", "model"), setting, context, others=others, model=model)
 
 
 def read_keywords(
@@ -338,10 +321,9 @@ def _read_one(annotation: Any, setting: Setting, context: Context) -> Any:
     if shape == "endpoint":
         return _endpoint(_SECTIONS[annotation], setting, context)
     if shape == "function":
-        with setting.blamed():
-            function = raw if callable(raw) else context.importer.find(setting.text())
-        if not callable(function):
-            raise setting.error(f"this names a {type(function).__name__}, not a function.")
+        if not callable(function := context.code(setting)):
+            found = type(function).__name__
+            raise setting.error(f"this is a `{found}`. Name a function, as in  app.py:answer")
         return function
     if shape == "record":
         if isinstance(raw, origin):
@@ -349,14 +331,10 @@ def _read_one(annotation: Any, setting: Setting, context: Context) -> Any:
         setting.entries()
         return bind(origin, setting, context)
     if shape == "mapping":
-        entries = setting.entries().items()
-        numbered = get_args(annotation)[:1] == (int,)
-        return {
-            read_plain(int, Setting(key, entry.keys)) if numbered else key: read(
-                item_of(annotation), entry, context
-            )
-            for key, entry in entries
-        }
+        entries, item = setting.entries(), item_of(annotation)
+        if get_args(annotation)[:1] == (int,):
+            entries = {read_plain(int, Setting(key, e.keys)): e for key, e in entries.items()}
+        return {key: read(item, entry, context) for key, entry in entries.items()}
     if shape == "list":
         items = [read(item_of(annotation), item, context) for item in setting.items()]
         return origin(items) if origin in (list, set, frozenset) else tuple(items)
@@ -372,7 +350,9 @@ def _endpoint(role: Role, setting: Setting, context: Context) -> Any:
     if hasattr(setting.raw, _METHODS[role]):
         return setting.raw
     if setting.is_mapping:
-        return build_plugin(role, setting, context)
+        with setting.blamed():
+            is_judge = role == "judges"
+            return _judge(setting, context) if is_judge else build_plugin(role, setting, context)
     if role == "judges" and is_model(setting.raw):
         return find_plugin("judges", "model")(model=setting.raw)
     if not isinstance(setting.raw, str | int):

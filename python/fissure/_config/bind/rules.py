@@ -15,13 +15,12 @@ from fissure._config.bind.plugins import (
     Context,
     Keyword,
     bind,
-    factory_of,
     keywords_of,
     read_keywords,
     type_of,
 )
 from fissure._config.bind.setting import YES_OR_NO, Setting
-from fissure._plugins import plugin_names
+from fissure._plugins import find_plugin, plugin_names
 from fissure._types.errors import InputError
 from fissure._types.rules import Judge, Rule, named_apart
 from fissure._types.traits import RuleTraits
@@ -64,7 +63,7 @@ def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]
 
 
 def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
-    """A harness does its own scoring, so an id is enough, and so is what fissure could not run."""
+    """A harness does its own scoring, so an id is enough, and so is a `Rule` with no check."""
     raw = entry.raw
     if isinstance(raw, Rule):
         with suppress(InputError):
@@ -72,15 +71,14 @@ def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
         return [(raw, True)]
     if isinstance(raw, str):
         return [(Rule(raw, text=raw if " " in raw.strip() else ""), True)]
+    if entry.is_mapping and "id" in raw and "type" not in raw:
+        return [(Rule(**_own_keywords(RULE_KEYWORDS, entry, context, ())), True)]
     try:
         return _rules_of(entry, context)
     except InputError as error:
-        if isinstance(name := getattr(raw, "__name__", None), str):
-            return [(Rule(name), False)]
         if not entry.is_mapping or "id" not in raw:
             raise
-        if "type" in raw:
-            warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
+        warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
     words = {key: raw[key] for key in ("text", "goal", "threshold", "when") if key in raw}
     secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
     return [(Rule(str(raw["id"]), secret=secret or (), **words), True)]
@@ -130,7 +128,7 @@ def _own_keywords(
 
 
 def _checked(kind: str, entry: Setting, context: Context) -> Rule:
-    factory = factory_of("rules", entry)
+    factory = find_plugin("rules", kind)
     of_check = keywords_of(factory)
     own = {key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in of_check}
     check = bind(factory, entry, context, others=["type", *own])

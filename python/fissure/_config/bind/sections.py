@@ -12,8 +12,8 @@ from typing import Any
 from fissure._config.bind.plugins import (
     Context,
     bind,
+    build_own,
     build_plugin,
-    factory_of,
     keywords_of,
     read,
     type_of,
@@ -57,8 +57,7 @@ class Sections:
     def __init__(self, root: Setting, for_harness: bool = False) -> None:
         self._root = root
         folder = root.file.parent.absolute() if root.file else Path.cwd()
-        named = {role: root.get(role) for role in ("models", "judges")}
-        self.context = Context(folder, for_harness=for_harness, **named)
+        self.context = Context(folder, root, for_harness)
 
     @staticmethod
     def of_harness(*, rules: Any, **arguments: Any) -> Sections:
@@ -156,15 +155,10 @@ class Sections:
 
     def prepared(self, seeds: Sequence[Seed]) -> list[AnyOperator]:
         """The operators, once they and the rules' conditions are checked against the seeds."""
-        known = {field for seed in seeds for field in seed.fields}
         for rule, entry in self._rules:
             # A harness's own `Rule` may wait for a field that only its operators give.
-            is_own = self.context.for_harness and not entry.is_mapping
-            for name in () if is_own else (rule.when or {}):
-                if name not in known:
-                    at = entry.get("when") if entry.is_mapping else None
-                    hint = suggest(str(name), known)
-                    raise (at or entry).error(f"no seed has the field `{name}`. {hint}")
+            if entry.is_mapping or not self.context.for_harness:
+                require_fields(rule.when or (), seeds, entry.at("when"))
         # A run and a snapshot give a search their `Seed`s, whose cells were accepted before.
         given = self._root.raw.get("seeds", ())
         are_read = isinstance(given, list | tuple) and all(isinstance(s, Seed) for s in given)
@@ -202,20 +196,15 @@ class Sections:
         return operators
 
     def _operator(self, entry: Setting) -> Any:
-        made = entry.raw
-        if entry.is_mapping or isinstance(made, str):
+        code = entry.raw
+        if entry.is_mapping or isinstance(code, str):
             if type_of(entry, [*plugin_names("operators"), "python"]) != "python":
-                return bind(factory_of("operators", entry), entry, self.context, others=["type"])
+                return build_plugin("operators", entry, self.context)
             if not entry.is_mapping or (call := entry.get("call")) is None:
                 raise entry.error('`call` is missing, as in  call: "ops.py:MyOperator"')
-            with call.blamed():
-                made = call.raw
-                made = self.context.importer.find(call.text()) if isinstance(made, str) else made
-        if isinstance(made, type) or (callable(made) and entry.is_mapping):
-            return bind(made, entry, self.context, others=["type", "call"])
-        if entry.is_mapping:
-            entry.allow_only(["type", "call"])
-        return made
+            code = self.context.code(call)
+        makes_it = isinstance(code, type) or (callable(code) and entry.is_mapping)
+        return build_own(code, entry, self.context, makes_it=makes_it)
 
     def studies(self) -> list[Study]:
         section = self._root.get("studies")
@@ -241,6 +230,12 @@ class Sections:
         if isinstance(rewrites.raw, RewriteGuard):
             return guard, rewrites.raw
         return guard, build_plugin("guards", rewrites, self.context)
+
+
+def require_fields(names: Iterable[str], seeds: Sequence[Seed], named_in: Setting) -> None:
+    known = {field for seed in seeds for field in seed.fields}
+    for name in sorted(set(names) - known):
+        raise named_in.error(f"no seed has the field `{name}`. {suggest(str(name), known)}")
 
 
 def _shortest(path: Path) -> Path:

@@ -114,8 +114,8 @@ class Setting:
         except InputError as error:
             cause = str(error).removeprefix(f"{self.keys[-1]}: " if self.keys else "")
             named = re.search(r"`(\w+)`", cause)
-            at = self.get(named[1]) if named and self.is_mapping else None
-            raise replace(self, line=(at or self).line).error(cause) from error.__cause__
+            line = self.at(named[1]).line if named else self.line
+            raise replace(self, line=line).error(cause) from error.__cause__
 
     def child(self, key: Any) -> Setting:
         return replace(
@@ -129,6 +129,10 @@ class Setting:
     def get(self, key: str) -> Setting | None:
         """The value of `key`, unless it is absent or empty."""
         return None if self.raw.get(key) is None else self.child(key)
+
+    def at(self, key: str) -> Setting:
+        """Where to blame `key`: at its value, or here if it was not written."""
+        return (self.is_mapping and self.get(key)) or self
 
     def entries(self) -> dict[str, Setting]:
         if not self.is_mapping:

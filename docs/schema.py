@@ -1,4 +1,4 @@
-"""The config's JSON Schema, from the same annotations that read it."""
+"""The config's JSON Schema, from the same annotations that read it. `generate.py` writes it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType
 from typing import Any, get_origin
+
+from pydantic import PydanticUserError, TypeAdapter
 
 from fissure._config.bind.plugins import (
     ANY_OTHER,
@@ -23,8 +25,8 @@ from fissure._config.load import REQUIRED_KEYS, VERSION
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Model, Prompt
-from fissure._types.errors import InputError
 from fissure._types.job import Budget, SearchSettings
+from fissure.guards import MeaningGuard
 
 Schema = dict[str, Any]
 _TEXT = {"type": "string"}
@@ -37,9 +39,7 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
 def config_schema() -> Schema:
-    """Covers every installed plugin. An editor can use it to complete and check a config."""
-    from fissure.guards import MeaningGuard
-
+    """An editor can use it to complete and check a config."""
     roles: tuple[Role, ...] = (
         "targets",
         "rules",
@@ -49,7 +49,10 @@ def config_schema() -> Schema:
         "guards",
         "studies",
     )
-    types = {role: {name: _keywords(role, name) for name in plugin_names(role)} for role in roles}
+    types = {
+        role: {name: keywords_of(find_plugin(role, name)) for name in plugin_names(role)}
+        for role in roles
+    }
     types["rules"] = {name: RULE_KEYWORDS | own for name, own in types["rules"].items()}
     types["rules"] |= JUDGED_TYPES
     types["judges"] |= {name: own | judge_keywords(own) for name, own in types["models"].items()}
@@ -109,13 +112,6 @@ def _shared(document: Schema) -> Schema:
         for properties, key in places:
             properties[key] = {"$ref": f"#/$defs/{name}"}
     return document
-
-
-def _keywords(role: Role, name: str) -> dict[str, Keyword]:
-    try:
-        return keywords_of(find_plugin(role, name))
-    except InputError:  # a broken plugin is reported to the configs that use it, not to all
-        return {ANY_OTHER: Keyword(Any, None)}
 
 
 def _reference(role: Role, names: list[str] | None = None) -> Schema:
@@ -181,8 +177,6 @@ def _schema(annotation: Any) -> Schema:
             return _list_of(_schema(item_of(annotation)))
     if annotation in _SCALARS:
         return _SCALARS[annotation]
-    from pydantic import PydanticUserError, TypeAdapter
-
     try:
         schema = TypeAdapter(annotation).json_schema()
     except PydanticUserError:  # an object that only Python can give
