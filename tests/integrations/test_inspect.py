@@ -48,12 +48,12 @@ def test_the_search_drives_a_task_and_shrinks_what_inspects_scorer_fails():
 
     names = run(*blocks("integrations.md", "python", "Inspect AI"), model=router(heard))
 
-    log, failures = names["log"], names["search"].failures
+    log, failures = names["log"], [each for each in names["found"].findings if each.counts]
     assert log.status == "success"
     assert len(log.samples) == len(heard) == 32
     assert heard[0] == [LATE["input"]]
     wrong = {s.input for s in log.samples if s.scores["includes"].value == "I"}
-    assert {failure.text for failure in failures} <= wrong
+    assert {failure.input for failure in failures} <= wrong
     assert ["card"] in [[edit.original for edit in failure.edits] for failure in failures]
     assert {s.metadata["fissure"]["purpose"] for s in log.samples} >= {"seed", "search", "confirm"}
     assert "confirmed" in {bug.status for bug in stored("inspect.fissure").bugs}
@@ -84,7 +84,7 @@ def test_a_value_that_is_no_score_is_no_failure():
     search = InspectSearch(inspect_ai.Task(dataset=[Sample(**LATE)], scorer=shrug()))
     [log] = inspect_ai.eval(search.task, model=router([]))
 
-    assert (len(log.samples), search.failures) == (1, [])
+    assert (len(log.samples), search.searches) == (1, {})
 
 
 def test_each_model_has_its_own_search_and_each_scorer_is_a_rule():

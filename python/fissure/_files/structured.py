@@ -28,6 +28,7 @@ from fissure._types.errors import InputError
 LARGEST_YAML = 10 * MEGABYTE
 DEEPEST = 64
 MOST_ALIASED_VALUES = 100_000
+_TOO_DEEP = f"nested deeper than the limit of {DEEPEST} levels."
 
 # YAML 1.2 less its octals, so that `no`, `0123`, `12:30` and dates all stay text.
 _WORDS = {
@@ -57,22 +58,20 @@ _JSON_HINTS = (
 )
 
 
-class PlacedDict(dict[str, Any]):
-    """A YAML mapping. `lines` has each key's line, and `written` how its bare scalar was typed."""
+class Placed:
+    """By key or index, `lines` has each value's line, and `written` how a bare scalar was typed."""
 
-    def __init__(self, line: int = 1) -> None:
-        self.line = line
+    def __init__(self) -> None:
         self.lines: dict[Any, int] = {}
         self.written: dict[Any, str] = {}
 
 
-class PlacedList(list[Any]):
-    """A YAML sequence, with `lines` and `written` by index."""
+class PlacedDict(Placed, dict[str, Any]):
+    """A YAML mapping."""
 
-    def __init__(self, line: int = 1) -> None:
-        self.line = line
-        self.lines: dict[Any, int] = {}
-        self.written: dict[Any, str] = {}
+
+class PlacedList(Placed, list[Any]):
+    """A YAML sequence."""
 
 
 def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
@@ -93,8 +92,7 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
         marks: list[Any] = [error.problem_mark, error.context_mark]
         at = [mark.line for mark in marks if mark] or [0]
         if "nesting" in str(error.problem):  # libyaml's own limit, met while it looks ahead
-            cause = f"nested deeper than the limit of {DEEPEST} levels."
-            raise InputError(f"{path}, line {at[0] + 1}: {cause}") from None
+            raise InputError(f"{path}, line {at[0] + 1}: {_TOO_DEEP}") from None
         lines = [line for number in at for line in text.split("\n")[number : number + 1]]
         hints = (hint for line in lines for sign, hint in _HINTS if re.search(sign, line[:500]))
         began = f" ({error.context} from line {at[-1] + 1})" if at[-1] != at[0] else ""
@@ -134,18 +132,17 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if depth > DEEPEST:
-            raise self._error(event, f"nested deeper than the limit of {DEEPEST} levels.")
+            raise self._error(event, _TOO_DEEP)
         if event.tag and event.tag not in _CORE_TAGS:
             raise self._error(event, "tags are not read. Put quotes around a text with `!` first.")
         values_before, reached_before = self._values, self._reached
         self._values, self._reached = self._values + 1, depth
-        line = event.start_mark.line + 1
         value: Any
         written = None
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(event, depth)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = PlacedList(line)
+            value = PlacedList()
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._placed(value, len(value), item, item, depth))
         elif event.style or (event.tag or "").endswith("str"):
@@ -175,12 +172,10 @@ class _Builder:
         if self._aliased > MOST_ALIASED_VALUES:
             raise self._error(event, f"aliases repeat over {MOST_ALIASED_VALUES:,} values.")
         if self._reached > DEEPEST:
-            raise self._error(event, f"nested deeper than the limit of {DEEPEST} levels.")
+            raise self._error(event, _TOO_DEEP)
         return value, written
 
-    def _placed(
-        self, parent: PlacedDict | PlacedList, key: Any, at: Any, event: Any, depth: int
-    ) -> Any:
+    def _placed(self, parent: Placed, key: Any, at: Any, event: Any, depth: int) -> Any:
         value, written = self._value(event, depth + 1)
         parent.lines[key] = at.start_mark.line + 1
         if written is not None:
@@ -188,7 +183,7 @@ class _Builder:
         return value
 
     def _mapping(self, start: Any, depth: int) -> PlacedDict:
-        mapping = PlacedDict(start.start_mark.line + 1)
+        mapping = PlacedDict()
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, 'put quotes around a template, as in "{{input}}".')
@@ -258,7 +253,7 @@ def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
         counted = start.start()
         try:
             value, end = _decoder.raw_decode(text, counted)
-            _check_depth(value)
+            _require_shallow(value)
         except json.JSONDecodeError as error:
             began = f" (in the value that starts on line {line})" if error.lineno != line else ""
             found = text[error.pos : error.pos + 1] or " "
@@ -268,16 +263,14 @@ def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
                 f"{error.msg.removesuffix(' at')}{began}.{hint}"
             ) from None
         except RecursionError:
-            raise InputError(
-                f"{name}, line {line}: nested deeper than the limit of {DEEPEST} levels."
-            ) from None
+            raise InputError(f"{name}, line {line}: {_TOO_DEEP}") from None
         except ValueError as error:
             raise InputError(f"{name}, line {line}: {error}.") from None
         values.append((line, value))
     return values
 
 
-def _check_depth(value: Any) -> None:
+def _require_shallow(value: Any) -> None:
     level = [value]
     for _ in range(DEEPEST + 1):
         level = [

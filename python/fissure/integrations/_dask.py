@@ -33,7 +33,13 @@ from fissure._calls.meter import Meter, close_later, current_meter
 from fissure._calls.pool import Pool, restart_deadline
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Price
-from fissure._types.errors import CallError, EndpointStopped, InputError, import_extra
+from fissure._types.errors import (
+    CallError,
+    EndpointStopped,
+    InputError,
+    import_extra,
+    require_known,
+)
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.traits import endpoints_in
 from fissure.integrations._dask_worker import Code, Takes, perform
@@ -169,6 +175,7 @@ class DaskTarget(_OnCluster):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_known("`takes` cannot be", self.takes, ("text", "case"))
         self._code = Code.of(self.call, self.takes)
 
     async def setup(self, case: Case) -> None:

@@ -17,23 +17,18 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import anyio
 
 from fissure._calls.threads import call_function
+from fissure._config.bind.importing import Importer
 from fissure._types.cases import Reply, Usage
 from fissure._types.endpoints import Target
-from fissure._types.errors import (
-    CallError,
-    EndpointStopped,
-    FissureError,
-    InputError,
-    import_extra,
-    suggest,
-)
+from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, import_extra
 from fissure._types.records import plain
 from fissure._types.rules import Judge
+from fissure.targets import PythonTarget
 
 Takes = Literal["text", "case"]
 _loading = threading.Lock()
@@ -55,8 +50,6 @@ class Code:
 
     @classmethod
     def of(cls, value: Any, takes: Takes | None) -> Code:
-        if takes is not None and takes not in get_args(Takes):
-            raise InputError(f"no `takes: {takes}`. {suggest(takes, get_args(Takes))}")
         if isinstance(value, str | Path):
             module, _, name = Path(value).name.rpartition(":")
             if not module or not all(part.isidentifier() for part in name.split(".")):
@@ -151,7 +144,7 @@ class _Loaded:
         self._runs: set[str] = set()
         self._plugins: dict[tuple[str, bytes | str, Takes | None], Any] = {}
         # Shared, so that a target and a judge from one file import it once between them.
-        self._importers: dict[Path, Any] = {}
+        self._importers: dict[Path, Importer] = {}
         self._renewed: set[str] = set()
         self._imported: set[str] = set()
 
@@ -188,16 +181,10 @@ class _Loaded:
         self._renewed.clear()
         gc.collect()  # A model's memory is free before the next one loads.
 
-    def _importer(self, folder: Path) -> Any:
-        from fissure._config.bind.importing import Importer
-
-        if folder not in self._importers:
-            self._importers[folder] = Importer(folder)
-        return self._importers[folder]
+    def _importer(self, folder: Path) -> Importer:
+        return self._importers.setdefault(folder, Importer(folder))
 
     def _made(self, code: Code) -> Any:
-        from fissure.targets import PythonTarget
-
         if isinstance(code.source, str):
             folder, reference = _located(Path(code.source))
             made = self._importer(folder).find(reference)

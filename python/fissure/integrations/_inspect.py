@@ -5,11 +5,9 @@
 - A scorer that gives several values counts by its lowest. If a high one is bad, pass `score=`.
 - Inspect's cache may be on. A repeat goes past it, to the model.
 - Two models of one name, with other settings, are `NAME` and `NAME #2` in `searches`.
-- Each sample's `metadata["fissure"]` holds its seed, edits and purpose: `seed`, `search`, `shrink`
-  or `confirm`.
+- Each sample's `metadata["fissure"]` holds its candidate's seed, edits and purpose.
 - Ids come from the input, so a retried task reuses the samples that finished.
 - Inspect's accuracy is over searched inputs, and is not the app's failure rate.
-- `search.failures` lists the failing inputs of all the models.
 """
 
 from __future__ import annotations
@@ -34,7 +32,6 @@ from fissure._types.records import hashed, plain
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traits import OperatorTraits
 
-_PURPOSES = {"isolate": "shrink", "confirm": "confirm"}
 _UNSCORED = Verdict(status="unscored", reason="The scorer gave no score from 0 to 1.")
 _LONGEST_REASON = 500
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -158,13 +155,6 @@ class InspectSearch:
         """By the model's name. Read their `bugs`, or give one to `fissure.save_run`."""
         return {name: each.driver.search for name, each in self._models.items() if each.driver}
 
-    @property
-    def failures(self) -> list[Candidate]:
-        """Each failing input, of any model, with as few edits as the budget showed to be needed."""
-        found = (f for search in self.searches.values() for f in search.findings if f.counts)
-        failing = (Candidate(f.found_at - 1, f.case, f.edits, f.rule) for f in found)
-        return list({_id_of(candidate): candidate for candidate in failing}.values())
-
     def _of_model(self) -> _OfModel:
         """Inspect calls back inside the task, where its model is the default."""
         model = import_extra("inspect_ai.model", "inspect").get_model()
@@ -247,7 +237,8 @@ class InspectSearch:
             for own, edited in zip(sample.input, candidate.case.messages, strict=True):
                 if own.text != edited.content:
                     own.text, own.id = edited.content, None
-        purpose = _PURPOSES.get(candidate.purpose) or ("search" if candidate.edits else "seed")
+        purpose = candidate.purpose
+        purpose = "seed" if purpose == "search" and not candidate.edits else purpose
         about = {"seed_id": candidate.seed_id, "purpose": purpose, "edits": plain(candidate.edits)}
         fields = {**(sample.metadata or {}), **candidate.case.changed_fields}
         sample.metadata = {**fields, "fissure": about, _REPEAT: purpose == "confirm"}

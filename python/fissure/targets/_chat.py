@@ -11,7 +11,7 @@ from typing import Any
 from fissure._calls.chat.client import ChatModel, OpenAIModel
 from fissure._calls.chat.litellm import LiteLLMModel
 from fissure._calls.chat.wire import chat_messages, paid_for
-from fissure._calls.http.transport import check_guardrail_statuses
+from fissure._calls.http.transport import require_failing_statuses
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Prompt, Unset
 from fissure._types.errors import CallError, InputError
@@ -92,7 +92,7 @@ class OpenAITarget(ChatTarget, OpenAIModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_guardrail_statuses(self.guardrail_statuses)
+        require_failing_statuses(self.guardrail_statuses)
 
     def preview(self, case: Case) -> str:
         return shown(self._request(self._body_for(without_sound(case))), self._secrets)

@@ -20,8 +20,8 @@ from fissure._calls.http.transport import (
     Response,
     Transport,
     Watch,
-    check_guardrail_statuses,
     failure,
+    require_failing_statuses,
 )
 from fissure._types.cases import Case, Conversation, Reply
 from fissure._types.endpoints import Limits
@@ -93,35 +93,26 @@ class HttpTarget(HttpRequest, Limits):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_guardrail_statuses(self.guardrail_statuses)
-        self._request = RequestBuilder(self)
+        require_failing_statuses(self.guardrail_statuses)
+        self._secrets = Secrets.of(self)
+        self._transports: dict[RequestBuilder, Transport] = {}
+        self._request = self._connected(RequestBuilder(self))
         if not self._request.names & _CARRIERS:
             raise InputError(
                 "The request never carries the input. Put {{input}} or {{messages}} in it, "
                 'as in  body: {message: "{{input}}"}'
             )
-        self._secrets = Secrets.of(self)
-        self._secrets.take(self._request.secrets)
-        self._transport = self._connect(self._request)
-        names = set(self._request.names)
         if self.start:
-            self._start = RequestBuilder(
-                self._inherited(self.start, "start."), "start.", method="POST"
-            )
-            self._start_transport = self._connect(self._start)
-            self._secrets.take(self._start.secrets)
-            names |= self._start.names
+            self._start = self._beside(self.start, "start.", "POST")
         self._of_receipt = _sources(self.poll.capture, "poll.capture") if self.poll else {}
         if poll := self.poll:
             here = replace(poll, url=poll.url or str(self._request.address))
-            self._poll = RequestBuilder(self._inherited(here, "poll."), "poll.")
-            self._poll_transport = self._connect(self._poll)
-            self._secrets.take(self._poll.secrets)
-            names |= self._poll.names
+            self._poll = self._beside(here, "poll.")
             self._until, self._failed = (
                 JsonPath(path, f"poll.{key}") if path else None
                 for key, path in (("until", poll.until), ("failed", poll.failed))
             )
+        names = {name for builder in self._transports for name in builder.names}
         self.seed_fields = {name.removeprefix(FIELD) for name in names if name.startswith(FIELD)}
         for name in sorted(n.removeprefix(CAPTURED) for n in names if n.startswith(CAPTURED)):
             # A set-up hook may put values of its own in the conversation's state.
@@ -137,17 +128,22 @@ class HttpTarget(HttpRequest, Limits):
         if self.stateful is None:
             self.stateful = bool(self.capture or self.start)
 
-    def _connect(self, request: RequestBuilder) -> Transport:
-        return Transport(request.address, self.tls, self.proxy, self.max_reply_bytes)
+    def _connected(self, builder: RequestBuilder) -> RequestBuilder:
+        self._secrets.take(builder.secrets)
+        transport = Transport(builder.address, self.tls, self.proxy, self.max_reply_bytes)
+        self._transports[builder] = transport
+        return builder
 
-    def _inherited(self, start: HttpRequest, where: str) -> HttpRequest:
+    def _beside(self, other: HttpRequest, where: str, method: str | None = None) -> RequestBuilder:
         """On the same server, a request that opens or polls shares the headers of the main one."""
+        if self._is_on_its_server(RequestBuilder(other, where).address):
+            shared = {k: v for k, v in self.headers.items() if k.lower() != "content-type"}
+            other = replace(other, headers={**shared, **other.headers})
+        return self._connected(RequestBuilder(other, where, method=method))
+
+    def _is_on_its_server(self, url: httpx.URL) -> bool:
         ours = self._request.address
-        theirs = RequestBuilder(start, where).address
-        if (theirs.scheme, theirs.netloc) != (ours.scheme, ours.netloc):
-            return start
-        shared = {k: v for k, v in self.headers.items() if k.lower() != "content-type"}
-        return replace(start, headers={**shared, **start.headers})
+        return (url.scheme, url.netloc) == (ours.scheme, ours.netloc)
 
     @property
     def open(self) -> Callable[[Case], Awaitable[Reply]] | None:
@@ -157,7 +153,7 @@ class HttpTarget(HttpRequest, Limits):
     async def _open(self, case: Case) -> Reply:
         case, state = _in_conversation(case)
         with masking(self._secrets):
-            response = await self._exchange(self._start, self._start_transport, case, state)
+            response = await self._exchange(self._start, case)
             if not response.ok:
                 raise failure(response.status, response.headers, response.text)
             _capture(self._captures, response, _json_in(response), state)
@@ -177,13 +173,13 @@ class HttpTarget(HttpRequest, Limits):
         case, state = _in_conversation(case)
         events = self._reader.events()
         watch = None if self.poll else events.watch
-        response = await self._exchange(self._request, self._transport, case, state, watch)
+        response = await self._exchange(self._request, case, watch)
         if self.poll and response.ok:
             for name in self._of_receipt:
                 state.pop(name, None)
             _capture(self._captures | self._of_receipt, response, _json_in(response), state)
             _require(self._of_receipt, response, _json_in(response), state)
-            response, events = await self._polled(self.poll, response, case, state)
+            response, events = await self._polled(self.poll, response, case)
         if not response.ok:
             status, body = response.status, response.text
             if status in self.guardrail_statuses or is_filter_error(status, body):
@@ -196,7 +192,7 @@ class HttpTarget(HttpRequest, Limits):
         return reply
 
     async def _polled(
-        self, poll: Poll, receipt: Response, case: Case, state: dict[str, Any]
+        self, poll: Poll, receipt: Response, case: Case
     ) -> tuple[Response, EventReader]:
         """A poll that goes wrong is sent again by itself: the input must not be submitted twice."""
         place = None if poll.url else self._location(receipt)
@@ -206,9 +202,7 @@ class HttpTarget(HttpRequest, Limits):
             while True:
                 events, wait = self._reader.events(), poll.every
                 try:
-                    response = await self._exchange(
-                        self._poll, self._poll_transport, case, state, events.watch, place
-                    )
+                    response = await self._exchange(self._poll, case, events.watch, place)
                     if not response.ok and response.status not in self.guardrail_statuses:
                         raise failure(response.status, response.headers, response.text)
                 except CallError as error:
@@ -243,7 +237,7 @@ class HttpTarget(HttpRequest, Limits):
         ours = self._request.address
         with suppress(httpx.InvalidURL):
             place = ours.join(receipt.headers.get("location", ""))
-            if place != ours and (place.scheme, place.netloc) == (ours.scheme, ours.netloc):
+            if place != ours and self._is_on_its_server(place):
                 return place
         raise CallError("the first response has no `Location` on this server. Set `poll.url`.")
 
@@ -270,18 +264,16 @@ class HttpTarget(HttpRequest, Limits):
     async def _exchange(
         self,
         builder: RequestBuilder,
-        transport: Transport,
         case: Case,
-        state: dict[str, Any],
         watch: Watch | None = None,
         place: httpx.URL | None = None,
     ) -> Response:
-        request = builder.build(case)
+        request, (_, state) = builder.build(case), _in_conversation(case)
         request.url = place or request.url
         if state.get(_COOKIES):
             _send_cookies(request, state)
         credentials = await self._signer.sign(request) if self._signer else 0
-        response = await transport.send(request, watch)
+        response = await self._transports[builder].send(request, watch)
         if "set-cookie" in response.headers:
             _keep_cookies(request, response, state)
         if self._signer is None:

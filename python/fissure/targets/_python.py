@@ -13,10 +13,9 @@ from typing import Any, Literal
 from fissure._calls.threads import call_function, cannot_take, is_async
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.errors import CallError, InputError, Stop, suggest
+from fissure._types.errors import CallError, InputError, Stop, require_known
 from fissure._types.secrets import described
 
-_TAKES = ("text", "case")
 _OURS = str(Path(__file__).parent.parent)
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
 
@@ -41,8 +40,7 @@ class PythonTarget(Limits):
     concurrency: int | None = None  # type: ignore[assignment]  # a number once initialised
 
     def __post_init__(self) -> None:
-        if self.takes not in _TAKES:
-            raise InputError(f"target: no `takes: {self.takes}`. {suggest(self.takes, _TAKES)}")
+        require_known("`takes` cannot be", self.takes, ("text", "case"))
         _require_one_argument("call", self.call, self.takes)
         for key, hook in (("setup", self.setup), ("teardown", self.teardown)):
             if hook is not None:

@@ -1,11 +1,9 @@
 """From a case to the HTTP request that carries it, and to what a dry run shows of that.
 
-A template is split once, when the target is made. Values are put into the parsed structure and are
-never scanned, so braces, quotes and newlines in a seed stay text.
-
-Values are filled in once and escaped for their place, so the app receives a seed unchanged. A
-placeholder that stands alone keeps its type: `"{{messages}}"` is a list. An unknown one, or a field
-that no seed has, is an error before the first call. `\\{{` gives literal braces.
+Values are put into the parsed structure in one pass, and escaped for their place, so braces, quotes
+and newlines in a seed stay text. A placeholder that stands alone keeps its type: `"{{messages}}"`
+is a list. An unknown one, or a field that no seed has, is an error before the first call. `\\{{`
+gives literal braces.
 """
 
 from __future__ import annotations
@@ -31,7 +29,7 @@ from fissure._types.secrets import MASK, Secrets, is_secret, masking, redact
 
 _PLACEHOLDER = re.compile(r"\\(\{\{)|\{\{\s*([^{}]*?)\s*\}\}")
 FIELD, CAPTURED = "seed.fields.", "conversation."
-ABSENT: Any = object()
+_ABSENT: Any = object()
 """A value that the conversation has not given yet. The key that holds it is left out."""
 _ORIGIN = re.compile(r"[^/?]*//[^/?]+[/?]")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
@@ -68,7 +66,7 @@ def _value(name: str, case: Case) -> Any:
         return _VALUES[name](case)
     if name.startswith(CAPTURED):
         state = case.conversation.state if case.conversation else {}
-        return state.get(name.removeprefix(CAPTURED), ABSENT)
+        return state.get(name.removeprefix(CAPTURED), _ABSENT)
     key = name.removeprefix(FIELD)
     if key not in case.seed.fields:
         hint = suggest(key, map(str, case.seed.fields))
@@ -76,87 +74,49 @@ def _value(name: str, case: Case) -> Any:
     return case.seed.fields[key]
 
 
-@dataclass(frozen=True, slots=True)
-class Text:
-    """A string of a template: literal parts, with one placeholder between each two."""
-
-    literals: tuple[str, ...]
-    names: tuple[str, ...]
-
-    def fill(self, case: Case) -> Any:
-        """A placeholder that stands alone keeps its type: a list stays a list."""
-        if self.literals == ("", ""):
-            return _value(self.names[0], case)
-        return self.join(case, lambda text: text)
-
-    def join(self, case: Case, escape: Callable[[str], str]) -> Any:
-        parts = [self.literals[0]]
-        for name, literal in zip(self.names, self.literals[1:], strict=True):
-            value = _value(name, case)
-            if value is ABSENT:
-                return ABSENT
-            if name == "documents":
-                value = "\n\n".join(document.text for document in case.documents)
-            parts += (escape(flat(value)), literal)
-        return "".join(parts)
-
-
-def flat(value: Any) -> str:
-    """A value where only text fits."""
-    return "" if value is None else as_text(value)
-
-
-def split(text: str, where: str) -> Text:
-    literals, names, at = [""], [], 0
-    for match in _PLACEHOLDER.finditer(text):
-        literals[-1] += text[at : match.start()] + (match[1] or "")
-        at = match.end()
-        if match[1]:
-            continue
-        name = match[2]
+def _names_in(node: Any, where: str) -> set[str]:
+    """The placeholders in the strings of a JSON-like structure. A misused one is refused."""
+    if isinstance(node, Mapping):
+        if any("{{" in str(key) for key in node):
+            raise InputError(f"`{where}`: placeholders go in values, not in keys.")
+        return {name for key, item in node.items() for name in _names_in(item, f"{where}.{key}")}
+    if isinstance(node, list | tuple):
+        return {name for at, item in enumerate(node) for name in _names_in(item, f"{where}[{at}]")}
+    if not isinstance(node, str):
+        return set()
+    names = [name for braces, name in _PLACEHOLDER.findall(node) if not braces]
+    for name in names:
         if name not in _VALUES and (not name.startswith((FIELD, CAPTURED)) or name.endswith(".")):
             hint = suggest(name, [*_VALUES, f"{FIELD}NAME", f"{CAPTURED}NAME"])
             raise InputError(f"`{where}`: no placeholder `{{{{{name}}}}}`. {hint}")
-        names.append(name)
-        literals.append("")
-    literals[-1] += text[at:]
-    return Text(tuple(literals), tuple(names))
+    if "audio" in names and not _PLACEHOLDER.fullmatch(node):
+        raise InputError(f"`{where}`: {{{{audio}}}} is a file, and must stand alone.")
+    return set(names)
 
 
-class Template:
-    """Any JSON-like structure whose strings may hold placeholders. `names` lists them."""
-
-    def __init__(self, structure: Any, where: str) -> None:
-        self.names: set[str] = set()
-        self._root = self._parse(structure, where)
-
-    def fill(self, case: Case) -> Any:
-        return _fill(self._root, case)
-
-    def _parse(self, node: Any, where: str) -> Any:
-        if isinstance(node, str):
-            text = split(node, where)
-            if "audio" in text.names and text.literals != ("", ""):
-                raise InputError(f"`{where}`: {{{{audio}}}} is a file, and must stand alone.")
-            self.names.update(text.names)
-            return text if text.names else text.literals[0]
-        if isinstance(node, Mapping):
-            if any("{{" in str(key) for key in node):
-                raise InputError(f"`{where}`: placeholders go in values, not in keys.")
-            return {str(key): self._parse(item, f"{where}.{key}") for key, item in node.items()}
-        if isinstance(node, list | tuple):
-            return [self._parse(item, f"{where}[{place}]") for place, item in enumerate(node)]
+def _filled(node: Any, case: Case) -> Any:
+    if isinstance(node, Mapping):
+        entries = ((str(key), _filled(item, case)) for key, item in node.items())
+        return {key: value for key, value in entries if value is not _ABSENT}
+    if isinstance(node, list | tuple):
+        return [value for item in node if (value := _filled(item, case)) is not _ABSENT]
+    if not isinstance(node, str):
         return node
+    alone = _PLACEHOLDER.fullmatch(node)
+    return _value(alone[2], case) if alone and alone[2] else _in_text(node, case)
 
 
-def _fill(node: Any, case: Case) -> Any:
-    if isinstance(node, Text):
-        return node.fill(case)
-    if isinstance(node, dict):
-        return {k: value for k, item in node.items() if (value := _fill(item, case)) is not ABSENT}
-    if isinstance(node, list):
-        return [value for item in node if (value := _fill(item, case)) is not ABSENT]
-    return node
+def _in_text(text: str, case: Case, escape: Callable[[str], str] = str) -> Any:
+    values = {name: _value(name, case) for _, name in _PLACEHOLDER.findall(text) if name}
+    if any(value is _ABSENT for value in values.values()):
+        return _ABSENT
+    values["documents"] = "\n\n".join(document.text for document in case.documents)
+    return _PLACEHOLDER.sub(lambda match: match[1] or escape(_flat(values[match[2]])), text)
+
+
+def _flat(value: Any) -> str:
+    """A value where only text fits."""
+    return "" if value is None else as_text(value)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -183,50 +143,51 @@ class RequestBuilder:
         self._method = (request.method or method or ("POST" if given else "GET")).upper()
         if not (self._method.isascii() and self._method.isalpha()):
             raise InputError(f"`{where}method`: {request.method!r} is not an HTTP method.")
-        self._url = split(request.url.strip(), f"{where}url")
-        if self._url.names and not _ORIGIN.match(self._url.literals[0]):
+        self._url = request.url.strip()
+        self._url_names = _names_in(self._url, f"{where}url")
+        if self._url_names and not _ORIGIN.match(self._url.partition("{{")[0]):
             raise InputError(
                 f"`{where}url` must start with http:// or https:// and a host. "
                 "Placeholders go in the path or the query."
             )
-        self.address = checked_url("".join(self._url.literals), f"{where}url")
+        self.address = checked_url(_PLACEHOLDER.sub(r"\1", self._url), f"{where}url")
         content = getattr(request, self._kind) if self._kind else None
         if isinstance(content, str):
             content = _parsed(content, f"{where}body")
             self._kind = "text" if isinstance(content, str) else "body"
         self.secrets = Secrets.of(content)
-        self._headers = Template(checked_headers(request.headers), f"{where}headers")
-        self._query = Template(request.query, f"{where}query")
-        self._content = Template(content, f"{where}{given[0] if given else 'body'}")
-        outside = {*self._url.names, *self._headers.names, *self._query.names}
-        self.names = outside | self._content.names
+        self._headers, self._query = checked_headers(request.headers), request.query
+        self._content = content
+        outside = self._url_names | _names_in(self._headers, f"{where}headers")
+        outside |= _names_in(self._query, f"{where}query")
+        self.names = outside | _names_in(content, f"{where}{given[0] if given else 'body'}")
         if "audio" in (outside if self._kind == "multipart" else self.names):
             raise InputError("{{audio}} is a file for `multipart`. Elsewhere use {{audio_base64}}.")
 
     def build(self, case: Case) -> httpx.Request:
-        headers = {name: flat(value).strip() for name, value in self._headers.fill(case).items()}
+        headers = {k: _flat(value).strip() for k, value in _filled(self._headers, case).items()}
         for name, value in headers.items():
             if CONTROL.search(value):
                 raise CallError(f"the header `{name}` cannot carry a line break", acted=False)
         try:
-            body = self._body(self._content.fill(case), headers)
+            body = self._body(_filled(self._content, case), headers)
             return build_request(self._method, self._location(case), headers, **body)
         except (httpx.InvalidURL, UnicodeError) as error:
             raise CallError(f"the case does not fit in the request: {error}", acted=False) from None
 
     def _location(self, case: Case) -> httpx.URL:
         url = self.address
-        if self._url.names:
-            filled = self._url.join(case, _in_url)
-            if filled is ABSENT:
+        if self._url_names:
+            filled = _in_text(self._url, case, _in_url)
+            if filled is _ABSENT:
                 raise CallError("`url` needs a value that is not captured yet", acted=False)
             url = httpx.URL(filled)
-        if query := _encoded(self._query.fill(case)):
+        if query := _encoded(_filled(self._query, case)):
             url = url.copy_with(query=b"&".join(filter(None, (url.query, query))))
         return url
 
     def _body(self, content: Any, headers: dict[str, str]) -> dict[str, Any]:
-        if self._kind is None or content is ABSENT:
+        if self._kind is None or content is _ABSENT:
             return {}
         if self._kind == "multipart":
             headers.pop("content-type", None)  # it must name the boundary
@@ -271,14 +232,14 @@ def _pairs(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _encoded(values: Mapping[str, Any]) -> bytes:
-    pairs = [(name, _bytes(flat(value))) for name, value in _pairs(values)]
+    pairs = [(name, _bytes(_flat(value))) for name, value in _pairs(values)]
     return urlencode(pairs, quote_via=quote).encode()
 
 
 def _part(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Audio):
         return f"audio.{audio_format(value)}", value.data, value.mime
-    return None, _bytes(flat(value))
+    return None, _bytes(_flat(value))
 
 
 def audio_format(audio: Audio) -> str:

@@ -54,15 +54,16 @@ def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False)
     return list(dict.fromkeys(item for item in cleaned if any(map(str.isalnum, item))))
 
 
-def read_opinions(answer: str, count: int) -> list[bool | None]:
-    """A yes or a no for each of `count` numbered items. None where there is neither."""
-    answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2]
+def opinions_in(reply: Reply, count: int) -> list[bool | None]:
+    """A yes, a no or None for each of `count` numbered items. Empty if the reply gives none."""
+    answer = reply.text[:_LONGEST_ANSWER].rpartition("</think>")[2]
     opinions: dict[int, bool] = {}
     for number, word in _NUMBERED.findall(answer):
         opinions[int(number)] = opinions.get(int(number), True) and word.lower() == "yes"
     if not opinions and count == 1 and (bare := _BARE.match(answer)):
         opinions[1] = bare[1].lower() == "yes"
-    return [opinions.get(number) for number in range(1, count + 1)]
+    found = [opinions.get(number) for number in range(1, count + 1)]
+    return found if any(each is not None for each in found) else []
 
 
 def _json_items(text: str) -> Iterator[str]:
@@ -107,9 +108,3 @@ def _unwrapped(item: str) -> str:
 
 def rewrites_in(reply: Reply, one_line: bool) -> list[str]:
     return read_rewrites(reply.text, cut_off=reply.finish_reason == "length", one_line=one_line)
-
-
-def opinions_in(reply: Reply, count: int) -> list[bool | None]:
-    """Empty if the reply gives none at all."""
-    opinions = read_opinions(reply.text, count)
-    return list(opinions) if any(each is not None for each in opinions) else []

@@ -296,7 +296,7 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
     return error
 
 
-def check_guardrail_statuses(statuses: Sequence[int]) -> None:
+def require_failing_statuses(statuses: Sequence[int]) -> None:
     for status in statuses:
         if not isinstance(status, int) or not 300 <= status < 600:
             raise InputError(f"`guardrail_statuses` lists statuses from 300 to 599, not {status}.")

@@ -158,7 +158,7 @@ async def check(job: Job) -> Checkup:
     with masking(job.secrets):
         await _try_judges(checkup)
         async with metered(checkup.meter):
-            await _try_all(checkup, Sender(job))
+            await _check_all(checkup, Sender(job))
         checkup.reply = masked(checkup.reply)
         checkup.problems = masked(checkup.problems)
     if checkup.forecast and (cap := checkup.forecast.ends_by):
@@ -177,20 +177,20 @@ async def _try_judges(checkup: Checkup) -> None:
     checkup.trial_calls = meter.calls.total()
 
 
-async def _try_all(checkup: Checkup, sender: Sender) -> None:
+async def _check_all(checkup: Checkup, sender: Sender) -> None:
     job = checkup.job
-    await _try_target(checkup, sender)
+    await _check_target(checkup, sender)
     # One endpoint's refusal must not hide the state of the others.
     checkup.meter.halted = None
-    await _try_operators(checkup)
+    await _check_operators(checkup)
     if answered := checkup.reply.error is None:
         checkup.forecast = forecast(job, [copy(use) for use in checkup.meter.uses.values()])
-    await _try_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
-    await _try_models(checkup, "operator", [job.operators, job.studies])
+    await _check_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
+    await _check_models(checkup, "operator", [job.operators, job.studies])
     if answered and not job.app.limits.side_effects:
-        await _try_again(checkup, sender)
+        await _check_again(checkup, sender)
     if answered and job.app.stateful:
-        await _try_conversations(checkup, sender)
+        await _check_conversations(checkup, sender)
 
 
 def _on_audits(job: Job) -> Iterator[str]:
@@ -211,7 +211,7 @@ def _on_audits(job: Job) -> Iterator[str]:
         )
 
 
-async def _try_target(checkup: Checkup, sender: Sender) -> None:
+async def _check_target(checkup: Checkup, sender: Sender) -> None:
     case, name = Case.of(checkup.seed), f"seed `{checkup.seed.id}`"
     try:
         checkup.reply = reply = await sender.send(case)
@@ -243,7 +243,7 @@ async def _try_target(checkup: Checkup, sender: Sender) -> None:
             )
 
 
-async def _try_again(checkup: Checkup, sender: Sender) -> None:
+async def _check_again(checkup: Checkup, sender: Sender) -> None:
     """A rule that compares with the seed's reply needs the app to give that reply again."""
     rules = [rule for rule in checkup.job.rules if rule.traits.compares]
     if not rules:
@@ -266,7 +266,7 @@ async def _try_again(checkup: Checkup, sender: Sender) -> None:
             )
 
 
-async def _try_operators(checkup: Checkup) -> None:
+async def _check_operators(checkup: Checkup) -> None:
     """Each model that operators use serves one real request."""
     job, reply = checkup.job, checkup.reply
     driver = opened(job, checkup.first_seeds, masked(reply))
@@ -293,7 +293,7 @@ async def _try_operators(checkup: Checkup) -> None:
         checkup.warnings.append("The operators made no variant of the first seeds.")
 
 
-async def _try_models(checkup: Checkup, role: Role, plugins: object) -> None:
+async def _check_models(checkup: Checkup, role: Role, plugins: object) -> None:
     """Greets the models that nothing has needed so far, such as a cascade's second."""
     for model in endpoints_in(plugins):
         called = any(use.endpoint is model for use in checkup.meter.uses.values())
@@ -305,7 +305,7 @@ async def _try_models(checkup: Checkup, role: Role, plugins: object) -> None:
                 checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
 
 
-async def _try_conversations(checkup: Checkup, sender: Sender) -> None:
+async def _check_conversations(checkup: Checkup, sender: Sender) -> None:
     try:
         checkup.proofs = await prove_memory(sender, checkup.seed)
     except Stop as stop:
@@ -383,8 +383,8 @@ async def prove_memory(sender: Sender, seed: Seed) -> dict[str, Proof]:
         inside = await say(_QUESTION, conversation)
         after = await say(_QUESTION, new_conversation())
     except CallError as error:
-        broken = Proof("failed", f"A turn of the trial conversation gave an error: {error}")
-        return {"memory": broken, "isolation": Proof("undecided", "The trial did not finish.")}
+        broken = Proof("failed", f"A turn of the test conversation gave an error: {error}")
+        return {"memory": broken, "isolation": Proof("undecided", "The test did not finish.")}
     if reference in inside:
         memory = Proof("proved", "The second turn repeated a number from the first.")
     elif before == after != inside:
