@@ -1,6 +1,8 @@
 """The bugs planted in examples/support_agent, in whole runs of 600 calls.
 
-python benches/agents.py
+    python -m benches.agents
+
+benches/bugs.py says how bugs are counted, by findings and by examples.
 """
 
 import sys
@@ -12,6 +14,7 @@ from statistics import fmean
 
 import anyio
 
+from benches.bugs import confirmed_entries, entries_of
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._config.load import load_job
 from fissure._run.sending import Sender
@@ -35,38 +38,45 @@ def job_with(bugs, hooks=True):
 ALONE = {bug: job_with([bug]) for bug in BUGS}
 
 
-async def planted_in(result):
-    """The oracle: a bug is confirmed if, with no other on, it fails a confirmed case."""
+async def planted_in(findings):
+    """The oracle: a bug is among the findings if, with no other on, it fails one of them."""
     found = set()
-    for finding in (each for each in result.findings if each.status == "confirmed"):
+    for finding in findings:
         for bug, job in ALONE.items():
             verdicts = await score(job.rules, finding.case, await Sender(job).send(finding.case))
             found |= {bug} if verdicts[finding.rule].status == "fail" else set()
     return found
 
 
+def counted(result):
+    """The bugs by findings and by examples, and the number of entries."""
+    findings = [each for each in result.findings if each.status == "confirmed"]
+    examples = [bug.example for bug in confirmed_entries(result)]
+    return anyio.run(planted_in, findings), anyio.run(planted_in, examples), len(entries_of(result))
+
+
 @cache
 def runs(bugs=tuple(BUGS), strategy="mcts", calls=CALLS, hooks=True, frontier=True):
     tuning = None if frontier else {"frontier": 0}
     task = WholeRuns(job=lambda _: job_with(bugs, hooks), usual_budget=calls, tuning=tuning)
-    results = [task.result(strategy, calls, repeat) for repeat in range(REPEATS)]
-    return [(anyio.run(planted_in, result), len(result.bugs)) for result in results]
+    return [counted(task.result(strategy, calls, repeat)) for repeat in range(REPEATS)]
 
 
 def row(label, **options):
-    found, entries = zip(*runs(**options), strict=True)
+    found, by_examples, entries = zip(*runs(**options), strict=True)
     missed = Counter(bug for each in found for bug in BUGS.keys() - each)
     mean = fmean(map(len, found))
-    print(f"| {label} | {mean:.1f} | {fmean(entries):.1f} | {dict(missed)} |", flush=True)
+    shown = f"{mean:.1f} / {fmean(map(len, by_examples)):.1f}"
+    print(f"| {label} | {shown} | {fmean(entries):.1f} | {dict(missed)} |", flush=True)
     return mean
 
 
 def main():
-    print(f"| Run | Confirmed, of {len(BUGS)} | Entries | Runs that missed each |")
+    print(f"| Run | Of {len(BUGS)}: by findings / by examples | Entries | Runs that missed each |")
     goal = row("mcts")
     row("without the frontier", frontier=False)
     row("without save and restore", hooks=False)
-    print(f"Entries on the mended agent: {sum(entries for _, entries in runs(bugs=()))}")
+    print(f"Entries on the mended agent: {sum(entries for *_, entries in runs(bugs=()))}")
     for times in LADDER:
         if row(f"random, {times * CALLS} calls", strategy="random", calls=times * CALLS) >= goal:
             break

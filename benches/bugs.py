@@ -4,20 +4,26 @@
 
 Each run's figures are kept in build/benches/, so this script goes on where it stopped.
 Delete that folder after changing the search. These figures are counts, so load does not move them.
+
+A planted bug is counted in two ways: *by findings* if any confirmed finding hits it, however the
+run grouped them, and *by examples* if it is the example of a confirmed entry. Failures with no
+pattern are no entry.
 """
 
 import argparse
 import json
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from random import Random
 from statistics import fmean, geometric_mean
 
+from benches import fresh_seeds
 from benches.insides import ROWS, operators_for
 from benches.routers import correct_queries, load_router
-from fissure._cli.benchmarks.planted import APPS
+from fissure import Cause
+from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
 from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config.load import job_from_arguments
 from fissure._run.forecast import forecast
@@ -29,6 +35,8 @@ REPEATS = 10
 TUNED = [name for name in APPS if name != "untuned"]
 # The multiples of the budget at which a baseline is run, until it matches.
 LADDER = (1, 2, 3, 5, 10)
+WAYS = "confirmed", "by_examples"
+ROUTER_SEEDS = 200
 
 
 def both(**constants):
@@ -52,25 +60,45 @@ def kept(measure):
         words = [a for a in (*arguments, *sorted(options.items())) if not isinstance(a, Path)]
         path = FOLDER / f"{measure.__name__} {' '.join(map(str, words))}.json"
         if not path.exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(measure(*arguments, **options)))
         return json.loads(path.read_text())
 
     return read
 
 
+def entries_of(result):
+    return [bug for bug in result.bugs if bug.cause.chance is None]
+
+
+def confirmed_entries(result):
+    return [bug for bug in entries_of(result) if bug.status == "confirmed"]
+
+
+def hit_by(app, findings):
+    """The names of the planted bugs that these findings hit."""
+    return {bug.name for finding in findings if (bug := app.hit(finding.case))}
+
+
+def shares_confirmed(app, result):
+    by_examples = hit_by(app, (bug.example for bug in confirmed_entries(result)))
+    return {
+        "confirmed": len(app.confirmed(result)) / len(app.bugs),
+        "by_examples": len(by_examples) / len(app.bugs),
+    }
+
+
 @kept
 def planted_run(name, calls, repeat, strategy="mcts", in_flight=1, without=None):
     """`calls` is for each planted bug. An entry stands for the bug that its best example hits."""
-    app = APPS[name]
+    app = (APPS | POLICY_APPS)[name]
     task = replace(app.task(in_flight), tuning=ABLATIONS.get(without))
     result = task.result(strategy, calls * len(app.bugs), repeat)
-    hit = {f.id: bug.name for f in result.findings if f.counts and (bug := app.hit(f.case))}
-    listed = {hit[bug.example.id] for bug in result.bugs if bug.example.id in hit}
     return {
-        "confirmed": len(app.confirmed(result)) / len(app.bugs),
-        "entries": len(result.bugs),
-        "listed": len(listed),
-        "hit": len(set(hit.values())),
+        **shares_confirmed(app, result),
+        "entries": len(entries_of(result)),
+        "listed": len(hit_by(app, (bug.example for bug in entries_of(result)))),
+        "hit": len(hit_by(app, (finding for finding in result.findings if finding.counts))),
         "curve": confirmed_bugs(result),
     }
 
@@ -79,31 +107,38 @@ def runs(name, calls, **options):
     return [planted_run(name, calls, repeat, **options) for repeat in range(REPEATS)]
 
 
-def confirmed(name, calls, **options):
-    return fmean(run["confirmed"] for run in runs(name, calls, **options))
+def confirmed(name, calls, way="confirmed", **options):
+    return fmean(run[way] for run in runs(name, calls, **options))
 
 
-def to_match(name):
-    """The calls that the better baseline needs for as many bugs, as a multiple of 17 a bug."""
-    goal, below = confirmed(name, 17), (0, 0.0)
-    for times in LADDER:
-        best = max(confirmed(name, 17 * times, strategy=s) for s in ("random", "single"))
+def both_ways(name, calls, **options):
+    return " / ".join(f"{confirmed(name, calls, way, **options):.0%}" for way in WAYS)
+
+
+def to_match(name, calls=17, ladder=LADDER, strategies=("random", "single")):
+    """The calls that the better baseline needs for as many bugs, as a multiple of `calls`."""
+    goal, below = confirmed(name, calls), (0, 0.0)
+    for times in ladder:
+        best = max(confirmed(name, calls * times, strategy=each) for each in strategies)
         if best >= goal:
             return below[0] + (times - below[0]) * (goal - below[1]) / (best - below[1])
         below = times, best
-    return LADDER[-1]
+    return ladder[-1]
+
+
+def total(all_runs, key):
+    return sum(run[key] for run in all_runs)
 
 
 def planted(_):
+    print("Confirmed: by findings / by examples.")
     print("| App | At 17 | At 50 | Entries a bug | Hidden | Kept, 32 in flight: 17, 50 |")
     for name in APPS:
         all_runs = [*runs(name, 17), *runs(name, 50)]
-        entries, listed, hit = (
-            sum(r[key] for r in all_runs) for key in ("entries", "listed", "hit")
-        )
+        entries, listed, hit = (total(all_runs, key) for key in ("entries", "listed", "hit"))
         crowded = (confirmed(name, n, in_flight=32) / confirmed(name, n) for n in (17, 50))
         print(
-            f"| {name} | {confirmed(name, 17):.0%} | {confirmed(name, 50):.0%} | "
+            f"| {name} | {both_ways(name, 17)} | {both_ways(name, 50)} | "
             f"{entries / listed:.2f} | {1 - listed / hit:.0%} | "
             f"{', '.join(f'{share:.0%}' for share in crowded)} |",
             flush=True,
@@ -113,7 +148,7 @@ def planted(_):
 def baselines(_):
     print("| App | random at 17 | single at 17 | Calls to match |")
     for name in APPS:
-        shares = (f"{confirmed(name, 17, strategy=s):.0%}" for s in ("random", "single"))
+        shares = (both_ways(name, 17, strategy=s) for s in ("random", "single"))
         print(f"| {name} | {' | '.join(shares)} | {to_match(name):.1f}× |", flush=True)
     print(f"Geometric mean: {geometric_mean(map(to_match, APPS)):.1f}×")
 
@@ -129,7 +164,7 @@ def ablations(data):
 
     def entries(**options):
         all_runs = [run for name in TUNED for run in runs(name, 17, **options)]
-        return sum(run["entries"] for run in all_runs) / sum(run["listed"] for run in all_runs)
+        return total(all_runs, "entries") / total(all_runs, "listed")
 
     def found(**options):
         return [router_run(data, "tfidf", repeat, **options)["routes"] for repeat in range(5)]
@@ -162,7 +197,14 @@ def forecasts(_):
 @cache
 def router_and_seeds(data, name):
     router = load_router(name, data / "banking77")
-    return router, correct_queries(router, data / "banking77", 200)
+    return router, correct_queries(router, data / "banking77", ROUTER_SEEDS)
+
+
+@cache
+def fresh_queries(data):
+    """The other test queries that the router gets right."""
+    rows = correct_queries(router_and_seeds(data, "tfidf")[0], data / "banking77", 10_000)
+    return list(map(fresh_seeds.FreshSeed, rows[ROUTER_SEEDS:]))
 
 
 @kept
@@ -182,8 +224,8 @@ def router_run(data, name, repeat, strategy="mcts", without=None, inside=None):
     )
     task = WholeRuns(job=lambda _: job, usual_budget=2000, tuning=ABLATIONS.get(without))
     result = task.result(strategy, task.usual_budget, repeat)
-    examples = [bug.example for bug in result.bugs if bug.status == "confirmed"]
-    entries = Counter(bug.example.reply for bug in result.bugs)
+    examples = [bug.example for bug in confirmed_entries(result)]
+    entries = Counter(bug.example.reply for bug in entries_of(result))
     return {
         "bugs": len(examples),
         "routes": len({example.reply for example in examples}),
@@ -191,6 +233,7 @@ def router_run(data, name, repeat, strategy="mcts", without=None, inside=None):
         "largest": max(entries.values()) / entries.total(),
         "passes": sum(operator.cost for operator in steering),
         "examples": [(example.seed.text, example.input) for example in examples],
+        "causes": [asdict(bug.cause) for bug in confirmed_entries(result)],
     }
 
 
@@ -217,6 +260,32 @@ def routes(data):
     route_row("random", [router_run(data, "tfidf", n, strategy="random") for n in range(REPEATS)])
 
 
+@kept
+def causes_tried(data, repeat):
+    router, fresh = router_and_seeds(data, "tfidf")[0], fresh_queries(data)
+    causes = map(Cause.from_record, router_run(data, "tfidf", repeat)["causes"])
+    return [fresh_seeds.tried(cause, fresh, router.predict) for cause in causes]
+
+
+def causes_that_hold(data):
+    """The share that beats random edits, of the testable and of all, and the causes of a run."""
+    tried = [each for repeat in range(REPEATS) for each in causes_tried(data, repeat)]
+    testable, beat = sum(bool(each["pairs"]) for each in tried), total(tried, "beats")
+    return beat / testable, beat / len(tried), len(tried) / REPEATS
+
+
+def causes(data):
+    """benches/fresh_seeds.py has the method."""
+    of_testable, of_all, count = causes_that_hold(data)
+    tried = [each for repeat in range(REPEATS) for each in causes_tried(data, repeat)]
+    ours, blind = (total(tried, key) / total(tried, "pairs") for key in ("failed", "random_failed"))
+    print(
+        f"A run confirms {count:.1f} causes. Of those that a fresh seed can have, "
+        f"{of_testable:.0%} beat random edits; with the others as losses, {of_all:.0%}.\n"
+        f"Their fresh cases fail {ours:.0%} of the time, and the random ones {blind:.0%}."
+    )
+
+
 def meaning(data):
     """Best examples to read: does each still ask what its seed asks?"""
     found = [pair for n in range(REPEATS) for pair in router_run(data, "tfidf", n)["examples"]]
@@ -231,7 +300,8 @@ def insides(data):
 
 
 PARTS = {
-    p.__name__: p for p in (planted, baselines, routes, meaning, ablations, forecasts, insides)
+    p.__name__: p
+    for p in (planted, baselines, routes, causes, meaning, ablations, forecasts, insides)
 }
 
 
@@ -240,7 +310,6 @@ def main():
     parser.add_argument("data", type=Path, help="the folder with banking77")
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     args = parser.parse_args()
-    FOLDER.mkdir(parents=True, exist_ok=True)
     for part in args.parts:
         print(f"\n{part}")
         PARTS[part](args.data)

@@ -1,44 +1,19 @@
 """Planted business bugs, in whole runs with `values` and the default operators.
 
-python benches/situations.py [APP ...]
+    python -m benches.situations [APP ...]
+
+benches/bugs.py keeps the runs, and says how their bugs are counted.
 """
 
 import sys
-from functools import cache
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
 
+from benches.bugs import REPEATS, both_ways, runs, to_match, total
 from fissure._cli.benchmarks.planted import POLICY_APPS
 
-REPEATS, CALLS = 10, 60
+CALLS = 60
 # The multiples of the budget at which blind sampling is run, until it matches.
 LADDER = (1, 2, 3, 5)
-
-
-@cache
-def runs(name, calls, strategy="mcts", in_flight=1):
-    app = POLICY_APPS[name]
-    task = app.task(in_flight)
-    return [task.result(strategy, calls * len(app.bugs), n) for n in range(REPEATS)]
-
-
-def confirmed(name, *arguments):
-    app = POLICY_APPS[name]
-    return fmean(len(app.confirmed(result)) for result in runs(name, *arguments)) / len(app.bugs)
-
-
-def to_match(name):
-    goal, below = confirmed(name, CALLS), (0, 0.0)
-    for times in LADDER:
-        if (share := confirmed(name, CALLS * times, "random")) >= goal:
-            return below[0] + (times - below[0]) * (goal - below[1]) / (share - below[1])
-        below = times, share
-    return LADDER[-1]
-
-
-def entries(name):
-    app, results = POLICY_APPS[name], runs(name, CALLS)
-    listed = sum(len({app.hit(bug.example.case) for bug in result.bugs}) for result in results)
-    return sum(len(result.bugs) for result in results) / listed
 
 
 def when_mended(name):
@@ -48,15 +23,19 @@ def when_mended(name):
 
 
 def main(names):
+    times = []
+    print("Confirmed: by findings / by examples.")
     print("| App | Confirmed | With 32 in flight | Entries a bug | random | To match | Mended |")
     for name in names:
+        entries = total(runs(name, CALLS), "entries") / total(runs(name, CALLS), "listed")
+        times.append(to_match(name, CALLS, LADDER, ["random"]))
         print(
-            f"| {name} | {confirmed(name, CALLS):.0%} | {confirmed(name, CALLS, 'mcts', 32):.0%} | "
-            f"{entries(name):.2f} | {confirmed(name, CALLS, 'random'):.0%} | "
-            f"{to_match(name):.1f}× | {when_mended(name)} |",
+            f"| {name} | {both_ways(name, CALLS)} | {both_ways(name, CALLS, in_flight=32)} | "
+            f"{entries:.2f} | {both_ways(name, CALLS, strategy='random')} | "
+            f"{times[-1]:.1f}× | {when_mended(name)} |",
             flush=True,
         )
-    print(f"Geometric mean of the calls to match: {geometric_mean(map(to_match, names)):.1f}×")
+    print(f"Geometric mean of the calls to match: {geometric_mean(times):.1f}×")
 
 
 if __name__ == "__main__":
