@@ -1,13 +1,15 @@
-"""The core's speed and memory, and the whole loop's. Run it on an idle machine, on Linux.
+"""What the search costs in CPU time and memory, through public names only. It needs Linux.
 
-    python benches/core.py [PART ...]
+    python -m benches.core [--release CHECKOUT] [PART ...]
 
-Each measurement has a process of its own, so that its peak memory is its own.
+CHECKOUT is another version of fissure, with its extension built in place. The two take turns, and
+the median ratio is given, so that a busy machine matters little. Each measurement has a process of
+its own, so that its peak memory is its own.
 """
 
 import argparse
 import json
-import math
+import os
 import random
 import resource
 import subprocess
@@ -16,13 +18,15 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
-
-import numpy as np
+from statistics import median
 
 import fissure
 from fissure import _core
 
-BATCH = 256
+HERE = Path(__file__).parents[1]
+ROUNDS = 5
+# The seeds and calls of each search, and whether its results have scores.
+SEARCHES = (200, 2000, True), (200, 2000, False), (20, 10_000, True), (20, 10_000, False)
 WORDS = [
     *("card", "account", "transfer", "payment", "refund", "statement", "balance", "charge"),
     *("pending", "declined", "missing", "blocked", "limit", "address", "contactless", "deposit"),
@@ -33,118 +37,47 @@ def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
-def grow(core, steps, rng):
-    """Seconds a step, for select, expand, dedup and back up. No candidate fails."""
-    spent = 0.0
-    for _ in range(steps // BATCH):
-        cases, scores = rng.integers(2**63, size=BATCH, dtype=np.uint64), rng.uniform(0.6, 1, BATCH)
-        passes = np.ones(BATCH, np.uint8)
-        start = time.perf_counter()
-        first, count = core.grow(cases)
-        tickets = np.arange(first, first + count, dtype=np.uint64)
-        core.tell_many(tickets, scores[:count], passes[:count])
-        spent += time.perf_counter() - start
-    return spent / (steps // BATCH * BATCH)
-
-
-def ready_core(seeds):
-    core = _core.Core([10] * seeds, 1, 0)
-    for _ in range(seeds):
-        core.tell(core.open_seed(b"seed"), [(0, 0.9, False)])
-    return core
-
-
-def measure_core(seeds, nodes):
-    rng = np.random.default_rng(0)
-    before, core = peak_bytes(), ready_core(seeds)
-    grow(core, nodes, rng)
-    return {"bytes": (peak_bytes() - before) / core.nodes, "step": grow(core, 200_000, rng)}
-
-
-class PythonUct:
-    """The same tree in careful Python: flat lists, the same widening and bound, and a set.
-
-    It takes its seed in turn, which is cheaper than the core's choice of one.
-    """
-
-    def __init__(self, parents, seeds):
-        self.parent, self.seeds, self.seen, self.turn = parents, seeds, set(), 0
-        self.children = [[] for _ in parents]
-        self.visits, rng = [1] * len(parents), random.Random(0)
-        self.best = [rng.uniform(-4, -0.4) for _ in parents]
-        for node in range(len(parents) - 1, seeds - 1, -1):
-            self.children[parents[node]].append(node)
-            self.visits[parents[node]] += self.visits[node]
-            self.best[parents[node]] = max(self.best[parents[node]], self.best[node])
-            self.seen.add(rng.getrandbits(96))
-
-    def step(self, case, value):
-        parent, children, visits, best, sqrt = (
-            self.parent,
-            self.children,
-            self.visits,
-            self.best,
-            math.sqrt,
-        )
-        node = self.turn = (self.turn + 1) % self.seeds
-        while len(children[node]) + 1 > 1 + 3 * (log := math.log1p(visits[node])):
-            reach, highest = 0.3 * sqrt(log), -math.inf
-            for child in children[node]:
-                bound = best[child] + reach / sqrt(visits[child])
-                if bound > highest:
-                    node, highest = child, bound
-        if case in self.seen:
-            return
-        self.seen.add(case)
-        children[node].append(len(parent))
-        parent.append(node)
-        children.append([])
-        visits.append(1)
-        best.append(value)
-        while node is not None:
-            visits[node] += 1
-            if value > best[node]:
-                best[node] = value
-            node = parent[node]
-
-
-def measure_python(seeds, nodes):
-    core = ready_core(seeds)
-    grow(core, nodes, np.random.default_rng(0))
-    tree = PythonUct([core.describe(node)[0] for node in range(core.nodes)], seeds)
-    rng = random.Random(1)
-    work = [(rng.getrandbits(96), rng.uniform(-4, -0.4)) for _ in range(100_000)]
-    start = time.perf_counter()
-    for case, value in work:
-        tree.step(case, value)
-    return {"step": (time.perf_counter() - start) / len(work)}
-
-
 def queries(count):
     rng = random.Random(0)
     shape = "Why is my {} {} still not showing after the {} {} for the {}?"
     return list({shape.format(*rng.sample(WORDS, 5)): None for _ in range(2 * count)})[:count]
 
 
-def measure_search(seeds, calls):
+def fails(candidate):
+    """One variant in 500, by a hash of its text, so no cause explains another failure away."""
+    return zlib.crc32(candidate.text.encode()) % 500 == 0
+
+
+def measure_search(seeds, calls, is_graded):
+    """With scores nothing fails. Without them a few variants do, and are narrowed down."""
     search, rng = fissure.Search(queries(seeds)), random.Random(0)
-    start = time.perf_counter()
+    start = time.process_time()
     for _ in range(calls):
-        search.tell(search.ask(1)[0], score=rng.uniform(0.6, 1), failed=False)
-    return {"step": (time.perf_counter() - start) / calls}
+        (candidate,) = search.ask(1)
+        if is_graded:
+            search.tell(candidate, score=rng.uniform(0.6, 1), failed=False)
+        else:
+            search.tell(candidate, failed=fails(candidate))
+    return {"step": (time.process_time() - start) / calls}
+
+
+def measure_agent():
+    """Whole runs of the checkout's own example, less the first, which pays for the imports."""
+    config = Path(fissure.__file__).parents[2] / "examples" / "support_agent" / "fissure.yaml"
+    fissure.run(config, budget=20)
+    start = time.process_time()
+    calls = sum(fissure.run(config, budget=600, random_seed=n).calls["target"] for n in range(3))
+    return {"step": (time.process_time() - start) / calls}
 
 
 def measure_told(calls):
-    """A harness's search, with its CPU time a result so far after each tenth of the calls.
-
-    One variant in 500 fails, by a hash of its text, so no cause explains another failure away.
-    """
+    """A harness's search, with its CPU time a result so far after each tenth of the calls."""
     search = fissure.Search(queries(1000), repeats=3)
     start, told, steps = time.process_time(), 0, []
     for tenth in range(1, 11):
         while told < calls * tenth // 10 and (batch := search.ask(64)):
             for candidate in batch:
-                failed = zlib.crc32(candidate.text.encode()) % 500 == 0
+                failed = fails(candidate)
                 search.tell(candidate, failed=failed, reply="no" if failed else "yes")
             told += len(batch)
         steps.append((time.process_time() - start) / told)
@@ -157,13 +90,13 @@ def measure_optuna(calls):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    start = time.perf_counter()
+    start = time.process_time()
     for _ in range(calls):
         trial = study.ask()
         for edit in range(4):
             trial.suggest_int(f"edit {edit}", 0, 100)
         study.tell(trial, 0.5)
-    return {"step": (time.perf_counter() - start) / calls}
+    return {"step": (time.process_time() - start) / calls}
 
 
 def free_job():
@@ -178,44 +111,65 @@ def free_job():
 
 
 def measure_run(path, calls):
-    start = time.perf_counter()
+    start = time.process_time()
     made = fissure.run(**free_job(), budget=calls, out=path).calls["target"]
-    return {"seconds": time.perf_counter() - start, "bytes": peak_bytes(), "calls": made}
+    return {"seconds": time.process_time() - start, "bytes": peak_bytes(), "calls": made}
 
 
 def measure_resume(path, calls):
-    start = time.perf_counter()
+    start = time.process_time()
     fissure.resume(path, **free_job(), calls=calls + 1)
-    return {"seconds": time.perf_counter() - start}
+    return {"seconds": time.process_time() - start}
 
 
-def apart(name, *arguments):
-    command = [sys.executable, __file__, "--measure", json.dumps([name, *arguments])]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def apart(name, *arguments, checkout=HERE):
+    command = [sys.executable, "-P", __file__, "--measure", json.dumps([name, *arguments])]
+    environment = {**os.environ, "PYTHONPATH": str(Path(checkout, "python"))}
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
+    return json.loads(done.stdout)
 
 
-def tree(_):
-    small, python = apart("core", 1000, 10**6), apart("python", 1000, 10**6)
-    large, wide = apart("core", 1000, 10**7), apart("core", 100_000, 10**6)
-    print(f"steps a second at 1M nodes: {1 / small['step']:,.0f}; Python {1 / python['step']:,.0f}")
-    print(f"  the core against Python: {python['step'] / small['step']:.1f}×")
-    print(f"bytes a candidate at 10M: {large['bytes']:.0f}")
-    print(f"time a step, 10M nodes against 1M: {large['step'] / small['step']:.2f}×")
-    print(f"time a step, 100,000 seeds against 1,000: {wide['step'] / small['step']:.2f}×")
+def side_by_side(release, *measure):
+    """The CPU seconds of a step, and their ratio to the release's if there is one."""
+    steps, ratios = [], []
+    for _ in range(ROUNDS):
+        steps.append(apart(*measure)["step"])
+        if release:
+            ratios.append(steps[-1] / apart(*measure, checkout=release)["step"])
+    return median(steps), median(ratios) if release else None
 
 
-def search(_):
-    optuna = apart("optuna", 2000)["step"]
-    print(f"Optuna's random sampler, a second: {1 / optuna:,.0f}")
-    for seeds, calls in ((200, 2000), (20, 10_000)):
-        step = apart("search", seeds, calls)["step"]
-        print(f"Search, {seeds} seeds and {calls:,} calls: {1 / step:,.0f} ({optuna / step:.2f}×)")
+def step_row(label, step, ratio):
+    against = f", {ratio:.2f}× the release's" if ratio else ""
+    print(f"{label}: {step * 1e6:,.0f} µs a call{against}", flush=True)
+
+
+def search(args):
+    for seeds, calls, is_graded in SEARCHES:
+        label = f"Search, {seeds} seeds, {calls:,} {'scores' if is_graded else 'verdicts'}"
+        step_row(label, *side_by_side(args.release, "search", seeds, calls, is_graded))
+
+
+def optuna(_):
+    step_row("Optuna's random sampler", *side_by_side(None, "optuna", 2000))
+
+
+def agent(args):
+    step_row("A run on the support agent", *side_by_side(args.release, "agent"))
+
+
+def growth(calls):
+    """A harness's peak megabytes, and its time for each result against the first tenth's."""
+    run = apart("told", calls)
+    if run["told"] < calls:
+        sys.exit(f"The search ran dry after {run['told']:,} results.")
+    return run["bytes"] / 1e6, run["steps"][-1] / run["steps"][0]
 
 
 def harness(args):
-    run = apart("told", args.calls)
-    print(f"{run['told']:,} told results: {run['bytes'] / 1e6:.0f} MB resident")
-    print(f"  time for each, against the first tenth's: {run['steps'][-1] / run['steps'][0]:.2f}×")
+    megabytes, slowing = growth(args.calls)
+    print(f"{args.calls:,} told results: {megabytes:.0f} MB resident")
+    print(f"  time for each, against the first tenth's: {slowing:.2f}×")
 
 
 def whole_run(args):
@@ -229,10 +183,11 @@ def whole_run(args):
 
 
 def main():
-    parts = {"tree": tree, "search": search, "harness": harness, "run": whole_run}
+    parts = {part.__name__: part for part in (search, optuna, agent, harness)} | {"run": whole_run}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--calls", type=int, default=10**6, help="of the whole run or harness")
+    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="to compare with")
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if _core.DEBUG:

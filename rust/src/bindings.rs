@@ -204,19 +204,6 @@ impl Core {
         Ok(self.0.tell(ticket, scores.collect())?)
     }
 
-    /// Selects, expands and deduplicates once for each case, given as a 64-bit number.
-    /// Returns the first ticket and how many were opened.
-    fn grow(&mut self, py: Python<'_>, cases: PyBuffer<u64>) -> PyResult<(u64, u64)> {
-        let first = self.0.issued();
-        for case in cases.to_vec(py)? {
-            let Some((pair, node)) = self.0.select() else { break };
-            let digest = digest(pair / self.0.rules(), &case.to_le_bytes());
-            let step = Some(Step { key: digest[0], last: false });
-            self.0.open(Opening { node, step, digest, features: Vec::new() })?;
-        }
-        Ok((first, self.0.issued() - first))
-    }
-
     /// The arrays have a row for each ticket and a column for each rule. An outcome is 0 for no
     /// verdict, 1 for a pass and 2 for a failure. A score may be NaN, for none.
     fn tell_many(
