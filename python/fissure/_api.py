@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fissure._config.bind.importing import importing
 from fissure._search.search import Search
 from fissure._types.errors import InputError
 from fissure._types.findings import Result
@@ -113,7 +114,6 @@ def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
 def _start(
     config: str | Path | None, out: str | Path | None, overwrite: bool, options: dict[str, Any]
 ) -> Iterator[Run]:
-    from fissure._config.bind.importing import importing
     from fissure._run.runner import Run
 
     path = None if out is None else Path(out)
@@ -129,7 +129,6 @@ def _reopen(
     allow_changed_target: bool,
     options: dict[str, Any],
 ) -> Iterator[Run]:
-    from fissure._config.bind.importing import importing
     from fissure._run.opening import config_of
     from fissure._run.runfile import RunFile
     from fissure._run.runner import Run

@@ -53,3 +53,11 @@ def test_every_public_name_resolves(name):
 def test_a_public_package_keeps_its_modules_private(name):
     modules = iter_modules(import_module(name).__path__)
     assert [module.name for module in modules if not module.name.startswith("_")] == []
+
+
+def test_a_search_loads_neither_the_config_loader_nor_pydantic():
+    code = "import fissure, sys; fissure.Search(['Hello']).ask(); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    loaded = set(done.stdout.split())
+    assert "fissure._config.bind.sections" in loaded
+    assert loaded & {"fissure._config.load", "fissure.judges", "pydantic"} == set()

@@ -1,1 +1,4 @@
-"""How any paid call is made: in a pool, under a deadline, retried, and charged to the run."""
+"""Making a paid call: pooled, retried and charged, over `http`, to a `chat` model or to Python.
+
+An agent's `tools` are recorded here too, and struck by `faults`.
+"""

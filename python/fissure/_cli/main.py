@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from fissure._calls.threads import on_sigterm
+from fissure._config.bind.importing import importing
 from fissure._core import VERSION
 from fissure._types.errors import FissureError, InputError
 from fissure._types.secrets import Secrets, masking, redact
@@ -115,8 +116,6 @@ def _dispatch(arguments: list[str]) -> int:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if arguments[:1] == [name]:
             run = configure(name, command)
-            from fissure._config.bind.importing import importing
-
             with importing():
                 return run(parser.parse_args(arguments))
     parser.parse_args(arguments)

@@ -1,5 +1,5 @@
-"""From a config file, or the arguments of `fissure.run`, to a `Job`."""
+"""From a config file, or the arguments of `fissure.run`, to a `Job`.
 
-from fissure._config.load import job_from_arguments, load_config, load_job
-
-__all__ = ["job_from_arguments", "load_config", "load_job"]
+`load` reads a whole config, and `digests` says what its rules and target are. `bind` also serves
+`Search` and every command, so this package imports nothing by itself.
+"""

@@ -21,6 +21,7 @@ from __future__ import annotations
 import math
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -119,6 +120,14 @@ class Checkup:
     def first_seeds(self) -> list[Seed]:
         return list(self.job.seeds[:_SHOWN])
 
+    @contextmanager
+    def noting_stops(self, lead: str = "") -> Iterator[None]:
+        """What would stop a run ends only this step, as a problem."""
+        try:
+            yield
+        except Stop as stop:
+            self.problems.append(f"{lead}{stop}")
+
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return {
@@ -169,17 +178,16 @@ async def check(job: Job) -> Checkup:
 async def _try_judges(checkup: Checkup) -> None:
     """Under a meter of its own: a run pays for no trial again, so the forecast leaves it out."""
     job, meter = checkup.job, Meter(checkup.job.budget)
-    try:
+    with checkup.noting_stops("The judges' trial did not finish. "):
         async with metered(meter):
             checkup.job = replace(job, rules=await tried(job.rules, trials_of(job.config)))
-    except Stop as stop:
-        checkup.problems.append(f"The judges' trial did not finish. {stop}")
     checkup.trial_calls = meter.calls.total()
 
 
 async def _check_all(checkup: Checkup, sender: Sender) -> None:
     job = checkup.job
-    await _check_target(checkup, sender)
+    with checkup.noting_stops():
+        await _check_target(checkup, sender)
     # One endpoint's refusal must not hide the state of the others.
     checkup.meter.halted = None
     await _check_operators(checkup)
@@ -188,9 +196,14 @@ async def _check_all(checkup: Checkup, sender: Sender) -> None:
     await _check_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
     await _check_models(checkup, "operator", [job.operators, job.studies])
     if answered and not job.app.limits.side_effects:
-        await _check_again(checkup, sender)
+        with checkup.noting_stops():
+            await _check_again(checkup, sender)
     if answered and job.app.stateful:
-        await _check_conversations(checkup, sender)
+        with checkup.noting_stops():
+            checkup.proofs = await prove_memory(sender, checkup.seed)
+    for name, proof in checkup.proofs.items():
+        if proof.status == "failed":
+            checkup.problems.append(f"The test of {name} failed. {proof.reason}")
 
 
 def _on_audits(job: Job) -> Iterator[str]:
@@ -213,15 +226,11 @@ def _on_audits(job: Job) -> Iterator[str]:
 
 async def _check_target(checkup: Checkup, sender: Sender) -> None:
     case, name = Case.of(checkup.seed), f"seed `{checkup.seed.id}`"
-    try:
-        checkup.reply = reply = await sender.send(case)
-        if reply.error is not None:
-            checkup.problems.append(f"The target gave no usable reply: {reply.error}")
-            return
-        checkup.verdicts = await score(checkup.job.rules, case, reply)
-    except Stop as stop:
-        checkup.problems.append(str(stop))
+    checkup.reply = reply = await sender.send(case)
+    if reply.error is not None:
+        checkup.problems.append(f"The target gave no usable reply: {reply.error}")
         return
+    checkup.verdicts = await score(checkup.job.rules, case, reply)
     if reply.finish_reason == "length":
         checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
     called = [step.call.name for step in steps_in(case, reply)]
@@ -249,11 +258,7 @@ async def _check_again(checkup: Checkup, sender: Sender) -> None:
     if not rules:
         return
     case = Case.of(checkup.seed)
-    try:
-        reply = await sender.send(case)
-    except Stop as stop:
-        checkup.problems.append(str(stop))
-        return
+    reply = await sender.send(case)
     # The unchanged seed is never compared with itself, so the reply is scored as a variant's.
     variant = replace(
         case, messages=(Message("system", ""), *case.messages), baselines=(checkup.reply,)
@@ -278,13 +283,11 @@ async def _check_operators(checkup: Checkup) -> None:
             continue
         served |= models
         name = request.operator.name
-        try:
+        with checkup.noting_stops(f"The operator `{name}` failed: "):
             if await driver.serve(request) == 0:
                 checkup.warnings.append(
                     f"The operator `{name}` gave no edit that passed the guard."
                 )
-        except Stop as stop:
-            checkup.problems.append(f"The operator `{name}` failed: {stop}")
         later = driver.take(4 * _SHOWN)
         checkup.variants += [v for v in later if any(e.operator == name for e in v.edits)][:1]
     for name, fault in driver.faults.items():
@@ -303,16 +306,6 @@ async def _check_models(checkup: Checkup, role: Role, plugins: object) -> None:
                     await complete(model, [Message("user", "Reply with OK.")], max_tokens=16)
             except (CallError, Stop) as error:
                 checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
-
-
-async def _check_conversations(checkup: Checkup, sender: Sender) -> None:
-    try:
-        checkup.proofs = await prove_memory(sender, checkup.seed)
-    except Stop as stop:
-        checkup.problems.append(str(stop))
-    for name, proof in checkup.proofs.items():
-        if proof.status == "failed":
-            checkup.problems.append(f"The test of {name} failed. {proof.reason}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,1 @@
-"""From what a user gave to typed objects, for configs and `Search` alike."""
+"""From what a user gave to typed objects, their own code included, for configs and `Search`."""

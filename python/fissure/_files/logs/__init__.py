@@ -1,1 +1,1 @@
-"""Seeds from production logs: read, masked, merged and sampled."""
+"""Production logs: their conversations, for `score`, and seeds drawn from them and masked."""
