@@ -111,8 +111,8 @@ class _Builder:
         self._events = events
         self._lines = lines
         self._name = name
-        self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
-        self._values = self._aliased = self._reached = 0
+        self._anchors: dict[str, tuple[Any, str | None]] = {}
+        self._aliased = 0
 
     def document(self) -> Any:
         found = None
@@ -135,8 +135,6 @@ class _Builder:
             raise self._error(event, _TOO_DEEP)
         if event.tag and event.tag not in _CORE_TAGS:
             raise self._error(event, "tags are not read. Put quotes around a text with `!` first.")
-        values_before, reached_before = self._values, self._reached
-        self._values, self._reached = self._values + 1, depth
         value: Any
         written = None
         if isinstance(event, yaml.MappingStartEvent):
@@ -154,9 +152,7 @@ class _Builder:
             if isinstance(value, str) and _NUMBER_SIGN.match(source, end.column):
                 raise self._error(event, "` #` starts a comment. Put quotes around the text.")
         if event.anchor:
-            size, height = self._values - values_before, self._reached - depth
-            self._anchors[event.anchor] = (value, written, size, height)
-        self._reached = max(self._reached, reached_before)
+            self._anchors[event.anchor] = value, written
         return value, written
 
     def _alias(self, event: Any, depth: int) -> tuple[Any, str | None]:
@@ -165,13 +161,12 @@ class _Builder:
                 event,
                 "this alias has no anchor before it. Put quotes around a text with `*` first.",
             )
-        value, written, size, height = self._anchors[event.anchor]
-        self._values += size
-        self._aliased += size
-        self._reached = max(self._reached, depth + height)
+        value, written = self._anchors[event.anchor]
+        sizes = _level_sizes(value)
+        self._aliased += sum(sizes)
         if self._aliased > MOST_ALIASED_VALUES:
             raise self._error(event, f"aliases repeat over {MOST_ALIASED_VALUES:,} values.")
-        if self._reached > DEEPEST:
+        if depth + len(sizes) - 1 > DEEPEST:
             raise self._error(event, _TOO_DEEP)
         return value, written
 
@@ -253,7 +248,8 @@ def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
         counted = start.start()
         try:
             value, end = _decoder.raw_decode(text, counted)
-            _require_shallow(value)
+            if len(_level_sizes(value)) - 1 > DEEPEST:
+                raise RecursionError
         except json.JSONDecodeError as error:
             began = f" (in the value that starts on line {line})" if error.lineno != line else ""
             found = text[error.pos : error.pos + 1] or " "
@@ -270,15 +266,15 @@ def _json_values(text: str, name: str, end: int) -> list[tuple[int, Any]]:
     return values
 
 
-def _require_shallow(value: Any) -> None:
-    level = [value]
-    for _ in range(DEEPEST + 1):
+def _level_sizes(value: Any) -> list[int]:
+    """How many values stand at each depth, from the value itself down."""
+    sizes, level = [], [value]
+    while level:
+        sizes.append(len(level))
         level = [
             child
             for item in level
             if isinstance(item, dict | list)
             for child in (item.values() if isinstance(item, dict) else item)
         ]
-        if not level:
-            return
-    raise RecursionError
+    return sizes
