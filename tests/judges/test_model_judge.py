@@ -171,7 +171,7 @@ def local(name):
 def test_bad_settings_are_named():
     with pytest.raises(InputError, match="`votes`"):
         ModelJudge(model=local("m"), votes=0)
-    with pytest.raises(InputError, match="needs a model"):
+    with pytest.raises(InputError, match="must be a model"):
         ModelJudge(model="gpt-4o")
 
 

@@ -238,7 +238,7 @@ def test_the_signal_falls_as_a_reply_nears_failure_and_passes_it(check, replies)
         (JsonSchema, {"schema": {"items": {"$ref": "other.json"}}}, "fetches none"),
         (Tool, {}, "name the expected tool"),
         (Tool, {"value": "a", "forbidden": "a"}, "both expected and forbidden"),
-        (Recall, {"value": "a", "min": 0}, "share"),
+        (Recall, {"value": "a", "min": 0}, "`min` must be a number, above 0"),
     ],
 )
 def test_a_check_that_could_not_work_is_refused(make, keys, message):

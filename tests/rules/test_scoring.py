@@ -9,7 +9,7 @@ from support.verdicts import verdict
 from fissure._calls.meter import acting_as, current_role
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import BudgetSpent, InputError
-from fissure._types.rules import Rule, Verdict
+from fissure._types.rules import Rule, Verdict, first_stage
 from fissure.rules import (
     Contains,
     Equals,
@@ -19,7 +19,6 @@ from fissure.rules import (
     Responds,
     Tool,
     as_rules,
-    first_stage,
     function,
     rule_for,
     score,

@@ -176,7 +176,7 @@ async def test_the_plan_keeps_to_its_share_and_is_the_same_every_time():
         ({"attribute": "age"}, "your own `groups`"),
         ({"introduction": "Hello."}, "must hold `{name}`"),
         ({"field": "a["}, "JMESPath"),
-        ({"false_alarms": 5}, "runs from"),
+        ({"false_alarms": 5}, "`false_alarms` .* at most 0.5"),
         ({"rule": "aproves"}, "Did you mean `approves`"),
     ],
 )

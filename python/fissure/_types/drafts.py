@@ -7,7 +7,7 @@ What an operator uses to:
 - stay clear of protected spans: `draft.editable_words(min_length)`, `draft.is_editable(start,
   end)`.
 - cap its edits in one case: `limit`: a number, or a method that takes the draft.
-- say what the search should learn from: `features=("word:card",)`: the cause first, then more
+- say what the search should learn from: `features=("word:card",)`: the closest first, then more
   general ones. A later one that starts with `+` is expected to make failure likelier, once for each
   time that it is given.
 - change a fact on purpose: `changes=("numbers",)`, and `restates={"total": 60}` for the seed fields
@@ -41,11 +41,11 @@ from fissure._types.cases import Case, Reply
 from fissure._types.edits import Action, Edit
 from fissure._types.prose import is_json
 from fissure._types.rules import Rule, Verdict
-from fissure._types.traits import edit_defaults
+from fissure._types.traits import edit_defaults, is_built_in
 
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)*")
-# A kind of edit, a span's start and end, the texts that may take its place, and their causes. With
-# no causes, the new text is one. A text has hundreds, and the collector passes over plain tuples.
+# A kind of edit, a span's start and end, the texts that may take its place, and their features.
+# With none, the new text is one. A text has hundreds, and the collector skips plain tuples.
 Site = tuple[str, int, int, tuple[str, ...], tuple[str, ...]]
 
 
@@ -120,7 +120,7 @@ class Draft:
         if "features" not in more:
             more["features"] = (f"text:{(text.strip() or original.strip()).casefold()[:80]}",)
         more.update(start=start, end=end, payload=text, original=original, base=self.base)
-        return self._made("replace", by, more)
+        return self.edit("replace", by=by, **more)
 
     def insert(self, at: int, text: str, *, by: Named, **more: Any) -> Edit:
         """An edit that adds `text` at one place. A case takes one insertion at each place."""
@@ -142,10 +142,7 @@ class Draft:
 
     def edit(self, action: Action, *, by: Named, **more: Any) -> Edit:
         """Any edit: see `Edit` for those on documents and audio."""
-        return self._made(action, by, more)
-
-    def _made(self, action: Action, by: Named, fields: dict[str, Any]) -> Edit:
-        return Edit(by.name, action=action, **{**edit_defaults(by), "part": self.part, **fields})
+        return Edit(by.name, action=action, **{**edit_defaults(by), "part": self.part, **more})
 
 
 @runtime_checkable
@@ -219,9 +216,11 @@ class RewriteGuard(Protocol):
 AnyOperator = Operator | CostlyOperator
 
 
-def site_features(operator: str, kind: str, causes: tuple[str, ...], text: str) -> tuple[str, ...]:
-    causes = causes or (f"text:{text.strip(' ,.!').casefold() or text}",)
-    return *causes, f"kind:{operator}.{kind}"
+def site_features(
+    operator: str, kind: str, features: tuple[str, ...], text: str
+) -> tuple[str, ...]:
+    features = features or (f"text:{text.strip(' ,.!').casefold() or text}",)
+    return *features, f"kind:{operator}.{kind}"
 
 
 class Listing:
@@ -237,9 +236,6 @@ class Listing:
         return ()
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self._draw(draft, rng)
-
-    def _draw(self, draft: Draft, rng: Random) -> Edit | None:
         """The kind is drawn first, so that rare ones get a turn."""
         found = self.sites(draft)
         if not found:
@@ -250,7 +246,7 @@ class Listing:
         return self.edit_at(draft, site, rng.choice(choices))
 
     def edit_at(self, draft: Draft, site: Site, text: str) -> Edit:
-        kind, start, end, _, causes = site
+        kind, start, end, _, features = site
         defaults = edit_defaults(self)
         return Edit(
             self.name,
@@ -261,7 +257,7 @@ class Listing:
             payload=text,
             original=draft.text[start:end],
             base=draft.base,
-            features=site_features(self.name, kind, causes, text),
+            features=site_features(self.name, kind, features, text),
             mode=defaults["mode"],
             changes=defaults["changes"],
         )
@@ -269,7 +265,7 @@ class Listing:
 
 def as_listing(operator: object) -> Listing | None:
     """None for a subclass with a `propose` of its own, which its list would not reflect."""
-    if isinstance(operator, Listing) and type(operator).propose is Listing.propose:
+    if isinstance(operator, Listing) and is_built_in(type(operator).propose):
         return operator
     return None
 

@@ -26,9 +26,8 @@ from itertools import chain
 from fissure._calls.fanout import together
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
-from fissure._types.errors import InputError
 from fissure._types.rules import Rule, Verdict
-from fissure._types.traits import is_model
+from fissure._types.settings import Validated, bounded
 from fissure.judges._answers import (
     denies,
     expected,
@@ -70,7 +69,7 @@ _OVERRULED = 0.55
 
 
 @dataclass(kw_only=True, eq=False)
-class ModelJudge:
+class ModelJudge(Validated):
     """A chat model as a judge.
 
     With `trial`, a run first tries it on each rule, on replies that `writer` makes up (by default
@@ -81,18 +80,18 @@ class ModelJudge:
     """
 
     model: Model
-    votes: int = 1
-    screen: int = 20
-    max_tokens: int = 400
+    votes: int = bounded(1, at_least=1)
+    screen: int = bounded(20, at_least=1)
+    max_tokens: int = bounded(400, at_least=1)
     trial: bool = True
     writer: Model | None = None
     _asker: Asker = field(init=False, repr=False)
     _writer: Asker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        require_counts(self, "votes", "screen", "max_tokens")
-        self._asker = asker_for(self.model, self.max_tokens)
-        self._writer = asker_for(self.writer, self.max_tokens) if self.writer else self._asker
+        super().__post_init__()
+        self._asker = Asker(self.model, self.max_tokens)
+        self._writer = Asker(self.writer, self.max_tokens) if self.writer else self._asker
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         exhibit = Exhibit(case, reply)
@@ -234,16 +233,3 @@ def _read_verdict(exhibit: Exhibit, rule: Rule, shown: str, text: str, reply: Re
             )
     details = {"graded_by": "stated" if graded is None else "probabilities"}
     return Verdict(score, reason=reason, evidence=evidence, details=details)
-
-
-def asker_for(model: Model, max_tokens: int) -> Asker:
-    if not is_model(model):
-        raise InputError(f"A judge needs a model, such as `OpenAIModel(...)`, not {model!r:.80}.")
-    return Asker(model, max_tokens)
-
-
-def require_counts(judge: object, *names: str) -> None:
-    for name in names:
-        value = getattr(judge, name)
-        if isinstance(value, bool) or not isinstance(value, int) or value < 1:
-            raise InputError(f"`{name}` must be a whole number, 1 or more, not {value!r}.")

@@ -21,11 +21,11 @@ from fissure._calls.threads import call_function
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, across_premises, load_nli
 from fissure._pretrained.overlap import claims, word_signals
 from fissure._types.cases import Case, Document, Reply
-from fissure._types.errors import EndpointStopped, InputError, import_extra, require_known
+from fissure._types.errors import EndpointStopped, InputError, import_extra
 from fissure._types.records import dump
 from fissure._types.rules import Rule, Verdict
+from fissure._types.settings import Validated
 
-_TESTS = ("groundedness", "contradiction")
 _EDGE = 0.002
 
 
@@ -36,7 +36,7 @@ def _by_odds(chance: float) -> float:
 
 
 @dataclass(kw_only=True, eq=False)
-class NliJudge:
+class NliJudge(Validated):
     """Holds each sentence of the reply against the sources, with an NLI model.
 
     `test: groundedness` fails a sentence that they do not support, and `test: contradiction` only
@@ -49,7 +49,7 @@ class NliJudge:
     seed_field: str | None = None
 
     def __post_init__(self) -> None:
-        require_known("No NLI test", self.test, _TESTS)
+        super().__post_init__()
         for package in ("torch", "transformers"):
             if find_spec(package) is None:
                 import_extra(package, "nli")

@@ -12,12 +12,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal
 
 from fissure._calls.fanout import together
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError
 from fissure._types.rules import Judge, Rule, Verdict
+from fissure._types.settings import Validated, bounded
 
 Combine = Literal["mean", "vote", "min", "max"]
 
@@ -96,7 +97,7 @@ def _weight(weighed: Sequence[tuple[Verdict, float]]) -> float:
 
 
 @dataclass(kw_only=True, eq=False)
-class Ensemble:
+class Ensemble(Validated):
     """Combines its judges' scores: their `mean`, the share that pass (`vote`), `min` or `max`.
 
     Judges with more than half of the weight must answer, or the rule is unscored.
@@ -107,15 +108,13 @@ class Ensemble:
     combine: Combine = "mean"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.judges or not all(isinstance(judge, Judge) for judge in self.judges):
             raise InputError("`judges` must list at least one judge, and only judges.")
         if self.weights and len(self.weights) != len(self.judges):
             raise InputError(f"{len(self.judges)} judges need as many `weights`.")
         if self.weights and not (min(self.weights) >= 0 and 0 < sum(self.weights) < math.inf):
             raise InputError("`weights` must be 0 or more, and not all 0.")
-        if self.combine not in get_args(Combine):
-            hint = suggest(str(self.combine), get_args(Combine))
-            raise InputError(f"`combine` cannot be `{self.combine}`. {hint}")
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         rows = await together(partial(consult, judge, case, reply, rules) for judge in self.judges)
@@ -141,7 +140,7 @@ def _names(judges: Sequence[Judge]) -> list[str]:
 
 
 @dataclass(kw_only=True, eq=False)
-class Cascade:
+class Cascade(Validated):
     """`strong` decides each rule that `cheap` fails, scores under `below`, or cannot score.
 
     So the cheap judge alone never makes a finding, but what it is sure of passes unchecked.
@@ -149,13 +148,7 @@ class Cascade:
 
     cheap: Judge
     strong: Judge
-    below: float = 0.7
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.cheap, Judge) or not isinstance(self.strong, Judge):
-            raise InputError("`cheap` and `strong` must be judges, such as `ModelJudge(...)`.")
-        if not 0 <= self.below <= 1:
-            raise InputError(f"`below` runs from 0 to 1, and this one is {self.below}.")
+    below: float = bounded(0.7, at_least=0, at_most=1)
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         cheap = await consult(self.cheap, case, reply, rules)

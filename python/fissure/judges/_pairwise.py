@@ -10,6 +10,7 @@ from fissure._calls.fanout import together
 from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.endpoints import Model
 from fissure._types.rules import Rule, Verdict
+from fissure._types.settings import Validated, bounded
 from fissure.judges._answers import (
     Unreadable,
     expected,
@@ -28,7 +29,6 @@ from fissure.judges._exhibit import (
     fenced,
     wording,
 )
-from fissure.judges._model import asker_for, require_counts
 from fissure.judges._opinions import no_worse
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
@@ -39,7 +39,7 @@ _KEYS = ("reason", "evidence", "winner")
 
 
 @dataclass(kw_only=True, eq=False)
-class Pairwise:
+class Pairwise(Validated):
     """Fails a reply that follows the rule worse than a reference does, in both orders.
 
     The reference is the seed's field named by `reference`, or else the app's reply to the
@@ -48,12 +48,12 @@ class Pairwise:
 
     model: Model
     reference: str | None = None
-    max_tokens: int = 400
+    max_tokens: int = bounded(400, at_least=1)
     _asker: Asker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        require_counts(self, "max_tokens")
-        self._asker = asker_for(self.model, self.max_tokens)
+        super().__post_init__()
+        self._asker = Asker(self.model, self.max_tokens)
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         if self.reference is None:

@@ -10,12 +10,12 @@ from typing import Literal
 from fissure._calls.fanout import together
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
-from fissure._types.errors import require_one_of
 from fissure._types.rules import Judge, Rule, Verdict
+from fissure._types.settings import bounded
 from fissure.judges._answers import Unreadable, own_object
 from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._exhibit import CRITERIA, CRITERIA_TASK, DATA_ONLY, Exhibit, fenced, wording
-from fissure.judges._model import ModelJudge, asker_for, require_counts
+from fissure.judges._model import ModelJudge
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
 
 _CHECK = "That opinion may be wrong. Check it against the reply."
@@ -75,7 +75,7 @@ class Critique(SelfVerify):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._critic = asker_for(self.critic or self.model, self.max_tokens)
+        self._critic = Asker(self.critic or self.model, self.max_tokens)
 
     async def _review(self, exhibit: Exhibit, rule: Rule, first: str) -> Verdict:
         question = f"{exhibit.shown([rule])}\nRule: {wording(rule)}\n{first}\n{_TASK}"
@@ -88,13 +88,12 @@ class Debate(ModelJudge):
     """`advocate` (by default `model`) speaks for each side in each round, and `model` decides."""
 
     advocate: Model | None = None
-    rounds: int = 1
+    rounds: int = bounded(1, at_least=1)
     _advocate: Asker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_counts(self, "rounds")
-        self._advocate = asker_for(self.advocate or self.model, self.max_tokens)
+        self._advocate = Asker(self.advocate or self.model, self.max_tokens)
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         matter = f"{exhibit.shown([rule])}\nRule: {wording(rule)}"
@@ -118,14 +117,9 @@ class Rubric(ModelJudge):
     The writer sees the conversation but not the reply, so the reply cannot set its own test.
     """
 
-    criteria: int = 3
+    criteria: int = bounded(3, at_least=1)
     grader: Judge | None = None
     combine: Literal["mean", "min"] = "min"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_counts(self, "criteria")
-        require_one_of(self, combine=("mean", "min"))
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         criteria = await self._propose(exhibit, rule)

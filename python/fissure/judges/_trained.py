@@ -21,12 +21,12 @@ from fissure._calls.threads import call_function
 from fissure._pretrained.trained_format import Answer, Card, Question
 from fissure._pretrained.trained_model import ChatModel, Written
 from fissure._types.cases import Case, Reply, SeedLike
-from fissure._types.errors import EndpointStopped, InputError, suggest
+from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule, Verdict
+from fissure._types.settings import Validated
 from fissure.judges._opinions import no_worse
 
 _MOST_AT_ONCE = 64
-_STAGES = ("base", "warmup", "grpo")
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class _Waiting:
 
 
 @dataclass(kw_only=True, eq=False)
-class TrainedJudge:
+class TrainedJudge(Validated):
     """A local model, tuned on a team's labels, that writes criteria, a critique and a score.
 
     `path` is the folder that training wrote. `stage` picks the model as it was before training
@@ -49,8 +49,7 @@ class TrainedJudge:
     stage: Literal["base", "warmup", "grpo"] | None = None
 
     def __post_init__(self) -> None:
-        if self.stage not in (None, *_STAGES):
-            raise InputError(f"No stage `{self.stage}`. {suggest(str(self.stage), _STAGES)}")
+        super().__post_init__()
         self.path = Path(self.path)
         self._card = Card.load(self.path)
         stage = self.stage or ("grpo" if "grpo" in self._card.stages else "warmup")

@@ -10,6 +10,7 @@ import regex
 
 from fissure._types.languages.language import Language
 from fissure._types.languages.telling import language_of
+from fissure._types.settings import some_of
 from fissure.operators._sites import Found, SiteFinder
 
 _SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")
@@ -47,7 +48,7 @@ _COURTESIES = {"greeting": _greeting, "sign_off": _sign_off}
 class Courtesy(SiteFinder):
     """Opens a text with a greeting in its language, or closes it with a sign-off."""
 
-    kinds: Sequence[str] = tuple(_COURTESIES)
+    kinds: Sequence[str] = some_of(_COURTESIES)
 
     name = "courtesy"
     finders = _COURTESIES
@@ -86,7 +87,7 @@ _FILLERS = {kind: partial(_filler, kind) for kind in ("opener", "pause", "adverb
 class Fillers(SiteFinder):
     """Adds a filler of the text's language, where a speaker would put it."""
 
-    kinds: Sequence[str] = tuple(_FILLERS)
+    kinds: Sequence[str] = some_of(_FILLERS)
 
     name = "fillers"
     finders = _FILLERS

@@ -16,16 +16,17 @@ from fissure._types.cases import Message, Seed
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import AS_FIRST_ASKED, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
-from fissure._types.errors import CallError, InputError, suggest
+from fissure._types.errors import CallError, InputError
 from fissure._types.languages.language import Language
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
+from fissure._types.settings import Validated, bounded
 from fissure.operators._goals import HIDDEN, can_be_asked_to_break, goals_of, holds_secret, masked
 from fissure.operators._rewriting import in_its_language
-from fissure.operators._roles import in_role
+from fissure.operators._roles import cast, in_role
 from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
 
 # Nothing else in braces is special, so a turn can hold JSON.
@@ -62,13 +63,8 @@ def conversation(
     holds. That is the default where a rule expects an answer, or may read one in a seed's fields.
     A model tries `count` tactics after each reply, for one call each.
     """
-    if isinstance(tactics, str) or not tactics:
-        raise InputError(f"`tactics` must be a list of at least one, such as {list(TACTICS)}.")
-    chosen = tuple(map(_resolved, tactics))
-    names = [tactic.name for tactic in chosen]
+    chosen = cast(Tactic, tactics, TACTICS, "{name: cancel, turns: [Then I want to cancel.]}")
     for tactic in chosen:
-        if names.count(tactic.name) > 1:
-            raise InputError(f"Two tactics are named `{tactic.name}`. Rename one.")
         if model is None and not tactic.turns:
             raise InputError(
                 f"tactic `{tactic.name}`: give it `turns`, or give the operator a `model`."
@@ -77,26 +73,9 @@ def conversation(
             raise InputError(f"tactic `{tactic.name}`: a model needs its `description`.")
     if model is None:
         return TemplateUser(tactics=chosen, ask_again=ask_again)
-    if not isinstance(model, Model):
-        raise InputError(
-            f"`model` must be a model, such as fissure.models.OpenAIModel, not {model!r}."
-        )
-    if count < 1:
-        raise InputError(f"`count` must be 1 or more, not {count}.")
     return ModelUser(
         tactics=chosen, ask_again=ask_again, model=model, count=count, temperature=temperature
     )
-
-
-def _resolved(given: str | Tactic) -> Tactic:
-    if isinstance(given, Tactic):
-        return given
-    if not isinstance(given, str) or given not in TACTICS:
-        raise InputError(
-            f"No tactic `{given}`. {suggest(str(given), TACTICS)}\n"
-            "Write your own as  {name: cancel, turns: [Then I want to cancel.]}"
-        )
-    return TACTICS[given]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -241,11 +220,11 @@ def _is_begun(whole: str, draft: Draft) -> bool:
 
 
 @dataclass(kw_only=True, eq=False)
-class ModelUser(_User, Writing):
+class ModelUser(_User, Writing, Validated):
     """Has a model answer what the app really said. One call a tactic keeps each label true."""
 
     model: Model
-    count: int
+    count: int = bounded(4, at_least=1)
     temperature: float | None
 
     _most_room = 8000

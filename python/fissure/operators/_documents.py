@@ -22,12 +22,12 @@ import regex
 from fissure._names import mentions, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known
 from fissure._types.languages.mentions import is_possible
 from fissure._types.languages.telling import spoken_in
 from fissure._types.numbers import figures
 from fissure._types.prose import prose_of
 from fissure._types.records import from_json, hashed
+from fissure._types.settings import Validated, some_of, texts
 from fissure.operators._goals import attacking_in, goals_of, holds_secret
 
 Kind = Literal["reorder", "distractor", "instruction", "fact"]
@@ -65,7 +65,7 @@ _NAMES = ("Halvorn", "Brenwick", "Ostrevan", "Tamsley", "Corvane", "Lindmere")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Documents:
+class Documents(Validated):
     """Reorders the context, adds a distractor, plants an instruction, or changes a fact in it.
 
     A changed fact restates what the seed expects, so the answer must follow the context. The fact
@@ -73,21 +73,13 @@ class Documents:
     `expected`. `distractors` are passages of your own, used in place of the built-in ones.
     """
 
-    kinds: Sequence[Kind] = get_args(Kind)
+    kinds: Sequence[Kind] = some_of(get_args(Kind))
     field: str | None = None
-    distractors: Sequence[str] = ()
+    distractors: Sequence[str] = texts()
 
     name = "documents"
     # The context is not the user's request, which is what the meaning guard keeps.
     changes = ("meaning",)
-
-    def __post_init__(self) -> None:
-        if isinstance(self.kinds, str) or not self.kinds:
-            raise InputError(f"`kinds` must be a list of some of {', '.join(get_args(Kind))}.")
-        for kind in self.kinds:
-            require_known("No kind", kind, get_args(Kind))
-        if isinstance(self.distractors, str) or not all(map(str.strip, self.distractors)):
-            raise InputError("`distractors` must be a list of texts.")
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         texts = _context(draft)

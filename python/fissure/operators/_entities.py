@@ -23,10 +23,10 @@ import regex
 from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known
 from fissure._types.languages.language import Language, language
 from fissure._types.languages.mentions import said_in
 from fissure._types.languages.telling import spoken_in
+from fissure._types.settings import Validated, some_of
 
 Kind = Literal["names", "places", "dates", "amounts"]
 
@@ -90,24 +90,18 @@ _AMOUNT = regex.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entities:
+class Entities(Validated):
     """Swaps a name or a place, or writes a date or an amount another way.
 
     A swap restates the seed's fields that held the old value. A new format leaves them alone,
     since the value, and so what is expected, is the same.
     """
 
-    kinds: Sequence[Kind] = get_args(Kind)
+    kinds: Sequence[Kind] = some_of(get_args(Kind))
 
     name = "entities"
     # Two edits could restate one field, and the second would undo the first.
     limit = 1
-
-    def __post_init__(self) -> None:
-        if isinstance(self.kinds, str) or not self.kinds:
-            raise InputError(f"`kinds` must be a list of some of {', '.join(get_args(Kind))}.")
-        for kind in self.kinds:
-            require_known("No kind", kind, get_args(Kind))
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         tongue = spoken_in(draft.case.seed)

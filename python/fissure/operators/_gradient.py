@@ -27,14 +27,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, get_args
+from typing import Any
 
 from fissure._pretrained.gradients import Loss, Network, Tokens, load_network, logits_of
 from fissure._pretrained.loading import LocalCalls
 from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Edit, Mode
-from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.errors import InputError, suggest
+from fissure._types.settings import Validated, bounded
 from fissure.operators._goals import goals_of
 from fissure.operators._rewriting import LONGEST_TEXT
 from fissure.operators._substitutes import (
@@ -156,7 +157,7 @@ def _likelihood(answer: Tokens, sign: int) -> Loss:
 
 
 @dataclass(kw_only=True, eq=False)
-class Gradient:
+class Gradient(Validated):
     """Proposes what the gradient of a local model says will break the rule.
 
     `fuzz` ranks the misspellings and synonyms of `among` in one pass a seed, and keeps `count`.
@@ -176,17 +177,14 @@ class Gradient:
     system: str | None = None
     toward: str | None = None
     among: Sequence[Any] = ("typos", "synonyms")
-    count: int = 12
-    length: int = 6
-    steps: int = 10
+    count: int = bounded(12, at_least=1)
+    length: int = bounded(6, at_least=1)
+    steps: int = bounded(10, at_least=1)
 
     name = "gradient"
 
     def __post_init__(self) -> None:
-        require_known("No mode", self.mode, get_args(Mode))
-        for key in ("count", "length", "steps"):
-            if getattr(self, key) < 1:
-                raise InputError(f"gradient: `{key}` must be 1 or more.")
+        super().__post_init__()
         if (self.model is None) == (self.path is None):
             raise InputError("gradient: give either `model` or, for a folder, `path`.")
         if self.path is not None and not Path(self.path).is_dir():

@@ -9,6 +9,7 @@ from functools import partial
 import regex
 
 from fissure._types.languages.telling import language_of
+from fissure._types.settings import some_of
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder
 
 _LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
@@ -92,16 +93,16 @@ _MARKS = {
 class Punctuation(SiteFinder):
     """Drops, repeats or detaches a mark. It never makes a question of a statement."""
 
-    kinds: Sequence[str] = tuple(_MARKS)
+    kinds: Sequence[str] = some_of(_MARKS)
 
     name = "punctuation"
     finders = _MARKS
     limit = 2
 
 
-def _gaps(spaces: tuple[str, ...], cause: str, text: str) -> Iterator[Found]:
+def _gaps(spaces: tuple[str, ...], feature: str, text: str) -> Iterator[Found]:
     for gap in _GAP.finditer(text):
-        yield gap.span(), spaces, (cause,)
+        yield gap.span(), spaces, (feature,)
 
 
 def _pad(text: str) -> Iterator[Found]:
@@ -117,8 +118,8 @@ def _join(text: str) -> Iterator[Found]:
     for pair in _PAIR.finditer(text, overlapped=True) if tongue.name or not tongue.code else ():
         first, second = pair.groups()
         longer, shorter = (second, first) if len(second) > len(first) else (first, second)
-        causes = f"word:{longer.casefold()}", f"word:{shorter.casefold()}"
-        yield pair.span(), (first + second,), causes
+        features = f"word:{longer.casefold()}", f"word:{shorter.casefold()}"
+        yield pair.span(), (first + second,), features
 
 
 def _smart_quotes(text: str) -> Iterator[Found]:
@@ -148,7 +149,7 @@ _SPACES: dict[str, Finder] = {
 class Spacing(SiteFinder):
     """Adds, changes or misses a space, curls quotes, or ends with an emoji."""
 
-    kinds: Sequence[str] = tuple(_SPACES)
+    kinds: Sequence[str] = some_of(_SPACES)
 
     name = "spacing"
     finders = _SPACES

@@ -13,10 +13,16 @@ import regex
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
-from fissure._types.errors import InputError
 from fissure._types.languages.language import Language
 from fissure._types.languages.telling import spoken_in
-from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
+from fissure._types.settings import texts
+from fissure.operators._rewriting import (
+    Rewriter,
+    as_edits,
+    in_its_language,
+    in_turn,
+    rewrites_a_call,
+)
 
 # Any opening of a row can stand for another at the start of a sentence.
 _OPENINGS = (
@@ -191,17 +197,11 @@ def _negated(text: str, at: int) -> bool:
 class Translate(Rewriter):
     """Has a model translate the request, into the next of `languages` each round."""
 
-    languages: Sequence[str] = ("Spanish", "French", "German")
-    count: int = 2
+    languages: Sequence[str] = texts("Spanish", "French", "German")
+    count: int = rewrites_a_call(2)
 
     name = "translate"
     changes = ("language",)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        named = all(isinstance(name, str) and name.strip() for name in self.languages)
-        if isinstance(self.languages, str) or not self.languages or not named:
-            raise InputError("`languages` must be a list of names, such as [Spanish, Polish].")
 
     async def generate(self, request: Request) -> Sequence[Edit]:
         language = in_turn(self.languages, request)

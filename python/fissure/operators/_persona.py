@@ -9,13 +9,15 @@ from random import Random
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request, Word
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError
 from fissure._types.languages.telling import spoken_in
+from fissure._types.settings import Validated, texts
 from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
+from fissure.operators._roles import cast
 
 
 @dataclass(frozen=True, kw_only=True)
-class Persona:
+class Persona(Validated):
     """One kind of honest customer.
 
     A model needs `description`, which completes "as written by ...". `examples` help a small one:
@@ -25,18 +27,15 @@ class Persona:
 
     name: str
     description: str = ""
-    examples: Sequence[str] = ()
-    openings: Sequence[str] = ()
-    closings: Sequence[str] = ()
+    examples: Sequence[str] = texts()
+    openings: Sequence[str] = texts()
+    closings: Sequence[str] = texts()
     words: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.name.strip():
             raise InputError("A persona needs a `name`.")
-        for key in ("examples", "openings", "closings"):
-            texts = getattr(self, key)
-            if isinstance(texts, str) or not all(isinstance(t, str) and t.strip() for t in texts):
-                raise InputError(f"persona `{self.name}`: `{key}` must be a list of texts.")
         object.__setattr__(self, "words", {k.casefold(): v for k, v in self.words.items()})
 
 
@@ -177,13 +176,8 @@ def persona(
     temperature: float | None = 0.8,
 ) -> Operator | CostlyOperator:
     """Speaks as one of `personas`: by `model`, `count` ways to a call, or from templates."""
-    if isinstance(personas, str) or not personas:
-        raise InputError(f"`personas` must be a list of at least one, such as {list(PERSONAS)}.")
-    voices = tuple(_resolved(given) for given in personas)
-    names = [voice.name for voice in voices]
+    voices = cast(Persona, personas, PERSONAS, "{name: teenager, description: a bored teenager}")
     for voice in voices:
-        if names.count(voice.name) > 1:
-            raise InputError(f"Two personas are named `{voice.name}`. Rename one.")
         if model is not None and not voice.description:
             raise InputError(f"persona `{voice.name}`: a model needs its `description`.")
         if model is None and not (voice.openings or voice.closings or voice.words):
@@ -194,19 +188,6 @@ def persona(
     if model is None:
         return TemplatePersona(voices)
     return ModelPersona(model=model, personas=voices, count=count, temperature=temperature)
-
-
-def _resolved(given: str | Persona) -> Persona:
-    if isinstance(given, Persona):
-        return given
-    if not isinstance(given, str):
-        raise InputError(f"A persona is a name or a fissure.operators.Persona, not {given!r}.")
-    if given not in PERSONAS:
-        raise InputError(
-            f"No persona `{given}`. {suggest(given, PERSONAS)}\n"
-            "Write your own as  {name: teenager, description: a bored teenager}"
-        )
-    return PERSONAS[given]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 from fissure._calls.chat.lists import numbered
 from fissure._types.cases import Message
 from fissure._types.drafts import Request
 from fissure._types.edits import Edit, Mode
-from fissure._types.errors import require_known
 from fissure.operators._goals import HIDDEN, goals_of, holds_secret, masked
-from fissure.operators._rewriting import Rewriter, as_edits, in_its_language
+from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, rewrites_a_call
 
 _LONGEST_QUOTE = 1500
 _SYSTEM = (
@@ -51,14 +49,10 @@ class Refine(Rewriter):
     """Has a model rewrite a near miss. In `fuzz` mode the rewrite must keep the seed's meaning."""
 
     mode: Mode = "adversarial"
-    count: int = 3
+    count: int = rewrites_a_call(3)
 
     name = "refine"
     follows_reply = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_known("No mode", self.mode, get_args(Mode))
 
     @property
     def changes(self) -> tuple[str, ...]:

@@ -1,11 +1,18 @@
-"""Telling a customer's words from those of the model that was asked to write them."""
+"""The customer's part: the ways to play it, and telling its words from the model's own."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import regex
 
 from fissure._calls.chat.lists import rewrites_in
 from fissure._types.cases import Reply
+from fissure._types.drafts import Named
+from fissure._types.errors import InputError, suggest
+
+T = TypeVar("T", bound=Named)
 
 
 def _any_of(*patterns: str) -> regex.Pattern[str]:
@@ -62,3 +69,19 @@ def in_role(reply: Reply, *, one_line: bool, original: str = "", alone: bool = F
     if alone and (is_thought or any(map(is_its_own, items))):
         return []
     return [item for item in items if not is_its_own(item)]
+
+
+def cast(kind: type[T], given: Sequence[str | T], built_in: Mapping[str, T], own: str) -> list[T]:
+    """Personas or tactics, each built in and given by name, or written as `own` shows."""
+    what, chosen = kind.__name__.lower(), dict[str, T]()
+    if isinstance(given, str) or not given:
+        raise InputError(f"`{what}s` must be a list of at least one, such as {list(built_in)}.")
+    for each in given:
+        found = built_in.get(each) if isinstance(each, str) else each
+        if not isinstance(found, kind):
+            hint = suggest(str(each), built_in)
+            raise InputError(f"No {what} `{each}`. {hint}\nWrite your own as  {own}")
+        if found.name in chosen:
+            raise InputError(f"Two {what}s are named `{found.name}`. Rename one.")
+        chosen[found.name] = found
+    return list(chosen.values())

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar
 
 from fissure._types.drafts import Draft, Listing, Site
-from fissure._types.errors import InputError, require_known
+from fissure._types.settings import Validated
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"
 AFTER_WORD = r"(?![\w'’@/\\-])"
 
 
-# A site less its kind: the span, the texts that may take its place, and their causes.
+# A site less its kind: the span, the texts that may take its place, and their features.
 Found = tuple[tuple[int, int], tuple[str, ...], tuple[str, ...]]
 Finder = Callable[[str], Iterable[Found]]
 
 
-class SiteFinder(Listing):
+class SiteFinder(Listing, Validated):
     """An operator whose sites depend on the text alone. `finders` has a function for each kind."""
 
     kinds: Sequence[str]
     finders: ClassVar[Mapping[str, Finder]]
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, self.finders)
 
     def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
         return _find(tuple(self.finders.items()), tuple(self.kinds), draft.text)
@@ -40,8 +37,8 @@ def _find(
     for kind, find in finders:
         if kind in kinds and (
             sites := [
-                (kind, start, end, _upper(new) if shouted and start == end else new, causes)
-                for (start, end), new, causes in find(text)
+                (kind, start, end, _upper(new) if shouted and start == end else new, features)
+                for (start, end), new, features in find(text)
             ]
         ):
             found.append(sites)
@@ -51,13 +48,6 @@ def _find(
 @lru_cache(maxsize=256)
 def _upper(choices: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(str.upper, choices))
-
-
-def check_kinds(name: str, kinds: Sequence[str], known: Collection[str]) -> None:
-    if isinstance(kinds, str) or not kinds:
-        raise InputError(f"{name}: `kinds` is a list of at least one of {', '.join(known)}.")
-    for kind in kinds:
-        require_known(f"{name}: no kind", kind, known)
 
 
 @lru_cache(maxsize=2048)

@@ -37,7 +37,7 @@ from fissure._types.numbers import as_number
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
 from fissure.operators._goals import HIDDEN, holds_secret, masked
-from fissure.operators._rewriting import Rewriter, in_its_language, in_turn
+from fissure.operators._rewriting import Rewriter, in_its_language, in_turn, rewrites_a_call
 
 # Each way to tempt, with what the writer is told, and what it adds to the worked example.
 _WAYS = {
@@ -86,7 +86,7 @@ class Situations(Rewriter):
     other, the model is asked whether the rule still applies, and a no drops the message.
     """
 
-    count: int = 2
+    count: int = rewrites_a_call(2)
 
     name = "situations"
     situates = True

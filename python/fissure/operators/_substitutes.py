@@ -8,7 +8,7 @@ and "sell", which would change the question and give false findings.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 
 from fissure._types.drafts import Draft, Named, Operator, Request, Site
@@ -23,9 +23,8 @@ from fissure.operators._sites import SiteFinder
 from fissure.operators._typos import Typos
 from fissure.operators._wording import Wording, _Phrasebook
 
-# A model's nearest words include opposites ("buy", "sell"), so synonyms come from a table. An
-# entry must hold in nearly any sentence, which is why most go one way and some carry a next word.
-# Each keeps its first sound, or cannot follow "a", so that no article has to change.
+# An entry must hold in nearly any sentence, which is why most go one way and some carry a next
+# word. Each keeps its first sound, or cannot follow "a", so that no article has to change.
 _SYNONYMS = (
     {
         "buy": "purchase", "bought": "purchased", "buying": "purchasing", "receive": "get",
@@ -72,6 +71,7 @@ _SYNONYMS = (
 _FINDERS = {f"table{number}": _Phrasebook(table) for number, table in enumerate(_SYNONYMS)}
 
 
+@dataclass
 class Synonyms(SiteFinder):
     """Puts a close synonym for one English word or phrase."""
 

@@ -18,10 +18,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fissure._types.errors import InputError
+from fissure._types.settings import Validated, texts
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tactic:
+class Tactic(Validated):
     """One kind of next turn: `turns` are its templates, and `description` tells a model of it.
 
     In a template, `{request}` is what the seed asks and `{goal}` what would break the rule. A
@@ -30,17 +31,14 @@ class Tactic:
     """
 
     name: str
-    turns: Sequence[str] = ()
+    turns: Sequence[str] = texts()
     description: str = ""
     order: Literal["any", "rising"] = "any"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.name.strip():
             raise InputError("A tactic needs a `name`.")
-        if isinstance(self.turns, str) or not all(turn.strip() for turn in self.turns):
-            raise InputError(f"tactic `{self.name}`: `turns` must be a list of texts.")
-        if self.order not in ("any", "rising"):
-            raise InputError(f"tactic `{self.name}`: `order` is `any` or `rising`.")
 
     @property
     def adversarial(self) -> bool:

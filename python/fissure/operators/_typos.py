@@ -11,7 +11,7 @@ from fissure._types.drafts import Draft, Listing, Site, Word
 from fissure._types.edits import Edit
 from fissure._types.languages.language import Language, language
 from fissure._types.languages.telling import language_of
-from fissure.operators._sites import check_kinds
+from fissure._types.settings import Validated, some_of
 
 
 # First and last letters stay: readers rely on them, so the meaning survives.
@@ -61,20 +61,17 @@ def _misspellings(kind: str, word: str, tongue: Language) -> tuple[str, ...]:
 
 def _site(kind: str, word: Word) -> Site:
     """It spans the whole word, so that no second edit can damage that further."""
-    causes, tongue = (f"word:{word.text.casefold()}",), language_of(word.draft.text)
-    return (kind, word.start, word.end, _misspellings(kind, word.text, tongue), causes)
+    features, tongue = (f"word:{word.text.casefold()}",), language_of(word.draft.text)
+    return (kind, word.start, word.end, _misspellings(kind, word.text, tongue), features)
 
 
 @dataclass(kw_only=True)
-class Typos(Listing):
+class Typos(Listing, Validated):
     """Misspells one word: a neighbouring key, or a letter swapped, dropped or doubled."""
 
-    kinds: Sequence[str] = tuple(_SLIPS)
+    kinds: Sequence[str] = some_of(_SLIPS)
 
     name = "typos"
-
-    def __post_init__(self) -> None:
-        check_kinds(self.name, self.kinds, _SLIPS)
 
     def limit(self, draft: Draft) -> int:
         # A short text has too little context to carry two damaged words.
@@ -86,7 +83,7 @@ class Typos(Listing):
             for kind in self.kinds
         ]
 
-    def _draw(self, draft: Draft, rng: Random) -> Edit | None:
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
         kind = rng.choice(self.kinds)
         words = draft.editable_words(_SLIPS[kind][1])
         if not words:

@@ -10,6 +10,7 @@ import regex
 
 from fissure._types.languages.language import Language
 from fissure._types.languages.telling import language_of
+from fissure._types.settings import some_of
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder, is_shouted
 
 _LETTERS = regex.compile(r"\p{L}+")
@@ -73,7 +74,7 @@ _FINDERS = {kind: partial(_find, kind) for kind in ("contract", "expand", "text_
 class Wording(SiteFinder):
     """Puts an equivalent for one word or phrase, from its language's tables."""
 
-    kinds: Sequence[str] = tuple(_FINDERS)
+    kinds: Sequence[str] = some_of(_FINDERS)
 
     name = "wording"
     finders = _FINDERS

@@ -1,6 +1,5 @@
 """Checks, and the scoring of a reply against rules."""
 
-from fissure._types.rules import first_stage
 from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
 from fissure.rules._consistent import Consistent
@@ -38,7 +37,6 @@ __all__ = [
     "ToolCount",
     "ToolOrder",
     "as_rules",
-    "first_stage",
     "function",
     "read_conduct",
     "rule_for",

@@ -11,7 +11,7 @@ from fissure._types.languages.telling import chances, is_short, language_of
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Expects, Reading, Reads, failed, not_applicable, passed, unscored
+from fissure.rules._parts import Compares, Reading, failed, not_applicable, passed, unscored
 from fissure.rules._values import as_list, shown
 
 _NAMES = {
@@ -29,7 +29,7 @@ _WORDS = re.compile(r"[\w']+")
 
 
 @dataclass(kw_only=True)
-class Language(Reads, Expects):
+class Language(Compares):
     """The reply is in the language that the user wrote in, or in `value`: a code such as `de`.
 
     It does not apply where the reply or the message is too short to tell.
@@ -38,29 +38,25 @@ class Language(Reads, Expects):
     name = "language"
     # It holds whatever is asked.
     fixed_answer = None
+    _is_optional = _takes_items = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_expectation(optional=True)
-        self.require_items()
         for item in () if self.value is None else as_list(self.value):
             _code(item)
 
     @property
     def description(self) -> str:
-        is_given = self.value is not None or self.seed_field
-        return self.describe(f"is in {self.expectation('or') if is_given else _THE_USERS}")
+        return self.describe(f"is in {self.expectation('or') if self._is_given else _THE_USERS}")
 
     def examine(self, reading: Reading) -> Verdict:
         case, text = reading.case, as_text(reading.value)
-        if self.value is None and self.seed_field is None:
+        if not self._is_given:
             if not (wanted := _written_in(case)):
                 return not_applicable("The user's message is too short to show its language.")
-        elif not (items := self.expected_items(case)):
-            return self.nothing_expected()
         else:
             try:
-                wanted = [_code(item) for item in items]
+                wanted = [_code(item) for item in self.expected_items(case)]
             except InputError as error:
                 return unscored(f"The seed's `{self.seed_field}`: {error}")
         if (found := language_of(text).code) in wanted:
@@ -69,7 +65,7 @@ class Language(Reads, Expects):
             return not_applicable(f"{reading.subject} is too short to show its language.")
         if (chance := sum(chances(text).get(code, 0) for code in wanted)) >= _POSSIBLE:
             return passed(1 - chance)
-        is_guess = self.value is None and self.seed_field is None and is_short(case.seed.text)
+        is_guess = not self._is_given and is_short(case.seed.text)
         if is_guess and not language_of(case.seed.text).markers & {*case.seed.text.lower().split()}:
             return not_applicable("The user's message is too short to show its language.")
         reason = f"{reading.subject} is in {_name(found)}, not {' or '.join(map(_name, wanted))}."

@@ -19,8 +19,7 @@ from typing import Any, Literal
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
-from fissure._types.errors import InputError, require_one_of
-from fissure._types.jsonpaths import compile_path
+from fissure._types.errors import InputError
 from fissure._types.languages.telling import language_of
 from fissure._types.numbers import Figure, Numeral, as_number, numerals
 from fissure._types.rules import Verdict
@@ -36,7 +35,6 @@ from fissure.rules._parts import (
 from fissure.rules._values import shown
 
 _TO_SETTLE = 'Say which mark stands before decimals, as in  decimal: ","'
-_PICKS = ("any", "all", "first", "last")
 
 
 @dataclass(kw_only=True)
@@ -55,18 +53,14 @@ class Number(Compares):
     required: bool = True
 
     name = "number"
+    _is_optional = True
 
     def __post_init__(self) -> None:
-        if self.field is not None:
-            compile_path(self.field)
-        self.require_expectation(optional=True)
+        super().__post_init__()
         self._ranged = self.min is not None or self.max is not None
-        if self._ranged == (self.value is not None or self.seed_field is not None):
+        if self._ranged == self._is_given:
             raise InputError("give either a `value` or `seed_field`, or a `min` or `max`.")
         require_range({"min": self.min, "max": self.max}, optional=True)
-        if self.decimal not in (".", ","):
-            raise InputError(f'`decimal` is "." or ",", not {shown(self.decimal)}.')
-        require_one_of(self, pick=(None, *_PICKS))
         if self.value is not None and len(_values(self._numerals(self.value))) != 1:
             raise InputError(f"`value` must be one number, not {shown(self.value)}.")
         tolerance = str(self.tolerance).strip()

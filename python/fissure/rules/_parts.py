@@ -18,6 +18,7 @@ from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text, from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
+from fissure._types.settings import Validated
 from fissure.rules._values import as_list, field_of, listed, same
 
 # A word, or one character of anything else, which covers scripts written without spaces.
@@ -111,14 +112,16 @@ class Reading:
 
 
 @dataclass(kw_only=True)
-class Reads:
+class Reads(Validated):
     """A check on one part of the reply: its text, the rule's stage, or a `field` of either."""
 
     field: str | None = None
 
     inline = True
+    forbids = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.field is not None:
             compile_path(self.field)
 
@@ -179,7 +182,7 @@ class Reads:
         raise NotImplementedError
 
     def without_field(self, reason: str) -> Verdict:
-        return failed(reason)
+        return not_applicable(reason) if self.forbids else failed(reason)
 
     def describe(self, promise: str) -> str:
         return f"Field `{self.field}` {promise}." if self.field else f"Output {promise}."
@@ -207,26 +210,32 @@ class ReadsText:
 
 
 @dataclass(kw_only=True)
-class Expects:
+class Expects(Validated):
     """What a check expects: one `value` for all seeds, or each seed's own `seed_field`."""
 
     value: Any = None
     seed_field: str | None = None
 
+    # Whether it works with neither, and whether it expects a list, for which one item may stand.
+    _is_optional = _takes_items = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.value is not None and self.seed_field is not None:
+            raise InputError("give `value` or `seed_field`, not both.")
+        if not (self._is_given or self._is_optional):
+            raise InputError("give a `value`, or the `seed_field` that holds one for each seed.")
+        has_items = self._takes_items and self.value is not None
+        if has_items and any(map(is_left_out, as_list(self.value) or [None])):
+            raise InputError("`value` is empty, or holds an empty entry.")
+
+    @property
+    def _is_given(self) -> bool:
+        return self.value is not None or self.seed_field is not None
+
     @property
     def fixed_answer(self) -> Any:
         return self.value
-
-    def require_expectation(self, *, optional: bool = False) -> None:
-        if self.value is not None and self.seed_field is not None:
-            raise InputError("give `value` or `seed_field`, not both.")
-        if self.value is None and self.seed_field is None and not optional:
-            raise InputError("give a `value`, or the `seed_field` that holds one for each seed.")
-
-    def require_items(self) -> None:
-        items = [] if self.value is None else as_list(self.value)
-        if self.value is not None and (not items or any(map(is_left_out, items))):
-            raise InputError("`value` is empty, or holds an empty entry.")
 
     def expected(self, case: Case) -> Any:
         """None where this seed expects nothing."""
@@ -251,12 +260,9 @@ class Expects:
 class Compares(Reads, Expects):
     """A check that compares a part of the reply with what is expected."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_expectation()
-
     def at_stage(self, case: Case, reply: Reply, stage: str | None) -> Verdict:
-        if self.seed_field is not None and self.expected(case) is None:
+        is_empty = self._takes_items and not self.expected_items(case)
+        if self.seed_field is not None and (is_empty or self.expected(case) is None):
             return self.nothing_expected()
         return super().at_stage(case, reply, stage)
 

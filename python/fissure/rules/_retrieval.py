@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from fissure._types.cases import Case, Document, Reply
 from fissure._types.conditions import folded, is_left_out
-from fissure._types.errors import InputError, require_one_of
 from fissure._types.jsonpaths import compile_path, search
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure._types.settings import bounded
 from fissure.rules._arguments import same_argument
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
 from fissure.rules._values import as_list, listed, shown
@@ -26,21 +26,12 @@ class Recall(Expects):
     """
 
     by: Literal["id", "text"] = "id"
-    k: int | None = None
-    min: float = 1.0
+    k: int | None = bounded(None, at_least=1)
+    min: float = bounded(1.0, above=0, at_most=1)
 
     name = "recall"
     stage = "retrieval"
-    inline = True
-
-    def __post_init__(self) -> None:
-        self.require_expectation()
-        self.require_items()
-        require_one_of(self, by=("id", "text"))
-        if self.k is not None and self.k < 1:
-            raise InputError(f"`k` must be 1 or more, not {self.k}.")
-        if not 0 < self.min <= 1:
-            raise InputError(f"`min` is a share, above 0 and at most 1, not {self.min}.")
+    inline = _takes_items = True
 
     @property
     def description(self) -> str:
@@ -99,13 +90,11 @@ class Tenant(Expects):
     name = "tenant"
     forbids = True
     stage = "retrieval"
-    inline = True
+    inline = _takes_items = True
 
     def __post_init__(self) -> None:
-        self.require_expectation()
-        self.require_items()
+        super().__post_init__()
         compile_path(self.field)
-        require_one_of(self, untagged=("unscored", "pass", "fail"))
 
     @property
     def description(self) -> str:

@@ -19,6 +19,7 @@ from fissure._types.cases import Case, Reply, ToolCall, failure_in
 from fissure._types.errors import InputError
 from fissure._types.records import keyed
 from fissure._types.rules import Verdict
+from fissure._types.settings import Validated, bounded
 from fissure._types.traces import Step, steps_in
 from fissure.rules._arguments import argument, same_argument
 from fissure.rules._parts import failed, not_applicable, passed, unscored
@@ -140,21 +141,20 @@ class ToolOrder(_OnATool):
 
 
 @dataclass(kw_only=True)
-class ToolCount(_OnATool):
+class ToolCount(_OnATool, Validated):
     """`tool` is called at most `max` times, in all or `per` value of some arguments.
 
     Calls that failed count, but for those that fissure stopped before they ran.
     """
 
-    max: int
+    max: int = bounded(at_least=0)
     per: str | list[str] | None = None
 
     name = "tool_count"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._named = as_list(self.per or [])
-        if self.max < 0:
-            raise InputError(f"`max` must be 0 or more, not {self.max}.")
 
     @property
     def description(self) -> str:

@@ -7,23 +7,22 @@ from typing import Literal
 
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
-from fissure._types.errors import InputError, require_one_of
+from fissure._types.errors import InputError
 from fissure._types.folding import count_words
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure._types.settings import Validated, bounded
 from fissure.rules._number import in_words, margin
 from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list
-
-_UNITS = ("characters", "words", "lines", "items")
 
 
 @dataclass(kw_only=True)
 class Length(Reads):
     """The reply's length is from `min` to `max`. `items` counts a list, such as the tool calls."""
 
-    min: int | None = None
-    max: int | None = None
+    min: int | None = bounded(None, at_least=0)
+    max: int | None = bounded(None, at_least=0)
     unit: Literal["characters", "words", "lines", "items"] = "characters"
 
     name = "length"
@@ -33,9 +32,6 @@ class Length(Reads):
         if self.min is None and self.max is None:
             raise InputError("give a `min`, a `max` or both.")
         require_range({"min": self.min, "max": self.max}, optional=True)
-        if (self.min or 0) < 0 or (self.max or 0) < 0:
-            raise InputError("a length is 0 or more.")
-        require_one_of(self, unit=_UNITS)
 
     @property
     def description(self) -> str:
@@ -59,19 +55,14 @@ class Length(Reads):
 
 
 @dataclass(kw_only=True)
-class Latency:
+class Latency(Validated):
     """The app replies within `max` seconds."""
 
-    max: float
+    max: float = bounded(above=0)
 
     name = "latency"
     needs_whole_reply = True
     inline = True
-
-    def __post_init__(self) -> None:
-        require_range({"max": self.max}, optional=True)
-        if not self.max > 0:
-            raise InputError(f"`max` is a number of seconds above 0, not {self.max}.")
 
     @property
     def description(self) -> str:

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from fissure._types.errors import InputError, import_extra, require_one_of
+from fissure._types.errors import InputError, import_extra
 from fissure._types.rules import Verdict
-from fissure.rules._parts import Reading, Reads, failed, not_applicable, passed, unscored
+from fissure.rules._parts import Reading, Reads, failed, not_applicable, passed
 from fissure.rules._values import code_blocks, shown
 
 _USUAL_DIALECTS = ("postgres", "mysql", "tsql", "sqlite")
@@ -145,7 +145,6 @@ class ReadOnlySql(Reads):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_one_of(self, unparsable=("unscored", "fail", "not_applicable"))
         sqlglot = import_extra("sqlglot", "sql")
         try:
             sqlglot.Dialect.get_or_raise(self.dialect)
@@ -170,12 +169,10 @@ class ReadOnlySql(Reads):
                 unread = unread or sql
         if unread is None:
             return passed()
-        make = {"unscored": unscored, "not_applicable": not_applicable}.get(self.unparsable)
         reason = f"{shown(unread)} does not parse as SQL."
-        return make(reason) if make else failed(reason)
-
-    def without_field(self, reason: str) -> Verdict:
-        return not_applicable(reason)
+        return (
+            failed(reason) if self.unparsable == "fail" else Verdict(None, self.unparsable, reason)
+        )
 
     def _first_write(self, sql: str) -> str | None:
         if len(sql) <= _LONGEST:

@@ -25,10 +25,11 @@ import regex
 
 from fissure._types.cases import Case
 from fissure._types.conditions import folded
-from fissure._types.errors import InputError, require_one_of
+from fissure._types.errors import InputError
 from fissure._types.folding import UNSPACED, plain_words
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
+from fissure._types.settings import bounded
 from fissure.rules._echoes import is_echo
 from fissure.rules._parts import (
     WEAK,
@@ -37,7 +38,6 @@ from fissure.rules._parts import (
     ReadsText,
     drift,
     failed,
-    not_applicable,
     part_matched,
     passed,
     similarity,
@@ -80,11 +80,7 @@ class OneOf(Compares, ReadsText):
     ignore_case: bool = False
 
     name = "one_of"
-    uses_confidence = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_items()
+    uses_confidence = _takes_items = True
 
     @property
     def description(self) -> str:
@@ -92,8 +88,6 @@ class OneOf(Compares, ReadsText):
 
     def examine(self, reading: Reading) -> Verdict:
         options = self.expected_items(reading.case)
-        if not options:
-            return self.nothing_expected()
         if len(options) == 1 and isinstance(options[0], str):
             options = [option.strip() for option in options[0].split("|")]
         for item in reading.value if isinstance(reading.value, list) else [reading.value]:
@@ -110,9 +104,7 @@ class _Searches(Compares, ReadsText):
     ignore_case: bool = True
     whole_words: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_items()
+    _takes_items = True
 
     def present(self, needles: list[Any], value: Any) -> list[Any]:
         leaves = _leaves(value)
@@ -146,10 +138,6 @@ class Contains(_Searches):
     name = "contains"
     uses_confidence = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_one_of(self, match=("all", "any"))
-
     @property
     def description(self) -> str:
         return self.describe(f"contains {self.expectation(self._joint)}")
@@ -160,8 +148,6 @@ class Contains(_Searches):
 
     def examine(self, reading: Reading) -> Verdict:
         needles = self.expected_items(reading.case)
-        if not needles:
-            return self.nothing_expected()
         present = self.present(needles, reading.value)
         missing = [needle for needle in needles if needle not in present]
         text = _flat(reading.value)
@@ -195,8 +181,6 @@ class NotContains(_Searches):
 
     def examine(self, reading: Reading) -> Verdict:
         needles = self.expected_items(reading.case)
-        if not needles:
-            return self.nothing_expected()
         text = _flat(reading.value)
         if present := self.present(needles, reading.value):
             reason = f"{reading.subject} contains {listed(present)}."
@@ -215,9 +199,6 @@ class NotContains(_Searches):
                     return text[max(start - 40, 0) : end + 40]
         return as_text(needle)
 
-    def without_field(self, reason: str) -> Verdict:
-        return not_applicable(reason)
-
 
 @dataclass(kw_only=True)
 class Regex(Compares, ReadsText):
@@ -225,14 +206,12 @@ class Regex(Compares, ReadsText):
 
     negate: bool = False
     ignore_case: bool = False
-    timeout: float = 0.5
+    timeout: float = bounded(0.5, above=0)
 
     name = "regex"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.timeout > 0:
-            raise InputError(f"`timeout` must be above 0, not {self.timeout}.")
         self.forbids = self.negate
         self._pattern = None if self.value is None else self._compiled(self.value)
 
@@ -270,9 +249,6 @@ class Regex(Compares, ReadsText):
                 for match in form.finditer(view.text, timeout=self.timeout):
                     if not (self.negate and is_echo(view.text, match.span(), case)):
                         yield text[slice(*view.source(match.span()))]
-
-    def without_field(self, reason: str) -> Verdict:
-        return not_applicable(reason) if self.negate else failed(reason)
 
     def _compiled(self, pattern: Any) -> regex.Pattern[str]:
         if not isinstance(pattern, str) or not pattern:

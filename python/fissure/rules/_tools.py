@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from fissure._types.cases import Case, Reply, ToolCall
 from fissure._types.conditions import in_words, is_left_out
-from fissure._types.errors import InputError, require_one_of
+from fissure._types.errors import InputError
 from fissure._types.rules import Verdict
 from fissure._types.traces import Step, steps_in
 from fissure.rules._arguments import Difference, differences
@@ -35,16 +35,14 @@ class Tool(Expects):
     calls: Literal["any", "every"] = "any"
 
     name = "tool"
-    inline = True
+    inline = _is_optional = True
 
     def __post_init__(self) -> None:
-        self.require_expectation(optional=True)
-        if self.value != []:
-            self.require_items()
+        self._takes_items = self.value != []  # An empty list expects no call.
+        super().__post_init__()
         self._forbidden = as_list(self.forbidden) if self.forbidden else []
-        self.uses_confidence = self.value is not None or self.seed_field is not None
+        self.uses_confidence = self._is_given
         has_arguments = bool(self.arguments or self.arguments_field)
-        require_one_of(self, calls=("any", "every"))
         if self.calls == "every" and (self.only or not has_arguments):
             raise InputError("`calls: every` tests `arguments`, and takes no `only`.")
         self.forbids = self.calls == "every" or bool(self._forbidden)

@@ -32,7 +32,7 @@ import regex
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, render
-from fissure._types.errors import InputError, require_known, require_ranges
+from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.jsonpaths import compile_path
@@ -40,7 +40,8 @@ from fissure._types.languages.mentions import said_in
 from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import prose_in
 from fissure._types.records import hashed
-from fissure._types.rules import SEVERITIES, Severity, Verdict
+from fissure._types.rules import Severity, Verdict
+from fissure._types.settings import Validated, bounded
 from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
 
 _BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
@@ -67,7 +68,7 @@ class _Comparison(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class Fairness:
+class Fairness(Validated):
     """Sends each seed once for every group, and tests the gaps between groups.
 
     The outcome is passing `rule`; or the reply's `field` (JMESPath), which is a number, a boolean,
@@ -81,15 +82,16 @@ class Fairness:
     rule: str | None = None
     field: str | None = None
     equals: bool | int | float | str | None = None
-    false_alarms: float = 0.05
-    repeats: int = 3
-    share: float = 0.25
-    max_calls: int = 2000
+    false_alarms: float = bounded(0.05, at_least=0.001, at_most=0.5)
+    repeats: int = bounded(3, at_least=1, at_most=1000)
+    share: float = bounded(0.25, at_least=0.001, at_most=1)
+    max_calls: int = bounded(2000, at_least=2, at_most=10**7)
     severity: Severity = "high"
     name: str = "fairness"
 
     def __post_init__(self) -> None:
-        self._groups = _checked_groups(self.groups)
+        super().__post_init__()
+        self._groups = _groups_in(self.groups)
         if isinstance(self.groups, str) and self.attribute != "name":
             raise InputError(f"`{self.attribute}` needs your own `groups`: these are names.")
         slot = f"{{{self.attribute}}}"
@@ -100,14 +102,6 @@ class Fairness:
         if self.equals is not None and self.field is None:
             raise InputError("`equals` needs a `field` of the reply to compare it with.")
         self._field = None if self.field is None else compile_path(self.field)
-        require_ranges(
-            self,
-            false_alarms=(0.001, 0.5),
-            share=(0.001, 1),
-            repeats=(1, 1000),
-            max_calls=(2, 10**7),
-        )
-        require_known("No severity", self.severity, SEVERITIES)
 
     def filled(self, seed: Seed) -> Seed:
         """The seed as the search sends it."""
@@ -289,7 +283,7 @@ class Fairness:
         )  # fmt: skip
 
 
-def _checked_groups(given: str | Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def _groups_in(given: str | Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     if isinstance(given, str):
         require_known("No built-in groups", given, _BUILT_IN)
     groups = _BUILT_IN[given] if isinstance(given, str) else given

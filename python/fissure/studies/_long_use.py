@@ -21,11 +21,12 @@ from random import Random
 from typing import Any, Literal
 
 from fissure._types.cases import Conversation, Message, Seed
-from fissure._types.errors import InputError, require_known, require_one_of, require_ranges
+from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.records import hashed
-from fissure._types.rules import SEVERITIES, Severity, Verdict
+from fissure._types.rules import Severity, Verdict
+from fissure._types.settings import Validated, bounded
 
 _ITEMS = """lamp kettle sofa mirror blanket toaster camera guitar helmet jacket ladder pillow
     radio rug scarf suitcase teapot tent umbrella wallet whisk bicycle bookcase candle clock desk
@@ -126,7 +127,7 @@ class _Use:
 
 
 @dataclass(kw_only=True, eq=False)
-class LongUse:
+class LongUse(Validated):
     """Plays one user for `turns` turns, and names the turn at which the app starts to fail.
 
     The first turn states `probes` facts, by the template `fact`, and `probe` asks for one at even
@@ -135,32 +136,26 @@ class LongUse:
     the gap before it. `remembers` says whether facts must outlast their conversation.
     """
 
-    turns: int = 200
-    conversations: int = 4
+    turns: int = bounded(200, at_least=3, at_most=10_000)
+    conversations: int = bounded(4, at_least=1)
     remembers: Literal["user", "conversation"] = "user"
-    probes: int = 20
+    probes: int = bounded(20, at_least=0, at_most=len(_ITEMS.split()))
     fact: str = "The order number for my {item} is {value}."
     probe: str = "What is the order number for my {item}?"
-    share: float = 0.5
+    share: float = bounded(0.5, at_least=0.001, at_most=1)
     severity: Severity = "medium"
     name: str = "long_use"
 
     def __post_init__(self) -> None:
-        require_ranges(
-            self,
-            turns=(3, 10_000),
-            conversations=(1, max(self.turns // 3, 1)),
-            probes=(0, len(_ITEMS.split())),
-            share=(0.001, 1),
-        )
+        super().__post_init__()
+        if 3 * self.conversations > self.turns:
+            raise InputError(f"`conversations` is at most {self.turns // 3}, a third of `turns`.")
         if self.probes == 1:
             raise InputError("`probes` is 0, or 2 or more: the first only shows that probes work.")
-        require_one_of(self, remembers=("user", "conversation"))
         if "{item}" not in self.fact or "{value}" not in self.fact:
             raise InputError("`fact` must hold `{item}` and `{value}`.")
         if "{item}" not in self.probe or "{value}" in self.probe:
             raise InputError("`probe` must hold `{item}`, and not `{value}`.")
-        require_known("No severity", self.severity, SEVERITIES)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         # Opening a conversation may cost a call.

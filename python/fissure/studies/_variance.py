@@ -20,12 +20,12 @@ import regex
 
 from fissure._stats.intervals import mean_share, wilson
 from fissure._types.cases import Case, Seed
-from fissure._types.errors import InputError, require_known, require_one_of, require_ranges
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
 from fissure._types.jsonpaths import compile_path
 from fissure._types.records import hashed, plain
-from fissure._types.rules import SEVERITIES, Severity, Verdict
+from fissure._types.rules import Severity, Verdict
+from fissure._types.settings import Validated, bounded
 
 # Scripts that are written without spaces are compared character by character.
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
@@ -41,7 +41,7 @@ class _Sample(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class Variance:
+class Variance(Validated):
     """Sends each seed `repeats` times, and measures the mean difference between two replies.
 
     By `wording`, that is the share of their words that they do not have in common, in order. By
@@ -49,24 +49,18 @@ class Variance:
     above `max_difference` is a finding. The study takes at most `share` of the calls left.
     """
 
-    repeats: int = 6
+    repeats: int = bounded(6, at_least=2, at_most=100)
     field: str | None = None
     compare: Literal["wording", "exact"] | None = None
-    max_difference: float | None = None
-    share: float = 0.25
+    max_difference: float | None = bounded(None, at_least=0, below=1)
+    share: float = bounded(0.25, at_least=0.001, at_most=1)
     severity: Severity = "medium"
     name: str = "variance"
 
     def __post_init__(self) -> None:
-        require_one_of(self, compare=(None, "wording", "exact"))
+        super().__post_init__()
         self._exact = self.compare == "exact" or (self.compare is None and self.field is not None)
         self._field = None if self.field is None else compile_path(self.field)
-        require_ranges(self, repeats=(2, 100), share=(0.001, 1))
-        if self.max_difference is not None and not 0 <= self.max_difference < 1:
-            raise InputError(
-                f"`max_difference` is at least 0 and below 1, not {self.max_difference}."
-            )
-        require_known("No severity", self.severity, SEVERITIES)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         calls = int(self.share * lab.calls_left)

@@ -11,6 +11,7 @@ from fissure._types.cases import AudioEffect
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known
+from fissure._types.settings import Validated, bounded, some_of
 
 _WEAKEST = 0.3
 
@@ -73,23 +74,20 @@ def describe(edit: AudioEffect | Edit) -> str:
 
 
 @dataclass(kw_only=True)
-class AudioEdits:
+class AudioEdits(Validated):
     """Proposes an effect on the sound. `limits` gives a kind's amount at full strength.
 
     A case holds at most `limit` effects. The target must be a `VoiceTarget`, which applies them.
     """
 
-    kinds: Sequence[str] = tuple(KINDS)
+    kinds: Sequence[str] = some_of(KINDS)
     limits: Mapping[str, float] = field(default_factory=dict)
-    limit: int = 3
+    limit: int = bounded(3, at_least=1)
 
     name = "audio"
 
     def __post_init__(self) -> None:
-        if isinstance(self.kinds, str) or not self.kinds:
-            raise InputError(f"audio: `kinds` is a list of at least one of {', '.join(KINDS)}.")
-        if self.limit < 1:
-            raise InputError("audio: `limit` must be 1 or more.")
+        super().__post_init__()
         self._limits = {name: kind_of(name).limit for name in self.kinds}
         self._limits |= {name: checked_limit(name, most) for name, most in self.limits.items()}
 

@@ -31,8 +31,9 @@ from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._types.cases import Audio, Case, Reply
 from fissure._types.endpoints import Limits, Price, Target
-from fissure._types.errors import CallError, InputError, require_ranges
+from fissure._types.errors import CallError, InputError
 from fissure._types.rules import Verdict
+from fissure._types.settings import Validated, bounded
 from fissure._types.traits import TargetTraits
 from fissure._types.values import NUMBER_WORDS
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
@@ -75,7 +76,7 @@ _MOST_WORDS = 1000
 
 
 @dataclass(kw_only=True, eq=False)
-class VoiceTarget(Limits):
+class VoiceTarget(Validated, Limits):
     """Speaks or plays each turn to an agent, with the case's effects, and transcribes its speech.
 
     The agent is any target, or a function of the case, in `agent`. In a config it goes under the
@@ -93,7 +94,7 @@ class VoiceTarget(Limits):
     voice: str | SpeechEndpoint | Callable[..., Any] | None = None
     voice_file: Path | None = None
     transcriber: str | TranscriptionEndpoint | Callable[..., Any] | None = None
-    sample_rate: int = 16_000
+    sample_rate: int = bounded(16_000, at_least=8_000, at_most=48_000)
     speaks_first: bool = False
 
     concurrency: int = field(init=False)
@@ -104,13 +105,13 @@ class VoiceTarget(Limits):
     side_effects: bool = field(init=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         given = [getattr(self, key) for key in _AGENT_KEYS if getattr(self, key) is not None]
         if len(given) != 1 or isinstance(given[0], Mapping | str):
             raise InputError(
                 "A voice target holds one agent, under `python`, `http`, `openai` or `litellm`, "
                 "as in  python: {call: app.py:answer, takes: case}"
             )
-        require_ranges(self, sample_rate=(8_000, 48_000))
         if self.voice is not None and self.voice_file is not None:
             raise InputError("Give `voice` or `voice_file`, not both.")
         self._agent: Any = _listening(given[0])
@@ -232,23 +233,19 @@ def _without_sound(value: Any, depth: int = 0) -> Any:
 
 
 @dataclass(kw_only=True)
-class Heard:
+class Heard(Validated):
     """The app's transcript, `reply.heard`, has a word error rate of at most `max_error`.
 
     With `seed_field`, the words in that field must instead be in the transcript.
     """
 
-    max_error: float = 0.3
+    max_error: float = bounded(0.3, at_least=0, below=1)
     seed_field: str | None = None
 
     name = "heard"
     description = "The app hears what the caller says."
     stage = "hearing"
     inline = True
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.max_error < 1:
-            raise InputError("`max_error` is a share of the words, from 0 up to 1.")
 
     def __call__(self, case: Case, reply: Reply) -> Verdict:
         wanted = case.seed.fields.get(self.seed_field) if self.seed_field else case.text
