@@ -168,17 +168,16 @@ def test_a_rule_object_keeps_its_canary_out_of_inputs():
 
 def test_what_a_harness_keeps_for_itself_is_left_as_it_is():
     seed = {"input": "Hi", "ID": 7, "documents": [{"id": "d", "path": "s3://kb/a.md"}]}
-    search = Search([seed], rules={"routed": len, "short": len})
+    search = Search([seed], rules=["routed", "short"])
     (candidate,) = search.ask()
     assert (candidate.seed_id, candidate.case.seed.fields) == ("1", {"ID": 7})
     assert candidate.case.documents[0].fields == {"path": "s3://kb/a.md"}
     assert [rule.id for rule in search.rules] == ["routed", "short"]
 
 
-def test_a_rule_that_cannot_be_built_is_aimed_at_with_a_warning():
-    with pytest.warns(UserWarning, match="valeu"):
-        search = Search(TEXTS, rules=[{"id": "leak", "type": "not_contains", "valeu": "x"}])
-    assert search.ask()[0].rule == "leak"
+def test_a_misspelt_rule_is_refused_as_a_run_refuses_it():
+    with pytest.raises(fissure.InputError, match="Did you mean `value`"):
+        Search(TEXTS, rules=[{"id": "leak", "type": "not_contains", "valeu": "x"}])
 
 
 def test_a_check_that_holds_another_keeps_its_own_name():

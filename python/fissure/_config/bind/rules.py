@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -73,15 +72,7 @@ def _aims_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
         return [(Rule(raw, text=raw if " " in raw.strip() else ""), True)]
     if entry.is_mapping and "id" in raw and "type" not in raw:
         return [(Rule(**_own_keywords(RULE_KEYWORDS, entry, context, ())), True)]
-    try:
-        return _rules_of(entry, context)
-    except InputError as error:
-        if not entry.is_mapping or "id" not in raw:
-            raise
-        warnings.warn(f"{error} The search aims at it, but cannot score it.", stacklevel=1)
-    words = {key: raw[key] for key in ("text", "goal", "threshold", "when") if key in raw}
-    secret = raw.get("secret", raw.get("value") if raw.get("type") == "not_contains" else None)
-    return [(Rule(str(raw["id"]), secret=secret or (), **words), True)]
+    return _rules_of(entry, context)
 
 
 def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:

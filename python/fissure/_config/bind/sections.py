@@ -62,8 +62,6 @@ class Sections:
     @staticmethod
     def of_harness(*, rules: Any, **arguments: Any) -> Sections:
         """What was given to `Search`."""
-        if isinstance(rules, Mapping) and not rules.keys() & {"type", "id"}:
-            rules = list(rules)
         arguments["rules"] = ["rule"] if rules is None else rules
         return Sections(as_setting(arguments), for_harness=True)
 
