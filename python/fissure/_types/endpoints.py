@@ -112,10 +112,3 @@ class Model(Protocol):
 
         The keywords are wishes: where the server rejects one, the call goes on without it.
         """
-
-
-def require_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise InputError(
-            f"`model` must be a model, such as fissure.models.OpenAIModel, not {model!r:.80}."
-        )

@@ -92,20 +92,6 @@ def some(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(listed[:most]) + more
 
 
-def require_ranges(settings: object, **ranges: tuple[float, float]) -> None:
-    """Refuses an attribute of `settings` that lies outside its inclusive range."""
-    for key, (least, most) in ranges.items():
-        if not least <= (value := getattr(settings, key)) <= most:
-            raise InputError(f"`{key}` runs from {least} to {most}, not {value}.")
-
-
-def require_one_of(settings: object, **choices: Collection[str | None]) -> None:
-    for key, known in choices.items():
-        if (value := getattr(settings, key)) not in known:
-            *others, last = (f"`{name}`" for name in known if name)
-            raise InputError(f"`{key}` is {', '.join(others)} or {last}, not `{value}`.")
-
-
 def require_known(lead: str, name: object, known: Collection[str]) -> None:
     """`lead` opens the message, as in "No severity"."""
     if name not in known:
