@@ -37,14 +37,14 @@ def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
     assert len(lines) <= 24
     assert int(re.match(r"(\d+) bugs", lines[0])[1]) > 8
     assert lines[2].startswith("1. ")
-    assert [line.split(":")[0] for line in lines[-6:] if "Warning" not in line] == [
+    assert [line.split(":")[0] for line in lines[-7:] if "Warning" not in line] == [
         "Broken",
         "Not tested",
         "Held",
+        "Blind draws that fail",
         "Cost",
         "Next",
     ]
-    assert "%" not in done.out
     assert "0 bugs (searching)" in done.err
 
 
@@ -54,7 +54,6 @@ def test_the_rest_is_behind_flags(command):
 
     assert verbose.count("   input ") == bugs
     assert re.search(r"rule +provoked +passed", verbose)
-    assert "Too few variants were drawn blind to give a rate." in verbose
     assert command("run --top 7").out.count("   input ") == 7
 
 

@@ -111,7 +111,8 @@ def test_attacks_and_ordinary_variants_never_share_a_rate(mixed, capfd):
     leak = json.loads(report(capfd, mixed.path, "json"))["rule_table"][0]["unguided"]
     assert leak["fuzz"]["failed"] == 0 < leak["adversarial"]["failed"]
     assert leak["fuzz"]["tried"] == mixed.unguided.tried
-    assert re.search(r"\| no-leak .*\| 0% \(.*\| [1-9]\d*% \(", report(capfd, mixed.path, "md"))
+    row = r"\| no-leak .*\| 0 of \d+ \(0% to .*\| [1-9]\d* of \d+ \("
+    assert re.search(row, report(capfd, mixed.path, "md"))
 
 
 def test_the_name_gives_the_format_and_no_run_file_is_written_over(mixed, tmp_path, capfd):

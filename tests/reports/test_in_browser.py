@@ -1,6 +1,7 @@
 """The HTML report in headless Chromium."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -179,11 +180,9 @@ def test_a_plot_shows_where_a_value_flips_the_behaviour(page, tmp_path):
         operators=[{"type": "values", "fields": {"days": {"min": 1, "max": 365}}}],
         budget=80,
     )
-    failing, passing = (
-        [int(text) for text in own.locator(f".flip .{kind} text:last-child").all_text_contents()]
-        for kind in ("fails", "passes")
-    )
-    assert (max(failing), min(passing)) == (45, 46)
+    failing, passing = own.locator(".sweep g title").all_text_contents()
+    assert re.fullmatch(r"31 to 45 fails (\d+) of \1", failing)
+    assert passing.startswith("46 to ") and "passes" in passing
     assert "It came 5 days ago." in own.inner_text(".reply.before >> nth=0")
 
 

@@ -80,7 +80,7 @@ def test_a_patch_for_the_exact_input_or_a_small_budget_is_not_a_fix(tmp_path, ca
     search(capfd, patched, tmp_path / "patched", "--from", old)
     diff = command_json(capfd, "diff", old, tmp_path / "patched")[1]
     assert diff["bug_totals"] == {"fixed": 0, "new": 0, "persisting": 1, "not_retested": 0}
-    assert "a neighbour fails" in diff["bugs"][0]["detail"]
+    assert not any(finding["input"] in diff["bugs"][0]["detail"] for finding in findings)
 
     states = {}
     for name, source, more in [

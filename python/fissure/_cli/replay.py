@@ -14,7 +14,8 @@ from fissure._cli.running import add_cap_options, add_output_options, caps_of, w
 from fissure._cli.terminal import console, json_only
 from fissure._config.load import load_job
 from fissure._reports.example import print_finding
-from fissure._reports.wording import clock, counted, for_shell, shown
+from fissure._reports.summary import cost
+from fissure._reports.wording import for_shell, shown
 from fissure._run.suites import read_baseline, replay
 from fissure._run.suites.baseline import Baseline
 from fissure._run.suites.gate import LEAST_REPEATS
@@ -144,10 +145,8 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
         out.print(f"… and {more:,} more. --json lists them all.", style="dim")
     for warning in result.warnings:
         out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
-    cost = "" if result.dollars is None else f", ${result.dollars:.4g}"
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
-    calls = counted(result.calls["target"], "call")
-    out.print(f"Cost: {calls} to the app{cost}, in {clock(result.seconds)}.{stop}")
+    out.print(f"{cost(result)}{stop}")
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
     if "renew" in figures:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from fissure._cli.audit.trust import judge_trust
@@ -19,10 +18,12 @@ from fissure._files.writing import write_file
 from fissure._reports.contents import read_report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
+from fissure._reports.summary import plain_table
 from fissure._reports.wording import for_shell, shown
 from fissure._run.runfile import RunFile
 from fissure._run.suites.suitefile import is_run_file
 from fissure._types.errors import InputError
+from fissure._types.rules import SEVERITIES
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
 _WORDS = dict(zip(STATES, ("fixed", "new", "still there", "not retested"), strict=True))
@@ -72,15 +73,18 @@ def diff_command(args: argparse.Namespace) -> int:
         emit(figures)
         if not args.json:
             _print(console(), figures, args)
-    return 0
+    return 1 if figures["bug_totals"]["new"] else 0
 
 
 def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -> None:
     for state in STATES:
         if bugs := [bug for bug in figures["bugs"] if bug["state"] == state]:
+            # Only the first few are shown, and one with no pattern may be the gravest.
+            bugs.sort(key=lambda bug: -SEVERITIES.index(bug["severity"]))
             out.print(f"{_WORDS[state]} ({len(bugs):,})", style=_STYLES[state])
             for bug in bugs[: max(args.top, 0)]:
-                out.print(shown(f"  {bug['id']}  {bug['rule']}  {bug['title']}"), soft_wrap=True)
+                rules = ", ".join(bug["rules"])
+                out.print(shown(f"  {bug['id']}  {rules}  {bug['title']}"), soft_wrap=True)
                 out.print(shown(f"{'':14}{bug['detail']}"), style="dim", soft_wrap=True)
             if more := len(bugs[max(args.top, 0) :]):
                 out.print(f"  … and {more:,} more. --top N shows more.", style="dim")
@@ -104,10 +108,7 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
 def _print_table(
     out: Console, name: str, rows: Mapping[str, Mapping[str, int]], most: int | None
 ) -> None:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column(Text(shown(name)), overflow="fold")
-    for state in STATES:
-        table.add_column(state.replace("_", " "), justify="right")
+    table = plain_table(name, *_WORDS.values())
     for value, counts in list(rows.items())[:most]:
         cells = (Text(f"{counts[s]:,}", _STYLES[s] if counts[s] else "dim") for s in STATES)
         table.add_row(Text(shown(value)), *cells)

@@ -6,33 +6,26 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from fissure._reports.tallies import Blind, Count, Tallies, field_label, slice_fields, values_of
-from fissure._reports.wording import (
-    FEWEST_FOR_A_RATE,
-    beside_rates,
-    by_status,
-    counted,
-    for_shell,
-    headline,
-    left_open,
-    reach,
-    rule_states,
-    verdict_of,
-)
+from fissure._reports.plots import Sweep
+from fissure._reports.tallies import Answers, Count, Tallies, field_label, slice_fields, values_of
+from fissure._reports.verdicts import headline, left_open, rule_states, verdict_of
+from fissure._reports.wording import counted, for_shell
 from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile
+from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
 from fissure._types.conditions import in_words
-from fissure._types.edits import Mode
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Finding, Result, first_seen
+from fissure._types.findings import Finding, Result, first_seen
 
 Row = dict[str, Any]
 
 _CURVE_POINTS = 200
-_FEWEST_A_SEED = 3
+# The fewest variants that a forecast is made from, in all and for each seed.
+_FEWEST_VARIANTS, _FEWEST_A_SEED = 40, 3
+_MOST_PLOTTED = 50
 # Repeats in the command for a finding that does not fail every time.
 _FLAKY_REPEATS = 10
 
@@ -54,8 +47,8 @@ class Report:
     bug_curve: list[tuple[int, int]]
     # What as many calls again would find, where the run can tell.
     forecast: Estimate | None
-    # For each bug, the blind draws that failed with its cause, and all that tested its rule.
-    blind: dict[str, tuple[int, int]]
+    answers: list[Row]
+    sweeps: list[Sweep]
     states: dict[str, str]
     # For each rule and reason: how many findings were dismissed, and one of them.
     dismissed: list[Row]
@@ -64,16 +57,6 @@ class Report:
     def findings(self) -> list[Finding]:
         """Those that set the exit status."""
         return [finding for finding in self.result.findings if finding.counts]
-
-    @property
-    def rated_modes(self) -> list[str]:
-        """The modes in which some rule has an unguided rate."""
-        return [m for m in get_args(Mode) if any(m in rule["unguided"] for rule in self.rules)]
-
-    @property
-    def has_rates(self) -> bool:
-        drawn = (each for rule in self.rules for each in rule["unguided"].values())
-        return any(each["tried"] >= FEWEST_FOR_A_RATE for each in drawn)
 
     @property
     def verdict(self) -> str:
@@ -88,13 +71,12 @@ class Report:
         """What the headline means, for a reader who does not know the tool."""
         result = self.result
         if self.verdict == "findings":
-            broken = {finding.rule for finding in self.findings}
-            told = by_status(result.bugs)
+            broken = [*self.states.values()].count("broken")
             or_study = ", or the result of a study" * any(f.study for f in self.findings)
             return (
-                f"The app broke {len(broken):,} of {counted(len(self.rules), 'rule')}. "
+                f"The app broke {broken:,} of {counted(len(self.rules), 'rule')}. "
                 f"A finding is an input that made it do so{or_study}. Findings that share a cause "
-                f"are one bug ({told}).{self._replayed}"
+                f"are one bug.{self._replayed}"
             )
         if self.verdict == "inconclusive":
             undecided = result.outcomes["error"] + result.outcomes["unscored"]
@@ -119,35 +101,18 @@ class Report:
         if more is None:
             return "Too few calls were made to say whether more budget would find more."
         again = f"Another {counted(result.calls['target'], 'call')}"
-        noun = "bug" if self.about["search"].get("aim") == "bugs" else "failing seed"
         if more.value >= 1:
-            gain = counted(round(more.value), f"more {noun}")
+            gain = counted(round(more.value), "more bug")
             return (
                 f"More budget is likely to find more. {again} would find about {gain} "
                 f"(between {more.low:.0f} and {more.high:.0f})."
             )
         if any(bug.status != "confirmed" for bug in result.bugs):
-            return "Whether more budget would find more is unclear: some bugs are not confirmed."
+            return "More budget may explain the failures that have no confirmed cause."
         return (
-            f"More budget is unlikely to find much. {again} would probably find no new {noun}, "
+            f"More budget is unlikely to find much. {again} would probably find no new bug, "
             "though other seeds, rules or operators might."
         )
-
-    def how_often(self, bug: Bug) -> str:
-        """Each thing that was counted of a bug, in a sentence."""
-        best, (hit, drawn) = bug.example, self.blind.get(bug.id, (0, 0))
-        failed, tried = best.reproduced.failed, best.reproduced.tried
-        said = [f"It failed {failed:,} of {counted(tried, 'time')} when it was sent again."]
-        said = said if tried else ["It was not sent again."]
-        if reach(bug).startswith("breaks"):
-            said.append(f"Its cause {reach(bug)}.")
-        if drawn >= FEWEST_FOR_A_RATE:
-            said.append(f"It struck {hit or 'none'} of {drawn:,} variants drawn blind.")
-        return "" if best.study else " ".join(said)
-
-    @property
-    def beside_rates(self) -> str:
-        return beside_rates(self.result)
 
     def in_words(self, rule: Row) -> Row:
         """A rule's row for people. JSON keeps the `result` that programs already read."""
@@ -193,9 +158,22 @@ class Report:
 def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> Report:
     """`judges` holds the audit's figures for each judged rule. `by` names fields to slice by."""
     result, fields, tallies = run.result(), slice_fields(run.seeds, by), Tallies()
+    findings = [finding for finding in result.findings if finding.counts]
+    by_id = {finding.id: finding for finding in findings}
+    sweeps = [
+        Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
+        for bug in result.bugs[:_MOST_PLOTTED]
+        for name in bug.cause.where
+    ]
+    answers = Answers(run.rules())
     for evaluation in run.evaluations():
         tallies.add(evaluation)
-    findings = [finding for finding in result.findings if finding.counts]
+        # Repeats would count one case many times.
+        if evaluation.purpose not in ("confirm", "chance"):
+            facts = evaluation.case.seed.fields
+            answers.add(evaluation, facts)
+            for sweep in sweeps:
+                sweep.add(evaluation, facts)
 
     def rows(counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]) -> list[Row]:
         found = Counter(value for finding in findings for value in of(finding))
@@ -209,7 +187,7 @@ def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ())
         counts: defaultdict[str, Count] = defaultdict(Count)
         for seed_id, count in tallies.by_seed.items():
             for value in values_of(tallies.seeds[seed_id], name):
-                counts[value].merge(count)
+                counts[value].seen += count.seen
         return rows(counts, lambda finding: values_of(finding.seed, name))
 
     searched = dict.fromkeys(run.meta("operators", ()), Count())
@@ -231,7 +209,8 @@ def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ())
         states=rule_states(result),
         dismissed=_dismissed(run, result),
         forecast=_forecast(run, result),
-        blind={bug.id: _struck(bug, tallies.first_blind) for bug in result.bugs},
+        answers=answers.rows(),
+        sweeps=sweeps,
     )
 
 
@@ -246,21 +225,12 @@ def _dismissed(run: RunFile, result: Result) -> list[Row]:
 
 def _forecast(run: RunFile, result: Result) -> Estimate | None:
     variants = result.calls["target"] - result.seeds
-    if variants < max(2 * FEWEST_FOR_A_RATE, _FEWEST_A_SEED * result.seeds):
+    if variants < max(_FEWEST_VARIANTS, _FEWEST_A_SEED * result.seeds):
         return None
     try:
         return forecast_run(run, result)[1]
     except InputError:
         return None
-
-
-def _struck(bug: Bug, draws: Sequence[Blind]) -> tuple[int, int]:
-    best = bug.example
-    if not (best.edits and best.shrunk):
-        return 0, 0
-    tried = [each for each in draws if each.mode == best.mode and bug.rule in each.failed]
-    failed = (each for each in tried if each.failed[bug.rule])
-    return sum(bug.cause.matches(each.seed, each.edits) for each in failed), len(tried)
 
 
 def _nearby(path: Path) -> str:
@@ -315,8 +285,8 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
     for name, row in rows.items():
         idle = "never exercised" if row["tried"] == 0 or name in result.untested else "no findings"
         idle = "not judged" if name in result.not_judged else idle
-        row.update(findings=found[name], result="broken" if found[name] else idle)
-        row.update(bugs=sum(bug.rule == name for bug in result.bugs))
+        bugs = sum(name in bug.rules for bug in result.bugs)
+        row.update(findings=found[name], result="broken" if bugs else idle, bugs=bugs)
     return list(rows.values())
 
 

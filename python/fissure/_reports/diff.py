@@ -1,85 +1,165 @@
-"""Two runs side by side. A bug or a finding is fixed only where the newer run's retest says so.
+"""Two runs side by side. A bug is fixed only where the newer run's retest says so.
 
-The states:
-
-- fixed. In JSON: `fixed`. Means: the best example's replays and neighbours passed, no other finding
-  failed, and the new search did not find the cause again.
-- still there. In JSON: `persisting`. Means: NEW has the same bug, or a finding or a neighbour
-  failed and no other bug of NEW explains that.
-- not retested. In JSON: `not_retested`. Means: NEW was not run `--from` OLD, or the budget, errors
-  or a missing rule prevented it. Absence is never a fix, and nor is a replay alone.
-- new. In JSON: `new`. Means: it is in NEW only. OLD may have missed it: replay it on the old app to
-  see.
-
-Tables then count the findings by rule, category, mode, turns and seed field (`--by FIELD`).
-`--json` prints `bugs`, each with its `state` and `detail`, and `bug_totals`. For findings it prints
-`totals`, `rules`, `categories`, `slices`, and a list for each state.
-
-With a study's finding:
-
-- `export`, `replay RUN`: leaves it out, and says so. Naming it with `--only` is an error.
-- `run --from`: does not retest it. The config's studies run as usual.
-- `diff`: `persisting` if the study reports it again. Otherwise `not_retested`, with the study's new
-  summary: a study samples seeds and turns, so it is never called `fixed`.
+It is `persisting` if its retest failed, or the newer run has a bug with its cause and its kind of
+wrong reply. It is `not_retested` if nothing shows either: absence is never a fix, and nor is a
+replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
+only. A finding has its bug's state, unless its own case failed again.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fissure._reports.listing import measured
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
-from fissure._types.cases import Case
+from fissure._run.suites.retesting import has_fallen
+from fissure._search.bugs.likeness import Kind
 from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint
-from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.findings import Bug, Finding, Result
 
 STATES = ("fixed", "new", "persisting", "not_retested")
 
 
-class _Entry(NamedTuple):
-    state: str
-    finding: Finding
-    detail: str
+class _Listed(NamedTuple):
+    """`cases` go by their content: a seed's id may be its row, which shifts when one is added."""
+
+    bug: Bug
+    findings: Sequence[Finding]
+    cases: set[object]
+    kind: Kind
+
+    @property
+    def is_chance(self) -> bool:
+        return self.bug.cause.chance is not None
+
+    def share_of(self, other: _Listed) -> float:
+        """Of the other's findings, those that are this bug's too."""
+        cause, is_known = self.bug.cause, not self.is_chance and self.bug.cause != Cause()
+        return sum(
+            _case_of(each) in self.cases or (is_known and cause.matches(each.seed, each.edits))
+            for each in other.findings
+        ) / len(other.findings)
+
+
+def _case_of(finding: Finding) -> object:
+    """A study's finding is about more than its example, so only its id says that it is the same."""
+    return finding.id if finding.study else (finding.rule, fingerprint(finding.case))
+
+
+def _listed(result: Result) -> list[_Listed]:
+    by_id = {finding.id: finding for finding in result.findings}
+    own = ((bug, [by_id[id_] for id_ in bug.findings]) for bug in result.bugs)
+    return [_Listed(bug, held, set(map(_case_of, held)), Kind(held)) for bug, held in own]
+
+
+def _is_same(old: _Listed, new: _Listed, is_fixed: bool) -> bool:
+    """A cause widens and narrows from run to run, so it is enough that one holds most of the other.
+
+    But once a bug's own cases pass, only a cause that lies wholly within its own is that bug.
+    """
+    one, other, best = old.bug.cause, new.bug.cause, new.bug.example
+    if set(old.bug.rules).isdisjoint(new.bug.rules):
+        return False
+    if not (best.study or old.kind.is_in(best.response, best.verdict.evidence)):
+        return False
+    if old.is_chance and new.is_chance:
+        return True
+    # Wording, length and values are different causes, though one case may have them all.
+    isolated = (each.bug for each in (old, new) if each.bug.example.shrunk and not each.is_chance)
+    if len({(bool(bug.cause.any_of), bool(bug.cause.longer_than)) for bug in isolated}) > 1:
+        return False
+    if is_fixed:
+        is_as_narrow = not new.is_chance and other.where.keys() <= one.where.keys()
+        return is_as_narrow and old.share_of(new) == 1
+    # The retest hands an old case to the search, which may shrink it.
+    found_as = (_case_of(replace(each, edits=each.found_edits)) for each in new.findings)
+    return _case_of(old.bug.example) in found_as or max(old.share_of(new), new.share_of(old)) > 0.5
+
+
+def _retested(old: _Listed, result: Result, rows: dict[str, Any]) -> tuple[str, str]:
+    """The state and its reason, as far as the newer run's studies tell."""
+    bug, study = old.bug, old.bug.example.study
+    if study and study in result.studies:
+        said = result.studies[study].get("summary", "")
+        return (
+            "not_retested",
+            f"The study `{study}` ran again and did not report it. {said}".strip(),
+        )
+    if study:
+        return "not_retested", f"Only the study `{study}` shows it, and that did not run again."
+    if bug.example.id not in rows:
+        return "not_retested", "The newer run did not retest it."
+    # Retests of earlier releases judged each finding by itself.
+    own = (rows.get(finding.id, {}) for finding in old.findings if finding.shrunk)
+    row = next((row for row in own if row.get("state") == "persisting"), rows[bug.example.id])
+    if bug.cause.chance and row["state"] == "not_retested" and bug.rule in result.rules:
+        # No case brings such a failure about, so every call of the newer run is a try.
+        tried, seen = result.rules[bug.rule]["pass"], len(bug.findings)
+        if has_fallen((seen, max(seen, round(seen / bug.cause.chance))), (0, tried)):
+            return "fixed", f"It did not come again in {tried:,} cases."
+    return row["state"], row["detail"]
 
 
 def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str, Any]:
     """The object that `fissure diff --json` prints."""
-    with RunFile.open(old_path) as old, RunFile.open(new_path) as new:
-        olds, news = ([f for f in run.findings() if f.counts] for run in (old, new))
-        old_bugs, new_bugs = (run.bugs(run.findings()) for run in (old, new))
-        studies, knows_causes = new.meta("studies", {}), new.meta("bugs") is not None
-        chancy = {finding.rule for finding in new.findings() if finding.is_fluke}
-        retests = studies.get("retest", {}).get("findings", ())
-        failures = {r["id"]: new.evaluation(r["failure"]) for r in retests if r.get("failure")}
-        fields = dict.fromkeys(slice_fields(old.seeds + new.seeds, by) if by else ())
-        fields = fields or dict.fromkeys(slice_fields(old.seeds) + slice_fields(new.seeds))
-    entries = _entries(olds, news, studies)
-    bugs = _bugs(old_bugs, new_bugs, entries, chancy, {f.id: f for f in (*olds, *news)}, failures)
-    if knows_causes:  # Another example of an old bug is nothing new, but another seed is.
-        fresh = {id_ for bug in bugs if bug["state"] == "new" for id_ in bug["findings"]}
-        fresh.update(finding.id for finding in news if not finding.edits)
-        entries = [entry for entry in entries if entry.state != "new" or entry.finding.id in fresh]
+    with RunFile.open(old_path) as old_run, RunFile.open(new_path) as new_run:
+        olds, news = _listed(old_run.result()), _listed(result := new_run.result())
+        fields = slice_fields(old_run.seeds + new_run.seeds, by) if by else []
+        fields = fields or slice_fields(old_run.seeds) + slice_fields(new_run.seeds)
+    rows = {row["id"]: row for row in result.studies.get("retest", {}).get("findings", ())}
+    bugs, known = list[tuple[str, Bug, str]](), set[str]()
+    entries: list[tuple[str, Finding, str]] = []
+    for old in olds:
+        state, detail = _retested(old, result, rows)
+        same = [new.bug for new in news if _is_same(old, new, state == "fixed")]
+        # Another example of an old cause is nothing new, but another seed that fails unchanged is.
+        known.update(bug.id for bug in same if bug.cause != Cause())
+        if same and state != "persisting":
+            best = same[0].example
+            has_it = f"The newer run has it too: {best.input!r:.200}"
+            state, detail = "persisting", best.verdict.reason if best.study else has_it
+        bugs.append((state, old.bug, detail))
+        for finding in old.findings:
+            row = rows.get(finding.id, {})
+            is_apart = row.get("state") == "persisting"
+            entries.append(
+                (row["state"], finding, row["detail"]) if is_apart else (state, finding, detail)
+            )
+    cases = set[object]().union(*(old.cases for old in olds))
+    for new in (new for new in news if new.bug.id not in known):
+        fresh = [finding for finding in new.findings if _case_of(finding) not in cases]
+        if fresh := fresh or [*new.findings] * (new.bug.cause != Cause()):
+            bugs.append(
+                ("new", new.bug, f"{measured(new.bug)} For example: {fresh[0].input!r:.200}")
+            )
+            entries += (("new", finding, finding.verdict.reason) for finding in fresh)
 
     def table(values: Callable[[Finding], Iterable[str]]) -> dict[str, dict[str, int]]:
-        rows: dict[str, dict[str, int]] = {}
-        for entry in entries:
-            for value in values(entry.finding):
-                rows.setdefault(value, dict.fromkeys(STATES, 0))[entry.state] += 1
-        return dict(sorted(rows.items(), key=lambda row: (-row[1]["new"], -sum(row[1].values()))))
+        counts: dict[str, dict[str, int]] = {}
+        for state, finding, _ in entries:
+            for value in values(finding):
+                counts.setdefault(value, dict.fromkeys(STATES, 0))[state] += 1
+        return dict(sorted(counts.items(), key=lambda row: (-row[1]["new"], -sum(row[1].values()))))
 
     def in_field(name: str, finding: Finding) -> list[str]:
         return values_of(finding.seed, name)
 
+    listed = {
+        state: [{**f.summary(), "detail": detail} for its, f, detail in entries if its == state]
+        for state in STATES
+    }
     return {
         "version": 1,
-        "retested": "retest" in studies,
-        "bugs": bugs,
-        "bug_totals": {state: sum(bug["state"] == state for bug in bugs) for state in STATES},
-        "totals": {state: sum(entry.state == state for entry in entries) for state in STATES},
+        "retested": "retest" in result.studies,
+        "bugs": [{**bug.summary(), "state": state, "detail": why} for state, bug, why in bugs],
+        "bug_totals": {state: sum(bug[0] == state for bug in bugs) for state in STATES},
+        "totals": {state: len(findings) for state, findings in listed.items()},
         "rules": table(lambda finding: [finding.rule]),
         "categories": table(lambda finding: [finding.category or NONE]),
         "slices": {
@@ -87,149 +167,5 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
             "turns": table(lambda finding: [str(finding.case.turns)]),
             **{field_label(name): table(partial(in_field, name)) for name in fields},
         },
-        **{
-            state: [
-                {**e.finding.summary(), "detail": e.detail} for e in entries if e.state == state
-            ]
-            for state in STATES
-        },
+        **listed,
     }
-
-
-def _bugs(
-    olds: Sequence[Bug],
-    news: Sequence[Bug],
-    entries: Sequence[_Entry],
-    chancy: set[str],
-    findings: Mapping[str, Finding],
-    failures: Mapping[str, Evaluation | None],
-) -> list[dict[str, Any]]:
-    """A bug is fixed once its best example is, and nothing in the newer run has its cause.
-
-    `chancy` are the rules that the newer run saw fail and then pass. `failures` are those that its
-    retest met, by finding. One that another bug explains says nothing of this one.
-    """
-
-    def is_anothers(entry: _Entry, bug: Bug) -> bool:
-        case = failures.get(entry.finding.id)
-        return case is not None and any(
-            new.rule == bug.rule
-            and new.example.shrunk
-            and new.cause.chance is None
-            and new.cause.matches(case.seed, case.edits)
-            and not same_bug(bug, new, findings)
-            for new in news
-        )
-
-    of_old = {entry.finding.id: entry for entry in entries if entry.state != "new"}
-    unmatched = {entry.finding.id for entry in entries if entry.state == "new"}
-    rows = []
-    for bug in olds:
-        own = [of_old[id_] for id_ in bug.findings if not is_anothers(of_old[id_], bug)]
-        own = own or [_Entry("not_retested", bug.example, "Its cases fail by another bug now.")]
-        state, finding, detail = next((each for each in own if each.state == "persisting"), own[0])
-        if state == "persisting" and finding != bug.example:
-            detail = f"{finding.input!r:.200}: {detail}"
-        same = next((new for new in news if same_bug(bug, new, findings)), None)
-        if same and state != "persisting":
-            state, detail = "persisting", f"The newer run has it too: {same.example.input!r:.200}"
-        elif state == "fixed" and bug.cause.chance is not None and bug.rule in chancy:
-            state, detail = "not_retested", "It passed, but other calls still failed by chance."
-        rows.append({**bug.summary(), "state": state, "detail": detail})
-    for bug in news:
-        is_known = any(same_bug(old, bug, findings) for old in olds)
-        if not is_known and not unmatched.isdisjoint(bug.findings):
-            doubt = "" if bug.example.shrunk else "It may yet prove to be an old one. "
-            detail = f"{doubt}For example: {bug.example.input!r:.200}"
-            rows.append({**bug.summary(), "state": "new", "detail": detail})
-    return rows
-
-
-def _pair(finding: Finding) -> tuple[str, bytes]:
-    """By the seed's content: ids that come from its place in a file shift when a row is added."""
-    return finding.rule, fingerprint(Case.of(finding.seed))
-
-
-def _is_same(old: Finding, new: Finding, retested: Mapping[str, Any]) -> bool:
-    if fingerprint(old.case) == fingerprint(new.case):
-        return True
-    causes = {edit.cause for edit in new.edits}
-    known = [{edit.cause for edit in old.edits}]
-    if retested.get("causes") is not None:
-        known.append(set(retested["causes"]))
-    # Any edit of a finding that was not shrunk may be idle, so sharing one shows nothing.
-    return any(
-        causes == each or (causes and each and (causes < each or (each < causes and new.shrunk)))
-        for each in known
-    )
-
-
-def _study_detail(name: str, studies: Mapping[str, Any]) -> str:
-    """A study samples seeds and turns to fit its budget, so its silence is not a fix either."""
-    if name not in studies:
-        return f"Only the study `{name}` shows it, and the newer run has no result of that."
-    said = studies[name].get("summary", "")
-    return f"The study `{name}` ran again and did not report it. {said}".strip()
-
-
-def _entries(
-    olds: Sequence[Finding], news: Sequence[Finding], studies: Mapping[str, Any]
-) -> list[_Entry]:
-    retests = {row["id"]: row for row in studies.get("retest", {}).get("findings", ())}
-    replays = {row["id"]: row["status"] for row in studies.get("replay", {}).get("cases", ())}
-    by_id = {finding.id: finding for finding in news}
-    by_pair: dict[tuple[str, bytes], list[Finding]] = {}
-    # A study's finding is about more than its example, so only its id says that it is the same.
-    for finding in news:
-        if not finding.study:
-            by_pair.setdefault(_pair(finding), []).append(finding)
-    entries, matched = [], set()
-    for old in olds:
-        retested = retests.get(old.id, {})
-        near = () if old.study else by_pair.get(_pair(old), ())
-        same = {new.id for new in near if _is_same(old, new, retested)}
-        same |= {old.id} & by_id.keys()
-        matched |= same
-        if old.study and same:
-            entries.append(_Entry("persisting", old, by_id[old.id].verdict.reason))
-        elif old.study:
-            entries.append(_Entry("not_retested", old, _study_detail(old.study, studies)))
-        elif same and retested.get("state") != "persisting":
-            entries.append(_Entry("persisting", old, f"The newer run has it as {min(same)}."))
-        elif retested:
-            entries.append(_Entry(retested["state"], old, retested["detail"]))
-        elif replays.get(old.id) in ("pass", "fixed"):
-            detail = "It passed a replay, but its neighbourhood was not searched."
-            entries.append(_Entry("not_retested", old, detail))
-        else:
-            entries.append(_Entry("not_retested", old, "The newer run did not retest it."))
-    for new in news:
-        if new.id not in matched:
-            entries.append(_Entry("new", new, new.verdict.reason or "It is not in the older run."))
-    return entries
-
-
-def same_bug(one: Bug, other: Bug, findings: Mapping[str, Finding]) -> bool:
-    """Across runs, where a cause may have widened: one's holds for most of the other's findings.
-
-    A length is no cause of another known bug, however long that one's examples happen to be.
-    """
-
-    def has_cause(bug: Bug) -> bool:
-        return bool(bug.example.edits) and bug.example.shrunk and bug.cause.chance is None
-
-    def sort_of(cause: Cause) -> tuple[bool, bool]:
-        return bool(cause.any_of), cause.longer_than is None
-
-    def explains(bug: Bug, rival: Bug) -> bool:
-        if has_cause(rival) and sort_of(bug.cause) != sort_of(rival.cause):
-            return False
-        if not has_cause(bug):
-            return not set(bug.findings).isdisjoint(rival.findings)
-        held = (findings[id_] for id_ in rival.findings)
-        return 2 * sum(bug.cause.matches(f.seed, f.edits) for f in held) > len(rival.findings)
-
-    alike = one.rule == other.rule
-    # An id leaves out the ends of a range, and one field may have several.
-    has_one_id = one.id == other.id and not one.cause.where
-    return alike and (has_one_id or explains(one, other) or explains(other, one))

@@ -3,19 +3,8 @@
 All five carry the same totals: evaluations, their four outcomes, bugs and findings. A
 `not_reproduced` finding is listed but not counted.
 
-- `html`: `.html`. Holds: everything, in one file. The totals are in: the section on cost.
-- `json`: `.json`. Holds: what `run --json` prints, plus `verdict`, `about`, `rule_table`,
-  `operators`, `slices`, `curve`, `bug_curve`, `purposes`, `undecided`, and each finding's whole
-  `response`, `command` and `situation` (its changed fields and tool faults). Texts are exact. The
-  totals are in: `totals`.
-- `junit`: `.xml`. Holds: a suite for each rule and a failed test for each bug, or in a replay for
-  each case. A rule that was not tested is skipped, as is a case that a replay let through, and an
-  inconclusive run is an error. The totals are in: the properties of the suite `run`.
-- `csv`: `.csv`. Holds: a row for each finding, with its `bug`. A text that a spreadsheet would
-  evaluate gets an apostrophe. The totals are in: the `run_` columns; with no finding, one row holds
-  only these.
-- `md`: `.md`. Holds: the verdict, 20 bugs, rules, warnings and studies, for a pull request. The
-  totals are in: the first table.
+In Markdown the totals are the first table, and in JUnit the properties of the suite `run`. In CSV
+they are the `run_` columns of each row. Only JSON keeps every text exact.
 """
 
 from __future__ import annotations
@@ -28,15 +17,20 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fissure._files.tables import csv_text
 from fissure._reports.contents import Report, Row
+from fissure._reports.listing import (
+    facts_of_bug,
+    measured,
+    status_of,
+    with_a_cause,
+    with_no_pattern,
+)
 from fissure._reports.page import as_html
+from fissure._reports.verdicts import beside_rates, left_open
 from fissure._reports.wording import (
     cell,
     counted,
     facts_of,
-    facts_of_bug,
     has_trace,
-    left_open,
-    others_of,
     rate,
     reply_text,
     shown,
@@ -65,6 +59,7 @@ _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
     *("operators", "seed_id", "seed_input", "input", "turns", "seed_reply", "reply", "reason"),
     *("evidence", "study", "command", "situation", "bug", "bug_title"),
+    *("bug_rules", "bug_status", "bug_rate"),
 )
 # Under what a spreadsheet's cell holds.
 _LONGEST_CELL = 30_000
@@ -91,6 +86,13 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[s
     yield from ("", line(headings), "|---" * len(headings) + "|", *map(line, rows))
 
 
+def _rows(rows: Sequence[Row]) -> Iterator[str]:
+    if rows:
+        yield from _table([*rows[0]], ([*map(row.get, rows[0])] for row in rows[:_MOST_ROWS]))
+    if more := len(rows[_MOST_ROWS:]):
+        yield from ("", f"{more:,} more rows are in the JSON report.")
+
+
 def as_markdown(report: Report) -> str:
     return "\n".join(_lines(report)) + "\n"
 
@@ -101,32 +103,10 @@ def _lines(report: Report) -> Iterator[str]:
     yield from ("", _words(report.outlook)) if report.outlook else ()
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
     yield from _bugs(report)
-    yield from ("", "## Rules")
-    keys = (
-        "id",
-        "result",
-        "severity",
-        "provoked",
-        "tried",
-        "failed",
-        "unscored",
-        "bugs",
-        "checked_by",
-    )
-    modes = report.rated_modes
-    yield from _table(
-        ["rule", *(key.replace("_", " ") for key in keys[1:]), *(f"{m} rate" for m in modes)],
-        (
-            [
-                *map(report.in_words(rule).get, keys),
-                *(rate(rule["unguided"].get(m)) for m in modes),
-            ]
-            for rule in report.rules
-        ),
-    )
-    if modes:
-        note = "Rates count only the variants that were drawn blind, and have 95% intervals."
-        yield from ("", note + report.beside_rates)
+    yield from _rules(report)
+    if report.answers:
+        yield from ("", "## Expected and actual answers")
+        yield from _rows([_answers(row) for row in report.answers])
     warnings = [*result.warnings]
     for rule in report.rules:
         warnings += (f"{rule['id']}: {text}" for text in (rule["judge"] or {}).get("warnings", ()))
@@ -134,25 +114,56 @@ def _lines(report: Report) -> Iterator[str]:
         yield from ("", "## Warnings", "", *(f"- {_words(text)}" for text in warnings))
     for name, study in result.studies.items():
         yield from ("", f"## Study: {_words(name)}", "", _words(study.get("summary")))
-        if rows := study.get("rows"):
-            yield from _table([*rows[0]], ([*map(r.get, rows[0])] for r in rows[:_MOST_ROWS]))
-            if len(rows) > _MOST_ROWS:
-                yield from ("", f"{len(rows) - _MOST_ROWS:,} more rows are in the JSON report.")
+        yield from _rows(study.get("rows") or ())
     if flukes := [finding for finding in result.findings if not finding.counts]:
         yield from ("", "## Failures that did not come again", "", *_briefly(flukes, ""))
 
 
+def _rules(report: Report) -> Iterator[str]:
+    keys = "result", "severity", "provoked", "tried", "failed", "unscored", "bugs", "checked_by"
+    modes = sorted({mode for rule in report.rules for mode in rule["unguided"]}, reverse=True)
+    names = ["blind draws that fail" if mode == "fuzz" else "blind attacks" for mode in modes]
+    yield from ("", "## Rules")
+    yield from _table(
+        ["rule", *(key.replace("_", " ") for key in keys), *names],
+        (
+            [rule["id"], *map(rule.get, keys), *(rate(rule["unguided"].get(m)) for m in modes)]
+            for rule in map(report.in_words, report.rules)
+        ),
+    )
+    if modes:
+        note = "A rule's rate counts the blind draws that put it in play. Intervals are 95%."
+        yield from ("", note + beside_rates(report.result))
+
+
+def _answers(row: Row) -> Row:
+    instead = [f"{answer} ({count:,})" for answer, count in row["instead"].items()]
+    instead += [f"{row['others']:,} others"] * bool(row["others"])
+    kept = {key: row[key] for key in ("expected", "rule", "tried", "right")}
+    return {**kept, "instead": ", ".join(instead)}
+
+
 def _bugs(report: Report) -> Iterator[str]:
-    bugs = report.result.bugs
+    bugs, findings = with_a_cause(report.result.bugs), {f.id: f for f in report.findings}
     yield from ("", "## Bugs") if bugs else ()
     for number, bug in enumerate(bugs[:_MOST_BUGS], 1):
-        title, facts = _title(bug.title), f"{facts_of_bug(bug)}; id {bug.id}"
-        yield from ("", f"### {number}. {title}", "", _words(facts), "")
-        yield from _finding(report, bug.example)
-        if others := others_of(bug, report.result):
+        yield from ("", f"### {number}. {_title(bug.title)}", "", _about(bug), "")
+        yield from (f"- {_words(label)}: {_code(text)}" for label, text in _parts(bug.example))
+        yield f"- Reproduce: {_code(report.command(bug.example), None)}"
+        if others := [findings[id_] for id_ in bug.findings[1:]]:
             yield from (f"- {counted(len(others), 'more finding')}:", *_briefly(others, "  "))
     if more := len(bugs[_MOST_BUGS:]):
         yield from ("", f"Left out: {more:,} more bugs. The JSON and CSV reports hold all.")
+    if entries := with_no_pattern(report.result.bugs):
+        yield from ("", "## Failures with no pattern", "")
+    for bug in entries:
+        said, reply = _code(spelled_spaces(bug.example.input)), reply_text(bug.example.response)
+        yield f"- {_title(bug.title)}. {_about(bug)}"
+        yield f"  - {_words(bug.example.id)}: {said} gets {_code(reply)}"
+
+
+def _about(bug: Bug) -> str:
+    return f"{measured(bug)} {_words(f'({facts_of_bug(bug)})')}".strip()
 
 
 def _title(title: str) -> str:
@@ -172,13 +183,14 @@ def _briefly(findings: Sequence[Finding], indent: str) -> Iterator[str]:
         yield f"{indent}- and {more:,} more, in the JSON and CSV reports"
 
 
-def _finding(report: Report, finding: Finding) -> Iterator[str]:
+def _parts(finding: Finding) -> list[tuple[str, str]]:
+    """What shows a finding in plain text, each with its label."""
     said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Before"
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
-        *((_words(label), text) for label, text in situation(finding)),
+        *situation(finding),
         *[
             (f"{who.capitalize()}{' (broke the rule)' * offends}", text)
             for who, text, offends in (transcript(finding) if has_trace(finding) else ())
@@ -189,8 +201,7 @@ def _finding(report: Report, finding: Finding) -> Iterator[str]:
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),
     ]
-    yield from (f"- {label}: {_code(text)}" for label, text in parts if text is not None)
-    yield f"- Reproduce: {_code(report.command(finding), None)}"
+    return [(label, text) for label, text in parts if text is not None]
 
 
 def as_json(report: Report) -> str:
@@ -205,11 +216,14 @@ def as_json(report: Report) -> str:
             found_at=finding.found_at,
             command=report.command(finding),
         )
+    for record, bug in zip(summary["bugs"], report.result.bugs, strict=True):
+        record.update(measured=measured(bug))
     summary.update(
         verdict=report.verdict,
         totals=report.totals,
         about=report.about,
         rule_table=report.rules,
+        answers=report.answers,
         operators=report.operators,
         slices={"mode": report.modes, **report.slices},
         curve=report.curve,
@@ -227,7 +241,8 @@ def as_csv(report: Report) -> str:
     bugs = {id_: bug for bug in report.result.bugs for id_ in bug.findings}
     for record in [_flat(report, finding) for finding in report.result.findings] or [{}]:
         if bug := bugs.get(record.get("id", "")):
-            record.update(bug=bug.id, bug_title=bug.title)
+            record.update(bug=bug.id, bug_title=bug.title, bug_rules=", ".join(bug.rules))
+            record.update(bug_status=status_of(bug), bug_rate=measured(bug))
         cells = (record.get(column) for column in _COLUMNS)
         cut = [each[:_LONGEST_CELL] if isinstance(each, str) else each for each in cells]
         rows.append([*cut, *totals.values()])
@@ -252,67 +267,80 @@ def as_junit(report: Report) -> str:
 
     A replay has a test for each case that failed, as its suite has.
     """
-    root = Element("testsuites", name="fissure", time=str(report.result.seconds))
-    own = SubElement(root, "testsuite", name="run")
-    properties = SubElement(own, "properties")
-    for name, value in report.totals.items():
-        SubElement(properties, "property", name=name, value="" if value is None else str(value))
-    case = SubElement(own, "testcase", classname="run", name="reached a verdict")
-    replay = report.result.studies.get("replay", {})
-    if (gaps := left_open(report.result)) or report.verdict == "inconclusive":
-        said = " ".join((report.explanation, *gaps[:1], replay.get("renew") or "")).strip()
-        SubElement(case, "error", message=shown(said, _LONGEST_IN_JUNIT))
-    SubElement(own, "system-out").text = shown("\n".join(report.result.warnings))
+    result, replay = report.result, report.result.studies.get("replay", {})
+    root = Element("testsuites", name="fissure", time=str(result.seconds))
+    own = _suite(root, "run", report.totals)
+    gaps = left_open(result)
+    said = " ".join((report.explanation, *gaps[:1], replay.get("renew") or "")).strip()
+    _test(own, "reached a verdict", "error" * bool(gaps or report.verdict == "inconclusive"), said)
+    SubElement(own, "system-out").text = shown("\n".join(result.warnings))
     suites = {}
     for rule in report.rules:
-        name = shown(rule["id"])
-        suites[rule["id"]] = suite = SubElement(root, "testsuite", name=name)
-        times = str(report.in_words(rule)["provoked"])
-        SubElement(SubElement(suite, "properties"), "property", name="provoked", value=times)
-        if not rule["findings"]:
-            case = SubElement(suite, "testcase", classname=name, name="no findings")
-            if rule["result"] == "never exercised":
-                said = f"not tested: {report.result.untested.get(rule['id'], 'never exercised')}"
-                SubElement(case, "skipped", message=shown(said, _LONGEST_IN_JUNIT))
-            elif why := report.result.not_judged.get(rule["id"]):
-                SubElement(case, "error", message=shown(f"not judged. {why}", _LONGEST_IN_JUNIT))
+        name, drawn = rule["id"], rule["unguided"].get("fuzz")
+        facts = {
+            "provoked": report.in_words(rule)["provoked"],
+            "blind_draws_that_fail": rate(drawn),
+        }
+        suites[name] = suite = _suite(root, name, facts)
+        if rule["result"] == "never exercised":
+            why = result.untested.get(name, "never exercised")
+            _test(suite, "no findings", "skipped", f"not tested: {why}")
+        elif rule["result"] == "not judged":
+            _test(suite, "no findings", "error", f"not judged. {result.not_judged[name]}")
+        elif not rule["bugs"]:
+            _test(suite, "no findings")
+    for bug in () if replay else result.bugs:
+        name = f"{bug.title}: {bug.example.id} (seed {bug.example.seed_id})"
+        about = [("status", facts_of_bug(bug)), ("also", ", ".join(bug.findings[1:]))]
+        _failure(suites[bug.rule], name, report, bug.example, about, measured(bug))
+        for other in (rule for rule in bug.rules if rule != bug.rule):
+            _test(suites[other], name, "skipped", f"broken too. The failure is under {bug.rule}.")
     # What a replay let through must not fail the build that reads this file.
     rows = (row for row in replay.get("rows", ()) if row["status"] in ("known", "minor", "fixed"))
     excuses = {row["id"]: row["detail"] for row in rows}
-    is_replay = "replay" in report.result.studies
-    for bug in () if is_replay else report.result.bugs:
-        _add_finding(suites[bug.rule], report, bug.example, None, bug)
-    for finding in (each for each in report.result.findings if is_replay or not each.counts):
-        excuse = excuses.get(finding.id) if finding.counts else "not reproduced"
-        _add_finding(suites[finding.rule], report, finding, excuse)
+    for finding in (each for each in result.findings if replay or not each.counts):
+        suite, name = suites[finding.rule], f"{finding.id} (seed {finding.seed_id})"
+        if excuse := excuses.get(finding.id) if finding.counts else "not reproduced":
+            _test(suite, name, "skipped", excuse)
+        else:
+            _failure(suite, name, report, finding, [("status", standing(finding))])
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
-        counts = {"tests": "testcase", "failures": "failure", "errors": "error"}
-        # The schema that CI servers check against has no `skipped` on the root.
-        for attribute, tag in (
-            counts if element is root else counts | {"skipped": "skipped"}
-        ).items():
-            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        element.attrib |= {key: str(len(element.findall(f".//{tag}"))) for key, tag in tags.items()}
+    # The schema that CI servers check against has no `skipped` on the root.
+    del root.attrib["skipped"]
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_finding(
-    suite: Element, report: Report, finding: Finding, excuse: str | None, bug: Bug | None = None
+def _suite(root: Element, name: str, properties: Row) -> Element:
+    suite = SubElement(root, "testsuite", name=shown(name))
+    listed = SubElement(suite, "properties")
+    for key, value in properties.items():
+        SubElement(listed, "property", name=key, value="" if value is None else str(value))
+    return suite
+
+
+def _test(suite: Element, name: str, outcome: str = "", message: str = "") -> Element:
+    """With no `outcome` it has passed."""
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=shown(name))
+    return SubElement(case, outcome, message=shown(message, _LONGEST_IN_JUNIT)) if outcome else case
+
+
+def _failure(
+    suite: Element,
+    name: str,
+    report: Report,
+    finding: Finding,
+    about: Sequence[tuple[str, str]],
+    rate: str = "",
 ) -> None:
-    name = shown(f"{f'{bug.title}: ' if bug else ''}{finding.id} (seed {finding.seed_id})")
-    case = SubElement(suite, "testcase", classname=shown(finding.rule), name=name)
-    if excuse:
-        SubElement(case, "skipped", message=shown(excuse, _LONGEST_IN_JUNIT))
-        return
-    record = _flat(report, finding)
-    record["status"] = facts_of_bug(bug) if bug else standing(finding)
-    keys = ("input", "turns", "reply", "seed_input", "seed_reply", "evidence", "status", "command")
-    message = shown(finding.verdict.reason or "The rule failed.", _LONGEST_IN_JUNIT)
-    SubElement(case, "failure", type=finding.severity, message=message).text = "\n".join(
-        f"{key.replace('_', ' ')}: {shown(record[key], _LONGEST_IN_JUNIT)}"
-        for key in ("situation", *keys)
-        if record[key]
-    ) + (f"\nalso: {', '.join(bug.findings[1:])}" if bug and bug.findings[1:] else "")
+    message = f"{rate} {finding.verdict.reason or 'The rule failed.'}".strip()
+    parts = [*_parts(finding), ("command", report.command(finding)), *about]
+    failure = _test(suite, name, "failure", message)
+    failure.set("type", finding.severity)
+    lines = (f"{label.lower()}: {text}" for label, text in parts if text)
+    failure.text = "\n".join(shown(line, _LONGEST_IN_JUNIT) for line in lines)
 
 
 _WRITERS: dict[str, Callable[[Report], str]] = {

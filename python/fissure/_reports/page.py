@@ -15,21 +15,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fissure._reports.contents import Report
+from fissure._reports.listing import facts_of_bug, measured, with_a_cause, with_no_pattern
 from fissure._reports.markup import audio_words, lines_of
-from fissure._reports.plots import bugs_by_calls, flips
+from fissure._reports.plots import bugs_by_calls
 from fissure._reports.tallies import field_label, values_of
+from fissure._reports.verdicts import barely_tested, beside_rates, reasons_not_judged
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
-    TOO_FEW,
-    barely_tested,
     cell,
     counted,
-    facts_of_bug,
     has_trace,
     interval,
-    most_telling,
     percent,
-    reasons_not_judged,
+    rate,
     reply_text,
     shown,
     standing,
@@ -38,7 +36,7 @@ from fissure._reports.wording import (
 from fissure._search.holding import warnings_on
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Bug, Finding, in_turns
 
 # With the tables, which are cut at `_MOST_ROWS`, these keep any page under 10 MB.
 _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
@@ -68,21 +66,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
     environment.filters.update(
-        percent=percent,
-        interval=interval,
-        counted=counted,
-        cell=cell,
-        reply_text=reply_text,
+        {each.__name__: each for each in (*plain, facts_of_bug, measured, beside_rates)},
         edit_words=_edit_words,
         prose=_prose,
         reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
-        standing=standing,
-        facts=facts_of_bug,
-        has_trace=has_trace,
-        transcript=transcript,
     )
-    environment.globals.update(most_rows=_MOST_ROWS, fewest=FEWEST_FOR_A_RATE, too_few=TOO_FEW)
+    environment.globals.update(most_rows=_MOST_ROWS, fewest=FEWEST_FOR_A_RATE)
     return environment
 
 
@@ -108,11 +99,14 @@ def _edit_words(edit: Edit) -> str:
 
 
 class _Section(NamedTuple):
-    """A bug, or with none the failures that did not come again. `cards` are those with room."""
+    """A bug, or with none the failures that did not come again. `cards` are those with room.
+
+    `mode` is that of its example, or `chance` if it has no pattern.
+    """
 
     bug: Bug | None
     mode: str
-    total: int
+    findings: Sequence[str]
     cards: list[Markup]
 
 
@@ -142,43 +136,41 @@ class _Clips:
         return encoded
 
 
-def _sections(report: Report, clips: _Clips) -> list[_Section]:
-    card, room = _environment().get_template("finding.html"), _FINDING_BYTES
-    findings, bugs = report.result.findings, report.result.bugs
-    cards: dict[str, Markup] = {}
-    examples = {bug.example.id: bug for bug in bugs}
-    opened = {bug.example.id for bug in bugs[:_FEW]}
-    # Each bug's example takes the room first, and then the most telling of the rest.
-    counts = 10 * _FEW, 100 * _FEW, _MOST_FINDINGS
-    for some in ([bug.example for bug in bugs], *(most_telling(findings, n) for n in counts)):
-        for finding in some:
-            if room <= 0 or finding.id in cards:
-                continue
-            slices = [f"turns: {finding.case.turns}"]
-            for name in report.fields:
-                slices += (f"{field_label(name)}: {v}" for v in values_of(finding.seed, name))
-            bug = examples.get(finding.id)
-            html = card.render(
-                f=finding,
-                is_open=finding.id in opened,
-                how_often=report.how_often(bug) if bug else "",
-                flips=list(flips(bug, report.result)) if bug else [],
-                lines=list(lines_of(finding)),
-                clips=(sounds := clips.of(finding)),
-                command=report.command(finding),
-                slices="\n".join(slices),
-            )
-            room -= len(html.encode()) - sum(map(len, sounds))
-            cards[finding.id] = Markup(html)
-    groups: list[tuple[Bug | None, str, Sequence[str]]] = [
-        *((bug, bug.example.mode, bug.findings) for bug in bugs),
-        (None, "", [finding.id for finding in findings if not finding.counts]),
-    ]
-    sections = (
-        _Section(bug, mode, len(ids), [cards[id_] for id_ in ids if id_ in cards])
-        for bug, mode, ids in groups
+def _card(report: Report, finding: Finding, is_open: bool, sounds: list[Markup]) -> Markup:
+    slices = [f"turns: {finding.case.turns}"]
+    for name in report.fields:
+        slices += (f"{field_label(name)}: {value}" for value in values_of(finding.seed, name))
+    html = (
+        _environment()
+        .get_template("finding.html")
+        .render(
+            f=finding,
+            is_open=is_open,
+            sweeps=[sweep for sweep in report.sweeps if sweep.bug.example is finding],
+            lines=list(lines_of(finding)),
+            clips=sounds,
+            command=report.command(finding),
+            slices="\n".join(slices),
+        )
     )
-    return [section for section in sections if section.cards or section.bug]
+    return Markup(html)
+
+
+def _sections(report: Report, clips: _Clips) -> list[_Section]:
+    bugs, findings = report.result.bugs, {f.id: f for f in report.result.findings}
+    entries = [_Section(bug, bug.example.mode, bug.findings, []) for bug in with_a_cause(bugs)]
+    entries += (_Section(bug, "chance", bug.findings, []) for bug in with_no_pattern(bugs))
+    entries.append(_Section(None, "", [id_ for id_, f in findings.items() if not f.counts], []))
+    opened = {bug.example.id for bug in bugs[:_FEW]}
+    place = {id_: at for at, entry in enumerate(entries) for id_ in entry.findings}
+    room = _FINDING_BYTES
+    # Each bug's example takes the room before any bug's second finding.
+    for id_ in in_turns(place, place.get)[:_MOST_FINDINGS]:
+        if room > 0:
+            card = _card(report, findings[id_], id_ in opened, sounds := clips.of(findings[id_]))
+            entries[place[id_]].cards.append(card)
+            room -= len(card.encode()) - sum(map(len, sounds))
+    return [entry for entry in entries if entry.cards or entry.bug]
 
 
 def as_html(report: Report) -> str:

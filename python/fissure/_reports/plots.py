@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from fissure._reports.wording import others_of
-from fissure._types.conditions import meets
-from fissure._types.findings import Bug, Finding, Probe, Result
+from fissure._search.bugs.likeness import Kind
+from fissure._types.conditions import holds, is_left_out, meets
+from fissure._types.findings import Bug, Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
 _WIDTH, _HEIGHT = 440, 170
-_MOST_POINTS, _LONGEST_LABEL = 8, 24
+_MOST_BARS, _MOST_CHOICES = 8, 12
 
 
 def _ticks(top: int) -> list[int]:
@@ -42,47 +45,67 @@ def bugs_by_calls(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
     }
 
 
-class Flip(NamedTuple):
-    """Values of one field, and whether each failed. `whole` says them all."""
+class Bar(NamedTuple):
+    """Some values of a field. `otherwise` counts the failures with another wrong reply."""
 
-    field: str
-    points: list[tuple[str, bool]]
-    whole: str
+    label: str
+    inside: bool
+    failed: int
+    otherwise: int
+    tried: int
 
-
-def flips(bug: Bug, result: Result) -> Iterator[Flip]:
-    """For each field that decides the bug. Numbers are in order, and not to scale.
-
-    Its other findings give the values that shaped its range: those that failed inside it, and
-    those that passed outside.
-    """
-    for name, test in bug.cause.where.items():
-        others = (probe for other in others_of(bug, result) for probe in _tried(other, name))
-        probes = [probe for probe in others if probe[2] == meets(probe[1], test)]
-        probes += _tried(bug.example, name)
-        tried = [(value, failed) for _, value, failed in probes]
-        tried.sort(key=lambda each: -math.inf if (n := as_number(each[0])) is None else n)
-        points = list({"left out" if v is None else as_text(v): bad for v, bad in tried}.items())
-        if len(points) > 1:
-            said = (f"{label} {'fails' if bad else 'passes'}" for label, bad in points)
-            kept = [(_short(label), bad) for label, bad in _near_flips(points)]
-            yield Flip(name, kept, ", ".join(said))
+    @property
+    def words(self) -> str:
+        counts = ("fails", self.failed), ("fails differently", self.otherwise)
+        said = (f"{how} {count:,} of {self.tried:,}" for how, count in counts if count)
+        return ", ".join(said) or f"passes {self.tried:,} of {self.tried:,}"
 
 
-def _tried(finding: Finding, name: str) -> list[Probe]:
-    own = name, finding.case.seed.fields.get(name), True
-    return [*(probe for probe in finding.probes if probe[0] == name), own]
+class Sweep:
+    """How a bug's rate moves with one field, over the cases that have the rest of its cause."""
 
+    def __init__(self, bug: Bug, field: str, kind: Kind) -> None:
+        self.bug, self.field, self._kind = bug, field, kind
+        self._others = {name: test for name, test in bug.cause.where.items() if name != field}
+        self._wording = replace(bug.cause, where={}) if bug.cause.any_of else None
+        self._outcomes: defaultdict[float | str, Counter[str]] = defaultdict(Counter)
 
-def _near_flips(points: Sequence[tuple[str, bool]]) -> list[tuple[str, bool]]:
-    last = len(points) - 1
-    edges = [at + 0.5 for at in range(last) if points[at][1] != points[at + 1][1]] + [
-        -0.5,
-        last + 0.5,
-    ]
-    nearest = sorted(range(len(points)), key=lambda at: min(abs(at - edge) for edge in edges))
-    return [points[at] for at in sorted(nearest[:_MOST_POINTS])]
+    def add(self, sent: Evaluation, fields: Mapping[str, Any]) -> None:
+        verdicts = (sent.verdicts[rule] for rule in self.bug.rules if rule in sent.verdicts)
+        decided = {verdict.status: verdict for verdict in verdicts}
+        if decided.keys().isdisjoint(("pass", "fail")) or not holds(self._others, fields):
+            return
+        if self._wording and not self._wording.matches(sent.seed, sent.edits):
+            return
+        outcome = "passed"
+        if failure := decided.get("fail"):
+            outcome = "failed" if self._kind.is_in(sent.reply, failure.evidence) else "otherwise"
+        value = fields.get(self.field)
+        text = "" if is_left_out(value) else as_text(value)
+        self._outcomes[text if (number := as_number(value)) is None else number][outcome] += 1
 
+    def bars(self) -> list[Bar]:
+        """Numbers in order, cut at the cause's ends, and then each choice."""
+        numbers = sorted(value for value in self._outcomes if not isinstance(value, str))
+        choices = sorted(value for value in self._outcomes if isinstance(value, str))
+        choices.sort(key=lambda choice: not self._is_inside(choice))
+        # Where few runs of values agree, those are the whole story. Noise needs pooling.
+        runs = self._runs(numbers, [set(self._outcomes[number]) for number in numbers])
+        if len(runs) > _MOST_BARS:
+            runs = self._runs(
+                numbers, [at * _MOST_BARS // len(numbers) for at in range(len(numbers))]
+            )
+        return [*map(self._bar, runs), *(self._bar([each]) for each in choices[:_MOST_CHOICES])]
 
-def _short(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+    def _is_inside(self, value: float | str) -> bool:
+        return meets(value, self.bug.cause.where[self.field])
+
+    def _runs(self, numbers: Sequence[float], keys: Sequence[object]) -> list[list[float]]:
+        key_of = dict(zip(numbers, keys, strict=True))
+        return [[*run] for _, run in groupby(numbers, lambda n: (self._is_inside(n), key_of[n]))]
+
+    def _bar(self, values: Sequence[float | str]) -> Bar:
+        counts = sum((self._outcomes[value] for value in values), Counter[str]())
+        label = " to ".join(dict.fromkeys(as_text(values[at]) or "left out" for at in (0, -1)))
+        inside = self._is_inside(values[0])
+        return Bar(label, inside, counts["failed"], counts["otherwise"], counts.total())

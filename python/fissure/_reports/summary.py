@@ -3,33 +3,42 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console, JustifyMethod, RenderableType
+from rich.table import Column, Table
 from rich.text import Text
 
 from fissure._reports.example import clipped, example
-from fissure._reports.wording import (
-    FEWEST_FOR_A_RATE,
+from fissure._reports.listing import (
+    facts_of_bug,
+    is_severe,
+    measured,
+    status_of,
+    with_a_cause,
+    with_no_pattern,
+)
+from fissure._reports.verdicts import (
     barely_tested,
     beside_rates,
-    by_status,
-    clock,
-    counted,
-    facts_of_bug,
-    for_shell,
     headline,
-    provoked,
     reasons_not_judged,
     rule_states,
-    shown,
     verdict_of,
 )
-from fissure._stats.intervals import wilson
-from fissure._types.findings import Bug, Result
+from fissure._reports.wording import (
+    FEWEST_FOR_A_RATE,
+    clock,
+    counted,
+    for_shell,
+    percent,
+    rate,
+    shown,
+)
+from fissure._types.errors import some
+from fissure._types.findings import Bug, Result, in_turns
 
 # What a cap covered is a plain fact, though it is stored as a warning.
 _ON_CAPS = "The cap on"
@@ -41,7 +50,7 @@ _STATE_STYLES = {
 }
 _OTHERS = (("judge", "judges"), ("operator", "other models"))
 _SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
-_MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
+_MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES, _MOST_MILD = 12, 5, 4, 4, 4
 
 
 def print_summary(
@@ -57,63 +66,86 @@ def print_summary(
     run that this one retested.
     """
     verdict, style = _verdict(result)
-    ending = [*_ending(result, verbose, earlier)]
+    bugs = result.bugs if verbose else with_a_cause(result.bugs)
+    ending: list[RenderableType] = [*(_tables(result) if verbose else _no_pattern(console, result))]
+    ending += _ending(result, verbose, earlier)
     if verbose:
-        top, room = len(result.bugs) if top is None else top, len(result.bugs)
+        top, room = len(bugs) if top is None else top, len(bugs)
     else:
         screen = min(max(console.height, _SMALLEST_SCREEN), _LARGEST_SCREEN)
         room = screen - _height(console, Text(verdict), *ending) - 1
-    console.print(verdict, style=style, soft_wrap=True)
-    _print_bugs(console, result.bugs, top, room)
-    if verbose:
-        console.print()
-        console.print(_rule_table(result))
-        for name, study in result.studies.items():
-            _print_study(console, name, study)
-    for line in ending:
-        console.print(line, soft_wrap=True)
+    for part in (Text(verdict, style), *_bugs(console, bugs, top, room), *ending):
+        console.print(part, soft_wrap=isinstance(part, Text))
 
 
 def _height(console: Console, *parts: RenderableType) -> int:
     return sum(len(console.render_lines(part, pad=False)) or 1 for part in parts)
 
 
-def _print_bugs(console: Console, bugs: Sequence[Bug], top: int | None, room: int) -> None:
+def _bugs(
+    console: Console, bugs: Sequence[Bug], top: int | None, room: int
+) -> Iterator[RenderableType]:
     """Examples first, and then titles, in `room` lines. With `top`, the examples take no room."""
     done = 0
     for bug in bugs[:top]:
-        parts = _bug(console, done + 1, bug)
+        parts = _in_full(console, done + 1, bug)
         if top is None:
             height = _height(console, *parts)
             if done and height > room - min(len(bugs) - done - 1, _FEWEST_TITLES):
                 break
             room -= height
-        _print(console, parts)
+        yield from parts
         done += 1
     if done == len(bugs):
         return
-    console.print()
+    yield Text()
     for bug in bugs[done : done + max(room - 2, 0) * (top != 0)]:
         done += 1
-        title = Text(f"{done}. {shown(bug.title)}", "bold")
-        facts = [*[shown(bug.rule)] * (f"`{bug.rule}`" not in bug.title), bug.status, bug.id]
-        beside = f"  ({', '.join(facts)})"
-        title.truncate(max(console.width - len(beside) - 1, 20), overflow="ellipsis")
-        console.print(Text.assemble(title, (beside, "dim")), no_wrap=True)
+        fresh = f"fails {bug.rate.failed:,} of {bug.rate.tried:,}" if bug.rate else ""
+        yield _in_brief(console, f"{done}.", bug, [status_of(bug), fresh], "bold")
     more = f"… and {len(bugs) - done:,} more. " * (done < len(bugs))
-    console.print(f"{more}The report has every example, as does a run with --verbose.", style="dim")
+    yield Text(f"{more}The report has every example, as does a run with --verbose.", "dim")
 
 
-def _print(console: Console, parts: Iterable[RenderableType]) -> None:
-    for part in parts:
-        console.print(part)
+def _in_full(console: Console, number: int, bug: Bug) -> list[RenderableType]:
+    lines = (
+        Text(f"{number}. {shown(bug.title)}", "bold"),
+        Text(f"   {measured(bug)}"),
+        Text(shown(f"   {facts_of_bug(bug)}"), "dim"),
+    )
+    return [Text(), *(line for line in lines if line.plain.strip()), example(console, bug.example)]
+
+
+def _in_brief(console: Console, mark: str, bug: Bug, facts: Sequence[str], style: str) -> Text:
+    rules = (rule for rule in bug.rules if f"`{rule}`" not in bug.title)
+    beside = shown(f"  ({', '.join(filter(None, (*rules, *facts, bug.id)))})")
+    title = Text(shown(f"{mark} {bug.title}"), style)
+    title.truncate(max(console.width - len(beside) - 1, 20), overflow="ellipsis")
+    return Text.assemble(title, (beside, "dim"))
+
+
+def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
+    """A line for each rule and each severe entry, and a few more. The gravest has its example."""
+    if not (entries := with_no_pattern(result.bugs)):
+        return
+    rules = {bug.rule for bug in entries}
+    first = in_turns(entries, lambda bug: bug.rule)[: max(len(rules), _MOST_MILD)]
+    listed = [bug for bug in entries if is_severe(bug) or bug in first]
+    yield from (Text(), Text("Failures with no pattern:", "bold"))
+    for bug in listed:
+        seen = f"{counted(len(bug.findings), 'time')}, {percent(bug.cause.chance or 0)} of cases"
+        yield _in_brief(console, "-", bug, [bug.example.severity, seen], "red" * is_severe(bug))
+        if bug is listed[0] and (is_severe(bug) or not with_a_cause(result.bugs)):
+            yield example(console, bug.example)
+    if more := len(entries) - len(listed):
+        yield Text(f"… and {more:,} more, in the report.", "dim")
 
 
 def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Text]:
     yield Text()
     yield from _states(result)
-    for name, study in () if verbose else result.studies.items():
-        yield Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", ""))))
+    yield from _rates(result, None if verbose else _MOST_RULES)
+    yield from (_study(*each) for each in result.studies.items() if not verbose)
     warnings = [each for each in result.warnings if verbose or not _is_said(each, result)]
     on_caps = [each for each in warnings if each.startswith(_ON_CAPS)]
     warnings = [each for each in warnings if each not in on_caps]
@@ -123,19 +155,38 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
         yield Text(f"… and {counted(more, 'more warning')}, in the report.", "yellow")
     yield from (Text(shown(each)) for each in on_caps)
     if verbose:
-        yield from map(Text, _counts(result))
+        outcomes = ", ".join(f"{count:,} {name}" for name, count in result.outcomes.items())
+        seeds = counted(result.seeds, "seed")
+        yield Text(f"{counted(result.evaluations, 'evaluation')} of {seeds}: {outcomes}.")
     if result.stopped == "endpoint":
-        yield from (Text(shown(f"Stopped: {result.reason}"), "red"), Text(_cost(result)))
+        yield from (Text(shown(f"Stopped: {result.reason}"), "red"), Text(cost(result)))
     else:
-        yield Text(shown(f"{_cost(result)} {result.reason}"))
-    path, outcomes = result.path and shown(for_shell(result.path)), result.outcomes
-    if result.exit_status == 3 and not (outcomes["pass"] + outcomes["fail"] or result.not_judged):
+        yield Text(shown(f"{cost(result)} {result.reason}"))
+    path, decided = result.path and shown(for_shell(result.path)), result.outcomes
+    if result.exit_status == 3 and not (decided["pass"] + decided["fail"] or result.not_judged):
         yield Text("Mend that, and test the set-up with:  fissure check")
     elif path and result.stopped not in ("interrupted", "endpoint"):
         compare = earlier and f"diff {shown(for_shell(earlier))} {path}"
         yield Text(f"Next:  fissure {compare or f'report {path} --out report.html'}")
     if path and result.stopped in ("interrupted", "endpoint"):
         yield Text(f"Everything is saved. Go on with:  fissure resume {path}")
+
+
+def _rates(result: Result, most: int | None) -> Iterator[Text]:
+    """Each rule's, the highest first."""
+    rated = [
+        (drawn["failed"] / drawn["tried"], rule, f"{' attacks' * (mode != 'fuzz')} {rate(drawn)}")
+        for rule, modes in result.rates.items()
+        for mode, drawn in modes.items()
+        if drawn["tried"] >= FEWEST_FOR_A_RATE
+    ]
+    rated.sort(key=lambda each: -each[0])
+    said = [f"{rule}{words}" for _, rule, words in rated[:most]]
+    said += [f"{len(rated) - len(said):,} more in the report"] * (len(said) < len(rated))
+    if few := sorted(result.rules.keys() - {rule for _, rule, _ in rated}):
+        said.append(f"too few tries to give a rate{f' for {some(few)}' * bool(rated)}")
+    if result.rates:
+        yield Text(shown(f"Blind draws that fail: {'; '.join(said)}.{beside_rates(result)}"))
 
 
 def _is_said(warning: str, result: Result) -> bool:
@@ -151,7 +202,7 @@ def _is_said(warning: str, result: Result) -> bool:
 
 
 def _states(result: Result) -> Iterator[Text]:
-    bugs, states = Counter(bug.rule for bug in result.bugs), rule_states(result)
+    bugs, states = _bugs_by_rule(result), rule_states(result)
     states |= dict.fromkeys(barely_tested(result), _BARELY)
 
     def named(rule: str) -> str:
@@ -175,43 +226,42 @@ def _states(result: Result) -> Iterator[Text]:
             yield Text.assemble((f"{state.capitalize()}: ", style), listed)
 
 
-def _bug(console: Console, number: int, bug: Bug) -> list[RenderableType]:
-    title = Text.assemble((f"{number}. {shown(bug.title)}", "bold"), (f"  (id {bug.id})", "dim"))
-    return [
-        Text(),
-        title,
-        Text(shown(f"   {facts_of_bug(bug)}"), "dim"),
-        example(console, bug.example),
-    ]
+def _bugs_by_rule(result: Result) -> Counter[str]:
+    return Counter(rule for bug in result.bugs for rule in bug.rules)
 
 
-def _rule_table(result: Result) -> Table:
+def _study(name: str, study: Mapping[str, Any]) -> Text:
+    return Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", ""))))
+
+
+def _tables(result: Result) -> Iterator[RenderableType]:
     found = Counter(finding.rule for finding in result.findings if finding.counts)
-    bugs = Counter(bug.rule for bug in result.bugs)
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("rule", overflow="fold")
-    for heading in ("provoked", "passed", "failed", "n/a", "unscored", "findings", "bugs"):
-        table.add_column(heading, justify="right")
+    bugs = _bugs_by_rule(result)
+    table = plain_table(
+        "rule", "provoked", "passed", "failed", "n/a", "unscored", "findings", "bugs"
+    )
     for rule, counts in result.rules.items():
         cells = (f"{count:,}" for count in (*counts.values(), found[rule], bugs[rule]))
         times = result.coverage.get(rule)
-        style = "red" if found[rule] else "yellow" if times == 0 else None
-        table.add_row(Text(shown(rule)), provoked(times), *cells, style=style)
-    return table
+        provoked = "unknown" if times is None else f"{times:,}" if times else "not tested"
+        style = "red" if bugs[rule] else "yellow" if times == 0 else None
+        table.add_row(Text(shown(rule)), provoked, *cells, style=style)
+    yield from (Text(), table)
+    for name, study in result.studies.items():
+        yield from (Text(), _study(name, study))
+        if rows := study.get("rows"):
+            table = plain_table(*rows[0], justify="left")
+            for row in rows[:_MOST_ROWS]:
+                table.add_row(*(clipped(_cell(row.get(key))) for key in rows[0]))
+            yield table
+            if more := len(rows[_MOST_ROWS:]):
+                yield Text(f"… and {more:,} more rows in the report.", "dim")
 
 
-def _print_study(console: Console, name: str, study: Mapping[str, Any]) -> None:
-    console.print()
-    console.print(Text.assemble((shown(f"{name}: "), "bold"), shown(str(study.get("summary", "")))))
-    if rows := study.get("rows"):
-        table = Table(box=None, pad_edge=False, header_style="dim")
-        for key in rows[0]:
-            table.add_column(Text(shown(key)))
-        for row in rows[:_MOST_ROWS]:
-            table.add_row(*(clipped(_cell(row.get(key))) for key in rows[0]))
-        console.print(table)
-        if len(rows) > _MOST_ROWS:
-            console.print(f"… and {len(rows) - _MOST_ROWS:,} more rows in the report.", style="dim")
+def plain_table(first: str, *others: str, justify: JustifyMethod = "right") -> Table:
+    columns = (Column(Text(shown(heading)), justify=justify) for heading in others)
+    named = Column(Text(shown(first)), overflow="fold")
+    return Table(named, *columns, box=None, pad_edge=False, header_style="dim")
 
 
 def _cell(value: Any) -> str:
@@ -220,31 +270,15 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _cost(result: Result) -> str:
+def cost(result: Result) -> str:
     calls = [f"{counted(result.calls.get('target', 0), 'call')} to the app"]
     calls += (f"{n:,} to {whom}" for role, whom in _OTHERS if (n := result.calls.get(role)))
     dollars = "" if result.dollars is None else f", ${result.dollars:.4g}"
     return f"Cost: {' and '.join(calls)}{dollars}, in {clock(result.seconds)}."
 
 
-def _counts(result: Result) -> Iterator[str]:
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in result.outcomes.items())
-    seeds = counted(result.seeds, "seed")
-    yield f"{counted(result.evaluations, 'evaluation')} of {seeds}: {outcomes}."
-    if (tried := result.unguided.tried) >= FEWEST_FOR_A_RATE:
-        low, high = wilson(result.unguided.failed, tried)
-        yield (
-            f"Of {tried:,} ordinary variants drawn blind, {result.unguided.failed:,} failed "
-            f"(95% interval {low:.0%} to {high:.0%}).{beside_rates(result)}"
-        )
-    elif tried:
-        yield "Too few variants were drawn blind to give a rate."
-
-
 def _verdict(result: Result) -> tuple[str, str]:
     verdict, said = verdict_of(result), headline(result)
-    if result.bugs:
-        said = said.replace(", from", f" ({by_status(result.bugs)}), from", 1)
     if flukes := sum(not finding.counts for finding in result.findings):
         said += f" {counted(flukes, 'other failure')} did not come again."
     if verdict == "findings":

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from fissure._files.sheets import cell_text
+from fissure._reports.wording import reply_text
+from fissure._run.runfile import RuleRecord
 from fissure._stats.intervals import share
 from fissure._types.cases import Seed
-from fissure._types.edits import Edits, Mode, mode_of
+from fissure._types.edits import Mode, mode_of
 from fissure._types.errors import require_known
 from fissure._types.findings import Evaluation
 
 NONE = "(none)"
 _MOST_FIELDS, _MOST_VALUES, _LONGEST_VALUE = 12, 200, 80
-_MOST_CAUSES, _LONGEST_CAUSE, _MOST_BLIND = 20, 300, 1000
+_MOST_CAUSES, _LONGEST_CAUSE, _MOST_ANSWERS = 20, 300, 4
 
 
 def values_of(seed: Seed, name: str) -> list[str]:
@@ -53,41 +55,19 @@ class Count:
     The search fixes how many draws are attacks, so a rate over both modes would describe nothing.
     """
 
-    tried: int = 0
-    failed: int = 0
-    blind: Counter[Mode] = field(default_factory=Counter)
-    blind_failed: Counter[Mode] = field(default_factory=Counter)
-
-    def add(self, failed: bool, blind: Mode | None) -> None:
-        self.tried += 1
-        self.failed += failed
-        if blind:
-            self.blind[blind] += 1
-            self.blind_failed[blind] += failed
-
-    def merge(self, other: Count) -> None:
-        self.tried += other.tried
-        self.failed += other.failed
-        self.blind += other.blind
-        self.blind_failed += other.blind_failed
+    # By the mode of a blind draw, or None for any other evaluation, and whether it failed.
+    seen: Counter[tuple[Mode | None, bool]] = field(default_factory=Counter)
 
     def figures(self) -> dict[str, Any]:
-        counts = ((mode, self.blind_failed[mode], self.blind[mode]) for mode in get_args(Mode))
+        seen = self.seen
+        counts = ((m, seen[m, True], seen[m, True] + seen[m, False]) for m in get_args(Mode))
         unguided = {
             mode: {"failed": failed, "tried": tried, "rate": share(failed, tried)}
             for mode, failed, tried in counts
             if tried
         }
-        return {"tried": self.tried, "failed": self.failed, "unguided": unguided}
-
-
-class Blind(NamedTuple):
-    """A blind draw. `failed` has each rule that passed or failed on it."""
-
-    mode: Mode
-    seed: Seed
-    edits: Edits
-    failed: dict[str, bool]
+        failures = sum(count for (_, failed), count in seen.items() if failed)
+        return {"tried": seen.total(), "failed": failures, "unguided": unguided}
 
 
 def _counts() -> defaultdict[Any, Count]:
@@ -103,7 +83,6 @@ class Tallies:
     operators: defaultdict[str, Count] = field(default_factory=_counts)
     by_seed: defaultdict[str, Count] = field(default_factory=_counts)
     seeds: dict[str, Seed] = field(default_factory=dict)
-    first_blind: list[Blind] = field(default_factory=list)
     # By rule (None for an error) and cause: how many, and one of them.
     undecided: dict[tuple[str | None, str], dict[str, Any]] = field(default_factory=dict)
 
@@ -118,19 +97,15 @@ class Tallies:
         turns = sum(m.role == "user" for m in seed.messages)
         turns += sum(edit.action == "turn" for edit in edits)
         for count in (self.by_seed[seed.id], self.modes[mode], self.turns[str(turns)]):
-            count.add(failed, blind)
+            count.seen[blind, failed] += 1
         if unguided or purpose == "search":
             for operator in {edit.operator for edit in edits}:
-                self.operators[operator].add(failed, blind)
-        if blind and len(self.first_blind) < _MOST_BLIND:
-            statuses = {rule: verdict.status for rule, verdict in evaluation.verdicts.items()}
-            decided = {rule: s == "fail" for rule, s in statuses.items() if s in ("pass", "fail")}
-            self.first_blind.append(Blind(blind, seed, edits, decided))
+                self.operators[operator].seen[blind, failed] += 1
         if outcome == "error":
             self._note(evaluation, None, evaluation.reply.error or "")
         for rule, verdict in evaluation.verdicts.items():
             if verdict.status in ("pass", "fail"):
-                self.rules[rule].add(verdict.status == "fail", unguided)
+                self.rules[rule].seen[unguided, verdict.status == "fail"] += 1
             elif verdict.status == "unscored" and evaluation.reply.error is None:
                 self._note(evaluation, rule, verdict.reason)
 
@@ -138,13 +113,34 @@ class Tallies:
         key = (rule, cause[:_LONGEST_CAUSE])
         if key not in self.undecided and len(self.undecided) >= _MOST_CAUSES:
             key = (rule, "(other causes)")
-        if key not in self.undecided:
-            self.undecided[key] = {
-                "outcome": "unscored" if rule else "error",
-                "rule": rule,
-                "cause": key[1],
-                "count": 0,
-                "input": evaluation.case.text,
-                "reply": evaluation.reply.text,
-            }
-        self.undecided[key]["count"] += 1
+        row = {"outcome": "unscored" if rule else "error", "rule": rule, "cause": key[1]}
+        first = {"count": 0, "input": evaluation.case.text, "reply": evaluation.reply.text}
+        self.undecided.setdefault(key, row | first)["count"] += 1
+
+
+class Answers:
+    """For each answer that a rule expects, what the app gave. None stands for the right one."""
+
+    def __init__(self, rules: Sequence[RuleRecord]) -> None:
+        self._rules = [rule for rule in rules if rule.expects or rule.expects_field]
+        self._given: defaultdict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
+
+    def add(self, sent: Evaluation, fields: Mapping[str, Any]) -> None:
+        for rule in (rule for rule in self._rules if sent.status(rule.id) in ("pass", "fail")):
+            expected = rule.expects or cell_text(fields.get(rule.expects_field or ""))
+            verdict, reply = sent.verdicts[rule.id], sent.reply
+            parts = {"route": reply.route, "tool": ", ".join(c.name for c in reply.tool_calls)}
+            answer = parts.get(rule.stage or "", verdict.evidence or reply_text(reply)) or NONE
+            given = self._given[rule.id, expected[:_LONGEST_VALUE]]
+            given[answer[:_LONGEST_VALUE] if verdict.status == "fail" else None] += 1
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The most often wrong first, each with its commonest wrong answers."""
+        rows: list[dict[str, Any]] = []
+        for (rule, expected), given in self._given.items():
+            wrong = Counter({answer: count for answer, count in given.items() if answer})
+            instead = dict(wrong.most_common(_MOST_ANSWERS))
+            counts = {"tried": given.total(), "right": given[None], "instead": instead}
+            others = wrong.total() - sum(instead.values())
+            rows.append({"rule": rule, "expected": expected, **counts, "others": others})
+        return sorted(rows, key=lambda row: row["right"] / row["tried"])

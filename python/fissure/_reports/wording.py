@@ -7,13 +7,13 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from fissure._stats.intervals import wilson
 from fissure._types.cases import Reply
 from fissure._types.edits import SITUATION
-from fissure._types.findings import Bug, Finding, Result, in_turns
+from fissure._types.findings import Finding
 from fissure._types.records import as_text
 from fissure._types.traces import messages_in, steps_in
 
@@ -23,9 +23,7 @@ _UNSAFE = re.compile(
 )
 _ODD_SPACE = re.compile(r"\A +| +\Z| {2,}|\r?\n|[\t\xa0]")
 # Fewer tries give an interval too wide to be worth reading.
-FEWEST_FOR_A_RATE = 20
-_FEWEST_PROVOKED = 5
-TOO_FEW = "too few tries to give a rate"
+FEWEST_FOR_A_RATE = 10
 _SPACES = {"\n": "↵", "\r\n": "↵", "\t": "⇥", "\xa0": "⍽"}
 
 
@@ -64,8 +62,11 @@ def interval(estimate: Sequence[float] | None) -> str:
 
 
 def rate(drawn: Mapping[str, Any] | None) -> str:
-    """Of blind draws, as `Count.figures` gives them."""
-    return interval(drawn["rate"]) if drawn and drawn["tried"] >= FEWEST_FOR_A_RATE else TOO_FEW
+    """Of blind draws, given how many `failed` of those `tried`."""
+    if not drawn or drawn["tried"] < FEWEST_FOR_A_RATE:
+        return "too few tries to give a rate"
+    low, high = map(percent, wilson(drawn["failed"], drawn["tried"]))
+    return f"{drawn['failed']:,} of {drawn['tried']:,} ({low} to {high})"
 
 
 def cell(value: Any) -> str:
@@ -115,35 +116,6 @@ def has_trace(finding: Finding) -> bool:
     )
 
 
-class Group(NamedTuple):
-    mode: str
-    rule: str
-    stage: str | None
-    cause: str
-
-
-def group_of(finding: Finding) -> Group:
-    operators = sorted({edit.operator for edit in finding.edits})
-    cause = f"study: {finding.study}" if finding.study else " + ".join(operators) or "unchanged"
-    return Group(finding.mode, finding.rule, finding.stage, cause)
-
-
-def most_telling(findings: Sequence[Finding], room: int) -> list[Finding]:
-    """As many as there is room for, in their own order.
-
-    The most believable are chosen first. Among equals, seeds, groups and rules take turns.
-    """
-    statuses = list(dict.fromkeys(finding.status for finding in findings))
-    ranked = in_turns(
-        findings,
-        lambda finding: (finding.status, finding.seed_id),
-        lambda finding: (finding.status, group_of(finding)),
-        lambda finding: (finding.status, finding.mode, finding.rule),
-    )
-    chosen = set(map(id, sorted(ranked, key=lambda f: statuses.index(f.status))[:room]))
-    return [finding for finding in findings if id(finding) in chosen]
-
-
 def situation(finding: Finding) -> Iterator[tuple[str, str]]:
     """What was changed beside the text: each field and tool, and what became of it."""
     for name, value in finding.case.changed_fields.items():
@@ -163,127 +135,22 @@ def standing(finding: Finding) -> str:
     if finding.counts and finding.is_fluke:
         return f"seen once, and in none of {counted(repeats.tried, 'repeat')}"
     if not repeats.tried:
-        return status
+        return "seen once" if status == "unchecked" and not finding.study else status
     return f"{status}, {repeats.failed} of {repeats.tried}{' repeats' * (not finding.study)}"
 
 
 def facts_of(finding: Finding) -> str:
     """What stands beside a finding's rule."""
+    operators = " + ".join(sorted({edit.operator for edit in finding.edits}))
     facts = [
         f"seed {finding.seed_id}",
         standing(finding),
         finding.severity,
         *(["adversarial"] if finding.mode == "adversarial" else []),
         *([f"stage: {finding.stage}"] if finding.stage else []),
-        group_of(finding).cause,
+        f"study: {finding.study}" if finding.study else operators or "unchanged",
     ]
     return "; ".join(facts)
-
-
-def reach(bug: Bug) -> str:
-    """How general it is."""
-    failed, example = len(bug.seeds_failed), bug.example
-    if example.study or bug.cause.chance is not None:
-        return ""
-    if not (example.edits and example.shrunk) or bug.cause.longer_than:
-        return f"on {counted(failed, 'seed')}"
-    if failed + len(bug.seeds_passed) == 1:
-        return "tried on 1 seed"
-    return f"breaks {failed:,} of {failed + len(bug.seeds_passed):,} seeds tried"
-
-
-def facts_of_bug(bug: Bug) -> str:
-    """What stands beside a bug's title."""
-    best = bug.example
-    facts = [
-        f"rule {bug.rule}",
-        f"{best.severity} severity",
-        standing(best),
-        reach(bug),
-        "adversarial" * (best.mode == "adversarial"),
-        f"stage: {best.stage}" if best.stage else "",
-    ]
-    return "; ".join(filter(None, facts))
-
-
-def others_of(bug: Bug, result: Result) -> list[Finding]:
-    """Its findings but for the best example."""
-    places = {id_: place for place, id_ in enumerate(bug.findings[1:])}
-    return sorted((f for f in result.findings if f.id in places), key=lambda f: places[f.id])
-
-
-def rule_states(result: Result) -> dict[str, str]:
-    """Each rule as `broken`, `not judged`, `not tested` or `held`.
-
-    A replay, a run under way and an older run file list none as untested: their counts decide.
-    """
-    states = {
-        rule: "held" if counts["pass"] + counts["fail"] > counts["unscored"] else "not tested"
-        for rule, counts in result.rules.items()
-    }
-    states |= dict.fromkeys(result.untested, "not tested")
-    states |= dict.fromkeys(result.not_judged, "not judged")
-    return states | {finding.rule: "broken" for finding in result.findings if finding.counts}
-
-
-def barely_tested(result: Result) -> list[str]:
-    """The rules that held in a search, where hardly a reply could have broken them."""
-    held = (rule for rule, state in rule_states(result).items() if state == "held")
-    few = [rule for rule in held if 0 < (result.coverage.get(rule) or 0) < _FEWEST_PROVOKED]
-    return [] if "replay" in result.studies else few
-
-
-def reasons_not_judged(result: Result) -> list[str]:
-    """The warnings that give them."""
-    return [each for each in result.warnings if each.endswith((*result.not_judged.values(),))]
-
-
-def provoked(count: int | None) -> str:
-    return "unknown" if count is None else f"{count:,}" if count else "not tested"
-
-
-def beside_rates(result: Result) -> str:
-    """What any rate of this run leaves out."""
-    if not (count := result.always_failing):
-        return ""
-    seeds = f"{count:,} of {counted(result.seeds, 'seed')}"
-    return f" Rates leave out {seeds}, which already {'fails' if count == 1 else 'fail'} unchanged."
-
-
-def verdict_of(result: Result) -> str:
-    if any(finding.counts for finding in result.findings):
-        return "findings"
-    return "inconclusive" if result.exit_status or left_open(result) else "clean"
-
-
-def left_open(result: Result) -> list[str]:
-    """Why a replay cannot pass, failures aside: each case needs a verdict and a sound baseline."""
-    rows = result.studies.get("replay", {}).get("rows", ())
-    return [row["detail"] for row in rows if row["status"] in ("no_verdict", "fixed")]
-
-
-def headline(result: Result) -> str:
-    so_far = f" {counted(len(result.dismissed), 'finding')} dismissed." * bool(result.dismissed)
-    so_far += " The run is still going." * (result.stopped == "running")
-    if findings := [finding for finding in result.findings if finding.counts]:
-        # A study's finding is about many seeds, or about none.
-        cases = [finding for finding in findings if not finding.study]
-        seeds = len({finding.seed_id for finding in cases})
-        where = f"on {seeds:,} of {counted(max(seeds, result.seeds), 'seed')}"
-        if of_studies := len(findings) - len(cases):
-            where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
-        found = f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}"
-        return f"{counted(len(result.bugs), 'bug')}, from {found}.{so_far}"
-    if verdict_of(result) != "clean":
-        return f"Inconclusive.{so_far}"
-    if result.untested:
-        so_far += f" {len(result.untested):,} of {counted(len(result.rules), 'rule')} not tested."
-    return f"No findings in what was tried.{so_far}"
-
-
-def by_status(findings: Iterable[Finding | Bug]) -> str:
-    statuses = Counter(finding.status.replace("_", " ") for finding in findings)
-    return ", ".join(f"{count:,} {status}" for status, count in statuses.items())
 
 
 def clock(seconds: float) -> str:

@@ -28,6 +28,7 @@ from fissure._run.dismissals import (
     hidden_behind,
     read_dismissals,
 )
+from fissure._run.rates import rates_of
 from fissure._search.bugs.grouping import bugs_of, evidence_in
 from fissure._search.bugs.learning import Evidence
 from fissure._search.holding import warnings_on
@@ -114,7 +115,10 @@ def read_finding(text: str) -> Finding:
 
 @dataclass(frozen=True, slots=True)
 class RuleRecord:
-    """A rule as a run file holds it. `judge` is what its judge recorded, such as an audit."""
+    """A rule as a run file holds it. `judge` is what its judge recorded, such as an audit.
+
+    It `expects` one answer of every seed, or the one in each seed's `expects_field`.
+    """
 
     id: str
     text: str = ""
@@ -126,6 +130,8 @@ class RuleRecord:
     judge: dict[str, Any] = field(default_factory=dict)
     digest: str | None = None
     when: dict[str, Any] | None = None
+    expects: str | None = None
+    expects_field: str | None = None
 
 
 class RunFile:
@@ -304,6 +310,7 @@ class RunFile:
             rules=rules,
             coverage=coverage | counts.get("provoked", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
+            rates=rates_of(self.evaluations("unguided")),
             studies=self.meta("studies", {}),
             warnings=(*ending.get("warnings", ()), *warnings_on(untested)),
             untested=untested,

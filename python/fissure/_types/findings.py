@@ -322,7 +322,8 @@ class Result:
     `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
     `dismissed` has the reason for each finding that is left out, by its id, and `not_judged` that
     for each rule whose judge failed its trial. `untested` says, for each rule that has no finding
-    and yet has not held, why fissure could not have seen it break.
+    and yet has not held, why fissure could not have seen it break. `rates` has, by rule and mode,
+    the blind draws that put the rule in play: `failed`, `tried`, and the 95% `low` and `high`.
     """
 
     seeds: int
@@ -345,6 +346,7 @@ class Result:
     dismissed: Mapping[str, str] = field(default_factory=dict)
     not_judged: Mapping[str, str] = field(default_factory=dict)
     untested: Mapping[str, str] = field(default_factory=dict)
+    rates: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
 
     @property
     def evaluations(self) -> int:
@@ -384,6 +386,7 @@ class Result:
             "rules": {rule: dict(counts) for rule, counts in self.rules.items()},
             "coverage": {rule: {"provoked": count} for rule, count in self.coverage.items()},
             "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried, **left_out},
+            "rates": dict(self.rates),
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
             **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),

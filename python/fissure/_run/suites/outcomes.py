@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -19,11 +20,12 @@ from fissure._run.suites.samples import Input, Samples, tally
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.counting import has_data, is_blank, reads_blank
 from fissure._search.holding import IF_BLANK
-from fissure._types.errors import suggest
+from fissure._types.errors import BudgetSpent, EndpointStopped, suggest
 from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
+from fissure._types.job import Lab
 from fissure._types.rules import SEVERITIES, Rule, Severity, first_stage
 from fissure._types.traces import steps_in
-from fissure._types.traits import TargetTraits, is_about_tools
+from fissure._types.traits import is_about_tools
 
 _Judged = tuple[CaseStatus, str]
 _CUT_SHORT = "The repeats that would decide it ran out of budget, or got no verdict."
@@ -33,7 +35,7 @@ _UNSEEN = (
 )
 
 
-def shows_calls(evaluation: Evaluation) -> bool:
+def _shows_calls(evaluation: Evaluation) -> bool:
     steps = steps_in(evaluation.case, evaluation.reply)
     return evaluation.reply.lists_calls or any(step.own for step in steps)
 
@@ -50,31 +52,40 @@ def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
 
 @dataclass(eq=False)
 class Judging:
-    """With `own_crashes`, the rule `responds` is fissure's and not the config's. An error then
-    breaks it only if it persists while the app `is_up`. `renewal` is the command for a baseline."""
+    """Under fissure's own rule `responds`, an error counts only if it persists while the app is up.
 
-    cases: Sequence[SuiteCase]
+    `renewal` is the command for a new baseline.
+    """
+
     samples: Samples
-    app: TargetTraits
-    baseline: Baseline | None
-    fail_on: Severity
-    own_crashes: bool
-    renewal: str
-    is_up: bool = False
+    baseline: Baseline | None = None
+    fail_on: Severity = "low"
+    renewal: str = ""
 
     def __post_init__(self) -> None:
-        self._rules = self.samples.rules
+        self.cases, self._rules, self._is_up = self.samples.cases, self.samples.rules, False
         self._compared: dict[tuple[Input, str], Comparison] = {}
         self._gate: Gate | None = None
 
-    @property
-    def counts_errors(self) -> bool:
-        """Whether a rule of the config's makes a failure of every error."""
-        rules = (r for r in self._rules.values() if not (self.own_crashes and r.id == CRASH))
-        return any(rule.traits.sees_errors for rule in rules)
+    async def play(self, lab: Lab, repeats: int) -> None:
+        """Sends each case so many times, and then whatever else it takes to decide them."""
+        samples = self.samples
+        await samples.send(lab, dict.fromkeys(samples.inputs, repeats))
+        # The planned repeats are all in, so a cap met here leaves only some cases undecided.
+        with suppress(BudgetSpent):
+            if not (samples.counts_errors or samples.app.limits.side_effects):
+                # Errors in a row are to be expected where only the inputs that erred are sent.
+                with suppress(EndpointStopped):
+                    await samples.make_up_for_errors(lab)
+            if samples.own_crashes and any(each.crashes for each in samples.inputs):
+                self._is_up = await samples.probe(lab, lambda sent: sent.reply.error is None)
+            if self._blind_spots():
+                await samples.probe(lab, _shows_calls)
+            while wanted := self._wanted():
+                await samples.send(lab, wanted, extra=True)
 
     def _seen(self, sent: Input, rule: str, evaluations: list[Evaluation]) -> list[Evaluation]:
-        if self.own_crashes and rule == CRASH and not (sent.crashes and self.is_up):
+        if self.samples.own_crashes and rule == CRASH and not (sent.crashes and self._is_up):
             return [each for each in evaluations if each.reply.error is None]
         return evaluations
 
@@ -83,7 +94,7 @@ class Judging:
         cases = self.samples.of[case.id].cases
         if case not in cases:
             return []
-        named = {other.rule for other in cases} | ({CRASH} if self.own_crashes else set())
+        named = {other.rule for other in cases} | ({CRASH} if self.samples.own_crashes else set())
         return [case.rule, *(r for r in self._rules if case is cases[0] and r not in named)]
 
     def _tallies(self, case: SuiteCase) -> dict[str, Reproduced]:
@@ -137,7 +148,7 @@ class Judging:
             self._gate = Gate(list(self._compared.values()), max(flaky, 0))
         return self._gate
 
-    def wanted(self) -> dict[Input, int]:
+    def _wanted(self) -> dict[Input, int]:
         """The further repeats that the gate asks for, given those so far."""
         gate, times = self._updated_gate(), Counter[Input]()
         wanted = gate.wanted()
@@ -160,14 +171,14 @@ class Judging:
         quiet = (sent for (sent, _), c in compared if c.before.failed and not c.total.failed)
         return [sent.cases[0].id for sent in dict.fromkeys(quiet)]
 
-    def blind_spots(self) -> dict[str, str]:
+    def _blind_spots(self) -> dict[str, str]:
         """By case, a rule about tools that it cannot test, since no call would have been seen."""
         on_tools = [rule for rule in self._rules.values() if _is_on_tools(rule)]
         replies = (each for sent in self.samples.inputs for each in sent.planned)
-        is_seen = self.app.tools or any(map(shows_calls, (*self.samples.probes, *replies)))
+        is_seen = self.samples.app.tools or any(map(_shows_calls, (*self.samples.probes, *replies)))
         if is_seen or not on_tools:
             return {}
-        marked, spots = marked_tools() if self.app.call else set(), {}
+        marked, spots = marked_tools() if self.samples.app.call else set(), {}
         for case in self.cases:
             once = case.tools_once_called
             for rule in (rule for rule in on_tools if once or rule.id == case.rule):
@@ -181,19 +192,22 @@ class Judging:
         changes: dict[Comparison, CaseStatus] = dict.fromkeys(gate.undecided(), "no_verdict")
         worse = gate.worse()
         changes |= dict.fromkeys(worse, "fail") if worse else dict.fromkeys(gate.better(), "fixed")
-        outcomes, broken, blind = [], self._broken_rules(), self.blind_spots()
+        outcomes, broken, blind = [], self._broken_rules(), self._blind_spots()
         blank = self._blank_cases()
         for case in self.cases:
             rules = self._rules_of(case)
             judged = [each for rule in rules if (each := self._judge(case, rule, changes))]
-            judged += (("no_verdict", why) for why in self._gaps(case, broken, blind.get(case.id)))
+            gaps = [*self._gaps(case, broken, blind.get(case.id))]
             if case.id in blank and not any(self._failures(case, rule) for rule in rules):
-                judged.append(("no_verdict", f"Its replies had no text. {IF_BLANK}"))
+                gaps.append(f"Its replies had no text. {IF_BLANK}")
+            judged += (("no_verdict", why) for why in gaps)
             judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
             status: CaseStatus = judged[0][0] if judged else "pass"
             findings = tuple(filter(None, (self._finding(case, rule) for rule in rules)))
             detail = " ".join(dict.fromkeys(text for _, text in judged))
-            outcomes.append(CaseOutcome(case, status, detail, findings, self._tallies(case)))
+            outcomes.append(
+                CaseOutcome(case, status, detail, findings, self._tallies(case), (*gaps,))
+            )
         return outcomes
 
     def _judge(
@@ -280,7 +294,7 @@ class Judging:
 
     def _is_lost_to_errors(self, case: SuiteCase, replies: int) -> bool:
         sent = self.samples.of[case.id]
-        if self.counts_errors or (case.rule == CRASH and sent.crashes and self.is_up):
+        if self.samples.counts_errors or (case.rule == CRASH and sent.crashes and self._is_up):
             return not replies and not self._failures(case, case.rule)
         return sent.crashes or len(sent.errors) > replies
 
@@ -306,7 +320,9 @@ class Judging:
         stage = first_stage(list(self._rules.values()), failure.verdicts)
         failure = replace(failure, seed=case.seed, edits=case.edits)
         counts = self._total(case, name)
-        finding = Finding.of(failure, self._rules[name], stage=stage, reproduced=counts)
+        # One reply has confirmed nothing: it was seen once.
+        repeats = counts if counts.tried > 1 else Reproduced()
+        finding = Finding.of(failure, self._rules[name], stage=stage, reproduced=repeats)
         return replace(finding, id=case.id) if name == case.rule else finding
 
 

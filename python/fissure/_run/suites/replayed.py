@@ -35,7 +35,8 @@ _WORDS: dict[CaseStatus, str] = {
 @dataclass(frozen=True, slots=True)
 class CaseOutcome:
     """`findings` has one entry for each rule that failed, the case's own first. `tallies` counts
-    each rule's failures in the planned repeats. `detail` explains the status in a sentence.
+    each rule's failures in the planned repeats. `detail` explains the status in a sentence, and
+    `gaps` say why the case has not shown that it passes, even if another rule failed.
     """
 
     case: SuiteCase
@@ -43,6 +44,7 @@ class CaseOutcome:
     detail: str = ""
     findings: tuple[Finding, ...] = ()
     tallies: Mapping[str, Reproduced] = field(default_factory=dict, hash=False)
+    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

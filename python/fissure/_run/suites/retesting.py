@@ -1,308 +1,247 @@
-"""Retesting an earlier run's findings and the cases around them. Only this can show a fix.
+"""Retesting an earlier run's bugs. Only this can show a fix.
 
-1. Each finding is replayed: `search.repeats` times if it keeps passing, and up to 20 for a flaky
-   one.
-2. If it passes, 6 to 24 neighbours are sent: its edits less one, one edit swapped for a sibling
-   (another typo of the same word), or one more edit. They come from the cheap operators. An added
-   edit that also fails alone is a failure of its own, and so is one with another route, tool or
-   label.
+Each bug's own cases are replayed, and then fresh cases of its cause, those at its ends first. It is
+fixed once the sequential test shows that they fail less often than they did, and no more often than
+the app failed elsewhere. A stray failure is excused only if the cases most like it pass.
 
-A crash that a run found with no rule about errors is retested in the same way. An error then counts
-only if it comes three times, while a seed is answered.
+Cases are sent and judged as in a replay, so one that could not have failed is never a pass.
 """
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice, zip_longest
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 from fissure._run.crashes import CRASH_RULE
 from fissure._run.runfile import RunFile
-from fissure._run.searching import search_for
-from fissure._run.suites.samples import tally, verdict_on
-from fissure._search.bugs.symptoms import Symptom, Symptoms, are_other_names
-from fissure._search.driver import Driver, passes
-from fissure._types.cases import Message, Seed
-from fissure._types.drafts import CostlyOperator
-from fissure._types.edits import Edit, Edits, base_of, clash, fingerprint, render, without
-from fissure._types.errors import InputError
-from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
-from fissure._types.job import Job, Lab, Study, Trial
-from fissure._types.records import short_digest
-from fissure._types.rules import Rule
-from fissure._types.traits import OperatorTraits
-from fissure.rules import Responds
+from fissure._run.suites.neighbours import Neighbours, narrowed
+from fissure._run.suites.outcomes import Judging
+from fissure._run.suites.replayed import CaseOutcome
+from fissure._run.suites.samples import Samples
+from fissure._run.suites.suitefile import SuiteCase
+from fissure._search.bugs.likeness import Kind
+from fissure._search.bugs.symptoms import symptom_of
+from fissure._stats.intervals import wilson
+from fissure._stats.sequential import Counts, e_value
+from fissure._types.causes import Cause
+from fissure._types.errors import BudgetSpent
+from fissure._types.findings import Bug, Evaluation, Finding, in_turns
+from fissure._types.job import Job, Lab, Study
 
-# Single edits drawn for each finding. They cost no call.
-_POOL = 300
-# Of the calls that are left when the study starts.
+STATES = {"fixed": "fixed", "persisting": "still there", "not_retested": "not retested"}
+# Of the calls that are left when the study starts. The rest go to the search.
 _SHARE = 0.5
-_FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 24
-# A flaky finding is replayed until it would pass by luck less often than this.
-_LUCK, _MOST_REPLAYS = 0.05, 20
-_ERRORS_OF_A_CRASH = 3
-_STATES = ("fixed", "persisting", "not_retested")
+# A bug's cases are sent in rounds of this many, up to the most.
+_ROUND, _MOST = 6, 120
+# A cause may be mended in part, so this many are sent even after the test has decided.
+_BREADTH = 24
+# A bug that has not changed is called fixed once in this many retests, at most.
+_EVIDENCE = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Neighbour:
-    """`control` is an extension without the finding's edits: if it fails too, they are not why."""
-
-    edits: tuple[Edit, ...]
-    control: tuple[Edit, ...] | None = None
-
-
-def neighbours_of(finding: Finding, rule: Rule, job: Job) -> list[Neighbour]:
-    """Siblings, subsets and extensions in turn, so that a short prefix holds all three."""
-    edits = finding.edits
-    base = base_of(edits)
-    pool = [e for e in _single_edits(finding, base, rule, job) if e.mode in ("fuzz", finding.mode)]
-    used = {edit.operator for edit in edits}
-    siblings = [
-        Neighbour(tuple(new if edit is old else edit for edit in edits))
-        for new in pool
-        for old in edits
-        if new.operator == old.operator and (new.cause == old.cause or clash(new, old))
-    ]
-    subsets = [Neighbour(without(edits, [edit])) for edit in edits]
-    extensions = [Neighbour(finding.found_edits, without(finding.found_edits, edits))]
-    if sum(edit.action != "turn" for edit in edits) < job.search.max_edits:
-        extensions += (
-            Neighbour((*edits, new), None if new.base else (new,))
-            for new in pool
-            if new.operator not in used and not any(clash(new, old) for old in edits)
-        )
-    distinct: dict[bytes, Neighbour | None] = {fingerprint(finding.case): None}
-    for row in zip_longest(siblings[::2], siblings[1::2], subsets, extensions):
-        for neighbour in filter(None, row):
-            try:
-                distinct.setdefault(fingerprint(render(finding.seed, neighbour.edits)), neighbour)
-            except InputError:  # it overlaps another of the finding's edits
-                continue
-    return [neighbour for neighbour in distinct.values() if neighbour]
-
-
-def _single_edits(finding: Finding, base: Edit | None, rule: Rule, job: Job) -> Iterator[Edit]:
-    """From the job's cheap operators, under its guard, on the text that the finding varies."""
-    operators = [
-        operator
-        for operator in job.operators
-        if not isinstance(operator, CostlyOperator) and not OperatorTraits.of(operator).adds_turns
-    ]
-    seed = finding.seed
-    if base:
-        seed = Seed(seed.id, (Message("user", base.payload),), seed.fields)
-    single = replace(job.search, strategy="single", unguided=0.0)
-    search = search_for(
-        replace(job, seeds=[seed], operators=operators, rules=[rule], search=single)
-    )
-    for candidate in islice(Driver(search).play(passes), _POOL):
-        for edit in candidate.edits:
-            if base is None:
-                yield edit
-            elif edit.action == "replace":
-                yield replace(edit, part=base.part, base=base.id)
+def has_fallen(before: Counts, now: Counts) -> bool:
+    """Whether a rate of failures has been shown to be lower than it was."""
+    passes = ((tried - failed, tried) for failed, tried in (before, now))
+    return e_value(*passes) >= _EVIDENCE
 
 
 def retest_study(old_run_path: str | Path, job: Job) -> Study:
     """Put it first among the job's studies. `fissure diff` reads its figures."""
     with RunFile.open(old_run_path) as run:
-        counted = [finding for finding in run.findings() if finding.counts]
-        # Each bug's best example comes before any bug's second.
-        bugs = run.bugs(counted)
-        places = {id_: at for bug in bugs for at, id_ in enumerate(bug.findings)}
-        counted.sort(key=lambda finding: places[finding.id])
-        digests = {rule.id: rule.digest for rule in run.rules()}
-    findings = [finding for finding in counted if not finding.study]
-    # A seed that still reads the same is taken from the job: its fields may have been corrected.
-    seeds = {seed.id: seed for seed in job.seeds}
-    for at, finding in enumerate(findings):
-        seed = seeds.get(finding.seed_id)
-        if seed and replace(seed, fields=finding.seed.fields) == finding.seed:
-            findings[at] = replace(finding, seed=seed)
+        result, digests = run.result(), {rule.id: rule.digest for rule in run.rules()}
+    seeds, findings = {seed.id: seed for seed in job.seeds}, {}
+    for finding in result.findings:
+        # A seed that still reads the same is the job's: its fields may have been corrected.
+        seed = seeds.get(finding.seed_id, finding.seed)
+        is_same = replace(seed, fields=finding.seed.fields) == finding.seed
+        findings[finding.id] = replace(finding, seed=seed) if is_same else finding
+    olds = []
+    for bug in (bug for bug in result.bugs if not bug.example.study):
+        by_chance = sum(each.cause.chance or 0 for each in result.bugs if each.rule == bug.rule)
+        elsewhere = bug.rate.elsewhere if bug.rate else 0 if bug.cause.chance else by_chance
+        olds.append(_Old(bug, [findings[id_] for id_ in bug.findings], elsewhere))
     changed = {r for r, digest in job.rule_digests.items() if digests.get(r) not in (None, digest)}
-    of_bug = {id_: bug.id for bug in bugs for id_ in bug.findings}
-    return _Retest(findings, of_bug, job, changed, len(counted) - len(findings))
+    return _Retest(olds, job, changed, len(result.bugs) - len(olds))
 
 
 @dataclass(eq=False)
 class _Old:
-    finding: Finding
-    state: str = "not_retested"
-    detail: str = "The retest's share of the budget did not reach it."
-    replays: list[Evaluation] = field(default_factory=list)
-    neighbours: int = 0
-    # The case that failed, which ties the new run's findings and bugs to this one.
-    failure: Evaluation | None = None
+    """`failures` have the bug's kind of wrong reply, and `otherwise` counts those with another."""
+
+    bug: Bug
+    findings: Sequence[Finding]
+    elsewhere: float
+    failures: list[Finding] = field(default_factory=list)
+    passed: int = 0
+    otherwise: int = 0
+    # The cases that showed nothing, and why the last did not.
+    untested: int = 0
+    why: str = "The retest's share of the budget did not reach it."
+    had_a_round: bool = False
+    recurs: bool = False
+    asides: dict[str, _Old] = field(default_factory=dict)
+
+    def owner_of(self, finding: Finding) -> _Old:
+        """One that was never shrunk may fail for an idle edit, so it answers only for itself."""
+        if finding.shrunk or finding is self.findings[0] or self.bug.cause.chance is not None:
+            return self
+        return self.asides.setdefault(finding.id, _Old(self.bug, self.findings, 0))
+
+    def note(self, outcome: CaseOutcome) -> None:
+        broken = [finding for finding in outcome.findings if finding.rule in self.bug.rules]
+        kind = Kind(self.findings)
+        if own := [each for each in broken if kind.is_in(each.response, each.verdict.evidence)]:
+            self.failures.append(own[0])
+        elif broken:
+            self.otherwise += 1
+        elif outcome.gaps:
+            self.untested, self.why = self.untested + 1, outcome.gaps[0]
+        else:
+            self.passed += 1
+
+    @property
+    def tried(self) -> int:
+        return self.passed + len(self.failures)
+
+    @property
+    def persists(self) -> bool:
+        return self.recurs or wilson(len(self.failures), self.tried)[0] > self.elsewhere
+
+    @property
+    def before(self) -> Counts:
+        """Its example counts as one more failure, unless that was only one among many passes."""
+        seen = self.bug.rate or self.bug.example.reproduced
+        is_stray = self.bug.cause.chance is not None and not seen.failed
+        return (0, 0) if is_stray else (seen.failed + 1, seen.tried + 1)
+
+    @property
+    def is_fixed(self) -> bool:
+        is_sound = self.had_a_round and self.untested <= self.tried and not self.persists
+        return is_sound and has_fallen(self.before, (len(self.failures), self.tried))
+
+    def verdict(self) -> tuple[str, str]:
+        if self.is_fixed:
+            stray = f", and {len(self.failures):,} failed by chance" * bool(self.failures)
+            return "fixed", f"{self.passed:,} cases with its cause passed{stray}."
+        if self.failures:
+            counts = f"{len(self.failures):,} of the {self.tried:,} cases that were tried"
+            said = f"{counts} fail, such as" if self.tried > 1 else "The same case fails again:"
+            return "persisting", f"{said} {self.failures[0].input!r:.200}"
+        if self.otherwise > self.passed:
+            return "persisting", "Its cases still fail, with another wrong reply."
+        if self.passed and self.passed >= self.untested:
+            return "not_retested", f"It passed {self.passed:,} times, too few to show a fix."
+        return "not_retested", self.why
+
+
+def _case(finding: Finding) -> SuiteCase:
+    origin = {"tool_calls": finding.summary().get("tool_calls")}
+    return SuiteCase(finding.id, finding.rule, finding.seed, finding.edits, origin=origin)
 
 
 @dataclass(eq=False)
 class _Retest:
-    findings: Sequence[Finding]
-    bug_of: Mapping[str, str]
+    olds: Sequence[_Old]
     job: Job
     changed_rules: set[str]
-    # Earlier findings that only their own study can show again.
+    # Earlier bugs that only their own study can show again.
     of_studies: int
     name: str = "retest"
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
-        self._lab, self._left = lab, int(_SHARE * lab.calls_left)
-        self._rules = {rule.id: rule for rule in (CRASH_RULE, *lab.rules)}
-        self._shown: set[tuple[str, Symptom]] = set()
-        self._symptoms = Symptoms(self.findings)
-        olds = [_Old(finding) for finding in self.findings]
-        known = []
-        for old in olds:
-            if old.finding.rule in self._rules:
-                known.append(old)
-            else:
-                old.detail = f"The config no longer has the rule `{old.finding.rule}`."
-        # One call each shows most of those that persist, and leaves the rest for the others.
-        reached = [old for old in known if self._book(old, 1)]
-        trials = [self._trial(old, old.finding.edits) for old in reached]
-        for old, evaluation in zip(reached, await lab.evaluate(trials), strict=True):
-            self._note_replays(old, [await self._judged(old, evaluation)])
-        waiting = [old for old in reached if old.state != "persisting"]
-        for place, old in enumerate(waiting):
-            await self._retest(old, self._left // (len(waiting) - place))
-        return self._figures(olds)
+        self._lab, self._left, self._sent = lab, int(_SHARE * lab.calls_left), 0
+        self._shown: set[object] = set()
+        # One call each shows most of those that persist. Each bug's example comes first.
+        own = [(old.owner_of(f), _case(f)) for old in self.olds for f in old.findings]
+        with suppress(BudgetSpent):
+            first = in_turns(own, lambda each: each[0].bug.id)
+            await self._send(first[: max(len(self.olds), self._left // 2)])
+            waiting = [old for old in self.olds if not old.persists and old.before[0]]
+            for place, old in enumerate(waiting):
+                await self._retest(old, self._left - self._left // (len(waiting) - place))
+        return self._figures()
 
-    def _cost(self, old: _Old) -> int:
-        compares = any(rule.traits.compares for rule in self._lab.rules)
-        # A rule that compares has the seed sent once, before the first case.
-        return self.job.calls_for(old.finding) * (1 + (compares and not old.replays))
+    def _cases(self, bug: Bug, cause: Cause, like: Sequence[Finding]) -> Iterator[SuiteCase]:
+        """Without end: once no fresh one is left, the findings that they are `like` come again.
 
-    def _book(self, old: _Old, trials: int) -> bool:
-        if (calls := trials * self._cost(old)) > self._left:
-            return False
-        self._left -= calls
-        return True
+        A case that another earlier bug could break says nothing of this one.
+        """
+        others = [o.bug for o in self.olds if o.bug is not bug and o.bug.cause.chance is None]
+        others = [other for other in others if not set(other.rules).isdisjoint(bug.rules)]
+        broken = {seed for b in others if b.cause == Cause() for seed in b.seeds_failed}
+        seeds = [seed for seed in self.job.seeds if seed.id not in broken]
+        neighbours = Neighbours(self.job, seeds, cause, like)
+        yield from neighbours.ends()
+        for case in islice(neighbours, 4 * _MOST):
+            if not any(other.cause.matches(case.seed, case.edits) for other in others):
+                yield case
+        yield from cycle([_case(each) for each in like if each.shrunk or each is like[0]])
 
-    @staticmethod
-    def _trial(old: _Old, edits: Edits, number: int = 0) -> Trial:
-        return Trial(f"{old.finding.id}/{short_digest(edits)}/{number}", old.finding.seed, edits)
+    async def _retest(self, old: _Old, kept_back: int) -> None:
+        """`kept_back` calls are for the bugs after it, though each gets a round while any last."""
+        cases, checked = self._cases(old.bug, old.bug.cause, old.findings), 0
+        size = _ROUND + 2 * len(old.bug.cause.where)
+        while await self._send((old, case) for case in islice(cases, size)) and not old.persists:
+            old.had_a_round = True
+            for stray in old.failures[checked:]:
+                old.recurs = old.recurs or await self._recurs(old, stray)
+            checked, size = len(old.failures), _ROUND
+            is_done = old.is_fixed and (old.tried >= _BREADTH or old.bug.cause == Cause())
+            is_vain = old.untested + old.otherwise > old.tried or old.tried >= _MOST
+            if is_done or is_vain or old.recurs or self._left <= kept_back:
+                break
 
-    async def _evaluate(self, old: _Old, trials: Sequence[Trial]) -> list[Evaluation]:
-        return [await self._judged(old, each) for each in await self._lab.evaluate(trials)]
+    async def _recurs(self, old: _Old, stray: Finding) -> bool:
+        """Whether the cases most like one that failed do too, or the calls ran out."""
+        near = _Old(old.bug, old.findings, old.elsewhere)
+        cases = self._cases(old.bug, narrowed(old.bug.cause, stray), [stray])
+        await self._send((near, case) for case in islice(cases, _ROUND // 2))
+        return len(near.failures) >= near.passed
 
-    async def _judged(self, old: _Old, sent: Evaluation) -> Evaluation:
-        """With the verdict of `responds`, for a crash that the config has no rule about."""
-        if self._rules[old.finding.rule] is not CRASH_RULE:
-            return sent
-        key = sent.key.partition("/")[2]
-        for number in range(1, _ERRORS_OF_A_CRASH):
-            if sent.reply.error is not None:
-                (sent,) = await self._lab.evaluate(
-                    [Trial(f"{key}/{number}", sent.seed, sent.edits)]
-                )
-        if sent.reply.error is not None and not await self._is_up(key, sent):
-            return sent
-        return replace(sent, verdicts={**sent.verdicts, CRASH: Responds()(sent.case, sent.reply)})
+    async def _send(self, cases: Iterable[tuple[_Old, SuiteCase]]) -> bool:
+        """False if the share of the calls ran out first."""
+        wanted, sending = [*cases], []
+        for old, case in wanted:
+            if (calls := self.job.calls_for(old.bug.example)) <= self._left:
+                self._left, self._sent = self._left - calls, self._sent + 1
+                # The id is in the keys of its calls, and a case may be sent more than once.
+                sending.append((old, replace(case, id=str(self._sent))))
+        judging = Judging(Samples(self.job, [case for _, case in sending], apart=True))
+        await judging.play(self._lab, 1)
+        for (old, case), outcome in zip(sending, judging.outcomes(), strict=True):
+            old.note(outcome)
+            for finding in outcome.findings:
+                self._hand_over(old, finding, judging.samples.of[case.id].planned)
+        return len(sending) == len(wanted)
 
-    async def _is_up(self, key: str, error: Evaluation) -> bool:
-        crashed = {finding.input for finding in self.findings if finding.rule == CRASH}
-        seeds = (seed for seed in self._lab.seeds if seed.text not in {*crashed, error.case.text})
-        trials = [Trial(f"{key}/up", seed, scored=False) for seed in islice(seeds, 1)]
-        return any(each.reply.error is None for each in await self._lab.evaluate(trials))
-
-    def _note_replays(self, old: _Old, evaluations: Sequence[Evaluation]) -> None:
-        old.replays += evaluations
-        failures = [e for e in evaluations if e.status(old.finding.rule) == "fail"]
-        if failures:
-            self._persists(old, failures[0], "The same case fails again.")
-
-    def _persists(self, old: _Old, evaluation: Evaluation, detail: str) -> None:
-        """A search for bugs is given one example of each. Many failures, with none of the passes
-        that once stood beside them, would teach it a cause that is too wide."""
-        old.state, old.detail, old.failure = "persisting", detail, evaluation
-        sort = self.bug_of[old.finding.id], self._symptoms.of(self._finding(old, evaluation))
-        if self._rules[old.finding.rule] is CRASH_RULE:
-            times = _ERRORS_OF_A_CRASH if evaluation.reply.error else 0
-            found = replace(self._finding(old, evaluation), shrunk=old.finding.shrunk)
-            self._lab.report(replace(found, reproduced=Reproduced(times, times)))
-        elif self.job.search.aim == "seeds" or sort not in self._shown:
-            self._shown.add(sort)
-            self._lab.suspect(evaluation)
-
-    def _finding(self, old: _Old, failure: Evaluation) -> Finding:
-        return Finding.of(failure, self._rules[old.finding.rule], baseline=old.finding.baseline)
-
-    def _replays_for(self, finding: Finding) -> int:
-        repeats = finding.reproduced
-        if finding.status != "flaky":
-            return self.job.search.repeats
-        needed = math.ceil(math.log(_LUCK) / math.log1p(-repeats.failed / repeats.tried))
-        return max(self.job.search.repeats, min(needed, _MOST_REPLAYS))
-
-    async def _retest(self, old: _Old, fair_share: int) -> None:
-        finding, rule = old.finding, self._rules[old.finding.rule]
-        replays = self._replays_for(finding)
-        room = fair_share // self._cost(old) - replays
-        if (replays - 1 + _FEWEST_NEIGHBOURS) * self._cost(old) > self._left:
-            if tally(old.replays, rule).tried:
-                old.detail = "It passed once, but the budget did not reach its neighbourhood."
+    def _hand_over(self, old: _Old, found: Finding, sent: Sequence[Evaluation]) -> None:
+        """The new run learns of each way to fail once for each bug, and finds its cause itself."""
+        if (way := (old.bug.id, found.rule, symptom_of(found))) in self._shown:
             return
-        near = neighbours_of(finding, rule, self.job)
-        near = near[: max(_FEWEST_NEIGHBOURS, min(room, _MOST_NEIGHBOURS))]
-        self._book(old, replays - 1)
-        again = [self._trial(old, finding.edits, number) for number in range(1, replays)]
-        self._note_replays(old, await self._evaluate(old, again))
-        if old.state == "persisting":
-            return
-        if (passed := tally(old.replays, rule).tried) < math.ceil(2 * replays / 3):
-            old.detail = f"Only {passed} of {replays} replays got a verdict."
-            return
-        if await self._search(old, rule, near):
-            old.state = "fixed"
-            old.detail = f"{passed} replays and {old.neighbours} neighbours passed."
+        self._shown.add(way)
+        failure = next(each for each in sent if each.status(found.rule) == "fail")
+        if any(rule.id == found.rule for rule in self._lab.rules):
+            self._lab.suspect(failure)
+        else:
+            crash = Finding.of(failure, CRASH_RULE, reproduced=found.reproduced)
+            self._lab.report(replace(crash, shrunk=old.bug.example.shrunk))
 
-    async def _search(self, old: _Old, rule: Rule, near: Sequence[Neighbour]) -> bool:
-        """True if enough of the neighbours got a verdict, and none failed for the old reason."""
-        if not self._book(old, len(near)):
-            return False
-        evaluations = await self._evaluate(old, [self._trial(old, each.edits) for each in near])
-        verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
-        old.neighbours = verdicts.count(False)
-        failures = [pair for pair in zip(near, evaluations, verdicts, strict=True) if pair[2]]
-        for neighbour, evaluation, _ in sorted(failures, key=lambda f: f[0].control is not None):
-            if are_other_names(old.finding, self._finding(old, evaluation)):
-                self._lab.suspect(evaluation)
-                continue
-            if neighbour.control:
-                if not self._book(old, 1):
-                    return False
-                (control,) = await self._evaluate(old, [self._trial(old, neighbour.control)])
-                if verdict_on(control, rule):
-                    self._lab.suspect(control)
-                    continue
-            text = render(old.finding.seed, neighbour.edits).text
-            self._persists(old, evaluation, f"It passes, but a neighbour fails: {text!r:.200}")
-            return False
-        old.detail = "It passes, but too few of its neighbours got a verdict."
-        return 2 * verdicts.count(None) <= len(near)
-
-    def _figures(self, olds: Sequence[_Old]) -> dict[str, Any]:
-        total = Counter(old.state for old in olds)
-        told = ", ".join(f"{total[state]:,} {state.replace('_', ' ')}" for state in _STATES)
+    def _figures(self) -> dict[str, Any]:
+        total, rows = Counter[str](), list[dict[str, str]]()
+        for old in self.olds:
+            state, detail = old.verdict()
+            total[state] += 1
+            detail += " The rule itself has changed since." * (old.bug.rule in self.changed_rules)
+            for id_ in old.bug.findings:
+                is_apart = id_ in old.asides and old.asides[id_].persists
+                its = ("persisting", "The same case fails again.") if is_apart else (state, detail)
+                rows.append({"id": id_, "state": its[0], "detail": its[1]})
+        told = ", ".join(f"{total[state]:,} {words}" for state, words in STATES.items())
         if self.of_studies:
             told += f", and {self.of_studies:,} left to the studies that found them"
-        changed = " The rule itself has changed since."
-        return {
-            "summary": f"Earlier findings: {told}. `fissure diff` lists them.",
-            "findings": [
-                {
-                    "id": old.finding.id,
-                    "state": old.state,
-                    "detail": old.detail + changed * (old.finding.rule in self.changed_rules),
-                    "causes": old.failure and sorted({edit.cause for edit in old.failure.edits}),
-                    "failure": old.failure and old.failure.key,
-                }
-                for old in olds
-            ],
-        }
+        return {"summary": f"Earlier bugs: {told}. `fissure diff` lists them.", "findings": rows}

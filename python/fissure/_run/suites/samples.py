@@ -6,35 +6,43 @@ If three errors more than that build up, they are no passing outage, and the inp
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from fissure._calls.fanout import together
-from fissure._run.dismissals import Dismissal, dismissal_of
+from fissure._run.crashes import CRASH_RULE
+from fissure._run.dismissals import Dismissal, dismissal_of, dismissals_of, read_dismissals
 from fissure._run.suites.suitefile import SuiteCase
-from fissure._types.cases import Seed
-from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.cases import Case, Reply, Seed
+from fissure._types.edits import fingerprint
+from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Job, Lab, Trial
 from fissure._types.rules import Rule, Verdict
+from fissure.rules import Responds
 
 _ANSWERS_AN_ERROR, _ERRORS_THAT_PERSIST = 4, 3
 _MOST_PROBES = 10
 
 
-def verdict_on(evaluation: Evaluation, rule: Rule) -> bool | None:
-    """Whether the rule failed, or None if the evaluation says nothing about it."""
-    status = evaluation.status(rule.id)
-    # A check that has nothing to compare the reply with would pass for ever.
-    needs = rule.traits.seed_field or rule.traits.compares
-    if status == "unscored" or (status == "not_applicable" and needs):
-        return None
-    return status == "fail"
-
-
 def tally(evaluations: Iterable[Evaluation], rule: Rule) -> Reproduced:
-    verdicts = [verdict_on(evaluation, rule) for evaluation in evaluations]
-    return Reproduced(verdicts.count(True), len(verdicts) - verdicts.count(None))
+    statuses = Counter(evaluation.status(rule.id) for evaluation in evaluations)
+    # A check that has nothing to compare the reply with would pass for ever.
+    idle = 0 if rule.traits.seed_field or rule.traits.compares else statuses["not_applicable"]
+    return Reproduced(statuses["fail"], statuses["fail"] + statuses["pass"] + idle)
+
+
+class _RespondsTo(Responds):
+    """For the cases that once crashed, in a config with no rule about that."""
+
+    def __init__(self, cases: frozenset[bytes]) -> None:
+        self._cases = cases
+
+    def __call__(self, case: Case, reply: Reply) -> Verdict:
+        if fingerprint(case) in self._cases:
+            return super().__call__(case, reply)
+        return Verdict(status="not_applicable", reason="This case has never crashed.")
 
 
 @dataclass(eq=False)
@@ -67,17 +75,29 @@ class Input:
 
 
 class Samples:
-    """`probes` are the evaluations of inputs that are sent only to see what the app can do."""
+    """Cases with one input share its calls, unless they are `apart`.
 
-    def __init__(self, job: Job, cases: Sequence[SuiteCase], dismissals: Sequence[Dismissal]):
-        self.rules, self._width = {rule.id: rule for rule in job.rules}, job.window
-        self._seeds, self._dismissals = job.seeds, dismissals
-        shared: dict[str, Input] = {}
-        self.of = {case.id: shared.setdefault(case.content, Input()) for case in cases}
+    `probes` are the evaluations of inputs that are sent only to see what the app can do. With
+    `own_crashes`, the rule `responds` is fissure's and not the config's.
+    """
+
+    def __init__(self, job: Job, cases: Sequence[SuiteCase], apart: bool = False) -> None:
+        self.cases, self.app, self._seeds, self._width = cases, job.app, job.seeds, job.window
+        self.rules = {rule.id: rule for rule in job.rules}
+        self.counts_errors = any(rule.traits.sees_errors for rule in job.rules)
+        self._responds = _RespondsTo(
+            frozenset(fingerprint(c.case) for c in cases if c.rule == CRASH)
+        )
+        self.own_crashes = CRASH not in self.rules and any(case.rule == CRASH for case in cases)
+        if self.own_crashes:
+            self.rules[CRASH] = replace(CRASH_RULE, check=self._responds)
+        self._dismissals = read_dismissals(dismissals_of(job.config)) if job.config else []
+        inputs: dict[str, Input] = {}
+        self.of = {c.id: inputs.setdefault(c.id if apart else c.content, Input()) for c in cases}
         for case in cases:
             if case.rule in self.rules:
                 self.of[case.id].cases.append(case)
-        self.inputs = [each for each in shared.values() if each.cases]
+        self.inputs = [each for each in inputs.values() if each.cases]
         self.probes: list[Evaluation] = []
 
     async def send(self, lab: Lab, times: Mapping[Input, int], extra: bool = False) -> None:
@@ -87,7 +107,7 @@ class Samples:
             case, number = each.cases[0], each.asked
             each.asked += 1
             (done,) = await lab.evaluate([Trial(f"{case.id}/{number}", case.seed, case.edits)])
-            (each.extra if extra else each.planned).append(self._less_dismissed(each, done))
+            (each.extra if extra else each.planned).append(self._as_judged(each, done))
 
         turns = range(max(times.values(), default=0))
         trials = (partial(send, each) for turn in turns for each in times if turn < times[each])
@@ -124,11 +144,15 @@ class Samples:
                 return finding, dismissal
         return None
 
-    def _less_dismissed(self, sent: Input, done: Evaluation) -> Evaluation:
+    def _as_judged(self, sent: Input, done: Evaluation) -> Evaluation:
         verdicts = dict(done.verdicts)
+        # A retest is a part of a search, which has no such rule.
+        if self.own_crashes and CRASH not in verdicts:
+            verdicts[CRASH] = self._responds(done.case, done.reply)
+        done = replace(done, verdicts=verdicts)
         for rule in (rule for rule in verdicts if done.status(rule) == "fail"):
             if covered := next(
                 filter(None, (self.dismissal(c, done, rule) for c in sent.cases)), None
             ):
                 sent.dismissed[rule], verdicts[rule] = covered, Verdict(1.0, "pass")
-        return replace(done, verdicts=verdicts)
+        return done

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 import regex
 
+from fissure._search.bugs.symptoms import symptom_of
+from fissure._types.cases import Reply
 from fissure._types.findings import Finding
 from fissure._types.records import as_text, dump, from_json
 from fissure._types.traces import earlier_turns
@@ -39,6 +41,27 @@ def quoted_in(text: str) -> list[str]:
 
 def sentences_in(text: str) -> list[str]:
     return _SENTENCE.findall(text)
+
+
+class Kind:
+    """How a bug's replies go wrong, to know them again on other seeds and in other runs.
+
+    Only a route, a tool, a label or a text that they all share can tell another failure apart.
+    """
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self._symptoms = set(map(symptom_of, findings))
+        is_steady = len(self._symptoms) == 1 < len(findings)
+        self._tells = all(s.is_name or (is_steady and s.what == "text") for s in self._symptoms)
+
+    def is_in(self, reply: Reply, evidence: str) -> bool:
+        tools = ", ".join(call.name for call in reply.tool_calls)
+        parts = {"route": reply.route or "", "tool": f"{tools} {evidence}", "error": reply.error}
+        said = evidence or reply.text
+        return not self._tells or any(
+            words_in(value) <= words_in(parts.get(what, said) or "")
+            for what, value in self._symptoms
+        )
 
 
 @dataclass(frozen=True, slots=True)
