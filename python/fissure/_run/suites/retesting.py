@@ -211,7 +211,7 @@ class _Retest:
                 self._left, self._sent = self._left - calls, self._sent + 1
                 # The id is in the keys of its calls, and a case may be sent more than once.
                 sending.append((old, replace(case, id=str(self._sent))))
-        judging = Judging(Samples(self.job, [case for _, case in sending], apart=True))
+        judging = Judging(Samples(self.job, [case for _, case in sending], retest=True))
         await judging.play(self._lab, 1)
         for (old, case), outcome in zip(sending, judging.outcomes(), strict=True):
             old.note(outcome)

@@ -75,13 +75,14 @@ class Input:
 
 
 class Samples:
-    """Cases with one input share its calls, unless they are `apart`.
+    """Cases with one input share its calls. In a `retest` they do not, and since other cases can
+    stand in for one that errs, only a crash is sent again.
 
     `probes` are the evaluations of inputs that are sent only to see what the app can do. With
     `own_crashes`, the rule `responds` is fissure's and not the config's.
     """
 
-    def __init__(self, job: Job, cases: Sequence[SuiteCase], apart: bool = False) -> None:
+    def __init__(self, job: Job, cases: Sequence[SuiteCase], retest: bool = False) -> None:
         self.cases, self.app, self._seeds, self._width = cases, job.app, job.seeds, job.window
         self.rules = {rule.id: rule for rule in job.rules}
         self.counts_errors = any(rule.traits.sees_errors for rule in job.rules)
@@ -93,11 +94,12 @@ class Samples:
             self.rules[CRASH] = replace(CRASH_RULE, check=self._responds)
         self._dismissals = read_dismissals(dismissals_of(job.config)) if job.config else []
         inputs: dict[str, Input] = {}
-        self.of = {c.id: inputs.setdefault(c.id if apart else c.content, Input()) for c in cases}
+        self.of = {c.id: inputs.setdefault(c.id if retest else c.content, Input()) for c in cases}
         for case in cases:
             if case.rule in self.rules:
                 self.of[case.id].cases.append(case)
         self.inputs = [each for each in inputs.values() if each.cases]
+        self._mendable = [each for each in self.inputs if not retest or each.cases[0].rule == CRASH]
         self.probes: list[Evaluation] = []
 
     async def send(self, lab: Lab, times: Mapping[Input, int], extra: bool = False) -> None:
@@ -114,7 +116,7 @@ class Samples:
         await together(trials, self._width)
 
     async def make_up_for_errors(self, lab: Lab) -> None:
-        while inputs := [each for each in self.inputs if each.unmended and not each.crashes]:
+        while inputs := [each for each in self._mendable if each.unmended and not each.crashes]:
             await self.send(lab, dict.fromkeys(inputs, 1))
 
     async def probe(self, lab: Lab, is_enough: Callable[[Evaluation], object]) -> bool:
