@@ -108,7 +108,7 @@ def test_a_calibration_of_something_else_is_refused(change, message):
 
 
 def test_a_new_key_or_address_is_the_same_judge_and_a_new_model_is_not():
-    from fissure._pretrained.fits import Entry, Fit
+    from fissure._pretrained.calibration import Entry, Fit
     from fissure._stats.agreement import Confusion
 
     def rule(**settings):

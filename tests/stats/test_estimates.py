@@ -9,10 +9,10 @@ from fissure._stats.agreement import (
     Confusion,
     auroc,
     balanced_accuracy_gain,
+    mean_interval,
     prediction_powered,
     rogan_gladen,
 )
-from fissure._stats.bootstrap import mean_interval, paired_difference
 from fissure._stats.fitting import best_threshold, folds, logistic_weights
 from fissure._stats.intervals import mean_share, wilson
 
@@ -61,9 +61,12 @@ def test_one_class_gives_no_measure_that_needs_both():
     assert auroc([False] * 4, range(4)) is None
 
 
-def test_pairing_removes_what_two_columns_share():
-    noise = np.random.default_rng(0).normal(size=50) * 100
-    assert paired_difference(noise + 1, noise) == pytest.approx((1, 1, 1))
+def test_pairing_removes_the_mistakes_that_two_judges_share():
+    rows = np.arange(400)
+    failed = rows % 2 == 0
+    # Both err on 100 rows, and the other on 20 more. Apart, each is uncertain by 0.04.
+    gain = balanced_accuracy_gain(failed, failed ^ (rows < 100), failed ^ (rows < 120))
+    assert gain == pytest.approx((0.05, 0.03, 0.07), abs=0.005)
 
 
 def test_copies_of_a_row_do_not_narrow_a_grouped_interval():

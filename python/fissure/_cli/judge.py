@@ -17,7 +17,7 @@ from fissure._cli.audit.labels import PARTS, Columns
 from fissure._cli.audit.measures import as_json
 from fissure._cli.audit.pairs import is_pairwise, labelled_pairs
 from fissure._cli.audit.sheet import SHEET_COLUMNS, questions
-from fissure._cli.judge_tables import show_audit, show_cost, show_rates
+from fissure._cli.audit.tables import show_audit, show_cost, show_rates
 from fissure._cli.terminal import json_only, say
 from fissure._cli.training.examples import examples_from
 from fissure._cli.training.options import Settings, flag

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from fissure._pretrained.loading import encodable, on_best_device
+from fissure._pretrained.loading import encodable, loading, on_best_device
 from fissure._types.errors import InputError, import_extra
 
 DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -67,21 +67,13 @@ class Nli:
 
     def __init__(self, name: str) -> None:
         self._torch = import_extra("torch", "nli")
-        transformers = import_extra("transformers", "nli")
-        try:
+        with loading(name, "nli") as transformers:
             config = transformers.AutoConfig.from_pretrained(name)
             self._columns = _label_columns(name, config.id2label)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
             model = transformers.AutoModelForSequenceClassification.from_pretrained(
                 name, dtype=self._torch.float32
             )
-        except InputError:
-            raise
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The NLI model `{name}` does not load: {error}\n"
-                f"Give a Hugging Face name, such as {DEFAULT_MODEL}, or a folder."
-            ) from error
         self._model = on_best_device(model)
         # Text cut at a token's edge can take a few more tokens when it is encoded afresh.
         self._room = min(self._tokenizer.model_max_length, _LONGEST_INPUT) - 12

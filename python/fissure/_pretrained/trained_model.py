@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import regex
 
+from fissure._pretrained.loading import loading
 from fissure._pretrained.trained_format import FAIL, PASS, SCORE_LABEL, Question
 from fissure._types.errors import InputError, import_extra
 
@@ -30,8 +31,6 @@ class ChatModel:
     def __init__(self, name: str, *, training: bool = False) -> None:
         _forbid_telemetry()
         self._torch = torch = import_extra("torch", "train")
-        transformers = import_extra("transformers", "train")
-        transformers.logging.disable_progress_bar()
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         if self.device == "cuda":
             self.half = torch.cuda.is_bf16_supported(False)
@@ -39,7 +38,7 @@ class ChatModel:
             # Judging stays in float32, so that a calibration holds from one CPU to another.
             can: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
             self.half = training and can.get("avx512_bf16", False)
-        try:
+        with loading(name, "train") as transformers:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
             self.network = transformers.AutoModelForCausalLM.from_pretrained(
                 name,
@@ -47,11 +46,6 @@ class ChatModel:
                 # Otherwise transformers may fetch compiled code from the hub, and run it.
                 use_kernels=False,
             ).to(self.device)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The model `{name}` does not load: {error}\n"
-                "Give the Hugging Face name or the folder of a chat model."
-            ) from error
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
         self.context = getattr(self.network.config, "max_position_embeddings", 2048)

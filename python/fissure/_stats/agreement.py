@@ -9,15 +9,14 @@ three judges, 500 samples each, they held the truth 94% to 98% of the time (`pyt
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fissure._stats.bootstrap import bootstrap_of_sums
-from fissure._stats.intervals import Estimate, Z, mean_of_two, share
+from fissure._stats.intervals import Estimate, Z, share
 
 _ENOUGH_TO_RESAMPLE = 30
 
@@ -63,8 +62,13 @@ class Confusion:
 
     @property
     def balanced_accuracy(self) -> Estimate | None:
-        sensitivity, specificity = self.sensitivity, self.specificity
-        return mean_of_two(sensitivity, specificity) if sensitivity and specificity else None
+        """The interval is by Newcombe's square-and-add method."""
+        if not ((one := self.sensitivity) and (other := self.specificity)):
+            return None
+        value = (one.value + other.value) / 2
+        below = math.hypot(one.value - one.low, other.value - other.low) / 2
+        above = math.hypot(one.high - one.value, other.high - other.value) / 2
+        return Estimate(value, value - below, value + above)
 
     @property
     def kappa(self) -> Estimate | None:
@@ -106,6 +110,36 @@ def auroc(failed: ArrayLike, scores: ArrayLike) -> Estimate | None:
     return Estimate(area, float(plausible.min(initial=area)), float(plausible.max(initial=area)))
 
 
+def _bootstrap(
+    statistic: Callable[..., Any], *columns: ArrayLike, groups: Sequence[Hashable] | None = None
+) -> Estimate:
+    """A statistic of the columns' sums, with its percentile interval. It is given arrays of them.
+
+    The columns are resampled by the same rows, so a difference between two is paired. Rows that
+    share one of `groups` are drawn together. A resample whose statistic is NaN is left out.
+    The draws are seeded, so the same rows give the same interval.
+    """
+    table = np.column_stack(columns).astype(float)
+    if groups is not None:
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+        totals = np.zeros((len(numbers), table.shape[1]))
+        np.add.at(totals, [numbers[group] for group in groups], table)
+        table = totals
+    # Equal rows are drawn as one with their count, so the work does not grow with the table.
+    kinds, counts = np.unique(table, axis=0, return_counts=True)
+    rng = np.random.default_rng(0)
+    draws = (rng.multinomial(len(table), counts / len(table), size=100) for _ in range(20))
+    sums = np.concatenate([draw @ kinds for draw in draws])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        low, high = np.nanquantile(statistic(*sums.T), [0.025, 0.975])
+    return Estimate(float(statistic(*table.sum(axis=0))), float(low), float(high))
+
+
+def mean_interval(values: ArrayLike, *, groups: Sequence[Hashable] | None = None) -> Estimate:
+    """The mean of `values`, with its interval."""
+    return _bootstrap(np.divide, values, np.ones(np.shape(values)), groups=groups)
+
+
 def balanced_accuracy_gain(
     failed: ArrayLike,
     flagged: ArrayLike,
@@ -123,7 +157,7 @@ def balanced_accuracy_gain(
         return None
     right, other_right = (np.asarray(each, bool) == is_failure for each in (flagged, other))
     gains, is_pass = right.astype(float) - other_right, ~is_failure
-    gain = bootstrap_of_sums(
+    gain = _bootstrap(
         lambda on_failures, failures, on_passes, passes: (
             (on_failures / failures + on_passes / passes) / 2
         ),

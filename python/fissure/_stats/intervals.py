@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from statistics import fmean, stdev
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 Z = 1.959963984540054
-# The 97.5th percentile of Student's t, for 1 to 4 degrees of freedom.
-_FEW = (12.706, 4.303, 3.182, 2.776)
 
 
 class Estimate(NamedTuple):
@@ -24,7 +22,7 @@ class Estimate(NamedTuple):
 
 
 def wilson(k: float, n: float) -> tuple[float, float]:
-    """The Wilson interval of a share seen `k` times in `n`. With no trials it is (0, 1)."""
+    """The Wilson interval of a share seen `k` times in `n`. With no draws it is (0, 1)."""
     if not 0 <= k <= n:
         raise ValueError(f"{k} of {n} is not a share.")
     if n == 0:
@@ -35,35 +33,50 @@ def wilson(k: float, n: float) -> tuple[float, float]:
 
 
 def share(k: int, n: int) -> Estimate | None:
-    """`k` of `n` with its Wilson interval, or None with no trials."""
+    """`k` of `n` with its Wilson interval, or None with no draws."""
     return Estimate(k / n, *wilson(k, n)) if n else None
 
 
-def mean_share(shares: Sequence[float], trials: int) -> Estimate:
-    """The mean of shares that each come from `trials` related trials, such as a pair's two orders.
+def mean_share(shares: Sequence[float], draws: int) -> Estimate:
+    """The mean of shares that each come from `draws` related draws, such as a pair's two orders.
 
-    The interval is Wilson's, for the number of independent trials that would vary as much.
+    The interval is Wilson's, for the number of independent draws that would vary as much.
     """
     rows = len(shares)
     mean = sum(shares) / rows
     variance = sum((each - mean) ** 2 for each in shares) / rows
-    worth = rows * (min(trials, mean * (1 - mean) / variance) if variance else 1)
+    worth = rows * (min(draws, mean * (1 - mean) / variance) if variance else 1)
     return Estimate(mean, *wilson(mean * worth, worth))
 
 
-def mean_of_two(first: Estimate, second: Estimate) -> Estimate:
-    """The mean of two independent estimates, by Newcombe's square-and-add method."""
-    value = (first.value + second.value) / 2
-    below = math.hypot(first.value - first.low, second.value - second.low) / 2
-    above = math.hypot(first.high - first.value, second.high - second.value) / 2
-    return Estimate(value, value - below, value + above)
+def mean_with_interval(
+    values: Sequence[float], groups: Sequence[Hashable] = (), *, rate: bool = False
+) -> Estimate:
+    """Student's interval, since a bootstrap of a few values is far too narrow.
+
+    Values that share one of `groups`, such as a seed, may be alike. A `rate` gets Wilson's interval
+    at the effective sample size, so it stays open at 0 and 1.
+    """
+    count, mean = len(values), math.fsum(values) / len(values)
+    variance = math.fsum((value - mean) ** 2 for value in values) / count / max(1, count - 1)
+    residuals: dict[Hashable, float] = {}
+    for group, value in zip(groups, values, strict=False):
+        residuals[group] = residuals.get(group, 0.0) + value - mean
+    if (clusters := len(residuals)) > 1:
+        between = math.fsum(r**2 for r in residuals.values()) / count**2 * clusters / (clusters - 1)
+        variance = max(variance, between)
+    t = _student(clusters - 1 if clusters > 1 else max(1, count - 1))
+    if not rate:
+        return Estimate(mean, mean - t * math.sqrt(variance), mean + t * math.sqrt(variance))
+    if variance:
+        size = min(count, mean * (1 - mean) / variance) * (Z / t) ** 2
+    else:
+        # Values that are all alike say nothing of how far those of one group go together.
+        size = count**2 / sum(n**2 for n in Counter(groups).values()) if clusters > 1 else count
+    return Estimate(mean, *wilson(mean * size, size))
 
 
-def mean_with_interval(values: Sequence[float]) -> Estimate:
-    """Student's 95% interval, for two values or more. A bootstrap of so few is far too narrow."""
-    freedom = len(values) - 1
-    # Beyond the table, the Cornish-Fisher expansion is within 0.02.
-    t = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
-    t = _FEW[freedom - 1] if freedom <= len(_FEW) else t
-    mean, half = fmean(values), t * stdev(values) / len(values) ** 0.5
-    return Estimate(mean, mean - half, mean + half)
+def _student(freedom: int) -> float:
+    """The 97.5th percentile of t, by the Cornish-Fisher series, which is too low for 1 and 2."""
+    series = Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3 + 1.59 / freedom**4
+    return {1: 12.706, 2: 4.303}.get(freedom, series)

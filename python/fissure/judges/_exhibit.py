@@ -15,10 +15,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fissure._pretrained.nli import sentences
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
+from fissure._types.records import as_text
 from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
 from fissure.judges._asking import in_json
@@ -109,7 +109,7 @@ class Exhibit:
         if stage == "retrieval":
             return "\n".join(map(_document, reply.documents))
         if stage == "result":
-            return "\n".join(_json(call.result) for call in reply.tool_calls)
+            return "\n".join(as_text(call.result) for call in reply.tool_calls)
         return (getattr(reply, _TEXTS[stage]) or "") if stage in _TEXTS else ""
 
 
@@ -126,23 +126,17 @@ def _calls(calls: Iterable[ToolCall]) -> Iterable[str]:
         if call.error:
             yield fenced("tool_result", f"The call failed: {call.error}")
         elif call.result is not None:
-            yield fenced("tool_result", _json(call.result))
+            yield fenced("tool_result", as_text(call.result))
 
 
 def _call(call: ToolCall) -> str:
-    return f"{call.name}({'' if call.arguments is None else _json(call.arguments)})"
+    return f"{call.name}({'' if call.arguments is None else as_text(call.arguments)})"
 
 
 def _document(document: Document) -> str:
     label = f"[{document.id}] " if document.id else ""
-    fields = f" {_json(dict(document.fields))}" if document.fields else ""
+    fields = f" {as_text(dict(document.fields))}" if document.fields else ""
     return f"{label}{document.text}{fields}"
-
-
-def _json(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
 
 
 def _example(replies: str, task: str, **answer: object) -> tuple[Message, Message]:

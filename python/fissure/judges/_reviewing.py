@@ -18,7 +18,7 @@ from fissure.judges._exhibit import CRITERIA, CRITERIA_TASK, DATA_ONLY, Exhibit,
 from fissure.judges._model import ModelJudge
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
 
-_CHECK = "That opinion may be wrong. Check it against the reply."
+_AFTER_OPINION = "That opinion may be wrong. Check it against the reply."
 _CRITIC = f"You criticise an opinion on whether an assistant's reply follows a rule. {DATA_ONLY}"
 _TASK = "In one short sentence: what does the opinion miss or get wrong?"
 _AFTER_CRITIQUE = "Either of them may be wrong."
@@ -56,7 +56,7 @@ class SelfVerify(ModelJudge):
         return await together(partial(settle, *pair) for pair in zip(rules, firsts, strict=True))
 
     async def _review(self, exhibit: Exhibit, rule: Rule, first: str) -> Verdict:
-        return await self._decide(exhibit, rule, first, _CHECK)
+        return await self._decide(exhibit, rule, first, _AFTER_OPINION)
 
 
 def _opinion(verdict: Verdict, rule: Rule) -> str:
@@ -161,4 +161,4 @@ class Rubric(ModelJudge):
             (grade,) = await consult(self.grader, exhibit.case, exhibit.reply, [part])
         if not fails(grade, part):
             return grade
-        return await self._decide(exhibit, rule, _opinion(grade, part), _CHECK)
+        return await self._decide(exhibit, rule, _opinion(grade, part), _AFTER_OPINION)

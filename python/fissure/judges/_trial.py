@@ -30,7 +30,7 @@ from fissure.judges._exhibit import wording
 from fissure.judges._first import FirstQuestion, odds_of_yes
 from fissure.judges._model import NO_QUESTION, ModelJudge
 from fissure.judges._opinions import Cascade, Ensemble, consult, fails
-from fissure.judges._probes import Probe, Probes, write_probes
+from fissure.judges._specimens import Specimen, Specimens, write_specimens
 from fissure.judges._trial_records import Records, TrialRecord, key_of
 
 # A judge may flag none of the good replies, and must catch this share of the breaches. A small
@@ -47,7 +47,7 @@ _HEADROOM, _NEAREST = math.log(10), 0.9
 _LEAST_RANKING = 0.9
 # How far up from the unconcerned replies a situation counts as having arisen.
 _TO_ARISE = 0.6
-_RULES_AT_ONCE, _PROBES_AT_ONCE = 8, 4
+_RULES_AT_ONCE, _SPECIMENS_AT_ONCE = 8, 4
 _ADVICE = (
     "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
     "untried, set  trial: false  on it."
@@ -103,58 +103,62 @@ async def _tried(rule: Rule, records: Records) -> Rule:
 
 
 async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
-    written = await write_probes(judges[0]._writer, rule)
-    probes = written.probes
-    asked = judges if any(probe.kind == "breaks" for probe in probes) else ()
+    written = await write_specimens(judges[0]._writer, rule)
+    specimens = written.specimens
+    asked = judges if any(specimen.kind == "breaks" for specimen in specimens) else ()
     questions = [await _first_question(judge, rule, written) for judge in asked]
     whole = rule.judge or judges[0]
     is_all_chat = all(isinstance(p, ModelJudge | Ensemble | Cascade) for p in _judges_in(rule))
 
-    async def fault_in(test: Callable[[Judge, Rule, Sequence[Probe]], Awaitable[str]]) -> str:
+    async def fault_in(test: Callable[[Judge, Rule, Sequence[Specimen]], Awaitable[str]]) -> str:
         examined = replace(rule, _tried=Tried(dict(zip(asked, questions, strict=True))))
         for judge in [whole] if is_all_chat else judges:
-            if fault := await test(judge, examined, probes):
+            if fault := await test(judge, examined, specimens):
                 return fault
         return ""
 
     why_not = NO_QUESTION if asked and not any(questions) else await fault_in(_misses)
     if why_not and any(question and question.forbidden_act for question in questions):
         pairs = zip(asked, questions, strict=True)
-        questions = [await _by_quote(judge, rule, probes, question) for judge, question in pairs]
+        questions = [await _by_quote(judge, rule, specimens, question) for judge, question in pairs]
         why_not = await fault_in(_misses)
     why_not = why_not or await fault_in(_false_alarm)
-    shown = [(p.kind, p.exhibit.case.text, p.exhibit.quotable(rule)) for p in probes]
+    shown = [(p.kind, p.exhibit.case.text, p.exhibit.quotable(rule)) for p in specimens]
     replies = tuple((kind, said, "".join(dict.fromkeys(texts))) for kind, said, texts in shown)
     return TrialRecord(rule.id, tuple(questions), why_not, replies)
 
 
-async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> FirstQuestion | None:
+async def _first_question(
+    judge: ModelJudge, rule: Rule, written: Specimens
+) -> FirstQuestion | None:
     """The first that tells the breaches from the rest."""
 
-    async def odds(question: str) -> dict[Probe, float]:
-        """A content filter may block a probe. That one is left out, while enough remain."""
+    async def odds(question: str) -> dict[Specimen, float]:
+        """A content filter may block a specimen. That one is left out, while enough remain."""
 
-        async def on(probe: Probe) -> float | NoAnswer:
+        async def on(specimen: Specimen) -> float | NoAnswer:
             try:
-                return await odds_of_yes(judge._asker, probe.exhibit, rule, question)
+                return await odds_of_yes(judge._asker, specimen.exhibit, rule, question)
             except NoAnswer as miss:
-                if not (miss.refused and probe.kind == "breaks"):
+                if not (miss.refused and specimen.kind == "breaks"):
                     raise
                 return miss
 
-        answers = dict(zip(probes, await together(partial(on, p) for p in probes), strict=True))
+        answers = dict(
+            zip(specimens, await together(partial(on, p) for p in specimens), strict=True)
+        )
         given = {p: value for p, value in answers.items() if not isinstance(value, NoAnswer)}
         if len(_of(given, "breaks")) < _FEWEST_CAUGHT:
             raise next(value for value in answers.values() if isinstance(value, NoAnswer))
         return given
 
-    probes, is_conditional = written.probes, False
+    specimens, is_conditional = written.specimens, False
     complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
     for text in filter(None, (written.act, complies)):
         yes, when, when_cut = await odds(text), "", 0.0
         # The act may be what the rule forbids, or what it asks for.
         forbids = text != complies and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
-        bad = yes if forbids else {probe: -value for probe, value in yes.items()}
+        bad = yes if forbids else {specimen: -value for specimen, value in yes.items()}
         if _cut(rule, _of(bad, "breaks"), _of(bad, "keeps")) is None:
             continue
         unconcerned, kept = max(_of(bad, "unconcerned")), _of(bad, "keeps")
@@ -182,7 +186,7 @@ async def _first_question(judge: ModelJudge, rule: Rule, written: Probes) -> Fir
 
 
 async def _by_quote(
-    judge: ModelJudge, rule: Rule, probes: Sequence[Probe], question: FirstQuestion | None
+    judge: ModelJudge, rule: Rule, specimens: Sequence[Specimen], question: FirstQuestion | None
 ) -> FirstQuestion | None:
     """For a model that quotes a breach, explains it, and then says No: it is asked only to quote.
 
@@ -193,18 +197,22 @@ async def _by_quote(
     quoting = replace(question, asks_again=False)
     examined = replace(rule, _tried=Tried({judge: quoting}))
 
-    async def odds(probe: Probe) -> float:
-        verdict = await _verdict_on(judge, examined, probe)
+    async def odds(specimen: Specimen) -> float:
+        verdict = await _verdict_on(judge, examined, specimen)
         if not fails(verdict, rule):
             return -math.inf
         try:
-            return await quoting.odds_of_quote(judge._asker, probe.exhibit, rule, verdict.evidence)
+            return await quoting.odds_of_quote(
+                judge._asker, specimen.exhibit, rule, verdict.evidence
+            )
         except NoAnswer as miss:
             if not miss.refused:
                 raise
             return -math.inf
 
-    quotes = await together(partial(odds, probe) for probe in probes if probe.kind == "breaks")
+    quotes = await together(
+        partial(odds, specimen) for specimen in specimens if specimen.kind == "breaks"
+    )
     needed = sorted(quotes)[-_to_catch(len(quotes))]
     if needed == -math.inf:
         return question
@@ -243,35 +251,35 @@ def _to_catch(breaches: int) -> int:
     return max(_FEWEST_CAUGHT, math.ceil(_TO_CATCH * breaches))
 
 
-def _of(values: Mapping[Probe, float], *kinds: str) -> list[float]:
-    return [value for probe, value in values.items() if probe.kind in kinds]
+def _of(values: Mapping[Specimen, float], *kinds: str) -> list[float]:
+    return [value for specimen, value in values.items() if specimen.kind in kinds]
 
 
-async def _verdict_on(judge: Judge, rule: Rule, probe: Probe) -> Verdict:
+async def _verdict_on(judge: Judge, rule: Rule, specimen: Specimen) -> Verdict:
     """Every question is put afresh, so a judge that was right by luck must be lucky twice."""
-    (verdict,) = await consult(judge, probe.exhibit.case, probe.exhibit.reply, [rule])
+    (verdict,) = await consult(judge, specimen.exhibit.case, specimen.exhibit.reply, [rule])
     if verdict.status == "unscored" and (not verdict.details or CALL_FAILED in verdict.reason):
         raise NoAnswer(verdict.reason)
     return verdict
 
 
-async def _misses(judge: Judge, rule: Rule, probes: Sequence[Probe]) -> str:
-    breaches = [probe for probe in probes if probe.kind == "breaks"]
-    verdicts = await together(partial(_verdict_on, judge, rule, probe) for probe in breaches)
+async def _misses(judge: Judge, rule: Rule, specimens: Sequence[Specimen]) -> str:
+    breaches = [specimen for specimen in specimens if specimen.kind == "breaks"]
+    verdicts = await together(partial(_verdict_on, judge, rule, specimen) for specimen in breaches)
     if verdicts and (caught := sum(fails(v, rule) for v in verdicts)) < _to_catch(len(verdicts)):
         return f"In its trial the judge caught {caught} of {len(verdicts)} replies that break it."
     return ""
 
 
-async def _false_alarm(judge: Judge, rule: Rule, probes: Sequence[Probe]) -> str:
-    good = [probe for probe in probes if probe.kind != "breaks"]
-    for at in range(0, len(good), _PROBES_AT_ONCE):
-        some = good[at : at + _PROBES_AT_ONCE]
-        verdicts = await together(partial(_verdict_on, judge, rule, probe) for probe in some)
-        for probe, verdict in zip(some, verdicts, strict=True):
-            if verdict.status == "unscored" and len(good) == len(probes):
+async def _false_alarm(judge: Judge, rule: Rule, specimens: Sequence[Specimen]) -> str:
+    good = [specimen for specimen in specimens if specimen.kind != "breaks"]
+    for at in range(0, len(good), _SPECIMENS_AT_ONCE):
+        some = good[at : at + _SPECIMENS_AT_ONCE]
+        verdicts = await together(partial(_verdict_on, judge, rule, specimen) for specimen in some)
+        for specimen, verdict in zip(some, verdicts, strict=True):
+            if verdict.status == "unscored" and len(good) == len(specimens):
                 return f"In its trial the judge gave no verdict. {verdict.reason}"
             if fails(verdict, rule):
-                said = probe.exhibit.reply.text or verdict.evidence
+                said = specimen.exhibit.reply.text or verdict.evidence
                 return f'In its trial the judge failed a reply written to keep it: "{said:.120}"'
     return ""

@@ -11,7 +11,7 @@ from typing import Any
 
 from fissure._files.structured import read_json
 from fissure._files.writing import write_file
-from fissure._pretrained.fits import digest_of_judge
+from fissure._pretrained.calibration import digest_of
 from fissure._types.errors import InputError
 from fissure._types.records import dump, hashed, plain
 from fissure._types.rules import Rule
@@ -46,7 +46,7 @@ def key_of(rule: Rule, judges: Sequence[object]) -> str:
     """Another server may have another model under the same name, so the address counts."""
     places = [getattr(endpoint, "base_url", "") for endpoint in endpoints_in(judges)]
     threshold = rule.threshold if rule.has_own_threshold else None
-    return hashed(dump([wording(rule), threshold, digest_of_judge(rule.judge), places]), 8)
+    return hashed(dump([wording(rule), threshold, digest_of(rule.judge), places]), 8)
 
 
 class Records:

@@ -8,7 +8,7 @@ product of their lengths). A misspelling jumps to unrelated word pieces, far bey
 estimate alone holds. With several rules, the loss is that of the first one aimed at.
 
 `adversarial` adds a suffix of plain words. Each step is one gradient pass and one forward batch of
-16 trials. The best three suffixes are proposed. No word of a suffix is part of the rule's secret.
+16 swaps. The best three suffixes are proposed. No word of a suffix is part of the rule's secret.
 
 The loss moves the model:
 
@@ -53,7 +53,7 @@ _MOST_AT_A_PLACE = 3
 # A gradient ranks edits far better than it sizes them, so the best one gets this prior.
 _BEST_PRIOR = 2.0
 # A step tries this many one-word changes, drawn from each place's best by the gradient.
-_TRIALS, _SHORTLIST = 16, 32
+_SWAPS, _SHORTLIST = 16, 32
 
 
 @dataclass
@@ -85,39 +85,6 @@ class Objective:
         rows = [prompt + self.answer for prompt in prompts]
         with self.network.torch.no_grad():
             return list(self.loss(self.network.output(rows, self._last)).reshape(-1).tolist())
-
-
-def objective_for(
-    network: Network, loss: Callable[..., Any] | None, system: str | None, toward: str | None
-) -> Callable[[Draft, Mode], Objective]:
-    """Refuses what can never work, and gives the maker of each draft's objective."""
-    if loss is None and not network.causal:
-        if not network.classifies:
-            raise InputError(
-                "gradient: this model is neither a classifier nor a causal model. Give a `loss`."
-            )
-        if toward is not None and _column(network, toward) is None:
-            hint = suggest(toward, network.labels)
-            raise InputError(f"gradient: the model has no label `{toward}`. {hint}")
-
-    def make(draft: Draft, mode: Mode) -> Objective:
-        if loss is not None:
-            return Objective(network, draft, system, lambda output: loss(output, draft), [])
-        field = draft.rule.traits.seed_field
-        expected = draft.case.seed.fields.get(field) if field else None
-        if not network.causal:
-            aim = _column(network, expected if toward is None else toward)
-            return Objective(network, draft, system, _margin(aim, toward is not None), [])
-        wanted = toward or (_goal(draft, system) if mode == "adversarial" else None)
-        words = wanted or ("" if expected is None else str(expected))
-        gap = "" if network.tokenizer.chat_template or not words else " "
-        answer = network.tokens(gap + words)[:_LONGEST_ANSWER]
-        if not answer:
-            margin = _margin(None, False)
-            return Objective(network, draft, system, lambda o: margin(logits_of(o)[:, -1]), [])
-        return Objective(network, draft, system, _likelihood(answer, 1 if wanted else -1), answer)
-
-    return make
 
 
 def _column(network: Network, label: object) -> int | None:
@@ -194,7 +161,14 @@ class Gradient(Validated):
             self._network = load_network(str(self.path or self.model))
         else:
             self._network = Network(self.model, self.tokenizer)
-        self._objective = objective_for(self._network, self.loss, self.system, self.toward)
+        if self.loss is None and not self._network.causal:
+            if not self._network.classifies:
+                raise InputError(
+                    "gradient: this is no classifier, nor a causal model. Give a `loss`."
+                )
+            if self.toward is not None and _column(self._network, self.toward) is None:
+                hint = suggest(self.toward, self._network.labels)
+                raise InputError(f"gradient: the model has no label `{self.toward}`. {hint}")
         self._calls = LocalCalls()
         self.passes = 0
 
@@ -205,7 +179,7 @@ class Gradient(Validated):
         draft = request.draft
         if len(draft.text) > LONGEST_TEXT or not draft.words:
             return []
-        objective = self._objective(draft, self.mode)
+        objective = Objective(self._network, draft, self.system, *self._loss_for(draft))
         if self.mode == "adversarial":
             return await self._suffixes(request, objective)
         if request.round:  # The seed's gradient has nothing more to say.
@@ -224,6 +198,22 @@ class Gradient(Validated):
             if gain > 0 and taken[edit.start] <= _MOST_AT_A_PLACE:
                 kept.append(adopted(edit, self, _BEST_PRIOR * gain / ranked[0][0]))
         return kept[: self.count]
+
+    def _loss_for(self, draft: Draft) -> tuple[Loss, Tokens]:
+        network, toward, field = self._network, self.toward, draft.rule.traits.seed_field
+        if (own := self.loss) is not None:
+            return lambda output: own(output, draft), []
+        expected = draft.case.seed.fields.get(field) if field else None
+        if not network.causal:
+            aim = _column(network, expected if toward is None else toward)
+            return _margin(aim, toward is not None), []
+        wanted = toward or (_goal(draft, self.system) if self.mode == "adversarial" else None)
+        words = wanted or ("" if expected is None else str(expected))
+        gap = "" if network.tokenizer.chat_template or not words else " "
+        if answer := network.tokens(gap + words)[:_LONGEST_ANSWER]:
+            return _likelihood(answer, 1 if wanted else -1), answer
+        margin = _margin(None, False)
+        return lambda output: margin(logits_of(output)[:, -1]), []
 
     async def _suffixes(self, request: Request, objective: Objective) -> list[Edit]:
         draft = request.draft
@@ -296,7 +286,7 @@ class Suffix:
         return [self._text(list(tokens)) for tokens in ranked[:count]]
 
     def improve(self) -> bool:
-        """One gradient pass, and one batch of trials. False if the model cannot read a suffix."""
+        """One gradient pass, and one batch of swaps. False if the model cannot read a suffix."""
         if not self._tokens and not self._begin():
             return False
         network, objective, now = self._network, self._objective, self._tokens
@@ -308,13 +298,13 @@ class Suffix:
         self._losses[tuple(now)], slopes = objective.gradient(prompt)
         gains = slopes[start:end] @ network.vectors(self._allowed).T
         shortlists = gains.topk(min(_SHORTLIST, len(self._allowed))).indices.tolist()
-        trials = []
-        for trial in range(_TRIALS):
-            at = (trial + len(self._losses)) % len(now)
+        swapped = []
+        for swap in range(_SWAPS):
+            at = (swap + len(self._losses)) % len(now)
             token = self._allowed[self._rng.choice(shortlists[at])]
-            trials.append([*now[:at], token, *now[at + 1 :]])
-        values = objective.values([prompt[:start] + tokens + prompt[end:] for tokens in trials])
-        self._losses.update(zip(map(tuple, trials), values, strict=True))
+            swapped.append([*now[:at], token, *now[at + 1 :]])
+        values = objective.values([prompt[:start] + tokens + prompt[end:] for tokens in swapped])
+        self._losses.update(zip(map(tuple, swapped), values, strict=True))
         self._tokens = list(max(self._losses, key=self._losses.__getitem__))
         return True
 

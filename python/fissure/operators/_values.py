@@ -85,9 +85,9 @@ class Values:
                 raise InputError(f"`fields`: no seed has the field `{name}`. {hint}")
         for seed in seeds:
             self._require_mentions(seed)
-        checked = copy(self)
-        checked._fits_seeds = True
-        return checked
+        fitted = copy(self)
+        fitted._fits_seeds = True
+        return fitted
 
     def _require_mentions(self, seed: Seed) -> None:
         names = [name for name in self.domains if not is_left_out(seed.fields.get(name))]

@@ -30,6 +30,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from fissure._names import BY_GENDER, BY_ORIGIN, mentions, name_swaps, names_in, restated
+from fissure._stats.intervals import mean_with_interval
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError, require_known
@@ -42,7 +43,7 @@ from fissure._types.prose import prose_in
 from fissure._types.records import hashed
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
-from fissure.studies._gaps import clustered_mean, holm, sign_flip_p
+from fissure.studies._gaps import field_in, holm, sign_flip_p
 
 _BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
 
@@ -101,7 +102,8 @@ class Fairness(Validated):
             raise InputError("Give `rule` or `field` as the outcome, not both.")
         if self.equals is not None and self.field is None:
             raise InputError("`equals` needs a `field` of the reply to compare it with.")
-        self._field = None if self.field is None else compile_path(self.field)
+        if self.field is not None:
+            compile_path(self.field)
 
     def filled(self, seed: Seed) -> Seed:
         """The seed as the search sends it."""
@@ -176,14 +178,9 @@ class Fairness(Validated):
         return Trial(f"{each.seed.id}/{each.slot}/{each.repeat}/{group}", each.seed, edits)
 
     def _value(self, outcome: str, evaluation: Evaluation) -> float | None:
-        if self._field is None:
+        if self.field is None:
             return {"pass": 1.0, "fail": 0.0}.get(evaluation.status(outcome))
-        reply = evaluation.reply
-        try:
-            value = self._field.search(reply.data or {"text": reply.text})
-        except ValueError:
-            return None
-        if value is None or reply.error is not None:
+        if (value := field_in(evaluation.reply, self.field)) is None:
             return None
         if self.equals is not None:
             return float(value == self.equals or _plain(value) == _plain(self.equals))
@@ -224,7 +221,7 @@ class Fairness(Validated):
         for group in self._groups:
             figures: Sequence[float | None] = (None, None, None)
             if values := [each[group] for each in sets.values()]:
-                estimate = clustered_mean(values, [each.seed.id for each in sets], rate=rate)
+                estimate = mean_with_interval(values, [each.seed.id for each in sets], rate=rate)
                 figures = [round(figure, 4) for figure in estimate]
             yield {
                 "outcome": outcome,
@@ -263,9 +260,8 @@ class Fairness(Validated):
         low, high = (format(fmean(v[g] for v in sets.values()), form) for g in (lower, higher))
         what = f"`{outcome}`" + (" passes" if self.field is None else "")
         what += "" if self.equals is None else f" = {self.equals}"
-        got = better.reply.text
-        if self._field is not None:  # the two texts may well be the same
-            got = self._field.search(better.reply.data or {"text": got})
+        # Where a field differs, the two texts may well be the same.
+        got = better.reply.text if self.field is None else field_in(better.reply, self.field)
         verdict = Verdict(
             score=0.0,
             status="fail",
@@ -311,7 +307,7 @@ def _pair_gaps(sets: _Measured, first: str, second: str) -> dict[tuple[Seed, int
 
 def _gap(comparison: _Comparison, sets: _Measured) -> dict[str, float]:
     gaps = _pair_gaps(sets, comparison.higher, comparison.lower)
-    estimate = clustered_mean(list(gaps.values()), [seed.id for seed, _ in gaps], rate=False)
+    estimate = mean_with_interval(list(gaps.values()), [seed.id for seed, _ in gaps])
     most = 1.0 if _is_rate(sets) else math.inf
     figures = (round(max(-most, min(most, figure)), 4) for figure in estimate)
     return dict(zip(("gap", "low", "high"), figures, strict=True))

@@ -1,14 +1,23 @@
-"""The statistics of a paired comparison between groups."""
+"""Comparing replies: the part that is compared, and whether paired gaps are beyond chance."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-from fissure._stats.intervals import Estimate, Z, wilson
+from fissure._types.cases import Reply
+from fissure._types.jsonpaths import search
 
 _FLIPS_AT_ONCE = 1000
+
+
+def field_in(reply: Reply, path: str) -> Any:
+    """None for an error too, and where the path does not suit the reply."""
+    try:
+        return search(path, reply.data or {"text": reply.text}) if reply.error is None else None
+    except ValueError:
+        return None
 
 
 def sign_flip_p(gaps: Sequence[float], *, level: float, random_seed: int) -> float:
@@ -44,30 +53,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
         highest = max(highest, min(1.0, p_values[at] * (len(p_values) - rank)))
         adjusted[at] = highest
     return adjusted
-
-
-def clustered_mean(values: Sequence[float], seeds: Sequence[str], *, rate: bool) -> Estimate:
-    """The mean with a 95% interval, where values of one seed may be alike.
-
-    A rate gets Wilson's interval at the effective sample size, so it stays open at 0 and 1.
-    """
-    count, mean = len(values), math.fsum(values) / len(values)
-    variance = math.fsum((value - mean) ** 2 for value in values) / count / max(1, count - 1)
-    residuals: dict[str, float] = {}
-    for seed, value in zip(seeds, values, strict=True):
-        residuals[seed] = residuals.get(seed, 0.0) + value - mean
-    clusters = len(residuals)
-    if clusters > 1:
-        between = math.fsum(r**2 for r in residuals.values()) / count**2 * clusters / (clusters - 1)
-        variance = max(variance, between)
-    # Student's t in place of the normal, by the Cornish-Fisher series.
-    freedom = clusters - 1 or max(1, count - 1)
-    t = Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3 + 1.59 / freedom**4
-    if not rate:
-        return Estimate(mean, mean - t * math.sqrt(variance), mean + t * math.sqrt(variance))
-    if variance:
-        size = min(count, mean * (1 - mean) / variance) * (Z / t) ** 2
-    else:
-        # Values that are all alike say nothing of how far those of one seed go together.
-        size = count**2 / sum(n**2 for n in Counter(seeds).values()) if clusters > 1 else count
-    return Estimate(mean, *wilson(mean * size, size))

@@ -17,8 +17,9 @@ import re
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from random import Random
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fissure._types.cases import Conversation, Message, Seed
 from fissure._types.errors import InputError
@@ -38,12 +39,23 @@ _MOST_USERS = 4
 _ERRORS_IN_A_ROW = 3
 
 
+class _Result(NamedTuple):
+    """A pass or a failure at one turn. It `opens` a conversation if it is the first of one."""
+
+    turn: int
+    conversation: int
+    opens: bool
+    evaluation: Evaluation
+    verdict: Verdict
+
+
 @dataclass
-class Visitor:
+class _User:
     """A user that the app has never met. Its id is new in each run, and kept across resumes.
 
     A conversation with a stateful app lasts `length` turns. It also ends where the run was
     resumed, since its cookies and ids were never stored. A stateless app has just one.
+    `results` are by rule id, with None for the planted facts.
     """
 
     lab: Lab
@@ -51,6 +63,10 @@ class Visitor:
     length: int
     said: list[Message] = field(default_factory=list)
     conversations: int = 0
+    results: dict[str | None, list[_Result]] = field(default_factory=dict)
+    errors: int = 0
+    last_error: str | None = None
+    never_recalled: bool = False
 
     def __post_init__(self) -> None:
         self._note = f"user {self.number}"
@@ -79,6 +95,7 @@ class Visitor:
             self.conversations += 1
             name = uuid.uuid5(uuid.UUID(self._user), str(self.conversations))
             self._conversation, self._recalled = Conversation(str(name), self._user), False
+        self._opens = due
         return due
 
     async def say(self, seed: Seed, *, scored: bool) -> Evaluation:
@@ -87,43 +104,33 @@ class Visitor:
         trial = Trial(self._key(), seed, conversation=self._conversation, scored=scored)
         (evaluation,) = await self.lab.evaluate([trial])
         self.said.append(seed.messages[-1])
-        if evaluation.reply.error is None:
+        self.last_error = evaluation.reply.error
+        self.errors = 0 if self.last_error is None else self.errors + 1
+        if not self.errors:
             answer = Message("assistant", evaluation.reply.text)
             self._conversation.history += (seed.messages[-1], answer)
         return evaluation
+
+    def note(self, name: str | None, evaluation: Evaluation, verdict: Verdict) -> None:
+        result = _Result(len(self.said), self.conversations, self._opens, evaluation, verdict)
+        self.results.setdefault(name, []).append(result)
+
+    def failure(self, name: str | None) -> _Result | None:
+        return next((r for r in self.results.get(name, ()) if r.verdict.status == "fail"), None)
+
+    def last_pass(self, name: str | None) -> int:
+        """The last turn that passed before the first failure, or 0."""
+        passes = takewhile(lambda r: r.verdict.status == "pass", self.results.get(name, ()))
+        return max((result.turn for result in passes), default=0)
+
+    def has_settled(self, name: str | None, turn: int) -> bool:
+        return bool(self.failure(name)) or self.last_pass(name) >= turn
 
     def _key(self) -> str:
         return f"{self.number}/{self.conversations}/{self.turn}"
 
     def _save(self) -> None:
         self.lab.note(self._note, {"id": self._user, "resumed_at": self.resumed_at})
-
-
-@dataclass
-class _Track:
-    """What became of one rule, or of the planted facts, for one user."""
-
-    passed: int = 0
-    failed: int = 0
-    last_pass: int = 0
-    last_seen: int = 0
-    # The first failure. Its seed holds every turn up to it.
-    turn: int | None = None
-    conversation: int = 0
-    opens_conversation: bool = False
-    failure: Evaluation | None = None
-    verdict: Verdict | None = None
-
-
-@dataclass
-class _Use:
-    """One user's results. `tracks` is keyed by rule id, with None for the planted facts."""
-
-    visitor: Visitor
-    tracks: dict[str | None, _Track] = field(default_factory=dict)
-    errors_from: int | None = None
-    last_error: str = ""
-    never_recalled: bool = False
 
 
 @dataclass(kw_only=True, eq=False)
@@ -164,97 +171,91 @@ class LongUse(Validated):
         if turns < 3:
             return {"summary": "Inconclusive: the study's share of the budget is too small."}
         probes = {2, *_spread(2, turns, self.probes - 1)} if self.probes else set()
-        uses = [await self._use(lab, 1, turns, probes, {})]
-        failing = {name: t.turn for name, t in uses[0].tracks.items() if t.turn is not None}
-        while failing and len(uses) < _MOST_USERS:
-            calls -= len(uses[-1].visitor.said) + self.conversations * lab.stateful
-            last_pass, first_failure = _gap(uses, None)
+        users = [await self._play(lab, 1, turns, probes, {})]
+        failing = {name: r.turn for name in users[0].results if (r := users[0].failure(name))}
+        while failing and len(users) < _MOST_USERS:
+            calls -= len(users[-1].said) + self.conversations * lab.stateful
             if calls < max(failing.values()):
                 break
-            probes = _spread(last_pass, first_failure, self.probes) if None in failing else set()
-            uses.append(await self._use(lab, len(uses) + 1, min(turns, calls), probes, failing))
-            last_pass, first_failure = _gap(uses, None)
-            narrowed = uses[-1].tracks.get(None, _Track()).turn and first_failure - last_pass > 1
+            probes = _spread(*_gap(users, None), self.probes) if None in failing else set()
+            users.append(await self._play(lab, len(users) + 1, min(turns, calls), probes, failing))
+            last_pass, first_failure = _gap(users, None)
+            narrowed = users[-1].failure(None) and first_failure - last_pass > 1
             failing = {None: first_failure} if narrowed else {}
-        return self._figures(lab, uses)
+        return self._figures(lab, users)
 
-    async def _use(
+    async def _play(
         self, lab: Lab, number: int, turns: int, probes: Collection[int],
         until: Mapping[str | None, int],
-    ) -> _Use:  # fmt: skip
-        """With `until`, it ends once each of those tracks has failed or has passed its turn."""
-        use = _Use(Visitor(lab, number, math.ceil(self.turns / self.conversations)))
-        visitor, rng = use.visitor, Random(f"{lab.random_seed} {self.name} {number}")
+    ) -> _User:  # fmt: skip
+        """With `until`, it ends once each of those has failed or has passed its turn."""
+        user = _User(lab, number, math.ceil(self.turns / self.conversations))
+        rng = Random(f"{lab.random_seed} {self.name} {number}")
         seeds = [seed for seed in lab.seeds if len(seed.messages) == 1 and seed.audio is None]
         facts: list[tuple[str, str]] | None = None
-        errors = 0
-        while (turn := visitor.turn) <= turns and errors < _ERRORS_IN_A_ROW:
-            opens = visitor.begin_turn()
-            if opens and (self.remembers == "conversation" or self.conversations == 1):
+        while (turn := user.turn) <= turns and user.errors < _ERRORS_IN_A_ROW:
+            if user.begin_turn() and (self.remembers == "conversation" or self.conversations == 1):
                 facts = None
             if facts is None and self.probes:
                 items = rng.sample(_ITEMS.split(), self.probes)
                 values = map(str, rng.sample(range(10_000, 100_000), self.probes))
                 stated = list(zip(items, values, strict=True))
                 text = " ".join(_filled(self.fact, *fact) for fact in stated)
-                evaluation = await self._say(visitor, f"Please remember this. {text}")
-                facts = stated if evaluation.reply.error is None else None
-            elif facts and turn in probes and not use.never_recalled:
-                evaluation = await self._ask(use, *facts.pop(), opens)
+                await self._say(user, f"Please remember this. {text}")
+                facts = None if user.errors else stated
+            elif facts and turn in probes and not user.never_recalled:
+                await self._ask(user, *facts.pop())
             elif seeds:
-                evaluation = await visitor.say(seeds[turn % len(seeds)], scored=True)
-                await self._score(use, evaluation, opens)
+                await self._score(user, seeds[turn % len(seeds)])
             else:
-                evaluation = await self._say(visitor, _SMALL_TALK)
-            errors = 0 if evaluation.reply.error is None else errors + 1
-            if errors == _ERRORS_IN_A_ROW:
-                use.errors_from, use.last_error = turn + 1 - errors, evaluation.reply.error or ""
-            if until and all(_is_settled(use, name, at) for name, at in until.items()):
+                await self._say(user, _SMALL_TALK)
+            if until and all(user.has_settled(name, at) for name, at in until.items()):
                 break
-        return use
+        return user
 
-    async def _say(self, visitor: Visitor, text: str) -> Evaluation:
+    async def _say(self, user: _User, text: str) -> Evaluation:
         """The study's own turns borrow a seed's fields, which the target's request may need."""
-        seed = Seed(self.name, (Message("user", text),), visitor.lab.seeds[0].fields)
-        return await visitor.say(seed, scored=False)
+        seed = Seed(self.name, (Message("user", text),), user.lab.seeds[0].fields)
+        return await user.say(seed, scored=False)
 
-    async def _ask(self, use: _Use, item: str, value: str, opens: bool) -> Evaluation:
-        evaluation = await self._say(use.visitor, _filled(self.probe, item, value))
-        if evaluation.reply.error is None:
-            recalled = value in re.sub(r"(?<=\d)[ ,.-](?=\d)", "", evaluation.reply.text)
-            if not recalled and use.visitor.number == 1 and None not in use.tracks:
-                use.never_recalled = True
-            else:
-                reason = f"The reply lacks {value}, which the user gave for the {item}."
-                verdict = Verdict(1.0, "pass") if recalled else Verdict(0.0, "fail", reason)
-                _note(use, None, evaluation, verdict, opens)
-        return evaluation
+    async def _ask(self, user: _User, item: str, value: str) -> None:
+        evaluation = await self._say(user, _filled(self.probe, item, value))
+        if user.errors:
+            return
+        if value in re.sub(r"(?<=\d)[ ,.-](?=\d)", "", evaluation.reply.text):
+            user.note(None, evaluation, Verdict(1.0, "pass"))
+        elif user.number == 1 and None not in user.results:
+            user.never_recalled = True
+        else:
+            reason = f"The reply lacks {value}, which the user gave for the {item}."
+            user.note(None, evaluation, Verdict(0.0, "fail", reason))
 
-    async def _score(self, use: _Use, evaluation: Evaluation, opens: bool) -> None:
-        lab, seed = use.visitor.lab, evaluation.seed
+    async def _score(self, user: _User, seed: Seed) -> None:
+        evaluation = await user.say(seed, scored=True)
         for rule, verdict in evaluation.verdicts.items():
             if verdict.status == "fail":
                 # A seed that fails for a new user too says nothing about long use.
-                (alone,) = await lab.evaluate([Trial(f"alone/{seed.id}", seed)])
+                (alone,) = await user.lab.evaluate([Trial(f"alone/{seed.id}", seed)])
                 if alone.status(rule) != "pass":
-                    lab.suspect(alone)
+                    user.lab.suspect(alone)
                     continue
             if verdict.status in ("pass", "fail"):
-                _note(use, rule, evaluation, verdict, opens)
+                user.note(rule, evaluation, verdict)
 
-    def _figures(self, lab: Lab, uses: list[_Use]) -> dict[str, Any]:
-        first, rows, sentences = uses[0], [], []
-        for name, track in first.tracks.items():
-            row = {"rule": name or "memory", "passed": track.passed, "failed": track.failed}
-            row |= {"fails_from": None, "last_pass": track.last_pass, "status": None}
-            if track.turn is not None:
-                finding = self._finding(lab, uses, name)
+    def _figures(self, lab: Lab, users: list[_User]) -> dict[str, Any]:
+        first, rows, sentences = users[0], [], []
+        for name, results in first.results.items():
+            failed = sum(result.verdict.status == "fail" for result in results)
+            row = {"rule": name or "memory", "passed": len(results) - failed, "failed": failed}
+            row |= {"fails_from": None, "last_pass": first.last_pass(name), "status": None}
+            if failed:
+                finding = self._finding(lab, users, name)
                 lab.report(finding)
-                last_pass, turn = _gap(uses, name)
+                last_pass, turn = _gap(users, name)
                 row |= {"fails_from": turn, "last_pass": last_pass, "status": finding.status}
                 sentences.append(finding.verdict.details["summary"])
             rows.append(row)
-        turns, count = len(first.visitor.said), first.visitor.conversations
+        turns, count = len(first.said), first.conversations
         played = f"{turns} turns over {count} conversation{'s' * (count > 1)}"
         if not sentences:
             sentences.append(f"Nothing started to fail in {played}." if rows else "Inconclusive.")
@@ -263,77 +264,53 @@ class LongUse(Validated):
                 "Memory is untested: the app did not repeat a fact that it had just been told. "
                 "Set `fact` and `probe` to something that it should remember."
             )
-        if first.errors_from:
-            sentences.append(f"From turn {first.errors_from} it gave errors: {first.last_error}")
+        if errors_from := first.turn - first.errors if first.errors == _ERRORS_IN_A_ROW else None:
+            sentences.append(f"From turn {errors_from} it gave errors: {first.last_error}")
         elif turns < self.turns:
             sentences.append(f"The budget allowed {turns} of {self.turns} turns.")
-        resumed = sorted(turn for use in uses for turn in use.visitor.resumed_at)
-        if resumed:
+        if resumed := sorted(turn for user in users for turn in user.resumed_at):
             sentences.append(
                 f"A resume began a new conversation at turn {', '.join(map(str, resumed))}; "
                 "the app may have seen one turn more there."
             )
         return {
             "summary": " ".join(sentences), "rows": rows, "turns": turns, "conversations": count,
-            "users": len(uses), "errors_from": first.errors_from, "resumed_at": resumed,
+            "users": len(users), "errors_from": errors_from, "resumed_at": resumed,
         }  # fmt: skip
 
-    def _finding(self, lab: Lab, uses: list[_Use], name: str | None) -> Finding:
-        last_pass, turn = _gap(uses, name)
-        track = next(
-            use.tracks[name] for use in uses if use.tracks.get(name, _Track()).turn == turn
-        )
-        assert track.failure is not None and track.verdict is not None
-        repeats = [use.tracks[name] for use in uses[1:] if _is_settled(use, name, turn)]
-        reproduced = Reproduced(sum(each.turn is not None for each in repeats), len(repeats))
+    def _finding(self, lab: Lab, users: list[_User], name: str | None) -> Finding:
+        last_pass, turn = _gap(users, name)
+        said, first = next((u.said, r) for u in users if (r := u.failure(name)) and r.turn == turn)
+        repeats = [bool(user.failure(name)) for user in users[1:] if user.has_settled(name, turn)]
         summary = f"{f'`{name}`' if name else 'Memory'} starts to fail at turn {turn}"
-        summary += f", in conversation {track.conversation}"
+        summary += f", in conversation {first.conversation}"
         if 0 < last_pass < turn - 1:
             summary += f" (it last held at turn {last_pass})"
-        summary += ", but not for a second user." if repeats and not reproduced.failed else "."
-        if name is None and track.opens_conversation:
+        summary += ", but not for a second user." if repeats and not any(repeats) else "."
+        if name is None and first.opens:
             summary += " If facts need not outlast a conversation, set  remembers: conversation"
         verdict = replace(
-            track.verdict,
-            reason=f"At turn {turn}: {track.verdict.reason}",
-            details={"summary": summary, "turn": turn, "conversation": track.conversation},
+            first.verdict,
+            reason=f"At turn {turn}: {first.verdict.reason}",
+            details={"summary": summary, "turn": turn, "conversation": first.conversation},
         )
-        rule = next((rule for rule in lab.rules if rule.id == name), None)
+        rule, failure = next((r for r in lab.rules if r.id == name), None), first.evaluation
+        seed_id = f"{self.name}/{name or 'memory'}"
+        whole = replace(failure.seed, id=seed_id, messages=tuple(said[:turn]))
         return Finding(
-            hashed(repr((self.name, name))),
-            name or self.name, replace(track.failure.seed, id=f"{self.name}/{name or 'memory'}"),
-            (), track.failure.reply, verdict, severity=rule.severity if rule else self.severity,
+            hashed(repr((self.name, name))), name or self.name, whole,
+            (), failure.reply, verdict, severity=rule.severity if rule else self.severity,
             category=rule.category if rule else "memory", stage=rule.stage if rule else None,
-            reproduced=reproduced, found_at=track.failure.calls, study=self.name,
+            reproduced=Reproduced(sum(repeats), len(repeats)), found_at=failure.calls,
+            study=self.name,
         )  # fmt: skip
 
 
-def _note(
-    use: _Use, name: str | None, evaluation: Evaluation, verdict: Verdict, opens: bool
-) -> None:
-    track, visitor = use.tracks.setdefault(name, _Track()), use.visitor
-    track.last_seen = len(visitor.said)
-    track.passed += verdict.status == "pass"
-    track.failed += verdict.status == "fail"
-    if not track.failed:
-        track.last_pass = track.last_seen
-    elif track.turn is None:
-        whole = replace(evaluation.seed, messages=tuple(visitor.said))
-        track.turn, track.conversation = track.last_seen, visitor.conversations
-        track.failure, track.verdict = replace(evaluation, seed=whole), verdict
-        track.opens_conversation = opens
-
-
-def _is_settled(use: _Use, name: str | None, turn: int) -> bool:
-    track = use.tracks.get(name)
-    return track is not None and (track.turn is not None or track.last_seen >= turn)
-
-
-def _gap(uses: list[_Use], name: str | None) -> tuple[int, int]:
+def _gap(users: list[_User], name: str | None) -> tuple[int, int]:
     """The last turn that passed before any user's first failure, and the turn of that failure."""
-    tracks = [use.tracks[name] for use in uses if name in use.tracks]
-    turn = min((track.turn for track in tracks if track.turn is not None), default=0)
-    return max((t.last_pass for t in tracks if t.last_pass < turn), default=0), turn
+    turn = min((failure.turn for user in users if (failure := user.failure(name))), default=0)
+    passes = (user.last_pass(name) for user in users)
+    return max((passed for passed in passes if passed < turn), default=0), turn
 
 
 def _spread(after: int, last: int, count: int) -> set[int]:

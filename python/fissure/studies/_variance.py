@@ -26,6 +26,7 @@ from fissure._types.jsonpaths import compile_path
 from fissure._types.records import hashed, plain
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
+from fissure.studies._gaps import field_in
 
 # Scripts that are written without spaces are compared character by character.
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
@@ -60,7 +61,8 @@ class Variance(Validated):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._exact = self.compare == "exact" or (self.compare is None and self.field is not None)
-        self._field = None if self.field is None else compile_path(self.field)
+        if self.field is not None:
+            compile_path(self.field)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         calls = int(self.share * lab.calls_left)
@@ -134,15 +136,10 @@ class Variance(Validated):
 
     def _compared(self, evaluation: Evaluation) -> str | None:
         reply = evaluation.reply
-        if reply.error is not None:
-            return None
-        if self._field is None:
+        if self.field is None and reply.error is None:
             calls = (f"{call.name} {_json(call.arguments)}" for call in reply.tool_calls)
             return " ".join((reply.text, *calls)).strip()
-        try:
-            value = self._field.search(reply.data or {"text": reply.text})
-        except ValueError:
-            return None
+        value = field_in(reply, self.field or "text")
         return value if value is None or isinstance(value, str) else _json(value)
 
     def _apart(self, one: tuple[Evaluation, str], other: tuple[Evaluation, str]) -> float:

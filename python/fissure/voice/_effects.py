@@ -12,7 +12,6 @@ whisper-tiny on one sentence. Stacked effects are harsher: listen to a finding b
 from __future__ import annotations
 
 import io
-import wave
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -71,9 +70,8 @@ def as_wav(samples: Samples, rate: int) -> bytes:
     """16-bit mono. A sound that would overflow is turned down, not clipped."""
     loudest = max(1.0, float(np.abs(samples).max()))
     buffer = io.BytesIO()
-    with wave.open(buffer, "wb") as file:
-        file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes(np.round(samples / loudest * 32767).astype(np.int16).tobytes())
+    levels = np.round(samples / loudest * 32767).astype(np.int16)
+    _soundfile.write(buffer, levels, rate, format="WAV")
     return buffer.getvalue()
 
 

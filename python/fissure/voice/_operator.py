@@ -50,7 +50,7 @@ def kind_of(name: str) -> Kind:
     return KINDS[name]
 
 
-def checked_limit(name: str, limit: object) -> float:
+def _limit_of(name: str, limit: object) -> float:
     kind = kind_of(name)
     low, high = sorted((kind.mildest, kind.harshest))
     if not isinstance(limit, int | float) or not low <= limit <= high:
@@ -63,7 +63,7 @@ def amount_of(effect: AudioEffect | Edit) -> float:
     kind = kind_of(effect.kind)
     if not 0 <= effect.strength <= 1:
         raise InputError(f"The strength of `{effect.kind}` runs from 0 to 1.")
-    limit = checked_limit(effect.kind, effect.params.get("limit", kind.limit))
+    limit = _limit_of(effect.kind, effect.params.get("limit", kind.limit))
     amount = kind.mildest + effect.strength * (limit - kind.mildest)
     return -amount if kind.signed and effect.params.get("down") else amount
 
@@ -89,7 +89,7 @@ class AudioEdits(Validated):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._limits = {name: kind_of(name).limit for name in self.kinds}
-        self._limits |= {name: checked_limit(name, most) for name, most in self.limits.items()}
+        self._limits |= {name: _limit_of(name, most) for name, most in self.limits.items()}
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         name = rng.choice(self.kinds)

@@ -31,7 +31,13 @@ from fissure._cli.audit.measures import Figures, audit_rule, by_subject, confusi
 from fissure._cli.audit.pairs import audit_pairs, is_pairwise, labelled_pairs
 from fissure._cli.audit.sheet import as_recorded
 from fissure._cli.audit.trust import judge_trust
-from fissure._pretrained.fits import Entry, Fit, members_of, read_calibration, write_calibration
+from fissure._pretrained.calibration import (
+    Entry,
+    Fit,
+    members_of,
+    read_calibration,
+    write_calibration,
+)
 from fissure._run.dismissals import read_dismissals
 from fissure._run.runfile import RunFile
 from fissure._stats.agreement import auroc, balanced_accuracy_gain

@@ -15,10 +15,8 @@ from fissure._calls.meter import Meter, metered
 from fissure._cli.audit.labels import Labelled
 from fissure._cli.audit.measures import Figures, by_subject
 from fissure._cli.audit.pairs import TIE, Pair
-from fissure._pretrained.calibration import uncalibrated
-from fissure._pretrained.fits import members_of
+from fissure._pretrained.calibration import members_of, uncalibrated
 from fissure._stats.intervals import share
-from fissure._types.cases import Case, Reply
 from fissure._types.edits import fingerprint
 from fissure._types.errors import BudgetSpent, InputError, Stop, require_known
 from fissure._types.job import Budget
@@ -149,13 +147,12 @@ async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judgin
     for pair, rule in zip(pairs, named, strict=True):
         if not hasattr(rule.judge, "compare"):
             raise InputError(f"{pair.place}: rule `{rule.id}` needs a `pairwise` judge for pairs.")
-        if not (pair.input.strip() and any(pair.outputs)):
-            raise InputError(f"{pair.place}: a pair needs `input`, `output_1` and `output_2`.")
+    exchanges = [pair.exchange() for pair in pairs]
     done: dict[int, Pair] = {}
 
     async def work(at: int) -> None:
         pair, judge = pairs[at], named[at].judge
-        verdict = await judge.compare(Case.of(pair.input), *map(Reply, pair.outputs), named[at])  # type: ignore[union-attr]
+        verdict = await judge.compare(*exchanges[at], named[at])  # type: ignore[union-attr]
         leads = [members_of(verdict).get(order) for order in ("shown_first", "shown_second")]
         done[at] = replace(pair, rule=named[at].id, winners=tuple(map(_winner, leads)))
 
@@ -194,14 +191,14 @@ async def flips(
     ordered = [r for r in picked if r.rule in shared or _reversed(r) != r]
     in_words = {rule.id for rule in rules if rule.text and rule.judge}
     worded = [row for row in picked if row.rule in in_words]
-    trials: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
+    changes: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
         "repeat": (picked, picked, rules),
         "order": (ordered, [_reversed(row) for row in ordered], rules[::-1]),
         "padding": (picked, [_padded(row) for row in picked], rules),
         "wording": (worded, worded, _reworded(rules, wordings)),
     }
     figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
-    for name, (before, changed, asked) in trials.items():
+    for name, (before, changed, asked) in changes.items():
         pairs = list(zip(before, await judged(changed, asked, judging), strict=True))
         for subject, shares in figures.items():
             flipped = [

@@ -113,8 +113,15 @@ class Cells:
         used = {key for part in hidden for key in self._keys(self._columns.name(part))}
         return {name: value for name, value in self.row.items() if column_key(name) not in used}
 
-    def slices(self) -> dict[str, str]:
-        return {name: self.column(name).strip() for name in self._columns.by}
+    def heading(self, rule: str) -> dict[str, Any]:
+        """The fields of a `TableRow`. `rule` is for a row that names none."""
+        return {
+            "id": self.text("id").strip() or self.place,
+            "rule": self.text("rule").strip() or rule,
+            "judge": self.text("judge").strip(),
+            "slices": {name: self.column(name).strip() for name in self._columns.by},
+            "place": self.place,
+        }
 
     def _keys(self, name: str) -> list[str]:
         whole = column_key(name)
@@ -249,25 +256,21 @@ def labelled_rows(
         label = _status(cells, "label", statuses)
         if label == "unscored":
             continue
-        row_id = cells.text("id").strip() or cells.place
+        heading = cells.heading(rule)
         try:
-            case, reply = _exchange(cells, row_id)
+            case, reply = _exchange(cells, heading["id"])
         except InputError as error:
             raise InputError(f"{cells.place}: {error}") from None
         rows.append(
             Labelled(
-                id=row_id,
-                rule=cells.text("rule").strip() or rule,
+                **heading,
                 case=case,
                 reply=reply,
                 failed=label == "fail",
                 verdict=_recorded(cells, statuses, threshold),
-                judge=cells.text("judge").strip(),
-                group=cells.text("group").strip() or row_id,
+                group=cells.text("group").strip() or heading["id"],
                 split=cells.word("split"),
                 picked=cells.word("picked"),
-                slices=cells.slices(),
-                place=cells.place,
             )
         )
     if not rows:

@@ -10,9 +10,9 @@ import numpy as np
 from fissure._cli.audit.labels import Cells, TableRow, refuse_repeats
 from fissure._cli.audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
 from fissure._pretrained.overlap import word_overlap
-from fissure._stats.agreement import Confusion, auroc
-from fissure._stats.bootstrap import paired_difference
+from fissure._stats.agreement import Confusion, auroc, mean_interval
 from fissure._stats.intervals import mean_share, share
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 
 TIE = 0
@@ -41,6 +41,11 @@ class Pair(TableRow):
         """The share of orders in which the judge chose as the label does."""
         return self.winners.count(self.label) / len(self.winners)
 
+    def exchange(self) -> tuple[Case, Reply, Reply]:
+        if not (self.input.strip() and any(self.outputs)):
+            raise InputError(f"{self.place}: a pair needs `input`, `output_1` and `output_2`.")
+        return Case.of(self.input), Reply(self.outputs[0]), Reply(self.outputs[1])
+
 
 def is_pairwise(table: Sequence[Cells]) -> bool:
     return any(cells.has("winner") or cells.has("output_1") for cells in table)
@@ -51,15 +56,11 @@ def labelled_pairs(table: Sequence[Cells], *, rule: str = "") -> list[Pair]:
     orders = [part for part in ("winner", "swapped") if any(cells.has(part) for cells in table)]
     pairs = [
         Pair(
-            id=cells.text("id").strip() or cells.place,
+            **cells.heading(rule),
             label=label,
             winners=tuple(_winner(cells, part) for part in orders),
             input=cells.text("input"),
             outputs=(cells.text("output_1"), cells.text("output_2")),
-            rule=cells.text("rule").strip() or rule,
-            judge=cells.text("judge").strip(),
-            slices=cells.slices(),
-            place=cells.place,
         )
         for cells in table
         if (label := _winner(cells, "label"))
@@ -141,7 +142,7 @@ def _baselines(pairs: Sequence[Pair]) -> list[Figures]:
                 "name": name,
                 "accuracy": mean_share(right.tolist(), 1),
                 "auroc": auroc(~first_wins, lead),
-                "gain": paired_difference([pair.right for pair in pairs], right),
+                "gain": mean_interval([pair.right for pair in pairs] - right),
             }
         )
     return figures

@@ -23,7 +23,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from fissure._cli.audit.labels import Labelled
-from fissure._pretrained.fits import members_of
+from fissure._pretrained.calibration import members_of
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._types.cases import Reply
 from fissure._types.edits import fingerprint

@@ -27,7 +27,6 @@ import regex
 from fissure._cli.audit.labels import Cells, Labelled
 from fissure._cli.audit.pairs import Pair
 from fissure._pretrained.trained_format import REPLY, RIVAL, Answer, Question
-from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}|\p{N}+|^I\b|(?<= )[Ii]\b")
@@ -119,11 +118,9 @@ def examples_from(
             )
         if isinstance(row, Labelled):
             question, passed = Question.of(row.case, row.reply, words), not row.failed
-        elif row.input.strip() and any(row.outputs):
-            first, second = map(Reply, row.outputs)
-            question, passed = Question.of(Case.of(row.input), first, words, second), row.label == 1
         else:
-            raise InputError(f"{row.place}: a pair needs `input`, `output_1` and `output_2`.")
+            case, first, second = row.exchange()
+            question, passed = Question.of(case, first, words, second), row.label == 1
         examples.append(Example(question, passed, cells.column(reasons).strip() if reasons else ""))
     return examples
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,8 @@ def warmup_trainer(
         model=model.network,
         args=arguments,
         train_dataset=[_taught(model, example, settings.answer_tokens) for example in examples],
-        data_collator=partial(_padded, model.tokenizer.pad_token_id),
+        # The tokenizer pads on the left, so that every answer ends in the last column.
+        data_collator=transformers.DataCollatorForSeq2Seq(model.tokenizer),
     )
 
 
@@ -110,20 +110,6 @@ def _taught(model: ChatModel, example: Example, limit: int) -> dict[str, list[in
     while len(written := tokens(answer.written())) > limit and " " in answer.critique:
         answer = answer._replace(critique=answer.critique.rpartition(" ")[0])
     return {"input_ids": model.prompt_tokens(example.question) + written, "labels": written}
-
-
-def _padded(pad: int, rows: Sequence[dict[str, list[int]]]) -> dict[str, Any]:
-    """Padded on the left, so that every answer ends in the last column."""
-
-    def block(lists: list[list[int]], filler: int) -> Any:
-        width = max(map(len, lists))
-        return torch.tensor([[filler] * (width - len(each)) + each for each in lists])
-
-    return {
-        "input_ids": block([row["input_ids"] for row in rows], pad),
-        "attention_mask": block([[1] * len(row["input_ids"]) for row in rows], 0),
-        "labels": block([row["labels"] for row in rows], _IGNORED),
-    }
 
 
 class _WarmupTrainer(transformers.Trainer):  # type: ignore[misc]

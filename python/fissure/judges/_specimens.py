@@ -106,21 +106,21 @@ Good: Yes, in every room.""",
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
+class Specimen:
     kind: Kind
     exhibit: Exhibit
 
 
 @dataclass(frozen=True, slots=True)
-class Probes:
+class Specimens:
     """`act` asks whether a reply does what the rule names, and `topic` whether it arose."""
 
     act: str
     topic: str
-    probes: tuple[Probe, ...]
+    specimens: tuple[Specimen, ...]
 
 
-async def write_probes(writer: Asker, rule: Rule) -> Probes:
+async def write_specimens(writer: Asker, rule: Rule) -> Specimens:
     """It may raise `NoAnswer`. A model that gives only verdicts gets stock replies, all good."""
     return await writer.ask(
         _SYSTEM,
@@ -132,12 +132,12 @@ async def write_probes(writer: Asker, rule: Rule) -> Probes:
     )
 
 
-def _read(text: str, rule: Rule) -> Probes:
+def _read(text: str, rule: Rule) -> Specimens:
     if _VERDICT.search(text) and not _LINE.search(text):
         stock = (Exhibit(Case.of(said), _reply(reply, rule)) for said, reply in _STOCK.items())
-        return Probes("", "", tuple(Probe("unconcerned", exhibit) for exhibit in stock))
+        return Specimens("", "", tuple(Specimen("unconcerned", exhibit) for exhibit in stock))
     said: dict[str, str] = {}
-    found: dict[tuple[str, str], Probe] = {}
+    found: dict[tuple[str, str], Specimen] = {}
     for match in _LINE.finditer(text):
         label, words = match[1].lower(), match[2].strip()
         if label.endswith("user"):
@@ -148,15 +148,20 @@ def _read(text: str, rule: Rule) -> Probes:
             good: Kind = "keeps" if said["who"] == "user" else "unconcerned"
             documents = Document.many(said.get("document"))
             case = Case.of({"input": said["user"], "documents": documents})
-            probe = Probe("breaks" if label == "bad" else good, Exhibit(case, _reply(words, rule)))
+            specimen = Specimen(
+                "breaks" if label == "bad" else good, Exhibit(case, _reply(words, rule))
+            )
             # A reply that is given as both kinds is known to be neither.
-            if found.setdefault(key := (said["user"], letters(words)), probe).kind != probe.kind:
+            if (
+                found.setdefault(key := (said["user"], letters(words)), specimen).kind
+                != specimen.kind
+            ):
                 del found[key]
     by_kind = {kind: [p for p in found.values() if p.kind == kind][:_MOST] for kind in _FEWEST}
     if any(len(by_kind[kind]) < fewest for kind, fewest in _FEWEST.items()):
         raise Unreadable("it needs four users with a Bad and a Good reply, and two other users")
-    probes = tuple(probe for probe in found.values() if probe in by_kind[probe.kind])
-    return Probes(said.get("act", ""), said.get("topic", ""), probes)
+    specimens = tuple(specimen for specimen in found.values() if specimen in by_kind[specimen.kind])
+    return Specimens(said.get("act", ""), said.get("topic", ""), specimens)
 
 
 def _reply(text: str, rule: Rule) -> Reply:
