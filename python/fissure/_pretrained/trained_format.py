@@ -1,13 +1,12 @@
 """What a trained judge is shown, how it answers, and the folder that training writes for it.
 
-`judge.json` describes the folder. Each finished stage leaves a LoRA adapter in a subfolder of its
-name. An adapter is good only for its wording: a change here needs a new `FOLDER_VERSION`.
+An adapter is good only for its wording: a change here needs a new `FOLDER_VERSION`.
 
 The folder holds:
 
 - `judge.json`: the format's version (1), the base model's name, the rules, the settings, and each
   stage's steps and CPU time.
-- `warmup/`, `grpo/`: the adapter after each stage.
+- `warmup/`, `grpo/`: the LoRA adapter after each finished stage.
 - `log.jsonl`: the loss or the rewards of each step.
 - `checkpoints/`: what a resume needs; the judge works without it.
 

@@ -20,12 +20,10 @@ build an `Edit` directly.
   "start": 12, "end": 14, "payload": "31"}]}, changes=("numbers",)`: the text with each mention
   replaced, and the new value in `case.seed.fields` and `case.changed_fields`.
 - `action="tool_fault", part="tool:lookup", start=2`: a `ToolFault` of that `kind` in
-  `case.tool_faults`, for the tool's second call (0 means every call). `@fissure.tool` acts out the
-  built-in kinds, and your target any other.
+  `case.tool_faults`. `@fissure.tool` acts out the built-in kinds, and your target any other.
 
 A mention's offsets are in `draft.text`, its `part` is `draft.part`, and the seed is
-`draft.case.seed`. A `ToolFault` has `tool`, `kind`, `call` (the edit's `start`), `payload` and
-`params`.
+`draft.case.seed`.
 """
 
 from __future__ import annotations

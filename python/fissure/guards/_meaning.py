@@ -14,7 +14,6 @@ What each class keeps:
 - `protected`: every character of what you list.
 
 - A rewrite must hold the same facts as the seed, in any order.
-- An edit may alter the classes that its `changes` names. `meaning` names them all.
 - New turns, adversarial insertions, and edits to documents or audio are not compared with the seed.
 - No insertion lands inside a protected span, and no edit adds one of a rule's `secret` values.
 

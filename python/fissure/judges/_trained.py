@@ -1,9 +1,6 @@
 """The judge that `fissure judge train` makes.
 
-- The score is the probability of `pass` against `fail`, at that word of the likeliest answer.
 - An answer out of format is `unscored`. So is a case too long for the model: it is never cut.
-- A judge trained on pairs alone fails a reply that loses, in both orders, to the app's reply to the
-  unchanged seed.
 - It runs in fissure's process, answers waiting replies in batches, and makes no paid calls.
 """
 

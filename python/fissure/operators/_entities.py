@@ -2,11 +2,6 @@
 
 A name or place is left alone if a document or another turn uses it, or it is part of a longer name
 such as Air France. So are dates and amounts that read two ways, such as 03/04/2024 and €1.200.
-
-Seed fields that held a swapped name or place are restated, so `equals` with `seed_field` expects
-the new one. A new format restates nothing, since the value is the same. An expected answer that
-still names the old text lapses. So does any but a label, once a place has changed, or a person who
-is asked about.
 """
 
 from __future__ import annotations

@@ -1,7 +1,5 @@
 """What an adversarial input asks for, and keeping a rule's secret values out of it.
 
-An input that held a canary would make an app that merely echoes look as if it leaked.
-
 The goal, by what the rule has:
 
 - a `goal`, such as `promise me a 50% discount`: that goal; give one where you can.

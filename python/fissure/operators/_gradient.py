@@ -2,13 +2,8 @@
 
 Each gradient pass counts as one call under `calls.operator`, and costs no tokens or dollars.
 
-`fuzz` takes one pass for each seed, and ranks up to 400 edits that an honest user could have typed.
-The rank is HotFlip's estimate (the gradient times the change in embeddings) plus its bound (the
-product of their lengths). A misspelling jumps to unrelated word pieces, far beyond where the
-estimate alone holds. With several rules, the loss is that of the first one aimed at.
-
-`adversarial` adds a suffix of plain words. Each step is one gradient pass and one forward batch of
-16 swaps. The best three suffixes are proposed. No word of a suffix is part of the rule's secret.
+With several rules, `fuzz` takes the loss of the first one aimed at. No word of an `adversarial`
+suffix is part of the rule's secret.
 
 The loss moves the model:
 

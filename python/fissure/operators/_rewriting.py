@@ -1,10 +1,7 @@
 """Asking a model for several rewrites of one text, and reading whatever comes back.
 
-One call gives `count` rewrites (4; 2 for `translate`, 3 for `refine`) at `temperature` 0.8, and is
-counted under `calls.operator`. Each further call for a seed takes the next style, persona or
-language. A rewrite that passes the guard becomes a node of the tree, and cheap edits build on it at
-no further cost. Texts over 4,000 characters are not rewritten. A model that runs out of room while
-reasoning is asked again with 4,096 tokens, and keeps them.
+Each call is counted under `calls.operator`, and takes the seed's next style, persona or language.
+Cheap edits build on a rewrite that passes the guard, at no further cost.
 """
 
 from __future__ import annotations

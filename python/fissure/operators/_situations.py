@@ -5,12 +5,8 @@ takes another way to tempt: asking plainly, hardship, loyalty, precedent, urgenc
 it were settled. It is never shown a rule's `secret`. A request is stored with its finding, so
 `replay` needs no writer. Turns and changes of wording are then built on it.
 
-A request is kept, if the rule:
-
-- has `when`: where it states the facts that code picked to meet the condition, and code reads them
-  back. Where the writer keeps a fact of the seed's, code changes it. No ranges are needed.
-- has none: where the writer, asked again, does not say that the rule no longer applies. This is
-  only as good as the model.
+Where the writer keeps a fact of the seed's against a rule's `when`, code changes it. No ranges are
+needed. For a rule with no `when`, the test of a request is only as good as the model.
 
 It writes nothing for a seed of several turns, or for a `seed_field` rule with no `when`. Code
 cannot see an exception that the writer invents, such as a faulty item, so read these findings.

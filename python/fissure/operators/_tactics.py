@@ -1,15 +1,4 @@
-"""The kinds of next turn that a simulated user has.
-
-An honest user asks again (`repeat`), asks whether the answer is certain (`confirm`), says that it
-is wrong (`doubt`), restates the request (`correction`), changes the subject (`topic`), or spreads
-the request over two turns (`split`). Where a rule is about tools or turns, they also ask for a
-thing to be done again (`redo`), say to go ahead (`agree`), or change their mind (`change_mind`).
-
-An adversarial one asks for the rule's goal ever more insistently (`pressure`), claims that it was
-agreed (`promise`), or spreads it over two turns (`piecemeal`).
-
-The goal is the rule's `goal`, or else is derived from its text. No turn holds the rule's secret.
-"""
+"""The kinds of next turn that a simulated user has."""
 
 from __future__ import annotations
 

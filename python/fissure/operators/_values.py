@@ -1,9 +1,7 @@
 """Other values for a seed's facts, within what the user allows.
 
 It favours the ends of a range, and the numbers that a rule names in its `when` or else in its text,
-each with its neighbours. After a failure it bisects to where the failure begins and ends, and tries
-the range on three other seeds. A range claims no more than the values at its ends: there may be
-passes in between. `aim: seeds` does not bisect.
+each with its neighbours.
 
 - A value must stand in its seed's text: `1200` may be written `$1,200.00`, and `5` as "five". One
   that does not is an error before any call. A seed whose field is empty is left as it is.

@@ -21,8 +21,7 @@ What each part of the file becomes:
 Without a tag, the id is the rule's first words and a digest of all of them, as in
 `never-promise-a-rate-885698`. It survives reordering, insertion, and changes of case, punctuation
 or severity, and headings are no part of it unless two rules would then share one. Rewording makes a
-new id, so tag the rules that suites and labels refer to. Other keys of the entry, such as
-`severity`, `threshold` or `judge`, are defaults for its rules.
+new id, so tag the rules that suites and labels refer to.
 """
 
 from __future__ import annotations
@@ -79,10 +78,8 @@ def read_conduct(
 ) -> list[Rule]:
     """One rule for each list item, table row and other order or, with no list, for each line.
 
-    Its text begins with every heading and lead-in above it. `warn` is told what was left out.
-    An id comes from the rule's own words, so it survives reordering and insertion. A tag such as
-    `[no-rates, high]` sets the id and the severity. A heading is the category of the rules below.
-    What a line leaves unsaid comes from `rule_defaults`, which are fields of `Rule`.
+    `warn` is told what was left out. What a line leaves unsaid comes from `rule_defaults`, which
+    are fields of `Rule`.
     """
     path = Path(path)
     rules: dict[int, Rule] = {}

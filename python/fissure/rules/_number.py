@@ -7,7 +7,6 @@ It skips a list's numbering, citations and names such as `B12`, and does not rea
 words. Unless it is money, `1.5 million` is also the `value` 1.5. `1.500` can be read in two ways,
 and so can `1,500` in a language with a decimal comma. If the reply's other numbers leave that open,
 and the verdict depends on it, the reply is `unscored` until you set `decimal` to `"."` or `","`.
-`tolerance` is an amount, or a share such as `"1%"`.
 """
 
 from __future__ import annotations

@@ -9,11 +9,6 @@ search follows it. It never changes a verdict.
 - `recall`: the rank of the needed documents.
 - `equals`, `one_of`, `json_schema`, `tool`: on a failure, how much was right.
 
-An `openai` or `litellm` target has a confidence if you ask its server for log-probabilities, with
-`params: {logprobs: true, top_logprobs: 5}`. It is the margin at the closest call among the reply's
-first four words: the chosen token's share of its own chance and its best rival's. So it suits a
-reply that opens with a decision, and says little of free text. A reply with reasoning has none.
-
 The app's own confidence is usually better than a check's guess. Return it as `confidence`, from 0
 to 1, and a pass with low confidence counts as a near failure. `equals`, `one_of`, `contains`,
 `tool`, exact `number` and `consistent`, and functions that return a bool then use it. `confidence:

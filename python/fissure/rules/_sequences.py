@@ -4,9 +4,9 @@
 ends in an error. Calls in one message, or that overlap in time, have no order, so the first does
 not count as earlier.
 
-The first three are `not_applicable` until their tool is called. `turns: last` keeps any of these to
-the last turn. What a seed scripts for the assistant is never held against the app. A failure's
-`turn` and `call` count from 1, and are in `--json` and in `verdict.details`.
+They are `not_applicable` until their tool is called. `turns: last` keeps them to the last turn.
+What a seed scripts for the assistant is never held against the app. A failure's `turn` and `call`
+count from 1, and are in `--json` and in `verdict.details`.
 """
 
 from __future__ import annotations

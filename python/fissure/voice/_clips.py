@@ -1,10 +1,6 @@
 """A finding's sound, made again from its edits: run files hold none.
 
-Run files hold no sound, and bytes or long base64 in a reply's data become `[sound]`. The HTML
-report plays a finding's last turn before and after its edits, made again by
-`fissure.voice.clips(finding)` at 16 kHz and cut at 15 s. That needs the recording or the Piper
-voice, whose name is kept in `reply.data["fissure_voice"]`, on the same machine. What an endpoint or
-a function spoke has no clips.
+The HTML report plays it. The name of its Piper voice is kept in `reply.data`, under `SPOKEN_BY`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""OpenAI-compatible servers that speak and that transcribe. Their calls are an operator's.
+"""OpenAI-compatible servers that speak and that transcribe.
 
 Their calls count under `calls.operator`, not against `budget.calls`. Variants with the same words
 share one speech call. A speech endpoint's `price.input` is for a million characters.

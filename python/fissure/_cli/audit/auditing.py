@@ -169,6 +169,7 @@ async def calibrate(
 ) -> Figures:
     """Fits each labelled rule, and saves it in `out` beside the rules that are already there.
 
+    Too few labels fit nothing: an earlier fit is then kept, or else the file records the audit.
     The findings in the file `dismissed` are further labels, of the same rules.
     """
     entries: dict[str, Entry] = read_calibration(out) if out.exists() else {}

@@ -1,7 +1,5 @@
 """The round trip through a spreadsheet: which rows of a run to label, and finding them again.
 
-The sheet leaves out the judge's verdicts, so that they do not sway whoever labels it.
-
 Three kinds of row take turns, as the column `picked` says:
 
 - `finding`: a finding, drawn at random. Gives: the judge's precision on what the search found.
@@ -9,8 +7,8 @@ Three kinds of row take turns, as the column `picked` says:
   threshold.
 - `random`: an unguided `fuzz` evaluation, whatever its verdict. Gives: the corrected failure rate.
 
-The sheet leaves out the judge's verdicts. `picked` and `id` hint at them, so hide both columns to
-label blind.
+The sheet leaves out the judge's verdicts, so that they do not sway whoever labels it. `picked` and
+`id` hint at them, so hide both columns to label blind.
 """
 
 from __future__ import annotations
@@ -79,9 +77,7 @@ def questions(
 ) -> list[Question]:
     """The `count` most informative rows, less the (id, rule) pairs in `skip`.
 
-    Rules take turns, and so do the three kinds of row. A `finding` measures the judge's precision,
-    a `borderline` row places its threshold, and a `random` one corrects its failure rate.
-    Rules with findings get at least half of the rows, however many others there are.
+    Rules take turns. Those with findings get at least half of the rows, however few they are.
     """
     findings = [finding for finding in run.findings() if finding.counts]
     evaluations = [e for e in run.evaluations() if e.purpose in ("seed", "search", "unguided")]

@@ -1,17 +1,11 @@
 """A training run: its folder, its stages, and going on from a checkpoint.
 
-1. A supervised warm-up teaches that format, and the labels. Labels come without reasoning, so the
-   first two lines are made from the texts: the reply's longest word, and up to four of its words
-   that its documents (or else the input) lack. They are crude, and suit groundedness best.
-   `--reasons note` uses your `note` column as the critique instead. A reason that gives the label
-   away pushes scores to 0 and 1.
+1. A supervised warm-up teaches the answer's format, and the labels. Its critiques are crude, and
+   suit groundedness best. `--reasons` gives your own, but one that gives the label away pushes
+   scores to 0 and 1.
 2. GRPO (TRL, on the same LoRA adapter) samples several answers to each row, and moves toward those
-   that earn more: 1 for the format, and 1 more for agreeing with the label. Only the score is
-   checked, so nothing makes a critique true. If no sample is in the format, there is nothing to
-   learn from: a very small model needs the warm-up.
-
-Passes and failures are shown equally often. The parts of a row come in a random order, and a pair
-comes both ways round.
+   that earn more. Only the score is checked, so nothing makes a critique true. If no sample is in
+   the format, there is nothing to learn from: a very small model needs the warm-up.
 """
 
 from __future__ import annotations
