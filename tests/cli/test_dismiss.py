@@ -28,7 +28,8 @@ def project(tmp_path):
 def test_a_dismissed_bug_stays_out_of_reports_and_later_runs_until_it_is_undone(project, capfd):
     config, run, (thanks, capitals) = project
     assert command(capfd, "dismiss", run, capitals.id, "--reason", "Meant so.")[0] == 0
-    assert "1 bug (1 confirmed), from" in (report := command(capfd, "report", run)[1]) and "dismissed" in report
+    report = command(capfd, "report", run)[1]
+    assert "1 bug (1 confirmed), from" in report and "dismissed" in report
     later = fissure.run(config, budget=300)
     assert all("thank" in bug.example.input.lower() for bug in later.bugs) and later.bugs
     assert set(later.dismissed.values()) == {"Meant so."}

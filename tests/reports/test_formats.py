@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from support.suite_commands import command
 
 import fissure
-from fissure._reports.contents import read_report
+from fissure._reports.contents import Report
 from fissure._reports.formats import render
 from fissure._reports.wording import for_shell
 from fissure._run.runfile import RunFile
@@ -125,9 +125,9 @@ def test_the_name_gives_the_format_and_no_run_file_is_written_over(mixed, tmp_pa
 
 def with_findings(run, findings, judges=None):
     with RunFile.open(run.path) as opened:
-        model = read_report(opened, judges or {})
-    result = replace(model.result, findings=findings, bugs=bugs_of(findings))
-    return render(replace(model, result=result), "html")
+        model = Report(opened, judges or {})
+    model.result = replace(model.result, findings=findings, bugs=bugs_of(findings))
+    return render(model, "html")
 
 
 def test_a_page_of_30_000_long_spoken_findings_stays_under_10_mb(mixed, monkeypatch):

@@ -15,7 +15,7 @@ from fissure._cli.audit.trust import judge_trust
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
-from fissure._reports.contents import read_report
+from fissure._reports.contents import Report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
 from fissure._reports.summary import plain_table
@@ -45,7 +45,7 @@ def report_command(args: argparse.Namespace) -> int:
     name = args.format or format_for(out)
     with RunFile.open(args.run) as run:
         judges = {rule: trust._asdict() for rule, trust in judge_trust(run).items()}
-        report = read_report(run, judges, args.by)
+        report = Report(run, judges, args.by)
     # Without the mark, Excel assumes a code page.
     data = render(report, name).encode("utf-8-sig" if out and name == "csv" else "utf-8")
     if out is None:

@@ -19,6 +19,7 @@ from fissure._reports.wording import clock, counted, shown
 from fissure._run.progress import Progress, Watcher
 from fissure._run.runner import Run
 
+TOP = 5
 _SECONDS_A_LINE = 5
 _NOTES_A_LINE = 3
 _CAPS: dict[str, tuple[type, str]] = {
@@ -93,19 +94,13 @@ def watching(console: Console) -> Iterator[Watcher]:
         yield draw
 
 
-class _Given(argparse.Action):
-    """Also notes that the option was given: a summary otherwise shows what fits on a screen."""
-
-    def __call__(self, _: Any, args: argparse.Namespace, value: Any, __: Any = None) -> None:
-        args.top = args.asked_top = max(value, 0)
-
-
 def add_output_options(parser: argparse.ArgumentParser, summary: bool = False) -> None:
-    add = parser.add_argument
+    """With no `--top`, a `summary` shows what fits on a screen."""
+    add, top = parser.add_argument, None if summary else TOP
     add(
         "--json", action="store_true", help="print one JSON object; all else goes to standard error"
     )
-    add("--top", type=int, default=5, metavar="N", help="show N bugs in full", action=_Given)
+    add("--top", type=int, default=top, metavar="N", help="show N bugs in full")
     if summary:
         add("--verbose", action="store_true", help="show every bug, warning and table")
 
@@ -126,7 +121,7 @@ def see_through(args: argparse.Namespace, open_run: Callable[[], Run]) -> int:
     with json_only(args.json) as emit:
         with open_run() as run, watching(console(stderr=True)) as watch:
             result = run.wait(watch)
-        top, earlier = vars(args).get("asked_top"), vars(args).get("earlier")
+        top, earlier = args.top and max(args.top, 0), vars(args).get("earlier")
         print_summary(console(stderr=args.json), result, top, args.verbose, earlier)
         emit(result.summary())
     return result.exit_status

@@ -24,10 +24,8 @@ def console(stderr: bool = False) -> Console:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace")
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.push_render_hook(_NoPadding())
-        if "COLUMNS" not in os.environ:
-            made.width = 120
+    if not made.is_terminal and "COLUMNS" not in os.environ:
+        made.width = 120
     made.push_render_hook(_Escaping())
     return made
 
@@ -48,24 +46,13 @@ class _Escaped:
     inner: ConsoleRenderable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for each in console.render(self.inner, options):
+        segments = [*console.render(self.inner, options)]
+        if not (console.is_terminal or isinstance(self.inner, Text)):
+            # Tables fill their lines with spaces, which a log or a diff would keep.
+            lines = "".join(segment.text for segment in segments).split("\n")
+            segments = [Segment("\n".join(line.rstrip(" ") for line in lines))]
+        for each in segments:
             yield each if each.control else Segment(shown(each.text), each.style)
-
-
-class _NoPadding(RenderHook):
-    """Tables fill their lines with spaces, which a log or a diff would keep."""
-
-    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
-        return [each if isinstance(each, Text) else _Trimmed(each) for each in renderables]
-
-
-@dataclass(frozen=True, slots=True)
-class _Trimmed:
-    inner: ConsoleRenderable
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        text = "".join(segment.text for segment in console.render(self.inner, options))
-        yield Segment("\n".join(line.rstrip(" ") for line in text.split("\n")))
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
 from fissure._types.conditions import in_words
-from fissure._types.errors import InputError
 from fissure._types.findings import Finding, Result, first_seen
 
 Row = dict[str, Any]
@@ -30,41 +28,59 @@ _MOST_PLOTTED = 50
 _FLAKY_REPEATS = 10
 
 
-@dataclass(frozen=True, slots=True)
 class Report:
-    """`findings` in a row counts those that set the exit status. `curve` is (calls, findings)."""
+    """`judges` holds the audit's figures for each judged rule. `by` names fields to slice by.
 
-    result: Result
-    about: Row
-    rules: list[Row]
-    modes: list[Row]
-    operators: list[Row]
-    slices: dict[str, list[Row]]
-    fields: list[str]
-    curve: list[tuple[int, int]]
-    purposes: dict[str, int]
-    undecided: list[Row]
-    bug_curve: list[tuple[int, int]]
-    # What as many calls again would find, where the run can tell.
-    forecast: Estimate | None
-    answers: list[Row]
-    sweeps: list[Sweep]
-    states: dict[str, str]
-    # For each rule and reason: how many findings were dismissed, and one of them.
-    dismissed: list[Row]
+    `findings` are those that set the exit status, here and in a row. A curve is (calls, count).
+    """
 
-    @property
-    def findings(self) -> list[Finding]:
-        """Those that set the exit status."""
-        return [finding for finding in self.result.findings if finding.counts]
+    def __init__(self, run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> None:
+        self.result = result = run.result()
+        self.about, self.fields = _about(run), slice_fields(run.seeds, by)
+        self.verdict, self.headline = verdict_of(result), headline(result)
+        self.states, self.dismissed = rule_states(result), _dismissed(run, result)
+        self.findings = [finding for finding in result.findings if finding.counts]
+        by_id = {finding.id: finding for finding in self.findings}
+        self.sweeps = [
+            Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
+            for bug in result.bugs[:_MOST_PLOTTED]
+            for name in bug.cause.where
+        ]
+        tallies, answers = Tallies(), Answers(run.rules())
+        for evaluation in run.evaluations():
+            tallies.add(evaluation)
+            # Repeats would count one case many times.
+            if evaluation.purpose not in ("confirm", "chance"):
+                answers.add(evaluation, facts := evaluation.case.seed.fields)
+                for sweep in self.sweeps:
+                    sweep.add(evaluation, facts)
+        self.rules, self.answers = _rules(run, result, tallies, judges), answers.rows()
+        self.modes = self._rows(tallies.modes, lambda finding: [finding.mode])
+        operators = dict.fromkeys(run.meta("operators", ()), Count()) | tallies.operators
+        self.operators = self._rows(operators, lambda f: {edit.operator for edit in f.edits})
+        self.slices = {field_label(name): self._slice(tallies, name) for name in self.fields}
+        self.slices["turns"] = self._rows(tallies.turns, lambda f: [str(f.case.turns)])
+        self.purposes = dict(tallies.purposes.most_common())
+        self.undecided = sorted(tallies.undecided.values(), key=lambda row: -row["count"])
+        self.curve = _curve([finding.found_at for finding in self.findings], result)
+        self.bug_curve = _curve(first_seen(result.bugs, self.findings), result)
+        self._forecast = _forecast(run, result)
 
-    @property
-    def verdict(self) -> str:
-        return verdict_of(self.result)
+    def _rows(
+        self, counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]
+    ) -> list[Row]:
+        found = Counter(value for finding in self.findings for value in of(finding))
+        return [
+            {"name": name, **counts.get(name, Count()).figures(), "findings": found[name]}
+            for name in sorted({*counts, *found}, key=lambda name: (-found[name], name))
+        ]
 
-    @property
-    def headline(self) -> str:
-        return headline(self.result)
+    def _slice(self, tallies: Tallies, name: str) -> list[Row]:
+        counts: defaultdict[str, Count] = defaultdict(Count)
+        for seed_id, count in tallies.by_seed.items():
+            for value in values_of(tallies.seeds[seed_id], name):
+                counts[value].seen += count.seen
+        return self._rows(counts, lambda finding: values_of(finding.seed, name))
 
     @property
     def explanation(self) -> str:
@@ -93,7 +109,7 @@ class Report:
     @property
     def outlook(self) -> str:
         """Whether more budget is likely to find more."""
-        result, more = self.result, self.forecast
+        result, more = self.result, self._forecast
         if not self.about["searched"] or self.verdict == "inconclusive":
             return ""
         if result.stopped == "exhausted":
@@ -155,66 +171,8 @@ class Report:
         return for_shell(*words)
 
 
-def read_report(run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> Report:
-    """`judges` holds the audit's figures for each judged rule. `by` names fields to slice by."""
-    result, fields, tallies = run.result(), slice_fields(run.seeds, by), Tallies()
-    findings = [finding for finding in result.findings if finding.counts]
-    by_id = {finding.id: finding for finding in findings}
-    sweeps = [
-        Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
-        for bug in result.bugs[:_MOST_PLOTTED]
-        for name in bug.cause.where
-    ]
-    answers = Answers(run.rules())
-    for evaluation in run.evaluations():
-        tallies.add(evaluation)
-        # Repeats would count one case many times.
-        if evaluation.purpose not in ("confirm", "chance"):
-            facts = evaluation.case.seed.fields
-            answers.add(evaluation, facts)
-            for sweep in sweeps:
-                sweep.add(evaluation, facts)
-
-    def rows(counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]) -> list[Row]:
-        found = Counter(value for finding in findings for value in of(finding))
-        names = sorted({*counts, *found}, key=lambda name: (-found[name], name))
-        return [
-            {"name": name, **counts.get(name, Count()).figures(), "findings": found[name]}
-            for name in names
-        ]
-
-    def by_field(name: str) -> list[Row]:
-        counts: defaultdict[str, Count] = defaultdict(Count)
-        for seed_id, count in tallies.by_seed.items():
-            for value in values_of(tallies.seeds[seed_id], name):
-                counts[value].seen += count.seen
-        return rows(counts, lambda finding: values_of(finding.seed, name))
-
-    searched = dict.fromkeys(run.meta("operators", ()), Count())
-    return Report(
-        result=result,
-        about=_about(run),
-        rules=_rules(run, result, tallies, judges),
-        modes=rows(tallies.modes, lambda finding: [finding.mode]),
-        operators=rows(searched | tallies.operators, lambda f: {e.operator for e in f.edits}),
-        slices={
-            **{field_label(name): by_field(name) for name in fields},
-            "turns": rows(tallies.turns, lambda finding: [str(finding.case.turns)]),
-        },
-        fields=fields,
-        curve=_curve([finding.found_at for finding in findings], result.calls["target"]),
-        bug_curve=_curve(first_seen(result.bugs, findings), result.calls["target"]),
-        purposes=dict(tallies.purposes.most_common()),
-        undecided=sorted(tallies.undecided.values(), key=lambda row: -row["count"]),
-        states=rule_states(result),
-        dismissed=_dismissed(run, result),
-        forecast=_forecast(run, result),
-        answers=answers.rows(),
-        sweeps=sweeps,
-    )
-
-
 def _dismissed(run: RunFile, result: Result) -> list[Row]:
+    """For each rule and reason: how many findings were dismissed, and one of them."""
     rows: dict[tuple[str, str], Row] = {}
     for finding in run.findings(dismissed_too=True) if result.dismissed else ():
         if (reason := result.dismissed.get(finding.id)) is not None:
@@ -227,10 +185,7 @@ def _forecast(run: RunFile, result: Result) -> Estimate | None:
     variants = result.calls["target"] - result.seeds
     if variants < max(_FEWEST_VARIANTS, _FEWEST_A_SEED * result.seeds):
         return None
-    try:
-        return forecast_run(run, result)[1]
-    except InputError:
-        return None
+    return forecast_run(run, result)[1]
 
 
 def _nearby(path: Path) -> str:
@@ -290,7 +245,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
     return list(rows.values())
 
 
-def _curve(found_at: Sequence[int], calls: int) -> list[tuple[int, int]]:
+def _curve(found_at: Sequence[int], result: Result) -> list[tuple[int, int]]:
     points = list({at: n for n, at in enumerate(sorted(found_at), 1)}.items())
     step = len(points) // _CURVE_POINTS + 1
-    return [(0, 0), *points[step - 1 :: step], (calls, len(found_at))]
+    return [(0, 0), *points[step - 1 :: step], (result.calls["target"], len(found_at))]

@@ -66,7 +66,7 @@ def _clipped(text: str) -> str:
     return f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}"
 
 
-def audio_words(edit: Edit) -> str:
+def _audio_words(edit: Edit) -> str:
     """In the effect's own unit, or by its strength where this release does not know the effect."""
     from fissure.voice import describe  # Brings the HTTP client, which most reports do without.
 
@@ -95,7 +95,7 @@ def lines_of(finding: Finding) -> Iterator[Line]:
             moved = f"document {edit.start + 1} moved to place {edit.end + 1}"
             yield Line("documents", (("added", moved),))
         elif edit.action == "audio":
-            yield Line("audio", (("added", audio_words(edit)),))
+            yield Line("audio", (("added", _audio_words(edit)),))
         elif edit.part.startswith("document:"):
             number = int(edit.part.partition(":")[2])
             before = seed.documents[number].text

@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from fissure._reports.contents import Report
 from fissure._reports.listing import facts_of_bug, measured, with_a_cause, with_no_pattern
-from fissure._reports.markup import audio_words, lines_of
+from fissure._reports.markup import lines_of
 from fissure._reports.plots import bugs_by_calls
 from fissure._reports.tallies import field_label, values_of
 from fissure._reports.verdicts import barely_tested, beside_rates, reasons_not_judged
@@ -34,7 +34,6 @@ from fissure._reports.wording import (
     transcript,
 )
 from fissure._search.holding import warnings_on
-from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Bug, Finding, in_turns
 
@@ -69,7 +68,6 @@ def _environment() -> Environment:
     plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
     environment.filters.update(
         {each.__name__: each for each in (*plain, facts_of_bug, measured, beside_rates)},
-        edit_words=_edit_words,
         prose=_prose,
         reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
     )
@@ -81,21 +79,6 @@ def _prose(text: str) -> Markup:
     """A message that has names in backticks, with those set as code."""
     parts = enumerate(re.split(r"`([\w@.\-\[\]]+)`", shown(text, _LONGEST)))
     return Markup().join(Markup("<code>{}</code>").format(p) if at % 2 else p for at, p in parts)
-
-
-def _edit_words(edit: Edit) -> str:
-    new, old = (f"“{text.strip()[:60]}”" for text in (edit.payload, edit.original))
-    if edit.action == "audio":
-        return audio_words(edit)
-    if edit.action in ("value", "tool_fault"):
-        return f"{edit.part.replace(':', ' ', 1)}: {edit.params.get('value', edit.kind)}"
-    if edit.action != "replace":
-        return f"{edit.action.replace('_', ' ')} {new if edit.payload else ''}".strip()
-    if edit.original.strip() == edit.payload.strip():
-        return "changes spaces"
-    if edit.original.strip() and edit.payload.strip():
-        return f"{old} to {new}"
-    return f"adds {new}" if edit.payload.strip() else f"drops {old}"
 
 
 class _Section(NamedTuple):

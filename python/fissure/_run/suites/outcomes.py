@@ -20,7 +20,7 @@ from fissure._run.suites.samples import Input, Samples, tally
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.counting import has_data, is_blank, reads_blank
 from fissure._search.holding import IF_BLANK
-from fissure._types.errors import BudgetSpent, EndpointStopped, suggest
+from fissure._types.errors import BudgetSpent, suggest
 from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Lab
 from fissure._types.rules import SEVERITIES, Rule, Severity, first_stage
@@ -52,10 +52,7 @@ def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
 
 @dataclass(eq=False)
 class Judging:
-    """Under fissure's own rule `responds`, an error counts only if it persists while the app is up.
-
-    `renewal` is the command for a new baseline.
-    """
+    """`renewal` is the command for a new baseline."""
 
     samples: Samples
     baseline: Baseline | None = None
@@ -63,9 +60,7 @@ class Judging:
     renewal: str = ""
 
     def __post_init__(self) -> None:
-        self.cases, self._rules, self._is_up = self.samples.cases, self.samples.rules, False
-        self._compared: dict[tuple[Input, str], Comparison] = {}
-        self._gate: Gate | None = None
+        self.cases, self._rules = self.samples.cases, self.samples.rules
 
     async def play(self, lab: Lab, repeats: int) -> None:
         """Sends each case so many times, and then whatever else it takes to decide them."""
@@ -73,21 +68,11 @@ class Judging:
         await samples.send(lab, dict.fromkeys(samples.inputs, repeats))
         # The planned repeats are all in, so a cap met here leaves only some cases undecided.
         with suppress(BudgetSpent):
-            if not (samples.counts_errors or samples.app.limits.side_effects):
-                # Errors in a row are to be expected where only the inputs that erred are sent.
-                with suppress(EndpointStopped):
-                    await samples.make_up_for_errors(lab)
-            if samples.own_crashes and any(each.crashes for each in samples.inputs):
-                self._is_up = await samples.probe(lab, lambda sent: sent.reply.error is None)
+            await samples.look_into_errors(lab)
             if self._blind_spots():
                 await samples.probe(lab, _shows_calls)
             while wanted := self._wanted():
                 await samples.send(lab, wanted, extra=True)
-
-    def _seen(self, sent: Input, rule: str, evaluations: list[Evaluation]) -> list[Evaluation]:
-        if self.samples.own_crashes and rule == CRASH and not (sent.crashes and self._is_up):
-            return [each for each in evaluations if each.reply.error is None]
-        return evaluations
 
     def _rules_of(self, case: SuiteCase) -> list[str]:
         """An input's first case also answers for the rules that no case of that input names."""
@@ -98,15 +83,15 @@ class Judging:
         return [case.rule, *(r for r in self._rules if case is cases[0] and r not in named)]
 
     def _tallies(self, case: SuiteCase) -> dict[str, Reproduced]:
-        sent = self.samples.of[case.id]
-        seen = ((rule, self._seen(sent, rule, sent.planned)) for rule in self._rules_of(case))
-        tallies = {rule: tally(planned, self._rules[rule]) for rule, planned in seen}
+        planned = self.samples.of[case.id].planned
+        tallies = {rule: tally(planned, self._rules[rule]) for rule in self._rules_of(case)}
         return {rule: counts for rule, counts in tallies.items() if counts.tried}
 
+    def _total(self, case: SuiteCase, rule: str) -> Reproduced:
+        return tally(self.samples.of[case.id].every, self._rules[rule])
+
     def _failures(self, case: SuiteCase, rule: str) -> list[Evaluation]:
-        sent = self.samples.of[case.id]
-        seen = self._seen(sent, rule, sent.planned + sent.extra)
-        return [each for each in seen if each.status(rule) == "fail"]
+        return [each for each in self.samples.of[case.id].every if each.status(rule) == "fail"]
 
     def _is_grave(self, rule: str) -> bool:
         return SEVERITIES.index(self._rules[rule].severity) >= SEVERITIES.index(self.fail_on)
@@ -132,41 +117,35 @@ class Judging:
                     seen.setdefault(rule, set()).update(forbidden_in(self._rules[rule], reasons))
         return {rule: sorted(things) for rule, things in seen.items()}
 
-    def _open_gate(self) -> Gate:
-        if self._gate is None:
-            known = self.baseline.tallies if self.baseline else []
-            flaky = sum(counts.status == "flaky" for counts in known)
-            for case in self.cases:
-                tallies = self.baseline.of(case) if self.baseline and not case.waived else {}
-                for rule, now in self._tallies(case).items():
-                    key, before = (self.samples.of[case.id], rule), tallies.get(rule, Reproduced())
-                    if before.tried and self._is_grave(rule) and key not in self._compared:
-                        self._compared[key] = Comparison(rule, before, now)
-                        flaky -= before.status == "flaky"
-                    else:
-                        flaky += now.status == "flaky"
-            self._gate = Gate(list(self._compared.values()), max(flaky, 0))
-        return self._gate
+    def _gate(self) -> Gate:
+        """On all the repeats so far. It also renews `_compared`."""
+        self._compared: dict[tuple[Input, str], Comparison] = {}
+        known = self.baseline.tallies if self.baseline else []
+        flaky = sum(counts.status == "flaky" for counts in known)
+        for case in self.cases if self.baseline else ():
+            tallies = self.baseline.of(case) if self.baseline and not case.waived else {}
+            for rule, now in self._tallies(case).items():
+                sent, before = self.samples.of[case.id], tallies.get(rule, Reproduced())
+                if before.tried and self._is_grave(rule) and (sent, rule) not in self._compared:
+                    extra = tally(sent.extra, self._rules[rule])
+                    self._compared[sent, rule] = Comparison(
+                        rule, before, now, extra, len(sent.extra)
+                    )
+                    flaky -= before.status == "flaky"
+                else:
+                    flaky += now.status == "flaky"
+        return Gate(list(self._compared.values()), max(flaky, 0))
 
     def _wanted(self) -> dict[Input, int]:
-        """The further repeats that the gate asks for, given those so far."""
-        gate, times = self._updated_gate(), Counter[Input]()
-        wanted = gate.wanted()
+        """The further repeats that the gate asks for."""
+        wanted, times = self._gate().wanted(), Counter[Input]()
         for (sent, rule), compared in self._compared.items():
             if compared in wanted and not self._first_of_its_kind(sent.cases[0], rule):
                 times[sent] = max(times[sent], wanted[compared])
         return times
 
-    def _updated_gate(self) -> Gate:
-        gate = self._open_gate()
-        for (sent, rule), compared in self._compared.items():
-            if compared.sent < len(sent.extra):
-                compared.extra = tally(self._seen(sent, rule, sent.extra), self._rules[rule])
-                compared.sent = len(sent.extra)
-        return gate
-
     def quiet(self) -> list[str]:
-        """The cases that failed in the baseline, and did not now."""
+        """Once there are `outcomes`: the cases that failed in the baseline, and did not now."""
         compared = self._compared.items()
         quiet = (sent for (sent, _), c in compared if c.before.failed and not c.total.failed)
         return [sent.cases[0].id for sent in dict.fromkeys(quiet)]
@@ -188,7 +167,7 @@ class Judging:
         return spots
 
     def outcomes(self) -> list[CaseOutcome]:
-        gate = self._updated_gate()
+        gate = self._gate()
         changes: dict[Comparison, CaseStatus] = dict.fromkeys(gate.undecided(), "no_verdict")
         worse = gate.worse()
         changes |= dict.fromkeys(worse, "fail") if worse else dict.fromkeys(gate.better(), "fixed")
@@ -196,7 +175,7 @@ class Judging:
         blank = self._blank_cases()
         for case in self.cases:
             rules = self._rules_of(case)
-            judged = [each for rule in rules if (each := self._judge(case, rule, changes))]
+            judged = [each for rule in rules if (each := self._judge(case, rule, gate, changes))]
             gaps = [*self._gaps(case, broken, blind.get(case.id))]
             if case.id in blank and not any(self._failures(case, rule) for rule in rules):
                 gaps.append(f"Its replies had no text. {IF_BLANK}")
@@ -211,9 +190,9 @@ class Judging:
         return outcomes
 
     def _judge(
-        self, case: SuiteCase, rule: str, changes: dict[Comparison, CaseStatus]
+        self, case: SuiteCase, rule: str, gate: Gate, changes: dict[Comparison, CaseStatus]
     ) -> _Judged | None:
-        sent, gate = self.samples.of[case.id], self._open_gate()
+        sent = self.samples.of[case.id]
         compared = None if case.waived else self._compared.get((sent, rule))
         change = changes.get(compared) if compared else None
         if not (change or self._failures(case, rule)):
@@ -240,10 +219,6 @@ class Judging:
         if change and rule in gate.changed_rules:
             told += " Over all cases, the rule has changed by more than chance explains."
         return change or "known", told + ended
-
-    def _total(self, case: SuiteCase, rule: str) -> Reproduced:
-        sent = self.samples.of[case.id]
-        return tally(self._seen(sent, rule, sent.planned + sent.extra), self._rules[rule])
 
     def _broken_rules(self) -> list[str]:
         """Those that gave no verdict on most replies, as when a check raises."""
@@ -294,7 +269,9 @@ class Judging:
 
     def _is_lost_to_errors(self, case: SuiteCase, replies: int) -> bool:
         sent = self.samples.of[case.id]
-        if self.samples.counts_errors or (case.rule == CRASH and sent.crashes and self._is_up):
+        if self.samples.counts_errors or (
+            case.rule == CRASH and sent.crashes and self.samples.is_up
+        ):
             return not replies and not self._failures(case, case.rule)
         return sent.crashes or len(sent.errors) > replies
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from fissure._run.dismissals import Dismissal, dismissal_of, dismissals_of, read
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.edits import fingerprint
+from fissure._types.errors import EndpointStopped
 from fissure._types.findings import CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Job, Lab, Trial
 from fissure._types.rules import Rule, Verdict
@@ -24,6 +26,7 @@ from fissure.rules import Responds
 
 _ANSWERS_AN_ERROR, _ERRORS_THAT_PERSIST = 4, 3
 _MOST_PROBES = 10
+_NO_VERDICT = Verdict(status="unscored")
 
 
 def tally(evaluations: Iterable[Evaluation], rule: Rule) -> Reproduced:
@@ -60,6 +63,10 @@ class Input:
     asked: int = 0
 
     @property
+    def every(self) -> list[Evaluation]:
+        return self.planned + self.extra
+
+    @property
     def errors(self) -> list[Evaluation]:
         return [each for each in self.planned if each.reply.error is not None]
 
@@ -79,7 +86,8 @@ class Samples:
     stand in for one that errs, only a crash is sent again.
 
     `probes` are the evaluations of inputs that are sent only to see what the app can do. With
-    `own_crashes`, the rule `responds` is fissure's and not the config's.
+    `own_crashes`, the rule `responds` is fissure's and not the config's. An error then breaks it
+    only if its input crashes while the app `is_up`.
     """
 
     def __init__(self, job: Job, cases: Sequence[SuiteCase], retest: bool = False) -> None:
@@ -99,7 +107,9 @@ class Samples:
             if case.rule in self.rules:
                 self.of[case.id].cases.append(case)
         self.inputs = [each for each in inputs.values() if each.cases]
-        self._mendable = [each for each in self.inputs if not retest or each.cases[0].rule == CRASH]
+        mendable = () if self.counts_errors or job.app.limits.side_effects else self.inputs
+        self._mendable = [each for each in mendable if not retest or each.cases[0].rule == CRASH]
+        self.is_up = False
         self.probes: list[Evaluation] = []
 
     async def send(self, lab: Lab, times: Mapping[Input, int], extra: bool = False) -> None:
@@ -115,9 +125,15 @@ class Samples:
         trials = (partial(send, each) for turn in turns for each in times if turn < times[each])
         await together(trials, self._width)
 
-    async def make_up_for_errors(self, lab: Lab) -> None:
-        while inputs := [each for each in self._mendable if each.unmended and not each.crashes]:
-            await self.send(lab, dict.fromkeys(inputs, 1))
+    async def look_into_errors(self, lab: Lab) -> None:
+        # Errors in a row are to be expected where only the inputs that erred are sent.
+        with suppress(EndpointStopped):
+            while inputs := [each for each in self._mendable if each.unmended and not each.crashes]:
+                await self.send(lab, dict.fromkeys(inputs, 1))
+        if self.own_crashes and (crashing := [each for each in self.inputs if each.crashes]):
+            self.is_up = await self.probe(lab, lambda sent: sent.reply.error is None)
+            for each in crashing:
+                each.planned = [self._as_judged(each, done) for done in each.planned]
 
     async def probe(self, lab: Lab, is_enough: Callable[[Evaluation], object]) -> bool:
         """Sends unchanged seeds, the config's and then the suite's, until one shows enough.
@@ -148,9 +164,9 @@ class Samples:
 
     def _as_judged(self, sent: Input, done: Evaluation) -> Evaluation:
         verdicts = dict(done.verdicts)
-        # A retest is a part of a search, which has no such rule.
-        if self.own_crashes and CRASH not in verdicts:
-            verdicts[CRASH] = self._responds(done.case, done.reply)
+        if self.own_crashes:
+            counts = done.reply.error is None or (sent.crashes and self.is_up)
+            verdicts[CRASH] = self._responds(done.case, done.reply) if counts else _NO_VERDICT
         done = replace(done, verdicts=verdicts)
         for rule in (rule for rule in verdicts if done.status(rule) == "fail"):
             if covered := next(
