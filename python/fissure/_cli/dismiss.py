@@ -26,9 +26,10 @@ from fissure._run.dismissals import (
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.suites.suitefile import require_ids
 from fissure._search.bugs.likeness import WrongReply, are_freely_worded, variations
+from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause, aspects_by_edit
 from fissure._types.errors import InputError, some
-from fissure._types.findings import Finding
+from fissure._types.findings import Bug, Finding
 from fissure._types.records import plain
 
 _PATIENCE = 30.0
@@ -57,16 +58,21 @@ def dismiss_command(args: argparse.Namespace) -> int:
                 say(f"`{args.id}` counts again.")
                 return 0
             later = " and in later runs and replays of its config" * bool(run.config())
-            new, left = _dismissal(run, args.id, args.reason.strip())
-            # An earlier one of this id may be about another wrong reply.
-            kept = [e for e in known if e.id != new.id or not {*e.replies} <= {*new.replies}]
-            write_dismissals(path, [*kept, new])
-    say(f"Dismissed {counted(len(new.findings), 'finding')} of `{new.rule}`, in this run{later}.")
+            new, left = _dismissals(run, args.id, args.reason.strip())
+            write_dismissals(path, [*(old for old in known if not _is_replaced(old, new)), *new])
+    count, rules = sum(len(each.findings) for each in new), some(f"`{each.rule}`" for each in new)
+    say(f"Dismissed {counted(count, 'finding')} of {rules}, in this run{later}.")
     if left:
         say(f"Still counted, as the reply is wrong in another way: {some(left)}.")
-    undo = for_shell("fissure", "dismiss", args.run, new.id, "--undo")
+    undo = for_shell("fissure", "dismiss", args.run, args.id, "--undo")
     say(f"It is kept in {path}. To take it back:  {undo}")
     return 0
+
+
+def _is_replaced(old: Dismissal, new: Sequence[Dismissal]) -> bool:
+    """An earlier one of the same id may be about another wrong reply."""
+    same = (each for each in new if (each.id, each.rule) == (old.id, old.rule))
+    return any({*old.replies} <= {*each.replies} for each in same)
 
 
 def _without(known: Sequence[Dismissal], id_: str, run: RunFile, path: Path) -> list[Dismissal]:
@@ -77,8 +83,8 @@ def _without(known: Sequence[Dismissal], id_: str, run: RunFile, path: Path) -> 
     return kept
 
 
-def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str]]:
-    """Also the ids of those of a bug's findings that it does not cover."""
+def _dismissals(run: RunFile, id_: str, reason: str) -> tuple[list[Dismissal], list[str]]:
+    """One for each rule, and the ids of those of a bug's findings that they do not cover."""
     if not reason:
         raise InputError("--reason is empty. Say why, for whoever reads it next.")
     findings = {finding.id: finding for finding in run.findings(dismissed_too=True)}
@@ -89,7 +95,15 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str
     require_ids([id_], [*bugs, *findings], run.path or Path())
     bug = bugs.get(id_)
     held = [findings[each] for each in (bug.findings if bug else [id_])]
-    example = held[0]
+    by_rule = {one.rule: [each for each in held if each.rule == one.rule] for one in held}
+    new = [_dismissal(run, id_, reason, own, bug) for own in by_rule.values()]
+    return new, [f.id for f in held if not any(f.id in each.findings for each in new)]
+
+
+def _dismissal(
+    run: RunFile, id_: str, reason: str, held: Sequence[Finding], bug: Bug | None
+) -> Dismissal:
+    example, chance = held[0], bug.cause.chance if bug else None
     rule = next((r for r in run.rules() if r.id == example.rule), RuleRecord(example.rule))
     # One that was not narrowed down may fail for another of its edits.
     replies = _replies(run, [f for f in held if f.shrunk or not example.shrunk], rule)
@@ -106,12 +120,16 @@ def _dismissal(run: RunFile, id_: str, reason: str) -> tuple[Dismissal, list[str
         **({"judged": True} if rule.judged else {}),
     }
     del record["note"]
+    if bug and chance is not None:
+        seen = len(bug.findings)
+        record["no_pattern_up_to"] = wilson(seen, seen / (chance or 1))[1]
+        return Dismissal.from_record(record)
     if seeds := [content_of(f.seed) for f in held if f.id in covered and not f.edits]:
         record["seeds"] = seeds
-    # Chance, or having no edits, would cover failures that have nothing to do with this one.
-    if bug and example.edits and example.shrunk and bug.cause.chance is None:
+    # Having no edits, or a guess among idle ones, would cover failures that are another matter.
+    if bug and bug.cause != Cause() and (bug.example.shrunk or bug.rate):
         record["cause"] = plain(_with_rivals(bug.cause, held, run))
-    return Dismissal.from_record(record), [f.id for f in held if f.id not in covered]
+    return Dismissal.from_record(record)
 
 
 def _with_rivals(cause: Cause, held: Sequence[Finding], run: RunFile) -> Cause:
@@ -119,10 +137,10 @@ def _with_rivals(cause: Cause, held: Sequence[Finding], run: RunFile) -> Cause:
 
     Those are the words that all its findings add, and that no case passed with.
     """
-    shrunk = (aspects_by_edit(f.seed, f.edits) for f in held if f.shrunk)
-    shared = set.intersection(*({a for own in each for a in own} for each in shrunk))
-    passes = run.evidence(held[0].rule).passes
-    words = [a for a in sorted(shared) if _A_WORD.fullmatch(a)]
+    added = [{*sum(aspects_by_edit(f.seed, f.edits), ())} for f in held if f.shrunk or f is held[0]]
+    words = sorted(filter(_A_WORD.fullmatch, set.intersection(*added)))
+    sent = islice(run.evaluations(), _MOST_READ)
+    passed = [each for each in sent if each.status(held[0].rule) == "pass"]
     rivals = (
         tuple(sorted({*guess} - {blamed} | {word}))
         for guess in cause.any_of
@@ -130,8 +148,9 @@ def _with_rivals(cause: Cause, held: Sequence[Finding], run: RunFile) -> Cause:
         if blamed.startswith(("adds:", "text:"))
         for word in words
     )
-    any_of = *cause.any_of, *(rival for rival in rivals if not passes(rival))
-    return replace(cause, any_of=tuple(dict.fromkeys(any_of)))
+    causes = (replace(cause, any_of=(rival,)) for rival in rivals)
+    left = (c.any_of[0] for c in causes if not any(c.matches(e.seed, e.edits) for e in passed))
+    return replace(cause, any_of=tuple(dict.fromkeys((*cause.any_of, *left))))
 
 
 def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> list[WrongReply]:

@@ -40,6 +40,10 @@ class Report:
         self.verdict, self.headline = verdict_of(result), headline(result)
         self.states, self.dismissed = rule_states(result), _dismissed(run, result)
         self.findings = [finding for finding in result.findings if finding.counts]
+        soft = (
+            b for b in result.bugs if b.cause.chance or (b.rate and b.rate.failed < b.rate.tried)
+        )
+        self._unsteady = {id_ for bug in soft for id_ in bug.findings}
         by_id = {finding.id: finding for finding in self.findings}
         self.sweeps = [
             Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
@@ -166,7 +170,7 @@ class Report:
         if finding.study:
             return for_shell("fissure", "run", config)
         words = ["fissure", "replay", config, self.about["run"], "--only", finding.id]
-        if finding.status in ("flaky", "not_reproduced"):
+        if finding.status in ("flaky", "not_reproduced") or finding.id in self._unsteady:
             words += ["--repeats", str(_FLAKY_REPEATS)]
         return for_shell(*words)
 

@@ -1,13 +1,14 @@
 """Findings that a team has said are not ones. The file is also a table of labels.
 
 Version 2 keeps the wrong `replies` that were dismissed, and the `seeds` that gave them unchanged.
+One of failures with no pattern covers the like in later runs, at a rate of `no_pattern_up_to`.
 Version 1 kept one reply, and for a cause its `symptom`, so it covers that wording with any numbers.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,16 @@ class Dismissal:
             raise TypeError
         if not isinstance(record.get("seeds", []), list):
             raise TypeError
+        if not isinstance(record.get("no_pattern_up_to", 0), int | float):
+            raise TypeError
         return cls(id_, rule, reason, frozenset(record["findings"]), cause, replies, record)
+
+    def among(self, bugs: Iterable[Mapping[str, Any]]) -> Dismissal:
+        """In the run that has stored these bugs, which say what has no pattern there."""
+        if (most := self.record.get("no_pattern_up_to")) is None:
+            return self
+        loose = (bug for bug in bugs if bug.get("cause", {}).get("chance", 2) <= most)
+        return replace(self, findings=frozenset(id_ for bug in loose for id_ in bug["findings"]))
 
     def covers(self, finding: Finding) -> bool:
         if finding.rule != self.rule:
@@ -75,6 +85,8 @@ class Dismissal:
         """Whether a failure of this finding's seed, unchanged, is what was dismissed."""
         if "seeds" in self.record:
             return content_of(finding.seed) in self.record["seeds"]
+        if self.record["version"] > 1:
+            return False
         unchanged = Evaluation("", finding.seed, (), finding.response, {self.rule: finding.verdict})
         return Finding.of(unchanged, Rule(self.rule)).id in self.findings
 

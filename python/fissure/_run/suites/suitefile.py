@@ -123,8 +123,9 @@ def cases_of_run(
 ) -> tuple[list[SuiteCase], list[str]]:
     """The findings that count, bug by bug, and a warning if a study's were left out.
 
-    `only` names findings, or bugs for their best examples. One that is dismissed is left out,
-    unless it is named or nothing else is left `to_replay`.
+    `only` names findings, or bugs for their best examples. Where there is no pattern, no finding
+    stands for another. One that is dismissed is left out, unless it is named or nothing else is
+    left `to_replay`.
     """
     with RunFile.open(path) as run:
         bugs = run.bugs(findings := run.findings())
@@ -134,7 +135,9 @@ def cases_of_run(
             bugs += (bug for bug in run.bugs(findings) if bug.id not in ids)
         origin = {"source": "search", "run": path.name, "date": run.meta("created", "")[:10]}
     require_ids(only, [*(finding.id for finding in findings), *(bug.id for bug in bugs)], path)
-    named = {*only, *(bug.example.id for bug in bugs if bug.id in only)}
+    named = set(only)
+    for bug in (bug for bug in bugs if bug.id in only):
+        named.update(bug.findings if bug.cause.chance is not None else [bug.example.id])
     of_bug = {id_: bug for bug in bugs for id_ in bug.findings}
     places = {id_: place for place, id_ in enumerate(of_bug)}
     chosen = [f for f in findings if (f.id in named if only else f.counts)]
