@@ -186,7 +186,8 @@ def _rates(result: Result, most: int | None) -> Iterator[Text]:
     if few := sorted(result.rules.keys() - {rule for _, rule, _ in rated}):
         said.append(f"too few tries to give a rate{f' for {some(few)}' * bool(rated)}")
     if result.rates:
-        yield Text(shown(f"Blind draws that fail: {'; '.join(said)}.{beside_rates(result)}"))
+        note = beside_rates(result) if rated else ""
+        yield Text(shown(f"Blind draws that fail: {'; '.join(said)}.{note}"))
 
 
 def _is_said(warning: str, result: Result) -> bool:

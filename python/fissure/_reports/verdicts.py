@@ -38,10 +38,9 @@ def reasons_not_judged(result: Result) -> list[str]:
 
 def beside_rates(result: Result) -> str:
     """What any rate of this run leaves out."""
-    if not (count := result.always_failing):
-        return ""
-    seeds = f"{count:,} of {counted(result.seeds, 'seed')}"
-    return f" Rates leave out {seeds}, which already {'fails' if count == 1 else 'fail'} unchanged."
+    seeds = f"{result.always_failing:,} of {result.seeds:,} in all"
+    said = f" A rule's rate leaves out the seeds that break it unchanged, {seeds}."
+    return said if result.always_failing else ""
 
 
 def verdict_of(result: Result) -> str:
