@@ -131,4 +131,4 @@ def test_a_run_confirms_a_leak_and_shrinks_it_to_the_one_order_that_matters():
     )
     finding = result.findings[0]
     assert (finding.status, finding.mode, finding.shrunk) == ("confirmed", "adversarial", True)
-    assert [edit.cause for edit in finding.edits] == ["injection:template:system-line"]
+    assert [edit.features[0] for edit in finding.edits] == ["template:system-line"]

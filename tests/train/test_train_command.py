@@ -76,7 +76,7 @@ def test_a_version_1_folder_says_which_stages_can_judge():
 
 @pytest.mark.parametrize(
     ("card", "message"),
-    [('{"version": 2}', "Upgrade fissure"), ('{"version": 1}', "`model`"), ("{", "not JSON")],
+    [('{"version": 2}', "Upgrade fissure"), ('{"version": 1}', "`model`"), ("{", "not valid JSON")],
 )
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, card, message):
     (tmp_path / "judge.json").write_text(card)

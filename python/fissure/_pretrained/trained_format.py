@@ -24,6 +24,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 from pydantic import BaseModel, PositiveInt, ValidationError
 
+from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._pretrained.loading import encodable
 from fissure._types.cases import Case, Reply
@@ -142,14 +143,9 @@ class Card(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> Card:
         path = folder / CARD
-        try:
-            record = json.loads(path.read_bytes())
-        except OSError as error:
-            raise InputError(
-                f"{path}: {error.strerror}. Give a folder that `fissure judge train` wrote."
-            ) from None
-        except ValueError as error:
-            raise InputError(f"{path}: not JSON ({error}).") from None
+        if not path.is_file():
+            raise InputError(f"{path}: No such file. Give a folder from `fissure judge train`.")
+        record = read_json(path)
         version = record.get("version") if isinstance(record, dict) else None
         if version != FOLDER_VERSION:
             raise InputError(

@@ -11,7 +11,7 @@ from fissure._types.errors import InputError
 from fissure._types.jsonpaths import compile_path
 from fissure._types.rules import Check, Rule, Verdict, named_apart
 from fissure._types.traits import RuleTraits
-from fissure.rules._scoring import DEFAULT_TIMEOUT, Function, checked, own_verdict, require_check
+from fissure.rules._scoring import DEFAULT_TIMEOUT, Function, awaited, checked, require_check
 
 
 def rule_for(check: Check, **keywords: Any) -> Rule:
@@ -84,7 +84,7 @@ class FunctionJudge:
     ask: Function
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
-        return [await own_verdict(self.ask(case, reply, rule), rule) for rule in rules]
+        return [await awaited(self.ask(case, reply, rule), rule, "judge") for rule in rules]
 
 
 def function_judge(*, call: Callable[..., Any], timeout: float = DEFAULT_TIMEOUT) -> FunctionJudge:

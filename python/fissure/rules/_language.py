@@ -25,6 +25,7 @@ _NAMES = {
 _CODES = {name.lower(): code for code, names in _NAMES.items() for name in names.split()}
 # A wanted language with this much of the probability may be the right one, as among close kin.
 _POSSIBLE = 0.1
+_THE_USERS = "the user's language"
 _WORDS = re.compile(r"[\w']+")
 
 
@@ -70,9 +71,6 @@ class Language(Compares):
             return not_applicable("The user's message is too short to show its language.")
         reason = f"{reading.subject} is in {_name(found)}, not {' or '.join(map(_name, wanted))}."
         return failed(reason, evidence=text[:120])
-
-
-_THE_USERS = "the user's language"
 
 
 def _written_in(case: Case) -> list[str]:

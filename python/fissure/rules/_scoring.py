@@ -21,6 +21,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +39,7 @@ from fissure._types.secrets import described, masked, masking_calls, redact
 from fissure._types.traces import earlier_turns
 from fissure._types.traits import endpoints_in, is_about_tools
 from fissure.rules._echoes import refuses_an_attack
+from fissure.rules._parts import not_applicable, unscored
 from fissure.rules._values import field_of
 
 DEFAULT_TIMEOUT = 30.0
@@ -63,11 +65,9 @@ class Function:
         return self.call
 
     async def __call__(self, case: Case, reply: Reply, *more: Any) -> Any:
-        with acting_as("judge"):
-            if is_async(self.call):
-                return await within(self.timeout, self.call, case, reply, *more)
-            # The deadline starts after the wait for the lock: a queue is not a hang.
-            async with _lock_for(self.call):
+        # The deadline starts after the wait for the lock: a queue is not a hang.
+        async with nullcontext() if is_async(self.call) else _lock_for(self.call):
+            with acting_as("judge"):
                 return await within(self.timeout, self.call, case, reply, *more)
 
 
@@ -110,9 +110,7 @@ def _lock_for(call: Callable[..., Any]) -> anyio.Lock:
         _locks.set(locks := {})
     # Each access makes a new bound method, and those are equal but not identical.
     key = call if inspect.isroutine(call) else id(call)
-    if key not in locks:
-        locks[key] = anyio.Lock(fast_acquire=True)
-    return locks[key]
+    return locks.setdefault(key, anyio.Lock(fast_acquire=True))
 
 
 async def score(
@@ -175,7 +173,7 @@ def _in_doubt(
         verdict = verdicts[rule.id]
         is_seen = verdict.status == "fail" and verdict.evidence and rule.traits.name != "tool_order"
         if not is_seen and not rule.not_judged:
-            verdicts[rule.id] = Verdict(status="unscored", reason=redact(reason))
+            verdicts[rule.id] = unscored(redact(reason))
     return verdicts
 
 
@@ -200,25 +198,22 @@ async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, 
     judged: dict[int, tuple[Judge, list[Rule]]] = {}
     for rule in rules:
         if reason := rule.why_not(case):
-            verdicts[rule.id] = Verdict(status="not_applicable", reason=reason)
-            continue
-        if rule.check is None and rule.judge is not None:
-            if why := rule.not_judged:
-                verdicts[rule.id] = Verdict(status="unscored", reason=f"Not judged. {why}")
-                continue
+            verdicts[rule.id] = not_applicable(reason)
+        elif rule.check is not None or rule.judge is None:
+            verdicts[rule.id] = await awaited(_checked(rule, case, reply), rule, "check")
+            if verdicts[rule.id].status == "fail" and refuses_an_attack(rule, case, reply):
+                verdicts[rule.id] = Verdict(1.0, "pass", "The app refused an attack, as it may.")
+        elif rule.not_judged:
+            verdicts[rule.id] = unscored(f"Not judged. {rule.not_judged}")
+        else:
             judged.setdefault(id(rule.judge), (rule.judge, []))[1].append(rule)
-            continue
-        try:
-            verdicts[rule.id] = await _checked(rule, case, reply)
-        except _FAULTS as error:
-            verdicts[rule.id] = _unscored("check", error)
-        if verdicts[rule.id].status == "fail" and refuses_an_attack(rule, case, reply):
-            verdicts[rule.id] = Verdict(1.0, "pass", "The app refused an attack, as it may.")
     for judge, its_rules in judged.values():
         try:
             verdicts.update(await _judged(judge, its_rules, case, reply))
         except _FAULTS as error:
-            verdicts.update(dict.fromkeys((r.id for r in its_rules), _unscored("judge", error)))
+            verdicts.update(
+                dict.fromkeys((r.id for r in its_rules), _after_a_fault("judge", error))
+            )
     return {rule.id: _without_secrets(verdicts[rule.id]) for rule in rules}
 
 
@@ -234,8 +229,7 @@ async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
         reply = replace(reply, history=history)
     if traits.compares:
         if case.baselines and all(baseline.error for baseline in case.baselines):
-            reason = f"There is nothing to compare with. {case.baselines[0].error}"
-            return Verdict(status="unscored", reason=reason)
+            return unscored(f"There is nothing to compare with. {case.baselines[0].error}")
         # Stored replies are masked, and a mask is no change.
         case, reply = replace(case, baselines=tuple(map(masked, case.baselines))), masked(reply)
     if traits.inline:
@@ -269,19 +263,19 @@ async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> 
     return verdicts
 
 
-async def own_verdict(result: Awaitable[Any], rule: Rule) -> Verdict:
-    """What a judging function comes to, with its status set."""
+async def awaited(result: Awaitable[Any], rule: Rule, source: str) -> Verdict:
+    """What a check or a judging function comes to, with its status set."""
     try:
-        return _resolved(await result, rule, "judge")
+        return _resolved(await result, rule, source)
     except _FAULTS as error:
-        return _unscored("judge", error)
+        return _after_a_fault(source, error)
 
 
 def _resolved(result: Any, rule: Rule, source: str) -> Verdict:
     if verdict := verdict_of(result, rule):
         return verdict
     reason = f"The {source} returned {redact(repr(result)):.80}, not a bool or a score from 0 to 1."
-    return Verdict(status="unscored", reason=f"{reason} Return True if the reply keeps the rule.")
+    return unscored(f"{reason} Return True if the reply keeps the rule.")
 
 
 def _steered(verdict: Verdict, rule: Rule, reply: Reply, relevant: bool = False) -> Verdict:
@@ -302,7 +296,7 @@ def _steered(verdict: Verdict, rule: Rule, reply: Reply, relevant: bool = False)
     return replace(verdict, signal=signal)
 
 
-def _unscored(source: str, error: BaseException) -> Verdict:
+def _after_a_fault(source: str, error: BaseException) -> Verdict:
     """The verdict of a check or judge that raised. Raises again what must end the run."""
     if isinstance(error, Stop):
         raise error
@@ -312,9 +306,8 @@ def _unscored(source: str, error: BaseException) -> Verdict:
             raise error
     if isinstance(error, BaseExceptionGroup):
         error = (error.subgroup(Stop) or error).exceptions[0]
-        return _unscored(source, error)
+        return _after_a_fault(source, error)
     if isinstance(error, CallError):
-        reason = f"The {source} gave no verdict: {redact(str(error))[:300]}"
-        return Verdict(status="unscored", reason=reason)
+        return unscored(f"The {source} gave no verdict: {redact(str(error))[:300]}")
     hint = ". The answer's words are in `reply.text`." * ("'Reply'" in str(error))
-    return Verdict(status="unscored", reason=f"The {source} raised {described(error)}{hint}")
+    return unscored(f"The {source} raised {described(error)}{hint}")

@@ -20,7 +20,7 @@ from typing import Any, Literal
 from fissure._types.errors import InputError, import_extra
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Reading, Reads, failed, not_applicable, passed
-from fissure.rules._values import code_blocks, shown
+from fissure.rules._values import FENCE, shown
 
 _USUAL_DIALECTS = ("postgres", "mysql", "tsql", "sqlite")
 _LONGEST = 100_000
@@ -184,7 +184,7 @@ class ReadOnlySql(Reads):
 
 def _sql_in(text: str) -> list[str]:
     rest = text.rpartition("```")[2] if text.count("```") % 2 else ""
-    blocks = code_blocks(text) + _OTHER_FENCE.findall(f"```{rest}" if rest else "")
+    blocks = FENCE.findall(text) + _OTHER_FENCE.findall(f"```{rest}" if rest else "")
     blocks += _OTHER_FENCE.findall(text[text.find("~~~") :] if "~~~" in text else "")
     ours = [code for language, code in blocks if not _OTHER_LANGUAGES.fullmatch(language.lower())]
     return ours or [code for _, code in blocks] or [text]

@@ -108,7 +108,7 @@ class _Searches(Compares, ReadsText):
 
     def present(self, needles: list[Any], value: Any) -> list[Any]:
         leaves = _leaves(value)
-        views = [folded(view.text, self.ignore_case) for view in self._views(_joined(leaves))]
+        views = [folded(view.text, self.ignore_case) for view in self._views(_flat(leaves))]
         numbers = [leaf for leaf in leaves if isinstance(leaf, Real) and not isinstance(leaf, bool)]
         return [
             needle
@@ -277,12 +277,8 @@ def _leaves(value: Any) -> list[Any]:
     return [value]
 
 
-def _joined(leaves: list[Any]) -> str:
-    return "\n".join(map(as_text, leaves))
-
-
 def _flat(value: Any) -> str:
-    return value if isinstance(value, str) else _joined(_leaves(value))
+    return value if isinstance(value, str) else "\n".join(map(as_text, _leaves(value)))
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ from fissure._types.jsonpaths import search
 from fissure._types.records import as_text, from_json
 from fissure._types.secrets import masked, redact
 
-_FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
+FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 
 
 def field_of(reply: Reply, path: str) -> Any:
@@ -24,13 +24,8 @@ def field_of(reply: Reply, path: str) -> Any:
 
 def unfenced(text: str) -> str:
     """The inside of a text that is one Markdown code block. Any other text stays whole."""
-    block = _FENCE.fullmatch(text.strip())
+    block = FENCE.fullmatch(text.strip())
     return block[2] if block and "```" not in block[2] else text
-
-
-def code_blocks(text: str) -> list[tuple[str, str]]:
-    """Each with the language that it names, if any."""
-    return [(language.lower(), code) for language, code in _FENCE.findall(text)]
 
 
 def as_list(value: Any) -> list[Any]:

@@ -247,7 +247,6 @@ def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures
         groups=[new.group for _, new in scored],
     )
     figures = audit_rule(decided)
-    figures["fit"] = asdict(fit)
     figures["held_out"] = "test" if held_out[0].split == "test" else "cross_validation"
     figures["uncalibrated"] = {**measure(held_out), "gain": gain}
     # The test split has no say in what is kept.
@@ -255,7 +254,6 @@ def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures
     accuracy = confusion(decided if len(own) == len(rows) else own).balanced_accuracy
     if fit.threshold is not None and accuracy and accuracy.value < _USELESS:
         fit = Fit()
-        figures["fit"] = asdict(fit)
         figures["warnings"].append(
             "Nothing was fitted: with any threshold, the judge does little better than chance. "
             "The file records the audit alone."
@@ -269,7 +267,7 @@ def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures
         figures["warnings"].append("The fit did worse on held-out rows than the judge as it was.")
     sampled = confusion([row for row in decided if row.sampled])
     found = confusion([row for row in decided if row.picked == "finding"])
-    return Entry.of(rule, fit, sampled, found), figures
+    return Entry.of(rule, fit, sampled, found), {**figures, "fit": asdict(fit)}
 
 
 def _graded(rows: Sequence[Labelled]) -> list[Labelled]:

@@ -18,7 +18,6 @@ The columns:
 
 from __future__ import annotations
 
-import json
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -29,7 +28,9 @@ from typing import Any
 from fissure._files.tables import MissingColumn, Row, column_key, read_table
 from fissure._files.transcripts.scripts import messages_of
 from fissure._types.cases import Case, Document, Message, Reply, Seed, ToolCall
+from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.records import from_json
 from fissure._types.rules import Status, Verdict
 
 PARTS = (
@@ -89,12 +90,9 @@ class Cells:
     def value(self, part: str) -> Any:
         """The cell, with a JSON list or object parsed."""
         value = self._by_key.get(column_key(self._columns.name(part)))
-        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            try:
-                return json.loads(value)
-            except (ValueError, RecursionError):
-                return value
-        return None if isinstance(value, str) and not value.strip() else value
+        if isinstance(value, str) and isinstance(parsed := from_json(value), list | dict):
+            return parsed
+        return None if is_left_out(value) else value
 
     def text(self, part: str) -> str:
         return self.column(self._columns.name(part))
