@@ -54,6 +54,16 @@ def test_one_odd_reply_that_never_returns_is_not_reproduced():
     assert result.exit_status == 0
 
 
+@pytest.mark.parametrize(("odd", "confirmed"), [(0.05, range(1)), (0.4, range(15, 31))])
+def test_seeds_are_confirmed_only_if_they_truly_differ_more_than_the_bound(odd, confirmed):
+    rng = Random(0)
+    # Two replies differ 9.5% of the time, or 48%.
+    study = Variance(compare="exact", max_difference=0.1, share=1)
+    seeds = [f"Question {number}" for number in range(30)]
+    result, _ = run(lambda text: "ab"[rng.random() < odd], study, seeds, budget=1000)
+    assert sum(finding.status == "confirmed" for finding in result.findings) in confirmed
+
+
 def test_the_interval_holds_the_true_chance_of_a_difference():
     rng = Random(0)
     seeds = [f"Question {number}" for number in range(40)]

@@ -14,9 +14,10 @@ To test for a lower rate, count passes in place of failures. This module imports
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import exp, lgamma, log
+from math import exp, lgamma, log, prod
+from statistics import fmean
 from typing import TypeVar
 
 from fissure._stats.intervals import wilson
@@ -65,3 +66,15 @@ def discoveries(e_values: Mapping[T, float], level: float, tests: int) -> list[T
     ranked = sorted(e_values, key=e_values.__getitem__, reverse=True)
     passing = (n for n, each in enumerate(ranked, 1) if e_values[each] * level * n >= tests)
     return ranked[: max(passing, default=0)]
+
+
+def e_value_above(rate: float, shares: Sequence[float]) -> float:
+    """The evidence that shares from 0 to 1, such as failures, average above a known `rate`."""
+    # A higher rate only asks for more evidence, and keeps the products finite.
+    rate = max(rate, 1e-3)
+    # The same mixture of rates: half on "always", and the rest spread evenly above `rate`.
+    rivals = [1.0] * 10 + [rate + (1 - rate) * tenth / 10 for tenth in range(10)]
+    return fmean(
+        prod(share * rival / rate + (1 - share) * (1 - rival) / (1 - rate) for share in shares)
+        for rival in rivals
+    )

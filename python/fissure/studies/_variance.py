@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain, combinations
 from random import Random
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -19,6 +19,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from fissure._stats.intervals import mean_share, wilson
+from fissure._stats.sequential import e_value_above
 from fissure._types.cases import Case, Seed
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
@@ -31,6 +32,8 @@ from fissure.studies._gaps import field_in
 # Scripts that are written without spaces are compared character by character.
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
 _MOST_WORDS = 500
+# The most that the chance can be of confirming any seed that keeps the bound.
+_FALSE_ALARMS = 0.05
 
 
 class _Sample(NamedTuple):
@@ -60,6 +63,7 @@ class Variance(Validated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._bound = 1.0 if self.max_difference is None else self.max_difference
         self._exact = self.compare == "exact" or (self.compare is None and self.field is not None)
         if self.field is not None:
             compile_path(self.field)
@@ -67,7 +71,7 @@ class Variance(Validated):
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         calls = int(self.share * lab.calls_left)
         shuffled = Random(f"{lab.random_seed} {self.name}").sample(lab.seeds, len(lab.seeds))
-        # With a bound, a third of the calls wait to check the seeds that pass it.
+        # With a bound, a third of the calls wait to confirm the seeds that are above it.
         room = calls if self.max_difference is None else calls * 2 // 3
         seeds = self._affordable(lab, shuffled, room) or self._affordable(lab, shuffled[:1], calls)
         samples = await self._sample(lab, seeds, "measure")
@@ -80,12 +84,13 @@ class Variance(Validated):
             )
             return {"summary": f"Inconclusive: {cause}.", "rows": []}
         samples.sort(key=lambda sample: -sample.difference)
-        over = [sample for sample in samples if self._is_over(sample)]
+        over = [sample for sample in samples if sample.difference > self._bound]
         left = calls - sum(self._cost(lab, seed) for seed in seeds)
-        checked = self._affordable(lab, [sample.seed for sample in over], left)
-        again = {sample.seed.id: sample for sample in await self._sample(lab, checked, "check")}
         for sample in over:
-            lab.report(self._finding(sample, again.get(sample.seed.id)))
+            cost = self._cost(lab, sample.seed)
+            again, rounds = await self._confirm(lab, sample, len(samples), left // cost)
+            left -= rounds * cost
+            lab.report(self._finding(sample, again))
         mean = mean_share([sample.difference for sample in samples], self.repeats // 2)
         varied = sum(sample.difference > 0 for sample in samples)
         summary = (
@@ -101,13 +106,29 @@ class Variance(Validated):
             **dict(zip(("difference", "low", "high"), (round(f, 4) for f in mean), strict=True)),
         }
 
+    async def _confirm(
+        self, lab: Lab, first: _Sample, seeds: int, rounds: int
+    ) -> tuple[Reproduced, int]:
+        """Among so many `seeds`, some are above the bound by chance. So this one is sent again,
+        until the test confirms it or the fresh replies keep the bound. Gives the rounds taken."""
+        fresh: list[_Sample] = []
+        for number in range(rounds):
+            fresh += await self._sample(lab, [first.seed], "check", number * self.repeats)
+            if not fresh:
+                return Reproduced(), 1
+            if fmean(sample.difference for sample in fresh) <= self._bound:
+                return Reproduced(0, 1), number + 1
+            # Only pairs that share no reply are independent.
+            pairs = (zip(s.replies[::2], s.replies[1::2], strict=False) for s in (first, *fresh))
+            shares = [self._apart(*pair) for pair in chain(*pairs)]
+            if e_value_above(self._bound, shares) * _FALSE_ALARMS >= seeds:
+                return Reproduced(1, 1), number + 1
+        return Reproduced(), rounds
+
     def _differ(self, share: float) -> str:
         if self._exact:
             return f"differ{f' in `{self.field}`' if self.field else ''} {share:.0%} of the time"
         return f"differ in {share:.0%} of their words"
-
-    def _is_over(self, sample: _Sample) -> bool:
-        return self.max_difference is not None and sample.difference > self.max_difference
 
     def _cost(self, lab: Lab, seed: Seed) -> int:
         # Opening a conversation may cost a call.
@@ -116,11 +137,13 @@ class Variance(Validated):
     def _affordable(self, lab: Lab, seeds: Sequence[Seed], calls: int) -> list[Seed]:
         return [seed for seed in seeds if (calls := calls - self._cost(lab, seed)) >= 0]
 
-    async def _sample(self, lab: Lab, seeds: Sequence[Seed], purpose: str) -> list[_Sample]:
+    async def _sample(
+        self, lab: Lab, seeds: Sequence[Seed], purpose: str, first: int = 0
+    ) -> list[_Sample]:
         trials = [
             Trial(f"{purpose}/{seed.id}/{repeat}", seed)
             for seed in seeds
-            for repeat in range(self.repeats)
+            for repeat in range(first, first + self.repeats)
         ]
         replies: dict[str, list[tuple[Evaluation, str]]] = {seed.id: [] for seed in seeds}
         for evaluation in await lab.evaluate(trials):
@@ -147,8 +170,7 @@ class Variance(Validated):
             return 0.0
         return 1.0 if self._exact else _words_apart(*sorted((one[1], other[1])))
 
-    def _finding(self, sample: _Sample, again: _Sample | None) -> Finding:
-        """Among many seeds some pass the bound by chance, so only fresh repeats confirm one."""
+    def _finding(self, sample: _Sample, again: Reproduced) -> Finding:
         first, second = max(combinations(sample.replies, 2), key=lambda pair: self._apart(*pair))
         verdict = Verdict(
             score=1 - sample.difference,
@@ -162,8 +184,7 @@ class Variance(Validated):
         return Finding(
             hashed(key), self.name, sample.seed, (), second[0].reply,
             verdict, baseline=first[0].reply, severity=self.severity, category="variance",
-            reproduced=Reproduced(int(self._is_over(again)), 1) if again else Reproduced(),
-            shrunk=True, found_at=second[0].calls, study=self.name,
+            reproduced=again, shrunk=True, found_at=second[0].calls, study=self.name,
         )  # fmt: skip
 
 
