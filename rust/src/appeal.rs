@@ -20,7 +20,9 @@
 //! whole spread nearer to failure than its seed.
 
 use crate::causes::Causes;
-use crate::coverage::{Coverage, aspects, is_aspect};
+use crate::coverage::{Coverage, KIND, are_paired, aspects};
+use crate::effects::CLASS;
+use crate::rollout::Distinct;
 use crate::tuning::Novelty;
 
 /// No cause is so sure that it is never put to the test again.
@@ -45,58 +47,56 @@ impl Knowledge<'_> {
     }
 }
 
-/// The novelty and blame of each of a menu's features, given the moves chosen so far.
+/// The novelty of each of a menu's aspects, given the moves chosen so far.
 pub struct Appeal<'a> {
     known: Knowledge<'a>,
-    /// Those of the features that are aspects, each with its place among them all.
-    aspects: Vec<(usize, u64)>,
+    aspects: &'a Distinct,
     held: Vec<u64>,
     wanted: &'a [u64],
     novelty: Vec<f32>,
-    blame: Vec<f32>,
 }
 
 impl<'a> Appeal<'a> {
-    pub fn new(known: Knowledge<'a>, features: &[u64], wanted: &'a [u64]) -> Self {
-        let aspects: Vec<_> =
-            features.iter().copied().enumerate().filter(|&(_, f)| is_aspect(f)).collect();
-        let (mut novelty, blame) = (vec![0.0; features.len()], vec![0.0; features.len()]);
-        for &(at, aspect) in &aspects {
-            novelty[at] = known.coverage.novelty(known.seed, aspect, known.weights);
-        }
-        Self { known, aspects, held: Vec::new(), wanted, novelty, blame }
+    pub fn new(known: Knowledge<'a>, aspects: &'a Distinct, wanted: &'a [u64]) -> Self {
+        let alone = |&aspect: &u64| known.coverage.novelty(known.seed, aspect, known.weights);
+        let novelty = aspects.listed.iter().map(alone).collect();
+        Self { known, aspects, held: Vec::new(), wanted, novelty }
     }
 
     /// The case now has these features too.
-    pub fn hold(&mut self, features: impl Iterator<Item = u64>) {
-        let Knowledge { coverage, causes, weights, .. } = self.known;
-        let earlier = self.held.len();
-        self.held.extend(features.filter(|&feature| is_aspect(feature)));
-        for &(at, aspect) in &self.aspects {
-            if self.held.contains(&aspect) {
-                (self.novelty[at], self.blame[at]) = (0.0, 0.0);
-            } else if self.wanted.contains(&aspect) {
-                (self.novelty[at], self.blame[at]) = (WANTED, 0.0);
-            } else {
-                let beside = |&held: &u64| coverage.novelty_beside(aspect, held, weights);
-                self.novelty[at] += self.held[earlier..].iter().map(beside).sum::<f32>();
-                self.blame[at] = causes.blame(aspect, &self.held);
+    pub fn hold(&mut self, features: &[u64]) {
+        let Knowledge { coverage, weights, .. } = self.known;
+        let partners = [KIND, KIND + 1, KIND + 2]
+            .map(|class| Vec::from_iter(aspects(features).filter(|&held| are_paired(class, held))));
+        for (novelty, &aspect) in self.novelty.iter_mut().zip(&self.aspects.listed) {
+            let beside = |&held: &u64| coverage.novelty_beside(aspect, held, weights);
+            *novelty +=
+                partners[((aspect & CLASS) - KIND) as usize].iter().map(beside).sum::<f32>();
+        }
+        self.held.extend(aspects(features));
+        for (settled, novelty) in [(self.wanted, WANTED), (&self.held, 0.0)] {
+            for at in settled.iter().filter_map(|&aspect| self.aspects.find(aspect)) {
+                self.novelty[at] = novelty;
             }
         }
     }
 
-    /// In logits, for a move with these of the features. None if it is surely below `needed`.
-    pub fn of(&self, uses: &[u32], needed: f32) -> Option<f32> {
-        let total = |values: &[f32]| uses.iter().map(|&at| values[at as usize]).sum::<f32>();
-        let (weights, novelty) = (self.known.weights, total(&self.novelty));
-        let gain = if novelty >= WANTED {
-            novelty
-        } else if weights.weight * above_ln(weights.floor + novelty) < needed {
-            return None;
-        } else {
-            weights.weight * (weights.floor + novelty).ln()
-        };
-        Some(gain + weights.avoidance * (-total(&self.blame).min(MOST_BLAME)).ln_1p())
+    /// The logits that a move with these aspects gains. None if that is surely below `needed`.
+    pub fn gain(&self, uses: &[u32], needed: f32) -> Option<f32> {
+        let Novelty { weight, floor, .. } = *self.known.weights;
+        let novelty: f32 = uses.iter().map(|&at| self.novelty[at as usize]).sum();
+        if novelty >= WANTED {
+            return Some(novelty);
+        }
+        (weight * above_ln(floor + novelty) >= needed).then(|| weight * (floor + novelty).ln())
+    }
+
+    /// The logits that it loses by its blame. This costs more to find than its gain.
+    pub fn loss(&self, uses: &[u32]) -> f32 {
+        let own = uses.iter().map(|&at| self.aspects.listed[at as usize]);
+        let new = own.filter(|aspect| !self.held.contains(aspect) && !self.wanted.contains(aspect));
+        let blame: f32 = new.map(|aspect| self.known.causes.blame(aspect, &self.held)).sum();
+        -self.known.weights.avoidance * (-blame.min(MOST_BLAME)).ln_1p()
     }
 }
 

@@ -25,10 +25,13 @@ impl Factor {
     pub fn new<'a>(noise: &[f32], effects: impl Iterator<Item = (f32, &'a Row)>) -> Self {
         let mut covariance = [[0.0; TRIALS]; TRIALS];
         for (variance, counts) in effects {
-            for (row, &count) in covariance.iter_mut().zip(&counts[..noise.len()]) {
-                if count != 0.0 {
-                    (0..TRIALS).for_each(|j| row[j] += variance * count * counts[j]);
-                }
+            // Most effects are in a trial or two. Finding those by a mask saves a branch for each.
+            let mut within = (0..TRIALS).fold(0, |bits, i| bits | u32::from(counts[i] != 0.0) << i);
+            while within != 0 {
+                let i = within.trailing_zeros() as usize;
+                let scale = variance * counts[i];
+                (0..TRIALS).for_each(|j| covariance[i][j] += scale * counts[j]);
+                within &= within - 1;
             }
         }
         let mut lower = [[0.0; TRIALS]; TRIALS];

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::effects::{CLASS, key};
-use crate::recent::Recent;
+use crate::tally::Tally;
 use crate::tuning::Novelty;
 
 /// The classes of an aspect: a kind of edit, a word or phrase, and anything less likely to matter.
@@ -21,14 +21,16 @@ pub fn aspects(features: &[u64]) -> impl Iterator<Item = u64> + Clone {
 }
 
 /// Only pairs with a kind in them are counted: those of two words are too many to cover.
-fn pair(one: u64, other: u64) -> Option<u64> {
-    let (low, high) = (one.min(other), one.max(other));
-    let counted = low != high && (low & CLASS) + (high & CLASS) <= KIND + WORD;
-    counted.then(|| key(low.rotate_left(17) >> 1, high))
+pub fn are_paired(one: u64, other: u64) -> bool {
+    (one & CLASS) + (other & CLASS) <= KIND + WORD
+}
+
+fn pair(one: u64, other: u64) -> u64 {
+    key(one.min(other).rotate_left(17) >> 1, one.max(other))
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Coverage(Recent<f32, 200_000>);
+pub struct Coverage(Tally);
 
 impl Coverage {
     /// Counts a case as tried, or with a negative `amount` takes part of that back.
@@ -36,17 +38,17 @@ impl Coverage {
         let mut held: Vec<u64> = aspects(features).collect();
         held.dedup();
         for (at, &aspect) in held.iter().enumerate() {
-            let pairs = held[..at].iter().filter_map(|&other| pair(aspect, other));
+            let pairs =
+                held[..at].iter().filter(|&&other| other != aspect && are_paired(aspect, other));
+            let pairs = pairs.map(|&other| pair(aspect, other));
             for counted in pairs.chain([aspect, key(seed.into(), aspect)]) {
-                let count = self.0.take(counted).unwrap_or(0.0);
-                self.0.insert(counted, (count + amount).max(0.0));
+                self.0.add(counted, amount);
             }
         }
     }
 
     fn left(&self, counted: u64) -> f32 {
-        let cubed = |x: f32| x * (x * x);
-        self.0.get(counted).map_or(1.0, |count| 1.0 / cubed(1.0 + count))
+        (1.0 + self.0.get(counted)).powi(3).recip()
     }
 
     /// In proportion to the chance that this aspect alone breaks this seed, in a way not yet seen.
@@ -55,10 +57,10 @@ impl Coverage {
         weights.class[((aspect & CLASS) - KIND) as usize] * (self.left(aspect) + here)
     }
 
-    /// The same, for two aspects together.
+    /// The same, for two aspects that are paired.
     pub fn novelty_beside(&self, aspect: u64, held: u64, weights: &Novelty) -> f32 {
         let weight = weights.pair[usize::from(aspect & CLASS != held & CLASS)];
-        pair(aspect, held).map_or(0.0, |pair| weight * self.left(pair))
+        weight * self.left(pair(aspect, held))
     }
 }
 

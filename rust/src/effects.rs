@@ -18,6 +18,7 @@
 //! of them it was. So a pair's last 16 trials are kept whole, and its own effects are their exact
 //! posterior: a Gaussian process whose covariance `K[i, j]` adds up the variances of the features
 //! that trials `i` and `j` share. An older trial is folded into a separate belief for each feature.
+//! An exact edit keeps none: it would learn next to nothing, and a rollout would look up hundreds.
 //!
 //! Shared effects learn only from what the pair's earlier trials do not predict, so that one seed
 //! cannot teach the others the same thing twice. With `K = L·Lᵀ`, the last row of `L⁻¹` gives that
@@ -45,6 +46,7 @@ use crate::tuning::Priors;
 
 /// The low bits of a feature hold its class, which picks its priors.
 pub const CLASS: u64 = 7;
+const EXACT: u64 = 0;
 const CAUSE: u64 = 1;
 const GENERAL: u64 = 2;
 const DEGREE: u64 = 3;
@@ -132,35 +134,41 @@ pub struct Effects {
 }
 
 impl Effects {
-    fn belief(&self, key: u64, prior: Belief) -> Belief {
-        let known = if prior.variance > 0.0 { self.beliefs.get(key) } else { None };
+    fn belief(&self, key: u64, feature: u64, prior: Belief) -> Belief {
+        let known = if feature & CLASS == EXACT { None } else { self.beliefs.get(key) };
         known.copied().unwrap_or(prior)
     }
 
     fn shared(&self, scope: &Scope, feature: u64) -> Belief {
         let mean = if feature & CLASS == DEGREE { scope.priors.lean } else { 0.0 };
         let variance = scope.priors.shared[class(feature)];
-        self.belief(scope.shared(feature), Belief { mean, variance })
+        self.belief(scope.shared(feature), feature, Belief { mean, variance })
     }
 
     fn own(&self, scope: &Scope, feature: u64) -> Belief {
         let variance = scope.priors.own[class(feature)];
-        self.belief(scope.own(feature), Belief { mean: 0.0, variance })
+        self.belief(scope.own(feature), feature, Belief { mean: 0.0, variance })
     }
 
-    /// The distinct features of `trials`, in rising order.
-    fn columns(&self, scope: &Scope, trials: &[Trial]) -> Vec<Column> {
-        let mut uses = Vec::with_capacity(trials.iter().map(|t| t.features.len() + 1).sum());
+    /// The distinct features of `trials`, and the place of each among them.
+    fn columns(&self, scope: &Scope, trials: &[Trial]) -> (Vec<Column>, FxHashMap<u64, usize>) {
+        let uses = trials.iter().map(|trial| trial.features.len()).sum::<usize>();
+        let mut places = FxHashMap::with_capacity_and_hasher(uses / 2, FxBuildHasher);
+        let mut columns = Vec::with_capacity(uses / 2);
         for (at, trial) in trials.iter().enumerate() {
-            uses.extend(trial.features.iter().chain(&[OFFSET]).map(|&feature| (feature, at)));
+            for &feature in trial.features.iter().chain(&[OFFSET]) {
+                let place = *places.entry(feature).or_insert_with(|| {
+                    columns.push(Column {
+                        feature,
+                        own: self.own(scope, feature),
+                        counts: [0.0; TRIALS],
+                    });
+                    columns.len() - 1
+                });
+                columns[place].counts[at] += 1.0;
+            }
         }
-        uses.sort_unstable_by_key(|&(feature, _)| feature);
-        let column = |run: &[(u64, usize)]| {
-            let (feature, mut counts) = (run[0].0, [0.0; TRIALS]);
-            run.iter().for_each(|&(_, at)| counts[at] += 1.0);
-            Column { feature, own: self.own(scope, feature), counts }
-        };
-        uses.chunk_by(|a, b| a.0 == b.0).map(column).collect()
+        (columns, places)
     }
 
     /// One Thompson sample, as a function of the feature. `deviate` draws a normal deviate.
@@ -177,21 +185,18 @@ impl Effects {
             let shared = self.shared(&scope, feature);
             shared.mean + own.mean + (shared.variance + own.variance).sqrt() * deviate()
         };
-        let columns = self.columns(&scope, trials);
-        let mut tried = FxHashMap::with_capacity_and_hasher(columns.len(), FxBuildHasher);
-        for column in &columns {
-            let effect = *tried.entry(column.feature).or_insert(draw(column.feature, column.own));
+        let (columns, places) = self.columns(&scope, trials);
+        let mut tried = Vec::from_iter(columns.iter().map(|c| draw(c.feature, c.own)));
+        for (column, effect) in columns.iter().zip(&tried) {
             (0..TRIALS).for_each(|at| gaps[at] -= column.counts[at] * effect);
         }
         let weights = factor(trials, &columns).solve(&gaps);
-        for Column { feature, own, counts } in columns {
-            tried
-                .entry(feature)
-                .and_modify(|effect| *effect += own.variance * dot(&counts, &weights));
+        for (column, effect) in columns.iter().zip(&mut tried) {
+            *effect += column.own.variance * dot(&column.counts, &weights);
         }
         let bonus = scope.priors.curiosity * scope.spread * (trials.len() as f32).sqrt();
-        move |feature| match tried.get(&feature) {
-            Some(&effect) => effect,
+        move |feature| match places.get(&feature) {
+            Some(&place) => tried[place],
             None if feature & CLASS == GENERAL => bonus + draw(feature, self.own(&scope, feature)),
             None => draw(feature, self.own(&scope, feature)),
         }
@@ -218,7 +223,7 @@ impl Effects {
         trials.push(Trial { features: features.into(), effect: 0.0, noise: scope.priors.noise });
 
         // Only what the pair's earlier trials do not predict is news to the other seeds.
-        let columns = self.columns(&scope, &trials);
+        let (columns, _) = self.columns(&scope, &trials);
         let (weights, mut variance) = factor(&trials, &columns).innovation();
         let mut mean = -trials.iter().zip(weights).map(|(t, w)| w * t.effect).sum::<f32>();
         let mut parts = Vec::with_capacity(columns.len());
@@ -241,12 +246,14 @@ impl Effects {
     /// Keeps what a trial says of each of the pair's own effects, taken one by one.
     fn fold(&mut self, scope: &Scope, trial: Trial) {
         let (mut error, mut total) = (trial.effect, trial.noise);
-        let columns = self.columns(scope, &[trial]);
+        let (columns, _) = self.columns(scope, &[trial]);
         for &Column { feature, own, counts } in &columns {
             error -= counts[0] * (self.shared(scope, feature).mean + own.mean);
             total += counts[0] * counts[0] * own.variance;
         }
-        for Column { feature, own, counts } in columns {
+        for &Column { feature, own, counts } in
+            columns.iter().filter(|c| c.feature & CLASS != EXACT)
+        {
             self.beliefs.insert(scope.own(feature), own.updated(counts[0], error, total));
         }
     }

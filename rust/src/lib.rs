@@ -30,6 +30,7 @@ mod recent;
 mod rollout;
 mod search;
 mod select;
+mod tally;
 mod tree;
 mod tuning;
 

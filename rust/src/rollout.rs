@@ -16,14 +16,17 @@
 //! the rollouts. If a rollout repeats a case, the next is noisier, then blind. After 48 repeats in
 //! a row the pair is exhausted, which is how a small space ends.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::appeal::{Appeal, Knowledge};
-use crate::coverage::is_aspect;
+use crate::coverage::{aspects, is_aspect};
 use crate::effects::features;
 
 /// Where a move acts, and the operator whose limit it counts against.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     pub slot: u32,
     pub start: u32,
@@ -46,7 +49,10 @@ impl Place {
     }
 }
 
-struct Move {
+/// Moves that differ only in their exact edit, such as the slips of one kind in one word. A case
+/// can hold one of them at most, so only the best under a sample is weighed against the others.
+#[derive(PartialEq)]
+struct Family {
     place: Place,
     limit: u32,
     /// It replaces the whole text, so nothing else on offer can go with it.
@@ -55,8 +61,50 @@ struct Move {
     aim: Option<u32>,
     /// Its operator's own guess at its effect. The learned effects add to it, and so correct it.
     prior: f32,
-    /// Its share of `Moves::uses`.
-    uses: std::ops::Range<u32>,
+    /// The hash of the names of its features.
+    names: u64,
+}
+
+/// A family's moves, and its shares of the uses of `Moves::effects` and `Moves::aspects`.
+struct Members {
+    moves: Range<u32>,
+    effects: Range<u32>,
+    aspects: Range<u32>,
+}
+
+/// Each distinct feature once, so that moves which share a feature share the work on it.
+#[derive(Default)]
+pub struct Distinct {
+    pub listed: Vec<u64>,
+    places: FxHashMap<u64, u32>,
+    uses: Vec<u32>,
+}
+
+impl Distinct {
+    /// Notes a use of each feature, and says where those uses are.
+    fn note(&mut self, features: impl Iterator<Item = u64>) -> Range<u32> {
+        let first = self.uses.len() as u32;
+        for feature in features {
+            let at = *self.places.entry(feature).or_insert(self.listed.len() as u32);
+            if at as usize == self.listed.len() {
+                self.listed.push(feature);
+            }
+            self.uses.push(at);
+        }
+        first..self.uses.len() as u32
+    }
+
+    fn uses(&self, range: &Range<u32>) -> &[u32] {
+        &self.uses[range.start as usize..range.end as usize]
+    }
+
+    fn used(&self, range: &Range<u32>) -> impl Iterator<Item = u64> {
+        self.uses(range).iter().map(|&at| self.listed[at as usize])
+    }
+
+    pub fn find(&self, feature: u64) -> Option<usize> {
+        self.places.get(&feature).map(|&at| at as usize)
+    }
 }
 
 /// What a rollout must fit in with, and how it may go on.
@@ -75,19 +123,23 @@ pub struct Room {
 /// The edits proposed so far for one base text.
 #[derive(Default)]
 pub struct Moves {
-    moves: Vec<Move>,
-    /// Each distinct feature once, so that moves which share a feature share its sample.
-    features: Vec<u64>,
-    known: FxHashMap<u64, u32>,
-    uses: Vec<u32>,
+    /// Each move's exact edit, until it is withdrawn.
+    exact: Vec<Option<u64>>,
+    families: Vec<(Family, Members)>,
+    /// The features of the effect model, of which a family's first is its cause.
+    effects: Distinct,
+    aspects: Distinct,
     /// The further places of the few moves that have several, by index.
-    further: FxHashMap<usize, Vec<Place>>,
+    further: FxHashMap<u32, Vec<Place>>,
 }
 
-/// A whole number that sorts as `value` does.
-fn rank(value: f32) -> i32 {
-    let bits = value.to_bits() as i32;
-    if bits < 0 { bits ^ i32::MAX } else { bits }
+/// The best move of a family, and its sampled effect.
+#[derive(Clone, Copy)]
+struct Offer<'a> {
+    effect: f32,
+    index: u32,
+    family: &'a Family,
+    members: &'a Members,
 }
 
 impl Moves {
@@ -100,48 +152,41 @@ impl Moves {
         prior: f32,
         names: &[u8],
     ) {
-        let first = self.uses.len() as u32;
-        for (place, feature) in features(names).enumerate() {
-            let new = self.features.len() as u32;
-            // The exact edit is this move's alone, so it need not be looked up.
-            let index = if place == 0 { new } else { *self.known.entry(feature).or_insert(new) };
-            if index == new {
-                self.features.push(feature);
+        let index = self.exact.len() as u32;
+        self.exact.push(features(names).next());
+        let shared = &names[memchr::memchr(0x1f, names).unwrap_or(0)..];
+        let family = Family { place, limit, whole, aim, prior, names: xxh3_64(shared) };
+        match self.families.last_mut() {
+            Some((latest, members)) if *latest == family => members.moves.end += 1,
+            _ => {
+                let shared: Vec<u64> = features(names).skip(1).collect();
+                let effects = self.effects.note(shared.iter().copied().filter(|&f| !is_aspect(f)));
+                let aspects = self.aspects.note(aspects(&shared));
+                self.families.push((family, Members { moves: index..index + 1, effects, aspects }));
             }
-            self.uses.push(index);
         }
-        self.moves.push(Move {
-            place,
-            limit,
-            whole,
-            aim,
-            prior,
-            uses: first..self.uses.len() as u32,
-        });
     }
 
     /// The latest move acts in these places too, as a changed value does at each mention.
     pub fn extend(&mut self, places: Vec<Place>) {
-        if let Some(latest) = self.moves.len().checked_sub(1).filter(|_| !places.is_empty()) {
-            self.further.insert(latest, places);
+        if let Some(latest) = self.count().checked_sub(1).filter(|_| !places.is_empty()) {
+            self.further.insert(latest as u32, places);
         }
     }
 
     /// Makes room for `count` more, and no spare: a large search holds a thousand offers.
     pub fn reserve(&mut self, count: usize) {
-        self.moves.reserve_exact(count);
-        self.features.reserve_exact(2 * count);
-        self.uses.reserve_exact(10 * count);
+        self.exact.reserve_exact(count);
     }
 
     pub fn count(&self) -> usize {
-        self.moves.len()
+        self.exact.len()
     }
 
     /// Takes a move off the offer, as when the guard refuses it.
     pub fn withdraw(&mut self, index: usize) {
-        if let Some(withdrawn) = self.moves.get_mut(index) {
-            withdrawn.limit = 0;
+        if let Some(withdrawn) = self.exact.get_mut(index) {
+            *withdrawn = None;
         }
     }
 
@@ -156,76 +201,100 @@ impl Moves {
         mut room: Room,
         aimed: f32,
         known: Option<Knowledge>,
-        mut sample: impl FnMut(u64) -> f32,
+        sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
-        let effect = |&feature: &u64| if is_aspect(feature) { 0.0 } else { sample(feature) };
-        let samples: Vec<f32> = self.features.iter().map(effect).collect();
-        let value = |m: &Move| {
-            let effect: f32 = self.uses_of(m).iter().map(|&f| samples[f as usize]).sum();
-            effect + m.prior + m.aim.map_or(0.0, |_| aimed)
-        };
-        let open: Vec<(f32, usize)> = (self.moves.iter().enumerate())
-            .filter(|(_, m)| m.aim.is_none_or(|aim| aim == rule) && (room.allow_whole || !m.whole))
-            .map(|(index, m)| (value(m), index))
-            .collect();
-        let mut chosen = Vec::with_capacity(room.count);
+        let offers = self.offers(rule, room.allow_whole, aimed, sample);
         let wanted = std::mem::take(&mut room.wanted);
-        let mut appeal = known.map(|known| Appeal::new(known, &self.features, &wanted));
+        let mut appeal = known.map(|known| Appeal::new(known, &self.aspects, &wanted));
+        let mut chosen = Vec::with_capacity(room.count);
         while chosen.len() < room.count {
             if let Some(appeal) = &mut appeal {
-                appeal.hold(room.held.drain(..));
+                appeal.hold(&room.held);
             }
-            let (mut top, mut highest) = (None, f32::NEG_INFINITY);
-            for &(value, index) in &open {
-                let uses = self.uses_of(&self.moves[index]);
-                let Some(more) = appeal.as_ref().map_or(Some(0.0), |a| a.of(uses, highest - value))
-                else {
-                    continue;
-                };
-                let ranked = Some((rank(value + more), index));
-                if ranked > top && !chosen.contains(&(index as u32)) && self.fits(index, &room) {
-                    (top, highest) = (ranked, value + more);
-                }
+            let Some(best) = self.best(&offers, &room, appeal.as_ref()) else { break };
+            if best.family.whole {
+                return vec![best.index];
             }
-            let Some((_, index)) = top else { break };
-            let best = &self.moves[index];
-            if best.whole {
-                return vec![index as u32];
-            }
-            room.taken.extend(self.places(index));
-            room.causes.extend(self.cause(best));
-            room.held.extend(self.uses_of(best).iter().map(|&at| self.features[at as usize]));
-            chosen.push(index as u32);
+            room.taken.extend(self.places(best));
+            room.causes.extend(self.cause(best.members));
+            room.held = self.aspects.used(&best.members.aspects).collect();
+            chosen.push(best.index);
         }
         chosen
     }
 
+    fn offers(
+        &self,
+        rule: u32,
+        allow_whole: bool,
+        aimed: f32,
+        mut sample: impl FnMut(u64) -> f32,
+    ) -> Vec<Offer<'_>> {
+        let samples: Vec<f32> = self.effects.listed.iter().map(|&f| sample(f)).collect();
+        let mut offers = Vec::with_capacity(self.families.len());
+        for (family, members) in &self.families {
+            if family.aim.is_some_and(|aim| aim != rule) || (family.whole && !allow_whole) {
+                continue;
+            }
+            let own = |index: u32| Some((sample(self.exact[index as usize]?), index));
+            let best = members.moves.clone().filter_map(own).max_by(|a, b| a.0.total_cmp(&b.0));
+            let Some((own, index)) = best else { continue };
+            let shared = self.effects.uses(&members.effects).iter().map(|&f| samples[f as usize]);
+            let effect =
+                own + shared.sum::<f32>() + family.prior + family.aim.map_or(0.0, |_| aimed);
+            offers.push(Offer { effect, index, family, members });
+        }
+        offers
+    }
+
+    /// Of those that fit. The cheapest test that can rule an offer out comes first.
+    fn best<'a>(
+        &self,
+        offers: &[Offer<'a>],
+        room: &Room,
+        appeal: Option<&Appeal>,
+    ) -> Option<Offer<'a>> {
+        let (mut best, mut highest) = (None, f32::NEG_INFINITY);
+        for &offer in offers {
+            let uses = self.aspects.uses(&offer.members.aspects);
+            let gain = appeal.map_or(Some(0.0), |a| a.gain(uses, highest - offer.effect));
+            let Some(most) = gain.map(|gain| offer.effect + gain) else { continue };
+            if most >= highest && self.fits(offer, room) {
+                let value = most - appeal.map_or(0.0, |appeal| appeal.loss(uses));
+                if value >= highest {
+                    (best, highest) = (Some(offer), value);
+                }
+            }
+        }
+        best
+    }
+
     /// The causes of a whole candidate, sorted.
     pub fn causes(&self, chosen: &[u32], room: &Room) -> Vec<u64> {
+        let cause = |&index: &u32| {
+            let at = self.families.partition_point(|(_, members)| members.moves.end <= index);
+            self.cause(&self.families[at].1)
+        };
         let mut causes = room.causes.clone();
-        causes.extend(chosen.iter().filter_map(|&index| self.cause(&self.moves[index as usize])));
+        causes.extend(chosen.iter().filter_map(cause));
         causes.sort_unstable();
         causes
     }
 
-    fn uses_of(&self, of: &Move) -> &[u32] {
-        &self.uses[of.uses.start as usize..of.uses.end as usize]
+    fn cause(&self, of: &Members) -> Option<u64> {
+        self.effects.used(&of.effects).next()
     }
 
-    fn cause(&self, of: &Move) -> Option<u64> {
-        self.uses_of(of).get(1).map(|&feature| self.features[feature as usize])
+    fn places(&self, offer: Offer) -> impl Iterator<Item = Place> {
+        let further = self.further.get(&offer.index).into_iter().flatten().copied();
+        std::iter::once(offer.family.place).chain(further)
     }
 
-    fn places(&self, index: usize) -> impl Iterator<Item = Place> {
-        let further = self.further.get(&index).into_iter().flatten().copied();
-        std::iter::once(self.moves[index].place).chain(further)
-    }
-
-    fn fits(&self, index: usize, room: &Room) -> bool {
-        let offered = &self.moves[index];
-        let clashes = self.places(index).any(|place| place.clashes_with(&room.taken));
-        let repeats = self.cause(offered).is_some_and(|cause| room.causes.contains(&cause));
-        offered.place.is_under(offered.limit, &room.taken)
-            && (offered.whole || !(clashes || repeats))
+    fn fits(&self, offer: Offer, room: &Room) -> bool {
+        let clashes = || self.places(offer).any(|place| place.clashes_with(&room.taken));
+        let repeats =
+            || self.cause(offer.members).is_some_and(|cause| room.causes.contains(&cause));
+        let Family { place, limit, whole, .. } = *offer.family;
+        place.is_under(limit, &room.taken) && (whole || !(repeats() || clashes()))
     }
 }
