@@ -10,6 +10,7 @@ empty for an app that calls no tools.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -40,7 +41,9 @@ class State:
 
 
 def _sort(edit: Edit) -> str:
-    return f"{edit.part} {edit.kind} {edit.aim} {edit.params.get('value')}"
+    if edit.action == "value":
+        return f"{edit.part} {edit.params.get('value')}"
+    return f"{edit.part} {edit.kind} {edit.aim}"
 
 
 class Frontier:
@@ -110,22 +113,26 @@ class Frontier:
             for name, domain in space.domains(pair).items():
                 edges = domain.edges(name, space.rules)
                 for value in (*edges, *[None] * domain.optional):
-                    edit = space.value_edit(pair, name, value)
-                    if edit and _sort(edit) not in state.tried:
+                    is_new = f"field:{name} {value}" not in state.tried
+                    if is_new and (edit := space.value_edit(pair, name, value)):
                         return Plan(pair, pair, (edit,))
         return None
 
     def _turn(self, state: State) -> Plan | None:
-        space = self._space
-        for pair in self._pairs(state):
-            if not space.can_turn(pair, state.edits):
-                return None
-            for edit in (move.edit for move in space.next_turns(pair, state.edits, _DRAWS)):
-                is_due = edit.aim == state.pressed or not (
-                    state.pressed or state.edits or state.rank
-                )
-                if is_due and _sort(edit) not in state.tried:
-                    return Plan(pair, pair, (*state.edits, edit))
+        """Only an unchanged seed that is the first in its state gets every rule's orders."""
+        space, pairs = self._space, self._pairs(state)
+        gets_all = not (state.pressed or state.edits or state.rank)
+
+        def is_due(edit: Edit) -> bool:
+            return (gets_all or edit.aim == state.pressed) and _sort(edit) not in state.tried
+
+        if not pairs or not space.can_turn(pairs[0], state.edits):
+            return None
+        # A turn with no aim is the same under every rule, so the rules share the draws for it.
+        draws = _DRAWS if gets_all or state.pressed else math.ceil(2 * _DRAWS / len(pairs))
+        for pair in pairs:
+            for edit in space.turns_after(pair, state.edits, min(draws, _DRAWS), is_due):
+                return Plan(pair, pair, (*state.edits, edit))
         return None
 
     def state(self) -> Any:

@@ -95,7 +95,7 @@ class Features:
             names.append(f"{kind} strength {round(edit.strength * 4)}")
         elif edit.action == "turn":
             after = next((each for each in reversed(earlier) if each.action == "turn"), None)
-            names.append(f"{after and after.cause} then {edit.cause}")
+            names.append(f"{after and _gist(after)} then {_gist(edit)}")
         elif edit.action == "replace" or edit.original:
             names += self._of_word(edit.original) or _of_addition(edit.payload)
         named = "\x1f".join(names).encode(errors="surrogatepass")
@@ -126,6 +126,10 @@ class Features:
         if not (word := original.strip(_STRIP).lower()):
             return ()
         return f"rarity {self._seeds_with[word].bit_length()}", f"length {min(len(word), 10) // 2}"
+
+
+def _gist(edit: Edit) -> str:
+    return f"{edit.operator}:{edit.features[0] if edit.features else edit.kind}"
 
 
 def _of_addition(text: str) -> tuple[str, ...]:

@@ -216,7 +216,7 @@ class Space:
             try:
                 # Its base is not at hand. The whole case is rendered when it is handed out.
                 alone = None if edit.base and edit.mentions else render(seed, (edit,))
-                sound = alone is None or alone != render(seed, ())
+                sound = alone is None or edit.action == "turn" or alone != render(seed, ())
             except (InputError, IndexError, StopIteration) as error:
                 self.proposals[edit.operator].fault = f"its edit does not apply: {error}"
                 sound = False
@@ -231,11 +231,15 @@ class Space:
         recorded = seed.audio is not None and (seed.audio.path or seed.audio.data) is not None
         if not sound or (recorded and (edit.part.startswith("message") or edit.mentions)):
             return False
-        own = (seed.fields.get(name) for name in self._secret_fields)
-        secrets = (*self._secrets, *(str(value) for value in own if value))
+        secrets = [*self._secrets]
+        if self._secret_fields:
+            secrets += (str(own) for name in self._secret_fields if (own := seed.fields.get(name)))
+        said = [edit]
+        if edit.action == "value":
+            said += (mention for mention in edit.mentions if mention.part == draft.part)
         verdict = all(
-            self.guard.allows(each, draft) and not adds_secret(each, draft, secrets)
-            for each in (edit, *(m for m in edit.mentions if m.part == draft.part))
+            self.guard.allows(each, draft) and not (secrets and adds_secret(each, draft, secrets))
+            for each in said
         )
         self.proposals[edit.operator].allowed += verdict
         self.proposals[edit.operator].refused += not verdict
@@ -302,18 +306,27 @@ class Space:
         return turns < self.max_turns
 
     def next_turns(self, pair: int, edits: Edits, draws: int) -> list[Move]:
-        """Turns that could follow `edits`. Asks the costly operators for some, too."""
-        draft = self.played(pair, edits)
+        """Different turns that could follow `edits`. Asks the costly operators for some, too."""
         seed = self.split(pair)[0]
+        return [
+            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, seed, edits))
+            for edit in self.turns_after(pair, edits, draws, lambda _: True)
+        ]
+
+    def turns_after(
+        self, pair: int, edits: Edits, draws: int, is_wanted: Callable[[Edit], bool]
+    ) -> Iterator[Edit]:
+        """The same, each drawn as it is needed. The guard sees only those that are wanted."""
+        draft, seen = self.played(pair, edits), set[Edit]()
         for number in self.turners:
             if number in self.costly:
                 self.requests.want(self.costly[number], draft, rounds=1)
-        proposals = (self.propose(self.rng.choice(self.turners), draft) for _ in range(draws))
-        return [
-            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, seed, edits))
-            for edit in proposals
-            if edit and edit.action == "turn" and self.allows(edit, draft)
-        ]
+        for _ in range(draws):
+            edit = self.propose(self.rng.choice(self.turners), draft)
+            if edit and edit.action == "turn" and edit not in seen:
+                seen.add(edit)
+                if is_wanted(edit) and self.allows(edit, draft):
+                    yield edit
 
     def want_rewrites(self, pair: int, rounds: int, least: int = 1) -> None:
         for number, operator in self.costly.items():
