@@ -113,7 +113,7 @@ BENCH_EXTRAS := bench,dask,inspect,litellm,local
 $(BENCH)/.bench: $(SOURCES)
 	$(call install,-e ".[$(BENCH_EXTRAS)]" --group bench)
 
-# A line such as .[bench] is made editable, or pip would install a copy that goes stale.
+# A line such as .[local] is made editable, or pip would install a copy that goes stale.
 $(MODELS)/.example-%: examples/%/requirements.txt $(SOURCES)
 	mkdir -p "$(@D)"
 	sed 's/^\./-e ./' "$<" > "$@.txt"

@@ -2,9 +2,9 @@
 
     python -m benches.core [--release CHECKOUT] [PART ...]
 
-CHECKOUT is another version of fissure, with its extension built in place. The two take turns, and
-the median ratio is given, so that a busy machine matters little. Each measurement has a process of
-its own, so that its peak memory is its own.
+CHECKOUT is another version of fissure, with its extension built in place. The two run at once on
+one processor, so that other work on the machine slows both alike, and the median ratio is given.
+Each measurement has a process of its own, so that its peak memory is its own.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import fissure
 from fissure import _core
 
 HERE = Path(__file__).parents[1]
-ROUNDS = 5
+ROUNDS = 3
 # The seeds and calls of each search, and whether its results have scores.
 SEARCHES = (200, 2000, True), (200, 2000, False), (20, 10_000, True), (20, 10_000, False)
 WORDS = [
@@ -62,12 +62,24 @@ def measure_search(seeds, calls, is_graded):
 
 
 def measure_agent():
-    """Whole runs of the checkout's own example, less the first, which pays for the imports."""
+    """Whole runs of the checkout's own example. A step is their time in `ask` and `tell`."""
     config = Path(fissure.__file__).parents[2] / "examples" / "support_agent" / "fissure.yaml"
-    fissure.run(config, budget=20)
+    fissure.run(config, budget=20)  # It pays for the imports.
+    spent = []
+
+    def timed(method):
+        def call(*arguments, **options):
+            start = time.thread_time()
+            result = method(*arguments, **options)
+            spent.append(time.thread_time() - start)
+            return result
+
+        return call
+
+    fissure.Search.ask, fissure.Search.tell = timed(fissure.Search.ask), timed(fissure.Search.tell)
     start = time.process_time()
     calls = sum(fissure.run(config, budget=600, random_seed=n).calls["target"] for n in range(3))
-    return {"step": (time.process_time() - start) / calls}
+    return {"step": sum(spent) / calls, "call": (time.process_time() - start) / calls}
 
 
 def measure_told(calls):
@@ -122,40 +134,61 @@ def measure_resume(path, calls):
     return {"seconds": time.process_time() - start}
 
 
-def apart(name, *arguments, checkout=HERE):
-    command = [sys.executable, "-P", __file__, "--measure", json.dumps([name, *arguments])]
+def started(checkout, *measure):
+    command = [sys.executable, "-P", __file__, "--measure", json.dumps(measure)]
     environment = {**os.environ, "PYTHONPATH": str(Path(checkout, "python"))}
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment)
-    return json.loads(done.stdout)
+    return subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)
+
+
+def finished(process):
+    printed, _ = process.communicate()
+    if process.returncode:
+        sys.exit(f"This failed: {process.args}")
+    return json.loads(printed)
+
+
+def apart(*measure):
+    return finished(started(HERE, *measure))
+
+
+def together(checkouts, *measure):
+    processes = [started(checkout, *measure) for checkout in checkouts]
+    for process in processes:
+        os.sched_setaffinity(process.pid, [max(os.sched_getaffinity(0))])
+    return list(map(finished, processes))
 
 
 def side_by_side(release, *measure):
-    """The CPU seconds of a step, and their ratio to the release's if there is one."""
-    steps, ratios = [], []
-    for _ in range(ROUNDS):
-        steps.append(apart(*measure)["step"])
-        if release:
-            ratios.append(steps[-1] / apart(*measure, checkout=release)["step"])
-    return median(steps), median(ratios) if release else None
+    """For each figure of a measure, its median and its median ratio to the release's, if any."""
+    rounds = [together(filter(None, (HERE, release)), *measure) for _ in range(ROUNDS)]
+    return {
+        name: (
+            median(ours[name] for ours, *_ in rounds),
+            release and median(ours[name] / theirs[name] for ours, theirs in rounds),
+        )
+        for name in rounds[0][0]
+    }
 
 
-def step_row(label, step, ratio):
+def row(label, seconds, ratio):
     against = f", {ratio:.2f}× the release's" if ratio else ""
-    print(f"{label}: {step * 1e6:,.0f} µs a call{against}", flush=True)
+    print(f"{label}: {seconds * 1e6:,.0f} µs a call{against}", flush=True)
 
 
 def search(args):
     for seeds, calls, is_graded in SEARCHES:
         label = f"Search, {seeds} seeds, {calls:,} {'scores' if is_graded else 'verdicts'}"
-        step_row(label, *side_by_side(args.release, "search", seeds, calls, is_graded))
+        row(label, *side_by_side(args.release, "search", seeds, calls, is_graded)["step"])
 
 
 def optuna(_):
-    step_row("Optuna's random sampler", *side_by_side(None, "optuna", 2000))
+    row("Optuna's random sampler", *side_by_side(None, "optuna", 2000)["step"])
 
 
 def agent(args):
-    step_row("A run on the support agent", *side_by_side(args.release, "agent"))
+    figures = side_by_side(args.release, "agent")
+    row("Search, on the support agent", *figures["step"])
+    row("  the whole run, with the agent itself", *figures["call"])
 
 
 def growth(calls):

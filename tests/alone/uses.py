@@ -59,7 +59,7 @@ def inspect():
     task = Task([dataset.Sample(id=1, input="Hello", target="card")], scorer=scorer.includes())
     search = InspectSearch(task, samples=4, batch=4)
     eval(search.task, model=app, display="none")
-    assert "Hello" in [failure.text for failure in search.failures]
+    assert "Hello" in [f.input for found in search.searches.values() for f in found.findings]
 
 
 def litellm():

@@ -1,15 +1,10 @@
 import csv
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from fissure import InputError
-
-sys.path.append(str(Path(__file__).parents[2]))
-
 from benches.routers import correct_queries, load_router
+from fissure import InputError
 
 pytest.importorskip("sklearn")
 

@@ -1,17 +1,11 @@
 """The ground truth in benches/soft, by which causes and their rates are measured."""
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import fissure
-from fissure import Cause
-
-sys.path.append(str(Path(__file__).parents[2]))
-
 from benches.soft import tree
 from benches.soft.apps import SoftApp, Target, Weakness, noise_alone, soft_app
 from benches.soft.cases import fresh_cases, variants_of
@@ -19,6 +13,7 @@ from benches.soft.grid import RETURNS, messages
 from benches.soft.policy import POLICIES
 from benches.soft.recorded import RecordedApp, whole_grid
 from benches.soft.scoring import Entry, Listing, Truth
+from fissure import Cause
 
 EXPENSES = POLICIES[0]
 
