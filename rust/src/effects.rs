@@ -28,8 +28,7 @@
 //! Pass or fail alone says only which side of 0 `y` lies on. It enters as the Gaussian measurement
 //! that would move the mean and variance of `y` as much (probit moment matching).
 //!
-//! The priors are in `tuning.rs`. Under `aim: seeds` they assume that more added text does more,
-//! which matters most with pass/fail, where a call teaches little.
+//! The priors are in `tuning.rs`.
 //!
 //! Features are hashed. Memory is bounded by forgetting: a belief once about a million others have
 //! been written since it was, and a pair's kept trials once 14,000 to 28,000 other pairs have been

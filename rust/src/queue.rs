@@ -1,66 +1,43 @@
 //! Picking among many pairs without scanning them.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
 const ABSENT: u32 = u32::MAX;
 
-/// A max-heap over the items `0..n` whose priorities can change. The lower item wins a tie.
+/// The items `0..n` by a priority that can change. The lower item wins a tie.
 #[derive(Serialize, Deserialize)]
 pub struct Heap {
-    entries: Vec<(f32, u32)>,
-    places: Vec<u32>,
+    ranked: BTreeSet<(i32, Reverse<u32>)>,
+    ranks: Vec<Option<i32>>,
 }
 
 impl Heap {
     pub fn new(items: u32) -> Self {
-        Self { entries: Vec::new(), places: vec![ABSENT; items as usize] }
+        Self { ranked: BTreeSet::new(), ranks: vec![None; items as usize] }
     }
 
     pub fn top(&self) -> Option<u32> {
-        self.entries.first().map(|&(_, item)| item)
+        self.ranked.last().map(|&(_, Reverse(item))| item)
     }
 
     /// Gives `item` a priority, or with None takes it out.
     pub fn set(&mut self, item: u32, priority: Option<f32>) {
-        match (self.places[item as usize], priority) {
-            (ABSENT, None) => {}
-            (ABSENT, Some(priority)) => {
-                self.entries.push((priority, item));
-                self.settle(self.entries.len() - 1, (priority, item));
-            }
-            (place, Some(priority)) => self.settle(place as usize, (priority, item)),
-            (place, None) => {
-                self.places[item as usize] = ABSENT;
-                if let Some(last) = self.entries.pop().filter(|last| last.1 != item) {
-                    self.settle(place as usize, last);
-                }
-            }
+        let rank = priority.map(rank);
+        if let Some(old) = std::mem::replace(&mut self.ranks[item as usize], rank) {
+            self.ranked.remove(&(old, Reverse(item)));
         }
+        self.ranked.extend(rank.map(|rank| (rank, Reverse(item))));
     }
+}
 
-    fn settle(&mut self, mut place: usize, entry: (f32, u32)) {
-        let above = |a: (f32, u32), b: (f32, u32)| a.0 > b.0 || (a.0 == b.0 && a.1 < b.1);
-        while place > 0 && above(entry, self.entries[(place - 1) / 2]) {
-            self.put(place, self.entries[(place - 1) / 2]);
-            place = (place - 1) / 2;
-        }
-        while let Some(&left) = self.entries.get(2 * place + 1) {
-            let right = self.entries.get(2 * place + 2).filter(|&&right| above(right, left));
-            let child = 2 * place + 1 + usize::from(right.is_some());
-            if !above(self.entries[child], entry) {
-                break;
-            }
-            self.put(place, self.entries[child]);
-            place = child;
-        }
-        self.put(place, entry);
-    }
-
-    fn put(&mut self, place: usize, entry: (f32, u32)) {
-        self.entries[place] = entry;
-        self.places[entry.1 as usize] = place as u32;
-    }
+/// A whole number that sorts as `value` does.
+fn rank(value: f32) -> i32 {
+    let bits = value.to_bits() as i32;
+    if bits < 0 { bits ^ i32::MAX } else { bits }
 }
 
 /// A subset of the items `0..n` to draw from uniformly.
