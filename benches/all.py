@@ -1,7 +1,7 @@
 """The benchmarks of the core, the search and the runner: `make bench`. It takes over two hours.
 
 The real tasks need the public data in $FISSURE_DATA. The longest runs make 100,000 calls here; the
-docs' runs of a million are `python benches/core.py harness run`, up to an hour each. The benchmarks
+docs' runs of a million are `python -m benches.core harness run`, up to an hour each. The benchmarks
 of judges and guards each need a model of your choosing, and have commands of their own in the docs.
 """
 
@@ -43,6 +43,7 @@ def main():
         script("situations"),
         script("agents"),
         script("staged"),
+        script("soft", "--held-out"),
         script("correct"),
         *([script("gate")] if DATA.is_dir() else []),
     ):

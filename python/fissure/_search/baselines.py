@@ -1,8 +1,8 @@
 """The strategies that `mcts` is measured against.
 
 All share the operators, limits, guard and cache. Each takes a uniform pair, an unbroken one while
-any remain. Under `aim: bugs` their failures are isolated and confirmed once too, but they avoid no
-cause and favour nothing untried.
+any remain. Their failures are isolated and confirmed too, but they avoid no cause and favour
+nothing untried.
 
 - `random`: `max_edits` edits, each from a uniform operator. In a conversation, a random walk of one
   turn a call. The one to beat.
