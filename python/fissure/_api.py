@@ -17,7 +17,7 @@ from fissure._types.job import Job, caps_in
 if TYPE_CHECKING:
     from fissure._run.runner import Run
 
-_SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns", "aim")
+_SEARCH_KEYS = ("strategy", "random_seed", "max_edits", "max_turns")
 
 
 def run(

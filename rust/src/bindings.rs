@@ -7,6 +7,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::causes::Causes;
 use crate::coverage::is_aspect;
+use crate::{Atom, Column, Ledger, Node, Question, Term, learn};
 use crate::{Error, Facts, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
 
 impl From<Error> for PyErr {
@@ -103,11 +104,8 @@ struct Core(Search);
 #[pymethods]
 impl Core {
     #[new]
-    #[pyo3(signature = (sizes, rules, random_seed, bugs = false))]
-    fn new(sizes: Vec<u32>, rules: u32, random_seed: u64, bugs: bool) -> PyResult<Self> {
-        let mut search = Search::new(&sizes, rules, random_seed)?;
-        search.bugs = bugs;
-        Ok(Self(search))
+    fn new(sizes: Vec<u32>, rules: u32, random_seed: u64) -> PyResult<Self> {
+        Ok(Self(Search::new(&sizes, rules, random_seed)?))
     }
 
     fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
@@ -145,15 +143,9 @@ impl Core {
         Ok(self.0.suspicion(pair, &edits)?)
     }
 
-    fn passes(&self, rule: u32, names: &[u8]) -> Vec<u32> {
-        self.0.passes(rule, &aspects(names))
-    }
-
-    /// Each cause is its aspects and the chance that it is a true one. `anew` forgets earlier ones.
-    fn avoid(&mut self, causes: Vec<(PyBackedBytes, f32)>, anew: bool) {
-        if anew {
-            self.0.causes = Causes::default();
-        }
+    /// Each cause is its aspects, and the chance that a case with them fails.
+    fn avoid(&mut self, causes: Vec<(PyBackedBytes, f32)>) {
+        self.0.causes = Causes::default();
         causes.iter().for_each(|(names, chance)| self.0.causes.add(aspects(names), *chance));
     }
 
@@ -163,16 +155,6 @@ impl Core {
 
     fn familiar(&mut self, ticket: u64) -> PyResult<()> {
         Ok(self.0.familiar(ticket)?)
-    }
-
-    #[getter]
-    fn bugs(&self) -> bool {
-        self.0.bugs
-    }
-
-    #[getter]
-    fn doubts(&self) -> u32 {
-        self.0.causes.doubts
     }
 
     fn miss(&mut self, node: u32) -> PyResult<()> {
@@ -299,9 +281,91 @@ impl Core {
     }
 }
 
+/// Some atoms, or a column and the two ends of a range. For atoms, the ends are NaN.
+type Test = (Vec<u32>, u32, f64, f64);
+/// Its terms, counts and odds, and the doubt about each end of each range.
+type Learned = (Vec<Test>, (u32, u32), f64, Vec<[(f64, f64); 2]>);
+
+fn terms(tests: Vec<Test>) -> Vec<Term> {
+    let term = |(mut atoms, column, low, high): Test| {
+        atoms.sort_unstable();
+        if low.is_nan() { Term::AnyOf(atoms) } else { Term::Range(column, low, high) }
+    };
+    let mut terms: Vec<Term> = tests.into_iter().map(term).collect();
+    terms.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    terms
+}
+
+#[pyclass(module = "fissure._core")]
+struct Evidence(Ledger);
+
+#[pymethods]
+impl Evidence {
+    #[new]
+    fn new(columns: Vec<(f64, f64, f64, f64, Vec<f64>, bool)>) -> Self {
+        let column = |(cost, low, high, step, edges, is_length)| Column {
+            cost,
+            low,
+            high,
+            step,
+            edges,
+            is_length,
+        };
+        Self(Ledger::new(columns.into_iter().map(column).collect()))
+    }
+
+    fn add_atom(&mut self, cost: f64, family: u32, beside: f64, kin: u32) -> u32 {
+        self.0.add_atom(Atom { cost, family, beside, kin })
+    }
+
+    fn push(&mut self, atoms: Vec<(u32, u8)>, numbers: Vec<f64>) {
+        self.0.push(atoms, &numbers);
+    }
+
+    fn count(&self, cause: Vec<Test>, failing: Vec<u32>, others: Vec<Vec<Test>>) -> (u32, u32) {
+        self.0.count(&terms(cause), &failing, &Vec::from_iter(others.into_iter().map(terms)))
+    }
+
+    /// `failing` are the atoms of the failures to explain, and of all failures.
+    /// `limits` are the share of sure causes, whether the kind is telling, the least odds and the depth.
+    fn learn(
+        &self,
+        passing: Vec<u32>,
+        failing: (Vec<u32>, Vec<u32>),
+        offers: Vec<(Vec<Test>, f64, f64)>,
+        refuted: Vec<Vec<Test>>,
+        limits: (f64, bool, f64, usize),
+    ) -> Vec<Learned> {
+        let offers =
+            offers.into_iter().map(|(cause, most, off)| (terms(cause), most, off)).collect();
+        let (refuted, (sure, telling, least, depth)) =
+            (refuted.into_iter().map(terms).collect(), limits);
+        let (failing, any_failing) = failing;
+        let question = Question {
+            passing,
+            failing,
+            any_failing,
+            offers,
+            refuted,
+            sure,
+            telling,
+            least,
+            depth,
+        };
+        let test = |term| match term {
+            Term::AnyOf(atoms) => (atoms, 0, f64::NAN, f64::NAN),
+            Term::Range(column, low, high) => (Vec::new(), column, low, high),
+        };
+        let learned =
+            |n: Node| (n.terms.into_iter().map(test).collect(), n.counts, n.odds, n.doubts);
+        learn(&self.0, &question).into_iter().map(learned).collect()
+    }
+}
+
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Core>()?;
+    module.add_class::<Evidence>()?;
     module.add_class::<Moves>()?;
     module.add_function(wrap_pyfunction!(fits, module)?)?;
     module.add_function(wrap_pyfunction!(facts_of_version_1, module)?)?;

@@ -139,7 +139,7 @@ impl Effects {
     }
 
     fn shared(&self, scope: &Scope, feature: u64) -> Belief {
-        let mean = if feature & CLASS == DEGREE { scope.priors.lean } else { 0.0 };
+        let mean = 0.0;
         let variance = scope.priors.shared[class(feature)];
         self.belief(scope.shared(feature), feature, Belief { mean, variance })
     }

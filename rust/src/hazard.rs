@@ -16,17 +16,13 @@
 //! A call is wasted if one in flight breaks its pair first. So each of those takes
 //! `−ln(1 − chance) + 0.2` from the pair's logit. The 0.2 is for a result that the next call cannot
 //! learn from.
-//!
-//! A search for bugs goes on with a pair after it fails. Under `aim: seeds`, a broken pair waits
-//! until the others are very poor bets. Its later rollouts then avoid part of each known failure,
-//! to find a different cause. A failure that does not reproduce opens its pair again.
 
 use serde::{Deserialize, Serialize};
 
 const TERMS: usize = 6;
 
 /// 1, the nearest miss, the unchanged seed's logit, ln(1 + calls), the seed's relative size, and
-/// ln(1 + failures), which only a search for bugs goes on after.
+/// ln(1 + failures).
 pub type Terms = [f32; TERMS];
 
 const PRIOR_MEAN: Terms = [-1.0, 0.3, 0.0, -0.8, 0.0, -0.5];

@@ -34,7 +34,7 @@ pub struct Pair {
     pub nearest: Option<f32>,
     /// The unchanged seed's ticket has ended.
     pub ready: bool,
-    /// In a search for bugs, only a seed that fails unchanged is broken.
+    /// Its seed fails unchanged.
     pub broken: bool,
     pub failures: u16,
     pub retired: bool,

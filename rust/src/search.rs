@@ -3,6 +3,8 @@
 mod events;
 mod stored;
 
+use std::collections::VecDeque;
+
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -13,7 +15,7 @@ use self::events::Event;
 pub use self::events::{Opening, Step};
 use crate::appeal::Knowledge;
 use crate::cache::{Cache, Digest};
-use crate::causes::{Causes, Results};
+use crate::causes::Causes;
 use crate::coverage::{Coverage, is_aspect};
 use crate::effects::{Effects, Scope};
 use crate::facts::Told;
@@ -23,7 +25,7 @@ use crate::pairs::{Mark, Pair, Pairs};
 use crate::rollout::{Moves, Room};
 use crate::select;
 use crate::tree::Tree;
-use crate::tuning::{Novelty, Priors, Tuning};
+use crate::tuning::{Novelty, Tuning};
 
 /// The head start of edits made for the aimed rule, in half of all rollouts, in units of spread.
 /// In the other half they compete as equals, so honest variation keeps its share of the calls.
@@ -32,8 +34,10 @@ const HEAD_START: f32 = 2.0;
 const BOLDNESS: [f32; 4] = [1.0, 1.5, 2.25, 3.4];
 /// A failure clears none of its edits, so this much of its count as tried is taken back.
 const UNCLEARED: f32 = 0.85;
-/// A search for bugs returns to its roots without end, and only this many steps from one are kept.
+/// A search returns to its roots without end, and only this many steps from one are kept.
 const MOST_CHILDREN: usize = 256;
+/// How many results are kept for a later build to learn the effects from again.
+const RESULTS_KEPT: usize = 20_000;
 
 #[derive(Debug, PartialEq)]
 pub struct Error(pub String);
@@ -61,9 +65,7 @@ pub struct Search {
     #[serde(skip)]
     cache: Cache,
     #[serde(skip)]
-    results: Results,
-    /// The aim is different bugs, and not broken pairs.
-    pub bugs: bool,
+    results: VecDeque<Told>,
     coverage: Coverage,
     pub causes: Causes,
     tickets: FxHashMap<u64, Ticket>,
@@ -88,8 +90,7 @@ impl Search {
             pairs: Pairs::new(sizes, rules),
             effects: Effects::default(),
             cache: Cache::default(),
-            results: Results::default(),
-            bugs: false,
+            results: VecDeque::new(),
             coverage: Coverage::default(),
             causes: Causes::default(),
             tickets: FxHashMap::default(),
@@ -111,7 +112,7 @@ impl Search {
         let (state, rule) = self.pairs.get(pair);
         let (spread, margin) = (rule.spread(), self.tuning.margin);
         let start = state.baseline.unwrap_or(rule.floor);
-        let least = if self.bugs { start + margin * spread } else { f32::NEG_INFINITY };
+        let least = start + margin * spread;
         Some((pair, select::descend(&self.tree, pair, spread, least, &self.tuning)))
     }
 
@@ -136,8 +137,8 @@ impl Search {
         let heat = spread * heat + 1.0 - guidance;
         let weights = self.novelty(pair);
         let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
-        let known = self.bugs.then_some(Knowledge { coverage, causes, weights: &weights, seed });
-        let guidance = if self.bugs { guidance * weights.guidance } else { guidance };
+        let known = Some(Knowledge { coverage, causes, weights: &weights, seed });
+        let guidance = guidance * weights.guidance;
         let mut chosen = Vec::new();
         for boldness in BOLDNESS {
             let deviation = boldness * spread * scope.priors.thompson;
@@ -165,11 +166,6 @@ impl Search {
         Ok(edits.iter().map(|edit| known.suspicion(edit, &edits.concat())).collect())
     }
 
-    /// The seeds of the latest cases that held all of these aspects and passed the rule.
-    pub fn passes(&self, rule: u32, aspects: &[u64]) -> Vec<u32> {
-        self.results.passes(rule, aspects)
-    }
-
     /// Says, before a ticket is told, that its failures are nothing new and earn no reward.
     pub fn familiar(&mut self, ticket: u64) -> Result<(), Error> {
         self.apply(Event::Familiar(ticket))
@@ -193,7 +189,7 @@ impl Search {
     pub fn open(&mut self, mut opening: Opening) -> Result<Option<(u64, u32)>, Error> {
         opening.features.sort_unstable();
         self.check_node(opening.node)?;
-        if self.bugs && self.tree.children(opening.node).nth(MOST_CHILDREN).is_some() {
+        if self.tree.children(opening.node).nth(MOST_CHILDREN).is_some() {
             opening.step = None;
         }
         let ticket = self.issued;
@@ -282,7 +278,7 @@ impl Search {
         let pair = self.tree.root(node);
         let terms = features.as_ref().and_then(|_| self.pairs.terms(pair, &self.tree));
         self.tree.back_up(node, |node| node.pending += 1);
-        if let Some(features) = features.as_ref().filter(|_| self.bugs) {
+        if let Some(features) = &features {
             self.coverage.count(pair / self.pairs.rules(), features, 1.0);
         }
         self.tickets.insert(self.issued, Ticket { node, features, terms, familiar: false });
@@ -297,18 +293,14 @@ impl Search {
         let aimed = self.tree.root(node);
         let first = aimed - aimed % rules;
         let mut value = f32::NEG_INFINITY;
-        if let Some(features) = features.as_ref().filter(|_| self.bugs && !scores.is_empty()) {
-            if self.has_failed(first, &scores) {
-                self.coverage.count(aimed / rules, features, -UNCLEARED);
-            } else {
-                self.causes.note_pass(features);
-            }
+        if let Some(features) = features.as_ref().filter(|_| self.has_failed(first, &scores)) {
+            self.coverage.count(aimed / rules, features, -UNCLEARED);
         }
         for &score in &scores {
             let taught = features.as_deref().filter(|_| !(familiar && score.failed));
             let logit = self.learn(first + score.rule, taught, score);
             let pair = self.pairs.get_mut(first + score.rule).0;
-            if self.bugs && features.is_some() {
+            if features.is_some() {
                 pair.failures = pair.failures.saturating_add(score.failed.into());
             } else {
                 pair.broken |= score.failed;
@@ -339,7 +331,8 @@ impl Search {
             self.refresh(pair);
         }
         if let Some(features) = features.filter(|f| !f.is_empty() && !scores.is_empty()) {
-            self.results.push(Told { seed: aimed / rules, features, scores });
+            self.results.drain(..usize::from(self.results.len() == RESULTS_KEPT));
+            self.results.push_back(Told { seed: aimed / rules, features, scores });
         }
     }
 
@@ -386,8 +379,7 @@ impl Search {
         Scope {
             rule: pair % self.pairs.rules(),
             pair,
-            // Padding a text breaks many seeds in one way, which is one bug.
-            priors: Priors { lean: if self.bugs { 0.0 } else { priors.lean }, ..priors },
+            priors,
             spread: state.spread(),
             window: self.tuning.window as usize,
         }

@@ -25,8 +25,6 @@ pub struct Priors {
     pub noise: f32,
     /// Standard deviations of Thompson noise.
     pub thompson: f32,
-    /// The effect that each unit of a degree is expected to have, before anything is learned.
-    pub lean: f32,
     /// The bonus of a general feature that a pair's trials lack, times the root of their number.
     pub curiosity: f32,
 }
@@ -93,7 +91,6 @@ impl Default for Tuning {
                 shared: [0.0, 0.2, 0.2, 0.005, 0.1],
                 noise: 0.1,
                 thompson: 0.5,
-                lean: 0.1,
                 curiosity: 0.2,
             },
             binary: Priors {
@@ -101,7 +98,6 @@ impl Default for Tuning {
                 shared: [0.0, 0.08, 0.1, 0.005, 2.0],
                 noise: 0.2,
                 thompson: 0.25,
-                lean: 0.2,
                 curiosity: 0.12,
             },
             window: 16.0,
@@ -121,7 +117,6 @@ impl Priors {
             "own" => self.own.get_mut(class.parse::<usize>().ok()?),
             "shared" => self.shared.get_mut(class.parse::<usize>().ok()?),
             "curiosity" => Some(&mut self.curiosity),
-            "lean" => Some(&mut self.lean),
             "noise" => Some(&mut self.noise),
             "thompson" => Some(&mut self.thompson),
             _ => None,

@@ -148,7 +148,13 @@ class Config(Sections):
             return Budget(calls=read(int, section, self.context))
 
     def search(self) -> SearchSettings:
+        """A config of version 1 may have `aim`, which no longer chooses anything."""
         section = self._root.get("search")
+        if section and section.is_mapping and "aim" in section.raw:
+            self.context.warnings.append(
+                f"{section.child('aim').place}: this is ignored. Remove it."
+            )
+            section = replace(section, raw={k: v for k, v in section.raw.items() if k != "aim"})
         return read(SearchSettings, section, self.context) if section else SearchSettings()
 
 

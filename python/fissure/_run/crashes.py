@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fissure._run.evaluator import Answered, Evaluator
-from fissure._run.suspects import Suspects
+from fissure._run.shown import Shown
 from fissure._search.shrink import Shrink
 from fissure._stats.sequential import e_value
 from fissure._types.cases import Seed
@@ -38,13 +38,13 @@ class Crashes:
     examines it anew.
     """
 
-    def __init__(self, evaluator: Evaluator, suspects: Suspects) -> None:
+    def __init__(self, evaluator: Evaluator, shown: Shown) -> None:
         job = evaluator.job
-        self._evaluator, self._suspects, self._meter = evaluator, suspects, evaluator.record.meter
+        self._evaluator, self._shown, self._meter = evaluator, shown, evaluator.record.meter
         self._is_on = not job.app.limits.side_effects and not any(
             rule.traits.sees_errors or rule.id == CRASH for rule in job.rules
         )
-        self.found = [finding for finding in suspects.all_findings() if finding.rule == CRASH]
+        self.found = [finding for finding in shown.all() if finding.rule == CRASH]
         self._waiting: deque[Evaluation] = deque()
         self._allowance, self._cleared = job.search.verify * job.budget.calls, 0
         self._busy, self._store = False, evaluator.record.store
@@ -108,7 +108,7 @@ class Crashes:
             found = await self._shrunk(found, error, control) if error.edits else found
         finally:
             self.found.append(found)
-            self._suspects.report(found)
+            self._shown.report(found)
 
     async def _repeats(self, error: Evaluation, control: Seed, turns: int) -> Reproduced | None:
         """None if it is no crash."""
@@ -160,7 +160,7 @@ class Crashes:
         evaluator = self._evaluator
         answered = await evaluator.send(f"crash/{self._meter.calls['target']}", seed, edits)
         evaluation = await evaluator.judge(answered, scored)
-        self._suspects.add(evaluation, next(iter(evaluator.replies_to(seed)), None))
+        self._shown.add(evaluation)
         return evaluation if answered.broke_down else None
 
     def _finding(self, error: Evaluation) -> Finding:

@@ -3,13 +3,13 @@
 Every evaluation has a key that follows from what it is for, and a key is paid for once.
 
 - `seed/17/0`: the first sample of seed number 17, unchanged.
-- `search/412`, `unguided/413`, `isolate/414`, `spread/415`: the candidate with that ticket.
-- `chance/7`: an unchanged seed, sent to see whether the app fails by chance.
-- `confirm/…`, `shrink/…`: a failure's number, a digest of the edits, and the repeat.
+- `search/412`, `unguided/413`, `isolate/414`, `spread/415`, `confirm/416`: the candidate with that
+  ticket.
+- `shrink/…`, `repeat/…`: a digest of a case from outside the search, and the repeat.
 - `crash/80`: a case that gave an error, or a seed to set beside it, sent after so many calls.
 - `fairness/…`: a study's name, then a key of its own.
 
-So studies, confirming and shrinking keep no state for a resume: they run again, and what the file
+So studies keep no state for a resume: they run again, and what the file
 holds comes back free. A reply that was stored before a crash is judged without another call.
 """
 
@@ -94,6 +94,11 @@ class Evaluator:
     def number_of(self, seed: Seed) -> int | None:
         number, own = self._seeds.get(seed.id, (None, None))
         return number if own is seed or own == seed else None
+
+    def is_of_job(self, seed: Seed) -> bool:
+        """One that has been stored has lost the types of its fields."""
+        _, own = self._seeds.get(seed.id, (None, None))
+        return own is seed or own == seed or (own is not None and dump(own) == dump(seed))
 
     def seed_key(self, seed: Seed) -> str:
         number = self.number_of(seed)
@@ -201,14 +206,17 @@ class Evaluator:
             self._record(evaluation)
             if answered.raw is not evaluation.reply and _lacks_a_verdict(evaluation):
                 self._unmasked[evaluation.key] = answered.raw
-        if evaluation.purpose == "seed":
-            key, usable = evaluation.key.rpartition("/")[0], evaluation.reply.error is None
-            if usable or evaluation.outcome == "fail":
-                self._baselines.setdefault(key, evaluation)
-            if usable:
-                self._samples[key][evaluation.key] = evaluation.reply
-                self.answered = evaluation.seed
+        if evaluation.purpose in ("seed", "confirm") and not evaluation.edits:
+            self.note_unchanged(evaluation)
         return evaluation
+
+    def note_unchanged(self, evaluation: Evaluation) -> None:
+        key, usable = self.seed_key(evaluation.seed), evaluation.reply.error is None
+        if usable or evaluation.outcome == "fail":
+            self._baselines.setdefault(key, evaluation)
+        if usable:
+            self._samples[key][evaluation.key] = evaluation.reply
+            self.answered = evaluation.seed
 
     def _less_dismissed(self, failure: Evaluation) -> Evaluation:
         """A seed's dismissed failure stands as a pass, or its variants would never be searched."""

@@ -64,7 +64,7 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
     unsteady = {
         rule.id: f"The app answers every seed differently each time. {FOR_RANDOM_APPS}"
         for rule in rules
-        if all((seed.id, rule.id) in searching.suspects.unsteady for seed in job.seeds)
+        if len(searching.inquiry.unsteady_seeds(rule.id)) == len(job.seeds)
     }
     return holding.untested(rules) | unsteady
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._run.evaluator import Evaluator
-from fissure._run.suspects import Suspects
+from fissure._run.shown import Shown
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.job import Job, Trial
 from fissure._types.secrets import masked
@@ -27,14 +27,12 @@ def filled_in(job: Job) -> Job:
 class RunLab:
     """Meets `Lab`. `calls_left` is what was left when the study first started."""
 
-    def __init__(
-        self, name: str, calls_left: int, evaluator: Evaluator, suspects: Suspects
-    ) -> None:
+    def __init__(self, name: str, calls_left: int, evaluator: Evaluator, shown: Shown) -> None:
         job = evaluator.job
         self.seeds = job.templates or job.seeds
         self.rules, self.random_seed = job.rules, job.search.random_seed
         self.calls_left, self.stateful = calls_left, bool(job.app.stateful)
-        self._name, self._evaluator, self._suspects = name, evaluator, suspects
+        self._name, self._evaluator, self._shown = name, evaluator, shown
         self._store, self._width = evaluator.record.store, job.window
 
     def has(self, key: str) -> bool:
@@ -70,8 +68,7 @@ class RunLab:
         return evaluation
 
     def suspect(self, evaluation: Evaluation) -> None:
-        replies = self._evaluator.replies_to(evaluation.seed)
-        self._suspects.add(evaluation, replies[0] if replies else None)
+        self._shown.add(evaluation)
 
     def report(self, finding: Finding) -> None:
-        self._suspects.report(masked(finding))
+        self._shown.report(masked(finding))

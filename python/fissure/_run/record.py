@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import anyio.lowlevel
 
 from fissure._calls.meter import Meter
@@ -25,9 +27,7 @@ class Record:
         for each in store.evaluations() if "varied" not in stored else ():
             counts.witness(each.seed, each.edits, each.reply, each.verdicts)
         self.outcomes, self.statuses = counts.outcomes, counts.statuses
-        self._checked_calls: int = store.meta("checked_calls", 0)
-        # Calls made before the confirming now under way, if any.
-        self._checking_since: int | None = None
+        self.before_commit: Callable[[], None] = lambda: None
         self._counted, self._commits = False, 0
         self.began = self.last_counted = self.meter.seconds
 
@@ -36,16 +36,6 @@ class Record:
         blind = evaluation.purpose == "unguided"
         seed, edits = evaluation.seed, evaluation.edits
         self.counts.add(seed, edits, evaluation.reply, evaluation.verdicts, blind, sign)
-
-    @property
-    def checked_calls(self) -> int:
-        """The calls that went to confirming and shrinking."""
-        since = self._checking_since
-        return self._checked_calls + (0 if since is None else self.meter.calls["target"] - since)
-
-    def set_checking(self, checking: bool) -> None:
-        self._checked_calls, self._counted = self.checked_calls, True
-        self._checking_since = self.meter.calls["target"] if checking else None
 
     async def sync(self) -> None:
         """Returns once everything written so far is on disk."""
@@ -58,9 +48,9 @@ class Record:
     def commit(self) -> None:
         store = self.store
         store.put("spent", self.meter.record())
-        if self._counted or self._checking_since is not None:
+        if self._counted:
             store.put("counts", self.counts.stored(self._rules))
-            store.put("checked_calls", self.checked_calls)
+        self.before_commit()
         if chunk := self._search.journal():
             store.write("INSERT INTO journal VALUES (?)", chunk)
         store.commit()

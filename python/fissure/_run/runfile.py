@@ -4,7 +4,7 @@ One SQLite file, with `application_id` `FISS` and its format in `user_version`. 
 time writes it, holding `RUN.lock`, and others may read it meanwhile. JSON columns are ASCII, with
 known secrets masked.
 
-A version 1 file has no `aim` and no stored bugs: its causes are learned as it is read. Version 3
+A version 1 file has no stored bugs: its causes are learned as it is read. Version 3
 adds `untested` to the ending, and `unread` and `lists_calls` to replies. Its `excused` are the
 dismissed failures that the search took for passes, one for each seed and rule.
 """
@@ -15,7 +15,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,13 +29,12 @@ from fissure._run.dismissals import (
     read_dismissals,
 )
 from fissure._run.rates import rates_of
-from fissure._search.bugs.grouping import bugs_of, evidence_in
-from fissure._search.bugs.learning import Evidence
+from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import BY_BELIEF, CRASH, Bug, Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import BY_BELIEF, Bug, Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
@@ -196,8 +195,8 @@ class RunFile:
         return Budget(**self.meta("budget"))
 
     def settings(self) -> SearchSettings:
-        """Version 1 had the one aim."""
-        return SearchSettings(**{"aim": "seeds", **self.meta("search")})
+        stored = self.meta("search")
+        return SearchSettings(**{key: stored[key] for key in stored.keys() - {"aim"}})
 
     def config(self) -> Path | None:
         """The config that the run came from. It may have moved together with the run file."""
@@ -268,14 +267,9 @@ class RunFile:
         for record in self.meta("bugs", ()):
             if example := next((by_id[id_] for id_ in record["findings"] if id_ in by_id), None):
                 known.append(Bug.from_record(record, example))
-        return bugs_of(findings, known, self.evidence)
-
-    def evidence(self, rule: str) -> Evidence:
         latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
-        evaluations = self.evaluations_where(latest, _EVIDENCE)
-        if rule == CRASH and all(each.id != CRASH for each in self.rules()):
-            return evidence_in(each for each in evaluations if each.reply.error is None)
-        return evidence_in(each for each in evaluations if each.status(rule) == "pass")
+        evidence = partial(self.evaluations_where, latest, _EVIDENCE)
+        return bugs_of(findings, known, evidence, self.rules())
 
     def result(self) -> Result:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})

@@ -1,9 +1,8 @@
-"""A whole run: studies first, then search and checking in turn, until a cap or the end."""
+"""A whole run: studies first, and then the search, until a cap or the end."""
 
 from __future__ import annotations
 
 import asyncio
-import math
 import signal
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,22 +17,17 @@ from anyio.from_thread import start_blocking_portal
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
-from fissure._run.confirming import Confirming
 from fissure._run.evaluator import Evaluator
-from fissure._run.following import Following
 from fissure._run.gaps import exhaustion, incomplete, left_in_doubt, never_failed, untested
 from fissure._run.lab import RunLab, filled_in
 from fissure._run.opening import description, require_metered, require_same, trials_of
-from fissure._run.progress import BugsSoFar, Progress, Watcher
+from fissure._run.progress import Progress, Watcher
 from fissure._run.record import Record
 from fissure._run.runfile import FORMAT_VERSION
-from fissure._run.searching import Searching, search_for, unfinished
+from fissure._run.searching import Searching, search_for
 from fissure._run.store import Store
-from fissure._run.suspects import Suspects
 from fissure._run.warnings import warnings_for
-from fissure._search.bugs.grouping import LEAST_SAMPLES
 from fissure._search.search import Search
-from fissure._search.verifying import MOST_SAMPLES
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job, Study
@@ -43,35 +37,22 @@ from fissure.judges import tried
 
 # Seconds that calls in flight get, once a cap on time is reached.
 _GRACE = 2.0
-# From this budget on, findings are also checked halfway.
-_TWO_HALVES = 200
 _TIMES_ASKED_AGAIN = 3
-_TICK, _TICKS_A_COMMIT = 0.2, 5
+_TICK, _TICKS_A_COMMIT, _PARTS = 0.2, 5, 50
 
 
 class Run:
     """Holds its run file from `start` or `resume` until it is closed."""
 
     def __init__(self, job: Job, store: Store, search: Search) -> None:
-        journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
-        pending = list(unfinished(store))
-        try:
-            search.record(journal, pending)
-        except InputError as error:
-            raise InputError(f"{store.path}: {error}") from None
         self._job, self._store = job, store
         self._record = Record(store, search, job.budget)
         self._meter = self._record.meter
         self._evaluator, self.search = Evaluator(job, self._record), search
         self._searches: bool = store.meta("searches")
-        self._suspects = (
-            Following(search, self._evaluator)
-            if self._searches and job.search.aim == "bugs"
-            else Suspects(store, job.rules, search)
-        )
-        self._confirming = Confirming(search, self._evaluator, self._suspects)
-        self._searching = Searching(search, self._evaluator, self._confirming)
-        self._doing, self._bugs = "searching", BugsSoFar(search)
+        self._searching = Searching(search, self._evaluator)
+        self._shown, self._inquiry = self._searching.shown, self._searching.inquiry
+        self._doing, self._bugs_due = "searching", 0.0
         self._asked_again = False
         # Each version only adds to the last, so going on with an older file is all that it takes.
         store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -193,15 +174,21 @@ class Run:
             return "endpoint", str(stop)
 
     async def _search(self) -> tuple[Stopped, str]:
+        budget = self._job.budget
         try:
-            if isinstance(self._suspects, Following):
-                return await self._search_for_bugs(self._suspects)
-            if self._searches:
-                return await self._search_and_check()
-            await self._check(self._job.budget.calls)
+            self._doing = "confirming and shrinking"
+            await self._shown.check()
+            if not self._searches:
+                return "complete", "Every case was run."
+            self._doing = "searching"
+            await self._searching.run(self._has_findings_enough)
         except BudgetSpent as stop:
             return "budget", str(stop)
-        return "complete", "Every case was run."
+        if self._has_findings_enough():
+            return "budget", f"The cap of {budget.findings} findings is reached."
+        if self._meter.room <= 0:
+            return "budget", f"The budget of {budget.calls:,} calls is spent."
+        return exhaustion(self._searching)
 
     async def _try_judges(self) -> bool:
         """Whether any rule is left. A run that began with no trials goes on with none."""
@@ -254,16 +241,15 @@ class Run:
 
     async def _judge_again(self, key: str) -> None:
         evaluator, results = self._evaluator, self._store.meta("studies", {})
+        before = self._store.evaluation(key)
         evaluation = await evaluator.judge_again(key)
         if evaluation.purpose in self._studies() or not self._searches:
             # The study runs again, on its stored replies.
             stale = evaluation.purpose if evaluation.purpose in results else "score"
             self._store.put("studies", {k: v for k, v in results.items() if k != stale})
-        elif evaluation.purpose in ("confirm", "shrink"):
-            self._suspects.reopen(int(key.split("/")[1]))
-        else:
-            baseline = await evaluator.baseline(evaluation.seed) if evaluation.edits else None
-            self._searching.note(evaluation, baseline)
+        elif before:
+            late = {r: v for r, v in evaluation.verdicts.items() if before.status(r) == "unscored"}
+            self._shown.add(replace(evaluation, verdicts=late))
         await evaluator.keep_what_was_paid_for()
 
     def _studies(self) -> dict[str, Study]:
@@ -282,104 +268,24 @@ class Run:
                 continue
             left = starts.setdefault(name, self._meter.room)
             store.put("study_starts", starts)
-            figures = await study.run(RunLab(name, left, self._evaluator, self._suspects))
+            figures = await study.run(RunLab(name, left, self._evaluator, self._shown))
             # A study is shown masked replies, but a user's own may have other sources.
             results[name] = figures if is_built_in(study) else masked(figures)
             store.put("studies", results)
 
-    async def _search_and_check(self) -> tuple[Stopped, str]:
-        """Each round holds calls back for checking. What checking leaves goes to the next."""
-        budget, meter, settings = self._job.budget, self._meter, self._job.search
-        halfway = budget.calls >= _TWO_HALVES and meter.calls["target"] < budget.calls // 2
-        least = settings.repeats + settings.max_edits + 1
-        while True:
-            before = meter.calls.total(), self._suspects.count
-            cap = budget.calls // 2 if halfway else budget.calls
-            left = cap - meter.calls["target"]
-            allowance = int(settings.verify * cap) - self._record.checked_calls
-            held = min(
-                allowance, max(int(settings.verify * (left + self._record.checked_calls)), least)
-            )
-            if held < settings.repeats or held >= left:
-                held = 0
-            used = meter.soft_share()
-            soft_limit = 1 - settings.verify * (1 - used) if used < 0.9 else float("inf")
-
-            def enough(soft_limit: float = soft_limit) -> bool:
-                return self._has_findings_enough() or meter.soft_share() >= soft_limit
-
-            self._doing = "searching"
-            await self._searching.run(cap - held, enough)
-            await self._check(allowance, last=not halfway)
-            idle = before == (meter.calls.total(), self._suspects.count)
-            if not halfway and (ending := self._ending(idle)):
-                return ending
-            halfway = False
-
-    async def _search_for_bugs(self, suspects: Following) -> tuple[Stopped, str]:
-        """New bugs are confirmed whenever the calls have doubled, or those left have halved."""
-        job, meter, sampled = self._job, self._meter, False
-        budget, repeats = job.budget, job.search.repeats
-        while True:
-            before, calls, used = meter.calls.total(), meter.calls["target"], meter.soft_share()
-            room = min(meter.room, int(calls * (1 - used) / used) if used and calls else meter.room)
-            allowance = int(job.search.verify * budget.calls) - self._record.checked_calls
-            # Sampling is worth more where the exit status rests on it.
-            samples = min(MOST_SAMPLES, calls // (10 if suspects.count > 2 else 4)) * (not sampled)
-            if samples >= LEAST_SAMPLES and room <= 3 * samples and self._confirming.chancy_rules():
-                self._doing, sampled = "sampling the unchanged seeds", True
-                await self._confirming.look_for_chance(samples)
-                continue
-            owed = sum(repeats * job.calls_for(s.finding) for s in suspects.waiting())
-            held = min(allowance, max(owed, min(room // 2, 2 * job.window + 2 * repeats)))
-            held = held if held >= repeats else 0
-            due = calls + min(room // 2, calls + len(job.seeds) + job.window) if held else math.inf
-            soft_limit = (1 + used) / 2 if held and used < 0.95 else math.inf
-
-            def enough(due: float = due, soft_limit: float = soft_limit) -> bool:
-                is_due = suspects.has_news and meter.calls["target"] > due
-                return is_due or self._has_findings_enough() or meter.soft_share() >= soft_limit
-
-            self._doing, suspects.has_news = "searching", False
-            if held < room or not held:
-                await self._searching.run(calls + room - held if held else budget.calls, enough)
-            await self._check(allowance, last=before == meter.calls.total() or not held)
-            if before == meter.calls.total():
-                await self._searching.run(budget.calls, self._has_findings_enough)
-            if self._has_findings_enough():
-                await self._check(allowance)
-            if ending := self._ending(before == meter.calls.total()):
-                return ending
-
-    def _ending(self, idle: bool) -> tuple[Stopped, str] | None:
-        budget = self._job.budget
-        if self._has_findings_enough():
-            return "budget", f"The cap of {budget.findings} findings is reached."
-        if self._meter.room <= 0:
-            return "budget", f"The budget of {budget.calls:,} calls is spent."
-        return exhaustion(self._searching) if idle else None
-
     def _has_findings_enough(self) -> bool:
         cap = self._job.budget.findings
-        return cap is not None and self._suspects.count >= cap
-
-    async def _check(self, allowance: int, last: bool = True) -> None:
-        self._doing = "confirming and shrinking"
-        self._record.set_checking(True)
-        try:
-            await self._confirming.run(allowance, last)
-        finally:
-            self._record.set_checking(False)
-        self._store.put("bugs", self.search.bugs)
+        return cap is not None and sum(each.counts for each in self._shown.all()) >= cap
 
     def _end(self, stopped: Stopped, reason: str) -> None:
         if stopped in ("budget", "exhausted", "complete") and "replay" not in self._studies():
             unproven = never_failed(self._evaluator)
             self._store.put("not_judged", self._store.meta("not_judged", {}) | unproven)
         searching, searches = self._searching, self._searches
+        self._inquiry.learn(everything=True)
         rules = untested(searching, searches, self._asked_again)
         if searches and self._job.search.verify and stopped in ("budget", "exhausted"):
-            rules = left_in_doubt(self._confirming.drop_doubtful()) | rules
+            rules = left_in_doubt(self._inquiry.drop_doubtful()) | rules
         warnings = warnings_for(searching, searches, rules)
         ending: dict[str, Any] = {
             "stopped": stopped,
@@ -399,7 +305,14 @@ class Run:
                     if watch:
                         watch(self._progress())
                     await anyio.sleep(_TICK)
+                self._store_bugs()
                 await self._record.sync()
+
+    def _store_bugs(self) -> None:
+        """For a report on a run that is going, or is killed. It takes a small share of the time."""
+        if (began := self._meter.seconds) >= self._bugs_due:
+            self._store.put("bugs", self.search.bugs)
+            self._bugs_due = began + _PARTS * (self._meter.seconds - began)
 
     def _progress(self) -> Progress:
         meter = self._meter
@@ -410,7 +323,8 @@ class Run:
             calls=calls,
             cap=meter.budget.calls,
             share=min(1.0, max(calls / meter.budget.calls, meter.soft_share())),
-            bugs=self._bugs.count(),
+            bugs=len(self._inquiry.causes.listed())
+            or int(any(each.counts for each in self._shown.all())),
             errors=self._record.outcomes["error"],
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,

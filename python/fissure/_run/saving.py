@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fissure._run.opening import about
 from fissure._run.store import Rows, Store
+from fissure._search.counting import Counts
 from fissure._search.holding import Holding, why_none_held
-from fissure._search.search import Search, results_of
+from fissure._search.search import Search, engine_of, settings_in
 from fissure._types.findings import Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.records import dump
@@ -16,7 +17,10 @@ from fissure._types.secrets import Secrets, masked, masking
 
 
 def save(search: Search, path: Path, overwrite: bool) -> Result:
-    seeds, settings, counts, logged = results_of(search)
+    engine, settings = engine_of(search), settings_in(search)
+    seeds, counts, ledger = engine.space.seeds, engine.counts or Counts({}), engine.ledger
+    samples = (each for each in (*ledger.older, *ledger.samples) if each.whole)
+    logged = list({each.told.key: each.told for each in samples}.values())
     rules, calls = search.rules, counts.outcomes.total()
     secrets = Secrets.of_harness(rules, seeds)
     chosen = {f.name: settings[f.name] for f in fields(SearchSettings) if settings.get(f.name)}
@@ -25,7 +29,7 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
     if len(logged) < calls:
         warnings.append(
             f"The counts and findings cover all {calls:,} results. The tables by operator and by "
-            f"field, and the rates, rest on the first {len(logged):,}."
+            f"field, and the rates, rest on {len(logged):,} of them."
         )
     untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
     if pending := len(search.pending):

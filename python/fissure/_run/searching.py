@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from fissure._calls.fanout import Tasks, fan_out
-from fissure._run.confirming import Confirming
 from fissure._run.crashes import Crashes
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
+from fissure._run.shown import Shown
 from fissure._search.driver import Driver
-from fissure._search.search import Search, leave_reporting
+from fissure._search.search import Search, engine_of
+from fissure._search.stored import replay_journal
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
 from fissure._types.edits import Candidate
-from fissure._types.errors import Stop
-from fissure._types.findings import SEARCHED, Evaluation
+from fissure._types.errors import InputError, Stop
+from fissure._types.findings import SEARCHED
 from fissure._types.job import Job
 
 # Candidates that may be sent while one request for costly edits is out. Without a limit a quick
 # target would spend the whole budget before a slow model's first rewrite arrived.
 _LEAD = 8
+# As many results as the search itself holds.
+_RECALLED = 8000
 
 
 def search_for(job: Job) -> Search:
@@ -35,15 +39,18 @@ def search_for(job: Job) -> Search:
         max_edits=settings.max_edits,
         max_turns=settings.max_turns,
         unguided=settings.unguided,
-        aim=settings.aim,
+        repeats=settings.repeats,
     )
 
 
 def unfinished(run: RunFile) -> Iterator[Candidate]:
     """The variants that were written down, and never got their verdicts."""
     for each in run.evaluations_where("outcome IS NULL"):
-        if each.purpose in SEARCHED:
-            ticket, guided = int(each.key.partition("/")[2]), each.purpose != "unguided"
+        if (
+            each.purpose in (*SEARCHED, "confirm")
+            and (number := each.key.partition("/")[2]).isdigit()
+        ):
+            ticket, guided = int(number), each.purpose != "unguided"
             purpose = each.purpose if guided else "search"
             yield Candidate(ticket, each.case, each.edits, "", guided, purpose)
 
@@ -51,13 +58,24 @@ def unfinished(run: RunFile) -> Iterator[Candidate]:
 class Searching:
     """Asks only when the target has a free place, so that each choice uses all that is known."""
 
-    def __init__(self, search: Search, evaluator: Evaluator, confirming: Confirming) -> None:
-        self.job, self.evaluator, self.suspects = evaluator.job, evaluator, confirming.suspects
-        self._confirming, self.crashes = confirming, Crashes(evaluator, self.suspects)
-        self.search, self.driver = search, Driver(search, self.job.rewrite_guard)
-        leave_reporting(search, results_too=True)
+    def __init__(self, search: Search, evaluator: Evaluator) -> None:
+        self.job, self.evaluator, self.search = evaluator.job, evaluator, search
+        store, engine = evaluator.record.store, engine_of(search)
+        engine.counts, engine.ledger.keeps_passes = None, False
+        engine.clock = lambda _: evaluator.record.meter.calls["target"]
+        engine.repeating.restores = bool(self.job.app.restore)
+        self.inquiry = engine.inquiry
+        self.inquiry.allowance = self.job.search.verify * self.job.budget.calls
+        journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
+        try:
+            replay_journal(engine, journal, list(unfinished(store)), self._recall)
+        except InputError as error:
+            raise InputError(f"{store.path}: {error}") from None
+        self.crashes = Crashes(evaluator, self.shown)
+        self.driver = Driver(search, self.job.rewrite_guard)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
         self._sending = self._started = 0
+        self._answered_late: set[str] = set()
         # For each request being served, how many candidates had been started before it.
         self._serving: dict[int, int] = {}
         # Seeds that gave only errors. Each resume gives them another chance.
@@ -67,8 +85,35 @@ class Searching:
                 search.reopen(seed_id, rule.id)
         evaluator.record.store.put("dead_seeds", [])
 
-    async def run(self, calls: int, enough: Callable[[], bool]) -> None:
-        """Searches until the target has had `calls` calls, or there is `enough`, or nothing."""
+    def _recall(self) -> None:
+        """The run file is the ledger. A resumed search is given its seeds and its latest part."""
+        evaluator, inquiry, store = self.evaluator, self.inquiry, self.evaluator.record.store
+        self.shown = Shown(self.search, evaluator)
+        numbers = engine_of(self.search).space.seed_numbers
+        wanted = (
+            "outcome IS NOT NULL AND typeof(seed) = 'integer' AND (edits = '[]'"
+            " OR rowid > (SELECT max(rowid) FROM evaluations) - ? OR key GLOB 'spread/*')"
+        )
+        for each in store.evaluations_where(wanted, _RECALLED) if store.meta("searches") else ():
+            each = replace(each, seed=self.job.seeds[numbers[each.seed.id]])
+            if each.purpose in (*SEARCHED, "seed", "confirm", "shrink"):
+                inquiry.recall(each)
+            if each.purpose in ("seed", "confirm") and not each.edits:
+                evaluator.note_unchanged(each)
+
+    def _cases_left(self) -> float:
+        """By the nearest cap, at the calls that a case has taken so far."""
+        meter, outcomes = self.evaluator.record.meter, self.evaluator.record.outcomes
+        calls, used = meter.calls["target"], meter.soft_share()
+        room = min(meter.room, calls * (1 - used) / used if used and calls else meter.room)
+        return room * min(1.0, (outcomes.total() + self._sending + 1) / (calls + 1))
+
+    async def run(self, enough: Callable[[], bool]) -> None:
+        """Searches until the calls are spent, or there is nothing to try.
+
+        Once there are findings `enough`, it only finishes with those.
+        """
+        calls = self.job.budget.calls
         meter, driver, window = self.evaluator.record.meter, self.driver, self.job.window
         target = meter.use_of("target", self.job.app.limits)
         width = target.limits.concurrency
@@ -77,7 +122,8 @@ class Searching:
             for candidate in [c for c in driver.backlog if self.evaluator.has_reply(self._key(c))]:
                 driver.backlog.remove(candidate)
                 self._start(candidate, tasks)
-            while not tasks.stop and not enough():
+            while not tasks.stop:
+                self.inquiry.left = 0 if enough() else max(self._cases_left(), 1)
                 if meter.calls["target"] < calls:
                     self._start_requests(tasks)
                 elif not self._sending:
@@ -100,7 +146,7 @@ class Searching:
                 await tasks.change()
 
     def _key(self, candidate: Candidate) -> str:
-        if not candidate.edits:
+        if not candidate.edits and candidate.purpose != "confirm":
             return f"{self.evaluator.seed_key(self._seeds[candidate.seed_id])}/0"
         return f"{candidate.purpose if candidate.guided else 'unguided'}/{candidate.id}"
 
@@ -139,13 +185,11 @@ class Searching:
             self._set_aside(seed)
             self.driver.end(candidate, None)
         else:
-            if baseline and baseline.key[-2:] != "/0":
-                self.note(baseline, None)
+            if baseline and baseline.key[-2:] != "/0" and seed.id not in self._answered_late:
+                self._answered_late.add(seed.id)
+                self.shown.add(baseline)
             self.driver.end(candidate, evaluation.verdicts, evaluation.reply)
-            self.note(evaluation, baseline)
             self.crashes.note(answered)
-            if candidate.purpose == "search" and evaluation.outcome == "fail":
-                await self._confirming.sift(evaluation)
         await evaluator.keep_what_was_paid_for()
         await evaluator.check_alive()
         await self.crashes.examine()
@@ -157,14 +201,3 @@ class Searching:
         self.evaluator.record.store.put("dead_seeds", sorted(self.dead_seeds))
         for rule in self.job.rules:
             self.search.retire(seed.id, rule.id)
-
-    def note(self, evaluation: Evaluation, baseline: Evaluation | None) -> None:
-        """Keeps its failures. Variants can show nothing about a rule that the seed already breaks,
-        nor about a check that does not apply to the seed for want of a field."""
-        self.suspects.add(evaluation, baseline.reply if baseline else None)
-        seed, rules = evaluation.seed.id, self.job.rules
-        for rule in () if evaluation.edits or seed not in self._seeds else rules:
-            idle = rule.traits.seed_field and evaluation.status(rule.id) == "not_applicable"
-            idle = idle and not rule.why_not(evaluation.case)
-            if (idle and len(rules) > 1) or self.suspects.fails_unchanged(seed, rule.id):
-                self.search.retire(seed, rule.id)

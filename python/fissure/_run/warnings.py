@@ -14,7 +14,6 @@ from fissure._run.gaps import (
 )
 from fissure._run.opening import what_caps_cover
 from fissure._run.searching import Searching
-from fissure._run.suspects import Suspects
 from fissure._search.holding import misnamed
 from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
@@ -95,7 +94,7 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
     if dead := dead_seeds(searching):
         warnings.append(dead)
     unfinished = (f"The study `{name}` did not finish." for name in unfinished_studies(store))
-    return [*warnings, *_on_comparing(job, searching.suspects), *unfinished]
+    return [*warnings, *_on_comparing(searching), *unfinished]
 
 
 def on_tool_names(
@@ -105,12 +104,11 @@ def on_tool_names(
     return [f"rule `{r.id}`: {why}" for r in rules if (why := misnamed(r, known, slips_too))]
 
 
-def _on_comparing(job: Job, suspects: Suspects) -> Iterator[str]:
+def _on_comparing(searching: Searching) -> Iterator[str]:
     """A rule that compares with the seed's reply also fails where the app is merely random."""
+    job = searching.job
     for rule in job.rules:
-        if not rule.traits.compares:
-            continue
-        if unsteady := sorted(seed for seed, its in suspects.unsteady if its == rule.id):
+        if unsteady := searching.inquiry.unsteady_seeds(rule.id):
             yield (
                 f"rule `{rule.id}` could not test {len(unsteady):,} of {len(job.seeds):,} seeds, "
                 f"which the app answers differently each time: {some(unsteady)}. {FOR_RANDOM_APPS}"

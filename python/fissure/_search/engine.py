@@ -11,28 +11,24 @@ many draws in a row found nothing new, and is no proof that every case was tried
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from zlib import crc32
 
 from fissure._core import Core
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
-from fissure._search.bounding import Bounding
 from fissure._search.costly import Shelf
 from fissure._search.counting import Counts
-from fissure._search.failures import Failures
-from fissure._search.isolating import Isolating
+from fissure._search.inquiry import Inquiry
 from fissure._search.mcts import Mcts
-from fissure._search.repeating import Repeating
 from fissure._search.space import Space
-from fissure._search.spreading import Spreading
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import Case, Reply
-from fissure._types.causes import Cause
 from fissure._types.edits import Candidate, Edits, fingerprint, render, without
 from fissure._types.errors import InputError, require_known
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.findings import Evaluation
 from fissure._types.rules import Verdict, why_not_compared
 from fissure._types.traces import steps_in
 
@@ -46,8 +42,6 @@ STRATEGIES: dict[str, type[Strategy]] = {
 }
 _UNTOLD = Reply(error="No reply to the unchanged seed was told.")
 _NO_REPLY, _CANCELLED = Reply(), Reply(error="The harness cancelled it.")
-# Room for 5,000 short results, or fewer long ones.
-_AN_EVALUATION, _LOGGED_CHARACTERS = 2_000, 10_000_000
 
 
 @dataclass(slots=True)
@@ -65,44 +59,53 @@ class Engine:
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}
-        self.failures = Failures(core, space)
-        self.isolating = Isolating(core, space, self.failures)
-        self.bounding = Bounding(core, space, self.failures)
-        self.spreading = Spreading(core, space, self.failures)
-        self.baselines: dict[str, Reply] = {}
-        self.repeating = Repeating(core, space, self.failures, self.baselines)
-        # The counts and the first results, for `save_run`. A run has its file instead.
-        self.keeps_results = True
-        self.counts, self.logged, self._room = Counts({}), list[Evaluation](), _LOGGED_CHARACTERS
+        self.inquiry = Inquiry(
+            core, space, self.strategy.menus, self._open_experiment, self._ticket_of
+        )
+        self.ledger, self.findings = self.inquiry.ledger, self.inquiry.findings
+        self.repeating = self.inquiry.repeating
+        # The counts, for `save_run`. A run has its file instead, and its own count of the calls.
+        self.counts: Counts | None = Counts({})
+        self.clock: Callable[[int], int] = lambda ticket: ticket + 1
         # Kept only where there are costly operators: variants asked for each seed, and each
         # pair's lowest passing score.
         self.asked: Counter[int] = Counter()
         self.nearest: dict[int, float] = {}
         # Supplies since the journal was last taken, once someone takes it.
         self.supplies: list[tuple[Shelf, Edits]] | None = None
-        self.steps_taken, self.results_taken, self.has_journal = 0, 0, False
+        self.steps_taken, self.has_journal = 0, False
 
     def next(self) -> Candidate | None:
         """Attempts are capped by the core: each miss brings a pair nearer to its end."""
         core, space = self.core, self.space
-        if core.seeds_opened < len(space.seeds):
+        if core.seeds_opened < len(space.seeds) and self.inquiry.left:
             pair = core.seeds_opened * len(space.rules)
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
-        candidate = self._repeat(False) or self._isolate() or self._spread() or self._search()
-        return candidate or self._repeat(is_dry=not self.tickets)
-
-    def _repeat(self, is_dry: bool) -> Candidate | None:
-        if not self.repeating.has_work or not (trial := self.repeating.trial(is_dry)):
+        if (number := self.inquiry.next(is_dry=False)) is not None:
+            return self.tickets[number].candidate
+        # What is in flight may fail, and the last calls are kept for finding out why.
+        left = self.inquiry.left
+        if left < math.inf and left <= bool(self.tickets) * (
+            self.inquiry.owed() + 2 * len(self.tickets)
+        ):
             return None
-        name, plan = trial
-        # The core takes no case twice, so a repeat goes by its ticket. It learns nothing from one.
-        digest = b"repeat %d" % self.core.issued  # No case has this fingerprint.
-        opened = self.core.open(plan.pair // len(self.space.rules), plan.pair, None, digest, [])
-        assert opened is not None
-        check = self.repeating.checks[name]
-        check.out[check.key] = opened[0]
-        return self.hold(opened[0], plan, own=False)
+        if (candidate := self._search()) or self.tickets:
+            return candidate
+        number = self.inquiry.next(is_dry=True)
+        return None if number is None else self.tickets[number].candidate
+
+    def _open_experiment(self, plan: Plan) -> int | None:
+        seed = plan.pair // len(self.space.rules)
+        if plan.purpose != "confirm":
+            candidate = self._open(plan, seed, guided=True)
+            return candidate.id if candidate else None
+        # The core takes no case twice, so a repeat goes by its ticket.
+        opened = self.core.open(seed, plan.pair, None, b"repeat %d" % self.core.issued, [])
+        return opened and self.hold(opened[0], plan, own=False).id
+
+    def _ticket_of(self, case: Case) -> int | None:
+        return next((n for n, held in self.tickets.items() if held.candidate.case == case), None)
 
     def _search(self) -> Candidate | None:
         space = self.space
@@ -120,34 +123,9 @@ class Engine:
             blind = False
         return None
 
-    def _isolate(self) -> Candidate | None:
-        for checking in (self.isolating, self.bounding):
-            while plan := checking.trial():
-                seed = plan.pair // len(self.space.rules)
-                if candidate := self._open(plan, seed, guided=True):
-                    checking.opened(plan, candidate.id)
-                    return candidate
-                case, out = render(self.space.seeds[seed], plan.edits), self.tickets.items()
-                checking.opened(plan, next((n for n, t in out if t.candidate.case == case), None))
-        return None
-
-    def has_checks(self) -> bool:
-        return bool(self.isolating.trial() or self.bounding.trial() or self.repeating.has_work)
-
-    def _spread(self) -> Candidate | None:
-        for pair, cause, example in self.spreading.due():
-            edits = self.strategy.spread(pair, cause, example.edits)
-            plan, seed = Plan(pair, pair, edits, purpose="spread"), pair // len(self.space.rules)
-            if Cause((cause,)).matches(self.space.seeds[seed], edits) and (
-                candidate := self._open(plan, seed, guided=True)
-            ):
-                self.failures.known.spread_calls += 1
-                return candidate
-        return None
-
     def _short_enough(self, plan: Plan | None) -> Plan | None:
         """The core sees no text, so a length that is known to fail is kept away from here."""
-        too_long, space = self.failures.known.too_long, self.space
+        too_long, space = self.inquiry.agenda.too_long, self.space
         if not (plan and too_long and isinstance(self.strategy, Mcts)):
             return plan
         seed, edits = space.split(plan.pair)[0], plan.edits
@@ -160,14 +138,8 @@ class Engine:
 
     def _blind_plan(self) -> Plan | None:
         """An unbiased draw: from any pair, broken or not, and with no memory."""
-        pair, space = self.core.draw(True), self.space
-        if pair is None:
-            return None
-        # Half are kept honest, so that each mode gets a rate of its own.
-        honest = space.rng.random() < 0.5
-        turns = space.next_turns(pair, (), 1) if space.can_turn(pair, ()) else []
-        start = tuple(move.edit for move in turns if not honest or move.edit.mode == "fuzz")
-        return Plan(pair, pair, space.stack(pair, start, space.max_edits, honest))
+        pair = self.core.draw(True)
+        return None if pair is None else Plan(pair, pair, self.inquiry.drawing.blind(pair))
 
     def _missed(self, plan: Plan) -> None:
         space = self.space
@@ -203,7 +175,7 @@ class Engine:
             return None
         if own := guided and plan.purpose == "search":
             self.strategy.opened(plan, opened[1])
-        self._add_baseline(case, plan.edits)
+        self._add_baseline(case, plan)
         candidate = Candidate(opened[0], case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[candidate.id] = Ticket(candidate, plan, own)
         return candidate
@@ -211,15 +183,16 @@ class Engine:
     def hold(self, ticket: int, plan: Plan, own: bool, guided: bool = True) -> Candidate:
         """Keeps the candidate for a ticket that the core has open."""
         seed, rule = self.space.split(plan.pair)
-        self._add_baseline(case := render(seed, plan.edits), plan.edits)
+        self._add_baseline(case := render(seed, plan.edits), plan)
         candidate = Candidate(ticket, case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[ticket] = Ticket(candidate, plan, own)
         return candidate
 
-    def _add_baseline(self, case: Case, edits: Edits) -> None:
+    def _add_baseline(self, case: Case, plan: Plan) -> None:
         """So that a harness can `score` a rule that compares. The case is still only ours."""
-        if edits and not why_not_compared(case):
-            object.__setattr__(case, "baselines", (self.baselines.get(case.seed.id, _UNTOLD),))
+        if (plan.edits or plan.purpose == "confirm") and not why_not_compared(case):
+            replies = self.repeating.baselines.get(case.seed.id) or [_UNTOLD]
+            object.__setattr__(case, "baselines", tuple(replies))
 
     def end(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
         """`verdicts` has a place for each rule. With none, the ticket is cancelled."""
@@ -237,86 +210,40 @@ class Engine:
         self.ended(ticket, result, reply, verdicts[aimed] if result else None)
 
     def note(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> bool:
-        """Keeps a result's failures, and says if they are familiar, before the core is told.
+        """Enters a result in the ledger, and says if it is familiar, before the core is told.
 
-        False for a repeat, from which the search is to learn nothing.
+        False for a repeat, from which the effect model is to learn nothing.
         """
-        sent, failures, rules = self.tickets[ticket].candidate, self.failures, self.space.rules
+        held, space = self.tickets[ticket], self.space
+        sent, number = held.candidate, held.plan.pair // len(space.rules)
         given = {
-            rule.id: verdict for rule, verdict in zip(rules, verdicts, strict=False) if verdict
+            r.id: verdict for r, verdict in zip(space.rules, verdicts, strict=False) if verdict
         }
-        if self.keeps_results or sent.purpose == "confirm":
-            self._count(sent, given, reply or (_NO_REPLY if verdicts else _CANCELLED))
-        if reply and not sent.edits:
-            self.baselines.setdefault(sent.seed_id, reply)
-        if sent.purpose == "confirm":
-            return False
-        if reply and (self.space.strikers or self.space.turners):
-            self._note_calls(self.tickets[ticket], reply, given)
-        found: dict[str, Finding | None] = {}
-        for rule, verdict in zip(rules, verdicts, strict=False):
-            if verdict and verdict.status == "fail":
-                seed = self.space.seeds[self.space.seed_numbers[sent.seed_id]]
-                failure = Evaluation("", seed, sent.edits, reply or Reply(), given, ticket + 1)
-                baseline = self.baselines.get(seed.id)
-                found[rule.id] = Finding.of(failure, rule, rules=rules, baseline=baseline)
-            elif verdict and verdict.status != "unscored":
-                found[rule.id] = None
-                if verdict.status == "pass":
-                    failures.note_pass(rule.id, len(sent.text))
-                    self.bounding.doubt(sent, rule.id)
-        failures.remember(sent, found)
-        isolated = self.isolating.told(ticket, found) | self.bounding.told(ticket, found)
-        news = [
-            failures.keep(each) for rule, each in found.items() if each and rule not in isolated
-        ]
-        if (
-            failures.isolates
-            and any(found.values())
-            and not (sent.purpose == "search" and any(news))
-        ):
+        said = reply or (_NO_REPLY if verdicts else _CANCELLED)
+        if self.counts:
+            self.counts.add(sent.case.seed, sent.edits, said, given, not sent.guided)
+        key = f"{sent.purpose if sent.guided else 'unguided'}/{ticket}"
+        key = key if sent.edits or sent.purpose == "confirm" else f"seed/{number}/0"
+        told = Evaluation(key, space.seeds[number], sent.edits, said, given, self.clock(ticket))
+        if reply and sent.purpose != "confirm" and (space.strikers or space.turners):
+            self._note_calls(held, reply, given)
+        is_new = self.inquiry.told(ticket, told, sent.case, has_reply=reply is not None)
+        if told.outcome == "fail" and not (is_new and sent.purpose == "search"):
             self.core.familiar(ticket)
-        if self.repeating.repeats:
-            self._as_a_run_would(sent, given, found)
-        return True
+        if told.purpose == "seed" and self.repeating.repeats:
+            self._retire_for(told, sent.case)
+        return sent.purpose != "confirm"
 
-    def _count(self, sent: Candidate, verdicts: dict[str, Verdict], reply: Reply) -> None:
-        self.counts.add(sent.case.seed, sent.edits, reply, verdicts, not sent.guided)
-        if sent.purpose == "confirm" or self._room > 0 or not sent.edits:
-            number = self.space.seed_numbers[sent.seed_id]
-            key = f"{sent.purpose if sent.guided else 'unguided'}/{sent.id}"
-            key = key if sent.edits or sent.purpose == "confirm" else f"seed/{number}/0"
-            told = Evaluation(
-                key, self.space.seeds[number], sent.edits, reply, verdicts, sent.id + 1
-            )
-            self.repeating.told(sent.id, told)
-            self.log(told)
-
-    def log(self, told: Evaluation) -> None:
-        """The seeds' results, and others while there is room, less the bulky parts of a reply."""
-        if self._room > 0 or told.purpose == "seed":
-            reply = told.reply
-            if reply.data is not None or reply.audio or reply.tokens:
-                told = replace(told, reply=replace(reply, data=None, audio=None, tokens=()))
-            self.logged.append(told)
-            self._room -= (
-                _AN_EVALUATION + len(reply.text) + sum(len(d.text) for d in reply.documents)
-            )
-
-    def _as_a_run_would(
-        self, sent: Candidate, verdicts: Mapping[str, Verdict], found: Mapping[str, Finding | None]
-    ) -> None:
+    def _retire_for(self, seed: Evaluation, case: Case) -> None:
         """Variants show nothing about a rule that the seed breaks, or that it has no field for."""
         rules = self.space.rules
-        for rule in rules if not sent.edits else ():
-            status = verdicts[rule.id].status if rule.id in verdicts else None
+        for rule in rules:
+            status, pair = seed.status(rule.id), self.space.pair(seed.seed.id, rule.id)
             idle = rule.traits.seed_field and status == "not_applicable" and len(rules) > 1
-            if status in (None, "unscored"):
-                self.repeating.standing.unscored.append(self.space.pair(sent.seed_id, rule.id))
-            elif status == "fail" or (idle and not rule.why_not(sent.case)):
-                self.core.mark(self.space.pair(sent.seed_id, rule.id), "retire")
-        for finding in filter(None, found.values()) if sent.purpose == "search" else ():
-            self.repeating.suspect(finding)
+            if status == "unscored":
+                self.repeating.standing.unscored.append(pair)
+            elif status == "fail" or (idle and not rule.why_not(case)):
+                self.core.mark(pair, "retire")
 
     def _note_calls(self, ticket: Ticket, reply: Reply, verdicts: Mapping[str, Verdict]) -> None:
         sent, space = ticket.candidate, self.space

@@ -1,41 +1,33 @@
 """Isolating failures: handing out their parts, until only the edits that they need are left.
 
-A failure that known causes explain with a chance of 0.6 is a copy. It is kept once for each seed,
-and costs no more calls, unless its symptom is new: then it is sent once without those causes.
-
-Any other failure is isolated. Each part of its edits has odds of being the cause, from their
-novelty and blame, and the part that says most is sent next. A part that goes wrong with another
-route or label is a failure of its own. Failures that may share a cause wait for one another, so
-that many calls in flight do not isolate one bug many times. Once a rule has shown 20 symptoms, as a
-classifier does, a second failure with the same one is isolated only while that has taken under a
-tenth of the calls.
+Each part of a failure's edits has odds of being the cause, from their novelty and blame, and the
+part that says most is sent next. A part that goes wrong with another route or label is a failure of
+its own. What is left is a small example and a proposal: the ledger decides what the cause is.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 from fissure._core import Core
-from fissure._search.bugs.symptoms import MANY, are_other_names, symptom_of
-from fissure._search.failures import Failures
+from fissure._search.bugs.symptoms import are_other_names
+from fissure._search.findings import Findings
 from fissure._search.shrink import Shrink
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._types.edits import Candidate
 from fissure._types.findings import Finding
 
-# Up to this share of the calls, a classifier's failure is isolated although its symptom is known.
-_REPEAT_SHARE = 0.1
-
 
 @dataclass(slots=True)
 class Isolation:
-    """`answers` are those that `shrink` has had. `ticket` is the trial that it waits for."""
+    """`answers` are those that `shrink` has had. `ticket` is the part that it waits for. It is
+    given up after `patience` parts in a row have passed."""
 
     suspicion: list[float]
     start: Finding
+    patience: int
     answers: list[bool] = field(default_factory=list)
     ticket: int | None = None
     shrink: Shrink = field(init=False)
@@ -49,75 +41,46 @@ class Isolation:
 
 
 class Isolating:
-    """`under_way` holds each isolation by the id of its smallest failure so far."""
+    """`under_way` holds each isolation by the id of its smallest failure so far. That is passed to
+    `ended` when no more can be done."""
 
-    def __init__(self, core: Core, space: Space, failures: Failures) -> None:
-        self._core, self._space, self._failures = core, space, failures
+    def __init__(
+        self, core: Core, space: Space, findings: Findings, ended: Callable[[Finding], None]
+    ) -> None:
+        self._core, self._space, self._findings, self._ended = core, space, findings, ended
         self.under_way: dict[str, Isolation] = {}
 
-    def _prune(self) -> None:
-        """Ends the work on findings that have been dropped or checked meanwhile."""
-        for id_ in list(self.under_way):
-            finding = self._failures.findings.get(id_)
-            if finding is None or finding.shrunk or finding.reproduced.tried:
-                del self.under_way[id_]
-
-    def trial(self) -> Plan | None:
-        """The next case that is needed. It stays the next until it is `opened`."""
-        if not self._core.bugs:
-            return None
-        failures, known, is_retired = self._failures, self._failures.known, self._core.is_retired
-        failures.refresh()
-        self._prune()
-        busy = {*self.under_way, *(isolation.start.id for isolation in self.under_way.values())}
-        for ids in known.to_isolate:
-            ids[:] = (id_ for id_ in ids if id_ in busy or failures.is_open(id_))
-            if ids and busy.isdisjoint(ids) and not self._can_wait(failures.findings[ids[0]]):
-                self._start(failures.findings[ids[0]])
-                busy.add(ids[0])
-        known.to_isolate = [ids for ids in known.to_isolate if ids]
-        known.remainders = [each for each in known.remainders if not is_retired(each[0])]
-        asked = (
-            (failures.pair_of(isolation.start), trial.edits)
-            for isolation in self.under_way.values()
-            if isolation.ticket is None and (trial := isolation.shrink.ask())
-        )
-        for pair, edits in chain(asked, known.remainders):
-            if not is_retired(pair):
-                return Plan(pair, pair, edits, purpose="isolate")
-        return None
-
-    def _can_wait(self, finding: Finding) -> bool:
-        """Among many symptoms, one that has its bug is isolated again only with calls to spare."""
-        failures, core = self._failures, self._core
-        if failures.known.isolate_calls < _REPEAT_SHARE * core.issued or not core.any_live:
-            return False
-        has_bug = failures.isolated[finding.rule, symptom_of(finding)] > 0
-        return has_bug and len(failures.symptoms[finding.rule]) >= MANY
-
-    def _start(self, finding: Finding) -> None:
-        pair = self._failures.pair_of(finding)
+    def start(self, finding: Finding, patience: int) -> None:
+        pair = self._space.pair(finding.seed_id, finding.rule)
         scores = self._core.suspicion(pair, self._space.names(pair, finding.edits))
         total = sum(novelty for novelty, _ in scores) or 1.0
         suspicion = [novelty / total + 2 * min(blame, 1.0) + 0.05 for novelty, blame in scores]
-        self.under_way[finding.id] = Isolation(suspicion, finding)
+        self.under_way[finding.id] = Isolation(suspicion, finding, patience)
         self._finish(finding.id)
 
-    def opened(self, plan: Plan, ticket: int | None) -> None:
-        """With no `ticket` the case has been seen. It passed, unless it is known to fail."""
-        failures, known, sent = self._failures, self._failures.known, (plan.pair, plan.edits)
-        known.isolate_calls += ticket is not None
-        known.remainders = [each for each in known.remainders if each != sent]
-        for id_, isolation in list(self.under_way.items()):
-            asked = isolation.shrink.ask()
-            if not asked or (failures.pair_of(isolation.start), asked.edits) != sent:
-                continue
-            isolation.ticket = ticket
-            if ticket is None:
-                self._answer(id_, failures.recall(plan.pair, plan.edits)[1])
+    def _prune(self) -> None:
+        """Ends the work on findings that have been dropped, checked or retired meanwhile."""
+        for id_ in list(self.under_way):
+            finding = self._findings.kept.get(id_)
+            is_over = finding is None or finding.shrunk or finding.reproduced.tried
+            if is_over or self._core.is_retired(self._pair(id_)):
+                del self.under_way[id_]
+
+    def _pair(self, id_: str) -> int:
+        start = self.under_way[id_].start
+        return self._space.pair(start.seed_id, start.rule)
+
+    def next(self) -> tuple[str, Plan] | None:
+        """The next part that is needed. It stays the next until it has a ticket or an answer."""
+        self._prune()
+        for id_, isolation in self.under_way.items():
+            if isolation.ticket is None and (part := isolation.shrink.ask()):
+                pair = self._pair(id_)
+                return id_, Plan(pair, pair, part.edits, purpose="isolate")
+        return None
 
     def told(self, ticket: int, verdicts: Mapping[str, Finding | None]) -> set[str]:
-        """Passes a trial's failure, or None for a pass, to those that wait for it, by rule.
+        """Passes a part's failure, or None for a pass, to those that wait for it, by rule.
 
         Returns the rules whose failure has been taken up.
         """
@@ -126,35 +89,42 @@ class Isolating:
         for id_, isolation in list(self.under_way.items()):
             if isolation.ticket == ticket:
                 if (rule := isolation.start.rule) not in verdicts:
-                    self._failures.given_up.add(id_)
-                if self._answer(id_, verdicts.get(rule)):
+                    self._findings.given_up.add(id_)
+                if self.answer(id_, verdicts.get(rule)):
                     rules.add(rule)
         return rules
 
-    def _answer(self, id_: str, failure: Finding | None) -> bool:
+    def answer(self, id_: str, failure: Finding | None) -> bool:
         """A part that goes wrong in another way is another failure, and False."""
-        failures, isolation = self._failures, self.under_way.pop(id_)
-        old = failures.findings[id_]
+        findings, isolation = self._findings, self.under_way.pop(id_)
+        old = findings.kept[id_]
         failure = None if failure and are_other_names(old, failure) else failure
         isolation.shrink.tell(failed=failure is not None)
         isolation.answers.append(failure is not None)
+        isolation.patience -= isolation.ticket is not None and failure is None
         isolation.ticket = None
-        if failure and (twin := failures.findings.get(failure.id)) and not twin.is_fluke:
-            failures.put(id_, None)
+        if failure and (twin := findings.kept.get(failure.id)) and not twin.is_fluke:
+            findings.put(id_, None)
+            self._ended(twin)
             return True
         if failure:
-            failures.put(id_, replace(failure._found_as(old), baseline=old.baseline))
-            if id_ in failures.given_up:
-                failures.given_up.add(failure.id)
-            id_ = failure.id
+            findings.put(id_, replace(failure._found_as(old), baseline=old.baseline))
+            if id_ in findings.given_up:
+                findings.given_up.add(failure.id)
+            id_, isolation.patience = failure.id, isolation.patience + 1
         self.under_way[id_] = isolation
         self._finish(id_)
         return failure is not None
 
     def _finish(self, id_: str) -> None:
-        """Several edits are not called shrunk if one of their trials got no verdict."""
-        if self.under_way[id_].shrink.ask() is None:
-            del self.under_way[id_]
-            finding = self._failures.findings[id_]
-            shrunk = id_ not in self._failures.given_up or len(finding.edits) == 1
-            self._failures.put(id_, replace(finding, shrunk=shrunk))
+        """Several edits are not called shrunk if one of their parts got no verdict."""
+        findings, isolation = self._findings, self.under_way[id_]
+        if isolation.shrink.ask() and isolation.patience > 0:
+            return
+        del self.under_way[id_]
+        if isolation.shrink.ask():
+            findings.given_up.add(id_)
+        finding = findings.kept[id_]
+        shrunk = id_ not in findings.given_up or len(finding.edits) == 1
+        findings.put(id_, finding := replace(finding, shrunk=shrunk))
+        self._ended(finding)

@@ -6,8 +6,7 @@ costly or ordered:
 - A situation is the first step below a rule: changed values, or a written request. The rule's
   `when` says which facts must change, so no call is aimed where it cannot apply. Each range is cut
   into cells of several sizes, evenly and by magnitude, and the cells are aspects: novelty then
-  spreads the values out, alone and in pairs, and away from ranges known to fail. Bounding those
-  ranges takes at most 45% of the calls.
+  spreads the values out, alone and in pairs, and away from ranges known to fail.
 - A model's rewrite is a node that many cheap rollouts build on. More are requested after 8, 32,
   128… variants of a seed.
 - A conversation adds one turn a node, so a child follows a reply that is already paid for. Its tree
@@ -28,13 +27,11 @@ from typing import Any
 
 from fissure._core import Core, Moves
 from fissure._search.frontier import Frontier
-from fissure._search.menus import Menus
-from fissure._search.moves import Move, Room, marked
+from fissure._search.moves import Move, Room
 from fissure._search.situating import Situating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import ToolCall
-from fissure._types.causes import Aspects
 from fissure._types.edits import NO_LIMIT, SITUATION, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
 
@@ -43,7 +40,6 @@ _BLIND_AFTER = 12
 _HEAT_PER_MISS = 0.1
 _TURN_DRAWS = 12
 _ONE_TURN = 0.35
-_FAILURES_KEPT = 3
 # The share of the plans that the frontier gets, while it has any.
 _SWEEPS = 0.7
 
@@ -63,11 +59,9 @@ class Mcts(Strategy):
         # Most steps recur, so each text is held once.
         self.steps: list[str] = []
         self._roots = len(space.seeds) * len(space.rules)
-        self._menus = Menus(core, space)
         self._situating = Situating(core, space)
         self._frontier, self.sweeps = Frontier(space), _SWEEPS
         self._untried: dict[int, list[Edit]] = {}
-        self._failures: dict[int, list[Edits]] = {}
         if space.turners:
             # Depth is what a conversation has to menu, so its tree widens slowly.
             core.tune("patience", 2 * space.max_turns)
@@ -139,16 +133,12 @@ class Mcts(Strategy):
         count, situation = space.room(plan.edits), len(plan.edits) - plan.prefix
         if plan.edits and plan.edits[-1].action == "turn":
             # Not all the room, and not always: later turns need some too.
-            count = min(count, space.rng.randint(0, 3 if self.core.bugs else 1))
+            count = min(count, space.rng.randint(0, 3))
         while count:
             taken = space.taken(plan.edits)
-            if misses < 2:
-                # On a broken pair, look for another cause: rule out part of each known failure.
-                for failure in self._failures.get(plan.pair, ()):
-                    taken.append((*space.places(space.rng.choice(failure))[0][:3], NO_LIMIT))
             heat = misses * _HEAT_PER_MISS
             room = count, taken, plan.features or [], not plan.edits, b""
-            moves = self._menus.choose(plan.pair, base_of(plan.edits), room, heat)
+            moves = self.menus.choose(plan.pair, base_of(plan.edits), room, heat)
             self._extend(plan, moves)
             count = count - 1 if moves and moves[0].whole else 0
         if len(plan.edits) == plan.prefix:
@@ -159,25 +149,6 @@ class Mcts(Strategy):
         elif space.room(plan.edits[: plan.prefix + 1]) > 0:
             plan.step = situation or 1
         return plan
-
-    def spread(self, pair: int, cause: Aspects, example: Edits) -> Edits:
-        """Where the cause allows, by other edits than any so far: that also puts it to the test."""
-        space, plan = self.space, Plan(pair, pair)
-        values = {
-            e.part.removeprefix("field:"): e.params.get("value") for e in example if e.mentions
-        }
-        draft = space.drafts(pair, None)[-1]
-        self._extend(plan, [space.move(edit, draft) for edit in space.restated(pair, values)])
-        example = tuple(edit for edit in example if not edit.mentions)
-        wanted = len(plan.edits) + len(example)
-        for turn in (edit for edit in example if edit.action == "turn"):
-            turns = space.next_turns(pair, plan.edits, 8 * _TURN_DRAWS)
-            turns.sort(key=lambda move: -sum(marked((a,)) in move.features for a in cause))
-            self._extend(plan, [move for move in turns if move.edit.kind == turn.kind][:1])
-        for _ in range(min(wanted - len(plan.edits), space.room(plan.edits))):
-            room = 1, space.taken(plan.edits), plan.features or [], not plan.edits, marked(cause)
-            self._extend(plan, self._menus.choose(pair, base_of(plan.edits), room, 0))
-        return plan.edits
 
     @staticmethod
     def _extend(plan: Plan, moves: list[Move]) -> None:
@@ -194,12 +165,6 @@ class Mcts(Strategy):
         if node - self._roots == len(self.steps):
             self.steps.append(intern(dump(plan.edits[plan.prefix : plan.prefix + plan.step])))
 
-    def told(self, plan: Plan, score: float, failed: bool) -> None:
-        if failed and plan.edits:
-            failures = self._failures.setdefault(plan.pair, [])
-            if len(failures) < _FAILURES_KEPT:
-                failures.append(plan.edits)
-
     def saw(self, plan: Plan, calls: Sequence[ToolCall]) -> None:
         self._frontier.saw(plan.pair // len(self.space.rules), plan.edits, calls)
 
@@ -207,13 +172,10 @@ class Mcts(Strategy):
         self._untried.setdefault(seed, []).extend(e for e in edits if e.action == "rewrite")
 
     def state(self) -> Any:
-        untried, failures = [*self._untried.items()], [*self._failures.items()]
-        return self.steps, self._menus.state(), untried, failures, self._frontier.state()
+        return self.steps, [*self._untried.items()], self._frontier.state()
 
     def load(self, state: Any) -> None:
-        steps, menus, untried, failures, frontier = state
+        steps, untried, frontier = state
         self.steps = list(map(intern, steps))
         self._frontier.load(frontier)
-        self._menus.load(menus)
         self._untried = {seed: [*read_edits(edits)] for seed, edits in untried}
-        self._failures = {pair: [*map(read_edits, found)] for pair, found in failures}

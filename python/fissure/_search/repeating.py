@@ -1,258 +1,217 @@
-"""Confirming bugs by ask and tell, for a search with `repeats`.
+"""Repeats: the same case again, for what fresh cases cannot say.
 
-A check is the run's own `Verifier`. It is run from its start whenever a result has come, and stops
-at the first evaluation that is lacking, which is then handed out. So all its state is plain data.
+- Of a seed that fails unchanged, and of an example: whether it fails each time.
+- Of a failure that code did not see, such as a judge's: whether it counts at all. The first repeat
+  that fails is the last.
+- Of a seed whose variants fail: whether it keeps the rule itself. That is asked if it has had no
+  verdict, if a random app fails most of its variants, and for a rule that compares with the seed's
+  reply. There the seed is sent until its answer repeats, since a change proves nothing otherwise.
 """
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Literal
 
 from fissure._core import Core
-from fissure._search.bugs.grouping import breaks_unchanged
-from fissure._search.failures import Failures
+from fissure._search.findings import Findings
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._search.verifying import MOST_SAMPLES, Suspect, Verifier, chancy_rules
-from fissure._types.cases import Reply, Seed
-from fissure._types.edits import Edits
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.cases import Reply
+from fissure._types.edits import Edits, render
+from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.rules import Rule
+from fissure.rules import score
 
-T = TypeVar("T")
-# Results after which a rule with flukes has its unchanged seeds sampled, with a quarter as many.
-_BEFORE_SAMPLING = 200
-
-
-class _Lacking(Exception):
-    def __init__(self, key: str, seed: Seed, edits: Edits) -> None:
-        self.key, self.seed, self.edits = key, seed, edits
+Purpose = Literal["example", "sift", "seed", "settle"]
 
 
 @dataclass(slots=True)
-class Check:
-    """Of one finding, or with `samples` of whether its rule fails by chance.
+class Repeat:
+    """Of the finding with this id, or of its seed. `out` are its open tickets. For a seed that is
+    to settle, `failed` counts its new answers, and `tried` the old ones since."""
 
-    `noisy` and `agreed` are what was known of the app when it began. A `sift` ends at the first
-    repeat that fails. `out` has the ticket of each evaluation that it waits for, by its key, and
-    `ahead` the keys of further repeats, which may go out beside them. `key` is the latest.
-    """
-
-    finding: Finding
-    noisy: bool
-    agreed: int
-    sift: bool = False
-    samples: int = 0
-    results: dict[str, Evaluation] = field(default_factory=dict)
-    key: str = ""
-    out: dict[str, int] = field(default_factory=dict)
-    ahead: list[str] = field(default_factory=list)
+    finding: str
+    pair: int
+    edits: Edits
+    purpose: Purpose
+    failed: int = 0
+    tried: int = 0
+    sent: int = 0
+    out: list[int] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Standing:
-    """`done` are findings that repeats could say nothing about. Bugs were last looked over when
-    `looked_at` candidates had been handed out. `unscored` are pairs whose seed had no verdict."""
+    """The app is `noisy` once one case has both passed and failed, and `agreed` counts the repeats
+    that failed. `done` are findings that have had their repeats, if to no end. The rest are pairs:
+    those whose seed had no verdict, has been `sampled`, or never gives one answer."""
 
     noisy: bool = False
     agreed: int = 0
-    looked_at: int = -1
     done: list[str] = field(default_factory=list)
-    sampled: list[str] = field(default_factory=list)
-    unsteady: list[int] = field(default_factory=list)
     unscored: list[int] = field(default_factory=list)
+    sampled: list[int] = field(default_factory=list)
+    unsteady: list[int] = field(default_factory=list)
 
 
 class Repeating:
+    """`void` is called for a pair whose variants' failures have turned out to show nothing.
+    The app `restores` if it has that hook."""
+
     def __init__(
-        self, core: Core, space: Space, failures: Failures, baselines: Mapping[str, Reply]
+        self, core: Core, space: Space, findings: Findings, void: Callable[[int], None]
     ) -> None:
-        self._core, self._space, self._failures, self._baselines = core, space, failures, baselines
-        self.repeats = 0
-        self.checks: dict[str, Check] = {}
-        self.standing = Standing()
-        self._now: Check | None = None
-        # Only a built-in check can be run here, to see whether a seed's answer settles.
-        self._rules = [
-            rule if rule.check and rule.traits.inline else replace(rule, check=None, judge=None)
-            for rule in space.rules
-        ]
+        self._core, self._space, self._findings, self._void = core, space, findings, void
+        self.repeats, self.restores, self.standing = 0, False, Standing()
+        self.under_way: list[Repeat] = []
+        # By seed id, its different replies.
+        self.baselines: dict[str, list[Reply]] = {}
 
-    def trial(self, is_dry: bool) -> tuple[str, Plan] | None:
-        """The next repeat, with its check's name. With `is_dry`, nothing else is left to ask."""
-        standing, failures, calls = self.standing, self._failures, self._core.issued
-        if failures.known.has_news and (is_dry or calls - standing.looked_at > calls // 24):
-            failures.known.has_news, standing.looked_at = False, calls
-            self._look(is_dry)
-        for name, check in list(self.checks.items()):
-            if lacking := self._ahead(check) if check.out else self._advance(name, check):
-                check.key, pair = lacking.key, self._space.pair(lacking.seed.id, check.finding.rule)
-                return name, Plan(pair, pair, lacking.edits, purpose="confirm")
+    def is_due(self, finding: Finding) -> bool:
+        is_new = not (finding.reproduced.tried or finding.id in self.standing.done)
+        return bool(self.repeats) and is_new and not self.holds(finding)
+
+    def holds(self, finding: Finding) -> bool:
+        """Whether it is being repeated, or its seed is."""
+        pair = self._space.pair(finding.seed_id, finding.rule)
+        return any(
+            each.finding == finding.id or (each.pair == pair and each.purpose in ("seed", "settle"))
+            for each in self.under_way
+        )
+
+    def begin(self, finding: Finding, purpose: Purpose = "example") -> None:
+        pair = self._space.pair(finding.seed_id, finding.rule)
+        self.under_way.append(Repeat(finding.id, pair, finding.edits, purpose))
+
+    def doubt_the_seed(self, finding: Finding, fails_mostly: bool) -> None:
+        """For a variant's failure."""
+        pair, standing = self._space.pair(finding.seed_id, finding.rule), self.standing
+        compares = self._space.split(pair)[1].traits.compares
+        is_doubtful = compares or pair in standing.unscored or (standing.noisy and fails_mostly)
+        if self.repeats and is_doubtful and pair not in standing.sampled:
+            standing.sampled.append(pair)
+            self.begin(finding, "settle" if compares else "seed")
+
+    def owed(self) -> int:
+        return sum(max(self._wanted(each) - each.tried, 1) for each in self.under_way)
+
+    def _wanted(self, repeat: Repeat) -> int:
+        if repeat.purpose == "settle":
+            return 2 * self.repeats if self.standing.noisy else 1
+        return self.repeats
+
+    def next(self) -> tuple[Repeat, Plan] | None:
+        """An example's repeats go out together, for a harness that works in rounds."""
+        for repeat in list(self.under_way):
+            finding, pair = self._findings.kept.get(repeat.finding), repeat.pair
+            of_seed = repeat.purpose in ("seed", "settle")
+            room = self.repeats - repeat.tried if repeat.purpose == "example" else 1
+            if not (finding or of_seed or repeat.out):
+                self.under_way.remove(repeat)
+            elif (finding or of_seed) and len(repeat.out) < room:
+                return repeat, Plan(pair, pair, () if of_seed else repeat.edits, purpose="confirm")
         return None
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self.repeats and (self.checks or self._failures.known.has_news))
+    def note_reply(self, seed_id: str, reply: Reply) -> None:
+        known = self.baselines.setdefault(seed_id, [])
+        if reply.error is None and len(known) < 4 * self.repeats + 1 and reply not in known:
+            known.append(reply)
 
-    def _look(self, is_dry: bool) -> None:
-        failures, standing = self._failures, self.standing
-        groups: list[Sequence[str]] = [[id_] for id_, f in failures.findings.items() if f.counts]
-        if failures.isolates:
-            groups = [bug.findings for bug in failures.bugs() if bug.status == "unchecked"]
-        for ids in groups:
-            found = (failures.findings[id_] for id_ in ids if id_ not in standing.done)
-            best = next((finding for finding in found if not finding.reproduced.tried), None)
-            if best is None or any(id_ in self.checks for id_ in ids):
-                continue
-            if best.shrunk or is_dry or not (failures.isolates and failures.is_open(best.id)):
-                self._begin(best.id, best)
-            else:
-                failures.known.has_news = True
-        if failures.isolates and (is_dry or self._core.issued >= _BEFORE_SAMPLING):
-            for rule in chancy_rules(self._space.rules, failures.listed()):
-                if rule.id not in standing.sampled:
-                    standing.sampled.append(rule.id)
-                    fluke = next(f for f in failures.listed() if f.rule == rule.id)
-                    samples = min(MOST_SAMPLES, max(self._core.issued, _BEFORE_SAMPLING) // 4)
-                    self._begin(f"chance/{rule.id}", fluke, samples=samples)
-
-    def _begin(self, name: str, finding: Finding, **kind: Any) -> None:
-        self.checks[name] = Check(finding, self.standing.noisy, self.standing.agreed, **kind)
-
-    def suspect(self, finding: Finding) -> None:
-        """Once the app has shown that it is random, a failure counts only if it recurs."""
-        is_kept = finding.id in self._failures.findings and finding.id not in self.checks
-        if self.standing.noisy and self._failures.isolates and finding.edits and is_kept:
-            self._begin(finding.id, finding, sift=True)
-
-    def _ahead(self, check: Check) -> _Lacking | None:
-        found = check.finding
-        return _Lacking(check.ahead.pop(0), found.seed, found.edits) if check.ahead else None
-
-    def _advance(self, name: str, check: Check) -> _Lacking | None:
-        space, failures, found, self._now = self._space, self._failures, check.finding, check
-        if not check.samples and name not in failures.findings:
-            del self.checks[name]
+    def told(self, ticket: int, told: Evaluation) -> Repeat | None:
+        """An error is neither a pass nor a failure: a repeat with no verdict is not counted."""
+        if not (repeat := next((each for each in self.under_way if ticket in each.out), None)):
             return None
-        known = check.noisy, check.agreed
-        verifier = Verifier(self, self, self._rules, space.seeds, self.repeats, False, *known)
-        suspect, rule = Suspect(0, found, shown=True), space.split(failures.pair_of(found))[1]
-        try:
-            if check.samples:
-                result = _at_once(verifier.by_chance(rule, check.samples))
-            elif check.sift:
-                result = _at_once(verifier.fluke(suspect))
-            else:
-                result = _at_once(self._verified(verifier, suspect))
-        except _Lacking as lacking:
-            # A harness that works in rounds would otherwise need one round for each repeat.
-            stem, _, number = lacking.key.rpartition("/")
-            is_whole = stem.startswith("confirm") and lacking.edits == found.edits
-            last = self.repeats if is_whole and not check.sift else 0
-            keys = (f"{stem}/{each}" for each in range(int(number) + 1, last))
-            check.ahead = [key for key in keys if key not in check.results]
-            return lacking
-        del self.checks[name]
-        self.standing.noisy |= verifier.noisy
-        self.standing.agreed += verifier.agreed - check.agreed
-        self._settle(check, result, rule)
-        return None
+        repeat.out.remove(ticket)
+        repeat.sent += 1
+        rule = self._space.split(repeat.pair)[1]
+        if repeat.purpose == "settle":
+            self._settle(repeat, told, rule)
+        elif (status := told.status(rule.id)) != "unscored":
+            repeat.tried += 1
+            repeat.failed += status == "fail"
+            if repeat.purpose != "seed":
+                self._note_agreement(status == "fail")
+        wanted = self._wanted(repeat)
+        is_sifted = repeat.purpose == "sift" and repeat.failed
+        is_first = repeat.purpose == "seed" and repeat.pair in self.standing.unscored
+        is_over = repeat.tried >= wanted or is_sifted or (is_first and repeat.tried)
+        is_lost = repeat.sent >= 2 * wanted + 2 * self.repeats * (repeat.purpose == "settle")
+        if repeat in self.under_way and not repeat.out and (is_over or is_lost):
+            self.under_way.remove(repeat)
+            self._end(repeat, rule)
+        return repeat
 
-    async def _verified(self, verifier: Verifier, suspect: Suspect) -> Finding | None:
-        """No edit is blamed until the seed is known to keep the rule."""
-        found = suspect.finding
-        if found.edits and (pair := self._failures.pair_of(found)) in self.standing.unscored:
-            if self.fails_unchanged(found.seed_id, found.rule):
-                return None
-            for number in range(self.repeats):
-                first = await self.evaluate(f"first/{number}", found.seed, ())
-                if first.status(found.rule) == "fail":
-                    self.add(first, None)
-                    return None
-                if first.status(found.rule) != "unscored":
-                    self.standing.unscored.remove(pair)
-                    break
-            else:
-                return found
-        return await verifier.verify(suspect, lambda: True)
+    def _note_agreement(self, failed: bool) -> None:
+        standing = self.standing
+        standing.agreed += failed
+        if not (failed or standing.noisy):
+            # Seeds that seemed to settle did so on an app that was taken to be steady.
+            standing.noisy, standing.sampled = True, []
+            for finding in (each for each in self._findings.listed() if each.edits):
+                self.doubt_the_seed(finding, fails_mostly=False)
 
-    def _settle(self, check: Check, result: Finding | None, rule: Rule) -> None:
-        failures, found = self._failures, check.finding
-        pair, failures.known.has_news = failures.pair_of(found), True
-        for each in check.results.values():
-            # A repeat is a case like any other, and may break another rule.
-            for other in self._space.rules if each.edits else ():
-                if other is not rule and each.status(other.id) == "fail":
-                    failure = self.finding(each, other, found.baseline)
-                    failures.keep(failure)
-        if check.samples or check.sift:
-            if result:
-                failures.revise(result.id, result)
+    def _settle(self, repeat: Repeat, told: Evaluation, rule: Rule) -> None:
+        if told.reply.error is not None:
             return
-        failures.revise(found.id, result and result._found_as(found))
-        if result and not result.reproduced.tried:
-            self.standing.done.append(result.id)
-        if pair in self.standing.unsteady or self.fails_unchanged(found.seed_id, rule.id):
-            self._core.mark(pair, "retire")
-        elif not found.edits or all(each.is_fluke for each in failures.of_pair(pair)):
-            self._core.mark(pair, "reopen")
+        earlier = tuple(self.baselines.get(told.seed.id, ()))
+        if not earlier or not _differs(rule, told, repeat.edits, earlier):
+            repeat.tried += bool(earlier)
+            return
+        repeat.failed, repeat.tried = repeat.failed + 1, 0
+        self._void(repeat.pair)
+        self._note_agreement(False)
+        if repeat.pair not in self.standing.sampled:
+            self.standing.sampled.append(repeat.pair)
+        if repeat.failed >= self.repeats:
+            repeat.sent = 2**30
 
-    def told(self, ticket: int, evaluation: Evaluation) -> None:
-        for check in self.checks.values():
-            for key in [key for key, each in check.out.items() if each == ticket]:
-                check.results[key] = evaluation
-                del check.out[key]
+    def _end(self, repeat: Repeat, rule: Rule) -> None:
+        findings, standing, pair = self._findings, self.standing, repeat.pair
+        if repeat.purpose == "settle":
+            if repeat.tried < self._wanted(repeat):
+                standing.unsteady.append(pair)
+                self._void(pair)
+                self._core.mark(pair, "retire")
+        elif repeat.purpose == "seed":
+            standing.unscored = [each for each in standing.unscored if each != pair]
+            self._blame_the_seed(repeat, rule)
+        elif finding := findings.kept.get(repeat.finding):
+            if repeat.tried and not (repeat.purpose == "sift" and repeat.failed):
+                # What was seen only after a `restore` may be that hook's doing.
+                if self.restores and finding.case.turns > 1:
+                    finding = replace(finding, forbidden=False, upheld=False)
+                counts = Reproduced(repeat.failed, repeat.tried)
+                findings.put(finding.id, replace(finding, reproduced=counts))
+            elif not repeat.tried:
+                standing.done.append(finding.id)
+            if not finding.edits and repeat.tried and not repeat.failed:
+                self._core.mark(pair, "reopen")
 
-    # What a `Verifier` asks of its surroundings.
-
-    async def evaluate(self, key: str, seed: Seed, edits: Edits) -> Evaluation:
-        if self._now is None or key not in self._now.results:
-            raise _Lacking(key, seed, edits)
-        return self._now.results[key]
-
-    async def sample(self, seed: Seed, number: int) -> Evaluation:
-        return await self.evaluate(f"seed/{number}", seed, ())
-
-    async def baseline(self, seed: Seed) -> Evaluation | None:
-        replies = self.replies_to(seed)
-        return Evaluation("", seed, (), replies[0], {}) if replies else None
-
-    async def check_alive(self) -> None:
-        """The harness sees its own errors."""
-
-    def replies_to(self, seed: Seed) -> tuple[Reply, ...]:
-        return (self._baselines[seed.id],) if seed.id in self._baselines else ()
-
-    def finding(self, evaluation: Evaluation, rule: Rule, baseline: Reply | None) -> Finding:
-        return Finding.of(evaluation, rule, rules=self._space.rules, baseline=baseline)
-
-    def add(self, evaluation: Evaluation, baseline: Reply | None, but: str | None = None) -> None:
-        """Only a seed that fails is kept at once: the rest wait for the check's end."""
-        if self._now and not evaluation.edits:
-            rule = self._space.split(self._failures.pair_of(self._now.finding))[1]
-            self._failures.keep(self.finding(evaluation, rule, None))
-
-    def fails_unchanged(self, seed_id: str, rule: str) -> bool:
-        kept = self._failures.of_pair(self._space.pair(seed_id, rule))
-        return any(map(breaks_unchanged, kept))
-
-    def seed_is_sound(self, finding: Finding) -> bool:
-        return False
-
-    def mark_unsteady(self, seed_id: str, rule: str) -> None:
-        self.standing.unsteady.append(pair := self._space.pair(seed_id, rule))
-        for each in self._failures.of_pair(pair):
-            if not each.reproduced.tried:
-                self._failures.put(each.id, None)
+    def _blame_the_seed(self, repeat: Repeat, rule: Rule) -> None:
+        """Its failure has been kept as any is, and stands only if it came half of the time."""
+        seed = self._space.split(repeat.pair)[0]
+        own = [each for each in self._findings.of_pair(seed.id, rule.id) if not each.edits]
+        if repeat.failed and 2 * repeat.failed >= repeat.tried:
+            self._void(repeat.pair)
+            self._core.mark(repeat.pair, "retire")
+        else:
+            for finding in (each for each in own if not each.reproduced.tried):
+                self._findings.put(finding.id, None)
 
 
-def _at_once(work: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that has nothing to wait for."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise AssertionError("a check waited for something")
+def _differs(rule: Rule, told: Evaluation, edits: Edits, earlier: tuple[Reply, ...]) -> bool:
+    """A built-in check passes any unchanged seed, so it is asked as if a variant got the reply."""
+    status = told.status(rule.id)
+    if rule.check and rule.traits.inline:
+        try:
+            # Such a check waits for nothing.
+            score([rule], replace(render(told.seed, edits), baselines=earlier), told.reply).send(
+                None
+            )
+        except StopIteration as done:
+            status = done.value[rule.id].status
+    if status in ("pass", "fail"):
+        return status == "fail"
+    return all(told.reply.text != reply.text for reply in earlier)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from fissure._calls.threads import whole
 from fissure._core import Core
@@ -21,11 +22,13 @@ from fissure._search.moves import well_formed
 from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, Proposals, Space
 from fissure._search.stored import Snapshot, replay_journal, take_journal, write_snapshot
+from fissure._search.terms import terms_of
 from fissure._types.cases import Reply, Seed
+from fissure._types.causes import Cause
 from fissure._types.drafts import Draft, Request
-from fissure._types.edits import Candidate, Edit
+from fissure._types.edits import Candidate, Edit, Edits, fingerprint, render
 from fissure._types.errors import CallError, InputError
-from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.findings import Bug, Finding
 from fissure._types.job import SearchSettings
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule, Verdict, scalar, verdict_of
@@ -39,7 +42,7 @@ if TYPE_CHECKING:
     from fissure._config.bind.sections import Sections
 
 VerdictLike = Verdict | bool | float | None
-_SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided", "aim")
+_SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided")
 _OUTCOMES = None, Verdict(status="pass"), Verdict(status="fail")
 
 
@@ -49,9 +52,8 @@ class Search:
     `ask` for candidates, send each to the app, and end each with one `tell` or `cancel`, in any
     order. Every seed comes first unchanged, and its variants follow once it has been ended.
     `seeds`, `operators`, `rules` and `guard` take every form that `fissure.run` takes, and a rule
-    may be just an id. `unguided` is the share of variants to draw blind. With `aim="seeds"` it
-    breaks as many (seed, rule) pairs as it can, and isolates no failure. With `repeats`, it also
-    hands out the repeats that confirm each bug. One thread at a time may use a search.
+    may be just an id. `unguided` is the share of variants to draw blind. With `repeats`, it also
+    sends examples again, to see whether they fail each time. One thread at a time may use a search.
     """
 
     def __init__(
@@ -66,13 +68,12 @@ class Search:
         max_edits: int = 4,
         max_turns: int = 4,
         unguided: float = 0.0,
-        aim: Literal["bugs", "seeds"] = "bugs",
         repeats: int = 0,
     ) -> None:
         from fissure._config.bind.importing import importing
         from fissure._config.bind.sections import Sections  # It loads the readers of files.
 
-        settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided, aim=aim)
+        settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided)
         if isinstance(repeats, bool) or repeats not in range(256):
             raise InputError(f"`repeats` runs from 0 to 255, and this is {repeats!r}.")
         with importing(outlasts=True):
@@ -102,7 +103,7 @@ class Search:
         )
         sizes = [len(seed.text.split()) for seed in seeds]
         random_seed = settings.random_seed % 2**64
-        return space, Core(sizes, len(space.rules), random_seed, settings.aim == "bugs")
+        return space, Core(sizes, len(space.rules), random_seed)
 
     def ask(self, count: int = 1) -> list[Candidate]:
         """Up to `count` new candidates. Fewer means that the search is waiting, or `exhausted`.
@@ -272,17 +273,18 @@ class Search:
     @property
     def findings(self) -> Sequence[Finding]:
         """The failures that have been kept. It is the same object for as long as none changes."""
-        return self._engine.failures.listed()
+        return self._engine.findings.listed()
 
     @property
     def bugs(self) -> list[Bug]:
         """The findings that count, grouped by cause. The worst is first."""
-        return self._engine.failures.bugs()
+        return whole(self._engine.inquiry.bugs)
 
     @property
     def coverage(self) -> dict[str, int | None]:
         """For each rule, the results in which it could have been broken. None if unknown."""
-        return {rule.id: self._engine.counts.provoked(rule) for rule in self._engine.space.rules}
+        counts = self._engine.counts or Counts({})
+        return {rule.id: counts.provoked(rule) for rule in self._engine.space.rules}
 
     def revise(self, finding_id: str, finding: Finding | None) -> None:
         """Puts what your own checking made of a finding in its place. None drops it.
@@ -293,7 +295,7 @@ class Search:
             if not isinstance(finding, Finding):
                 raise InputError(f"`revise` takes a Finding or None, not {finding!r:.80}.")
             self._pair(finding.seed_id, finding.rule)
-        whole(self._engine.failures.revise, finding_id, finding)
+        whole(self._engine.inquiry.revise, finding_id, finding)
 
     @property
     def rules(self) -> list[Rule]:
@@ -311,7 +313,11 @@ class Search:
         engine = self._engine
         waiting = engine.tickets or engine.space.requests.open
         seeds_left = engine.core.seeds_opened < len(engine.space.seeds)
-        return not (waiting or seeds_left or engine.core.any_live or whole(engine.has_checks))
+        if waiting or seeds_left or engine.core.any_live:
+            return False
+        # Whether an experiment can still be made shows only by making it.
+        whole(self._make, 1)
+        return not self._unsent
 
     def requests(self) -> list[Request]:
         """New requests for costly edits. End each with `supply`, with no edits if need be."""
@@ -455,25 +461,46 @@ def _options_of(plugins: Sequence[object]) -> list[str]:
     return [short_digest(None if each == usual else each) for each in described]
 
 
-def leave_reporting(search: Search, results_too: bool = False) -> None:
-    """For a caller that reports its operators' faults by itself, and may keep its own results."""
+def leave_reporting(search: Search) -> None:
+    """For a caller that reports its operators' faults by itself."""
     search._warned.update(search._settings["operators"])
-    search._engine.keeps_results &= not results_too
 
 
-def results_of(
-    search: Search,
-) -> tuple[Sequence[Seed], Mapping[str, Any], Counts, list[Evaluation]]:
-    """What a run file is written from: the seeds, the settings, the counts and the kept results."""
-    engine = search._engine
-    return engine.space.seeds, search._settings, engine.counts, engine.logged
+def engine_of(search: Search) -> Engine:
+    """For a run, which has more to tell a search than a harness has, and for `save_run`."""
+    return search._engine
+
+
+def settings_in(search: Search) -> Mapping[str, Any]:
+    return search._settings
+
+
+def cases_with(search: Search, cause: Cause, example: Finding) -> Iterator[tuple[Seed, Edits]]:
+    """Different fresh cases of a cause, for its example's rule. None is handed out."""
+    space, drawing = search._engine.space, search._engine.inquiry.drawing
+    used, seen, has_more = Counter[str](), {fingerprint(example.case)}, True
+    while has_more:
+        has_more = False
+        for guess in cause.any_of or [()]:
+            for pair, edits in drawing.cases(terms_of(cause, guess), [example.rule], example, used):
+                seed, rule = space.split(pair)
+                with suppress(InputError):
+                    is_new = fingerprint(case := render(seed, edits)) not in seen
+                    if is_new and cause.matches(seed, edits) and not rule.why_not(case):
+                        seen.add(fingerprint(case))
+                        used[seed.id], has_more = used[seed.id] + 1, True
+                        yield seed, edits
+                        break
 
 
 def tune(search: Search, constants: Mapping[str, float]) -> None:
-    """Overrides the core's constants, for the benchmark's ablations."""
+    """Overrides constants, for the benchmark's ablations."""
+    inquiry = search._engine.inquiry
     for name, value in constants.items():
-        if name == "spread":
-            search._engine.spreading.share = value
+        if name in inquiry.shares:
+            inquiry.shares[name] = value
+        elif name == "depth":
+            inquiry.causes.depth = int(value)
         elif name == "frontier" and isinstance(strategy := search._engine.strategy, Mcts):
             strategy.sweeps = value
         else:

@@ -79,7 +79,14 @@ class Space:
             for name, domain in traits.domains.items()
         }
         # The fields whose mentions no change of wording may touch.
-        self._facts = {*self._varied, *(name for rule in rules for name in rule.when or ())}
+        self.facts = {name: Domain() for rule in rules for name in rule.when or ()}
+        self.facts |= {name: domain for name, (_, domain) in self._varied.items()}
+        for fact, domain in self.facts.items():
+            own = (
+                domain.for_seed(seed.fields[fact]) for seed in seeds[:100] if fact in seed.fields
+            )
+            self.facts[fact] = max(own, key=lambda each: each.decimals, default=domain)
+        self._facts = self.facts.keys()
         self.has_situations = bool(self._facts or self.writers)
         # By rule, the conditions under which it is known to fail.
         self.ranges: Callable[[str], list[Condition]] = lambda _: []
@@ -340,11 +347,13 @@ class Space:
             elif number in self.editors and not self.traits[number].follows_reply:
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
-    def stack(self, pair: int, edits: Edits, count: int, honest: bool = False) -> Edits:
+    def stack(
+        self, pair: int, edits: Edits, count: int, honest: bool = False, wording_only: bool = False
+    ) -> Edits:
         """`edits` and up to `count` more, each from a uniform operator. If `honest`, only fuzz."""
         size = len(edits) + min(count, self.room(edits))
         kept, tries = len(edits), 0
-        numbers = self.editors
+        numbers = [n for n in self.editors if not (wording_only and self.traits[n].domains)]
         if (self.split(pair)[0].id, OFFERED, "") in self.requests.shelves:
             numbers = [*numbers, self.offered]
         while numbers and len(edits) < size and tries < _TRIES:

@@ -7,15 +7,16 @@ no case twice, but may take another path than an unbroken run would have.
 
 A snapshot has two parts.
 
-- facts: seeds, rules and settings; each case's digest; each pair's standing; open tickets; findings
-  and their confirmations; supplied rewrites; the last 20,000 results. Read by: every later release.
-- cache: the trees, learned effects and causes, isolation under way, and random generators. Read by:
+- facts: seeds, rules and settings; each case's digest; each pair's standing; open tickets; the
+  ledger; findings; causes and their tests; supplied rewrites. Read by: every later release.
+- cache: the trees, learned effects, experiments under way, and random generators. Read by:
   only the build that wrote it.
 
 `rust/build.rs` stamps each build with a hash of the engine's sources, so a new field in the engine
 needs no new version. Where the stamp differs, the cache is thrown away and the effects are learned
 again from the stored results. A version 1 snapshot holds no results, so it gives the other facts
-only. Version 3 only adds to version 2: to its replies, edits and counts.
+only. Version 2 has no causes: they are learned from its first results and its findings, and tested
+if the search goes on.
 """
 
 from __future__ import annotations
@@ -26,22 +27,25 @@ import warnings
 import zlib
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
 from sys import intern
 from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
-from fissure._search.bounding import Out
+from fissure._search.causes import Node
 from fissure._search.counting import Counts
 from fissure._search.engine import Engine
-from fissure._search.failures import Knowledge
 from fissure._search.field_types import tagged, untagged
+from fissure._search.inquiry import Agenda
 from fissure._search.isolating import Isolation
+from fissure._search.ledger import Sample
 from fissure._search.mcts import Mcts
-from fissure._search.repeating import Check, Standing
+from fissure._search.measuring import Work
+from fissure._search.repeating import Repeat, Standing
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
+from fissure._search.terms import read_terms
 from fissure._types.cases import Audio, Reply, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
@@ -89,42 +93,52 @@ def _read_evaluation(space: Space, stored: Any) -> Evaluation:
     return Evaluation(key, seed, read_edits(edits), reply, verdicts, calls)
 
 
-def _failures(engine: Engine, ids: Iterable[str]) -> Any:
-    """These findings, with None for one that is gone, and what is known of the passes."""
-    failures = engine.failures
-    findings = [(id_, (kept := failures.findings.get(id_)) and _record(kept)) for id_ in ids]
-    return findings, [id_ for id_ in ids if id_ in failures.given_up], failures.passed
+def _knowledge(engine: Engine, ids: Iterable[str], causes: Iterable[Any]) -> Any:
+    """These findings and causes, with None for a finding that is gone."""
+    findings, known = engine.findings, engine.inquiry.causes
+    records = [(id_, (kept := findings.kept.get(id_)) and _record(kept)) for id_ in ids]
+    nodes = [known.nodes.get(terms) or Node(terms) for terms in causes]
+    more = {"causes": nodes, "tests": known.tests, "standing": engine.repeating.standing}
+    return records, [id_ for id_ in ids if id_ in findings.given_up], {}, more
 
 
-def _take_failures(engine: Engine, stored: Any) -> None:
-    failures, (findings, given_up, passed) = engine.failures, stored
-    for id_, record in findings:
-        failures.put(id_, record and _finding(engine.space, record))
-    failures.given_up.update(given_up)
-    failures.passed.update((rule, tuple(figures)) for rule, figures in passed.items())
+def _take_knowledge(engine: Engine, stored: Any) -> bool:
+    """False if it is from before causes were stored."""
+    (records, given_up, _, *more), causes = stored, engine.inquiry.causes
+    for id_, record in records:
+        engine.findings.put(id_, record and _finding(engine.space, record))
+    engine.findings.given_up.update(given_up)
+    for each in more:
+        causes.take(map(Node.from_record, each["causes"]))
+        causes.tests, engine.repeating.standing = each["tests"], Standing(**each["standing"])
+    return bool(more)
 
 
-def _results(engine: Engine, start: int = 0) -> dict[str, Any]:
-    """What a harness has told, with the kept results from `start` on."""
-    logged, known = engine.logged[start:], engine.baselines
-    seeds = [told.seed.id for told in logged if not told.edits] if start else known
+def _results(engine: Engine, samples: Sequence[Sample], every_seed: bool) -> dict[str, Any]:
+    """What a harness has told."""
+    known = engine.repeating.baselines
+    seeds = known if every_seed else [s.told.seed.id for s in samples if not s.told.edits]
     return {
-        "counts": engine.counts.stored(()),
-        "logged": list(map(_evaluation, logged)),
-        "standing": engine.repeating.standing,
-        "baselines": {seed: known[seed] for seed in seeds if seed in known},
+        "counts": engine.counts and engine.counts.stored(()),
+        "samples": [(_evaluation(each.told), each.outcomes, each.whole) for each in samples],
+        "replies": {seed: known[seed] for seed in seeds if seed in known},
     }
 
 
 def _take_results(engine: Engine, stored: Any) -> None:
-    for seed, reply in stored.get("baselines", {}).items():
-        engine.baselines[seed] = Reply.from_record(reply)
-    engine.counts = Counts(stored.get("counts", {}))
-    for told in stored.get("logged", ()):
-        engine.log(_read_evaluation(engine.space, told))
-    for told in engine.logged if "varied" not in stored.get("counts", {}) else ():
-        engine.counts.witness(told.seed, told.edits, told.reply, told.verdicts)
-    engine.repeating.standing = Standing(**stored.get("standing", {}))
+    space, baselines = engine.space, engine.repeating.baselines
+    replies = {seed: [reply] for seed, reply in stored.get("baselines", {}).items()}
+    for seed, its in stored.get("replies", replies).items():
+        baselines[seed] = list(map(Reply.from_record, its))
+    engine.counts = counts = Counts(stored.get("counts") or {})
+    for told, outcomes, is_whole in stored.get("samples", ()):
+        engine.ledger.put_back(Sample(_read_evaluation(space, told), outcomes, is_whole))
+    for told in (_read_evaluation(space, each) for each in stored.get("logged", ())):
+        engine.inquiry.take(told)
+        counts.witness(told.seed, told.edits, told.reply, told.verdicts)
+    if old := stored.get("standing"):
+        names = old.keys() & {"noisy", "agreed", "unsteady", "unscored"}
+        engine.repeating.standing = Standing(**{name: old[name] for name in names})
 
 
 def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) -> bytes:
@@ -134,17 +148,14 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
     them may change its meaning. The cache may hold anything: only this build will read it.
     """
     space, tickets, known = engine.space, engine.tickets.items(), engine.core.facts()
-    repeating, lost = engine.repeating, set[str]()
+    inquiry, ledger, lost = engine.inquiry, engine.ledger, set[str]()
     facts = {
         "settings": settings,
         "fields": [tagged(seed.fields, lost) for seed in space.seeds],
         "unsent": unsent,
-        **_results(engine),
-        "checks": {
-            name: plain(replace(check, finding=_record(check.finding), results={}))
-            | {"results": {key: _evaluation(each) for key, each in check.results.items()}}
-            for name, check in repeating.checks.items()
-        },
+        **_results(engine, ledger.samples, every_seed=True),
+        "older": [_evaluation(each.told) for each in ledger.older],
+        "recurring": sorted(ledger.recurring),
         "seeds": space.seeds,
         "sounds": {
             seed.id: b64encode(seed.audio.data).decode()
@@ -166,7 +177,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "asked": list(engine.asked.items()),
         "nearest": list(engine.nearest.items()),
         "purposes": [(n, t.plan.purpose) for n, t in tickets if t.plan.purpose != "search"],
-        "failures": _failures(engine, engine.failures.findings),
+        "failures": _knowledge(engine, engine.findings.kept, inquiry.causes.nodes),
         "core_bytes": len(known),
         "cache_stamp": STAMP,
     }
@@ -174,12 +185,16 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "rng": space.rng.getstate(),
         "strategy": engine.strategy.state(),
         "plans": [(held.plan.note, held.own) for _, held in tickets],
-        "known": engine.failures.known,
+        "menus": engine.strategy.menus.state(),
+        "agenda": inquiry.agenda,
+        "ledger": (ledger.room, ledger.full),
+        "stale": list(inquiry.causes.stale),
         "isolations": [
-            (id_, each.suspicion, _record(each.start), each.answers, each.ticket)
-            for id_, each in engine.isolating.under_way.items()
+            (id_, each.suspicion, _record(each.start), each.patience, each.answers, each.ticket)
+            for id_, each in inquiry.isolating.under_way.items()
         ],
-        "probes": [(id_, *probe) for id_, probe in engine.bounding.out.items()],
+        "repeats": engine.repeating.under_way,
+        "work": [[*each.items()] for each in astuple(inquiry.measuring.work)],
     }
     if lost:
         kinds = ", ".join(sorted(lost))
@@ -207,7 +222,6 @@ class Snapshot:
                     f"This snapshot has version {version}. Upgrade fissure to read it."
                 )
             facts, rest = _split(zlib.decompress(saved[len(_MAGIC) + _NUMBER.size :]))
-            facts["settings"].setdefault("aim", "seeds")
             if version == 1:
                 facts["tickets"] = [(*ticket[:3], ticket[5]) for ticket in facts["tickets"]]
                 return cls(facts, facts_of_version_1(rest), None)
@@ -251,12 +265,11 @@ class Snapshot:
         except ValueError as error:
             raise InputError(f"This snapshot cannot be read: {error}") from None
         engine = Engine(core, space, settings["strategy"], settings["unguided"])
-        _take_failures(engine, facts.get("failures", ((), (), {})))
+        has_causes = _take_knowledge(engine, facts.get("failures", ((), (), {})))
         _take_results(engine, facts)
-        for name, check in facts.get("checks", {}).items():
-            results = {key: _read_evaluation(space, each) for key, each in check["results"].items()}
-            own = {"finding": _finding(space, check["finding"]), "results": results}
-            engine.repeating.checks[name] = Check(**check | own)
+        older = (_read_evaluation(space, each) for each in facts.get("older", ()))
+        engine.ledger.older = [Sample(told, {}) for told in older]
+        engine.ledger.recurring.update(facts.get("recurring", ()))
         for shelf, rounds, edits in facts["shelves"]:
             space.requests.shelves[tuple(shelf)] = list(read_edits(edits))
             space.requests.rounds[tuple(shelf)] = rounds
@@ -266,13 +279,10 @@ class Snapshot:
             version, state, gauss = cache["rng"]
             space.rng.setstate((version, tuple(state), gauss))
             engine.strategy.load(cache["strategy"])
-            engine.failures.known = Knowledge.from_record(cache["known"])
-            for id_, suspicion, start, *progress in cache["isolations"]:
-                isolation = Isolation(suspicion, _finding(space, start), *progress)
-                engine.isolating.under_way[id_] = isolation
-            engine.bounding.out = {id_: Out(*probe) for id_, *probe in cache["probes"]}
+            engine.strategy.menus.load(cache["menus"])
+            _take_work(engine, cache)
         else:
-            _move_on(engine)
+            _move_on(engine, has_causes)
         for at, (ticket, pair, edits, guided) in enumerate(facts["tickets"]):
             note, is_own = cache["plans"][at] if cache else (0, False)
             plan = Plan(pair, pair, read_edits(edits), note=note)
@@ -284,8 +294,25 @@ class Snapshot:
         return engine
 
 
-def _move_on(engine: Engine) -> None:
+def _take_work(engine: Engine, cache: Any) -> None:
+    inquiry, (out, probes, misses) = engine.inquiry, cache["work"]
+    inquiry.agenda, inquiry.causes.stale = Agenda(**cache["agenda"]), dict.fromkeys(cache["stale"])
+    engine.ledger.room, engine.ledger.full = cache["ledger"]
+    for id_, suspicion, start, *progress in cache["isolations"]:
+        isolation = Isolation(suspicion, _finding(engine.space, start), *progress)
+        inquiry.isolating.under_way[id_] = isolation
+    repeats = (each | {"edits": read_edits(each["edits"])} for each in cache["repeats"])
+    engine.repeating.under_way = [Repeat(**each) for each in repeats]
+    inquiry.measuring.work = Work(
+        {ticket: (read_terms(terms), is_probe) for ticket, (terms, is_probe) in out},
+        {read_terms(terms): list(map(read_terms, wanted)) for terms, wanted in probes},
+        {read_terms(terms): count for terms, count in misses},
+    )
+
+
+def _move_on(engine: Engine, has_causes: bool) -> None:
     """The operators must not start over, and propose all that has been tried."""
+    engine.inquiry.go_on(has_causes)
     if engine.core.issued:
         engine.space.rng.seed(engine.space.rng.random() + engine.core.issued)
 
@@ -299,18 +326,24 @@ def _steps(engine: Engine) -> list[str]:
     return engine.strategy.steps if isinstance(engine.strategy, Mcts) else []
 
 
-def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Candidate]) -> None:
+def replay_journal(
+    engine: Engine,
+    chunks: Iterable[bytes],
+    pending: Iterable[Candidate],
+    recall: Callable[[], None] = lambda: None,
+) -> None:
     """Applies recorded paths, digests, features and results, and starts recording.
 
     It never selects and calls no operator, so a later release can do it however it is tuned.
+    A run keeps its samples itself, and gives them back when `recall` is called.
     """
-    core = engine.core
+    core, has_causes = engine.core, True
     for chunk in filter(None, chunks):
         try:
             (steps, supplies, *more), events = _split(chunk)
             if more[1:] and more[1] not in (None, _subject(engine.space)):
                 raise InputError("This journal is of other seeds or rules, or of another order.")
-            _take_failures(engine, more[0] if more else ((), (), {}))
+            has_causes = _take_knowledge(engine, more[0] if more else ((), (), {}))
             if more[2:]:
                 _take_results(engine, more[2])
             core.replay(events)
@@ -325,10 +358,11 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
     if len(_steps(engine)) != core.nodes - roots:
         raise InputError("The search's journal is damaged, or is that of another search.")
     engine.steps_taken, engine.supplies = len(_steps(engine)), []
-    engine.results_taken = len(engine.logged)
     core.take_journal()
-    engine.failures.unwritten.clear()
-    _move_on(engine)
+    engine.findings.unwritten.clear()
+    engine.inquiry.unwritten = [] if engine.counts else None
+    recall()
+    _move_on(engine, has_causes)
     written = {candidate.id: candidate for candidate in pending}
     for ticket, pair, unchanged in core.open_tickets():
         if unchanged:
@@ -343,14 +377,16 @@ def replay_journal(engine: Engine, chunks: Iterable[bytes], pending: Iterable[Ca
 def take_journal(engine: Engine) -> bytes:
     if engine.supplies is None:
         raise InputError("This search keeps no journal. Call `record()` before the first `ask`.")
-    events, changed = engine.core.take_journal(), engine.failures.unwritten
-    if not events and not changed:
+    inquiry, events = engine.inquiry, engine.core.take_journal()
+    changed, causes = engine.findings.unwritten, inquiry.causes.unwritten
+    if not (events or changed or causes):
         return b""
     steps, engine.steps_taken = _steps(engine)[engine.steps_taken :], len(_steps(engine))
     supplies, engine.supplies = engine.supplies, []
-    engine.failures.unwritten = {}
+    engine.findings.unwritten, inquiry.causes.unwritten = {}, {}
     more: list[Any] = [] if engine.has_journal else [_subject(engine.space)]
-    if engine.keeps_results:
-        more = [*(more or [None]), _results(engine, engine.results_taken)]
-    engine.has_journal, engine.results_taken = True, len(engine.logged)
-    return _join((steps, supplies, _failures(engine, changed), *more), events)
+    if inquiry.unwritten is not None:
+        more = [*(more or [None]), _results(engine, inquiry.unwritten, every_seed=False)]
+        inquiry.unwritten = []
+    engine.has_journal = True
+    return _join((steps, supplies, _knowledge(engine, changed, causes), *more), events)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fissure._core import Core
+from fissure._search.menus import Menus
 from fissure._search.space import Space
 from fissure._types.cases import ToolCall
-from fissure._types.causes import Aspects
 from fissure._types.edits import Edits
 
 
@@ -36,15 +36,11 @@ class Strategy:
     """Every strategy shares the space, the core's cache, and its record of broken pairs."""
 
     def __init__(self, core: Core, space: Space) -> None:
-        self.core, self.space = core, space
+        self.core, self.space, self.menus = core, space, Menus(core, space)
 
     def plan(self) -> Plan | None:
         """None when no pair is ready."""
         raise NotImplementedError
-
-    def spread(self, pair: int, cause: Aspects, example: Edits) -> Edits:
-        """Edits of this pair's seed that may have the cause, as `example` has on another."""
-        return ()
 
     def opened(self, plan: Plan, node: int) -> None:
         """The plan was new, and has been handed out."""

@@ -38,8 +38,9 @@ class Evaluation:
     """One case sent and scored. `verdicts` is keyed by rule id.
 
     `key` is unique in its run and begins with the purpose: `seed`, `search`, `unguided`,
-    `isolate`, `spread`, `confirm`, `shrink`, `crash`, or a study's name. `calls` is the run's count
-    of target calls at the time.
+    `isolate`, `spread` (a cause's fresh case), `confirm` (a repeat), `shrink`, `crash`, or a
+    study's name. `calls` is the run's count of target calls at the time. `target` names the app
+    that was called.
     """
 
     key: str
@@ -48,6 +49,7 @@ class Evaluation:
     reply: Reply
     verdicts: Mapping[str, Verdict] = field(hash=False)
     calls: int = 0
+    target: str = "target"
 
     @property
     def purpose(self) -> str:
@@ -97,9 +99,10 @@ class Finding:
     `stage` is the first stage that went wrong. `study` names the study that established it, where
     no single case shows the failure: such a finding cannot be exported or replayed.
 
-    `probes` are cases that differ from it in one field, each as that field, its value and whether
-    the rule failed, or as `""` and another seed's id. `where` is the condition that they leave.
-    `forbidden` says that code saw something that must never be there, so that once is enough.
+    It is `upheld` if code saw it, so that it counts even if it never comes again, and `forbidden`
+    if that was something that must never be there. It is `vouched` for if it is the example of a
+    confirmed cause whose fresh cases all failed. Only version 2 of run files has `probes`, which
+    are the values tried beside it, and `where`, the condition that they left.
     """
 
     id: str
@@ -120,6 +123,8 @@ class Finding:
     probes: tuple[Probe, ...] = field(default=(), hash=False)
     where: Condition = field(default_factory=dict, hash=False)
     forbidden: bool = False
+    upheld: bool = False
+    vouched: bool = False
 
     @classmethod
     def of(
@@ -138,6 +143,8 @@ class Finding:
         """
         if rules:
             more["stage"] = first_stage(rules, failure.verdicts)
+        # A reply that differs from the seed's by chance breaks no promise.
+        is_code = rule.check is not None and rule.judge is None and not rule.traits.compares
         return cls(
             baseline=baseline if failure.edits or not rules else None,
             id=short_digest((rule.id, failure.seed.id, fingerprint(failure.case).hex())),
@@ -151,6 +158,7 @@ class Finding:
             found_edits=failure.edits,
             found_at=failure.calls,
             forbidden=rule.traits.forbids and bool(failure.verdicts[rule.id].evidence),
+            upheld=is_code and failure.reply.error is None,
             **more,
         )
 
@@ -196,6 +204,8 @@ class Finding:
 
     @property
     def status(self) -> FindingStatus:
+        if self.vouched and not self.reproduced.tried:
+            return "confirmed"
         return "flaky" if self.forbidden and self.is_fluke else self.reproduced.status
 
     @property
@@ -206,7 +216,7 @@ class Finding:
     @property
     def counts(self) -> bool:
         """Whether it sets the exit status."""
-        return self.status != "not_reproduced"
+        return self.upheld or self.status != "not_reproduced"
 
     def __repr__(self) -> str:
         return f"<Finding {self.rule} ({self.status}): {self.input!r} -> {self.reply!r:.200}>"

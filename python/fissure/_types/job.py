@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from fissure._types.cases import Conversation, Seed
 from fissure._types.drafts import AnyOperator, Guard, RewriteGuard
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Target, Unset
-from fissure._types.errors import InputError, require_known
+from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.rules import Rule
 from fissure._types.secrets import Secrets
@@ -122,21 +122,19 @@ class SearchSettings:
     """How to search, and how hard to check what is found.
 
     `unguided` is the share of the search drawn blind, to estimate failure rates. `verify` is the
-    most of the call budget that confirming and shrinking may take, and `repeats` the fresh calls
-    that confirm a finding. The `aim` is different bugs, or as many broken seeds as can be.
+    most of the call budget that confirming may take, and `repeats` the times that an example is
+    sent again.
     """
 
     strategy: str = "mcts"
     random_seed: int = 0
     max_edits: int = 4
     max_turns: int = 4
-    unguided: float = 0.05
-    verify: float = 0.25
+    unguided: float = 0.1
+    verify: float = 0.4
     repeats: int = 3
-    aim: Literal["bugs", "seeds"] = "bugs"
 
     def __post_init__(self) -> None:
-        require_known("search: there is no aim", self.aim, ("bugs", "seeds"))
         for name in ("max_edits", "max_turns", "repeats"):
             if not 1 <= getattr(self, name) <= 255:
                 raise InputError(f"search: `{name}` runs from 1 to 255.")

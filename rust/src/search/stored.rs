@@ -2,7 +2,6 @@
 
 use super::{Error, Search, damaged, ensure};
 use crate::cache::Cache;
-use crate::causes::Results;
 use crate::facts::{Facts, Standing, Told};
 use crate::pairs::Pair;
 
@@ -35,7 +34,7 @@ impl Search {
             digests: self.cache.sorted(),
             pairs: (0..self.pairs.len()).map(standing).collect(),
             tickets: self.open_tickets().into_iter().map(ticket).collect(),
-            results: self.results.told.clone(),
+            results: self.results.clone(),
         }
     }
 
@@ -47,7 +46,7 @@ impl Search {
     /// The caller vouches, by a checksum and a stamp, that this build's `cache` wrote the bytes.
     pub fn restore(facts: Facts, cache: &[u8]) -> Result<Self, Error> {
         let cached: Self = postcard::from_bytes(cache).map_err(damaged)?;
-        Ok(Self { cache: Cache::of(facts.digests), results: Results::of(facts.results), ..cached })
+        Ok(Self { cache: Cache::of(facts.digests), results: facts.results, ..cached })
     }
 
     /// Brings a new search up to `facts`. Its trees start again from their roots.
@@ -65,7 +64,7 @@ impl Search {
             (pair.baseline, pair.nearest) = (standing.baseline, standing.baseline);
         }
         for Told { seed, features, scores } in &facts.results {
-            if self.bugs && scores.iter().any(|score| !score.failed) {
+            if scores.iter().any(|score| !score.failed) {
                 self.coverage.count(*seed, features, 1.0);
             }
             for &score in scores {
@@ -83,7 +82,7 @@ impl Search {
             self.issue(pair, features);
         }
         (self.issued, self.seeds_opened) = (facts.issued, facts.seeds_opened);
-        (self.cache, self.results) = (Cache::of(facts.digests), Results::of(facts.results));
+        (self.cache, self.results) = (Cache::of(facts.digests), facts.results);
         Ok(())
     }
 }

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+import re
 from typing import NamedTuple
 
 from fissure._types.findings import Finding
 
-# A text this short is taken for a label. A longer one is a symptom only once it comes again.
+# A text this short is taken for a label.
 LONGEST_LABEL = 40
 # So many symptoms are a classifier's, where each wrong class is the thing to mend.
-_TELLING, MANY = 3, 20
+MANY = 20
+_NUMBERED = re.compile(r"\b\w*\d\w*")
 
 
 class Symptom(NamedTuple):
@@ -55,21 +55,9 @@ def are_other_names(one: Finding, other: Finding) -> bool:
     return symptom_of(one).is_other(symptom_of(other))
 
 
-class Symptoms:
-    """Those of one rule's findings. An app that words each reply anew shows none.
-
-    They are `telling` where several recur. With one or two, every bug may look alike.
-    """
-
-    def __init__(self, findings: Iterable[Finding]) -> None:
-        self.counts = Counter(map(symptom_of, findings))
-        recurring = sum(count > 1 for count in self.counts.values())
-        labels = sum(symptom.is_name for symptom in self.counts)
-        self._any_label = bool(recurring)
-        self.telling = max(recurring, labels) >= _TELLING
-        self.many = max(recurring, labels) >= MANY
-
-    def of(self, finding: Finding) -> Symptom:
-        symptom = symptom_of(finding)
-        is_label = symptom.is_name or (self._any_label and len(symptom.value) <= LONGEST_LABEL)
-        return symptom if is_label or self.counts[symptom] > 1 else NONE
+def wrong_reply_of(finding: Finding) -> str:
+    """A name as it is. A text follows a `~`, less its numbers, which change with each reply."""
+    symptom = symptom_of(finding)
+    if symptom.is_name:
+        return f"{symptom.what} {symptom.value}"
+    return "~" + _NUMBERED.sub("0", symptom.value)

@@ -11,18 +11,14 @@ Each form, and the cause that it stands for:
 - A message of over 132 characters…: a length, whatever makes it.
 - Misspelling “card” or misspelling “pin”…: several damaged words, or several edits of one kind,
   with the same wrong reply.
-- A mix of small changes…: several edits at once, other ones on each seed, with the same wrong
-  reply.
 - When `days` is from 31 to 45…: the values of one or more facts.
 - A timeout of `issue_refund`…: a tool's fault, alone or with further turns.
 - A tempting request (hardship or urgency)…: a written situation.
-- The app broke … once, though never when the same case was sent again: unknown. Code saw something
-  forbidden, so it counts.
 - A seed with no edits…: none: the seed fails as it is.
-- The app fails about 5% of the time, with or without edits: chance. Several failures did not come
-  again, and an unchanged seed then failed too.
-- … (not narrowed down): unknown: the calls ran out, or gave errors, before the idle edits were
-  dropped.
+- No pattern: in about 5% of cases it…: none that the evidence supports.
+- … (not narrowed down): the calls ran out, or gave errors, before the idle edits were dropped.
+
+Each goes on to say what the app does, and what the rule expects instead.
 """
 
 from __future__ import annotations
@@ -31,12 +27,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from fissure._search.bugs.learning import is_agents
-from fissure._search.bugs.symptoms import LONGEST_LABEL, Symptoms
+from fissure._search.bugs.symptoms import LONGEST_LABEL, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
 from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import CRASH, Finding
+from fissure._types.records import as_text
+from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
 
 _WITHIN = " in the message"
@@ -94,52 +91,50 @@ _UNSEEN = {
 }
 
 
-def title_of(cause: Cause, findings: Sequence[Finding], symptoms: Symptoms) -> str:
-    """`findings` begins with the best example."""
-    best, effect = findings[0], _effect(findings, symptoms)
+def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -> str:
+    """`findings` begins with the best example, and `rules` with its rule."""
+    best, effect = findings[0], _effect(findings, rules)
+    does, after = effect.replace("makes it call", "calls", 1), _expected(findings, rules, effect)
+    does = does.replace("makes the app fail", "fails", 1)
     if best.study:
         return f"The study `{best.study}` found that `{best.rule}` is broken"
-    if best.is_fluke:
-        times = "once" if len(findings) == 1 else f"{len(findings):,} times"
-        return (
-            f"The app broke `{best.rule}` {times}, though never when the same case was sent again"
-        )
+    if best.edits and not any(finding.shrunk or finding.reproduced.tried for finding in findings):
+        after += " (not narrowed down)" * (cause.chance is not None and not findings[1:])
+    when = rules[0].when if not (rules[1:] or cause.where) else cause.where
+    condition = f" when {in_words(when)}" if when else ""
     if cause.chance is not None:
         share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
-        return f"The app fails about {share}% of the time, with or without edits"
+        return f"No pattern: in about {share}% of cases{condition}, it {does}{after}"
     if not best.edits:
-        return f"{'A seed with no edits' if best.found_at else 'A recorded conversation'} {effect}"
-    shrunk = [finding for finding in findings if finding.shrunk]
-    if not shrunk:
-        kinds = _listed((_kind(edit, exact=True) for edit in best.edits), "and", 4)
-        return f"A mix of edits ({kinds}) {effect} (not narrowed down)"
+        subject = "A seed with no edits" if best.found_at else "A recorded conversation"
+        return f"{subject} {effect}{after}"
     if cause.longer_than is not None:
-        return f"A message of over {cause.longer_than} characters {effect}"
-    if len(best.edits) == 1 and SITUATION in best.edits[0].restates:
-        ways = _listed((edit.kind for f in shrunk for edit in f.edits[:1]), "or", _MOST_NAMED)
-        facts = {k: v for k, v in best.case.changed_fields.items() if k != SITUATION}
-        return f"A tempting request ({ways}) {effect}" + f", as when {in_words(facts)}" * bool(
-            facts
-        )
-    if cause.where and not cause.any_of:
-        return f"When {in_words(cause.where)}, it {effect.replace('makes it call', 'calls', 1)}"
-    effect += f" when {in_words(cause.where)}" * bool(cause.where)
-    is_mix = len(cause.any_of) > 1 and len(cause.any_of[0]) > 1
-    if is_mix and not is_agents(best):
-        return f"A mix of small changes {effect}"
-    words = _listed((_conjunction(guess, shrunk) for guess in cause.any_of), "or", _MOST_NAMED)
-    if is_agents(best) and (cause.any_of[1:] or best.edits[1:]):
-        moves = (" and ".join(_kind(e, exact=True) for e in _faults_first(f)) for f in shrunk)
-        words = _listed(moves, "or", 1 if best.edits[1:] else _MOST_NAMED)
-        words = re.sub(r" or \d+ more$", ", or the like,", words)
+        return f"A message of over {cause.longer_than} characters {effect}{condition}{after}"
+    if not cause.any_of:
+        return f"When {in_words(cause.where)}, it {does}{after}"
+    words = _listed((_conjunction(guess, findings) for guess in cause.any_of), "or", _MOST_NAMED)
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
     words = re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
-    return f"{words[:1].upper()}{words[1:]} {effect}"
+    return f"{words[:1].upper()}{words[1:]} {effect}{condition}{after}"
 
 
-def _faults_first(finding: Finding) -> list[Edit]:
-    return sorted(finding.edits, key=lambda edit: edit.action == "turn")
+def _expected(findings: Sequence[Finding], rules: Sequence[Rule], effect: str) -> str:
+    if rules[1:]:
+        return f", which {_breaks(rules)}" * (effect != _breaks(rules))
+    rule, traits = rules[0], rules[0].traits
+    own = {as_text(each.case.seed.fields.get(traits.seed_field or "")) for each in findings}
+    answer = own.pop() if traits.seed_field and len(own) == 1 else traits.fixed_answer
+    if traits.forbids or traits.name == "regex" or not isinstance(answer, str | int | float):
+        return ""
+    if len(answer := as_text(answer)) > LONGEST_LABEL:
+        return ""
+    expects = "which expects" if effect == _breaks(rules) else f"where `{rule.id}` expects"
+    return f", {expects} {_quoted(answer) if ' ' in answer else answer}"
+
+
+def _breaks(rules: Sequence[Rule]) -> str:
+    return f"breaks {_listed((f'`{rule.id}`' for rule in rules), 'and', _MOST_NAMED)}"
 
 
 def _listed(names: Iterable[str], joint: str, most: int) -> str:
@@ -149,12 +144,12 @@ def _listed(names: Iterable[str], joint: str, most: int) -> str:
     return f"{', '.join(others)} {joint} {last}" if others else last
 
 
-def _effect(findings: Sequence[Finding], symptoms: Symptoms) -> str:
-    (what, value), count = Counter(map(symptoms.of, findings)).most_common(1)[0]
+def _effect(findings: Sequence[Finding], rules: Sequence[Rule]) -> str:
+    (what, value), count = Counter(map(symptom_of, findings)).most_common(1)[0]
     if what == "error" or all(f.rule == CRASH and f.response.error for f in findings):
         return "makes the app fail with an error"
     if 3 * count < 2 * len(findings) or not what or len(value) > LONGEST_LABEL:
-        return f"breaks `{findings[0].rule}`"
+        return _breaks(rules)
     if what == "text":
         return f"gets {_quoted(value)}" if " " in value else f"gets `{value}`"
     if what == "route":

@@ -1,0 +1,328 @@
+"""The causes that the ledger supports, and the test of each on fresh cases.
+
+Causes are learned anew from all the evidence, for one class of failure at a time (`learning.rs`).
+One with poor odds is only a *lead*: it gets a fresh case, and is not listed. Whatever chose a cause
+cannot vouch for it, so it is confirmed only on cases drawn for it afterwards, by the sequential
+test against the cases that have no listed cause. When the evidence comes to favour other terms,
+those are a new cause, and their test starts from nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from fissure._search.findings import Findings
+from fissure._search.ledger import Counts, Ledger
+from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
+from fissure._stats.sequential import discoveries, e_value, may_reach
+from fissure._types.causes import OF_A_WORD
+from fissure._types.findings import BY_BELIEF, Finding
+
+# Log odds: a lead has about one chance in twenty, and a listed cause seven in eight.
+LEAD, _LISTED = -3.0, 2.0
+# A rival must do this much better than a cause under test, or than a confirmed one. Else each
+# result would move a range's end, and no test would ever finish.
+_TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
+# The most that isolating leaves a cause to cost, however many edits it needs.
+_ISOLATED = 1.0
+# How many aspects of each edit of an isolated failure are combined, by the number of edits.
+_BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
+# The bound on the share of confirmed causes that are false. The test is cautious, and the share
+# that is measured is far lower.
+_FALSE_SHARE = 0.1
+# Fresh cases: a rate from fewer says too little, and a cause that needs more is too weak to mend.
+FEWEST, _MOST = 3, 40
+# A rule that fails wherever it applies has no other cases, so it is set against an app that fails
+# one case in twelve.
+_ORDINARY = 1, 12
+# Causes that have been dropped, and are remembered in case the evidence returns to them.
+_MOST_DROPPED = 300
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A cause, with its fresh cases.
+
+    `learned` has its odds, failures, samples and rules, for each class that it explains. `doubts`
+    says where the ends of each range may lie. `shown` are the wrong replies that its fresh cases
+    have given, or those of the causes that it replaced. `fresh` counts each seed's failures and
+    cases, and `drawn` each rule's cases. The test leaves out failures that are another cause's:
+    `test` has the failures of its own classes, all failures, and the cases. `spent` says that it
+    has no fresh cases to draw, so that repeats decide.
+    """
+
+    terms: Terms
+    learned: dict[str, tuple[float, int, int, list[str]]] = field(default_factory=dict)
+    doubts: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    shown: list[str] = field(default_factory=list)
+    fresh: dict[str, Counts] = field(default_factory=dict)
+    drawn: dict[str, int] = field(default_factory=dict)
+    test: tuple[int, int, int] = (0, 0, 0)
+    e_value: float = 0.0
+    confirmed: bool = False
+    refuted: bool = False
+    spent: bool = False
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Node:
+        return cls(**{**record, "terms": read_terms(record["terms"])})
+
+    @property
+    def odds(self) -> float:
+        return max((each[0] for each in self.learned.values()), default=-math.inf)
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(rule for each in self.learned.values() for rule in each[3]))
+
+    @property
+    def counts(self) -> Counts:
+        """Of all the samples that it explains, however they were chosen."""
+        return max(self.learned.values())[1:3]
+
+    @property
+    def rate(self) -> Counts:
+        return sum(n for n, _ in self.fresh.values()), sum(n for _, n in self.fresh.values())
+
+    @property
+    def is_listed(self) -> bool:
+        if not self.learned:
+            return False
+        is_all_there_is = self.spent and len(self.terms) < 3 and self.counts[0] == self.counts[1]
+        return self.confirmed or self.odds > _LISTED or is_all_there_is
+
+
+class Causes:
+    """`stale` are the classes with new evidence, and `tests` counts the causes ever tested."""
+
+    def __init__(self, ledger: Ledger, findings: Findings) -> None:
+        self.ledger, self.findings = ledger, findings
+        self.nodes: dict[Terms, Node] = {}
+        self.stale: dict[str, None] = {}
+        self.unwritten: dict[Terms, None] = {}
+        self.tests, self.depth, self.sure = 0, 3, 0.75
+        self._of_class: dict[str, list[Node]] = {}
+
+    def take(self, nodes: Iterable[Node]) -> None:
+        """Stored ones, in place of any with their terms."""
+        self.nodes.update((node.terms, node) for node in nodes)
+        self._of_class.clear()
+
+    def live(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.learned]
+
+    def listed(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.is_listed]
+
+    def of_class(self, class_: str) -> list[Node]:
+        """The most believable first."""
+        if class_ not in self._of_class:
+            nodes = (node for node in self.nodes.values() if class_ in node.learned)
+            self._of_class[class_] = sorted(
+                nodes, key=lambda n: (-n.learned[class_][0], repr(n.terms))
+            )
+        return self._of_class[class_]
+
+    def class_of(self, finding: Finding) -> str:
+        return self.ledger.class_of(finding.rule, self.findings.wrong[finding.id])
+
+    def findings_of(self, class_: str) -> list[Finding]:
+        groups = self.findings.with_wrong_reply()
+        ids = (id_ for key, ids in groups if self.ledger.class_of(*key) == class_ for id_ in ids)
+        found = (self.findings.kept[id_] for id_ in ids)
+        return sorted((f for f in found if f.edits), key=lambda f: (f.found_at, f.id))
+
+    def holding(self, rule: str, wrong: str, profile: Profile) -> Iterator[Node]:
+        """The causes, leads too, that a failure has."""
+        for node in self.of_class(self.ledger.class_of(rule, wrong)):
+            if profile.has(node.terms, self.ledger.whens):
+                yield node
+
+    def home_of(self, finding: Finding) -> Node | None:
+        wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
+        holding = self.holding(finding.rule, wrong, profile) if finding.edits else ()
+        return next((node for node in holding if node.is_listed), None)
+
+    def explains(self, rule: str, wrong: str, profile: Profile) -> Node | None:
+        """The cause that a failure is a copy of: one whose fresh cases have gone wrong alike."""
+        kind = self.ledger.kind
+        for node in self.holding(rule, wrong, profile):
+            if node.is_listed and (node.spent or kind(wrong) in map(kind, node.shown)):
+                return node
+        return None
+
+    def members(self, node: Node) -> list[Finding]:
+        """The findings that have it, the plainest first."""
+        profiles, whens = self.findings.profiles, self.ledger.whens
+        found = (finding for class_ in node.learned for finding in self.findings_of(class_))
+        return sorted((f for f in found if profiles[f.id].has(node.terms, whens)), key=plainness)
+
+    def split_off(self, wrong: str) -> None:
+        """A text has become a kind, and takes along the causes that it had among other texts."""
+        for rule in (rule for rule, its in self.ledger.wrong.items() if wrong in its):
+            old, new = self.ledger.class_of(rule, "~"), self.ledger.class_of(rule, wrong)
+            for node in self.of_class(old):
+                node.learned.setdefault(new, node.learned[old])
+            self.stale |= {old: None, new: None}
+        self._of_class.clear()
+
+    def weigh_softness(self, is_noisy: bool) -> None:
+        """Sets `sure`, the share of this app's causes that are expected to fail always.
+
+        Against it count causes that have often passed, failures that came to nothing, and an app
+        that is known to be random.
+        """
+        findings, tested = self.findings, [n.rate for n in self.listed() if n.rate[1] >= FEWEST]
+        done = (f for f in findings.listed()[-100:] if f.edits and not findings.is_open(f.id))
+        odd = sum(not self._has_a_lead(finding) for finding in done)
+        sure = sum(4 * failed > 3 * tried for failed, tried in tested)
+        share = (sure + 1.5) / (len(tested) + 2 + odd + 2 * is_noisy)
+        self.sure = min(max(share, 0.1), 0.9)
+
+    def _has_a_lead(self, finding: Finding) -> bool:
+        wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
+        is_stale = self.ledger.class_of(finding.rule, wrong) in self.stale
+        holding = self.holding(finding.rule, wrong, profile)
+        return is_stale or any(
+            node.is_listed or node.counts[0] == node.counts[1] for node in holding
+        )
+
+    def learn(self, class_: str, believed: bool = False) -> None:
+        """With `believed`, what isolating left is a cause, and there is no test to come."""
+        self.stale.pop(class_, None)
+        before, findings = self.of_class(class_), self.findings_of(class_)
+        offers = [(node.terms, math.inf, _bonus(node)) for node in before]
+        offers += self._proposals(findings, believed)
+        refuted = [node.terms for node in self.nodes.values() if node.refuted]
+        limits = self.sure, _LISTED if believed else LEAD, self.depth
+        learned = self.ledger.learn(class_, offers, refuted, limits)
+        for node in before:
+            del node.learned[class_]
+            self.unwritten[node.terms] = None
+        gone = [node for node in before if all(node.terms != each[0] for each in learned)]
+        for terms, counts, odds, doubts in learned:
+            node = self.nodes.setdefault(terms, Node(terms))
+            rules = self.ledger.rules_of(class_)
+            if rules[1:]:
+                rules = [r for r in rules if self.ledger.count(terms, [r], classes=[class_])[0]]
+            if node not in before:
+                self._inherit(node, gone, findings)
+            node.learned[class_], node.doubts = (odds, *counts, rules), doubts
+            node.spent |= believed
+            self.unwritten[terms] = None
+        self._of_class.pop(class_, None)
+        dropped = [node for node in self.nodes.values() if not node.learned]
+        for at, node in enumerate(reversed(dropped)):
+            if at >= _MOST_DROPPED or not node.fresh:
+                del self.nodes[node.terms]
+
+    def _inherit(self, node: Node, gone: Sequence[Node], findings: Sequence[Finding]) -> None:
+        whens, profiles = self.ledger.whens, (self.findings.profiles[f.id] for f in findings)
+        own = [profile for profile in profiles if profile.has(node.terms, whens)]
+        for old in gone:
+            if any(profile.has(old.terms, whens) for profile in own):
+                node.shown = list(dict.fromkeys((*node.shown, *old.shown)))
+
+    def _proposals(
+        self, findings: Sequence[Finding], believed: bool
+    ) -> Iterator[tuple[Terms, float, float]]:
+        """One aspect from each edit of an isolated failure. The core finds one or two itself."""
+        shrunk = [finding for finding in findings if finding.shrunk and not finding.is_fluke]
+        for finding in shrunk if believed else shrunk[-8:]:
+            edits = [own for own in blamable(finding.seed, finding.edits) if own]
+            if len(edits) < 2 and not believed:
+                continue
+            cost, breadth = self.ledger.cost_of, _BREADTH.get(len(edits), 1)
+            facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
+            guesses = list(product(*(sorted(own, key=cost)[:breadth] for own in edits)))
+            most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
+            most = -5.0 if believed else most
+            for guess in guesses:
+                is_broad = not self.depth and any(a.startswith("operator:") for a in guess)
+                if len(set(guess)) == len(guess) and not is_broad:
+                    terms = in_order((*facts, *(Term("edit", "", (each,)) for each in guess)))
+                    yield terms, most + sum(cost(each) - 4 for each in guess) / 2, 0.0
+
+    def elsewhere(
+        self, node: Node, classes: Iterable[str] | None = None, seeds: Iterable[str] | None = None
+    ) -> Counts:
+        """The cases of its rules that have no listed cause."""
+        ledger, rules = self.ledger, node.rules
+        others = [
+            node.terms,
+            *(n.terms for n in self.listed() if not set(rules).isdisjoint(n.rules)),
+        ]
+        return ledger.count((), rules, classes=classes, others=others, seeds=seeds)
+
+    def note_fresh(
+        self, node: Node, seed: str, outcomes: Mapping[str, str], profile: Profile
+    ) -> None:
+        """The result of a case that was drawn for it."""
+        if not (played := {rule: outcomes[rule] for rule in node.rules if rule in outcomes}):
+            return
+        wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
+        own = [w for r, w in wrongs.items() if self.ledger.class_of(r, w) in node.learned]
+        self.tests += not node.fresh
+        failed, tried = node.fresh.get(seed, (0, 0))
+        node.fresh[seed], node.spent = (failed + bool(wrongs), tried + 1), False
+        node.drawn = dict(Counter(node.drawn) + Counter(played.keys()))
+        is_anothers = not own and any(self.explains(r, w, profile) for r, w in wrongs.items())
+        if not is_anothers:
+            node.test = node.test[0] + bool(own), node.test[1] + bool(wrongs), node.test[2] + 1
+            node.shown = list(dict.fromkeys((*node.shown, *wrongs.values())))[:50]
+        self.unwritten[node.terms] = None
+        self.stale.update(dict.fromkeys(node.learned))
+
+    def decide(self, node: Node) -> None:
+        """Confirms or drops a cause, if its fresh cases now allow."""
+        alike, failed, tried = node.test
+        if node.confirmed or not node.learned or tried < FEWEST:
+            return
+        sides = [
+            (self._reference(node, classes), (count, tried))
+            for classes, count in ((node.learned, alike), (None, failed))
+        ]
+        # The mean of e-values is one. A cause may go wrong in its own way, or in many.
+        node.e_value = sum(e_value(*each) for each in sides) / 2
+        tested = {each: each.e_value for each in self.nodes.values() if each.e_value}
+        passed = discoveries(tested, _FALSE_SHARE, self.tests)
+        node.confirmed = failed > 1 and node in passed
+        needed = 2 * self.tests / _FALSE_SHARE / (len(passed) + 1)
+        # With few cases elsewhere nothing can pass yet, and that is not the cause's fault.
+        is_weak = 2 * failed < tried and not any(may_reach(needed, *s, _MOST) for s in sides)
+        if is_weak and not node.confirmed:
+            self.stale.update(dict.fromkeys(node.learned))
+            node.refuted, node.learned = True, {}
+            self._of_class.clear()
+        self.unwritten[node.terms] = None
+
+    def _reference(self, node: Node, classes: Iterable[str] | None) -> Counts:
+        everywhere = self.elsewhere(node, classes)
+        if all(term.sort == "rule" for term in node.terms) or not everywhere[1]:
+            return everywhere[0] + _ORDINARY[0], everywhere[1] + _ORDINARY[1]
+        aspects = (aspect for term in node.terms if term.sort == "edit" for aspect in term.values)
+        if any(aspect.startswith(OF_A_WORD) for aspect in aspects):
+            # Few seeds have the word, and those may break at any edit.
+            failed, tried = self.elsewhere(node, classes, node.fresh)
+            if failed * everywhere[1] > everywhere[0] * tried:
+                return failed, tried
+        return everywhere
+
+    def is_undecided(self, node: Node) -> bool:
+        return not (node.confirmed or node.spent) and node.test[2] < _MOST
+
+
+def _bonus(node: Node) -> float:
+    return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
+
+
+def plainness(finding: Finding) -> tuple[object, ...]:
+    """The best example of a bug is the most believable, and then the smallest."""
+    belief = BY_BELIEF.index(finding.status)
+    added = sum(len(edit.payload) for edit in finding.edits)
+    return finding.is_fluke, not finding.shrunk, belief, len(finding.edits), added, finding.id

@@ -1,0 +1,205 @@
+"""Drawing a case that has some terms, and is otherwise blind.
+
+The seed is one that has been drawn least. Each other fact is drawn again half of the time, and up
+to two honest edits are added. An edit that a term calls for is any that has its aspect. Turns
+follow those of an example, in other words. Where no such case can be made, the example's own edits
+are kept, and only the additions vary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from fissure._core import Core
+from fissure._search.menus import Menus
+from fissure._search.moves import Room, marked
+from fissure._search.space import Space
+from fissure._search.terms import Term, Terms, blamable
+from fissure._types.causes import OF_A_WORD, aspects_of
+from fissure._types.conditions import meets
+from fissure._types.edits import SITUATION, Edit, Edits, base_of, clash
+from fissure._types.findings import Finding
+from fissure._types.values import Domain
+
+# Attempts at a case on any seed, and then on the example's. Each is free, but not instant.
+_TRIES, _TRIES_ON_THE_EXAMPLE = 16, 8
+_SEEDS_LOOKED_AT, _TURN_DRAWS, _LONG_DRAWS = 200, 96, 12
+# Noise of this size, in logits, outweighs all that the search has learned about an edit.
+_BLIND = 30.0
+_LEFT_OUT = 0.25
+
+
+class Drawing:
+    def __init__(self, core: Core, space: Space, menus: Menus) -> None:
+        self._core, self._space, self._menus = core, space, menus
+
+    def blind(self, pair: int) -> Edits:
+        """Any variant with the pair's rule in play. Half are honest, for a rate of their own."""
+        space, honest = self._space, self._space.rng.random() < 0.5
+        edits = self._facts(pair, (), space.max_edits) if space.needs(pair) is not None else ()
+        turns = space.next_turns(pair, edits or (), 1) if space.can_turn(pair, ()) else []
+        start = tuple(move.edit for move in turns if not honest or move.edit.mode == "fuzz")
+        if edits:
+            return self._added(pair, (*edits, *start), space.rng.randint(0, 2), honest)
+        return space.stack(pair, start, space.max_edits, honest)
+
+    def cases(
+        self,
+        terms: Terms,
+        rules: Sequence[str],
+        example: Finding,
+        used: Mapping[str, int],
+        plain: bool = False,
+    ) -> Iterator[tuple[int, Edits]]:
+        """Attempts, each with its pair. `rules` are in the order of choice.
+
+        A `plain` case has edits added only to make it new.
+        """
+        space, rng = self._space, self._space.rng
+        terms = tuple(self._one_of(term) for term in terms)
+        pairs = self._pairs(terms, rules, used)
+        for attempt in range(_TRIES if pairs else 0):
+            # The first seed gets more attempts, or seeds on which it is hard would be passed over.
+            pair = pairs[attempt // 3 % len(pairs)]
+            if edits := self._case(pair, terms, example):
+                is_again = attempt % 3 > 0
+                count = rng.randint(is_again, 2) if is_again or not plain else 0
+                yield pair, self._added(pair, edits, count)
+        pair = space.pair(example.seed_id, example.rule)
+        for _ in range(0 if self._core.is_retired(pair) else _TRIES_ON_THE_EXAMPLE):
+            yield pair, self._added(pair, example.edits, rng.randint(1, 2))
+
+    def beside(self, example: Finding, term: Term) -> Iterator[tuple[int, Edits]]:
+        """The example, with only one fact changed."""
+        space, pair = self._space, self._space.pair(example.seed_id, example.rule)
+        if term.name not in space.domains(pair):
+            return
+        edits = tuple(edit for edit in example.edits if edit.part != f"field:{term.name}")
+        edit = space.value_edit(pair, term.name, term.values[0])
+        if edit and space.room(edits) and not any(clash(edit, each) for each in edits):
+            yield pair, (edit, *edits)
+
+    def _one_of(self, term: Term) -> Term:
+        is_choice = term.sort in ("edit", "fact")
+        return term._replace(values=(self._space.rng.choice(term.values),)) if is_choice else term
+
+    def _pairs(self, terms: Terms, rules: Sequence[str], used: Mapping[str, int]) -> list[int]:
+        space = self._space
+        named = (
+            t.values[0] for t in terms if t.sort == "edit" and t.values[0].startswith(OF_A_WORD)
+        )
+        words = [aspect.partition(":")[2].rpartition(" ")[2] for aspect in named]
+        seeds = space.seeds[: self._core.seeds_opened or None]
+        seeds = [s for s in seeds if all(w in s.text.casefold() for w in words)] if words else seeds
+        seeds = space.rng.sample(seeds, min(len(seeds), _SEEDS_LOOKED_AT))
+        seeds.sort(key=lambda seed: used.get(seed.id, 0))
+        pairs = (space.pair(seed.id, rule) for rule in rules for seed in seeds[:_TRIES])
+        return [p for p in pairs if not self._core.is_retired(p) and self._may_apply(p)]
+
+    def _may_apply(self, pair: int) -> bool:
+        return bool(self._space.writers) or self._space.needs(pair) is not None
+
+    def _case(self, pair: int, terms: Terms, example: Finding) -> Edits | None:
+        space, seed = self._space, self._space.split(pair)[0]
+        wanted = [term.values[0] for term in terms if term.sort == "edit"]
+        steps = [
+            (edit, next((aspect for aspect in wanted if aspect in own), None))
+            for edit, own in zip(example.edits, blamable(example.seed, example.edits), strict=True)
+        ]
+        if any(SITUATION in edit.restates for edit in example.edits):
+            return self._written(pair, wanted)
+        if any(edit.action == "turn" for edit in example.edits):
+            # A turn may give a fact that an edit before it has left out.
+            gone = (e for e in example.edits if e.action == "value" and e.params["value"] is None)
+            terms = (*terms, *(Term("fact", e.part.removeprefix("field:"), (None,)) for e in gone))
+        is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
+        edits = self._facts(pair, terms, space.max_edits - len(wanted), redraws=not is_whole)
+        for edit, aspect in (*steps, *((None, aspect) for aspect in wanted)):
+            if edits is None:
+                return None
+            if edit and edit.action == "turn":
+                edits = self._turn(pair, edits, edit, aspect)
+            elif aspect and not any(aspect in own for own in blamable(seed, edits)):
+                edits = self._with(pair, edits, aspect)
+        least = next((term.values[0] for term in terms if term.sort == "length"), None)
+        return self._lengthened(pair, edits, least) if least and edits is not None else edits
+
+    def _facts(self, pair: int, terms: Terms, room: int, redraws: bool = True) -> Edits | None:
+        space, (seed, rule) = self._space, self._space.split(pair)
+        domains, asked = space.domains(pair), {t.name: t for t in terms if t.name and t.values}
+        needed = [name for name in domains if name in asked or name in (space.needs(pair) or ())]
+        free = [name for name in domains if name not in needed and rule.outlasts(name)]
+        free = [name for name in space.rng.sample(free, len(free)) if space.rng.random() < 0.5]
+        edits: list[Edit] = []
+        for name in (*needed, *free * redraws):
+            options = self._options(domains[name], asked.get(name), seed.fields.get(name))
+            options = [v for v in options if meets(v, (rule.when or {}).get(name, {}))]
+            if name in needed and not options:
+                return None
+            if options and (name in needed or len(edits) < room):
+                edits += filter(None, [space.value_edit(pair, name, options[0])])
+        return tuple(edits) if len(edits) <= max(room, 0) else None
+
+    def _options(self, domain: Domain, term: Term | None, own: Any) -> list[Any]:
+        """Values for one fact, in a random order."""
+        rng = self._space.rng
+        if term and term.sort == "fact":
+            return list(term.values)
+        if domain.low is None or domain.high is None:
+            options = rng.sample(domain.choices, len(domain.choices)) or [own]
+        else:
+            low, high = term.values if term else (None, None)
+            low, high = (
+                max(domain.low, -1e300 if low is None else low),
+                min(domain.high, 1e300 if high is None else high),
+            )
+            steps = round((high - low) / domain.step)
+            options = [
+                domain.rounded(low + rng.randint(0, steps) * domain.step)
+                for _ in range(8 * (steps >= 0))
+            ]
+        if term:
+            return [value for value in options if meets(value, term.test)]
+        return [None, *options] if domain.optional and rng.random() < _LEFT_OUT else options
+
+    def _written(self, pair: int, wanted: Sequence[str]) -> Edits | None:
+        space, seed = self._space, self._space.split(pair)[0]
+        draft = space.drafts(pair, None)[-1]
+        written = [edit for number in space.writers for edit in space.shelved(number, draft)]
+        written.sort(key=lambda e: (len({*wanted} & {*aspects_of(e, seed)}), space.rng.random()))
+        edits: Edits | None = tuple(written[-1:]) or None
+        for aspect in wanted:
+            if edits and aspect not in aspects_of(edits[0], seed):
+                edits = self._with(pair, edits, aspect)
+        return edits
+
+    def _turn(self, pair: int, edits: Edits, like: Edit, aspect: str | None) -> Edits | None:
+        space, seed = self._space, self._space.split(pair)[0]
+        moves = space.next_turns(pair, edits, _TURN_DRAWS) if space.can_turn(pair, edits) else []
+        for turn in (move.edit for move in space.rng.sample(moves, len(moves))):
+            if aspect in aspects_of(turn, seed, edits) if aspect else turn.kind == like.kind:
+                return *edits, turn
+        return None
+
+    def _with(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
+        space = self._space
+        room: Room = 1, space.taken(edits), [], not edits, marked((aspect,))
+        moves = self._menus.choose(pair, base_of(edits), room, _BLIND) if space.room(edits) else []
+        return (*edits, moves[0].edit) if moves else None
+
+    def _lengthened(self, pair: int, edits: Edits, least: int) -> Edits:
+        space = self._space
+
+        def length(stack: Edits) -> int:
+            return len(space.played(pair, stack).case.text)
+
+        while length(edits) < least and space.room(edits):
+            stacks = [space.stack(pair, edits, 1) for _ in range(_LONG_DRAWS)]
+            if len(longest := max(stacks, key=length)) == len(edits):
+                break
+            edits = longest
+        return edits
+
+    def _added(self, pair: int, edits: Edits, count: int, honest: bool = True) -> Edits:
+        return self._space.stack(pair, edits, count, honest, wording_only=True)

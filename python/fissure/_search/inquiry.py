@@ -1,0 +1,512 @@
+"""What follows a failure: keeping it, learning from it, and choosing the next experiment.
+
+Experiments go before the search, in this order, each within its share of the calls:
+
+1. repeats that have been begun;
+2. isolating a failure that no cause explains;
+3. fresh cases for a lead, or for a cause that has not yet passed one;
+4. probes of a cause that always fails;
+5. fresh cases and probes for causes that fail part of the time;
+6. with calls to spare, repeats of the examples, and narrower intervals.
+
+The shares leave the search at least a third of the calls from the start, and it goes round the
+rules. So every rule has been tried before any is narrowed at length.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from fissure._core import Core
+from fissure._search.bugs.grouping import bugs_in, patternless
+from fissure._search.bugs.symptoms import MANY, wrong_reply_of
+from fissure._search.causes import Causes, Node, plainness
+from fissure._search.drawing import Drawing
+from fissure._search.findings import Findings
+from fissure._search.isolating import Isolating
+from fissure._search.ledger import ANY_TEXT, PASSED, Ledger, Sample
+from fissure._search.measuring import Measuring
+from fissure._search.menus import Menus
+from fissure._search.moves import marked
+from fissure._search.repeating import Repeating
+from fissure._search.space import Space
+from fissure._search.strategy import Plan
+from fissure._search.terms import Profile, cause_of
+from fissure._types.cases import Case
+from fissure._types.conditions import Condition
+from fissure._types.edits import render
+from fissure._types.findings import Bug, Evaluation, Finding
+
+# The most of the calls that isolating may take, and all the experiments together. They were chosen
+# on the tuning apps. A short run is allowed a few more, to finish its first bug.
+SHARES = {"isolate": 0.4, "sure": 0.67, "soft": 0.6, "patience": 2, "spare": 25, "low": 0.2}
+_FIRST_CALLS = 12
+# About the most characters that a stack of edits adds.
+_MOST_ADDED = 200
+# A classifier's failure whose wrong label has an example already is isolated within this share.
+_KNOWN_LABEL_SHARE = 0.1
+# The findings of one seed and rule, after which a new one pushes out an old one that is alike.
+_MOST_A_PAIR = 48
+# Learning waits for one call in this many so far, and for no more than `_LONGEST_WAIT`. All is
+# learned again whenever the calls have grown by `_GROWTH`, for the passes' sake.
+_WAIT, _LONGEST_WAIT, _GROWTH = 200, 1000, 1.15
+
+
+@dataclass(slots=True)
+class Agenda:
+    """What is to be done, and what has been spent. A snapshot's cache holds it.
+
+    Nothing needs looking at before so many calls as `idle_until`, unless a failure comes.
+    """
+
+    to_isolate: list[str] = field(default_factory=list)
+    spent: dict[str, int] = field(default_factory=dict)
+    learned_at: dict[str, int] = field(default_factory=dict)
+    all_learned_at: int = 0
+    idle_until: int = 0
+    too_long: tuple[int, float] | None = None
+
+
+class Inquiry:
+    """`open_` hands out a plan, and gives its ticket, or None if its case is not new.
+
+    A run says how many cases are `left` to it, and how many may go on confirming: `allowance`.
+    """
+
+    def __init__(
+        self,
+        core: Core,
+        space: Space,
+        menus: Menus,
+        open_: Callable[[Plan], int | None],
+        ticket_of: Callable[[Case], int | None],
+    ) -> None:
+        self._core, self._space, self._open, self._ticket_of = core, space, open_, ticket_of
+        longest = max(len(seed.text) for seed in space.seeds) + _MOST_ADDED
+        self.ledger = Ledger(space.rules, space.facts, space.rules, longest)
+        self.findings, self.agenda = Findings(), Agenda()
+        self.causes = Causes(self.ledger, self.findings)
+        self.drawing = Drawing(core, space, menus)
+        self.isolating = Isolating(core, space, self.findings, self._isolated)
+        self.measuring = Measuring(space, self.causes, self.drawing, open_)
+        self.repeating = Repeating(core, space, self.findings, self._void)
+        self.left = self.allowance = math.inf
+        self.shares = dict(SHARES)
+        # Samples since the journal was last taken, if it is to hold them.
+        self.unwritten: list[Sample] | None = None
+        space.ranges = self._ranges
+
+    def bugs(self) -> list[Bug]:
+        """Looking changes nothing: asking by the clock must not steer a run."""
+        return bugs_in(self.causes, {rule.id: rule for rule in self._space.rules})
+
+    def enter(self, sample: Sample) -> None:
+        ledger = self.ledger
+        for wrong in ledger.add(sample):
+            self.causes.split_off(wrong)
+        if self.unwritten is not None:
+            self.unwritten.append(sample)
+        if ledger.is_full:
+            listed, whens = self.causes.listed(), ledger.whens
+
+            def is_needed(old: Sample) -> bool:
+                if old.told.purpose not in ("isolate", "spread"):
+                    return False
+                profile = Profile.of(old.told.seed, old.told.edits)
+                return any(profile.has(node.terms, whens) for node in listed)
+
+            ledger.forget(is_needed)
+
+    def told(self, ticket: int, told: Evaluation, case: Case, has_reply: bool = True) -> bool:
+        """Takes a result. True if it has a failure that may be a new bug."""
+        failures = self.take(told, case)
+        taken: set[str] = set()
+        if told.purpose in ("isolate", "spread", "confirm") or self.isolating.under_way:
+            self.agenda.idle_until = 0
+            self._measured(ticket, told, case, self.ledger.samples[-1].outcomes)
+            decided = (rule for rule in told.verdicts if told.status(rule) != "unscored")
+            taken = self.isolating.told(ticket, dict.fromkeys(decided) | failures)
+        news = [self.keep(finding) for rule, finding in failures.items() if rule not in taken]
+        if told.purpose == "confirm" and (repeat := self.repeating.told(ticket, told)):
+            self._note_change(self.findings.kept.get(repeat.finding))
+        if has_reply and not told.edits:
+            self.repeating.note_reply(told.seed.id, told.reply)
+        return any(news)
+
+    def recall(self, told: Evaluation) -> None:
+        """Takes a stored result, whose failures were dealt with at the time."""
+        self.take(told)
+        if not told.edits:
+            self.repeating.note_reply(told.seed.id, told.reply)
+
+    def hear(self, told: Evaluation) -> None:
+        """Takes a result that has no ticket."""
+        told = replace(told, seed=self._space.seeds[self._space.seed_numbers[told.seed.id]])
+        for rule, failure in self.take(told).items():
+            self.keep(failure)
+            if not told.edits and self.findings.fails_unchanged(told.seed.id, rule):
+                self._void(pair := self._space.pair(told.seed.id, rule))
+                self._core.mark(pair, "retire")
+        if not told.edits:
+            self.repeating.note_reply(told.seed.id, told.reply)
+        # A repeat that lacked this verdict is worth making again.
+        self.repeating.standing.done.clear()
+
+    def take(self, told: Evaluation, case: Case | None = None) -> dict[str, Finding]:
+        """Enters a sample, and gives its failures by rule.
+
+        A seed's own failure says nothing of any edit, and nor do those of its variants.
+        """
+        rules, seed_id, outcomes, failures = self._space.rules, told.seed.id, {}, {}
+        for id_, verdict in told.verdicts.items():
+            if id_ not in self._space.rule_numbers:
+                continue
+            if verdict.status == "pass":
+                outcomes[id_] = PASSED
+            elif verdict.status == "fail":
+                rule = rules[self._space.rule_numbers[id_]]
+                # A seed's new answer breaks no promise.
+                if told.edits or told.purpose == "seed" or not rule.traits.compares:
+                    before = next(iter(self.repeating.baselines.get(seed_id, ())), None)
+                    failures[id_] = Finding.of(told, rule, rules=rules, baseline=before)
+                if told.edits and not self._is_void(seed_id, id_):
+                    outcomes[id_] = wrong_reply_of(failures[id_])
+        is_evidence = told.purpose != "confirm" or self.repeating.standing.noisy
+        self.enter(Sample(told, outcomes if is_evidence else {}, case=case))
+        return failures
+
+    def _is_void(self, seed_id: str, rule: str) -> bool:
+        is_unsteady = self._space.pair(seed_id, rule) in self.repeating.standing.unsteady
+        return is_unsteady or self.findings.fails_unchanged(seed_id, rule)
+
+    def _measured(
+        self, ticket: int, told: Evaluation, case: Case, outcomes: Mapping[str, str]
+    ) -> None:
+        terms, is_probe = self.measuring.work.out.pop(ticket, ((), False))
+        if not (node := self.causes.nodes.get(terms)):
+            return
+        self.causes.stale.update(dict.fromkeys(node.learned))
+        if not is_probe:
+            profile = Profile.of(told.seed, told.edits, case)
+            self.causes.note_fresh(node, told.seed.id, outcomes, profile)
+            self._decide(node)
+
+    def _decide(self, node: Node) -> None:
+        was_confirmed = node.confirmed
+        self.causes.decide(node)
+        failed, tried = node.rate
+        if node.confirmed and not was_confirmed and failed == tried:
+            for best in self.causes.members(node)[:1]:
+                self.findings.put(best.id, replace(best, vouched=True))
+
+    def keep(self, finding: Finding) -> bool:
+        """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
+        findings, seed_id, rule = self.findings, finding.seed_id, finding.rule
+        if finding.id in findings.kept or self._is_void(seed_id, rule):
+            return False
+        self.agenda.idle_until = 0
+        if not finding.edits:
+            findings.put(finding.id, replace(finding, shrunk=True))
+            return True
+        wrong, others = wrong_reply_of(finding), findings.of_pair(seed_id, rule)
+        kind, profile = self.ledger.kind(wrong), Profile.of(finding.seed, finding.edits)
+        alike = [each for each in others if self.ledger.kind(findings.wrong[each.id]) == kind]
+        if node := self.causes.explains(rule, wrong, profile):
+            whens = self.ledger.whens
+            twins = (e for e in alike if findings.profiles[e.id].has(node.terms, whens))
+            twin = min(twins, key=plainness, default=None)
+            if twin and (
+                twin.shrunk or twin.status != "unchecked" or twin.edits[len(finding.edits) :] == ()
+            ):
+                return False
+            if twin:
+                findings.put(twin.id, None)
+        else:
+            self.causes.stale[self.ledger.class_of(rule, wrong)] = None
+            self.agenda.to_isolate.append(finding.id)
+        if len(others) >= _MOST_A_PAIR and alike[1:]:
+            findings.put(max(alike, key=plainness).id, None)
+        is_small = len(finding.edits) == 1 and finding.edits[0].action != "audio"
+        findings.put(finding.id, finding := replace(finding, shrunk=is_small))
+        if node:
+            return False
+        failed, tried = self.ledger.count((), [rule], seeds=[seed_id]) if others[1:] else (0, 1)
+        self.repeating.doubt_the_seed(finding, fails_mostly=2 * failed > tried)
+        if self.repeating.standing.noisy and not finding.upheld and self.repeating.is_due(finding):
+            self.repeating.begin(finding, "sift")
+        is_usual = kind != ANY_TEXT and len(self.ledger.wrong[rule].get(wrong, ())) > 1
+        return not (is_usual and len(self.ledger.wrong[rule]) > 1)
+
+    def revise(self, id_: str, finding: Finding | None) -> None:
+        old = self.findings.kept.get(id_)
+        if old or (finding and (finding.shrunk or finding.reproduced.tried)):
+            self._note_change(old)
+            self.findings.put(id_, finding)
+            self._note_change(finding and self.findings.kept.get(finding.id))
+        elif finding:
+            self.keep(finding)
+
+    def _note_change(self, finding: Finding | None) -> None:
+        self.agenda.idle_until = 0
+        if finding and finding.edits:
+            self.causes.stale[self.causes.class_of(finding)] = None
+
+    def _isolated(self, finding: Finding) -> None:
+        self._note_change(self.findings.kept.get(finding.id))
+
+    def _void(self, pair: int) -> None:
+        """Its variants' failures so far were the seed's doing."""
+        seed, rule = self._space.split(pair)
+        for finding in self.findings.of_pair(seed.id, rule.id):
+            if finding.edits:
+                self._note_change(finding)
+                self.findings.put(finding.id, None)
+        for sample in self.ledger.samples:
+            if sample.told.seed.id == seed.id:
+                sample.outcomes.pop(rule.id, None)
+        self.ledger.rebuild()
+
+    def learn(self, everything: bool = False) -> None:
+        causes, agenda, calls = self.causes, self.agenda, self._core.issued
+        if everything or calls > _GROWTH * agenda.all_learned_at:
+            causes.stale.update(dict.fromkeys(self.ledger.classes()))
+            agenda.all_learned_at = calls
+        wait, probed = min(calls // _WAIT, _LONGEST_WAIT), self.measuring.probed_classes()
+        due = [c for c in causes.stale if calls - agenda.learned_at.get(c, -wait) >= wait]
+        due = list(causes.stale) if everything else [c for c in due if c not in probed]
+        for class_ in due:
+            causes.learn(class_)
+            agenda.learned_at[class_] = calls
+            self.measuring.plan_probes(class_)
+        for node in (node for class_ in due for node in causes.of_class(class_)):
+            self._decide(node)
+        if due:
+            causes.weigh_softness(self.repeating.standing.noisy)
+            self.steer()
+
+    def unsteady_seeds(self, rule: str) -> list[str]:
+        """Those that never give one answer, so that this rule could not compare with it."""
+        pairs = map(self._space.split, self.repeating.standing.unsteady)
+        return sorted({seed.id for seed, its in pairs if its.id == rule})
+
+    def drop_doubtful(self) -> Counter[str]:
+        """Drops, and counts by rule, the changed answers that were never set against chance.
+
+        They stand where the app has shown itself steady.
+        """
+        standing, dropped = self.repeating.standing, Counter[str]()
+        is_steady = standing.agreed and not standing.noisy
+        unsettled = {each.pair for each in self.repeating.under_way if each.purpose == "settle"}
+        for finding in () if is_steady else self.findings.listed():
+            pair = self._space.pair(finding.seed_id, finding.rule)
+            if not self._space.split(pair)[1].traits.compares or not finding.edits:
+                continue
+            node = self.causes.home_of(finding)
+            is_shown = finding.reproduced.tried or (node and node.confirmed)
+            if pair in unsettled or not is_shown:
+                dropped[finding.rule] += 1
+                self.findings.put(finding.id, None)
+        return dropped
+
+    def go_on(self, has_causes: bool) -> None:
+        """From stored facts alone. An older release stored its findings, and not their causes."""
+        findings, causes = self.findings, self.causes
+        self.agenda.to_isolate = list(filter(findings.is_open, findings.kept))
+        for finding in () if has_causes else findings.listed():
+            if finding.edits and not self.ledger.failure_of(finding.case, finding.rule):
+                told = Evaluation("isolate/", finding.seed, finding.edits, finding.response, {})
+                self.enter(Sample(told, {finding.rule: findings.wrong[finding.id]}, whole=False))
+        for class_ in () if has_causes else self.ledger.classes():
+            causes.learn(class_, believed=True)
+        self.steer()
+
+    def steer(self) -> None:
+        """Rollouts keep away from a cause as far as it is likely to fail."""
+        avoided, self.agenda.too_long = [], None
+        for node in self.causes.live():
+            belief = 1.0 if node.confirmed else 1 / (1 + math.exp(-node.odds))
+            chance = belief * (node.counts[0] + 0.5) / (node.counts[1] + 0.5)
+            sorts = {term.sort for term in node.terms} - {"rule"}
+            if sorts == {"edit"}:
+                aspects = (term.values for term in node.terms if term.sort == "edit")
+                avoided += [(marked(guess), chance) for guess in product(*aspects)]
+            elif sorts == {"length"} and chance > 0.5:
+                self.agenda.too_long = node.terms[0].values[0] or 0, chance
+        self._core.avoid(avoided)
+
+    def _ranges(self, rule: str) -> list[Condition]:
+        """The conditions under which a rule is known to fail."""
+        nodes = (node for node in self.causes.nodes.values() if node.is_listed and node.shown)
+        return [
+            cause_of(node.terms, {}).where
+            for node in nodes
+            if rule in node.rules
+            and all(term.sort not in ("edit", "length") for term in node.terms)
+        ]
+
+    def owed(self) -> int:
+        """About the cases that it would take to finish what has been begun."""
+        if not self.findings.kept:
+            return 0
+        isolations = len(self.isolating.under_way) + bool(self.agenda.to_isolate)
+        return self.measuring.owed() + self.repeating.owed() + 5 * isolations
+
+    def next(self, is_dry: bool) -> int | None:
+        """The ticket of the next experiment. With `is_dry`, the search has nothing to ask."""
+        agenda, calls = self.agenda, self._core.issued
+        is_closing = self.left < math.inf and self.left <= self.owed() + 3
+        if not self.findings.kept or (calls < agenda.idle_until and not (is_dry or is_closing)):
+            return None
+        self.learn()
+        for sort, ticket in self._experiments(is_dry, is_closing):
+            if ticket is not None:
+                agenda.spent[sort] = agenda.spent.get(sort, 0) + 1
+                return ticket
+        agenda.idle_until = calls + 2 + min(calls // _WAIT, _LONGEST_WAIT)
+        return None
+
+    def _experiments(self, is_dry: bool, is_closing: bool) -> Iterator[tuple[str, int | None]]:
+        spent, calls, measuring = Counter(self.agenda.spent), self._core.issued, self.measuring
+        shares = self.shares
+
+        def has_room(share: float, used: int = spent.total()) -> bool:
+            return is_dry or used < share * calls + _FIRST_CALLS
+
+        may_confirm = spent["test"] + spent["repeat"] < self.allowance
+        if may_confirm:
+            yield "repeat", self._repeat(self._pressing_examples)
+        if is_closing and may_confirm:
+            yield "test", measuring.test_the_promising(self._ready(listed=True), True)
+        share = shares["isolate"] if self.causes.sure >= 0.5 else shares["low"]
+        yield "isolate", self._isolate(has_room(share, spent["isolate"]), spent["isolate"], is_dry)
+        self.learn()
+        nodes = self._ready(listed=False)
+        if may_confirm:
+            yield "test", measuring.test_the_promising(nodes, is_closing)
+        if has_room(shares["sure"]) and not is_closing:
+            yield "probe", measuring.probe(nodes, sure=True)
+        if has_room(shares["soft"]) or is_closing:
+            probes_first = not is_closing and self._space.rng.random() < 0.5
+            for is_probe in (probes_first, not probes_first):
+                if is_probe and not is_closing:
+                    yield "probe", measuring.probe(nodes, sure=False)
+                elif may_confirm:
+                    yield "test", measuring.test_the_likeliest(nodes)
+        # While new causes keep coming, finding more is worth more.
+        spare = 1 - shares["spare"] * len(self.causes.listed()) / calls
+        if may_confirm and (is_dry or is_closing or spent.total() < spare * calls):
+            yield "repeat", self._repeat(self._examples)
+            yield "test", measuring.measure(nodes)
+
+    def _ready(self, listed: bool) -> list[Node]:
+        """A guess at a failure that is still to be isolated would be tested in vain."""
+        nodes = self.causes.listed() if listed else self.causes.live()
+        ready = (n for n in nodes if n.shown or self.measuring.has_example(n))
+        return sorted(ready, key=lambda node: -node.odds)
+
+    def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
+        repeating = self.repeating
+        if not repeating.repeats:
+            return None
+        if not (wanted := repeating.next()):
+            if finding := next(filter(repeating.is_due, due()), None):
+                repeating.begin(finding)
+            wanted = repeating.next()
+        if wanted and (ticket := self._open(wanted[1])) is not None:
+            wanted[0].out.append(ticket)
+            return ticket
+        return None
+
+    def _pressing_examples(self) -> Iterator[Finding]:
+        """Those whose repeats decide something: a bug's status, or whether the app is steady."""
+        findings, standing = self.findings, self.repeating.standing
+        for ids in (ids for _, ids in findings.with_wrong_reply()):
+            seeds = (findings.kept[id_] for id_ in ids if not findings.kept[id_].edits)
+            if best := min((f for f in seeds if not f.is_fluke), key=plainness, default=None):
+                yield best
+        is_unknown = not standing.noisy and not standing.agreed
+        for node in self.causes.listed():
+            _, failed, tried = node.test
+            is_stuck = tried > failed + 2 and not node.confirmed and self.causes.sure >= 0.5
+            if node.spent or is_stuck or (is_unknown and node.confirmed):
+                yield from self.measuring.examples([node])
+        for held in patternless(self.causes).values():
+            if not any(each.upheld or each.reproduced.failed for each in held):
+                yield from (each for each in held if not self._is_in_hand(each))
+
+    def _examples(self) -> Iterator[Finding]:
+        yield from self.measuring.examples(self.causes.listed())
+        firsts = (held[0] for held in patternless(self.causes).values())
+        yield from (each for each in firsts if not self._is_in_hand(each))
+
+    def _is_in_hand(self, finding: Finding) -> bool:
+        """Whether it is still to be isolated, or is a lead's."""
+        findings, causes = self.findings, self.causes
+        leads = causes.holding(
+            finding.rule, findings.wrong[finding.id], findings.profiles[finding.id]
+        )
+        is_waiting = finding.id in self.isolating.under_way or finding.id in self.agenda.to_isolate
+        return is_waiting or any(not node.fresh and not node.spent for node in leads)
+
+    def _isolate(self, has_room: bool, spent: int, is_dry: bool) -> int | None:
+        isolating = self.isolating
+        while True:
+            if not (wanted := isolating.next()):
+                if not (has_room and self._start_one(spent, is_dry)):
+                    return None
+                continue
+            id_, plan = wanted
+            if (ticket := self._open(plan)) is not None:
+                isolating.under_way[id_].ticket = ticket
+                return ticket
+            # The case has been seen. It passed, unless it is known to fail.
+            seed, rule = self._space.split(plan.pair)
+            case = render(seed, plan.edits)
+            isolating.under_way[id_].ticket = self._ticket_of(case)
+            if isolating.under_way[id_].ticket is None:
+                told = self.ledger.failure_of(case, rule.id)
+                told = told and replace(told, edits=plan.edits)
+                rules = self._space.rules
+                isolating.answer(id_, Finding.of(told, rule, rules=rules) if told else None)
+
+    def _start_one(self, spent: int, is_dry: bool) -> bool:
+        findings, causes, agenda = self.findings, self.causes, self.agenda
+        has_many = len(self.ledger.classes()) >= MANY if agenda.to_isolate else False
+        is_thrifty = has_many and not is_dry and spent >= _KNOWN_LABEL_SHARE * self._core.issued
+        for id_ in reversed(agenda.to_isolate[-_MOST_A_PAIR:]):
+            finding = findings.kept.get(id_)
+            is_copy = finding and causes.explains(
+                finding.rule, findings.wrong[id_], findings.profiles[id_]
+            )
+            is_known = (
+                finding
+                and is_thrifty
+                and any(f.shrunk for f in causes.findings_of(causes.class_of(finding)))
+            )
+            if not (finding and findings.is_open(id_)) or is_copy or is_known:
+                agenda.to_isolate.remove(id_)
+            elif not (self.repeating.holds(finding) or self._must_wait(finding)):
+                agenda.to_isolate.remove(id_)
+                patience = 255 if causes.sure >= 0.5 else int(self.shares["patience"])
+                self.isolating.start(finding, patience)
+                return True
+        del agenda.to_isolate[:-_MOST_A_PAIR]
+        return False
+
+    def _must_wait(self, finding: Finding) -> bool:
+        """Failures that may share a cause go one at a time, however many calls are in flight."""
+        findings, causes, profile = self.findings, self.causes, self.findings.profiles[finding.id]
+        for node in causes.holding(finding.rule, findings.wrong[finding.id], profile):
+            is_isolated = any(each.shrunk for each in self.measuring.examples([node]))
+            if is_isolated and not node.fresh:
+                return True
+        own = {aspect for aspect in profile.aspects if not aspect.startswith("operator:")}
+        return any(
+            causes.class_of(findings.kept[id_]) == causes.class_of(finding)
+            and (finding.case.changed_fields or not own.isdisjoint(findings.profiles[id_].aspects))
+            for id_ in self.isolating.under_way
+        )

@@ -1,0 +1,354 @@
+"""The ledger: every sample, with its target and what each rule made of it.
+
+Causes, their rates and the rate of everything else are counted from it, by the core
+(`ledger.rs`). A sample is a case that was sent. A repeat is one too, once the app has shown that it
+is random: until then it says nothing that the first reply did not.
+
+Failures are told apart by their *kind* of wrong reply. A route, a tool or a label is always a kind,
+and so is a text that two seeds have got, but for its numbers. All other texts are one kind. Rules
+with a `when` divide the cases between them, so one wrong reply under several of them is one *class*
+of failure. Any other rule has classes of its own.
+
+Costs are minus the log of the prior chance that a cause has some term. Each is about the log of
+how many terms of its sort there are to choose from.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fissure._core import Evidence
+from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
+from fissure._types.cases import Case, Reply
+from fissure._types.causes import OF_A_WORD
+from fissure._types.edits import Edit, fingerprint
+from fissure._types.findings import Evaluation
+from fissure._types.numbers import as_number
+from fissure._types.rules import Rule
+from fissure._types.values import Domain
+
+PASSED, ANY_TEXT = "", "~"
+_ASPECTS = {"kind": 4.0, "operator": 4.5, "adds": 4.6, "word": 4.6, "text": 5.2, "how": 6.5}
+_OTHER_ASPECT, _RULE, _FACT, _RANGE, _LENGTH = 4.8, 1.0, 1.5, 1.5, 1.0
+# The cost of a further choice of one fact, a further damaged word, and a further aspect of one
+# operator's.
+_CHOICE_BESIDE, _WORD_BESIDE, _ASPECT_BESIDE = 1.5, 3.5, 3.0
+# With fewer kinds of wrong reply, every bug may look alike.
+_TELLING = 3
+# The older half is dropped once there are this many more. Rates need far fewer, and learning
+# takes longer with each.
+_WINDOW = 4096
+# Replies are kept for `save_run`, and to answer a part of a failure that has already been sent.
+_CHARACTERS = 10_000_000
+_NAN = math.nan
+_Test = tuple[list[int], int, float, float]
+Counts = tuple[int, int]
+
+
+@dataclass(slots=True)
+class Sample:
+    """`outcomes` has `PASSED` or the wrong reply, for each rule on which it is evidence.
+
+    Its reply has been dropped, unless it is `whole`.
+    """
+
+    told: Evaluation
+    outcomes: dict[str, str]
+    whole: bool = True
+    case: Case | None = None
+
+
+class Ledger:
+    """`facts` are the fields that a cause may name. `limits` are the rules that name numbers, and
+    `longest` is about as long as a message gets. `room` is for the replies' characters.
+    """
+
+    def __init__(
+        self,
+        rules: Sequence[Scoped],
+        facts: Mapping[str, Domain],
+        limits: Sequence[Rule] = (),
+        longest: int = 2000,
+    ) -> None:
+        self._longest = longest
+        self.whens = {rule.id: rule.when or {} for rule in rules}
+        self._ranges = [name for name, domain in facts.items() if domain.low is not None]
+        self._facts, self._edges = (
+            facts,
+            {n: sorted(facts[n].edges(n, limits)) for n in self._ranges},
+        )
+        self.samples: list[Sample] = []
+        # The seeds' samples that have left the window.
+        self.older: list[Sample] = []
+        self.keeps_passes, self.room, self.full = True, _CHARACTERS, 2 * _WINDOW
+        # By rule, its wrong replies, each with the seeds that have got it: two at most.
+        self.wrong: dict[str, dict[str, set[str]]] = defaultdict(dict)
+        self.recurring: set[str] = set()
+        self._failed: dict[bytes, Sample] = {}
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        """After a change to the samples. The core is given them only once a count is needed."""
+        columns = [
+            (_RANGE, domain.low or 0, domain.high or 0, domain.step, self._edges[name], False)
+            for name in self._ranges
+            for domain in [self._facts[name]]
+        ]
+        self._evidence = Evidence([*columns, (_LENGTH, 0, self._longest, 1, [], True)])
+        self._atoms: dict[Hashable, int] = {}
+        self._terms: list[Term | None] = []
+        self._families: dict[object, int] = {None: 0}
+        self._given = 0
+
+    def add(self, sample: Sample) -> list[str]:
+        """Returns the wrong replies that have now become kinds of their own."""
+        told, failed = sample.told, any(sample.outcomes.values())
+        reply = told.reply
+        is_wanted = _size(reply) <= self.room and (failed or self.keeps_passes)
+        if not (is_wanted or (self.keeps_passes and not told.edits)):
+            sample.told, sample.whole = replace(told, reply=Reply(), verdicts={}), False
+        elif reply.data is not None or reply.audio or reply.tokens:
+            sample.told = replace(told, reply=replace(reply, data=None, audio=None, tokens=()))
+        return self.put_back(sample)
+
+    def put_back(self, sample: Sample) -> list[str]:
+        """`add`, for a sample that has been stored."""
+        told, risen = sample.told, []
+        self.room -= _size(told.reply)
+        self.samples.append(sample)
+        if sample.whole and any(sample.outcomes.values()):
+            self._failed.setdefault(_key(sample.case or told.case), sample)
+        for rule, wrong in sample.outcomes.items():
+            if wrong and len(seeds := self.wrong[rule].setdefault(wrong, set())) < 2:
+                seeds.add(told.seed.id)
+                if len(seeds) == 2 and self.kind(wrong) != wrong:
+                    self.recurring.add(wrong)
+                    risen.append(wrong)
+        return risen
+
+    def failure_of(self, case: Case, rule: str) -> Evaluation | None:
+        sample = self._failed.get(_key(case))
+        return sample.told if sample and sample.outcomes.get(rule) else None
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.samples) >= self.full
+
+    def forget(self, is_needed: Callable[[Sample], bool]) -> None:
+        """Drops the samples before the window, but for those that causes rest on."""
+        old, kept = self.samples[:-_WINDOW], self.samples[-_WINDOW:]
+        self.older += (s for s in old if self.keeps_passes and s.told.purpose == "seed")
+        self.samples, self.room = [], _CHARACTERS
+        self.wrong.clear()
+        self._failed.clear()
+        for sample in (*filter(is_needed, old), *kept):
+            self.put_back(sample)
+        self.full = len(self.samples) + _WINDOW
+        self.rebuild()
+
+    def kind(self, wrong: str) -> str:
+        return wrong if wrong[:1] != ANY_TEXT or wrong in self.recurring else ANY_TEXT
+
+    def class_of(self, rule: str, wrong: str) -> str:
+        kind = self.kind(wrong)
+        is_shared = kind != ANY_TEXT and self.whens[rule]
+        return f"{'' if is_shared else rule}\x1f{kind}"
+
+    def rules_of(self, class_: str) -> list[str]:
+        own = class_.partition("\x1f")[0]
+        return [own] if own else [rule for rule, when in self.whens.items() if when]
+
+    def classes(self) -> list[str]:
+        found = (self.class_of(rule, wrong) for rule, its in self.wrong.items() for wrong in its)
+        return list(dict.fromkeys(found))
+
+    def count(
+        self,
+        terms: Terms,
+        rules: Sequence[str],
+        *,
+        classes: Iterable[str] | None = None,
+        others: Iterable[Terms] = (),
+        seeds: Iterable[str] | None = None,
+    ) -> Counts:
+        """The failures among the samples with these terms, and those samples.
+
+        With `classes`, only those failures count. Samples with one of the `others` are left out.
+        """
+        self._catch_up()
+        failing = self._failing(rules, classes)
+        within = [self._known(("played", rule) for rule in rules)]
+        within += [] if seeds is None else [self._known(("seed", seed) for seed in seeds)]
+        tests = [*self._tests(terms), *((atoms, 0, _NAN, _NAN) for atoms in within)]
+        return self._evidence.count(tests, failing, list(map(self._tests, others)))
+
+    def learn(
+        self,
+        class_: str,
+        offers: Iterable[tuple[Terms, float, float]],
+        refuted: Iterable[Terms],
+        limits: tuple[float, float, int],
+    ) -> list[tuple[Terms, Counts, float, dict[str, list[tuple[float, float]]]]]:
+        """Each cause of a class, with its counts, its odds, and the doubts about its ranges."""
+        self._catch_up()
+        rules = self.rules_of(class_)
+        passing = self._known(("passed", rule) for rule in rules)
+        offered = [(self._tests(terms), most, off) for terms, most, off in offers]
+        offered = [
+            each for each in offered if all(test[0] or test[2] == test[2] for test in each[0])
+        ]
+        kinds = {self.kind(wrong) for rule in rules for wrong in self.wrong[rule]} - {ANY_TEXT}
+        is_telling = len(kinds) >= _TELLING and not class_.endswith(f"\x1f{ANY_TEXT}")
+        sure, least, depth = limits
+        failing = self._failing(rules, [class_]), self._failing(rules, None)
+        learned = self._evidence.learn(
+            passing,
+            failing,
+            offered,
+            [*map(self._tests, refuted)],
+            (sure, is_telling, least, depth),
+        )
+        causes = []
+        for tests, counts, odds, doubts in learned:
+            terms = list(map(self._term, tests))
+            ranges = (term.name for term in terms if term.sort in ("range", "length"))
+            causes.append((in_order(terms), counts, odds, dict(zip(ranges, doubts, strict=True))))
+        return causes
+
+    def aspects_like(self, aspect: str) -> list[str]:
+        """The other kinds of edit of the same operator, as far as they have been sent."""
+        start = aspect.partition(".")[0] + "."
+        return [
+            a for a in self._atoms if isinstance(a, str) and a.startswith(start) and a != aspect
+        ]
+
+    def _known(self, keys: Iterable[Hashable]) -> list[int]:
+        return [atom for key in keys if (atom := self._atoms.get(key)) is not None]
+
+    def _failing(self, rules: Sequence[str], classes: Iterable[str] | None) -> list[int]:
+        if classes is None:
+            return self._known(("failed", rule) for rule in rules)
+        wanted = set(classes)
+        wrongs = ((rule, wrong) for rule in rules for wrong in self.wrong[rule])
+        return self._known(("wrong", *each) for each in wrongs if self.class_of(*each) in wanted)
+
+    def _tests(self, terms: Terms) -> list[_Test]:
+        tests: list[_Test] = []
+        for sort, name, values in terms:
+            if sort in ("range", "length"):
+                column = self._ranges.index(name) if name else len(self._ranges)
+                low, high = values
+                ends = -math.inf if low is None else low, math.inf if high is None else high
+                tests.append(([], column, *ends))
+                continue
+            keys = [("fact", name, value_key(value)) for value in values]
+            keys = {"edit": values, "rule": [("played", name)]}.get(sort, keys)  # type: ignore[assignment]
+            tests.append((self._known(keys), 0, _NAN, _NAN))
+        return tests
+
+    def _term(self, test: _Test) -> Term:
+        atoms, column, *ends = test
+        if atoms:
+            own = [term for atom in atoms if (term := self._terms[atom])]
+            return own[0]._replace(
+                values=tuple(sorted((v for t in own for v in t.values), key=repr))
+            )
+        values = tuple(as_number(end) if math.isfinite(end) else None for end in ends)
+        if column == len(self._ranges):
+            return Term("length", "", values)
+        return Term("range", self._ranges[column], values)
+
+    def _catch_up(self) -> None:
+        for sample in self.samples[self._given :]:
+            if sample.outcomes:
+                self._give(sample)
+            sample.case = None
+        self._given = len(self.samples)
+
+    def _give(self, sample: Sample) -> None:
+        told, known = sample.told, self._atoms
+        case, fields = (case := sample.case or told.case), case.seed.fields
+        atoms = [
+            (known.get(aspect) or self._aspect(aspect, edit), min(number, 255))
+            for number, (edit, own) in enumerate(
+                zip(told.edits, blamable(told.seed, told.edits), strict=True), 1
+            )
+            for aspect in own
+        ]
+        plain = [self._atom(("seed", told.seed.id)), self._atom(("target", told.target))]
+        for rule, wrong in sample.outcomes.items():
+            cost = _RULE if self.whens[rule] else math.inf
+            plain.append(self._atom(("played", rule), cost, Term("rule", rule)))
+            keys = [("failed", rule), ("wrong", rule, wrong)] if wrong else [("passed", rule)]
+            plain += map(self._atom, keys)
+        numbers = {name: as_number(fields.get(name)) for name in self._ranges}
+        for name in (name for name in self._facts if name in fields and numbers.get(name) is None):
+            plain.append(self._fact(name, fields[name]))
+        self._evidence.push(
+            [*atoms, *((atom, 0) for atom in plain)],
+            [*(_NAN if n is None else n for n in numbers.values()), len(case.text)],
+        )
+
+    def _fact(self, name: str, value: Any) -> int:
+        key, domain = value_key(value), self._facts[name]
+        if (atom := self._atoms.get(("fact", name, key))) is not None:
+            return atom
+        # A value that only a seed gives, such as an order's number, names that seed.
+        is_choice = key is None or key in map(value_key, domain.choices)
+        is_open = is_choice or not (domain.choices or domain.optional)
+        cost = _FACT + math.log(max(len(domain.choices) + domain.optional, 2))
+        term = Term("fact", name, (None if key is None else value,))
+        return self._atom(
+            ("fact", name, key), cost if is_open else math.inf, term, ("fact", name), _CHOICE_BESIDE
+        )
+
+    def _aspect(self, aspect: str, edit: Edit) -> int:
+        sort, term = aspect.partition(":")[0], Term("edit", "", (aspect,))
+        # Of words that explain the same failures, the longest is the likeliest to be meant.
+        cost = _ASPECTS.get(sort, _OTHER_ASPECT) - min(len(aspect), 16) / 400
+        if aspect.startswith(OF_A_WORD):
+            return self._atom(aspect, cost, term, sort, _WORD_BESIDE)
+        kin = aspect if sort in ("kind", "operator") else (edit.operator, edit.kind)
+        return self._atom(aspect, cost, term, ("operator", edit.operator), _ASPECT_BESIDE, kin)
+
+    def _atom(
+        self,
+        key: Hashable,
+        cost: float = math.inf,
+        term: Term | None = None,
+        family: object = None,
+        beside: float = 0.0,
+        kin: object = None,
+    ) -> int:
+        if (atom := self._atoms.get(key)) is None:
+            known = self._families
+            family, kin = (known.setdefault(each, len(known)) for each in (family, kin))
+            atom = self._atoms[key] = self._evidence.add_atom(cost, family, beside, kin)
+            self._terms.append(term)
+        return atom
+
+    @staticmethod
+    def cost_of(aspect: str) -> float:
+        return _ASPECTS.get(aspect.partition(":")[0], _OTHER_ASPECT)
+
+    def terms_for(self, fields: Mapping[str, Any]) -> Terms:
+        """That the facts among these fields have just these values."""
+        return tuple(
+            Term("range", name, (number, number))
+            if name in self._ranges and (number := as_number(value)) is not None
+            else Term("fact", name, (value,))
+            for name, value in fields.items()
+            if name in self._facts
+        )
+
+
+def _size(reply: Reply) -> int:
+    return len(reply.text) + sum(len(document.text) for document in reply.documents)
+
+
+def _key(case: Case) -> bytes:
+    return fingerprint(case) + case.seed.id.encode(errors="surrogatepass")

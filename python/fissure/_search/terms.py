@@ -1,0 +1,137 @@
+"""The terms that causes are made of, and what is true of one case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any, Literal, NamedTuple, Protocol
+
+from fissure._types.cases import Case, Seed
+from fissure._types.causes import Aspects, Cause, aspects_by_edit
+from fissure._types.conditions import Condition, folded, holds, is_left_out, is_range
+from fissure._types.edits import Edits, render
+from fissure._types.numbers import as_number
+from fissure._types.records import as_text
+
+
+class Scoped(Protocol):
+    """A rule, or what a run file keeps of one."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def when(self) -> Condition | None: ...
+
+
+class Term(NamedTuple):
+    """One test of a case.
+
+    - `edit`: one of its edits has one of the aspects in `values`.
+    - `fact`: the field `name` has one of the `values`, where None is left out.
+    - `range`: that field lies between the two `values`, where None is no end.
+    - `length`: its last turn has at least the first of the `values` in characters.
+    - `rule`: it meets the `when` of the rule `name`.
+    """
+
+    sort: Literal["edit", "fact", "range", "length", "rule"]
+    name: str = ""
+    values: tuple[Any, ...] = ()
+
+    @property
+    def test(self) -> Any:
+        """That of a fact or a range, as a condition has it."""
+        if self.sort == "fact":
+            return list(self.values) if self.values[1:] else self.values[0]
+        if self.values[0] == self.values[1]:
+            return self.values[0]
+        ends = zip(("min", "max"), self.values, strict=True)
+        return {key: end for key, end in ends if end is not None}
+
+
+Terms = tuple[Term, ...]
+
+
+def read_terms(records: Iterable[Sequence[Any]]) -> Terms:
+    return tuple(Term(sort, name, tuple(values)) for sort, name, values in records)
+
+
+def in_order(terms: Iterable[Term]) -> Terms:
+    return tuple(sorted(terms, key=repr))
+
+
+def value_key(value: Any) -> Any:
+    """The same for values that a condition takes to be alike."""
+    if is_left_out(value):
+        return None
+    number = None if isinstance(value, bool) else as_number(value)
+    return folded(as_text(value)) if number is None else number
+
+
+def blamable(seed: Seed, edits: Edits) -> list[Aspects]:
+    """The aspects of each edit. A changed value has none: its fact is what matters."""
+    by_edit = zip(edits, aspects_by_edit(seed, edits), strict=True)
+    return [() if edit.action == "value" else aspects for edit, aspects in by_edit]
+
+
+class Profile(NamedTuple):
+    aspects: frozenset[str]
+    fields: Mapping[str, Any]
+    length: int
+
+    @classmethod
+    def of(cls, seed: Seed, edits: Edits, case: Case | None = None) -> Profile:
+        case, aspects = case or render(seed, edits), blamable(seed, edits)
+        return cls(frozenset().union(*aspects), case.seed.fields, len(case.text))
+
+    def has(self, terms: Terms, whens: Mapping[str, Condition]) -> bool:
+        return all(self._meets(term, whens) for term in terms)
+
+    def _meets(self, term: Term, whens: Mapping[str, Condition]) -> bool:
+        sort, name, values = term
+        if sort == "edit":
+            return not self.aspects.isdisjoint(values)
+        if sort == "rule":
+            return holds(whens[name], self.fields)
+        if sort == "fact":
+            return value_key(self.fields.get(name)) in map(value_key, values)
+        (low, high), number = values, self.length if sort == "length" else None
+        if number is None and (number := as_number(self.fields.get(name))) is None:  # type: ignore[assignment]
+            return False
+        return (low is None or low <= number) and (high is None or number <= high)
+
+
+def cause_of(terms: Terms, when: Condition) -> Cause:
+    """`when` is the condition of the one rule that it breaks, if there is just one."""
+    if lengths := [term for term in terms if term.sort == "length"]:
+        return Cause(longer_than=int(lengths[0].values[0] or 1) - 1)
+    aspects = [term.values for term in terms if term.sort == "edit"]
+    any_of = tuple(tuple(sorted(each)) for each in product(*aspects)) if aspects else ()
+    where = {term.name: term.test for term in terms if term.sort in ("fact", "range")}
+    if where or not any_of or any(term.sort == "rule" for term in terms):
+        for name, test in when.items():
+            where[name] = _both(where[name], test) if name in where else test
+    return Cause(any_of, where=where)
+
+
+def _both(own: Any, rules: Any) -> Any:
+    if not (is_range(own) and is_range(rules)):
+        return own
+    ends = {
+        key: pick(each[key] for each in (own, rules) if key in each)
+        for key, pick in (("min", max), ("max", min))
+        if key in own or key in rules
+    }
+    return ends["min"] if ends.get("min", "") == ends.get("max") else ends
+
+
+def terms_of(cause: Cause, guess: Aspects) -> Terms:
+    """Those of a cause, with one of its `any_of`. A `not` is left to be checked afterwards."""
+    terms = [Term("edit", "", (aspect,)) for aspect in guess]
+    for name, test in cause.where.items():
+        if not is_range(test):
+            terms.append(Term("fact", name, tuple(test) if isinstance(test, list) else (test,)))
+        elif test.keys() - {"not"}:
+            terms.append(Term("range", name, (test.get("min"), test.get("max"))))
+    if cause.longer_than is not None:
+        terms.append(Term("length", "", (cause.longer_than + 1, None)))
+    return tuple(terms)
