@@ -176,11 +176,14 @@ class Drawing:
 
     def _turn(self, pair: int, edits: Edits, like: Edit, aspect: str | None) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]
-        moves = space.next_turns(pair, edits, _TURN_DRAWS) if space.can_turn(pair, edits) else []
-        for turn in (move.edit for move in space.rng.sample(moves, len(moves))):
-            if aspect in aspects_of(turn, seed, edits) if aspect else turn.kind == like.kind:
-                return *edits, turn
-        return None
+
+        def is_wanted(turn: Edit) -> bool:
+            return aspect in aspects_of(turn, seed, edits) if aspect else turn.kind == like.kind
+
+        if not space.can_turn(pair, edits):
+            return None
+        turns = space.turns_after(pair, edits, _TURN_DRAWS, is_wanted)
+        return next(((*edits, turn) for turn in turns), None)
 
     def _with(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
         space = self._space
