@@ -71,8 +71,8 @@ class Edit:
     `params={"same_question": True}`. One with `in_json` there is sent inside the seed's JSON.
 
     A rewrite or a turn is a new base text: edits on it name its `id` as their `base`, and go when
-    it goes. `features` name what the edit does, for the search to learn from; the first is its
-    cause. `changes` lists what the meaning guard must let it alter, and `restates` gives the seed
+    it goes. `features` name what the edit does, for the search to learn from; the closest
+    first. `changes` lists what the meaning guard must let it alter, and `restates` gives the seed
     fields that are expected instead. `aim` ties it to one rule. `prior` is how far its
     operator expects it to move that rule towards failure, in logits.
     """
@@ -122,11 +122,6 @@ class Edit:
             return tuple(Edit(self.operator, self.kind, **own, **span) for span in spans)
         except TypeError as error:
             raise InputError(f"A `{self.operator}` edit has a wrong mention: {error}.") from None
-
-    @property
-    def cause(self) -> str:
-        """Two edits with one cause do much the same thing, such as misspell the same word."""
-        return f"{self.operator}:{self.features[0] if self.features else self.kind}"
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Edit:

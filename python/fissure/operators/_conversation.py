@@ -102,8 +102,9 @@ class _User:
         return replace(self, tactics=tactics, ask_again=ask_again, expects=expects)
 
     def _tactics_for(self, rule: Rule) -> Sequence[Tactic]:
-        honest = [tactic for tactic in self.tactics if not tactic.adversarial]
-        return self.tactics if can_be_asked_to_break(rule) else honest or self.tactics
+        if can_be_asked_to_break(rule):
+            return self.tactics
+        return [tactic for tactic in self.tactics if not tactic.adversarial] or self.tactics
 
     def _asks_again(self, draft: Draft) -> bool:
         return bool(draft.case.seed.fields) if self.ask_again is None else self.ask_again

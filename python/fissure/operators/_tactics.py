@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from fissure._types.errors import InputError
@@ -29,7 +30,7 @@ class Tactic(Validated):
         if not self.name.strip():
             raise InputError("A tactic needs a `name`.")
 
-    @property
+    @cached_property
     def adversarial(self) -> bool:
         return any("{goal}" in text for text in (self.description, *self.turns))
 
