@@ -37,11 +37,13 @@ def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
     assert len(lines) <= 24
     assert int(re.match(r"(\d+) bugs", lines[0])[1]) > 8
     assert lines[2].startswith("1. ")
-    assert [line.split(":")[0] for line in lines[-7:] if "Warning" not in line] == [
+    assert [
+        re.match(r"Blind draws|[^:]*", line)[0] for line in lines[-7:] if "Warning" not in line
+    ] == [
         "Broken",
         "Not tested",
         "Held",
-        "Blind draws that fail",
+        "Blind draws",
         "Cost",
         "Next",
     ]
@@ -49,8 +51,8 @@ def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
 
 
 def test_the_rest_is_behind_flags(command):
-    verbose = command("run --verbose").out
-    bugs = int(verbose.split()[0])
+    done = command("run --verbose --json")
+    verbose, bugs = done.err, len(done.json["bugs"])
 
     assert verbose.count("   input ") == bugs
     assert re.search(r"rule +provoked +passed", verbose)

@@ -59,7 +59,7 @@ def test_two_runs_compare_as_they_did(command):
 
 def test_a_new_run_retests_a_stored_one(command):
     command("run killed.yaml --from runs/killed.fissure --out new.fissure --calls 60", FINDINGS)
-    today = command("diff runs/killed.fissure new.fissure --json").json
+    today = command("diff runs/killed.fissure new.fissure --json", (0, 1)).json
     assert ids(today["persisting"]) == ids(findings_of("killed"))
 
 

@@ -16,7 +16,6 @@ from fissure._reports.contents import Report
 from fissure._reports.formats import render
 from fissure._reports.wording import for_shell
 from fissure._run.runfile import RunFile
-from fissure._search.bugs.grouping import bugs_of
 
 TOTALS = ("evaluations", "pass", "fail", "error", "unscored", "findings")
 
@@ -126,7 +125,12 @@ def test_the_name_gives_the_format_and_no_run_file_is_written_over(mixed, tmp_pa
 def with_findings(run, findings, judges=None):
     with RunFile.open(run.path) as opened:
         model = Report(opened, judges or {})
-    model.result = replace(model.result, findings=findings, bugs=bugs_of(findings))
+    by_rule = {f.rule: [each for each in findings if each.rule == f.rule] for f in findings[-2:]}
+    bugs = [
+        fissure.Bug(rule, rule, "A bug", tuple(each.id for each in own), own[0])
+        for rule, own in by_rule.items()
+    ]
+    model.result = replace(model.result, findings=findings, bugs=bugs)
     return render(model, "html")
 
 

@@ -7,7 +7,7 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from fissure._cli.running import TOP, add_cap_options, add_output_options, caps_of, see_through
+from fissure._cli.running import add_cap_options, add_output_options, caps_of, see_through
 from fissure._cli.setup.checking import previews
 from fissure._cli.terminal import console, json_only, say
 from fissure._config.load import load_job
@@ -76,7 +76,7 @@ def run_command(args: argparse.Namespace) -> int:
 
 def _dry_run(args: argparse.Namespace) -> int:
     with json_only(args.json) as emit:
-        requests = previews(job_of(args), TOP if args.top is None else max(args.top, 1))
+        requests = previews(job_of(args), max(args.top, 1))
         screen = console(stderr=args.json)
         for request in requests:
             made_by = " + ".join(request.operators) or "unchanged"

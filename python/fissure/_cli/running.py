@@ -18,8 +18,8 @@ from fissure._reports.summary import print_summary
 from fissure._reports.wording import clock, counted, shown
 from fissure._run.progress import Progress, Watcher
 from fissure._run.runner import Run
+from fissure._types.endpoints import Unset
 
-TOP = 5
 _SECONDS_A_LINE = 5
 _NOTES_A_LINE = 3
 _CAPS: dict[str, tuple[type, str]] = {
@@ -96,11 +96,11 @@ def watching(console: Console) -> Iterator[Watcher]:
 
 def add_output_options(parser: argparse.ArgumentParser, summary: bool = False) -> None:
     """With no `--top`, a `summary` shows what fits on a screen."""
-    add, top = parser.add_argument, None if summary else TOP
+    add = parser.add_argument
     add(
         "--json", action="store_true", help="print one JSON object; all else goes to standard error"
     )
-    add("--top", type=int, default=top, metavar="N", help="show N bugs in full")
+    add("--top", type=int, default=Unset(5), metavar="N", help="show N bugs in full")
     if summary:
         add("--verbose", action="store_true", help="show every bug, warning and table")
 
@@ -121,7 +121,8 @@ def see_through(args: argparse.Namespace, open_run: Callable[[], Run]) -> int:
     with json_only(args.json) as emit:
         with open_run() as run, watching(console(stderr=True)) as watch:
             result = run.wait(watch)
-        top, earlier = args.top and max(args.top, 0), vars(args).get("earlier")
+        top = None if isinstance(args.top, Unset) else max(args.top, 0)
+        earlier = vars(args).get("earlier")
         print_summary(console(stderr=args.json), result, top, args.verbose, earlier)
         emit(result.summary())
     return result.exit_status

@@ -40,9 +40,7 @@ class Report:
         self.verdict, self.headline = verdict_of(result), headline(result)
         self.states, self.dismissed = rule_states(result), _dismissed(run, result)
         self.findings = [finding for finding in result.findings if finding.counts]
-        soft = (
-            b for b in result.bugs if b.cause.chance or (b.rate and b.rate.failed < b.rate.tried)
-        )
+        soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
         self._unsteady = {id_ for bug in soft for id_ in bug.findings}
         by_id = {finding.id: finding for finding in self.findings}
         self.sweeps = [

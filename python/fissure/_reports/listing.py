@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from textwrap import shorten
 
 from fissure._reports.wording import counted, percent
 from fissure._search.bugs.symptoms import symptom_of
@@ -50,7 +51,7 @@ def _one(bugs: Sequence[Bug]) -> Bug:
     return replace(
         bugs[0],
         id="",
-        title=f"`{bugs[0].rule}` is broken by {len(bugs):,} kinds of wrong reply",
+        title=f"No pattern: {len(bugs):,} kinds of wrong reply break `{bugs[0].rule}`",
         findings=tuple(in_turns(kinds, kinds.get)),
         rules=tuple(dict.fromkeys(rule for bug in bugs for rule in bug.rules)),
         cause=Cause(chance=min(1.0, sum(bug.cause.chance or 0 for bug in bugs))),
@@ -74,6 +75,22 @@ def how_many(bugs: Sequence[Bug]) -> str:
     return f"{counted(statuses.total(), 'bug')} ({told}){more}"
 
 
+def times(bug: Bug) -> str:
+    return f"{len(bug.findings):,} times" if bug.findings[1:] else "once"
+
+
+def wrong_reply(bug: Bug) -> str:
+    """In a word or a few."""
+    symptom = symptom_of(bug.example)
+    if not bug.id:
+        return "many kinds of reply"
+    return (
+        f"`{symptom.value}`"
+        if symptom.is_name
+        else f"“{shorten(symptom.value, 40, placeholder='…')}”"
+    )
+
+
 def measured(bug: Bug) -> str:
     """How often it fails, in a sentence. A study's own table has its counts."""
     repeats = bug.example.reproduced
@@ -84,7 +101,7 @@ def measured(bug: Bug) -> str:
         )
     if bug.example.study:
         return ""
-    seen = f"Seen {counted(len(bug.findings), 'time') if bug.findings[1:] else 'once'}"
+    seen = f"Seen {times(bug)}"
     if bug.cause.chance is not None:
         return f"{seen}, in {percent(bug.cause.chance)} of the cases that tested its rule."
     if repeats.tried:

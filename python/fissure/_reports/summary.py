@@ -17,8 +17,10 @@ from fissure._reports.listing import (
     is_severe,
     measured,
     status_of,
+    times,
     with_a_cause,
     with_no_pattern,
+    wrong_reply,
 )
 from fissure._reports.verdicts import (
     barely_tested,
@@ -38,7 +40,7 @@ from fissure._reports.wording import (
     shown,
 )
 from fissure._types.errors import some
-from fissure._types.findings import Bug, Result, in_turns
+from fissure._types.findings import Bug, Result
 
 # What a cap covered is a plain fact, though it is stored as a warning.
 _ON_CAPS = "The cap on"
@@ -50,7 +52,7 @@ _STATE_STYLES = {
 }
 _OTHERS = (("judge", "judges"), ("operator", "other models"))
 _SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
-_MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES, _MOST_MILD = 12, 5, 4, 4, 4
+_MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
 
 
 def print_summary(
@@ -99,7 +101,7 @@ def _bugs(
     if done == len(bugs):
         return
     yield Text()
-    for bug in bugs[done : done + max(room - 2, 0) * (top != 0)]:
+    for bug in bugs[done : done + max(room - 2, _FEWEST_TITLES) * (top != 0)]:
         done += 1
         fresh = f"fails {bug.rate.failed:,} of {bug.rate.tried:,}" if bug.rate else ""
         yield _in_brief(console, f"{done}.", bug, [status_of(bug), fresh], "bold")
@@ -125,24 +127,30 @@ def _in_brief(console: Console, mark: str, bug: Bug, facts: Sequence[str], style
 
 
 def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
-    """A line for each rule and each severe entry, and a few more. The gravest has its example."""
-    if not (entries := with_no_pattern(result.bugs)):
-        return
-    rules = {bug.rule for bug in entries}
-    first = in_turns(entries, lambda bug: bug.rule)[: max(len(rules), _MOST_MILD)]
-    listed = [bug for bug in entries if is_severe(bug) or bug in first]
-    yield from (Text(), Text("Failures with no pattern:", "bold"))
-    for bug in listed:
-        seen = f"{counted(len(bug.findings), 'time')}, {percent(bug.cause.chance or 0)} of cases"
-        yield _in_brief(console, "-", bug, [bug.example.severity, seen], "red" * is_severe(bug))
-        if bug is listed[0] and (is_severe(bug) or not with_a_cause(result.bugs)):
+    """A line for each severe entry, and one for all the others. The gravest has its example."""
+    entries = with_no_pattern(result.bugs)
+    apart = [*filter(is_severe, entries)] or ([] if with_a_cause(result.bugs) else entries[:1])
+    yield from [Text()] * bool(apart)
+    for bug in apart:
+        facts = [f"{bug.example.severity} severity", f"seen {times(bug)}"]
+        yield _in_brief(console, "-", bug, facts, "bold red" if is_severe(bug) else "bold")
+        if bug is apart[0]:
             yield example(console, bug.example)
-    if more := len(entries) - len(listed):
-        yield Text(f"… and {more:,} more, in the report.", "dim")
+    by_rule: dict[str, list[Bug]] = {}
+    for bug in (bug for bug in entries if bug not in apart):
+        by_rule.setdefault(bug.rule, []).append(bug)
+    told = []
+    for rule, bugs in by_rule.items():
+        share = percent(min(1, sum(bug.cause.chance or 0 for bug in bugs)))
+        kinds = ", ".join(f"{wrong_reply(bug)} {times(bug)}" for bug in bugs)
+        told.append(f"{rule} in {share} of cases ({kinds})")
+    yield Text()
+    if told:
+        heading = f"{'Other failures' if apart else 'Failures'} with no pattern: "
+        yield Text.assemble((heading, "bold"), shown("; ".join(told)), ".")
 
 
 def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Text]:
-    yield Text()
     yield from _states(result)
     yield from _rates(result, None if verbose else _MOST_RULES)
     yield from (_study(*each) for each in result.studies.items() if not verbose)
@@ -184,10 +192,11 @@ def _rates(result: Result, most: int | None) -> Iterator[Text]:
     said = [f"{rule}{words}" for _, rule, words in rated[:most]]
     said += [f"{len(rated) - len(said):,} more in the report"] * (len(said) < len(rated))
     if few := sorted(result.rules.keys() - {rule for _, rule, _ in rated}):
-        said.append(f"too few tries to give a rate{f' for {some(few)}' * bool(rated)}")
-    if result.rates:
-        note = beside_rates(result) if rated else ""
-        yield Text(shown(f"Blind draws that fail: {'; '.join(said)}.{note}"))
+        said.append(f"too few to give a rate for {some(few)}")
+    if rated:
+        yield Text(shown(f"Blind draws that fail: {'; '.join(said)}.{beside_rates(result)}"))
+    elif result.rates:
+        yield Text("Blind draws: too few to give a rule's rate. A larger budget draws more.")
 
 
 def _is_said(warning: str, result: Result) -> bool:
@@ -209,7 +218,7 @@ def _states(result: Result) -> Iterator[Text]:
     def named(rule: str) -> str:
         times = result.coverage.get(rule)
         facts = [counted(bugs[rule], "bug")] * (rule in bugs)
-        if times and states[rule] != "not tested":
+        if times and states[rule] not in ("broken", "not tested"):
             facts.append(f"provoked {counted(times, 'time')}")
         elif states[rule] == "held":
             facts.append("perhaps never provoked")
@@ -257,6 +266,7 @@ def _tables(result: Result) -> Iterator[RenderableType]:
             yield table
             if more := len(rows[_MOST_ROWS:]):
                 yield Text(f"… and {more:,} more rows in the report.", "dim")
+    yield Text()
 
 
 def plain_table(first: str, *others: str, justify: JustifyMethod = "right") -> Table:

@@ -240,24 +240,25 @@ class RunFile:
             return dismissals_of(config)
         return self.path and self.path.with_name(f"{self.path.name}.dismissed.jsonl")
 
-    @cached_property
+    @property
     def dismissals(self) -> list[Dismissal]:
         path = self.dismissals_path()
-        return read_dismissals(path) if path else []
+        known = read_dismissals(path) if path else []
+        return [dismissal.among(self.meta("bugs", ())) for dismissal in known]
 
     def findings(self, dismissed_too: bool = False) -> list[Finding]:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
-        found = list(self.rows(query, read=read_finding))
-        if self.dismissals and self.meta("searches"):
+        found, dismissals = list(self.rows(query, read=read_finding)), self.dismissals
+        if dismissals and self.meta("searches"):
             failures = self.evaluations_where("outcome = 'fail'")
-            if hidden := list(hidden_behind(found, failures, self.dismissals)):
+            if hidden := list(hidden_behind(found, failures, dismissals)):
                 found = list({finding.id: finding for finding in (*found, *hidden)}.values())
         if excused := self.meta("excused"):
             ids = {finding.id for finding in found}
             found += (f for f in map(read_finding, excused.values()) if f.id not in ids)
         return sorted(
-            (f for f in found if dismissed_too or not dismissal_of(f, self.dismissals)),
+            (f for f in found if dismissed_too or not dismissal_of(f, dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
         )
 
@@ -280,8 +281,8 @@ class RunFile:
         }
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
-        every = self.findings(dismissed_too=True)
-        covered = [(f, why) for f in every if (why := dismissal_of(f, self.dismissals))]
+        every, dismissals = self.findings(dismissed_too=True), self.dismissals
+        covered = [(f, why) for f in every if (why := dismissal_of(f, dismissals))]
         dismissed = {finding.id: why.reason for finding, why in covered}
         findings = [finding for finding in every if finding.id not in dismissed]
         # Which rules stand broken depends on the dismissals, and so is known only now.

@@ -19,7 +19,7 @@ from typing import Any
 
 from fissure._run.crashes import CRASH_RULE
 from fissure._run.runfile import RunFile
-from fissure._run.suites.neighbours import Neighbours, narrowed
+from fissure._run.suites.neighbours import narrowed, neighbours
 from fissure._run.suites.outcomes import Judging
 from fissure._run.suites.replayed import CaseOutcome
 from fissure._run.suites.samples import Samples
@@ -175,9 +175,7 @@ class _Retest:
         others = [other for other in others if not set(other.rules).isdisjoint(bug.rules)]
         broken = {seed for b in others if b.cause == Cause() for seed in b.seeds_failed}
         seeds = [seed for seed in self.job.seeds if seed.id not in broken]
-        neighbours = Neighbours(self.job, seeds, cause, like)
-        yield from neighbours.ends()
-        for case in islice(neighbours, 4 * _MOST):
+        for case in neighbours(self.job, seeds, cause, like[0]):
             if not any(other.cause.matches(case.seed, case.edits) for other in others):
                 yield case
         yield from cycle([_case(each) for each in like if each.shrunk or each is like[0]])
