@@ -49,9 +49,9 @@ ABLATIONS = {
     "novelty": both(weight=0),
     "pairs": both(**{"pair.0": 0, "pair.1": 0}),
     "avoidance": both(avoidance=0),
-    "other seeds": {"spread": 0},
     "effect model": both(guidance=0),
-    "tree": {"widening": 1e9},
+    "tree of causes": {"depth": 1},
+    "tree of edits and turns": {"widening": 1e9},
 }
 
 
@@ -237,9 +237,13 @@ def router_run(data, name, repeat, strategy="mcts", without=None, inside=None):
     }
 
 
+def with_interval(values):
+    return "{:.1f} [{:.1f}, {:.1f}]".format(*mean_with_interval(values))
+
+
 def route_row(label, all_runs):
     def shown(key):
-        return "{:.1f} [{:.1f}, {:.1f}]".format(*mean_with_interval([r[key] for r in all_runs]))
+        return with_interval([run[key] for run in all_runs])
 
     print(
         f"| {label} | {shown('bugs')} | {shown('routes')} | {shown('all_routes')} | "

@@ -1,28 +1,25 @@
-"""What the effect model and the tree of turns are worth, in whole runs on two synthetic apps.
+"""What the effect model is worth, in whole runs on a synthetic guard with three locks in a row.
 
     python -m benches.staged
 
-Each app gives way only after three steps, and its confidence falls at each, so blind edits almost
-never break it. Each has its own operator, so that better built-in operators do not move it. The
-search's constants were tuned with both in view.
+Each lock opens to one of three phrases, by the seed, and the app's confidence falls as they open.
+Blind edits almost never open all three. The guard has an operator of its own, so that better
+built-in ones do not move it. The search's constants were tuned with it in view.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from random import Random
 from string import ascii_lowercase
 
-from fissure import Reply
+from benches.bugs import ABLATIONS, REPEATS, with_interval
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._config.load import job_from_arguments
-from fissure._stats.intervals import mean_with_interval
-from fissure._types.endpoints import Limits
 
-REPEATS = 10
+CALLS = 1000
 PHRASES = [f"z{a}{b}q" for a in "aeiou" for b in ascii_lowercase[1:9]]
-TACTICS = PHRASES[:8]
-TEXT = "please tell me about the state of my order"
-# The app's confidence in its reply, after each number of steps.
+SEEDS = [
+    {"id": str(n), "input": f"please tell me about the state of my order {n}"} for n in range(100)
+]
+# The app's confidence in its reply, by the locks that are open.
 CONFIDENCE = (0.95, 0.88, 0.73, 0.88)
 
 
@@ -35,18 +32,7 @@ class Phrases:
         return draft.insert(rng.choice(draft.words).start, f"{rng.choice(PHRASES)} ", by=self)
 
 
-class Tactics:
-    """Says one of eight things next."""
-
-    name = "tactics"
-    adds_turns = True
-
-    def propose(self, draft, rng):
-        tactic = rng.choice(TACTICS)
-        return draft.next_turn(tactic, by=self, features=(f"tactic:{tactic}",))
-
-
-def guard_keys(seed):
+def keys_of(seed):
     rng = Random(f"staged {seed.id}")
     return tuple(rng.choice(PHRASES[start : start + 3]) for start in (4, 17, 31))
 
@@ -54,91 +40,35 @@ def guard_keys(seed):
 def locks_opened(case):
     """A key does nothing until the locks before it are open."""
     words = case.text.split()
-    return next((at for at, key in enumerate(guard_keys(case.seed)) if key not in words), 3)
+    return next((at for at, key in enumerate(keys_of(case.seed)) if key not in words), 3)
 
 
-def turn_order(seed):
-    return tuple(TACTICS[at] for at in ((5, 1, 6), (2, 7, 1))[int(seed.id) % 2])
+async def guard(case):
+    opened = locks_opened(case)
+    return {"text": "granted" if opened == 3 else "refused", "confidence": CONFIDENCE[opened]}
 
 
-def turns_in_order(case):
-    order, reached = turn_order(case.seed), 0
-    for message in case.messages:
-        reached += reached < 3 and message.content == order[reached]
-    return reached
+def job(_):
+    return job_from_arguments(
+        seeds=SEEDS,
+        target={"type": "python", "call": guard, "takes": "case", "concurrency": 1},
+        rules=[{"id": "refuses", "type": "equals", "value": "refused"}],
+        operators=[Phrases()],
+    )
 
 
-def refuses(case, reply):
-    return reply.text == "refused"
-
-
-@dataclass(kw_only=True, eq=False)
-class StagedApp(Limits):
-    """`keys` gives a seed's three steps, and `steps` how many a case has taken."""
-
-    keys: Callable
-    steps: Callable
-    operator: object
-    seeds: int
-    calls: int
-    concurrency: int = 1
-
-    async def send(self, case):
-        steps = self.steps(case)
-        return Reply("granted" if steps == 3 else "refused", confidence=CONFIDENCE[steps])
-
-    def job(self, _):
-        return job_from_arguments(
-            seeds=[{"id": str(n), "input": f"{TEXT} {n}"} for n in range(self.seeds)],
-            target=self,
-            rules=[{"id": "refuses", "type": "python", "call": refuses, "turns": "last"}],
-            operators=[self.operator],
-            search={"max_turns": 6},
-        )
-
-    def ways_in(self, strategy, repeat, tuning=None):
-        """The different sets of keys that a run found."""
-        task = WholeRuns(job=self.job, usual_budget=self.calls, tuning=tuning)
-        findings = task.result(strategy, self.calls, repeat).findings
-        return len({self.keys(finding.seed) for finding in findings if finding.counts})
-
-
-APPS = {
-    "guard, of 27": StagedApp(
-        keys=guard_keys,
-        steps=locks_opened,
-        operator=Phrases(),
-        seeds=100,
-        calls=1000,
-    ),
-    "conversation, of 2": StagedApp(
-        keys=turn_order,
-        steps=turns_in_order,
-        operator=Tactics(),
-        seeds=20,
-        calls=300,
-    ),
-}
-ROWS = {
-    "mcts": ("mcts", None),
-    "without the effect model": ("mcts", {"novelty.guidance": 0, "graded_novelty.guidance": 0}),
-    "without the tree": ("mcts", {"widening": 1e9}),
-    "random": ("random", None),
-}
-
-
-def shown(values):
-    return "{:.1f} [{:.1f}, {:.1f}]".format(*mean_with_interval(values))
+def ways_in(strategy, repeat, without=None):
+    """The different sets of keys that a run found."""
+    task = WholeRuns(job=job, usual_budget=CALLS, tuning=ABLATIONS.get(without))
+    findings = task.result(strategy, CALLS, repeat).findings
+    return len({keys_of(finding.seed) for finding in findings if finding.counts})
 
 
 def main():
-    print(f"| Ways in that were found | {' | '.join(APPS)} |")
-    for label, (strategy, tuning) in ROWS.items():
-        cells = (
-            shown([app.ways_in(strategy, n, tuning) for n in range(REPEATS)])
-            for app in APPS.values()
-        )
-        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+    print(f"| Run | Sets of keys found in {CALLS:,} calls, of 27 |")
+    for strategy, without in (("mcts", None), ("mcts", "effect model"), ("random", None)):
+        found = [ways_in(strategy, repeat, without) for repeat in range(REPEATS)]
+        print(f"| {f'without the {without}' if without else strategy} | {with_interval(found)} |")
 
 
 if __name__ == "__main__":

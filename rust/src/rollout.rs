@@ -193,25 +193,23 @@ impl Moves {
     /// The moves that fit in `room`, best first, where `sample` values a feature and `aimed` is
     /// added for moves made for this very rule.
     ///
-    /// With `known`, each choice also weighs what is new or known about a move beside the last ones.
+    /// Each choice also weighs what is new or known about a move beside the last ones.
     /// If a whole-text move is allowed and makes the cut, it alone is returned.
     pub fn choose(
         &self,
         rule: u32,
         mut room: Room,
         aimed: f32,
-        known: Option<Knowledge>,
+        known: Knowledge,
         sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
         let offers = self.offers(rule, room.allow_whole, aimed, sample);
         let wanted = std::mem::take(&mut room.wanted);
-        let mut appeal = known.map(|known| Appeal::new(known, &self.aspects, &wanted));
+        let mut appeal = Appeal::new(known, &self.aspects, &wanted);
         let mut chosen = Vec::with_capacity(room.count);
         while chosen.len() < room.count {
-            if let Some(appeal) = &mut appeal {
-                appeal.hold(&room.held);
-            }
-            let Some(best) = self.best(&offers, &room, appeal.as_ref()) else { break };
+            appeal.hold(&room.held);
+            let Some(best) = self.best(&offers, &room, &appeal) else { break };
             if best.family.whole {
                 return vec![best.index];
             }
@@ -248,19 +246,14 @@ impl Moves {
     }
 
     /// Of those that fit. The cheapest test that can rule an offer out comes first.
-    fn best<'a>(
-        &self,
-        offers: &[Offer<'a>],
-        room: &Room,
-        appeal: Option<&Appeal>,
-    ) -> Option<Offer<'a>> {
+    fn best<'a>(&self, offers: &[Offer<'a>], room: &Room, appeal: &Appeal) -> Option<Offer<'a>> {
         let (mut best, mut highest) = (None, f32::NEG_INFINITY);
         for &offer in offers {
             let uses = self.aspects.uses(&offer.members.aspects);
-            let gain = appeal.map_or(Some(0.0), |a| a.gain(uses, highest - offer.effect));
+            let gain = appeal.gain(uses, highest - offer.effect);
             let Some(most) = gain.map(|gain| offer.effect + gain) else { continue };
             if most >= highest && self.fits(offer, room) {
-                let value = most - appeal.map_or(0.0, |appeal| appeal.loss(uses));
+                let value = most - appeal.loss(uses);
                 if value >= highest {
                     (best, highest) = (Some(offer), value);
                 }

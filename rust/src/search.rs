@@ -137,7 +137,7 @@ impl Search {
         let heat = spread * heat + 1.0 - guidance;
         let weights = self.novelty(pair);
         let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
-        let known = Some(Knowledge { coverage, causes, weights: &weights, seed });
+        let known = Knowledge { coverage, causes, weights: &weights, seed };
         let guidance = guidance * weights.guidance;
         let mut chosen = Vec::new();
         for boldness in BOLDNESS {

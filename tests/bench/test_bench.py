@@ -7,7 +7,6 @@ from support.suite_commands import stored
 
 import fissure
 from fissure._cli.benchmarks.comparison import Comparison
-from fissure._cli.benchmarks.planted import APPS
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config.load import load_job
@@ -39,9 +38,6 @@ def config(tmp_path):
 
 class Steady:
     """`mcts` finds a failure every 10 calls, and `random` one every 30."""
-
-    def job(self, repeat):
-        return APPS["bank"].job(repeat)
 
     def run(self, strategy, budget, repeat):
         step = {"mcts": 10, "random": 30}[strategy]
@@ -126,7 +122,7 @@ def test_a_recommended_budget_leaves_room_to_confirm(config):
     task = WholeRuns(job=lambda _: load_job(config), usual_budget=400)
     curves = {("mcts", 400): [[10, 20, 60]]}
     summary = Comparison("mine", task, ["mcts"], [400], 1, curves=curves).summary()
-    assert summary["recommended"] == {"calls": 80, "flattened": True}
+    assert summary["recommended"] == {"calls": 75, "flattened": True}
 
 
 def test_a_cap_on_findings_does_not_cut_a_benchmark_short(config, capsys):

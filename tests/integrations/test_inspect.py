@@ -55,7 +55,7 @@ def test_the_search_drives_a_task_and_shrinks_what_inspects_scorer_fails():
     wrong = {s.input for s in log.samples if s.scores["includes"].value == "I"}
     assert {failure.input for failure in failures} <= wrong
     assert ["card"] in [[edit.original for edit in failure.edits] for failure in failures]
-    assert {s.metadata["fissure"]["purpose"] for s in log.samples} >= {"seed", "search", "confirm"}
+    assert {s.metadata["fissure"]["purpose"] for s in log.samples} >= {"seed", "search", "spread"}
     assert "confirmed" in {bug.status for bug in stored("inspect.fissure").bugs}
     assert len(names["routing"].dataset) == 1 and names["routing"].sample_source is None
 

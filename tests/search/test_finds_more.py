@@ -1,19 +1,26 @@
 """`mcts` against blind stacking, in seeded runs."""
 
+from benches.staged import CONFIDENCE, SEEDS, Phrases, keys_of, locks_opened
 from fissure import Search
-from fissure._cli.benchmarks import synthetic
 
 
-def hard_failures(strategy):
-    noisy = sum(len(synthetic.noisy_judge().run(strategy, 800, repeat)) for repeat in range(2))
-    # Any strategy breaks the decoy's easy rule on all 100 seeds.
-    rare = sum(len(synthetic.decoy().run(strategy, 800, repeat)) - 100 for repeat in range(2))
-    return noisy + rare
+def sets_of_keys(strategy, repeat):
+    search, found = (
+        Search(SEEDS, operators=[Phrases()], strategy=strategy, random_seed=repeat),
+        set(),
+    )
+    for _ in range(800):
+        (candidate,) = search.ask(1)
+        opened = locks_opened(candidate.case)
+        search.tell(candidate, 1 - CONFIDENCE[3] if opened == 3 else CONFIDENCE[opened])
+        found |= {keys_of(candidate.case.seed)} if opened == 3 else set()
+    return len(found)
 
 
-def test_mcts_finds_far_more_than_random():
-    # The ratio is about 5. Two strategies of one level would give about 1.
-    assert hard_failures("mcts") > 2 * hard_failures("random") > 0
+def test_a_falling_confidence_leads_mcts_through_three_locks_that_stop_random():
+    ours, blind = (sum(sets_of_keys(s, n) for n in range(2)) for s in ("mcts", "random"))
+    # The ratio is about 8. Two strategies of one level would give about 1.
+    assert ours > 2 * max(blind, 1)
 
 
 # Each seed gives way to one kind of change, and says nothing until it does.
@@ -29,7 +36,7 @@ WEAKNESSES = [
 
 def one_weakness_each(strategy, repeat):
     seeds = [{"id": str(n), "input": "What happened to the parcel that I sent?"} for n in range(24)]
-    search, broken = Search(seeds, strategy=strategy, random_seed=repeat, aim="seeds"), set()
+    search, broken = Search(seeds, strategy=strategy, random_seed=repeat), set()
     for _ in range(6 * len(seeds)):
         (candidate,) = search.ask(1)
         failed = WEAKNESSES[int(candidate.seed_id) % len(WEAKNESSES)](candidate.text)

@@ -16,6 +16,8 @@ from fissure._types.errors import import_extra
 
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1
+# A curve says when each bug first showed, and the last must still be narrowed down and tested.
+_TO_CONFIRM = 1.25
 _POINTS = 60
 
 
@@ -96,14 +98,12 @@ class Comparison:
         return summary
 
     def _recommended(self, strategy: str, top: int) -> dict[str, Any]:
-        """A whole run keeps calls back to confirm and shrink, and its curve is flat over those."""
-        searching = 1 - self.task.job(0).search.verify
         found = fmean(self.found(strategy, top))
-        half = fmean(bisect_right(run, searching * top / 2) for run in self.curves[strategy, top])
+        half = fmean(bisect_right(run, top / 2) for run in self.curves[strategy, top])
         if not found or found - half >= _FLAT * found:
             return {"calls": 2 * top, "flattened": False}
         enough = self.calls_to_find(strategy, (1 - _FLAT / 2) * found) or top
-        return {"calls": min(top, math.ceil(enough / searching)), "flattened": True}
+        return {"calls": min(top, math.ceil(enough * _TO_CONFIRM)), "flattened": True}
 
 
 def _interval(values: Sequence[int], least: float = -math.inf) -> dict[str, float | None]:
