@@ -71,14 +71,15 @@ class Menu:
         self.unlisted = [(n, at) for n in space.listings for at in range(len(self._drafts))]
         # For each rule that has been aimed at, each other operator's run of stale proposals.
         self.stale: dict[int, list[int]] = {}
-        # Moves that the guard has allowed, each with the pair that it was asked under.
-        self.allowed: set[tuple[int, int]] = set()
+        # For each pair that they were asked under, a bit for each move that the guard has allowed.
+        self.allowed: dict[int, int] = {}
         # Each operator's refused moves, until one is allowed.
         self.refusals: list[int | None] = [0] * (space.offered + 1)
         self.full_for = 0
         self._withdrawn: list[int] = []
         self._seen: set[tuple[object, ...]] = set()
-        self._made: dict[int, Move] = {}
+        # Listed moves are made anew each time: kept, they were most of a long search's memory.
+        self._proposed: dict[int, Move] = {}
         # What was added, in order, and the index of the first move of each.
         self._entries: list[Edit | _Batch] = []
         self._firsts: list[int] = []
@@ -86,7 +87,7 @@ class Menu:
     @property
     def weight(self) -> int:
         """Its size in memory."""
-        return len(self.core) + _OBJECT_WEIGHT * len(self._made)
+        return len(self.core) + _OBJECT_WEIGHT * len(self._proposed)
 
     def add_edit(self, edit: Edit, draft: Draft) -> bool:
         """False if it is nothing new."""
@@ -95,7 +96,7 @@ class Menu:
         self._seen.add(identity)
         self._entries.append(edit)
         self._firsts.append(len(self.core))
-        move = self._made[len(self.core)] = self._space.move(edit, draft)
+        move = self._proposed[len(self.core)] = self._space.move(edit, draft)
         aim = self._space.rule_numbers.get(edit.aim or "")
         self.core.add(move.places, move.limit, move.whole, aim, edit.prior, move.features)
         return True
@@ -117,7 +118,7 @@ class Menu:
         return {site for batch in batches if batch[:2] == (number, at) for site in batch.sites}
 
     def move(self, index: int) -> Move:
-        if move := self._made.get(index):
+        if move := self._proposed.get(index):
             return move
         batch = self._entries[bisect_right(self._firsts, index) - 1]
         assert isinstance(batch, _Batch)
@@ -129,13 +130,12 @@ class Menu:
         edit = operator.edit_at(draft, site, choices[choice])
         names = self._space.features.at_site(operator.name, kind, edit.original, choices, causes)
         places, features = self._space.places(edit), b"%d%b" % (start, names[choice])
-        move = self._made[index] = Move(edit, places, limit, False, features)
-        return move
+        return Move(edit, places, limit, False, features)
 
     def withdraw(self, index: int) -> None:
         self.core.withdraw(index)
         self._withdrawn.append(index)
-        self._made.pop(index, None)
+        self._proposed.pop(index, None)
 
     def withdraw_listed(self, group: int) -> None:
         space = self._space
@@ -158,7 +158,6 @@ class Menu:
             "refusals": self.refusals,
             "full_for": self.full_for,
             "entries": [e[:3] if isinstance(e, _Batch) else e for e in self._entries],
-            "made": list(self._made),
             "withdrawn": self._withdrawn,
         }
 
@@ -176,8 +175,6 @@ class Menu:
                 number, at, sites = entry
                 sites = [(*span, tuple(choices), tuple(causes)) for *span, choices, causes in sites]
                 menu.add_sites(number, at, sites)
-        for index in state["made"]:
-            menu.move(index)
         for index in state["withdrawn"]:
             menu.withdraw(index)
         return menu
@@ -241,11 +238,11 @@ class Menus:
             moves = []
             for index in self._core.roll_out(pair, menu.core, room, heat):
                 move = menu.move(index)
-                if (index, pair) not in menu.allowed:
+                if not (allowed := menu.allowed.get(pair, 0)) >> index & 1:
                     if not self._space.allows(move.edit, _draft_of(move.edit, drafts)):
                         self._refuse(menu, index, move.group)
                         break
-                    menu.allowed.add((index, pair))
+                    menu.allowed[pair] = allowed | 1 << index
                     menu.refusals[move.group] = None
                 may_lapse = is_wary and (move.edit.changes or move.edit.action == "tool_fault")
                 if may_lapse and self._space.makes_a_rule_lapse(move.edit, drafts[-1]):
