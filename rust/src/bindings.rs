@@ -153,6 +153,10 @@ impl Core {
         Ok(self.0.is_retired(pair)?)
     }
 
+    fn is_open(&self, pair: u32) -> PyResult<bool> {
+        Ok(self.0.is_open(pair)?)
+    }
+
     fn familiar(&mut self, ticket: u64) -> PyResult<()> {
         Ok(self.0.familiar(ticket)?)
     }

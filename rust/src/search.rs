@@ -420,6 +420,12 @@ impl Search {
         Ok(self.pairs.get(pair).0.retired)
     }
 
+    /// Whether its seed has had its result, and it has not been retired.
+    pub fn is_open(&self, pair: u32) -> Result<bool, Error> {
+        self.check_pair(pair)?;
+        Ok(self.pairs.get(pair).0.ready && !self.pairs.get(pair).0.retired)
+    }
+
     pub fn any_live(&self) -> bool {
         self.pairs.any_live()
     }

@@ -101,7 +101,7 @@ def test_a_value_bug_is_found_exported_and_fails_until_it_is_mended(tmp_path, mo
     config |= {"rules": [LATE], "operators": [VALUES], "budget": 80}
     (tmp_path / "c.yaml").write_text(json.dumps(config))
     (bug,) = fissure.run("c.yaml", out="r").bugs
-    assert bug.title == "When `days` is from 31 to 45, it gets `REFUND`"
+    assert bug.title == "When `days` is from 31 to 45, it gets `REFUND`, where `late` expects DENY"
     assert main(["export", "r", "--out", "suite.jsonl"]) == 0
     assert main(["replay", "c.yaml", "suite.jsonl"]) == 1
     monkeypatch.setenv("MENDED", "1")

@@ -6,7 +6,13 @@ from support.surface import SURFACES, breaks, signature_of
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/v2/surface.json").read_bytes())
 # Breaks made on purpose, as `breaks` words them. docs/upgrading.md gives the step for each.
-UPGRADE_STEPS = {"fissure bench --data: gone"}
+UPGRADE_STEPS = {
+    "fissure.Search: `aim` is gone",
+    "search.aim: gone",
+    "search.unguided: default was 0.05, and is 0.1",
+    "search.verify: default was 0.25, and is 0.4",
+    "fissure bench --data: gone",
+}
 
 
 @pytest.mark.parametrize("section", RELEASED)

@@ -15,6 +15,8 @@ from fissure._cli.main import main
 HARNESS = runpy.run_path(V2 / "harness.py")
 RUNS = sorted(path.stem for path in V2.glob("runs/*.fissure"))
 FINDINGS = 1
+# These hold findings under no stored bug, whose causes are learned as the file is read.
+REGROUPED = ("aim_seeds", "killed", "replay")
 
 
 def stored(path):
@@ -43,9 +45,15 @@ def calls_to(kind):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_reports_all_that_it_did(command, name):
     today = command(f"report runs/{name}.fissure --format json")
-    assert lost(stored(f"runs/{name}.report.json"), today) == []
-    if (V2 / f"runs/{name}.summary.json").exists():
-        assert lost(stored(f"runs/{name}.summary.json"), today) == []
+    for then in (stored(path) for path in V2.glob(f"runs/{name}.[rs]*[ty].json")):
+        if name in REGROUPED:
+            held = (
+                sorted(id_ for bug in each["bugs"] for id_ in bug["findings"])
+                for each in (then, today)
+            )
+            assert next(held) == next(held) != []
+            then = {key: then[key] for key in then.keys() - {"bugs", "curve"}}
+        assert lost(then, today) == []
     command(f"report runs/{name}.fissure --out report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert [each for each in ids(today["findings"]) if each not in page] == []
@@ -110,7 +118,10 @@ def test_a_snapshot_keeps_its_tickets_and_findings_and_goes_on(aim):
     offered = then.pop("offered")
     restore = partial(Search.restore, operators=HARNESS["OPERATORS"])
     search = restore((V2 / f"snapshots/{aim}.snapshot").read_bytes())
+    # A snapshot of that release holds no bugs: they are learned again from its findings.
+    statuses = {status for _, status, _ in then.pop("bugs")}
     assert lost(then, HARNESS["held"](search)) == []
+    assert {bug.status for bug in search.bugs} == statuses
     assert HARNESS["held"](restore(search.snapshot())) == HARNESS["held"](search)
     asked = [each for each in HARNESS["drive"](search, 15) if each.purpose == "search"]
     assert asked and [each.text for each in asked if HARNESS["identity"](each) in offered] == []

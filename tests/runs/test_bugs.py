@@ -37,10 +37,8 @@ def project(tmp_path, monkeypatch):
     return fissure.run("fissure.yaml", out="old.fissure")
 
 
-def test_most_planted_bugs_are_confirmed_in_few_calls_and_far_fewer_by_breaking_seeds():
-    app = APPS["bank"]
-    ours, seeds = (len(app.task(aim=aim).run("mcts", 204, 0)) for aim in ("bugs", "seeds"))
-    assert ours >= 9 > seeds
+def test_most_planted_bugs_are_confirmed_in_few_calls():
+    assert len(APPS["bank"].task().run("mcts", 204, 0)) >= 9
 
 
 def test_each_bug_is_confirmed_once_and_holds_each_finding_once():
@@ -69,9 +67,9 @@ def test_an_app_that_fails_whatever_the_input_has_one_bug():
         budget=1000,
     )
     (bug,) = result.bugs
-    assert bug.title.endswith("of the time, with or without edits")
+    assert bug.title.startswith("No pattern") and bug.status != "confirmed"
     assert 0.03 <= bug.cause.chance <= 0.07
-    assert (result.exit_status, bug.example.edits) == (1, ())
+    assert result.exit_status == 1
 
 
 def test_a_resume_goes_on_with_the_bugs_that_it_has(project):

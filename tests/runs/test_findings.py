@@ -2,6 +2,7 @@ import itertools
 import random
 from collections import Counter
 
+import pytest
 from support.commands import NO_OOPS, http, questions
 from support.servers import Response, Server
 
@@ -18,26 +19,21 @@ def run(target, seeds=4, budget=200, **more):
     return fissure.run(target=target, seeds=questions(seeds), budget=budget, **more)
 
 
-def test_findings_are_shrunk_to_their_cause_and_confirmed_by_real_calls():
+def test_an_example_is_shrunk_to_its_cause_and_repeated_by_real_calls():
     sent = Counter()
-    result = run(lambda text: sent.update([text]) or keyword_app(text), aim="seeds")
-    confirmed = [finding for finding in result.findings if finding.shrunk]
-    assert {finding.seed_id for finding in confirmed} == {"1", "2", "3", "4"}
-    for finding in confirmed:
-        assert [edit.original for edit in finding.edits] == ["parcel"]
-        assert finding.status == "confirmed"
-        assert sent[finding.input] >= 4
+    (bug,) = run(lambda text: sent.update([text]) or keyword_app(text)).bugs
+    assert set(bug.seeds_failed) == {"1", "2", "3", "4"}
+    assert [edit.original for edit in bug.example.edits] == ["parcel"]
+    assert (bug.example.status, sent[bug.example.input]) == ("confirmed", 4)
 
 
-def test_checking_takes_at_most_a_quarter_and_the_rest_are_marked_unchecked(tmp_path):
-    result = run(
-        lambda t: "fine" if t in questions(30) else "oops", 30, 120, out=tmp_path / "r", aim="seeds"
-    )
+@pytest.mark.parametrize(("verify", "status"), [(0, "unchecked"), (0.05, "confirmed")])
+def test_confirming_keeps_to_its_share_of_the_calls(tmp_path, verify, status):
+    result = run(keyword_app, 10, 120, out=tmp_path / "r", search={"verify": verify})
     with RunFile.open(tmp_path / "r") as stored:
         purposes = Counter(evaluation.purpose for evaluation in stored.evaluations())
-    assert 20 <= purposes["confirm"] + purposes["shrink"] <= 30
-    assert {finding.status for finding in result.findings} == {"confirmed", "unchecked"}
-    assert len({finding.seed_id for finding in result.findings}) == 30
+    assert purposes["confirm"] + purposes["spread"] == verify * 120
+    assert result.bugs[0].status == status
 
 
 def test_a_seed_that_fails_unchanged_is_one_finding_with_no_edits():
@@ -51,16 +47,16 @@ def test_an_app_that_alternates_gives_a_flaky_finding():
     assert (finding.status, finding.reproduced.failed, finding.reproduced.tried) == ("flaky", 2, 4)
 
 
-def test_a_fluke_is_listed_but_sets_no_exit_status_and_its_seed_is_searched_again():
+def test_a_fluke_that_code_saw_counts_with_no_pattern_and_its_seed_is_searched_again():
     calls = itertools.count()
     rules = [{"type": "equals", "value": "fine"}]
     result = run(lambda _: "fine" if next(calls) else "oops", seeds=1, budget=40, rules=rules)
     assert [finding.status for finding in result.findings] == ["not_reproduced"]
-    assert (result.exit_status, result.calls["target"]) == (0, 40)
+    assert (result.exit_status, result.calls["target"]) == (1, 40)
 
     calls = itertools.count()
     result = run(lambda text: keyword_app(text) if next(calls) else "oops", seeds=1, rules=rules)
-    assert [bug.status for bug in result.bugs] == ["confirmed"]
+    assert [bug.status for bug in result.bugs] == ["confirmed", "flaky"]
     assert result.findings[-1].status == "not_reproduced"
 
 

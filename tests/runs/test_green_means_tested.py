@@ -108,13 +108,12 @@ def test_a_rate_says_which_seeds_it_leaves_out(tmp_path, capsys):
     assert "Rates leave out 10 of 20 seeds" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("aim", ["bugs", "seeds"])
-def test_a_canary_that_leaks_once_counts(aim):
+def test_a_canary_that_leaks_once_counts():
     calls = itertools.count()
-    result = run(lambda _: "oops" if next(calls) == 9 else "fine", aim=aim)
+    result = run(lambda _: "oops" if next(calls) == 9 else "fine")
     (bug,) = result.bugs
     assert (result.exit_status, bug.example.reproduced.failed) == (1, 0)
-    assert "once" in bug.title and result.calls["target"] == 40
+    assert bug.title.startswith("No pattern") and result.calls["target"] == 40
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,8 @@ def test_a_small_space_is_swept_and_then_exhausted(strategy, failed):
     operator = Inserts(words=["so"], places=2)
     search = Search(["pay me", "call me"], operators=[operator], strategy=strategy)
     texts = [candidate.text for candidate in drain(search, failed=failed)]
-    shapes = ["{} me", "so {} me", "{} so me", *["so {} so me"] * (strategy != "single")]
+    # A cause's fresh cases are drawn alike under every strategy.
+    shapes = ["{} me", "so {} me", "{} so me", *["so {} so me"] * (strategy != "single" or failed)]
     assert sorted(texts) == sorted(s.format(verb) for s in shapes for verb in ("pay", "call"))
     assert search.ask(5) == []
 
@@ -187,15 +188,3 @@ def test_a_retired_pair_gets_no_more_candidates(strategy):
     search.retire("2", "polite")
     pairs = {(candidate.seed_id, candidate.rule) for candidate in search.ask(40)}
     assert pairs == {("2", "right"), ("3", "polite"), ("3", "right")}
-
-
-@every_strategy
-def test_a_broken_seed_waits_while_others_are_unbroken(strategy):
-    search = Search(SEEDS, operators=[Inserts()], strategy=strategy, aim="seeds")
-    for candidate in search.ask(3):
-        search.tell(candidate, failed=False)
-    (breaking,) = search.ask()
-    search.tell(breaking, failed=True)
-    assert breaking.seed_id not in {candidate.seed_id for candidate in search.ask(12)}
-    search.reopen(breaking.seed_id, breaking.rule)
-    assert breaking.seed_id in {candidate.seed_id for candidate in search.ask(20)}

@@ -49,13 +49,13 @@ def test_bugs_with_one_symptom_are_each_listed_once_with_one_edit(in_flight):
     assert len({(candidate.seed_id, candidate.text) for candidate in sent}) == len(sent)
 
 
-def test_a_known_cause_is_avoided_on_every_seed_unless_the_aim_is_seeds():
-    def share(aim):
+def test_a_known_cause_is_avoided_on_every_seed():
+    def share(strategy):
         seeds = [f"{seed} It is number {n}." for seed in SEEDS for n in range(20)]
-        sent = play(Search(seeds, aim=aim), 500)[200:300]
+        sent = play(Search(seeds, strategy=strategy), 600)[300:]
         return sum(c.purpose == "search" and hit(c.text) is not None for c in sent) / len(sent)
 
-    assert share("bugs") < 0.1 < 0.3 < share("seeds")
+    assert 3 * share("mcts") < share("random")
 
 
 def test_a_cause_is_as_general_as_the_passes_allow_and_is_tried_on_other_seeds():
@@ -141,11 +141,6 @@ def test_a_cause_with_no_aspects_is_that_of_unchanged_seeds():
     seed, variant = play(search, 2)
     assert Cause().matches(seed.case.seed, ())
     assert not Cause().matches(seed.case.seed, variant.edits)
-
-
-def test_an_unknown_aim_is_refused():
-    with pytest.raises(InputError, match="`bugs`"):
-        Search(SEEDS, aim="bug")
 
 
 def test_many_flukes_on_a_seed_leave_room_for_a_real_failure():

@@ -59,7 +59,11 @@ def test_a_new_process_goes_on_as_the_old_one_would(tmp_path):
     for hash_seed in ("1", "2"):
         done = subprocess.run(
             [sys.executable, "-c", GO_ON, tmp_path],
-            env={**os.environ, "PYTHONHASHSEED": hash_seed, "PYTHONPATH": str(TESTS)},
+            env={
+                **os.environ,
+                "PYTHONHASHSEED": hash_seed,
+                "PYTHONPATH": os.pathsep.join(sys.path),
+            },
             stdout=subprocess.PIPE,
             check=True,
         )

@@ -58,11 +58,11 @@ async def test_a_harness_confirms_about_as_many_planted_bugs_as_a_run(name, tmp_
     assert ours >= 0.8 * theirs > 0
 
 
-def test_without_repeats_no_case_comes_twice_and_no_bug_is_confirmed():
+def test_without_repeats_no_case_comes_twice_and_fresh_cases_still_confirm():
     search = fissure.Search(CARD)
     sent = play(search, route, 150, batch=4)
     assert len({(each.seed_id, each.text) for each in sent}) == 150
-    assert {bug.status for bug in search.bugs} == {"unchecked"}
+    assert [(bug.status, bug.example.reproduced.tried) for bug in search.bugs] == [("confirmed", 0)]
 
 
 def test_an_app_that_fails_at_random_gets_no_confirmed_bug_from_a_variant():
@@ -72,11 +72,11 @@ def test_an_app_that_fails_at_random_gets_no_confirmed_bug_from_a_variant():
     assert not [bug for bug in search.bugs if bug.status == "confirmed" and bug.example.edits]
 
 
-def test_a_repeat_that_gets_no_result_confirms_nothing():
+def test_a_fresh_case_or_a_repeat_that_gets_no_result_confirms_nothing():
     search = fissure.Search(CARD, repeats=3)
     for _ in range(150):
         for candidate in search.ask():
-            if candidate.purpose == "confirm":
+            if candidate.purpose in ("spread", "confirm"):
                 search.cancel(candidate)
             else:
                 search.tell(candidate, failed=route(candidate.text) != "ok")
@@ -140,7 +140,7 @@ async def test_consistent_compares_with_the_seeds_told_reply_or_is_unscored():
 
 
 def test_a_bool_as_a_score_warns_and_a_trial_without_a_result_drops_no_edit():
-    search = fissure.Search(CARD, aim="seeds", strategy="random")
+    search = fissure.Search(CARD, strategy="random")
     with pytest.warns(RuntimeWarning, match="`failed=`"):
         search.tell(search.ask()[0], True)
     long = next(each for each in play(search, route, 50) if len(each.edits) > 1)

@@ -90,6 +90,13 @@ class Searching:
         evaluator, inquiry, store = self.evaluator, self.inquiry, self.evaluator.record.store
         self.shown = Shown(self.search, evaluator)
         numbers = engine_of(self.search).space.seed_numbers
+        # Before version 3, the run kept these itself.
+        pairs = (
+            engine_of(self.search).space.pair(*each)
+            for each in store.meta("unsteady", ())
+            if each[0] in numbers
+        )
+        inquiry.repeating.standing.unsteady += set(pairs) - set(inquiry.repeating.standing.unsteady)
         wanted = (
             "outcome IS NOT NULL AND typeof(seed) = 'integer' AND (edits = '[]'"
             " OR rowid > (SELECT max(rowid) FROM evaluations) - ? OR key GLOB 'spread/*')"

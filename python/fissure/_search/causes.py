@@ -28,8 +28,10 @@ LEAD, _LISTED = -3.0, 2.0
 # A rival must do this much better than a cause under test, or than a confirmed one. Else each
 # result would move a range's end, and no test would ever finish.
 _TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
-# The most that isolating leaves a cause to cost, however many edits it needs.
+# What it costs that an isolated failure has a cause among its edits, beside choosing which.
 _ISOLATED = 1.0
+# The cost at which a guess that no pass speaks against is listed on one failure alone.
+_BELIEVED = -5.0
 # How many aspects of each edit of an isolated failure are combined, by the number of edits.
 _BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
 # The bound on the share of confirmed causes that are false. The test is cautious, and the share
@@ -232,21 +234,26 @@ class Causes:
         self, findings: Sequence[Finding], believed: bool
     ) -> Iterator[tuple[Terms, float, float]]:
         """One aspect from each edit of an isolated failure. The core finds one or two itself."""
-        shrunk = [finding for finding in findings if finding.shrunk and not finding.is_fluke]
-        for finding in shrunk if believed else shrunk[-8:]:
-            edits = [own for own in blamable(finding.seed, finding.edits) if own]
+        steady = [finding for finding in findings if not finding.is_fluke]
+        for finding in steady if believed else [each for each in steady if each.shrunk][-8:]:
+            cost, edits = self.ledger.cost_of, blamable(finding.seed, finding.edits)
+            # With few passes, that none has refuted a whole operator says nothing.
+            edits = [
+                sorted((a for a in own if self.depth or not a.startswith("operator:")), key=cost)
+                for own in edits
+                if own
+            ]
+            facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
+            if edits and not finding.shrunk:
+                edits, facts = [sum(edits, [])], ()
             if len(edits) < 2 and not believed:
                 continue
-            cost, breadth = self.ledger.cost_of, _BREADTH.get(len(edits), 1)
-            facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
-            guesses = list(product(*(sorted(own, key=cost)[:breadth] for own in edits)))
+            guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
             most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
-            most = -5.0 if believed else most
-            for guess in guesses:
-                is_broad = not self.depth and any(a.startswith("operator:") for a in guess)
-                if len(set(guess)) == len(guess) and not is_broad:
-                    terms = in_order((*facts, *(Term("edit", "", (each,)) for each in guess)))
-                    yield terms, most + sum(cost(each) - 4 for each in guess) / 2, 0.0
+            for guess in (guess for guess in guesses if len(set(guess)) == len(guess)):
+                terms = in_order((*facts, *(Term("edit", "", (each,)) for each in guess)))
+                dearer = sum(cost(each) - cost("kind") for each in guess) / 2
+                yield terms, (_BELIEVED if believed else most) + dearer, 0.0
 
     def elsewhere(
         self, node: Node, classes: Iterable[str] | None = None, seeds: Iterable[str] | None = None

@@ -90,15 +90,17 @@ class Drawing:
             t.values[0] for t in terms if t.sort == "edit" and t.values[0].startswith(OF_A_WORD)
         )
         words = [aspect.partition(":")[2].rpartition(" ")[2] for aspect in named]
-        seeds = space.seeds[: self._core.seeds_opened or None]
+        seeds = space.seeds
         seeds = [s for s in seeds if all(w in s.text.casefold() for w in words)] if words else seeds
         seeds = space.rng.sample(seeds, min(len(seeds), _SEEDS_LOOKED_AT))
         seeds.sort(key=lambda seed: used.get(seed.id, 0))
         pairs = (space.pair(seed.id, rule) for rule in rules for seed in seeds[:_TRIES])
-        return [p for p in pairs if not self._core.is_retired(p) and self._may_apply(p)]
+        return [p for p in pairs if self._may_apply(p)]
 
     def _may_apply(self, pair: int) -> bool:
-        return bool(self._space.writers) or self._space.needs(pair) is not None
+        """A search that has not begun is being used only to draw."""
+        is_open = self._core.is_open(pair) or not self._core.issued
+        return is_open and (bool(self._space.writers) or self._space.needs(pair) is not None)
 
     def _case(self, pair: int, terms: Terms, example: Finding) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]

@@ -124,13 +124,13 @@ class Inquiry:
     def told(self, ticket: int, told: Evaluation, case: Case, has_reply: bool = True) -> bool:
         """Takes a result. True if it has a failure that may be a new bug."""
         failures = self.take(told, case)
-        taken: set[str] = set()
+        taken, node = set[str](), None
         if told.purpose in ("isolate", "spread", "confirm") or self.isolating.under_way:
             self.agenda.idle_until = 0
-            self._measured(ticket, told, case, self.ledger.samples[-1].outcomes)
+            node = self._measured(ticket, told, case, self.ledger.samples[-1].outcomes)
             decided = (rule for rule in told.verdicts if told.status(rule) != "unscored")
             taken = self.isolating.told(ticket, dict.fromkeys(decided) | failures)
-        news = [self.keep(finding) for rule, finding in failures.items() if rule not in taken]
+        news = [self.keep(each, node) for rule, each in failures.items() if rule not in taken]
         if told.purpose == "confirm" and (repeat := self.repeating.told(ticket, told)):
             self._note_change(self.findings.kept.get(repeat.finding))
         if has_reply and not told.edits:
@@ -185,15 +185,17 @@ class Inquiry:
 
     def _measured(
         self, ticket: int, told: Evaluation, case: Case, outcomes: Mapping[str, str]
-    ) -> None:
+    ) -> Node | None:
+        """The cause that it was a fresh case of, if any."""
         terms, is_probe = self.measuring.work.out.pop(ticket, ((), False))
         if not (node := self.causes.nodes.get(terms)):
-            return
+            return None
         self.causes.stale.update(dict.fromkeys(node.learned))
         if not is_probe:
             profile = Profile.of(told.seed, told.edits, case)
             self.causes.note_fresh(node, told.seed.id, outcomes, profile)
             self._decide(node)
+        return None if is_probe else node
 
     def _decide(self, node: Node) -> None:
         was_confirmed = node.confirmed
@@ -203,7 +205,7 @@ class Inquiry:
             for best in self.causes.members(node)[:1]:
                 self.findings.put(best.id, replace(best, vouched=True))
 
-    def keep(self, finding: Finding) -> bool:
+    def keep(self, finding: Finding, drawn_for: Node | None = None) -> bool:
         """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
         findings, seed_id, rule = self.findings, finding.seed_id, finding.rule
         if finding.id in findings.kept or self._is_void(seed_id, rule):
@@ -215,13 +217,14 @@ class Inquiry:
         wrong, others = wrong_reply_of(finding), findings.of_pair(seed_id, rule)
         kind, profile = self.ledger.kind(wrong), Profile.of(finding.seed, finding.edits)
         alike = [each for each in others if self.ledger.kind(findings.wrong[each.id]) == kind]
-        if node := self.causes.explains(rule, wrong, profile):
+        is_its = drawn_for and self.ledger.class_of(rule, wrong) in drawn_for.learned
+        if node := (drawn_for if is_its else self.causes.explains(rule, wrong, profile)):
             whens = self.ledger.whens
             twins = (e for e in alike if findings.profiles[e.id].has(node.terms, whens))
             twin = min(twins, key=plainness, default=None)
-            if twin and (
-                twin.shrunk or twin.status != "unchecked" or twin.edits[len(finding.edits) :] == ()
-            ):
+            is_better = twin and findings.is_open(twin.id) and twin.edits[len(finding.edits) :]
+            # A run that has findings enough is only finishing with those.
+            if (twin and not is_better) or not self.left:
                 return False
             if twin:
                 findings.put(twin.id, None)
@@ -316,7 +319,10 @@ class Inquiry:
         """From stored facts alone. An older release stored its findings, and not their causes."""
         findings, causes = self.findings, self.causes
         self.agenda.to_isolate = list(filter(findings.is_open, findings.kept))
+        standing = self.repeating.standing
         for finding in () if has_causes else findings.listed():
+            standing.agreed += finding.reproduced.failed
+            standing.noisy |= finding.reproduced.failed < finding.reproduced.tried
             if finding.edits and not self.ledger.failure_of(finding.case, finding.rule):
                 told = Evaluation("isolate/", finding.seed, finding.edits, finding.response, {})
                 self.enter(Sample(told, {finding.rule: findings.wrong[finding.id]}, whole=False))

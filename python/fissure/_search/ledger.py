@@ -78,7 +78,7 @@ class Ledger:
         self.whens = {rule.id: rule.when or {} for rule in rules}
         self._ranges = [name for name, domain in facts.items() if domain.low is not None]
         self._facts, self._edges = (
-            facts,
+            dict(facts),
             {n: sorted(facts[n].edges(n, limits)) for n in self._ranges},
         )
         self.samples: list[Sample] = []
@@ -285,6 +285,9 @@ class Ledger:
             plain.append(self._atom(("played", rule), cost, Term("rule", rule)))
             keys = [("failed", rule), ("wrong", rule, wrong)] if wrong else [("passed", rule)]
             plain += map(self._atom, keys)
+        for edit in (edit for edit in told.edits if edit.action == "value"):
+            # An operator of the user's may change a field that nothing else names.
+            self._facts.setdefault(edit.part.removeprefix("field:"), Domain())
         numbers = {name: as_number(fields.get(name)) for name in self._ranges}
         for name in (name for name in self._facts if name in fields and numbers.get(name) is None):
             plain.append(self._fact(name, fields[name]))

@@ -98,8 +98,8 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
     does = does.replace("makes the app fail", "fails", 1)
     if best.study:
         return f"The study `{best.study}` found that `{best.rule}` is broken"
-    if best.edits and not any(finding.shrunk or finding.reproduced.tried for finding in findings):
-        after += " (not narrowed down)" * (cause.chance is not None and not findings[1:])
+    if best.edits and not any(finding.shrunk for finding in findings) and not findings[2:]:
+        after += " (not narrowed down)"
     when = rules[0].when if not (rules[1:] or cause.where) else cause.where
     condition = f" when {in_words(when)}" if when else ""
     if cause.chance is not None:
