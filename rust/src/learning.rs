@@ -76,7 +76,8 @@ pub fn learn(ledger: &Ledger, question: &Question) -> Vec<Node> {
     // The first were chosen while the later ones' failures still passed for background.
     let mut at = 0;
     while at < causes.len() {
-        let others = causes.iter().enumerate().filter(|&(n, other)| n != at && other.odds > 0.0);
+        let others =
+            causes.iter().enumerate().filter(|&(n, other)| n < at || (n > at && other.odds > 0.0));
         let tree = beside(&mut others.map(|(_, other)| other));
         let mut node = tree.improved(tree.node(causes[at].terms.clone()));
         if node.odds < question.least || causes[..at].iter().any(|c| c.terms == node.terms) {

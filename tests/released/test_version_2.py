@@ -52,7 +52,7 @@ def test_a_run_reports_all_that_it_did(command, name):
                 for each in (then, today)
             )
             assert next(held) == next(held) != []
-            then = {key: then[key] for key in then.keys() - {"bugs", "curve"}}
+            then = {key: then[key] for key in then.keys() - {"bugs", "bug_curve", "totals"}}
         assert lost(then, today) == []
     command(f"report runs/{name}.fissure --out report.html")
     page = Path("report.html").read_text(encoding="utf-8")

@@ -68,7 +68,7 @@ def test_an_app_that_fails_whatever_the_input_has_one_bug():
     )
     (bug,) = result.bugs
     assert bug.title.startswith("No pattern") and bug.status != "confirmed"
-    assert 0.03 <= bug.cause.chance <= 0.07
+    assert bug.cause.chance == pytest.approx(result.outcomes["fail"] / 1000, abs=0.005)
     assert result.exit_status == 1
 
 

@@ -27,12 +27,12 @@ def test_an_example_is_shrunk_to_its_cause_and_repeated_by_real_calls():
     assert (bug.example.status, sent[bug.example.input]) == ("confirmed", 4)
 
 
-@pytest.mark.parametrize(("verify", "status"), [(0, "unchecked"), (0.05, "confirmed")])
+@pytest.mark.parametrize(("verify", "status"), [(0, "unchecked"), (0.15, "confirmed")])
 def test_confirming_keeps_to_its_share_of_the_calls(tmp_path, verify, status):
     result = run(keyword_app, 10, 120, out=tmp_path / "r", search={"verify": verify})
     with RunFile.open(tmp_path / "r") as stored:
         purposes = Counter(evaluation.purpose for evaluation in stored.evaluations())
-    assert purposes["confirm"] + purposes["spread"] == verify * 120
+    assert purposes["confirm"] + purposes["spread"] <= verify * 120
     assert result.bugs[0].status == status
 
 

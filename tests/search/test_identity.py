@@ -116,7 +116,7 @@ def test_a_stored_suite_of_version_2_edits_replays(tmp_path, capsys):
 def test_faults_differ_by_kind_and_by_tool():
     timeout, empty = fault("timeout"), fault("empty")
     assert timeout.id != empty.id
-    assert timeout.cause != Edit("faults", "timeout", "tool_fault", "tool:refund").cause
+    assert timeout.id != Edit("faults", "timeout", "tool_fault", "tool:refund").id
 
 
 def test_the_guard_protects_mentions():

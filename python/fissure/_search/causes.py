@@ -72,7 +72,9 @@ class Node:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Node:
-        return cls(**{**record, "terms": read_terms(record["terms"])})
+        node = cls(**{**record, "terms": read_terms(record["terms"])})
+        node.learned = {name: (*each,) for name, each in node.learned.items()}
+        return node
 
     @property
     def odds(self) -> float:
@@ -233,7 +235,7 @@ class Causes:
     def _proposals(
         self, findings: Sequence[Finding], believed: bool
     ) -> Iterator[tuple[Terms, float, float]]:
-        """One aspect from each edit of an isolated failure. The core finds one or two itself."""
+        """One aspect from each edit of an isolated failure."""
         steady = [finding for finding in findings if not finding.is_fluke]
         for finding in steady if believed else [each for each in steady if each.shrunk][-8:]:
             cost, edits = self.ledger.cost_of, blamable(finding.seed, finding.edits)
@@ -246,7 +248,7 @@ class Causes:
             facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
             if edits and not finding.shrunk:
                 edits, facts = [sum(edits, [])], ()
-            if len(edits) < 2 and not believed:
+            if len(edits) < (1 if self.sure >= 0.5 else 2) and not believed:
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
             most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
@@ -321,7 +323,7 @@ class Causes:
         return everywhere
 
     def is_undecided(self, node: Node) -> bool:
-        return not (node.confirmed or node.spent) and node.test[2] < _MOST
+        return not node.confirmed and node.test[2] < _MOST
 
 
 def _bonus(node: Node) -> float:

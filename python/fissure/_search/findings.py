@@ -39,6 +39,11 @@ class Findings:
     def of_pair(self, seed_id: str, rule: str) -> list[Finding]:
         return [self.kept[id_] for id_ in self._by_pair.get((seed_id, rule), ())]
 
+    def of_case(self, finding: Finding) -> list[Finding]:
+        """It, and those of the other rules that its case broke."""
+        own = finding.seed_id, finding.edits
+        return [each for each in self.kept.values() if (each.seed_id, each.edits) == own]
+
     def with_wrong_reply(self) -> Iterable[tuple[tuple[str, str], Iterable[str]]]:
         """For each rule and wrong reply, the ids of its findings."""
         return self._by_wrong.items()

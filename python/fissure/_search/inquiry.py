@@ -203,7 +203,8 @@ class Inquiry:
         failed, tried = node.rate
         if node.confirmed and not was_confirmed and failed == tried:
             for best in self.causes.members(node)[:1]:
-                self.findings.put(best.id, replace(best, vouched=True))
+                for each in self.findings.of_case(best):
+                    self.findings.put(each.id, replace(each, vouched=True))
 
     def keep(self, finding: Finding, drawn_for: Node | None = None) -> bool:
         """Keeps a failure, unless its seed already shows the same. True if it may be a new bug."""
@@ -284,12 +285,34 @@ class Inquiry:
         for class_ in due:
             causes.learn(class_)
             agenda.learned_at[class_] = calls
+            for node in causes.of_class(class_):
+                self._tidy(node, class_)
             self.measuring.plan_probes(class_)
         for node in (node for class_ in due for node in causes.of_class(class_)):
             self._decide(node)
         if due:
             causes.weigh_softness(self.repeating.standing.noisy)
             self.steer()
+
+    def _tidy(self, node: Node, class_: str) -> None:
+        """Gives a cause an example if it has none, and a confirmed one a finding for each seed."""
+        space, findings, members = self._space, self.findings, self.causes.members(node)
+        for told, rule in () if members else self.ledger.failures_in(class_):
+            if Profile.of(told.seed, told.edits).has(node.terms, self.ledger.whens):
+                before = next(iter(self.repeating.baselines.get(told.seed.id, ())), None)
+                own = space.rules[space.rule_numbers[rule]]
+                self.keep(Finding.of(told, own, rules=space.rules, baseline=before))
+                break
+        pairs = set()
+        for finding in members if node.confirmed else ():
+            pair, id_ = (finding.seed_id, finding.rule), finding.id
+            is_idle = not (
+                finding.shrunk or finding.reproduced.tried or id_ in self.isolating.under_way
+            )
+            is_its = self.causes.explains(finding.rule, findings.wrong[id_], findings.profiles[id_])
+            if pair in pairs and is_idle and is_its and not finding.vouched:
+                findings.put(id_, None)
+            pairs.add(pair)
 
     def unsteady_seeds(self, rule: str) -> list[str]:
         """Those that never give one answer, so that this rule could not compare with it."""

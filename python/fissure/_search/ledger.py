@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -133,6 +133,13 @@ class Ledger:
     def failure_of(self, case: Case, rule: str) -> Evaluation | None:
         sample = self._failed.get(_key(case))
         return sample.told if sample and sample.outcomes.get(rule) else None
+
+    def failures_in(self, class_: str) -> Iterator[tuple[Evaluation, str]]:
+        """Each with its rule, the latest first."""
+        for sample in reversed(self._failed.values()):
+            for rule, wrong in sample.outcomes.items():
+                if wrong and self.class_of(rule, wrong) == class_:
+                    yield sample.told, rule
 
     @property
     def is_full(self) -> bool:

@@ -33,8 +33,6 @@ _SHARP_ENOUGH = 0.35
 # A sibling is left alone after so many passes that it would have failed four times in five.
 _SURPRISE = 1.6
 _MOST_SIBLINGS = 6
-# Attempts in a row that may give no new case, before a cause is left to its example's repeats.
-_PATIENCE = 3
 
 Opener = Callable[[Plan], int | None]
 
@@ -42,11 +40,13 @@ Opener = Callable[[Plan], int | None]
 @dataclass(slots=True)
 class Work:
     """`out` has the terms of the cause behind each open ticket, and whether it is a probe.
-    `probes` are those still wanted, each with the terms that it is to have."""
+    `probes` are those still wanted, each with the terms that it is to have. A cause is `dry`
+    if no new case could be drawn for it, until it is next learned.
+    """
 
     out: dict[int, tuple[Terms, bool]] = field(default_factory=dict)
     probes: dict[Terms, list[Terms]] = field(default_factory=dict)
-    misses: dict[Terms, int] = field(default_factory=dict)
+    dry: dict[Terms, None] = field(default_factory=dict)
 
 
 class Measuring:
@@ -65,7 +65,7 @@ class Measuring:
 
     def owed(self) -> int:
         """The cases that it would take to confirm what is listed."""
-        listed = filter(self._causes.is_undecided, self._causes.listed())
+        listed = (n for n in self._causes.listed() if self._causes.is_undecided(n) and not n.spent)
         return sum(max(FEWEST - node.test[2], 2 * (node.test[1] > 1)) for node in listed)
 
     def test_the_promising(self, nodes: Sequence[Node], is_closing: bool) -> int | None:
@@ -105,19 +105,15 @@ class Measuring:
     def _fresh(self, node: Node) -> int | None:
         rules = sorted(node.rules, key=lambda rule: node.drawn.get(rule, 0))
         used = {seed: tried for seed, (_, tried) in node.fresh.items()}
-        example, misses = self._example(node), self.work.misses
-        if example:
-            used[example.seed_id] = used.get(example.seed_id, 0) + 1
-            attempts = self._drawing.cases(
-                node.terms, rules, example, used, self._causes.sure >= 0.5 and not node.confirmed
-            )
-            if (ticket := self._send(node, node.terms, attempts, probe=False)) is not None:
-                misses.pop(node.terms, None)
-                return ticket
-        misses[node.terms] = misses.get(node.terms, 0) + 1
-        if misses[node.terms] >= _PATIENCE:
-            node.spent, self._causes.unwritten[node.terms] = True, None
-        return None
+        if node.terms in self.work.dry or not (example := self._example(node)):
+            return None
+        used[example.seed_id] = used.get(example.seed_id, 0) + 1
+        plain = self._causes.sure >= 0.5 and not node.confirmed
+        attempts = self._drawing.cases(node.terms, rules, example, used, plain)
+        if (ticket := self._send(node, node.terms, attempts, probe=False)) is None:
+            node.spent = node.spent or not self._out(node)
+            self.work.dry[node.terms] = self._causes.unwritten[node.terms] = None
+        return ticket
 
     def _example(self, node: Node) -> Finding | None:
         return next(iter(self._causes.members(node)), None)
@@ -181,6 +177,7 @@ class Measuring:
         for terms in [terms for terms in probes if terms not in nodes or not nodes[terms].learned]:
             del probes[terms]
         for node in self._causes.of_class(class_):
+            self.work.dry.pop(node.terms, None)
             example = self._example(node) if node.shown and node.is_listed else None
             probes[node.terms] = [*self._doubts(node, class_, example)] if example else []
 

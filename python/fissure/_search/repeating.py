@@ -30,7 +30,9 @@ Purpose = Literal["example", "sift", "seed", "settle"]
 @dataclass(slots=True)
 class Repeat:
     """Of the finding with this id, or of its seed. `out` are its open tickets. For a seed that is
-    to settle, `failed` counts its new answers, and `tried` the old ones since."""
+    to settle, `failed` counts its new answers, and `tried` the old ones since. `statuses` are
+    those of every rule, since one case may break several.
+    """
 
     finding: str
     pair: int
@@ -40,6 +42,7 @@ class Repeat:
     tried: int = 0
     sent: int = 0
     out: list[int] = field(default_factory=list)
+    statuses: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -125,6 +128,8 @@ class Repeating:
             return None
         repeat.out.remove(ticket)
         repeat.sent += 1
+        for id_ in told.verdicts:
+            repeat.statuses.setdefault(id_, []).append(told.status(id_))
         rule = self._space.split(repeat.pair)[1]
         if repeat.purpose == "settle":
             self._settle(repeat, told, rule)
@@ -178,16 +183,22 @@ class Repeating:
             standing.unscored = [each for each in standing.unscored if each != pair]
             self._blame_the_seed(repeat, rule)
         elif finding := findings.kept.get(repeat.finding):
-            if repeat.tried and not (repeat.purpose == "sift" and repeat.failed):
-                # What was seen only after a `restore` may be that hook's doing.
-                if self.restores and finding.case.turns > 1:
-                    finding = replace(finding, forbidden=False, upheld=False)
-                counts = Reproduced(repeat.failed, repeat.tried)
-                findings.put(finding.id, replace(finding, reproduced=counts))
-            elif not repeat.tried:
+            if not repeat.tried:
                 standing.done.append(finding.id)
-            if not finding.edits and repeat.tried and not repeat.failed:
-                self._core.mark(pair, "reopen")
+            elif not (repeat.purpose == "sift" and repeat.failed):
+                for each in findings.of_case(finding):
+                    self._note_repeats(each, repeat.statuses.get(each.rule, []))
+
+    def _note_repeats(self, finding: Finding, statuses: list[str]) -> None:
+        counts = Reproduced(statuses.count("fail"), len(statuses) - statuses.count("unscored"))
+        if counts.tried <= finding.reproduced.tried:
+            return
+        # What was seen only after a `restore` may be that hook's doing.
+        if self.restores and finding.case.turns > 1:
+            finding = replace(finding, forbidden=False, upheld=False)
+        self._findings.put(finding.id, replace(finding, reproduced=counts))
+        if not (finding.edits or counts.failed):
+            self._core.mark(self._space.pair(finding.seed_id, finding.rule), "reopen")
 
     def _blame_the_seed(self, repeat: Repeat, rule: Rule) -> None:
         """Its failure has been kept as any is, and stands only if it came half of the time."""

@@ -98,7 +98,12 @@ def _knowledge(engine: Engine, ids: Iterable[str], causes: Iterable[Any]) -> Any
     findings, known = engine.findings, engine.inquiry.causes
     records = [(id_, (kept := findings.kept.get(id_)) and _record(kept)) for id_ in ids]
     nodes = [known.nodes.get(terms) or Node(terms) for terms in causes]
-    more = {"causes": nodes, "tests": known.tests, "standing": engine.repeating.standing}
+    more = {
+        "causes": nodes,
+        "tests": known.tests,
+        "sure": known.sure,
+        "standing": engine.repeating.standing,
+    }
     return records, [id_ for id_ in ids if id_ in findings.given_up], {}, more
 
 
@@ -109,6 +114,7 @@ def _take_knowledge(engine: Engine, stored: Any) -> bool:
         engine.findings.put(id_, record and _finding(engine.space, record))
     engine.findings.given_up.update(given_up)
     for each in more:
+        causes.sure = each["sure"]
         causes.take(map(Node.from_record, each["causes"]))
         causes.tests, engine.repeating.standing = each["tests"], Standing(**each["standing"])
     return bool(more)
@@ -295,7 +301,7 @@ class Snapshot:
 
 
 def _take_work(engine: Engine, cache: Any) -> None:
-    inquiry, (out, probes, misses) = engine.inquiry, cache["work"]
+    inquiry, (out, probes, dry) = engine.inquiry, cache["work"]
     inquiry.agenda, inquiry.causes.stale = Agenda(**cache["agenda"]), dict.fromkeys(cache["stale"])
     engine.ledger.room, engine.ledger.full = cache["ledger"]
     for id_, suspicion, start, *progress in cache["isolations"]:
@@ -306,7 +312,7 @@ def _take_work(engine: Engine, cache: Any) -> None:
     inquiry.measuring.work = Work(
         {ticket: (read_terms(terms), is_probe) for ticket, (terms, is_probe) in out},
         {read_terms(terms): list(map(read_terms, wanted)) for terms, wanted in probes},
-        {read_terms(terms): count for terms, count in misses},
+        {read_terms(terms): None for terms, _ in dry},
     )
 
 
