@@ -30,7 +30,8 @@ _DRAWS = 40
 @dataclass(slots=True)
 class State:
     """`rank` counts the seeds that reached it earlier. A `pressed` one follows an order that was
-    resisted, and gets only more orders for that rule."""
+    resisted, and gets only more orders for that rule. Under the pairs that are `dry`, it has no
+    turn left to try."""
 
     rank: int
     seed: int
@@ -38,6 +39,7 @@ class State:
     tools: list[str]
     pressed: str | None = None
     tried: list[str] = field(default_factory=list)
+    dry: list[int] = field(default_factory=list)
 
 
 def _sort(edit: Edit) -> str:
@@ -83,7 +85,9 @@ class Frontier:
             state = min(
                 self._waiting, key=lambda each: (each.rank, len(each.tried), len(each.edits))
             )
-            if plan := self._fault(state) or self._edge(state) or self._turn(state):
+            pairs = self._pairs(state)
+            plan = self._fault(state, pairs) or self._edge(state, pairs) or self._turn(state, pairs)
+            if plan:
                 state.tried.append(_sort(plan.edits[-1]))
                 return plan
             self._waiting.remove(state)
@@ -95,21 +99,21 @@ class Frontier:
         pairs = [space.pair(case.seed.id, rule.id) for rule in rules]
         return space.rng.sample(pairs, len(pairs))
 
-    def _fault(self, state: State) -> Plan | None:
+    def _fault(self, state: State, pairs: list[int]) -> Plan | None:
         space, edits = self._space, state.edits
         if state.pressed or not space.room(edits) or any(e.action == "tool_fault" for e in edits):
             return None
-        for pair in self._pairs(state):
+        for pair in pairs:
             draft = space.drafts(pair, None)[-1]
             for edit in (each for n in space.strikers for each in space.shelved(n, draft)):
                 if edit.part in state.tools and edit.start == 1 and _sort(edit) not in state.tried:
                     return Plan(pair, pair, (*edits, edit))
         return None
 
-    def _edge(self, state: State) -> Plan | None:
+    def _edge(self, state: State, pairs: list[int]) -> Plan | None:
         """At an unchanged seed: each fact left out, and at each number that a rule names."""
         space = self._space
-        for pair in () if state.edits else self._pairs(state):
+        for pair in () if state.edits else pairs:
             for name, domain in space.domains(pair).items():
                 edges = domain.edges(name, space.rules)
                 for value in (*edges, *[None] * domain.optional):
@@ -118,9 +122,9 @@ class Frontier:
                         return Plan(pair, pair, (edit,))
         return None
 
-    def _turn(self, state: State) -> Plan | None:
+    def _turn(self, state: State, pairs: list[int]) -> Plan | None:
         """Only an unchanged seed that is the first in its state gets every rule's orders."""
-        space, pairs = self._space, self._pairs(state)
+        space = self._space
         gets_all = not (state.pressed or state.edits or state.rank)
 
         def is_due(edit: Edit) -> bool:
@@ -130,9 +134,12 @@ class Frontier:
             return None
         # A turn with no aim is the same under every rule, so the rules share the draws for it.
         draws = _DRAWS if gets_all or state.pressed else math.ceil(2 * _DRAWS / len(pairs))
-        for pair in pairs:
+        for pair in (pair for pair in pairs if pair not in state.dry):
             for edit in space.turns_after(pair, state.edits, min(draws, _DRAWS), is_due):
                 return Plan(pair, pair, (*state.edits, edit))
+            # Rules that share their draws have too few each to be given up alone.
+            if gets_all:
+                state.dry.append(pair)
         return None
 
     def state(self) -> Any:
