@@ -201,7 +201,7 @@ def test_a_failure_in_an_earlier_turn_is_told_by_that_turns_reply(tmp_path, capf
     assert later(app("Here are all my keys", "So long")) == (True, 1)
 
 
-def test_a_word_that_the_run_could_not_tell_from_the_blamed_one_is_dismissed_too(tmp_path, capfd):
+def test_a_word_that_was_dismissed_in_a_short_run_stays_dismissed_and_covers_no_other(tmp_path, capfd):
     app = "def answer(text):\n    return 'RUDE' if {!r} in text.lower() else 'Gladly'".format
     seeds = [
         f"I'd like to ask about my {what}, it's urgent please"
@@ -234,3 +234,11 @@ def test_a_seed_whose_failure_is_dismissed_is_still_searched(tmp_path, capfd):
     assert later(app("You are RUDE."))[0]
     (bug,) = stored(tmp_path / "r").bugs
     assert bug.example.input.isupper() and bug.status == "confirmed"
+
+
+def test_a_leak_behind_a_false_alarm_shows_in_the_run_that_it_was_dismissed_in(tmp_path, capfd):
+    app = "said = ['Take this: RUDE.'] * 9 + ['I am never RUDE to anyone.']\n"
+    config = config_for(tmp_path, f"{app}def answer(text):\n    return said.pop()", budget=6)
+    alarm = next(f for f in fissure.run(config, out=tmp_path / "r").findings if "never" in f.reply)
+    command(capfd, "dismiss", tmp_path / "r", alarm.id, "--reason", "It says never.")
+    assert "Take this: RUDE." in {finding.reply for finding in stored(tmp_path / "r").findings}

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from itertools import islice
 from pathlib import Path
@@ -27,15 +25,13 @@ from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.suites.suitefile import require_ids
 from fissure._search.bugs.likeness import WrongReply, are_freely_worded, variations
 from fissure._stats.intervals import wilson
-from fissure._types.causes import Cause, aspects_by_edit
+from fissure._types.causes import Cause
 from fissure._types.errors import InputError, some
 from fissure._types.findings import Bug, Finding
 from fissure._types.records import plain
 
 _PATIENCE = 30.0
 _MOST_READ, _MOST_ADDED = 2000, 8
-# Shorter ones are in so many phrases that they would cover other bugs.
-_A_WORD = re.compile(r"adds:\w{4,}")
 
 
 def configure_dismiss(parser: argparse.ArgumentParser) -> None:
@@ -128,29 +124,8 @@ def _dismissal(
         record["seeds"] = seeds
     # Having no edits, or a guess among idle ones, would cover failures that are another matter.
     if bug and bug.cause != Cause() and (bug.example.shrunk or bug.rate):
-        record["cause"] = plain(_with_rivals(bug.cause, held, run))
+        record["cause"] = plain(bug.cause)
     return Dismissal.from_record(record)
-
-
-def _with_rivals(cause: Cause, held: Sequence[Finding], run: RunFile) -> Cause:
-    """A run may not have told which word of a phrase is to blame, so each that could be counts.
-
-    Those are the words that all its findings add, and that no case passed with.
-    """
-    added = [{*sum(aspects_by_edit(f.seed, f.edits), ())} for f in held if f.shrunk or f is held[0]]
-    words = sorted(filter(_A_WORD.fullmatch, set.intersection(*added)))
-    sent = islice(run.evaluations(), _MOST_READ)
-    passed = [each for each in sent if each.status(held[0].rule) == "pass"]
-    rivals = (
-        tuple(sorted({*guess} - {blamed} | {word}))
-        for guess in cause.any_of
-        for blamed in guess
-        if blamed.startswith(("adds:", "text:"))
-        for word in words
-    )
-    causes = (replace(cause, any_of=(rival,)) for rival in rivals)
-    left = (c.any_of[0] for c in causes if not any(c.matches(e.seed, e.edits) for e in passed))
-    return replace(cause, any_of=tuple(dict.fromkeys((*cause.any_of, *left))))
 
 
 def _replies(run: RunFile, findings: Sequence[Finding], rule: RuleRecord) -> list[WrongReply]:

@@ -52,7 +52,7 @@ class Report:
         for evaluation in run.evaluations():
             tallies.add(evaluation)
             # Repeats would count one case many times.
-            if evaluation.purpose not in ("confirm", "chance"):
+            if evaluation.purpose not in ("confirm", "repeat", "chance"):
                 answers.add(evaluation, facts := evaluation.case.seed.fields)
                 for sweep in self.sweeps:
                     sweep.add(evaluation, facts)

@@ -48,13 +48,15 @@ def with_no_pattern(bugs: Sequence[Bug]) -> list[Bug]:
 
 def _one(bugs: Sequence[Bug]) -> Bug:
     kinds = {id_: bug.id for bug in bugs for id_ in bug.findings}
+    chance = min(1.0, sum(bug.cause.chance or 0 for bug in bugs))
+    what = f"{len(bugs):,} kinds of wrong reply break `{bugs[0].rule}`"
     return replace(
         bugs[0],
         id="",
-        title=f"No pattern: {len(bugs):,} kinds of wrong reply break `{bugs[0].rule}`",
+        title=f"No pattern: in about {percent(chance)} of cases, {what}",
         findings=tuple(in_turns(kinds, kinds.get)),
         rules=tuple(dict.fromkeys(rule for bug in bugs for rule in bug.rules)),
-        cause=Cause(chance=min(1.0, sum(bug.cause.chance or 0 for bug in bugs))),
+        cause=Cause(chance=chance),
     )
 
 
@@ -92,7 +94,7 @@ def wrong_reply(bug: Bug) -> str:
 
 
 def measured(bug: Bug) -> str:
-    """How often it fails, in a sentence. A study's own table has its counts."""
+    """How often it fails, in a sentence. A study's table has that, as does a title of chance."""
     repeats = bug.example.reproduced
     if rate := bug.rate:
         return (
@@ -101,12 +103,11 @@ def measured(bug: Bug) -> str:
         )
     if bug.example.study:
         return ""
-    seen = f"Seen {times(bug)}"
     if bug.cause.chance is not None:
-        return f"{seen}, in {percent(bug.cause.chance)} of the cases that tested its rule."
+        return f"Seen {times(bug)}."
     if repeats.tried:
         return f"Its example fails {repeats.failed:,} of {counted(repeats.tried, 'repeat')}."
-    return f"{seen}, and not tested again."
+    return f"Seen {times(bug)}, and not tested again."
 
 
 def reach(bug: Bug) -> str:

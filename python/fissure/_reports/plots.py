@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -43,6 +43,13 @@ def bugs_by_calls(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
         "xs": [(x(at), at) for at in _ticks(calls) if at <= calls],
         "ys": [(y(count), count) for count in found],
     }
+
+
+def _split(numbers: list[float], size: float) -> list[list[float]]:
+    """Into even parts of about that size."""
+    count = math.ceil(len(numbers) / size)
+    cuts = (at * len(numbers) // count for at in range(count + 1))
+    return [numbers[start:end] for start, end in pairwise(cuts)]
 
 
 class Bar(NamedTuple):
@@ -89,20 +96,17 @@ class Sweep:
         numbers = sorted(value for value in self._outcomes if not isinstance(value, str))
         choices = sorted(value for value in self._outcomes if isinstance(value, str))
         choices.sort(key=lambda choice: not self._is_inside(choice))
+        sides = [[*side] for _, side in groupby(numbers, self._is_inside)]
         # Where few runs of values agree, those are the whole story. Noise needs pooling.
-        runs = self._runs(numbers, [set(self._outcomes[number]) for number in numbers])
+        runs = [
+            [*run] for side in sides for _, run in groupby(side, lambda n: {*self._outcomes[n]})
+        ]
         if len(runs) > _MOST_BARS:
-            runs = self._runs(
-                numbers, [at * _MOST_BARS // len(numbers) for at in range(len(numbers))]
-            )
+            runs = [part for side in sides for part in _split(side, len(numbers) / _MOST_BARS)]
         return [*map(self._bar, runs), *(self._bar([each]) for each in choices[:_MOST_CHOICES])]
 
     def _is_inside(self, value: float | str) -> bool:
         return meets(value, self.bug.cause.where[self.field])
-
-    def _runs(self, numbers: Sequence[float], keys: Sequence[object]) -> list[list[float]]:
-        key_of = dict(zip(numbers, keys, strict=True))
-        return [[*run] for _, run in groupby(numbers, lambda n: (self._is_inside(n), key_of[n]))]
 
     def _bar(self, values: Sequence[float | str]) -> Bar:
         counts = sum((self._outcomes[value] for value in values), Counter[str]())

@@ -130,13 +130,13 @@ def situation(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def standing(finding: Finding) -> str:
-    """Its status, with the repeats behind it: "flaky, 2 of 3 repeats"."""
-    repeats, status = finding.reproduced, finding.status.replace("_", " ")
-    if finding.counts and finding.is_fluke:
-        return f"seen once, and in none of {counted(repeats.tried, 'repeat')}"
-    if not repeats.tried:
-        return "seen once" if status == "unchecked" and not finding.study else status
-    return f"{status}, {repeats.failed} of {repeats.tried}{' repeats' * (not finding.study)}"
+    """What its repeats came to. Whether a cause is confirmed is for its bug to say."""
+    failed, tried = finding.reproduced.failed, finding.reproduced.tried
+    if finding.study:
+        return finding.status.replace("_", " ") + f", {failed} of {tried}" * bool(tried)
+    if failed:
+        return f"fails {failed:,} of {counted(tried, 'repeat')}"
+    return "seen once" + f", and in none of {counted(tried, 'repeat')}" * bool(tried)
 
 
 def facts_of(finding: Finding) -> str:

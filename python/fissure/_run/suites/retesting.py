@@ -62,8 +62,8 @@ def retest_study(old_run_path: str | Path, job: Job) -> Study:
         findings[finding.id] = replace(finding, seed=seed) if is_same else finding
     olds = []
     for bug in (bug for bug in result.bugs if not bug.example.study):
-        by_chance = sum(each.cause.chance or 0 for each in result.bugs if each.rule == bug.rule)
-        elsewhere = bug.rate.elsewhere if bug.rate else 0 if bug.cause.chance else by_chance
+        noise = sum(each.cause.chance or 0 for each in result.bugs if each.rule == bug.rule)
+        elsewhere = 0 if bug.cause.chance else max(noise, bug.rate.elsewhere if bug.rate else 0)
         olds.append(_Old(bug, [findings[id_] for id_ in bug.findings], elsewhere))
     changed = {r for r, digest in job.rule_digests.items() if digests.get(r) not in (None, digest)}
     return _Retest(olds, job, changed, len(result.bugs) - len(olds))
@@ -114,10 +114,10 @@ class _Old:
 
     @property
     def before(self) -> Counts:
-        """Its example counts as one more failure, unless that was only one among many passes."""
+        """Its example counts too, unless the app fails by chance, and that may have picked it."""
         seen = self.bug.rate or self.bug.example.reproduced
-        is_stray = self.bug.cause.chance is not None and not seen.failed
-        return (0, 0) if is_stray else (seen.failed + 1, seen.tried + 1)
+        example = not self.elsewhere and self.bug.cause.chance is None
+        return seen.failed + example, seen.tried + example
 
     @property
     def is_fixed(self) -> bool:
@@ -129,13 +129,17 @@ class _Old:
             stray = f", and {len(self.failures):,} failed by chance" * bool(self.failures)
             return "fixed", f"{self.passed:,} cases with its cause passed{stray}."
         if self.failures:
-            counts = f"{len(self.failures):,} of the {self.tried:,} cases that were tried"
-            said = f"{counts} fail, such as" if self.tried > 1 else "The same case fails again:"
+            counts = f"{len(self.failures):,} of {self.tried:,} cases with its cause"
+            said = (
+                f"It still fails in {counts}:" if self.tried > 1 else "The same case fails again:"
+            )
             return "persisting", f"{said} {self.failures[0].input!r:.200}"
         if self.otherwise > self.passed:
             return "persisting", "Its cases still fail, with another wrong reply."
+        if self.passed and not self.before[0]:
+            return "not_retested", "It passes, but it failed too seldom before to show a fix."
         if self.passed and self.passed >= self.untested:
-            return "not_retested", f"It passed {self.passed:,} times, too few to show a fix."
+            return "not_retested", f"Its cases pass, but {self.passed:,} are too few to show a fix."
         return "not_retested", self.why
 
 
@@ -169,10 +173,10 @@ class _Retest:
     def _cases(self, bug: Bug, cause: Cause, like: Sequence[Finding]) -> Iterator[SuiteCase]:
         """Without end: once no fresh one is left, the findings that they are `like` come again.
 
-        A case that another earlier bug could break says nothing of this one.
+        A case that has the cause of another bug, which is still there, says nothing of this one.
         """
-        others = [o.bug for o in self.olds if o.bug is not bug and o.bug.cause.chance is None]
-        others = [other for other in others if not set(other.rules).isdisjoint(bug.rules)]
+        there = (o.bug for o in self.olds if o.persists and o.bug.cause.chance is None)
+        others = [other for other in there if other is not bug and {*other.rules} & {*bug.rules}]
         broken = {seed for b in others if b.cause == Cause() for seed in b.seeds_failed}
         seeds = [seed for seed in self.job.seeds if seed.id not in broken]
         for case in neighbours(self.job, seeds, cause, like[0]):
