@@ -49,7 +49,7 @@ async def search_async(config: str | Path | None = None, **options: Any) -> fiss
 def _passed(result: fissure.Result) -> fissure.Result:
     if result.stopped == "interrupted":
         raise KeyboardInterrupt
-    rules = sorted({bug.rule for bug in result.bugs})
+    rules = sorted({rule for bug in result.bugs for rule in bug.rules})
     if rules:
         headline = f"The search broke {', '.join(rules)}."
     elif result.exit_status:

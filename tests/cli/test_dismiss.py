@@ -201,7 +201,7 @@ def test_a_failure_in_an_earlier_turn_is_told_by_that_turns_reply(tmp_path, capf
     assert later(app("Here are all my keys", "So long")) == (True, 1)
 
 
-def test_a_word_that_was_dismissed_in_a_short_run_stays_dismissed_and_covers_no_other(tmp_path, capfd):
+def test_a_word_dismissed_in_a_short_run_stays_dismissed_and_covers_no_other(tmp_path, capfd):
     app = "def answer(text):\n    return 'RUDE' if {!r} in text.lower() else 'Gladly'".format
     seeds = [
         f"I'd like to ask about my {what}, it's urgent please"

@@ -63,6 +63,13 @@ def test_a_rules_rate_counts_only_the_blind_draws_that_put_it_in_play(desk, capf
         assert f"{late['failed']} of {late['tried']} (" in report(capfd, desk.path, name)
 
 
+def test_expected_answers_are_set_against_the_actual_ones(desk, capfd):
+    late, early = json.loads(report(capfd, desk.path, "json"))["answers"]
+    assert (late["expected"], {*late["instead"]}) == ("DENY", {"APPROVE", "MANAGER"})
+    assert (early["expected"], early["right"], early["instead"]) == ("APPROVE", early["tried"], {})
+    assert late["right"] + sum(late["instead"].values()) == late["tried"]
+
+
 def test_a_value_with_another_wrong_reply_is_plotted_as_failing_differently(desk, capfd):
     plots = re.findall(r'aria-label="days: (.*?)"', report(capfd, desk.path, "html"))
     first, *_, last = next(plot for plot in plots if re.match(r"[\d to]+fails \d", plot)).split(

@@ -105,7 +105,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from _bugs(report)
     yield from _rules(report)
     if report.answers:
-        yield from ("", "## Expected and actual answers")
+        yield from ("", "## Expected and actual answers", "", "These counts are not rates.")
         yield from _rows([_answers(row) for row in report.answers])
     warnings = [*result.warnings]
     for rule in report.rules:

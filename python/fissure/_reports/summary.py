@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ from fissure._reports.wording import (
 )
 from fissure._types.errors import some
 from fissure._types.findings import Bug, Result
+from fissure._types.rules import SEVERITIES
 
 # What a cap covered is a plain fact, though it is stored as a warning.
 _ON_CAPS = "The cap on"
@@ -127,14 +129,22 @@ def _in_brief(console: Console, mark: str, bug: Bug, facts: Sequence[str], style
 
 
 def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
-    """A line for each severe entry, and one for all the others. The gravest has its example."""
-    entries = with_no_pattern(result.bugs)
-    apart = [*filter(is_severe, entries)] or ([] if with_a_cause(result.bugs) else entries[:1])
+    """A line for each severe entry, and one for all the others.
+
+    The gravest has its example, unless a bug with a cause is as grave.
+    """
+    entries, causes = with_no_pattern(result.bugs), with_a_cause(result.bugs)
+    apart = [*filter(is_severe, entries)] or ([] if causes else entries[:1])
     yield from [Text()] * bool(apart)
     for bug in apart:
-        facts = [f"{bug.example.severity} severity", f"seen {times(bug)}"]
-        yield _in_brief(console, "-", bug, facts, "bold red" if is_severe(bug) else "bold")
-        if bug is apart[0]:
+        share, severity = percent(bug.cause.chance or 0), bug.example.severity
+        title = (
+            f"No pattern: `{bug.rule}` gets {wrong_reply(bug)} {times(bug)}, in {share} of cases"
+        )
+        style = "bold red" if is_severe(bug) else "bold"
+        yield _in_brief(console, "-", replace(bug, title=title), [f"{severity} severity"], style)
+        graver = SEVERITIES[SEVERITIES.index(severity) :]
+        if bug is apart[0] and not any(each.example.severity in graver for each in causes):
             yield example(console, bug.example)
     by_rule: dict[str, list[Bug]] = {}
     for bug in (bug for bug in entries if bug not in apart):

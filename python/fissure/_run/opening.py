@@ -40,7 +40,7 @@ from fissure._run.store import Store
 from fissure._types.endpoints import Limits, Price
 from fissure._types.errors import InputError, some
 from fissure._types.job import Job
-from fissure._types.records import dump
+from fissure._types.records import as_text, dump
 from fissure._types.rules import Rule
 from fissure._types.secrets import Secrets
 from fissure._types.traits import (
@@ -75,9 +75,17 @@ def _rule_records(
             judge=dict(rule.traits.record) if rule.judge else {},
             digest=digests.get(rule.id),
             when=dict(rule.when) if rule.when else None,
+            expects=secrets.mask(_expected_by(rule)) or None,
+            expects_field=None if rule.traits.forbids else rule.traits.seed_field,
         )
         for rule in rules
     ]
+
+
+def _expected_by(rule: Rule) -> str:
+    answer = None if rule.traits.forbids else rule.traits.fixed_answer
+    answers = answer if isinstance(answer, list | tuple) else [answer]
+    return ", ".join(as_text(each) for each in answers if each is not None)
 
 
 def about(

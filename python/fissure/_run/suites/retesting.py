@@ -33,7 +33,7 @@ from fissure._types.errors import BudgetSpent
 from fissure._types.findings import Bug, Evaluation, Finding, in_turns
 from fissure._types.job import Job, Lab, Study
 
-STATES = {"fixed": "fixed", "persisting": "still there", "not_retested": "not retested"}
+_STATES = {"fixed": "fixed", "persisting": "still there", "not_retested": "left open"}
 # Of the calls that are left when the study starts. The rest go to the search.
 _SHARE = 0.5
 # A bug's cases are sent in rounds of this many, up to the most.
@@ -243,7 +243,10 @@ class _Retest:
                 is_apart = id_ in old.asides and old.asides[id_].persists
                 its = ("persisting", "The same case fails again.") if is_apart else (state, detail)
                 rows.append({"id": id_, "state": its[0], "detail": its[1]})
-        told = ", ".join(f"{total[state]:,} {words}" for state, words in STATES.items())
+        told = ", ".join(f"{total[state]:,} {words}" for state, words in _STATES.items())
         if self.of_studies:
             told += f", and {self.of_studies:,} left to the studies that found them"
-        return {"summary": f"Earlier bugs: {told}. `fissure diff` lists them.", "findings": rows}
+        return {
+            "summary": f"Earlier bugs: {told}. `fissure diff` also weighs the search.",
+            "findings": rows,
+        }
