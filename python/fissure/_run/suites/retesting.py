@@ -127,9 +127,9 @@ class _Old:
     def verdict(self) -> tuple[str, str]:
         if self.is_fixed:
             stray = f", and {len(self.failures):,} failed by chance" * bool(self.failures)
-            return "fixed", f"{self.passed:,} cases with its cause passed{stray}."
+            return "fixed", f"It passed {self.passed:,} tries{stray}."
         if self.failures:
-            counts = f"{len(self.failures):,} of {self.tried:,} cases with its cause"
+            counts = f"{len(self.failures):,} of {self.tried:,} tries"
             said = (
                 f"It still fails in {counts}:" if self.tried > 1 else "The same case fails again:"
             )
