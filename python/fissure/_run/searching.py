@@ -65,7 +65,7 @@ class Searching:
         engine.clock = lambda _: evaluator.record.meter.calls["target"]
         engine.repeating.restores = bool(self.job.app.restore)
         self.inquiry = engine.inquiry
-        self.inquiry.allowance = self.job.search.verify * self.job.budget.calls
+        engine.agenda.allowance = self.job.search.verify * self.job.budget.calls
         journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
         try:
             replay_journal(engine, journal, list(unfinished(store)), self._recall)

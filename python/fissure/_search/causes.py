@@ -10,7 +10,6 @@ those are a new cause, and their test starts from nothing.
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -53,7 +52,7 @@ class Node:
     `learned` has its odds, failures, samples and rules, for each class that it explains. `doubts`
     says where the ends of each range may lie. `shown` are the wrong replies that its fresh cases
     have given, or those of the causes that it replaced. `fresh` counts each seed's failures and
-    cases, and `drawn` each rule's cases. The test leaves out failures that are another cause's:
+    cases, and `drawn` each rule's. The test leaves out failures that are another cause's:
     `test` has the failures of its own classes, all failures, and the cases. `spent` says that it
     has no fresh cases to draw, so that repeats decide.
     """
@@ -63,7 +62,7 @@ class Node:
     doubts: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     shown: list[str] = field(default_factory=list)
     fresh: dict[str, Counts] = field(default_factory=dict)
-    drawn: dict[str, int] = field(default_factory=dict)
+    drawn: dict[str, Counts] = field(default_factory=dict)
     test: tuple[int, int, int] = (0, 0, 0)
     e_value: float = 0.0
     confirmed: bool = False
@@ -91,13 +90,25 @@ class Node:
 
     @property
     def rate(self) -> Counts:
-        return sum(n for n, _ in self.fresh.values()), sum(n for _, n in self.fresh.values())
+        """A rule that it was tried under, and never broke, is no part of the bug."""
+        idle = sum(
+            n for rule, (_, n) in self.drawn.items() if rule not in self.rules and self.learned
+        )
+        failed, tried = (sum(each[at] for each in self.fresh.values()) for at in (0, 1))
+        others = sum(
+            n for rule, (n, _) in self.drawn.items() if rule not in self.rules and self.learned
+        )
+        return failed - others, tried - idle
+
+    @property
+    def is_sure(self) -> bool:
+        return self.counts[0] == self.counts[1]
 
     @property
     def is_listed(self) -> bool:
         if not self.learned:
             return False
-        is_all_there_is = self.spent and len(self.terms) < 3 and self.counts[0] == self.counts[1]
+        is_all_there_is = self.spent and len(self.terms) < 3 and self.is_sure
         return self.confirmed or self.odds > _LISTED or is_all_there_is
 
 
@@ -147,10 +158,16 @@ class Causes:
             if profile.has(node.terms, self.ledger.whens):
                 yield node
 
-    def home_of(self, finding: Finding) -> Node | None:
+    def leads_of(self, finding: Finding) -> Iterator[Node]:
         wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
-        holding = self.holding(finding.rule, wrong, profile) if finding.edits else ()
-        return next((node for node in holding if node.is_listed), None)
+        return self.holding(finding.rule, wrong, profile) if finding.edits else iter(())
+
+    def copied(self, finding: Finding) -> Node | None:
+        wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
+        return self.explains(finding.rule, wrong, profile)
+
+    def home_of(self, finding: Finding) -> Node | None:
+        return next((node for node in self.leads_of(finding) if node.is_listed), None)
 
     def explains(self, rule: str, wrong: str, profile: Profile) -> Node | None:
         """The cause that a failure is a copy of: one whose fresh cases have gone wrong alike."""
@@ -189,12 +206,15 @@ class Causes:
         self.sure = min(max(share, 0.1), 0.9)
 
     def _has_a_lead(self, finding: Finding) -> bool:
-        wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
-        is_stale = self.ledger.class_of(finding.rule, wrong) in self.stale
-        holding = self.holding(finding.rule, wrong, profile)
-        return is_stale or any(
-            node.is_listed or node.counts[0] == node.counts[1] for node in holding
-        )
+        """One that needs several changes of wording at once is more likely a matter of chance."""
+        if sum(edit.action not in ("turn", "value") for edit in finding.edits) > 2:
+            return bool(self.copied(finding))
+        leads = self.leads_of(finding)
+        return self.class_of(finding) in self.stale or any(n.is_listed or n.is_sure for n in leads)
+
+    @property
+    def is_crisp(self) -> bool:
+        return self.sure >= 0.5
 
     def learn(self, class_: str, believed: bool = False) -> None:
         """With `believed`, what isolating left is a cause, and there is no test to come."""
@@ -248,7 +268,7 @@ class Causes:
             facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
             if edits and not finding.shrunk:
                 edits, facts = [sum(edits, [])], ()
-            if len(edits) < (1 if self.sure >= 0.5 else 2) and not believed:
+            if len(edits) < (1 if self.is_crisp else 2) and not believed:
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
             most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
@@ -269,17 +289,20 @@ class Causes:
         return ledger.count((), rules, classes=classes, others=others, seeds=seeds)
 
     def note_fresh(
-        self, node: Node, seed: str, outcomes: Mapping[str, str], profile: Profile
+        self, node: Node, aimed: str, seed: str, outcomes: Mapping[str, str], profile: Profile
     ) -> None:
         """The result of a case that was drawn for it."""
-        if not (played := {rule: outcomes[rule] for rule in node.rules if rule in outcomes}):
+        if not (
+            played := {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
+        ):
             return
         wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
         own = [w for r, w in wrongs.items() if self.ledger.class_of(r, w) in node.learned]
         self.tests += not node.fresh
         failed, tried = node.fresh.get(seed, (0, 0))
         node.fresh[seed], node.spent = (failed + bool(wrongs), tried + 1), False
-        node.drawn = dict(Counter(node.drawn) + Counter(played.keys()))
+        failed, tried = node.drawn.get(aimed, (0, 0))
+        node.drawn[aimed] = failed + bool(wrongs), tried + 1
         is_anothers = not own and any(self.explains(r, w, profile) for r, w in wrongs.items())
         if not is_anothers:
             node.test = node.test[0] + bool(own), node.test[1] + bool(wrongs), node.test[2] + 1

@@ -18,7 +18,7 @@ from fissure._search.space import Space
 from fissure._search.terms import Term, Terms, blamable
 from fissure._types.causes import OF_A_WORD, aspects_of
 from fissure._types.conditions import meets
-from fissure._types.edits import SITUATION, Edit, Edits, base_of, clash
+from fissure._types.edits import SITUATION, Edit, Edits, base_of, clash, without
 from fissure._types.findings import Finding
 from fissure._types.values import Domain
 
@@ -69,6 +69,19 @@ class Drawing:
         pair = space.pair(example.seed_id, example.rule)
         for _ in range(0 if self._core.is_retired(pair) else _TRIES_ON_THE_EXAMPLE):
             yield pair, self._added(pair, example.edits, rng.randint(1, 2))
+
+    def echoes(self, failure: Finding, keep: float) -> Iterator[tuple[int, Edits]]:
+        """Attempts at a case with most of its facts and edits, and others for the rest."""
+        space, rng, fields = self._space, self._space.rng, failure.case.seed.fields
+        pair = space.pair(failure.seed_id, failure.rule)
+        for attempt in range(0 if self._core.is_retired(pair) else _TRIES_ON_THE_EXAMPLE):
+            dropped = [e for e in failure.edits if e.action == "value" or rng.random() > keep]
+            rest = without(failure.edits, dropped)
+            names = (name for name in space.domains(pair) if rng.random() < keep)
+            terms = tuple(Term("fact", name, (fields.get(name),)) for name in names)
+            redraws = not any(edit.action == "rewrite" for edit in rest)
+            if (facts := self._facts(pair, terms, space.room(rest), redraws)) is not None:
+                yield pair, self._added(pair, (*facts, *rest), 1 + attempt // 2)
 
     def beside(self, example: Finding, term: Term) -> Iterator[tuple[int, Edits]]:
         """The example, with only one fact changed."""

@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from zlib import crc32
 
 from fissure._core import Core
+from fissure._search.agenda import Agenda
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.costly import Shelf
 from fissure._search.counting import Counts
@@ -59,9 +60,8 @@ class Engine:
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}
-        self.inquiry = Inquiry(
-            core, space, self.strategy.menus, self._open_experiment, self._ticket_of
-        )
+        self.inquiry = Inquiry(core, space, self.strategy.menus, self._open_experiment)
+        self.agenda = Agenda(core, space, self.inquiry, self._open_experiment, self._ticket_of)
         self.ledger, self.findings = self.inquiry.ledger, self.inquiry.findings
         self.repeating = self.inquiry.repeating
         # The counts, for `save_run`. A run has its file instead, and its own count of the calls.
@@ -82,17 +82,17 @@ class Engine:
             pair = core.seeds_opened * len(space.rules)
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
-        if (number := self.inquiry.next(is_dry=False)) is not None:
+        if (number := self.agenda.next(is_dry=False)) is not None:
             return self.tickets[number].candidate
         # What is in flight may fail, and the last calls are kept for finding out why.
         left = self.inquiry.left
         if left < math.inf and left <= bool(self.tickets) * (
-            self.inquiry.owed() + 2 * len(self.tickets)
+            self.agenda.owed() + 2 * len(self.tickets)
         ):
             return None
         if (candidate := self._search()) or self.tickets:
             return candidate
-        number = self.inquiry.next(is_dry=True)
+        number = self.agenda.next(is_dry=True)
         return None if number is None else self.tickets[number].candidate
 
     def _open_experiment(self, plan: Plan) -> int | None:
@@ -125,7 +125,7 @@ class Engine:
 
     def _short_enough(self, plan: Plan | None) -> Plan | None:
         """The core sees no text, so a length that is known to fail is kept away from here."""
-        too_long, space = self.inquiry.agenda.too_long, self.space
+        too_long, space = self.inquiry.too_long, self.space
         if not (plan and too_long and isinstance(self.strategy, Mcts)):
             return plan
         seed, edits = space.split(plan.pair)[0], plan.edits

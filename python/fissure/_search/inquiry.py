@@ -1,29 +1,16 @@
-"""What follows a failure: keeping it, learning from it, and choosing the next experiment.
-
-Experiments go before the search, in this order, each within its share of the calls:
-
-1. repeats that have been begun;
-2. isolating a failure that no cause explains;
-3. fresh cases for a lead, or for a cause that has not yet passed one;
-4. probes of a cause that always fails;
-5. fresh cases and probes for causes that fail part of the time;
-6. with calls to spare, repeats of the examples, and narrower intervals.
-
-The shares leave the search at least a third of the calls from the start, and it goes round the
-rules. So every rule has been tried before any is narrowed at length.
-"""
+"""What a search knows of its failures: taking each result, keeping findings, and learning."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 
 from fissure._core import Core
-from fissure._search.bugs.grouping import bugs_in, patternless
-from fissure._search.bugs.symptoms import MANY, wrong_reply_of
+from fissure._search.bugs.grouping import bugs_in
+from fissure._search.bugs.symptoms import wrong_reply_of
 from fissure._search.causes import Causes, Node, plainness
 from fissure._search.drawing import Drawing
 from fissure._search.findings import Findings
@@ -35,20 +22,14 @@ from fissure._search.moves import marked
 from fissure._search.repeating import Repeating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._search.terms import Profile, cause_of
+from fissure._search.terms import Profile, Term, cause_of
 from fissure._types.cases import Case
 from fissure._types.conditions import Condition
-from fissure._types.edits import render
+from fissure._types.edits import without
 from fissure._types.findings import Bug, Evaluation, Finding
 
-# The most of the calls that isolating may take, and all the experiments together. They were chosen
-# on the tuning apps. A short run is allowed a few more, to finish its first bug.
-SHARES = {"isolate": 0.4, "sure": 0.67, "soft": 0.6, "patience": 2, "spare": 25, "low": 0.2}
-_FIRST_CALLS = 12
 # About the most characters that a stack of edits adds.
 _MOST_ADDED = 200
-# A classifier's failure whose wrong label has an example already is isolated within this share.
-_KNOWN_LABEL_SHARE = 0.1
 # The findings of one seed and rule, after which a new one pushes out an old one that is alike.
 _MOST_A_PAIR = 48
 # Learning waits for one call in this many so far, and for no more than `_LONGEST_WAIT`. All is
@@ -57,45 +38,32 @@ _WAIT, _LONGEST_WAIT, _GROWTH = 200, 1000, 1.15
 
 
 @dataclass(slots=True)
-class Agenda:
-    """What is to be done, and what has been spent. A snapshot's cache holds it.
+class Learning:
+    """The calls that had been made when each class was last learned, and when all were."""
 
-    Nothing needs looking at before so many calls as `idle_until`, unless a failure comes.
-    """
-
-    to_isolate: list[str] = field(default_factory=list)
-    spent: dict[str, int] = field(default_factory=dict)
-    learned_at: dict[str, int] = field(default_factory=dict)
-    all_learned_at: int = 0
-    idle_until: int = 0
-    too_long: tuple[int, float] | None = None
+    of_class: dict[str, int] = field(default_factory=dict)
+    of_all: int = 0
 
 
 class Inquiry:
-    """`open_` hands out a plan, and gives its ticket, or None if its case is not new.
-
-    A run says how many cases are `left` to it, and how many may go on confirming: `allowance`.
-    """
+    """`unexplained` are findings that wait to be followed up. `too_long` is a length that fails,
+    with its chance. A run says how many cases are `left` to it."""
 
     def __init__(
-        self,
-        core: Core,
-        space: Space,
-        menus: Menus,
-        open_: Callable[[Plan], int | None],
-        ticket_of: Callable[[Case], int | None],
+        self, core: Core, space: Space, menus: Menus, open_: Callable[[Plan], int | None]
     ) -> None:
-        self._core, self._space, self._open, self._ticket_of = core, space, open_, ticket_of
+        self._core, self._space = core, space
         longest = max(len(seed.text) for seed in space.seeds) + _MOST_ADDED
         self.ledger = Ledger(space.rules, space.facts, space.rules, longest)
-        self.findings, self.agenda = Findings(), Agenda()
+        self.findings, self.learning = Findings(), Learning()
+        self.unexplained: dict[str, None] = {}
+        self.too_long: tuple[int, float] | None = None
         self.causes = Causes(self.ledger, self.findings)
         self.drawing = Drawing(core, space, menus)
         self.isolating = Isolating(core, space, self.findings, self._isolated)
         self.measuring = Measuring(space, self.causes, self.drawing, open_)
         self.repeating = Repeating(core, space, self.findings, self._void)
-        self.left = self.allowance = math.inf
-        self.shares = dict(SHARES)
+        self.left, self.has_news = math.inf, True
         # Samples since the journal was last taken, if it is to hold them.
         self.unwritten: list[Sample] | None = None
         space.ranges = self._ranges
@@ -126,7 +94,7 @@ class Inquiry:
         failures = self.take(told, case)
         taken, node = set[str](), None
         if told.purpose in ("isolate", "spread", "confirm") or self.isolating.under_way:
-            self.agenda.idle_until = 0
+            self.has_news = True
             node = self._measured(ticket, told, case, self.ledger.samples[-1].outcomes)
             decided = (rule for rule in told.verdicts if told.status(rule) != "unscored")
             taken = self.isolating.told(ticket, dict.fromkeys(decided) | failures)
@@ -187,13 +155,13 @@ class Inquiry:
         self, ticket: int, told: Evaluation, case: Case, outcomes: Mapping[str, str]
     ) -> Node | None:
         """The cause that it was a fresh case of, if any."""
-        terms, is_probe = self.measuring.work.out.pop(ticket, ((), False))
+        terms, is_probe, aimed = self.measuring.work.out.pop(ticket, ((), False, ""))
         if not (node := self.causes.nodes.get(terms)):
             return None
         self.causes.stale.update(dict.fromkeys(node.learned))
         if not is_probe:
             profile = Profile.of(told.seed, told.edits, case)
-            self.causes.note_fresh(node, told.seed.id, outcomes, profile)
+            self.causes.note_fresh(node, aimed, told.seed.id, outcomes, profile)
             self._decide(node)
         return None if is_probe else node
 
@@ -211,7 +179,7 @@ class Inquiry:
         findings, seed_id, rule = self.findings, finding.seed_id, finding.rule
         if finding.id in findings.kept or self._is_void(seed_id, rule):
             return False
-        self.agenda.idle_until = 0
+        self.has_news = True
         if not finding.edits:
             findings.put(finding.id, replace(finding, shrunk=True))
             return True
@@ -231,10 +199,11 @@ class Inquiry:
                 findings.put(twin.id, None)
         else:
             self.causes.stale[self.ledger.class_of(rule, wrong)] = None
-            self.agenda.to_isolate.append(finding.id)
+            self.unexplained[finding.id] = None
         if len(others) >= _MOST_A_PAIR and alike[1:]:
             findings.put(max(alike, key=plainness).id, None)
         is_small = len(finding.edits) == 1 and finding.edits[0].action != "audio"
+        is_small = is_small or bool(node and self._needs_all(node, finding))
         findings.put(finding.id, finding := replace(finding, shrunk=is_small))
         if node:
             return False
@@ -244,6 +213,15 @@ class Inquiry:
             self.repeating.begin(finding, "sift")
         is_usual = kind != ANY_TEXT and len(self.ledger.wrong[rule].get(wrong, ())) > 1
         return not (is_usual and len(self.ledger.wrong[rule]) > 1)
+
+    def _needs_all(self, node: Node, finding: Finding) -> bool:
+        """Whether it has no edit beyond those that give it the cause and put its rule in play."""
+        terms = (*node.terms, Term("rule", finding.rule))
+        parts = (without(finding.edits, [edit]) for edit in finding.edits)
+        is_plain = all(edit.action not in ("audio", "turn") for edit in finding.edits)
+        return is_plain and not any(
+            Profile.of(finding.seed, part).has(terms, self.ledger.whens) for part in parts
+        )
 
     def revise(self, id_: str, finding: Finding | None) -> None:
         old = self.findings.kept.get(id_)
@@ -255,7 +233,7 @@ class Inquiry:
             self.keep(finding)
 
     def _note_change(self, finding: Finding | None) -> None:
-        self.agenda.idle_until = 0
+        self.has_news = True
         if finding and finding.edits:
             self.causes.stale[self.causes.class_of(finding)] = None
 
@@ -275,16 +253,16 @@ class Inquiry:
         self.ledger.rebuild()
 
     def learn(self, everything: bool = False) -> None:
-        causes, agenda, calls = self.causes, self.agenda, self._core.issued
-        if everything or calls > _GROWTH * agenda.all_learned_at:
+        causes, learned, calls = self.causes, self.learning, self._core.issued
+        if everything or calls > _GROWTH * learned.of_all:
             causes.stale.update(dict.fromkeys(self.ledger.classes()))
-            agenda.all_learned_at = calls
+            learned.of_all = calls
         wait, probed = min(calls // _WAIT, _LONGEST_WAIT), self.measuring.probed_classes()
-        due = [c for c in causes.stale if calls - agenda.learned_at.get(c, -wait) >= wait]
+        due = [c for c in causes.stale if calls - learned.of_class.get(c, -wait) >= wait]
         due = list(causes.stale) if everything else [c for c in due if c not in probed]
         for class_ in due:
             causes.learn(class_)
-            agenda.learned_at[class_] = calls
+            learned.of_class[class_] = calls
             for node in causes.of_class(class_):
                 self._tidy(node, class_)
             self.measuring.plan_probes(class_)
@@ -309,7 +287,7 @@ class Inquiry:
             is_idle = not (
                 finding.shrunk or finding.reproduced.tried or id_ in self.isolating.under_way
             )
-            is_its = self.causes.explains(finding.rule, findings.wrong[id_], findings.profiles[id_])
+            is_its = self.causes.copied(finding)
             if pair in pairs and is_idle and is_its and not finding.vouched:
                 findings.put(id_, None)
             pairs.add(pair)
@@ -341,7 +319,7 @@ class Inquiry:
     def go_on(self, has_causes: bool) -> None:
         """From stored facts alone. An older release stored its findings, and not their causes."""
         findings, causes = self.findings, self.causes
-        self.agenda.to_isolate = list(filter(findings.is_open, findings.kept))
+        self.unexplained = dict.fromkeys(filter(findings.is_open, findings.kept))
         standing = self.repeating.standing
         for finding in () if has_causes else findings.listed():
             standing.agreed += finding.reproduced.failed
@@ -355,7 +333,7 @@ class Inquiry:
 
     def steer(self) -> None:
         """Rollouts keep away from a cause as far as it is likely to fail."""
-        avoided, self.agenda.too_long = [], None
+        avoided, self.too_long = [], None
         for node in self.causes.live():
             belief = 1.0 if node.confirmed else 1 / (1 + math.exp(-node.odds))
             chance = belief * (node.counts[0] + 0.5) / (node.counts[1] + 0.5)
@@ -364,7 +342,7 @@ class Inquiry:
                 aspects = (term.values for term in node.terms if term.sort == "edit")
                 avoided += [(marked(guess), chance) for guess in product(*aspects)]
             elif sorts == {"length"} and chance > 0.5:
-                self.agenda.too_long = node.terms[0].values[0] or 0, chance
+                self.too_long = node.terms[0].values[0] or 0, chance
         self._core.avoid(avoided)
 
     def _ranges(self, rule: str) -> list[Condition]:
@@ -376,166 +354,3 @@ class Inquiry:
             if rule in node.rules
             and all(term.sort not in ("edit", "length") for term in node.terms)
         ]
-
-    def owed(self) -> int:
-        """About the cases that it would take to finish what has been begun."""
-        if not self.findings.kept:
-            return 0
-        isolations = len(self.isolating.under_way) + bool(self.agenda.to_isolate)
-        return self.measuring.owed() + self.repeating.owed() + 5 * isolations
-
-    def next(self, is_dry: bool) -> int | None:
-        """The ticket of the next experiment. With `is_dry`, the search has nothing to ask."""
-        agenda, calls = self.agenda, self._core.issued
-        is_closing = self.left < math.inf and self.left <= self.owed() + 3
-        if not self.findings.kept or (calls < agenda.idle_until and not (is_dry or is_closing)):
-            return None
-        self.learn()
-        for sort, ticket in self._experiments(is_dry, is_closing):
-            if ticket is not None:
-                agenda.spent[sort] = agenda.spent.get(sort, 0) + 1
-                return ticket
-        agenda.idle_until = calls + 2 + min(calls // _WAIT, _LONGEST_WAIT)
-        return None
-
-    def _experiments(self, is_dry: bool, is_closing: bool) -> Iterator[tuple[str, int | None]]:
-        spent, calls, measuring = Counter(self.agenda.spent), self._core.issued, self.measuring
-        shares = self.shares
-
-        def has_room(share: float, used: int = spent.total()) -> bool:
-            return is_dry or used < share * calls + _FIRST_CALLS
-
-        may_confirm = spent["test"] + spent["repeat"] < self.allowance
-        if may_confirm:
-            yield "repeat", self._repeat(self._pressing_examples)
-        if is_closing and may_confirm:
-            yield "test", measuring.test_the_promising(self._ready(listed=True), True)
-        share = shares["isolate"] if self.causes.sure >= 0.5 else shares["low"]
-        yield "isolate", self._isolate(has_room(share, spent["isolate"]), spent["isolate"], is_dry)
-        self.learn()
-        nodes = self._ready(listed=False)
-        if may_confirm:
-            yield "test", measuring.test_the_promising(nodes, is_closing)
-        if has_room(shares["sure"]) and not is_closing:
-            yield "probe", measuring.probe(nodes, sure=True)
-        if has_room(shares["soft"]) or is_closing:
-            probes_first = not is_closing and self._space.rng.random() < 0.5
-            for is_probe in (probes_first, not probes_first):
-                if is_probe and not is_closing:
-                    yield "probe", measuring.probe(nodes, sure=False)
-                elif may_confirm:
-                    yield "test", measuring.test_the_likeliest(nodes)
-        # While new causes keep coming, finding more is worth more.
-        spare = 1 - shares["spare"] * len(self.causes.listed()) / calls
-        if may_confirm and (is_dry or is_closing or spent.total() < spare * calls):
-            yield "repeat", self._repeat(self._examples)
-            yield "test", measuring.measure(nodes)
-
-    def _ready(self, listed: bool) -> list[Node]:
-        """A guess at a failure that is still to be isolated would be tested in vain."""
-        nodes = self.causes.listed() if listed else self.causes.live()
-        ready = (n for n in nodes if n.shown or self.measuring.has_example(n))
-        return sorted(ready, key=lambda node: -node.odds)
-
-    def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
-        repeating = self.repeating
-        if not repeating.repeats:
-            return None
-        if not (wanted := repeating.next()):
-            if finding := next(filter(repeating.is_due, due()), None):
-                repeating.begin(finding)
-            wanted = repeating.next()
-        if wanted and (ticket := self._open(wanted[1])) is not None:
-            wanted[0].out.append(ticket)
-            return ticket
-        return None
-
-    def _pressing_examples(self) -> Iterator[Finding]:
-        """Those whose repeats decide something: a bug's status, or whether the app is steady."""
-        findings, standing = self.findings, self.repeating.standing
-        for ids in (ids for _, ids in findings.with_wrong_reply()):
-            seeds = (findings.kept[id_] for id_ in ids if not findings.kept[id_].edits)
-            if best := min((f for f in seeds if not f.is_fluke), key=plainness, default=None):
-                yield best
-        is_unknown = not standing.noisy and not standing.agreed
-        for node in self.causes.listed():
-            _, failed, tried = node.test
-            is_stuck = tried > failed + 2 and not node.confirmed and self.causes.sure >= 0.5
-            if node.spent or is_stuck or (is_unknown and node.confirmed):
-                yield from self.measuring.examples([node])
-        for held in patternless(self.causes).values():
-            if not any(each.upheld or each.reproduced.failed for each in held):
-                yield from (each for each in held if not self._is_in_hand(each))
-
-    def _examples(self) -> Iterator[Finding]:
-        yield from self.measuring.examples(self.causes.listed())
-        firsts = (held[0] for held in patternless(self.causes).values())
-        yield from (each for each in firsts if not self._is_in_hand(each))
-
-    def _is_in_hand(self, finding: Finding) -> bool:
-        """Whether it is still to be isolated, or is a lead's."""
-        findings, causes = self.findings, self.causes
-        leads = causes.holding(
-            finding.rule, findings.wrong[finding.id], findings.profiles[finding.id]
-        )
-        is_waiting = finding.id in self.isolating.under_way or finding.id in self.agenda.to_isolate
-        return is_waiting or any(not node.fresh and not node.spent for node in leads)
-
-    def _isolate(self, has_room: bool, spent: int, is_dry: bool) -> int | None:
-        isolating = self.isolating
-        while True:
-            if not (wanted := isolating.next()):
-                if not (has_room and self._start_one(spent, is_dry)):
-                    return None
-                continue
-            id_, plan = wanted
-            if (ticket := self._open(plan)) is not None:
-                isolating.under_way[id_].ticket = ticket
-                return ticket
-            # The case has been seen. It passed, unless it is known to fail.
-            seed, rule = self._space.split(plan.pair)
-            case = render(seed, plan.edits)
-            isolating.under_way[id_].ticket = self._ticket_of(case)
-            if isolating.under_way[id_].ticket is None:
-                told = self.ledger.failure_of(case, rule.id)
-                told = told and replace(told, edits=plan.edits)
-                rules = self._space.rules
-                isolating.answer(id_, Finding.of(told, rule, rules=rules) if told else None)
-
-    def _start_one(self, spent: int, is_dry: bool) -> bool:
-        findings, causes, agenda = self.findings, self.causes, self.agenda
-        has_many = len(self.ledger.classes()) >= MANY if agenda.to_isolate else False
-        is_thrifty = has_many and not is_dry and spent >= _KNOWN_LABEL_SHARE * self._core.issued
-        for id_ in reversed(agenda.to_isolate[-_MOST_A_PAIR:]):
-            finding = findings.kept.get(id_)
-            is_copy = finding and causes.explains(
-                finding.rule, findings.wrong[id_], findings.profiles[id_]
-            )
-            is_known = (
-                finding
-                and is_thrifty
-                and any(f.shrunk for f in causes.findings_of(causes.class_of(finding)))
-            )
-            if not (finding and findings.is_open(id_)) or is_copy or is_known:
-                agenda.to_isolate.remove(id_)
-            elif not (self.repeating.holds(finding) or self._must_wait(finding)):
-                agenda.to_isolate.remove(id_)
-                patience = 255 if causes.sure >= 0.5 else int(self.shares["patience"])
-                self.isolating.start(finding, patience)
-                return True
-        del agenda.to_isolate[:-_MOST_A_PAIR]
-        return False
-
-    def _must_wait(self, finding: Finding) -> bool:
-        """Failures that may share a cause go one at a time, however many calls are in flight."""
-        findings, causes, profile = self.findings, self.causes, self.findings.profiles[finding.id]
-        for node in causes.holding(finding.rule, findings.wrong[finding.id], profile):
-            is_isolated = any(each.shrunk for each in self.measuring.examples([node]))
-            if is_isolated and not node.fresh:
-                return True
-        own = {aspect for aspect in profile.aspects if not aspect.startswith("operator:")}
-        return any(
-            causes.class_of(findings.kept[id_]) == causes.class_of(finding)
-            and (finding.case.changed_fields or not own.isdisjoint(findings.profiles[id_].aspects))
-            for id_ in self.isolating.under_way
-        )

@@ -33,7 +33,7 @@ from fissure._types.values import Domain
 
 PASSED, ANY_TEXT = "", "~"
 _ASPECTS = {"kind": 4.0, "operator": 4.5, "adds": 4.6, "word": 4.6, "text": 5.2, "how": 6.5}
-_OTHER_ASPECT, _RULE, _FACT, _RANGE, _LENGTH = 4.8, 1.0, 1.5, 1.5, 1.0
+_OTHER_ASPECT, _RULE, _FACT, _RANGE, _LENGTH = 4.8, 2.0, 1.5, 1.5, 1.0
 # The cost of a further choice of one fact, a further damaged word, and a further aspect of one
 # operator's.
 _CHOICE_BESIDE, _WORD_BESIDE, _ASPECT_BESIDE = 1.5, 3.5, 3.0

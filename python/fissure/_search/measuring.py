@@ -29,7 +29,7 @@ from fissure._types.values import Domain
 # An interval this wide tells "seldom" from "about half" from "nearly always".
 _WIDTH = 0.45
 # A soft range's end is probed until its doubt is this share of the range.
-_SHARP_ENOUGH = 0.35
+_SHARP_ENOUGH = 0.5
 # A sibling is left alone after so many passes that it would have failed four times in five.
 _SURPRISE = 1.6
 _MOST_SIBLINGS = 6
@@ -39,12 +39,12 @@ Opener = Callable[[Plan], int | None]
 
 @dataclass(slots=True)
 class Work:
-    """`out` has the terms of the cause behind each open ticket, and whether it is a probe.
+    """`out` has the terms of the cause behind each open ticket, whether it is a probe, and its rule.
     `probes` are those still wanted, each with the terms that it is to have. A cause is `dry`
     if no new case could be drawn for it, until it is next learned.
     """
 
-    out: dict[int, tuple[Terms, bool]] = field(default_factory=dict)
+    out: dict[int, tuple[Terms, bool, str]] = field(default_factory=dict)
     probes: dict[Terms, list[Terms]] = field(default_factory=dict)
     dry: dict[Terms, None] = field(default_factory=dict)
 
@@ -57,18 +57,22 @@ class Measuring:
         self.work = Work()
 
     def _out(self, node: Node) -> int:
-        return sum(terms == node.terms for terms, _ in self.work.out.values())
+        return sum(terms == node.terms for terms, *_ in self.work.out.values())
 
     def probed_classes(self) -> set[str]:
-        nodes = (self._causes.nodes.get(terms) for terms, probe in self.work.out.values() if probe)
+        nodes = (
+            self._causes.nodes.get(terms) for terms, probe, _ in self.work.out.values() if probe
+        )
         return {class_ for node in nodes if node for class_ in node.learned}
 
     def owed(self) -> int:
         """The cases that it would take to confirm what is listed."""
         listed = (n for n in self._causes.listed() if self._causes.is_undecided(n) and not n.spent)
-        return sum(max(FEWEST - node.test[2], 2 * (node.test[1] > 1)) for node in listed)
+        # Against a low background, a test takes about four failures.
+        rates = ((node.counts[1] / node.counts[0], node.test[1]) for node in listed)
+        return round(sum(max(3 + (each > 1) - failed, 1) * min(each, 4) for each, failed in rates))
 
-    def test_the_promising(self, nodes: Sequence[Node], is_closing: bool) -> int | None:
+    def test_the_unbroken(self, nodes: Sequence[Node], is_closing: bool) -> int | None:
         for node in nodes:
             _, failed, tried = node.test
             is_due = is_closing or not (self.work.probes.get(node.terms) or self._probing(node))
@@ -79,7 +83,7 @@ class Measuring:
         return None
 
     def _probing(self, node: Node) -> bool:
-        return (node.terms, True) in self.work.out.values()
+        return any(each[:2] == (node.terms, True) for each in self.work.out.values())
 
     def test_the_likeliest(self, nodes: Sequence[Node]) -> int | None:
         def hope(node: Node) -> float:
@@ -103,17 +107,34 @@ class Measuring:
         return next((t for node in nodes if (t := self._fresh(node)) is not None), None)
 
     def _fresh(self, node: Node) -> int | None:
-        rules = sorted(node.rules, key=lambda rule: node.drawn.get(rule, 0))
+        rules = sorted(self._rules_for(node), key=lambda rule: node.drawn.get(rule, (0, 0))[1])
         used = {seed: tried for seed, (_, tried) in node.fresh.items()}
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
         used[example.seed_id] = used.get(example.seed_id, 0) + 1
-        plain = self._causes.sure >= 0.5 and not node.confirmed
+        plain = self._causes.is_crisp and not node.confirmed
         attempts = self._drawing.cases(node.terms, rules, example, used, plain)
         if (ticket := self._send(node, node.terms, attempts, probe=False)) is None:
             node.spent = node.spent or not self._out(node)
             self.work.dry[node.terms] = self._causes.unwritten[node.terms] = None
         return ticket
+
+    def _rules_for(self, node: Node) -> list[str]:
+        """A wording is tried under each rule that shares the class, until it seems harmless there."""
+        ledger, rules = self._causes.ledger, node.rules
+        if any(term.sort != "edit" for term in node.terms):
+            return rules
+        others = (rule for class_ in node.learned for rule in ledger.rules_of(class_))
+        others = (
+            rule
+            for rule in dict.fromkeys(others)
+            if rule not in rules and not self._expects(rule, node)
+        )
+        return [*rules, *(r for r in others if ledger.count(node.terms, [r])[1] < _enough(node))]
+
+    def _expects(self, rule: str, node: Node) -> bool:
+        answer = self._space.rules[self._space.rule_numbers[rule]].traits.fixed_answer
+        return all(class_.endswith(f" {answer}") for class_ in node.learned)
 
     def _example(self, node: Node) -> Finding | None:
         return next(iter(self._causes.members(node)), None)
@@ -132,7 +153,7 @@ class Measuring:
         """Until a cause is confirmed, a case that another would break anyway is passed over."""
         whens, is_wary = self._causes.ledger.whens, not node.confirmed
         listed = (other for other in self._causes.listed() if other is not node and other.shown)
-        masks = [other for other in listed if other.counts[0] == other.counts[1]] * is_wary
+        masks = [other for other in listed if other.is_sure] * is_wary
         for at, (pair, edits) in enumerate(attempts):
             seed, rule = self._space.split(pair)
             try:
@@ -142,16 +163,17 @@ class Measuring:
             is_masked = at < 8 and any(
                 rule.id in other.rules and profile.has(other.terms, whens) for other in masks
             )
+            is_masked |= probe and len(terms) < len(node.terms) and profile.has(node.terms, whens)
             if profile.has(terms, whens) and not is_masked:
                 plan = Plan(pair, pair, edits, purpose="isolate" if probe else "spread")
                 if (ticket := self._open(plan)) is not None:
-                    self.work.out[ticket] = node.terms, probe
+                    self.work.out[ticket] = node.terms, probe, rule.id
                     return ticket
         return None
 
     def probe(self, nodes: Sequence[Node], sure: bool) -> int | None:
         """Of causes that have always failed, or else of the others. The least tried goes first."""
-        due = [n for n in nodes if self.work.probes.get(n.terms) and _is_sure(n) == sure]
+        due = [n for n in nodes if self.work.probes.get(n.terms) and n.is_sure == sure]
         for node in sorted(due, key=lambda node: node.counts[1]):
             wanted, example = self.work.probes[node.terms], self._example(node)
             while wanted and example:
@@ -167,7 +189,7 @@ class Measuring:
         self, node: Node, terms: Terms, rules: Sequence[str], example: Finding
     ) -> Iterator[tuple[int, Edits]]:
         changed = [term for term in terms if term not in node.terms and term.values and term.name]
-        if changed and _is_sure(node):
+        if changed and node.is_sure:
             yield from self._drawing.beside(example, changed[0])
         yield from self._drawing.cases(terms, rules, example, {})
 
@@ -185,7 +207,6 @@ class Measuring:
         ledger, space = self._causes.ledger, self._space
         domains = space.domains(space.pair(example.seed_id, example.rule))
         failed, tried = node.counts
-        enough = 1 if failed == tried else math.ceil(_SURPRISE * tried / failed)
         siblings: list[tuple[Terms, Sequence[str]]] = []
         for term in node.terms:
             rest = [each for each in node.terms if each != term]
@@ -196,19 +217,20 @@ class Measuring:
                         yield probe
             others = (term._replace(values=(v,)) for v in self._others(node, term, domains))
             siblings += ((in_order((*rest, other)), node.rules) for other in others)
-        if all(term.sort == "edit" for term in node.terms):
-            rules = (rule for rule in ledger.rules_of(class_) if rule not in node.rules)
-            siblings += ((in_order((*node.terms, Term("rule", r))), [r]) for r in rules)
-        counted = [
-            (ledger.count(terms, rules)[1], at) for at, (terms, rules) in enumerate(siblings)
-        ]
-        yield from (siblings[at][0] for n, at in sorted(counted)[:_MOST_SIBLINGS] if n < enough)
+        counted = [(ledger.count(terms, node.rules)[1], terms) for terms, _ in siblings]
+        for term in node.terms if failed < tried else ():
+            rest = [each for each in node.terms if each != term]
+            if term.sort != "rule" and any(each.sort != "rule" for each in rest):
+                beyond = ledger.count(tuple(rest), node.rules, others=[node.terms])[1]
+                counted.append((beyond // 2, tuple(rest)))
+        counted.sort(key=lambda each: each[0])
+        yield from (terms for count, terms in counted[:_MOST_SIBLINGS] if count < _enough(node))
 
     def _others(self, node: Node, term: Term, domains: dict[str, Domain]) -> list[object]:
         if term.sort == "fact" and term.name in domains and None not in term.values:
             own = set(map(value_key, term.values))
             return [each for each in domains[term.name].choices if value_key(each) not in own]
-        if term.sort == "edit" and term.values[0].startswith("kind:") and self._causes.sure < 0.5:
+        if term.sort == "edit" and term.values[0].startswith("kind:") and not self._causes.is_crisp:
             return [
                 a for a in self._causes.ledger.aspects_like(term.values[0]) if a not in term.values
             ]
@@ -224,7 +246,7 @@ class Measuring:
             first, last = max(below + step, domain.low), min(above - step, domain.high)
             if last - first < -step / 2:
                 continue
-            if _is_sure(node):
+            if node.is_sure:
                 # Many a fault has no end on one side, which one probe shows.
                 limits = [n for n in (domain.low, domain.high) if below < n < above]
                 yield limits[0] if limits else _between(below, above, domain, edges)
@@ -233,8 +255,8 @@ class Measuring:
                 yield domain.rounded(first + round(self._space.rng.triangular(0, steps)) * step)
 
 
-def _is_sure(node: Node) -> bool:
-    return node.counts[0] == node.counts[1]
+def _enough(node: Node) -> int:
+    return 1 if node.is_sure else math.ceil(_SURPRISE * node.counts[1] / node.counts[0])
 
 
 def _between(low: float, high: float, domain: Domain, edges: Sequence[float]) -> float:

@@ -497,8 +497,8 @@ def tune(search: Search, constants: Mapping[str, float]) -> None:
     """Overrides constants, for the benchmark's ablations."""
     inquiry = search._engine.inquiry
     for name, value in constants.items():
-        if name in inquiry.shares:
-            inquiry.shares[name] = value
+        if hasattr(shares := search._engine.agenda.shares, name):
+            setattr(shares, name, value)
         elif name == "depth":
             inquiry.causes.depth = int(value)
         elif name == "frontier" and isinstance(strategy := search._engine.strategy, Mcts):

@@ -33,11 +33,12 @@ from sys import intern
 from typing import Any
 
 from fissure._core import STAMP, Core, facts_of_version_1
+from fissure._search.agenda import Spent
 from fissure._search.causes import Node
 from fissure._search.counting import Counts
 from fissure._search.engine import Engine
 from fissure._search.field_types import tagged, untagged
-from fissure._search.inquiry import Agenda
+from fissure._search.inquiry import Learning
 from fissure._search.isolating import Isolation
 from fissure._search.ledger import Sample
 from fissure._search.mcts import Mcts
@@ -192,7 +193,13 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "strategy": engine.strategy.state(),
         "plans": [(held.plan.note, held.own) for _, held in tickets],
         "menus": engine.strategy.menus.state(),
-        "agenda": inquiry.agenda,
+        "agenda": (
+            engine.agenda.spent,
+            inquiry.learning,
+            [*inquiry.unexplained],
+            inquiry.too_long,
+            inquiry.has_news,
+        ),
         "ledger": (ledger.room, ledger.full),
         "stale": list(inquiry.causes.stale),
         "isolations": [
@@ -302,7 +309,9 @@ class Snapshot:
 
 def _take_work(engine: Engine, cache: Any) -> None:
     inquiry, (out, probes, dry) = engine.inquiry, cache["work"]
-    inquiry.agenda, inquiry.causes.stale = Agenda(**cache["agenda"]), dict.fromkeys(cache["stale"])
+    spent, learning, unexplained, inquiry.too_long, inquiry.has_news = cache["agenda"]
+    engine.agenda.spent, inquiry.learning = Spent(**spent), Learning(**learning)
+    inquiry.unexplained, inquiry.causes.stale = map(dict.fromkeys, (unexplained, cache["stale"]))
     engine.ledger.room, engine.ledger.full = cache["ledger"]
     for id_, suspicion, start, *progress in cache["isolations"]:
         isolation = Isolation(suspicion, _finding(engine.space, start), *progress)
@@ -310,7 +319,7 @@ def _take_work(engine: Engine, cache: Any) -> None:
     repeats = (each | {"edits": read_edits(each["edits"])} for each in cache["repeats"])
     engine.repeating.under_way = [Repeat(**each) for each in repeats]
     inquiry.measuring.work = Work(
-        {ticket: (read_terms(terms), is_probe) for ticket, (terms, is_probe) in out},
+        {ticket: (read_terms(terms), *more) for ticket, (terms, *more) in out},
         {read_terms(terms): list(map(read_terms, wanted)) for terms, wanted in probes},
         {read_terms(terms): None for terms, _ in dry},
     )

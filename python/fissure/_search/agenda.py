@@ -1,0 +1,289 @@
+"""Choosing the next experiment. Each has a share of the calls, and the search gets the rest.
+
+What is best depends on how the app fails. Where its causes fail always, a failure is isolated, its
+cause is tested at once, and a range's ends are bisected. Where they fail part of the time, a part
+that passes shows little. A failure then gets two *echoes*, which keep most of it and draw the rest
+anew. Leads are followed until their odds are high, and only then tested at length, since each
+change to a cause starts its test again.
+
+The shares leave the search a third of the calls or more from the start, and it goes round the
+rules. So every rule has been tried before any is narrowed at length.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from fissure._core import Core
+from fissure._search.bugs.grouping import patternless
+from fissure._search.bugs.symptoms import MANY
+from fissure._search.causes import Node, plainness
+from fissure._search.inquiry import Inquiry
+from fissure._search.space import Space
+from fissure._search.strategy import Plan
+from fissure._types.cases import Case
+from fissure._types.edits import render
+from fissure._types.findings import Finding
+
+
+@dataclass(slots=True)
+class Shares:
+    """The most of the calls so far for each sort of experiment, as chosen on the tuning apps."""
+
+    # Isolating; and that of a classifier's failure whose wrong label has an example already.
+    isolate: float = 0.4
+    known_label: float = 0.1
+    # All experiments together, for a probe of a cause that always fails to go ahead.
+    bisect: float = 0.67
+    # The same for an echo, a lead's fresh case, or a probe of any other cause.
+    follow: float = 0.4
+    # Tests of causes that fail part of the time. A run finishes them with its last calls.
+    test: float = 0.1
+    # Calls for each listed cause, beyond which there are some to spare.
+    lean: float = 40
+    echoes: float = 2
+    keep: float = 0.75
+    lead: float = 0.0
+    settled: float = 8.0
+
+
+# A short run is allowed this many experiments beyond the shares, to finish its first bug.
+_FIRST_CALLS = 12
+# Two edits together take five passes to isolate. More suggest a failure by chance.
+_PATIENCE = 7
+# Failures that may wait their turn. Older ones stay in the ledger, which is where they teach.
+_MOST_WAITING = 48
+# While nothing is due, the agenda is looked at again after one call in this many so far.
+_REST = 200
+
+
+@dataclass(slots=True)
+class Spent:
+    """The `calls` of each sort of experiment, and the `echoes` that each waiting failure has had.
+
+    Nothing needs looking at before `idle_until` calls, unless there is news.
+    """
+
+    calls: dict[str, int] = field(default_factory=dict)
+    echoes: dict[str, int] = field(default_factory=dict)
+    idle_until: int = 0
+
+
+class Agenda:
+    """`open_` hands out a plan, and gives its ticket, or None if its case is not new.
+
+    A run sets the `allowance`: the cases that may go on confirming.
+    """
+
+    def __init__(
+        self,
+        core: Core,
+        space: Space,
+        inquiry: Inquiry,
+        open_: Callable[[Plan], int | None],
+        ticket_of: Callable[[Case], int | None],
+    ) -> None:
+        self._core, self._space, self._open, self._ticket_of = core, space, open_, ticket_of
+        self._inquiry, self._findings, self._causes = inquiry, inquiry.findings, inquiry.causes
+        self._measuring, self._repeating = inquiry.measuring, inquiry.repeating
+        self.shares, self.spent, self.allowance = Shares(), Spent(), math.inf
+
+    def owed(self) -> int:
+        """About the cases that it would take to finish what has been begun."""
+        if not self._findings.kept:
+            return 0
+        isolations = len(self._inquiry.isolating.under_way) + bool(self._inquiry.unexplained)
+        return self._measuring.owed() + self._repeating.owed() + 5 * isolations
+
+    def next(self, is_dry: bool) -> int | None:
+        """The ticket of the next experiment. With `is_dry`, the search has nothing to ask."""
+        inquiry, spent, calls = self._inquiry, self.spent, self._core.issued
+        is_closing = inquiry.left < calls and inquiry.left <= self.owed() + 3
+        is_due = is_dry or is_closing or inquiry.has_news or calls >= spent.idle_until
+        if not (self._findings.kept and is_due):
+            return None
+        inquiry.learn()
+        for sort, ticket in self._experiments(is_dry, is_closing):
+            if ticket is not None:
+                spent.calls[sort], spent.idle_until = spent.calls.get(sort, 0) + 1, 0
+                return ticket
+        inquiry.has_news, spent.idle_until = False, calls + 2 + calls // _REST
+        return None
+
+    def _experiments(self, is_dry: bool, is_closing: bool) -> Iterator[tuple[str, int | None]]:
+        spent, calls, shares = Counter(self.spent.calls), self._core.issued, self.shares
+        measuring, causes = self._measuring, self._causes
+
+        def has_room(share: float, used: int) -> bool:
+            return is_dry or used < share * calls + _FIRST_CALLS
+
+        may_confirm = spent["lead"] + spent["test"] + spent["repeat"] < self.allowance
+        if may_confirm:
+            yield "repeat", self._repeat(self._pressing_examples)
+        if is_closing and may_confirm:
+            listed = [node for node in self._ready() if node.is_listed]
+            yield "test", measuring.test_the_unbroken(listed, is_closing=True)
+            yield "test", measuring.test_the_likeliest(listed)
+        may_isolate = causes.is_crisp and has_room(shares.isolate, spent["isolate"])
+        yield "isolate", self._isolate(may_isolate, is_dry)
+        self._inquiry.learn()
+        nodes = [n for n in self._ready() if causes.is_crisp or is_dry or n.odds > shares.lead]
+        settled = [node for node in nodes if node.odds > shares.settled and not causes.is_crisp]
+        if may_confirm:
+            unbroken = [node for node in nodes if node.is_sure or node not in settled]
+            yield "lead", measuring.test_the_unbroken(unbroken, is_closing)
+        if has_room(shares.bisect, spent.total()) and not is_closing:
+            yield "probe", measuring.probe(nodes, sure=True)
+        if has_room(
+            shares.follow, spent.total() - spent["test"] - spent["isolate"] * causes.is_crisp
+        ):
+            if not causes.is_crisp:
+                yield "echo", self._echo()
+            if may_confirm:
+                yield "lead", measuring.test_the_likeliest([n for n in nodes if n not in settled])
+            if not is_closing:
+                yield "probe", measuring.probe(nodes, sure=False)
+        if may_confirm and (is_dry or spent["test"] < shares.test * calls):
+            yield "test", measuring.test_the_likeliest(settled)
+        # While new causes keep coming, finding more is worth more than knowing these better.
+        spare = calls - shares.lean * len(causes.listed())
+        if may_confirm and (is_dry or is_closing or spent.total() < spare):
+            yield "test", measuring.test_the_likeliest(settled)
+            yield "repeat", self._repeat(lambda: measuring.examples(causes.listed()))
+            yield "test", measuring.measure(nodes)
+            yield "isolate", self._shrink_an_example()
+        if may_confirm and (is_dry or is_closing or 4 * spent.total() < spare):
+            yield "repeat", self._repeat(self._patternless_examples)
+
+    def _ready(self) -> list[Node]:
+        """A guess at a failure that is still to be isolated would be tested in vain."""
+        live, has_example = self._causes.live(), self._measuring.has_example
+        ready = (n for n in live if n.shown or not self._causes.is_crisp or has_example(n))
+        return sorted(ready, key=lambda node: -node.odds)
+
+    def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
+        repeating = self._repeating
+        if not repeating.repeats:
+            return None
+        if not repeating.next() and (finding := next(filter(repeating.is_due, due()), None)):
+            repeating.begin(finding)
+        if (wanted := repeating.next()) and (ticket := self._open(wanted[1])) is not None:
+            wanted[0].out.append(ticket)
+            return ticket
+        return None
+
+    def _pressing_examples(self) -> Iterator[Finding]:
+        """Those whose repeats decide something: a bug's status, or whether the app is steady."""
+        findings, standing = self._findings, self._repeating.standing
+        for _, ids in findings.with_wrong_reply():
+            seeds = (findings.kept[id_] for id_ in ids if not findings.kept[id_].edits)
+            if best := min((f for f in seeds if not f.is_fluke), key=plainness, default=None):
+                yield best
+        is_unknown = not (standing.noisy or standing.agreed)
+        for node in self._causes.listed():
+            _, failed, tried = node.test
+            is_stuck = tried > failed + 2 and not node.confirmed and self._causes.is_crisp
+            if node.spent or is_stuck or (is_unknown and node.confirmed):
+                yield from self._measuring.examples([node])
+        if not all(each.upheld for each in findings.listed()):
+            for held in patternless(self._causes).values():
+                if not any(each.upheld or each.reproduced.failed for each in held):
+                    yield from (each for each in held if not self._is_in_hand(each))
+
+    def _patternless_examples(self) -> Iterator[Finding]:
+        firsts = (held[0] for held in patternless(self._causes).values())
+        return (each for each in firsts if not self._is_in_hand(each))
+
+    def _is_in_hand(self, finding: Finding) -> bool:
+        """Whether it is still to be isolated, or has a lead that is still to be tried."""
+        inquiry = self._inquiry
+        if not self._causes.is_crisp:
+            return False
+        is_waiting = finding.id in inquiry.isolating.under_way or finding.id in inquiry.unexplained
+        return is_waiting or any(not (n.fresh or n.spent) for n in self._causes.leads_of(finding))
+
+    def _waiting(self) -> Iterator[Finding]:
+        """The failures that no cause explains, the latest first."""
+        waiting, kept = self._inquiry.unexplained, self._findings.kept
+        for at, id_ in enumerate(reversed(list(waiting))):
+            if at >= _MOST_WAITING or id_ not in kept or self._causes.copied(kept[id_]):
+                del waiting[id_]
+                self.spent.echoes.pop(id_, None)
+            elif not self._repeating.holds(kept[id_]):
+                yield kept[id_]
+
+    def _echo(self) -> int | None:
+        for finding in self._waiting():
+            had = self.spent.echoes.pop(finding.id, 0) + 1
+            leads = self._causes.leads_of(finding)
+            if had >= self.shares.echoes or (is_known := any(n.is_listed for n in leads)):
+                del self._inquiry.unexplained[finding.id]
+            else:
+                self.spent.echoes[finding.id] = had
+            is_known = any(n.is_listed for n in self._causes.leads_of(finding))
+            for pair, edits in (
+                () if is_known else self._inquiry.drawing.echoes(finding, self.shares.keep)
+            ):
+                if (ticket := self._open(Plan(pair, pair, edits, purpose="isolate"))) is not None:
+                    return ticket
+        return None
+
+    def _shrink_an_example(self) -> int | None:
+        for example in self._measuring.examples(self._causes.listed()):
+            if (
+                self._findings.is_open(example.id)
+                and example.id not in self._inquiry.isolating.under_way
+            ):
+                self._inquiry.isolating.start(example, _PATIENCE)
+                return self._isolate(False, False)
+        return None
+
+    def _isolate(self, may_start: bool, is_dry: bool) -> int | None:
+        isolating, space = self._inquiry.isolating, self._space
+        while True:
+            if not (wanted := isolating.next()):
+                if not (may_start and self._start_one(is_dry)):
+                    return None
+                continue
+            id_, plan = wanted
+            if (ticket := self._open(plan)) is not None:
+                isolating.under_way[id_].ticket = ticket
+                return ticket
+            # The case has been seen. It passed, unless it is in flight or is known to fail.
+            seed, rule = space.split(plan.pair)
+            isolating.under_way[id_].ticket = self._ticket_of(case := render(seed, plan.edits))
+            if isolating.under_way[id_].ticket is None:
+                told = self._inquiry.ledger.failure_of(case, rule.id)
+                told = told and replace(told, edits=plan.edits)
+                isolating.answer(id_, Finding.of(told, rule, rules=space.rules) if told else None)
+
+    def _start_one(self, is_dry: bool) -> bool:
+        inquiry, causes = self._inquiry, self._causes
+        share = self.spent.calls.get("isolate", 0) / self._core.issued
+        is_thrifty = inquiry.unexplained and not is_dry and share >= self.shares.known_label
+        is_thrifty = is_thrifty and len(inquiry.ledger.classes()) >= MANY
+        for finding in self._waiting():
+            alike = causes.findings_of(causes.class_of(finding)) if is_thrifty else ()
+            if not self._findings.is_open(finding.id) or any(each.shrunk for each in alike):
+                del inquiry.unexplained[finding.id]
+            elif not self._must_wait(finding):
+                del inquiry.unexplained[finding.id]
+                inquiry.isolating.start(finding, _PATIENCE)
+                return True
+        return False
+
+    def _must_wait(self, finding: Finding) -> bool:
+        """Failures that may share a cause go one at a time, however many calls are in flight."""
+        findings, causes = self._findings, self._causes
+        untested = [node for node in causes.leads_of(finding) if not node.fresh]
+        if any(each.shrunk for each in self._measuring.examples(untested)):
+            return True
+        own = {a for a in findings.profiles[finding.id].aspects if not a.startswith("operator:")}
+        return any(
+            causes.class_of(findings.kept[id_]) == causes.class_of(finding)
+            and (finding.case.changed_fields or not own.isdisjoint(findings.profiles[id_].aspects))
+            for id_ in self._inquiry.isolating.under_way
+        )
