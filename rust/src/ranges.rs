@@ -81,8 +81,9 @@ impl<'a> Line<'a> {
         self.column.cost + self.gap_cost(from) + self.gap_cost(to)
     }
 
-    /// Where to end a range whose last value is `inner`: no further, unless the prior says where.
-    fn end(&self, gap: usize, inner: f64, outwards: f64) -> f64 {
+    /// Where to end a range whose last value is `inner`. A sharp end is about to be bisected, and
+    /// goes no further unless the prior says where. Any other lies half way into its gap.
+    fn end(&self, gap: usize, inner: f64, outwards: f64, is_sharp: bool) -> f64 {
         let ([open, named, anywhere], (before, after)) = (self.masses(gap), self.sides(gap));
         if open > anywhere || (self.column.is_length && outwards > 0.0) {
             return outwards * f64::INFINITY;
@@ -95,11 +96,18 @@ impl<'a> Line<'a> {
         let within: Vec<f64> = edges.filter(|&edge| before <= edge && edge <= after).collect();
         let limit = within.get(within.len() / 2).filter(|&&edge| before < edge && edge < after);
         let is_named = named > anywhere && !within.contains(&inner);
-        limit.copied().filter(|_| is_named).unwrap_or(inner)
+        let steps = ((after - before) / self.column.step / 2.0 - 0.01).floor();
+        let beyond =
+            if is_sharp || within.contains(&inner) { 0.0 } else { steps * self.column.step };
+        limit.copied().filter(|_| is_named).unwrap_or(round(inner + outwards * beyond, beyond))
     }
 
     /// The ends, counts and cost of the range with the highest `evidence` less its cost.
-    pub fn best(&self, evidence: impl Fn(Counts) -> f64) -> Option<(f64, f64, Counts, f64)> {
+    pub fn best(
+        &self,
+        is_sharp: bool,
+        evidence: impl Fn(Counts) -> f64,
+    ) -> Option<(f64, f64, Counts, f64)> {
         let last = self.values.len();
         let fails = |at: usize| self.counts(at, at + 1).0 > 0;
         let cuts = |gaps: Vec<usize>, edge: usize| -> Vec<(usize, f64)> {
@@ -120,7 +128,7 @@ impl<'a> Line<'a> {
         }
         let (_, from, to, cost) = Some(best).filter(|best| best.0.is_finite())?;
         let (low, high) = (self.values[from], self.values[to - 1]);
-        let ends = (self.end(from, low, -1.0), self.end(to, high, 1.0));
+        let ends = (self.end(from, low, -1.0, is_sharp), self.end(to, high, 1.0, is_sharp));
         Some((ends.0, ends.1, self.counts(from, to), self.column.cost + cost))
     }
 
@@ -157,4 +165,14 @@ impl<'a> Line<'a> {
             between(from + 1..self.values.len() + 1, &|gap| self.counts(from, gap)),
         ]
     }
+}
+
+/// The roundest number that is nearer to `number` than half of `slack`.
+fn round(number: f64, slack: f64) -> f64 {
+    if slack <= 0.0 {
+        return number;
+    }
+    let power = (slack / 2.0).log10().floor().clamp(-6.0, 15.0) as i32;
+    let power = if number.fract() == 0.0 { power.max(0) } else { power };
+    (number * 10_f64.powi(-power)).round() / 10_f64.powi(-power)
 }

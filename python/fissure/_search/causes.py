@@ -36,6 +36,8 @@ _BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
 # The bound on the share of confirmed causes that are false. The test is cautious, and the share
 # that is measured is far lower.
 _FALSE_SHARE = 0.1
+# Of two causes imagined beforehand, so many fail always.
+_CRISP = 1.5
 # Fresh cases: a rate from fewer says too little, and a cause that needs more is too weak to mend.
 FEWEST, _MOST = 3, 40
 # A rule that fails wherever it applies has no other cases, so it is set against an app that fails
@@ -120,7 +122,7 @@ class Causes:
         self.nodes: dict[Terms, Node] = {}
         self.stale: dict[str, None] = {}
         self.unwritten: dict[Terms, None] = {}
-        self.tests, self.depth, self.sure = 0, 3, 0.75
+        self.tests, self.depth, self.sure = 0, 3, _CRISP / 2
         self._of_class: dict[str, list[Node]] = {}
 
     def take(self, nodes: Iterable[Node]) -> None:
@@ -202,7 +204,7 @@ class Causes:
         done = (f for f in findings.listed()[-100:] if f.edits and not findings.is_open(f.id))
         odd = sum(not self._has_a_lead(finding) for finding in done)
         sure = sum(4 * failed > 3 * tried for failed, tried in tested)
-        share = (sure + 1.5) / (len(tested) + 2 + odd + 2 * is_noisy)
+        share = (sure + _CRISP) / (len(tested) + 2 + odd + 2 * is_noisy)
         self.sure = min(max(share, 0.1), 0.9)
 
     def _has_a_lead(self, finding: Finding) -> bool:

@@ -264,7 +264,7 @@ class Ledger:
             return own[0]._replace(
                 values=tuple(sorted((v for t in own for v in t.values), key=repr))
             )
-        values = tuple(as_number(end) if math.isfinite(end) else None for end in ends)
+        values = tuple(as_number(round(end, 6)) if math.isfinite(end) else None for end in ends)
         if column == len(self._ranges):
             return Term("length", "", values)
         return Term("range", self._ranges[column], values)

@@ -97,7 +97,7 @@ class Measuring:
     def measure(self, nodes: Sequence[Node]) -> int | None:
         def width(node: Node) -> float:
             failed, tried = node.rate
-            low, high = wilson(failed * (1 + self._out(node) / tried), tried + self._out(node))
+            low, high = wilson(failed * (1 + self._out(node) / (tried or 1)), tried + self._out(node))
             return high - low
 
         due = (node for node in nodes if node.confirmed and not node.spent)
