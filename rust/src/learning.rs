@@ -194,9 +194,7 @@ impl Tree<'_> {
         for (at, column) in (0..).zip(&ledger.columns) {
             let is_free =
                 columns().all(|used| used != at) && (terms.is_empty() || !column.is_length);
-            let best = is_free.then(|| {
-                self.line(at, &rows).best(self.question.sure >= 0.5, |counts| self.evidence(counts))
-            });
+            let best = is_free.then(|| self.line(at, &rows).best(|counts| self.evidence(counts)));
             if let Some((low, high, counts, cost)) = best.flatten() {
                 children.push(child(Term::Range(at, low, high), counts, cost));
             }

@@ -103,11 +103,7 @@ impl<'a> Line<'a> {
     }
 
     /// The ends, counts and cost of the range with the highest `evidence` less its cost.
-    pub fn best(
-        &self,
-        is_sharp: bool,
-        evidence: impl Fn(Counts) -> f64,
-    ) -> Option<(f64, f64, Counts, f64)> {
+    pub fn best(&self, evidence: impl Fn(Counts) -> f64) -> Option<(f64, f64, Counts, f64)> {
         let last = self.values.len();
         let fails = |at: usize| self.counts(at, at + 1).0 > 0;
         let cuts = |gaps: Vec<usize>, edge: usize| -> Vec<(usize, f64)> {
@@ -128,6 +124,7 @@ impl<'a> Line<'a> {
         }
         let (_, from, to, cost) = Some(best).filter(|best| best.0.is_finite())?;
         let (low, high) = (self.values[from], self.values[to - 1]);
+        let is_sharp = self.counts(from, to).0 == self.counts(from, to).1;
         let ends = (self.end(from, low, -1.0, is_sharp), self.end(to, high, 1.0, is_sharp));
         Some((ends.0, ends.1, self.counts(from, to), self.column.cost + cost))
     }

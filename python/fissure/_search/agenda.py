@@ -21,6 +21,7 @@ from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
 from fissure._search.causes import Node, plainness
+from fissure._search.findings import breaks_unchanged
 from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
@@ -39,14 +40,14 @@ class Shares:
     # All experiments together, for a probe of a cause that always fails to go ahead.
     bisect: float = 0.67
     # The same for an echo, a lead's fresh case, or a probe of any other cause.
-    follow: float = 0.4
+    follow: float = 0.5
     # Tests of causes that fail part of the time. A run finishes them with its last calls.
     test: float = 0.1
     # Calls for each listed cause, beyond which there are some to spare.
     lean: float = 40
     echoes: float = 2
     keep: float = 0.75
-    lead: float = 0.0
+    lead: float = -1.5
     settled: float = 8.0
 
 
@@ -180,7 +181,7 @@ class Agenda:
         findings, standing = self._findings, self._repeating.standing
         for _, ids in findings.with_wrong_reply():
             seeds = (findings.kept[id_] for id_ in ids if not findings.kept[id_].edits)
-            if best := min((f for f in seeds if not f.is_fluke), key=plainness, default=None):
+            if best := min(filter(breaks_unchanged, seeds), key=plainness, default=None):
                 yield best
         is_unknown = not (standing.noisy or standing.agreed)
         for node in self._causes.listed():

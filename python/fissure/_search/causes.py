@@ -31,6 +31,8 @@ _TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
 _ISOLATED = 1.0
 # The cost at which a guess that no pass speaks against is listed on one failure alone.
 _BELIEVED = -5.0
+# The latest findings of a class that propose causes, in a search and where none is at hand.
+_MOST_PROPOSING, _MOST_BELIEVED = 8, 40
 # How many aspects of each edit of an isolated failure are combined, by the number of edits.
 _BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
 # The bound on the share of confirmed causes that are false. The test is cautious, and the share
@@ -54,7 +56,8 @@ class Node:
     `learned` has its odds, failures, samples and rules, for each class that it explains. `doubts`
     says where the ends of each range may lie. `shown` are the wrong replies that its fresh cases
     have given, or those of the causes that it replaced. `fresh` counts each seed's failures and
-    cases, and `drawn` each rule's. The test leaves out failures that are another cause's:
+    cases, and `drawn` each rule's. `idle` counts those of each seed that had no verdict.
+    The test leaves out failures that are another cause's:
     `test` has the failures of its own classes, all failures, and the cases. `spent` says that it
     has no fresh cases to draw, so that repeats decide.
     """
@@ -65,6 +68,7 @@ class Node:
     shown: list[str] = field(default_factory=list)
     fresh: dict[str, Counts] = field(default_factory=dict)
     drawn: dict[str, Counts] = field(default_factory=dict)
+    idle: dict[str, int] = field(default_factory=dict)
     test: tuple[int, int, int] = (0, 0, 0)
     e_value: float = 0.0
     confirmed: bool = False
@@ -93,14 +97,9 @@ class Node:
     @property
     def rate(self) -> Counts:
         """A rule that it was tried under, and never broke, is no part of the bug."""
-        idle = sum(
-            n for rule, (_, n) in self.drawn.items() if rule not in self.rules and self.learned
-        )
-        failed, tried = (sum(each[at] for each in self.fresh.values()) for at in (0, 1))
-        others = sum(
-            n for rule, (n, _) in self.drawn.items() if rule not in self.rules and self.learned
-        )
-        return failed - others, tried - idle
+        rules = self.rules or self.drawn
+        own = [counts for rule, counts in self.drawn.items() if rule in rules]
+        return sum(failed for failed, _ in own), sum(tried for _, tried in own)
 
     @property
     def is_sure(self) -> bool:
@@ -223,7 +222,7 @@ class Causes:
         self.stale.pop(class_, None)
         before, findings = self.of_class(class_), self.findings_of(class_)
         offers = [(node.terms, math.inf, _bonus(node)) for node in before]
-        offers += self._proposals(findings, believed)
+        offers += dict.fromkeys(self._proposals(findings, believed))
         refuted = [node.terms for node in self.nodes.values() if node.refuted]
         limits = self.sure, _LISTED if believed else LEAD, self.depth
         learned = self.ledger.learn(class_, offers, refuted, limits)
@@ -259,7 +258,8 @@ class Causes:
     ) -> Iterator[tuple[Terms, float, float]]:
         """One aspect from each edit of an isolated failure."""
         steady = [finding for finding in findings if not finding.is_fluke]
-        for finding in steady if believed else [each for each in steady if each.shrunk][-8:]:
+        steady = steady if believed else [each for each in steady if each.shrunk]
+        for finding in steady[-_MOST_BELIEVED if believed else -_MOST_PROPOSING :]:
             cost, edits = self.ledger.cost_of, blamable(finding.seed, finding.edits)
             # With few passes, that none has refuted a whole operator says nothing.
             edits = [
@@ -297,6 +297,7 @@ class Causes:
         if not (
             played := {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
         ):
+            node.idle[seed] = node.idle.get(seed, 0) + 1
             return
         wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
         own = [w for r, w in wrongs.items() if self.ledger.class_of(r, w) in node.learned]

@@ -109,7 +109,9 @@ class Engine:
 
     def _search(self) -> Candidate | None:
         space = self.space
-        blind = bool(self.unguided) and space.rng.random() < self.unguided
+        # It is a share of all calls, of which experiments have taken some.
+        calls, spent = self.core.issued, sum(self.agenda.spent.calls.values())
+        blind = bool(self.unguided) and space.rng.random() < self.unguided * calls / (calls - spent)
         while plan := self._blind_plan() if blind else self._short_enough(self.strategy.plan()):
             seed = plan.pair // len(space.rules)
             if candidate := self._open(plan, seed, guided=not blind):

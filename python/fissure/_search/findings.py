@@ -11,8 +11,8 @@ from fissure._types.findings import Finding
 
 
 def breaks_unchanged(finding: Finding) -> bool:
-    """Whether its seed fails with no edits, which explains its variants' failures."""
-    return not (finding.edits or finding.is_fluke)
+    """Whether its seed fails with no edits, half of the time or more. That explains its variants."""
+    return not finding.edits and 2 * finding.reproduced.failed >= finding.reproduced.tried
 
 
 class Findings:

@@ -32,7 +32,7 @@ _WIDTH = 0.45
 _SHARP_ENOUGH = 0.5
 # A sibling is left alone after so many passes that it would have failed four times in five.
 _SURPRISE = 1.6
-_MOST_SIBLINGS = 6
+_MOST_SIBLINGS, _MOST_IDLE = 6, 8
 
 Opener = Callable[[Plan], int | None]
 
@@ -97,7 +97,9 @@ class Measuring:
     def measure(self, nodes: Sequence[Node]) -> int | None:
         def width(node: Node) -> float:
             failed, tried = node.rate
-            low, high = wilson(failed * (1 + self._out(node) / (tried or 1)), tried + self._out(node))
+            low, high = wilson(
+                failed * (1 + self._out(node) / (tried or 1)), tried + self._out(node)
+            )
             return high - low
 
         due = (node for node in nodes if node.confirmed and not node.spent)
@@ -109,6 +111,11 @@ class Measuring:
     def _fresh(self, node: Node) -> int | None:
         rules = sorted(self._rules_for(node), key=lambda rule: node.drawn.get(rule, (0, 0))[1])
         used = {seed: tried for seed, (_, tried) in node.fresh.items()}
+        # On some seeds the rule never comes into play, as when they call no such tool.
+        used |= {seed: used.get(seed, 0) + 3 * count for seed, count in node.idle.items()}
+        if sum(node.idle.values()) > _MOST_IDLE + node.test[2]:
+            node.spent = True
+            return None
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
         used[example.seed_id] = used.get(example.seed_id, 0) + 1

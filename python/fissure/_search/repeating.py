@@ -197,7 +197,7 @@ class Repeating:
         if self.restores and finding.case.turns > 1:
             finding = replace(finding, forbidden=False, upheld=False)
         self._findings.put(finding.id, replace(finding, reproduced=counts))
-        if not (finding.edits or counts.failed):
+        if not finding.edits and 2 * counts.failed < counts.tried:
             self._core.mark(self._space.pair(finding.seed_id, finding.rule), "reopen")
 
     def _blame_the_seed(self, repeat: Repeat, rule: Rule) -> None:

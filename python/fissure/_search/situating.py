@@ -18,7 +18,7 @@ from fissure._types.values import Domain
 # How often only the facts that the rule needs are changed, and how often one more. Else all may be.
 _FEWEST, _ONE_MORE = 0.1, 0.3
 # How often no, one and two edits are kept for the wording.
-_WORDED = 1, 0, 0
+_WORDED = 1, 2, 1
 _WRITTEN = 0.5
 _DRAWS, _EDGES = 12, 8
 # A range is cut into this many cells, each of a class of the core's: a kind, a word, or less.

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from fissure._search.bugs.titles import title_of
 from fissure._search.causes import Causes, Node, plainness
+from fissure._search.findings import breaks_unchanged
 from fissure._search.terms import cause_of
 from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause
@@ -30,7 +31,7 @@ def _sorted_out(causes: Causes) -> tuple[dict[Node, list[Finding]], _Groups, _Gr
         if node := causes.home_of(finding):
             explained[node].append(finding)
         else:
-            (rest if finding.edits or finding.is_fluke else unchanged)[key].append(finding)
+            (unchanged if breaks_unchanged(finding) else rest)[key].append(finding)
     return explained, unchanged, rest
 
 
