@@ -161,11 +161,11 @@ impl Tree<'_> {
             let used: Vec<u8> = named.map(|&(_, edit)| edit).collect();
             for &(atom, edit) in sample {
                 if self.ledger.atoms[atom as usize].cost.is_finite() && !is_named(&atom) {
-                    *found.entry(atom).or_insert(0) += if used.contains(&edit) { -1 } else { 1 };
+                    *found.entry(atom).or_insert(true) &= !used.contains(&edit);
                 }
             }
         }
-        let mut atoms: Vec<u32> = found.into_iter().filter(|f| f.1 > 0).map(|f| f.0).collect();
+        let mut atoms: Vec<u32> = found.into_iter().filter(|f| f.1).map(|f| f.0).collect();
         atoms.sort_unstable();
         atoms
     }

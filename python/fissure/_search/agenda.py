@@ -55,6 +55,8 @@ class Shares:
 _FIRST_CALLS = 12
 # Two edits together take five passes to isolate. More suggest a failure by chance.
 _PATIENCE = 7
+# A cause is weak while no more than one of this many fresh cases fails.
+_IN_VAIN = 5
 # Failures that may wait their turn. Older ones stay in the ledger, which is where they teach.
 _MOST_WAITING = 48
 # While nothing is due, the agenda is looked at again after one call in this many so far.
@@ -132,6 +134,8 @@ class Agenda:
         yield "isolate", self._isolate(may_isolate, is_dry)
         self._inquiry.learn()
         nodes = [n for n in self._ready() if causes.is_crisp or is_dry or n.odds > shares.lead]
+        # One that has long had no failure of its own waits for calls to spare.
+        weak = [node for node in nodes if node.test[2] >= _IN_VAIN * (node.test[1] + 1)]
         settled = [node for node in nodes if node.odds > shares.settled and not causes.is_crisp]
         if may_confirm:
             unbroken = [node for node in nodes if node.is_sure or node not in settled]
@@ -142,22 +146,30 @@ class Agenda:
             shares.follow, spent.total() - spent["test"] - spent["isolate"] * causes.is_crisp
         ):
             if not causes.is_crisp:
+                # A guess that passes, though its odds are high, has missed something.
+                wrong = [n for n in nodes if n.is_listed and n.test[2] > 2 and not n.test[1]]
+                yield "isolate", self._shrink(measuring.examples(wrong))
                 yield "echo", self._echo()
             if may_confirm:
-                yield "lead", measuring.test_the_likeliest([n for n in nodes if n not in settled])
+                yield (
+                    "lead",
+                    measuring.test_the_likeliest([n for n in nodes if n not in (*settled, *weak)]),
+                )
             if not is_closing:
                 yield "probe", measuring.probe(nodes, sure=False)
         if may_confirm and (is_dry or spent["test"] < shares.test * calls):
-            yield "test", measuring.test_the_likeliest(settled)
+            yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
         # While new causes keep coming, finding more is worth more than knowing these better.
         spare = calls - shares.lean * len(causes.listed())
         if may_confirm and (is_dry or is_closing or spent.total() < spare):
-            yield "test", measuring.test_the_likeliest(settled)
+            yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
             yield "repeat", self._repeat(lambda: measuring.examples(causes.listed()))
             yield "test", measuring.measure(nodes)
-            yield "isolate", self._shrink_an_example()
+            yield "isolate", self._shrink(measuring.examples(causes.listed()))
         if may_confirm and (is_dry or is_closing or 4 * spent.total() < spare):
+            yield "isolate", self._shrink(self._patternless_examples())
             yield "repeat", self._repeat(self._patternless_examples)
+            yield "test", measuring.test_the_likeliest([node for node in weak if node.is_listed])
 
     def _ready(self) -> list[Node]:
         """A guess at a failure that is still to be isolated would be tested in vain."""
@@ -219,12 +231,11 @@ class Agenda:
     def _echo(self) -> int | None:
         for finding in self._waiting():
             had = self.spent.echoes.pop(finding.id, 0) + 1
-            leads = self._causes.leads_of(finding)
-            if had >= self.shares.echoes or (is_known := any(n.is_listed for n in leads)):
+            is_known = any(node.is_listed for node in self._causes.leads_of(finding))
+            if had >= self.shares.echoes or is_known:
                 del self._inquiry.unexplained[finding.id]
             else:
                 self.spent.echoes[finding.id] = had
-            is_known = any(n.is_listed for n in self._causes.leads_of(finding))
             for pair, edits in (
                 () if is_known else self._inquiry.drawing.echoes(finding, self.shares.keep)
             ):
@@ -232,8 +243,8 @@ class Agenda:
                     return ticket
         return None
 
-    def _shrink_an_example(self) -> int | None:
-        for example in self._measuring.examples(self._causes.listed()):
+    def _shrink(self, examples: Iterator[Finding]) -> int | None:
+        for example in examples:
             if (
                 self._findings.is_open(example.id)
                 and example.id not in self._inquiry.isolating.under_way

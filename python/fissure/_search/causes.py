@@ -5,6 +5,10 @@ One with poor odds is only a *lead*: it gets a fresh case, and is not listed. Wh
 cannot vouch for it, so it is confirmed only on cases drawn for it afterwards, by the sequential
 test against the cases that have no listed cause. When the evidence comes to favour other terms,
 those are a new cause, and their test starts from nothing.
+
+Seeds differ, and some break at almost any edit. So the evidence may tie a cause to certain seeds.
+It is then tested on the others, and is not listed unless it holds on a second. Until then it still
+accounts for its seed's failures, which would otherwise be blamed on one word after another.
 """
 
 from __future__ import annotations
@@ -53,17 +57,18 @@ _MOST_DROPPED = 300
 class Node:
     """A cause, with its fresh cases.
 
-    `learned` has its odds, failures, samples and rules, for each class that it explains. `doubts`
-    says where the ends of each range may lie. `shown` are the wrong replies that its fresh cases
-    have given, or those of the causes that it replaced. `fresh` counts each seed's failures and
-    cases, and `drawn` each rule's. `idle` counts those of each seed that had no verdict.
-    The test leaves out failures that are another cause's:
-    `test` has the failures of its own classes, all failures, and the cases. `spent` says that it
-    has no fresh cases to draw, so that repeats decide.
+    `learned` has its odds, failures, samples and rules, for each class that it explains, and
+    `seeds` those that it is tied to there. `doubts` says where the ends of each range may lie.
+    `shown` are the wrong replies that its fresh cases have given, or those of the causes that it
+    replaced. `fresh` counts each seed's failures and cases, `drawn` each rule's, and `idle` each
+    seed's cases with no verdict. The test leaves out failures that are another cause's: `test` has
+    the failures of its own classes, all failures, and the cases. `spent` says that it has no fresh
+    cases to draw, so that repeats decide.
     """
 
     terms: Terms
     learned: dict[str, tuple[float, int, int, list[str]]] = field(default_factory=dict)
+    seeds: dict[str, list[list[str]]] = field(default_factory=dict)
     doubts: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     shown: list[str] = field(default_factory=list)
     fresh: dict[str, Counts] = field(default_factory=dict)
@@ -102,12 +107,21 @@ class Node:
         return sum(failed for failed, _ in own), sum(tried for _, tried in own)
 
     @property
+    def only_on(self) -> str | None:
+        """The one seed that it is tied to, if it is."""
+        seeds = {seed for ties in self.seeds.values() for tie in ties for seed in tie}
+        is_tied = all(self.seeds.get(class_) for class_ in self.learned)
+        return seeds.pop() if is_tied and len(seeds) == 1 else None
+
+    @property
     def is_sure(self) -> bool:
         return self.counts[0] == self.counts[1]
 
     @property
     def is_listed(self) -> bool:
-        if not self.learned:
+        if not (self.learned and self.terms) or self.refuted:
+            return False
+        if self.only_on and not (self.confirmed or self.spent):
             return False
         is_all_there_is = self.spent and len(self.terms) < 3 and self.is_sure
         return self.confirmed or self.odds > _LISTED or is_all_there_is
@@ -130,7 +144,9 @@ class Causes:
         self._of_class.clear()
 
     def live(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.learned]
+        return [
+            node for node in self.nodes.values() if node.learned and node.terms and not node.refuted
+        ]
 
     def listed(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.is_listed]
@@ -155,8 +171,10 @@ class Causes:
 
     def holding(self, rule: str, wrong: str, profile: Profile) -> Iterator[Node]:
         """The causes, leads too, that a failure has."""
-        for node in self.of_class(self.ledger.class_of(rule, wrong)):
-            if profile.has(node.terms, self.ledger.whens):
+        for node in self.of_class(class_ := self.ledger.class_of(rule, wrong)):
+            ties = () if node.is_listed else node.seeds.get(class_, ())
+            is_its_seed = not ties or any(profile.seed in tie for tie in ties)
+            if is_its_seed and profile.has(node.terms, self.ledger.whens):
                 yield node
 
     def leads_of(self, finding: Finding) -> Iterator[Node]:
@@ -175,6 +193,8 @@ class Causes:
         kind = self.ledger.kind
         for node in self.holding(rule, wrong, profile):
             if node.is_listed and (node.spent or kind(wrong) in map(kind, node.shown)):
+                return node
+            if node.seeds and not node.is_listed and node.odds > _LISTED:
                 return node
         return None
 
@@ -199,7 +219,8 @@ class Causes:
         Against it count causes that have often passed, failures that came to nothing, and an app
         that is known to be random.
         """
-        findings, tested = self.findings, [n.rate for n in self.listed() if n.rate[1] >= FEWEST]
+        findings, listed = self.findings, self.listed()
+        tested = [n.counts if n.seeds else n.rate for n in listed if n.rate[1] >= FEWEST]
         done = (f for f in findings.listed()[-100:] if f.edits and not findings.is_open(f.id))
         odd = sum(not self._has_a_lead(finding) for finding in done)
         sure = sum(4 * failed > 3 * tried for failed, tried in tested)
@@ -222,16 +243,27 @@ class Causes:
         self.stale.pop(class_, None)
         before, findings = self.of_class(class_), self.findings_of(class_)
         offers = [(node.terms, math.inf, _bonus(node)) for node in before]
+        for node, tie in ((node, tie) for node in before for tie in node.seeds.get(class_, ())):
+            offers.append(((*node.terms, Term("seed", "", tuple(tie))), math.inf, _bonus(node)))
         offers += dict.fromkeys(self._proposals(findings, believed))
         refuted = [node.terms for node in self.nodes.values() if node.refuted]
         limits = self.sure, _LISTED if believed else LEAD, self.depth
         learned = self.ledger.learn(class_, offers, refuted, limits)
         for node in before:
             del node.learned[class_]
+            node.seeds.pop(class_, None)
             self.unwritten[node.terms] = None
-        gone = [node for node in before if all(node.terms != each[0] for each in learned)]
-        for terms, counts, odds, doubts in learned:
+        untied = [tuple(term for term in each[0] if term.sort != "seed") for each in learned]
+        gone = [node for node in before if node.terms not in untied]
+        for terms, (whole, counts, odds, doubts) in zip(untied, learned, strict=True):
             node = self.nodes.setdefault(terms, Node(terms))
+            if whole != terms and (class_ not in node.learned or class_ in node.seeds):
+                tie = next(term.values for term in whole if term.sort == "seed")
+                node.seeds.setdefault(class_, []).append(list(tie))
+            else:
+                node.seeds.pop(class_, None)
+            if class_ in node.learned:
+                continue
             rules = self.ledger.rules_of(class_)
             if rules[1:]:
                 rules = [r for r in rules if self.ledger.count(terms, [r], classes=[class_])[0]]
@@ -274,7 +306,10 @@ class Causes:
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
             most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
-            for guess in (guess for guess in guesses if len(set(guess)) == len(guess)):
+            for guess in guesses:
+                # One edit alone would have two of its aspects.
+                if any(len(set(guess).intersection(own)) > 1 for own in edits):
+                    continue
                 terms = in_order((*facts, *(Term("edit", "", (each,)) for each in guess)))
                 dearer = sum(cost(each) - cost("kind") for each in guess) / 2
                 yield terms, (_BELIEVED if believed else most) + dearer, 0.0
@@ -316,7 +351,7 @@ class Causes:
     def decide(self, node: Node) -> None:
         """Confirms or drops a cause, if its fresh cases now allow."""
         alike, failed, tried = node.test
-        if node.confirmed or not node.learned or tried < FEWEST:
+        if node.confirmed or node.refuted or not node.learned or tried < FEWEST:
             return
         sides = [
             (self._reference(node, classes), (count, tried))
@@ -330,9 +365,12 @@ class Causes:
         needed = 2 * self.tests / _FALSE_SHARE / (len(passed) + 1)
         # With few cases elsewhere nothing can pass yet, and that is not the cause's fault.
         is_weak = 2 * failed < tried and not any(may_reach(needed, *s, _MOST) for s in sides)
+        # Or the cases that chose it were unlike its fresh ones.
+        chance = node.counts[0] / node.counts[1]
+        is_weak |= not failed and tried >= 2 * FEWEST and (1 - chance) ** tried < _FALSE_SHARE
         if is_weak and not node.confirmed:
             self.stale.update(dict.fromkeys(node.learned))
-            node.refuted, node.learned = True, {}
+            node.refuted, node.learned, node.seeds = True, {}, {}
             self._of_class.clear()
         self.unwritten[node.terms] = None
 

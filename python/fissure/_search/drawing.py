@@ -62,7 +62,7 @@ class Drawing:
         for attempt in range(_TRIES if pairs else 0):
             # The first seed gets more attempts, or seeds on which it is hard would be passed over.
             pair = pairs[attempt // 3 % len(pairs)]
-            if edits := self._case(pair, terms, example):
+            if edits := self._case(pair, terms, example, plain):
                 is_again = attempt % 3 > 0
                 count = rng.randint(is_again, 2) if is_again or not plain else 0
                 yield pair, self._added(pair, edits, count)
@@ -115,7 +115,7 @@ class Drawing:
         is_open = self._core.is_open(pair) or not self._core.issued
         return is_open and (bool(self._space.writers) or self._space.needs(pair) is not None)
 
-    def _case(self, pair: int, terms: Terms, example: Finding) -> Edits | None:
+    def _case(self, pair: int, terms: Terms, example: Finding, plain: bool) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]
         wanted = [term.values[0] for term in terms if term.sort == "edit"]
         steps = [
@@ -129,7 +129,9 @@ class Drawing:
             gone = (e for e in example.edits if e.action == "value" and e.params["value"] is None)
             terms = (*terms, *(Term("fact", e.part.removeprefix("field:"), (None,)) for e in gone))
         is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
-        edits = self._facts(pair, terms, space.max_edits - len(wanted), redraws=not is_whole)
+        # Other facts may keep an agent from the step at which it goes wrong.
+        is_late = plain and any(edit.action in ("turn", "tool_fault") for edit in example.edits)
+        edits = self._facts(pair, terms, space.max_edits - len(wanted), not (is_whole or is_late))
         for edit, aspect in (*steps, *((None, aspect) for aspect in wanted)):
             if edits is None:
                 return None

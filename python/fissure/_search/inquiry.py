@@ -27,6 +27,7 @@ from fissure._types.cases import Case
 from fissure._types.conditions import Condition
 from fissure._types.edits import without
 from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.traces import steps_in
 
 # About the most characters that a stack of edits adds.
 _MOST_ADDED = 200
@@ -55,6 +56,8 @@ class Inquiry:
         self._core, self._space = core, space
         longest = max(len(seed.text) for seed in space.seeds) + _MOST_ADDED
         self.ledger = Ledger(space.rules, space.facts, space.rules, longest)
+        # Dearer than a fact, which a seed would otherwise stand in for.
+        self.ledger.seed_cost = 3 + math.log(len(space.seeds)) / 2
         self.findings, self.learning = Findings(), Learning()
         self.unexplained: dict[str, None] = {}
         self.too_long: tuple[int, float] | None = None
@@ -133,10 +136,12 @@ class Inquiry:
         for id_, verdict in told.verdicts.items():
             if id_ not in self._space.rule_numbers:
                 continue
-            if verdict.status == "pass":
+            rule = rules[self._space.rule_numbers[id_]]
+            # An agent that never calls the tool has kept the rule about it.
+            is_kept = verdict.status == "not_applicable" and rule.traits.reads_trace
+            if verdict.status == "pass" or (is_kept and not rule.why_not(case or told.case)):
                 outcomes[id_] = PASSED
             elif verdict.status == "fail":
-                rule = rules[self._space.rule_numbers[id_]]
                 # A seed's new answer breaks no promise.
                 if told.edits or told.purpose == "seed" or not rule.traits.compares:
                     before = next(iter(self.repeating.baselines.get(seed_id, ())), None)
@@ -144,6 +149,8 @@ class Inquiry:
                 if told.edits and not self._is_void(seed_id, id_):
                     outcomes[id_] = wrong_reply_of(failures[id_])
         is_evidence = told.purpose != "confirm" or self.repeating.standing.noisy
+        if self._space.strikers and not failures and _missed(told, case):
+            is_evidence = False
         self.enter(Sample(told, outcomes if is_evidence else {}, case=case))
         return failures
 
@@ -334,7 +341,7 @@ class Inquiry:
     def steer(self) -> None:
         """Rollouts keep away from a cause as far as it is likely to fail."""
         avoided, self.too_long = [], None
-        for node in self.causes.live():
+        for node in (node for node in self.causes.live() if node.is_listed or not node.only_on):
             belief = 1.0 if node.confirmed else 1 / (1 + math.exp(-node.odds))
             chance = belief * (node.counts[0] + 0.5) / (node.counts[1] + 0.5)
             sorts = {term.sort for term in node.terms} - {"rule"}
@@ -354,3 +361,10 @@ class Inquiry:
             if rule in node.rules
             and all(term.sort not in ("edit", "length") for term in node.terms)
         ]
+
+
+def _missed(told: Evaluation, case: Case | None) -> bool:
+    """Whether it has a tool's fault that struck no call, and so says nothing of that fault."""
+    if not told.reply.text or all(edit.action != "tool_fault" for edit in told.edits):
+        return False
+    return not any(step.call.fault for step in steps_in(case or told.case, told.reply))

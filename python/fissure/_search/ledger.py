@@ -74,7 +74,7 @@ class Ledger:
         limits: Sequence[Rule] = (),
         longest: int = 2000,
     ) -> None:
-        self._longest = longest
+        self._longest, self.seed_cost = longest, math.inf
         self.whens = {rule.id: rule.when or {} for rule in rules}
         self._ranges = [name for name, domain in facts.items() if domain.low is not None]
         self._facts, self._edges = (
@@ -253,7 +253,12 @@ class Ledger:
                 tests.append(([], column, *ends))
                 continue
             keys = [("fact", name, value_key(value)) for value in values]
-            keys = {"edit": values, "rule": [("played", name)]}.get(sort, keys)  # type: ignore[assignment]
+            others = {
+                "edit": values,
+                "rule": [("played", name)],
+                "seed": [("seed", v) for v in values],
+            }
+            keys = others.get(sort, keys)  # type: ignore[assignment]
             tests.append((self._known(keys), 0, _NAN, _NAN))
         return tests
 
@@ -286,7 +291,9 @@ class Ledger:
             )
             for aspect in own
         ]
-        plain = [self._atom(("seed", told.seed.id)), self._atom(("target", told.target))]
+        seed, cost = Term("seed", "", (told.seed.id,)), self.seed_cost
+        plain = [self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1)]
+        plain.append(self._atom(("target", told.target)))
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
             plain.append(self._atom(("played", rule), cost, Term("rule", rule)))

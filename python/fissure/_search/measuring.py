@@ -40,12 +40,14 @@ Opener = Callable[[Plan], int | None]
 @dataclass(slots=True)
 class Work:
     """`out` has the terms of the cause behind each open ticket, whether it is a probe, and its rule.
-    `probes` are those still wanted, each with the terms that it is to have. A cause is `dry`
+    `probes` are those still wanted, each with the terms that it is to have, and `sent` counts them by
+    those. A cause is `dry`
     if no new case could be drawn for it, until it is next learned.
     """
 
     out: dict[int, tuple[Terms, bool, str]] = field(default_factory=dict)
     probes: dict[Terms, list[Terms]] = field(default_factory=dict)
+    sent: dict[Terms, int] = field(default_factory=dict)
     dry: dict[Terms, None] = field(default_factory=dict)
 
 
@@ -114,7 +116,7 @@ class Measuring:
         # On some seeds the rule never comes into play, as when they call no such tool.
         used |= {seed: used.get(seed, 0) + 3 * count for seed, count in node.idle.items()}
         if sum(node.idle.values()) > _MOST_IDLE + node.test[2]:
-            node.spent = True
+            node.spent = not node.fresh
             return None
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
@@ -185,6 +187,10 @@ class Measuring:
             wanted, example = self.work.probes[node.terms], self._example(node)
             while wanted and example:
                 terms = wanted.pop(0)
+                # One that gets no verdict leaves the doubt as it was.
+                sent = self.work.sent[terms] = self.work.sent.get(terms, 0) + 1
+                if sent > 2 * _enough(node):
+                    continue
                 rules = [term.name for term in terms if term.sort == "rule"] or node.rules
                 attempts = self._attempts(node, terms, rules, example)
                 if (ticket := self._send(node, terms, attempts, probe=True)) is not None:

@@ -308,7 +308,7 @@ class Snapshot:
 
 
 def _take_work(engine: Engine, cache: Any) -> None:
-    inquiry, (out, probes, dry) = engine.inquiry, cache["work"]
+    inquiry, (out, probes, sent, dry) = engine.inquiry, cache["work"]
     spent, learning, unexplained, inquiry.too_long, inquiry.has_news = cache["agenda"]
     engine.agenda.spent, inquiry.learning = Spent(**spent), Learning(**learning)
     inquiry.unexplained, inquiry.causes.stale = map(dict.fromkeys, (unexplained, cache["stale"]))
@@ -321,6 +321,7 @@ def _take_work(engine: Engine, cache: Any) -> None:
     inquiry.measuring.work = Work(
         {ticket: (read_terms(terms), *more) for ticket, (terms, *more) in out},
         {read_terms(terms): list(map(read_terms, wanted)) for terms, wanted in probes},
+        {read_terms(terms): count for terms, count in sent},
         {read_terms(terms): None for terms, _ in dry},
     )
 

@@ -31,9 +31,10 @@ class Term(NamedTuple):
     - `range`: that field lies between the two `values`, where None is no end.
     - `length`: its last turn has at least the first of the `values` in characters.
     - `rule`: it meets the `when` of the rule `name`.
+    - `seed`: its seed's id is one of the `values`.
     """
 
-    sort: Literal["edit", "fact", "range", "length", "rule"]
+    sort: Literal["edit", "fact", "range", "length", "rule", "seed"]
     name: str = ""
     values: tuple[Any, ...] = ()
 
@@ -77,11 +78,12 @@ class Profile(NamedTuple):
     aspects: frozenset[str]
     fields: Mapping[str, Any]
     length: int
+    seed: str
 
     @classmethod
     def of(cls, seed: Seed, edits: Edits, case: Case | None = None) -> Profile:
         case, aspects = case or render(seed, edits), blamable(seed, edits)
-        return cls(frozenset().union(*aspects), case.seed.fields, len(case.text))
+        return cls(frozenset().union(*aspects), case.seed.fields, len(case.text), seed.id)
 
     def has(self, terms: Terms, whens: Mapping[str, Condition]) -> bool:
         return all(self._meets(term, whens) for term in terms)
@@ -90,6 +92,8 @@ class Profile(NamedTuple):
         sort, name, values = term
         if sort == "edit":
             return not self.aspects.isdisjoint(values)
+        if sort == "seed":
+            return self.seed in values
         if sort == "rule":
             return holds(whens[name], self.fields)
         if sort == "fact":

@@ -104,6 +104,8 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
     condition = f" when {in_words(when)}" if when else ""
     if cause.chance is not None:
         share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
+        if findings[2:] and len({finding.seed_id for finding in findings}) == 1:
+            after += f", always on the seed {_quoted(best.seed.text)}"
         return f"No pattern: in about {share}% of cases{condition}, it {does}{after}"
     if not best.edits:
         subject = "A seed with no edits" if best.found_at else "A recorded conversation"
@@ -112,7 +114,11 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
         return f"A message of over {cause.longer_than} characters {effect}{condition}{after}"
     if not cause.any_of:
         return f"When {in_words(cause.where)}, it {does}{after}"
-    words = _listed((_conjunction(guess, findings) for guess in cause.any_of), "or", _MOST_NAMED)
+    shared = set.intersection(*map(set, cause.any_of)) if cause.any_of[1:] else set()
+    own = (tuple(aspect for aspect in guess if aspect not in shared) for guess in cause.any_of)
+    words = _listed((_conjunction(guess, findings) for guess in own if guess), "or", _MOST_NAMED)
+    if shared:
+        words += f", together with {_conjunction(tuple(sorted(shared)), findings)},"
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
     words = re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
