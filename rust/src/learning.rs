@@ -9,7 +9,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ledger::{Ledger, Rows, Term};
+use crate::ledger::{COUNTED, Ledger, Rows, Term};
 use crate::odds::{Counts, Odds};
 use crate::ranges::Line;
 
@@ -151,15 +151,16 @@ impl Tree<'_> {
     }
 
     /// The atoms that failures among `rows` have, on edits that `terms` do not already stand for.
-    fn suspects(&self, terms: &[Term], rows: &Rows) -> Vec<u32> {
+    fn suspects(&self, terms: &[Term], rows: &Rows, of_any: bool) -> Vec<u32> {
         let is_named = |atom: &u32| {
             terms.iter().any(|term| matches!(term, Term::AnyOf(atoms) if atoms.contains(atom)))
         };
         let mut found = FxHashMap::default();
         for sample in rows.intersection(self.failing).map(|row| &self.ledger.samples[row]) {
-            let named = sample.iter().filter(|(atom, edit)| *edit > 0 && is_named(atom));
+            let named =
+                sample.iter().filter(|(atom, edit)| (1..COUNTED).contains(edit) && is_named(atom));
             let used: Vec<u8> = named.map(|&(_, edit)| edit).collect();
-            for &(atom, edit) in sample {
+            for &(atom, edit) in sample.iter().filter(|each| of_any || each.1 != COUNTED) {
                 if self.ledger.atoms[atom as usize].cost.is_finite() && !is_named(&atom) {
                     *found.entry(atom).or_insert(true) &= !used.contains(&edit);
                 }
@@ -180,7 +181,7 @@ impl Tree<'_> {
         let rows = ledger.within(&self.rows, terms);
         let failing = &rows & self.failing;
         let mut options = Vec::new();
-        for atom in self.suspects(terms, &rows) {
+        for atom in self.suspects(terms, &rows, false) {
             let count = |rows: &Rows| rows.intersection_count(ledger.holders(atom)) as u32;
             let (counts, cost) =
                 ((count(&failing), count(&rows)), ledger.atoms[atom as usize].cost);
@@ -209,7 +210,7 @@ impl Tree<'_> {
         let first = self.ledger.atoms[atoms[0] as usize];
         let mut rows = self.ledger.within(&self.rows, rest);
         rows.difference_with(&self.ledger.any_of(atoms));
-        let mut changed = self.suspects(rest, &rows);
+        let mut changed = self.suspects(rest, &rows, true);
         changed.retain(|&atom| self.ledger.atoms[atom as usize].family == first.family);
         changed.retain(|_| first.beside.is_finite() && rest.iter().all(is_plain));
         changed.extend(atoms.iter().filter(|_| atoms.len() > 1));

@@ -40,8 +40,10 @@ pub struct Column {
     pub is_length: bool,
 }
 
-/// Each atom with the number of the edit that brings it, from 1, or else 0.
+/// Each atom with the number of the edit that brings it, from 1, or else 0, or `COUNTED`.
 pub type Sample = Vec<(u32, u8)>;
+/// Marks an atom that a sample is counted under, but that its failure does not suggest as a term.
+pub const COUNTED: u8 = u8::MAX;
 
 #[derive(Default)]
 pub struct Ledger {

@@ -4,7 +4,8 @@ What is best depends on how the app fails. Where its causes fail always, a failu
 cause is tested at once, and a range's ends are bisected. Where they fail part of the time, a part
 that passes shows little. A failure then gets two *echoes*, which keep most of it and draw the rest
 anew. Leads are followed until their odds are high, and only then tested at length, since each
-change to a cause starts its test again.
+change to a cause starts its test again. A failure with further turns or a tool's fault is always
+isolated: its steps matter one by one.
 
 The shares leave the search a third of the calls or more from the start, and it goes round the
 rules. So every rule has been tried before any is narrowed at length.
@@ -21,7 +22,7 @@ from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
 from fissure._search.causes import Node, plainness
-from fissure._search.findings import breaks_unchanged
+from fissure._search.findings import breaks_unchanged, has_steps
 from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
@@ -57,6 +58,7 @@ _FIRST_CALLS = 12
 _PATIENCE = 7
 # A cause is weak while no more than one of this many fresh cases fails.
 _IN_VAIN = 5
+_NEAR_THE_END = 100
 # Failures that may wait their turn. Older ones stay in the ledger, which is where they teach.
 _MOST_WAITING = 48
 # While nothing is due, the agenda is looked at again after one call in this many so far.
@@ -99,7 +101,11 @@ class Agenda:
         if not self._findings.kept:
             return 0
         isolations = len(self._inquiry.isolating.under_way) + bool(self._inquiry.unexplained)
-        return self._measuring.owed() + self._repeating.owed() + 5 * isolations
+        # Listing the examples takes time, which is spared until the end is near.
+        is_near = self._causes.is_crisp and self._inquiry.left < _NEAR_THE_END
+        examples = self._measuring.examples(self._causes.listed() if is_near else ())
+        repeats = self._repeating.repeats * sum(each.status == "unchecked" for each in examples)
+        return self._measuring.owed() + self._repeating.owed() + 5 * isolations + repeats
 
     def next(self, is_dry: bool) -> int | None:
         """The ticket of the next experiment. With `is_dry`, the search has nothing to ask."""
@@ -130,15 +136,27 @@ class Agenda:
             listed = [node for node in self._ready() if node.is_listed]
             yield "test", measuring.test_the_unbroken(listed, is_closing=True)
             yield "test", measuring.test_the_likeliest(listed)
-        may_isolate = causes.is_crisp and has_room(shares.isolate, spent["isolate"])
+        may_isolate = has_room(shares.isolate, spent["isolate"])
         yield "isolate", self._isolate(may_isolate, is_dry)
         self._inquiry.learn()
-        nodes = [n for n in self._ready() if causes.is_crisp or is_dry or n.odds > shares.lead]
+        nodes = [n for n in self._ready() if self._is_crisp(n) or is_dry or n.odds > shares.lead]
         # One that has long had no failure of its own waits for calls to spare.
         weak = [node for node in nodes if node.test[2] >= _IN_VAIN * (node.test[1] + 1)]
-        settled = [node for node in nodes if node.odds > shares.settled and not causes.is_crisp]
+        settled = [
+            node
+            for node in nodes
+            if (
+                node.is_listed
+                if node.has_steps
+                else node.odds > shares.settled and not causes.is_crisp
+            )
+        ]
         if may_confirm:
-            unbroken = [node for node in nodes if node.is_sure or node not in settled]
+            unbroken = [
+                node
+                for node in nodes
+                if node not in settled or (node.is_sure and not node.has_steps)
+            ]
             yield "lead", measuring.test_the_unbroken(unbroken, is_closing)
         if has_room(shares.bisect, spent.total()) and not is_closing:
             yield "probe", measuring.probe(nodes, sure=True)
@@ -163,7 +181,7 @@ class Agenda:
         spare = calls - shares.lean * len(causes.listed())
         if may_confirm and (is_dry or is_closing or spent.total() < spare):
             yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
-            yield "repeat", self._repeat(lambda: measuring.examples(causes.listed()))
+            yield "repeat", self._repeat(self._examples)
             yield "test", measuring.measure(nodes)
             yield "isolate", self._shrink(measuring.examples(causes.listed()))
         if may_confirm and (is_dry or is_closing or 4 * spent.total() < spare):
@@ -171,10 +189,17 @@ class Agenda:
             yield "repeat", self._repeat(self._patternless_examples)
             yield "test", measuring.test_the_likeliest([node for node in weak if node.is_listed])
 
+    def _is_crisp(self, node: Node) -> bool:
+        return self._causes.is_crisp or node.has_steps
+
     def _ready(self) -> list[Node]:
         """A guess at a failure that is still to be isolated would be tested in vain."""
         live, has_example = self._causes.live(), self._measuring.has_example
-        ready = (n for n in live if n.shown or not self._causes.is_crisp or has_example(n))
+        ready = (
+            n
+            for n in live
+            if (n.shown and not n.has_steps) or not self._is_crisp(n) or has_example(n)
+        )
         return sorted(ready, key=lambda node: -node.odds)
 
     def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
@@ -198,13 +223,18 @@ class Agenda:
         is_unknown = not (standing.noisy or standing.agreed)
         for node in self._causes.listed():
             _, failed, tried = node.test
-            is_stuck = tried > failed + 2 and not node.confirmed and self._causes.is_crisp
+            is_stuck = tried > failed + 2 and not node.confirmed and self._is_crisp(node)
             if node.spent or is_stuck or (is_unknown and node.confirmed):
                 yield from self._measuring.examples([node])
         if not all(each.upheld for each in findings.listed()):
             for held in patternless(self._causes).values():
                 if not any(each.upheld or each.reproduced.failed for each in held):
                     yield from (each for each in held if not self._is_in_hand(each))
+
+    def _examples(self) -> Iterator[Finding]:
+        """First those that no fresh cases have vouched for."""
+        examples = self._measuring.examples(self._causes.listed())
+        return iter(sorted(examples, key=lambda each: each.vouched))
 
     def _patternless_examples(self) -> Iterator[Finding]:
         firsts = (held[0] for held in patternless(self._causes).values())
@@ -229,7 +259,7 @@ class Agenda:
                 yield kept[id_]
 
     def _echo(self) -> int | None:
-        for finding in self._waiting():
+        for finding in (each for each in self._waiting() if not has_steps(each.edits)):
             had = self.spent.echoes.pop(finding.id, 0) + 1
             is_known = any(node.is_listed for node in self._causes.leads_of(finding))
             if had >= self.shares.echoes or is_known:
@@ -277,7 +307,7 @@ class Agenda:
         share = self.spent.calls.get("isolate", 0) / self._core.issued
         is_thrifty = inquiry.unexplained and not is_dry and share >= self.shares.known_label
         is_thrifty = is_thrifty and len(inquiry.ledger.classes()) >= MANY
-        for finding in self._waiting():
+        for finding in (f for f in self._waiting() if causes.is_crisp or has_steps(f.edits)):
             alike = causes.findings_of(causes.class_of(finding)) if is_thrifty else ()
             if not self._findings.is_open(finding.id) or any(each.shrunk for each in alike):
                 del inquiry.unexplained[finding.id]
@@ -290,7 +320,7 @@ class Agenda:
     def _must_wait(self, finding: Finding) -> bool:
         """Failures that may share a cause go one at a time, however many calls are in flight."""
         findings, causes = self._findings, self._causes
-        untested = [node for node in causes.leads_of(finding) if not node.fresh]
+        untested = [node for node in causes.leads_of(finding) if not (node.fresh or node.has_steps)]
         if any(each.shrunk for each in self._measuring.examples(untested)):
             return True
         own = {a for a in findings.profiles[finding.id].aspects if not a.startswith("operator:")}

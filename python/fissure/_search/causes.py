@@ -16,14 +16,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import Any
 
-from fissure._search.findings import Findings
-from fissure._search.ledger import Counts, Ledger
+from fissure._search.findings import Findings, has_steps
+from fissure._search.ledger import Counts, Ledger, cost_of
 from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
 from fissure._stats.sequential import discoveries, e_value, may_reach
 from fissure._types.causes import OF_A_WORD
+from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
 
 # Log odds: a lead has about one chance in twenty, and a listed cause seven in eight.
@@ -33,10 +35,12 @@ LEAD, _LISTED = -3.0, 2.0
 _TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
 # What it costs that an isolated failure has a cause among its edits, beside choosing which.
 _ISOLATED = 1.0
+# And what it costs besides that the cause is just those values.
+_A_VALUE = 4.0
 # The cost at which a guess that no pass speaks against is listed on one failure alone.
 _BELIEVED = -5.0
 # The latest findings of a class that propose causes, in a search and where none is at hand.
-_MOST_PROPOSING, _MOST_BELIEVED = 8, 40
+_MOST_PROPOSING, _MOST_BELIEVED = 12, 40
 # How many aspects of each edit of an isolated failure are combined, by the number of edits.
 _BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
 # The bound on the share of confirmed causes that are false. The test is cautious, and the share
@@ -63,7 +67,7 @@ class Node:
     replaced. `fresh` counts each seed's failures and cases, `drawn` each rule's, and `idle` each
     seed's cases with no verdict. The test leaves out failures that are another cause's: `test` has
     the failures of its own classes, all failures, and the cases. `spent` says that it has no fresh
-    cases to draw, so that repeats decide.
+    cases to draw, so that repeats decide. Its example `has_steps` or has none.
     """
 
     terms: Terms
@@ -79,6 +83,7 @@ class Node:
     confirmed: bool = False
     refuted: bool = False
     spent: bool = False
+    has_steps: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Node:
@@ -183,7 +188,16 @@ class Causes:
 
     def copied(self, finding: Finding) -> Node | None:
         wrong, profile = self.findings.wrong[finding.id], self.findings.profiles[finding.id]
-        return self.explains(finding.rule, wrong, profile)
+        node = self.explains(finding.rule, wrong, profile)
+        return node if node and self.is_copy(finding, node) else None
+
+    def is_copy(self, finding: Finding, node: Node) -> bool:
+        """Steps may have a loose cause by accident, unless they hold those of a small example."""
+        if not has_steps(finding.edits) or (node.is_sure and node.shown):
+            return True
+        own = {(edit.operator, edit.kind) for edit in finding.edits}
+        small = (each for each in self.members(node) if each.shrunk)
+        return any(own.issuperset((e.operator, e.kind) for e in each.edits) for each in small)
 
     def home_of(self, finding: Finding) -> Node | None:
         return next((node for node in self.leads_of(finding) if node.is_listed), None)
@@ -192,7 +206,9 @@ class Causes:
         """The cause that a failure is a copy of: one whose fresh cases have gone wrong alike."""
         kind = self.ledger.kind
         for node in self.holding(rule, wrong, profile):
-            if node.is_listed and (node.spent or kind(wrong) in map(kind, node.shown)):
+            if node.is_listed and (
+                node.spent or node.has_steps or kind(wrong) in map(kind, node.shown)
+            ):
                 return node
             if node.seeds and not node.is_listed and node.odds > _LISTED:
                 return node
@@ -220,16 +236,20 @@ class Causes:
         that is known to be random.
         """
         findings, listed = self.findings, self.listed()
-        tested = [n.counts if n.seeds else n.rate for n in listed if n.rate[1] >= FEWEST]
+        tested = [
+            n.counts if n.seeds else n.rate
+            for n in listed
+            if n.rate[1] >= FEWEST and not n.has_steps
+        ]
         done = (f for f in findings.listed()[-100:] if f.edits and not findings.is_open(f.id))
-        odd = sum(not self._has_a_lead(finding) for finding in done)
+        odd = sum(not (has_steps(each.edits) or self._has_a_lead(each)) for each in done)
         sure = sum(4 * failed > 3 * tried for failed, tried in tested)
         share = (sure + _CRISP) / (len(tested) + 2 + odd + 2 * is_noisy)
         self.sure = min(max(share, 0.1), 0.9)
 
     def _has_a_lead(self, finding: Finding) -> bool:
         """One that needs several changes of wording at once is more likely a matter of chance."""
-        if sum(edit.action not in ("turn", "value") for edit in finding.edits) > 2:
+        if sum(edit.action != "value" for edit in finding.edits) > 2:
             return bool(self.copied(finding))
         leads = self.leads_of(finding)
         return self.class_of(finding) in self.stale or any(n.is_listed or n.is_sure for n in leads)
@@ -271,6 +291,12 @@ class Causes:
                 self._inherit(node, gone, findings)
             node.learned[class_], node.doubts = (odds, *counts, rules), doubts
             node.spent |= believed
+            own = (
+                f for f in findings if self.findings.profiles[f.id].has(terms, self.ledger.whens)
+            )
+            node.has_steps = any(
+                has_steps(f.edits) for f in [min(own, key=plainness, default=None)] if f
+            )
             self.unwritten[terms] = None
         self._of_class.pop(class_, None)
         dropped = [node for node in self.nodes.values() if not node.learned]
@@ -291,27 +317,38 @@ class Causes:
         """One aspect from each edit of an isolated failure."""
         steady = [finding for finding in findings if not finding.is_fluke]
         steady = steady if believed else [each for each in steady if each.shrunk]
+        # One of each shape is enough.
+        steady = list({tuple(e.features for e in each.edits): each for each in steady}.values())
         for finding in steady[-_MOST_BELIEVED if believed else -_MOST_PROPOSING :]:
-            cost, edits = self.ledger.cost_of, blamable(finding.seed, finding.edits)
+            cost, edits = (
+                partial(cost_of, in_a_turn=has_steps(finding.edits)),
+                blamable(finding.seed, finding.edits),
+            )
             # With few passes, that none has refuted a whole operator says nothing.
+            is_broad = self.depth and not has_steps(finding.edits)
             edits = [
-                sorted((a for a in own if self.depth or not a.startswith("operator:")), key=cost)
+                sorted((a for a in own if is_broad or not a.startswith("operator:")), key=cost)
                 for own in edits
                 if own
             ]
-            facts = self.ledger.terms_for(finding.case.changed_fields) if believed else ()
+            facts = self.ledger.terms_for(changed_by(finding.edits))
+            facts = facts if believed or not has_steps(finding.edits) else ()
             if edits and not finding.shrunk:
                 edits, facts = [sum(edits, [])], ()
-            if len(edits) < (1 if self.is_crisp else 2) and not believed:
+            if (
+                len(edits) < (1 if self.is_crisp or has_steps(finding.edits) else 2)
+                and not believed
+            ):
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
-            most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * (len(edits) - 1)
+            most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * max(len(edits) - 1, 0)
+            most += _A_VALUE * bool(facts)
             for guess in guesses:
                 # One edit alone would have two of its aspects.
                 if any(len(set(guess).intersection(own)) > 1 for own in edits):
                     continue
                 terms = in_order((*facts, *(Term("edit", "", (each,)) for each in guess)))
-                dearer = sum(cost(each) - cost("kind") for each in guess) / 2
+                dearer = sum(cost(each) - cost("kind") for each in guess)
                 yield terms, (_BELIEVED if believed else most) + dearer, 0.0
 
     def elsewhere(
@@ -388,6 +425,11 @@ class Causes:
 
     def is_undecided(self, node: Node) -> bool:
         return not node.confirmed and node.test[2] < _MOST
+
+
+def changed_by(edits: Edits) -> dict[str, Any]:
+    values = (edit for edit in edits if edit.action == "value")
+    return {edit.part.removeprefix("field:"): edit.params.get("value") for edit in values}
 
 
 def _bonus(node: Node) -> float:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fissure._core import Core
+from fissure._search.findings import has_steps
 from fissure._search.menus import Menus
 from fissure._search.moves import Room, marked
 from fissure._search.space import Space
@@ -33,6 +34,8 @@ _LEFT_OUT = 0.25
 class Drawing:
     def __init__(self, core: Core, space: Space, menus: Menus) -> None:
         self._core, self._space, self._menus = core, space, menus
+        # The pairs on which a rule about tools has come into play.
+        self.in_play: set[int] = set()
 
     def blind(self, pair: int) -> Edits:
         """Any variant with the pair's rule in play. Half are honest, for a rate of their own."""
@@ -112,7 +115,8 @@ class Drawing:
 
     def _may_apply(self, pair: int) -> bool:
         """A search that has not begun is being used only to draw."""
-        is_open = self._core.is_open(pair) or not self._core.issued
+        is_idle = self._space.split(pair)[1].traits.reads_trace and pair not in self.in_play
+        is_open = (self._core.is_open(pair) and not is_idle) or not self._core.issued
         return is_open and (bool(self._space.writers) or self._space.needs(pair) is not None)
 
     def _case(self, pair: int, terms: Terms, example: Finding, plain: bool) -> Edits | None:
@@ -130,7 +134,7 @@ class Drawing:
             terms = (*terms, *(Term("fact", e.part.removeprefix("field:"), (None,)) for e in gone))
         is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
         # Other facts may keep an agent from the step at which it goes wrong.
-        is_late = plain and any(edit.action in ("turn", "tool_fault") for edit in example.edits)
+        is_late = plain and has_steps(example.edits)
         edits = self._facts(pair, terms, space.max_edits - len(wanted), not (is_whole or is_late))
         for edit, aspect in (*steps, *((None, aspect) for aspect in wanted)):
             if edits is None:

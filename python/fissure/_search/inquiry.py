@@ -13,7 +13,7 @@ from fissure._search.bugs.grouping import bugs_in
 from fissure._search.bugs.symptoms import wrong_reply_of
 from fissure._search.causes import Causes, Node, plainness
 from fissure._search.drawing import Drawing
-from fissure._search.findings import Findings
+from fissure._search.findings import Findings, has_steps
 from fissure._search.isolating import Isolating
 from fissure._search.ledger import ANY_TEXT, PASSED, Ledger, Sample
 from fissure._search.measuring import Measuring
@@ -139,6 +139,12 @@ class Inquiry:
             rule = rules[self._space.rule_numbers[id_]]
             # An agent that never calls the tool has kept the rule about it.
             is_kept = verdict.status == "not_applicable" and rule.traits.reads_trace
+            # But other facts may have kept it from the step at which it goes wrong.
+            is_kept = is_kept and not (
+                has_steps(told.edits) and any(e.action == "value" for e in told.edits)
+            )
+            if rule.traits.reads_trace and verdict.status in ("pass", "fail"):
+                self.drawing.in_play.add(self._space.pair(seed_id, id_))
             if verdict.status == "pass" or (is_kept and not rule.why_not(case or told.case)):
                 outcomes[id_] = PASSED
             elif verdict.status == "fail":
@@ -194,7 +200,8 @@ class Inquiry:
         kind, profile = self.ledger.kind(wrong), Profile.of(finding.seed, finding.edits)
         alike = [each for each in others if self.ledger.kind(findings.wrong[each.id]) == kind]
         is_its = drawn_for and self.ledger.class_of(rule, wrong) in drawn_for.learned
-        if node := (drawn_for if is_its else self.causes.explains(rule, wrong, profile)):
+        node = drawn_for if is_its else self.causes.explains(rule, wrong, profile)
+        if node and (is_its or self.causes.is_copy(finding, node)):
             whens = self.ledger.whens
             twins = (e for e in alike if findings.profiles[e.id].has(node.terms, whens))
             twin = min(twins, key=plainness, default=None)
@@ -205,7 +212,7 @@ class Inquiry:
             if twin:
                 findings.put(twin.id, None)
         else:
-            self.causes.stale[self.ledger.class_of(rule, wrong)] = None
+            node, self.causes.stale[self.ledger.class_of(rule, wrong)] = None, None
             self.unexplained[finding.id] = None
         if len(others) >= _MOST_A_PAIR and alike[1:]:
             findings.put(max(alike, key=plainness).id, None)

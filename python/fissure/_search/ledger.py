@@ -9,6 +9,9 @@ and so is a text that two seeds have got, but for its numbers. All other texts a
 with a `when` divide the cases between them, so one wrong reply under several of them is one *class*
 of failure. Any other rule has classes of its own.
 
+A conversation or a tool's fault has so many aspects, and so few samples, that some would always seem
+to explain it. So its cause is chosen only among those that isolating proposes.
+
 Costs are minus the log of the prior chance that a cause has some term. Each is about the log of
 how many terms of its sort there are to choose from.
 """
@@ -22,6 +25,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._core import Evidence
+from fissure._search.findings import has_steps
 from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
 from fissure._types.cases import Case, Reply
 from fissure._types.causes import OF_A_WORD
@@ -32,8 +36,18 @@ from fissure._types.rules import Rule
 from fissure._types.values import Domain
 
 PASSED, ANY_TEXT = "", "~"
-_ASPECTS = {"kind": 4.0, "operator": 4.5, "adds": 4.6, "word": 4.6, "text": 5.2, "how": 6.5}
+_ASPECTS = {
+    "kind": 4.0,
+    "operator": 4.5,
+    "adds": 4.6,
+    "word": 4.6,
+    "text": 5.2,
+    "fault": 3.5,
+    "how": 6.5,
+}
 _OTHER_ASPECT, _RULE, _FACT, _RANGE, _LENGTH = 4.8, 2.0, 1.5, 1.5, 1.0
+# A word of a whole sentence is one among many.
+_AMONG_MANY = 1.5
 # The cost of a further choice of one fact, a further damaged word, and a further aspect of one
 # operator's.
 _CHOICE_BESIDE, _WORD_BESIDE, _ASPECT_BESIDE = 1.5, 3.5, 3.0
@@ -44,7 +58,8 @@ _TELLING = 3
 _WINDOW = 4096
 # Replies are kept for `save_run`, and to answer a part of a failure that has already been sent.
 _CHARACTERS = 10_000_000
-_NAN = math.nan
+# The mark of an atom that is counted, and not suggested as a term.
+_COUNTED, _NAN = 255, math.nan
 _Test = tuple[list[int], int, float, float]
 Counts = tuple[int, int]
 
@@ -285,15 +300,17 @@ class Ledger:
         told, known = sample.told, self._atoms
         case, fields = (case := sample.case or told.case), case.seed.fields
         atoms = [
-            (known.get(aspect) or self._aspect(aspect, edit), min(number, 255))
+            (known.get(aspect) or self._aspect(aspect, edit), min(number, _COUNTED - 1))
             for number, (edit, own) in enumerate(
                 zip(told.edits, blamable(told.seed, told.edits), strict=True), 1
             )
             for aspect in own
         ]
         seed, cost = Term("seed", "", (told.seed.id,)), self.seed_cost
-        plain = [self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1)]
-        plain.append(self._atom(("target", told.target)))
+        # Where facts are changed, a seed would only stand in for its other facts.
+        mark = _COUNTED * any(edit.action == "value" for edit in told.edits)
+        atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
+        plain = [self._atom(("target", told.target))]
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
             plain.append(self._atom(("played", rule), cost, Term("rule", rule)))
@@ -305,10 +322,11 @@ class Ledger:
         numbers = {name: as_number(fields.get(name)) for name in self._ranges}
         for name in (name for name in self._facts if name in fields and numbers.get(name) is None):
             plain.append(self._fact(name, fields[name]))
-        self._evidence.push(
-            [*atoms, *((atom, 0) for atom in plain)],
-            [*(_NAN if n is None else n for n in numbers.values()), len(case.text)],
-        )
+        row = [*(_NAN if n is None else n for n in numbers.values()), len(case.text)]
+        atoms += ((atom, 0) for atom in plain)
+        if has_steps(told.edits):
+            atoms, row = [(atom, _COUNTED) for atom, _ in atoms], []
+        self._evidence.push(atoms, row)
 
     def _fact(self, name: str, value: Any) -> int:
         key, domain = value_key(value), self._facts[name]
@@ -325,8 +343,10 @@ class Ledger:
 
     def _aspect(self, aspect: str, edit: Edit) -> int:
         sort, term = aspect.partition(":")[0], Term("edit", "", (aspect,))
-        # Of words that explain the same failures, the longest is the likeliest to be meant.
-        cost = _ASPECTS.get(sort, _OTHER_ASPECT) - min(len(aspect), 16) / 400
+        cost = cost_of(aspect, edit.action in ("turn", "tool_fault"))
+        if sort == "fault":
+            # An agent often meets an error and a timeout alike.
+            return self._atom(aspect, cost, term, edit.part, _CHOICE_BESIDE)
         if aspect.startswith(OF_A_WORD):
             return self._atom(aspect, cost, term, sort, _WORD_BESIDE)
         kin = aspect if sort in ("kind", "operator") else (edit.operator, edit.kind)
@@ -348,10 +368,6 @@ class Ledger:
             self._terms.append(term)
         return atom
 
-    @staticmethod
-    def cost_of(aspect: str) -> float:
-        return _ASPECTS.get(aspect.partition(":")[0], _OTHER_ASPECT)
-
     def terms_for(self, fields: Mapping[str, Any]) -> Terms:
         """That the facts among these fields have just these values."""
         return tuple(
@@ -361,6 +377,13 @@ class Ledger:
             for name, value in fields.items()
             if name in self._facts
         )
+
+
+def cost_of(aspect: str, in_a_turn: bool = False) -> float:
+    """Of words that explain the same failures, the longest is the likeliest to be meant."""
+    sort = aspect.partition(":")[0]
+    dearer = _AMONG_MANY * (in_a_turn and sort == "adds")
+    return _ASPECTS.get(sort, _OTHER_ASPECT) + dearer - min(len(aspect), 16) / 400
 
 
 def _size(reply: Reply) -> int:

@@ -121,7 +121,7 @@ class Measuring:
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
         used[example.seed_id] = used.get(example.seed_id, 0) + 1
-        plain = self._causes.is_crisp and not node.confirmed
+        plain = (self._causes.is_crisp or node.has_steps) and not node.confirmed
         attempts = self._drawing.cases(node.terms, rules, example, used, plain)
         if (ticket := self._send(node, node.terms, attempts, probe=False)) is None:
             node.spent = node.spent or not self._out(node)
@@ -154,7 +154,9 @@ class Measuring:
     def has_example(self, node: Node) -> bool:
         """One that isolating is done with, or so many that it hardly matters."""
         members, findings = self._causes.members(node), self._causes.findings
-        return len(members) > 2 or not all(findings.is_open(each.id) for each in members)
+        return (len(members) > 2 and not node.has_steps) or not all(
+            findings.is_open(each.id) for each in members
+        )
 
     def _send(
         self, node: Node, terms: Terms, attempts: Iterator[tuple[int, Edits]], probe: bool
@@ -231,7 +233,7 @@ class Measuring:
             others = (term._replace(values=(v,)) for v in self._others(node, term, domains))
             siblings += ((in_order((*rest, other)), node.rules) for other in others)
         counted = [(ledger.count(terms, node.rules)[1], terms) for terms, _ in siblings]
-        for term in node.terms if failed < tried else ():
+        for term in node.terms if failed < tried and not node.has_steps else ():
             rest = [each for each in node.terms if each != term]
             if term.sort != "rule" and any(each.sort != "rule" for each in rest):
                 beyond = ledger.count(tuple(rest), node.rules, others=[node.terms])[1]

@@ -17,8 +17,6 @@ from fissure._types.values import Domain
 
 # How often only the facts that the rule needs are changed, and how often one more. Else all may be.
 _FEWEST, _ONE_MORE = 0.1, 0.3
-# How often no, one and two edits are kept for the wording.
-_WORDED = 1, 2, 1
 _WRITTEN = 0.5
 _DRAWS, _EDGES = 12, 8
 # A range is cut into this many cells, each of a class of the core's: a kind, a word, or less.
@@ -57,14 +55,12 @@ class Situating:
             return [space.move(rng.choice(written), draft)]
         if needs is None:
             return None
-        has_wording = any(not space.traits[number].domains for number in space.editors)
         domains, luck = space.domains(pair), rng.random()
         free = [name for name in domains if name not in needs]
         rng.shuffle(free)
         free = [name for name in free if rule.outlasts(name)]
         free = free[: 0 if luck < _FEWEST else 1 if luck < _FEWEST + _ONE_MORE else None]
-        room = space.max_edits - rng.choices((0, 1, 2), _WORDED)[0] * has_wording
-        names = [*needs, *free[: max(room - len(needs), 0)]]
+        names = [*needs, *free][: space.max_edits]
         # An edge is tried beside the seed's own facts too, and not only among other changes.
         scope = f"{rule.id} {len(free) < 2}"
         fields = {name: value for name, value in seed.fields.items() if name not in names}

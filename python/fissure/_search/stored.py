@@ -162,6 +162,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "unsent": unsent,
         **_results(engine, ledger.samples, every_seed=True),
         "older": [_evaluation(each.told) for each in ledger.older],
+        "in_play": sorted(inquiry.drawing.in_play),
         "recurring": sorted(ledger.recurring),
         "seeds": space.seeds,
         "sounds": {
@@ -282,6 +283,7 @@ class Snapshot:
         _take_results(engine, facts)
         older = (_read_evaluation(space, each) for each in facts.get("older", ()))
         engine.ledger.older = [Sample(told, {}) for told in older]
+        engine.inquiry.drawing.in_play.update(facts.get("in_play", ()))
         engine.ledger.recurring.update(facts.get("recurring", ()))
         for shelf, rounds, edits in facts["shelves"]:
             space.requests.shelves[tuple(shelf)] = list(read_edits(edits))
