@@ -335,10 +335,8 @@ class Causes:
             facts = facts if believed or not has_steps(finding.edits) else ()
             if edits and not finding.shrunk:
                 edits, facts = [sum(edits, [])], ()
-            if (
-                len(edits) < (1 if self.is_crisp or has_steps(finding.edits) else 2)
-                and not believed
-            ):
+            fewest = 1 if self.is_crisp or has_steps(finding.edits) else 2
+            if len(edits) + bool(facts and self.is_crisp) < fewest and not believed:
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))
             most = _ISOLATED + math.log(len(guesses)) + 3 * (1 - self.sure) * max(len(edits) - 1, 0)

@@ -313,7 +313,7 @@ class Ledger:
         plain = [self._atom(("target", told.target))]
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
-            plain.append(self._atom(("played", rule), cost, Term("rule", rule)))
+            plain.append(self._atom(("played", rule), cost, Term("rule", rule), ("rule", rule)))
             keys = [("failed", rule), ("wrong", rule, wrong)] if wrong else [("passed", rule)]
             plain += map(self._atom, keys)
         for edit in (edit for edit in told.edits if edit.action == "value"):

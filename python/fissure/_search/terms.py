@@ -69,9 +69,15 @@ def value_key(value: Any) -> Any:
 
 
 def blamable(seed: Seed, edits: Edits) -> list[Aspects]:
-    """The aspects of each edit. A changed value has none: its fact is what matters."""
-    by_edit = zip(edits, aspects_by_edit(seed, edits), strict=True)
-    return [() if edit.action == "value" else aspects for edit, aspects in by_edit]
+    """The aspects of each edit. A changed value has none: its fact is what matters. Nor are the
+    words of a tool's fault those of the user."""
+    by_edit = aspects_by_edit(seed, edits)
+    for at, edit in enumerate(edits):
+        if edit.action == "value":
+            by_edit[at] = ()
+        elif edit.action == "tool_fault":
+            by_edit[at] = tuple(each for each in by_edit[at] if not each.startswith("adds:"))
+    return by_edit
 
 
 class Profile(NamedTuple):
