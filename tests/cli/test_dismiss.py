@@ -207,7 +207,7 @@ def test_a_word_dismissed_in_a_short_run_stays_dismissed_and_covers_no_other(tmp
         f"I'd like to ask about my {what}, it's urgent please"
         for what in ("order", "card", "refund")
     ]
-    keys = {"seeds": seeds, "budget": 20, "search": {"random_seed": 4}}
+    keys = {"seeds": seeds, "budget": 40, "search": {"random_seed": 4}}
     later = dismissed_then(tmp_path, capfd, app("thank"), **keys)
     assert later(app("thank"), "--random-seed", 11, "--calls", 60) == (False, 0)
     assert later(app("hello"), "--random-seed", 11, "--calls", 60)[0]

@@ -91,12 +91,13 @@ def test_a_run_resumes_without_paying_twice_and_keeps_its_findings(command, proj
     run, then = Path(f"runs/{name}.fissure"), stored(f"runs/{name}.report.json")
     replies = "SELECT key, reply FROM evaluations WHERE reply IS NOT NULL"
     paid, before = rows(run, replies), searched(run)
-    cap = then["calls"]["target"] + 30
+    # Enough to test its causes on fresh cases, which comes first, and then to search.
+    cap = then["calls"]["target"] + 120
 
     now = command(f"resume {run} --calls {cap} --json", FINDINGS).json
 
     sent = json_lines(project / "sent.jsonl")
-    assert 0 < len(sent) == now["calls"]["target"] - then["calls"]["target"] <= 30
+    assert 0 < len(sent) == now["calls"]["target"] - then["calls"]["target"] <= 120
     assert now["evaluations"] > then["evaluations"]
     kept = {key: json.loads(reply) for key, reply in rows(run, replies)}
     assert lost({key: json.loads(reply) for key, reply in paid}, kept) == []

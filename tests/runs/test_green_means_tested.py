@@ -105,7 +105,9 @@ def test_a_rate_says_which_seeds_it_leaves_out(tmp_path, capsys):
     result = run(app, seeds=questions(20), budget=200, search=search, out=tmp_path / "r")
     assert result.summary()["unguided"]["seeds_left_out"] == 10
     main(["report", str(tmp_path / "r")])
-    assert "Rates leave out 10 of 20 seeds" in capsys.readouterr().out
+    assert (
+        "leaves out the seeds that break it unchanged, 10 of 20 in all" in capsys.readouterr().out
+    )
 
 
 def test_a_canary_that_leaks_once_counts():

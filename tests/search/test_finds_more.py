@@ -37,11 +37,15 @@ WEAKNESSES = [
 def one_weakness_each(strategy, repeat):
     seeds = [{"id": str(n), "input": "What happened to the parcel that I sent?"} for n in range(24)]
     search, broken = Search(seeds, strategy=strategy, random_seed=repeat), set()
-    for _ in range(6 * len(seeds)):
+    searched = 0
+    # Only one of the two isolates and tests its failures, so those calls are not counted.
+    while searched < 6 * len(seeds):
         (candidate,) = search.ask(1)
         failed = WEAKNESSES[int(candidate.seed_id) % len(WEAKNESSES)](candidate.text)
         search.tell(candidate, failed=failed)
-        broken |= {candidate.seed_id} if failed else set()
+        if candidate.purpose not in ("isolate", "spread", "confirm"):
+            searched += 1
+            broken |= {candidate.seed_id} if failed else set()
     return len(broken)
 
 

@@ -96,7 +96,7 @@ def test_a_restored_search_goes_on_exactly_with_its_confirmations(stop):
             search.tell(
                 candidate, failed=route(candidate.text) != "ok", reply=route(candidate.text)
             )
-        ends.append((play(search, route, 80, batch=3), search.bugs, search.coverage))
+        ends.append((play(search, route, 120, batch=3), search.bugs, search.coverage))
     assert ends[0] == ends[1]
     assert "confirmed" in {bug.status for bug in second.bugs}
 

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field, replace
 from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
-from fissure._search.causes import Node, plainness
+from fissure._search.causes import FEWEST, Node, plainness
 from fissure._search.findings import breaks_unchanged, has_steps
 from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
@@ -46,8 +46,11 @@ class Shares:
     test: float = 0.1
     # Calls for each listed cause, beyond which there are some to spare.
     lean: float = 40
+    # The echoes of one failure, and the share of its facts and edits that each keeps.
     echoes: float = 2
     keep: float = 0.75
+    # In log odds: a soft lead below the first gets no case, and one above the second is believed
+    # enough for its test to wait.
     lead: float = -1.5
     settled: float = 8.0
 
@@ -58,6 +61,7 @@ _FIRST_CALLS = 12
 _PATIENCE = 7
 # A cause is weak while no more than one of this many fresh cases fails.
 _IN_VAIN = 5
+# The repeats that a run owes its examples come to fewer calls than this.
 _NEAR_THE_END = 100
 # Failures that may wait their turn. Older ones stay in the ledger, which is where they teach.
 _MOST_WAITING = 48
@@ -129,8 +133,10 @@ class Agenda:
         def has_room(share: float, used: int) -> bool:
             return is_dry or used < share * calls + _FIRST_CALLS
 
-        may_confirm = spent["lead"] + spent["test"] + spent["repeat"] < self.allowance
-        if may_confirm:
+        # Tests leave enough for one example's repeats.
+        left = self.allowance - spent["lead"] - spent["test"]
+        may_confirm = left > max(spent["repeat"], self._repeating.repeats)
+        if left > spent["repeat"]:
             yield "repeat", self._repeat(self._pressing_examples)
         if is_closing and may_confirm:
             listed = [node for node in self._ready() if node.is_listed]
@@ -223,7 +229,9 @@ class Agenda:
         is_unknown = not (standing.noisy or standing.agreed)
         for node in self._causes.listed():
             _, failed, tried = node.test
-            is_stuck = tried > failed + 2 and not node.confirmed and self._is_crisp(node)
+            # It passes too often, or there are too few other cases to set it against.
+            is_stuck = tried > failed + 2 or tried == failed > FEWEST + 1
+            is_stuck = is_stuck and not node.confirmed and self._is_crisp(node)
             if node.spent or is_stuck or (is_unknown and node.confirmed):
                 yield from self._measuring.examples([node])
         if not all(each.upheld for each in findings.listed()):

@@ -263,8 +263,11 @@ class Causes:
         self.stale.pop(class_, None)
         before, findings = self.of_class(class_), self.findings_of(class_)
         offers = [(node.terms, math.inf, _bonus(node)) for node in before]
-        for node, tie in ((node, tie) for node in before for tie in node.seeds.get(class_, ())):
-            offers.append(((*node.terms, Term("seed", "", tuple(tie))), math.inf, _bonus(node)))
+        offers += (
+            ((*node.terms, Term("seed", "", tuple(tie))), math.inf, _bonus(node))
+            for node in before
+            for tie in node.seeds.get(class_, ())
+        )
         offers += dict.fromkeys(self._proposals(findings, believed))
         refuted = [node.terms for node in self.nodes.values() if node.refuted]
         limits = self.sure, _LISTED if believed else LEAD, self.depth
@@ -279,7 +282,7 @@ class Causes:
             node = self.nodes.setdefault(terms, Node(terms))
             if whole != terms and (class_ not in node.learned or class_ in node.seeds):
                 tie = next(term.values for term in whole if term.sort == "seed")
-                node.seeds.setdefault(class_, []).append(list(tie))
+                node.seeds.setdefault(class_, []).append([*map(str, tie)])
             else:
                 node.seeds.pop(class_, None)
             if class_ in node.learned:
@@ -294,9 +297,8 @@ class Causes:
             own = (
                 f for f in findings if self.findings.profiles[f.id].has(terms, self.ledger.whens)
             )
-            node.has_steps = any(
-                has_steps(f.edits) for f in [min(own, key=plainness, default=None)] if f
-            )
+            example = min(own, key=plainness, default=None)
+            node.has_steps = bool(example and has_steps(example.edits))
             self.unwritten[terms] = None
         self._of_class.pop(class_, None)
         dropped = [node for node in self.nodes.values() if not node.learned]
@@ -320,22 +322,20 @@ class Causes:
         # One of each shape is enough.
         steady = list({tuple(e.features for e in each.edits): each for each in steady}.values())
         for finding in steady[-_MOST_BELIEVED if believed else -_MOST_PROPOSING :]:
-            cost, edits = (
-                partial(cost_of, in_a_turn=has_steps(finding.edits)),
-                blamable(finding.seed, finding.edits),
-            )
+            is_steps = has_steps(finding.edits)
+            cost = partial(cost_of, in_a_turn=is_steps)
             # With few passes, that none has refuted a whole operator says nothing.
-            is_broad = self.depth and not has_steps(finding.edits)
+            is_broad = self.depth and not is_steps
             edits = [
                 sorted((a for a in own if is_broad or not a.startswith("operator:")), key=cost)
-                for own in edits
+                for own in blamable(finding.seed, finding.edits)
                 if own
             ]
             facts = self.ledger.terms_for(changed_by(finding.edits))
-            facts = facts if believed or not has_steps(finding.edits) else ()
+            facts = facts if believed or not is_steps else ()
             if edits and not finding.shrunk:
-                edits, facts = [sum(edits, [])], ()
-            fewest = 1 if self.is_crisp or has_steps(finding.edits) else 2
+                edits, facts = [[aspect for own in edits for aspect in own]], ()
+            fewest = 1 if self.is_crisp or is_steps else 2
             if len(edits) + bool(facts and self.is_crisp) < fewest and not believed:
                 continue
             guesses = list(product(*(own[: _BREADTH.get(len(edits), 1)] for own in edits)))

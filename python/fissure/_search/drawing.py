@@ -220,9 +220,10 @@ class Drawing:
 
         while length(edits) < least and space.room(edits):
             stacks = [space.stack(pair, edits, 1) for _ in range(_LONG_DRAWS)]
-            if len(longest := max(stacks, key=length)) == len(edits):
+            # Always the longest would be always the same, and that edit might be the real cause.
+            if len(longer := max(stacks, key=lambda s: min(length(s), least))) == len(edits):
                 break
-            edits = longest
+            edits = longer
         return edits
 
     def _added(self, pair: int, edits: Edits, count: int, honest: bool = True) -> Edits:

@@ -12,12 +12,12 @@ from fissure._types.findings import Finding
 
 
 def breaks_unchanged(finding: Finding) -> bool:
-    """Whether its seed fails with no edits, half of the time or more. That explains its variants."""
+    """Whether its seed fails unedited, half of the time or more. That explains its variants."""
     return not finding.edits and 2 * finding.reproduced.failed >= finding.reproduced.tried
 
 
 def has_steps(edits: Edits) -> bool:
-    """Further turns and tools' faults lead an app somewhere, so that their order and parts matter."""
+    """Further turns and tools' faults lead an app somewhere, so their order and parts matter."""
     return any(edit.action in ("turn", "tool_fault") for edit in edits)
 
 

@@ -278,7 +278,9 @@ class Inquiry:
             causes.learn(class_)
             learned.of_class[class_] = calls
             for node in causes.of_class(class_):
-                self._tidy(node, class_)
+                # At a run's end, a lead has no use for an example.
+                if node.is_listed or not everything:
+                    self._tidy(node, class_)
             self.measuring.plan_probes(class_)
         for node in (node for class_ in due for node in causes.of_class(class_)):
             self._decide(node)

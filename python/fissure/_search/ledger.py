@@ -9,7 +9,7 @@ and so is a text that two seeds have got, but for its numbers. All other texts a
 with a `when` divide the cases between them, so one wrong reply under several of them is one *class*
 of failure. Any other rule has classes of its own.
 
-A conversation or a tool's fault has so many aspects, and so few samples, that some would always seem
+A conversation or a tool's fault has so many aspects, and so few samples, that some always seem
 to explain it. So its cause is chosen only among those that isolating proposes.
 
 Costs are minus the log of the prior chance that a cause has some term. Each is about the log of

@@ -39,10 +39,10 @@ Opener = Callable[[Plan], int | None]
 
 @dataclass(slots=True)
 class Work:
-    """`out` has the terms of the cause behind each open ticket, whether it is a probe, and its rule.
-    `probes` are those still wanted, each with the terms that it is to have, and `sent` counts them by
-    those. A cause is `dry`
-    if no new case could be drawn for it, until it is next learned.
+    """`out` has, for each open ticket, the terms of its cause, whether it is a probe, and its rule.
+
+    `probes` are those still wanted, each with the terms that it is to have, and `sent` counts them
+    by those. A cause is `dry` if no new case could be drawn for it, until it is next learned.
     """
 
     out: dict[int, tuple[Terms, bool, str]] = field(default_factory=dict)
@@ -129,7 +129,7 @@ class Measuring:
         return ticket
 
     def _rules_for(self, node: Node) -> list[str]:
-        """A wording is tried under each rule that shares the class, until it seems harmless there."""
+        """A wording is tried under each rule of its class, until it seems harmless there."""
         ledger, rules = self._causes.ledger, node.rules
         if any(term.sort != "edit" for term in node.terms):
             return rules

@@ -321,7 +321,7 @@ def _take_work(engine: Engine, cache: Any) -> None:
     repeats = (each | {"edits": read_edits(each["edits"])} for each in cache["repeats"])
     engine.repeating.under_way = [Repeat(**each) for each in repeats]
     inquiry.measuring.work = Work(
-        {ticket: (read_terms(terms), *more) for ticket, (terms, *more) in out},
+        {ticket: (read_terms(terms), probe, rule) for ticket, (terms, probe, rule) in out},
         {read_terms(terms): list(map(read_terms, wanted)) for terms, wanted in probes},
         {read_terms(terms): count for terms, count in sent},
         {read_terms(terms): None for terms, _ in dry},

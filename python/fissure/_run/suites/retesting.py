@@ -110,7 +110,9 @@ class _Old:
 
     @property
     def persists(self) -> bool:
-        return self.recurs or wilson(len(self.failures), self.tried)[0] > self.elsewhere
+        """Where the app fails by chance, one failure alone shows nothing."""
+        is_more = wilson(len(self.failures), self.tried)[0] > self.elsewhere
+        return self.recurs or (is_more and len(self.failures) > bool(self.elsewhere))
 
     @property
     def before(self) -> Counts:
