@@ -13,7 +13,7 @@ MODELS := $(or $(VENV),build/venv/models)
 BENCH := $(or $(VENV),build/venv/bench)
 
 SOURCES := pyproject.toml Cargo.toml Cargo.lock rust/build.rs $(wildcard rust/src/*.rs rust/src/*/*.rs) \
-	$(wildcard python/fissure/_search/*.py)
+	$(wildcard python/fissure/_search/*.py python/fissure/_search/bugs/*.py)
 EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
 # DeepEval brings pytest plugins that these tests do not use.
 PYTEST := -m pytest -p no:deepeval -p no:asyncio -p no:rerunfailures

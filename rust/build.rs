@@ -8,7 +8,9 @@ use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut files = Vec::new();
-    for folder in ["rust/src", "rust/src/search", "python/fissure/_search"] {
+    for folder in
+        ["rust/src", "rust/src/search", "python/fissure/_search", "python/fissure/_search/bugs"]
+    {
         for entry in fs::read_dir(folder)? {
             files.push(entry?.path());
         }

@@ -40,7 +40,7 @@ class Evidence:
     ) -> tuple[int, int]: ...
     def learn(
         self,
-        passing: list[int],
+        passing: tuple[list[int], list[int], list[int]],
         failing: tuple[list[int], list[int]],
         offers: list[tuple[list[_Test], float, float]],
         refuted: list[list[_Test]],

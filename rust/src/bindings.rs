@@ -330,11 +330,12 @@ impl Evidence {
         self.0.count(&terms(cause), &failing, &Vec::from_iter(others.into_iter().map(terms)))
     }
 
+    /// `passing` are the atoms of passes, of unedited seeds, and of the rules.
     /// `failing` are the atoms of the failures to explain, and of all failures.
     /// `limits` are the share of sure causes, whether the kind is telling, the least odds and the depth.
     fn learn(
         &self,
-        passing: Vec<u32>,
+        passing: (Vec<u32>, Vec<u32>, Vec<u32>),
         failing: (Vec<u32>, Vec<u32>),
         offers: Vec<(Vec<Test>, f64, f64)>,
         refuted: Vec<Vec<Test>>,
@@ -344,11 +345,13 @@ impl Evidence {
             offers.into_iter().map(|(cause, most, off)| (terms(cause), most, off)).collect();
         let (refuted, (sure, telling, least, depth)) =
             (refuted.into_iter().map(terms).collect(), limits);
-        let (failing, any_failing) = failing;
+        let ((passing, unedited, rules), (failing, any_failing)) = (passing, failing);
         let question = Question {
             passing,
             failing,
             any_failing,
+            unedited,
+            rules,
             offers,
             refuted,
             sure,

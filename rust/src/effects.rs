@@ -139,9 +139,8 @@ impl Effects {
     }
 
     fn shared(&self, scope: &Scope, feature: u64) -> Belief {
-        let mean = 0.0;
         let variance = scope.priors.shared[class(feature)];
-        self.belief(scope.shared(feature), feature, Belief { mean, variance })
+        self.belief(scope.shared(feature), feature, Belief { mean: 0.0, variance })
     }
 
     fn own(&self, scope: &Scope, feature: u64) -> Belief {

@@ -37,6 +37,11 @@ pub struct Question {
     pub failing: Vec<u32>,
     /// Those of all failures. One of another kind may hide this one, but it does end a range.
     pub any_failing: Vec<u32>,
+    /// Where several rules share the wrong reply: the atoms of unedited seeds, and of those rules.
+    /// What most seeds have is a cause only under one rule. Else it would say nothing but that
+    /// the app gives its usual answer too often, and would hide each rule's own bug.
+    pub unedited: Vec<u32>,
+    pub rules: Vec<u32>,
     /// Causes to weigh in any case, each with the most that it costs and an amount taken off.
     pub offers: Vec<(Vec<Term>, f64, f64)>,
     pub refuted: Vec<Vec<Term>>,
@@ -147,7 +152,16 @@ impl Tree<'_> {
         let cost = terms.iter().enumerate().map(cost_of).sum();
         let rows = self.ledger.within(&self.rows, &terms);
         let counts = (rows.intersection_count(self.failing) as u32, rows.count_ones(..) as u32);
-        self.scored(terms, counts, cost)
+        let node = self.scored(terms, counts, cost);
+        if self.is_usual(&node.terms) { Node { odds: f64::NEG_INFINITY, ..node } } else { node }
+    }
+
+    fn is_usual(&self, terms: &[Term]) -> bool {
+        let Question { unedited, rules, .. } = self.question;
+        let is_rule = |term: &Term| matches!(term, Term::AnyOf(atoms) if rules.contains(&atoms[0]));
+        let seeds = self.ledger.any_of(unedited);
+        !(terms.is_empty() || unedited.is_empty() || terms.iter().any(is_rule))
+            && 2 * self.ledger.within(&seeds, terms).count_ones(..) > seeds.count_ones(..)
     }
 
     /// The atoms that failures among `rows` have, on edits that `terms` do not already stand for.

@@ -61,6 +61,8 @@ _FIRST_CALLS = 12
 _PATIENCE = 7
 # A cause is weak while no more than one of this many fresh cases fails.
 _IN_VAIN = 5
+# Enough to test three or four causes that came late, or whose terms have changed.
+_KEPT_BACK = 16
 # The repeats that a run owes its examples come to fewer calls than this.
 _NEAR_THE_END = 100
 # Failures that may wait their turn. Older ones stay in the ledger, which is where they teach.
@@ -116,6 +118,7 @@ class Agenda:
         inquiry, spent, calls = self._inquiry, self.spent, self._core.issued
         is_closing = inquiry.left < calls and inquiry.left <= self.owed() + 3
         is_due = is_dry or is_closing or inquiry.has_news or calls >= spent.idle_until
+        self._causes.is_closing = is_closing
         if not (self._findings.kept and is_due):
             return None
         inquiry.learn()
@@ -133,9 +136,11 @@ class Agenda:
         def has_room(share: float, used: int) -> bool:
             return is_dry or used < share * calls + _FIRST_CALLS
 
-        # Tests leave enough for one example's repeats.
+        # Tests leave enough for one example's repeats, and some for a run's last calls.
         left = self.allowance - spent["lead"] - spent["test"]
-        may_confirm = left > max(spent["repeat"], self._repeating.repeats)
+        left_over = left - max(spent["repeat"], self._repeating.repeats)
+        kept_back = min(self.allowance / 4, _KEPT_BACK)
+        may_confirm = left_over > (0 if is_closing or is_dry else kept_back)
         if left > spent["repeat"]:
             yield "repeat", self._repeat(self._pressing_examples)
         if is_closing and may_confirm:

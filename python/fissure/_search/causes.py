@@ -33,6 +33,8 @@ LEAD, _LISTED = -3.0, 2.0
 # A rival must do this much better than a cause under test, or than a confirmed one. Else each
 # result would move a range's end, and no test would ever finish.
 _TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
+# At a run's end a rival could not be tested, and a measured rate stays true of its own terms.
+_CLOSING_BONUS = 20.0
 # What it costs that an isolated failure has a cause among its edits, beside choosing which.
 _ISOLATED = 1.0
 # And what it costs besides that the cause is just those values.
@@ -141,6 +143,7 @@ class Causes:
         self.stale: dict[str, None] = {}
         self.unwritten: dict[Terms, None] = {}
         self.tests, self.depth, self.sure = 0, 3, _CRISP / 2
+        self.is_closing = False
         self._of_class: dict[str, list[Node]] = {}
 
     def take(self, nodes: Iterable[Node]) -> None:
@@ -262,9 +265,9 @@ class Causes:
         """With `believed`, what isolating left is a cause, and there is no test to come."""
         self.stale.pop(class_, None)
         before, findings = self.of_class(class_), self.findings_of(class_)
-        offers = [(node.terms, math.inf, _bonus(node)) for node in before]
+        offers = [(node.terms, math.inf, self._bonus(node)) for node in before]
         offers += (
-            ((*node.terms, Term("seed", "", tuple(tie))), math.inf, _bonus(node))
+            ((*node.terms, Term("seed", "", tuple(tie))), math.inf, self._bonus(node))
             for node in before
             for tie in node.seeds.get(class_, ())
         )
@@ -305,6 +308,11 @@ class Causes:
         for at, node in enumerate(reversed(dropped)):
             if at >= _MOST_DROPPED or not node.fresh:
                 del self.nodes[node.terms]
+
+    def _bonus(self, node: Node) -> float:
+        if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * _LISTED)):
+            return _CLOSING_BONUS
+        return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
 
     def _inherit(self, node: Node, gone: Sequence[Node], findings: Sequence[Finding]) -> None:
         whens, profiles = self.ledger.whens, (self.findings.profiles[f.id] for f in findings)
@@ -428,10 +436,6 @@ class Causes:
 def changed_by(edits: Edits) -> dict[str, Any]:
     values = (edit for edit in edits if edit.action == "value")
     return {edit.part.removeprefix("field:"): edit.params.get("value") for edit in values}
-
-
-def _bonus(node: Node) -> float:
-    return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
 
 
 def plainness(finding: Finding) -> tuple[object, ...]:

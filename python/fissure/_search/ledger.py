@@ -227,8 +227,9 @@ class Ledger:
         is_telling = len(kinds) >= _TELLING and not class_.endswith(f"\x1f{ANY_TEXT}")
         sure, least, depth = limits
         failing = self._failing(rules, [class_]), self._failing(rules, None)
+        unedited = self._known([("edited", False)] if rules[1:] else [])
         learned = self._evidence.learn(
-            passing,
+            (passing, unedited, self._known(("played", rule) for rule in rules)),
             failing,
             offered,
             [*map(self._tests, refuted)],
@@ -310,7 +311,7 @@ class Ledger:
         # Where facts are changed, a seed would only stand in for its other facts.
         mark = _COUNTED * any(edit.action == "value" for edit in told.edits)
         atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
-        plain = [self._atom(("target", told.target))]
+        plain = [self._atom(("target", told.target)), self._atom(("edited", bool(told.edits)))]
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
             plain.append(self._atom(("played", rule), cost, Term("rule", rule), ("rule", rule)))

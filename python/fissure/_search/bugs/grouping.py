@@ -44,8 +44,8 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
     bugs = [_explained(causes, node, held, rules) for node, held in explained.items()]
     bugs += (bug_of(Cause(), held, rules) for held in unchanged.values())
     for (rule, kind), held in rest.items():
-        others = [node.terms for node in explained if rule in node.rules]
         classes = [causes.ledger.class_of(rule, kind)]
+        others = [node.terms for node in explained if classes[0] in node.learned]
         failed, tried = causes.ledger.count((), [rule], classes=classes, others=others)
         # A seed's own failure is no evidence about causes, and so is not among these.
         unseen = max(len(held) - failed, 0)
