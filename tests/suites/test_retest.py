@@ -55,6 +55,12 @@ def test_a_range_is_fixed_only_to_its_end_and_whatever_new_cause_overlaps_it(des
     assert desk.diff(old, "thanks") == (1, ["fixed", "new"])
 
 
+def test_a_range_that_has_spread_is_a_new_bug(desk):
+    old, _ = desk.run("days <= 36")
+    assert desk.diff(old, "days <= 36") == (0, ["persisting"])
+    assert desk.diff(old, "days <= 120") == (1, ["persisting", "new"])
+
+
 def test_a_bug_that_fails_part_of_the_time_is_decided_by_its_rate(desk):
     soft = "dice.random() < ({} if days > 80 else 0.02)".format
     old, bugs = desk.run(soft(0.7), budget=250)

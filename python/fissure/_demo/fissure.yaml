@@ -24,4 +24,4 @@ operators:
   - fillers
   - spacing
   - wording
-budget: {calls: 1500}
+budget: {calls: 500}

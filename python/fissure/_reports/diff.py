@@ -3,7 +3,7 @@
 It is `persisting` if its retest failed, or the newer run has a bug with its cause and its kind of
 wrong reply. It is `not_retested` if nothing shows either: absence is never a fix, and nor is a
 replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
-only. A finding has its bug's state, unless its own case failed again.
+only, or has spread far beyond its old range. A finding has its bug's state, unless its own case failed again.
 """
 
 from __future__ import annotations
@@ -106,6 +106,14 @@ def _retested(old: _Listed, result: Result, rows: dict[str, Any]) -> tuple[str, 
     return row["state"], row["detail"]
 
 
+def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
+    """Whether most of a range's failures lie where the older run knew of none."""
+    causes = [old.bug.cause for old in olds if not old.is_chance and new.bug.rule in old.bug.rules]
+    beyond = sum(not any(c.matches(f.seed, f.edits) for c in causes) for f in new.findings)
+    is_range = new.bug.cause.where and not new.bug.cause.any_of and new.bug.status == "confirmed"
+    return bool(is_range) and beyond > 1 and 2 * beyond >= len(new.findings)
+
+
 def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str, Any]:
     """The object that `fissure diff --json` prints."""
     with RunFile.open(old_path) as old_run, RunFile.open(new_path) as new_run:
@@ -131,6 +139,7 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
             entries.append(
                 (row["state"], finding, row["detail"]) if is_apart else (state, finding, detail)
             )
+    known -= {new.bug.id for new in news if _has_spread(new, olds)}
     cases = set[object]().union(*(old.cases for old in olds))
     for new in (new for new in news if new.bug.id not in known):
         fresh = [finding for finding in new.findings if _case_of(finding) not in cases]

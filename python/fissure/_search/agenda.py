@@ -21,7 +21,7 @@ from dataclasses import dataclass, field, replace
 from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
-from fissure._search.causes import FEWEST, Node, plainness
+from fissure._search.causes import FEWEST, LISTED, Node, plainness
 from fissure._search.findings import breaks_unchanged, has_steps
 from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
@@ -176,7 +176,7 @@ class Agenda:
         ):
             if not causes.is_crisp:
                 # A guess that passes, though its odds are high, has missed something.
-                wrong = [n for n in nodes if n.is_listed and n.test[2] > 2 and not n.test[1]]
+                wrong = [n for n in nodes if n.is_in_vain and n.odds > LISTED]
                 yield "isolate", self._shrink(measuring.examples(wrong))
                 yield "echo", self._echo()
             if may_confirm:
@@ -193,7 +193,7 @@ class Agenda:
         if may_confirm and (is_dry or is_closing or spent.total() < spare):
             yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
             yield "repeat", self._repeat(self._examples)
-            yield "test", measuring.measure(nodes)
+            yield "test", measuring.measure(nodes, calls)
             yield "isolate", self._shrink(measuring.examples(causes.listed()))
         if may_confirm and (is_dry or is_closing or 4 * spent.total() < spare):
             yield "isolate", self._shrink(self._patternless_examples())

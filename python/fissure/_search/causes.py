@@ -3,7 +3,7 @@
 Causes are learned anew from all the evidence, for one class of failure at a time (`learning.rs`).
 One with poor odds is only a *lead*: it gets a fresh case, and is not listed. Whatever chose a cause
 cannot vouch for it, so it is confirmed only on cases drawn for it afterwards, by the sequential
-test against the cases that have no listed cause. When the evidence comes to favour other terms,
+test against the cases that have no known cause. When the evidence comes to favour other terms,
 those are a new cause, and their test starts from nothing.
 
 Seeds differ, and some break at almost any edit. So the evidence may tie a cause to certain seeds.
@@ -29,7 +29,7 @@ from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
 
 # Log odds: a lead has about one chance in twenty, and a listed cause seven in eight.
-LEAD, _LISTED = -3.0, 2.0
+LEAD, LISTED = -3.0, 2.0
 # A rival must do this much better than a cause under test, or than a confirmed one. Else each
 # result would move a range's end, and no test would ever finish.
 _TESTED_BONUS, _CONFIRMED_BONUS = 1.0, 2.5
@@ -125,13 +125,18 @@ class Node:
         return self.counts[0] == self.counts[1]
 
     @property
+    def is_in_vain(self) -> bool:
+        """Whether its fresh cases have all passed. Its odds then rest on what chose it alone."""
+        return self.test[2] >= FEWEST and not self.test[1]
+
+    @property
     def is_listed(self) -> bool:
-        if not (self.learned and self.terms) or self.refuted:
+        if not (self.learned and self.terms) or self.refuted or self.is_in_vain:
             return False
         if self.only_on and not (self.confirmed or self.spent):
             return False
         is_all_there_is = self.spent and len(self.terms) < 3 and self.is_sure
-        return self.confirmed or self.odds > _LISTED or is_all_there_is
+        return self.confirmed or self.odds > LISTED or is_all_there_is
 
 
 class Causes:
@@ -213,7 +218,7 @@ class Causes:
                 node.spent or node.has_steps or kind(wrong) in map(kind, node.shown)
             ):
                 return node
-            if node.seeds and not node.is_listed and node.odds > _LISTED:
+            if node.seeds and not node.is_listed and node.odds > LISTED:
                 return node
         return None
 
@@ -273,7 +278,7 @@ class Causes:
         )
         offers += dict.fromkeys(self._proposals(findings, believed))
         refuted = [node.terms for node in self.nodes.values() if node.refuted]
-        limits = self.sure, _LISTED if believed else LEAD, self.depth
+        limits = self.sure, LISTED if believed else LEAD, self.depth
         learned = self.ledger.learn(class_, offers, refuted, limits)
         for node in before:
             del node.learned[class_]
@@ -310,7 +315,7 @@ class Causes:
                 del self.nodes[node.terms]
 
     def _bonus(self, node: Node) -> float:
-        if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * _LISTED)):
+        if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * LISTED)):
             return _CLOSING_BONUS
         return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
 
@@ -360,12 +365,11 @@ class Causes:
     def elsewhere(
         self, node: Node, classes: Iterable[str] | None = None, seeds: Iterable[str] | None = None
     ) -> Counts:
-        """The cases of its rules that have no listed cause."""
+        """The cases of its rules that have no cause. One in doubt may be fitted to noise, so
+        its failures stay among these."""
         ledger, rules = self.ledger, node.rules
-        others = [
-            node.terms,
-            *(n.terms for n in self.listed() if not set(rules).isdisjoint(n.rules)),
-        ]
+        known = (n for n in self.listed() if n.confirmed or n.is_sure or n.has_steps)
+        others = [node.terms, *(n.terms for n in known if not set(rules).isdisjoint(n.rules))]
         return ledger.count((), rules, classes=classes, others=others, seeds=seeds)
 
     def note_fresh(

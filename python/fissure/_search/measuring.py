@@ -27,7 +27,8 @@ from fissure._types.findings import Finding
 from fissure._types.values import Domain
 
 # An interval this wide tells "seldom" from "about half" from "nearly always".
-_WIDTH = 0.45
+# It narrows as a run grows longer than the second figure, as far as the third.
+_WIDTH, _SHORT_RUN, _NARROWEST = 0.45, 500, 0.2
 # A soft range's end is probed until its doubt is this share of the range.
 _SHARP_ENOUGH = 0.5
 # A sibling is left alone after so many passes that it would have failed four times in five.
@@ -96,7 +97,7 @@ class Measuring:
         due = [n for n in nodes if self._causes.is_undecided(n) and self._out(n) <= n.test[1]]
         return self._first(sorted(due, key=hope, reverse=True))
 
-    def measure(self, nodes: Sequence[Node]) -> int | None:
+    def measure(self, nodes: Sequence[Node], calls: int) -> int | None:
         def width(node: Node) -> float:
             failed, tried = node.rate
             low, high = wilson(
@@ -104,8 +105,9 @@ class Measuring:
             )
             return high - low
 
+        wanted = max(_WIDTH * math.sqrt(min(_SHORT_RUN / calls, 1)), _NARROWEST)
         due = (node for node in nodes if node.confirmed and not node.spent)
-        return self._first(sorted((n for n in due if width(n) > _WIDTH), key=width, reverse=True))
+        return self._first(sorted((n for n in due if width(n) > wanted), key=width, reverse=True))
 
     def _first(self, nodes: Sequence[Node]) -> int | None:
         return next((t for node in nodes if (t := self._fresh(node)) is not None), None)
@@ -174,7 +176,9 @@ class Measuring:
             is_masked = at < 8 and any(
                 rule.id in other.rules and profile.has(other.terms, whens) for other in masks
             )
-            is_masked |= probe and len(terms) < len(node.terms) and profile.has(node.terms, whens)
+            if probe and len(terms) < len(node.terms):
+                alike = (n for n in self._causes.listed() if n.learned.keys() & node.learned)
+                is_masked |= any(profile.has(each.terms, whens) for each in alike)
             if profile.has(terms, whens) and not is_masked:
                 plan = Plan(pair, pair, edits, purpose="isolate" if probe else "spread")
                 if (ticket := self._open(plan)) is not None:
@@ -233,11 +237,13 @@ class Measuring:
             others = (term._replace(values=(v,)) for v in self._others(node, term, domains))
             siblings += ((in_order((*rest, other)), node.rules) for other in others)
         counted = [(ledger.count(terms, node.rules)[1], terms) for terms, _ in siblings]
-        for term in node.terms if failed < tried and not node.has_steps else ():
-            rest = [each for each in node.terms if each != term]
+        # A term may be idle, if the others have hardly been tried without it or another cause.
+        known = [each.terms for each in self._causes.of_class(class_) if each.is_listed]
+        for term in () if node.has_steps else node.terms:
+            rest = tuple(each for each in node.terms if each != term)
             if term.sort != "rule" and any(each.sort != "rule" for each in rest):
-                beyond = ledger.count(tuple(rest), node.rules, others=[node.terms])[1]
-                counted.append((beyond // 2, tuple(rest)))
+                beyond = ledger.count(rest, node.rules, others=known)[1]
+                counted.append((beyond if node.is_sure else beyond // 2, rest))
         counted.sort(key=lambda each: each[0])
         yield from (terms for count, terms in counted[:_MOST_SIBLINGS] if count < _enough(node))
 
