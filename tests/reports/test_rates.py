@@ -17,7 +17,7 @@ import fissure
 def desk(tmp_path_factory):
     """Past day 30 it should deny. It approves most returns up to day 60, and sends those after
     day 100 to a manager."""
-    dice = Random(0)
+    dice = Random(1)
 
     async def answer(text):
         days = int(re.search(r"\d+", text)[0])

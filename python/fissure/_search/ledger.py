@@ -196,15 +196,18 @@ class Ledger:
         classes: Iterable[str] | None = None,
         others: Iterable[Terms] = (),
         seeds: Iterable[str] | None = None,
+        explored: bool = False,
     ) -> Counts:
         """The failures among the samples with these terms, and those samples.
 
         With `classes`, only those failures count. Samples with one of the `others` are left out.
+        With `explored`, so are those that followed a failure up, which fail far more often.
         """
         self._catch_up()
         failing = self._failing(rules, classes)
         within = [self._known(("played", rule) for rule in rules)]
         within += [] if seeds is None else [self._known(("seed", seed) for seed in seeds)]
+        within += [self._known([("aimed", False)])] * explored
         tests = [*self._tests(terms), *((atoms, 0, _NAN, _NAN) for atoms in within)]
         return self._evidence.count(tests, failing, list(map(self._tests, others)))
 
@@ -312,6 +315,7 @@ class Ledger:
         mark = _COUNTED * any(edit.action == "value" for edit in told.edits)
         atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
         plain = [self._atom(("target", told.target)), self._atom(("edited", bool(told.edits)))]
+        plain.append(self._atom(("aimed", told.purpose in ("isolate", "spread", "confirm"))))
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
             plain.append(self._atom(("played", rule), cost, Term("rule", rule), ("rule", rule)))

@@ -46,9 +46,10 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
     for (rule, kind), held in rest.items():
         classes = [causes.ledger.class_of(rule, kind)]
         others = [node.terms for node in explained if classes[0] in node.learned]
-        failed, tried = causes.ledger.count((), [rule], classes=classes, others=others)
+        count = causes.ledger.count
+        failed, tried = count((), [rule], classes=classes, others=others, explored=True)
         # A seed's own failure is no evidence about causes, and so is not among these.
-        unseen = max(len(held) - failed, 0)
+        unseen = max(sum(not each.edits for each in held), not failed)
         bug = bug_of(Cause(chance=round((failed + unseen) / (tried + unseen), 4)), held, rules)
         tested: FindingStatus = "unchecked" if bug.status == "unchecked" else "flaky"
         bugs.append(replace(bug, id=short_digest((rule, "chance", kind)), tested=tested))
