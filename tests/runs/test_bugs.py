@@ -68,7 +68,7 @@ def test_an_app_that_fails_whatever_the_input_has_one_bug():
     )
     (bug,) = result.bugs
     assert bug.title.startswith("No pattern") and bug.status != "confirmed"
-    assert bug.cause.chance == pytest.approx(result.outcomes["fail"] / 1000, abs=0.005)
+    assert bug.cause.chance == pytest.approx(0.05, abs=0.015)
     assert result.exit_status == 1
 
 

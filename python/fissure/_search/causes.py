@@ -67,7 +67,7 @@ class Node:
     `seeds` those that it is tied to there. `doubts` says where the ends of each range may lie.
     `shown` are the wrong replies that its fresh cases have given, or those of the causes that it
     replaced. `fresh` counts each seed's failures and cases, `drawn` each rule's, and `idle` each
-    seed's cases with no verdict. The test leaves out failures that are another cause's: `test` has
+    seed's cases that said nothing. The test leaves out failures that are another cause's: `test` has
     the failures of its own classes, all failures, and the cases. `spent` says that it has no fresh
     cases to draw, so that repeats decide. Its example `has_steps` or has none.
     """
@@ -389,7 +389,9 @@ class Causes:
         failed, tried = node.drawn.get(aimed, (0, 0))
         node.drawn[aimed] = failed + bool(wrongs), tried + 1
         is_anothers = not own and any(self.explains(r, w, profile) for r, w in wrongs.items())
-        if not is_anothers:
+        if is_anothers:
+            node.idle[seed] = node.idle.get(seed, 0) + 1
+        else:
             node.test = node.test[0] + bool(own), node.test[1] + bool(wrongs), node.test[2] + 1
             node.shown = list(dict.fromkeys((*node.shown, *wrongs.values())))[:50]
         self.unwritten[node.terms] = None
