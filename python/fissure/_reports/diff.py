@@ -3,7 +3,8 @@
 It is `persisting` if its retest failed, or the newer run has a bug with its cause and its kind of
 wrong reply. It is `not_retested` if nothing shows either: absence is never a fix, and nor is a
 replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
-only, or has spread far beyond its old range. A finding has its bug's state, unless its own case failed again.
+only, or has spread far beyond its old range. A finding has its bug's state, unless its own case
+failed again.
 """
 
 from __future__ import annotations

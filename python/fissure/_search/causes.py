@@ -67,9 +67,9 @@ class Node:
     `seeds` those that it is tied to there. `doubts` says where the ends of each range may lie.
     `shown` are the wrong replies that its fresh cases have given, or those of the causes that it
     replaced. `fresh` counts each seed's failures and cases, `drawn` each rule's, and `idle` each
-    seed's cases that said nothing. The test leaves out failures that are another cause's: `test` has
-    the failures of its own classes, all failures, and the cases. `spent` says that it has no fresh
-    cases to draw, so that repeats decide. Its example `has_steps` or has none.
+    seed's cases that said nothing. The test leaves out failures that are another cause's: `test`
+    has the failures of its own classes, all failures, and the cases. `spent` says that it has no
+    fresh cases to draw, so that repeats decide. Its example `has_steps` or has none.
     """
 
     terms: Terms

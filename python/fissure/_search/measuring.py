@@ -240,10 +240,10 @@ class Measuring:
         # A term may be idle, if the others have hardly been tried without it or another cause.
         known = [each.terms for each in self._causes.of_class(class_) if each.is_listed]
         for term in () if node.has_steps else node.terms:
-            rest = tuple(each for each in node.terms if each != term)
-            if term.sort != "rule" and any(each.sort != "rule" for each in rest):
-                beyond = ledger.count(rest, node.rules, others=known)[1]
-                counted.append((beyond if node.is_sure else beyond // 2, rest))
+            wider = tuple(each for each in node.terms if each != term)
+            if term.sort != "rule" and any(each.sort != "rule" for each in wider):
+                beyond = ledger.count(wider, node.rules, others=known)[1]
+                counted.append((beyond if node.is_sure else beyond // 2, wider))
         counted.sort(key=lambda each: each[0])
         yield from (terms for count, terms in counted[:_MOST_SIBLINGS] if count < _enough(node))
 
