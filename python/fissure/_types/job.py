@@ -145,7 +145,7 @@ class SearchSettings:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
-    """`guard` left as None means the default.
+    """`guard` left as None means the default. `against` is an older target, to compare with.
 
     `config` is the file that the job was read from. `rule_digests`, by rule id, and
     `target_digests`, by setting, let a resume tell what has changed. Where `seeds` have had a
@@ -155,6 +155,7 @@ class Job:
     seeds: Sequence[Seed]
     target: Target
     rules: Sequence[Rule]
+    against: Target | None = None
     operators: Sequence[AnyOperator] = ()
     guard: Guard | None = None
     rewrite_guard: RewriteGuard | None = None
