@@ -73,6 +73,8 @@ def config_schema() -> Schema:
             "version": {"const": VERSION},
             "seeds": {"anyOf": [_TEXT, _schema(SeedFile), {"type": "array", "minItems": 1}]},
             "target": _reference("targets"),
+            "against": _reference("targets"),
+            "policy": {"anyOf": [_schema(Prompt), _schema(bool)]},
             "rules": _list_of(_reference("rules")),
             "judges": {"type": "object", "additionalProperties": _reference("judges")},
             "models": {"type": "object", "additionalProperties": _reference("models")},

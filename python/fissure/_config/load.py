@@ -20,7 +20,7 @@ from fissure._types.errors import InputError
 from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.rules import Rule
 from fissure._types.secrets import said_in_seeds
-from fissure._types.traits import endpoints_in, is_built_in
+from fissure._types.traits import TargetTraits, endpoints_in, is_built_in
 
 VERSION = 1
 REQUIRED_KEYS = ("seeds", "target", "rules")
@@ -30,6 +30,9 @@ KEYS = {
     "rules": "a list of checks, and of rules in words: `{type: judge, text: …}`, or "
     "`{type: conduct, path: …}` for a file of them. Both take the name of a `judge`",
     "version": "1",
+    "policy": "what judges and writers are shown of the app's orders: a text, `{path: …}`, or "
+    "`false` for nothing. By default it is the target's `system`",
+    "against": "an older target, to find where `target` is worse",
     "judges": "judges by name. One with a model's `type` takes the keys of both",
     "models": "models by name. A model or judge that is left out is the one named `default`",
     "operators": "a list of names, or of `{type: name, …}`. It replaces the default ones",
@@ -88,11 +91,12 @@ class Config(Sections):
             self.context.named("models", name)
         self.judges()
         rules, target = self.rules(), self.target()
-        seeds = respelled(
-            seeds, fields_named_by([target, rules, operators, studies, guard], self.context)
-        )
+        against = self.target("against") if self._root.get("against") else None
+        plugins = [target, against, rules, operators, studies, guard]
+        seeds = respelled(seeds, fields_named_by(plugins, self.context))
         job = replace(
             self._of_rules(seeds, target, rules, budget),
+            against=against,
             operators=self.prepared(seeds),
             guard=guard,
             rewrite_guard=rewrite_guard,
@@ -102,6 +106,8 @@ class Config(Sections):
         if any(seed.audio for seed in seeds) or any(o.name == "audio" for o in operators):
             _require_voice(job)
         require_fields(job.app.seed_fields, seeds, self._required("target"))
+        if against is not None:
+            require_fields(TargetTraits.of(against).seed_fields, seeds, self._required("against"))
         warnings = [
             *warnings,
             *self.context.warnings,

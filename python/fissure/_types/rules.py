@@ -20,7 +20,9 @@ from fissure._types.conditions import holds, in_words, require_condition
 from fissure._types.edits import FAULTED, SITUATION
 from fissure._types.endpoints import UnsetShare
 from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.policy import Policy
 from fissure._types.records import as_text
+from fissure._types.secrets import redact
 from fissure._types.traits import RuleTraits
 
 Status = Literal["pass", "fail", "not_applicable", "unscored"]
@@ -111,6 +113,7 @@ class Rule:
     _tried: Tried | None = field(
         default=None, repr=False, compare=False, metadata={"stored": False}
     )
+    _policy: Policy = field(default=Policy(), repr=False, compare=False, metadata={"stored": False})
     traits: RuleTraits = field(init=False, repr=False, compare=False, metadata={"stored": False})
 
     def __post_init__(self) -> None:
@@ -131,6 +134,19 @@ class Rule:
     @property
     def stored_text(self) -> str:
         return self._own_words or self.text
+
+    @property
+    def policy(self) -> str:
+        """What judges are shown of the app's orders. It is empty where there is none."""
+        return redact(self._policy.text)
+
+    @property
+    def policy_for_writers(self) -> str:
+        return self.for_writers(self._policy.text)
+
+    def for_writers(self, text: str) -> str:
+        """`text`, such as the app's reply, with every rule's secrets hidden."""
+        return self._policy.hide(text, *self.secret)
 
     @property
     def has_own_threshold(self) -> bool:

@@ -19,7 +19,7 @@ from fissure._config.bind.plugins import (
     type_of,
 )
 from fissure._config.bind.rules import read_rules
-from fissure._config.bind.setting import Setting
+from fissure._config.bind.setting import YES_OR_NO, Setting
 from fissure._files.promptfoo import checks_for
 from fissure._files.seeds import SeedFile, collect_seeds, read_seeds
 from fissure._files.tables import placed_items
@@ -27,11 +27,13 @@ from fissure._plugins import find_plugin, plugin_names
 from fissure._types.cases import Seed
 from fissure._types.conditions import require_readable
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
-from fissure._types.endpoints import Target
+from fissure._types.endpoints import Prompt, Target
 from fissure._types.errors import InputError, suggest
 from fissure._types.job import Study
+from fissure._types.policy import Policy
+from fissure._types.records import as_text, from_json
 from fissure._types.rules import Judge, Rule
-from fissure._types.traits import OperatorTraits
+from fissure._types.traits import OperatorTraits, TargetTraits
 from fissure.guards import MeaningGuard
 from fissure.operators import DEFAULT_OPERATORS
 
@@ -98,8 +100,8 @@ class Sections:
             numbered, "seeds", self.context.folder, as_given=self.context.for_harness
         )
 
-    def target(self) -> Target:
-        section = self._required("target")
+    def target(self, key: str = "target") -> Target:
+        section = self._required(key)
         target: Target
         if section.is_mapping:
             target = build_plugin("targets", section, self.context)
@@ -131,7 +133,33 @@ class Sections:
         return checks_for(name for seed in self.seeds() for name in seed.fields)
 
     def rules(self) -> list[Rule]:
-        return [rule for rule, _ in self._rules]
+        """Each holds the policy, which is how judges and writers come by it."""
+        rules = [rule for rule, _ in self._rules]
+        seeds = self.seeds() if "_seeds" in vars(self) else []
+        if not seeds and all(rule.check for rule in rules):
+            return rules  # No model is asked anything, so the app's prompt need not be at hand.
+        # A run hands its search the rules that it has read.
+        given = next((rule._policy for rule in rules if rule._policy.text), Policy())
+        fields = [name for rule in rules if (name := rule.traits.secret_field)]
+        own = (seed.fields.get(name) for seed in seeds for name in fields)
+        secrets = [*given.secrets, *(value for rule in rules for value in rule.secret)]
+        secrets += (as_text(item) for cell in own for item in _items(cell) if item)
+        text = given.text if self._policy is None else self._policy
+        policy = Policy(text, tuple(dict.fromkeys(secrets)))
+        return [replace(rule, _policy=policy) for rule in rules]
+
+    @cached_property
+    def _policy(self) -> str | None:
+        """None if nothing says what it is. The target is not made: that may take keys, or long."""
+        section = self._root.get("policy")
+        shown = section and YES_OR_NO.get((section.written or "").lower(), section.raw)
+        if shown is False:
+            return ""
+        if section is None or shown is True:
+            section = _system_of(self._root.get("target"))
+        elif isinstance(section.raw, os.PathLike):
+            section = replace(section, raw={"path": Path(section.raw)})
+        return section and read(Prompt, section, self.context)
 
     def judges(self) -> dict[str, Judge]:
         return {name: self.context.named("judges", name) for name in self.context.names("judges")}
@@ -228,6 +256,22 @@ class Sections:
         if isinstance(rewrites.raw, RewriteGuard):
             return guard, rewrites.raw
         return guard, build_plugin("guards", rewrites, self.context)
+
+
+def _items(cell: Any) -> Sequence[Any]:
+    items = from_json(cell) if isinstance(cell, str) else cell
+    return items if isinstance(items, list | tuple) else [cell]
+
+
+def _system_of(target: Setting | None) -> Setting | None:
+    if target is None:
+        return None
+    if not target.is_mapping:
+        system = TargetTraits.of(target.raw).system
+        return Setting(system) if isinstance(system, str) else None
+    # A voice target holds its agent.
+    inner = (_system_of(target.get(key)) for key in ("openai", "litellm", "agent"))
+    return target.get("system") or next(filter(None, inner), None)
 
 
 def require_fields(names: Iterable[str], seeds: Sequence[Seed], named_in: Setting) -> None:
