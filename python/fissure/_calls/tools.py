@@ -90,6 +90,21 @@ class Recording:
             start, self._held_until = max(start, self._held_until), time.perf_counter()
             self._held += self._held_until - start
 
+    def added_to(self, reply: Reply) -> Reply:
+        """With these calls in place of the app's word on the same tools.
+
+        Where the app lists every one of them, its order stands, since that covers its other tools.
+        """
+        own, calls = Counter(call.name for call in self.calls), list(reply.tool_calls)
+        others = [call for call in calls if call.name not in own]
+        if not others or own != Counter(call.name for call in calls if call.name in own):
+            return replace(reply, tool_calls=(*self.calls, *others)) if own else reply
+        for name in own:
+            places = [at for at, call in enumerate(calls) if call.name == name]
+            for at, call in zip(places, (c for c in self.calls if c.name == name), strict=True):
+                calls[at] = replace(call, step=calls[at].step, overlaps=calls[at].overlaps)
+        return replace(reply, tool_calls=tuple(calls))
+
     def timed(self, reply: Reply) -> Reply:
         """With a latency that leaves out fissure's own waits."""
         if not self._held or reply.latency is not None:

@@ -7,6 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fissure._types.cases import Case, Message, Reply, ToolCall
+from fissure._types.traits import RuleTraits, is_about_tools
+
+# How a reply's `error` begins when a tool's server failed, which is no doing of the app's.
+OUTAGE = "the MCP server"
+# How an entry of a reply's `unread` begins when its trace did not come whole.
+NO_SPANS = "Its spans"
 
 
 class Step(NamedTuple):
@@ -57,3 +63,13 @@ def earlier_turns(case: Case, reply: Reply) -> Iterator[tuple[int, Case, Reply]]
             said = message.reply or Reply(message.content, tool_calls=message.tool_calls)
             yield turn, replace(case, messages=cut), replace(said, history=before)
         before += (message,)
+
+
+def missing_spans(reply: Reply) -> str | None:
+    """Why the reply may lack calls and documents that the app's trace was to show."""
+    return next((why for why in reply.unread if why.startswith(NO_SPANS)), None)
+
+
+def needs_spans(traits: RuleTraits, stage: str | None) -> bool:
+    """A judge or a function of the user's may read any part of a reply."""
+    return not traits.inline or is_about_tools(traits, stage) or stage == "retrieval"

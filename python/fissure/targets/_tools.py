@@ -58,7 +58,7 @@ class Toolbox:
             tool = given if isinstance(given, ChatTool) else ChatTool(call=given)
             if self._tools.setdefault(str(tool.name), tool) is not tool:
                 raise InputError(f"two tools are named `{tool.name}`.")
-        self.definitions = [_definition(tool) for tool in self._tools.values()]
+        self.definitions = self.own = [_definition(tool) for tool in self._tools.values()]
         self.has_code = any(tool.call for tool in self._tools.values())
 
     async def run(self, call: ToolCall, recording: Recording) -> None:
