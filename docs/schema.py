@@ -20,7 +20,7 @@ from fissure._config.bind.plugins import (
     keywords_of,
     shape_of,
 )
-from fissure._config.bind.rules import JUDGED_TYPES, RULE_KEYWORDS
+from fissure._config.bind.rules import OWN_TYPES, RULE_KEYWORDS
 from fissure._config.load import REQUIRED_KEYS, VERSION
 from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
@@ -54,7 +54,7 @@ def config_schema() -> Schema:
         for role in roles
     }
     types["rules"] = {name: RULE_KEYWORDS | own for name, own in types["rules"].items()}
-    types["rules"] |= JUDGED_TYPES
+    types["rules"] |= OWN_TYPES
     types["judges"] |= {name: own | judge_keywords(own) for name, own in types["models"].items()}
     types["operators"]["python"] = {"call": Keyword(str, REQUIRED), ANY_OTHER: Keyword(Any, None)}
     types["judges"]["python"] |= {ANY_OTHER: Keyword(Any, None)}

@@ -2,6 +2,7 @@
 
 A condition holds a test for each field that it names: a value, `None` for a field that is left
 out, a list of these, `{"min": ..., "max": ...}` with both ends included, or `{"not": test}`.
+Its own key `not` lists whole conditions of which none may hold, as a table's earlier rows are.
 """
 
 from __future__ import annotations
@@ -94,7 +95,31 @@ def is_undecided(value: Any, test: Any) -> bool:
 
 
 def holds(condition: Condition | None, fields: Mapping[str, Any]) -> bool:
-    return not condition or all(meets(fields.get(name), test) for name, test in condition.items())
+    if not condition:
+        return True
+    is_met = all(meets(fields.get(name), test) for name, test in tests_in(condition).items())
+    return is_met and not any(holds(each, fields) for each in exceptions_in(condition))
+
+
+def tests_in(condition: Condition | None) -> Condition:
+    """The test of each field, without the exceptions."""
+    if not exceptions_in(condition):
+        return condition or {}
+    return {name: test for name, test in (condition or {}).items() if name != "not"}
+
+
+def exceptions_in(condition: Condition | None) -> Sequence[Condition]:
+    listed = (condition or {}).get("not")
+    are_conditions = isinstance(listed, list | tuple) and all(
+        isinstance(each, Mapping) and not is_range(each) for each in listed
+    )
+    return listed if listed and are_conditions else ()
+
+
+def fields_in(condition: Condition | None) -> list[str]:
+    """The fields on which it depends."""
+    excepted = (name for each in exceptions_in(condition) for name in each)
+    return [*dict.fromkeys((*tests_in(condition), *excepted))]
 
 
 def named_in(test: Any) -> Iterator[Any]:
@@ -109,8 +134,10 @@ def named_in(test: Any) -> Iterator[Any]:
 def require_readable(conditions: Iterable[Condition | None], seeds: Sequence[Seed]) -> None:
     """Refuses a seed that a test of numbers would pass over, or meet, only by a guess."""
     tests: dict[str, list[Any]] = {}
-    for name, test in (each for condition in conditions for each in (condition or {}).items()):
-        tests.setdefault(name, []).append(test)
+    for condition in conditions:
+        for part in (tests_in(condition), *exceptions_in(condition)):
+            for name, test in part.items():
+                tests.setdefault(name, []).append(test)
     for name, own in tests.items():
         if all(as_number(each) is None for each in named_in(own)):
             continue
@@ -144,7 +171,8 @@ def _has_limits(test: Any) -> bool:
 def require_condition(condition: Any) -> None:
     if not isinstance(condition, Mapping):
         raise InputError("`when` holds a test for each field, as in  when: {days: {min: 31}}")
-    for name, test in condition.items():
+    parts = (tests_in(condition), *exceptions_in(condition))
+    for name, test in (each for part in parts for each in part.items()):
         try:
             _require_test(test)
         except InputError as error:
@@ -177,7 +205,11 @@ def require_range(ends: Mapping[str, Any], optional: bool = False) -> None:
 
 def in_words(condition: Condition) -> str:
     """As in "`days` is from 31 to 45 and `order` is left out"."""
-    return " and ".join(f"`{name}` is {test_in_words(test)}" for name, test in condition.items())
+    tests = tests_in(condition).items()
+    words = " and ".join(f"`{name}` is {test_in_words(test)}" for name, test in tests)
+    if excepted := ", or where ".join(map(in_words, exceptions_in(condition))):
+        return f"{words or 'no earlier row applies'} (not where {excepted})"
+    return words
 
 
 def test_in_words(test: Any) -> str:
@@ -192,5 +224,17 @@ def test_in_words(test: Any) -> str:
     elif "min" in test or "max" in test:
         parts.append(f"{test['min']} or more" if "min" in test else f"{test['max']} or less")
     if "not" in test:
-        parts.append("given" if test["not"] is None else f"not {test_in_words(test['not'])}")
+        barred = test["not"]
+        is_mixed = isinstance(barred, list) and any(isinstance(each, Mapping) for each in barred)
+        parts += map(_barred_in_words, barred) if is_mixed else [_not_in_words(barred)]
     return ", and ".join(parts)
+
+
+def _barred_in_words(test: Any) -> str:
+    if isinstance(test, Mapping) and [*test] in (["min"], ["max"]):
+        return f"under {test['min']}" if "min" in test else f"over {test['max']}"
+    return _not_in_words(test)
+
+
+def _not_in_words(test: Any) -> str:
+    return "given" if test is None else f"not {test_in_words(test)}"

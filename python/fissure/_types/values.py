@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -70,28 +69,28 @@ class Domain:
         """Narrowed to what can meet a test. A range may still hold values that do not."""
         choices = tuple(choice for choice in self.choices if meets(choice, test))
         low, high, optional = self.low, self.high, self.optional and meets(None, test)
-        if low is not None and high is not None and isinstance(test, Mapping):
-            scale = 10**self.decimals
-            low = max(low, self.rounded(math.ceil(test.get("min", low) * scale - 1e-6) / scale))
-            high = min(high, self.rounded(math.floor(test.get("max", high) * scale + 1e-6) / scale))
-            if low <= high:
-                return replace(self, low=low, high=high, optional=optional)
-        elif low is not None and high is not None:
-            if any(isinstance(each, Mapping) for each in (test if isinstance(test, list) else ())):
-                return replace(self, optional=optional)
-            named = map(as_number, named_in(test))
-            choices = tuple(n for n in named if n is not None and low <= n <= high)
+        if low is not None and high is not None:
+            named = [n for n in map(as_number, named_in(test)) if n is not None]
+            tests = test if isinstance(test, list) else [test]
+            if not any(isinstance(each, Mapping) for each in tests):
+                choices = tuple(n for n in named if low <= n <= high)
+            elif ends := [n for n in self._around(named) if meets(n, test)]:
+                return replace(self, low=min(ends), high=max(ends), optional=optional)
         return Domain(choices=choices, optional=optional, decimals=self.decimals)
 
     def edges(self, name: str, rules: Iterable[Rule]) -> list[float]:
         """The ends of the range, and the numbers that rules name, each with its neighbours."""
-        if self.low is None or self.high is None:
+        if self.low is None:
             return []
         named = []
         for rule in rules:
             conditions = map(as_number, named_in((rule.when or {}).get(name)))
             in_text = () if rule.when else _numbers_in(rule.text)
             named += [number for number in (*conditions, *in_text) if number is not None]
+        return self._around(named)
+
+    def _around(self, named: Iterable[float]) -> list[float]:
+        assert self.low is not None and self.high is not None
         near = (self.rounded(n + steps * self.step) for n in named for steps in (0, -1, 1))
         return [
             n for n in dict.fromkeys((self.low, self.high, *near)) if self.low <= n <= self.high

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fissure._config.bind.plugins import (
+    ANY_OTHER,
     REQUIRED,
     Context,
     Keyword,
@@ -19,8 +20,11 @@ from fissure._config.bind.plugins import (
     type_of,
 )
 from fissure._config.bind.setting import YES_OR_NO, Setting
+from fissure._files.structured import PlacedDict
 from fissure._plugins import find_plugin, plugin_names
+from fissure._types.conditions import Condition, exceptions_in, require_condition
 from fissure._types.errors import InputError
+from fissure._types.narrowing import narrowed
 from fissure._types.rules import Judge, Rule, named_apart
 from fissure._types.traits import RuleTraits
 from fissure.rules import as_rules, read_conduct, rule_for
@@ -31,25 +35,32 @@ RULE_KEYWORDS = {
     if key not in ("check", "judge")
 }
 _JUDGE = {"judge": Keyword(Judge, None)}
-JUDGED_TYPES = {
+OWN_TYPES = {
     "judge": {**RULE_KEYWORDS, **_JUDGE, "text": Keyword(str, REQUIRED)},
     "conduct": {
         **{key: keyword for key, keyword in RULE_KEYWORDS.items() if key not in ("id", "text")},
         **_JUDGE,
         "path": Keyword(Path, REQUIRED),
     },
+    "table": {
+        "rows": Keyword(Sequence[Mapping[str, Any]], REQUIRED),
+        ANY_OTHER: Keyword(Any, None),
+    },
 }
+_SAMPLE_ROW = "{id: large, when: {amount: {min: 501}}, value: MANAGER}"
 
 
 def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]:
     """Each rule with its entry. Given ids must be distinct, and made-up ones are made so."""
     if section.is_mapping and "type" not in section.raw and not context.for_harness:
         raise section.expected("a list, with `- ` before each rule")
-    found = [
-        (rule, named, entry)
-        for entry in section.items()
-        for rule, named in (_aims_of if context.for_harness else _rules_of)(entry, context)
-    ]
+    found: list[tuple[Rule, bool, Setting]] = []
+    for entry in section.items():
+        if entry.is_mapping and str(entry.raw.get("type")).strip().lower() == "table":
+            found += _table(entry, context)
+        else:
+            rules = (_aims_of if context.for_harness else _rules_of)(entry, context)
+            found += ((rule, named, entry) for rule, named in rules)
     taken: dict[str, Setting] = {}
     for rule, named, entry in found:
         if named and (first := taken.setdefault(rule.id, entry)) is not entry:
@@ -94,15 +105,64 @@ def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
         if isinstance(raw, str) and " " in raw.strip():
             return [(_judged({"text": entry.text()}, entry, context), False)]
         named = entry.is_mapping and entry.get("id") is not None
-        kind = type_of(entry, [*plugin_names("rules"), *JUDGED_TYPES])
-        if kind not in JUDGED_TYPES:
+        kind = type_of(entry, [*plugin_names("rules"), *OWN_TYPES])
+        if kind not in OWN_TYPES:
             return [(_checked(kind, entry, context), named)]
-        values = _own_keywords(JUDGED_TYPES[kind], entry, context, ["type"])
+        values = _own_keywords(OWN_TYPES[kind], entry, context, ["type"])
         if kind == "judge":
             return [(_judged(values, entry, context), named)]
         judge = values.pop("judge", None) or _default_judge(entry, context)
         rules = read_conduct(values.pop("path"), judge, warn=context.warnings.append, **values)
         return [(_whole(rule), True) for rule in rules]
+
+
+def _table(table: Setting, context: Context) -> Iterator[tuple[Rule, bool, Setting]]:
+    """Each row as a rule, which applies where the row matches and no earlier one does."""
+    if not ((rows := table.get("rows")) and rows.is_list and rows.raw):
+        raise table.at("rows").error(f"a table needs a list of `rows`, such as  {_SAMPLE_ROW}")
+    entries = [_row(table, row) for row in rows.items()]
+    kinds = {entry.raw["type"] for entry in entries}
+    table.allow_only({"type", "rows", *(key for kind in kinds for key in _keywords_of_rule(kind))})
+    with table.blamed():
+        shared = table.at("when").plain() if table.get("when") else {}
+        require_condition(shared)
+    name = table.at("id").text() if table.get("id") else "row"
+    earlier: list[Condition] = []
+    for number, entry in enumerate(entries, 1):
+        ((rule, named),) = _rules_of(entry, context)
+        if exceptions_in(own := rule.when or {}):
+            raise entry.at("when").error("a row's exceptions are the rows above it.")
+        if (when := narrowed(shared, own, unless=earlier)) is None:
+            why = "the rows above it match all that it does. Move it up, or remove it"
+            why = why if narrowed(shared, own) is not None else "no case can meet its `when`"
+            raise entry.error(f"this row can never apply: {why}.")
+        earlier.append(own)
+        rule = replace(rule, id=rule.id if named else f"{name}-{number}", when=when or None)
+        yield rule, named, entry
+
+
+def _row(table: Setting, row: Setting) -> Setting:
+    """A row as a rule's whole entry, with those of the table's keys that its type takes."""
+    if not row.is_mapping:
+        raise row.expected(f"a row, such as  {_SAMPLE_ROW}")
+    if "type" in row.raw:
+        kind = type_of(row, [*plugin_names("rules"), "judge"])
+    else:
+        expects = {*row.raw, *table.raw} & {"value", "seed_field"}
+        kind = "judge" if "text" in row.raw and not expects else "equals"
+    shared = (table.raw.keys() & _keywords_of_rule(kind).keys()) - {"id", "when"}
+    merged = PlacedDict()
+    for key, source in {**dict.fromkeys(shared, table), **dict.fromkeys(row.raw, row)}.items():
+        value = source.child(key)
+        merged[key], merged.lines[key] = value.raw, value.line
+        if value.written is not None:
+            merged.written[key] = value.written
+    merged["type"] = kind
+    return replace(row, raw=merged)
+
+
+def _keywords_of_rule(kind: str) -> dict[str, Keyword]:
+    return OWN_TYPES.get(kind) or RULE_KEYWORDS | keywords_of(find_plugin("rules", kind))
 
 
 def _own_keywords(
