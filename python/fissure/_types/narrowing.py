@@ -102,6 +102,10 @@ def _both(one: Any, other: Any) -> Any:
         others = barred[: barred.index(test)] + barred[barred.index(test) + 1 :]
         if not _can_be_met(ends, test, {"not": others}):
             barred = others
+    for key in list(ends):
+        rest = {other: end for other, end in ends.items() if other != key}
+        if barred and not _can_be_met({**rest, "not": barred}, {"not": ends}):
+            ends = rest
     if barred:
         is_plain = len(barred) == 1 and not isinstance(barred[0], Mapping)
         return {**ends, "not": barred[0] if is_plain else barred}
