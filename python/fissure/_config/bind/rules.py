@@ -59,8 +59,8 @@ def read_rules(section: Setting, context: Context) -> list[tuple[Rule, Setting]]
         if entry.is_mapping and str(entry.raw.get("type")).strip().lower() == "table":
             found += _table(entry, context)
         else:
-            rules = (_aims_of if context.for_harness else _rules_of)(entry, context)
-            found += ((rule, named, entry) for rule, named in rules)
+            own = (_aims_of if context.for_harness else _rules_of)(entry, context)
+            found += ((rule, named, entry) for rule, named in own)
     taken: dict[str, Setting] = {}
     for rule, named, entry in found:
         if named and (first := taken.setdefault(rule.id, entry)) is not entry:
