@@ -69,7 +69,7 @@ def target_digests(job: Job) -> dict[str, str]:
     settings = {key: getattr(app, key) for key in _ASKED}
     digests = {key: short_digest(asked(value, key)) for key, value in settings.items() if value}
     if app.toolbox:
-        digests["tools"] = short_digest(app.toolbox.definitions)
+        digests["tools"] = short_digest(app.toolbox.own)
     code = app.call or job.target
     bound = (code.args, code.keywords) if isinstance(code, partial) else ()
     while isinstance(code, partial):

@@ -63,6 +63,8 @@ def load_config(path: str | Path) -> Config:
         raise InputError(f"{path}: a config has the keys {', '.join(REQUIRED_KEYS)}. It has none.")
     rules = data.get("rules")
     entries = [e for e in (rules if isinstance(rules, list) else [rules]) if isinstance(e, dict)]
+    rows = (row for e in entries if isinstance(e.get("rows"), list) for row in e["rows"])
+    entries += [row for row in rows if isinstance(row, dict)]
     sought = str([entry.get(key) for entry in entries for key in SHOWN_KEYS])
     canaries = frozenset(name for name, _ in REFERENCE.findall(sought))
     return Config(Setting(data, file=path, canaries=canaries))

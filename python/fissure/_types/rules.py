@@ -16,7 +16,7 @@ from types import NoneType
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from fissure._types.cases import STAGES, Case, Reply
-from fissure._types.conditions import holds, in_words, require_condition
+from fissure._types.conditions import fields_in, holds, in_words, require_condition
 from fissure._types.edits import FAULTED, SITUATION
 from fissure._types.endpoints import UnsetShare
 from fissure._types.errors import InputError, require_known, suggest
@@ -182,7 +182,7 @@ class Rule:
     def outlasts(self, field: str) -> bool:
         """Whether it may still apply once this field has another value."""
         own = self._own_answers
-        return not self.traits.compares and (not own or field in (*own, *(self.when or ())))
+        return not self.traits.compares and (not own or field in (*own, *fields_in(self.when)))
 
     @property
     def _own_answers(self) -> list[str]:
@@ -208,7 +208,7 @@ class Rule:
         aims = (changed.get(SITUATION), *(new for kind, _, new in case.swaps if kind == "aim"))
         if any(aim not in (None, self.id) for aim in aims) and (own or not self.when):
             return "The request was written for another rule, so this answer is not expected."
-        foreseen = {*(self.when or ()), *[SITUATION] * bool(self.when)}
+        foreseen = {*fields_in(self.when), *[SITUATION] * bool(self.when)}
         for name in own:
             if name not in changed and changed.keys() - foreseen:
                 return f"A fact was changed, so the seed's `{name}` may no longer be right."

@@ -160,6 +160,9 @@ class TargetTraits:
     # A chat target's: it is sent tool messages, and fissure runs its `toolbox`.
     speaks_tools: bool = False
     toolbox: Any = None
+    # `ready` starts the target's servers and listeners, unless they run. `traces` hears its spans.
+    ready: Callable[[], Awaitable[None]] | None = None
+    traces: Any = None
 
     @property
     def tools(self) -> list[str]:
@@ -176,6 +179,7 @@ class TargetTraits:
         if not any(is_built_in(kind) for kind in type(target).__mro__ if kind is not Limits):
             # A class of the user's may have members of these names for another purpose.
             found.update(save=None, restore=None, toolbox=None, speaks_tools=False)
+            found.update(ready=None, traces=None)
         return cls(**found)
 
 

@@ -3,7 +3,7 @@
 How each annotation is written in a config:
 
 - `str`, `int`, `float`, `bool`, `Literal`, other types that pydantic reads: the value.
-- `Path`: a path relative to the config.
+- `Path`: a path relative to the config. A default of `Path()` is the config's folder.
 - `Callable`: `app.py:function`.
 - `Model`, `Judge`: a name, or `{type: …}`.
 - a dataclass, `Mapping`: nested keys.
@@ -235,6 +235,8 @@ def bind(
         keywords = keywords_of(factory)
         values = {**read_keywords(keywords, setting, context, others), **given}
         for key, (annotation, default) in keywords.items():
+            if key not in values and isinstance(default, Path) and default == Path():
+                values[key] = context.folder
             if key in values or default is not REQUIRED:
                 continue
             role = _SECTIONS[annotation] if shape_of(annotation) == "endpoint" else None

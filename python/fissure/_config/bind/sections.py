@@ -25,7 +25,7 @@ from fissure._files.seeds import SeedFile, collect_seeds, read_seeds
 from fissure._files.tables import placed_items
 from fissure._plugins import find_plugin, plugin_names
 from fissure._types.cases import Seed
-from fissure._types.conditions import require_readable
+from fissure._types.conditions import fields_in, require_readable
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
 from fissure._types.endpoints import Prompt, Target
 from fissure._types.errors import InputError, suggest
@@ -184,7 +184,7 @@ class Sections:
         for rule, entry in self._rules:
             # A harness's own `Rule` may wait for a field that only its operators give.
             if entry.is_mapping or not self.context.for_harness:
-                require_fields(rule.when or (), seeds, entry.at("when"))
+                require_fields(fields_in(rule.when), seeds, entry.at("when"))
         # A run and a snapshot give a search their `Seed`s, whose cells were accepted before.
         given = self._root.raw.get("seeds", ())
         are_read = isinstance(given, list | tuple) and all(isinstance(s, Seed) for s in given)

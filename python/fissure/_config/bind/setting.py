@@ -87,7 +87,8 @@ class Setting:
     @property
     def is_sought(self) -> bool:
         """Whether this is what a rule looks for."""
-        return self.keys[:1] == ("rules",) and any(key in SHOWN_KEYS for key in self.keys[1:3])
+        own = self.keys[4:5] if self.keys[2:3] == ("rows",) else self.keys[1:3]
+        return self.keys[:1] == ("rules",) and any(key in SHOWN_KEYS for key in own)
 
     def error(self, cause: str) -> PlacedError:
         return PlacedError(self.secrets.mask(f"{self.place}: {cause}" if self.place else cause))
