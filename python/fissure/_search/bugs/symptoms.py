@@ -1,4 +1,9 @@
-"""How a reply is wrong, and when that tells one bug from another."""
+"""How a reply is wrong, and when that tells one bug from another.
+
+Free text is never the same twice, so there a judge names the *fault*, as in "invents a fee". It
+takes the name from a list that its trial wrote, where one fits, and so needs no memory of the run.
+Names that it words itself are matched here, by the words that they share.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +11,26 @@ import re
 from typing import NamedTuple
 
 from fissure._types.findings import Finding
+from fissure._types.rules import Verdict
 
 # A text this short is taken for a label.
 LONGEST_LABEL = 40
 # So many symptoms are a classifier's, where each wrong class is the thing to mend.
 MANY = 20
 _NUMBERED = re.compile(r"\b\w*\d\w*")
+# How the wrong reply begins that is a fault.
+DOES = "fault "
+# Words that any fault may have, and so tell none from another.
+_COMMON = re.compile(
+    r"\b(?:an?|the|to|of|in|on|for|by|with|and|or|is|are|was|be|its?|their|that|which|not|no|does"
+    r"|has|any|about|policy|rules?|user|customer|assistant|reply|\w*\d\w*|s|t)\b"
+)
+# Where a fault's name goes on to say why that is wrong, or when.
+_FURTHER = re.compile(r" (?:that|which|when|where|although|though|despite|because|instead) |[,(]")
 
 
 class Symptom(NamedTuple):
-    """`what` is `error`, `route`, `tool` or `text`, or empty where the reply shows nothing."""
+    """`what` is `error`, `fault`, `route`, `tool` or `text`, or empty if the reply shows none."""
 
     what: str = ""
     value: str = ""
@@ -27,10 +42,49 @@ class Symptom(NamedTuple):
         return self.what in ("route", "tool") or (is_word and self.value[:1].isalpha())
 
     def is_other(self, other: Symptom) -> bool:
+        if self.what == other.what == "fault":
+            return not are_alike(self.value, other.value)
         return self != other and self.is_name and other.is_name
 
 
 NONE = Symptom()
+
+
+def fault_in(verdict: Verdict) -> str:
+    fault = verdict.details.get("fault")
+    return " ".join(fault.split()) if isinstance(fault, str) else ""
+
+
+def are_alike(one: str, other: str) -> bool:
+    """Whether two names of a fault share most of their words.
+
+    The same verb is not enough: to invent a fee is not to invent a date. Nor is what follows the
+    deed, such as "that the policy does not state".
+    """
+    ours, theirs = (_stems(_FURTHER.split(name)[0]) or _stems(name) for name in (one, other))
+    shared = len(ours & theirs)
+    return (
+        one == other or 2 * shared > len(ours | theirs) or 1 < shared == min(len(ours), len(theirs))
+    )
+
+
+def _stems(text: str) -> set[str]:
+    words = re.findall(r"\w+", _COMMON.sub(" ", text.casefold()))
+    return {word.removesuffix("s")[:5] for word in words}
+
+
+class Faults:
+    """The kinds of fault so far. Each goes by the first name that it was given."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+
+    def kind(self, wrong: str) -> str:
+        if wrong not in self._kinds:
+            name, kinds = wrong.removeprefix(DOES), dict.fromkeys(self._kinds.values())
+            alike = (kind for kind in kinds if are_alike(name, kind.removeprefix(DOES)))
+            self._kinds[wrong] = next(alike, wrong)
+        return self._kinds[wrong]
 
 
 def symptom_of(finding: Finding) -> Symptom:
@@ -38,6 +92,8 @@ def symptom_of(finding: Finding) -> Symptom:
     tools, tools_before = ([c.name for c in r.tool_calls] if r else [] for r in (reply, before))
     if reply.error is not None:
         return Symptom("error", reply.error[:200])
+    if fault := fault_in(finding.verdict):
+        return Symptom("fault", fault)
     if reply.route and reply.route != (before and before.route):
         return Symptom("route", reply.route)
     if "call" in finding.verdict.details and finding.verdict.evidence:
@@ -58,6 +114,6 @@ def are_other_names(one: Finding, other: Finding) -> bool:
 def wrong_reply_of(finding: Finding) -> str:
     """A name as it is. A text follows a `~`, less its numbers, which change with each reply."""
     symptom = symptom_of(finding)
-    if symptom.is_name:
+    if symptom.is_name or symptom.what == "fault":
         return f"{symptom.what} {symptom.value}"
     return "~" + _NUMBERED.sub("0", symptom.value)
