@@ -22,6 +22,7 @@ from fissure._types.cases import (
     Usage,
 )
 from fissure._types.causes import Cause
+from fissure._types.changes import Change
 from fissure._types.drafts import (
     CostlyOperator,
     Draft,
@@ -48,6 +49,7 @@ __all__ = [
     "Candidate",
     "Case",
     "Cause",
+    "Change",
     "Conversation",
     "CostlyOperator",
     "Document",

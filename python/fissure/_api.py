@@ -31,7 +31,8 @@ def run(
 
     Give those three, or the path of a `config`. The keywords are the config's keys, as plain
     objects or in the config's form, and `strategy`, `random_seed`, `max_edits` and `max_turns`.
-    `budget` is a number of calls, or a `Budget`.
+    `budget` is a number of calls, or a `Budget`. Beside a config, `against` may also be the path of
+    another, which gives only its target.
 
     With `out`, the run is kept in that file. It works inside a running event loop too, and Ctrl-C
     gives the result so far, with `stopped == "interrupted"`.
@@ -102,10 +103,10 @@ def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
         job = job_from_arguments(**options)
     elif not isinstance(config, str | Path):
         raise InputError("The first argument is a config's path. Pass a function as `target=`.")
-    elif extra := sorted(options.keys() - {"budget"}):
+    elif extra := sorted(options.keys() - {"budget", "against"}):
         raise InputError(f"With a config, `{extra[0]}` belongs in the config.")
     else:
-        job = load_job(config)
+        job = load_job(config, options.get("against"))
         job = replace(job, budget=replace(job.budget, **caps_in(options.get("budget"))))
     return replace(job, search=replace(job.search, **search))
 
@@ -137,5 +138,6 @@ def _reopen(
     if config is None and "target" not in options:
         with RunFile.open(path) as stored:
             config = config_of(stored)
+            options.setdefault("against", stored.config("old_config"))
     with importing(), Run.resume(_job(config, options), path, caps, allow_changed_target) as run:
         yield run

@@ -35,6 +35,12 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         help="first retest this run's findings and their neighbourhoods",
     )
     parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="CONFIG",
+        help="find where the target is worse than this one's",
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="print requests (--top of each kind), and send none"
     )
     add_cap_options(parser)
@@ -42,7 +48,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
 
 
 def job_of(args: argparse.Namespace) -> Job:
-    job = load_job(args.config)
+    job = load_job(args.config, args.against)
     if args.random_seed is not None:
         job = replace(job, search=replace(job.search, random_seed=args.random_seed))
     return replace(job, budget=replace(job.budget, **caps_of(args)))
@@ -91,6 +97,9 @@ def configure_resume(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("--config", type=Path, help="the run's config, if it has moved")
     parser.add_argument(
+        "--against", type=Path, metavar="CONFIG", help="the same for the old target's"
+    )
+    parser.add_argument(
         "--allow-changed-target",
         action="store_true",
         help="go on although the target's model, prompt or request has changed",
@@ -103,9 +112,9 @@ def resume_command(args: argparse.Namespace) -> int:
     def reopen() -> Run:
         with RunFile.open(args.run) as run:
             retests, finished = run.meta("retests"), run.meta("studies", {})
-            config = args.config or config_of(run)
+            config, old = args.config or config_of(run), args.against or run.config("old_config")
         say(f"Resuming with the config {config}", stderr=True)
-        job = load_job(config)
+        job = load_job(config, old)
         if retests and retests["study"] not in finished:
             job = retesting(job, Path(retests["run"]))
         return Run.resume(job, args.run, caps_of(args), args.allow_changed_target)

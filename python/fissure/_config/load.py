@@ -48,9 +48,15 @@ _NO_CONFIGS = {".py": "Python code", ".fissure": "a run file", ".csv": "a table"
 _STRAGGLERS = 0.25
 
 
-def load_job(path: str | Path) -> Job:
-    """Everything that the config file at `path` describes."""
-    return load_config(path).job()
+def load_job(path: str | Path, against: Any = None) -> Job:
+    """Everything that the config file at `path` describes.
+
+    `against` is an older target in any form, or the path of a config that gives one.
+    """
+    config = load_config(path)
+    if isinstance(against, Path) or str(against).endswith((".yaml", ".yml", ".json")):
+        return config.job(load_config(against))
+    return config.job(None if against is None else Config(as_setting({"target": against})))
 
 
 def load_config(path: str | Path) -> Config:
@@ -81,7 +87,7 @@ class Config(Sections):
         root.allow_only([*KEYS, *(key for key in root.raw if key.startswith(("x-", "$schema")))])
         super().__init__(root)
 
-    def job(self) -> Job:
+    def job(self, old: Config | None = None) -> Job:
         for key in ("seeds", "target"):
             self._required(key)
         # What is quick to refuse comes before the import of the app, which may take long.
@@ -93,12 +99,14 @@ class Config(Sections):
             self.context.named("models", name)
         self.judges()
         rules, target = self.rules(), self.target()
-        against = self.target("against") if self._root.get("against") else None
+        holder, key = (old, "target") if old else (self, "against")
+        against = holder.target(key) if old or self._root.get(key) else None
         plugins = [target, against, rules, operators, studies, guard]
         seeds = respelled(seeds, fields_named_by(plugins, self.context))
         job = replace(
             self._of_rules(seeds, target, rules, budget),
             against=against,
+            old_config=old._root.file if old else None,
             operators=self.prepared(seeds),
             guard=guard,
             rewrite_guard=rewrite_guard,
@@ -109,7 +117,7 @@ class Config(Sections):
             _require_voice(job)
         require_fields(job.app.seed_fields, seeds, self._required("target"))
         if against is not None:
-            require_fields(TargetTraits.of(against).seed_fields, seeds, self._required("against"))
+            require_fields(TargetTraits.of(against).seed_fields, seeds, holder._required(key))
         warnings = [
             *warnings,
             *self.context.warnings,
@@ -117,7 +125,10 @@ class Config(Sections):
             *fissure.judges.judge_warnings(job.app.model, rules),
             *_gather_secrets(job),
         ]
-        return replace(job, target_digests=target_digests(job), warnings=tuple(warnings))
+        digests = target_digests(job)
+        if older := job.of_old():
+            digests |= {f"against.{name}": each for name, each in target_digests(older).items()}
+        return replace(job, target_digests=digests, warnings=tuple(warnings))
 
     def scoring(self, seeds: list[Seed], target: Target) -> Job:
         """A job of the rules alone, for replies that were given elsewhere."""

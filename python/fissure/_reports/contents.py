@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fissure._reports.change import on_all_rules
 from fissure._reports.plots import Sweep
 from fissure._reports.tallies import Answers, Count, Tallies, field_label, slice_fields, values_of
 from fissure._reports.verdicts import headline, left_open, rule_states, verdict_of
@@ -88,6 +89,11 @@ class Report:
     def explanation(self) -> str:
         """What the headline means, for a reader who does not know the tool."""
         result = self.result
+        if result.change:
+            return (
+                f"Both versions were sent the same cases. {on_all_rules(result)} A bug here is a "
+                "cause where the new one is confirmed worse. Failures that both share do not count."
+            )
         if self.verdict == "findings":
             broken = [*self.states.values()].count("broken")
             or_study = ", or the result of a study" * any(f.study for f in self.findings)
@@ -112,7 +118,7 @@ class Report:
     def outlook(self) -> str:
         """Whether more budget is likely to find more."""
         result, more = self.result, self._forecast
-        if not self.about["searched"] or self.verdict == "inconclusive":
+        if not self.about["searched"] or self.verdict == "inconclusive" or result.all_rules:
             return ""
         if result.stopped == "exhausted":
             return "More budget would find no more: the operators have nothing left to try."

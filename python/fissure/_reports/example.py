@@ -13,6 +13,7 @@ from fissure._reports.markup import Piece, lines_of
 from fissure._reports.wording import (
     facts_of,
     has_trace,
+    replies_of,
     reply_text,
     shown,
     spelled_spaces,
@@ -53,11 +54,11 @@ def example(console: Console, finding: Finding) -> Padding:
     end = max((at for at, each in enumerate(said, 2) if each.offends), default=len(said))
     for who, text, offends in said[:end][-_MOST_ROWS:]:
         rows.add_row(f"{who}{' ✗' * offends}", clipped(text), style="red" if offends else None)
-    if finding.baseline and not said:
-        rows.add_row("before", clipped(reply_text(finding.baseline)))
-    if not said or finding.response.error:
-        label = "after" if finding.baseline else "reply"
-        rows.add_row(label, clipped(reply_text(finding.response)))
+    replies = replies_of(finding)
+    for label, reply in (
+        replies if finding.other or not said else replies[-1:] * bool(finding.response.error)
+    ):
+        rows.add_row(label, clipped(reply_text(reply)))
     if finding.verdict.reason:
         rows.add_row("why", clipped(finding.verdict.reason))
     return Padding(rows, (0, 0, 0, 3), expand=False)

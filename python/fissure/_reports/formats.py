@@ -16,6 +16,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fissure._files.tables import csv_text
+from fissure._reports.change import rule_rows
 from fissure._reports.contents import Report, Row
 from fissure._reports.listing import (
     facts_of_bug,
@@ -32,6 +33,7 @@ from fissure._reports.wording import (
     facts_of,
     has_trace,
     rate,
+    replies_of,
     reply_text,
     shown,
     situation,
@@ -40,12 +42,13 @@ from fissure._reports.wording import (
     transcript,
 )
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Bug, Finding, Result
 from fissure._types.records import strict_json
 
 _MOST_BUGS, _MOST_FOLDED, _MOST_ROWS, _LONGEST = 20, 5, 30, 300
+_ON_DRAWS = "Rates are of blind draws that both versions were sent. Intervals are 95%."
 _QUOTED = re.compile("(`[^`]*`|“[^”]*”)")
-_PLAIN = re.compile(r"(?:[^\W_]|[ ,;%()'+=?-]|(?<=[^\W_])_(?=[^\W_])|[.:](?= |$|\d))*")
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,;%()'+=?−-]|(?<=[^\W_])_(?=[^\W_])|[.:](?= |$|\d))*")
 _SUFFIXES = {
     ".html": "html",
     ".htm": "html",
@@ -103,7 +106,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from ("", _words(report.outlook)) if report.outlook else ()
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
     yield from _bugs(report)
-    yield from _rules(report)
+    yield from _compared(result) if result.all_rules else _rules(report)
     if report.answers:
         yield from ("", "## Expected and actual answers", "", "These counts are not rates.")
         yield from _rows([_answers(row) for row in report.answers])
@@ -117,6 +120,18 @@ def _lines(report: Report) -> Iterator[str]:
         yield from _rows(study.get("rows") or ())
     if flukes := [finding for finding in result.findings if not finding.counts]:
         yield from ("", "## Failures that did not come again", "", *_briefly(flukes, ""))
+
+
+def _compared(result: Result) -> Iterator[str]:
+    yield from ("", "## Rules", *_rows(rule_rows(result)), "", _ON_DRAWS)
+    yield from ("", "## Fixed") if result.fixed else ()
+    for bug in result.fixed[:_MOST_BUGS]:
+        yield from ("", f"{_title(bug.title)}. {measured(bug)}", *_side_by_side(bug.example))
+
+
+def _side_by_side(finding: Finding) -> Iterator[str]:
+    texts = finding.input, *(reply_text(reply) for _, reply in replies_of(finding))
+    yield from _table(("input", "old reply", "new reply"), [texts]) if finding.other else ()
 
 
 def _rules(report: Report) -> Iterator[str]:
@@ -147,7 +162,8 @@ def _bugs(report: Report) -> Iterator[str]:
     bugs, findings = with_a_cause(report.result.bugs), {f.id: f for f in report.findings}
     yield from ("", "## Bugs") if bugs else ()
     for number, bug in enumerate(bugs[:_MOST_BUGS], 1):
-        yield from ("", f"### {number}. {_title(bug.title)}", "", _about(bug), "")
+        yield from ("", f"### {number}. {_title(bug.title)}", "", _about(bug))
+        yield from (*_side_by_side(bug.example), "")
         yield from (f"- {_words(label)}: {_code(text)}" for label, text in _parts(bug.example))
         yield f"- Reproduce: {_code(report.command(bug.example), None)}"
         if others := [findings[id_] for id_ in bug.findings[1:]]:
@@ -186,7 +202,7 @@ def _briefly(findings: Sequence[Finding], indent: str) -> Iterator[str]:
 def _parts(finding: Finding) -> list[tuple[str, str]]:
     """What shows a finding in plain text, each with its label."""
     said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
-    before = "Another reply" if finding.study else "Before"
+    before = "Another reply" if finding.study else "Old reply" if finding.other else "Before"
     parts = [
         ("Seed", finding.seed.text if finding.edits else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
@@ -196,7 +212,7 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
             for who, text, offends in (transcript(finding) if has_trace(finding) else ())
             if who == "tool call" or offends
         ][-_MOST_FOLDED:],
-        (before, reply_text(finding.baseline) if finding.baseline else None),
+        (before, reply_text(other) if (other := finding.other or finding.baseline) else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),

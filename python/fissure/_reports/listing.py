@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from textwrap import shorten
 
+from fissure._reports.change import both_rates
 from fissure._reports.wording import counted, percent
 from fissure._search.bugs.symptoms import symptom_of
 from fissure._types.causes import Cause
@@ -18,7 +19,7 @@ _MOST_KINDS = 3
 
 
 def with_a_cause(bugs: Sequence[Bug]) -> list[Bug]:
-    return [bug for bug in bugs if bug.cause.chance is None]
+    return [bug for bug in bugs if bug.cause.chance is None or bug.change]
 
 
 def is_severe(bug: Bug) -> bool:
@@ -33,7 +34,7 @@ def with_no_pattern(bugs: Sequence[Bug]) -> list[Bug]:
     """
     groups: defaultdict[tuple[str, str], list[Bug]] = defaultdict(list)
     for bug in bugs:
-        if bug.cause.chance is not None:
+        if bug.cause.chance is not None and not bug.change:
             groups[bug.rule, symptom_of(bug.example).what].append(bug)
     entries = []
     for group in groups.values():
@@ -61,7 +62,7 @@ def _one(bugs: Sequence[Bug]) -> Bug:
 
 
 def status_of(bug: Bug) -> str:
-    if bug.cause.chance is not None:
+    if bug.cause.chance is not None and not bug.change:
         return "no pattern"
     return "not confirmed" if bug.status == "unchecked" else bug.status
 
@@ -96,6 +97,9 @@ def wrong_reply(bug: Bug) -> str:
 def measured(bug: Bug) -> str:
     """How often it fails, in a sentence. A study's table has that, as does a title of chance."""
     repeats = bug.example.reproduced
+    if bug.change:
+        cases = "fresh case" if bug.rate or bug.example.edits else "repeat"
+        return f"It {both_rates(bug.change, 'blind draw' if bug.cause.chance else cases)}"
     if rate := bug.rate:
         return (
             f"Fails {rate.failed:,} of {counted(rate.tried, 'fresh case')} ({percent(rate.low)} "

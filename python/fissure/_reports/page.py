@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from fissure._reports.change import rule_rows
 from fissure._reports.contents import Report
 from fissure._reports.listing import facts_of_bug, measured, with_a_cause, with_no_pattern
 from fissure._reports.markup import lines_of
@@ -28,6 +29,7 @@ from fissure._reports.wording import (
     interval,
     percent,
     rate,
+    replies_of,
     reply_text,
     shown,
     standing,
@@ -67,7 +69,10 @@ def _environment() -> Environment:
     )
     plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
     environment.filters.update(
-        {each.__name__: each for each in (*plain, facts_of_bug, measured, beside_rates)},
+        {
+            each.__name__: each
+            for each in (*plain, facts_of_bug, measured, beside_rates, rule_rows, replies_of)
+        },
         prose=_prose,
         reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
     )

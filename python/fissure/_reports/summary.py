@@ -12,6 +12,7 @@ from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from fissure._reports.change import on_all_rules, rule_rows
 from fissure._reports.example import clipped, example
 from fissure._reports.listing import (
     facts_of_bug,
@@ -160,9 +161,11 @@ def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
         yield Text.assemble((heading, "bold"), shown("; ".join(told)), ".")
 
 
-def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Text]:
-    yield from _states(result)
-    yield from _rates(result, None if verbose else _MOST_RULES)
+def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[RenderableType]:
+    most = None if verbose else _MOST_RULES
+    yield from (
+        _compared(result, most) if result.all_rules else (*_states(result), *_rates(result, most))
+    )
     yield from (_study(*each) for each in result.studies.items() if not verbose)
     warnings = [each for each in result.warnings if verbose or not _is_said(each, result)]
     on_caps = [each for each in warnings if each.startswith(_ON_CAPS)]
@@ -188,6 +191,24 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Tex
         yield Text(f"Next:  fissure {compare or f'report {path} --out report.html'}")
     if path and result.stopped in ("interrupted", "endpoint"):
         yield Text(f"Everything is saved. Go on with:  fissure resume {path}")
+
+
+def _compared(result: Result, most: int | None) -> Iterator[RenderableType]:
+    """Each rule's two rates, and what was fixed."""
+    rows = rule_rows(result)
+    if any(row["draws"] for row in rows):
+        table = plain_table(*rows[0], justify="left")
+        for row in rows[: most and 2 * most]:
+            state = row["confirmed"]
+            style = "red" if "worse" in state else "green" if state == "better" else None
+            table.add_row(*(Text(shown(str(each))) for each in row.values()), style=style)
+        yield table
+        if more := len(rows) - table.row_count:
+            yield Text(f"… and {counted(more, 'more rule')}, in the report.", "dim")
+    for bug in result.fixed[:most]:
+        yield Text.assemble(("Fixed: ", "green"), shown(bug.title))
+    if more := len(result.fixed[most:] if most else ()):
+        yield Text(f"… and {more:,} more fixed, in the report.", "dim")
 
 
 def _rates(result: Result, most: int | None) -> Iterator[Text]:
@@ -300,6 +321,7 @@ def cost(result: Result) -> str:
 
 def _verdict(result: Result) -> tuple[str, str]:
     verdict, said = verdict_of(result), headline(result)
+    said = f"{said} {on_all_rules(result)}".strip() if result.change else said
     if flukes := sum(not finding.counts for finding in result.findings):
         said += f" {counted(flukes, 'other failure')} did not come again."
     if verdict == "findings":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fissure._reports.change import verdict_on
 from fissure._reports.listing import how_many
 from fissure._reports.wording import counted
 from fissure._types.findings import Result
@@ -13,11 +14,14 @@ def rule_states(result: Result) -> dict[str, str]:
     """Each rule as `broken`, `not judged`, `not tested` or `held`.
 
     A replay, a run under way and an older run file list none as untested: their counts decide.
+    Against an old version no rule is said to hold, since both may break it.
     """
     states = {
         rule: "held" if counts["pass"] + counts["fail"] > counts["unscored"] else "not tested"
         for rule, counts in result.rules.items()
     }
+    if result.all_rules:
+        states = {rule: "not shown worse" if its == "held" else its for rule, its in states.items()}
     states |= dict.fromkeys(result.untested, "not tested")
     states |= dict.fromkeys(result.not_judged, "not judged")
     broken = [finding.rule for finding in result.findings if finding.counts]
@@ -58,6 +62,8 @@ def left_open(result: Result) -> list[str]:
 def headline(result: Result) -> str:
     so_far = f" {counted(len(result.dismissed), 'finding')} dismissed." * bool(result.dismissed)
     so_far += " The run is still going." * (result.stopped == "running")
+    if result.all_rules:
+        return f"{verdict_on(result)}{so_far}"
     if findings := [finding for finding in result.findings if finding.counts]:
         # A study's finding is about many seeds, or about none.
         cases = [finding for finding in findings if not finding.study]

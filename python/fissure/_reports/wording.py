@@ -84,6 +84,16 @@ def reply_text(reply: Reply) -> str:
     return " ".join(filter(None, (reply.text, *calls)))
 
 
+def replies_of(finding: Finding) -> list[tuple[str, Reply]]:
+    """The reply to set its own against, if there is one, and then its own, each with a label."""
+    if finding.other:
+        versions = (finding.response, finding.other)[:: 1 if finding.fixed else -1]
+        return list(zip(("old", "new"), versions, strict=True))
+    if finding.baseline:
+        return [("before", finding.baseline), ("after", finding.response)]
+    return [("reply", finding.response)]
+
+
 class Said(NamedTuple):
     """A message or a tool call. It `offends` if the verdict points at it."""
 

@@ -35,11 +35,11 @@ class Crashes:
     """A run with a rule of its own about errors leaves them to that.
 
     `undecided` is an error that had come twice in a row when the calls ran out. A resume
-    examines it anew.
+    examines it anew. Against an `old` target, a case that crashes that one too is no bug.
     """
 
-    def __init__(self, evaluator: Evaluator, shown: Shown) -> None:
-        job = evaluator.job
+    def __init__(self, evaluator: Evaluator, shown: Shown, old: Evaluator | None = None) -> None:
+        job, self._old = evaluator.job, old
         self._evaluator, self._shown, self._meter = evaluator, shown, evaluator.record.meter
         self._is_on = not job.app.limits.side_effects and not any(
             rule.traits.sees_errors or rule.id == CRASH for rule in job.rules
@@ -126,7 +126,11 @@ class Crashes:
             for is_case in (case_first, not case_first):
                 if is_case:
                     failed += bool(await self._crash(error.seed, error.edits))
-                elif await self._crash(control, (), scored=False):
+                elif self._old:
+                    key = f"crash/{self._meter.calls['target']}"
+                    if (await self._old.evaluate(key, error.seed, error.edits)).reply.error:
+                        return None
+                if not is_case and await self._crash(control, (), scored=False):
                     return None
             if e_value((0, tried), (failed, tried)) >= needed:
                 return Reproduced(failed + 1, tried + 1)

@@ -16,14 +16,16 @@ holds comes back free. A reply that was stored before a crash is judged without 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 
 import anyio
 
 from fissure._run.dismissals import dismissal_of
 from fissure._run.record import Record
+from fissure._run.runfile import TABLE
 from fissure._run.sending import Exchange, Sender
 from fissure._types.cases import Case, Conversation, Reply, Seed
 from fissure._types.edits import Edits, render
@@ -35,7 +37,6 @@ from fissure._types.rules import Verdict, why_not_compared
 from fissure._types.secrets import MASK, masked
 from fissure.rules import score
 
-_REPLIED = "UPDATE evaluations SET reply = ?, calls = ? WHERE key = ?"
 _SEED_TRIES = 3
 # Errors in a row after which the app is asked something that it once answered.
 _ERRORS_BEFORE_PROBE = 10
@@ -65,8 +66,15 @@ class Evaluator:
     So any procedure that derives its keys from its inputs resumes by running again.
     """
 
-    def __init__(self, job: Job, record: Record) -> None:
+    def __init__(
+        self, job: Job, record: Record, table: str = TABLE, name: str = "The target"
+    ) -> None:
         self.job, self.record, self._store = job, record, record.store
+        self._table, self._name = table, name
+        self._where = partial(self._store.evaluations_where, table=table)
+        self._replied = f"UPDATE {table} SET reply = ?, calls = ? WHERE key = ?"
+        # The run's counts are of the target under test.
+        self._count = record.count if table == TABLE else lambda *_: None
         self.sender = Sender(job)
         # As their judges' trials leave them, less those that are not judged.
         self.rules = list(job.rules)
@@ -121,7 +129,7 @@ class Evaluator:
 
     def has_reply(self, key: str) -> bool:
         """Whether finishing this evaluation would cost no call to the target."""
-        query = "SELECT 1 FROM evaluations WHERE key = ? AND reply IS NOT NULL"
+        query = f"SELECT 1 FROM {self._table} WHERE key = ? AND reply IS NOT NULL"
         return next(self._store.rows(query, key), None) is not None
 
     def replies_to(self, seed: Seed) -> tuple[Reply, ...]:
@@ -135,10 +143,10 @@ class Evaluator:
     ) -> Answered:
         """The target's part. A row is written before its call, and gains its reply after."""
         store, case = self._store, render(seed, edits)
-        query = "SELECT reply IS NOT NULL, outcome FROM evaluations WHERE key = ?"
+        query = f"SELECT reply IS NOT NULL, outcome FROM {self._table} WHERE key = ?"
         row = next(store.rows(query, key), None)
         if row and row[0]:
-            stored = replace(next(store.evaluations_where("key = ?", key)), seed=seed)
+            stored = replace(next(self._where("key = ?", key)), seed=seed)
             return Answered(stored, case, None if row[1] else stored.reply)
         if row and self.job.app.limits.side_effects:
             reply, broke_down = Reply(error=_UNCLEAR), False
@@ -148,7 +156,7 @@ class Evaluator:
             reply = await self._call(key, seed, edits, exchange)
             broke_down = exchange.broke_down
         kept, calls = masked(reply), self.record.meter.calls["target"]
-        store.write(_REPLIED, dump(kept), calls, key)
+        store.write(self._replied, dump(kept), calls, key)
         await self.record.sync()
         return Answered(Evaluation(key, seed, edits, kept, {}, calls), case, reply, broke_down)
 
@@ -156,13 +164,13 @@ class Evaluator:
         """Keeps a reply that no call of this run gave."""
         kept = replace(recorded, reply=masked(recorded.reply), verdicts={})
         self._begin(kept.key, kept.seed, kept.edits)
-        self._store.write(_REPLIED, dump(kept.reply), kept.calls, kept.key)
+        self._store.write(self._replied, dump(kept.reply), kept.calls, kept.key)
         return Answered(kept, kept.case, recorded.reply)
 
     def _begin(self, key: str, seed: Seed, edits: Edits) -> None:
         number = self.number_of(seed)
         self._store.write(
-            "INSERT OR IGNORE INTO evaluations (key, seed, edits) VALUES (?, ?, ?)",
+            f"INSERT OR IGNORE INTO {self._table} (key, seed, edits) VALUES (?, ?, ?)",
             key,
             dump(seed) if number is None else number,
             f"[{','.join(map(self._edit_json, edits))}]",
@@ -179,7 +187,7 @@ class Evaluator:
                 reply = await exchange.play()
             except BaseException:
                 if self.job.app.limits.side_effects and not exchange.reached:
-                    self._store.write("DELETE FROM evaluations WHERE key = ?", key)
+                    self._store.write(f"DELETE FROM {self._table} WHERE key = ?", key)
                 raise
             finally:
                 if done:
@@ -189,18 +197,21 @@ class Evaluator:
             self.answered = seed
         return reply
 
-    async def judge(self, answered: Answered, scored: bool = True) -> Evaluation:
-        """The rules' part. Only the rules that have no verdict yet are asked."""
+    async def judge(
+        self, answered: Answered, scored: bool = True, given: Mapping[str, Verdict] = {}
+    ) -> Evaluation:
+        """The rules' part. Only the rules that have no verdict yet, and are not `given` one, are asked."""
         evaluation = answered.evaluation
         if answered.raw is not None:
             known = evaluation.verdicts
             rules = [r for r in self.rules if scored and evaluation.status(r.id) == "unscored"]
+            rules = [rule for rule in rules if rule.id not in given]
             is_another = why_not_compared(answered.case)
             baselines = () if is_another else self.replies_to(evaluation.seed)
             verdicts = await score(rules, replace(answered.case, baselines=baselines), answered.raw)
             if known:
-                self.record.count(evaluation, -1)
-            evaluation = replace(evaluation, verdicts={**known, **verdicts})
+                self._count(evaluation, -1)
+            evaluation = replace(evaluation, verdicts={**known, **given, **verdicts})
             if self._dismissals and evaluation.outcome == "fail":
                 evaluation = self._less_dismissed(evaluation)
             self._record(evaluation)
@@ -232,12 +243,12 @@ class Evaluator:
 
     def lacking_a_verdict(self) -> list[str]:
         """The keys that can be judged again. A mask might pass where the real value would not."""
-        left = self._store.evaluations_where("""verdicts LIKE '%"status":"unscored"%'""")
+        left = self._where("""verdicts LIKE '%"status":"unscored"%'""")
         return [e.key for e in left if e.key in self._unmasked or MASK[:-1] not in dump(e.reply)]
 
     async def judge_again(self, key: str) -> Evaluation:
         """Asks the rules that left a stored reply unscored."""
-        stored = next(self._store.evaluations_where("key = ?", key))
+        stored = next(self._where("key = ?", key))
         # The job's own seed has what JSON does not keep, such as a field's type.
         _, seed = self._seeds.get(stored.seed.id, (None, stored.seed))
         stored = replace(stored, seed=seed) if dump(seed) == dump(stored.seed) else stored
@@ -249,9 +260,9 @@ class Evaluator:
 
     def _record(self, evaluation: Evaluation) -> None:
         outcome = evaluation.outcome
-        update = "UPDATE evaluations SET verdicts = ?, outcome = ? WHERE key = ?"
+        update = f"UPDATE {self._table} SET verdicts = ?, outcome = ? WHERE key = ?"
         self._store.write(update, dump(evaluation.verdicts), outcome, evaluation.key)
-        self.record.count(evaluation)
+        self._count(evaluation)
         for rule, verdict in evaluation.verdicts.items():
             if verdict.status in ("unscored", "not_applicable"):
                 self.reasons[rule, verdict.status] = verdict.reason
@@ -275,7 +286,9 @@ class Evaluator:
             if (await self.evaluate(key, self.answered, ())).reply.error is None:
                 self._patience *= 2
                 return
-        raise EndpointStopped(f"The target gave {errors} errors in a row. Last: {self.last_error}")
+        raise EndpointStopped(
+            f"{self._name} gave {errors} errors in a row. Last: {self.last_error}"
+        )
 
     async def keep_what_was_paid_for(self) -> None:
         """Puts verdicts and rewrites on disk now: the next commit may wait on a call that hangs."""

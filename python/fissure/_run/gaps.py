@@ -23,6 +23,8 @@ def exhaustion(searching: Searching) -> tuple[Stopped, str]:
     outcomes = evaluator.record.outcomes
     if outcomes["error"] == outcomes.total():
         return "endpoint", f"The target gave nothing but errors. Last: {evaluator.last_error}"
+    if (old := searching.both.old) and old.last_error and not old.answered:
+        return "endpoint", f"The old target gave nothing but errors. Last: {old.last_error}"
     if any(each.allowed for each in proposals):
         return "exhausted", "The operators have nothing new to try on the seeds that are left."
     if searching.driver.faults:
@@ -82,8 +84,10 @@ def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]
     job, record = searching.job, searching.evaluator.record
     if not_judged := record.store.meta("not_judged"):
         return f"Not judged: {some(sorted(not_judged))}."
-    if searches and (gap := cut_short(searching)):
+    if searches and (gap := searching.both.gap() or cut_short(searching)):
         return gap
+    if (changes := searching.inquiry.changes()) and not changes.whole.tried:
+        return "No blind draw got a verdict from both versions, so their rates are unknown."
     was_asked = searching.driver.faults or record.meter.calls["operator"]
     if searches and was_asked and not has_variant(record.store):
         return "No variant was tested: an operator failed, or its model wrote nothing of use."

@@ -138,7 +138,9 @@ def require_metered(job: Job, own_models: bool = True) -> None:
         return
     endpoints: list[object] = []
     for holder, part in parts_of(job.plugins):
-        own_model = own_models and is_model(part) and part is not job.target
+        own_model = (
+            own_models and is_model(part) and part is not job.target and part is not job.against
+        )
         own_model = own_model and not any(books_its_calls(inner) for _, inner in parts_of(part))
         price = limits_of(part).known_price()
         if own_model and not is_built_in(holder) and (job.budget.tokens or price != Price()):
@@ -158,6 +160,7 @@ def require_metered(job: Job, own_models: bool = True) -> None:
     if job.budget.dollars and (unpriced or not endpoints):
         culprit = unpriced[0] if unpriced else job.target
         name = "the target" if culprit is job.target else f"the model `{model_name(culprit)}`"
+        name = "the old target" if culprit is job.against else name
         own = (
             "" if isinstance(culprit, Limits) else " A class of your own inherits `fissure.Limits`."
         )
@@ -181,15 +184,24 @@ def description(job: Job, path: Path | None) -> dict[str, Any]:
         "reads_paragraphs": True,
         "trials": {},
     }
+    if old := job.of_old():
+        meta["against"] = {"type": type(old.target).__name__, "model": old.app.model}
+    if job.old_config:
+        meta["old_config"] = _places(job.old_config, path)
     if job.config:
-        config = job.config.resolve()
-        read_dismissals(dismissals_of(config))  # A fault in it shows before any call is paid.
-        try:
-            relative = Path(os.path.relpath(config, path.resolve().parent if path else None))
-        except ValueError:  # another drive
-            relative = config
-        meta["config"] = {"absolute": str(config), "relative": relative.as_posix()}
+        # A fault in it shows before any call is paid.
+        read_dismissals(dismissals_of(job.config.resolve()))
+        meta["config"] = _places(job.config, path)
     return meta
+
+
+def _places(config: Path, run: Path | None) -> dict[str, str]:
+    config = config.resolve()
+    try:
+        relative = Path(os.path.relpath(config, run.resolve().parent if run else None))
+    except ValueError:  # another drive
+        relative = config
+    return {"absolute": str(config), "relative": relative.as_posix()}
 
 
 def trials_of(config: Path | None) -> Path | None:
@@ -257,6 +269,8 @@ def require_same(store: Store, job: Job, allow_changed_target: bool) -> Job:
     advice = "Put that back to resume, or start a new run."
     if "score" in store.meta("study_starts", ()) and not store.meta("searches"):
         raise InputError(f"{store.path} was made by `fissure score`. Run that again instead.")
+    if store.compares and not job.against:
+        raise InputError(f"{store.path} compares two targets, and `against` is missing. {advice}")
     if store.meta("seeds_digest") != _seeds_digest(job):
         raise InputError(f"{store.path}: the seeds have changed since this run began. {advice}")
     job = _with_stored_rules(store, job)
@@ -271,7 +285,7 @@ def require_same(store: Store, job: Job, allow_changed_target: bool) -> Job:
     was, digests = store.meta("target_digests", job.target_digests), job.target_digests
     changed = sorted(key for key in {*was, *digests} if was.get(key) != digests.get(key))
     if changed and any(store.evaluations_where("outcome != 'error'")):
-        settings = " and ".join(f"`{key}`" for key in changed if key != "code")
+        settings = " and ".join(f"`{key}`" for key in changed if not key.endswith("code"))
         if settings and not allow_changed_target:
             raise InputError(
                 f"{store.path}: the target's {settings} changed since this run began, so it would "

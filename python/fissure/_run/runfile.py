@@ -6,7 +6,8 @@ known secrets masked.
 
 A version 1 file has no stored bugs: its causes are learned as it is read. Version 3
 adds `untested` to the ending, and `unread` and `lists_calls` to replies. Its `excused` are the
-dismissed failures that the search took for passes, one for each seed and rule.
+dismissed failures that the search took for passes, one for each seed and rule. A run `against`
+an older target also has `old_evaluations`, and `compared`.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -32,15 +33,22 @@ from fissure._run.rates import rates_of
 from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
+from fissure._types.changes import Change
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import BY_BELIEF, Bug, Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import BY_BELIEF, CRASH, Bug, Evaluation, Finding, Reproduced, Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
 FORMAT_VERSION = 3
 APPLICATION_ID = 0x46495353  # "FISS"
 
+# The target's evaluations, and under the same keys those of the old one that it is set against.
+TABLE, OLD_TABLE = "evaluations", "old_evaluations"
+_OF_AN_EVALUATION = """
+    key TEXT NOT NULL UNIQUE, seed NOT NULL, edits TEXT NOT NULL,
+    reply TEXT, calls INTEGER, verdicts TEXT, outcome TEXT
+"""
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -48,10 +56,8 @@ CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE seeds (number INTEGER PRIMARY KEY, seed TEXT NOT NULL);
 -- A row is written before its call is sent, gains `reply`, and then `verdicts` and `outcome`.
 -- `seed` is a number in `seeds`, or the JSON of a seed that a study brought.
-CREATE TABLE evaluations (
-    key TEXT NOT NULL UNIQUE, seed NOT NULL, edits TEXT NOT NULL,
-    reply TEXT, calls INTEGER, verdicts TEXT, outcome TEXT
-);
+CREATE TABLE {TABLE} ({_OF_AN_EVALUATION});
+CREATE TABLE {OLD_TABLE} ({_OF_AN_EVALUATION});
 CREATE TABLE journal (chunk BLOB NOT NULL);
 -- A failure that is not `shown` waits behind another of its pair, or turned out to be the same.
 CREATE TABLE findings (
@@ -198,9 +204,9 @@ class RunFile:
         stored = self.meta("search")
         return SearchSettings(**{key: stored[key] for key in stored.keys() - {"aim"}})
 
-    def config(self) -> Path | None:
+    def config(self, name: str = "config") -> Path | None:
         """The config that the run came from. It may have moved together with the run file."""
-        places = self.meta("config")
+        places = self.meta(name)
         if not places or self.path is None:
             return Path(places["absolute"]) if places else None
         beside = self.path.resolve().parent / places["relative"]
@@ -216,10 +222,21 @@ class RunFile:
     def evaluation(self, key: str) -> Evaluation | None:
         return next(self.evaluations_where("key = ? AND outcome IS NOT NULL", key), None)
 
-    def evaluations_where(self, condition: str, *values: Any) -> Iterator[Evaluation]:
+    def evaluations_where(
+        self, condition: str, *values: Any, table: str = TABLE
+    ) -> Iterator[Evaluation]:
         """One that is not finished has no verdicts, and perhaps an empty reply."""
-        query = f"SELECT {_COLUMNS} FROM evaluations WHERE {condition} ORDER BY rowid"
-        return self.rows(query, *values, read=self._evaluation)
+        query = f"SELECT {_COLUMNS} FROM {table} WHERE {condition} ORDER BY rowid"
+        found = self.rows(query, *values, read=self._evaluation)
+        return map(self._with_old, found) if table == TABLE and self.compares else found
+
+    def _with_old(self, new: Evaluation) -> Evaluation:
+        old = self.evaluations_where("key = ?", new.key, table=OLD_TABLE)
+        return replace(new, old=next(old, None))
+
+    @cached_property
+    def compares(self) -> bool:
+        return self.meta("against") is not None
 
     def _evaluation(
         self, key: str, seed: int | str, edits: str, reply: str, verdicts: str, calls: int
@@ -250,13 +267,17 @@ class RunFile:
         """In the one order of all outputs: the most believable, the worst, the smallest."""
         query = "SELECT finding FROM findings WHERE shown ORDER BY number"
         found, dismissals = list(self.rows(query, read=read_finding)), self.dismissals
-        if dismissals and self.meta("searches"):
+        if dismissals and self.meta("searches") and not self.compares:
             failures = self.evaluations_where("outcome = 'fail'")
             if hidden := list(hidden_behind(found, failures, dismissals)):
                 found = list({finding.id: finding for finding in (*found, *hidden)}.values())
         if excused := self.meta("excused"):
             ids = {finding.id for finding in found}
             found += (f for f in map(read_finding, excused.values()) if f.id not in ids)
+        if self.compares:
+            # Elsewhere the two differ by chance, for all that is known.
+            worse = {id_ for bug in self.meta("bugs", ()) for id_ in bug["findings"]}
+            found = [f for f in found if f.id in worse or (f.rule == CRASH and not f.other)]
         return sorted(
             (f for f in found if dismissed_too or not dismissal_of(f, dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),
@@ -311,4 +332,20 @@ class RunFile:
             untested=untested,
             incomplete=ending.get("incomplete"),
             path=self.path,
+            **self._compared(),
         )
+
+    def _compared(self) -> dict[str, Any]:
+        if not (stored := self.meta("compared")):
+            return {}
+        query = "SELECT finding FROM findings WHERE shown"
+        fixed = {f.id: f for f in self.rows(query, read=read_finding) if f.fixed}
+        return {
+            "comparison": {rule: Change(**each) for rule, each in stored["rules"].items()},
+            "all_rules": Change(**stored["whole"]),
+            "fixed": [
+                Bug.from_record(bug, fixed[bug["findings"][0]])
+                for bug in stored["fixed"]
+                if bug["findings"][0] in fixed
+            ],
+        }

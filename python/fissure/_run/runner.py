@@ -17,6 +17,7 @@ from anyio.from_thread import start_blocking_portal
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
+from fissure._run.against import as_compared
 from fissure._run.evaluator import Evaluator
 from fissure._run.gaps import exhaustion, incomplete, left_in_doubt, never_failed, untested
 from fissure._run.lab import RunLab, filled_in
@@ -74,6 +75,7 @@ class Run:
 
         `retests` is the earlier run that the first study was made from, for a resume to find.
         """
+        job = as_compared(job, search)
         require_metered(job)
         meta, job = description(job, path) | {"searches": search, "filled_in": True}, filled_in(job)
         new_search = search_for(job)
@@ -93,7 +95,7 @@ class Run:
         """The run keeps the budget and the search settings that it had, but for new `caps`."""
         store = Store.reopen(path)
         try:
-            job = require_same(store, job, allow_changed_target)
+            job = require_same(store, as_compared(job, store.compares), allow_changed_target)
             job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
             job = filled_in(job) if store.meta("filled_in") else job
             spent = store.meta("spent", {}).get("calls", {}).get("target", 0)
@@ -186,7 +188,7 @@ class Run:
             return "budget", str(stop)
         if self._has_findings_enough():
             return "budget", f"The cap of {budget.findings} findings is reached."
-        if self._meter.room <= 0:
+        if self._meter.room <= bool(self._job.against):
             return "budget", f"The budget of {budget.calls:,} calls is spent."
         return exhaustion(self._searching)
 
@@ -275,7 +277,14 @@ class Run:
 
     def _has_findings_enough(self) -> bool:
         cap = self._job.budget.findings
+        if cap is not None and self._job.against:
+            return sum(len(bug.findings) for bug in self.search.bugs) >= cap
         return cap is not None and sum(each.counts for each in self._shown.all()) >= cap
+
+    def _bugs_so_far(self) -> int:
+        if comparing := self._inquiry.causes.comparing:
+            return [*comparing.shown.values()].count("worse")
+        return len(self._inquiry.causes.listed()) or any(each.counts for each in self._shown.all())
 
     def _end(self, stopped: Stopped, reason: str) -> None:
         if stopped in ("budget", "exhausted", "complete") and "replay" not in self._studies():
@@ -294,8 +303,14 @@ class Run:
         }
         ending |= {"untested": rules, "incomplete": incomplete(searching, searches, rules)}
         self._store.put("ending", ending)
-        self._store.put("bugs", self.search.bugs)
+        self._put_bugs()
         self._record.commit()
+
+    def _put_bugs(self) -> None:
+        changes = self._inquiry.changes()
+        self._store.put("bugs", changes.worse if changes else self.search.bugs)
+        if changes:
+            self._store.put("compared", changes.stored())
 
     async def _tick(self, watch: Watcher | None, scope: anyio.CancelScope) -> None:
         """Shows progress, and keeps the file fresh for a report while calls take long."""
@@ -311,7 +326,7 @@ class Run:
     def _store_bugs(self) -> None:
         """For a report on a run that is going, or is killed. It takes a small share of the time."""
         if (began := self._meter.seconds) >= self._bugs_due:
-            self._store.put("bugs", self.search.bugs)
+            self._put_bugs()
             self._bugs_due = began + _PARTS * (self._meter.seconds - began)
 
     def _progress(self) -> Progress:
@@ -323,8 +338,7 @@ class Run:
             calls=calls,
             cap=meter.budget.calls,
             share=min(1.0, max(calls / meter.budget.calls, meter.soft_share())),
-            bugs=len(self._inquiry.causes.listed())
-            or int(any(each.counts for each in self._shown.all())),
+            bugs=int(self._bugs_so_far()),
             errors=self._record.outcomes["error"],
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,

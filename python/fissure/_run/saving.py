@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 from fissure._run.opening import about
-from fissure._run.store import Rows, Store
+from fissure._run.runfile import OLD_TABLE, TABLE
+from fissure._run.store import Store
 from fissure._search.counting import Counts
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.search import Search, engine_of, settings_in
@@ -55,21 +57,29 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
             "untested": untested,
         },
     }
+    if changes := engine.inquiry.changes():
+        meta |= {"against": meta["target"], "compared": changes.stored()}
+        warnings += changes.warnings()
     numbers = {seed.id: number for number, seed in enumerate(seeds)}
     with masking(secrets):
-        evaluations = [
-            (
-                *(each.key, numbers[each.seed.id], dump(each.edits), dump(masked(each.reply))),
-                *(each.calls, dump(masked(dict(each.verdicts))), each.outcome),
-            )
-            for each in logged
-        ]
-        findings = [
+        sides = {TABLE: logged, OLD_TABLE: [each.old for each in logged if each.old]}
+        rows: dict[str, Any] = {
+            table: [
+                (
+                    *(each.key, numbers[each.seed.id], dump(each.edits), dump(masked(each.reply))),
+                    *(each.calls, dump(masked(dict(each.verdicts))), each.outcome),
+                )
+                for each in evaluations
+            ]
+            for table, evaluations in sides.items()
+        }
+        rows["findings"] = [
             (number, True, bool(each.reproduced.tried), dump(replace(each, **masked(told))))
             for number, each in enumerate(search.findings)
-            for told in [{key: getattr(each, key) for key in ("response", "verdict", "baseline")}]
+            for told in [
+                {key: getattr(each, key) for key in ("response", "verdict", "baseline", "other")}
+            ]
         ]
-        meta["ending"], meta["bugs"] = masked(meta["ending"]), masked(meta["bugs"])
-    rows: Rows = {"evaluations": evaluations, "findings": findings}
+        meta |= {key: masked(meta[key]) for key in meta.keys() & {"ending", "bugs", "compared"}}
     with Store.create(path, overwrite, meta, seeds, rows) as store:
         return store.result()

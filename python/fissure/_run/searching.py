@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from fissure._calls.fanout import Tasks, fan_out
+from fissure._run.against import Both
 from fissure._run.crashes import Crashes
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
@@ -40,6 +41,7 @@ def search_for(job: Job) -> Search:
         max_turns=settings.max_turns,
         unguided=settings.unguided,
         repeats=settings.repeats,
+        against=job.against is not None,
     )
 
 
@@ -65,13 +67,15 @@ class Searching:
         engine.clock = lambda _: evaluator.record.meter.calls["target"]
         engine.repeating.restores = bool(self.job.app.restore)
         self.inquiry = engine.inquiry
-        engine.agenda.allowance = self.job.search.verify * self.job.budget.calls
+        self.both = Both(evaluator)
+        self._sides = 2 if self.both.old else 1
+        engine.agenda.allowance = self.job.search.verify * self.job.budget.calls / self._sides
         journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
         try:
             replay_journal(engine, journal, list(unfinished(store)), self._recall)
         except InputError as error:
             raise InputError(f"{store.path}: {error}") from None
-        self.crashes = Crashes(evaluator, self.shown)
+        self.crashes = Crashes(evaluator, self.shown, self.both.old)
         self.driver = Driver(search, self.job.rewrite_guard)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
         self._sending = self._started = 0
@@ -113,17 +117,17 @@ class Searching:
         meter, outcomes = self.evaluator.record.meter, self.evaluator.record.outcomes
         calls, used = meter.calls["target"], meter.soft_share()
         room = min(meter.room, calls * (1 - used) / used if used and calls else meter.room)
-        return room * min(1.0, (outcomes.total() + self._sending + 1) / (calls + 1))
+        return room * min(1 / self._sides, (outcomes.total() + self._sending + 1) / (calls + 1))
 
     async def run(self, enough: Callable[[], bool]) -> None:
         """Searches until the calls are spent, or there is nothing to try.
 
         Once there are findings `enough`, it only finishes with those.
         """
-        calls = self.job.budget.calls
+        # A case goes to both versions or to neither.
+        calls = self.job.budget.calls - self._sides + 1
         meter, driver, window = self.evaluator.record.meter, self.driver, self.job.window
-        target = meter.use_of("target", self.job.app.limits)
-        width = target.limits.concurrency
+        width = self.job.app.limits.concurrency
         async with fan_out() as tasks:
             # A reply that is on disk gets its verdicts, even where no call is left.
             for candidate in [c for c in driver.backlog if self.evaluator.has_reply(self._key(c))]:
@@ -140,7 +144,7 @@ class Searching:
                     self._sending < width
                     and not self.crashes.holds_search
                     and tasks.running - len(self._serving) < window
-                    and meter.calls["target"] + max(self._sending - target.in_flight, 0) < calls
+                    and meter.calls["target"] + self._unbooked() < calls
                     and lead < max(_LEAD, 2 * width)
                 )
                 if has_room and (taken := driver.take()):
@@ -151,6 +155,12 @@ class Searching:
                 if not tasks.running:
                     break
                 await tasks.change()
+
+    def _unbooked(self) -> int:
+        """The first calls of the cases under way that have not yet left."""
+        uses = self.evaluator.record.meter.uses.values()
+        in_flight = sum(use.in_flight for use in uses if use.role == "target")
+        return max(self._sides * self._sending - in_flight, 0)
 
     def _key(self, candidate: Candidate) -> str:
         if not candidate.edits and candidate.purpose != "confirm":
@@ -180,11 +190,11 @@ class Searching:
             try:
                 baseline = await evaluator.baseline(seed) if edits else None
                 if baseline or not edits:
-                    answered = await evaluator.send(self._key(candidate), seed, edits)
+                    answers = await self.both.send(self._key(candidate), seed, edits)
             finally:
                 self._sending -= 1
                 tasks.nudge()
-            evaluation = await evaluator.judge(answered) if baseline or not edits else None
+            evaluation = await self.both.judge(*answers) if baseline or not edits else None
         except Stop:
             self.driver.backlog.append(candidate)
             raise
@@ -195,10 +205,10 @@ class Searching:
             if baseline and baseline.key[-2:] != "/0" and seed.id not in self._answered_late:
                 self._answered_late.add(seed.id)
                 self.shown.add(baseline)
-            self.driver.end(candidate, evaluation.verdicts, evaluation.reply)
-            self.crashes.note(answered)
+            self.driver.end(candidate, evaluation.verdicts, evaluation.reply, evaluation.old)
+            self.crashes.note(answers[0])
         await evaluator.keep_what_was_paid_for()
-        await evaluator.check_alive()
+        await self.both.check_alive()
         await self.crashes.examine()
 
     def _set_aside(self, seed: Seed) -> None:

@@ -57,6 +57,8 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
     warnings += (f"rule `{rule}` is not judged. {why}" for rule, why in not_judged.items())
     if not searching.evaluator.rules:
         return warnings
+    if changes := searching.inquiry.changes():
+        warnings += (*changes.warnings(), *filter(None, [searching.both.gap()]))
     for name, fault in searching.driver.faults.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
     for name in _silent_operators(searching) if searches else ():

@@ -22,6 +22,7 @@ from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
 from fissure._search.causes import FEWEST, LISTED, Node, plainness
+from fissure._search.comparing import Comparing
 from fissure._search.findings import breaks_unchanged, has_steps
 from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
@@ -53,6 +54,9 @@ class Shares:
     # enough for its test to wait.
     lead: float = -1.5
     settled: float = 8.0
+    # Where two versions are compared: blind draws, while a rule needs them, and following up fixes.
+    blind: float = 0.45
+    fixes: float = 0.08
 
 
 # A short run is allowed this many experiments beyond the shares, to finish its first bug.
@@ -75,12 +79,15 @@ _REST = 200
 class Spent:
     """The `calls` of each sort of experiment, and the `echoes` that each waiting failure has had.
 
-    Nothing needs looking at before `idle_until` calls, unless there is news.
+    Nothing needs looking at before `idle_until` calls, unless there is news. A comparison also
+    counts its `blind` draws, and the experiments that met a fix.
     """
 
     calls: dict[str, int] = field(default_factory=dict)
     echoes: dict[str, int] = field(default_factory=dict)
     idle_until: int = 0
+    on_fixes: int = 0
+    blind: int = 0
 
 
 class Agenda:
@@ -141,6 +148,8 @@ class Agenda:
         left_over = left - max(spent["repeat"], self._repeating.repeats)
         kept_back = min(self.allowance / 4, _KEPT_BACK)
         may_confirm = left_over > (0 if is_closing or is_dry else kept_back)
+        if causes.comparing:
+            yield "repeat", self._repeat_a_pair(causes.comparing)
         if left > spent["repeat"]:
             yield "repeat", self._repeat(self._pressing_examples)
         if is_closing and may_confirm:
@@ -211,7 +220,25 @@ class Agenda:
             for n in live
             if (n.shown and not n.has_steps) or not self._is_crisp(n) or has_example(n)
         )
+        if self._causes.comparing:
+            ways = ("worse", "better") if self._may_follow_fixes() else ("worse",)
+            ready = (node for node in ready if self._causes.leaning(node) in ways)
         return sorted(ready, key=lambda node: -node.odds)
+
+    def _may_follow_fixes(self) -> bool:
+        """What has got worse matters more. The fixes that experiments have met stand for their calls."""
+        return self.spent.on_fixes < self.shares.fixes * self._core.issued + _FIRST_CALLS
+
+    def _repeat_a_pair(self, comparing: Comparing) -> int | None:
+        """One at a time, for an example that can have no fresh cases."""
+        seeds = (each for each in self._findings.listed() if not each.edits)
+        spent = self._measuring.examples([node for node in self._causes.listed() if node.spent])
+        for each in (*seeds, *spent):
+            is_due = comparing.wants_repeat(each.id) and self._ticket_of(each.case) is None
+            if is_due and (not each.fixed or self._may_follow_fixes()):
+                pair = self._space.pair(each.seed_id, each.rule)
+                return self._open(Plan(pair, pair, each.edits, purpose="confirm"))
+        return None
 
     def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
         repeating = self._repeating
@@ -268,7 +295,9 @@ class Agenda:
             if at >= _MOST_WAITING or id_ not in kept or self._causes.copied(kept[id_]):
                 del waiting[id_]
                 self.spent.echoes.pop(id_, None)
-            elif not self._repeating.holds(kept[id_]):
+            elif not self._repeating.holds(kept[id_]) and (
+                not kept[id_].fixed or self._may_follow_fixes()
+            ):
                 yield kept[id_]
 
     def _echo(self) -> int | None:

@@ -20,11 +20,13 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from fissure._search.comparing import Comparing, of_cause
 from fissure._search.findings import Findings, has_steps
-from fissure._search.ledger import Counts, Ledger, cost_of
+from fissure._search.ledger import Counts, Ledger, cost_of, is_a_fix
 from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
 from fissure._stats.sequential import discoveries, e_value, may_reach
 from fissure._types.causes import OF_A_WORD
+from fissure._types.changes import Direction
 from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
 
@@ -149,6 +151,7 @@ class Causes:
         self.unwritten: dict[Terms, None] = {}
         self.tests, self.depth, self.sure = 0, 3, _CRISP / 2
         self.is_closing = False
+        self.comparing: Comparing | None = None
         self._of_class: dict[str, list[Node]] = {}
 
     def take(self, nodes: Iterable[Node]) -> None:
@@ -411,6 +414,8 @@ class Causes:
         tested = {each: each.e_value for each in self.nodes.values() if each.e_value}
         passed = discoveries(tested, _FALSE_SHARE, self.tests)
         node.confirmed = failed > 1 and node in passed
+        if self.comparing:
+            node.confirmed = of_cause(node.terms) in self.comparing.shown
         needed = 2 * self.tests / _FALSE_SHARE / (len(passed) + 1)
         # With few cases elsewhere nothing can pass yet, and that is not the cause's fault.
         is_weak = 2 * failed < tried and not any(may_reach(needed, *s, _MOST) for s in sides)
@@ -434,6 +439,13 @@ class Causes:
             if failed * everywhere[1] > everywhere[0] * tried:
                 return failed, tried
         return everywhere
+
+    def leaning(self, node: Node) -> Direction | None:
+        """Which of two versions its cases go against. A weakness of both has as many each way."""
+        fixes = [class_ for class_ in self.ledger.classes() if is_a_fix(class_)]
+        better = self.ledger.count(node.terms, node.rules, classes=fixes)[0]
+        worse = self.ledger.count(node.terms, node.rules)[0] - better
+        return "worse" if worse > 2 * better else "better" if better > 2 * worse else None
 
     def is_undecided(self, node: Node) -> bool:
         return not node.confirmed and node.test[2] < _MOST

@@ -16,6 +16,7 @@ from fissure._types.cases import Reply
 from fissure._types.drafts import Request, RewriteGuard
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import Stop
+from fissure._types.findings import Evaluation
 from fissure._types.secrets import described
 
 Verdicts = Sequence[VerdictLike] | Mapping[str, VerdictLike]
@@ -42,13 +43,18 @@ class Driver:
         return taken + self.search.ask(count - len(taken))
 
     def end(
-        self, candidate: Candidate, verdicts: Verdicts | None, reply: Reply | None = None
+        self,
+        candidate: Candidate,
+        verdicts: Verdicts | None,
+        reply: Reply | None = None,
+        old: Evaluation | None = None,
     ) -> None:
         """With no verdicts it is cancelled."""
         if verdicts is None:
             self.search.cancel(candidate)
         else:
-            self.search.tell(candidate, verdicts=verdicts, reply=reply)
+            before = old and {"verdicts": old.verdicts, "reply": old.reply}
+            self.search.tell(candidate, verdicts=verdicts, reply=reply, old=before)
 
     def requests(self) -> list[Request]:
         requests, self._unserved = [*self._unserved, *self.search.requests()], []

@@ -20,6 +20,7 @@ from zlib import crc32
 from fissure._core import Core
 from fissure._search.agenda import Agenda
 from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
+from fissure._search.comparing import Comparing
 from fissure._search.costly import Shelf
 from fissure._search.counting import Counts
 from fissure._search.inquiry import Inquiry
@@ -41,8 +42,19 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "uct": Uct,
     "gptfuzz": GptFuzz,
 }
+_BLIND_TRIES = 40
 _UNTOLD = Reply(error="No reply to the unchanged seed was told.")
 _NO_REPLY, _CANCELLED = Reply(), Reply(error="The harness cancelled it.")
+
+
+# What one version made of a case: its verdict under each rule, and its reply.
+Outcome = tuple[Sequence[Verdict | None], Reply | None]
+
+
+def _unless_shared(new: Verdict | None, old: Verdict | None) -> Verdict | None:
+    if not (new and old) or old.status == "unscored":
+        return None
+    return Verdict(1.0, "pass") if old.status == "fail" and new.status != "unscored" else new
 
 
 @dataclass(slots=True)
@@ -55,7 +67,9 @@ class Ticket:
 
 
 class Engine:
-    def __init__(self, core: Core, space: Space, strategy: str, unguided: float) -> None:
+    def __init__(
+        self, core: Core, space: Space, strategy: str, unguided: float, compares: bool
+    ) -> None:
         require_known("There is no strategy", strategy, STRATEGIES)
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
@@ -64,6 +78,7 @@ class Engine:
         self.agenda = Agenda(core, space, self.inquiry, self._open_experiment, self._ticket_of)
         self.ledger, self.findings = self.inquiry.ledger, self.inquiry.findings
         self.repeating = self.inquiry.repeating
+        self.inquiry.causes.comparing = Comparing(list(space.rule_numbers)) if compares else None
         # The counts, for `save_run`. A run has its file instead, and its own count of the calls.
         self.counts: Counts | None = Counts({})
         self.clock: Callable[[int], int] = lambda ticket: ticket + 1
@@ -90,7 +105,10 @@ class Engine:
             self.agenda.owed() + 2 * len(self.tickets)
         ):
             return None
-        if (candidate := self._search()) or self.tickets:
+        candidate = (
+            self._blind_pair(is_dry=False) or self._search() or self._blind_pair(is_dry=True)
+        )
+        if candidate or self.tickets:
             return candidate
         number = self.agenda.next(is_dry=True)
         return None if number is None else self.tickets[number].candidate
@@ -111,7 +129,8 @@ class Engine:
         space = self.space
         # It is a share of all calls, of which experiments have taken some.
         calls, spent = self.core.issued, sum(self.agenda.spent.calls.values())
-        blind = bool(self.unguided) and space.rng.random() < self.unguided * calls / (calls - spent)
+        share = 0 if self.inquiry.causes.comparing else self.unguided
+        blind = bool(share) and space.rng.random() < share * calls / (calls - spent)
         while plan := self._blind_plan() if blind else self._short_enough(self.strategy.plan()):
             seed = plan.pair // len(space.rules)
             if candidate := self._open(plan, seed, guided=not blind):
@@ -123,6 +142,28 @@ class Engine:
             if not blind:
                 self._missed(plan)
             blind = False
+        return None
+
+    def _blind_pair(self, is_dry: bool) -> Candidate | None:
+        """Two versions are compared on every rule, and on the seeds that fail unchanged too."""
+        if not (comparing := self.inquiry.causes.comparing):
+            return None
+        space, spent, due = self.space, self.agenda.spent, comparing.rules_to_draw()
+        share = self.agenda.shares.blind if due else self.unguided
+        if not (due if is_dry else spent.blind < share * (self.core.issued - len(space.seeds))):
+            return None
+        rules = due or list(space.rule_numbers)
+        for attempt in range(_BLIND_TRIES):
+            seed, rule = (
+                space.rng.choice(space.seeds),
+                rules[(spent.blind + attempt // 4) % len(rules)],
+            )
+            pair = space.pair(seed.id, rule)
+            if self.core.is_open(pair) or self.findings.fails_unchanged(seed.id, rule):
+                plan = Plan(pair, pair, self.inquiry.drawing.blind(pair))
+                if candidate := self._open(plan, space.seed_numbers[seed.id], guided=False):
+                    spent.blind += 1
+                    return candidate
         return None
 
     def _short_enough(self, plan: Plan | None) -> Plan | None:
@@ -196,37 +237,56 @@ class Engine:
             replies = self.repeating.baselines.get(case.seed.id) or [_UNTOLD]
             object.__setattr__(case, "baselines", tuple(replies))
 
-    def end(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> None:
-        """`verdicts` has a place for each rule. With none, the ticket is cancelled."""
+    def end(
+        self,
+        ticket: int,
+        verdicts: Sequence[Verdict | None],
+        reply: Reply | None,
+        old: Outcome | None = None,
+    ) -> None:
+        """`verdicts` has a place for each rule. With none, the ticket is cancelled.
+
+        With the `old` version's too, the search is steered to where only the new one fails.
+        """
+        is_taught = self.note(ticket, verdicts, reply, old)
+        if old:
+            verdicts = list(map(_unless_shared, verdicts, old[0]))
         scores = [
             (rule, v.score if v.signal is None else v.signal, v.status == "fail")
             for rule, v in enumerate(verdicts)
-            if v and v.status in ("pass", "fail")
+            if is_taught and v and v.status in ("pass", "fail")
         ]
-        if not self.note(ticket, verdicts, reply):
-            scores = []
         self.core.tell(ticket, scores)
         reply = reply if reply and reply.error is None else None
         aimed = self.tickets[ticket].plan.pair % len(self.space.rules)
         result = next(((score, failed) for rule, score, failed in scores if rule == aimed), None)
         self.ended(ticket, result, reply, verdicts[aimed] if result else None)
 
-    def note(self, ticket: int, verdicts: Sequence[Verdict | None], reply: Reply | None) -> bool:
+    def note(
+        self,
+        ticket: int,
+        verdicts: Sequence[Verdict | None],
+        reply: Reply | None,
+        old: Outcome | None = None,
+    ) -> bool:
         """Enters a result in the ledger, and says if it is familiar, before the core is told.
 
         False for a repeat, from which the effect model is to learn nothing.
         """
         held, space = self.tickets[ticket], self.space
         sent, number = held.candidate, held.plan.pair // len(space.rules)
-        given = {
-            r.id: verdict for r, verdict in zip(space.rules, verdicts, strict=False) if verdict
-        }
+        given = self._by_rule(verdicts)
         said = reply or (_NO_REPLY if verdicts else _CANCELLED)
         if self.counts:
             self.counts.add(sent.case.seed, sent.edits, said, given, not sent.guided)
         key = f"{sent.purpose if sent.guided else 'unguided'}/{ticket}"
         key = key if sent.edits or sent.purpose == "confirm" else f"seed/{number}/0"
         told = Evaluation(key, space.seeds[number], sent.edits, said, given, self.clock(ticket))
+        if old:
+            before = replace(told, verdicts=self._by_rule(old[0]), reply=old[1] or _NO_REPLY)
+            told = replace(told, old=before)
+            is_fix = any(map(told.is_fixed, given)) and sent.purpose != "search"
+            self.agenda.spent.on_fixes += is_fix
         if reply and sent.purpose != "confirm" and (space.strikers or space.turners):
             self._note_calls(held, reply, given)
         is_new = self.inquiry.told(ticket, told, sent.case, has_reply=reply is not None)
@@ -236,6 +296,9 @@ class Engine:
             self._retire_for(told, sent.case)
         return sent.purpose != "confirm"
 
+    def _by_rule(self, verdicts: Sequence[Verdict | None]) -> dict[str, Verdict]:
+        return {r.id: each for r, each in zip(self.space.rules, verdicts, strict=False) if each}
+
     def _retire_for(self, seed: Evaluation, case: Case) -> None:
         """Variants show nothing about a rule that the seed breaks, or that it has no field for."""
         rules = self.space.rules
@@ -244,7 +307,9 @@ class Engine:
             idle = rule.traits.seed_field and status == "not_applicable" and len(rules) > 1
             if status == "unscored":
                 self.repeating.standing.unscored.append(pair)
-            elif status == "fail" or (idle and not rule.why_not(case)):
+            elif self.findings.fails_unchanged(seed.seed.id, rule.id) or (
+                idle and not rule.why_not(case)
+            ):
                 self.core.mark(pair, "retire")
 
     def _note_calls(self, ticket: Ticket, reply: Reply, verdicts: Mapping[str, Verdict]) -> None:

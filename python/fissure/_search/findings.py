@@ -55,7 +55,8 @@ class Findings:
         return self._by_wrong.items()
 
     def fails_unchanged(self, seed_id: str, rule: str) -> bool:
-        return any(map(breaks_unchanged, self.of_pair(seed_id, rule)))
+        """Where only the old version does, the new may still be worse on its variants."""
+        return any(breaks_unchanged(f) and not f.fixed for f in self.of_pair(seed_id, rule))
 
     def is_open(self, id_: str) -> bool:
         """Whether this is a finding that isolating could still make smaller."""

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from fissure._core import Core
+from fissure._search.bugs.changes import Changes, changes_in
 from fissure._search.bugs.grouping import bugs_in
 from fissure._search.bugs.symptoms import wrong_reply_of
 from fissure._search.causes import Causes, Node, plainness
+from fissure._search.comparing import of_cause
 from fissure._search.drawing import Drawing
 from fissure._search.findings import Findings, has_steps
 from fissure._search.isolating import Isolating
@@ -26,7 +28,7 @@ from fissure._search.terms import Profile, Term, cause_of
 from fissure._types.cases import Case
 from fissure._types.conditions import Condition
 from fissure._types.edits import without
-from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.findings import Bug, Evaluation, Finding, finding_id
 from fissure._types.traces import steps_in
 
 # About the most characters that a stack of edits adds.
@@ -73,7 +75,13 @@ class Inquiry:
 
     def bugs(self) -> list[Bug]:
         """Looking changes nothing: asking by the clock must not steer a run."""
+        if changes := self.changes():
+            return changes.worse
         return bugs_in(self.causes, {rule.id: rule for rule in self._space.rules})
+
+    def changes(self) -> Changes | None:
+        comparing, rules = self.causes.comparing, {rule.id: rule for rule in self._space.rules}
+        return comparing and changes_in(self.causes, comparing, rules)
 
     def enter(self, sample: Sample) -> None:
         ledger = self.ledger
@@ -96,6 +104,8 @@ class Inquiry:
         """Takes a result. True if it has a failure that may be a new bug."""
         failures = self.take(told, case)
         taken, node = set[str](), None
+        self._compare(ticket, told, case)
+        told = told.compared()
         if told.purpose in ("isolate", "spread", "confirm") or self.isolating.under_way:
             self.has_news = True
             node = self._measured(ticket, told, case, self.ledger.samples[-1].outcomes)
@@ -108,6 +118,20 @@ class Inquiry:
             self.repeating.note_reply(told.seed.id, told.reply)
         return any(news)
 
+    def _compare(self, ticket: int, told: Evaluation, case: Case) -> None:
+        """Counts a pair in the test that it was drawn for."""
+        if not (comparing := self.causes.comparing):
+            return
+        terms, is_probe, aimed = self.measuring.work.out.get(ticket, ((), True, ""))
+        if told.purpose == "unguided":
+            comparing.note_blind(told)
+        elif told.purpose == "confirm":
+            for rule in told.verdicts:
+                if (id_ := finding_id(rule, case)) in self.findings.kept:
+                    comparing.note_repeat(id_, told, rule)
+        elif not is_probe and (node := self.causes.nodes.get(terms)):
+            comparing.note(of_cause(terms), told, {aimed, *node.rules})
+
     def recall(self, told: Evaluation) -> None:
         """Takes a stored result, whose failures were dealt with at the time."""
         self.take(told)
@@ -116,6 +140,8 @@ class Inquiry:
 
     def hear(self, told: Evaluation) -> None:
         """Takes a result that has no ticket."""
+        if self.causes.comparing and not told.old:
+            return
         told = replace(told, seed=self._space.seeds[self._space.seed_numbers[told.seed.id]])
         for rule, failure in self.take(told).items():
             self.keep(failure)
@@ -133,7 +159,7 @@ class Inquiry:
         A seed's own failure says nothing of any edit, and nor do those of its variants.
         """
         rules, seed_id, outcomes, failures = self._space.rules, told.seed.id, {}, {}
-        for id_, verdict in told.verdicts.items():
+        for id_, verdict in told.compared().verdicts.items():
             if id_ not in self._space.rule_numbers:
                 continue
             rule = rules[self._space.rule_numbers[id_]]

@@ -1,4 +1,4 @@
-"""The ledger: every sample, with its target and what each rule made of it.
+"""The ledger: every sample, with what each rule made of it.
 
 Causes, their rates and the rate of everything else are counted from it, by the core
 (`ledger.rs`). A sample is a case that was sent. A repeat is one too, once the app has shown that it
@@ -25,6 +25,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._core import Evidence
+from fissure._search.bugs.symptoms import FIXED
 from fissure._search.findings import has_steps
 from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
 from fissure._types.cases import Case, Reply
@@ -36,6 +37,8 @@ from fissure._types.rules import Rule
 from fissure._types.values import Domain
 
 PASSED, ANY_TEXT = "", "~"
+# Where two versions are compared, the class of all that the new one got wrong, whatever the old did.
+BROKE = "broke"
 _ASPECTS = {
     "kind": 4.0,
     "operator": 4.5,
@@ -125,7 +128,13 @@ class Ledger:
         reply = told.reply
         is_wanted = _size(reply) <= self.room and (failed or self.keeps_passes)
         if not (is_wanted or (self.keeps_passes and not told.edits)):
-            sample.told, sample.whole = replace(told, reply=Reply(), verdicts={}), False
+            broke = (
+                {r: v for r, v in told.verdicts.items() if v.status == "fail"} if told.old else {}
+            )
+            sample.told, sample.whole = (
+                replace(told, reply=Reply(), verdicts=broke, old=None),
+                False,
+            )
         elif reply.data is not None or reply.audio or reply.tokens:
             sample.told = replace(told, reply=replace(reply, data=None, audio=None, tokens=()))
         return self.put_back(sample)
@@ -177,7 +186,7 @@ class Ledger:
 
     def class_of(self, rule: str, wrong: str) -> str:
         kind = self.kind(wrong)
-        is_shared = kind != ANY_TEXT and self.whens[rule]
+        is_shared = kind not in (ANY_TEXT, FIXED) and self.whens[rule]
         return f"{'' if is_shared else rule}\x1f{kind}"
 
     def rules_of(self, class_: str) -> list[str]:
@@ -258,7 +267,8 @@ class Ledger:
     def _failing(self, rules: Sequence[str], classes: Iterable[str] | None) -> list[int]:
         if classes is None:
             return self._known(("failed", rule) for rule in rules)
-        wanted = set(classes)
+        if BROKE in (wanted := set(classes)):
+            return self._known((BROKE, rule) for rule in rules)
         wrongs = ((rule, wrong) for rule in rules for wrong in self.wrong[rule])
         return self._known(("wrong", *each) for each in wrongs if self.class_of(*each) in wanted)
 
@@ -314,13 +324,13 @@ class Ledger:
         # Where facts are changed, a seed would only stand in for its other facts.
         mark = _COUNTED * any(edit.action == "value" for edit in told.edits)
         atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
-        plain = [self._atom(("target", told.target)), self._atom(("edited", bool(told.edits)))]
+        plain = [self._atom(("edited", bool(told.edits)))]
         plain.append(self._atom(("aimed", told.purpose in ("isolate", "spread", "confirm"))))
         for rule, wrong in sample.outcomes.items():
             cost = _RULE if self.whens[rule] else math.inf
             plain.append(self._atom(("played", rule), cost, Term("rule", rule), ("rule", rule)))
             keys = [("failed", rule), ("wrong", rule, wrong)] if wrong else [("passed", rule)]
-            plain += map(self._atom, keys)
+            plain += map(self._atom, keys + [(BROKE, rule)] * (told.status(rule) == "fail"))
         for edit in (edit for edit in told.edits if edit.action == "value"):
             # An operator of the user's may change a field that nothing else names.
             self._facts.setdefault(edit.part.removeprefix("field:"), Domain())
@@ -389,6 +399,10 @@ def cost_of(aspect: str, in_a_turn: bool = False) -> float:
     sort = aspect.partition(":")[0]
     dearer = _AMONG_MANY * (in_a_turn and sort == "adds")
     return _ASPECTS.get(sort, _OTHER_ASPECT) + dearer - min(len(aspect), 16) / 400
+
+
+def is_a_fix(class_: str) -> bool:
+    return class_.partition("\x1f")[2].startswith(FIXED)
 
 
 def _size(reply: Reply) -> int:

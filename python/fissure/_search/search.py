@@ -16,7 +16,7 @@ from fissure._calls.threads import whole
 from fissure._core import Core
 from fissure._search.costly import shelf_of
 from fissure._search.counting import Counts
-from fissure._search.engine import Engine, Ticket
+from fissure._search.engine import Engine, Outcome, Ticket
 from fissure._search.mcts import Mcts
 from fissure._search.moves import well_formed
 from fissure._search.shrink import Shrink
@@ -25,6 +25,7 @@ from fissure._search.stored import Snapshot, replay_journal, take_journal, write
 from fissure._search.terms import terms_of
 from fissure._types.cases import Reply, Seed
 from fissure._types.causes import Cause
+from fissure._types.changes import Change
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit, Edits, fingerprint, render
 from fissure._types.errors import CallError, InputError
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 
 VerdictLike = Verdict | bool | float | None
 _SETTINGS = ("strategy", "random_seed", "max_edits", "max_turns", "unguided")
+_OF_A_RESULT = {"score", "failed", "reply", "verdicts"}
 _OUTCOMES = None, Verdict(status="pass"), Verdict(status="fail")
 
 
@@ -54,6 +56,8 @@ class Search:
     `seeds`, `operators`, `rules` and `guard` take every form that `fissure.run` takes, and a rule
     may be just an id. `unguided` is the share of variants to draw blind. With `repeats`, it also
     sends examples again, to see whether they fail each time. One thread at a time may use a search.
+
+    With `against`, it compares two versions of the app: send each candidate to both.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class Search:
         max_turns: int = 4,
         unguided: float = 0.0,
         repeats: int = 0,
+        against: bool = False,
     ) -> None:
         from fissure._config.bind.importing import importing
         from fissure._config.bind.sections import Sections  # It loads the readers of files.
@@ -76,10 +81,13 @@ class Search:
         settings = SearchSettings(strategy, random_seed, max_edits, max_turns, unguided)
         if isinstance(repeats, bool) or repeats not in range(256):
             raise InputError(f"`repeats` runs from 0 to 255, and this is {repeats!r}.")
+        if not isinstance(against, bool):
+            raise InputError("A `Search` makes no call: give `against=True`, and `tell` it `old=`.")
         with importing(outlasts=True):
             given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
             space, core = self._begin(given.seeds(), given, settings)
-        self._engine = Engine(core, space, strategy, unguided)
+        self._engine = Engine(core, space, strategy, unguided, against)
+        self._settings |= {"against": True} if against else {}
         self._settings["repeats"] = self._engine.repeating.repeats = repeats
 
     def _begin(
@@ -134,19 +142,45 @@ class Search:
         failed: bool | None = None,
         reply: Reply | str | Mapping[str, Any] | None = None,
         verdicts: Sequence[VerdictLike] | Mapping[str, VerdictLike] | None = None,
+        old: Mapping[str, Any] | None = None,
     ) -> None:
         """Gives the result for the candidate's own rule, or `verdicts` for every rule.
 
         `failed` decides, and `score` (0 breaks the rule, 1 meets it) steers. `reply` is for
         operators that answer the app. A wrong argument raises `InputError` and changes nothing.
+        In a comparison, `old` has the same arguments for the older version.
         """
-        ticket, rules = self._ticket(candidate), self._engine.space.rules
+        ticket = self._ticket(candidate)
+        self._require_old(old is not None)
+        if not (old is None or (isinstance(old, Mapping) and old.keys() <= _OF_A_RESULT)):
+            raise InputError(f"`old` is a dict with some of {', '.join(sorted(_OF_A_RESULT))}.")
+        before = None if old is None else self._outcome(ticket, **old)
+        now = self._outcome(ticket, score, failed, reply, verdicts)
+        whole(self._engine.end, ticket.candidate.id, *now, before)
+
+    def _require_old(self, is_given: bool) -> None:
+        if is_given != ("against" in self._settings):
+            raise InputError(
+                "`old` is for a search that was made with `against=True`."
+                if is_given
+                else "This search compares two versions. Use  tell(candidate, …, old={'failed': …})"
+            )
+
+    def _outcome(
+        self,
+        ticket: Ticket,
+        score: float | None = None,
+        failed: bool | None = None,
+        reply: Reply | str | Mapping[str, Any] | None = None,
+        verdicts: Sequence[VerdictLike] | Mapping[str, VerdictLike] | None = None,
+    ) -> Outcome:
+        rules = self._engine.space.rules
         if score is not None and not (isinstance(score, Real) and 0 <= score <= 1):
             raise InputError(f"A score runs from 0 to 1, and this one is {score!r}.")
         if isinstance(scalar(score), bool) and failed is None:
             meant = "a pass" if score else "a failure"
             message = f"`tell` takes {score} as a score, which is {meant}. Say `failed=` instead."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
         if failed not in (None, True, False):
             raise InputError(f"`failed` is True or False, not {failed!r}.")
         aimed = ticket.plan.pair % len(rules)
@@ -172,7 +206,7 @@ class Search:
         if reply and (reply.tool_calls or reply.history):
             with masking(self._secrets):
                 reply, results = masked((reply, results))
-        whole(self._engine.end, ticket.candidate.id, results, reply)
+        return results, reply
 
     @cached_property
     def _secrets(self) -> Secrets:
@@ -192,6 +226,7 @@ class Search:
         """
         import numpy as np
 
+        self._require_old(is_given=False)
         engine, rules = self._engine, self._engine.space.rules
         listed: Any = candidates.tolist() if isinstance(candidates, np.ndarray) else candidates
         held = [self._ticket(candidate) for candidate in listed]
@@ -279,6 +314,18 @@ class Search:
     def bugs(self) -> list[Bug]:
         """The findings that count, grouped by cause. The worst is first."""
         return whole(self._engine.inquiry.bugs)
+
+    @property
+    def comparison(self) -> dict[str, Change]:
+        """With `against`, each rule's two rates. `bugs` are then where the new version is worse."""
+        changes = whole(self._engine.inquiry.changes)
+        return changes.rules if changes else {}
+
+    @property
+    def fixed(self) -> list[Bug]:
+        """With `against`, the causes where the new version is confirmed better."""
+        changes = whole(self._engine.inquiry.changes)
+        return changes.fixed if changes else []
 
     @property
     def coverage(self) -> dict[str, int | None]:
@@ -449,6 +496,7 @@ class Search:
                     "them. Pass it as it was, or start a new search."
                 )
         search._engine = engine = snapshot.engine(space, core)
+        search._settings |= {"against": True} if "against" in then else {}
         search._settings["repeats"] = engine.repeating.repeats = then.get("repeats", 0)
         search._unsent = [engine.tickets[id_].candidate for id_ in snapshot.facts.get("unsent", ())]
         return search

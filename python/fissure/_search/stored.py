@@ -84,17 +84,23 @@ def _finding(space: Space, record: Any) -> Finding:
 
 
 def _evaluation(told: Evaluation) -> Any:
-    return told.key, told.seed.id, told.edits, told.reply, told.verdicts, told.calls
+    old = [_evaluation(replace(told.old, edits=()))] if told.old else []
+    return told.key, told.seed.id, told.edits, told.reply, told.verdicts, told.calls, *old
 
 
 def _read_evaluation(space: Space, stored: Any) -> Evaluation:
-    key, seed, edits, reply, verdicts, calls = stored
+    key, seed, edits, reply, verdicts, calls, *old = stored
     seed, reply = space.seeds[space.seed_numbers[seed]], Reply.from_record(reply)
     verdicts = {rule: Verdict(**verdict) for rule, verdict in verdicts.items()}
-    return Evaluation(key, seed, read_edits(edits), reply, verdicts, calls)
+    told = Evaluation(key, seed, read_edits(edits), reply, verdicts, calls)
+    return (
+        replace(told, old=replace(_read_evaluation(space, *old), edits=told.edits)) if old else told
+    )
 
 
-def _knowledge(engine: Engine, ids: Iterable[str], causes: Iterable[Any]) -> Any:
+def _knowledge(
+    engine: Engine, ids: Iterable[str], causes: Iterable[Any], whole: bool = False
+) -> Any:
     """These findings and causes, with None for a finding that is gone."""
     findings, known = engine.findings, engine.inquiry.causes
     records = [(id_, (kept := findings.kept.get(id_)) and _record(kept)) for id_ in ids]
@@ -105,6 +111,9 @@ def _knowledge(engine: Engine, ids: Iterable[str], causes: Iterable[Any]) -> Any
         "sure": known.sure,
         "standing": engine.repeating.standing,
     }
+    if comparing := known.comparing:
+        more["compared"] = comparing.stored(comparing.pairs if whole else comparing.unwritten)
+        comparing.unwritten = comparing.unwritten if whole else {}
     return records, [id_ for id_ in ids if id_ in findings.given_up], {}, more
 
 
@@ -116,6 +125,8 @@ def _take_knowledge(engine: Engine, stored: Any) -> bool:
     engine.findings.given_up.update(given_up)
     for each in more:
         causes.sure = each["sure"]
+        if causes.comparing:
+            causes.comparing.take(each.get("compared", {}))
         causes.take(map(Node.from_record, each["causes"]))
         causes.tests, engine.repeating.standing = each["tests"], Standing(**each["standing"])
     return bool(more)
@@ -185,7 +196,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
         "asked": list(engine.asked.items()),
         "nearest": list(engine.nearest.items()),
         "purposes": [(n, t.plan.purpose) for n, t in tickets if t.plan.purpose != "search"],
-        "failures": _knowledge(engine, engine.findings.kept, inquiry.causes.nodes),
+        "failures": _knowledge(engine, engine.findings.kept, inquiry.causes.nodes, whole=True),
         "core_bytes": len(known),
         "cache_stamp": STAMP,
     }
@@ -278,7 +289,9 @@ class Snapshot:
                 core.adopt(self.known)
         except ValueError as error:
             raise InputError(f"This snapshot cannot be read: {error}") from None
-        engine = Engine(core, space, settings["strategy"], settings["unguided"])
+        engine = Engine(
+            core, space, settings["strategy"], settings["unguided"], "against" in settings
+        )
         has_causes = _take_knowledge(engine, facts.get("failures", ((), (), {})))
         _take_results(engine, facts)
         older = (_read_evaluation(space, each) for each in facts.get("older", ()))

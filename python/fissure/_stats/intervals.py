@@ -37,6 +37,13 @@ def share(k: int, n: int) -> Estimate | None:
     return Estimate(k / n, *wilson(k, n)) if n else None
 
 
+def paired_difference(up: int, down: int, pairs: int) -> tuple[float, float]:
+    """The interval of a change in a share, from the pairs that went each way (Bonett and Price)."""
+    rise, fall = (up + 1) / (pairs + 2), (down + 1) / (pairs + 2)
+    half = Z * math.sqrt((rise + fall - (rise - fall) ** 2) / (pairs + 2))
+    return max(rise - fall - half, -1.0), min(rise - fall + half, 1.0)
+
+
 def mean_share(shares: Sequence[float], draws: int) -> Estimate:
     """The mean of shares that each come from `draws` related draws, such as a pair's two orders.
 

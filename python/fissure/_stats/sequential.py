@@ -9,6 +9,9 @@ Half of the mixture is on "never" for the reference and "always" for the other s
 are. That makes an unbroken run strong evidence even against few trials: beside 0 of 3, `m` failures
 in a row give about `m ** 3 / 4`, and beside 1 of 3 about `m ** 2 / 25`.
 
+Where both sides were given the same cases, `e_value_within` sets each case against itself. Cases
+that always fail or always pass then dilute nothing.
+
 To test for a lower rate, count passes in place of failures. This module imports no numpy.
 """
 
@@ -16,9 +19,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import exp, lgamma, log, prod
+from math import comb, exp, lgamma, log, prod
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from fissure._stats.intervals import wilson
 
@@ -26,6 +29,20 @@ T = TypeVar("T")
 # Failures, and trials.
 Counts = tuple[int, int]
 _LARGEST_LOG = 700.0
+# The factors by which a case's odds of failing may have risen.
+_RISES = (2, 4, 16, 256)
+
+
+class Pairs(NamedTuple):
+    """Of the cases `tried` on two versions, those that only the new failed, only the old, and both."""
+
+    worse: int = 0
+    better: int = 0
+    both: int = 0
+    tried: int = 0
+
+    def swapped(self) -> Pairs:
+        return self._replace(worse=self.better, better=self.worse)
 
 
 def _log_mixture(contrary: int, tried: int) -> float:
@@ -46,6 +63,37 @@ def e_value(reference: Counts, fresh: Counts) -> float:
         return 0.0
     mixed = _log_mixture(old, before) + _log_mixture(now - new, now)
     return exp(min(mixed - _log_best(old + new, before + now), _LARGEST_LOG))
+
+
+@lru_cache(maxsize=4096)
+def _log_ratio(reference: Counts, fresh: Counts, rise: int) -> float:
+    """How much likelier it is that so many of a case's failures are fresh, if its odds rose."""
+    (old, before), (new, now) = reference, fresh
+    ways = {k: comb(now, k) * comb(before, old + new - k) for k in range(old + new + 1)}
+    return log(rise**new * sum(ways.values())) - log(sum(n * rise**k for k, n in ways.items()))
+
+
+def e_value_within(cases: Mapping[tuple[Counts, Counts], int]) -> float:
+    """The evidence that the same cases fail more often than they did.
+
+    `cases` counts those with each reference and fresh result. With one trial a side this is a sign
+    test, and with more it is Cochran, Mantel and Haenszel's.
+    """
+    logs = (sum(n * _log_ratio(*case, rise) for case, n in cases.items()) for rise in _RISES)
+    return fmean(exp(min(each, _LARGEST_LOG)) for each in logs)
+
+
+@lru_cache(maxsize=4096)
+def e_value_paired(pairs: Pairs) -> float:
+    """The evidence that the new version is worse: the mean of two e-values, which is one too.
+
+    The rates alone say more where the old version never fails, and the pairs where both often do.
+    """
+    worse, better, both, tried = pairs
+    if worse <= better:
+        return 0.0
+    within = e_value_within({((0, 1), (1, 1)): worse, ((1, 1), (0, 1)): better})
+    return (within + e_value((better + both, tried), (worse + both, tried))) / 2
 
 
 def may_reach(needed: float, reference: Counts, fresh: Counts, most: int) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.causes import Cause
+from fissure._types.changes import Change, Overall, overall
 from fissure._types.conditions import Condition
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
@@ -30,7 +31,7 @@ SEARCHED = ("search", "unguided", "isolate", "spread")
 # The rule that a crash breaks, whether or not the config has it.
 CRASH = "responds"
 # Above this share of errors and unscored evaluations, finding nothing proves nothing.
-_MOST_WITHOUT_VERDICT = 0.1
+MOST_WITHOUT_VERDICT = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,8 @@ class Evaluation:
 
     `key` is unique in its run and begins with the purpose: `seed`, `search`, `unguided`,
     `isolate`, `spread` (a cause's fresh case), `confirm` (a repeat), `shrink`, `crash`, or a
-    study's name. `calls` is the run's count of target calls at the time. `target` names the app
-    that was called.
+    study's name. `calls` is the run's count of target calls at the time. Where two versions are
+    compared, `old` is what came of the same case on the older.
     """
 
     key: str
@@ -49,7 +50,7 @@ class Evaluation:
     reply: Reply
     verdicts: Mapping[str, Verdict] = field(hash=False)
     calls: int = 0
-    target: str = "target"
+    old: Evaluation | None = None
 
     @property
     def purpose(self) -> str:
@@ -73,6 +74,25 @@ class Evaluation:
         verdict = self.verdicts.get(rule)
         return (verdict and verdict.status) or "unscored"
 
+    def compared(self) -> Evaluation:
+        """With two versions, a rule fails here if just one of them broke it."""
+        if (old := self.old) is None:
+            return self
+        verdicts = dict(self.verdicts)
+        for rule in self.verdicts:
+            statuses = self.status(rule), old.status(rule)
+            if "unscored" in statuses:
+                verdicts[rule] = Verdict(status="unscored")
+            elif statuses == ("fail", "fail"):
+                verdicts[rule] = Verdict(1.0, "pass")
+            elif statuses[1] == "fail" or statuses[0] == "not_applicable":
+                verdicts[rule] = old.verdicts[rule]
+        return replace(self, verdicts=verdicts)
+
+    def is_fixed(self, rule: str) -> bool:
+        """Whether the old version broke the rule, and the new did not."""
+        return bool(self.old and self.old.status(rule) == "fail" != self.status(rule))
+
 
 @dataclass(frozen=True, slots=True)
 class Reproduced:
@@ -90,6 +110,10 @@ class Reproduced:
         return "flaky" if self.failed else "not_reproduced"
 
 
+def finding_id(rule: str, case: Case) -> str:
+    return short_digest((rule, case.seed.id, fingerprint(case).hex()))
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """A failure, with how often it reproduces and its smallest known edit list.
@@ -103,6 +127,9 @@ class Finding:
     if that was something that must never be there. It is `vouched` for if it is the example of a
     confirmed cause whose fresh cases all failed. Only version 2 of run files has `probes`, which
     are the values tried beside it, and `where`, the condition that they left.
+
+    Where two versions are compared, `other` is the reply of the one that kept the rule. That is the
+    old one, unless the failure is `fixed`.
     """
 
     id: str
@@ -125,6 +152,8 @@ class Finding:
     forbidden: bool = False
     upheld: bool = False
     vouched: bool = False
+    other: Reply | None = None
+    fixed: bool = False
 
     @classmethod
     def of(
@@ -141,13 +170,18 @@ class Finding:
         Given all the `rules`, it names the first stage that failed, and only a variant keeps its
         seed's reply as the `baseline`.
         """
+        if failure.old and failure.is_fixed(rule.id):
+            more |= {"other": failure.reply, "fixed": True}
+            failure = replace(failure, reply=failure.old.reply, verdicts=failure.old.verdicts)
+        elif failure.old:
+            more["other"] = failure.old.reply
         if rules:
             more["stage"] = first_stage(rules, failure.verdicts)
         # A reply that differs from the seed's by chance breaks no promise.
         is_code = rule.check is not None and rule.judge is None and not rule.traits.compares
         return cls(
             baseline=baseline if failure.edits or not rules else None,
-            id=short_digest((rule.id, failure.seed.id, fingerprint(failure.case).hex())),
+            id=finding_id(rule.id, failure.case),
             rule=rule.id,
             seed=failure.seed,
             edits=failure.edits,
@@ -165,13 +199,12 @@ class Finding:
     @classmethod
     def from_record(cls, record: Mapping[str, Any], seed: Seed) -> Finding:
         """Reads back what `dump` wrote, but for the seed."""
-        baseline = Reply.from_record(record["baseline"]) if "baseline" in record else None
+        replies = record.keys() & {"response", "baseline", "other"}
         parts = {
             "seed": seed,
             "edits": read_edits(record["edits"]),
             "found_edits": read_edits(record.get("found_edits", ())),
-            "response": Reply.from_record(record["response"]),
-            "baseline": baseline,
+            **{key: Reply.from_record(record[key]) for key in replies},
             "verdict": Verdict(**record["verdict"]),
             "reproduced": Reproduced(**record.get("reproduced", {})),
             "probes": tuple(map(tuple, record.get("probes", ()))),
@@ -235,6 +268,7 @@ class Finding:
             **({"turns": turns} if len(turns) > 1 else {}),
             **({"changed_fields": plain(case.changed_fields)} if case.changed_fields else {}),
             "reply": self.reply,
+            **({"new_reply" if self.fixed else "old_reply": self.other.text} if self.other else {}),
             **({"tool_calls": calls} if calls else {}),
             **{key: self.verdict.details[key] for key in _PLACE if key in self.verdict.details},
             "seed_reply": self.baseline.text if self.baseline else None,
@@ -273,6 +307,7 @@ class Bug:
     `findings` holds their ids, and the first is that of `example`, the best. It breaks all of
     `rules`, of which `rule` is the gravest. The cause has failed on `seeds_failed`, and has been
     tried in vain on `seeds_passed`. `tested` is its status, unless its example's repeats decide.
+    Where two versions are compared, `change` has both of their rates on its cases.
     """
 
     id: str
@@ -286,6 +321,7 @@ class Bug:
     rules: tuple[str, ...] = ()
     rate: Rate | None = None
     tested: FindingStatus | None = None
+    change: Change | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", tuple(self.rules) or (self.rule,))
@@ -294,7 +330,9 @@ class Bug:
     def from_record(cls, record: Mapping[str, Any], example: Finding) -> Bug:
         """Reads back what `dump` wrote, which leaves out the example."""
         cause, rate = Cause.from_record(record.get("cause", {})), record.get("rate")
-        return cls(**{**record, "example": example, "cause": cause, "rate": rate and Rate(**rate)})
+        change = (stored := record.get("change")) and Change(**stored)
+        parts = {"example": example, "cause": cause, "rate": rate and Rate(**rate)}
+        return cls(**{**record, **parts, "change": change})
 
     @property
     def status(self) -> FindingStatus:
@@ -313,6 +351,7 @@ class Bug:
             "title": self.title,
             "status": self.status,
             "rate": self.rate and plain(self.rate),
+            **({"change": asdict(self.change)} if self.change else {}),
             "severity": self.example.severity,
             "seeds": {"failed": failed, "tried": failed + len(self.seeds_passed)},
             "cause": plain(self.cause),
@@ -334,6 +373,10 @@ class Result:
     for each rule whose judge failed its trial. `untested` says, for each rule that has no finding
     and yet has not held, why fissure could not have seen it break. `rates` has, by rule and mode,
     the blind draws that put the rule in play: `failed`, `tried`, and the 95% `low` and `high`.
+
+    In a run `against` an older target, `comparison` has each rule's two rates on blind draws, and
+    `all_rules` those of breaking any. `bugs` are then where the new target is confirmed worse, and
+    `fixed` where it is confirmed better.
     """
 
     seeds: int
@@ -357,6 +400,18 @@ class Result:
     not_judged: Mapping[str, str] = field(default_factory=dict)
     untested: Mapping[str, str] = field(default_factory=dict)
     rates: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
+    comparison: Mapping[str, Change] = field(default_factory=dict)
+    all_rules: Change | None = None
+    fixed: list[Bug] = field(default_factory=list)
+
+    @property
+    def change(self) -> Overall | None:
+        """A comparison's verdict. None if it has none: a run that is inconclusive shows no gain."""
+        if self.all_rules is None or not (self.bugs or self.exit_status == 0):
+            return None
+        gains = (each.confirmed == "better" for each in (self.all_rules, *self.comparison.values()))
+        is_better = bool(self.fixed) or any(gains)
+        return overall(bool(self.bugs), is_better, self.all_rules)
 
     @property
     def evaluations(self) -> int:
@@ -376,7 +431,7 @@ class Result:
         if any(finding.counts for finding in self.findings):
             return 1
         no_verdict = self.outcomes["error"] + self.outcomes["unscored"]
-        unsure = no_verdict > _MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
+        unsure = no_verdict > MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
         return 3 if unsure or self.stopped in ("endpoint", "running") or self.incomplete else 0
 
     def summary(self) -> dict[str, Any]:
@@ -402,8 +457,19 @@ class Result:
             **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),
             **({"not_judged": dict(self.not_judged)} if self.not_judged else {}),
             **({"untested": dict(self.untested)} if self.untested else {}),
+            **self._compared(),
             "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],
+        }
+
+    def _compared(self) -> dict[str, Any]:
+        if self.all_rules is None:
+            return {}
+        return {
+            "change": self.change,
+            "comparison": {rule: asdict(each) for rule, each in self.comparison.items()},
+            "all_rules": asdict(self.all_rules),
+            "fixed": [{**bug.summary(), "example": bug.example.summary()} for bug in self.fixed],
         }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -147,7 +147,8 @@ class SearchSettings:
 class Job:
     """`guard` left as None means the default. `against` is an older target, to compare with.
 
-    `config` is the file that the job was read from. `rule_digests`, by rule id, and
+    `config` is the file that the job was read from, and `old_config` one that gave `against`.
+    `rule_digests`, by rule id, and
     `target_digests`, by setting, let a resume tell what has changed. Where `seeds` have had a
     study's placeholders filled in, `templates` are those that the studies get.
     """
@@ -165,6 +166,7 @@ class Job:
     search: SearchSettings = SearchSettings()
     require_exercised: bool = False
     config: Path | None = None
+    old_config: Path | None = None
     rule_digests: dict[str, str] = field(default_factory=dict)
     target_digests: dict[str, str] = field(default_factory=dict)
     secrets: Secrets = field(default_factory=Secrets)
@@ -177,7 +179,12 @@ class Job:
     @property
     def plugins(self) -> list[object]:
         """All that may hold an endpoint."""
-        return [self.target, self.rules, self.operators, self.rewrite_guard, self.studies]
+        targets = self.target, self.against
+        return [*targets, self.rules, self.operators, self.rewrite_guard, self.studies]
+
+    def of_old(self) -> Job | None:
+        """The same job, with the older target in the target's place."""
+        return None if self.against is None else replace(self, target=self.against, against=None)
 
     @property
     def window(self) -> int:

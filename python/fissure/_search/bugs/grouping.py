@@ -41,7 +41,7 @@ def patternless(causes: Causes) -> _Groups:
 
 def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
     explained, unchanged, rest = _sorted_out(causes)
-    bugs = [_explained(causes, node, held, rules) for node, held in explained.items()]
+    bugs = [explained_by(causes, node, held, rules) for node, held in explained.items()]
     bugs += (bug_of(Cause(), held, rules) for held in unchanged.values())
     for (rule, kind), held in rest.items():
         classes = [causes.ledger.class_of(rule, kind)]
@@ -56,7 +56,7 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
     return ranked(bugs)
 
 
-def _explained(causes: Causes, node: Node, held: list[Finding], rules: Mapping[str, Rule]) -> Bug:
+def explained_by(causes: Causes, node: Node, held: list[Finding], rules: Mapping[str, Rule]) -> Bug:
     broken = list(dict.fromkeys((*(finding.rule for finding in held), *node.rules)))
     whens = causes.ledger.whens
     bug = bug_of(cause_of(node.terms, {} if broken[1:] else whens[broken[0]]), held, rules, broken)

@@ -17,6 +17,8 @@ from fissure._types.rules import Verdict
 LONGEST_LABEL = 40
 # So many symptoms are a classifier's, where each wrong class is the thing to mend.
 MANY = 20
+# The start of a wrong reply that only the older of two versions gave.
+FIXED = "fixed "
 _NUMBERED = re.compile(r"\b\w*\d\w*")
 # How the wrong reply begins that is a fault.
 DOES = "fault "
@@ -114,6 +116,8 @@ def are_other_names(one: Finding, other: Finding) -> bool:
 def wrong_reply_of(finding: Finding) -> str:
     """A name as it is. A text follows a `~`, less its numbers, which change with each reply."""
     symptom = symptom_of(finding)
+    if finding.fixed:
+        return FIXED + symptom.value * symptom.is_name
     if symptom.is_name or symptom.what == "fault":
         return f"{symptom.what} {symptom.value}"
     return "~" + _NUMBERED.sub("0", symptom.value)

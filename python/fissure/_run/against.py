@@ -1,0 +1,109 @@
+"""A run against an older target: its part in each case, and what keeps the two from being compared.
+
+The old target has an evaluator of its own, and its rows have the same keys in a table of their
+own. So each of its calls is paid for once too, and a resume needs nothing more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
+from functools import partial
+from inspect import isfunction
+
+from fissure._calls.fanout import together
+from fissure._run.evaluator import Answered, Evaluator
+from fissure._run.runfile import OLD_TABLE
+from fissure._types.cases import Reply, Seed
+from fissure._types.edits import Edits
+from fissure._types.errors import EndpointStopped, InputError
+from fissure._types.findings import MOST_WITHOUT_VERDICT, Evaluation
+from fissure._types.job import Job
+from fissure._types.traits import is_built_in
+
+_OLD = "The old target"
+
+
+class Both:
+    """Sends a case to the target, and to the old one if there is one."""
+
+    def __init__(self, new: Evaluator) -> None:
+        job, self._new = new.job.of_old(), new
+        self.old = job and Evaluator(job, new.record, OLD_TABLE, _OLD)
+
+    async def send(self, key: str, seed: Seed, edits: Edits) -> list[Answered]:
+        """The new version's answer is first."""
+        if not (old := self.old):
+            return [await self._new.send(key, seed, edits)]
+        old.rules = self._new.rules
+        return await together(
+            partial(each, key, seed, edits) for each in (self._new.send, self._send_old)
+        )
+
+    async def _send_old(self, key: str, seed: Seed, edits: Edits) -> Answered:
+        assert self.old
+        try:
+            if edits and any(rule.traits.compares for rule in self.old.rules):
+                await self.old.baseline(seed)
+            return await self.old.send(key, seed, edits)
+        except EndpointStopped as stop:
+            raise EndpointStopped(f"{_OLD} has stopped: {stop}") from None
+
+    async def judge(self, new: Answered, *old: Answered) -> Evaluation:
+        """The old reply goes first, so that a finished row has both. Like replies are judged once."""
+        if not self.old:
+            return await self._new.judge(new)
+        before = await self.old.judge(*old)
+        is_alike = _said(before.reply) == _said(new.evaluation.reply) and not before.reply.error
+        judged = (rule.id for rule in self._new.rules if is_alike and rule.check is None)
+        known = {id_: before.verdicts[id_] for id_ in judged if before.status(id_) != "unscored"}
+        return replace(await self._new.judge(new, given=known), old=before)
+
+    async def check_alive(self) -> None:
+        await self._new.check_alive()
+        if self.old:
+            await self.old.check_alive()
+
+    def gap(self) -> str | None:
+        """Why the old target's part is too thin for a verdict."""
+        if not self.old:
+            return None
+        query = f"SELECT count(*), total(outcome IN ('error', 'unscored')) FROM {OLD_TABLE}"
+        sent, lost = next(self._new.record.store.rows(query))
+        if lost <= MOST_WITHOUT_VERDICT * sent:
+            return None
+        last = f" Last: {self.old.last_error}" if self.old.last_error else ""
+        return f"{_OLD} got no verdict on {int(lost):,} of {sent:,} cases.{last}"
+
+
+def _said(reply: Reply) -> Reply:
+    return replace(reply, latency=None, usage=None)
+
+
+def as_compared(job: Job, searches: bool) -> Job:
+    """Only a search compares. A study's findings would say nothing of the old target."""
+    if not (job.against and searches):
+        return replace(job, against=None) if job.against else job
+    if any(study.name == "retest" for study in job.studies):
+        raise InputError("--from retests one target, and `against` compares two. Choose one.")
+    return replace(job, studies=(), warnings=(*job.warnings, *_warnings(job)))
+
+
+def _warnings(job: Job) -> Iterator[str]:
+    if _alike(job.target, job.against):
+        yield "The two targets have the same settings, so this compares an app with itself."
+    if job.studies:
+        yield "Studies do not compare two targets, so none was run."
+
+
+def _alike(one: object, other: object) -> bool:
+    """Each config imports its own copy of a file."""
+    if isfunction(one) and isfunction(other) and not one.__closure__:
+        places = ((f.__code__.co_filename, f.__code__, f.__defaults__) for f in (one, other))
+        return next(places) == next(places)
+    if is_dataclass(one) and is_built_in(one) and type(one) is type(other):
+        names = (each.name for each in fields(one) if each.init)
+        return all(_alike(getattr(one, name), getattr(other, name)) for name in names)
+    return one is other or (
+        isinstance(one, str | int | float | dict | list | tuple) and one == other
+    )

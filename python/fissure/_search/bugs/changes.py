@@ -1,0 +1,108 @@
+"""What a comparison of two versions has shown, as bugs: where the new one is worse, and what it fixed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fissure._search.bugs.grouping import bug_of, explained_by, ranked
+from fissure._search.causes import Causes, Node, plainness
+from fissure._search.comparing import ALL_RULES, SUSPECTED, Comparing, of_cause, of_example, of_rule
+from fissure._search.ledger import BROKE
+from fissure._stats.intervals import wilson
+from fissure._types.causes import Cause
+from fissure._types.changes import Change, Direction
+from fissure._types.findings import Bug, Finding, Rate
+from fissure._types.records import short_digest
+from fissure._types.rules import Rule
+
+
+class Changes(NamedTuple):
+    """`suspects` lean to worse, and are not confirmed. `whole` is of all the rules together."""
+
+    worse: list[Bug]
+    fixed: list[Bug]
+    suspects: list[Bug]
+    rules: dict[str, Change]
+    whole: Change
+
+    def stored(self) -> dict[str, Any]:
+        return {"fixed": self.fixed, "rules": self.rules, "whole": self.whole}
+
+    def warnings(self) -> list[str]:
+        return [
+            f"It may be worse here, but the calls ran out before that was decided: {bug.title}"
+            for bug in self.suspects
+        ]
+
+
+def changes_in(causes: Causes, comparing: Comparing, rules: Mapping[str, Rule]) -> Changes:
+    worse, fixed = (_bugs(causes, comparing, rules, way) for way in ("worse", "better"))
+    return Changes(
+        *([bug for bug in bugs if bug.status == "confirmed"] for bugs in (worse, fixed)),
+        [bug for bug in worse if bug.status != "confirmed"],
+        {rule: comparing.change(of_rule(rule)) for rule in rules},
+        comparing.change(ALL_RULES),
+    )
+
+
+def _bugs(
+    causes: Causes, comparing: Comparing, rules: Mapping[str, Rule], way: Direction
+) -> list[Bug]:
+    """Each finding goes with the first test that has shown something: its cause's, or its rule's."""
+
+    def is_shown(key: str) -> bool:
+        return comparing.shown.get(key) == way
+
+    def is_likely(key: str) -> bool:
+        return key not in comparing.shown and comparing.evidence(key, way) >= SUSPECTED
+
+    groups: dict[tuple[str, Node | None], list[Finding]] = defaultdict(list)
+    examples: dict[tuple[str, Node | None], str] = {}
+    for finding in sorted(causes.findings.listed(), key=plainness):
+        if finding.fixed != (way == "better"):
+            continue
+        nodes = [node for node in causes.leads_of(finding) if node.terms]
+        tests: list[tuple[str, Node | None]] = [(of_cause(node.terms), node) for node in nodes]
+        tests += (of_example(finding.id), next(iter(nodes), None)), (of_rule(finding.rule), None)
+        held = (test for holds in (is_shown, is_likely) for test in tests if holds(test[0]))
+        if (test := next(held, None)) and test[0].startswith("example/"):
+            # Seeds that fail unchanged are one bug, as in any run.
+            test = (
+                examples.setdefault((f"{finding.rule} {is_shown(test[0])}", test[1]), test[0]),
+                test[1],
+            )
+        if test:
+            groups[test].append(finding)
+    bugs = []
+    for (key, node), held_ in groups.items():
+        bug = _bug(causes, comparing, rules, key, node, held_)
+        tested = "confirmed" if is_shown(key) else "unchecked"
+        bugs.append(replace(bug, change=comparing.change(key), tested=tested))  # type: ignore[arg-type]
+    return ranked(bugs)
+
+
+def _bug(
+    causes: Causes,
+    comparing: Comparing,
+    rules: Mapping[str, Rule],
+    key: str,
+    node: Node | None,
+    held: list[Finding],
+) -> Bug:
+    (worse, better, both, tried), first = comparing.of(key), held[0]
+    failed = both + (better if first.fixed else worse)
+    if key == of_rule(first.rule):
+        bug = bug_of(Cause(chance=round(failed / tried, 4)), held, rules)
+        title = f"`{first.rule}` as a whole, beyond any known cause"
+        return replace(bug, id=short_digest((first.rule, "whole")), title=title)
+    if node is None:
+        return bug_of(Cause(), held, rules)
+    bug = explained_by(causes, node, held, rules)
+    if first.fixed or key != of_cause(node.terms):
+        return replace(bug, rate=None)
+    others, of = causes.elsewhere(node, [BROKE])
+    low, high = (round(end, 3) for end in wilson(failed, tried))
+    return replace(bug, rate=Rate(failed, tried, low, high, round(others / (of or 1), 4)))
