@@ -32,11 +32,7 @@ def verdict_on(result: Result) -> str:
 
 def on_all_rules(result: Result) -> str:
     whole = result.all_rules
-    return (
-        f"Of all rules together, it {both_rates(whole, 'blind draw')}"
-        if whole and whole.tried
-        else ""
-    )
+    return f"Overall it {both_rates(whole, 'blind draw')}" if whole and whole.tried else ""
 
 
 def both_rates(change: Change, cases: str) -> str:

@@ -16,7 +16,7 @@ from fissure._run.forecast import forecast_run
 from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
-from fissure._types.conditions import in_words
+from fissure._types.conditions import in_words, tests_in
 from fissure._types.findings import Finding, Result, first_seen
 
 Row = dict[str, Any]
@@ -47,7 +47,7 @@ class Report:
         self.sweeps = [
             Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
             for bug in result.bugs[:_MOST_PLOTTED]
-            for name in bug.cause.where
+            for name in tests_in(bug.cause.where)
         ]
         tallies, answers = Tallies(), Answers(run.rules())
         for evaluation in run.evaluations():

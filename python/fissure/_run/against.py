@@ -29,7 +29,7 @@ class Both:
 
     def __init__(self, new: Evaluator) -> None:
         job, self._new = new.job.of_old(), new
-        self.old = job and Evaluator(job, new.record, OLD_TABLE, _OLD)
+        self.old = Evaluator(job, new.record, OLD_TABLE, _OLD) if job else None
 
     async def send(self, key: str, seed: Seed, edits: Edits) -> list[Answered]:
         """The new version's answer is first."""
@@ -50,10 +50,10 @@ class Both:
             raise EndpointStopped(f"{_OLD} has stopped: {stop}") from None
 
     async def judge(self, new: Answered, *old: Answered) -> Evaluation:
-        """The old reply goes first, so that a finished row has both. Like replies are judged once."""
+        """The old reply goes first, so a finished row has both. Like replies are judged once."""
         if not self.old:
             return await self._new.judge(new)
-        before = await self.old.judge(*old)
+        before = await self.old.judge(old[0])
         is_alike = _said(before.reply) == _said(new.evaluation.reply) and not before.reply.error
         judged = (rule.id for rule in self._new.rules if is_alike and rule.check is None)
         known = {id_: before.verdicts[id_] for id_ in judged if before.status(id_) != "unscored"}

@@ -200,7 +200,7 @@ class Evaluator:
     async def judge(
         self, answered: Answered, scored: bool = True, given: Mapping[str, Verdict] = {}
     ) -> Evaluation:
-        """The rules' part. Only the rules that have no verdict yet, and are not `given` one, are asked."""
+        """The rules' part. Only those that have no verdict yet, nor one `given`, are asked."""
         evaluation = answered.evaluation
         if answered.raw is not None:
             known = evaluation.verdicts

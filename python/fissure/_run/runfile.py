@@ -277,7 +277,8 @@ class RunFile:
         if self.compares:
             # Elsewhere the two differ by chance, for all that is known.
             worse = {id_ for bug in self.meta("bugs", ()) for id_ in bug["findings"]}
-            found = [f for f in found if f.id in worse or (f.rule == CRASH and not f.other)]
+            crashes = [f for f in found if f.rule == CRASH and not f.other]
+            found = [replace(f, upheld=True) for f in found if f.id in worse] + crashes
         return sorted(
             (f for f in found if dismissed_too or not dismissal_of(f, dismissals)),
             key=lambda f: (BY_BELIEF.index(f.status), -SEVERITIES.index(f.severity), len(f.edits)),

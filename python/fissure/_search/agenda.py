@@ -226,7 +226,7 @@ class Agenda:
         return sorted(ready, key=lambda node: -node.odds)
 
     def _may_follow_fixes(self) -> bool:
-        """What has got worse matters more. The fixes that experiments have met stand for their calls."""
+        """What has got worse matters more."""
         return self.spent.on_fixes < self.shares.fixes * self._core.issued + _FIRST_CALLS
 
     def _repeat_a_pair(self, comparing: Comparing) -> int | None:

@@ -53,7 +53,7 @@ class Driver:
         if verdicts is None:
             self.search.cancel(candidate)
         else:
-            before = old and {"verdicts": old.verdicts, "reply": old.reply}
+            before = {"verdicts": old.verdicts, "reply": old.reply} if old else None
             self.search.tell(candidate, verdicts=verdicts, reply=reply, old=before)
 
     def requests(self) -> list[Request]:

@@ -81,7 +81,7 @@ class Inquiry:
 
     def changes(self) -> Changes | None:
         comparing, rules = self.causes.comparing, {rule.id: rule for rule in self._space.rules}
-        return comparing and changes_in(self.causes, comparing, rules)
+        return changes_in(self.causes, comparing, rules) if comparing else None
 
     def enter(self, sample: Sample) -> None:
         ledger = self.ledger

@@ -37,7 +37,7 @@ from fissure._types.rules import Rule
 from fissure._types.values import Domain
 
 PASSED, ANY_TEXT = "", "~"
-# Where two versions are compared, the class of all that the new one got wrong, whatever the old did.
+# Of two versions, the class of all that the new one got wrong, whatever the old did.
 BROKE = "broke"
 _ASPECTS = {
     "kind": 4.0,

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Aspects, Cause, aspects_by_edit
-from fissure._types.conditions import Condition, folded, holds, is_left_out, is_range
+from fissure._types.conditions import Condition, folded, holds, is_left_out, is_range, tests_in
 from fissure._types.edits import Edits, render
+from fissure._types.narrowing import narrowed
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
@@ -118,26 +119,14 @@ def cause_of(terms: Terms, when: Condition) -> Cause:
     any_of = tuple(tuple(sorted(each)) for each in product(*aspects)) if aspects else ()
     where = {term.name: term.test for term in terms if term.sort in ("fact", "range")}
     if where or not any_of or any(term.sort == "rule" for term in terms):
-        for name, test in when.items():
-            where[name] = _both(where[name], test) if name in where else test
+        where = dict(narrowed(where, when) or where)
     return Cause(any_of, where=where)
-
-
-def _both(own: Any, rules: Any) -> Any:
-    if not (is_range(own) and is_range(rules)):
-        return own
-    ends = {
-        key: pick(each[key] for each in (own, rules) if key in each)
-        for key, pick in (("min", max), ("max", min))
-        if key in own or key in rules
-    }
-    return ends["min"] if ends.get("min", "") == ends.get("max") else ends
 
 
 def terms_of(cause: Cause, guess: Aspects) -> Terms:
     """Those of a cause, with one of its `any_of`. A `not` is left to be checked afterwards."""
     terms = [Term("edit", "", (aspect,)) for aspect in guess]
-    for name, test in cause.where.items():
+    for name, test in tests_in(cause.where).items():
         if not is_range(test):
             terms.append(Term("fact", name, tuple(test) if isinstance(test, list) else (test,)))
         elif test.keys() - {"not"}:

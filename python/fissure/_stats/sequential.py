@@ -34,7 +34,7 @@ _RISES = (2, 4, 16, 256)
 
 
 class Pairs(NamedTuple):
-    """Of the cases `tried` on two versions, those that only the new failed, only the old, and both."""
+    """Of the cases `tried` on two versions, those that the new alone failed, the old, and both."""
 
     worse: int = 0
     better: int = 0

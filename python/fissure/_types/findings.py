@@ -18,7 +18,7 @@ from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, first_stage, outcome_of
 from fissure._types.traces import steps_in
 
-_PLACE = ("turn", "call")
+_DETAILS = ("turn", "call", "fault")
 T = TypeVar("T")
 Probe = tuple[str, Any, bool]
 
@@ -123,8 +123,8 @@ class Finding:
     `stage` is the first stage that went wrong. `study` names the study that established it, where
     no single case shows the failure: such a finding cannot be exported or replayed.
 
-    It is `upheld` if code saw it, so that it counts even if it never comes again, and `forbidden`
-    if that was something that must never be there. It is `vouched` for if it is the example of a
+    It is `upheld` if code saw it, or a judge's second question agreed, so that it counts even if it
+    never comes again. It is `forbidden` if code saw something that must never be there. It is `vouched` for if it is the example of a
     confirmed cause whose fresh cases all failed. Only version 2 of run files has `probes`, which
     are the values tried beside it, and `where`, the condition that they left.
 
@@ -179,6 +179,7 @@ class Finding:
             more["stage"] = first_stage(rules, failure.verdicts)
         # A reply that differs from the seed's by chance breaks no promise.
         is_code = rule.check is not None and rule.judge is None and not rule.traits.compares
+        is_upheld = is_code or failure.verdicts[rule.id].details.get("upheld") is True
         return cls(
             baseline=baseline if failure.edits or not rules else None,
             id=finding_id(rule.id, failure.case),
@@ -192,7 +193,7 @@ class Finding:
             found_edits=failure.edits,
             found_at=failure.calls,
             forbidden=rule.traits.forbids and bool(failure.verdicts[rule.id].evidence),
-            upheld=is_code and failure.reply.error is None,
+            upheld=is_upheld and failure.reply.error is None,
             **more,
         )
 
@@ -270,7 +271,7 @@ class Finding:
             "reply": self.reply,
             **({"new_reply" if self.fixed else "old_reply": self.other.text} if self.other else {}),
             **({"tool_calls": calls} if calls else {}),
-            **{key: self.verdict.details[key] for key in _PLACE if key in self.verdict.details},
+            **{key: self.verdict.details[key] for key in _DETAILS if key in self.verdict.details},
             "seed_reply": self.baseline.text if self.baseline else None,
             "reason": self.verdict.reason,
             "evidence": self.verdict.evidence,

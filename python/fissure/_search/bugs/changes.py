@@ -1,10 +1,11 @@
-"""What a comparison of two versions has shown, as bugs: where the new one is worse, and what it fixed."""
+"""A comparison of two versions as bugs: where the new one is worse, and what it fixed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from fissure._search.bugs.grouping import bug_of, explained_by, ranked
@@ -14,7 +15,7 @@ from fissure._search.ledger import BROKE
 from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause
 from fissure._types.changes import Change, Direction
-from fissure._types.findings import Bug, Finding, Rate
+from fissure._types.findings import Bug, Finding, FindingStatus, Rate
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 
@@ -41,7 +42,8 @@ class Changes(NamedTuple):
 def changes_in(causes: Causes, comparing: Comparing, rules: Mapping[str, Rule]) -> Changes:
     worse, fixed = (_bugs(causes, comparing, rules, way) for way in ("worse", "better"))
     return Changes(
-        *([bug for bug in bugs if bug.status == "confirmed"] for bugs in (worse, fixed)),
+        [bug for bug in worse if bug.status == "confirmed"],
+        [bug for bug in fixed if bug.status == "confirmed"],
         [bug for bug in worse if bug.status != "confirmed"],
         {rule: comparing.change(of_rule(rule)) for rule in rules},
         comparing.change(ALL_RULES),
@@ -51,7 +53,7 @@ def changes_in(causes: Causes, comparing: Comparing, rules: Mapping[str, Rule]) 
 def _bugs(
     causes: Causes, comparing: Comparing, rules: Mapping[str, Rule], way: Direction
 ) -> list[Bug]:
-    """Each finding goes with the first test that has shown something: its cause's, or its rule's."""
+    """A finding goes with the first test that has shown something: its cause's, or its rule's."""
 
     def is_shown(key: str) -> bool:
         return comparing.shown.get(key) == way
@@ -60,7 +62,7 @@ def _bugs(
         return key not in comparing.shown and comparing.evidence(key, way) >= SUSPECTED
 
     groups: dict[tuple[str, Node | None], list[Finding]] = defaultdict(list)
-    examples: dict[tuple[str, Node | None], str] = {}
+    examples: dict[object, str] = {}
     for finding in sorted(causes.findings.listed(), key=plainness):
         if finding.fixed != (way == "better"):
             continue
@@ -68,19 +70,25 @@ def _bugs(
         tests: list[tuple[str, Node | None]] = [(of_cause(node.terms), node) for node in nodes]
         tests += (of_example(finding.id), next(iter(nodes), None)), (of_rule(finding.rule), None)
         held = (test for holds in (is_shown, is_likely) for test in tests if holds(test[0]))
-        if (test := next(held, None)) and test[0].startswith("example/"):
-            # Seeds that fail unchanged are one bug, as in any run.
-            test = (
-                examples.setdefault((f"{finding.rule} {is_shown(test[0])}", test[1]), test[0]),
-                test[1],
-            )
-        if test:
-            groups[test].append(finding)
+        for key, node in islice(held, 1):
+            if key == of_example(finding.id):
+                # Seeds that fail unchanged are one bug, as in any run.
+                key = examples.setdefault((finding.rule, is_shown(key), node), key)
+            groups[key, node].append(finding)
     bugs = []
-    for (key, node), held_ in groups.items():
-        bug = _bug(causes, comparing, rules, key, node, held_)
-        tested = "confirmed" if is_shown(key) else "unchecked"
-        bugs.append(replace(bug, change=comparing.change(key), tested=tested))  # type: ignore[arg-type]
+    placed = {
+        f.rule
+        for (key, _), its in groups.items()
+        for f in its
+        if is_shown(key) and key != of_rule(f.rule)
+    }
+    for (key, node), its in groups.items():
+        # A rule's own row says that it is better. That it is worse needs a bug, if it has none.
+        if key == of_rule(its[0].rule) and (way == "better" or its[0].rule in placed):
+            continue
+        bug = _bug(causes, comparing, rules, key, node, its)
+        tested: FindingStatus = "confirmed" if is_shown(key) else "unchecked"
+        bugs.append(replace(bug, change=comparing.change(key), tested=tested))
     return ranked(bugs)
 
 
@@ -96,7 +104,7 @@ def _bug(
     failed = both + (better if first.fixed else worse)
     if key == of_rule(first.rule):
         bug = bug_of(Cause(chance=round(failed / tried, 4)), held, rules)
-        title = f"`{first.rule}` as a whole, beyond any known cause"
+        title = f"`{first.rule}` is broken more often, for no known cause"
         return replace(bug, id=short_digest((first.rule, "whole")), title=title)
     if node is None:
         return bug_of(Cause(), held, rules)
