@@ -20,6 +20,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from fissure._search.bugs.symptoms import DOES
 from fissure._search.comparing import Comparing, of_cause
 from fissure._search.findings import Findings, has_steps
 from fissure._search.ledger import Counts, Ledger, cost_of, is_a_fix
@@ -72,6 +73,7 @@ class Node:
     seed's cases that said nothing. The test leaves out failures that are another cause's: `test`
     has the failures of its own classes, all failures, and the cases. `spent` says that it has no
     fresh cases to draw, so that repeats decide. Its example `has_steps` or has none.
+    `wrongs` counts the fresh failures of each kind that a judge named.
     """
 
     terms: Terms
@@ -82,6 +84,7 @@ class Node:
     fresh: dict[str, Counts] = field(default_factory=dict)
     drawn: dict[str, Counts] = field(default_factory=dict)
     idle: dict[str, int] = field(default_factory=dict)
+    wrongs: dict[str, int] = field(default_factory=dict)
     test: tuple[int, int, int] = (0, 0, 0)
     e_value: float = 0.0
     confirmed: bool = False
@@ -391,6 +394,8 @@ class Causes:
         node.fresh[seed], node.spent = (failed + bool(wrongs), tried + 1), False
         failed, tried = node.drawn.get(aimed, (0, 0))
         node.drawn[aimed] = failed + bool(wrongs), tried + 1
+        for kind in {self.ledger.kind(w) for w in wrongs.values() if w.startswith(DOES)}:
+            node.wrongs[kind] = node.wrongs.get(kind, 0) + 1
         is_anothers = not own and any(self.explains(r, w, profile) for r, w in wrongs.items())
         if is_anothers:
             node.idle[seed] = node.idle.get(seed, 0) + 1

@@ -25,7 +25,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._core import Evidence
-from fissure._search.bugs.symptoms import FIXED
+from fissure._search.bugs.symptoms import DOES, FIXED, Faults
 from fissure._search.findings import has_steps
 from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
 from fissure._types.cases import Case, Reply
@@ -106,6 +106,7 @@ class Ledger:
         # By rule, its wrong replies, each with the seeds that have got it: two at most.
         self.wrong: dict[str, dict[str, set[str]]] = defaultdict(dict)
         self.recurring: set[str] = set()
+        self._faults = Faults()
         self._failed: dict[bytes, Sample] = {}
         self.rebuild()
 
@@ -147,9 +148,11 @@ class Ledger:
         if sample.whole and any(sample.outcomes.values()):
             self._failed.setdefault(_key(sample.case or told.case), sample)
         for rule, wrong in sample.outcomes.items():
+            # Faults get their kinds in the samples' order.
+            kind = self.kind(wrong)
             if wrong and len(seeds := self.wrong[rule].setdefault(wrong, set())) < 2:
                 seeds.add(told.seed.id)
-                if len(seeds) == 2 and self.kind(wrong) != wrong:
+                if len(seeds) == 2 and kind == ANY_TEXT != wrong:
                     self.recurring.add(wrong)
                     risen.append(wrong)
         return risen
@@ -182,6 +185,8 @@ class Ledger:
         self.rebuild()
 
     def kind(self, wrong: str) -> str:
+        if wrong.startswith(DOES):
+            return self._faults.kind(wrong)
         return wrong if wrong[:1] != ANY_TEXT or wrong in self.recurring else ANY_TEXT
 
     def class_of(self, rule: str, wrong: str) -> str:
