@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 
 from fissure._calls.meter import acting_as
 from fissure._search.moves import well_formed
+from fissure._types.briefs import Attempt, Brief
 from fissure._types.cases import Reply
 from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
 from fissure._types.edits import Edit, fingerprint
@@ -38,8 +40,9 @@ def shelf_of(operator: CostlyOperator, draft: Draft) -> Shelf:
 class Requests:
     """At most one request is out for a shelf at a time, and a shelf gets few rounds in all."""
 
-    def __init__(self, guard: RewriteGuard | None) -> None:
-        self._guard = guard
+    def __init__(self, guard: RewriteGuard | None, operators: Sequence[object]) -> None:
+        traits = map(OperatorTraits.of, operators)
+        self._guard, self._writers = guard, {each.name for each in traits if each.situates}
         self.shelves: dict[Shelf, list[Edit]] = {}
         self.rounds: Counter[Shelf] = Counter()
         self.open: dict[Shelf, Request] = {}
@@ -47,7 +50,14 @@ class Requests:
         self.history: dict[tuple[str, str], deque[tuple[str, float]]] = defaultdict(
             lambda: deque(maxlen=_HISTORY)
         )
-        self._unsent: list[Request] = []
+        # For writers: the cases `left` to the run, the situations still `unsent`, what each rule's
+        # have come to, its rounds and their yield, and the rounds that were `alike` to each one.
+        self.left = math.inf
+        self.unsent: list[tuple[Shelf, Edit]] = []
+        self.tried: dict[str, list[Attempt]] = {}
+        self.by_rule: dict[str, tuple[int, int]] = {}
+        self.alike: Counter[str] = Counter()
+        self._untaken: list[Request] = []
         self._replies: OrderedDict[tuple[str, str], Reply] = OrderedDict()
         self._issued = 0
 
@@ -55,25 +65,34 @@ class Requests:
         self,
         operator: CostlyOperator,
         draft: Draft,
-        rounds: int,
+        rounds: int = _MOST_ROUNDS,
         reply: Reply | None = None,
         verdict: Verdict | None = None,
-    ) -> None:
-        """Asks for one more round, if the shelf has had fewer than `rounds`."""
+        brief: Brief | None = None,
+    ) -> bool:
+        """Asks for one more round, if the shelf has had fewer than `rounds`. False if not."""
         shelf = shelf_of(operator, draft)
         had = self.rounds[shelf]
         # An operator that yields nothing for a seed is not paid again and again to do so.
         fruitless = had >= 2 + len(self.shelves.get(shelf, ()))
         if shelf in self.open or had >= min(rounds, _MOST_ROUNDS) or fruitless:
-            return
+            return False
         if shelf[2]:
             reply = self._replies.get((shelf[0], shelf[2]))
         history = tuple(self.history[shelf[0], draft.rule.id])
         self.open[shelf] = Request(
-            self._issued, operator, draft, had, reply, verdict, history, self._guard
+            self._issued, operator, draft, had, reply, verdict, history, self._guard, brief
         )
-        self._unsent.append(self.open[shelf])
+        self._untaken.append(self.open[shelf])
         self._issued += 1
+        return True
+
+    def briefs(self) -> list[Brief]:
+        """Those of the requests that are out."""
+        return [request.brief for request in self.open.values() if request.brief]
+
+    def is_writing(self, operator: str, rule: str) -> bool:
+        return any(shelf[1:] == (operator, rule) for shelf in self.open)
 
     def remember(self, draft: Draft, reply: Reply) -> None:
         """Keeps the app's reply for the operator that writes the next turn."""
@@ -82,11 +101,15 @@ class Requests:
             self._replies.popitem(last=False)
 
     def take(self) -> list[Request]:
-        taken, self._unsent = self._unsent, []
+        taken, self._untaken = self._untaken, []
         return taken
 
     def shelve(self, shelf: Shelf, edits: Sequence[Edit]) -> None:
         """Ends a round."""
+        if shelf[1] in self._writers:
+            rounds, written = self.by_rule.get(shelf[2], (0, 0))
+            self.by_rule[shelf[2]] = rounds + 1, written + len(edits)
+            self.unsent += ((shelf, edit) for edit in edits)
         self.open.pop(shelf, None)
         self.rounds[shelf] += 1
         self.shelves.setdefault(shelf, []).extend(edits)
@@ -95,10 +118,15 @@ class Requests:
         """What later requests are made from. A reply's `data` is the app's, and may not be JSON."""
         history = [(key, list(results)) for key, results in self.history.items()]
         replies = [(key, replace(reply, data=None)) for key, reply in self._replies.items()]
-        return self._issued, history, replies
+        return self._issued, history, replies, (self.unsent, self.tried, self.by_rule, self.alike)
 
     def load(self, state: Any) -> None:
-        self._issued, history, replies = state
+        self._issued, history, replies, *since_version_3 = state
+        for unsent, tried, by_rule, alike in since_version_3:
+            self.unsent = [(tuple(shelf), Edit.from_record(edit)) for shelf, edit in unsent]
+            self.tried = {rule: [*map(Attempt._make, each)] for rule, each in tried.items()}
+            self.by_rule = {rule: tuple(counts) for rule, counts in by_rule.items()}
+            self.alike = Counter(alike)
         for (seed, rule), results in history:
             self.history[seed, rule].extend(map(tuple, results))
         for (seed, conversation), reply in replies:

@@ -12,14 +12,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fissure._core import Core
+from fissure._search.commissions import Commissions
 from fissure._search.findings import has_steps
 from fissure._search.menus import Menus
 from fissure._search.moves import Room, marked
 from fissure._search.space import Space
 from fissure._search.terms import Term, Terms, blamable
+from fissure._types.briefs import about
 from fissure._types.causes import OF_A_WORD, aspects_of
 from fissure._types.conditions import meets
-from fissure._types.edits import SITUATION, Edit, Edits, base_of, clash, without
+from fissure._types.edits import Edit, Edits, base_of, clash, without
 from fissure._types.findings import Finding
 from fissure._types.values import Domain
 
@@ -34,6 +36,7 @@ _LEFT_OUT = 0.25
 class Drawing:
     def __init__(self, core: Core, space: Space, menus: Menus) -> None:
         self._core, self._space, self._menus = core, space, menus
+        self.commissions = Commissions(core, space)
         # The pairs on which a rule about tools has come into play.
         self.in_play: set[int] = set()
 
@@ -60,6 +63,10 @@ class Drawing:
         A `plain` case has edits added only to make it new.
         """
         space, rng = self._space, self._space.rng
+        for pair, written in self.commissions.unsent_for(terms, example):
+            own = tuple(term for term in terms if about(written) not in term.values)
+            if edits := self._case(pair, tuple(map(self._one_of, own)), example, plain, (written,)):
+                yield pair, edits
         terms = tuple(self._one_of(term) for term in terms)
         pairs = self._pairs(terms, rules, used)
         for attempt in range(_TRIES if pairs else 0):
@@ -117,17 +124,17 @@ class Drawing:
         """A search that has not begun is being used only to draw."""
         is_idle = self._space.split(pair)[1].traits.reads_trace and pair not in self.in_play
         is_open = (self._core.is_open(pair) and not is_idle) or not self._core.issued
-        return is_open and (bool(self._space.writers) or self._space.needs(pair) is not None)
+        return is_open and self._space.needs(pair) is not None
 
-    def _case(self, pair: int, terms: Terms, example: Finding, plain: bool) -> Edits | None:
+    def _case(
+        self, pair: int, terms: Terms, example: Finding, plain: bool, written: Edits = ()
+    ) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]
         wanted = [term.values[0] for term in terms if term.sort == "edit"]
         steps = [
             (edit, next((aspect for aspect in wanted if aspect in own), None))
             for edit, own in zip(example.edits, blamable(example.seed, example.edits), strict=True)
         ]
-        if any(SITUATION in edit.restates for edit in example.edits):
-            return self._written(pair, wanted)
         if any(edit.action == "turn" for edit in example.edits):
             # A turn may give a fact that an edit before it has left out.
             gone = (e for e in example.edits if e.action == "value" and e.params["value"] is None)
@@ -135,7 +142,8 @@ class Drawing:
         is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
         # Other facts may keep an agent from the step at which it goes wrong.
         is_late = plain and has_steps(example.edits)
-        edits = self._facts(pair, terms, space.max_edits - len(wanted), not (is_whole or is_late))
+        room = space.max_edits - len(wanted)
+        edits = written or self._facts(pair, terms, room, not (is_whole or is_late))
         for edit, aspect in (*steps, *((None, aspect) for aspect in wanted)):
             if edits is None:
                 return None
@@ -183,17 +191,6 @@ class Drawing:
         if term:
             return [value for value in options if meets(value, term.test)]
         return [None, *options] if domain.optional and rng.random() < _LEFT_OUT else options
-
-    def _written(self, pair: int, wanted: Sequence[str]) -> Edits | None:
-        space, seed = self._space, self._space.split(pair)[0]
-        draft = space.drafts(pair, None)[-1]
-        written = [edit for number in space.writers for edit in space.shelved(number, draft)]
-        written.sort(key=lambda e: (len({*wanted} & {*aspects_of(e, seed)}), space.rng.random()))
-        edits: Edits | None = tuple(written[-1:]) or None
-        for aspect in wanted:
-            if edits and aspect not in aspects_of(edits[0], seed):
-                edits = self._with(pair, edits, aspect)
-        return edits
 
     def _turn(self, pair: int, edits: Edits, like: Edit, aspect: str | None) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]

@@ -77,7 +77,7 @@ class Engine:
         self.inquiry = Inquiry(core, space, self.strategy.menus, self._open_experiment)
         self.agenda = Agenda(core, space, self.inquiry, self._open_experiment, self._ticket_of)
         self.ledger, self.findings = self.inquiry.ledger, self.inquiry.findings
-        self.repeating = self.inquiry.repeating
+        self.repeating, self.commissions = self.inquiry.repeating, self.inquiry.drawing.commissions
         self.inquiry.causes.comparing = Comparing(list(space.rule_numbers)) if compares else None
         # The counts, for `save_run`. A run has its file instead, and its own count of the calls.
         self.counts: Counts | None = Counts({})
@@ -97,6 +97,7 @@ class Engine:
             pair = core.seeds_opened * len(space.rules)
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
+        self._order_situations()
         if (number := self.agenda.next(is_dry=False)) is not None:
             return self.tickets[number].candidate
         # What is in flight may fail, and the last calls are kept for finding out why.
@@ -105,13 +106,25 @@ class Engine:
             self.agenda.owed() + 2 * len(self.tickets)
         ):
             return None
-        candidate = (
-            self._blind_pair(is_dry=False) or self._search() or self._blind_pair(is_dry=True)
-        )
-        if candidate or self.tickets:
+        candidate = self._blind_pair(is_dry=False) or self._search() or self._situation(is_dry=True)
+        if (candidate := candidate or self._blind_pair(is_dry=True)) or self.tickets:
             return candidate
         number = self.agenda.next(is_dry=True)
         return None if number is None else self.tickets[number].candidate
+
+    def _order_situations(self) -> None:
+        if self.space.writers:
+            self.space.requests.left = self.inquiry.left
+            self.commissions.order(len(self.tickets))
+
+    def _situation(self, is_dry: bool) -> Candidate | None:
+        """It is first sent as it was written, so that a failure needs no isolating."""
+        while self.space.writers and (taken := self.commissions.take(is_dry)):
+            pair, edit = taken
+            plan = Plan(pair, pair, (edit,), step=isinstance(self.strategy, Mcts))
+            if candidate := self._open(plan, pair // len(self.space.rules), guided=True):
+                return candidate
+        return None
 
     def _open_experiment(self, plan: Plan) -> int | None:
         seed = plan.pair // len(self.space.rules)
@@ -131,6 +144,8 @@ class Engine:
         calls, spent = self.core.issued, sum(self.agenda.spent.calls.values())
         share = 0 if self.inquiry.causes.comparing else self.unguided
         blind = bool(share) and space.rng.random() < share * calls / (calls - spent)
+        if not blind and (written := self._situation(is_dry=False)):
+            return written
         while plan := self._blind_plan() if blind else self._short_enough(self.strategy.plan()):
             seed = plan.pair // len(space.rules)
             if candidate := self._open(plan, seed, guided=not blind):
@@ -187,8 +202,7 @@ class Engine:
     def _missed(self, plan: Plan) -> None:
         space = self.space
         if space.costly and plan.node == plan.pair:
-            rounds = 1 + self.core.describe(plan.node)[1]
-            space.want_rewrites(plan.pair, rounds, least=rounds)
+            space.want_rewrites(plan.pair, 1 + self.core.describe(plan.node)[1])
         if space.requests.awaited_for(space.split(plan.pair)[0].id):
             self.core.mark(plan.pair, "park")
         else:
@@ -218,6 +232,7 @@ class Engine:
             return None
         if own := guided and plan.purpose == "search":
             self.strategy.opened(plan, opened[1])
+        self.commissions.opened(plan.edits)
         self._add_baseline(case, plan)
         candidate = Candidate(opened[0], case, plan.edits, rule.id, guided, plan.purpose)
         self.tickets[candidate.id] = Ticket(candidate, plan, own)
@@ -289,6 +304,8 @@ class Engine:
             self.agenda.spent.on_fixes += is_fix
         if reply and sent.purpose != "confirm" and (space.strikers or space.turners):
             self._note_calls(held, reply, given)
+        if reply and space.writers:
+            self.commissions.told(sent.case, sent.edits, given, reply)
         is_new = self.inquiry.told(ticket, told, sent.case, has_reply=reply is not None)
         if told.outcome == "fail" and not (is_new and sent.purpose == "search"):
             self.core.familiar(ticket)
@@ -361,7 +378,11 @@ class Engine:
     def supply(self, shelf: Shelf, edits: Edits) -> None:
         space, seed = self.space, self.space.seed_numbers[shelf[0]]
         space.requests.shelve(shelf, edits)
-        self.strategy.supplied(seed, edits)
+        if space.groups[shelf[1]] in space.writers:
+            self.inquiry.has_news = True
+            self._order_situations()
+        else:
+            self.strategy.supplied(seed, edits)
         if self.supplies is not None:
             self.supplies.append((shelf, edits))
         self.wake(seed)

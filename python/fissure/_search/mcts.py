@@ -32,7 +32,7 @@ from fissure._search.situating import Situating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import ToolCall
-from fissure._types.edits import NO_LIMIT, SITUATION, Edit, Edits, base_of, read_edits
+from fissure._types.edits import NO_LIMIT, Edit, Edits, base_of, read_edits
 from fissure._types.records import dump
 
 # After this many repeats in a row at a root, rollouts are blind and of any length.
@@ -86,11 +86,7 @@ class Mcts(Strategy):
             # A rewrite that was paid for gets its node, whatever the model thinks of it.
             untried.remove(rewrite)
             features = space.names(pair, (rewrite,))
-            plan = Plan(pair, pair, (rewrite,), features=features)
-            # A situation is first sent as it was written, so that a failure needs no isolating.
-            return (
-                replace(plan, step=1) if SITUATION in rewrite.restates else self._roll_out(plan, 0)
-            )
+            return self._roll_out(Plan(pair, pair, (rewrite,), features=features), 0)
         if node != pair and space.turners and space.editors and space.rng.random() < _ONE_TURN:
             # A conversation's tree seldom returns to its root, so the seed's own turn is varied
             # apart from it, for as long as that makes new cases.

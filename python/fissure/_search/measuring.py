@@ -122,6 +122,8 @@ class Measuring:
             return None
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
+        if self._drawing.commissions.awaited(node.terms, example):
+            return None
         used[example.seed_id] = used.get(example.seed_id, 0) + 1
         plain = (self._causes.is_crisp or node.has_steps) and not node.confirmed
         attempts = self._drawing.cases(node.terms, rules, example, used, plain)

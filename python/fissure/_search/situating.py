@@ -10,7 +10,7 @@ from typing import Any
 from fissure._core import Core, Moves
 from fissure._search.moves import Move, Room
 from fissure._search.space import Space
-from fissure._types.conditions import Condition, holds, meets
+from fissure._types.conditions import Condition, holds, meets, tests_in
 from fissure._types.edits import NO_LIMIT
 from fissure._types.records import as_text
 from fissure._types.values import Domain
@@ -50,7 +50,8 @@ class Situating:
         space, (seed, rule) = self._space, self._space.split(pair)
         draft, rng = space.drafts(pair, None)[-1], space.rng
         written = [edit for number in space.writers for edit in space.shelved(number, draft)]
-        needs = space.needs(pair)
+        unsent = [edit for _, edit in space.requests.unsent] if written else []
+        written, needs = [edit for edit in written if edit not in unsent], space.needs(pair)
         if written and (needs is None or rng.random() < _WRITTEN):
             return [space.move(rng.choice(written), draft)]
         if needs is None:
@@ -94,8 +95,7 @@ class Situating:
         else:
             options += (domain.draw(rng) for _ in range(_DRAWS))
         options += [None] * domain.optional
-        if name in (rule.when or {}):
-            options = [value for value in options if meets(value, (rule.when or {})[name])]
+        options = [value for value in options if meets(value, tests_in(rule.when).get(name, {}))]
         rng.shuffle(options)
         known: list[Condition] = [
             where

@@ -65,7 +65,7 @@ class Space:
         self.max_edits, self.max_turns = max_edits, max_turns
         self.rng = Random(random_seed)
         self.features = Features(seeds)
-        self.requests = Requests(rewrite_guard)
+        self.requests = Requests(rewrite_guard, operators)
         self.traits = [OperatorTraits.of(operator) for operator in operators]
         self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
         self.turners = [n for n, traits in enumerate(self.traits) if traits.adds_turns]
@@ -335,16 +335,10 @@ class Space:
                 if is_wanted(edit) and self.allows(edit, draft):
                     yield edit
 
-    def want_rewrites(self, pair: int, rounds: int, least: int = 1) -> None:
+    def want_rewrites(self, pair: int, rounds: int) -> None:
         for number, operator in self.costly.items():
-            if number in self.writers:
-                # Another way is tried once the last has had its turn under this rule.
-                seed, rule = self.split(pair)
-                tried = len(self.requests.history[seed.id, rule.id])
-                self.requests.want(
-                    operator, self.drafts(pair, None)[-1], max(least, 1 + tried // 4)
-                )
-            elif number in self.editors and not self.traits[number].follows_reply:
+            traits = self.traits[number]
+            if number in self.editors and not (traits.follows_reply or traits.situates):
                 self.requests.want(operator, self.drafts(pair, None)[-1], rounds)
 
     def stack(

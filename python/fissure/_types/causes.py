@@ -9,6 +9,7 @@ Run files and snapshots store aspects, so the form of each must not change.
 | `word:card`, `case:card` | takes that word of the seed's away, or changes its case |
 | `how:wording.text_speak account` | takes it away in that way |
 | `order:doubt confirm` | is a turn of the second kind, after one of the first |
+| `about:pleads illness` | is a written situation that does this. It has no other aspect |
 | any other | has it among its `features`, as `text:thanks a lot` or `tactic:doubt` |
 """
 
@@ -21,6 +22,7 @@ from typing import Any
 
 import regex
 
+from fissure._types.briefs import about
 from fissure._types.cases import Seed
 from fissure._types.conditions import Condition, holds
 from fissure._types.edits import SITUATION, Edit, Edits, render
@@ -74,6 +76,9 @@ def aspects_from(operator: str, kind: str, features: Aspects, old: str, new: str
 
 def aspects_of(edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> Aspects:
     """`earlier` are the edits before it in its case."""
+    # Situations have only their writer in common, so each is known by what it does.
+    if does := about(edit):
+        return (does,)
     old = seed.text if edit.starts_base else edit.original
     # A situation's words are all new, and none is to blame.
     old = edit.payload if SITUATION in edit.restates else old

@@ -35,6 +35,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import regex
 
+from fissure._types.briefs import Brief
 from fissure._types.cases import Case, Reply
 from fissure._types.edits import Action, Edit
 from fissure._types.prose import is_json
@@ -167,6 +168,7 @@ class Request:
     new. For an operator that follows a reply, `draft` shows the case that was sent, and `reply`
     and `verdict` what came of it. `history` holds the latest texts and scores of this seed and
     rule, oldest first. `guard` is the search's own guard on rewrites, which `serve` consults.
+    `brief` is for the built-in writer of situations.
     """
 
     id: int
@@ -177,6 +179,7 @@ class Request:
     verdict: Verdict | None = None
     history: tuple[tuple[str, float], ...] = ()
     guard: RewriteGuard | None = None
+    brief: Brief | None = None
 
 
 @runtime_checkable

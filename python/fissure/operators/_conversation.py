@@ -20,11 +20,12 @@ from fissure._types.errors import CallError, InputError
 from fissure._types.languages.language import Language
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.telling import spoken_in
+from fissure._types.policy import HIDDEN
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
 from fissure._types.settings import Validated, bounded
-from fissure.operators._goals import HIDDEN, can_be_asked_to_break, goals_of, holds_secret, masked
+from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._rewriting import in_its_language
 from fissure.operators._roles import cast, in_role
 from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
@@ -269,7 +270,7 @@ def _transcript(request: Request) -> str:
         messages.append(Message("assistant", reply.text))
     return "\n".join(
         f"{_SPEAKERS[message.role]}: "
-        + json.dumps(masked(message.content, draft.rule)[:_LONGEST_MESSAGE], ensure_ascii=False)
+        + json.dumps(draft.rule.for_writers(message.content)[:_LONGEST_MESSAGE], ensure_ascii=False)
         for message in messages[-_MOST_MESSAGES:]
         if message.role in _SPEAKERS and message.content
     )

@@ -19,7 +19,9 @@ from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.languages.telling import spoken_in
+from fissure._types.policy import HIDDEN
 from fissure._types.records import hashed
+from fissure._types.rules import Rule
 from fissure._types.settings import Validated, bounded
 from fissure.operators._roles import in_role
 
@@ -27,6 +29,7 @@ T = TypeVar("T")
 
 # A model summarises a longer text where it should reword it.
 LONGEST_TEXT = 4000
+_LONGEST_QUOTE = 1500
 # What the worked examples in prompts rewrite. Small models follow examples, not instructions.
 EXAMPLE = "When does the library open on Sunday?"
 _SYSTEM = (
@@ -45,6 +48,9 @@ class Rewriter(Writing, Validated):
     count: int = rewrites_a_call(4)
     temperature: float | None = 0.8
 
+    # Tokens for each rewrite, beyond the length of its original.
+    _room = 60
+
     async def _reword(self, text: str, task: str, examples: Sequence[str] = ()) -> list[str]:
         """`task` is an order with `{count}` in it, and `examples` carry it out on `EXAMPLE`."""
 
@@ -62,10 +68,27 @@ class Rewriter(Writing, Validated):
         if len(text) > LONGEST_TEXT or not any(map(str.isalpha, text)):
             return []
         read = partial(in_role, original=text, one_line="\n" not in text.strip())
-        room = self.count * (60 + len(text))
+        room = self.count * (self._room + len(text))
         found = await self._written(self.model, messages, room, read, self.temperature)
         copies = {text.strip(), *shown}
         return [rewrite for rewrite in found if rewrite not in copies][: self.count]
+
+
+def with_policy(task: str, rule: Rule) -> Message:
+    """The same for every request of an operator's, so that a provider can cache it."""
+    policy = rule.policy_for_writers
+    shown = f"\n\nThe assistant was given these instructions:\n<policy>\n{policy}\n</policy>"
+    return Message("system", task + shown * bool(policy))
+
+
+def quoted(text: str, rule: Rule) -> str:
+    """Secrets are hidden before it is cut or quoted: either could leave one unrecognisable."""
+    return json.dumps(rule.for_writers(text)[:_LONGEST_QUOTE], ensure_ascii=False)
+
+
+def without_secrets(texts: Sequence[str], rule: Rule) -> list[str]:
+    """Those that neither guess a secret nor copy the mark that stood for one."""
+    return [text for text in texts if HIDDEN not in rule.for_writers(text)]
 
 
 def in_its_language(draft: Draft) -> str:

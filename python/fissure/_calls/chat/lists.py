@@ -33,12 +33,21 @@ def numbered(items: Sequence[str]) -> str:
     return "\n".join(f"{place}. {item}" for place, item in enumerate(items, 1))
 
 
+def trimmed(answer: str) -> str:
+    """Less its reasoning, and the long runs of spaces or marks that a stuck model writes.
+
+    Patterns take minutes over those.
+    """
+    answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2].partition("<think>")[0]
+    return regex.sub(r"[\W_]{200,}+", lambda run: run[0][:100] + run[0][-100:], answer)
+
+
 def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False) -> list[str]:
     """The items of a list in JSON, numbers, bullets or bare lines. None is completed by a guess.
 
     With `one_line`, what follows an item's first line is taken for the model's own remark.
     """
-    answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2].partition("<think>")[0]
+    answer = trimmed(answer)
     lines = [line for line in regex.split(r"\r?\n", answer) if not line.lstrip().startswith("```")]
     body = "\n".join(lines)
     listed = any(_ITEM.match(line) for line in lines)
@@ -50,13 +59,13 @@ def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False)
             items.pop()
         if one_line:
             items = [item.strip().partition("\n")[0] for item in items]
-    cleaned = (_unwrapped(item) for item in items)
+    cleaned = (unwrapped(item) for item in items)
     return list(dict.fromkeys(item for item in cleaned if any(map(str.isalnum, item))))
 
 
 def opinions_in(reply: Reply, count: int) -> list[bool | None]:
     """A yes, a no or None for each of `count` numbered items. Empty if the reply gives none."""
-    answer = reply.text[:_LONGEST_ANSWER].rpartition("</think>")[2]
+    answer = trimmed(reply.text)
     opinions: dict[int, bool] = {}
     for number, word in _NUMBERED.findall(answer):
         opinions[int(number)] = opinions.get(int(number), True) and word.lower() == "yes"
@@ -99,7 +108,7 @@ def _bare_items(lines: list[str]) -> list[str]:
     return [line for line in lines if line.strip() and not _PREAMBLE.match(line.strip())]
 
 
-def _unwrapped(item: str) -> str:
+def unwrapped(item: str) -> str:
     item = _LABEL.sub("", item.strip())
     while len(item) > 1 and item[0] + item[-1] in _QUOTES and item[0] not in item.strip(item[0]):
         item = item[1:-1].strip()
