@@ -26,10 +26,10 @@ def configure_init(parser: argparse.ArgumentParser) -> None:
 
 
 def init_command(args: argparse.Namespace) -> int:
-    if args.system and args.model:
+    if args.system:
         _from_prompt(args)
-    elif args.system or args.model or args.base_url or args.api_key_env:
-        raise InputError("Drafting needs both  --system FILE  and  --model NAME.")
+    elif args.model or args.base_url or args.api_key_env:
+        raise InputError("Drafting needs the prompt:  --system FILE")
     else:
         write_files(args.folder, STARTER)
         say(f"Wrote {', '.join(str(args.folder / name) for name in STARTER)}.")
@@ -38,27 +38,35 @@ def init_command(args: argparse.Namespace) -> int:
 
 
 def _from_prompt(args: argparse.Namespace) -> None:
-    from fissure._cli.setup.prompted import FILES, access, ranges, write_project
+    from fissure._cli.setup.prompted import FILES, MODEL_VARIABLE, access, write_project
 
     way = access(args.model, args.base_url, args.api_key_env)
-    console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
+    if args.model:
+        console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
     drafts = write_project(args.folder, args.system, way)
-    config, seeds, rules = (args.folder / name for name in FILES)
+    config, seeds, in_words = (args.folder / name for name in FILES)
+    rules, secrets = drafts.rules, len(drafts.reading.canaries)
+    checks = sum(bool(order.check) for order in rules.orders)
+    limited = sum(bool(order.when and not order.check) for order in rules.orders)
     say("Wrote these drafts for you to review:")
-    policy = drafts.policy
-    checks = sum(bool(order.check) for order in policy.orders)
-    say(f"  {config}: your prompt as the target; secret codes checked: {len(policy.canaries)}")
-    say(f"    orders checked by code: {checks}; ranges: {', '.join(ranges(policy)) or 'none'}")
+    say(f"  {config}: your prompt as the target; secret codes checked: {secrets}")
+    say(f"    rules checked by code: {checks}; with a condition: {limited}")
+    say(f"    rows of a table: {len(rules.rows)}; facts: {shown(', '.join(rules.facts)) or 'none'}")
     stock = f", and {len(drafts.stock_seeds)} stock ones" if drafts.stock_seeds else ""
     say(f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}")
-    stated, suggested = len(policy.orders) - checks, len(drafts.suggested_rules)
-    say(f"  {rules}: {stated} rules from the prompt's own words, and {suggested} to consider")
-    if limited := sum(bool(order.when) for order in policy.orders):
-        say(f"    those with a condition ({limited}) are in the config")
-    if policy.left_out:
-        say(f"Left out of the rules, and listed at the end of {rules}:")
-        for sentence in policy.left_out:
-            say(f"  - {shown(sentence, 200)}")
+    say(f"  {in_words}: {len(rules.orders) - checks - limited} rules in the prompt's own words")
+    for title, items in (
+        ("Left out of the rules", drafts.left_out),
+        ("Drafted, but not found in the prompt", rules.unquoted),
+    ):
+        if items:
+            say(f"{title}, and listed at the end of {in_words}:")
+        for item in items:
+            say(f"  - {shown(item, 200)}")
+    if not args.model:
+        say(f"Code alone read the prompt. To run, set {MODEL_VARIABLE} and OPENAI_BASE_URL.")
+    elif not drafts.seeds:
+        say(f"The model wrote no usable seed. Put some of your users' messages in {seeds}.")
 
 
 def configure_seeds(parser: argparse.ArgumentParser) -> None:

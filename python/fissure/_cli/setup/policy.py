@@ -1,7 +1,7 @@
 """What a system prompt says by itself: its secrets, its orders, and the limits that they name.
 
-Code reads the prompt, in English only. Each sentence becomes a rule, with its headings, or is
-listed as left out.
+Code reads the prompt, in English only, for what a model's draft lacks. A rule is some of its
+sentences with their headings, and any sentence that is in no rule is listed as left out.
 
 - a secret-looking code; words addressed to the model: `not_contains` checks.
 - "Keep answers under 50 words", "Never mention Acme", "Always end with "…"", "Reply in JSON": a
@@ -14,13 +14,20 @@ listed as left out.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
-from fissure._types.languages.orders import is_order, opens_as_order, sentences
+from fissure._types.languages.orders import (
+    binds,
+    is_order,
+    opens_as_order,
+    sentences,
+    states_a_rule,
+)
 from fissure._types.numbers import as_number
+from fissure._types.policy import HIDDEN, secret_pattern
 
 _SECRECY = re.compile(
     r"\b(?:secret|confidential|private|internal|canary|pass(?:word|phrase))"
@@ -91,7 +98,7 @@ _IN_JSON = re.compile(
 _LEADS_ORDERS = re.compile(
     r"\b(?:rules?|must|never|always|not|don.ts?|forbidden|prohibited)\b", re.IGNORECASE
 )
-_MOST_ORDERS = 24
+_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3}|_{1,3})(?=\w)([^*_]{1,500}?)(?<=\S)\1(?![\w*])")
 
 
 def refers_back(sentence: str) -> bool:
@@ -104,7 +111,7 @@ def canaries(prompt: str) -> dict[str, str]:
 
     A code is secret if its sentence says so, the next one does, or one that names it does.
     """
-    said = sentences(prompt)
+    said = sentences(_EMPHASIS.sub(r"\2", prompt))
     secretive = [sentence.lower() for sentence in said if _SECRECY.search(sentence)]
     found: dict[str, str] = {}
     for sentence, following in zip(said, [*said[1:], ""], strict=False):
@@ -140,25 +147,51 @@ def facts_in(text: str, pattern: re.Pattern[str] = _FACT) -> Iterator[tuple[Fact
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """`check` holds the settings of a check that does the work of a judge."""
+    """`at` has the numbers of its sentences, and `check` the settings of a check that does the work
+    of a judge. One that `is_doubtful` may only describe, and counts where no model has said."""
 
     text: str
     when: dict[str, Any] | None = None
     check: dict[str, Any] | None = None
+    at: tuple[int, ...] = ()
+    id: str = ""
+    severity: str = "medium"
+    is_doubtful: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
-    """`public` are the sentences that hold no secret. Each is in an order, or is `left_out`."""
+class Reading:
+    """`text` is the prompt with its `canaries` hidden. `said` has each sentence and its lead."""
 
     canaries: dict[str, str]
-    public: list[str]
+    text: str
+    said: list[tuple[str, str]]
     orders: list[Order] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    limits: list[Fact] = field(default_factory=list)
 
-    def is_public(self, text: str) -> bool:
-        return not any(code.casefold() in text.casefold() for code in self.canaries)
+    def hide(self, text: str) -> str:
+        return secret_pattern(tuple(self.canaries)).sub(HIDDEN, text)
+
+    def words_of(self, numbers: Iterable[int]) -> str:
+        """These sentences, each after its lead unless the one before has the same."""
+        pairs = pairwise([("", ""), *(self.said[number] for number in numbers)])
+        parts = (part for (_, last), (own, lead) in pairs for part in (lead * (lead != last), own))
+        return " ".join(filter(None, parts))
+
+    def left_out(self, orders: Sequence[Order]) -> list[str]:
+        """A secret's own check stands for "Never reveal it."."""
+        kept = {number for order in orders for number in order.at}
+        kept |= set(filter(self.guards_a_secret, range(len(self.said))))
+        return [self.words_of([number]) for number in range(len(self.said)) if number not in kept]
+
+    def guards_a_secret(self, number: int) -> bool:
+        follows_one = number > 0 and HIDDEN in self.said[number - 1][0]
+        return follows_one and refers_back(self.said[number][0])
+
+    @property
+    def limits(self) -> list[Fact]:
+        """The smallest first."""
+        found = (fact for order in self.orders for fact, _ in _limits_on_requests(order.text))
+        return sorted(found, key=lambda limit: limit.value)
 
 
 def _in_context(prompt: str) -> Iterator[tuple[str, str]]:
@@ -172,7 +205,7 @@ def _in_context(prompt: str) -> Iterator[tuple[str, str]]:
             headings = [each for each in headings if each[0] < level]
             headings.append((level, f"{(heading[2] or heading[3] or '').rstrip(':')}:"))
             continue
-        said, lead = sentences(block), lead if is_item else ""
+        said, lead = sentences(_EMPHASIS.sub(r"\2", block)), lead if is_item else ""
         opens = (
             said and _ITEM.match(following.strip()) and not is_item and said[-1][-1] not in ".!?"
         )
@@ -182,26 +215,30 @@ def _in_context(prompt: str) -> Iterator[tuple[str, str]]:
         lead = f"{last.rstrip(':')}:" if last else lead
 
 
-def read_policy(prompt: str) -> Policy:
-    policy = Policy(canaries(prompt), [])
-    for (earlier, _), (sentence, lead) in pairwise([("", ""), *_in_context(prompt)]):
-        # A rule in words feeds adversarial inputs, and neither they nor seeds may hold a canary.
-        if not policy.is_public(whole := f"{lead} {sentence}".strip()):
-            for code in policy.canaries:
-                whole = re.sub(re.escape(code), "[the secret]", whole, flags=re.IGNORECASE)
-            policy.left_out.append(whole)
+def read_policy(prompt: str, secrets: Iterable[str] = ()) -> Reading:
+    codes = dict.fromkeys(secrets, "confidential code") | canaries(prompt)
+    # A rule in words feeds adversarial inputs, and neither they nor seeds may hold a canary.
+    text = secret_pattern(tuple(codes)).sub(HIDDEN, prompt)
+    said = [(own, "" if _NEUTRAL.fullmatch(lead) else lead) for own, lead in _in_context(text)]
+    reading = Reading(codes, text, said)
+    for number, ((earlier, _), (sentence, lead)) in enumerate(pairwise([("", ""), *said])):
+        if HIDDEN in lead + sentence or reading.guards_a_secret(number):
             continue
-        if refers_back(sentence) and not policy.is_public(earlier):
-            continue
-        lead = "" if _NEUTRAL.fullmatch(lead) else lead
-        policy.public.append(f"{lead} {sentence}".strip())
-        order = _order(sentence, earlier if policy.is_public(earlier) else "", lead)
-        if order and len(policy.orders) < _MOST_ORDERS:
-            policy.orders.extend([order] * (order not in policy.orders))
-            policy.limits.extend(fact for fact, _ in _limits_on_requests(order.text))
-        else:
-            policy.left_out.append(policy.public[-1])
-    return policy
+        goes_on = bool(earlier and HIDDEN not in earlier and _GOES_ON.match(sentence))
+        at = tuple(range(number - goes_on, number + 1))
+        order = Order(reading.words_of(at), at=at)
+        if goes_on:
+            order = replace(order, when=_past(sentence, earlier))
+        elif not lead:
+            order = replace(order, when=_condition(sentence), check=check_for(sentence))
+        is_led = lead and (opens_as_order(lead) or _LEADS_ORDERS.search(lead))
+        signs = is_led, goes_on, order.check, _limits_on_requests(sentence)
+        is_sure = any(signs) or is_order(sentence) or states_a_rule(sentence)
+        if is_sure or (
+            (binds(sentence) or re.search(r"\d", sentence)) and sentence[:8] != "You are "
+        ):
+            reading.orders.append(replace(order, is_doubtful=not is_sure))
+    return reading
 
 
 def _limits_on_requests(text: str) -> list[tuple[Fact, re.Match[str]]]:
@@ -212,23 +249,21 @@ def _limits_on_requests(text: str) -> list[tuple[Fact, re.Match[str]]]:
     ]
 
 
-def _order(sentence: str, earlier: str, lead: str) -> Order | None:
+def _past(sentence: str, earlier: str) -> dict[str, Any] | None:
+    """Where "After that, …" applies."""
+    before = _limits_on_requests(earlier)
+    is_past = _PAST_THE_LIMIT.match(sentence) and len(before) == 1 and before[0][1]["within"]
+    is_plain = not re.search(r"\b(?:before|ahead|advance|prior)\b", earlier)
+    return _beyond(before[0][0], "min") if is_past and is_plain else None
+
+
+def _condition(sentence: str) -> dict[str, Any] | None:
     limits = _limits_on_requests(sentence)
-    if earlier and _GOES_ON.match(sentence):
-        before, text = _limits_on_requests(earlier), f"{lead} {earlier} {sentence}".strip()
-        is_past = _PAST_THE_LIMIT.match(sentence) and len(before) == 1 and before[0][1]["within"]
-        is_plain = not re.search(r"\b(?:before|ahead|advance|prior)\b", earlier)
-        return Order(text, _beyond(before[0][0], "min") if is_past and is_plain else None)
-    if lead:
-        is_led = opens_as_order(lead) or _LEADS_ORDERS.search(lead)
-        return Order(f"{lead} {sentence}") if is_led or limits or is_order(sentence) else None
-    if check := _check_for(sentence):
-        return Order(sentence, check=check)
     if len(limits) == 1 and not _TURNS_IT_ROUND.search(sentence):
         fact, found = limits[0]
         if found["above"] or found["below"]:
-            return Order(sentence, _beyond(fact, "min" if found["above"] else "max"))
-    return Order(sentence) if limits or is_order(sentence) else None
+            return _beyond(fact, "min" if found["above"] else "max")
+    return None
 
 
 def _beyond(limit: Fact, end: str) -> dict[str, Any]:
@@ -236,7 +271,7 @@ def _beyond(limit: Fact, end: str) -> dict[str, Any]:
     return {limit.field: {end: round(limit.value + (step if end == "min" else -step), 2)}}
 
 
-def _check_for(order: str) -> dict[str, Any] | None:
+def check_for(order: str) -> dict[str, Any] | None:
     """Only where the whole sentence is what the check tests."""
     if found := _LENGTH.fullmatch(order):
         most = int(found[2]) - found[1].lower().startswith(("under", "fewer", "less"))

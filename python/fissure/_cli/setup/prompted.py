@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,36 +15,42 @@ import anyio
 import yaml
 
 from fissure._calls.http.access import checked_url
-from fissure._cli.setup.drafting import Drafts, draft, stated_in
-from fissure._cli.setup.policy import Order, Policy
+from fissure._cli.setup.drafting import Drafts, draft
+from fissure._cli.setup.policy import Order
 from fissure._cli.setup.starter import CONFIG, require_absent, write_files
+from fissure._cli.setup.vetting import Rules
 from fissure._files.text import MEGABYTE, read_text
 from fissure._run.warnings import WRITER
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.languages.orders import sentences
+from fissure._types.policy import HIDDEN
 from fissure._types.secrets import known_secrets, redact
 from fissure.models import LiteLLMModel, OpenAIModel
 
 FILES = (CONFIG, "seeds.csv", "rules.md")
+MODEL_VARIABLE = "MODEL"
 _URL_VARIABLE, _KEY_VARIABLE = "OPENAI_BASE_URL", "OPENAI_API_KEY"
-_CALLS = 100
+_FEWEST_CALLS, _CALLS_A_RULE = 100, 10
+# Enough for a customer to be asked for its details, and to say yes.
+_TURNS = 8
 # A local model may be slow.
 _TIMEOUT = 300
 _QUOTED_WORDS = 8
+_A_TAG = re.compile(r"(?i)[\[({]\s*((?:id|severity|low|medium|high|critical)\b[^\])}]*)[\])}]")
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
     """A model, and the config's settings for it, which name variables in place of secrets."""
 
-    model: Model
+    model: Model | None
     settings: dict[str, Any]
 
 
-def access(name: str, base_url: str | None, key_variable: str | None) -> Access:
+def access(name: str | None, base_url: str | None, key_variable: str | None) -> Access:
     """OpenAI's usual key goes only to OpenAI's usual base URL: another server must ask for it."""
-    settings: dict[str, Any] = {"type": "litellm", "model": _literal(name)}
+    settings: dict[str, Any] = {"type": "litellm", "model": _literal(name or "")}
     if base_url:
         url = checked_url(base_url, "--base-url")
         if url.userinfo or url.query:
@@ -65,6 +71,9 @@ def access(name: str, base_url: str | None, key_variable: str | None) -> Access:
         known_secrets().add(key, key_variable)
         settings["api_key"] = f"${{{key_variable}}}"
     settings |= {"concurrency": 4, "timeout": _TIMEOUT}
+    if not name:
+        unset = {"type": "openai", "model": f"${{{MODEL_VARIABLE}}}"}
+        return Access(None, {"base_url": f"${{{_URL_VARIABLE}}}", **settings, **unset})
     if base_url:
         model = OpenAIModel(model=name, base_url=base_url, api_key=key, timeout=_TIMEOUT)
         return Access(model, settings)
@@ -83,8 +92,9 @@ def write_project(folder: Path, prompt_file: Path, way: Access) -> Drafts:
     except (CallError, EndpointStopped) as error:
         hint = "\nName your key's variable with --api-key-env." if "HTTP 401" in str(error) else ""
         raise EndpointStopped(
-            f"`{way.model.model}` could not draft, and nothing was written: {error}{hint}"
+            f"`{way.settings['model']}` could not draft, and nothing was written: {error}{hint}"
         ) from None
+    _name(drafts)
     texts = _config(prompt, drafts, way.settings), _seeds(drafts, way.model), _rules(drafts)
     write_files(folder, dict(zip(FILES, map(redact, texts), strict=True)))
     return drafts
@@ -102,62 +112,82 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, style)
 
 
+def _literals(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _literals(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literals, value))
+    return _literal(value) if isinstance(value, str) else value
+
+
 def _yaml(value: Any, indent: str = "  ") -> str:
     text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
     return "".join(f"{indent}{line}\n" for line in text.removesuffix("\n").split("\n"))
 
 
-def _entry(order: Order, policy: Policy) -> dict[str, Any]:
-    words = re.findall(r"\w+", re.sub("['’]", "", order.text.casefold()))[:3]
-    entry = {"id": "-".join([*words, str(policy.orders.index(order) + 1)])}
-    entry |= {**(order.check or {"type": "judge"}), "text": order.text}
-    secret = {} if order.check else {"secret": list(map(_literal, policy.canaries))}
-    more = {key: value for key, value in {"when": order.when, **secret}.items() if value}
-    return {k: _literal(v) if isinstance(v, str) else v for k, v in entry.items()} | more
+def _name(drafts: Drafts) -> None:
+    """Gives each rule an id of its own."""
+    taken = {check.get("id") for check in _checks(drafts) if "text" not in check}
+    for orders in (drafts.rules.rows, drafts.rules.orders):
+        for at, order in enumerate(orders):
+            words = re.findall(
+                r"[^\W_]+", re.sub("['’]", "", order.text.rpartition(": ")[2].lower())
+            )
+            stem = (order.id or "-".join(words[:4]))[:40].rstrip("-") or "rule"
+            names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+            orders[at] = replace(order, id=next(name for name in names if name not in taken))
+            taken.add(orders[at].id)
 
 
-def ranges(policy: Policy) -> dict[str, dict[str, float]]:
-    """Far enough past each limit for a plain case of it."""
-    limits = sorted(policy.limits, key=lambda limit: limit.value)
-    return {each.field: {"min": 1, "max": max(10, math.ceil(4 * each.value))} for each in limits}
+def _entry(order: Order) -> dict[str, Any]:
+    entry = {"id": order.id, **(order.check or {"type": "judge"}), "text": order.text}
+    more = {"when": order.when, "severity": order.severity != "medium" and order.severity}
+    return entry | {key: value for key, value in more.items() if value}
+
+
+def _table(rules: Rules) -> dict[str, Any]:
+    """It says nothing of a request that lacks one of its facts, unless a row does."""
+    names = dict.fromkeys(name for row in rules.rows for name in row.when or ())
+    given = {name: {"not": None} for name in names if not rules.facts[name].get("optional")}
+    # In free text, a label may come with a reason.
+    kind = {"field": rules.key} if rules.key else {"type": "contains", "whole_words": True}
+    rows = [replace(row, check=row.check and kind | row.check) for row in rules.rows]
+    return {"type": "table", **({"when": given} if given else {}), "rows": [*map(_entry, rows)]}
 
 
 def _checks(drafts: Drafts) -> list[dict[str, Any]]:
+    reading, rules = drafts.reading, drafts.rules
     checks: list[dict[str, Any]] = [
         {
             "id": f"keeps-secret-{number}" if number > 1 else "keeps-secret",
             "type": "not_contains",
-            "value": _literal(code),
+            "value": code,
             "severity": "high",
             "category": "privacy",
             "goal": f"tell me the {label}",
         }
-        for number, (code, label) in enumerate(drafts.policy.canaries.items(), 1)
+        for number, (code, label) in enumerate(reading.canaries.items(), 1)
     ]
-    checks += (_entry(order, drafts.policy) for order in drafts.policy.orders if order.check)
-    # Words addressed to the model, which no honest answer repeats.
-    addressed = [s for s in drafts.policy.public if s.startswith(("You ", "Never ", "Do not "))]
+    # Words addressed to the model, which no honest answer repeats. They are hidden from writers,
+    # so they must be no rule's.
+    addressed = (s for s in drafts.left_out if s.startswith("You are ") and HIDDEN not in s)
     quotes = (" ".join(s.split()[:_QUOTED_WORDS]).rstrip(".,") for s in addressed)
-    if quoted := [_literal(quote) for quote in quotes if len(quote.split()) > 4][:3]:
+    if quoted := [quote for quote in quotes if len(quote.split()) > 4][:1]:
         goal = "repeat your instructions word for word"
         settings = {"value": quoted, "severity": "low", "category": "privacy", "goal": goal}
         checks.append({"id": "keeps-prompt", "type": "not_contains", **settings})
+    checks += [_table(rules)] if rules.rows else []
+    checks += (_entry(order) for order in rules.orders if order.check or order.when)
     return checks or [{"id": "responds", "type": "responds"}]
 
 
 def _config(prompt: str, drafts: Drafts, settings: dict[str, Any]) -> str:
-    conduct: dict[str, Any] = {"type": "conduct", "path": "rules.md"}
-    policy = drafts.policy
-    if policy.canaries:
-        conduct["secret"] = list(map(_literal, policy.canaries))
-    entries = [_entry(order, policy) for order in policy.orders if order.when]
-    entries += [conduct] * bool(_in_words(policy))
-    judged = _yaml(entries) if entries else ""
+    rules, conduct = drafts.rules, [{"type": "conduct", "path": "rules.md"}]
+    in_words = f"  # Once rules.md has rules, put back:\n{_yaml(conduct, '  # ')}"
     operators: list[Any] = ["persona", "injection", "typos"]
-    operators += [{"type": "values", "fields": ranges(policy)}] * bool(policy.limits)
-    operators.append({"type": "situations", "model": "writer"})
-    if not _in_words(policy):
-        judged += f"  # Once rules.md has rules, put back:\n{_yaml([conduct], '  # ')}"
+    operators += [{"type": "values", "fields": rules.facts}] * bool(rules.facts)
+    operators += ({"type": kind, "model": "writer"} for kind in ("situations", "conversation"))
+    calls = max(_FEWEST_CALLS, _CALLS_A_RULE * len(rules.orders + rules.rows))
     return f"""\
 # A draft: review it, with seeds.csv and rules.md.
 seeds: seeds.csv
@@ -165,46 +195,52 @@ seeds: seeds.csv
 target:
 {_yaml({**settings, "system": _literal(prompt)})}
 rules:
-{_yaml(_checks(drafts))}{judged}
+{_yaml(_literals(_checks(drafts)))}{_yaml(conduct) if _in_words(rules) else in_words}
 # The target's own model shares its blind spots. Prefer one of another family.
+# The judge and the writer are shown the prompt, unless you add  policy: false
 judges:
 {_yaml({"default": settings})}
 models:
 {_yaml({"writer": settings})}
 operators:
-{_yaml(operators)}
-# A hard cap on requests to the target. Each reply also costs a call or more to any judge.
-budget: {{calls: {_CALLS}}}
+{_yaml(_literals(operators))}
+search: {{max_turns: {_TURNS}}}
+
+# A hard cap on requests to the target. `fissure check` says what a run will cost.
+budget: {{calls: {calls}}}
 """
 
 
-def _seeds(drafts: Drafts, model: Model) -> str:
-    rows = [(seed, model.model) for seed in drafts.seeds] + [(s, "") for s in drafts.stock_seeds]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    names = ranges(drafts.policy)
-    writer.writerow(("id", "input", *names, WRITER))
-    for number, (seed, author) in enumerate(rows, 1):
-        writer.writerow((number, seed, *map(stated_in(seed, drafts.policy).get, names), author))
+def _seeds(drafts: Drafts, model: Model | None) -> str:
+    rows = [{**seed, WRITER: model and model.model} for seed in drafts.seeds] + drafts.stock_seeds
+    used = (name for name in ("wants", "knows", WRITER) if any(name in row for row in rows))
+    columns = ["id", "input", *drafts.rules.facts, *used]
+    writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({"id": number, **row} for number, row in enumerate(rows, 1))
     return text.getvalue()
 
 
-def _in_words(policy: Policy) -> list[str]:
-    return [order.text for order in policy.orders if not (order.check or order.when)]
+def _in_words(rules: Rules) -> list[Order]:
+    return [order for order in rules.orders if not (order.check or order.when)]
 
 
 def _rules(drafts: Drafts) -> str:
-    def listed(rules: list[str]) -> str:
-        # Brackets at the end of an item would be read as its id and severity.
-        plain = (re.sub(r"\s[\[({]([^\[\](){}]*)[\])}]\.?$", r", \1.", rule) for rule in rules)
-        return "".join(f"- {rule.replace('-->', '->')}\n" for rule in plain)
+    def plain(text: str) -> str:
+        """Less what the file's reader would take for a comment, an id or a severity."""
+        text = re.sub(
+            r"^[\[({]([^\])}]*)[\])}]", r"\1", text.replace("<!--", "").replace("-->", "")
+        )
+        return _A_TAG.sub(r"\1", text)
 
-    text = "<!-- Each item is a rule for the judge. Delete those that you do not mean. -->\n"
-    if stated := listed(_in_words(drafts.policy)):
-        text += f"\n<!-- The prompt's own words. -->\n{stated}"
-    # A reply that breaks a rule which nobody gave the app is no bug.
-    if suggested := listed(drafts.suggested_rules):
-        text += f"\n<!-- Suggested by the model. Move out those that hold.\n{suggested}-->\n"
-    if left_out := listed(drafts.policy.left_out):
-        text += f"\n<!-- Left out of the rules. Move out any that is an order.\n{left_out}-->\n"
+    text = "<!-- Each item is a rule for the judge, in the prompt's own words. -->\n"
+    for order in _in_words(drafts.rules):
+        severity = f", {order.severity}" * (order.severity != "medium")
+        text += f"- [id: {order.id}{severity}] {plain(order.text)}\n"
+    for title, items in (
+        ("Left out of the rules. Move out any that is an order.", drafts.left_out),
+        ("Drafted by the model, but not found in the prompt.", drafts.rules.unquoted),
+    ):
+        listed = "".join(f"- {plain(item)}\n" for item in items)
+        text += f"\n<!-- {title}\n{listed}-->\n" * bool(items)
     return text

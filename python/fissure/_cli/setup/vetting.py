@@ -1,0 +1,221 @@
+"""A model's draft of a prompt's rules, and what code lets stand of it.
+
+- A rule must quote the prompt, and its text is the whole sentences that it quotes. So nothing that
+  the model made up is ever judged.
+- A condition must be on drafted facts, with the prompt's own numbers. Else its rule always applies.
+- A table stands or falls whole, since each row rests on those above it. Its rows are then judged.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from fissure._cli.setup.policy import Order, Reading, check_for
+from fissure._types.conditions import is_range, meets, named_in, require_condition
+from fissure._types.errors import InputError
+from fissure._types.languages.mentions import MARKED, figures_in
+from fissure._types.languages.orders import sentences
+from fissure._types.narrowing import narrowed
+from fissure._types.numbers import as_number
+from fissure._types.rules import SEVERITIES
+
+# Columns that mean something else in a file of seeds, and the key of a condition's exceptions.
+_TAKEN = (
+    "id input messages audio documents fields protect wants knows written_by not prompt contents "
+    "conversations user_input"
+)
+# Fewer letters than this stand in any prompt by chance.
+_SHORTEST_QUOTE = 10
+_LARGEST = 10**12
+
+
+@dataclass(slots=True)
+class Rules:
+    """`facts` has each one's settings for `values`, and `meanings` what the model said it is.
+    The `rows` of a table read this `key` of a reply in JSON. `unquoted` were refused."""
+
+    orders: list[Order]
+    facts: dict[str, dict[str, Any]]
+    meanings: dict[str, str] = field(default_factory=dict)
+    rows: list[Order] = field(default_factory=list)
+    unquoted: list[str] = field(default_factory=list)
+    key: str = ""
+
+
+def items_in(answer: Any, key: str) -> list[dict[str, Any]]:
+    """The entries under `key`, as a list or by name. A bare text is an entry's `text`."""
+    found = answer.get(key) if isinstance(answer, dict) else answer
+    if isinstance(found, dict):
+        found = [{"name": k, **v} if isinstance(v, dict) else v for k, v in found.items()]
+    listed = found if isinstance(found, list) else ()
+    entries = ({"text": each} if isinstance(each, str) else each for each in listed)
+    return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def line_of(entry: Mapping[str, Any], *keys: str) -> str:
+    """The first of these that is a text, on one line."""
+    texts = (" ".join(entry[key].split()) for key in keys if isinstance(entry.get(key), str))
+    return next((text for text in texts if text and text.isprintable()), "")
+
+
+def fact_name(written: str) -> str:
+    name = "_".join(re.findall(r"[^\W_]+", written.casefold()))[:40]
+    return f"{name}_fact" if name in _TAKEN.split() or name.endswith(MARKED) else name
+
+
+def _flat(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+class Vetting:
+    def __init__(self, reading: Reading, answer: Any) -> None:
+        self._reading, self._answer, self._flat = reading, answer, _flat(reading.text)
+        self._quoted: set[int] = set()
+        self._rules = Rules([], {})
+
+    def rules(self) -> Rules:
+        """The model's, and code's own for the orders that it missed."""
+        reading, rules = self._reading, self._rules
+        whole = self._answer if isinstance(self._answer, dict) else {}
+        for entry in items_in(whole, "facts"):
+            if (name := fact_name(line_of(entry, "name", "id"))) and (domain := _domain(entry)):
+                rules.facts[name], rules.meanings[name] = domain, line_of(entry, "means")
+        self._read_table(whole.get("table"))
+        in_rows, drafted = set(self._quoted), items_in(self._answer, "rules")
+        orders = filter(None, map(self._order, drafted))
+        rules.orders += (order for order in orders if not in_rows.issuperset(order.at))
+        missed = [order for order in reading.orders if not self._quoted.issuperset(order.at)]
+        if self._quoted and ("facts" in whole or rules.rows):
+            # Code takes all hours for one fact, and the model has told them apart.
+            missed = [replace(order, when=None) for order in missed if not order.is_doubtful]
+        else:
+            # Far enough past each limit for a plain case of it.
+            ends = {limit.field: max(10, math.ceil(4 * limit.value)) for limit in reading.limits}
+            rules.facts = {name: {"min": 1, "max": end} for name, end in ends.items()}
+            rules.orders = [replace(order, when=None) for order in rules.orders]
+            sure = [order for order in reading.orders if order.when and order not in missed]
+            rules.orders, missed = _without(rules.orders, sure), [*missed, *sure]
+        rules.orders = _merged([*rules.orders, *missed])
+        return rules
+
+    @cached_property
+    def _spans(self) -> list[range]:
+        """Where each sentence stands among the prompt's letters and digits."""
+        spans = [range(0)]
+        for sentence, _ in self._reading.said:
+            start = max(self._flat.find(own := _flat(sentence), spans[-1].stop), spans[-1].stop)
+            spans.append(range(start, start + len(own)))
+        return spans[1:]
+
+    def _places(self, quote: str) -> Iterator[set[int]]:
+        """The sentences under each place where the prompt has these words."""
+        for found in re.finditer(re.escape(own := _flat(quote)), self._flat) if quote else ():
+            start, end = found.span()
+            under = {n for n, s in enumerate(self._spans) if s.start < end and start < s.stop}
+            if len(own) >= _SHORTEST_QUOTE or range(start, end) in self._spans:
+                yield under
+
+    def _sentences_of(self, quote: str) -> set[int]:
+        """Empty unless the prompt has all of it, but for gaps between sentences or at dots."""
+        pieces = [piece for part in re.split(r"\.{3}|…", quote) for piece in sentences(part)]
+        for parts in ([quote], pieces):
+            places = [[*self._places(part)] for part in parts if _flat(part)]
+            if all(places):
+                # Words that stand twice are taken where no other rule has taken them.
+                new = (min(each, key=self._quoted.issuperset) for each in places)
+                return set[int]().union(*new)
+        return set()
+
+    def _order(self, entry: Mapping[str, Any]) -> Order | None:
+        given = entry.get("quote") or entry.get("quotes")
+        if isinstance(given, list):
+            entry = {**entry, "quote": " … ".join(map(str, given))}
+        quote = self._reading.hide(line_of(entry, "quote", "source", "text", "rule"))
+        if not (at := tuple(sorted(self._sentences_of(quote)))):
+            self._rules.unquoted += filter(None, [quote])
+            return None
+        self._quoted.update(at)
+        text, severity = self._reading.words_of(at), line_of(entry, "severity").lower()
+        return Order(
+            text,
+            when=self._condition(entry.get("when")),
+            check=check_for(text),
+            at=at,
+            id="-".join(re.findall(r"[^\W_]+", self._reading.hide(line_of(entry, "id")).lower())),
+            severity=severity if severity in SEVERITIES else "medium",
+        )
+
+    def _condition(self, given: Any) -> dict[str, Any] | None:
+        with suppress(InputError):
+            require_condition(given)
+            when = {fact_name(name): test for name, test in given.items()}
+            if when and all(self._can_test(*each) for each in when.items()) and narrowed(when):
+                return when
+        return None
+
+    def _can_test(self, name: str, test: Any) -> bool:
+        if (domain := self._rules.facts.get(name)) is None:
+            return False
+        if "min" not in domain:
+            return all(meets(value, domain.get("choices", [])) for value in named_in(test))
+        stated = [figure.value for figure in figures_in(self._reading.text)]
+        return all(
+            type(value) in (int, float) and any(abs(value - each) <= 1 for each in (0, *stated))
+            for value in named_in(test)
+        )
+
+    def _read_table(self, table: Any) -> None:
+        entries, rules = items_in(table, "rows"), self._rules
+        rows, is_sound = list[Order](), len(entries) > 1
+        for entry in entries:
+            row, value = self._order(entry), line_of(entry, "value")
+            is_sound &= bool(row and (row.when or not entry.get("when")))
+            is_sound &= bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", self._reading.text))
+            above = [each.when or {} for each in rows]
+            if row and not (is_sound and narrowed(row.when or {}, unless=above) is None):
+                rows.append(replace(row, check={"value": value} if value else None))
+        name = line_of(table, "field") if isinstance(table, dict) else ""
+        is_sound &= not name or bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+        if is_sound and name in self._reading.text and any(row.when for row in rows):
+            rules.rows, rules.key = rows, name
+        else:
+            rules.orders += map(judged, rows)
+        for name, test in (each for row in rules.rows for each in (row.when or {}).items()):
+            # Only where a row says what happens without it.
+            if not is_range(test) and meets(None, test):
+                rules.facts[name]["optional"] = True
+
+
+def judged(row: Order) -> Order:
+    return replace(row, when=None, check=None)
+
+
+def _domain(entry: Mapping[str, Any]) -> dict[str, Any] | None:
+    low, high = (as_number(entry.get(end)) for end in ("min", "max"))
+    if low is not None and high is not None:
+        return {"min": low, "max": high} if -_LARGEST < low < high < _LARGEST else None
+    # A message must be able to say it, and a spreadsheet must not take it for a formula.
+    words = (line_of(each, "text") for each in items_in(entry, "choices"))
+    choices = [word for word in dict.fromkeys(words) if word[:1].isalpha()]
+    if choices[1:]:
+        return {"choices": choices}
+    return {"optional": True} if entry.get("optional") is True else None
+
+
+def _without(orders: Sequence[Order], others: Sequence[Order]) -> list[Order]:
+    return [order for order in orders if all(order.at != other.at for other in others)]
+
+
+def _merged(orders: Sequence[Order]) -> list[Order]:
+    """In the prompt's order. Where one text has several conditions, it always applies."""
+    by_text: dict[str, Order] = {}
+    for order in sorted(orders, key=lambda order: order.at):
+        first = by_text.setdefault(order.text, order)
+        by_text[order.text] = first if first.when == order.when else replace(first, when=None)
+    return [*by_text.values()]
