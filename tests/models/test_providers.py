@@ -1,15 +1,17 @@
 """Refusals, quotas, reasoning and filters, as providers really send them."""
 
 import pytest
-from support.servers import ChatServer, Response, Server, completion, in_turn, sse
+from support.servers import ChatServer, Response, Server, completion, in_turn, sse, throttle
 
 import fissure
 from fissure import CallError, EndpointStopped, Message
+from fissure._calls.meter import Meter, acting_as, metered
 from fissure.models import OpenAIModel
 from fissure.operators import conversation
 
 pytestmark = pytest.mark.anyio
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
+EXHAUSTED = "RESOURCE_EXHAUSTED"
 
 
 def failing(status, message, /, **more):
@@ -18,7 +20,7 @@ def failing(status, message, /, **more):
 
 def gemini(quota, **more):
     details = [{"violations": [{"quotaId": quota}]}, more]
-    return failing(429, QUOTA, status="RESOURCE_EXHAUSTED", details=details)
+    return failing(429, QUOTA, status=EXHAUSTED, details=details)
 
 
 async def answer_to(answer, stream=False, **wishes):
@@ -57,12 +59,52 @@ async def test_a_429_with_no_hint_is_waited_on_for_about_a_minute(waits):
     assert 55 <= sum(waits) <= 80 and len(waits) < 12
 
 
+async def test_a_hint_is_followed_for_as_long_as_the_limit_lasts(waits):
+    reply, server = await answer_to(lambda _: throttle(1) if sum(waits) < 20 else "Hi")
+    assert reply.text == "Hi" and min(waits) == 1 and len(server.requests) < 12
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("code", [429, "rate_limit_exceeded"])
+async def test_a_limit_inside_a_200_is_waited_out_too(waits, code, stream):
+    error = {"error": {"message": "Rate-limited upstream.", "code": code}}
+    limited = sse(error) if stream else Response(error)
+    reply, _ = await answer_to(lambda _: limited if sum(waits) < 20 else "Hi", stream)
+    assert reply.text == "Hi"
+
+
+@pytest.mark.parametrize(("role", "tries"), [("judge", 2), ("operator", 2), ("target", 1)])
+async def test_a_missed_deadline_gets_one_more_try_unless_it_is_the_apps(waits, role, tries):
+    with ChatServer(lambda _: Response(delay=5)) as server, acting_as(role):
+        model, meter = OpenAIModel(base_url=server.base_url, model="m", timeout=0.02), Meter()
+        with pytest.raises(CallError, match="no reply within"):
+            async with metered(meter):
+                await model.complete([Message("user", "Hi")])
+    assert meter.calls[role] == tries
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_cost_that_a_gateway_reports_is_used(stream):
+    answer, meter = completion("Hi"), Meter()
+    answer["usage"]["cost"] = 0.0125
+    async with metered(meter):
+        await answer_to(answer, stream)
+    assert (meter.priced, meter.dollars) == (True, 0.0125)
+
+
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
         (failing(400, "You have reached your specified API usage limits."), "out of credit"),
         (failing(429, QUOTA, type="insufficient_quota"), "out of credit"),
         (gemini("RequestsPerDay", retryDelay="3s"), "for the day"),
+        (failing(429, "Your prepayment credits are depleted.", status=EXHAUSTED), "out of credit"),
+        (
+            failing(429, "Your project has exceeded its spending cap.", status=EXHAUSTED),
+            "of credit",
+        ),
+        (failing(429, QUOTA, status=EXHAUSTED), "out of credit"),
+        (failing(200, "Insufficient credits", code=402), "out of credit"),
         (failing(403, "Forbidden"), "credentials"),
     ],
 )

@@ -6,7 +6,7 @@ a built-in model inside a user's own judge is still charged. Only loaded models 
 What a call costs, if it:
 
 - gave a reply: the tokens reported. All of `total_tokens` beyond the prompt count as output, since
-  some providers show reasoning only there.
+  some providers show reasoning only there. A cost that the provider reports wins over a price.
 - got a failing status, or never connected: its price per call, and no tokens.
 - failed in any other way: a timeout, a cut stream, broken JSON: at least what was reserved.
 """
@@ -128,6 +128,8 @@ class Meter:
         self._started: float = time.monotonic() - spent.get("seconds", 0.0)
         self._largest = {name: Usage(*size) for name, size in spent.get("largest", {}).items()}
         self.uses: dict[tuple[Role, int], Use] = {}
+        # What has been learned of each endpoint, as `Ways`.
+        self.ways: dict[object, Any] = {}
         self.halted: Stop | None = None
         # Passing events for the user, such as a retry.
         self.notes: deque[str] = deque(maxlen=20)
@@ -261,7 +263,7 @@ class Meter:
     def _charge(self, use: Use, call: Booking) -> None:
         price, used = use.limits.known_price(), call.used or Usage()
         tokens, billed = _size(used), used.dollars
-        if price and (tokens or not price.per_token):
+        if price and not billed and (tokens or not price.per_token):
             billed = price.of(used)
         self._costed |= billed is not None
         self.uncosted |= billed is None

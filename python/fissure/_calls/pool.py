@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import anyio
 
 from fissure._calls.meter import Booking, current_meter, current_role
+from fissure._calls.ways import Ways, Wishes
 from fissure._types.cases import Message, Reply, Usage
 from fissure._types.endpoints import Limits, Model
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
@@ -28,6 +29,10 @@ _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
 
 
+class _TimedOut(CallError):
+    pass
+
+
 class Pool:
     """Callers queue here, outside the HTTP client, and all back off when one is throttled."""
 
@@ -36,6 +41,8 @@ class Pool:
         self._slots = anyio.Semaphore(limits.concurrency, fast_acquire=True)
         self._paused_until = 0.0
         self._next_start = 0.0
+        # Since when it has given no reply, if it is throttled.
+        self._throttled_since = 0.0
 
     async def call(
         self,
@@ -50,7 +57,7 @@ class Pool:
         With `resend=False` a try is repeated only if the app certainly did nothing.
         """
         resend = resend and not self.limits.side_effects
-        tries, waited, last = 0, 0.0, None
+        tries, waited, last, retries = 0, 0.0, None, self.limits.retries
         while True:
             try:
                 return await self._try_once(attempt, estimate)
@@ -59,14 +66,19 @@ class Pool:
                     raise
                 raise last from None
             except CallError as error:
-                # A limit for the minute outlasts any few retries.
                 wait, last = error.retry_after, error
-                if error.throttled and wait is None and self.limits.retries and waited < _MINUTE:
-                    wait = min(max(waited, _FIRST_BACKOFF), _MINUTE / 3)
+                # A limit for the minute outlasts any few retries. A hint under a second promises
+                # a shorter one.
+                patience = _MINUTE * min(1.0 if wait is None else wait, 1.0) * error.throttled
+                if retries and max(waited, self._throttled_for()) < patience:
+                    step = max(waited, _FIRST_BACKOFF) if wait is None else waited / 2
+                    wait = max(wait or 0, min(step, _MINUTE / 3))
                     waited += wait
                 else:
-                    tries += 1 + self.limits.retries * (waited >= _MINUTE)
-                if not error.retry or tries > self.limits.retries or (error.acted and not resend):
+                    # What was too slow once may always be, so it gets one more try.
+                    is_last = isinstance(error, _TimedOut)
+                    tries = max(tries + 1, retries * is_last) + retries * (waited >= _MINUTE)
+                if not error.retry or tries > retries or (error.acted and not resend):
                     raise
                 if wait is None:
                     wait = min(_FIRST_BACKOFF * 2 ** (tries - 1), _LONGEST_BACKOFF)
@@ -74,10 +86,13 @@ class Pool:
                 if error.throttled:
                     self._pause(wait)
                 if meter := current_meter.get():
-                    count = f" {tries} of {self.limits.retries}" * bool(tries)
+                    count = f" {tries} of {retries}" * bool(tries)
                     note = f"retry{count} in {wait:.1f} s: {error}"
                     meter.notes.append(redact(f"{current_role.get()} {note}"))
                 await anyio.sleep(wait)
+
+    def _throttled_for(self) -> float:
+        return time.monotonic() - self._throttled_since if self._throttled_since else 0.0
 
     async def _try_once(self, attempt: Callable[[], Awaitable[Reply]], estimate: Usage) -> Reply:
         async with self._slots:
@@ -88,8 +103,11 @@ class Pool:
                         _deadline.set(deadline)
                         reply = await attempt()
                         call.used, took = reply.usage, round(time.perf_counter() - call.started, 6)
+                        self._throttled_since = 0.0
                         return replace(reply, latency=took) if reply.latency is None else reply
-                    raise CallError(f"no reply within {self.limits.timeout:g} s")
+                    # The app's slowness is a result. A judge's or a writer's is an accident.
+                    is_app = current_role.get() == "target"
+                    raise _TimedOut(f"no reply within {self.limits.timeout:g} s", retry=not is_app)
             except CallError as error:
                 if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
                     raise EndpointStopped(
@@ -97,6 +115,7 @@ class Pool:
                         f"{error}"
                     ) from None
                 if error.throttled:
+                    self._throttled_since = self._throttled_since or time.monotonic()
                     self._pause(error.retry_after or 0)
                 raise
 
@@ -131,24 +150,21 @@ def size_of(messages: Sequence[Message], max_tokens: int | None) -> Usage:
 
 
 async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> Reply:
-    """`model.complete`, charged to the run even where the model is a user's own."""
+    """`model.complete`, charged to the run and with room to think, even for a user's own model."""
     if books_its_calls(model):
         return await model.complete(messages, **wishes)
-    estimate = size_of(messages, wishes.get("max_tokens"))
-    async with Booking(model, estimate, may_delegate=True) as call:
-        reply = await model.complete(messages, **wishes)
-        call.used = reply.usage
-    return reply
+    wishes.pop("schema", None)
+    asked = Wishes(Ways().shared(id(model)), wishes)
+    while True:
+        wishes |= asked.chosen()
+        async with Booking(model, size_of(messages, asked.cap), may_delegate=True) as call:
+            reply = await model.complete(messages, **wishes)
+            call.used = reply.usage
+        if not asked.needs_room(reply):
+            return reply
 
 
 class Writing:
-    """For a plugin that has a model write. A reasoning model may spend all its room on thinking.
-
-    It is then asked again with `_most_room` tokens, and given as many from then on.
-    """
-
-    _most_room, _thinks = 4096, False
-
     async def _written(
         self,
         model: Model,
@@ -157,11 +173,5 @@ class Writing:
         read: Callable[[Reply], list[T]],
         temperature: float | None,
     ) -> list[T]:
-        """What `read` finds in the answer."""
-        while True:
-            room = self._most_room if self._thinks else min(room, self._most_room)
-            reply = await complete(model, messages, max_tokens=room, temperature=temperature)
-            found = [] if reply.filtered else read(reply)
-            if found or reply.finish_reason != "length" or room == self._most_room:
-                return found
-            self._thinks = True
+        reply = await complete(model, messages, max_tokens=min(room, 4096), temperature=temperature)
+        return [] if reply.filtered else read(reply)

@@ -4,6 +4,7 @@ FissureError
 ├── InputError          bad config, file or argument (exit status 2)
 │   └── MissingExtra
 ├── CallError           one call to an endpoint gave nothing usable
+│   └── StatusError
 └── Stop                the run cannot go on, and can be resumed
     ├── BudgetSpent
     ├── EndpointStopped
@@ -56,6 +57,14 @@ class CallError(FissureError):
         self.retry_after = retry_after
         self.throttled = throttled
         self.acted = acted
+
+
+class StatusError(CallError):
+    """A failing status, with the body that came with it."""
+
+    refused = True
+    status = 0
+    body = ""
 
 
 class Stop(FissureError):

@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from fissure._calls.chat.lists import opinions_in
-from fissure._calls.pool import Writing
+from fissure._calls.pool import complete
 from fissure._calls.threads import call_function
 from fissure._pretrained.nli import load_nli
 from fissure._types.cases import Message
@@ -33,7 +32,7 @@ _EXAMPLE_ANSWER = "1. no\n2. yes\n3. no"
 
 
 @dataclass(kw_only=True, eq=False)
-class JudgeGuard(Writing, Validated):
+class JudgeGuard(Validated):
     """Asks `model` about all the rewrites of a text in one call. Only a clear yes lets one by."""
 
     model: Model
@@ -47,8 +46,9 @@ class JudgeGuard(Writing, Validated):
             Message("assistant", _EXAMPLE_ANSWER),
             _question(original, rewrites),
         ]
-        read, room = partial(opinions_in, count=len(rewrites)), 256 + 16 * len(rewrites)
-        opinions = await self._written(self.model, messages, room, read, 0)
+        room = 256 + 16 * len(rewrites)
+        reply = await complete(self.model, messages, max_tokens=room, temperature=0)
+        opinions = [] if reply.filtered else opinions_in(reply, len(rewrites))
         return [bool(same) for same in opinions or [None] * len(rewrites)]
 
 

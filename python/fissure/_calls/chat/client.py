@@ -1,9 +1,8 @@
 """What every chat client shares, and the one for any server that speaks OpenAI's API.
 
 Judges and operators use the same clients, `OpenAIModel` and `LiteLLMModel` in `fissure.models`.
-They may ask for a temperature, a length or log-probabilities. Where the server rejects one, it is
-left out from then on. A model that spends all its room on reasoning is given more. `params` always
-win, and a null there keeps that key out of the request.
+What they ask for is fitted to the endpoint's `Ways`. `params` always win, and a null there keeps
+that key out of the request.
 """
 
 from __future__ import annotations
@@ -16,28 +15,31 @@ from typing import Any
 
 import httpx
 
-from fissure._calls.chat.completions import join_chunks, read_completion
-from fissure._calls.chat.wire import chat_messages, filtered_reply, is_filter_error
+from fissure._calls.chat.completions import join_chunks, read_completion, refusal_in
+from fissure._calls.chat.wire import REASONING_KEYS, chat_messages, filtered_reply, is_filter_error
 from fissure._calls.http.access import Tls, checked_headers, checked_url
 from fissure._calls.http.events import DONE, EventReader
 from fissure._calls.http.transport import (
     MAX_REPLY_BYTES,
-    StatusError,
     Transport,
     build_request,
     failure,
     json_bytes,
 )
 from fissure._calls.pool import Pool, size_of
+from fissure._calls.ways import LENGTH_KEYS, Ways, Wishes
 from fissure._types.cases import Message, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.errors import InputError
+from fissure._types.errors import EndpointStopped, InputError, StatusError
+from fissure._types.records import as_text
 from fissure._types.secrets import Secrets, masking
 
-_LENGTH_KEYS = ("max_tokens", "max_completion_tokens")
-_TOO_LONG = re.compile(r"context[ _]?(length|window|size)|too long|too large", re.IGNORECASE)
 _TOP_LOGPROBS = 5  # the most that some providers allow
 _PATH = "/chat/completions"
+_WANTS_REASONING = re.compile(r"(?i)reasoning_content.{0,80}(?:passed back|is missing)")
+_RESPONSES_ONLY = re.compile(
+    r"(?i)\b(?:use|only \w+ (?:in|on|via)|through) (?:the )?/?(?:v1/)?responses"
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,17 +60,51 @@ class ChatModel(Limits, ABC):
             raise InputError(f"`params` cannot set `{taken[0]}`.")
         self._secrets = Secrets.of(self)
         self._pool: Pool | None = None
-        self._accepted: set[str] = set()
-        self._rejected: set[str] = set()
+        self._ways = Ways()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_pool": None}
 
     @abstractmethod
-    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+    async def _post(self, body: Mapping[str, Any]) -> Reply:
         """Exactly one request."""
 
+    @abstractmethod
+    def _take_to_responses(self, refusal: StatusError) -> bool:
+        """Whether later requests will go to OpenAI's Responses API. It may stop to say how."""
+
+    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+        """One request. A refusal of its form is mended, for the next try and all later calls."""
+        try:
+            with masking(self._secrets):
+                return await self._post(body)
+        except StatusError as error:
+            if error.status in (400, 404, 422) and self._has_mended(error, body):
+                error.retry, error.retry_after = True, 0.0
+            raise
+
+    def _has_mended(self, refusal: StatusError, body: Mapping[str, Any]) -> bool:
+        said, turns = refusal.body, [t for t in body["messages"] if t["role"] == "assistant"]
+        if _RESPONSES_ONLY.search(said):
+            return self._take_to_responses(refusal)
+        if _WANTS_REASONING.search(said):
+            self._ways.wants_reasoning = True
+            return not all(turn.get("reasoning_content") for turn in turns)
+        sent = {key for turn in turns for key in turn if key in REASONING_KEYS}
+        unwanted = {key for key in sent if re.search(rf"\b{key}\b", said)}
+        if re.search(r"(?i)unsupported|not (?:permitted|allowed|supported)|unknown|unrecog", said):
+            self._ways.refused |= unwanted
+            return bool(unwanted)
+        return False
+
     def _body(self, messages: list[dict[str, Any]], wishes: Mapping[str, Any]) -> dict[str, Any]:
+        has_tools = wishes.get("tools") or self.params.get("tools")
+        for turn in (turn for turn in messages if turn["role"] == "assistant"):
+            for key in REASONING_KEYS:
+                if key in self._ways.refused or not has_tools:
+                    turn.pop(key, None)
+            if self._ways.wants_reasoning:  # a turn that a seed gave has none
+                turn["reasoning_content"] = turn.get("reasoning_content") or " "
         body = {"model": self.model, "messages": messages, **wishes}
         if "logprobs" in wishes:
             body["top_logprobs"] = _TOP_LOGPROBS
@@ -84,62 +120,46 @@ class ChatModel(Limits, ABC):
         max_tokens: int | None = None,
         temperature: float | None = None,
         logprobs: bool = False,
+        schema: Mapping[str, Any] | None = None,
     ) -> Reply:
-        """As `Model` describes it."""
-        self._pool = self._pool or Pool(self)
-        turns = chat_messages(messages)
-        cap = next((self.params[key] for key in _LENGTH_KEYS if self.params.get(key)), None)
+        """As `Model` describes it. One more wish is the answer's JSON `schema`, with a title."""
+        pool = self._pool = self._pool or Pool(self)
+        self._ways = self._ways.shared(self._endpoint)
+        cap = next((self.params[key] for key in LENGTH_KEYS if self.params.get(key)), None)
         # In the order in which they are given up.
-        asked = {"logprobs": logprobs or None, "temperature": temperature}
-        asked |= dict.fromkeys(() if cap else _LENGTH_KEYS, max_tokens)
-        wishes = {k: v for k, v in asked.items() if v is not None and k not in self.params}
-        estimate = size_of(messages, cap if isinstance(cap, int) else max_tokens)
-        sent: dict[str, Any] = {}
+        asked: dict[str, Any] = {"logprobs": logprobs or None}
+        if schema:
+            form = {"name": schema["title"], "strict": True, "schema": schema}
+            asked["response_format"] = {"type": "json_schema", "json_schema": form}
+        asked["temperature"] = temperature
+        asked |= dict.fromkeys(() if cap else LENGTH_KEYS, max_tokens)
+        given = {k: v for k, v in asked.items() if v is not None and k not in self.params}
+        wishes = Wishes(self._ways, given)
 
         async def attempt() -> Reply:
-            # Chosen only now, so a call that queued gains from what earlier ones learned.
-            sent.clear()
-            sent.update((key, value) for key, value in wishes.items() if key not in self._rejected)
-            if "max_tokens" in sent:
-                sent.pop("max_completion_tokens", None)
             try:
-                with masking(self._secrets):
-                    return await self._attempt(self._body(turns, sent))
+                body = self._body(chat_messages(messages), wishes.chosen())
+                return await self._attempt(self._marked_for_caching(body))
             except StatusError as error:
-                if error.status >= 500 and self._suspects(error, sent):
+                if error.status >= 500 and wishes.suspects(error):
                     error.retry = False
                 raise
 
-        dropped = None
-        while True:
-            try:
-                reply = await self._pool.call(attempt, estimate=estimate)
-            except StatusError as error:
-                if not (suspects := self._suspects(error, sent)):
-                    raise
-                dropped = suspects[0]
-                del wishes[dropped]
-                if len(named := _named(error, sent)) == 1:
-                    self._rejected.update(named)
-            else:
-                # Only the last wish dropped is proved guilty: the call worked once it was gone.
-                if dropped:
-                    self._rejected.add(dropped)
-                self._accepted.update(sent)
-                return reply
+        async def call() -> Reply:
+            estimate = size_of(messages, cap if isinstance(cap, int) else wishes.cap)
+            return await pool.call(attempt, estimate=estimate)
 
-    def _suspects(self, error: StatusError, sent: Mapping[str, Any]) -> list[str]:
-        """The wishes that may have caused `error`. One that has worked before must be named."""
-        if error.status not in (400, 403, 422, 500, 501) or _TOO_LONG.search(error.body):
-            return []
-        named = _named(error, sent)
-        if error.status >= 500:
-            return [key for key in named if key not in self._accepted]
-        return named or [key for key in sent if key not in self._accepted]
+        async with self._ways.after_the_first(wishes.kind):
+            return await wishes.met_by(call)
 
+    @property
+    def _endpoint(self) -> object:
+        """The same for two entries of a config that name one model in one way."""
+        return type(self), getattr(self, "base_url", None), self.model, repr(self.params)
 
-def _named(error: StatusError, sent: Mapping[str, Any]) -> list[str]:
-    return [key for key in sent if key in error.body]
+    def _marked_for_caching(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Most providers cache a prompt's shared start unasked."""
+        return body
 
 
 @dataclass(kw_only=True, eq=False)
@@ -167,20 +187,38 @@ class OpenAIModel(ChatModel):
     def _request(self, body: Mapping[str, Any]) -> httpx.Request:
         return build_request("POST", self._url, self._headers, content=json_bytes(body))
 
-    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+    async def _post(self, body: Mapping[str, Any]) -> Reply:
         stream = EventReader(lambda event: event.data.strip() == DONE)
         response = await self._transport.send(self._request(body), stream.watch)
         if not response.ok:
-            if self._is_guardrail(response.status, response.text):
-                return filtered_reply(response.text)
-            raise failure(response.status, response.headers, response.text)
+            return self._refused(response.status, response.headers, response.text)
         if stream.format is None:
-            return read_completion(response.json())
-        stream.finish()
-        events = (event for event in stream.events if event.data and event.name != "ping")
-        chunks = [event.data if event.value is None else event.value for event in events]
-        chunks += ({"error": e.data or "error"} for e in stream.events if e.name == "error")
+            chunks = [response.json()]
+        else:
+            stream.finish()
+            events = (event for event in stream.events if event.data and event.name != "ping")
+            chunks = [event.data if event.value is None else event.value for event in events]
+            chunks += ({"error": e.data or "error"} for e in stream.events if e.name == "error")
+        for chunk in chunks:
+            if status := refusal_in(chunk):
+                return self._refused(status, response.headers, as_text(chunk))
+        if stream.format is None:
+            return read_completion(chunks[0])
         return read_completion(join_chunks(chunks, ended=stream.last is not None))
+
+    def _refused(self, status: int, headers: httpx.Headers, body: str) -> Reply:
+        if self._is_guardrail(status, body):
+            return filtered_reply(body)
+        raise failure(status, headers, body)
+
+    def _take_to_responses(self, refusal: StatusError) -> bool:
+        raise EndpointStopped(
+            f"`{self.model}` needs OpenAI's Responses API for this. {refusal}\n"
+            f"Install the `litellm` extra, and set  type: litellm  and  "
+            f"model: openai/responses/{self.model}"
+            + "\nOr, to test it without reasoning, set  params: {reasoning_effort: none}"
+            * ("reasoning_effort" in refusal.body)
+        )
 
     def _is_guardrail(self, status: int, body: str) -> bool:
         return is_filter_error(status, body)

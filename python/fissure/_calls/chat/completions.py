@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fissure._calls.chat.wire import paid_for
+from fissure._calls.chat.wire import Returned, paid_for, reasoning_in
 from fissure._files.transcripts.parts import listed, split_reasoning
 from fissure._files.transcripts.streams import join_tool_calls
 from fissure._files.transcripts.turns import Transcript
@@ -30,7 +30,7 @@ def read_completion(body: Any) -> Reply:
     try:
         return _read(body)
     except CallError as error:
-        raise paid_for(error, Usage.of(body.get("usage"))) from None
+        raise paid_for(error, _usage(body.get("usage"))) from None
     except (LookupError, TypeError, AttributeError):
         shown = excerpt(as_text(body))
         failed = isinstance(body, Mapping) and bool(body.get("error"))
@@ -56,10 +56,13 @@ def _read(body: Mapping[str, Any]) -> Reply:
     was_split = "<think" in as_text(message.get("content"))
     text, thought = (reply.text, None) if was_split else split_reasoning(reply.text)
     reasoning = reply.reasoning or thought
-    logprobs = choice.get("logprobs")
+    logprobs, calls = choice.get("logprobs"), reply.tool_calls
+    if calls and (returned := reasoning_in(body)):
+        calls = (replace(calls[0], extra=Returned(calls[0].extra, returned)), *calls[1:])
     return replace(
         reply,
         text=text,
+        tool_calls=calls,
         # A server that runs tools of its own has this key too, and shows no call there.
         lists_calls=False,
         # Log-probabilities are many times the size of the text, and `data` is stored.
@@ -67,10 +70,32 @@ def _read(body: Mapping[str, Any]) -> Reply:
         reasoning=reasoning,
         finish_reason=None if finish is None else str(finish),
         filtered=filtered or bool(message.get("refusal")),
-        usage=Usage.of(body.get("usage")),
+        usage=_usage(body.get("usage")),
         tokens=(tokens := _tokens(logprobs)),
         confidence=_confidence(tokens) if reasoning is None else None,
     )
+
+
+def _usage(reported: Any) -> Usage | None:
+    """With its cost, where a gateway such as OpenRouter tells that."""
+    if not isinstance(reported, Mapping):
+        return None
+    cost = reported.get("cost")
+    cost = cost.get("total_cost") if isinstance(cost, Mapping) else cost
+    if reported.get("is_byok"):  # `cost` is then only the gateway's fee
+        cost = None
+    return Usage.of({"dollars": cost, **reported})
+
+
+def refusal_in(chunk: Any) -> int | None:
+    """The status that an error stands for, where a gateway has sent it in a successful response."""
+    error = chunk.get("error") if isinstance(chunk, Mapping) else None
+    if not isinstance(error, Mapping):
+        return None
+    labels = " ".join(str(error.get(key)) for key in ("code", "status", "type"))
+    if status := re.search(r"\b(?:4\d\d|529)\b", labels):
+        return int(status[0])
+    return 429 if re.search(r"rate_limit|RESOURCE_EXHAUSTED|insufficient_quota", labels) else None
 
 
 def _tokens(logprobs: Any) -> tuple[Token, ...]:
@@ -117,6 +142,7 @@ def _word(token: str) -> str:
 def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
     """The completion that a stream's chunks add up to. `ended` says that its end mark came."""
     texts: dict[str, list[str]] = {}
+    blocks: dict[str, list[dict[str, Any]]] = {}
     content: list[Any] = []
     calls: list[Any] = []
     tokens: list[Any] = []
@@ -134,6 +160,9 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
                 for key in ("refusal", "reasoning", "reasoning_content"):
                     if delta.get(key):
                         texts.setdefault(key, []).append(as_text(delta[key]))
+                for key in ("reasoning_details", "reasoning_items", "thinking_blocks"):
+                    for piece in delta.get(key) or ():
+                        _add_piece(blocks.setdefault(key, []), piece)
                 if old := delta.get("function_call"):
                     calls.append({"function": old})
                 calls += delta.get("tool_calls") or ()
@@ -145,8 +174,20 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
     if finish is None and not ended:
         raise CallError("the stream was cut short", retry=True)
     message: dict[str, Any] = {key: "".join(parts) for key, parts in texts.items()}
-    message["content"] = content
+    message |= {**blocks, "content": content}
     choice = {"message": {**message, "tool_calls": join_tool_calls(calls)}, "finish_reason": finish}
     if tokens:
         choice["logprobs"] = {"content": tokens}
     return {"choices": [choice], "usage": usage}
+
+
+def _add_piece(blocks: list[dict[str, Any]], piece: Mapping[str, Any]) -> None:
+    """A block of reasoning comes in pieces, and its signature, which ends it, covers them all."""
+    key = next((key for key in ("thinking", "text", "summary") if key in piece), "text")
+    last = blocks[-1] if blocks else {}
+    is_same = all(last.get(name) == piece.get(name) for name in ("type", "index"))
+    if not (is_same and isinstance(last.get(key), str)) or last.get("signature"):
+        blocks.append(dict(piece))
+        return
+    text = last[key] + (piece.get(key) or "")
+    last |= {name: value for name, value in piece.items() if value} | {key: text}

@@ -22,9 +22,10 @@ from fissure._calls.chat.completions import join_chunks, read_completion
 from fissure._calls.chat.wire import filtered_reply, is_filter_error
 from fissure._calls.http.access import checked_url
 from fissure._calls.http.transport import causes_of, failure
+from fissure._calls.ways import ROOM_TO_THINK, Ways
 from fissure._types.cases import Reply, Usage
 from fissure._types.endpoints import Price
-from fissure._types.errors import CallError, InputError, import_extra
+from fissure._types.errors import CallError, InputError, StatusError, import_extra
 from fissure._types.secrets import excerpt, known_secrets
 
 # Without these, importing litellm fetches a price list and loads any .env file that it finds.
@@ -71,26 +72,63 @@ class LiteLLMModel(ChatModel):
                 f"litellm does not know `{self.model}`. Name the provider, as in "
                 f"`openai/{self.model}` for an OpenAI-compatible server."
             )
+        self._route = self.model
+        self._ways = self._known_ways()
+
+    def _listed(self) -> Mapping[str, Any]:
+        """From the bundled list. litellm's look-up may ask a server, and calls unknowns free."""
+        prices, model = _litellm().model_cost, self.model.replace("/responses/", "/")
+        provider, _, name = model.partition("/")
+        listed: Mapping[str, Any] = prices.get(model) or prices.get(name) or {}
+        is_its = model in prices or listed.get("litellm_provider", "").startswith(provider)
+        return listed if is_its else {}
+
+    def _known_ways(self) -> Ways:
+        """What litellm knows need not be learned."""
+        ways, listed = Ways(), self._listed()
+        ways.thinking = ROOM_TO_THINK * bool(listed.get("supports_reasoning"))
+        ways.most = listed.get("max_output_tokens") or ways.most
+        litellm, (provider, _, name) = _litellm(), self.model.partition("/")
+        for key, wish in {"logprobs": True, "temperature": 0.0}.items() if listed else ():
+            try:
+                litellm.get_optional_params(
+                    name or provider,
+                    custom_llm_provider=provider if name else listed["litellm_provider"],
+                    reasoning_effort=self.params.get("reasoning_effort"),
+                    **{key: wish},
+                )
+            except litellm.UnsupportedParamsError as error:
+                ways.refused.update([key] * (key in str(error)))
+        return ways
 
     def known_price(self) -> Price | None:
         if self.price is not None:
             return super().known_price()
-        # The bundled list only: litellm's own look-up may ask a server, and calls unknowns free.
-        prices = _litellm().model_cost
-        provider, _, name = self.model.partition("/")
-        listed = prices.get(self.model) or prices.get(name) or {}
-        if self.model not in prices and not listed.get("litellm_provider", "").startswith(provider):
-            return None
+        listed = self._listed()
         used_in, used_out = listed.get("input_cost_per_token"), listed.get("output_cost_per_token")
         if used_in is None or used_out is None:
             return None
         return Price(input=used_in * 1e6, output=used_out * 1e6)
 
-    async def _attempt(self, body: Mapping[str, Any]) -> Reply:
+    def _marked_for_caching(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Claude caches only up to a mark. For Gemini, a mark would make litellm send more."""
+        if "claude" not in self.model or not self._listed().get("supports_prompt_caching"):
+            return body
+        return {
+            "cache_control_injection_points": [{"location": "message", "role": "system"}]
+        } | body
+
+    def _take_to_responses(self, refusal: StatusError) -> bool:
+        provider, _, name = self.model.rpartition("/")
+        if can := provider in ("", "openai", "azure"):
+            self._route = f"{provider or 'openai'}/responses/{name}"
+        return can
+
+    async def _post(self, body: Mapping[str, Any]) -> Reply:
         litellm, answer = _litellm(), None
         given = {"api_base": self.base_url, "api_key": self.api_key, "timeout": self.timeout + 1}
         arguments = {key: value for key, value in given.items() if value is not None}
-        arguments |= {**body, "max_retries": 0, "num_retries": 0}
+        arguments |= {**body, "model": self._route, "max_retries": 0, "num_retries": 0}
         try:
             answer = await litellm.acompletion(**arguments)
             chunks = [chunk.model_dump() async for chunk in answer] if body.get("stream") else None
@@ -101,7 +139,8 @@ class LiteLLMModel(ChatModel):
             ):
                 return filtered_reply(str(error))
             known_secrets().find_in_environment()
-            raise _failure(error, None if answer is not None else status) from None
+            # Amid a stream, only a limit is a refusal.
+            raise _failure(error, status if answer is None or status == 429 else None) from None
         if chunks is None:
             reply = read_completion(answer.model_dump(warnings=False))
         elif answer.received_finish_reason or answer.intermittent_finish_reason:
@@ -112,7 +151,13 @@ class LiteLLMModel(ChatModel):
         else:  # litellm ends every stream with a finish reason, of its own if need be
             raise CallError("the stream was cut short", retry=True)
         # It also reports usage that it never got as zero.
-        return replace(reply, usage=None) if reply.usage == Usage() else reply
+        if reply.usage in (None, Usage()):
+            return replace(reply, usage=None)
+        # Its cost allows for cached tokens, which a `Price` does not.
+        cost = getattr(answer, "_hidden_params", {}).get("response_cost")
+        if reply.usage and cost and self.price is None and self._listed():
+            return replace(reply, usage=replace(reply.usage, dollars=reply.usage.dollars or cost))
+        return reply
 
 
 def _hides(usage: Mapping[str, Any]) -> bool:

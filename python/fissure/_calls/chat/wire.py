@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from fissure._types.cases import Message, Reply, ToolCall, Usage
 from fissure._types.errors import CallError
@@ -19,6 +19,26 @@ _MODERATED = re.compile(
     r"moderation\b|flagged_input|input was flagged|content[ _]policy", re.IGNORECASE
 )
 _NOT_RUN = "(This test does not run tools.)"
+# In a tool loop, providers want these back as they came.
+REASONING_KEYS = (
+    *("reasoning", "reasoning_content", "reasoning_details", "reasoning_items", "thinking_blocks"),
+)
+
+
+class Returned(NamedTuple):
+    """The `extra` of a message's first call: the call's own, and the message's reasoning."""
+
+    own: Any
+    reasoning: Mapping[str, Any]
+
+
+def reasoning_in(completion: Any) -> dict[str, Any]:
+    try:
+        message = completion["choices"][0]["message"]
+        fields = {**(message.get("provider_specific_fields") or {}), **message}
+    except (LookupError, TypeError, AttributeError):
+        return {}
+    return {key: fields[key] for key in REASONING_KEYS if fields.get(key)}
 
 
 def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
@@ -33,13 +53,17 @@ def chat_messages(messages: Sequence[Message]) -> list[dict[str, Any]]:
             turn["tool_call_id"] = message.tool_call_id or unanswered.pop(0)
         if message.tool_calls:
             unanswered = []
+        elif message.reply:
+            turn |= reasoning_in(message.reply.data)
         for number, call in enumerate(message.tool_calls):
             call_id = call.id or f"call_{place}_{number}"
             arguments = as_text({} if call.arguments is None else call.arguments)
             function = {"name": call.name, "arguments": arguments}
+            extra, reasoning = call.extra if isinstance(call.extra, Returned) else (call.extra, {})
+            turn |= reasoning
             turn.setdefault("tool_calls", []).append(
                 {"id": call_id, "type": "function", "function": function}
-                | ({"extra_content": call.extra} if call.extra else {})
+                | ({"extra_content": extra} if extra else {})
             )
             if call_id in answered:
                 continue
@@ -71,7 +95,7 @@ def as_spoken(message: Message, ran: bool) -> list[Message]:
     steps = [Message("assistant", "", tuple(together)) for _, together in by_step]
     if not message.content:
         return steps
-    return [*steps, Message("assistant", message.content)]
+    return [*steps, replace(message, tool_calls=())]
 
 
 def is_filter_error(status: int, body: str) -> bool:

@@ -6,9 +6,9 @@ client also leaves out its cookies, its redirects and its log of full URLs.
 
 A call is tried again if it never connected, or after a 429, for which the whole pool waits. Unless
 the endpoint has `side_effects`, so is one that met a 408, 409 or most 5xx, a reset, broken JSON or
-a cut stream. The deadline, the size cap, a redirect or another 4xx is an error for its case. The
-run stops, and can be resumed, on refused credentials, no credit, a spent daily quota, a wait over
-120 s or an untrusted certificate.
+a cut stream. One that misses its deadline gets one more try, unless it is the app's. The size cap,
+a redirect or another 4xx is an error for its case. The run stops, and can be resumed, on refused
+credentials, no credit, a spent daily quota, a wait over 120 s or an untrusted certificate.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ import httpx
 
 from fissure._calls.http.access import Tls, basic_credentials, default_context, proxy_for
 from fissure._calls.meter import close_later, current_meter, current_role
-from fissure._types.errors import CallError, EndpointStopped, InputError
+from fissure._types.errors import CallError, EndpointStopped, InputError, StatusError
 from fissure._types.secrets import excerpt, known_secrets
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -50,10 +50,11 @@ Watch = Callable[[httpx.Headers], Callable[[bytes], bool] | None]
 _BILLING = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_spend_limit_exceeded|billing_hard_limit"
     r"|credit balance is too low|exceeded your current quota, please check your plan"
-    r"|reached your specified (?:workspace )?API usage limits"
+    r"|reached your specified (?:workspace )?API usage limits|credits are depleted"
+    r"|(?:exceeded|reached) its (?:monthly )?spending (?:cap|limit)|[Ii]nsufficient balance"
 )
 # Gemini words a limit for the minute as OpenAI words an empty account.
-_PASSING_QUOTA = re.compile(r"RESOURCE_EXHAUSTED|retryDelay")
+_PASSING_QUOTA = re.compile(r"retryDelay|PerMinute|retry in \d")
 _WAIT_IN_BODY = re.compile(
     r"""(?:retryDelay\W{1,8}|(?:try again|retry) in )(\d{1,6}(?:\.\d+)?) ?(ms|s)"""
 )
@@ -254,22 +255,14 @@ _ADVICE = {
 }
 
 
-class StatusError(CallError):
-    """A failing status, with the body that came with it."""
-
-    refused = True
-    status = 0
-    body = ""
-
-
 def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError | EndpointStopped:
     """The error to raise. `headers` must answer to lower-case names."""
     said = f"HTTP {status}: {excerpt(body)}"
     role = current_role.get() if current_meter.get() else "endpoint"
-    if status == 429 and _PASSING_QUOTA.search(body):
-        if "PerDay" in body:
-            return EndpointStopped(f"The {role}'s quota for the day is spent. {said}")
-    elif status == 402 or (status in (400, 403, 429) and _BILLING.search(body)):
+    if status == 429 and "PerDay" in body:
+        return EndpointStopped(f"The {role}'s quota for the day is spent. {said}")
+    is_billing = status in (400, 403, 429) and _BILLING.search(body)
+    if status == 402 or (is_billing and not _PASSING_QUOTA.search(body)):
         return EndpointStopped(f"The {role}'s account is out of credit. {said}")
     # OpenAI's reasoning models refuse log-probabilities with a 403.
     if status in (401, 407) or (status == 403 and "logprobs" not in body):
