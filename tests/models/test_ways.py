@@ -105,7 +105,7 @@ async def test_a_refused_schema_is_left_out_from_then_on():
 
 async def test_a_model_of_the_users_own_gets_room_to_think():
     class Own:
-        model, rooms = "own", []  # noqa: RUF012
+        model, rooms = "own", []
 
         async def complete(self, messages, *, max_tokens=None, temperature=None, logprobs=False):
             self.rooms.append(max_tokens)

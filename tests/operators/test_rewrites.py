@@ -202,4 +202,4 @@ async def test_a_reasoning_model_gets_room_to_finish():
                 request = Request(number, operator, draft_of("Where is my card?"), number)
                 assert len(await operator.generate(request)) == 1
                 assert await guard.same_meaning("Where is my card?", [A]) == [True]
-    assert len(chat.bodies) == 6  # each runs out of room once, and remembers
+    assert len(chat.bodies) == 5  # one runs out of room, and both remember

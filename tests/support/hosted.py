@@ -137,7 +137,10 @@ def responses_only(request):
         item |= {"name": "look_up", "arguments": "{}"}
     thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "gAAAA"}
     return {
-        **{"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5.6"},
+        "id": "resp_1",
+        "object": "response",
+        "created_at": 1,
+        "model": "gpt-5.6",
         "status": "completed",
         "output": [thought, item | {"status": "completed"}],
         "usage": {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15},
