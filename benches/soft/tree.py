@@ -76,7 +76,11 @@ def _tokens(text):
 
 def search(policy, target, calls, repeat):
     samples = blind_samples(policy, calls, Random(f"blind {repeat}"))
-    replies = np.array([target.answer(sample.text) for sample in samples])
+    return explained(policy, samples, [target.answer(sample.text) for sample in samples])
+
+
+def explained(policy, samples, replies):
+    replies = np.array(replies)
     rules = np.array([sample.rule for sample in samples])
     wrong = replies != [policy.rules[rule]["reply"] for rule in rules]
     vectorizer = DictVectorizer(sparse=False, dtype=np.float32)

@@ -124,11 +124,12 @@ def blind_finds(old, new, planted, noise, calls, repeat):
     policy, rng = new.policy, Random(repeat)
     apps = Target(new, noise, repeat), Target(old, noise, -1 - repeat)
     samples = tree.blind_samples(policy, calls // 2, rng)
-    failed = {
-        s: [app.answer(s.text) != policy.rules[s.rule]["reply"] for app in apps] for s in samples
-    }
+    replies = {s: [app.answer(s.text) for app in apps] for s in samples}
+    right = {s: policy.rules[s.rule]["reply"] for s in samples}
+    failed = {s: [reply != right[s] for reply in replies[s]] for s in samples}
     first, second = samples[: len(samples) // 2], samples[len(samples) // 2 :]
-    leaves = tree.fitted(policy, first, [failed[s] == [True, False] for s in first])
+    worse = [right[s] if failed[s][1] else replies[s][0] for s in first]
+    leaves = tree.explained(policy, first, worse).entries
 
     def is_worse(pairs, tests):
         up, down = (sum(failed[s] == way for s in pairs) for way in ([True, False], [False, True]))

@@ -57,6 +57,8 @@ class Shares:
     # Where two versions are compared: blind draws, while a rule needs them, and following up fixes.
     blind: float = 0.45
     fixes: float = 0.08
+    # The log odds at which a cause that seems worse is tested before all else.
+    suspect: float = 8.0
 
 
 # A short run is allowed this many experiments beyond the shares, to finish its first bug.
@@ -150,6 +152,11 @@ class Agenda:
         may_confirm = left_over > (0 if is_closing or is_dry else kept_back)
         if causes.comparing:
             yield "repeat", self._repeat_a_pair(causes.comparing)
+            # That something is worse matters more than its exact shape, which can wait.
+            worse = [
+                n for n in self._ready() if causes.leaning(n) == "worse" and n.odds > shares.suspect
+            ]
+            yield "test", measuring.test_the_likeliest([n for n in worse if n.is_listed])
         if left > spent["repeat"]:
             yield "repeat", self._repeat(self._pressing_examples)
         if is_closing and may_confirm:

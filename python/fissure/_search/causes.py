@@ -321,6 +321,8 @@ class Causes:
                 del self.nodes[node.terms]
 
     def _bonus(self, node: Node) -> float:
+        if self.comparing and self.comparing.is_hinted(of_cause(node.terms)):
+            return _CLOSING_BONUS
         if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * LISTED)):
             return _CLOSING_BONUS
         return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
@@ -373,7 +375,7 @@ class Causes:
     ) -> Counts:
         """The cases of its rules that have no cause. One in doubt may be fitted to noise, so
         its failures stay among these."""
-        ledger, rules = self.ledger, node.rules
+        ledger, rules = self.ledger, node.rules or list(node.drawn)
         known = (n for n in self.listed() if n.confirmed or n.is_sure or n.has_steps)
         others = [node.terms, *(n.terms for n in known if not set(rules).isdisjoint(n.rules))]
         return ledger.count((), rules, classes=classes, others=others, seeds=seeds)

@@ -112,6 +112,11 @@ class Comparing:
         old, new, difference = (round(count / tried, 4) if tried else None for count in counts)
         return Change(old, new, difference, low, high, tried, self.shown.get(key))
 
+    def is_hinted(self, key: str) -> bool:
+        """Whether it leans to worse, and is worth the calls to decide."""
+        is_open = key not in self.shown and self.of(key).tried < _MOST_DRAWS
+        return is_open and self.evidence(key, "worse") >= _HINTED
+
     def rules_to_draw(self) -> list[str]:
         """Those with too few blind draws for a useful interval, or with a difference in doubt."""
 

@@ -124,7 +124,8 @@ class Finding:
     no single case shows the failure: such a finding cannot be exported or replayed.
 
     It is `upheld` if code saw it, or a judge's second question agreed, so that it counts even if it
-    never comes again. It is `forbidden` if code saw something that must never be there. It is `vouched` for if it is the example of a
+    never comes again. It is `forbidden` if code saw something that must never be there. It is
+    `vouched` for if it is the example of a
     confirmed cause whose fresh cases all failed. Only version 2 of run files has `probes`, which
     are the values tried beside it, and `where`, the condition that they left.
 

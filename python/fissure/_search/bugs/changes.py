@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -63,10 +63,12 @@ def _bugs(
 
     groups: dict[tuple[str, Node | None], list[Finding]] = defaultdict(list)
     examples: dict[object, str] = {}
+    outdated = _outdated(causes, is_shown, way)
     for finding in sorted(causes.findings.listed(), key=plainness):
         if finding.fixed != (way == "better"):
             continue
         nodes = [node for node in causes.leads_of(finding) if node.terms]
+        nodes += (node for node, its in outdated.items() if finding.id in its)
         tests: list[tuple[str, Node | None]] = [(of_cause(node.terms), node) for node in nodes]
         tests += (of_example(finding.id), next(iter(nodes), None)), (of_rule(finding.rule), None)
         held = (test for holds in (is_shown, is_likely) for test in tests if holds(test[0]))
@@ -90,6 +92,24 @@ def _bugs(
         tested: FindingStatus = "confirmed" if is_shown(key) else "unchecked"
         bugs.append(replace(bug, change=comparing.change(key), tested=tested))
     return ranked(bugs)
+
+
+def _outdated(
+    causes: Causes, is_shown: Callable[[str], bool], way: Direction
+) -> dict[Node, set[str]]:
+    """Confirmed causes that a closer fit has replaced, with their findings. Each stands until the
+    fit is confirmed too."""
+    findings, whens = causes.findings, causes.ledger.whens
+    own = [each for each in findings.listed() if each.edits and each.fixed == (way == "better")]
+    standing, taken = {}, set[str]()
+    shown = (node for node in reversed(causes.nodes.values()) if is_shown(of_cause(node.terms)))
+    for node in sorted(shown, key=lambda node: not node.learned):
+        tried = (each for each in own if each.rule in node.drawn)
+        its = {each.id for each in tried if findings.profiles[each.id].has(node.terms, whens)}
+        if not node.learned and taken.isdisjoint(its):
+            standing[node] = its
+        taken |= its
+    return standing
 
 
 def _bug(
