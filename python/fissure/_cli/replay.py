@@ -13,14 +13,16 @@ from rich.text import Text
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
 from fissure._cli.terminal import console, json_only
 from fissure._config.load import load_job
+from fissure._reports.change import in_a_sentence
 from fissure._reports.example import print_finding
 from fissure._reports.summary import cost
-from fissure._reports.wording import for_shell, shown
+from fissure._reports.wording import counted, for_shell, shown
 from fissure._run.suites import read_baseline, replay
 from fissure._run.suites.baseline import Baseline
 from fissure._run.suites.gate import LEAST_REPEATS
 from fissure._run.suites.replayed import Replayed, renewal_advice
 from fissure._run.suites.suitefile import cases_and_warnings, is_run_file
+from fissure._types.changes import overall
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns
 from fissure._types.rules import SEVERITIES
@@ -99,7 +101,7 @@ def replay_command(args: argparse.Namespace) -> int:
                 overwrite=args.overwrite,
                 watch=watch,
             )
-        _print(console(stderr=args.json), replayed, max(args.top, 0))
+        _print(console(stderr=args.json), replayed, max(args.top, 0), baseline is not None)
         emit(replayed.result.summary())
     return replayed.exit_status
 
@@ -128,7 +130,7 @@ def renewal(config: Path, suite: Path, baseline: Baseline | None, repeats: int) 
     return f"{for_shell(*words, '--json')} > {for_shell(baseline.path)}"
 
 
-def _print(out: Console, replayed: Replayed, top: int) -> None:
+def _print(out: Console, replayed: Replayed, top: int, has_baseline: bool) -> None:
     result, figures = replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     failed.sort(key=lambda outcome: -SEVERITIES.index(outcome.findings[0].severity))
@@ -147,6 +149,10 @@ def _print(out: Console, replayed: Replayed, top: int) -> None:
         out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
     out.print(f"{cost(result)}{stop}")
+    fixed, is_open = figures["counts"]["fixed"], figures["counts"]["no_verdict"]
+    if has_baseline and (failed or not is_open) and result.stopped == "complete":
+        where = counted(len(failed), "failing case"), f"{counted(fixed, 'case')} fixed"
+        out.print(in_a_sentence(overall(bool(failed), bool(fixed)), *where))
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
     if "renew" in figures:

@@ -15,11 +15,12 @@ from fissure._cli.audit.trust import judge_trust
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
+from fissure._reports.change import in_a_sentence
 from fissure._reports.contents import Report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
 from fissure._reports.summary import plain_table
-from fissure._reports.wording import for_shell, shown
+from fissure._reports.wording import counted, for_shell, shown
 from fissure._run.runfile import RunFile
 from fissure._run.suites.suitefile import is_run_file
 from fissure._types.errors import InputError
@@ -97,7 +98,12 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
     told = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in figures["totals"].items())
     out.print(f"Findings: {told}.")
     told = ", ".join(f"{n:,} {_WORDS[state]}" for state, n in figures["bug_totals"].items())
-    out.print(f"Bugs: {told}.", style="bold")
+    out.print(f"Bugs: {told}.")
+    new, fixed = (figures["bug_totals"][state] for state in ("new", "fixed"))
+    said = in_a_sentence(
+        figures["change"], counted(new, "new bug"), f"{counted(fixed, 'bug')} fixed"
+    )
+    out.print(said, style="bold")
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         say(
             "Absence from a new search is not a fix. Retest with:  "

@@ -3,8 +3,9 @@
 It is `persisting` if its retest failed, or the newer run has a bug with its cause and its kind of
 wrong reply. It is `not_retested` if nothing shows either: absence is never a fix, and nor is a
 replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
-only, or has spread far beyond its old range. A finding has its bug's state, unless its own case
-failed again.
+only, or has spread far beyond its old range. Where a rule already failed by chance, its stray
+failures are new only if they have become more frequent, or are severe. A finding has its bug's
+state, unless its own case failed again.
 """
 
 from __future__ import annotations
@@ -15,12 +16,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._reports.listing import measured
+from fissure._reports.listing import is_severe, measured
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
 from fissure._run.runfile import RunFile
-from fissure._run.suites.retesting import has_fallen
 from fissure._search.bugs.likeness import Kind
+from fissure._stats.sequential import Counts, has_fallen, has_risen
 from fissure._types.causes import Cause
+from fissure._types.changes import overall
 from fissure._types.edits import fingerprint
 from fissure._types.findings import Bug, Finding, Result
 
@@ -101,10 +103,26 @@ def _retested(old: _Listed, result: Result, rows: dict[str, Any]) -> tuple[str, 
     row = next((row for row in own if row.get("state") == "persisting"), rows[bug.example.id])
     if bug.cause.chance and row["state"] == "not_retested" and bug.rule in result.rules:
         # No case brings such a failure about, so every call of the newer run is a try.
-        tried, seen = result.rules[bug.rule]["pass"], len(bug.findings)
-        if has_fallen((seen, max(seen, round(seen / bug.cause.chance))), (0, tried)):
+        tried = result.rules[bug.rule]["pass"]
+        if has_fallen(_strays([bug]), (0, tried)):
             return "fixed", f"It did not come again in {tried:,} cases."
     return row["state"], row["detail"]
+
+
+def _strays(bugs: Sequence[Bug]) -> Counts:
+    """The failures of these bugs with no pattern, and the cases that they were among."""
+    seen, chance = sum(len(b.findings) for b in bugs), sum(b.cause.chance or 0 for b in bugs)
+    return seen, max(seen, round(seen / chance))
+
+
+def _is_old_noise(bug: Bug, olds: Sequence[_Listed], news: Sequence[_Listed]) -> bool:
+    """An app that fails by chance gives other kinds of stray failure in each run."""
+    before, now = (
+        [e.bug for e in run if e.bug.cause.chance and e.bug.rule == bug.rule]
+        for run in (olds, news)
+    )
+    is_stray = bool(before and bug.cause.chance) and not is_severe(bug)
+    return is_stray and not has_risen(_strays(before), _strays(now))
 
 
 def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
@@ -140,6 +158,7 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
             entries.append(
                 (row["state"], finding, row["detail"]) if is_apart else (state, finding, detail)
             )
+    known |= {new.bug.id for new in news if _is_old_noise(new.bug, olds, news)}
     known -= {new.bug.id for new in news if _has_spread(new, olds)}
     cases = set[object]().union(*(old.cases for old in olds))
     for new in (new for new in news if new.bug.id not in known):
@@ -164,11 +183,13 @@ def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str,
         state: [{**f.summary(), "detail": detail} for its, f, detail in entries if its == state]
         for state in STATES
     }
+    states = [state for state, _, _ in bugs]
     return {
         "version": 1,
+        "change": overall("new" in states, "fixed" in states),
         "retested": "retest" in result.studies,
         "bugs": [{**bug.summary(), "state": state, "detail": why} for state, bug, why in bugs],
-        "bug_totals": {state: sum(bug[0] == state for bug in bugs) for state in STATES},
+        "bug_totals": {state: states.count(state) for state in STATES},
         "totals": {state: len(findings) for state, findings in listed.items()},
         "rules": table(lambda finding: [finding.rule]),
         "categories": table(lambda finding: [finding.category or NONE]),

@@ -31,8 +31,9 @@ class Shown:
         self.outside: dict[str, Finding] = {}
         self._waiting: list[str] = []
         query = "SELECT number, settled, finding FROM findings WHERE shown ORDER BY number"
-        for number, settled, text in list(self._store.rows(query)):
-            self._numbers[(finding := read_finding(text)).id] = number
+        rows = self._store.rows(query, read=lambda *row: (*row[:2], read_finding(row[2])))
+        for number, settled, finding in list(rows):
+            self._numbers[finding.id] = number
             if not self._is_own(finding):
                 self.outside[finding.id] = finding
                 self._waiting += [] if settled else [finding.id]

@@ -58,7 +58,7 @@ class Shares:
     blind: float = 0.45
     fixes: float = 0.08
     # The log odds at which a cause that seems worse is tested before all else.
-    suspect: float = 8.0
+    suspect: float = 3.0
 
 
 # A short run is allowed this many experiments beyond the shares, to finish its first bug.

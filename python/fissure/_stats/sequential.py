@@ -28,7 +28,7 @@ from fissure._stats.intervals import wilson
 T = TypeVar("T")
 # Failures, and trials.
 Counts = tuple[int, int]
-_LARGEST_LOG = 700.0
+LEVEL, _LARGEST_LOG = 0.05, 700.0
 # The factors by which a case's odds of failing may have risen.
 _RISES = (2, 4, 16, 256)
 
@@ -94,6 +94,15 @@ def e_value_paired(pairs: Pairs) -> float:
         return 0.0
     within = e_value_within({((0, 1), (1, 1)): worse, ((1, 1), (0, 1)): better})
     return (within + e_value((better + both, tried), (worse + both, tried))) / 2
+
+
+def has_risen(before: Counts, now: Counts) -> bool:
+    """If it has not, this says so once in twenty tries, at most."""
+    return e_value(before, now) >= 1 / LEVEL
+
+
+def has_fallen(before: Counts, now: Counts) -> bool:
+    return has_risen(*((tried - failed, tried) for failed, tried in (before, now)))
 
 
 def may_reach(needed: float, reference: Counts, fresh: Counts, most: int) -> bool:

@@ -2,7 +2,7 @@
 
 Two tests look for a change for the worse, and for one for the better, which outdates the baseline:
 
-- Each rule, over all its cases and on the planned repeats: exact Cochran-Mantel-Haenszel.
+- Each rule, on the planned repeats: each case is set against itself, as in `against`.
 - Each case under each rule: the sequential test. A case that has changed is sent again until that
   convicts it, or no likely run of results could.
 
@@ -18,18 +18,17 @@ case, so one that went from passing to always failing is left undecided.
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from math import comb, sqrt
+from math import sqrt
 
-import numpy as np
-
-from fissure._stats.sequential import Counts, discoveries, e_value, may_reach
+from fissure._stats.sequential import Counts, discoveries, e_value, e_value_within, may_reach
 from fissure._types.findings import Reproduced
 
-# The levels of the rules' test and of the cases'. An e-value uses under half of its level.
-_FOR_WORSE, _FOR_BETTER = (0.015, 0.03), (0.005, 0.02)
+# The levels of the rules' test and of the cases'. An e-value uses under half of its level, and
+# about a tenth where it is looked at only once, as the rules' is.
+_FOR_WORSE, _FOR_BETTER = (0.16, 0.03), (0.05, 0.02)
 # Extra repeats that must all agree before the app is taken to be deterministic.
 _STEADY_AFTER = 10
 # Failures in a row that are not let through, although the baseline is too small to convict.
@@ -57,23 +56,6 @@ class Comparison:
         return Reproduced(self.now.failed + self.extra.failed, self.now.tried + self.extra.tried)
 
 
-@lru_cache(maxsize=4096)
-def _spread(failures: int, before: int, now: int) -> tuple[float, ...]:
-    """The chance that 0, 1, … of the failures fall in the later trials, if nothing changed."""
-    ways = comb(before + now, failures)
-    return tuple(
-        comb(now, k) * comb(before, failures - k) / ways for k in range(min(failures, now) + 1)
-    )
-
-
-def _stratified(pairs: Sequence[tuple[Counts, Counts]]) -> float:
-    """The exact Cochran-Mantel-Haenszel test, one-sided."""
-    chances = np.ones(1)
-    for (old, before), (new, now) in pairs:
-        chances = np.convolve(chances, _spread(old + new, before, now))
-    return float(chances[sum(new for _, (new, _) in pairs) :].sum())
-
-
 def _is_mixed(*tallies: Reproduced) -> bool:
     return 0 < sum(each.failed for each in tallies) < sum(each.tried for each in tallies)
 
@@ -89,11 +71,11 @@ class _Change:
     def __init__(self, mixed: Sequence[Comparison], tests: int, *, worse: bool) -> None:
         self._worse, self._tests = worse, tests
         for_rules, self._level = _FOR_WORSE if worse else _FOR_BETTER
-        by_rule: dict[str, list[tuple[Counts, Counts]]] = {}
+        by_rule: dict[str, Counter[tuple[Counts, Counts]]] = defaultdict(Counter)
         for c in mixed:
-            by_rule.setdefault(c.rule, []).append((self._counts(c.before), self._counts(c.now)))
-        level = for_rules / max(len(by_rule), 1)
-        self.rules = {rule for rule, pairs in by_rule.items() if _stratified(pairs) <= level}
+            by_rule[c.rule][self._counts(c.before), self._counts(c.now)] += 1
+        evidence = {rule: e_value_within(cases) for rule, cases in by_rule.items()}
+        self.rules = set(discoveries(evidence, for_rules, len(by_rule)))
         self.moved = [c for c in mixed if self._evidence(c)]
 
     def _counts(self, tally: Reproduced) -> Counts:

@@ -27,7 +27,7 @@ from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.bugs.likeness import Kind
 from fissure._search.bugs.symptoms import symptom_of
 from fissure._stats.intervals import wilson
-from fissure._stats.sequential import Counts, e_value
+from fissure._stats.sequential import Counts, has_fallen
 from fissure._types.causes import Cause
 from fissure._types.errors import BudgetSpent
 from fissure._types.findings import Bug, Evaluation, Finding, in_turns
@@ -40,14 +40,6 @@ _SHARE = 0.5
 _ROUND, _MOST = 6, 120
 # A cause may be mended in part, so this many are sent even after the test has decided.
 _BREADTH = 24
-# A bug that has not changed is called fixed once in this many retests, at most.
-_EVIDENCE = 20
-
-
-def has_fallen(before: Counts, now: Counts) -> bool:
-    """Whether a rate of failures has been shown to be lower than it was."""
-    passes = ((tried - failed, tried) for failed, tried in (before, now))
-    return e_value(*passes) >= _EVIDENCE
 
 
 def retest_study(old_run_path: str | Path, job: Job) -> Study:
