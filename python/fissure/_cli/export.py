@@ -14,13 +14,13 @@ from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
 from fissure._reports.wording import counted
 from fissure._run.suites import SuiteCase, read_suite
+from fissure._run.suites.passing import passing_cases, still_wanted
 from fissure._run.suites.suitefile import (
     Waiver,
     case_from_production,
     cases_and_warnings,
     grown,
     is_run_file,
-    passing_cases,
     read_date,
     require_ids,
     write_suite,
@@ -44,7 +44,7 @@ def configure_export(parser: argparse.ArgumentParser) -> None:
         metavar="ID",
         help="just this finding, or this bug's best; repeatable",
     )
-    add("--passing", action="store_true", help="also add each seed that passed, to guard it")
+    add("--passing", action="store_true", help="also add the seeds and some variants that passed")
     add = parser.add_argument_group("adding a failure from production").add_argument
     add("--text", action="append", default=[], help="what the user said; repeat for each turn")
     add("--log", type=Path, metavar="FILE", help="a chat log or OpenTelemetry spans")
@@ -66,9 +66,11 @@ def export_command(args: argparse.Namespace) -> int:
         raise InputError(f"{args.out} is a run file. --out names the suite, such as suite.jsonl.")
     waiver = _waiver(args)
     offered, notes = _from_run(args)
-    offered += _from_production(args)
+    seeds, variants = passing_cases(args.run) if args.passing else ([], [])
+    offered += seeds + _from_production(args)
     with locked(args.out, _PATIENCE):
         suite = read_suite(args.out) if args.out.exists() else []
+        offered += (variants := still_wanted(variants, suite))
         cases = grown(suite, offered)
         added = cases[len(suite) :]
         require_ids(args.waive + args.unwaive, [case.id for case in cases], args.out)
@@ -76,6 +78,11 @@ def export_command(args: argparse.Namespace) -> int:
         cases = [replace(case, waiver=waivers.get(case.id, case.waiver)) for case in cases]
         if cases != suite or not args.out.exists():
             write_suite(args.out, cases)
+    if args.passing:
+        notes.append(
+            f"{counted(len(seeds), 'seed')} passed unchanged, and "
+            f"{counted(len(variants), 'variant')} that passed will guard the rules' edges."
+        )
     if args.text or args.log or args.seeds:
         notes += (f"Added {case.id}: {case.case.text!r:.100}" for case in added[:20])
     bugs = Counter((c.origin["bug"], c.origin.get("title")) for c in added if "bug" in c.origin)
@@ -92,16 +99,12 @@ def export_command(args: argparse.Namespace) -> int:
 
 def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
     if args.passing and not (args.run and is_run_file(args.run)):
-        raise InputError("--passing adds the seeds that passed in a run. Name the run file.")
+        raise InputError("--passing adds cases that passed in a run. Name the run file.")
     if args.run is None:
         if args.only:
             raise InputError("--only chooses among the findings of a run. Name the run file.")
         return [], []
-    cases, notes = cases_and_warnings(args.run, args.only)
-    if args.passing:
-        cases += (passing := passing_cases(args.run))
-        notes.append(f"{counted(len(passing), 'seed')} passed unchanged.")
-    return cases, notes
+    return cases_and_warnings(args.run, args.only)
 
 
 def _from_production(args: argparse.Namespace) -> list[SuiteCase]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 from typing import Any
 
-from fissure._types.conditions import meets, named_in
+from fissure._types.conditions import Condition, exceptions_in, meets, named_in
 from fissure._types.numbers import Figure, as_number, figures
 from fissure._types.records import as_text
 from fissure._types.rules import Rule
@@ -36,6 +36,14 @@ def _numbers_in(text: str) -> tuple[float, ...]:
     found = {each.start: each for each in reversed(figures(text))}
     found |= {each.start: each for each in spelled_numbers(text, NUMBER_WORDS)}
     return tuple(found[start].value for start in sorted(found))
+
+
+def limits_named(name: str, when: Condition | None, text: str) -> Sequence[float]:
+    """The numbers that a rule's condition compares a field with, or else all those in its text."""
+    if not when:
+        return _numbers_in(text)
+    tests = [part.get(name) for part in (when, *exceptions_in(when))]
+    return [number for number in map(as_number, named_in(tests)) if number is not None]
 
 
 @lru_cache(maxsize=1024)
@@ -82,12 +90,7 @@ class Domain:
         """The ends of the range, and the numbers that rules name, each with its neighbours."""
         if self.low is None:
             return []
-        named = []
-        for rule in rules:
-            conditions = map(as_number, named_in((rule.when or {}).get(name)))
-            in_text = () if rule.when else _numbers_in(rule.text)
-            named += [number for number in (*conditions, *in_text) if number is not None]
-        return self._around(named)
+        return self._around(n for rule in rules for n in limits_named(name, rule.when, rule.text))
 
     def _around(self, named: Iterable[float]) -> list[float]:
         assert self.low is not None and self.high is not None
