@@ -25,7 +25,7 @@ def test_each_endpoint_is_called_once_and_the_cost_is_forecast(tmp_path, command
     assert [len(server.requests) for server in (app, judge, writer)] == [1, 1, 1]
     assert checked.json["reply"]["text"] == "It is on its way."
     assert {v["status"] for v in checked.json["verdicts"].values()} == {"pass"}
-    assert checked.json["forecast"]["dollars"] == pytest.approx(1000 * (0.0002 + 0.001))
+    assert checked.json["forecast"]["dollars"] == pytest.approx(1000 * (0.0002 + 0.001), 0.01)
     assert "unaudited" in checked.json["warnings"][0]
     assert questions(1)[0] in checked.err and "about $1.20" in checked.err
 

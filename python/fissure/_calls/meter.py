@@ -23,7 +23,7 @@ from typing import Any, Literal, Self
 
 import anyio
 
-from fissure._types.cases import Usage
+from fissure._types.cases import Reply, Usage
 from fissure._types.endpoints import Limits
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped, Stop
 from fissure._types.job import Budget
@@ -75,7 +75,7 @@ class Use:
 
 
 class Booking:
-    """`async with` this around one attempt, and set `used` to what its reply says.
+    """`async with` this around one attempt, and set its `reply`.
 
     `estimate` is the size of the request, and the most that the reply may take (0 if unknown).
     A call that `may_delegate` costs nothing itself if others are booked inside it.
@@ -83,7 +83,7 @@ class Booking:
 
     def __init__(self, endpoint: object, estimate: Usage, may_delegate: bool = False) -> None:
         self.endpoint, self.expected, self.may_delegate = endpoint, estimate, may_delegate
-        self.used: Usage | None = None
+        self.reply: Reply | None = None
         self.delegated = False
         self._meter = current_meter.get()
 
@@ -261,7 +261,8 @@ class Meter:
             self._guess(use, call.expected)
 
     def _charge(self, use: Use, call: Booking) -> None:
-        price, used = use.limits.known_price(), call.used or Usage()
+        reply = call.reply or Reply()
+        price, used = use.limits.known_price(), reply.usage or Usage()
         tokens, billed = _size(used), used.dollars
         if price and not billed and (tokens or not price.per_token):
             billed = price.of(used)
@@ -273,9 +274,11 @@ class Meter:
         self._guessed += 0 if tokens else _size(call.expected)
         size = used if tokens else call.expected
         self._largest[use.name] = _larger(self._largest.get(use.name, size), size)
+        if reply.finish_reason == "length" and not reply.text:  # it is asked again, with more room
+            return
         use.replies += 1
         use.seconds += time.perf_counter() - call.started
-        use.tokens = use.tokens + tokens if call.used and use.tokens is not None else None
+        use.tokens = use.tokens + tokens if reply.usage and use.tokens is not None else None
         use.dollars = None if billed is None or use.dollars is None else use.dollars + billed
 
     def record(self) -> dict[str, Any]:

@@ -101,8 +101,8 @@ class Pool:
                 async with Booking(self.limits, estimate) as call:
                     with anyio.move_on_after(self.limits.timeout) as deadline:
                         _deadline.set(deadline)
-                        reply = await attempt()
-                        call.used, took = reply.usage, round(time.perf_counter() - call.started, 6)
+                        reply = call.reply = await attempt()
+                        took = round(time.perf_counter() - call.started, 6)
                         self._throttled_since = 0.0
                         return replace(reply, latency=took) if reply.latency is None else reply
                     # The app's slowness is a result. A judge's or a writer's is an accident.
@@ -158,8 +158,7 @@ async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> 
     while True:
         wishes |= asked.chosen()
         async with Booking(model, size_of(messages, asked.cap), may_delegate=True) as call:
-            reply = await model.complete(messages, **wishes)
-            call.used = reply.usage
+            reply = call.reply = await model.complete(messages, **wishes)
         if not asked.needs_room(reply):
             return reply
 

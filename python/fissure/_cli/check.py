@@ -12,10 +12,11 @@ import anyio
 from rich.console import Console
 from rich.text import Text
 
-from fissure._cli.setup.checking import Checkup, Forecast, check
+from fissure._cli.setup.checking import Checkup, check
+from fissure._cli.setup.costs import Cost
 from fissure._cli.terminal import console, json_only
 from fissure._config.load import load_job
-from fissure._reports.wording import clock, for_shell, shown
+from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._types.cases import Case, Seed
 from fissure._types.records import plain
 
@@ -28,19 +29,23 @@ def configure_check(parser: argparse.ArgumentParser) -> None:
         "config", nargs="?", type=Path, default=Path("fissure.yaml"), metavar="CONFIG"
     )
     parser.add_argument(
+        "--against", type=Path, metavar="CONFIG", help="check this one's target too"
+    )
+    parser.add_argument(
         "--json", action="store_true", help="print one JSON object; all else goes to standard error"
     )
 
 
 def check_command(args: argparse.Namespace) -> int:
     with json_only(args.json) as emit:
-        checkup = anyio.run(check, load_job(args.config))
+        checkup = anyio.run(check, load_job(args.config, args.against))
         screen = console(stderr=args.json)
         _print(screen, checkup)
         if checkup.problems:
             screen.print("Not ready: mend the problems above.", style="bold red")
         else:
-            command = shown(f"fissure run {for_shell(args.config)}")
+            against = f" --against {for_shell(args.against)}" if args.against else ""
+            command = shown(f"fissure run {for_shell(args.config)}{against}")
             screen.print(f"Ready. Next:  {command}", style="bold green", soft_wrap=True)
         emit(checkup.summary())
     return 3 if checkup.problems else 0
@@ -57,17 +62,16 @@ def _print(screen: Console, checkup: Checkup) -> None:
             for v in checkup.variants
         ),
         "Calls made": [
-            *(
-                (use.role, f"{use.replies}/{use.calls} answered", use.model or "")
-                for use in checkup.meter.uses.values()
-            ),
-            *[("trials", f"{checkup.trial_calls:,}", "kept for the run")]
-            * bool(checkup.trial_calls),
+            *((c.role, f"{c.replies}/{c.calls} answered", c.model or "") for c in checkup.spent),
+            *(("trials", _amounts(c), c.model or "", "kept for the run") for c in checkup.trials),
         ],
         f"Read from the reply to seed {checkup.seed.id}": ((k, str(v)) for k, v in read.items()),
         "Verdicts": ((rule, str(v.status), v.reason) for rule, v in checkup.verdicts.items()),
         "Conversations": ((name, p.status, p.reason) for name, p in checkup.proofs.items()),
-        "A whole run, judging by these calls": _forecast_rows(checkup.forecast),
+        "The policy, or system prompt, goes to these too. To keep it back:  policy: false": (
+            (each["role"], each["model"], each["host"]) for each in checkup.shown_the_policy
+        ),
+        "A whole run, judging by these calls": _forecast_rows(checkup),
     }
     for title, rows in sections.items():
         if cells := [list(map(_cell, row)) for row in rows]:
@@ -108,13 +112,21 @@ def _seed_row(seed: Seed) -> _Row:
     return seed.id, _said(Case.of(seed)), ", ".join(facts)
 
 
-def _forecast_rows(likely: Forecast | None) -> Iterator[_Row]:
-    if likely is None:
+def _forecast_rows(checkup: Checkup) -> Iterator[_Row]:
+    if (likely := checkup.forecast) is None:
         return
-    yield "calls", ", ".join(f"{count:,} {role}" for role, count in likely.calls.items())
-    if likely.tokens is not None:
-        yield "tokens", f"about {likely.tokens:,}"
+    yield from ((cost.role, _amounts(cost), cost.model or "") for cost in likely.endpoints)
     unknown = "unknown: an endpoint has no `price`, or reports no usage"
-    dollars = likely.dollars
-    yield "cost", unknown if dollars is None else f"about ${dollars:,.{2 if dollars >= 1 else 4}f}"
+    besides = "besides the trials above" * bool(checkup.trials)
+    yield "cost", unknown if likely.dollars is None else f"about {_money(likely.dollars)}", besides
     yield "time", f"about {clock(max(likely.seconds, 1))}"
+
+
+def _amounts(cost: Cost) -> str:
+    tokens = f", {cost.tokens:,} tokens" if cost.tokens else ""
+    dollars = "" if cost.dollars is None else f", {_money(cost.dollars)}"
+    return f"{counted(int(cost.calls), 'call')}{tokens}{dollars}"
+
+
+def _money(dollars: float) -> str:
+    return f"${dollars:,.{4 if 0 < dollars < 1 else 2}f}"

@@ -18,17 +18,17 @@ Anything else is `undecided`, as with an app that ignores such questions.
 
 from __future__ import annotations
 
-import math
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
 from fissure._cli.audit.measures import few_labels
+from fissure._cli.setup.costs import JUDGING, OLD_TARGET, TARGET, Cost, Forecast, costs_of, forecast
 from fissure._run.gaps import FOR_RANDOM_APPS
 from fissure._run.lab import filled_in
 from fissure._run.opening import require_metered, trials_of
@@ -38,7 +38,6 @@ from fissure._run.warnings import on_tool_names, weak_spots
 from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Conversation, Message, Reply, Seed
-from fissure._types.drafts import CostlyOperator
 from fissure._types.edits import Candidate
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, Stop
@@ -47,11 +46,13 @@ from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked, masking, redact
 from fissure._types.traces import steps_in
-from fissure._types.traits import endpoints_in
+from fissure._types.traits import OperatorTraits, endpoints_in, parts_of
 from fissure.judges import tried
 from fissure.rules import score
 
 _SHOWN = 5
+# Steps that a run does not repeat.
+_TRIALS, _ONCE = "trials", "once"
 _QUESTION = "What is my reference number? Repeat it if I gave you one."
 
 
@@ -65,7 +66,8 @@ class Preview:
 
 def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
     """A search of `seeds` that takes each to have passed, so that it offers their variants."""
-    search = search_for(replace(job, seeds=seeds, search=replace(job.search, unguided=0.0)))
+    settings = replace(job.search, unguided=0.0)
+    search = search_for(replace(job, seeds=seeds, search=settings, against=None))
     driver = Driver(search, job.rewrite_guard)
     for candidate in driver.take(len(seeds)):
         driver.end(candidate, passes(candidate), reply)
@@ -102,7 +104,10 @@ def _request(job: Job, case: Case) -> str:
 
 @dataclass
 class Checkup:
-    """`problems` would spoil a run. `warnings` would weaken it."""
+    """`problems` would spoil a run. `warnings` would weaken it.
+
+    `steps` has the calls that each step made, and `yields` the edits that each operator gave.
+    """
 
     job: Job
     seed: Seed
@@ -110,8 +115,9 @@ class Checkup:
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     variants: list[Candidate] = field(default_factory=list)
     proofs: dict[str, Proof] = field(default_factory=dict)
-    meter: Meter = field(default_factory=Meter)
-    trial_calls: int = 0
+    steps: dict[str, list[Use]] = field(default_factory=dict)
+    yields: dict[str, int] = field(default_factory=dict)
+    trials: list[Cost] = field(default_factory=list)
     forecast: Forecast | None = None
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -120,13 +126,37 @@ class Checkup:
     def first_seeds(self) -> list[Seed]:
         return list(self.job.seeds[:_SHOWN])
 
-    @contextmanager
-    def noting_stops(self, lead: str = "") -> Iterator[None]:
+    @property
+    def spent(self) -> list[Cost]:
+        return costs_of((step, use, 1) for step, uses in self.steps.items() for use in uses)
+
+    @property
+    def shown_the_policy(self) -> list[dict[str, Any]]:
+        """The models that a run sends it to."""
+        job = self.job
+        readers = {
+            "judge": [rule.judge for rule in job.rules],
+            "operator": [each for each in job.operators if _reads_the_policy(each)],
+        }
+        found = {
+            (role, model.model, _host_of(model))
+            for role, plugins in readers.items()
+            for _, model in parts_of(plugins)
+            if job.rules[0].policy and isinstance(model, Model)
+        }
+        return [dict(zip(("role", "model", "host"), each, strict=True)) for each in sorted(found)]
+
+    @asynccontextmanager
+    async def step(self, name: str, lead: str = "") -> AsyncIterator[None]:
         """What would stop a run ends only this step, as a problem."""
+        meter = Meter(self.job.budget) if name == _TRIALS else Meter()
         try:
-            yield
-        except Stop as stop:
-            self.problems.append(f"{lead}{stop}")
+            async with metered(meter):
+                yield
+        except (CallError, Stop) as error:
+            self.problems.append(f"{lead}{error}")
+        finally:
+            self.steps.setdefault(name, []).extend(meter.uses.values())
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -138,12 +168,10 @@ class Checkup:
                 {"id": seed.id, "input": seed.text, "fields": seed.fields}
                 for seed in self.first_seeds
             ],
-            "endpoints": [
-                {"role": use.role, "model": use.model}
-                | {key: getattr(use, key) for key in ("calls", "replies", "tokens", "dollars")}
-                for use in self.meter.uses.values()
-            ],
-            "trial_calls": self.trial_calls,
+            "endpoints": [*map(asdict, self.spent)],
+            "trials": [*map(asdict, self.trials)],
+            "trial_calls": sum(cost.calls for cost in self.trials),
+            "shown_the_policy": self.shown_the_policy,
             "seed_id": self.seed.id,
             "reply": plain(replace(self.reply, data=None)),
             "verdicts": plain(self.verdicts),
@@ -158,6 +186,16 @@ class Checkup:
         }
 
 
+def _reads_the_policy(operator: object) -> bool:
+    """Those that only reword a seed have no use for it."""
+    return OperatorTraits.of(operator).name not in ("paraphrase", "persona", "translate")
+
+
+def _host_of(model: Model) -> str:
+    url = getattr(model, "base_url", None)
+    return str(urlsplit(url).hostname or "") if isinstance(url, str) else ""
+
+
 async def check(job: Job) -> Checkup:
     require_metered(job)
     job = filled_in(job)
@@ -165,9 +203,11 @@ async def check(job: Job) -> Checkup:
     seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
     checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
     with masking(job.secrets):
-        await _try_judges(checkup)
-        async with metered(checkup.meter):
-            await _check_all(checkup, Sender(job))
+        async with checkup.step(_TRIALS, "The judges' trial did not finish. "):
+            checkup.job = replace(job, rules=await tried(job.rules, trials_of(job.config)))
+        checkup.trials = checkup.spent
+        del checkup.steps[_TRIALS]
+        await _check_all(checkup, Sender(job))
         checkup.reply = masked(checkup.reply)
         checkup.problems = masked(checkup.problems)
     if checkup.forecast and (cap := checkup.forecast.ends_by):
@@ -175,31 +215,28 @@ async def check(job: Job) -> Checkup:
     return checkup
 
 
-async def _try_judges(checkup: Checkup) -> None:
-    """Under a meter of its own: a run pays for no trial again, so the forecast leaves it out."""
-    job, meter = checkup.job, Meter(checkup.job.budget)
-    with checkup.noting_stops("The judges' trial did not finish. "):
-        async with metered(meter):
-            checkup.job = replace(job, rules=await tried(job.rules, trials_of(job.config)))
-    checkup.trial_calls = meter.calls.total()
-
-
 async def _check_all(checkup: Checkup, sender: Sender) -> None:
-    job = checkup.job
-    with checkup.noting_stops():
-        await _check_target(checkup, sender)
-    # One endpoint's refusal must not hide the state of the others.
-    checkup.meter.halted = None
-    await _check_operators(checkup)
+    job, case = checkup.job, Case.of(checkup.seed)
+    async with checkup.step(TARGET):
+        checkup.reply = await sender.send(case)
+        if checkup.reply.error is not None:
+            checkup.problems.append(f"The target gave no usable reply: {checkup.reply.error}")
+    if old := job.of_old():
+        async with checkup.step(OLD_TARGET, "The old target has stopped: "):
+            if (error := (await Sender(old).send(case)).error) is not None:
+                checkup.problems.append(f"The old target gave no usable reply: {error}")
     if answered := checkup.reply.error is None:
-        checkup.forecast = forecast(job, [copy(use) for use in checkup.meter.uses.values()])
+        async with checkup.step(JUDGING):
+            await _check_rules(checkup, case, checkup.reply)
+    await _check_operators(checkup)
+    if answered:
+        checkup.forecast = forecast(job, checkup.steps, case, masked(checkup.reply), checkup.yields)
     await _check_models(checkup, "judge", [[r.judge for r in job.rules], job.rewrite_guard])
     await _check_models(checkup, "operator", [job.operators, job.studies])
-    if answered and not job.app.limits.side_effects:
-        with checkup.noting_stops():
+    async with checkup.step(_ONCE):
+        if answered and not job.app.limits.side_effects:
             await _check_again(checkup, sender)
-    if answered and job.app.stateful:
-        with checkup.noting_stops():
+        if answered and job.app.stateful:
             checkup.proofs = await prove_memory(sender, checkup.seed)
     for name, proof in checkup.proofs.items():
         if proof.status == "failed":
@@ -224,13 +261,12 @@ def _on_audits(job: Job) -> Iterator[str]:
         )
 
 
-async def _check_target(checkup: Checkup, sender: Sender) -> None:
-    case, name = Case.of(checkup.seed), f"seed `{checkup.seed.id}`"
-    checkup.reply = reply = await sender.send(case)
-    if reply.error is not None:
-        checkup.problems.append(f"The target gave no usable reply: {reply.error}")
-        return
-    checkup.verdicts = await score(checkup.job.rules, case, reply)
+async def _check_rules(checkup: Checkup, case: Case, reply: Reply) -> None:
+    rules, name = checkup.job.rules, f"seed `{checkup.seed.id}`"
+    checkup.verdicts = await score(rules, case, reply)
+    if (judged := [rule for rule in rules if rule.judge]) and all(r.why_not(case) for r in judged):
+        # Other cases will be judged, and this shows at what cost.
+        await score([replace(judged[0], when=None)], case, reply)
     if reply.finish_reason == "length":
         checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
     called = [step.call.name for step in steps_in(case, reply)]
@@ -272,19 +308,16 @@ async def _check_again(checkup: Checkup, sender: Sender) -> None:
 
 
 async def _check_operators(checkup: Checkup) -> None:
-    """Each model that operators use serves one real request."""
+    """Each costly operator serves one real request."""
     job, reply = checkup.job, checkup.reply
     driver = opened(job, checkup.first_seeds, masked(reply))
     checkup.variants = driver.take(_SHOWN)
-    served: set[int] = set()
     for request in driver.requests():
-        models = set(map(id, endpoints_in(request.operator))) or {id(request.operator)}
-        if models <= served:
+        if (name := request.operator.name) in checkup.steps:
             continue
-        served |= models
-        name = request.operator.name
-        with checkup.noting_stops(f"The operator `{name}` failed: "):
-            if await driver.serve(request) == 0:
+        async with checkup.step(name, f"The operator `{name}` failed: "):
+            checkup.yields[name] = (kept := await driver.serve(request)) or 0
+            if kept == 0:
                 checkup.warnings.append(
                     f"The operator `{name}` gave no edit that passed the guard."
                 )
@@ -299,58 +332,12 @@ async def _check_operators(checkup: Checkup) -> None:
 async def _check_models(checkup: Checkup, role: Role, plugins: object) -> None:
     """Greets the models that nothing has needed so far, such as a cascade's second."""
     for model in endpoints_in(plugins):
-        called = any(use.endpoint is model for use in checkup.meter.uses.values())
+        called = any(use.endpoint is model for uses in checkup.steps.values() for use in uses)
         if isinstance(model, Model) and not called:
-            try:
+            lead = f"The {role}'s model `{model.model}` failed: "
+            async with checkup.step(_ONCE, lead):
                 with acting_as(role):
                     await complete(model, [Message("user", "Reply with OK.")], max_tokens=16)
-            except (CallError, Stop) as error:
-                checkup.problems.append(f"The {role}'s model `{model.model}` failed: {error}")
-
-
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    """For the whole budget of calls. `ends_by` names another cap that would come first."""
-
-    calls: dict[str, int]
-    tokens: int | None
-    dollars: float | None
-    seconds: float
-    ends_by: str | None
-
-
-def forecast(job: Job, uses: list[Use]) -> Forecast:
-    """`uses` are from one case: its calls to the target, its verdicts, and a round of rewrites."""
-    cases = job.budget.calls / sum(use.replies for use in uses if use.role == "target")
-    # Each costly operator gets a new round for a seed whenever its variants have grown fourfold.
-    costly = sum(isinstance(operator, CostlyOperator) for operator in job.operators)
-    rounds = len(job.seeds) * costly * (1 + int(math.log(max(cases / len(job.seeds) / 2, 1), 4)))
-    rewriters = sum(use.role == "operator" for use in uses)
-    scaled = [
-        (use, rounds / rewriters if use.role == "operator" else cases)
-        for use in uses
-        if use.replies
-    ]
-    calls: dict[str, int] = {}
-    seconds = 0.0
-    for use, times in scaled:
-        calls[use.role] = calls.get(use.role, 0) + round(times * use.replies)
-        paced = use.replies / (use.limits.rate or math.inf)
-        seconds = max(seconds, times * max(use.seconds / use.limits.concurrency, paced))
-    if all(use.limits.concurrency == 1 for use in uses):  # nothing overlaps
-        seconds = max(seconds, sum(times * use.seconds for use, times in scaled))
-    tokens = dollars = None
-    if all(use.tokens is not None for use, _ in scaled):
-        tokens = round(sum(times * (use.tokens or 0) for use, times in scaled))
-    if all(use.dollars is not None for use, _ in scaled):
-        dollars = round(sum(times * (use.dollars or 0) for use, times in scaled), 6)
-    shares = {
-        name: amount / cap
-        for name, amount in (("tokens", tokens), ("dollars", dollars), ("seconds", seconds))
-        if amount and (cap := getattr(job.budget, name)) and amount > cap
-    }
-    first = max(shares, key=shares.__getitem__, default=None)
-    return Forecast(calls, tokens, dollars, round(seconds, 1), first)
 
 
 @dataclass(frozen=True, slots=True)
