@@ -234,9 +234,8 @@ def read_policy(prompt: str, secrets: Iterable[str] = ()) -> Reading:
         is_led = lead and (opens_as_order(lead) or _LEADS_ORDERS.search(lead))
         signs = is_led, goes_on, order.check, _limits_on_requests(sentence)
         is_sure = any(signs) or is_order(sentence) or states_a_rule(sentence)
-        if is_sure or (
-            (binds(sentence) or re.search(r"\d", sentence)) and sentence[:8] != "You are "
-        ):
+        may_bind = binds(sentence) or any(map(str.isdigit, sentence))
+        if is_sure or (may_bind and not sentence.startswith("You are ")):
             reading.orders.append(replace(order, is_doubtful=not is_sure))
     return reading
 
