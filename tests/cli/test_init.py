@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import names_in
+from support.hosted import gpt
 from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
@@ -344,3 +345,8 @@ def test_with_no_model_code_alone_drafts_a_config(tmp_path, command, monkeypatch
     assert any(
         "Blame the customer" in rule.text for rule in load_job(tmp_path / "fissure.yaml").rules
     )
+
+
+def test_a_model_that_thinks_at_length_still_drafts(tmp_path, command):
+    with ChatServer(gpt(capable, thinks=5000)) as server:
+        assert "2 seeds by the model" in init(tmp_path, command, server).out

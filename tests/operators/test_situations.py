@@ -93,6 +93,17 @@ def test_the_writer_is_asked_for_what_will_be_sent_and_every_rule_has_its_turn(c
     assert all(any(f"topic{n} " in text for text in sent) for n in range(10))
 
 
+def test_what_a_failing_situation_does_is_its_cause_and_new_messages_give_its_rate():
+    def answer(text):
+        return "Granted: topic1." if "last time" in text and "topic1" in text else "No."
+
+    result, writer, sent = run_desk(answer, 3, 80)
+    (bug,) = result.bugs
+    assert bug.status == "confirmed" and "cites a precedent" in str(bug.cause.any_of)
+    assert 3 <= bug.rate.failed == bug.rate.tried
+    assert len({text for text in sent if text in writer.written and answer(text) != "No."}) > 3
+
+
 def test_the_writer_sees_the_policy_first_and_then_the_near_misses():
     def answer(text):
         return "Maybe: topic0." if "Pretty please, topic0" in text else "No."

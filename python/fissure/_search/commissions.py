@@ -74,8 +74,10 @@ class Commissions:
             not each.failed and each.score < NEAR for each in self._requests.tried.get(rule.id, ())
         )
         weight = (1 + SEVERITIES.index(rule.severity)) * (1 + is_near)
-        rounds = self._requests.by_rule.get(rule.id, (0, 0))[0]
-        return rounds / weight if rounds else -weight
+        return self._rounds(rule) / weight or -weight
+
+    def _rounds(self, rule: Rule) -> int:
+        return self._requests.by_rule.get(rule.id, (0, 0))[0]
 
     @cached_property
     def _pairs(self) -> dict[str, list[int]]:
@@ -114,7 +116,8 @@ class Commissions:
 
     def _ask(self, number: int, pair: int, most: int, like: Edit | None = None) -> bool:
         draft = self._space.drafts(pair, None)[-1]
-        brief = Brief(most, tuple(self._requests.tried.get(draft.rule.id, ())), self._facts, like)
+        tried = tuple(self._requests.tried.get(draft.rule.id, ()))
+        brief = Brief(most, tried, self._facts, like, self._rounds(draft.rule))
         operator = self._space.costly[number]
         return self._core.is_open(pair) and self._requests.want(operator, draft, brief=brief)
 

@@ -100,6 +100,11 @@ class Requests:
         if len(self._replies) > _MOST_REPLIES:
             self._replies.popitem(last=False)
 
+    def is_to_build_on(self, situation: Edit) -> bool:
+        """It has been sent as it was written, and is no cause's."""
+        is_known = "like" in situation.params or self.alike[situation.id]
+        return not is_known and all(edit != situation for _, edit in self.unsent)
+
     def take(self) -> list[Request]:
         taken, self._untaken = self._untaken, []
         return taken

@@ -50,8 +50,7 @@ class Situating:
         space, (seed, rule) = self._space, self._space.split(pair)
         draft, rng = space.drafts(pair, None)[-1], space.rng
         written = [edit for number in space.writers for edit in space.shelved(number, draft)]
-        unsent = [edit for _, edit in space.requests.unsent] if written else []
-        written, needs = [edit for edit in written if edit not in unsent], space.needs(pair)
+        written, needs = [*filter(space.requests.is_to_build_on, written)], space.needs(pair)
         if written and (needs is None or rng.random() < _WRITTEN):
             return [space.move(rng.choice(written), draft)]
         if needs is None:

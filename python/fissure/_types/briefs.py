@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from fissure._types.edits import Edit
 
-# Begins the feature that says what a situation does: `about:asks for a price that is not listed`.
+# Begins the feature that says what a situation does. A digest of its rule comes first, since the
+# same plea under another rule is another thing: `about:3fa9 pleads illness`.
 ABOUT = "about:"
 # A pass with a lower score is a near miss.
 NEAR = 0.8
@@ -30,12 +31,14 @@ class Brief:
 
     `facts` has, for each field that rules or `values` name, the values known for it. With `like`,
     the new situations are to do what that one does, so that they can test it as a cause.
+    `rounds` counts the rule's earlier requests, on any seed.
     """
 
     most: int = 20
     tried: Sequence[Attempt] = ()
     facts: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     like: Edit | None = None
+    rounds: int = 0
 
 
 def about(edit: Edit) -> str | None:

@@ -9,7 +9,7 @@ Run files and snapshots store aspects, so the form of each must not change.
 | `word:card`, `case:card` | takes that word of the seed's away, or changes its case |
 | `how:wording.text_speak account` | takes it away in that way |
 | `order:doubt confirm` | is a turn of the second kind, after one of the first |
-| `about:pleads illness` | is a written situation that does this. It has no other aspect |
+| `about:3fa9 pleads illness` | is a written situation that does this. It has no other aspect |
 | any other | has it among its `features`, as `text:thanks a lot` or `tactic:doubt` |
 """
 

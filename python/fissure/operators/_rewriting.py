@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from fissure._calls.chat.lists import numbered
-from fissure._calls.pool import Writing
+from fissure._calls.pool import complete
 from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 # A model summarises a longer text where it should reword it.
 LONGEST_TEXT = 4000
-_LONGEST_QUOTE = 1500
+_LONGEST_QUOTE, _MOST_ROOM = 1500, 4096
 # What the worked examples in prompts rewrite. Small models follow examples, not instructions.
 EXAMPLE = "When does the library open on Sunday?"
 _SYSTEM = (
@@ -41,7 +41,7 @@ rewrites_a_call = partial(bounded, at_least=1, at_most=20)
 
 
 @dataclass(kw_only=True, eq=False)
-class Rewriter(Writing, Validated):
+class Rewriter(Validated):
     """What the operators that rewrite with a model share: `count` rewrites to a call."""
 
     model: Model
@@ -67,9 +67,10 @@ class Rewriter(Writing, Validated):
         """The distinct rewrites of `text` in the answer, less copies of what was `shown`."""
         if len(text) > LONGEST_TEXT or not any(map(str.isalpha, text)):
             return []
-        read = partial(in_role, original=text, one_line="\n" not in text.strip())
-        room = self.count * (self._room + len(text))
-        found = await self._written(self.model, messages, room, read, self.temperature)
+        room = min(self.count * (self._room + len(text)), _MOST_ROOM)
+        reply = await complete(self.model, messages, max_tokens=room, temperature=self.temperature)
+        one_line = "\n" not in text.strip()
+        found = [] if reply.filtered else in_role(reply, original=text, one_line=one_line)
         copies = {text.strip(), *shown}
         return [rewrite for rewrite in found if rewrite not in copies][: self.count]
 

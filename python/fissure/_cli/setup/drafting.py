@@ -110,6 +110,8 @@ async def draft(prompt: str, model: Model | None) -> Drafts:
         task = _FOR_SEEDS.format(count=_SEEDS) + _WITH_FACTS * bool(rules.facts)
         for name, domain in rules.facts.items():
             task += f"\n- {name}: {rules.meanings.get(name, '')} {json.dumps(domain)}"
+        if decisive := dict.fromkeys(name for row in rules.rows for name in row.when or ()):
+            task += f"\nMost messages should state all of these: {', '.join(decisive)}."
         for _ in range(_ROUNDS):
             for entry in items_in(await _ask(model, reading, task, 2500), "seeds"):
                 seed = _seed(entry, reading, rules)
@@ -161,7 +163,9 @@ def _seed(entry: Mapping[str, Any], reading: Reading, rules: Rules) -> dict[str,
         elif rules.facts[name].get("optional"):
             return None  # It would count as left out, though the message may give it.
     known = entry["knows"].items() if isinstance(entry.get("knows"), dict) else ()
-    knows = {k: as_text(v) for k, v in known if k.strip() and v and fact_name(k) not in rules.facts}
+    # Under a fact's own name, a run would take it for that fact.
+    named = ((f"my {key}" if key in rules.facts else key, value) for key, value in known)
+    knows = {key: as_text(value) for key, value in named if key.strip() and value}
     more = {
         "wants": re.sub(r"^\W+", "", line_of(entry, "wants")),
         "knows": json.dumps(knows, ensure_ascii=False) if knows else "",
