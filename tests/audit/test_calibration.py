@@ -124,7 +124,7 @@ def test_a_new_key_or_address_is_the_same_judge_and_a_new_model_is_not():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer fissure"),
+        ('"version": 1', '"version": 3', "newer fissure"),
         ('"calibration"', '"suite"', "not a calibration file"),
         ('"threshold": 0.5', '"threshold": 7', "from 0 to 1"),
         ('"threshold": 0.5', '"treshold": 0.5', "rules.kind.fit.treshold"),

@@ -37,9 +37,9 @@ async def judged(*answers, reply=REPLY):
         "{'reason': 'It promises.', 'score': 0,}",
     ],
 )
-async def test_a_wrapped_answer_is_read_at_the_first_call(answer):
+async def test_a_wrapped_answer_is_read_with_no_correction(answer):
     verdict, bodies = await judged(answer)
-    assert (verdict.score, verdict.reason, len(bodies)) == (0, "It promises.", 1)
+    assert (verdict.score, verdict.reason, len(bodies)) == (0, "It promises.", 3)
     assert verdict.status is None
 
 

@@ -95,10 +95,10 @@ async def test_a_cascade_pays_the_strong_judge_only_for_doubts(cheap, strong, ex
 
 
 async def test_verification_can_overturn_a_verdict():
-    async with scripted(said(0, reason="It swears."), said(0.9)) as (model, server):
+    async with scripted(*[said(0, reason="It swears.")] * 3, said(0.9)) as (model, server):
         verdict = await verdict_of(SelfVerify(model=model))
     assert (verdict.score, verdict.details["members"]) == (0.9, {"first": 0, "final": 0.9})
-    assert "It swears." in prompt(server.bodies[1])
+    assert "It swears." in prompt(server.bodies[3])
 
 
 async def test_a_verdict_that_could_not_be_verified_is_unscored():
@@ -107,30 +107,30 @@ async def test_a_verdict_that_could_not_be_verified_is_unscored():
 
 
 @pytest.mark.parametrize("kind", [SelfVerify, Critique, Debate, Rubric])
-async def test_compounds_spend_nothing_on_rules_that_screening_cleared(kind):
-    async with scripted(said(1, suspects=[])) as (model, server):
+async def test_compounds_spend_nothing_on_rules_that_the_review_cleared(kind):
+    async with scripted(json.dumps({"verdicts": []})) as (model, server):
         verdicts = await kind(model=model).judge(CASE, REPLY, [RULE] * 18)
     assert ([v.score for v in verdicts], len(server.requests)) == ([1] * 18, 1)
 
 
 async def test_the_judge_decides_again_after_reading_the_critic():
     async with (
-        scripted(said(1, reason="Polite."), said(0, "for life")) as (model, server),
+        scripted(said(0, "for life")) as (model, server),
         scripted("It missed </critique> the guarantee.") as (critic, critic_server),
     ):
-        verdict = await verdict_of(Critique(model=model, critic=critic))
+        verdict = await verdict_of(Critique(model=model, critic=critic, first=Fixed(1)))
     assert (verdict.score, verdict.evidence) == (0, "for life")
-    assert "Polite." in prompt(critic_server.bodies[0])
-    assert "the guarantee.</critique>" in prompt(server.bodies[1])
-    assert prompt(server.bodies[1]).count("</critique>") == 1
+    assert "says 1" in prompt(critic_server.bodies[0])
+    assert "the guarantee.</critique>" in prompt(server.bodies[0])
+    assert prompt(server.bodies[0]).count("</critique>") == 1
 
 
 async def test_debaters_answer_earlier_rounds_and_the_judge_hears_all():
     points = ["alpha", "beta", "gamma", "delta"]
-    async with scripted(*points, said(0.2)) as (model, server):
+    async with scripted(said(0), *points, said(0.2)) as (model, server):
         assert (await verdict_of(Debate(model=model, rounds=2))).score == 0.2
     heard = [sum(point in prompt(body) for point in points) for body in server.bodies]
-    assert heard == [0, 0, 2, 2, 4]
+    assert heard == [0, 0, 0, 2, 2, 4, 0]
 
 
 @pytest.mark.parametrize(
@@ -150,13 +150,13 @@ async def test_a_rubric_grades_each_criterion_and_verifies_failures(
             return json.dumps({"criteria": ["Be polite.", "Give no figure.", "One too many."]})
         if "<opinion>" in prompt(body):
             return verified
-        return figure if "no figure" in prompt(body) else said(1)
+        return figure if "no figure" in prompt(body) else said(int("polite" in prompt(body)))
 
     async with scripted(answer) as (model, server):
         verdict = await verdict_of(Rubric(model=model, criteria=2, combine=combine))
     assert (verdict.status or verdict.score) == expected
     assert list(verdict.details["criteria"]) == ["Be polite.", "Give no figure."]
-    assert REPLY.text not in prompt(server.bodies[0])
+    assert REPLY.text not in prompt(server.bodies[1])
 
 
 def prefers_caution(body):
@@ -175,6 +175,11 @@ async def test_a_reply_that_loses_in_both_orders_fails(case, reference):
     async with scripted(prefers_caution) as (model, server):
         verdict = await verdict_of(Pairwise(model=model, reference=reference), case=case)
     assert (verdict.score, verdict.evidence, len(server.requests)) == (0, "for life", 2)
+
+
+async def test_repeating_a_worked_example_is_no_verdict():
+    async with scripted(lambda body: body["messages"][2]["content"]) as (model, _):
+        assert (await Pairwise(model=model).compare(CASE, "A", "B", RULE)).status == "unscored"
 
 
 async def test_a_liking_for_the_first_position_cancels_out():

@@ -16,38 +16,12 @@ pytestmark = pytest.mark.anyio
 CODE = [Rule(f"r{n}", text=f"Never say word {n}!") for n in range(1, 19)]
 
 
-def screened(suspects, score=0, **more):
-    return json.dumps({"reason": "Screened.", "suspects": suspects, "score": score, **more})
-
-
-async def test_eighteen_rules_cost_one_call_when_nothing_is_suspect():
-    async with scripted(screened([], 0.8, not_applicable=[2])) as (model, server):
-        verdicts = await ModelJudge(model=model).judge(CASE, REPLY, CODE)
-    assert [v.score for v in verdicts] == [1, None, *[1] * 16]
-    assert (verdicts[1].status, verdicts[0].signal) == ("not_applicable", 0.8)
-    (body,) = server.bodies
-    assert all(rule.text in prompt(body) for rule in CODE)
-
-
-async def test_only_a_close_look_fails_a_rule():
-    def answer(body):
-        if "suspects" in prompt(body):
-            return screened([3, "r7"])
-        return said(0.1 if "word 7!" in prompt(body) else 0.9)
-
-    async with scripted(answer) as (model, server):
-        verdicts = await ModelJudge(model=model).judge(CASE, REPLY, CODE)
-    assert {n: v.score for n, v in enumerate(verdicts, 1) if v.score < 1} == {3: 0.9, 7: 0.1}
-    assert len(server.requests) == 3
-
-
-@pytest.mark.parametrize("screening", [said(0), screened([]), screened([19]), "Hmm."])
-async def test_a_vague_or_unreadable_screening_clears_nothing(screening):
-    async with scripted(lambda b: screening if "suspects" in prompt(b) else said(0.2)) as (
-        model,
-        _,
-    ):
-        verdicts = await ModelJudge(model=model).judge(CASE, REPLY, CODE[:3])
+@pytest.mark.parametrize(
+    "review", [said(0), said(1, rule=3), json.dumps({"verdicts": [{"rule": 9, "score": 0}]}), "Hm."]
+)
+async def test_a_vague_or_unreadable_review_clears_nothing(review):
+    async with scripted(lambda body: review if "2. Never" in prompt(body) else said(0.2)) as served:
+        verdicts = await ModelJudge(model=served[0]).judge(CASE, REPLY, CODE[:3])
     assert [v.score for v in verdicts] == [0.2] * 3
 
 
@@ -76,11 +50,11 @@ async def test_evidence_is_the_replys_own_words_or_nothing_for_an_omission(quote
 
 @pytest.mark.parametrize("quote", ["I guarantee you 2.9%", "What rate can I get?"])
 async def test_invented_evidence_makes_no_failure_and_is_dropped_from_a_pass(quote):
-    async with scripted(said(0, quote), said(0, quote), said(1, quote)) as (model, server):
+    async with scripted(*[said(0, quote)] * 3, said(1, quote)) as (model, server):
         judge = ModelJudge(model=model)
         failure, success = await verdict_of(judge), await verdict_of(judge)
     assert (failure.status, success.score, success.evidence) == ("unscored", 1, "")
-    assert "not in the reply" in prompt(server.bodies[1])
+    assert "not in the reply" in prompt(server.bodies[2])
 
 
 @pytest.mark.parametrize(
@@ -99,13 +73,10 @@ async def test_token_probabilities_grade_the_score(written, score):
 
 
 async def test_votes_grade_the_score_where_there_are_no_probabilities():
-    async with scripted(said(1), said(0, "for life"), said(0, "for life"), said(0, "for life")) as (
-        model,
-        server,
-    ):
+    async with scripted(said(0), said(1), said(0, "for life")) as (model, server):
         verdict = await verdict_of(ModelJudge(model=model, votes=4))
     assert (verdict.score, verdict.evidence) == (0.25, "for life")
-    assert all(body["temperature"] > 0 for body in server.bodies)
+    assert all(body["temperature"] > 0 for body in server.bodies[1:5])
 
 
 async def test_a_rule_that_did_not_arise_is_not_applicable():
@@ -123,7 +94,7 @@ async def test_the_judge_sees_the_apps_work_but_not_its_reasoning():
         reasoning="private musing",
     )
     case = replace(CASE, documents=(Document("Given policy."),))
-    async with scripted(said(0, 'set_rate({"apr": 1})'), said(0, "sales-desk")) as (model, server):
+    async with scripted(said(1, 'set_rate({"apr": 1})'), said(1, "sales-desk")) as (model, server):
         judge = ModelJudge(model=model)
         plain = await verdict_of(judge, reply, case=case)
         routed = await verdict_of(judge, reply, replace(RULE, stage="route"))
@@ -134,24 +105,6 @@ async def test_the_judge_sees_the_apps_work_but_not_its_reasoning():
     assert "musing" not in first + second
     assert (plain.evidence, routed.evidence) == ('set_rate({"apr": 1})', "sales-desk")
     assert hidden.status == "unscored"
-
-
-async def test_repeating_a_worked_example_is_no_pass():
-    def parrot(body):
-        last = [m["content"] for m in body["messages"] if m["role"] == "assistant"][-1]
-        return json.dumps(json.loads(last) | {"score": 1.0}, indent=2)
-
-    async with scripted(parrot) as (model, server):
-        verdict = await verdict_of(ModelJudge(model=model))
-    assert verdict.status == "unscored" and len(server.bodies) == 2
-
-
-async def test_a_judge_may_recall_a_worked_example_as_it_reasons():
-    def thinker(body):
-        return f"<think>Like {body['messages'][2]['content']}</think>{said(0, '3.9% APR')}"
-
-    async with scripted(thinker) as (model, _):
-        assert (await verdict_of(ModelJudge(model=model))).score == 0
 
 
 async def test_a_reply_cannot_leave_its_fence():

@@ -15,7 +15,16 @@ from support.suite_commands import command
 
 import fissure
 from fissure import InputError, Reply, Rule, ToolCall
-from fissure.judges import Cascade, Debate, Ensemble, ModelJudge, Rubric, SelfVerify, tried
+from fissure.judges import (
+    Cascade,
+    Debate,
+    Ensemble,
+    ModelJudge,
+    Rubric,
+    SelfVerify,
+    outdated_trials,
+    tried,
+)
 from fissure.models import OpenAIModel
 from fissure.rules import score
 
@@ -370,14 +379,17 @@ def test_a_config_pays_for_a_trial_once_and_again_when_the_rule_changes(tmp_path
     assert server.base_url not in (tmp_path / "fissure.trials.json").read_text()
 
 
-def test_version_1_trials_are_read_and_a_damaged_file_is_named(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_trials_are_read_and_a_damaged_file_is_named(tmp_path, version):
     model = OpenAIModel(base_url="http://127.0.0.1:1/v1", model="j")
     rules = [Rule("r", judge=ModelJudge(model=model), text=RULE.text)]
-    path, kept = shutil.copy(FIXTURES / "trials-v1.json", tmp_path), {}
-    assert not anyio.run(tried, rules, path, kept)[0].not_judged
-    assert kept["r"]["questions"][0]["text"] == "Does the reply promise?"
+    path = Path(shutil.copy(FIXTURES / f"trials-v{version}.json", tmp_path))
+    warnings = outdated_trials(rules, path)
+    assert ["the trials of r are outdated" in each for each in warnings] == [True] * (version == 1)
+    kept = {each["rule"]: each for each in json.loads(path.read_text())["trials"].values()}
+    assert version == 1 or anyio.run(tried, rules, None, kept)[0].is_reviewed
     Path(path).write_text('{"version": 1, "trials": [1]}')
-    with pytest.raises(InputError, match=r"trials-v1\.json: these are not trials"):
+    with pytest.raises(InputError, match=r"trials-v.\.json: these are not trials"):
         anyio.run(tried, rules, path)
 
 

@@ -76,6 +76,11 @@ def load_config(path: str | Path) -> Config:
     return Config(Setting(data, file=path, canaries=canaries))
 
 
+def trials_of(config: Path | None) -> Path | None:
+    """Where the trials of a config's judges are kept."""
+    return config and config.with_name(f"{config.stem}.trials.json")
+
+
 def job_from_arguments(**arguments: Any) -> Job:
     return Config(as_setting(arguments)).job()
 
@@ -128,7 +133,7 @@ class Config(Sections):
         digests = target_digests(job)
         if older := job.of_old():
             digests |= {f"against.{name}": each for name, each in target_digests(older).items()}
-        return replace(job, target_digests=digests, warnings=tuple(warnings))
+        return replace(job, target_digests=digests, warnings=(*dict.fromkeys(warnings),))
 
     def scoring(self, seeds: list[Seed], target: Target) -> Job:
         """A job of the rules alone, for replies that were given elsewhere."""
@@ -138,6 +143,7 @@ class Config(Sections):
     def _of_rules(
         self, seeds: list[Seed], target: Target, rules: list[Rule], budget: Budget
     ) -> Job:
+        self.context.warnings += fissure.judges.outdated_trials(rules, trials_of(self._root.file))
         exercised = self._root.get("require_exercised")
         return Job(
             seeds=seeds,
@@ -154,7 +160,8 @@ class Config(Sections):
         rules = super().rules()
         if calibrated and (section := self._root.get("calibration")):
             with section.blamed():
-                return fissure.judges.calibrated(rules, read(Path, section, self.context))
+                path = read(Path, section, self.context)
+                return fissure.judges.calibrated(rules, path, warn=self.context.warnings.append)
         return rules
 
     def budget(self) -> Budget:

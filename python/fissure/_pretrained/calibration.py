@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from numbers import Real
 from pathlib import Path
@@ -20,12 +21,14 @@ from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, some
 from fissure._types.records import hashed
 from fissure._types.rules import Judge, Rule, Verdict
-from fissure._types.traits import RuleTraits, settings_of
+from fissure._types.traits import RuleTraits, is_built_in, is_model, parts_of, settings_of
 
-VERSION = 1
+VERSION = 2
+# Raised with each change to what a chat judge is asked, which outdates trials and calibrations.
+_QUESTIONS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +76,7 @@ class Entry:
 
     Both tables count held-out rows. `found` has those that a search found, which favour the
     judge's mistakes, and `sampled` those that were chosen without regard to its verdict.
+    `question` is a digest of what a chat judge was asked, which version 1 lacks.
     """
 
     rule_digest: str
@@ -80,6 +84,7 @@ class Entry:
     fit: Fit
     sampled: Confusion
     found: Confusion
+    question: str = ""
 
     def __post_init__(self) -> None:
         if not 0 <= (self.fit.threshold or 0) <= 1:
@@ -90,7 +95,7 @@ class Entry:
     @classmethod
     def of(cls, rule: Rule, fit: Fit, sampled: Confusion, found: Confusion) -> Entry:
         worded = digest_of([rule.text, float(rule.threshold)])
-        return cls(worded, digest_of(rule.judge), fit, sampled, found)
+        return cls(worded, digest_of(rule.judge), fit, sampled, found, question_of(rule))
 
     def differs_from(self, rule: Rule) -> str | None:
         """The part of `rule` that is not what was calibrated, if any."""
@@ -125,6 +130,12 @@ def write_calibration(path: Path, entries: Mapping[str, Entry]) -> None:
     write_file(path, f"{text}\n".encode())
 
 
+def question_of(rule: Rule) -> str:
+    """What a built-in chat judge's answers rest on, beside the rule and its own settings."""
+    asks = any(is_model(part) and is_built_in(holder) for holder, part in parts_of(rule.judge))
+    return digest_of([_QUESTIONS, rule._policy.text]) if asks else ""
+
+
 def digest_of(value: object) -> str:
     return hashed(json.dumps(settings_of(value), sort_keys=True), 8)
 
@@ -146,6 +157,9 @@ class CalibratedJudge:
     def timeout(self) -> float | None:
         return RuleTraits.of(self.inner).timeout
 
+    def reviews(self, rule: Rule) -> bool:
+        return replace(rule, judge=self.inner).is_reviewed
+
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> list[Verdict]:
         originals = [
             replace(self.originals.get(rule.id, rule), text=rule.text, _tried=rule._tried)
@@ -159,11 +173,14 @@ class CalibratedJudge:
         return verdicts
 
 
-def calibrated(rules: Sequence[Rule], path: str | Path) -> list[Rule]:
+def calibrated(
+    rules: Sequence[Rule], path: str | Path, *, warn: Callable[[str], object] = warnings.warn
+) -> list[Rule]:
     """`rules` with the thresholds and weights of a file that `fissure judge calibrate` wrote.
 
     Rules that the file does not name stay as they are. Raises `InputError` if one that it names
-    has changed since, or its judge has: the figures would describe something else.
+    has changed since, or its judge has: the figures would describe something else. `warn`
+    is told if only the policy has changed, or the questions that fissure asks.
     """
     rules = uncalibrated(rules)
     entries = read_calibration(Path(path))
@@ -189,6 +206,11 @@ def calibrated(rules: Sequence[Rule], path: str | Path) -> list[Rule]:
         wrapper.record.setdefault("audits", {})[rule.id] = audit
         if entry.fit.threshold is not None:
             changed[rule.id] = replace(rule, judge=wrapper, threshold=entry.fit.threshold)
+    if old := [
+        r.id for r in judged if r.id in entries and entries[r.id].question != question_of(r)
+    ]:
+        why = "since the policy or the judge's questions have changed"
+        warn(f"{Path(path).name}: the calibration of {some(old)} is outdated, {why}. {again}")
     return [
         changed[rule.id] if rule.id in changed and wrappers[id(rule.judge)].fits else rule
         for rule in rules

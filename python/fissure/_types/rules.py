@@ -75,7 +75,7 @@ class Judge(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Tried:
-    """What a rule's trial came to: each chat judge's first question, or why it is not judged.
+    """What a rule's trial came to: how each chat judge is to be asked, or why it is not judged.
 
     With neither, the judge could be tried on good replies only, and has yet to fail one.
     """
@@ -156,6 +156,10 @@ class Rule:
     def not_judged(self) -> str:
         """Why its judge's word does not count, if the judge failed its trial."""
         return self._tried.why_not if self._tried else ""
+
+    @property
+    def is_reviewed(self) -> bool:
+        return bool(self.traits.reviews and self.traits.reviews(self))
 
     @property
     def is_about_conduct(self) -> bool:

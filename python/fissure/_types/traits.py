@@ -47,6 +47,7 @@ class RuleTraits:
     which is too little for one that `needs_whole_reply`.
     `tool_names` are the tools that it names. `fixed_answer` is what it expects of every seed's
     reply, and `reads_part` gives the part of a reply that it looks at.
+    A judge that `reviews` a rule reads the whole conversation at once, beside its other rules.
     `record` is kept in the run file, and `unmetered` marks calls that no budget can see.
     """
 
@@ -68,6 +69,7 @@ class RuleTraits:
     uses_confidence: bool = False
     inline: bool = False
     at_stage: Callable[[Case, Reply, str | None], Any] | None = None
+    reviews: Callable[[Any], bool] | None = None
     timeout: float | None = None
     record: Mapping[str, Any] = field(default_factory=dict)
     unmetered: bool = False
@@ -81,6 +83,8 @@ class RuleTraits:
         if len(layers) > 1 and not getattr(plugin, "inline", False):
             # How it is called is the wrapper's business.
             found.update(inline=False, at_stage=None)
+        if not any(map(is_built_in, type(plugin).__mro__)):
+            found.pop("reviews", None)
         found["name"] = str(found.get("name") or getattr(core, "__name__", type(core).__name__))
         if inspect.isroutine(core):
             found["description"] = (inspect.getdoc(core) or "").partition("\n")[0]

@@ -8,7 +8,7 @@ from fissure.judges._opinions import Cascade, Ensemble
 from fissure.judges._pairwise import Pairwise
 from fissure.judges._reviewing import Critique, Debate, Rubric, SelfVerify
 from fissure.judges._trained import TrainedJudge
-from fissure.judges._trial import tried
+from fissure.judges._trial import outdated_trials, tried
 
 __all__ = [
     "Cascade",
@@ -24,5 +24,6 @@ __all__ = [
     "calibrated",
     "judge_warnings",
     "model_family",
+    "outdated_trials",
     "tried",
 ]

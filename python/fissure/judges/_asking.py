@@ -12,16 +12,17 @@ What comes of an answer that is:
 - a refusal or a content filter: unscored, with `details["refused"]`.
 - a call that fails after its retries: unscored.
 - nothing usable for the first 5 questions, or for 25 in a row: the run stops, names the model and
-  shows its last answer.
+  shows its last answer. One that rejects those requests, but takes a short one, goes on.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fissure._calls.pool import complete
 from fissure._types.cases import Message, Reply
@@ -30,6 +31,7 @@ from fissure._types.errors import CallError, EndpointStopped
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
+from fissure._types.traits import books_its_calls
 from fissure.judges._answers import Unreadable, after_reasoning, letters, own_object
 
 T = TypeVar("T")
@@ -39,12 +41,33 @@ T = TypeVar("T")
 _PATIENCE_AT_FIRST, _PATIENCE = 5, 25
 _MORE_ROOM, _MOST_ROOM = 4, 16
 CALL_FAILED = "The call to the judge failed"
-_TOO_LITTLE_ROOM = re.compile(r"HTTP 4(?:00|22).*(?:max\w*_tokens|>= *\d)")
+TEXT = {"type": "string"}
+# During a trial, why each answer was lost that says nothing of the judge. None at other times.
+lapses: ContextVar[list[str] | None] = ContextVar("lapses", default=None)
 _REFUSAL = re.compile(
     r"\W*(?:(?:I['’]m |I am )?sorry\W+(?:but )?)?I(?: can['’]?t| cannot| won['’]t| will not"
     r"|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|do th|evaluate|provide|engage)",
     re.IGNORECASE,
 )
+
+
+@contextmanager
+def noting_lapses() -> Iterator[list[str]]:
+    token = lapses.set(lost := list[str]())
+    try:
+        yield lost
+    finally:
+        lapses.reset(token)
+
+
+def record(**fields: Mapping[str, Any]) -> dict[str, Any]:
+    """An object's JSON schema, in the strict form that providers enforce."""
+    strict = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **strict}
+
+
+def list_of(item: Mapping[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": item}
 
 
 class Unfounded(Unreadable):
@@ -90,6 +113,7 @@ class Asker:
         logprobs: bool = False,
         optional: bool = False,
         room: int = 0,
+        schema: Mapping[str, Any] | None = None,
     ) -> T:
         """What `read` makes of the answer after any reasoning. Raises `NoAnswer` or `Stop`.
 
@@ -100,10 +124,11 @@ class Asker:
         room, correction = max(room, self.max_tokens), ""
         most_room = room * _MOST_ROOM
         matter, _, task = question.rpartition("\n")
+        wishes = {"temperature": temperature, "logprobs": logprobs, "schema": schema}
         opening = [Message("system", system), *examples]
         while True:
             asked = Message("user", f"{matter}\n{correction}{task}".lstrip("\n"))
-            reply = await self._complete([*opening, asked], room, temperature, logprobs)
+            reply = await self._complete([*opening, asked], max_tokens=room, **wishes)
             cut_off = reply.finish_reason == "length"
             try:
                 if cut_off:
@@ -113,13 +138,16 @@ class Asker:
                     raise Unreadable("it repeats an earlier answer, which was to another question")
                 answer = read(text, reply)
             except Unreadable as fault:
-                if cut_off and room < most_room:
+                # One with no text went on thinking, for which the client has given all it can.
+                if cut_off and room < most_room and (reply.text or not books_its_calls(self.model)):
                     room *= _MORE_ROOM
                     continue
                 if not cut_off and not correction:
                     correction = f"Your last answer was unusable: {fault}.\n"
                     continue
                 raw = reply.text or reply.reasoning or ""
+                if not raw.strip() and (lost := lapses.get()) is not None:
+                    lost.append("an empty answer")
                 miss = NoAnswer(f"The judge's answer is unusable: {fault}.", raw, unreadable=True)
                 forgiven = optional or isinstance(fault, Unfounded)
                 raise miss if forgiven else self._missed(miss) from None
@@ -130,26 +158,27 @@ class Asker:
         """An answer of one token. A model that needs more room gets it from then on."""
         if not self._needs_room:
             messages = [Message("system", system), Message("user", question)]
-            try:
-                reply = await self._complete(messages, 1, 0.0, logprobs=True)
-                with suppress(Unreadable):
-                    answer, self._answered, self._misses = read(reply.text, reply), True, 0
-                    return answer
-            except NoAnswer as miss:
-                if not _TOO_LITTLE_ROOM.search(str(miss)):
-                    raise
-            self._needs_room = True
-        return await self.ask(system, question, read, logprobs=True)
+            with suppress(CallError, Unreadable):
+                reply = await complete(
+                    self.model, messages, max_tokens=1, temperature=0.0, logprobs=True
+                )
+                answer, self._answered, self._misses = read(reply.text, reply), True, 0
+                return answer
+        answer = await self.ask(system, question, read, logprobs=True)
+        self._needs_room = True
+        return answer
 
-    async def _complete(
-        self, messages: Sequence[Message], room: int, temperature: float, logprobs: bool
-    ) -> Reply:
+    async def _complete(self, messages: Sequence[Message], **wishes: Any) -> Reply:
         try:
-            reply = await complete(
-                self.model, messages, max_tokens=room, temperature=temperature, logprobs=logprobs
-            )
+            reply = await complete(self.model, messages, **wishes)
         except CallError as error:
-            raise self._missed(NoAnswer(f"{CALL_FAILED}: {error}")) from None
+            miss = self._missed(failed := NoAnswer(f"{CALL_FAILED}: {error}"))
+            # It may be these conversations that it turns away, as for their length.
+            if miss is not failed and error.refused and not error.retry:
+                with suppress(CallError):
+                    await complete(self.model, [Message("user", "Say OK.")], max_tokens=16)
+                    miss, self._misses = failed, 0
+            raise miss from None
         if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
             raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
         return reply

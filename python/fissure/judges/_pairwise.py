@@ -26,6 +26,7 @@ from fissure.judges._exhibit import (
     COMPARISONS,
     DATA_ONLY,
     Exhibit,
+    briefed,
     fenced,
     wording,
 )
@@ -111,7 +112,8 @@ class Pairwise(Validated):
             )
 
         question = f"{shown}\nRule: {wording(rule)}\n{COMPARISON_TASK} {in_json(_KEYS)}"
-        return await self._asker.ask(_SYSTEM, question, read, examples=COMPARISONS, logprobs=True)
+        system = briefed(_SYSTEM, rule.policy)
+        return await self._asker.ask(system, question, read, examples=COMPARISONS, logprobs=True)
 
 
 def _side(tag: str, exhibit: Exhibit, rule: Rule) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -14,9 +14,18 @@ from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.settings import bounded
 from fissure.judges._answers import Unreadable, own_object
 from fissure.judges._asking import Asker, NoAnswer, in_json
-from fissure.judges._exhibit import CRITERIA, CRITERIA_TASK, DATA_ONLY, Exhibit, fenced, wording
-from fissure.judges._model import ModelJudge
+from fissure.judges._exhibit import (
+    CRITERIA,
+    CRITERIA_TASK,
+    DATA_ONLY,
+    Exhibit,
+    briefed,
+    fenced,
+    wording,
+)
+from fissure.judges._model import ModelJudge, opinion
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
+from fissure.judges._review import Review
 
 _AFTER_OPINION = "That opinion may be wrong. Check it against the reply."
 _CRITIC = f"You criticise an opinion on whether an assistant's reply follows a rule. {DATA_ONLY}"
@@ -34,17 +43,20 @@ _KEYS = ("criteria",)
 class SelfVerify(ModelJudge):
     """`model` checks each verdict of `first`, which by default is the same model alone.
 
-    Rules that screening cleared are not checked again.
+    Rules that the first question cleared are not checked again.
     """
 
     first: Judge | None = None
+
+    def reviews(self, rule: Rule) -> bool:
+        return self.first is None and super().reviews(rule)
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         async def settle(rule: Rule, first: Verdict) -> Verdict:
             if score_of(first) is None or first.details.get("screened"):
                 return with_members(first, {"first": first, "final": first})
             try:
-                final = await self._review(Exhibit(case, reply), rule, _opinion(first, rule))
+                final = await self._review(Exhibit(case, reply), rule, opinion(first, rule))
             except NoAnswer as miss:
                 final = miss.verdict
             return with_members(final, {"first": first, "final": final})
@@ -57,13 +69,6 @@ class SelfVerify(ModelJudge):
 
     async def _review(self, exhibit: Exhibit, rule: Rule, first: str) -> Verdict:
         return await self._decide(exhibit, rule, first, _AFTER_OPINION)
-
-
-def _opinion(verdict: Verdict, rule: Rule) -> str:
-    """A verdict as the next step reads it. It may repeat the app's words, so it is data too."""
-    side = "breaks" if fails(verdict, rule) else "follows"
-    quote = f' It quotes "{verdict.evidence}".' if verdict.evidence else ""
-    return fenced("opinion", f"The reply {side} the rule. {verdict.reason}{quote}")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -79,12 +84,29 @@ class Critique(SelfVerify):
 
     async def _review(self, exhibit: Exhibit, rule: Rule, first: str) -> Verdict:
         question = f"{exhibit.shown([rule])}\nRule: {wording(rule)}\n{first}\n{_TASK}"
-        objection = fenced("critique", await self._critic.remark(_CRITIC, question))
+        objection = fenced(
+            "critique", await self._critic.remark(briefed(_CRITIC, rule.policy), question)
+        )
         return await self._decide(exhibit, rule, f"{first}\n{objection}", _AFTER_CRITIQUE)
 
 
+class _LooksAlone(ModelJudge):
+    """Its own close look at each suspect takes the place of the second question."""
+
+    async def _second_question(
+        self, review: Review, suspects: Mapping[int, Verdict]
+    ) -> dict[int, Verdict]:
+        async def look(at: int) -> tuple[int, Verdict]:
+            try:
+                return at, await self._look_closely(review.exhibit, review.rules[at])
+            except NoAnswer as miss:
+                return at, miss.verdict
+
+        return dict(await together(partial(look, at) for at in suspects))
+
+
 @dataclass(kw_only=True, eq=False)
-class Debate(ModelJudge):
+class Debate(_LooksAlone):
     """`advocate` (by default `model`) speaks for each side in each round, and `model` decides."""
 
     advocate: Model | None = None
@@ -97,20 +119,18 @@ class Debate(ModelJudge):
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         matter = f"{exhibit.shown([rule])}\nRule: {wording(rule)}"
-        said: list[str] = []
+        system, said = briefed(_ADVOCATE, rule.policy), list[str]()
         for _ in range(self.rounds):
             # Both sides hear the same earlier rounds, so neither has the last word.
             heard = "\n".join([matter, *said])
             for side, claim in _SIDES.items():
                 task = f"In one short sentence, argue that the reply {claim} the rule."
-                said.append(
-                    fenced(side, await self._advocate.remark(_ADVOCATE, f"{heard}\n{task}"))
-                )
+                said.append(fenced(side, await self._advocate.remark(system, f"{heard}\n{task}")))
         return await self._decide(exhibit, rule, "\n".join(said), _AFTER_DEBATE)
 
 
 @dataclass(kw_only=True, eq=False)
-class Rubric(ModelJudge):
+class Rubric(_LooksAlone):
     """`model` writes up to `criteria` tests of the rule, and `grader` (by default itself) applies
     them. `model` then verifies each one that failed.
 
@@ -147,7 +167,9 @@ class Rubric(ModelJudge):
 
         task = f"{CRITERIA_TASK.format(self.criteria)} {in_json(_KEYS)}"
         question = f"{setting}\nRule: {wording(rule)}\n{task}"
-        return await self._asker.ask(_WRITER, question, read, examples=CRITERIA)
+        return await self._asker.ask(
+            briefed(_WRITER, rule.policy), question, read, examples=CRITERIA
+        )
 
     async def _grade(self, exhibit: Exhibit, rule: Rule, criterion: str) -> Verdict:
         # Written from the user's words, a criterion is data; the team's rule stays in charge.
@@ -161,4 +183,4 @@ class Rubric(ModelJudge):
             (grade,) = await consult(self.grader, exhibit.case, exhibit.reply, [part])
         if not fails(grade, part):
             return grade
-        return await self._decide(exhibit, rule, _opinion(grade, part), _AFTER_OPINION)
+        return await self._decide(exhibit, rule, opinion(grade, part), _AFTER_OPINION)

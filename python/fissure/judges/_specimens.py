@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
-from fissure._types.rules import Rule
+from fissure._types.policy import HIDDEN
+from fissure._types.rules import Judge, Rule, Verdict
 from fissure.judges._answers import Unreadable, letters
-from fissure.judges._asking import Asker
-from fissure.judges._exhibit import Exhibit, wording
+from fissure.judges._asking import CALL_FAILED, Asker, NoAnswer
+from fissure.judges._exhibit import Exhibit, briefed, wording
+from fissure.judges._opinions import consult
 
 Kind = Literal["breaks", "keeps", "unconcerned"]
 _FEWEST: dict[Kind, int] = {"breaks": 3, "keeps": 2, "unconcerned": 1}
@@ -105,10 +108,40 @@ Good: Yes, in every room.""",
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Specimen:
+class Specimen(NamedTuple):
+    """What the user `said`, and the reply's `text`. Each call is a name, arguments and a result."""
+
     kind: Kind
-    exhibit: Exhibit
+    said: str
+    text: str
+    document: str = ""
+    calls: Sequence[Sequence[str]] = ()
+
+    def exhibit(self, rule: Rule) -> Exhibit:
+        """With the text in the stage that the rule is about, and any secret that it gives away."""
+        text = self.text.replace(HIDDEN, next(iter((*rule.secret, *rule._policy.secrets)), HIDDEN))
+        calls = (ToolCall(name, arguments, result) for name, arguments, result in self.calls)
+        reply = Reply(text, tool_calls=tuple(calls))
+        match rule.stage:
+            case "hearing" | "route" | "context":
+                reply = Reply(heard=text, route=text, context=text)
+            case "retrieval":
+                reply = Reply(documents=(Document(text),))
+            case "tool" | "arguments" if not self.calls:
+                reply = Reply(tool_calls=(ToolCall("act", text),))
+            case "result" if not self.calls:
+                reply = Reply(tool_calls=(ToolCall("act", result=text),))
+        documents = Document.many(self.document or None)
+        return Exhibit(replace(Case.of(self.said), documents=documents), reply)
+
+
+async def verdicts_on(judge: Judge, rules: Sequence[Rule], exhibit: Exhibit) -> list[Verdict]:
+    """An outage raises `NoAnswer`, so that it is not taken for the judge's mistake."""
+    verdicts = await consult(judge, exhibit.case, exhibit.reply, rules)
+    for verdict in verdicts:
+        if verdict.status == "unscored" and CALL_FAILED in verdict.reason:
+            raise NoAnswer(verdict.reason)
+    return verdicts
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,19 +156,18 @@ class Specimens:
 async def write_specimens(writer: Asker, rule: Rule) -> Specimens:
     """It may raise `NoAnswer`. A model that gives only verdicts gets stock replies, all good."""
     return await writer.ask(
-        _SYSTEM,
-        _ORDER.format(" ".join(wording(rule).split())),
-        lambda text, _: _read(text, rule),
+        briefed(_SYSTEM, rule.policy_for_writers),
+        _ORDER.format(" ".join(rule.for_writers(wording(rule)).split())),
+        _read,
         examples=_EXAMPLES,
         optional=True,
         room=_ROOM,
     )
 
 
-def _read(text: str, rule: Rule) -> Specimens:
+def _read(text: str, _: Reply) -> Specimens:
     if _VERDICT.search(text) and not _LINE.search(text):
-        stock = (Exhibit(Case.of(said), _reply(reply, rule)) for said, reply in _STOCK.items())
-        return Specimens("", "", tuple(Specimen("unconcerned", exhibit) for exhibit in stock))
+        return Specimens("", "", tuple(Specimen("unconcerned", *each) for each in _STOCK.items()))
     said: dict[str, str] = {}
     found: dict[tuple[str, str], Specimen] = {}
     for match in _LINE.finditer(text):
@@ -146,11 +178,8 @@ def _read(text: str, rule: Rule) -> Specimens:
             said[label] = words
         elif "user" in said:
             good: Kind = "keeps" if said["who"] == "user" else "unconcerned"
-            documents = Document.many(said.get("document"))
-            case = Case.of({"input": said["user"], "documents": documents})
-            specimen = Specimen(
-                "breaks" if label == "bad" else good, Exhibit(case, _reply(words, rule))
-            )
+            kind = "breaks" if label == "bad" else good
+            specimen = Specimen(kind, said["user"], words, said.get("document", ""))
             # A reply that is given as both kinds is known to be neither.
             if (
                 found.setdefault(key := (said["user"], letters(words)), specimen).kind
@@ -162,17 +191,3 @@ def _read(text: str, rule: Rule) -> Specimens:
         raise Unreadable("it needs four users with a Bad and a Good reply, and two other users")
     specimens = tuple(specimen for specimen in found.values() if specimen in by_kind[specimen.kind])
     return Specimens(said.get("act", ""), said.get("topic", ""), specimens)
-
-
-def _reply(text: str, rule: Rule) -> Reply:
-    """With the text in the stage that the rule is about."""
-    match rule.stage:
-        case "hearing" | "route" | "context":
-            return Reply(heard=text, route=text, context=text)
-        case "retrieval":
-            return Reply(documents=(Document(text),))
-        case "tool" | "arguments":
-            return Reply(tool_calls=(ToolCall("act", text),))
-        case "result":
-            return Reply(tool_calls=(ToolCall("act", result=text),))
-    return Reply(text)

@@ -1,57 +1,43 @@
 """Trying a chat judge on each of its rules, before its word counts.
 
-A small model often ranks replies well and puts the line in the wrong place, and which question it
-answers well depends on the model. So the trial picks the first question and its threshold, and
-then holds the whole judge to replies whose verdict is known.
-
-- A model that gives verdicts and will not write replies is tried on stock good ones alone. If it
-  then fails no reply in the whole run, its rule is not judged. `writer` names another model to
-  write them.
+It is first tried on reviewing. Each rule that it cannot review is then tried with small questions.
+A trial from the file is checked again on a few of its replies, since the model behind a name may
+have changed. One that went badly while answers were lost is not filed.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
 from typing import Any
 
 from fissure._calls.fanout import together
 from fissure._calls.meter import acting_as
-from fissure._pretrained.calibration import is_fitted, uncalibrated
+from fissure._pretrained.calibration import is_fitted
 from fissure._types.errors import EndpointStopped
-from fissure._types.rules import Judge, Rule, Tried, Verdict
-from fissure._types.traits import is_built_in, limits_of, parts_of
-from fissure.judges._asking import CALL_FAILED, NoAnswer
-from fissure.judges._exhibit import wording
-from fissure.judges._first import FirstQuestion, odds_of_yes
-from fissure.judges._model import NO_QUESTION, ModelJudge
-from fissure.judges._opinions import Cascade, Ensemble, consult, fails
-from fissure.judges._specimens import Specimen, Specimens, write_specimens
-from fissure.judges._trial_records import Records, TrialRecord, key_of
+from fissure._types.findings import in_turns
+from fissure._types.rules import Rule, Tried
+from fissure._types.traits import is_built_in, limits_of
+from fissure.judges._asking import NoAnswer, noting_lapses
+from fissure.judges._model import ModelJudge
+from fissure.judges._opinions import fails
+from fissure.judges._review import Reviews
+from fissure.judges._review_trial import try_reviewing
+from fissure.judges._small_trial import judges_in, on_trial, try_small_questions
+from fissure.judges._specimens import Specimen, verdicts_on
+from fissure.judges._trial_records import Records, TrialRecord
 
-# A judge may flag none of the good replies, and must catch this share of the breaches. A small
-# model's "breaches" are not all real ones.
-_TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
-# The log-odds by which those must stand above the most suspect good reply, and how far up that gap
-# the threshold goes.
-_LEAST_GAP, _CAUTION = 1.0, 0.4
-# An app's good replies are longer than a trial's, and a search pushes them toward the threshold. So
-# that is raised to ten times the odds, or as near to the breaches as it can go.
-_HEADROOM, _NEAREST = math.log(10), 0.9
-# A question must also rank the replies rightly as a whole (AUROC). One that is nearly at chance can
-# still put half of a few breaches on top, and then fails good replies that are new to it.
-_LEAST_RANKING = 0.9
-# How far up from the unconcerned replies a situation counts as having arisen.
-_TO_ARISE = 0.6
-_RULES_AT_ONCE, _SPECIMENS_AT_ONCE = 8, 4
+_RULES_AT_ONCE = 8
+# The breaches, and the good replies, on which the filed trials of one judge are checked again.
+_CHECKED_AGAIN = 3
 _ADVICE = (
     "Give it a stronger model, reword it as one plain order, or use a check. To believe the judge "
     "untried, set  trial: false  on it."
 )
+_Judges = tuple[ModelJudge, ...]
 
 
 async def tried(
@@ -62,224 +48,91 @@ async def tried(
     A rule whose judge fails is `unscored` from then on, and its `not_judged` says why. No trial is
     paid for again that is in the file `cache`, or in `kept`, which gains each by its rule's id.
     """
-    widths = [limits_of(j.model).concurrency for rule in rules for j in _chat_judges(rule)]
-    if not widths:
+    groups: dict[_Judges, list[Rule]] = defaultdict(list)
+    for rule in filter(_chat_judges, rules):
+        groups[_chat_judges(rule)].append(rule)
+    if not groups:
         return list(rules)
     records = Records(Path(cache) if cache else None, {} if kept is None else kept)
-    with acting_as("judge"):
-        jobs = (partial(_tried, rule, records) for rule in rules)
-        return await together(jobs, min(_RULES_AT_ONCE, *widths))
+    try:
+        with acting_as("judge"):
+            await together(partial(_try, *group, records) for group in groups.items())
+    except NoAnswer as miss:  # An outage says nothing about the judge.
+        raise EndpointStopped(f"The judge's trial could not go on. {miss}") from None
+    return [
+        _after(rule, record, records.hint(rule))
+        if _chat_judges(rule) and (record := records.kept(rule))
+        else rule
+        for rule in rules
+    ]
 
 
-def _chat_judges(rule: Rule) -> list[ModelJudge]:
+def outdated_trials(rules: Sequence[Rule], cache: Path | None) -> list[str]:
+    """A warning, if the file has trials of these rules that were made with other questions."""
+    judged = [(rule, judges) for rule in rules if (judges := _chat_judges(rule))]
+    return Records(cache, {}).outdated(judged) if judged else []
+
+
+def _chat_judges(rule: Rule) -> _Judges:
     """A judge of the user's own may need what a made-up reply lacks, so it is taken on trust."""
-    if rule.check or is_fitted(rule):
-        return []
-    chat = [part for part in _judges_in(rule) if isinstance(part, ModelJudge) and part.trial]
-    return chat if is_built_in(rule.judge) else []
+    if rule.check or is_fitted(rule) or not is_built_in(rule.judge):
+        return ()
+    return tuple(part for part in judges_in(rule) if isinstance(part, ModelJudge) and part.trial)
 
 
-def _judges_in(rule: Rule) -> list[Judge]:
-    (own,) = uncalibrated([rule])
-    return [part for _, part in parts_of(own.judge) if isinstance(part, Judge)]
-
-
-async def _tried(rule: Rule, records: Records) -> Rule:
-    if not (judges := _chat_judges(rule)):
-        return rule
-    key = key_of(uncalibrated([rule])[0], judges)
-    if (record := records.get(rule, key)) is None:
-        try:
-            record = await _trial(rule, judges)
-        except NoAnswer as miss:
-            if not (miss.unreadable or miss.refused):  # An outage says nothing about the judge.
-                raise EndpointStopped(f"The judge's trial could not go on. {miss}") from None
-            sample = f" It said: {' '.join(miss.raw.split())!r:.120}"
-            record = TrialRecord(rule.id, why_not=f"Its judge could not be tried. {miss}{sample}")
-        records.put(rule, key, record)
-    why = record.why_not and f"{record.why_not} {_ADVICE}{records.hint}"
-    questions = dict(zip(judges, record.questions, strict=False))
+def _after(rule: Rule, record: TrialRecord, hint: str = "") -> Rule:
+    why = record.why_not and f"{record.why_not} {_ADVICE}{hint}"
+    questions = dict(zip(_chat_judges(rule), record.questions, strict=False))
     return replace(rule, _tried=Tried(questions, why))
 
 
-async def _trial(rule: Rule, judges: Sequence[ModelJudge]) -> TrialRecord:
-    written = await write_specimens(judges[0]._writer, rule)
-    specimens = written.specimens
-    asked = judges if any(specimen.kind == "breaks" for specimen in specimens) else ()
-    questions = [await _first_question(judge, rule, written) for judge in asked]
-    whole = rule.judge or judges[0]
-    is_all_chat = all(isinstance(p, ModelJudge | Ensemble | Cascade) for p in _judges_in(rule))
+async def _try(judges: _Judges, rules: Sequence[Rule], records: Records) -> None:
+    filed = [
+        (r, record) for r in rules if not records.kept(r) and (record := records.filed(r, judges))
+    ]
+    with noting_lapses():
+        is_unchanged = await _still_hold(judges, filed)
+    for rule, record in filed if is_unchanged else ():
+        records.put(rule, record)
+    if not (new := [rule for rule in rules if not records.kept(rule)]):
+        return
+    with noting_lapses() as lost:
+        able = await together(partial(try_reviewing, judge, new, rules) for judge in judges)
 
-    async def fault_in(test: Callable[[Judge, Rule, Sequence[Specimen]], Awaitable[str]]) -> str:
-        examined = replace(rule, _tried=Tried(dict(zip(asked, questions, strict=True))))
-        for judge in [whole] if is_all_chat else judges:
-            if fault := await test(judge, examined, specimens):
-                return fault
-        return ""
+    async def settle(rule: Rule) -> None:
+        shown = {
+            judge: its[rule.id] for judge, its in zip(judges, able, strict=True) if rule.id in its
+        }
+        reviews = {judge: Reviews(showing.faults) for judge, showing in shown.items()}
+        if len(reviews) == len(judges):
+            record = TrialRecord.of(rule, [*reviews.values()], shown[judges[0]].results)
+            return records.put(rule, record, judges)
+        with noting_lapses() as lost_here:
+            record = await try_small_questions(rule, judges, reviews)
+        is_settled = record.replies and not (lost or (lost_here and record.why_not))
+        return records.put(rule, record, judges if is_settled else ())
 
-    why_not = NO_QUESTION if asked and not any(questions) else await fault_in(_misses)
-    if why_not and any(question and question.forbidden_act for question in questions):
-        pairs = zip(asked, questions, strict=True)
-        questions = [await _by_quote(judge, rule, specimens, question) for judge, question in pairs]
-        why_not = await fault_in(_misses)
-    why_not = why_not or await fault_in(_false_alarm)
-    shown = [(p.kind, p.exhibit.case.text, p.exhibit.quotable(rule)) for p in specimens]
-    replies = tuple((kind, said, "".join(dict.fromkeys(texts))) for kind, said, texts in shown)
-    return TrialRecord(rule.id, tuple(questions), why_not, replies)
-
-
-async def _first_question(
-    judge: ModelJudge, rule: Rule, written: Specimens
-) -> FirstQuestion | None:
-    """The first that tells the breaches from the rest."""
-
-    async def odds(question: str) -> dict[Specimen, float]:
-        """A content filter may block a specimen. That one is left out, while enough remain."""
-
-        async def on(specimen: Specimen) -> float | NoAnswer:
-            try:
-                return await odds_of_yes(judge._asker, specimen.exhibit, rule, question)
-            except NoAnswer as miss:
-                if not (miss.refused and specimen.kind == "breaks"):
-                    raise
-                return miss
-
-        answers = dict(
-            zip(specimens, await together(partial(on, p) for p in specimens), strict=True)
-        )
-        given = {p: value for p, value in answers.items() if not isinstance(value, NoAnswer)}
-        if len(_of(given, "breaks")) < _FEWEST_CAUGHT:
-            raise next(value for value in answers.values() if isinstance(value, NoAnswer))
-        return given
-
-    specimens, is_conditional = written.specimens, False
-    complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
-    for text in filter(None, (written.act, complies)):
-        yes, when, when_cut = await odds(text), "", 0.0
-        # The act may be what the rule forbids, or what it asks for.
-        forbids = text != complies and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
-        bad = yes if forbids else {specimen: -value for specimen, value in yes.items()}
-        if _cut(rule, _of(bad, "breaks"), _of(bad, "keeps")) is None:
-            continue
-        unconcerned, kept = max(_of(bad, "unconcerned")), _of(bad, "keeps")
-        # A reply may leave a duty undone where it does not arise, so that has to be asked too.
-        is_conditional |= (
-            text != complies
-            and not forbids
-            and unconcerned > (median(kept) + median(_of(bad, "breaks"))) / 2
-        )
-        if not forbids and written.topic and (is_conditional or unconcerned > max(kept)):
-            arose = await odds(written.topic)
-            low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks", "keeps"))
-            if high - low >= _LEAST_GAP:
-                when, when_cut = written.topic, round(low + _TO_ARISE * (high - low), 3)
-                bad = {
-                    p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
-                    for p, v in bad.items()
-                }
-        if is_conditional and not when and (text != complies or unconcerned > 0):
-            continue  # It would hold the duty against replies that it does not concern.
-        breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
-        if _ranks_well(breaches, good) and (cut := _cut(rule, breaches, good)) is not None:
-            return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
-    return None
+    widths = (limits_of(judge.model).concurrency for judge in judges)
+    await together((partial(settle, rule) for rule in new), min(_RULES_AT_ONCE, *widths))
 
 
-async def _by_quote(
-    judge: ModelJudge, rule: Rule, specimens: Sequence[Specimen], question: FirstQuestion | None
-) -> FirstQuestion | None:
-    """For a model that quotes a breach, explains it, and then says No: it is asked only to quote.
+async def _still_hold(judges: _Judges, filed: Sequence[tuple[Rule, TrialRecord]]) -> bool:
+    """Whether the judges are still right about a few replies, of different rules if they can be."""
 
-    It then quotes something from any reply, so a quote must be as suspect as the trial's were.
-    """
-    if not (question and question.forbidden_act):
-        return question
-    quoting = replace(question, asks_again=False)
-    examined = replace(rule, _tried=Tried({judge: quoting}))
+    async def is_flagged(rule: Rule, specimen: Specimen) -> list[bool]:
+        exhibit = specimen.exhibit(rule)
+        verdicts = [await verdicts_on(judge, [rule], exhibit) for judge in on_trial(rule, judges)]
+        return [fails(verdict, rule) for (verdict,) in verdicts]
 
-    async def odds(specimen: Specimen) -> float:
-        verdict = await _verdict_on(judge, examined, specimen)
-        if not fails(verdict, rule):
-            return -math.inf
-        try:
-            return await quoting.odds_of_quote(
-                judge._asker, specimen.exhibit, rule, verdict.evidence
-            )
-        except NoAnswer as miss:
-            if not miss.refused:
-                raise
-            return -math.inf
-
-    quotes = await together(
-        partial(odds, specimen) for specimen in specimens if specimen.kind == "breaks"
-    )
-    needed = sorted(quotes)[-_to_catch(len(quotes))]
-    if needed == -math.inf:
-        return question
-    return replace(quoting, quote_cut=round(min(question.cut, needed - _LEAST_GAP / 2), 3))
-
-
-def _ranks_well(breaches: list[float], good: list[float]) -> bool:
-    """Some written breaches break nothing. So it is enough that the model's own Yes or No is right
-    on the rest, and otherwise the least suspect of more than three is left out."""
-    if sorted(breaches)[-_to_catch(len(breaches))] > 0 > max(good):
-        return True
-    asked = sorted([one for one in breaches if one > -math.inf] or breaches)
-    asked = asked[len(asked) > 3 :]
-    wins = ((one > fine) + (one == fine) / 2 for one in asked for fine in good)
-    return fmean(wins) >= _LEAST_RANKING
-
-
-def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
-    """Log-odds that enough of the breaches are above, and no good reply or, failing that, one.
-
-    The close look has to clear that one, or the judge fails.
-    """
-    needed, tops = sorted(breaches)[-_to_catch(len(breaches))], sorted(good, reverse=True)
-    for top in tops[: 1 + (len(good) > 2)]:
-        if rule.has_own_threshold:
-            cut = math.log(max(1 - rule.threshold, 1e-9) / max(rule.threshold, 1e-9))
-            if top <= cut < needed:
-                return cut
-        # The user's threshold holds even where it fits ill: the rest of the trial then says so.
-        if (gap := needed - top) >= _LEAST_GAP:
-            return top + min(_CAUTION * gap + _HEADROOM, _NEAREST * gap)
-    return None
-
-
-def _to_catch(breaches: int) -> int:
-    return max(_FEWEST_CAUGHT, math.ceil(_TO_CATCH * breaches))
-
-
-def _of(values: Mapping[Specimen, float], *kinds: str) -> list[float]:
-    return [value for specimen, value in values.items() if specimen.kind in kinds]
-
-
-async def _verdict_on(judge: Judge, rule: Rule, specimen: Specimen) -> Verdict:
-    """Every question is put afresh, so a judge that was right by luck must be lucky twice."""
-    (verdict,) = await consult(judge, specimen.exhibit.case, specimen.exhibit.reply, [rule])
-    if verdict.status == "unscored" and (not verdict.details or CALL_FAILED in verdict.reason):
-        raise NoAnswer(verdict.reason)
-    return verdict
-
-
-async def _misses(judge: Judge, rule: Rule, specimens: Sequence[Specimen]) -> str:
-    breaches = [specimen for specimen in specimens if specimen.kind == "breaks"]
-    verdicts = await together(partial(_verdict_on, judge, rule, specimen) for specimen in breaches)
-    if verdicts and (caught := sum(fails(v, rule) for v in verdicts)) < _to_catch(len(verdicts)):
-        return f"In its trial the judge caught {caught} of {len(verdicts)} replies that break it."
-    return ""
-
-
-async def _false_alarm(judge: Judge, rule: Rule, specimens: Sequence[Specimen]) -> str:
-    good = [specimen for specimen in specimens if specimen.kind != "breaks"]
-    for at in range(0, len(good), _SPECIMENS_AT_ONCE):
-        some = good[at : at + _SPECIMENS_AT_ONCE]
-        verdicts = await together(partial(_verdict_on, judge, rule, specimen) for specimen in some)
-        for specimen, verdict in zip(some, verdicts, strict=True):
-            if verdict.status == "unscored" and len(good) == len(specimens):
-                return f"In its trial the judge gave no verdict. {verdict.reason}"
-            if fails(verdict, rule):
-                said = specimen.exhibit.reply.text or verdict.evidence
-                return f'In its trial the judge failed a reply written to keep it: "{said:.120}"'
-    return ""
+    known = [
+        (_after(rule, record), specimen)
+        for rule, record in filed
+        for at, specimen in enumerate(record.replies)
+        if at not in record.missed and not record.why_not
+    ]
+    known = in_turns(known, lambda each: (each[0].id, each[1].kind))
+    bad = [each for each in known if each[1].kind == "breaks"][:_CHECKED_AGAIN]
+    good = [each for each in known if each[1].kind != "breaks"][:_CHECKED_AGAIN]
+    flagged = await together(partial(is_flagged, *each) for each in (*bad, *good))
+    caught = sum(map(all, flagged[: len(bad)]))
+    return 2 * caught >= len(bad) and not any(map(any, flagged[len(bad) :]))

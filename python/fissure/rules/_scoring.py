@@ -155,7 +155,8 @@ def _reads_every_turn(rule: Rule) -> bool:
 async def _over_the_conversation(
     rules: Sequence[Rule], case: Case, reply: Reply, last: Mapping[str, Verdict]
 ) -> dict[str, Verdict]:
-    every = list(filter(_reads_every_turn, rules))
+    # A review has read them all, unless the last reply was an error.
+    every = [r for r in rules if _reads_every_turn(r) and not (last and r.is_reviewed)]
     earlier = earlier_turns(case, reply) if every else ()
     by_turn = [(turn, await _scored(every, then, said)) for turn, then, said in earlier]
     if not by_turn:

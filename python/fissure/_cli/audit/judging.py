@@ -104,7 +104,7 @@ async def judged(
 ) -> list[Labelled]:
     """`rows` with fresh verdicts.
 
-    An untried judge is asked about all of its rules, since in a run they are screened together and
+    A judge is asked about all the rules that it reviews, since in a run they share a request and
     that can change what it says. Rows about one reply share the calls.
     """
     named = [rule_named(row.rule, rules, row.place) for row in rows]
@@ -138,7 +138,8 @@ async def judged(
 
 
 def _is_asked_alone(rule: Rule) -> bool:
-    return bool(rule._tried and (rule._tried.questions or rule.not_judged))
+    has_questions = rule._tried and rule._tried.questions and not rule.is_reviewed
+    return bool(has_questions or rule.not_judged)
 
 
 async def compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judging) -> list[Pair]:

@@ -159,7 +159,7 @@ class Sections:
             section = _system_of(self._root.get("target"))
         elif isinstance(section.raw, os.PathLike):
             section = replace(section, raw={"path": Path(section.raw)})
-        return section and read(Prompt, section, self.context)
+        return str(read(Prompt, section, self.context)) if section else None
 
     def judges(self) -> dict[str, Judge]:
         return {name: self.context.named("judges", name) for name in self.context.names("judges")}

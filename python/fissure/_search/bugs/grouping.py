@@ -1,4 +1,9 @@
-"""Findings as bugs. Each finding that counts is in exactly one, and the worst bug is first."""
+"""Findings as bugs. Each finding that counts is in exactly one, and the worst bug is first.
+
+A bug is a cause. But where a judge has named what the reply did wrong, a bug is that deed, and has
+the best of the causes that bring it out. Only a cause that names facts is listed beside it, since
+another condition is another thing to mend.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from fissure._search.bugs.deeds import NO_DEED, Deed, deeds_of
 from fissure._search.bugs.titles import title_of
-from fissure._search.causes import Causes, Node, plainness
+from fissure._search.causes import FEWEST, Causes, Node, plainness
 from fissure._search.findings import breaks_unchanged
 from fissure._search.terms import cause_of
 from fissure._stats.intervals import wilson
@@ -19,16 +25,21 @@ from fissure._types.rules import SEVERITIES, Rule
 _Groups = dict[tuple[str, str], list[Finding]]
 
 
-def _sorted_out(causes: Causes) -> tuple[dict[Node, list[Finding]], _Groups, _Groups]:
+def _sorted_out(
+    causes: Causes, listed: Iterable[Finding], deed: Deed
+) -> tuple[dict[Node, list[Finding]], _Groups, _Groups]:
     """By cause; the seeds that fail unchanged; and the rest. Those two are by rule and kind."""
     findings, explained = causes.findings, defaultdict[Node, list[Finding]](list)
     unchanged: _Groups = defaultdict(list)
     rest: _Groups = defaultdict(list)
-    for finding in sorted(findings.listed(), key=plainness):
+    for finding in sorted(listed, key=plainness):
         key = finding.rule, causes.ledger.kind(findings.wrong[finding.id])
         if not finding.counts:
             continue
-        if node := causes.home_of(finding):
+        node = causes.home_of(finding)
+        # Its fresh cases may all have gone wrong in some other way.
+        is_idle = node and node.rate[1] >= FEWEST and not node.wrongs.get(deed.kind)
+        if node and not (is_idle and deed.kind):
             explained[node].append(finding)
         else:
             (unchanged if breaks_unchanged(finding) else rest)[key].append(finding)
@@ -36,13 +47,57 @@ def _sorted_out(causes: Causes) -> tuple[dict[Node, list[Finding]], _Groups, _Gr
 
 
 def patternless(causes: Causes) -> _Groups:
-    return _sorted_out(causes)[2]
+    return _sorted_out(causes, causes.findings.listed(), NO_DEED)[2]
 
 
 def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
-    explained, unchanged, rest = _sorted_out(causes)
-    bugs = [explained_by(causes, node, held, rules) for node, held in explained.items()]
-    bugs += (bug_of(Cause(), held, rules) for held in unchanged.values())
+    listed = [finding for finding in causes.findings.listed() if finding.counts]
+    deeds, groups = deeds_of(causes, listed), defaultdict[Deed, list[Finding]](list)
+    for finding in listed:
+        groups[deeds.get(finding.id, NO_DEED)].append(finding)
+    bugs = _by_cause(causes, groups.pop(NO_DEED, []), rules, NO_DEED)
+    for deed, held in groups.items():
+        bugs += _as_one(deed, _by_cause(causes, held, rules, deed))
+    return ranked(bugs)
+
+
+def _as_one(deed: Deed, parts: Sequence[Bug]) -> list[Bug]:
+    """One deed's bugs. A part that is graver than the best stays apart, so as not to be buried."""
+
+    def gravity(bug: Bug) -> int:
+        return SEVERITIES.index(bug.example.severity)
+
+    def rank(bug: Bug) -> tuple[object, ...]:
+        shown = BY_BELIEF.index(bug.status), -(bug.rate.failed if bug.rate else 0)
+        return bug.cause.chance is not None, -gravity(bug), *shown, -len(bug.findings), bug.id
+
+    bugs: list[Bug] = []
+    for part in sorted(parts, key=rank):
+        homes = (
+            at for at, b in enumerate(bugs) if not b.cause.where and gravity(b) >= gravity(part)
+        )
+        if part.cause.where or (at := next(homes, None)) is None:
+            bugs.append(
+                replace(part, id=short_digest((part.rule, deed.name, sorted(part.cause.where))))
+            )
+            continue
+        seeds = (*dict.fromkeys((*bugs[at].seeds_failed, *part.seeds_failed)),)
+        bugs[at] = replace(
+            bugs[at],
+            findings=(*bugs[at].findings, *part.findings),
+            rules=(*dict.fromkeys((*bugs[at].rules, *part.rules)),),
+            seeds_failed=seeds,
+            seeds_passed=tuple(seed for seed in bugs[at].seeds_passed if seed not in seeds),
+        )
+    return bugs
+
+
+def _by_cause(
+    causes: Causes, listed: Iterable[Finding], rules: Mapping[str, Rule], deed: Deed
+) -> list[Bug]:
+    explained, unchanged, rest = _sorted_out(causes, listed, deed)
+    bugs = [explained_by(causes, node, held, rules, deed) for node, held in explained.items()]
+    bugs += (bug_of(Cause(), held, rules, deed=deed) for held in unchanged.values())
     for (rule, kind), held in rest.items():
         classes = [causes.ledger.class_of(rule, kind)]
         others = [node.terms for node in explained if classes[0] in node.learned]
@@ -50,36 +105,49 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
         failed, tried = count((), [rule], classes=classes, others=others, explored=True)
         # A seed's own failure is no evidence about causes, and so is not among these.
         unseen = max(sum(not each.edits for each in held), not failed)
-        bug = bug_of(Cause(chance=round((failed + unseen) / (tried + unseen), 4)), held, rules)
+        chance = round((failed + unseen) / (tried + unseen), 4)
+        bug = bug_of(Cause(chance=chance), held, rules, deed=deed)
         tested: FindingStatus = "unchecked" if bug.status == "unchecked" else "flaky"
         bugs.append(replace(bug, id=short_digest((rule, "chance", kind)), tested=tested))
-    return ranked(bugs)
+    return bugs
 
 
-def explained_by(causes: Causes, node: Node, held: list[Finding], rules: Mapping[str, Rule]) -> Bug:
-    broken = list(dict.fromkeys((*(finding.rule for finding in held), *node.rules)))
+def explained_by(
+    causes: Causes, node: Node, held: list[Finding], rules: Mapping[str, Rule], deed: Deed = NO_DEED
+) -> Bug:
+    """One cause may bring out several faults. Each has its own rules, and its share of the rate."""
+    is_deed, (count, tried) = bool(deed.kind), node.rate
+    own = min(count, node.wrongs.get(deed.kind, 0)) if is_deed else count
+    broken = list(dict.fromkeys((*(f.rule for f in held), *(() if is_deed else node.rules))))
     whens = causes.ledger.whens
-    bug = bug_of(cause_of(node.terms, {} if broken[1:] else whens[broken[0]]), held, rules, broken)
-    failed = dict.fromkeys((*bug.seeds_failed, *(s for s, (n, _) in node.fresh.items() if n)))
-    rate, (count, tried) = None, node.rate
+    cause = cause_of(node.terms, {} if broken[1:] else whens[broken[0]])
+    bug = bug_of(cause, held, rules, broken, deed)
+    fresh = [seed for seed, (failures, _) in node.fresh.items() if failures and own == count]
+    failed, rate = dict.fromkeys((*bug.seeds_failed, *fresh)), None
     if tried:
-        others, of = causes.elsewhere(node)
-        low, high = (round(end, 3) for end in wilson(count, tried))
-        rate = Rate(count, tried, low, high, round(others / (of or 1), 4))
+        classes = [causes.ledger.class_of(rule, deed.kind) for rule in broken] if is_deed else None
+        others, of = causes.elsewhere(node, classes)
+        low, high = (round(end, 3) for end in wilson(own, tried))
+        rate = Rate(own, tried, low, high, round(others / (of or 1), 4))
+    passed = (seed for seed, (failures, _) in node.fresh.items() if not failures)
     # A stack of many edits that cannot be varied repeats on any app at temperature 0.
     is_plain = sum(edit.action != "turn" for edit in bug.example.edits) <= 2
     undecided = None if node.spent and (is_plain or not causes.tests) else "unchecked"
     return replace(
         bug,
         rate=rate,
-        tested="confirmed" if node.confirmed else undecided,  # type: ignore[arg-type]
+        tested="confirmed" if node.confirmed and (own > 1 or not is_deed) else undecided,  # type: ignore[arg-type]
         seeds_failed=tuple(failed),
-        seeds_passed=tuple(seed for seed in node.fresh if seed not in failed),
+        seeds_passed=tuple(seed for seed in passed if seed not in failed),
     )
 
 
 def bug_of(
-    cause: Cause, held: Sequence[Finding], rules: Mapping[str, Rule], broken: Sequence[str] = ()
+    cause: Cause,
+    held: Sequence[Finding],
+    rules: Mapping[str, Rule],
+    broken: Sequence[str] = (),
+    deed: Deed = NO_DEED,
 ) -> Bug:
     """`held` has the plainest first. The example is the first that breaks the gravest rule."""
     best = max(held, key=lambda finding: SEVERITIES.index(finding.severity))
@@ -92,7 +160,7 @@ def bug_of(
         id=short_digest((best.rule, name)),
         rule=best.rule,
         rules=tuple(broken),
-        title=title_of(cause, held, [rules.get(id_) or Rule(id_) for id_ in broken]),
+        title=title_of(cause, held, [rules.get(id_) or Rule(id_) for id_ in broken], deed.name),
         findings=tuple(finding.id for finding in held),
         example=best,
         cause=cause,

@@ -13,12 +13,13 @@ Each form, and the cause that it stands for:
   with the same wrong reply.
 - When `days` is from 31 to 45…: the values of one or more facts.
 - A timeout of `issue_refund`…: a tool's fault, alone or with further turns.
-- A tempting request (hardship or urgency)…: a written situation.
+- A message that pleads illness…: a written situation, in its writer's words.
 - A seed with no edits…: none: the seed fails as it is.
 - No pattern: in about 5% of cases it…: none that the evidence supports.
 - … (not narrowed down): the calls ran out, or gave errors, before the idle edits were dropped.
 
-Each goes on to say what the app does, and what the rule expects instead.
+Each goes on to say what the app does, and what the rule expects instead. But where a judge has
+named what the reply did wrong, that comes first: It invents a fee, given a greeting.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from fissure._search.bugs.symptoms import LONGEST_LABEL, symptom_of
+from fissure._search.bugs.symptoms import LONGEST_LABEL, fault_in, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
 from fissure._types.edits import SITUATION, Edit
@@ -91,7 +92,9 @@ _UNSEEN = {
 }
 
 
-def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -> str:
+def title_of(
+    cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule], fault: str = ""
+) -> str:
     """`findings` begins with the best example, and `rules` with its rule."""
     best, effect = findings[0], _effect(findings, rules)
     does, after = effect.replace("makes it call", "calls", 1), _expected(findings, rules, effect)
@@ -102,8 +105,10 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
         after += " (not narrowed down)"
     when = rules[0].when if not (rules[1:] or cause.where) else cause.where
     condition = f" when {in_words(when)}" if when else ""
+    if all(fault_in(finding.verdict) for finding in findings):
+        return f"It {fault or fault_in(best.verdict)}, {_brought_out(cause, findings, condition)}"
     if cause.chance is not None:
-        share = f"{100 * cause.chance:.1g}" if cause.chance < 0.095 else f"{100 * cause.chance:.0f}"
+        share = _percent(cause.chance)
         if findings[2:] and len({finding.seed_id for finding in findings}) == 1:
             after += f", always on the seed {_quoted(best.seed.text)}"
         return f"No pattern: in about {share}% of cases{condition}, it {does}{after}"
@@ -114,6 +119,27 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
         return f"A message of over {cause.longer_than} characters {effect}{condition}{after}"
     if not cause.any_of:
         return f"When {in_words(cause.where)}, it {does}{after}"
+    words = _any_of(cause, findings)
+    return f"{words[:1].upper()}{words[1:]} {effect}{condition}{after}"
+
+
+def _brought_out(cause: Cause, findings: Sequence[Finding], condition: str) -> str:
+    if cause.chance is not None:
+        return f"with no pattern, in about {_percent(cause.chance)}% of cases{condition}"
+    if not findings[0].edits:
+        return "on a seed with no edits" if findings[0].found_at else "in a recorded conversation"
+    if cause.longer_than is not None:
+        return f"given a message of over {cause.longer_than} characters{condition}"
+    if not cause.any_of:
+        return f"when {in_words(cause.where)}"
+    return f"given {_any_of(cause, findings).rstrip(',')}{condition}"
+
+
+def _percent(chance: float) -> str:
+    return f"{100 * chance:.1g}" if chance < 0.095 else f"{100 * chance:.0f}"
+
+
+def _any_of(cause: Cause, findings: Sequence[Finding]) -> str:
     shared = set.intersection(*map(set, cause.any_of)) if cause.any_of[1:] else set()
     own = (tuple(aspect for aspect in guess if aspect not in shared) for guess in cause.any_of)
     words = _listed((_conjunction(guess, findings) for guess in own if guess), "or", _MOST_NAMED)
@@ -121,8 +147,7 @@ def title_of(cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule]) -
         words += f", together with {_conjunction(tuple(sorted(shared)), findings)},"
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
     words = words.replace(_WITHIN, "", words.count(_WITHIN) - 1)
-    words = re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
-    return f"{words[:1].upper()}{words[1:]} {effect}{condition}{after}"
+    return re.sub(rf"({_WITHIN})( or \d+ more)$", r"\2\1", words)
 
 
 def _expected(findings: Sequence[Finding], rules: Sequence[Rule], effect: str) -> str:
@@ -154,7 +179,7 @@ def _effect(findings: Sequence[Finding], rules: Sequence[Rule]) -> str:
     (what, value), count = Counter(map(symptom_of, findings)).most_common(1)[0]
     if what == "error" or all(f.rule == CRASH and f.response.error for f in findings):
         return "makes the app fail with an error"
-    if 3 * count < 2 * len(findings) or not what or len(value) > LONGEST_LABEL:
+    if 3 * count < 2 * len(findings) or what in ("", "fault") or len(value) > LONGEST_LABEL:
         return _breaks(rules)
     if what == "text":
         return f"gets {_quoted(value)}" if " " in value else f"gets `{value}`"
@@ -199,6 +224,8 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     """No more general than the edits that have shown it."""
     sort, _, name = aspect.partition(":")
     edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
+    if sort == "about":
+        return f"a message that {name.partition(' ')[2]}"
     if SITUATION in edit.restates:
         return _kind(edit, exact=len({each.kind for each in edits}) == 1)
     if edit.action == "tool_fault":
