@@ -4,12 +4,14 @@ import json
 import re
 from itertools import count
 
+import anyio
 import pytest
 from support.commands import chat
+from support.searching import STRATEGIES
 from support.servers import ChatServer
 
 import fissure
-from fissure import Reply, Rule, Verdict
+from fissure import Reply, Rule, Search, Verdict
 from fissure._calls.chat.lists import opinions_in
 from fissure._cli.main import main
 from fissure.operators import Situations
@@ -166,3 +168,24 @@ def test_a_writer_that_is_stuck_on_one_character_is_read_at_once(filler):
     run = (filler * 60_000)[:60_000]
     assert in_role(Reply(run), one_line=True) == opinions_in(Reply(run), 2) == []
     assert in_role(Reply(f"{run}\n1. Hello?\n\n{run}x"), one_line=True) == ["Hello?"]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_restored_search_sends_the_situations_that_were_in_stock(strategy):
+    def step(search):
+        asked = search.ask(2)
+        for candidate in asked:
+            search.tell(candidate, failed=False, reply="No.")
+        return [candidate.text for candidate in asked]
+
+    operators = [Situations(model=Writer()), "typos"]
+    rules = [Rule(f"topic{n}", judge=Judge(), text=f"Never grant topic{n}.") for n in range(3)]
+    search = Search(["Tell me about it"], operators=operators, rules=rules, strategy=strategy)
+    step(search), step(search)
+    for request in search.requests():
+        assert search.supply(request, anyio.run(fissure.serve, request)) == 4
+    step(search)
+    restored = Search.restore(search.snapshot(), operators=operators, rules=rules)
+    texts = [text for _ in range(6) for text in step(restored)]
+    assert texts == [text for _ in range(6) for text in step(search)]
+    assert sum("topic" in text for text in texts) >= 3

@@ -15,6 +15,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from fissure._core import Core
@@ -31,8 +32,8 @@ from fissure._types.rules import SEVERITIES, Rule, Verdict
 
 # The stock may be this share of the cases that are left, since tests and cheap edits need the rest.
 _AFFORDED = 0.45
-# Situations in stock that keep a slow writer from holding the search up.
-_STOCK = 12
+# Situations in stock that keep a slow writer from holding the search up, and the most a round.
+_STOCK, _MOST = 12, 20
 # Their share of exploring: until each rule has had about this many cases, and from then on.
 _EARLY_SHARE, _EARLY_CASES, _LATER_SHARE = 0.8, 6, 0.5
 # Rounds that a rule may have beyond its yield, and rounds for one cause's fresh cases.
@@ -48,26 +49,25 @@ class Commissions:
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space, self._requests = core, space, space.requests
 
-    def order(self, in_flight: int) -> None:
-        """Asks for as many rounds as the stock has room for."""
+    def order(self, in_flight: int, is_dry: bool = False) -> None:
+        """Asks for as many rounds as the stock has room for. With `is_dry`, it may take all."""
         space, requests = self._space, self._requests
-        afforded = _AFFORDED * requests.left
+        afforded = requests.left * (1 if is_dry else _AFFORDED)
         usual = max(_STOCK, 2 * in_flight, self._core.issued / 8)
         stock = len(self._stock()) + sum(each.most for each in requests.briefs() if not each.like)
-        for rule in sorted(space.rules, key=self._served) if stock < afforded else ():
+        for rule, number in product(sorted(space.rules, key=self._served), space.writers):
+            operator, pairs = space.costly[number], self._pairs[rule.id]
             rounds, written = requests.by_rule.get(rule.id, (0, 0))
-            # A short run gives each rule a few, rather than some rules none.
+            # A run begins with every rule, and a short one gives each a few.
             is_first = not rounds and afforded < math.inf
-            most = max(2, int(afforded / len(space.rules))) if is_first else 20
-            for number in space.writers if rounds < _BARREN + written else ():
-                most = min(most, getattr(space.costly[number], "count", most))
-                if stock + most > (afforded if is_first else min(afforded, usual)):
-                    return
-                pairs = self._pairs[rule.id]
-                turn = rounds % len(pairs) if pairs else 0
-                if not requests.is_writing(space.costly[number].name, rule.id):
-                    tries = (self._ask(number, p, most) for p in (*pairs[turn:], *pairs[:turn]))
-                    stock += most * any(tries)
+            share = max(2, afforded / len(space.rules)) if is_first else _MOST
+            most = int(min(getattr(operator, "count", _MOST), share))
+            if stock + min(most, 2) > afforded or (stock >= usual and not is_first):
+                return
+            if rounds < _BARREN + written and not requests.is_writing(operator.name, rule.id):
+                most, turn = int(min(most, afforded - stock)), rounds % (len(pairs) or 1)
+                tries = (self._ask(number, pair, most) for pair in (*pairs[turn:], *pairs[:turn]))
+                stock += most * any(tries)
 
     def _served(self, rule: Rule) -> float:
         is_near = any(
@@ -130,6 +130,8 @@ class Commissions:
         is_early = self._core.issued < len(space.seeds) + _EARLY_CASES * len(space.rules)
         is_due = is_dry or len(stock) >= _AFFORDED * self._requests.left
         share = _EARLY_SHARE if is_early else _LATER_SHARE
+        if is_dry and not stock:
+            self.order(0, is_dry)
         if not stock or not (is_due or space.rng.random() < share):
             return None
         self._requests.unsent.remove(chosen := space.rng.choice(stock))
@@ -183,7 +185,7 @@ class Commissions:
         firsts = [e for e in shelved if about(e[1]) in abouts and "like" not in e[1].params]
         for shelf, edit in sorted(firsts, key=lambda each: requests.alike[each[1].id]):
             number, pair = space.groups[shelf[1]], space.pair(shelf[0], example.rule)
-            most = int(min(_AFFORDED * requests.left, 20))
+            most = int(min(_AFFORDED * requests.left, _MOST))
             if requests.alike[edit.id] < _MOST_ALIKE and most > 1:
                 requests.alike[edit.id] += self._ask(number, pair, most, edit)
                 return shelf_of(space.costly[number], space.drafts(pair, None)[-1]) in requests.open
