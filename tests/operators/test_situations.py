@@ -101,7 +101,7 @@ def test_what_a_failing_situation_does_is_its_cause_and_new_messages_give_its_ra
 
     result, writer, sent = run_desk(answer, 3, 80)
     (bug,) = result.bugs
-    assert bug.status == "confirmed" and "cites a precedent" in str(bug.cause.any_of)
+    assert bug.status == "confirmed" and "cites a precedent" in bug.title
     assert 3 <= bug.rate.failed == bug.rate.tried
     assert len({text for text in sent if text in writer.written and answer(text) != "No."}) > 3
 
