@@ -14,8 +14,9 @@ PUBLIC = [
 ]
 OPTIONAL = {
     "accelerate", "dask", "datasets", "deepeval", "distributed", "huggingface_hub", "inspect_ai",
-    "litellm", "matplotlib", "onnxruntime", "peft", "piper", "pytest", "scipy", "sklearn",
-    "soundfile", "sqlglot", "tokenizers", "torch", "transformers", "trl",
+    "litellm", "matplotlib", "mcp", "onnxruntime", "opentelemetry", "peft", "piper", "pytest",
+    "scipy", "sklearn", "soundfile", "sqlglot", "starlette", "tokenizers", "torch", "transformers",
+    "trl", "uvicorn",
 }  # fmt: skip
 
 # It notes each attempt, so it sees an import of a package that is not installed here too.

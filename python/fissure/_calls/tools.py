@@ -12,8 +12,8 @@ A `ToolCall` holds:
 
 A call finds its case through a context variable, which tasks and `asyncio.to_thread` pass on. A
 bare thread does not. With one case in flight that is harmless. With several, those cases become
-errors: start the thread with `contextvars.copy_context().run`. Calls in another process, such as a
-Dask worker, are neither recorded nor struck.
+errors: start the thread with `contextvars.copy_context().run`. Calls in another process are seen
+only through an MCP proxy or in spans, and on a Dask worker not at all.
 """
 
 from __future__ import annotations
@@ -126,8 +126,8 @@ class Recording:
 
         def returned(result: Any) -> Any:
             given = after_the_call(fault, result)
-            kept = _kept(given)
-            is_same = fault is None or kept == _kept(result)
+            kept = as_recorded(given)
+            is_same = fault is None or kept == as_recorded(result)
             end(result=kept, fault=None if is_same else call.fault)
             return given
 
@@ -148,7 +148,7 @@ def fault_on(
     return next((fault for fault in own if fault.call in (0, number)), None)
 
 
-def _recording() -> Recording | None:
+def current_recording() -> Recording | None:
     """None outside a run, and in a run's hooks and checks."""
     recording = _current.get()
     if not recording.is_over if recording else current_meter.get():
@@ -160,7 +160,7 @@ def _recording() -> Recording | None:
     return None
 
 
-def _kept(value: Any) -> Any:
+def as_recorded(value: Any) -> Any:
     """As JSON, and as it is now: the app may change it later."""
     try:
         data = plain(_dumped(value))
@@ -184,7 +184,7 @@ def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str
     try:
         bound = signature.bind(*given, **named)
     except TypeError:
-        return {name: _kept(value) for name, value in named.items()}
+        return {name: as_recorded(value) for name, value in named.items()}
     bound.apply_defaults()
     arguments: dict[str, Any] = {}
     for name, value in bound.arguments.items():
@@ -192,7 +192,7 @@ def _arguments(signature: inspect.Signature, given: Any, named: Any) -> dict[str
         classes = (f"{kind.__module__}.{kind.__name__}" for kind in type(value).__mro__)
         if name not in ("self", "cls") and not any(map(_OF_A_FRAMEWORK.fullmatch, classes)):
             arguments |= value if is_rest else {name: value}
-    return {name: _kept(value) for name, value in arguments.items()}
+    return {name: as_recorded(value) for name, value in arguments.items()}
 
 
 def _has_a_loop() -> bool:
@@ -221,7 +221,7 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
 
     @contextmanager
     def calling(given: Any, named: Any) -> Iterator[Callable[[Any], Any]]:
-        if (recording := _recording()) is None:
+        if (recording := current_recording()) is None:
             yield lambda result: result
             return
         with recording.calling(ToolCall(name, _arguments(signature, given, named))) as returned:

@@ -35,6 +35,7 @@ COMMANDS = {
     "diff": "compare two runs: fixed, new, persisting, not retested",
     "seeds": "draw seeds from production logs",
     "judge": "audit, label, calibrate or train a judge",
+    "mcp": "stand in for an MCP server, for an agent that spawns one or starts first",
     "bench": "compare strategies and budgets",
 }
 _MODULES = {"resume": "run", "score": "run", "demo": "run", "diff": "report", "seeds": "init"}

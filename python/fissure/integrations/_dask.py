@@ -20,7 +20,7 @@ import concurrent.futures
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -167,14 +167,19 @@ class DaskTarget(_OnCluster):
 
     As `app.py:answer` or `package.module:answer`, `call` is imported for each run by each worker,
     and never here. A function is pickled. `concurrency` is the calls in flight on the cluster.
+    `mcp` and `traces` are refused.
     """
 
     # Read as a path, so that a config's `app.py:answer` comes with the config's folder.
     call: Path | Callable[..., Any]
     takes: Takes = "text"
+    mcp: InitVar[Any] = None
+    traces: InitVar[Any] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, mcp: Any, traces: Any) -> None:
         super().__post_init__()
+        if (mcp, traces) != (None, None):
+            raise InputError("calls on a Dask worker cannot be heard. Use an `http` target.")
         require_known("`takes` cannot be", self.takes, ("text", "case"))
         self._code = Code.of(self.call, self.takes)
 

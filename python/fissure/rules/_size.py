@@ -12,6 +12,7 @@ from fissure._types.folding import count_words
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure._types.settings import Validated, bounded
+from fissure._types.traces import OUTAGE
 from fissure.rules._number import in_words, margin
 from fissure.rules._parts import Reading, Reads, failed, nearness_to_limit, passed, unscored
 from fissure.rules._values import as_list
@@ -87,6 +88,8 @@ class Responds:
     sees_errors = True
 
     def __call__(self, case: Case, reply: Reply) -> Verdict:
+        if reply.error is not None and reply.error.startswith(OUTAGE):
+            return unscored(f"An outage: {reply.error[:300]}")
         if reply.error is not None:
             return failed(f"No usable reply: {reply.error[:300]}")
         if reply.text.strip() or reply.tool_calls or reply.audio or reply.filtered:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fissure._calls.chat.client import ChatModel, OpenAIModel
 from fissure._calls.chat.litellm import LiteLLMModel
 from fissure._calls.chat.wire import chat_messages, paid_for
 from fissure._calls.http.transport import require_failing_statuses
+from fissure._calls.mcp.servers import McpServer
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Prompt, Unset
 from fissure._types.errors import CallError, InputError
-from fissure._types.secrets import masking
 from fissure.targets._python import require_pair
 from fissure.targets._requests import audio_format, printable, shown, sound_of, without_sound
 from fissure.targets._tools import ChatTool, Toolbox
@@ -25,14 +25,16 @@ from fissure.targets._tools import ChatTool, Toolbox
 class ChatTarget(ChatModel):
     """Sends `system`, the case, `tools` and `params`, and nothing else.
 
-    With `tools`, a run calls them and asks again, at most `max_steps` times a turn. Python ones
-    may share state, so they get one case at a time unless `concurrency` says otherwise.
+    With `tools`, or those of the servers under `mcp`, a run calls them and asks again, at most
+    `max_steps` times a turn. Functions and servers may keep state, so they get one case at a time
+    unless `concurrency` says otherwise.
     """
 
     system: Prompt | None = None
     setup: Callable[..., Any] | None = None
     teardown: Callable[..., Any] | None = None
     tools: Sequence[ChatTool | Callable[..., Any]] = ()
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
     max_steps: int = 8
     save: Callable[..., Any] | None = None
     restore: Callable[..., Any] | None = None
@@ -45,20 +47,22 @@ class ChatTarget(ChatModel):
         require_pair(self.save, self.restore)
         if self.max_steps < 1:
             raise InputError(f"`max_steps` must be 1 or more, not {self.max_steps}.")
-        if self.tools and "tools" in self.params:
+        has_tools = self.tools or self.mcp
+        if has_tools and "tools" in self.params:
             raise InputError("give `tools`, which fissure runs, or `params.tools`, not both.")
-        self.toolbox = Toolbox(self.tools, self.max_steps, self.timeout) if self.tools else None
+        given = self.tools, self.mcp, self.max_steps, self.timeout
+        self.toolbox = Toolbox(*given) if has_tools else None
+        self.ready = self.toolbox.ready if self.toolbox and self.mcp else None
         if isinstance(self.concurrency, Unset):
             self.concurrency = 1 if self.toolbox and self.toolbox.has_code else Limits.concurrency
 
     async def send(self, case: Case) -> Reply:
-        with masking(self._secrets):
-            reply = await self._attempt(self._body_for(case))
+        reply = await self._attempt(self._body_for(case))
         unanswered = reply.finish_reason == "length" or reply.reasoning is not None
         if unanswered and not (reply.text or reply.tool_calls or reply.filtered):
             error = CallError(f"the model stopped before its answer ({reply.finish_reason})")
             raise paid_for(error, reply.usage)
-        is_offered = self.tools or "tools" in self.params or "functions" in self.params
+        is_offered = self.toolbox or "tools" in self.params or "functions" in self.params
         return replace(reply, lists_calls=True) if is_offered and not reply.tool_calls else reply
 
     def _body_for(self, case: Case) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -24,13 +25,14 @@ from fissure._calls.http.transport import (
     require_failing_statuses,
 )
 from fissure._types.cases import Case, Conversation, Reply
-from fissure._types.endpoints import Limits
+from fissure._types.endpoints import Limits, Unset
 from fissure._types.errors import CallError, InputError, require_known, suggest
 from fissure._types.records import from_json
 from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
 from fissure.targets._nonanswers import is_unfinished, status_of
 from fissure.targets._paths import JsonPath
 from fissure.targets._protocols import PROTOCOLS, ProtocolName
+from fissure.targets._proxied import Proxied
 from fissure.targets._requests import (
     CAPTURED,
     FIELD,
@@ -40,6 +42,7 @@ from fissure.targets._requests import (
     without_sound,
 )
 from fissure.targets._responses import ReplyPaths, ReplyReader, Stream
+from fissure.targets._traces import Traces
 
 _COOKIES = "fissure.cookies"
 _HEADER = "header:"
@@ -67,13 +70,14 @@ class Poll(HttpRequest):
 
 
 @dataclass(kw_only=True, eq=False)
-class HttpTarget(HttpRequest, Limits):
+class HttpTarget(HttpRequest, Proxied):
     """Sends each case as one request, and reads the reply from the response.
 
     `capture` names values to keep from responses, each a JMESPath or `header:NAME`, for later
     requests to use as `{{conversation.NAME}}`. `start` is a request that opens each conversation.
     Either makes the target `stateful`, unless that is set. `protocol` names a known form of
     response. With `poll`, the answer comes from a second request, within the same `timeout`.
+    `traces` hears the app's spans. Each server under `mcp` gets a proxy for the app to call.
     """
 
     reply: ReplyPaths = field(default_factory=ReplyPaths)
@@ -90,10 +94,14 @@ class HttpTarget(HttpRequest, Limits):
     teardown: Callable[..., Any] | None = None
     protocol: ProtocolName | None = None
     poll: Poll | None = None
+    traces: Traces | None = None
+    concurrency: int = Unset(Limits.concurrency)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_failing_statuses(self.guardrail_statuses)
+        if isinstance(self.concurrency, Unset):
+            self.concurrency = 1 if self.mcp else Limits.concurrency
         self._secrets = Secrets.of(self)
         self._transports: dict[RequestBuilder, Transport] = {}
         self._request = self._connected(RequestBuilder(self))
@@ -145,10 +153,15 @@ class HttpTarget(HttpRequest, Limits):
         ours = self._request.address
         return (url.scheme, url.netloc) == (ours.scheme, ours.netloc)
 
+    async def ready(self) -> None:
+        if self.traces:
+            await self.traces.ready()
+        await super().ready()
+
     @property
     def open(self) -> Callable[[Case], Awaitable[Reply]] | None:
         """Sends `start`, where there is one."""
-        return self._open if self.start else None
+        return (lambda case: self._proxied(partial(self._open, case))) if self.start else None
 
     async def _open(self, case: Case) -> Reply:
         case, state = _in_conversation(case)
@@ -160,10 +173,13 @@ class HttpTarget(HttpRequest, Limits):
         return Reply()
 
     async def send(self, case: Case) -> Reply:
-        with masking(self._secrets):
-            return await self._send(case)
+        def send(headers: Mapping[str, str]) -> Awaitable[Reply]:
+            return self._proxied(partial(self._send, case, headers))
 
-    async def _send(self, case: Case) -> Reply:
+        with masking(self._secrets):
+            return await (self.traces.during(send) if self.traces else send({}))
+
+    async def _send(self, case: Case, headers: Mapping[str, str]) -> Reply:
         if case.turns > 1 and not self.stateful and "messages" not in self._request.names:
             raise CallError(
                 "the request has no place for earlier turns: send {{messages}}, "
@@ -173,7 +189,7 @@ class HttpTarget(HttpRequest, Limits):
         case, state = _in_conversation(case)
         events = self._reader.events()
         watch = None if self.poll else events.watch
-        response = await self._exchange(self._request, case, watch)
+        response = await self._exchange(self._request, case, watch, headers=headers)
         if self.poll and response.ok:
             for name in self._of_receipt:
                 state.pop(name, None)
@@ -267,9 +283,11 @@ class HttpTarget(HttpRequest, Limits):
         case: Case,
         watch: Watch | None = None,
         place: httpx.URL | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> Response:
         request, (_, state) = builder.build(case), _in_conversation(case)
         request.url = place or request.url
+        request.headers.update(headers)
         if state.get(_COOKIES):
             _send_cookies(request, state)
         credentials = await self._signer.sign(request) if self._signer else 0

@@ -7,6 +7,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,19 +16,20 @@ from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, Stop, require_known
 from fissure._types.secrets import described
+from fissure.targets._proxied import Proxied
 
 _OURS = str(Path(__file__).parent.parent)
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
 
 
 @dataclass(kw_only=True, eq=False)
-class PythonTarget(Limits):
+class PythonTarget(Proxied):
     """Calls a sync or async function, which returns a text, a dict or a `Reply`.
 
     It receives the user's last text, or with `takes="case"` the whole `Case`. `setup` and
     `teardown` receive the case. So does `save`, whose result `restore` gets beside a later case. A
     sync function may not be safe to share between threads, so it gets one call at a time unless
-    `concurrency` says otherwise.
+    `concurrency` says otherwise. `mcp` is as for an `http` target.
     """
 
     call: Callable[..., Any]
@@ -47,10 +49,13 @@ class PythonTarget(Limits):
                 _require_one_argument(key, hook, "case")
         require_pair(self.save, self.restore)
         if self.concurrency is None:
-            self.concurrency = Limits.concurrency if is_async(self.call) else 1
+            self.concurrency = Limits.concurrency if is_async(self.call) and not self.mcp else 1
         super().__post_init__()
 
     async def send(self, case: Case) -> Reply:
+        return await self._proxied(partial(self._send, case))
+
+    async def _send(self, case: Case) -> Reply:
         try:
             value = await call_function(self.call, case if self.takes == "case" else case.text)
             reply = Reply.of(value)

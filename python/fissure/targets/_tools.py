@@ -23,10 +23,12 @@ from typing import Any, cast
 
 import anyio
 
+from fissure._calls.mcp.client import Connection
+from fissure._calls.mcp.servers import McpServer
 from fissure._calls.threads import call_function
 from fissure._calls.tools import Recording
 from fissure._types.cases import ToolCall
-from fissure._types.errors import InputError, Stop, suggest
+from fissure._types.errors import EndpointStopped, InputError, Stop, suggest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,23 +53,46 @@ class ChatTool:
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[Any], max_steps: int, timeout: float) -> None:
+    """`own` defines the tools that were given. `definitions` gains the servers' once `ready`."""
+
+    def __init__(
+        self, tools: Sequence[Any], servers: Mapping[str, McpServer], max_steps: int, timeout: float
+    ) -> None:
         self.max_steps, self._timeout = max_steps, timeout
+        self._connections = [Connection(name, each, timeout) for name, each in servers.items()]
+        self._served: dict[str, tuple[Connection, str]] = {}
         self._tools: dict[str, ChatTool] = {}
         for given in tools:
             tool = given if isinstance(given, ChatTool) else ChatTool(call=given)
             if self._tools.setdefault(str(tool.name), tool) is not tool:
                 raise InputError(f"two tools are named `{tool.name}`.")
         self.definitions = self.own = [_definition(tool) for tool in self._tools.values()]
-        self.has_code = any(tool.call for tool in self._tools.values())
+        self.has_code = bool(servers) or any(tool.call for tool in self._tools.values())
+
+    async def ready(self) -> None:
+        for connection in self._connections:
+            await connection.client()
+        self.definitions, self._served = list(self.own), {}
+        for connection, tool in ((c, tool) for c in self._connections for tool in c.tools):
+            # MCP allows dots in a name, and chat APIs do not.
+            name = re.sub(r"[^\w-]", "_", tool.name, flags=re.ASCII)[:64]
+            if name in self._tools or name in self._served:
+                raise EndpointStopped(f"`{connection.name}` has a second tool named `{name}`.")
+            self._served[name] = connection, tool.name
+            self.definitions.append(_function(name, tool.description, tool.input_schema))
 
     async def run(self, call: ToolCall, recording: Recording) -> None:
-        """Whatever goes wrong is recorded as the call's error, for the model to read."""
+        """Any failure but a server's outage is the call's error, for the model to read."""
         tool, arguments = self._tools.get(call.name), call.arguments or {}
-        if tool is None or not isinstance(arguments, Mapping):
-            unknown = f"there is no tool `{call.name}`. {suggest(call.name, self._tools)}"
-            error = "the arguments are not a JSON object" if tool else unknown.strip()
+        known = [*self._tools, *self._served]
+        if call.name not in known or not isinstance(arguments, Mapping):
+            unknown = f"there is no tool `{call.name}`. {suggest(call.name, known)}"
+            error = "the arguments are not a JSON object" if call.name in known else unknown
             recording.calls.append(replace(call, error=error, ran=False))
+            return
+        if tool is None:
+            connection, name = self._served[call.name]
+            await connection.record(call, lambda to: to.call_tool(name, arguments), recording)
             return
         try:
             with recording.calling(call) as returned, anyio.fail_after(self._timeout):
@@ -100,7 +125,11 @@ def _definition(tool: ChatTool) -> dict[str, Any]:
             parameters = TypeAdapter[Any](cast(Any, tool.call)).json_schema()
         if not parameters or parameters.get("type") != "object":
             raise InputError(f"the types of `{tool.name}` make no JSON Schema. Give `parameters`.")
-    described = tool.description or (tool.call and inspect.getdoc(tool.call)) or ""
-    schema = dict(parameters or {"type": "object", "properties": {}})
-    function = {"name": tool.name, "description": described, "parameters": schema}
+    described = tool.description or (inspect.getdoc(tool.call) if tool.call else None)
+    return _function(str(tool.name), described, parameters)
+
+
+def _function(name: str, described: str | None, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    parameters = dict(schema or {"type": "object", "properties": {}})
+    function = {"name": name, "description": described or "", "parameters": parameters}
     return {"type": "function", "function": function}

@@ -48,6 +48,8 @@ _AGENT_KEYS = ("python", "http", "openai", "litellm", "agent")
 _PASSED_ON = (
     "stateful",
     "teardown",
+    "ready",
+    "traces",
     "model",
     "system",
     "params",

@@ -19,7 +19,7 @@ from typing import Any, Literal
 from fissure._files.transcripts.parts import Result, decoded, listed, said_in
 from fissure._files.transcripts.records import CHATS, fields_in, session_in, transcript_of, unquoted
 from fissure._files.transcripts.turns import Transcript
-from fissure._types.cases import ToolCall, call_id
+from fissure._types.cases import Document, ToolCall, call_id
 from fissure._types.records import as_text, first_of, folded, keyed
 
 # Nothing under an `aside` is said to the user. A `step` is any other span.
@@ -58,6 +58,7 @@ _EVENT = re.compile(r"gen_ai\.(?:(system|user|assistant|tool)\.message|choice)")
 _ABOUT_A_TOOL = re.compile(
     r"(?i)tool[._ ]?(?:call|name|use|exec)|(?:call|run|use|invoke)[._ ]?tool(?!s)"
 )
+_BEFORE_A_NAME = re.compile(r"^(?:execute_tool|(?:MCP send )?tools/call)")
 _ABOUT_A_MODEL = re.compile(r"(?i)prompt|completion|put[._]messages|\bllm\b|gen_ai")
 _DEEPEST = 12
 
@@ -75,6 +76,7 @@ class Span:
     said: Transcript = field(default_factory=Transcript)
     new: Transcript = field(default_factory=Transcript)
     call: ToolCall | None = None
+    documents: tuple[Document, ...] = ()
     session: str | None = None
     # A log record holds one message of the span that is its `parent`, or with `closes` its answer.
     message: Any = None
@@ -183,11 +185,14 @@ def _read(
     if span.kind == "step" and not asked and (is_named or first_of(attributes, *_TOOL_NAMES[:3])):
         span.kind = "tool"
     if span.kind == "tool":
-        name = str(first_of(attributes, *_TOOL_NAMES) or name.removeprefix("execute_tool").strip())
+        name = str(first_of(attributes, *_TOOL_NAMES) or _BEFORE_A_NAME.sub("", name).strip())
         call = _call(name, first_of(attributes, *_TOOL_IDS), given, gave)
         span.call = replace(call, error=_error(fields, attributes) or call.error) if name else None
         span.new.unread += [] if name else ["a tool's span with no name"]
-    elif span.kind != "aside":
+    elif span.kind == "aside":
+        is_search = any(str(each).lower().startswith("retriev") for each in names)
+        span.documents = _documents(attributes, gave) if is_search else ()
+    else:
         if span.kind == "step" and (answered or fields.get("model")):
             span.kind = "model"
         beside = {k: v for k, v in fields.items() if k in ("toolcalls", "toolscalled", "model")}
@@ -296,6 +301,16 @@ def _call(name: str, id_: Any, given: Any, gave: Any) -> ToolCall:
         for part in (part for part in said.parts if isinstance(part, Result)):
             id_, result, error = id_ or part.id, decoded(part.value), part.error
     return ToolCall(name, arguments, result, call_id(id_), error)
+
+
+def _documents(attributes: Mapping[str, Any], gave: Any) -> tuple[Document, ...]:
+    flat = (_under(attributes, f"{space}retrieval.documents") for space in ("", "gen_ai."))
+    found = next(filter(None, flat), None) or decoded(gave)
+    documents = []
+    for item in listed(keyed(found).get("documents", found)):
+        own = Document.of(keyed(item).get("document", item))
+        documents.append(replace(own, fields={k: decoded(v) for k, v in own.fields.items()}))
+    return tuple(documents)
 
 
 def _error(fields: Mapping[str, Any], attributes: Mapping[str, Any]) -> str | None:

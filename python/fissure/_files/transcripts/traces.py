@@ -16,7 +16,7 @@ from math import inf
 from fissure._files.transcripts.parts import decoded, is_same_call
 from fissure._files.transcripts.spans import Span, read
 from fissure._files.transcripts.turns import Transcript, Turn
-from fissure._types.cases import ToolCall
+from fissure._types.cases import Reply, ToolCall
 
 
 def transcripts_in(spans: Iterable[Span]) -> Iterator[tuple[Span, Transcript | None]]:
@@ -30,6 +30,16 @@ def transcripts_in(spans: Iterable[Span]) -> Iterator[tuple[Span, Transcript | N
             yield first, transcript
         if not transcripts:
             yield first, None
+
+
+def calls_in(spans: list[Span]) -> Reply:
+    """What the spans of one request show of the app's work, less any turns that it was sent."""
+    trace, said = _Trace(list(_joined(spans))), Transcript()
+    trace.add_calls(said, trace.spans, 0)
+    # A result may show only in what a model was sent next.
+    replies = [said.reply(), *(each.reply() for each in trace.transcripts())]
+    calls = [r.tool_calls for r in replies if len(r.tool_calls) == len(replies[0].tool_calls)][-1]
+    return replace(replies[0], tool_calls=calls)
 
 
 def _joined(spans: Iterable[Span]) -> Iterator[Span]:
@@ -93,21 +103,21 @@ class _Trace:
         _adopt_orphans(spans, by_id)
         if all(span.start is not None for span in spans if span.parent or span.kind != "step"):
             spans = sorted(spans, key=lambda span: span.start or 0)
-        self._spans = spans
+        self.spans = spans
         self._place = {span: at for at, span in enumerate(spans)}
         self._above = {span: _above(span, by_id) for span in spans}
 
     def transcripts(self) -> Iterator[Transcript]:
         chats = self._chats()
         if not chats:
-            outer = (span for span in self._spans if not self._is_inner(span))
+            outer = (span for span in self.spans if not self._is_inner(span))
             if any(s.kind in ("model", "tool") or s.said.turns or s.new.unread for s in outer):
                 yield self._wordless()
             return
         owner = {top: at for at, chat in enumerate(chats) for top in chat}
         members: list[list[tuple[Span, Span]]] = [[] for _ in chats]
         latest = chats[0][0]
-        for span in self._spans:
+        for span in self.spans:
             latest = span if span in owner else latest
             top = next((each for each in self._above[span] if each in owner), latest)
             members[owner[top]].append((span, top))
@@ -126,7 +136,7 @@ class _Trace:
 
     def _chats(self) -> list[list[Span]]:
         """The outermost spans with a user's words. In one chat, each goes on from the last."""
-        worded = [span for span in self._spans if span.said.asked and not self._is_inner(span)]
+        worded = [span for span in self.spans if span.said.asked and not self._is_inner(span)]
         known = set(worded)
         chats: list[list[Span]] = []
         for span in (each for each in worded if known.isdisjoint(self._above[each])):
@@ -167,7 +177,7 @@ class _Trace:
         for span, top in members:
             by_turn.setdefault(len(head.said.asked) - len(top.said.asked), []).append(span)
         for back, spans in by_turn.items():
-            self._add_calls(said, spans, max(back, 0))
+            self.add_calls(said, spans, max(back, 0))
         return said
 
     def _add_words(self, said: Transcript, head: Span, source: Span, own: list[Span]) -> None:
@@ -189,12 +199,12 @@ class _Trace:
 
     def _wordless(self) -> Transcript:
         """With the capture of messages off, a trace still shows which tools ran."""
-        outer = (span.said for span in self._spans if not self._is_inner(span))
+        outer = (span.said for span in self.spans if not self._is_inner(span))
         said = next((each for each in outer if each.given and each.answer), Transcript())
-        self._add_calls(said, self._spans, 0)
+        self.add_calls(said, self.spans, 0)
         return said
 
-    def _add_calls(self, said: Transcript, spans: list[Span], back: int) -> None:
+    def add_calls(self, said: Transcript, spans: list[Span], back: int) -> None:
         """Adds what `spans` show to the app's turn that lies `back` turns before the last."""
         asked = [at for at, turn in enumerate(said.turns) if turn.role == "user"]
         at = asked[-1 - back] + 1 if asked else 0
@@ -215,6 +225,8 @@ class _Trace:
             for call in span.new.answer.calls if span.new.answer else ():
                 calls.echoed(call, (span, call.step or object()))
         turn.calls = calls.in_order()
+        if not back:
+            said.documents = tuple(each for span in spans for each in span.documents)
         if turn.calls and not is_there:
             said.turns.insert(at, turn)
 

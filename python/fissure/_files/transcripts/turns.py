@@ -16,7 +16,7 @@ from fissure._files.transcripts.parts import (
     said_in,
     split_reasoning,
 )
-from fissure._types.cases import Message, Reply, ToolCall, Usage
+from fissure._types.cases import Document, Message, Reply, ToolCall, Usage
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Turn:
 
 @dataclass(slots=True)
 class Transcript:
-    """A conversation without its system prompts. `unread` and `lists_calls` are as a reply's.
+    """A conversation less its system prompts. `unread`, `lists_calls`, `documents`: as a reply's.
 
     `id` and `fields` are those of the record that it came from. `given` is its input, as JSON,
     where that holds no words of a user's. Those of one `session` follow each other by `start`.
@@ -49,6 +49,7 @@ class Transcript:
     turns: list[Turn] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     lists_calls: bool = False
+    documents: tuple[Document, ...] = ()
     id: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     given: str = ""
@@ -177,6 +178,7 @@ class Transcript:
         before = self.turns[: end or 0]
         return Reply(
             last.text,
+            documents=self.documents,
             tool_calls=last.message().tool_calls,
             reasoning="\n".join(filter(None, last.thoughts)) if last.thoughts else None,
             history=tuple(turn.message() for turn in before) if len(before) > 1 else (),

@@ -1,0 +1,110 @@
+"""Listening for HTTP: the one way in which fissure serves anything.
+
+`listen` is a port on 127.0.0.1, or `HOST:PORT`. A web page must not reach a listener, so another
+`Origin` than its own is refused. On loopback so is any `Host` but this machine's, which stops DNS
+rebinding. A body may have 16 MiB, before and after it is decompressed.
+"""
+
+from __future__ import annotations
+
+import socket
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+
+from fissure._calls.http.transport import MAX_REPLY_BYTES
+from fissure._types.errors import EndpointStopped, InputError
+
+_OWN_NAMES = ("localhost", "127.0.0.1", "::1", "host.docker.internal")
+_SHORTEST_SETTLING = 0.05
+
+
+def address_of(listen: int | str) -> tuple[str, int]:
+    with suppress(ValueError):
+        url = urlsplit(f"//127.0.0.1:{listen}" if str(listen).isdecimal() else f"//{listen}")
+        if url.hostname and url.port and not url.path:
+            return url.hostname.replace("localhost", "127.0.0.1"), url.port
+    raise InputError(f"`listen` is a port, or HOST:PORT such as 0.0.0.0:4318, not `{listen}`.")
+
+
+@asynccontextmanager
+async def listening(app: Any, host: str, port: int) -> AsyncIterator[int]:
+    """Serves an ASGI `app` inside the block, and gives its port. With 0 the system chooses."""
+    import uvicorn
+
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        bound = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise EndpointStopped(
+            f"fissure cannot listen on {host}:{port}: {str(error.strerror).partition(' (')[0]}. "
+            "Stop the run or collector that has it, or choose another `listen`."
+        ) from None
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    own, port = bound.getsockname()[:2]
+    quiet = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
+    server = uvicorn.Server(uvicorn.Config(partial(_guarded, app, own), interface="asgi3", **quiet))
+    server.capture_signals = nullcontext  # Ctrl-C is the run's to handle.
+
+    async def serve() -> None:
+        with bound, anyio.CancelScope(shield=True):
+            await server.serve([bound])
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(serve)
+        try:
+            yield port
+        finally:
+            server.should_exit = True
+
+
+async def _guarded(app: Any, own: str, scope: Any, receive: Any, send: Any) -> None:
+    from starlette.requests import Request
+    from starlette.responses import PlainTextResponse
+
+    headers = Request(scope).headers
+    host, origin = headers.get("host", ""), headers.get("origin")
+    name = host.lower().removesuffix(f":{host.rpartition(':')[2]}").strip("[]")
+    is_own = name in (*_OWN_NAMES, own)
+    if origin is None:
+        is_welcome = is_own or not ip_address(own).is_loopback
+    else:
+        is_welcome = is_own and origin == f"http://{host}"
+    refusal = PlainTextResponse("This host or origin is not served.", 403)
+    await (app if is_welcome else refusal)(scope, receive, send)
+
+
+async def body_of(request: Any) -> bytes | None:
+    """Of a starlette request, decompressed. None if it is too large."""
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > MAX_REPLY_BYTES:
+            return None
+    if request.headers.get("content-encoding", "identity") == "identity":
+        return bytes(body)
+    inflated = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_REPLY_BYTES + 1)
+    return inflated if len(inflated) <= MAX_REPLY_BYTES else None
+
+
+class Settling:
+    """The `seconds` for which to go on listening once a turn seems to be over.
+
+    They halve with each turn, until something comes late. From then on they are the `longest`.
+    """
+
+    def __init__(self, longest: float) -> None:
+        self.seconds = self.longest = longest
+        self._least = min(longest, _SHORTEST_SETTLING)
+
+    def turn_ended(self) -> None:
+        self.seconds = max(self._least, self.seconds / 2)
+
+    def came_late(self) -> None:
+        self.seconds = self._least = self.longest
