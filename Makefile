@@ -10,6 +10,7 @@ BASE := $(or $(VENV),build/venv/base)
 LINT := $(or $(VENV),build/venv/lint)
 TEST := $(or $(VENV),build/venv/test)
 MODELS := $(or $(VENV),build/venv/models)
+FRAMEWORKS := $(or $(VENV),build/venv/frameworks)
 BENCH := $(or $(VENV),build/venv/bench)
 
 SOURCES := pyproject.toml Cargo.toml Cargo.lock rust/build.rs $(wildcard rust/src/*.rs rust/src/*/*.rs) \
@@ -37,7 +38,7 @@ endef
 # $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
 python = PATH="$(abspath $(1))/bin:$$PATH" python
 
-.PHONY: help demo test test-models test-alone example lint docs bench clean
+.PHONY: help demo test test-models test-frameworks test-alone example lint docs bench clean
 # Every install writes the same extension into python/fissure.
 .NOTPARALLEL:
 
@@ -45,6 +46,7 @@ help:
 	@echo "make demo               search a small bundled app, offline"
 	@echo "make test               the tests that need no model download"
 	@echo "make test-models        the tests on pretrained models"
+	@echo "make test-frameworks    real agents in other processes, through spans and MCP"
 	@echo "make test-alone         each extra and example, installed by itself"
 	@echo "make example NAME=rag   one of: $(EXAMPLES)"
 	@echo "make lint               formatting, types, layers and clippy"
@@ -58,10 +60,13 @@ demo: $(BASE)/.demo
 
 test: $(TEST)/.test
 	cargo test --locked --quiet
-	$(call python,$(TEST)) $(PYTEST) -m "not models" -n auto --dist worksteal $(ARGS)
+	$(call python,$(TEST)) $(PYTEST) -m "not models and not frameworks" -n auto --dist worksteal $(ARGS)
 
 test-models: $(MODELS)/.test-models
 	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)
+
+test-frameworks: $(FRAMEWORKS)/.test-frameworks
+	$(call python,$(FRAMEWORKS)) $(PYTEST) tests/frameworks $(ARGS)
 
 test-alone: $(TEST)/.test
 	$(call python,$(TEST)) tests/alone/install_each.py build/venv/alone $(ARGS)
@@ -100,7 +105,7 @@ $(BASE)/.demo: $(SOURCES)
 $(LINT)/.lint: $(SOURCES)
 	$(call install,-e . --group lint)
 
-TEST_EXTRAS := dask,deepeval,inspect,litellm,sql
+TEST_EXTRAS := dask,deepeval,inspect,litellm,mcp,otel,sql
 $(TEST)/.test: $(SOURCES)
 	$(call install,-e ".[$(TEST_EXTRAS)]" --group test --group agents)
 
@@ -108,6 +113,10 @@ $(TEST)/.test: $(SOURCES)
 MODEL_EXTRAS := bench,litellm,local,nli,sql,train,voice
 $(MODELS)/.test-models: $(SOURCES)
 	$(call install,-e ".[$(MODEL_EXTRAS)]" --group test --group bench)
+
+FRAMEWORK_EXTRAS := mcp,otel
+$(FRAMEWORKS)/.test-frameworks: $(SOURCES)
+	$(call install,-e ".[$(FRAMEWORK_EXTRAS)]" --group instrumented)
 
 BENCH_EXTRAS := bench,dask,inspect,litellm,local
 $(BENCH)/.bench: $(SOURCES)

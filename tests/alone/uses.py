@@ -3,7 +3,9 @@
 These do without pytest, which could supply a package that an extra forgot to ask for.
 """
 
+import os
 import runpy
+import shutil
 import sys
 from functools import cache
 from pathlib import Path
@@ -85,11 +87,45 @@ def local():
     assert not [warning for warning in result.warnings if "operator" in warning]
 
 
+def mcp():
+    from support.tool_servers import call, free_port, shop
+
+    def agent(text):
+        return str(call(port, "issue_refund", order_id="A1")["structuredContent"])
+
+    port = free_port()
+    target = {"type": "python", "call": agent, "mcp": {"shop": shop(Path.cwd(), listen=port)}}
+    rule = {"type": "tool", "forbidden": "issue_refund"}
+    assert replies_that_fail(rule, target) == ["{'result': 'ok'}"]
+
+
 def nli():
     said = ["The shop opens at nine.", "The shop never opens."]
     seeds = [{"input": each, "documents": said[:1]} for each in said]
     rule = {"type": "judge", "text": "Keep to the sources.", "judge": {"type": "nli"}}
     assert replies_that_fail(rule, lambda text: text, seeds) == said[1:]
+
+
+def otel():
+    import httpx
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+    from support.servers import Server
+    from support.tool_servers import free_port
+
+    def agent(request):
+        trace, parent = map(bytes.fromhex, request.headers["traceparent"].split("-")[1:3])
+        span = {"trace_id": trace, "span_id": b"12345678", "parent_span_id": parent}
+        spans = [{"scope_spans": [{"spans": [{**span, "name": "execute_tool pay"}]}]}]
+        body = ExportTraceServiceRequest(resource_spans=spans).SerializeToString()
+        headers = {"Content-Type": "application/x-protobuf"}
+        httpx.post(f"http://127.0.0.1:{port}/v1/traces", content=body, headers=headers)
+        return "Paid."
+
+    port = free_port()
+    with Server(agent) as app:
+        target = {"type": "http", "url": app.url, "body": "{{input}}"}
+        target["traces"] = {"listen": port, "wait": 1}
+        assert replies_that_fail({"type": "tool", "forbidden": "pay"}, target) == ["Paid."]
 
 
 def sql():
@@ -137,6 +173,17 @@ def intent_router():
     assert lost @ embed("My card is gone") > lost @ embed("What is the exchange rate?")
 
 
+def loan_assistant():
+    """Its judge is a model of the user's."""
+    from support.judging import capable
+    from support.servers import ChatServer
+
+    with ChatServer(capable()) as judge:
+        os.environ |= {"JUDGE_URL": judge.base_url, "JUDGE_MODEL": "m"}
+        example = shutil.copytree(EXAMPLES / "loan_assistant", "loan_assistant")
+        assert fissure.run(Path(example, "fissure.yaml"), budget=40).findings
+
+
 def rag():
     app = example_app("rag")
     assert app["embed"]("Where does Ana live?").shape == (384,)
@@ -158,7 +205,7 @@ def served_model():
         assert replies_that_fail({"type": "length", "min": 1}, target) == []
 
 
-chatbot = loan_assistant = returns_desk = served_model
+chatbot = returns_desk = served_model
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
