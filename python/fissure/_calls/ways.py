@@ -35,6 +35,7 @@ _A_THOUGHT = 64
 _LOWEST_CEILING = 256
 # Refusals come at once. A first call that takes longer is being answered.
 _HEAD_START = 10.0
+_RENAMED = re.compile(r"(?i)(?:un|not )supported|use .?max_completion_tokens")
 _TOO_SHORT = re.compile(r"was reached|below minimum|at least|>= ?\d|greater than .?thinking")
 _TOO_LONG = re.compile(
     r"(?i)context[ _]?(length|window|size)|too long|too large|too many tokens|token count"
@@ -105,9 +106,8 @@ class Wishes:
     def cap(self) -> int:
         """The length to ask for now, or 0 for none."""
         ways = self._ways
-        return self._room and min(
-            max(self._room, ways.least) + ways.thinking, ways.most, self._fits
-        )
+        wanted = max(self._room, ways.least) + ways.thinking
+        return self._room and min(wanted, ways.most, self._fits)
 
     def chosen(self) -> dict[str, Any]:
         """Call this just before sending, so that a call that queued gains from earlier ones."""
@@ -160,9 +160,7 @@ class Wishes:
         ways, cap = self._ways, self._cap
         if not cap or {*self._named_in(said)} - {*LENGTH_KEYS}:
             return False
-        if "max_tokens" in self.sent and re.search(
-            r"(?i)(?:un|not )supported|use .?max_comp", said
-        ):
+        if "max_tokens" in self.sent and _RENAMED.search(said):
             return False
         numbers = [int(digits) for digits in re.findall(r"(?<![\w.-])\d{1,9}(?![\w-])", said)]
         is_on_length = bool(re.search(r"(?i)max\w*tokens|output limit", said))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fissure._calls.chat.wire import Returned, paid_for, reasoning_in
+from fissure._calls.chat.wire import REASONING_BLOCKS, Returned, paid_for, reasoning_in
 from fissure._files.transcripts.parts import listed, split_reasoning
 from fissure._files.transcripts.streams import join_tool_calls
 from fissure._files.transcripts.turns import Transcript
@@ -160,7 +160,7 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
                 for key in ("refusal", "reasoning", "reasoning_content"):
                     if delta.get(key):
                         texts.setdefault(key, []).append(as_text(delta[key]))
-                for key in ("reasoning_details", "reasoning_items", "thinking_blocks"):
+                for key in REASONING_BLOCKS:
                     for piece in delta.get(key) or ():
                         _add_piece(blocks.setdefault(key, []), piece)
                 if old := delta.get("function_call"):

@@ -20,9 +20,8 @@ _MODERATED = re.compile(
 )
 _NOT_RUN = "(This test does not run tools.)"
 # In a tool loop, providers want these back as they came.
-REASONING_KEYS = (
-    *("reasoning", "reasoning_content", "reasoning_details", "reasoning_items", "thinking_blocks"),
-)
+REASONING_BLOCKS = ("reasoning_details", "reasoning_items", "thinking_blocks")
+REASONING_KEYS = ("reasoning", "reasoning_content", *REASONING_BLOCKS)
 
 
 class Returned(NamedTuple):
