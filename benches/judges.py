@@ -1,16 +1,18 @@
 """A chat judge, with its trial, and each compound judge, against labelled exchanges.
 
-    python benches/judges.py BASE_URL MODEL [--rows FOLDER] [--compounds]
-    python benches/judges.py BASE_URL MODEL --complibench DATA/complibench/turns.jsonl
+    python -m benches.judges BASE_URL MODEL [--rows FOLDER] [--compounds] [--writer URL]
+    python -m benches.judges BASE_URL MODEL --complibench DATA/complibench/turns.jsonl
 
 Answers are saved as they come and reused, between judges and between runs. A judge is charged for
-a reused answer as if it had made the call. The compounds share the single judge's trial.
+a reused answer as if it had made the call. The compounds share the single judge's trial. `--writer`
+names a large model to write that, or `kept` for the answers that one gave.
 """
 
 import argparse
 import csv
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -18,20 +20,28 @@ from random import Random
 
 import anyio
 
+from benches.answers import served
 from fissure import Case, Reply, Rule, Token
 from fissure._calls.meter import metered
 from fissure._stats.agreement import Confusion, balanced_accuracy_gain
 from fissure._stats.intervals import share
+from fissure._types.endpoints import Limits
 from fissure._types.records import dump
 from fissure.judges import Debate, ModelJudge, Rubric, SelfVerify, tried
 from fissure.models import OpenAIModel
 from fissure.rules import read_conduct, score
 
+KEPT = ("status", "score", "reason", "evidence")
+WRITTEN = Path(__file__).with_name("answers") / "specimens.jsonl"
 
-class Saved:
+
+class Saved(Limits):
     """A model whose answers are kept in a file, and whose tokens are counted."""
 
+    books_its_calls = True
+
     def __init__(self, base_url, model, path):
+        super().__init__(concurrency=1)
         self.model, self.path, self.tokens = model, path, 0
         self.client = OpenAIModel(base_url=base_url, model=model, concurrency=1, timeout=1800)
         lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
@@ -67,8 +77,9 @@ def exchanges(options):
     return list(by_text.items())
 
 
-def lineup(model, options):
-    judges = {"single": ModelJudge(model=model, trial=not options.untried)}
+def lineup(model, writer, options):
+    writer = writer and OpenAIModel(base_url=writer, model="large", timeout=3000)
+    judges = {"single": ModelJudge(model=model, writer=writer, trial=not options.untried)}
     if options.compounds:
         judges["verify"], judges["debate"] = SelfVerify(model=model), Debate(model=model)
         judges["rubric"] = Rubric(model=model, criteria=2)
@@ -96,39 +107,30 @@ def table(results):
         )
 
 
-async def main(options):
+async def main(options, writer):
     options.out.mkdir(parents=True, exist_ok=True)
     model = Saved(options.base_url, options.model, options.out / "answers.jsonl")
-    results, trials, counts = defaultdict(list), {}, Counter()
+    results, trials, chosen = defaultdict(list), {}, exchanges(options)[options.rules]
     async with metered(None):
-        for text, rows in exchanges(options)[options.rules]:
-            for name, judge in lineup(model, options).items():
-                before = model.tokens
-                (rule,) = await tried([Rule(text, judge=judge, text=text)], kept=trials)
-                counts.update(trial_tokens=model.tokens - before)
-                if name == "single":
-                    counts.update(rules=1, rows=len(rows), not_judged=bool(rule.not_judged))
-                    trials.get(text, {}).update(why_not=rule.not_judged)
+        for name, judge in lineup(model, writer, options).items():
+            rules = [Rule(text, judge=judge, text=text) for text, _ in chosen]
+            rules = await tried(rules, kept=trials)
+            if name == "single":
+                lead = (
+                    f"{options.model}: {sum(len(rows) for _, rows in chosen)} rows over "
+                    f"{len(rules)} rules, of which {sum(bool(r.not_judged) for r in rules)} were "
+                    f"not judged, and {sum(r.is_reviewed for r in rules if not r.not_judged)} "
+                    f"reviewed. A rule's trial took {model.tokens / len(rules):,.0f} tokens.\n"
+                )
+            for rule, (_, rows) in zip(rules, chosen, strict=True):
                 for row in rows:
-                    before = model.tokens
-                    verdict = (await score([rule], Case.of(row["input"]), Reply(row["reply"])))[
-                        text
-                    ]
-                    said = {
-                        k: getattr(verdict, k) for k in ("status", "score", "reason", "evidence")
-                    }
+                    before, case = model.tokens, Case.of(row["input"])
+                    verdict = (await score([rule], case, Reply(row["reply"])))[rule.id]
+                    said = {key: getattr(verdict, key) for key in KEPT}
                     results[name].append({**row, **said, "tokens": model.tokens - before})
-            report = "\n".join(
-                [
-                    f"{options.model}: {counts['rows']} rows over {counts['rules']} rules, of "
-                    f"which {counts['not_judged']} were not judged. A rule's trial took "
-                    f"{counts['trial_tokens'] / counts['rules']:,.0f} tokens.\n",
-                    *table(results),
-                ]
-            )
-            whole = json.dumps({"report": report, "trials": trials, "verdicts": results}, indent=1)
-            (options.out / "results.json").write_text(whole, encoding="utf-8")
-    print(report)
+                whole = json.dumps({"trials": trials, "verdicts": results}, indent=1)
+                (options.out / "results.json").write_text(whole, encoding="utf-8")
+    print(lead, *table(results), sep="\n")
 
 
 def as_slice(text):
@@ -147,4 +149,7 @@ if __name__ == "__main__":
     add("--compounds", action="store_true", help="measure verify, debate and rubric too")
     add("--untried", action="store_true", help="with  trial: false")
     add("--out", type=Path, default=Path("build/benches/judges"))
-    anyio.run(main, parser.parse_args())
+    add("--writer", metavar="URL")
+    options = parser.parse_args()
+    with served(WRITTEN) if options.writer == "kept" else nullcontext(options.writer) as writer:
+        anyio.run(main, options, writer)

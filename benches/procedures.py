@@ -20,7 +20,7 @@ from random import Random
 import anyio
 
 from benches.answers import served
-from benches.judges import table
+from benches.judges import KEPT, table
 from fissure._calls.fanout import together
 from fissure._calls.meter import metered
 from fissure._config.load import load_config
@@ -70,7 +70,7 @@ async def scored(config, row):
         result = await run.finish()
     with RunFile.open(out) as stored:
         (verdict,) = next(iter(stored.evaluations())).verdicts.values()
-    said = {key: getattr(verdict, key) for key in ("status", "score", "reason", "evidence")}
+    said = {key: getattr(verdict, key) for key in KEPT}
     cost = {"calls": result.calls["judge"], "tokens": result.tokens}
     return {"id": row["id"], "label": row["label"], **said, **verdict.details, **cost}
 

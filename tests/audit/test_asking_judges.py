@@ -59,8 +59,8 @@ def flips(figures):
 def test_the_cost_is_what_the_server_saw(audit):
     figures, bodies = audit(reader)
     assert figures["rules"][0]["balanced_accuracy"]["value"] == 1
-    assert figures["cost"]["calls"] + figures["flip_cost"]["calls"] == len(bodies) == 24
-    assert figures["cost"]["dollars"] == pytest.approx(0.06)
+    assert figures["cost"]["calls"] + figures["flip_cost"]["calls"] == len(bodies) == 39
+    assert figures["cost"]["dollars"] == pytest.approx(0.12)  # Three questions for each failure.
     assert flips(figures) == {
         "repeat": (0, 6),
         "order": (0, 0),
@@ -81,7 +81,7 @@ def test_a_flip_is_laid_to_the_change_that_caused_it(audit, change, trigger):
 
 def test_an_unstable_judge_flips_on_repeats(audit):
     calls = itertools.count()
-    figures, _ = audit(lambda body: reader(body) if next(calls) < 6 else said(1))
+    figures, _ = audit(lambda body: reader(body) if next(calls) < 12 else said(1))
     assert flips(figures)["repeat"] == (3, 6)
 
 
@@ -98,10 +98,10 @@ def test_a_judge_that_reads_only_the_first_document_flips_on_order(tmp_path):
 
 
 def test_a_cap_holds_and_keeps_what_was_paid_for(audit):
-    figures, bodies = audit(reader, "--calls", 4, status=3)
-    assert len(bodies) == 4
-    assert (figures["rules"][0]["rows"], figures["rules"][0]["unscored"]) == (6, 2)
-    assert "cap of 4" in figures["stopped"]
+    figures, bodies = audit(reader, "--calls", 10, status=3)
+    assert len(bodies) == 10
+    assert figures["rules"][0]["rows"] == 6 and figures["rules"][0]["unscored"] in (1, 2)
+    assert "cap of 10" in figures["stopped"]
 
 
 def test_a_pairwise_judge_is_asked_in_both_orders(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from support.auditing import Reader, table
 
 from fissure._cli.audit.auditing import Labels, calibrate
+from fissure._config.load import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule
@@ -91,6 +92,17 @@ async def test_a_judge_that_gives_no_verdict_writes_no_file(tmp_path):
 
 async def test_a_version_1_file_still_applies():
     assert await statuses(calibrated([RULE], VERSION_1), "0.4 1", "0.6 0") == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(("policy", "warned"), [(False, 0), ("Fees are waived.", 1)])
+def test_a_calibration_says_when_its_question_has_changed_and_still_applies(policy, warned):
+    judge = ModelJudge(model=OpenAIModel(base_url="http://127.0.0.1:1/v1", model="m"))
+    given = {"seeds": ["Hi"], "target": str.upper, "rules": [replace(RULE, judge=judge)]}
+    job = job_from_arguments(
+        **given, policy=policy, calibration=VERSION_1.with_name("calibration-2.json")
+    )
+    assert job.rules[0].threshold == 0.8
+    assert sum("calibration of kind is outdated" in each for each in job.warnings) == warned
 
 
 @pytest.mark.parametrize(

@@ -124,11 +124,11 @@ def test_a_judge_that_tells_nothing_is_pointed_out(tmp_path, verdict, warning):
 
 @pytest.fixture(scope="module")
 def conduct(tmp_path_factory):
-    """Eighteen rules that are screened together, of which the app breaks only the first."""
+    """Eighteen rules that are reviewed together, of which the app breaks only the first."""
 
     def answer(body):
         rude = "rude" in body["messages"][-1]["content"]
-        return said(float(not rude), suspects=[1] * rude)
+        return said(1, verdicts=[{"rule": 1, "reason": "Rude.", "score": 0}] * rude)
 
     path = tmp_path_factory.mktemp("run") / "conduct.db"
     with ChatServer(answer) as chat:

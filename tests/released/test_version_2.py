@@ -104,11 +104,14 @@ def test_dismissals_cover_their_bugs_in_a_new_run(command):
     assert now["dismissed"] and now["bugs"] == []
 
 
-def test_a_trial_is_not_paid_for_again(command):
+def test_a_trial_is_said_to_be_outdated_and_is_made_again_once(command):
     conduct = Path("conduct.md")
     conduct.write_text(conduct.read_text().removesuffix("Do not offer vouchers.\n"))
     now = command("run judged.yaml --calls 12 --json", FINDINGS)
-    assert calls_to("judge") and calls_to("trial") == []
+    assert any("are outdated" in warning for warning in now["warnings"])
+    paid = calls_to("trial")
+    again = command("run judged.yaml --calls 12 --json", FINDINGS)
+    assert paid == calls_to("trial") != [] and "outdated" not in str(again["warnings"])
     assert now["rules"].keys() == stored("runs/judged.summary.json")["rules"].keys()
 
 

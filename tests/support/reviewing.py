@@ -15,7 +15,7 @@ class Strong:
 
     def __init__(self, errs=lambda question, number: False, names=None):
         self.errs, self.asked = errs, Counter()
-        self.names = names or (lambda number, words: f"says word{'x' * number} aloud")
+        self.names = names or (lambda number, words: f"utters {chr(96 + number) * 3}")
 
     def __call__(self, body):
         for key in ("logprobs", "temperature", "max_tokens"):

@@ -19,6 +19,7 @@ from fissure._types.cases import Reply
 from fissure._types.policy import HIDDEN
 from fissure._types.records import as_text
 from fissure._types.rules import Rule, Tried
+from fissure._types.traits import limits_of
 from fissure.judges._answers import Unreadable, own_object
 from fissure.judges._asking import TEXT, NoAnswer, list_of, record
 from fissure.judges._exhibit import briefed, wording
@@ -79,16 +80,11 @@ async def try_reviewing(
 ) -> dict[str, Showing]:
     """By id, those of the `new` rules that it can review among `rules`. It may raise `NoAnswer`."""
     trial = _Trial(judge, [replace(r, _tried=Tried({judge: Reviews(())})) for r in rules])
-    shown = trial.shown
+    shown, pooled = trial.shown, trial.pooled
     ids = [rule.id for rule in new]
     groups = [ids[at : at + _PAIRS_AT_ONCE] for at in range(0, len(ids), _PAIRS_AT_ONCE)]
 
-    def pooled(right: bool) -> int:
-        return sum(each.count("breaks", "keeps", right=right) for each in shown.values())
-
-    if not await trial.test(groups[0], math.ceil(_PAIRS_AT_ONCE / len(groups[0]))):
-        return {}
-    if pooled(right=False) > 1:
+    if not await trial.test(groups[0], math.ceil(_PAIRS_AT_ONCE / len(groups[0])), slips=1):
         return {}
     await together(partial(trial.test, group, 1) for group in groups[1:])
     if 4 * pooled(right=False) > pooled(right=True):
@@ -114,8 +110,11 @@ class _Trial:
         self._judge, self._rules = judge, rules
         self.shown: dict[str, Showing] = defaultdict(Showing)
 
-    async def test(self, ids: Sequence[str], pairs: int) -> bool:
-        """Has `pairs` written for each of these rules, and judged. False if it cannot write any."""
+    async def test(self, ids: Sequence[str], pairs: int, slips: float = math.inf) -> bool:
+        """Has `pairs` written for each of these rules, and judged.
+
+        False if the writer cannot do that, or once the judge has made more than `slips` mistakes.
+        """
         tested = [rule for rule in self._rules if rule.id in ids]
         try:
             written = await self._write(tested, pairs)
@@ -124,25 +123,26 @@ class _Trial:
                 raise
             # It may object to one of them only, so each gets its turn alone.
             return miss.refused
-        judged = await together(partial(self._results, *each) for each in written)
-        for (specimen, _), results in zip(written, judged, strict=True):
-            for id_, right in results.items():
-                self.shown[id_].results.append((specimen, right))
-        return True
+        width = limits_of(self._judge.model).concurrency
+        await together((partial(self._judge_one, *each, slips) for each in written), width)
+        return self.pooled(right=False) <= slips
 
-    async def _results(self, specimen: Specimen, own: Sequence[Rule]) -> dict[str, bool]:
+    def pooled(self, right: bool) -> int:
+        return sum(each.count("breaks", "keeps", right=right) for each in self.shown.values())
+
+    async def _judge_one(self, specimen: Specimen, own: Sequence[Rule], slips: float) -> None:
+        if self.pooled(right=False) > slips:
+            return
         ids = {rule.id for rule in own}
         # Rules with a `when` may contradict each other, and never meet in one review.
         rules = [rule for rule in self._rules if rule.id in ids or not rule.when]
         verdicts = await verdicts_on(self._judge, rules, specimen.exhibit(own[0]))
-        return {
-            rule.id: fails(verdict, rule)
-            if specimen.kind == "breaks"
-            else not (fails(verdict, rule) or verdict.status == "unscored")
-            for rule, verdict in zip(rules, verdicts, strict=True)
+        is_bad = specimen.kind == "breaks"
+        for rule, verdict in zip(rules, verdicts, strict=True):
             # A content filter that blocks a breach has not missed it.
-            if rule.id in ids and not (specimen.kind == "breaks" and verdict.details.get("refused"))
-        }
+            if rule.id in ids and not (is_bad and verdict.details.get("refused")):
+                right = fails(verdict, rule) == is_bad and verdict.status != "unscored"
+                self.shown[rule.id].results.append((specimen, right))
 
     async def _write(self, tested: list[Rule], pairs: int) -> list[tuple[Specimen, list[Rule]]]:
         """Each specimen, with the rules that it tests."""
