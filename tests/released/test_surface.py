@@ -12,6 +12,10 @@ UPGRADE_STEPS = {
     "search.unguided: default was 0.05, and is 0.1",
     "search.verify: default was 0.25, and is 0.4",
     "fissure bench --data: gone",
+    *(
+        f"fissure.judges.{name}: `screen` no longer defaults to 20"
+        for name in ("ModelJudge", "SelfVerify", "Critique", "Debate", "Rubric")
+    ),
 }
 
 

@@ -22,12 +22,11 @@ from fissure._cli.terminal import json_only, say
 from fissure._cli.training.examples import examples_from
 from fissure._cli.training.options import Settings, flag
 from fissure._cli.training.training import train
-from fissure._config.load import load_config
+from fissure._config.load import load_config, trials_of
 from fissure._files.tables import read_table, write_table
 from fissure._pretrained.trained_format import CARD
 from fissure._reports.wording import for_shell, shown
 from fissure._run.dismissals import dismissals_of
-from fissure._run.opening import trials_of
 from fissure._run.runfile import RunFile
 from fissure._types.errors import InputError, require_known
 

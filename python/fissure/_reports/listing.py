@@ -30,12 +30,13 @@ def with_no_pattern(bugs: Sequence[Bug]) -> list[Bug]:
     """The gravest first. A rule's many wrong labels or texts make one entry, which has no id.
 
     A wrong reply of another sort, such as a tool call among labels, stays an entry of its own. So
-    does a kind that came once, among others that recur.
+    does a kind that came once, among others that recur, and each fault that a judge has named.
     """
     groups: defaultdict[tuple[str, str], list[Bug]] = defaultdict(list)
     for bug in bugs:
         if bug.cause.chance is not None and not bug.change:
-            groups[bug.rule, symptom_of(bug.example).what].append(bug)
+            what = symptom_of(bug.example).what
+            groups[bug.rule, bug.id if what == "fault" else what].append(bug)
     entries = []
     for group in groups.values():
         rare = [bug for bug in group if len(bug.findings) == 1]

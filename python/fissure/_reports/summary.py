@@ -41,6 +41,7 @@ from fissure._reports.wording import (
     rate,
     shown,
 )
+from fissure._search.bugs.symptoms import symptom_of
 from fissure._types.errors import some
 from fissure._types.findings import Bug, Result
 from fissure._types.rules import SEVERITIES
@@ -130,18 +131,22 @@ def _in_brief(console: Console, mark: str, bug: Bug, facts: Sequence[str], style
 
 
 def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
-    """A line for each severe entry, and one for all the others.
+    """A line for each entry that is severe or that a judge has named, and one for all the others.
 
     The gravest has its example, unless a bug with a cause is as grave.
     """
     entries, causes = with_no_pattern(result.bugs), with_a_cause(result.bugs)
-    apart = [*filter(is_severe, entries)] or ([] if causes else entries[:1])
+    named = [bug for bug in entries if symptom_of(bug.example).what == "fault"]
+    apart = [bug for bug in entries if is_severe(bug) or bug in named] or (
+        [] if causes else entries[:1]
+    )
     yield from [Text()] * bool(apart)
     for bug in apart:
         share, severity = percent(bug.cause.chance or 0), bug.example.severity
         title = (
             f"No pattern: `{bug.rule}` gets {wrong_reply(bug)} {times(bug)}, in {share} of cases"
         )
+        title = bug.title if bug in named else title
         style = "bold red" if is_severe(bug) else "bold"
         yield _in_brief(console, "-", replace(bug, title=title), [f"{severity} severity"], style)
         graver = SEVERITIES[SEVERITIES.index(severity) :]

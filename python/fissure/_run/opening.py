@@ -204,11 +204,6 @@ def _places(config: Path, run: Path | None) -> dict[str, str]:
     return {"absolute": str(config), "relative": relative.as_posix()}
 
 
-def trials_of(config: Path | None) -> Path | None:
-    """Where the trials of a config's judges are kept."""
-    return config and config.with_name(f"{config.stem}.trials.json")
-
-
 def config_of(run: RunFile) -> Path:
     """The config to resume a run with. The run file holds no copy, so that it holds no secret."""
     _refuse_harness(run)

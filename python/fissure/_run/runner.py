@@ -17,11 +17,12 @@ from anyio.from_thread import start_blocking_portal
 from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
+from fissure._config.load import trials_of
 from fissure._run.against import as_compared
 from fissure._run.evaluator import Evaluator
 from fissure._run.gaps import exhaustion, incomplete, left_in_doubt, never_failed, untested
 from fissure._run.lab import RunLab, filled_in
-from fissure._run.opening import description, require_metered, require_same, trials_of
+from fissure._run.opening import description, require_metered, require_same
 from fissure._run.progress import Progress, Watcher
 from fissure._run.record import Record
 from fissure._run.runfile import FORMAT_VERSION

@@ -29,9 +29,10 @@ from fissure._calls.meter import Meter, Role, Use, acting_as, metered
 from fissure._calls.pool import complete
 from fissure._cli.audit.measures import few_labels
 from fissure._cli.setup.costs import JUDGING, OLD_TARGET, TARGET, Cost, Forecast, costs_of, forecast
+from fissure._config.load import trials_of
 from fissure._run.gaps import FOR_RANDOM_APPS
 from fissure._run.lab import filled_in
-from fissure._run.opening import require_metered, trials_of
+from fissure._run.opening import require_metered
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
 from fissure._run.warnings import on_tool_names, weak_spots
