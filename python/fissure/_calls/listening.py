@@ -7,6 +7,7 @@ rebinding. A body may have 16 MiB, before and after it is decompressed.
 
 from __future__ import annotations
 
+import logging
 import socket
 import zlib
 from collections.abc import AsyncIterator
@@ -23,6 +24,9 @@ from fissure._types.errors import EndpointStopped, InputError
 
 _OWN_NAMES = ("localhost", "127.0.0.1", "::1", "host.docker.internal")
 _SHORTEST_SETTLING = 0.05
+# With no handler, Python would print these libraries' tracebacks, unmasked.
+for _library in ("mcp", "uvicorn"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def address_of(listen: int | str) -> tuple[str, int]:
@@ -48,7 +52,7 @@ async def listening(app: Any, host: str, port: int) -> AsyncIterator[int]:
         ) from None
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     own, port = bound.getsockname()[:2]
-    quiet = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 1}
+    quiet = {"log_config": None, "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 0.2}
     server = uvicorn.Server(uvicorn.Config(partial(_guarded, app, own), interface="asgi3", **quiet))
     server.capture_signals = nullcontext  # Ctrl-C is the run's to handle.
 

@@ -42,7 +42,7 @@ from fissure._types.secrets import described
 P = ParamSpec("P")
 T = TypeVar("T")
 LONGEST_RESULT = 100_000
-_HEAD_START = 0.01
+HEAD_START = 0.01
 _ASTRAY = (
     "a tool was called on a thread that does not know its case. Start the thread with "
     "`contextvars.copy_context().run`, or set `concurrency: 1`"
@@ -85,7 +85,7 @@ class Recording:
 
     def let_others_begin(self) -> None:
         start = time.perf_counter()
-        time.sleep(_HEAD_START)
+        time.sleep(HEAD_START)
         with self._lock:
             start, self._held_until = max(start, self._held_until), time.perf_counter()
             self._held += self._held_until - start

@@ -20,6 +20,8 @@ from fissure.targets._python import require_pair
 from fissure.targets._requests import audio_format, printable, shown, sound_of, without_sound
 from fissure.targets._tools import ChatTool, Toolbox
 
+_NOT_LISTED = "\n\nA run adds the tools of the servers under `mcp`. A dry run starts none."
+
 
 @dataclass(kw_only=True, eq=False)
 class ChatTarget(ChatModel):
@@ -99,7 +101,8 @@ class OpenAITarget(ChatTarget, OpenAIModel):
         require_failing_statuses(self.guardrail_statuses)
 
     def preview(self, case: Case) -> str:
-        return shown(self._request(self._body_for(without_sound(case))), self._secrets)
+        request = self._request(self._body_for(without_sound(case)))
+        return shown(request, self._secrets) + _NOT_LISTED * bool(self.mcp)
 
     def _is_guardrail(self, status: int, body: str) -> bool:
         return status in self.guardrail_statuses or super()._is_guardrail(status, body)
@@ -112,4 +115,5 @@ class LiteLLMTarget(ChatTarget, LiteLLMModel):
     def preview(self, case: Case) -> str:
         body = self._body_for(without_sound(case))
         arguments = json.dumps(body, indent=2, ensure_ascii=False, default=str)
-        return printable(f"litellm.acompletion\n\n{arguments}", self._secrets)
+        text = f"litellm.acompletion\n\n{arguments}{_NOT_LISTED * bool(self.mcp)}"
+        return printable(text, self._secrets)

@@ -58,10 +58,13 @@ class Traces(Validated):
             import_extra(module, "otel")
         self._address = address_of(self.listen)
         self._receiver = _Receiver(self.wait)
+        # The run's rules name these. A plain span with such a name is taken for a call.
+        self.tools: set[str] = set()
 
     async def ready(self) -> None:
         opener = partial(_Receiver(self.wait).serving, self._address)
         self._receiver = (await kept((Traces, self._address), opener)).value
+        self._receiver.tools |= self.tools
 
     async def hear_out(self) -> None:
         """Before a run ends, gives its last traces as long to show a late span as the others."""
@@ -124,6 +127,7 @@ class _Receiver:
     def __init__(self, wait: float) -> None:
         self.open: dict[str, _Trace] = {}
         self.late: set[str] = set()
+        self.tools: set[str] = set()
         self.listen_until = 0.0
         self._scored: dict[str, set[str | None]] = {}
         self._settling, self._has_heard = Settling(wait / 2), False
@@ -183,7 +187,7 @@ class _Receiver:
         name, self._has_heard = ids.get("traceid", ""), True
         if name not in self.open and name not in self._scored:
             return
-        span = next(spans_in(keyed(record) | ids, ()))
+        span = next(spans_in(keyed(record) | ids, self.tools))
         if trace := self.open.get(name):
             trace.lost_some |= len(trace.spans) >= _MOST_SPANS
             trace.spans |= {} if trace.lost_some else {span.id: span}

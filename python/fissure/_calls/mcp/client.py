@@ -7,7 +7,6 @@ again. One that does not start stops the run, which can be resumed.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from math import inf
@@ -28,8 +27,6 @@ from fissure._types.traces import OUTAGE
 Question = Callable[[Any], Awaitable[Any]]
 # A server may have to be fetched or compiled first.
 _LEAST_TO_START = 15.0
-# With no handler, Python would print the SDK's tracebacks, unmasked.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class ToolError(Exception):

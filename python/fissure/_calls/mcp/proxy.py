@@ -2,8 +2,9 @@
 
 A call does not say which conversation it is for. So the apps of a run answer one turn at a time,
 and each call belongs to the turn under way. A turn lasts until its calls have ended and no more
-come: at first for a second after the reply, and then for less, unless one ever came that late. An
-app that has run out of time may still be at work, so it is given three times its `timeout` to stop.
+come: at first for a second after the reply, and then for less, unless one ever came that late. If
+the first late call could be an earlier turn's, its case is an error. An app that has run out of
+time may still be at work, so it is given three times its `timeout` to stop.
 
 The proxy keeps no sessions, so an agent stays connected from one run to the next. It passes on
 tools, resources and prompts, but not a server's questions to its client, nor the agent's headers.
@@ -32,10 +33,11 @@ from fissure._calls.mcp.client import Connection, Question
 from fissure._calls.mcp.servers import McpServer
 from fissure._calls.meter import current_meter
 from fissure._calls.pool import restart_deadline
-from fissure._calls.tools import Recording, current_recording
+from fissure._calls.tools import HEAD_START, Recording, current_recording
 from fissure._types.cases import Reply, ToolCall
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.secrets import redact
+from fissure._types.traces import OUTAGE
 
 _Send = Callable[[], Awaitable[Reply]]
 _Address = tuple[str, int]
@@ -51,6 +53,7 @@ _REQUESTS = {
 }
 _OF_ONE_CONNECTION = ("io.modelcontextprotocol/", "progress_token")
 _LONGEST_SETTLING, _TIMEOUTS_TO_STOP, _PAUSE = 1.0, 3, 0.25
+_AMBIGUOUS = f"{OUTAGE} was called after the reply, maybe for an earlier conversation"
 
 
 async def front(
@@ -81,7 +84,7 @@ async def front(
 
 @asynccontextmanager
 async def served(server: Any, address: _Address) -> AsyncIterator[None]:
-    """Over streamable HTTP, at any path."""
+    """Over streamable HTTP, at any path. A call that the agent gives up runs to its end."""
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
     try:
         async with manager.run(), listening(manager.handle_request, *address):
@@ -101,16 +104,18 @@ class _Turn:
     async def answer(
         self, connection: Connection, question: Question, call: ToolCall | None
     ) -> Any:
+        async def after_the_others_begin(client: Any) -> Any:
+            await anyio.sleep(HEAD_START)
+            return await question(client)
+
         calls = len(self.recording.calls) + bool(call)
         self.heard, self.pending = True, self.pending + 1
         try:
             if self.recording.problem:
                 raise CallError(self.recording.problem)
-            # The server goes on with a call that the agent gives up.
-            with anyio.CancelScope(shield=True):
-                if call:
-                    return await connection.record(call, question, self.recording)
-                return await connection.ask(question)
+            if call:
+                return await connection.record(call, after_the_others_begin, self.recording)
+            return await connection.ask(question)
         except (CallError, EndpointStopped) as error:
             if not self.recording.problem:
                 self.recording.problem, self.sound = str(error), calls
@@ -124,14 +129,13 @@ class _Switchboard:
 
     def __init__(self) -> None:
         self.lock, self.settling = anyio.Lock(), Settling(_LONGEST_SETTLING)
-        self.began, self.calls = time.monotonic(), 0
+        self.began = time.monotonic()
         self.turn: _Turn | None = None
         self.heard: set[Proxies] = set()
 
     @asynccontextmanager
     async def proxy(self, address: _Address, first: Connection) -> AsyncIterator[None]:
         async def answer(question: Question, call: ToolCall | None) -> Any:
-            self.calls += bool(call)
             if self.turn and address in self.turn.connections:
                 return await self.turn.answer(self.turn.connections[address], question, call)
             if call:
@@ -143,9 +147,11 @@ class _Switchboard:
 
     async def settle(self, turn: _Turn) -> None:
         while True:
-            calls = self.calls
-            await anyio.sleep(self.settling.seconds)
-            if calls != self.calls:
+            calls, seconds = len(turn.recording.calls), self.settling.seconds
+            await anyio.sleep(seconds)
+            if calls != len(turn.recording.calls):
+                if seconds < self.settling.longest and not turn.recording.problem:
+                    turn.recording.problem, turn.sound = _AMBIGUOUS, calls
                 self.settling.came_late()
             elif not turn.pending:
                 return self.settling.turn_ended()
