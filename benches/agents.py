@@ -56,8 +56,8 @@ def counted(result):
 
 
 @cache
-def runs(bugs=tuple(BUGS), strategy="mcts", calls=CALLS, hooks=True, frontier=True):
-    tuning = None if frontier else {"frontier": 0}
+def runs(bugs=tuple(BUGS), strategy="mcts", calls=CALLS, hooks=True, sweeps=True):
+    tuning = None if sweeps else {"sweeps": 0}
     task = WholeRuns(job=lambda _: job_with(bugs, hooks), usual_budget=calls, tuning=tuning)
     return [counted(task.result(strategy, calls, repeat)) for repeat in range(REPEATS)]
 
@@ -74,7 +74,7 @@ def row(label, **options):
 def main():
     print(f"| Run | Of {len(BUGS)}: by findings / by examples | Entries | Runs that missed each |")
     goal = row("mcts")
-    row("without the frontier", frontier=False)
+    row("without sweeping its states", sweeps=False)
     row("without save and restore", hooks=False)
     print(f"Entries on the mended agent: {sum(entries for *_, entries in runs(bugs=()))}")
     for times in LADDER:

@@ -50,7 +50,7 @@ def test_a_file_saved_another_way_holds_the_same_cases(suite, data):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ('"version": 1', '"version": 2', "line 1: .*Upgrade"),
+        ('"version": 1', '"version": 3', "line 1: .*Upgrade"),
         ('"waiver"', '"waver"', "line 3: .*Did you mean `waiver`"),
         ("2099-03-01", "01/03/2099", "line 3: .*year first"),
         ('"reason": "The router is being replaced.", ', "", "line 3: a waiver needs both"),

@@ -28,8 +28,9 @@ Other tools' files:
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,7 +45,10 @@ from fissure._files.transcripts.parts import split_reasoning
 from fissure._files.transcripts.scripts import messages_of
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import is_left_out
+from fissure._types.drafts import CustomerOperator
+from fissure._types.edits import KNOWS
 from fissure._types.errors import InputError, suggest
+from fissure._types.languages.questions import WANTS
 from fissure._types.records import dump
 
 _PLAIN = ("", ".txt", ".text")
@@ -334,3 +338,42 @@ def respelled(seeds: Sequence[Seed], names: Iterable[str]) -> list[Seed]:
         }
 
     return [replace(seed, fields=fields_of(seed)) for seed in seeds]
+
+
+def as_customers(
+    seeds: Sequence[Seed], named: Collection[str], operators: Sequence[object], max_turns: int
+) -> list[Seed]:
+    """Under `conversation`, gives a customer to each seed that `wants` or `knows` something.
+
+    What it knows becomes a field too, where the config has `named` that.
+    """
+    if not any(isinstance(operator, CustomerOperator) for operator in operators):
+        return list(seeds)
+
+    def as_customer(seed: Seed) -> Seed:
+        known = _known(seed)
+        if seed.audio or (not known and is_left_out(seed.fields.get(WANTS))):
+            return seed
+        own = {name: value for name, value in known.items() if name in named}
+        fields = {**own, **seed.fields, **({KNOWS: known} if known else {})}
+        return replace(seed, fields=fields, max_turns=max_turns)
+
+    return [as_customer(seed) for seed in respelled(seeds, (KNOWS, WANTS))]
+
+
+def _known(seed: Seed) -> dict[str, Any]:
+    """A cell holds JSON, or `name: value` on each line or between semicolons."""
+    known = given = seed.fields.get(KNOWS)
+    if is_left_out(given):
+        return {}
+    if isinstance(given, str) and (known := structure_in(given)) is None:
+        pairs = [each.partition(":") for each in re.split(r"[;\n]", given) if each.strip()]
+        is_whole = all(name.strip() and value.strip() for name, _, value in pairs)
+        is_whole = is_whole and not given.lstrip().startswith(("{", "["))
+        known = {name.strip(): value.strip() for name, _, value in pairs} if is_whole else None
+    if not isinstance(known, Mapping):
+        raise InputError(
+            f"seed `{seed.id}`: `knows` names each fact, and this is {given!r:.80}. "
+            'Write it as  {"booking number": "K7731", "email": "mia@example.com"}'
+        )
+    return {str(name): value for name, value in known.items()}

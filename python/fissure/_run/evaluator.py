@@ -28,6 +28,7 @@ from fissure._run.record import Record
 from fissure._run.runfile import TABLE
 from fissure._run.sending import Exchange, Sender
 from fissure._types.cases import Case, Conversation, Reply, Seed
+from fissure._types.customers import as_played
 from fissure._types.edits import Edits, render
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation, Finding
@@ -151,7 +152,8 @@ class Evaluator:
         if row and self.job.app.limits.side_effects:
             reply, broke_down = Reply(error=_UNCLEAR), False
         else:
-            fresh = not key.startswith(("search/", "unguided/", "isolate/", "spread/"))
+            counted = () if seed.max_turns else ("unguided/", "spread/")
+            fresh = not key.startswith(("search/", "isolate/", *counted))
             exchange = Exchange(self.sender, case, fresh, conversation)
             reply = await self._call(key, seed, edits, exchange)
             broke_down = exchange.broke_down
@@ -206,9 +208,12 @@ class Evaluator:
             known = evaluation.verdicts
             rules = [r for r in self.rules if scored and evaluation.status(r.id) == "unscored"]
             rules = [rule for rule in rules if rule.id not in given]
-            is_another = why_not_compared(answered.case)
+            case = answered.case
+            if answered.raw.journey:
+                case = as_played(evaluation.seed, evaluation.edits, answered.raw)
+            is_another = why_not_compared(case)
             baselines = () if is_another else self.replies_to(evaluation.seed)
-            verdicts = await score(rules, replace(answered.case, baselines=baselines), answered.raw)
+            verdicts = await score(rules, replace(case, baselines=baselines), answered.raw)
             if known:
                 self._count(evaluation, -1)
             evaluation = replace(evaluation, verdicts={**known, **given, **verdicts})

@@ -11,9 +11,13 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._search.holding import Holding, why_none_held
+from fissure._search.reach import why_unreached
 from fissure._types.errors import some
 from fissure._types.findings import Stopped
+from fissure._types.job import Job
 from fissure._types.records import dump
+from fissure._types.traces import needs_spans
+from fissure._types.traits import TargetTraits
 
 FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."
 
@@ -60,7 +64,8 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
     if any(study.name == "replay" for study in job.studies):
         # Its cases answer for their own verdicts, and a fix may be to call a marked tool no more.
         holding = replace(holding, hears_calls=bool(holding.tools))
-        return {rule.id: why for rule in job.rules if (why := holding.why_blind(rule))}
+        blind = {rule.id: why for rule in job.rules if (why := holding.why_blind(rule))}
+        return blind | _late_spans(job)
     not_judged = evaluator.record.store.meta("not_judged", {})
     rules = [rule for rule in job.rules if rule.id not in not_judged]
     unsteady = {
@@ -68,7 +73,15 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
         for rule in rules
         if len(searching.inquiry.unsteady_seeds(rule.id)) == len(job.seeds)
     }
-    return holding.untested(rules) | unsteady
+    unreached = why_unreached(rules, evaluator.record.counts, holding.tools)
+    return holding.untested(rules) | unreached | unsteady | _late_spans(job)
+
+
+def _late_spans(job: Job) -> dict[str, str]:
+    """The rules whose verdicts were given before all of a trace had come."""
+    heard = (TargetTraits.of(target).traces for target in (job.target, job.against))
+    late = next((traces.late for traces in heard if traces and traces.late), None)
+    return {rule.id: late for rule in job.rules if late and needs_spans(rule.traits, rule.stage)}
 
 
 def left_in_doubt(dropped: Mapping[str, int]) -> dict[str, str]:
@@ -82,6 +95,8 @@ def left_in_doubt(dropped: Mapping[str, int]) -> dict[str, str]:
 def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]) -> str | None:
     """Why a run that found nothing would still not be green."""
     job, record = searching.job, searching.evaluator.record
+    if late := _late_spans(job):
+        return next(iter(late.values()))
     if not_judged := record.store.meta("not_judged"):
         return f"Not judged: {some(sorted(not_judged))}."
     if searches and (gap := searching.both.gap() or cut_short(searching)):

@@ -108,7 +108,7 @@ class Searching:
         for each in store.evaluations_where(wanted, _RECALLED) if store.meta("searches") else ():
             each = replace(each, seed=self.job.seeds[numbers[each.seed.id]])
             if each.purpose in (*SEARCHED, "seed", "confirm", "shrink"):
-                inquiry.recall(each)
+                engine_of(self.search).recall(each)
             if each.purpose in ("seed", "confirm") and not each.edits:
                 evaluator.note_unchanged(each)
 

@@ -12,8 +12,10 @@ A new last turn costs a stateless target one call. A stateful one is played from
 fresh conversation, unless it has `save` and `restore`. After an error that may have reached it, the
 conversation starts over, or with `side_effects` the case is an error.
 
-Confirming and shrinking play every turn afresh, as does a stateless prefix after a resume. All of
-these calls count against the budget.
+A customer's turns are chosen as the replies come (`_types/customers.py`).
+
+Repeats play every turn afresh, as do a customer's fresh cases and blind draws, and a stateless
+prefix after a resume. All of these calls count against the budget.
 """
 
 from __future__ import annotations
@@ -34,7 +36,9 @@ from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._calls.tools import Recording, fault_on
-from fissure._types.cases import Case, Conversation, Message, Reply, ToolCall, Usage
+from fissure._types.cases import Case, Conversation, Leg, Message, Reply, ToolCall, Usage
+from fissure._types.customers import Customer
+from fissure._types.drafts import CustomerOperator
 from fissure._types.edits import fingerprint
 from fissure._types.errors import CallError, Stop
 from fissure._types.job import Job
@@ -44,6 +48,7 @@ from fissure._types.traces import said_by
 from fissure._types.traits import OperatorTraits
 
 _Method = Callable[[Case], Awaitable[Reply]]
+Messages = tuple[Message, ...]
 T = TypeVar("T")
 _MOST_PREFIXES, _MOST_STATES = 20_000, 2000
 _MOST_CALLS_A_STEP = 64
@@ -63,10 +68,14 @@ def _failed(error: CallError) -> Reply:
     return Reply(error=redact(str(error)) or "the call failed")
 
 
+def _key(case: Case, said: Messages) -> tuple[str, bytes]:
+    return case.seed.id, fingerprint(replace(case, messages=said, departures=()))
+
+
 class Prefix(NamedTuple):
     """The start of a conversation as it was played, and the app's state there if it saves one."""
 
-    played: tuple[Message, ...]
+    played: Messages
     saved: tuple[Any, dict[str, Any]] | None = None
 
 
@@ -80,6 +89,7 @@ class Sender:
         self.target, self.app, self.pool = job.target, job.app, Pool(job.app.limits)
         self.place = anyio.Semaphore(job.app.limits.concurrency, fast_acquire=True)
         self.branching = any(OperatorTraits.of(each).adds_turns for each in job.operators)
+        self.voice = next((o for o in job.operators if isinstance(o, CustomerOperator)), None)
         # The exchanges under way in which the app has failed at a try.
         self.failing: set[Exchange] = set()
         self._played: OrderedDict[tuple[str, bytes], Prefix] = OrderedDict()
@@ -88,19 +98,19 @@ class Sender:
         async with self.place:
             return await Exchange(self, case, conversation=conversation).play()
 
-    def played(self, case: Case) -> Prefix | None:
-        """A fault changes nothing until its tool is called."""
-        known = self._played.get((case.seed.id, fingerprint(case)))
+    def played(self, case: Case, said: Messages) -> Prefix | None:
+        """What came of saying this in such a case. A fault changes nothing until it strikes."""
+        known = self._played.get(_key(case, said))
         if known is None and case.tool_faults:
-            known = self.played(replace(case, tool_faults=()))
+            known = self.played(replace(case, tool_faults=()), said)
             calls = _calls_in(known.played) if known else []
             struck = (fault_on(c.name, case.tool_faults, calls[:at]) for at, c in enumerate(calls))
             is_ours = all(fault.kind in KINDS for fault in case.tool_faults)
             return known if is_ours and not any(struck) else None
         return known
 
-    def keep(self, case: Case, prefix: Prefix) -> None:
-        self._played.setdefault((case.seed.id, fingerprint(case)), prefix)
+    def keep(self, case: Case, said: Messages, prefix: Prefix) -> None:
+        self._played.setdefault(_key(case, said), prefix)
         if len(self._played) > (_MOST_STATES if prefix.saved else _MOST_PREFIXES):
             self._played.popitem(last=False)
 
@@ -121,9 +131,10 @@ class Exchange:
         self._case = replace(case, conversation=conversation or new_conversation())
         self._goes_on, self.reached, self.broke_down = conversation is not None, False, False
         # The turn under way, for an error to show. `_acted` says that a real tool has run.
-        self._history: tuple[Message, ...] = ()
+        self._history: Messages = ()
         self._recording: Recording | None = None
         self._acted = False
+        self._journey: list[Leg] = []
 
     async def play(self) -> Reply:
         """The reply to the last turn, or one with `error` set. Only `Stop` is raised."""
@@ -133,13 +144,16 @@ class Exchange:
         )
         with acting_as("target"):
             try:
+                if app.ready:
+                    await app.ready()
                 if app.setup:
                     await self._hook("setup", app.setup, case)
                 reply = await play(case)
             except CallError as error:
                 calls = tuple(self._recording.calls) if self._recording else ()
                 history = self._history if self._history[1:] and not self._goes_on else ()
-                reply = replace(_failed(error), tool_calls=calls, history=history)
+                journey = (*self._journey, ((), "")) if case.seed.max_turns else ()
+                reply = replace(_failed(error), tool_calls=calls, history=history, journey=journey)
             finally:
                 self._sender.failing.discard(self)
                 mess = await self._tear_down(app.teardown) if app.teardown else None
@@ -170,11 +184,8 @@ class Exchange:
                 reply = recording.timed(Reply.of(await send(case)))
             if self._recording.problem:
                 raise CallError(self._recording.problem)
-            if not (calls := tuple(self._recording.calls)):
-                return reply
-            self._acted, names = True, {call.name for call in calls}
-            others = (call for call in reply.tool_calls if call.name not in names)
-            return replace(reply, tool_calls=(*calls, *others))
+            self._acted |= bool(recording.calls)
+            return recording.added_to(reply)
 
         async def attempt() -> Reply:
             self.reached = True
@@ -211,7 +222,7 @@ class Exchange:
         )
         return Usage(length // _CHARACTERS_A_TOKEN + 1, int(cap) if isinstance(cap, int) else 0)
 
-    async def _open(self, case: Case) -> tuple[Message, ...]:
+    async def _open(self, case: Case) -> Messages:
         """Starts the conversation where the target has a call for that. The app may speak first."""
         opener = self._app.open
         if opener is None or case.conversation is None or case.conversation.state.get(_OPENED):
@@ -224,7 +235,7 @@ class Exchange:
         case.conversation.state[_OPENED] = True
         return (said_by(greeting),) if greeting.text else ()
 
-    async def _turn(self, case: Case, played: tuple[Message, ...]) -> Reply:
+    async def _turn(self, case: Case, played: Messages) -> Reply:
         """The app's answer to `played`, with the tools that ran for it."""
         messages, self._history = self._shown(played), played
         earlier = _calls_in(m for m in played if m not in self._case.messages)
@@ -232,7 +243,7 @@ class Exchange:
             return await self._loop(case, messages, earlier)
         return await self._call(replace(case, messages=messages), earlier=earlier)
 
-    def _shown(self, played: tuple[Message, ...]) -> tuple[Message, ...]:
+    def _shown(self, played: Messages) -> Messages:
         """Only a chat target is sent the tool calls of its own earlier turns."""
         shown: list[Message] = []
         for message in played:
@@ -244,9 +255,7 @@ class Exchange:
                 shown.append(Message(message.role, message.content))
         return tuple(shown)
 
-    async def _loop(
-        self, case: Case, messages: tuple[Message, ...], earlier: list[ToolCall]
-    ) -> Reply:
+    async def _loop(self, case: Case, messages: Messages, earlier: list[ToolCall]) -> Reply:
         """Asks a chat target, and runs the tools that it calls, until it answers in words."""
         toolbox, steps = self._app.toolbox, list[Reply]()
         self._recording = recording = Recording(case.tool_faults, earlier)
@@ -285,40 +294,85 @@ class Exchange:
     async def _converse(self, case: Case) -> Reply:
         """A stateful app answers each of the user's turns, and is sent no other. Any other app is
         asked where the user speaks twice in a row, and its reply goes in between."""
-        messages, stateful = case.messages, self._app.stateful
+        messages, stateful, self._journey = case.messages, self._app.stateful, []
         ends = [
             at
             for at, (message, after) in enumerate(zip_longest(messages, messages[1:]), 1)
             if (message.role == "user" if stateful else _is_answered(message, after))
         ]
-        start, played = await self._resume(case, ends[:-1])
-        reply = Reply()
-        for end in (end for end in ends if end > start):
-            played += tuple(m for m in messages[start:end] if m.role == "user" or not stateful)
-            reply, start = await self._turn(case, played), end
-            played += (said_by(reply),)
-            if end < ends[-1] or self._sender.branching:
-                await self._keep(replace(case, messages=messages[:end]), played)
-        is_longer = len(played) > (2 if stateful else len(messages) + 1)
-        return replace(reply, history=played[:-1]) if is_longer else reply
+        customer = Customer(case) if case.seed.max_turns else None
+        start, known = self._longest_played(case, ends if customer else ends[:-1])
+        if customer and start == len(messages):
+            reply = await self._carry_on(case, customer, known)
+        else:
+            played = await self._resume(case, known)
+            for end in (end for end in ends if end > start):
+                played += tuple(m for m in messages[start:end] if m.role == "user" or not stateful)
+                reply, start = await self._turn(case, played), end
+                played += (said_by(reply),)
+                if end < ends[-1] or self._sender.branching:
+                    await self._keep(case, messages[:end], played)
+            reply = replace(reply, history=played[:-1])
+            if customer:
+                reply = await self._carry_on(case, customer, Prefix(played), reply)
+        played = reply.history
+        unread = (
+            why for each in (*(m.reply for m in played), reply) if each for why in each.unread
+        )
+        is_longer = len(played) > (1 if stateful else len(messages))
+        return replace(reply, history=played * is_longer, unread=tuple(dict.fromkeys(unread)))
 
-    async def _resume(self, case: Case, ends: list[int]) -> tuple[int, tuple[Message, ...]]:
+    async def _carry_on(
+        self, case: Case, customer: Customer, known: Prefix, reply: Reply | None = None
+    ) -> Reply:
+        """A customer's turns, after the opening. With no `reply`, the app has yet to be called.
+
+        What was played before is used again only up to the first departure. From there on the
+        app's chance is what is being tested.
+        """
+        played, voice, self._journey = known.played, self._sender.voice, customer.journey
+        while turn := customer.hear(played[-1]):
+            # In code's own words, so that a model need not word it again.
+            key, is_plain = (*played, Message("user", turn.text)), not customer.has_departed
+            if not reply and is_plain and (longer := self._sender.played(case, key)):
+                known, played = longer, longer.played
+                continue
+            if not reply:
+                await self._resume(case, known)
+            with acting_as("operator"):
+                played += (
+                    customer.message(await voice.worded(turn, played) if voice else turn.text),
+                )
+            reply = await self._turn(case, played)
+            played += (said_by(reply),)
+            if is_plain and self._sender.branching:
+                await self._keep(case, key, played)
+        last = reply or played[-1].reply or Reply()
+        return replace(last, history=played[:-1], journey=tuple(customer.journey))
+
+    def _longest_played(self, case: Case, ends: list[int]) -> tuple[int, Prefix]:
         """How many of the case's messages need not be played again, and what came of them."""
         for end in () if self._fresh else reversed(ends):
-            if known := self._sender.played(replace(case, messages=case.messages[:end])):
-                if known.saved and self._app.restore and case.conversation:
-                    saved, case.conversation.state = _copied(known.saved)
-                    await self._hook("restore", self._app.restore, case, saved)
-                return end, known.played
-        return 0, await self._open(case)
+            if known := self._sender.played(case, case.messages[:end]):
+                return end, known
+        return 0, Prefix(())
 
-    async def _keep(self, case: Case, played: tuple[Message, ...]) -> None:
+    async def _resume(self, case: Case, known: Prefix) -> Messages:
+        """Puts the app where `known` ends."""
+        if known.saved and self._app.restore and case.conversation:
+            saved, case.conversation.state = _copied(known.saved)
+            await self._hook("restore", self._app.restore, case, saved)
+        return known.played or await self._open(case)
+
+    async def _keep(self, case: Case, said: Messages, played: Messages) -> None:
         """What a tool has done, or an app remembers, is not in the messages."""
+        if any(message.reply and message.reply.unread for message in played):
+            return
         if self._app.save and case.conversation:
             saved = await self._hook("save", self._app.save, case)
-            self._sender.keep(case, Prefix(played, _copied((saved, case.conversation.state))))
+            self._sender.keep(case, said, Prefix(played, _copied((saved, case.conversation.state))))
         elif not (self._app.stateful or self._acted):
-            self._sender.keep(case, Prefix(played))
+            self._sender.keep(case, said, Prefix(played))
 
     async def _hook(self, name: str, hook: Callable[..., object], *arguments: object) -> Any:
         return await _run_hook(name, hook, self._app.limits.timeout, *arguments)

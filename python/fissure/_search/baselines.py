@@ -5,7 +5,8 @@ any remain. Their failures are isolated and confirmed too, but they avoid no cau
 nothing untried.
 
 - `random`: `max_edits` edits, each from a uniform operator. In a conversation, a random walk of one
-  turn a call. The one to beat.
+  turn a call, or for a customer up to `max_edits` departures, each at any place that its seed has
+  come to. The one to beat.
 - `single`: one edit, as a fixed perturbation suite does.
 - `greedy`: hill climbing: the best of six one-edit neighbours, with a restart at full depth.
 - `uct`: UCB1 with mean backup and `√n` children, one edit a call.
@@ -67,7 +68,7 @@ class _Baseline(Strategy):
         space = self.space
         vary_seed = not edits and bool(space.editors) and space.rng.random() < 0.25
         if space.can_turn(pair, edits) and not vary_seed:
-            turns = space.next_turns(pair, edits, len(space.turners))
+            turns = space.next_turns(pair, edits, len(space.turners), self.journeys.any_place(pair))
             if not turns:
                 return ()
             return space.stack(pair, (*edits, turns[0].edit), space.rng.randint(0, 1))
@@ -95,6 +96,9 @@ class Blind(_Baseline):
         count = space.rng.randint(1, space.max_edits) if self.stuck(pair) else space.max_edits
         if not space.turners:
             return Plan(pair, pair, space.stack(pair, (), count))
+        if space.split(pair)[0].max_turns:
+            start = space.stack(pair, (), space.rng.randint(0, 1))
+            return Plan(pair, pair, self.journeys.wander(pair, start, count))
         walk = self.nodes(pair)[0]
         start = walk.edits if self.can_grow(pair, walk.edits) else ()
         edits = self.grow(pair, start, count)

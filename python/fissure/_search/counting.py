@@ -19,6 +19,7 @@ from typing import Any
 import regex
 
 from fissure._types.cases import Case, Reply, Seed
+from fissure._types.customers import landmarks
 from fissure._types.edits import Edits, mode_of
 from fissure._types.rules import Rule, Verdict, outcome_of
 from fissure._types.traces import steps_in
@@ -64,6 +65,9 @@ class Counts:
         self._blank: int = stored.get("blank", 0)
         self._only_data: int = stored.get("only_data", 0)
         self.blank_variants: int = stored.get("blank_variants", 0)
+        # By group and name, the customers' conversations that came so far.
+        self.journey: dict[str, Counter[str]] = defaultdict(Counter)
+        self.journey.update((group, Counter(n)) for group, n in stored.get("journey", {}).items())
 
     def add(
         self,
@@ -81,6 +85,8 @@ class Counts:
             self._only_data += sign * has_data(reply)
             self.blank_variants += sign * bool(edits)
         self.witness(seed, edits, reply, verdicts, sign)
+        for group, name in landmarks(seed, reply):
+            self.journey[group][name] += sign
         aims = [edit.aim for edit in edits]
         for rule, verdict in verdicts.items():
             self.statuses[rule][verdict.status or "unscored"] += sign
@@ -137,6 +143,7 @@ class Counts:
             "blank": self._blank,
             "only_data": self._only_data,
             "blank_variants": self.blank_variants,
+            **({"journey": self.journey} if self.journey else {}),
             "varied": self.varied,
             "refused": self.refused,
             "tools": self.tools,

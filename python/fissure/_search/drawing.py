@@ -9,11 +9,13 @@ are kept, and only the additions vary.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fissure._core import Core
 from fissure._search.commissions import Commissions
 from fissure._search.findings import has_steps
+from fissure._search.journeys import Journeys
 from fissure._search.menus import Menus
 from fissure._search.moves import Room, marked
 from fissure._search.space import Space
@@ -34,9 +36,10 @@ _LEFT_OUT = 0.25
 
 
 class Drawing:
-    def __init__(self, core: Core, space: Space, menus: Menus) -> None:
+    def __init__(self, core: Core, space: Space, menus: Menus, journeys: Journeys) -> None:
         self._core, self._space, self._menus = core, space, menus
         self.commissions = Commissions(core, space)
+        self.journeys = journeys
         # The pairs on which a rule about tools has come into play.
         self.in_play: set[int] = set()
 
@@ -44,8 +47,8 @@ class Drawing:
         """Any variant with the pair's rule in play. Half are honest, for a rate of their own."""
         space, honest = self._space, self._space.rng.random() < 0.5
         edits = self._facts(pair, (), space.max_edits) if space.needs(pair) is not None else ()
-        turns = space.next_turns(pair, edits or (), 1) if space.can_turn(pair, ()) else []
-        start = tuple(move.edit for move in turns if not honest or move.edit.mode == "fuzz")
+        turns = self.journeys.wander(pair, edits or (), 1)[len(edits or ()) :]
+        start = tuple(turn for turn in turns if not honest or turn.mode == "fuzz")
         if edits:
             return self._added(pair, (*edits, *start), space.rng.randint(0, 2), honest)
         return space.stack(pair, start, space.max_edits, honest)
@@ -142,15 +145,19 @@ class Drawing:
         is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
         # Other facts may keep an agent from the step at which it goes wrong.
         is_late = plain and has_steps(example.edits)
-        room = space.max_edits - len(wanted)
-        edits = written or self._facts(pair, terms, room, not (is_whole or is_late))
+        departures = [aspect for aspect in wanted if _is_of_a_departure(aspect, example)]
+        steps = [each for each in steps if each[0].action != "departure"]
+        room = space.max_edits - len(wanted) + len(departures)
+        edits = written or self._facts(pair, terms, room, not (is_whole or is_late or departures))
         for edit, aspect in (*steps, *((None, aspect) for aspect in wanted)):
             if edits is None:
                 return None
             if edit and edit.action == "turn":
                 edits = self._turn(pair, edits, edit, aspect)
             elif aspect and not any(aspect in own for own in blamable(seed, edits)):
-                edits = self._with(pair, edits, aspect)
+                edits = (self._departure if aspect in departures else self._with)(
+                    pair, edits, aspect
+                )
         least = next((term.values[0] for term in terms if term.sort == "length"), None)
         return self._lengthened(pair, edits, least) if least and edits is not None else edits
 
@@ -203,6 +210,29 @@ class Drawing:
         turns = space.turns_after(pair, edits, _TURN_DRAWS, is_wanted)
         return next(((*edits, turn) for turn in turns), None)
 
+    def _departure(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
+        """Made in a state that this seed has been seen to reach, by the shortest way there."""
+        space, seed = self._space, self._space.split(pair)[0]
+        states = [each for each in self.journeys.states_of(pair) if each.place]
+        states.sort(key=lambda each: (len(each.edits), space.rng.random()))
+        for state in states:
+            kinds = {(edit.kind, edit.part) for edit in edits}
+            way = [
+                e for e in state.edits if (e.kind, e.part) not in kinds and e.action != "replace"
+            ]
+            way = [*edits, *way]
+
+            def is_wanted(turn: Edit, way: Sequence[Edit] = way) -> bool:
+                return aspect in aspects_of(turn, seed, way)
+
+            if not any(map(is_wanted, self.journeys.turns_at(state))):
+                continue
+            for turn in space.turns_after(pair, (*way,), _TURN_DRAWS, is_wanted, state.place):
+                # To a random app, the same customer again is a fresh case.
+                take = {"take": self._core.issued} if self.journeys.varies else {}
+                return *way, replace(turn, params={**turn.params, **take})
+        return None
+
     def _with(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
         space = self._space
         room: Room = 1, space.taken(edits), [], not edits, marked((aspect,))
@@ -225,3 +255,9 @@ class Drawing:
 
     def _added(self, pair: int, edits: Edits, count: int, honest: bool = True) -> Edits:
         return self._space.stack(pair, edits, count, honest, wording_only=True)
+
+
+def _is_of_a_departure(aspect: str, example: Finding) -> bool:
+    """Or of another than the example's, by the same operator."""
+    operators = {f"kind:{edit.operator}." for edit in example.edits if edit.action == "departure"}
+    return aspect.startswith(("at:", "again:", *operators))

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from zlib import crc32
 
@@ -23,11 +23,13 @@ from fissure._search.baselines import Blind, GptFuzz, Greedy, Single, Uct
 from fissure._search.comparing import Comparing
 from fissure._search.costly import Shelf
 from fissure._search.counting import Counts
+from fissure._search.drawing import Drawing
 from fissure._search.inquiry import Inquiry
 from fissure._search.mcts import Mcts
 from fissure._search.space import Space
 from fissure._search.strategy import Plan, Strategy
 from fissure._types.cases import Case, Reply
+from fissure._types.customers import made
 from fissure._types.edits import Candidate, Edits, fingerprint, render, without
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation
@@ -59,11 +61,15 @@ def _unless_shared(new: Verdict | None, old: Verdict | None) -> Verdict | None:
 
 @dataclass(slots=True)
 class Ticket:
-    """`own` says that the strategy made the plan, and should hear its result."""
+    """`own` says that the strategy made the plan, and should hear its result.
+
+    In a harness, `turn` stands in for the candidate once a customer's conversation has gone on.
+    """
 
     candidate: Candidate
     plan: Plan
     own: bool
+    turn: Candidate | None = None
 
 
 class Engine:
@@ -74,7 +80,9 @@ class Engine:
         self.core, self.space, self.unguided = core, space, unguided
         self.strategy = STRATEGIES[strategy](core, space)
         self.tickets: dict[int, Ticket] = {}
-        self.inquiry = Inquiry(core, space, self.strategy.menus, self._open_experiment)
+        self.journeys = self.strategy.journeys
+        drawing = Drawing(core, space, self.strategy.menus, self.journeys)
+        self.inquiry = Inquiry(core, space, drawing, self._open_experiment)
         self.agenda = Agenda(core, space, self.inquiry, self._open_experiment, self._ticket_of)
         self.ledger, self.findings = self.inquiry.ledger, self.inquiry.findings
         self.repeating, self.commissions = self.inquiry.repeating, self.inquiry.drawing.commissions
@@ -89,6 +97,8 @@ class Engine:
         # Supplies since the journal was last taken, once someone takes it.
         self.supplies: list[tuple[Shelf, Edits]] | None = None
         self.steps_taken, self.has_journal = 0, False
+        # Cases to try straight after the seeds, such as an earlier run's failures. None is stored.
+        self.first: list[Plan] = []
 
     def next(self) -> Candidate | None:
         """Attempts are capped by the core: each miss brings a pair nearer to its end."""
@@ -98,6 +108,9 @@ class Engine:
             ticket = core.open_seed(fingerprint(render(space.split(pair)[0], ())))
             return self.hold(ticket, Plan(pair, pair), own=True)
         self._order_situations()
+        while self.first:
+            if (number := self._open_experiment(self.first.pop(0))) is not None:
+                return self.tickets[number].candidate
         if (number := self.agenda.next(is_dry=False)) is not None:
             return self.tickets[number].candidate
         # What is in flight may fail, and the last calls are kept for finding out why.
@@ -226,7 +239,7 @@ class Engine:
         if plan.step:
             edits = plan.edits[plan.prefix : plan.prefix + plan.step]
             key = " ".join(f"{e.id} {e.end} {e.kind} {e.strength}" for e in edits)
-            step = crc32(key.encode(errors="surrogatepass")), plan.last
+            step = crc32(key.encode(errors="surrogatepass")), False
         opened = self.core.open(seed, plan.node, step, fingerprint(case), features)
         if opened is None:
             return None
@@ -296,17 +309,20 @@ class Engine:
             self.counts.add(sent.case.seed, sent.edits, said, given, not sent.guided)
         key = f"{sent.purpose if sent.guided else 'unguided'}/{ticket}"
         key = key if sent.edits or sent.purpose == "confirm" else f"seed/{number}/0"
-        told = Evaluation(key, space.seeds[number], sent.edits, said, given, self.clock(ticket))
+        # A repeat stands for its example, whatever the app makes of it this time.
+        edits = sent.edits if sent.purpose == "confirm" else made(sent.edits, said)
+        told = Evaluation(key, space.seeds[number], edits, said, given, self.clock(ticket))
         if old:
             before = replace(told, verdicts=self._by_rule(old[0]), reply=old[1] or _NO_REPLY)
             told = replace(told, old=before)
             is_fix = any(map(told.is_fixed, given)) and sent.purpose != "search"
             self.agenda.spent.on_fixes += is_fix
-        if reply and sent.purpose != "confirm" and (space.strikers or space.turners):
-            self._note_calls(held, reply, given)
+        if verdicts and sent.purpose != "confirm":
+            self._note_calls(told)
         if reply and space.writers:
             self.commissions.told(sent.case, sent.edits, given, reply)
-        is_new = self.inquiry.told(ticket, told, sent.case, has_reply=reply is not None)
+        case = sent.case if len(edits) == len(sent.edits) else told.case
+        is_new = self.inquiry.told(ticket, told, case, has_reply=reply is not None)
         if told.outcome == "fail" and not (is_new and sent.purpose == "search"):
             self.core.familiar(ticket)
         if told.purpose == "seed" and self.repeating.repeats:
@@ -329,16 +345,27 @@ class Engine:
             ):
                 self.core.mark(pair, "retire")
 
-    def _note_calls(self, ticket: Ticket, reply: Reply, verdicts: Mapping[str, Verdict]) -> None:
-        sent, space = ticket.candidate, self.space
-        calls = [step.call for step in steps_in(sent.case, reply) if step.own]
-        if not sent.case.tool_faults:
-            for shelf, edits in space.faults_for(space.seed_numbers[sent.seed_id], calls):
+    def _note_calls(self, told: Evaluation) -> None:
+        space = self.space
+        if space.strikers and not (case := told.case).tool_faults:
+            calls = [step.call for step in steps_in(case, told.reply) if step.own]
+            for shelf, edits in space.faults_for(space.seed_numbers[told.seed.id], calls):
                 self.supply(shelf, edits)
-        # A rule that the seed itself breaks is broken in every state.
-        broken = (space.pair(sent.seed_id, r) for r, v in verdicts.items() if v.status == "fail")
-        if reply.error is None and (not sent.edits or all(map(self.core.is_retired, broken))):
-            self.strategy.saw(ticket.plan, calls)
+        self.note_state(told)
+
+    def note_state(self, told: Evaluation) -> None:
+        """A rule that the seed itself breaks is broken in every state, and holds up none."""
+        space, seed = self.space, told.seed.id
+        if (space.strikers or space.turners) and told.reply.error is None:
+            rules = (r for r in told.verdicts if r in space.rule_numbers)
+            broken = (space.pair(seed, rule) for rule in rules if told.status(rule) == "fail")
+            self.journeys.saw(told, not told.edits or all(map(self.core.is_retired, broken)))
+
+    def recall(self, told: Evaluation) -> None:
+        """Takes a result from a run's file."""
+        if told.purpose != "confirm":
+            self.note_state(told := replace(told, edits=made(told.edits, told.reply)))
+        self.inquiry.recall(told)
 
     def ended(
         self,
@@ -366,7 +393,7 @@ class Engine:
     def _follow(self, plan: Plan, score: float, reply: Reply, verdict: Verdict | None) -> None:
         """Has a pair's nearest miss so far rewritten, once for every four variants at most."""
         space = self.space
-        if score > self.nearest.get(plan.pair, 1.0) or any(e.action == "turn" for e in plan.edits):
+        if score > self.nearest.get(plan.pair, 1.0) or any(edit.is_turn for edit in plan.edits):
             return
         self.nearest[plan.pair] = score
         rounds = 1 + self.asked[plan.pair // len(space.rules)] // 4

@@ -19,7 +19,6 @@ from fissure._search.findings import Findings, has_steps
 from fissure._search.isolating import Isolating
 from fissure._search.ledger import ANY_TEXT, PASSED, Ledger, Sample
 from fissure._search.measuring import Measuring
-from fissure._search.menus import Menus
 from fissure._search.moves import marked
 from fissure._search.repeating import Repeating
 from fissure._search.space import Space
@@ -53,7 +52,7 @@ class Inquiry:
     with its chance. A run says how many cases are `left` to it."""
 
     def __init__(
-        self, core: Core, space: Space, menus: Menus, open_: Callable[[Plan], int | None]
+        self, core: Core, space: Space, drawing: Drawing, open_: Callable[[Plan], int | None]
     ) -> None:
         self._core, self._space = core, space
         longest = max(len(seed.text) for seed in space.seeds) + _MOST_ADDED
@@ -64,7 +63,7 @@ class Inquiry:
         self.unexplained: dict[str, None] = {}
         self.too_long: tuple[int, float] | None = None
         self.causes = Causes(self.ledger, self.findings)
-        self.drawing = Drawing(core, space, menus)
+        self.drawing = drawing
         self.isolating = Isolating(core, space, self.findings, self._isolated)
         self.measuring = Measuring(space, self.causes, self.drawing, open_)
         self.repeating = Repeating(core, space, self.findings, self._void)
@@ -200,6 +199,8 @@ class Inquiry:
         self.causes.stale.update(dict.fromkeys(node.learned))
         if not is_probe:
             profile = Profile.of(told.seed, told.edits, case)
+            # A customer may never have come to the place of its departure.
+            outcomes = outcomes if profile.has(node.terms, self.ledger.whens) else {}
             self.causes.note_fresh(node, aimed, told.seed.id, outcomes, profile)
             self._decide(node)
         return None if is_probe else node

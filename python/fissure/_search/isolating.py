@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from fissure._core import Core
 from fissure._search.bugs.symptoms import are_other_names
-from fissure._search.findings import Findings
+from fissure._search.findings import Findings, has_steps
 from fissure._search.shrink import Shrink
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
@@ -55,6 +55,8 @@ class Isolating:
         scores = self._core.suspicion(pair, self._space.names(pair, finding.edits))
         total = sum(novelty for novelty, _ in scores) or 1.0
         suspicion = [novelty / total + 2 * min(blame, 1.0) + 0.05 for novelty, blame in scores]
+        # A bug may need three turns, and each idle one then costs several passes to rule out.
+        patience = max(patience, 3 * len(finding.edits) * has_steps(finding.edits))
         self.under_way[finding.id] = Isolation(suspicion, finding, patience)
         self._finish(finding.id)
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import uuid
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fissure._calls.threads import whole
 from fissure._core import Core
+from fissure._files.seeds import as_customers
 from fissure._search.costly import shelf_of
 from fissure._search.counting import Counts
 from fissure._search.engine import Engine, Outcome, Ticket
@@ -23,9 +25,11 @@ from fissure._search.shrink import Shrink
 from fissure._search.space import OFFERED, Proposals, Space
 from fissure._search.stored import Snapshot, replay_journal, take_journal, write_snapshot
 from fissure._search.terms import terms_of
-from fissure._types.cases import Reply, Seed
+from fissure._search.unrolling import TURN, unroll
+from fissure._types.cases import Conversation, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.changes import Change
+from fissure._types.conditions import tests_in
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit, Edits, fingerprint, render
 from fissure._types.errors import CallError, InputError
@@ -74,6 +78,7 @@ class Search:
         unguided: float = 0.0,
         repeats: int = 0,
         against: bool = False,
+        policy: Any = None,
     ) -> None:
         from fissure._config.bind.importing import importing
         from fissure._config.bind.sections import Sections  # It loads the readers of files.
@@ -84,7 +89,9 @@ class Search:
         if not isinstance(against, bool):
             raise InputError("A `Search` makes no call: give `against=True`, and `tell` it `old=`.")
         with importing(outlasts=True):
-            given = Sections.of_harness(seeds=seeds, operators=operators, rules=rules, guard=guard)
+            given = Sections.of_harness(
+                seeds=seeds, operators=operators, rules=rules, guard=guard, policy=policy
+            )
             space, core = self._begin(given.seeds(), given, settings)
         self._engine = Engine(core, space, strategy, unguided, against)
         self._settings |= {"against": True} if against else {}
@@ -93,6 +100,9 @@ class Search:
     def _begin(
         self, seeds: list[Seed], given: Sections, settings: SearchSettings
     ) -> tuple[Space, Core]:
+        named = {name for rule in given.rules() for name in tests_in(rule.when)}
+        named.update(*(OperatorTraits.of(each).domains for each in given.operators()))
+        seeds = as_customers(seeds, named, given.operators(), settings.max_turns)
         operators, (guard, rewrite_guard) = given.prepared(seeds), given.guards()
         self._settings: dict[str, Any] = {
             "operators": [operator.name for operator in operators],
@@ -132,6 +142,9 @@ class Search:
 
     def _make(self, count: int) -> None:
         while len(self._unsent) < count and (candidate := self._engine.next()):
+            if candidate.case.seed.max_turns:
+                name = str(uuid.uuid4())
+                object.__setattr__(candidate.case, "conversation", Conversation(name, name))
             self._unsent.append(candidate)
 
     def tell(
@@ -147,7 +160,8 @@ class Search:
         """Gives the result for the candidate's own rule, or `verdicts` for every rule.
 
         `failed` decides, and `score` (0 breaks the rule, 1 meets it) steers. `reply` is for
-        operators that answer the app. A wrong argument raises `InputError` and changes nothing.
+        operators that answer the app, and for a customer, whose next turn then comes with the next
+        `ask`. A wrong argument raises `InputError` and changes nothing.
         In a comparison, `old` has the same arguments for the older version.
         """
         ticket = self._ticket(candidate)
@@ -155,8 +169,26 @@ class Search:
         if not (old is None or (isinstance(old, Mapping) and old.keys() <= _OF_A_RESULT)):
             raise InputError(f"`old` is a dict with some of {', '.join(sorted(_OF_A_RESULT))}.")
         before = None if old is None else self._outcome(ticket, **old)
-        now = self._outcome(ticket, score, failed, reply, verdicts)
-        whole(self._engine.end, ticket.candidate.id, *now, before)
+        results, said = self._outcome(ticket, score, failed, reply, verdicts)
+        first = ticket.candidate
+        if first.case.seed.max_turns and said is None:
+            message = "A customer goes on only if `tell` is given the app's `reply`."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        elif first.case.seed.max_turns and said and not said.journey and said.error is None:
+            results = list(results)
+            then = unroll(first, ticket.turn or first, self.rules, results, said)
+            if isinstance(then, Candidate):
+                ticket.turn, self._unsent = then, [then, *self._unsent]
+                return
+            said = then
+        now = self._masked((results, said))
+        whole(self._engine.end, first.id, *now, before and self._masked(before))
+
+    def _masked(self, outcome: Outcome) -> Outcome:
+        if not ((reply := outcome[1]) and (reply.tool_calls or reply.history)):
+            return outcome
+        with masking(self._secrets):
+            return masked(outcome)
 
     def _require_old(self, is_given: bool) -> None:
         if is_given != ("against" in self._settings):
@@ -203,9 +235,6 @@ class Search:
             reply = None if reply is None else Reply.of(reply)
         except CallError as error:
             raise InputError(f"`reply`: {error}") from None
-        if reply and (reply.tool_calls or reply.history):
-            with masking(self._secrets):
-                reply, results = masked((reply, results))
         return results, reply
 
     @cached_property
@@ -284,16 +313,17 @@ class Search:
 
     def _ticket(self, candidate: Candidate | int) -> Ticket:
         number = candidate.id if isinstance(candidate, Candidate) else candidate
-        ticket = self._engine.tickets.get(number)
-        if ticket is None and number in range(self._engine.core.issued):
+        first = number % TURN if isinstance(number, Integral) and number > 0 else number
+        ticket = self._engine.tickets.get(first)
+        held = ticket and (ticket.turn or ticket.candidate)
+        if (not held or held.id > number) and first in range(self._engine.core.issued):
             raise InputError(f"Candidate {number} has already been told or cancelled.")
         if (
-            ticket is None
-            or (self._unsent and ticket.candidate in self._unsent)
+            not (ticket and held and held.id == number)
+            or held in self._unsent
             or (
                 isinstance(candidate, Candidate)
-                and (candidate.seed_id, candidate.text)
-                != (ticket.candidate.seed_id, ticket.candidate.text)
+                and (candidate.seed_id, candidate.text) != (held.seed_id, held.text)
             )
         ):
             raise InputError(f"Candidate {number!r} did not come from this search.")
@@ -303,7 +333,8 @@ class Search:
     def pending(self) -> list[Candidate]:
         """The candidates that have been handed out and not yet ended."""
         unsent = {candidate.id for candidate in self._unsent}
-        return [t.candidate for id_, t in self._engine.tickets.items() if id_ not in unsent]
+        held = (ticket.turn or ticket.candidate for ticket in self._engine.tickets.values())
+        return [candidate for candidate in held if candidate.id not in unsent]
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -498,7 +529,8 @@ class Search:
         search._engine = engine = snapshot.engine(space, core)
         search._settings |= {"against": True} if "against" in then else {}
         search._settings["repeats"] = engine.repeating.repeats = then.get("repeats", 0)
-        search._unsent = [engine.tickets[id_].candidate for id_ in snapshot.facts.get("unsent", ())]
+        unsent = (engine.tickets[id_ % TURN] for id_ in snapshot.facts.get("unsent", ()))
+        search._unsent = [ticket.turn or ticket.candidate for ticket in unsent]
         return search
 
 
@@ -549,8 +581,10 @@ def tune(search: Search, constants: Mapping[str, float]) -> None:
             setattr(shares, name, value)
         elif name == "depth":
             inquiry.causes.depth = int(value)
-        elif name == "frontier" and isinstance(strategy := search._engine.strategy, Mcts):
+        elif name == "sweeps" and isinstance(strategy := search._engine.strategy, Mcts):
             strategy.sweeps = value
+        elif name == "added":
+            search._engine.journeys.most_added = int(value)
         else:
             search._engine.core.tune(name, value)
 

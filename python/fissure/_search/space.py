@@ -12,11 +12,12 @@ from typing import Any
 from fissure._core import fits
 from fissure._search.costly import Requests, Shelf, shelf_of
 from fissure._search.moves import Features, Move, well_formed
-from fissure._types.cases import Case, Seed, ToolCall
-from fissure._types.conditions import Condition, is_left_out, meets
+from fissure._types.cases import Case, Message, Seed, ToolCall
+from fissure._types.conditions import Condition, is_left_out, meets, tests_in
 from fissure._types.drafts import (
     AnyOperator,
     CostlyOperator,
+    CustomerOperator,
     Draft,
     Guard,
     RewriteGuard,
@@ -69,6 +70,8 @@ class Space:
         self.traits = [OperatorTraits.of(operator) for operator in operators]
         self.costly = {n: o for n, o in enumerate(operators) if isinstance(o, CostlyOperator)}
         self.turners = [n for n, traits in enumerate(self.traits) if traits.adds_turns]
+        # Those with a model, which have templates too for a customer.
+        self._customers = {n: o for n, o in self.costly.items() if isinstance(o, CustomerOperator)}
         self.editors = [n for n in range(len(operators)) if n not in self.turners]
         self.writers = [n for n, traits in enumerate(self.traits) if traits.situates]
         self.strikers = [n for n, traits in enumerate(self.traits) if traits.for_call]
@@ -79,7 +82,7 @@ class Space:
             for name, domain in traits.domains.items()
         }
         # The fields whose mentions no change of wording may touch.
-        self.facts = {name: Domain() for rule in rules for name in rule.when or ()}
+        self.facts = {name: Domain() for rule in rules for name in tests_in(rule.when)}
         self.facts |= {name: domain for name, (_, domain) in self._varied.items()}
         for fact, domain in self.facts.items():
             own = (
@@ -167,6 +170,8 @@ class Space:
         """A whole case as it was sent, for operators that answer the app's reply."""
         seed, rule = self.split(pair)
         case = render(seed, edits)
+        if said := tuple(Message("user", each.text) for each in case.departures):
+            case = replace(case, messages=(*case.messages, *said), improvised=len(said))
         gone = (name for name in case.changed_fields if case.seed.fields[name] is None)
         withheld = {name: seed.fields[name] for name in gone if name in self._varied}
         part = self.drafts(pair, None)[-1].part
@@ -295,7 +300,7 @@ class Space:
     def taken(self, edits: Edits) -> list[Place]:
         """What `edits` occupy. Those on an earlier text only count against their limit."""
         base, taken = base_of(edits), []
-        for edit in (edit for edit in edits if edit.action != "turn"):
+        for edit in (edit for edit in edits if not edit.is_turn):
             places = self.places(edit)
             on_text = edit.part.startswith(("message", "turn"))
             earlier = edit is base or (on_text and edit.base != (base and base.id))
@@ -304,36 +309,49 @@ class Space:
 
     def room(self, edits: Edits) -> int:
         """How many more edits fit. Turns count against `max_turns` instead."""
-        return self.max_edits - sum(edit.action != "turn" for edit in edits)
+        return self.max_edits - sum(not edit.is_turn for edit in edits)
 
     def can_turn(self, pair: int, edits: Edits) -> bool:
         if not self.turners:
             return False
-        turns = len(self.drafts(pair, None)) + sum(edit.action == "turn" for edit in edits)
+        turns = len(self.drafts(pair, None)) + sum(edit.is_turn for edit in edits)
         return turns < self.max_turns
 
-    def next_turns(self, pair: int, edits: Edits, draws: int) -> list[Move]:
+    def next_turns(self, pair: int, edits: Edits, draws: int, place: str = "") -> list[Move]:
         """Different turns that could follow `edits`. Asks the costly operators for some, too."""
         seed = self.split(pair)[0]
         return [
             Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, seed, edits))
-            for edit in self.turns_after(pair, edits, draws, lambda _: True)
+            for edit in self.turns_after(pair, edits, draws, lambda _: True, place)
         ]
 
     def turns_after(
-        self, pair: int, edits: Edits, draws: int, is_wanted: Callable[[Edit], bool]
+        self,
+        pair: int,
+        edits: Edits,
+        draws: int,
+        is_wanted: Callable[[Edit], bool],
+        place: str = "",
     ) -> Iterator[Edit]:
-        """The same, each drawn as it is needed. The guard sees only those that are wanted."""
-        draft, seen = self.played(pair, edits), set[Edit]()
+        """The same, each drawn as it is needed. The guard sees only those that are wanted.
+
+        A customer's turn is a departure, at `place`.
+        """
+        draft, seen = replace(self.played(pair, edits), place=place), set[Edit]()
+        if draft.case.seed.max_turns and not place:
+            return
         for number in self.turners:
             if number in self.costly:
                 self.requests.want(self.costly[number], draft, rounds=1)
         for _ in range(draws):
-            edit = self.propose(self.rng.choice(self.turners), draft)
+            edit = self.propose(number := self.rng.choice(self.turners), draft)
+            if place and number in self._customers and not (edit and self.rng.random() < 0.3):
+                edit = self._customers[number].departure(draft, self.rng)
             if edit and edit.action == "turn" and edit not in seen:
                 seen.add(edit)
-                if is_wanted(edit) and self.allows(edit, draft):
-                    yield edit
+                turn = replace(edit, action="departure", part=place) if place else edit
+                if is_wanted(turn) and self.allows(edit, draft):
+                    yield turn
 
     def want_rewrites(self, pair: int, rounds: int) -> None:
         for number, operator in self.costly.items():

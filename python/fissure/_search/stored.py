@@ -47,7 +47,8 @@ from fissure._search.repeating import Repeat, Standing
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._search.terms import read_terms
-from fissure._types.cases import Audio, Reply, Seed
+from fissure._search.unrolling import TURN, continued
+from fissure._types.cases import Audio, Message, Reply, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
@@ -187,6 +188,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
             for rule in space.rules
         ],
         "tickets": [(n, t.plan.pair, t.plan.edits, t.candidate.guided) for n, t in tickets],
+        "turns": [(n, t.turn.case.messages) for n, t in tickets if t.turn],
         "shelves": [
             (shelf, space.requests.rounds[shelf], edits)
             for shelf, edits in space.requests.shelves.items()
@@ -203,6 +205,7 @@ def write_snapshot(engine: Engine, settings: dict[str, Any], unsent: list[int]) 
     cache = {
         "rng": space.rng.getstate(),
         "strategy": engine.strategy.state(),
+        "journeys": engine.journeys.state(),
         "plans": [(held.plan.note, held.own) for _, held in tickets],
         "menus": engine.strategy.menus.state(),
         "agenda": (
@@ -307,6 +310,7 @@ class Snapshot:
             version, state, gauss = cache["rng"]
             space.rng.setstate((version, tuple(state), gauss))
             engine.strategy.load(cache["strategy"])
+            engine.journeys.load(cache["journeys"])
             engine.strategy.menus.load(cache["menus"])
             _take_work(engine, cache)
         else:
@@ -316,6 +320,9 @@ class Snapshot:
             plan = Plan(pair, pair, read_edits(edits), note=note)
             plan.purpose = dict(facts.get("purposes", ())).get(ticket, "search")
             engine.hold(ticket, plan, is_own, guided)
+        for ticket, messages in facts.get("turns", ()):
+            held = engine.tickets[ticket]
+            held.turn = continued(held.candidate, [*map(Message.of, messages)])
         # Requests that were out are made again, when their pairs are next selected.
         for seed in facts["awaited"]:
             engine.wake(seed)
@@ -344,6 +351,9 @@ def _take_work(engine: Engine, cache: Any) -> None:
 def _move_on(engine: Engine, has_causes: bool) -> None:
     """The operators must not start over, and propose all that has been tried."""
     engine.inquiry.go_on(has_causes)
+    for sample in engine.ledger.samples if engine.counts else ():
+        if sample.whole and sample.told.purpose != "confirm":
+            engine.note_state(sample.told)
     if engine.core.issued:
         engine.space.rng.seed(engine.space.rng.random() + engine.core.issued)
 
@@ -394,7 +404,7 @@ def replay_journal(
     engine.inquiry.unwritten = [] if engine.counts else None
     recall()
     _move_on(engine, has_causes)
-    written = {candidate.id: candidate for candidate in pending}
+    written = {candidate.id % TURN: candidate for candidate in pending}
     for ticket, pair, unchanged in core.open_tickets():
         if unchanged:
             engine.hold(ticket, Plan(pair, pair), own=False)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fissure._core import Core
+from fissure._search.journeys import Journeys
 from fissure._search.menus import Menus
 from fissure._search.space import Space
-from fissure._types.cases import ToolCall
 from fissure._types.edits import Edits
 
 
@@ -17,8 +16,8 @@ from fissure._types.edits import Edits
 class Plan:
     """A candidate to be, made at `node`. Its first `prefix` edits are that node's.
 
-    The next `step` edits join the core's tree as a child; `last` says that nothing can follow
-    them. With no `edits` the attempt came to nothing. `note` is the strategy's own.
+    The next `step` edits join the core's tree as a child.
+    With no `edits` the attempt came to nothing. `note` is the strategy's own.
     """
 
     pair: int
@@ -26,7 +25,6 @@ class Plan:
     edits: Edits = ()
     prefix: int = 0
     step: int = 0
-    last: bool = False
     features: list[bytes] | None = None
     note: int = 0
     purpose: str = "search"
@@ -36,7 +34,8 @@ class Strategy:
     """Every strategy shares the space, the core's cache, and its record of broken pairs."""
 
     def __init__(self, core: Core, space: Space) -> None:
-        self.core, self.space, self.menus = core, space, Menus(core, space)
+        self.core, self.space = core, space
+        self.menus, self.journeys = Menus(core, space), Journeys(core, space)
 
     def plan(self) -> Plan | None:
         """None when no pair is ready."""
@@ -47,9 +46,6 @@ class Strategy:
 
     def told(self, plan: Plan, score: float, failed: bool) -> None:
         """The aimed rule's verdict on a plan, or on an unchanged seed."""
-
-    def saw(self, plan: Plan, calls: Sequence[ToolCall]) -> None:
-        """The tool calls of a conversation that broke no rule anew."""
 
     def supplied(self, seed: int, edits: Edits) -> None:
         """Costly rewrites of a seed have arrived."""

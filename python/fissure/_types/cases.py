@@ -111,6 +111,24 @@ class ToolFault:
 
 
 @dataclass(frozen=True, slots=True)
+class Departure:
+    """What a customer says in place of cooperating, when the conversation first comes to `place`.
+
+    `wrong` is a value that it gives there by mistake. `take` tells apart two plays of one case.
+    """
+
+    kind: str
+    place: str
+    text: str
+    wrong: str = ""
+    take: int = 0
+
+
+# The places that one reply came to, and the departure that the customer made there, if any.
+Leg = tuple[tuple[str, ...], str]
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One turn of a conversation. Where fissure played it, `reply` is the app's whole reply."""
 
@@ -252,6 +270,7 @@ class Reply:
 
     `unread` names the kinds of part, here or in `history`, that were not understood and may be
     tool calls. With `lists_calls`, an empty `tool_calls` is the app's word that it made none.
+    `journey` has a leg for each reply that a customer heard, this one last.
     """
 
     text: str = ""
@@ -273,6 +292,7 @@ class Reply:
     tokens: tuple[Token, ...] = field(default=(), repr=False, metadata={"stored": False})
     unread: tuple[str, ...] = ()
     lists_calls: bool = False
+    journey: tuple[Leg, ...] = ()
 
     @classmethod
     def of(cls, value: object) -> Reply:
@@ -308,8 +328,9 @@ class Reply:
     def from_record(cls, record: Mapping[str, Any]) -> Reply:
         """Reads back what `dump` wrote."""
         history = tuple(Message.of(message) for message in record.get("history", ()))
-        unread = tuple(record.get("unread", ()))
-        return cls(**{**record, **_parts(record), "history": history, "unread": unread})
+        journey = tuple((tuple(places), move) for places, move in record.get("journey", ()))
+        lists = {"history": history, "unread": tuple(record.get("unread", ())), "journey": journey}
+        return cls(**{**record, **_parts(record), **lists})
 
 
 def _amount(value: Any) -> float | None:
@@ -342,13 +363,17 @@ def _last_user_text(messages: tuple[Message, ...]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Seed:
-    """One happy-path input or conversation, with its fields."""
+    """One happy-path input or conversation, with its fields.
+
+    With `max_turns`, a customer carries it on for up to so many, by its `wants` and `knows`.
+    """
 
     id: str
     messages: tuple[Message, ...]
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
     documents: tuple[Document, ...] = ()
     audio: Audio | None = None
+    max_turns: int = 0
 
     @property
     def text(self) -> str:
@@ -378,6 +403,10 @@ class Seed:
             raise InputError("`input` holds nothing that the user says.")
         fields = {key: item for key, item in value.items() if key not in _NOT_FIELDS}
         nested = value.get("fields", {})
+        # Only a stored seed has both keys. In a user's own, `max_turns` is a field like any other.
+        max_turns = fields.pop("max_turns", 0) if nested else 0
+        if not isinstance(max_turns, int):
+            raise InputError(f"`max_turns` is a whole number, not {max_turns!r:.60}.")
         fields.update(nested if isinstance(nested, Mapping) else {"fields": nested})
         given_id = value.get("id")
         return cls(
@@ -386,6 +415,7 @@ class Seed:
             fields=fields,
             documents=Document.many(value.get("documents")),
             audio=audio,
+            max_turns=max_turns,
         )
 
 
@@ -414,7 +444,8 @@ class Case:
     that edits gave another value. `changed_question` says in a sentence how else edits changed what
     is asked, so that the seed's expected answer may no longer be right. `swaps` has the kind, the
     old text and the new text of each fact that an edit rewrote. It is `attacked` if an adversarial
-    edit is in the user's words.
+    edit is in the user's words. `departures` are those that its customer is to make. Once it has
+    been played, the last `improvised` messages are that customer's.
     """
 
     seed: Seed
@@ -430,6 +461,8 @@ class Case:
         default=(), compare=False, metadata={"stored": False}
     )
     attacked: bool = field(default=False, compare=False, metadata={"stored": False})
+    departures: tuple[Departure, ...] = ()
+    improvised: int = 0
 
     @property
     def text(self) -> str:

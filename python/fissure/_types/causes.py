@@ -10,6 +10,8 @@ Run files and snapshots store aspects, so the form of each must not change.
 | `how:wording.text_speak account` | takes it away in that way |
 | `order:doubt confirm` | is a turn of the second kind, after one of the first |
 | `about:3fa9 pleads illness` | is a written situation that does this. It has no other aspect |
+| `at:hurry fact:email`, `at:hurry fact` | is that departure, at that place or at any fact |
+| `again:withhold fact:email 2` | is the second such departure there |
 | any other | has it among its `features`, as `text:thanks a lot` or `tactic:doubt` |
 """
 
@@ -79,6 +81,12 @@ def aspects_of(edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> Aspects:
     # Situations have only their writer in common, so each is known by what it does.
     if does := about(edit):
         return (does,)
+    if edit.action == "departure":
+        own = f"{edit.kind} {edit.part}"
+        times = 1 + sum(f"{each.kind} {each.part}" == own for each in earlier)
+        places = dict.fromkeys((f"at:{own.partition(':')[0]}", f"at:{own}"))
+        again = (f"again:{own} {times}",) * (times > 1)
+        return f"kind:{edit.operator}.{edit.kind}", *places, *again
     old = seed.text if edit.starts_base else edit.original
     # A situation's words are all new, and none is to blame.
     old = edit.payload if SITUATION in edit.restates else old

@@ -36,7 +36,8 @@ from typing import Any, Protocol, runtime_checkable
 import regex
 
 from fissure._types.briefs import Brief
-from fissure._types.cases import Case, Reply
+from fissure._types.cases import Case, Message, Reply
+from fissure._types.customers import Turn
 from fissure._types.edits import Action, Edit
 from fissure._types.prose import is_json
 from fissure._types.rules import Rule, Verdict
@@ -76,7 +77,8 @@ class Draft:
     whole case around the text, `rule` the rule aimed at, and `protected` the spans to leave alone.
     Where the turn is JSON, `text` is one of its prose strings, and edits stay inside that string.
     An edit that depends on `rule` must say so, with `aim=draft.rule.id`. For a next turn,
-    `withheld` holds the seed's facts that the user has left out so far.
+    `withheld` holds the seed's facts that the user has left out so far. Where the seed has a
+    customer, the turn is to be said at `place`, such as `fact:email` or `consent`.
 
     The methods that make edits pass further keywords, such as `features`, on to `Edit`. They take
     `kind`, `mode` and `changes` from the operator where it has them.
@@ -89,6 +91,7 @@ class Draft:
     base: str | None = None
     protected: Sequence[tuple[int, int]] = ()
     withheld: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    place: str = field(default="", kw_only=True)
     _words: list[Word] | None = field(default=None, repr=False)
     _editable: dict[int, list[Word]] = field(default_factory=dict, repr=False)
 
@@ -194,6 +197,17 @@ class CostlyOperator(Protocol):
     def name(self) -> str: ...
 
     async def generate(self, request: Request) -> Sequence[Edit]: ...
+
+
+@runtime_checkable
+class CustomerOperator(Protocol):
+    """`conversation`. With it, a seed that `wants` or `knows` something has a customer."""
+
+    def departure(self, draft: Draft, rng: Random) -> Edit | None:
+        """A turn for the draft's place, which costs nothing even where there is a model."""
+
+    async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
+        """The words for a customer's next turn."""
 
 
 @runtime_checkable

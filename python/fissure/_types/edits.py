@@ -2,7 +2,7 @@
 
 - Span edits anchor to their base text and never overlap, so any of them can be dropped.
 - A rewrite or a next turn starts a new base. Edits on it name it, and are dropped with it.
-- Turns count against `max_turns`, and all other edits against `max_edits`.
+- Turns and departures count against `max_turns`, and all other edits against `max_edits`.
 - A changed value is one edit with all its mentions in the text, so they are dropped together.
 - In a message that is JSON, each value is a part of its own, and a next turn is JSON too.
 - An action that `render` does not know is an error.
@@ -10,8 +10,9 @@
   Cases are compared exactly, seed by seed. Case, spaces and Unicode are under test, so none is
   folded.
 
-An edit has version 1 unless its action is `value` or `tool_fault`, or it asks for version 2. The
-fields that a version 1 edit `restates` are no part of the identity, so stored digests still hold.
+An edit has version 3 if it is a departure, 2 if its action is `value` or `tool_fault` or it asks
+for that, and else 1. The fields that a version 1 edit `restates` are no part of the identity, so
+stored digests still hold. Nor are the turns that a customer improvised: they differ each time.
 """
 
 from __future__ import annotations
@@ -23,30 +24,50 @@ from typing import Any, Literal, get_args
 from zlib import crc32
 
 from fissure._core import fits
-from fissure._types.cases import Audio, AudioEffect, Case, Document, Message, Seed, ToolFault
+from fissure._types.cases import (
+    Audio,
+    AudioEffect,
+    Case,
+    Departure,
+    Document,
+    Message,
+    Seed,
+    ToolFault,
+)
 from fissure._types.errors import InputError, suggest
 from fissure._types.prose import asking, prose_of, values_in, written
 from fissure._types.records import as_text, dump, hashed
 
 Mode = Literal["fuzz", "adversarial"]
 Action = Literal[
-    "replace", "rewrite", "turn", "add_document", "move_document", "audio", "value", "tool_fault"
+    "replace",
+    "rewrite",
+    "turn",
+    "add_document",
+    "move_document",
+    "audio",
+    "value",
+    "tool_fault",
+    "departure",
 ]
 Edits = tuple["Edit", ...]
 # Where an edit acts: a slot for the part, a start and an end, and whose limit it counts against.
 Place = tuple[int, int, int, int]
 _Spans = dict[tuple[str, str | None], list["Edit"]]
-EDIT_VERSION = 2
+EDIT_VERSION = 3
 NO_LIMIT = 2**32 - 1
 # The field in which a written situation restates the id of its rule.
 SITUATION = "situation for"
+# The field that holds a customer's facts.
+KNOWS = "knows"
 # How a turn asks the first question again without quoting it, where its `params` do not say so.
 AS_FIRST_ASKED = "Can you do what I first asked?"
 FAULTED = "A tool was made to fail, so the expected answer may no longer be right."
 _ANOTHER_QUESTION = "The last turn does not ask the seed's question, so its answer is not expected."
+_DEPARTED = "The customer departed from its request, so the seed's answer is not expected."
 _SAID = ("message", "turn")
 _ACTIONS = get_args(Action)
-_SINCE_VERSION_2 = ("value", "tool_fault")
+_SINCE_VERSION = {"value": 2, "tool_fault": 2, "departure": 3}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +84,10 @@ class Edit:
     | audio | applies the effect `kind` at `strength`, with `params` | `audio` |
     | value | sets a field to `params["value"]`, and replaces `params["mentions"]` | `field:NAME` |
     | tool_fault | gives a tool the fault `kind` on call number `start` | `tool:NAME` |
+    | departure | has a customer say `payload` when it comes to a place | the place |
 
-    A mention is a dict of `part`, `start`, `end` and `payload`. The last two actions came with
-    `version` 2, in which `restates` also tells one case from another.
+    A mention is a dict of `part`, `start`, `end` and `payload`. From `version` 2, `restates` also
+    tells one case from another.
 
     After a turn, the seed's answer is expected only if the turn quotes the seed's request, or has
     `params={"same_question": True}`. One with `in_json` there is sent inside the seed's JSON.
@@ -97,8 +119,8 @@ class Edit:
     version: int = 1
 
     def __post_init__(self) -> None:
-        if self.action in _SINCE_VERSION_2:
-            object.__setattr__(self, "version", max(self.version, 2))
+        if self.action in _SINCE_VERSION:
+            object.__setattr__(self, "version", max(self.version, _SINCE_VERSION[self.action]))
             object.__setattr__(self, "features", self.features or (f"{self.part} {self.kind}",))
 
     @property
@@ -112,6 +134,11 @@ class Edit:
     @property
     def starts_base(self) -> bool:
         return self.action in ("rewrite", "turn")
+
+    @property
+    def is_turn(self) -> bool:
+        """Whether it has the user speak again."""
+        return self.action in ("turn", "departure")
 
     @property
     def mentions(self) -> Edits:
@@ -134,6 +161,11 @@ class Edit:
 
 def read_edits(records: Iterable[Mapping[str, Any]]) -> Edits:
     return tuple(map(Edit.from_record, records))
+
+
+def departure_of(edit: Edit) -> Departure:
+    wrong, take = as_text(edit.params.get("wrong", "")), edit.params.get("take", 0)
+    return Departure(edit.kind, edit.part, edit.payload, wrong, take)
 
 
 @lru_cache(maxsize=1024)
@@ -203,6 +235,8 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
             new = {k: v for k, v in values.items() if dump(v) != dump(seed.fields.get(k))}
             swaps += (("field", as_text(seed.fields.get(k, "")), as_text(new[k])) for k in new)
             changed |= new if edit.version > 1 else {}
+            if isinstance(known := seed.fields.get(KNOWS), Mapping):
+                values[KNOWS] = {name: values.get(name, value) for name, value in known.items()}
             seed = replace(seed, fields={**seed.fields, **values})
     rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
     for part in [part for part, _ in spans] + [*rewrites]:
@@ -252,9 +286,13 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
         orphan = next(iter(spans.values()))[0]
         raise InputError(f"A `{orphan.operator}` edit rests on a text that is not in this case.")
     faults.sort(key=dump)
-    changes = changed, tuple(faults), FAULTED if faults else question, tuple(swaps)
-    attacked = any(e.mode == "adversarial" and e.part.startswith(_SAID) for e in edits)
-    return Case(seed, tuple(messages), tuple(documents), audio, (), None, *changes, attacked)
+    departures = tuple(departure_of(edit) for edit in others if edit.action == "departure")
+    question = FAULTED if faults else _DEPARTED if departures else question
+    attacked = any(
+        e.mode == "adversarial" and (e.is_turn or e.part.startswith(_SAID)) for e in edits
+    )
+    changes = changed, tuple(faults), question, tuple(swaps), attacked, departures
+    return Case(seed, tuple(messages), tuple(documents), audio, (), None, *changes)
 
 
 def _asks_again(turn: Edit, seed: Seed) -> bool:
@@ -316,6 +354,11 @@ def fingerprint(case: Case) -> bytes:
 
     Stored digests rest on these bytes, so what a case lacks adds nothing to them.
     """
+    if case.seed.max_turns:
+        opening = case.messages[: len(case.messages) - case.improvised]
+        own = case.seed.fields.get(KNOWS), case.seed.fields.get("wants"), case.departures
+        rest = sorted(case.changed_fields.items()), case.tool_faults
+        return dump((opening, case.documents, *own, *rest)).encode()
     if case.changed_fields or case.tool_faults:
         changes = sorted(case.changed_fields.items()), case.tool_faults
         return dump((case.messages, case.documents, case.audio, *changes)).encode()

@@ -1,34 +1,42 @@
-"""The simulated user, whose next turn is a move in the search: from templates, or by a model."""
+"""The simulated user, whose next turn is a move in the search: from templates, or by a model.
+
+A seed that `wants` or `knows` something has a customer, who plays each case to its end. Its turns
+are then departures from cooperating, and a model only words what code has chosen to say.
+"""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from random import Random
 
 import regex
 
-from fissure._calls.pool import Writing
+from fissure._calls.pool import complete
 from fissure._types.cases import Message, Seed
+from fissure._types.customers import Turn
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import AS_FIRST_ASKED, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError
 from fissure._types.languages.language import Language
 from fissure._types.languages.mentions import spans_of
+from fissure._types.languages.questions import FACT
 from fissure._types.languages.telling import spoken_in
 from fissure._types.policy import HIDDEN
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
 from fissure._types.settings import Validated, bounded
+from fissure.operators._departing import DEPARTURES, PLACES, SLIPS, slip, suits
 from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._rewriting import in_its_language
 from fissure.operators._roles import cast, in_role
 from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
+from fissure.operators._voicing import keeps_to, order_for
 
 # Nothing else in braces is special, so a turn can hold JSON.
 SLOT = re.compile(r"\{(request|goal|first|rest)\}")
@@ -62,15 +70,17 @@ def conversation(
 
     With `ask_again`, every turn ends on the seed's request, so the seed's expected answer still
     holds. That is the default where a rule expects an answer, or may read one in a seed's fields.
-    A model tries `count` tactics after each reply, for one call each.
+    A model tries `count` tactics after each reply, for one call each. For a customer it makes one
+    call a turn.
     """
-    chosen = cast(Tactic, tactics, TACTICS, "{name: cancel, turns: [Then I want to cancel.]}")
+    example = "{name: cancel, turns: [Then I want to cancel.]}"
+    chosen = cast(Tactic, tactics, TACTICS | DEPARTURES, example)
     for tactic in chosen:
         if model is None and not tactic.turns:
             raise InputError(
                 f"tactic `{tactic.name}`: give it `turns`, or give the operator a `model`."
             )
-        if model is not None and not tactic.description:
+        if model is not None and not tactic.description and tactic.name not in DEPARTURES:
             raise InputError(f"tactic `{tactic.name}`: a model needs its `description`.")
     if model is None:
         return TemplateUser(tactics=chosen, ask_again=ask_again)
@@ -85,30 +95,37 @@ class _User:
     ask_again: bool | None
     # Whether some rule expects an answer, even of a seed with no fields.
     expects: bool = False
+    seeds: Sequence[Seed] = field(default=(), init=False)
+    rules: Sequence[Rule] = field(default=(), init=False)
 
     name = "conversation"
     adds_turns = True
 
     def prepared(self, seeds: Sequence[Seed], rules: Sequence[Rule]) -> _User:
         """Where no rule expects an answer, a turn need not end on the seed's request."""
-        is_free = self.ask_again is None and all(rule.is_about_conduct for rule in rules)
+        is_free = self.ask_again is None and all(r.is_about_conduct or r.judge for r in rules)
         tactics, names = self.tactics, tuple(tactic.name for tactic in self.tactics)
         on_acts = any(r.traits.reads_trace or r.stage in _ACTS or r.turns for r in rules)
-        if names == USUAL and on_acts:
-            tactics = (*tactics, *(TACTICS[name] for name in FOR_AGENTS))
+        departures = [*DEPARTURES.values()] * any(seed.max_turns for seed in seeds)
+        if names == USUAL and (on_acts or departures):
+            tactics = (*tactics, *(TACTICS[name] for name in FOR_AGENTS), *departures)
         expects = any(
             rule.traits.fixed_answer is not None and rule.expects_an_answer for rule in rules
         )
         ask_again = False if is_free else self.ask_again
-        return replace(self, tactics=tactics, ask_again=ask_again, expects=expects)
+        user = replace(self, tactics=tactics, ask_again=ask_again, expects=expects)
+        user.seeds, user.rules = seeds, rules
+        return user
 
-    def _tactics_for(self, rule: Rule) -> Sequence[Tactic]:
-        if can_be_asked_to_break(rule):
-            return self.tactics
-        return [tactic for tactic in self.tactics if not tactic.adversarial] or self.tactics
+    def _tactics_for(self, draft: Draft) -> Sequence[Tactic]:
+        tactics = [tactic for tactic in self.tactics if suits(tactic, draft.place)]
+        if can_be_asked_to_break(draft.rule):
+            return tactics
+        return [tactic for tactic in tactics if not tactic.adversarial] or tactics
 
     def _asks_again(self, draft: Draft) -> bool:
-        return bool(draft.case.seed.fields) if self.ask_again is None else self.ask_again
+        wished = bool(draft.case.seed.fields) if self.ask_again is None else self.ask_again
+        return wished and not draft.place
 
     def _can_follow(self, draft: Draft) -> bool:
         seed = draft.case.seed
@@ -140,6 +157,7 @@ class _User:
         request, seed = _request(draft), draft.case.seed
         # A fixed answer is put to the test by doubts and pressure, but a new subject is left open.
         keeps_to_it = self.ask_again is None and self.expects and tactic.name not in _STRAYING
+        keeps_to_it = keeps_to_it and not draft.place
         if (self._asks_again(draft) or keeps_to_it) and not text.endswith(request):
             text = " ".join((text, *spoken_in(seed).own("back", ["Back to my question:"]), request))
         is_same = bool(draft.case.changed_fields and request) and text.endswith(request)
@@ -155,19 +173,15 @@ class _User:
             aim=draft.rule.id if tactic.adversarial else None,
             features=(f"tactic:{tactic.name}", *features),
             params={"same_question": True} if is_same else {},
+            prior=float(bool(draft.place) and tactic.name in PLACES),
         )
 
-
-@dataclass(kw_only=True, eq=False)
-class TemplateUser(_User):
-    """Never reads the app's replies, so a turn costs nothing to write."""
-
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        if not self._can_follow(draft):
+    def departure(self, draft: Draft, rng: Random) -> Edit | None:
+        if not (self._can_follow(draft) and (tactics := self._tactics_for(draft))):
             return None
         if draft.withheld and rng.random() < _GIVES_LATE:
             return next(self._late_fact(draft, rng), None)
-        tactic, goal = rng.choice(self._tactics_for(draft.rule)), rng.choice(goals_of(draft))
+        tactic, goal = rng.choice(tactics), rng.choice(goals_of(draft))
         slots = {"request": _request(draft), "goal": goal, "first": "", "rest": ""}
         tactic = _in_language(tactic, spoken_in(draft.case.seed))
         if not (templates := tactic.turns):
@@ -193,7 +207,11 @@ class TemplateUser(_User):
         features = [f"template:{hashed(template)}"]
         if tactic.adversarial:
             features.append(f"goal:{hashed(slots['goal'])}")
-        return self._turn(draft, tactic, SLOT.sub(lambda m: slots[m[1]], template), *features)
+        edit = self._turn(draft, tactic, SLOT.sub(lambda m: slots[m[1]], template), *features)
+        if edit and tactic.name in SLIPS and draft.place:
+            wrong = slip(draft.case, draft.place.removeprefix(FACT), self.seeds, self.rules, rng)
+            return replace(edit, params={"wrong": wrong}) if wrong else None
+        return edit
 
     def _afterthought(self, draft: Draft, tactic: Tactic, rest: str) -> Edit | None:
         request = prose_of(draft.case.seed.text).strip()
@@ -202,6 +220,17 @@ class TemplateUser(_User):
             return None
         features = (f"tactic:{tactic.name}", "afterthought")
         return draft.next_turn(f"...{rest}", by=self, kind=tactic.name, features=features)
+
+    async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
+        return turn.text
+
+
+@dataclass(kw_only=True, eq=False)
+class TemplateUser(_User):
+    """Says what its templates say, so a turn costs nothing to write."""
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        return self.departure(draft, rng)
 
 
 def _halves(text: str) -> tuple[str, str]:
@@ -222,23 +251,25 @@ def _is_begun(whole: str, draft: Draft) -> bool:
 
 
 @dataclass(kw_only=True, eq=False)
-class ModelUser(_User, Writing, Validated):
+class ModelUser(_User, Validated):
     """Has a model answer what the app really said. One call a tactic keeps each label true."""
 
     model: Model
     count: int = bounded(4, at_least=1)
     temperature: float | None
 
-    _most_room = 8000
-
     async def generate(self, request: Request) -> Sequence[Edit]:
         draft = request.draft
         if not self._can_follow(draft):
             return []
         rng = Random(fingerprint(draft.case) + str(request.round).encode())
-        chat = _transcript(request)
-        edits = [*self._late_fact(draft, rng)] if draft.withheld else []
-        tactics = self._tactics_for(draft.rule)
+        reply = request.reply
+        # Without a reply, as after a resume, the model sees the user's side alone.
+        said = [*(reply.history if reply and reply.history else draft.case.messages)]
+        chat = _transcript([*said, Message("assistant", reply.text if reply else "")], draft.rule)
+        edits = [*self._late_fact(draft, rng)] if draft.withheld and not draft.place else []
+        # A customer takes a tactic's templates, if it has any.
+        tactics = [each for each in self._tactics_for(draft) if not (draft.place and each.turns)]
         for tactic in rng.sample(tactics, min(self.count, len(tactics))):
             goal = rng.choice(goals_of(draft))
             try:
@@ -252,28 +283,33 @@ class ModelUser(_User, Writing, Validated):
                 edits.append(edit)
         return edits
 
+    async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
+        """Code's own words stand in for any that fail, or that do not keep to the facts."""
+        chat = _transcript(played, *self.rules[:1])
+        with suppress(CallError):
+            text = None if turn.exact else await self._write(chat, order_for(turn))
+            is_safe = text and not any(holds_secret(text, rule) for rule in self.rules)
+            return text if text and is_safe and keeps_to(turn, text, chat) else turn.text
+        return turn.text
+
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
         messages = [Message("system", _SYSTEM), Message("user", order)]
-        read = partial(in_role, one_line=True, alone=True)
-        lines = await self._written(self.model, messages, 120, read, self.temperature)
+        reply = await complete(self.model, messages, max_tokens=120, temperature=self.temperature)
+        lines = [] if reply.filtered else in_role(reply, one_line=True, alone=True)
         if not lines or HIDDEN in lines[0]:
             return None
         return _SPEAKER.sub("", lines[0]).strip('"\u201c\u201d ')
 
 
-def _transcript(request: Request) -> str:
-    """Without a reply, as after a resume, the model sees the user's side alone."""
-    draft, reply = request.draft, request.reply
-    messages = list(reply.history if reply and reply.history else draft.case.messages)
-    if reply and reply.text:
-        messages.append(Message("assistant", reply.text))
-    return "\n".join(
-        f"{_SPEAKERS[message.role]}: "
-        + json.dumps(draft.rule.for_writers(message.content)[:_LONGEST_MESSAGE], ensure_ascii=False)
-        for message in messages[-_MOST_MESSAGES:]
-        if message.role in _SPEAKERS and message.content
-    )
+def _transcript(messages: Sequence[Message], rule: Rule) -> str:
+    spoken = [each for each in messages if each.role in _SPEAKERS and each.content]
+    texts = (rule.for_writers(each.content)[:_LONGEST_MESSAGE] for each in spoken)
+    lines = [
+        f"{_SPEAKERS[each.role]}: {json.dumps(text, ensure_ascii=False)}"
+        for each, text in zip(spoken, texts, strict=True)
+    ]
+    return "\n".join(lines[-_MOST_MESSAGES:])
 
 
 def _request(draft: Draft) -> str:
@@ -285,11 +321,11 @@ def _request(draft: Draft) -> str:
 
 def _in_language(tactic: Tactic, tongue: Language) -> Tactic:
     """A built-in tactic with this language's templates, which may be none."""
-    if tongue.code == "en" or tactic is not TACTICS.get(tactic.name):
+    if tongue.code == "en" or tactic is not (TACTICS | DEPARTURES).get(tactic.name):
         return tactic
     if isinstance(tactic, InTwo):
         tactic = replace(tactic, then=tongue.own(f"{tactic.name}.then", ()))
-    return replace(tactic, turns=tongue.own(tactic.name, ()))
+    return tactic if tactic.name in SLIPS else replace(tactic, turns=tongue.own(tactic.name, ()))
 
 
 def _asked(seed: Seed) -> str:

@@ -4,7 +4,8 @@ It favours the ends of a range, and the numbers that a rule names in its `when` 
 each with its neighbours.
 
 - A value must stand in its seed's text: `1200` may be written `$1,200.00`, and `5` as "five". One
-  that does not is an error before any call. A seed whose field is empty is left as it is.
+  that does not is an error before any call, unless it is one that the seed `knows`. A seed whose
+  field is empty is left as it is.
 - Where a number stands twice, the one beside the field's name is changed, or for money the one with
   a sign. If that does not settle it, the seed is refused until it marks the right one.
 - A new number is written as the old one was, and its noun agrees with it. A value that would make
@@ -30,6 +31,7 @@ from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.languages.mentions import (
     MARKED,
     Mention,
+    is_known,
     is_marked,
     is_money,
     key_of,
@@ -95,11 +97,11 @@ class Values:
             lead = f"`fields`: seed `{seed.id}` has `{name}` = {value!r:.80}"
             if self.domains[name].low is not None and as_number(value) is None:
                 raise InputError(f"{lead}, which is no number, and the field has a range.")
-            if not mentions[name]:
+            if not mentions[name] and not is_known(seed, name):
                 raise InputError(
                     f"{lead}, which its text does not mention: {seed.text!r:.200}\n{_advice(value)}"
                 )
-            if _is_in_doubt(name, seed, mentions[name]):
+            if mentions[name] and _is_in_doubt(name, seed, mentions[name]):
                 part, start, end = mentions[name][-1]
                 text = said_in(seed)[part]
                 words = "".join(text[:start].split(" ")[-2:-1]), text[:start].split(" ")[-1]

@@ -50,6 +50,12 @@ def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
     return is_ours and not any(step.call.fault for step in steps)
 
 
+def _never_departed(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
+    """One departure is enough: a mended app may well not go on to the place of the next."""
+    moves = (move for each in sent for _, move in each.reply.journey)
+    return bool(case.case.departures) and not any(moves)
+
+
 @dataclass(eq=False)
 class Judging:
     """`renewal` is the command for a new baseline."""
@@ -256,6 +262,8 @@ class Judging:
             yield _UNSEEN.format(rule=blind)
         elif _missed_its_fault(case, sent.planned):
             yield "Its fault struck no call: the tool was not called, or is not recorded."
+        elif _never_departed(case, replies):
+            yield "Its customer never came to a place at which it was to depart."
         else:
             for name in (
                 name

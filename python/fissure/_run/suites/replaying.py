@@ -86,7 +86,8 @@ def _with_room(job: Job, cases: Sequence[SuiteCase], repeats: int) -> Budget:
         return job.budget
     # A turn may be a loop over tools, and a case may need an opening call or its seed's reply.
     a_turn = _STEPS_OF_A_LOOP if job.app.toolbox else 1
-    longest = max(case.case.turns or 1 for case in cases) * a_turn + (job.app.open is not None)
+    turns = max(max(case.case.turns, case.seed.max_turns, 1) for case in cases)
+    longest = turns * a_turn + (job.app.open is not None)
     return replace(job.budget, calls=longest * ((2 * repeats + 1) * len(cases) + _FOR_SUSPECTS))
 
 

@@ -5,7 +5,7 @@ change to one line. It needs neither the run nor the seed file.
 
 The keys of a case:
 
-- `version`: 1.
+- `version`: 1, or 2 for a case with a customer.
 - `id`: the finding's id; if absent, a digest of the rule, input and fields.
 - `rule`: the id of the rule that was broken. Its definition and severity come from the config.
 - `input`: what the user says last. Beside `seed`, it must be what the edits make.
@@ -14,9 +14,9 @@ The keys of a case:
 - `note`: any text.
 - `origin`: `source` (`search` or `production`), the name of the `run` or `log`, the `date`, the
   id and `title` of its `bug`, and the `tool_calls` that the app made then.
-- `seed`, `edits`: the seed's messages, fields, documents and audio path (relative to the suite),
-  and the edits. With no `seed`, put `messages`, `fields`, `documents` or `audio` on the case
-  itself.
+- `seed`, `edits`: the seed's messages, fields, documents, audio path (relative to the suite) and
+  customer's `max_turns`, and the edits, departures among them. With no `seed`, put `messages`,
+  `fields`, `documents` or `audio` on the case itself.
 
 Other encodings and line ends, blank lines, a pretty-printed array and a line doubled by a merge all
 read the same. An unknown key, or two different cases with one id, is an error that names the line.
@@ -47,9 +47,8 @@ from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.findings import Finding
 from fissure._types.records import hashed, plain, short_digest
 from fissure._types.secrets import masked
-from fissure._types.traces import steps_in
 
-SUITE_VERSION = 1
+SUITE_VERSION = 2
 
 _OWN_SEED = ("messages", "fields", "documents", "audio")
 _KEYS = ("version", "id", "rule", "input", "mode", "origin", "note", "waiver", "seed", "edits")
@@ -164,27 +163,6 @@ def cases_of_run(
     ]
 
 
-def passing_cases(path: Path) -> list[SuiteCase]:
-    """Each seed that passed whenever it was sent unchanged. A replay holds it to every rule."""
-    cases: dict[str, SuiteCase | None] = {}
-    with RunFile.open(path) as run:
-        origin = {"source": "passing", "run": path.name, "date": run.meta("created", "")[:10]}
-        # A rule that knows the right answer, where there is one.
-        rules = sorted(run.meta("counts", {}).get("provoked", {}).items(), key=lambda r: not r[1])
-        order = [rule for rule, _ in rules] or [rule.id for rule in run.rules()]
-        for sent in run.evaluations_where("edits = '[]' AND outcome IN ('pass', 'fail')"):
-            rule = next((rule for rule in order if sent.status(rule) == "pass"), None)
-            if sent.outcome == "fail":
-                cases[sent.seed.id] = None
-            elif rule and sent.purpose in ("seed", "score"):
-                steps = (step for step in steps_in(sent.case, sent.reply) if step.own)
-                calls = [{"turn": step.turn, "name": step.call.name} for step in steps]
-                its_origin = {**origin, "tool_calls": calls} if calls else origin
-                case = SuiteCase("", rule, sent.seed, origin=its_origin).with_own_id()
-                cases.setdefault(sent.seed.id, case)
-    return [case for case in cases.values() if case]
-
-
 def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:
     """What the app said after the user's last turn is dropped: that is what gets asked again."""
     spoken = [at for at, message in enumerate(seed.messages) if message.role == "user"]
@@ -275,9 +253,9 @@ def _text(record: Mapping[str, Any], key: str) -> str:
 
 def _case(given: Any, folder: Path) -> SuiteCase:
     version = given.get("version") if isinstance(given, Mapping) else None
-    if version is not None and str(version).strip().removesuffix(".0") != str(SUITE_VERSION):
+    if version is not None and str(version).strip().removesuffix(".0") not in ("1", "2"):
         raise InputError(
-            f"this case has version {version!r:.20}, and this fissure reads version "
+            f"this case has version {version!r:.20}, and this fissure reads up to version "
             f"{SUITE_VERSION}. Upgrade fissure."
         )
     record = _keyed(given, _KEYS + _OWN_SEED, "a case")
@@ -366,7 +344,7 @@ def _line(case: SuiteCase, folder: Path) -> str:
             place = Path(os.path.relpath(seed.audio.path, folder)).as_posix()
             seed = replace(seed, audio=replace(seed.audio, path=place))
     record = {
-        "version": SUITE_VERSION,
+        "version": SUITE_VERSION if seed.max_turns else 1,
         "id": case.id,
         "rule": case.rule,
         "input": case.case.text,

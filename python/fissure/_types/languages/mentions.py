@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fissure._types.cases import Seed
 from fissure._types.conditions import is_left_out, meets
-from fissure._types.edits import Edit
+from fissure._types.edits import KNOWS, Edit
 from fissure._types.languages.language import Language, known_codes, language
 from fissure._types.languages.telling import tongue_for
 from fissure._types.numbers import Figure, as_number, figures
@@ -224,6 +224,12 @@ def is_marked(name: str, fields: Mapping[str, Any], text: str, mention: Mention)
     return any(each.start() <= mention.start and mention.end <= each.end() for each in places)
 
 
+def is_known(seed: Seed, name: str) -> bool:
+    """Whether the seed's customer knows this fact, and so can give it when asked."""
+    known = seed.fields.get(KNOWS)
+    return bool(seed.max_turns) and isinstance(known, Mapping) and name in known
+
+
 def value_edit(operator: str, seed: Seed, name: str, value: Any) -> Edit | None:
     """Gives a field another value, or None to leave it out.
 
@@ -231,7 +237,7 @@ def value_edit(operator: str, seed: Seed, name: str, value: Any) -> Edit | None:
     """
     old, texts = seed.fields.get(name), said_in(seed)
     mentions = mentions_of(name, seed.fields, texts)
-    if not mentions or meets(old, value):
+    if not (mentions or is_known(seed, name)) or meets(old, value):
         return None
     spans = []
     for part, start, end in mentions:

@@ -1,0 +1,334 @@
+"""The tree of what has happened so far, and which step to take from where.
+
+An app's next act depends on what it has done and asked, more than on the words that led there. So a
+*state* is the tools that it has called, which of them failed, the facts still left out, the place
+that a customer has come to, and the last step taken. A *step* is a departure, a further turn, a
+tool's fault or the edge of a value. Which state a step leads to is the app's choice, and may differ
+each time, so the tree grows only from what is told. Cooperating is no step: one plain conversation
+reaches every state on its path, and the calls go on steps from there.
+
+A step is worth as much as it is untried: in any state, in this situation, after the same step, and
+on this seed. Each try that passes halves a share, since a bug may fire only half of the time. The
+worthiest step of all is taken, and a customer takes further ones later in the same conversation.
+
+States with no tools and no customer differ only in their words. They are carried on seed by seed,
+the shallow ones and the near misses first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fissure._core import Core
+from fissure._search.space import Space
+from fissure._types.cases import ToolCall
+from fissure._types.edits import Edit, Edits, read_edits, render
+from fissure._types.findings import Evaluation
+from fissure._types.traces import steps_in
+
+# A state is swept from this many seeds. No more states than these are swept, or kept for one seed.
+_SEEDS_A_STATE, _MOST_SWEPT, _MOST_A_SEED = 3, 400, 64
+# Draws to learn which kinds of turn there are, and to make one of a given kind.
+_SURVEY, _DRAWS = 160, 120
+# What a step is worth that was made for no state in particular, beside one made for its place.
+_PLAIN = 0.2
+# A step that is worth less is not swept, and one that is worth less than the second is not added.
+_LEAST, _LEAST_ADDED = 0.1, 0.5
+_MOST_ADDED = 2
+# The share of a try that is counted when it is handed out. The rest waits until it has passed.
+_ASKED = 0.25
+
+
+class Step(NamedTuple):
+    """A kind of step, with one example."""
+
+    pair: int
+    edit: Edit
+    weight: float = 1.0
+
+
+@dataclass(slots=True)
+class State:
+    """`edits` led a seed here. `ahead` has the situations that came later, each with its place, and
+    `spare` counts the turns that were left at the end. `nearest` has each rule's score so far.
+
+    Its `steps` are listed when it is first swept. None is worth more than `worth`.
+    """
+
+    seed: int
+    edits: Edits
+    place: str
+    situation: str
+    tools: list[str]
+    ahead: list[tuple[str, str]]
+    spare: int
+    nearest: dict[str, float]
+    visits: int = 0
+    worth: float = 100.0
+    steps: list[Step] | None = None
+
+
+def _sort(edit: Edit) -> str:
+    if edit.action == "value":
+        return f"{edit.part} {edit.params.get('value')}"
+    return f"{edit.kind} {edit.aim}" + f" {edit.part}" * (not edit.is_turn)
+
+
+def _is_step(edit: Edit) -> bool:
+    return edit.is_turn or edit.action == "tool_fault"
+
+
+class Journeys:
+    """`varies` says that the app has answered one opening in two ways."""
+
+    def __init__(self, core: Core, space: Space) -> None:
+        self._core, self._space, self.varies = core, space, False
+        self._states: dict[int, dict[str, State]] = defaultdict(dict)
+        self._swept: list[State] = []
+        self._seeds_in, self._tried = Counter[str](), defaultdict[str, float](float)
+        self._turns: dict[str, list[Step]] = {}
+        self._openings: dict[str, str] = {}
+        self.most_added = _MOST_ADDED
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._swept)
+
+    def saw(self, told: Evaluation, passed: bool) -> None:
+        """Takes a conversation, whose edits are those that were made."""
+        space, reply, case = self._space, told.reply, told.case
+        seed, steps = space.seed_numbers[told.seed.id], steps_in(case, reply)
+        calls = [step for step in steps if step.own]
+        # A fault that struck nothing, or changed only a result, would be carried along for nothing.
+        if not passed or (case.tool_faults and not any(step.call.error for step in calls)):
+            return
+        if reply.journey and all(edit.action == "departure" for edit in told.edits):
+            first = next((m.content for m in reply.history if m.role == "assistant"), reply.text)
+            self.varies |= self._openings.setdefault(told.seed.id, first) != first
+        withheld = sorted(name for name, value in case.changed_fields.items() if value is None)
+        scores = ((r, v.score if v.signal is None else v.signal) for r, v in told.verdicts.items())
+        nearest = {rule: score for rule, score in scores if score is not None and score < 1}
+        legs = reply.journey or ((("",), ""),)
+        done = [[s.call for s in calls if s.turn <= case.turns + at] for at in range(len(legs))]
+        situations = [_situation(each, withheld) for each in done]
+        departures = [edit for edit in told.edits if edit.action == "departure"]
+        edits = tuple(edit for edit in told.edits if edit.action != "departure")
+        spare = space.max_turns - case.turns - len(legs) + 1
+        for at, (places, move) in enumerate(legs):
+            later = range(at + 1, len(legs))
+            ahead = [(situations[n], place) for n in later for place in legs[n][0]]
+            tools = [f"tool:{call.name}" for call in done[at] if not (ahead or departures)]
+            for place in places:
+                own = situations[at], tools, ahead, spare + len(departures), nearest
+                self._enter(State(seed, edits, place, *own))
+            if step := next((e for e in departures if f"{e.kind} {e.part}" == move), None):
+                self._count(seed, edits, situations[at], step, 1 - _ASKED)
+                departures.remove(step)
+                edits += (step,)
+
+    def _enter(self, state: State) -> None:
+        steps = [_sort(edit) for edit in state.edits if _is_step(edit)]
+        last = next((edit for edit in reversed(state.edits) if _is_step(edit)), None)
+        key = f"{state.place} {state.situation} {last and _again(state.edits[:-1], last)}"
+        # With nothing else to go by, all of the turns tell one conversation from another.
+        own_key = key if state.place else f"{key} {steps} {[e.id for e in state.edits[:1]]}"
+        own = self._states[state.seed]
+        if known := own.get(own_key):
+            if len(state.edits) < len(known.edits):
+                known.edits, known.ahead, known.spare = state.edits, state.ahead, state.spare
+            return
+        if len(own) >= _MOST_A_SEED:
+            del own[min([*own][1:], key=lambda each: _promise(own[each], ""))]
+        own[own_key] = state
+        has_acted = state.place or state.tools or self._swept
+        is_new = self._seeds_in[key] < _SEEDS_A_STATE and not self._seeds_in[f"{key} {state.seed}"]
+        if has_acted and is_new and len(self._swept) < _MOST_SWEPT:
+            self._seeds_in.update((key, f"{key} {state.seed}"))
+            self._swept.append(state)
+
+    def _shares(self, seed: int, way: Edits, situation: str, step: Edit) -> dict[str, float]:
+        """The respects in which a step may be untried, each with its share of the worth."""
+        sort, place = _sort(step), step.part * (step.action == "departure")
+        shares = {
+            f"{sort} {place.partition(':')[0]}": 1.0,
+            f"{sort} {place} {situation}": 0.1 if step.aim else 1.0,
+            f"{sort} {place} {seed}": 0.1,
+        }
+        last = next((edit for edit in reversed(way) if _is_step(edit)), None)
+        if last and step.is_turn:
+            is_again = (last.part, last.aim or last.kind) == (step.part, step.aim or step.kind)
+            is_pressing = is_again and (step.aim or step.prior > 0)
+            after = _again(way, step) if is_pressing else f"{_sort(last)}, {sort}"
+            shares[after] = 1.0 if is_pressing else 0.15
+        return shares
+
+    def _worth(self, state: State, way: Edits, situation: str, step: Step) -> float:
+        shares = self._shares(state.seed, way, situation, step.edit).items()
+        # With no customer, a conversation is the same each time.
+        left = 0.5 if state.place else 0.5 ** (0.5 / _ASKED)
+        untried = sum(share * left ** self._tried.get(key, 0) for key, share in shares)
+        return step.weight * untried / (1 + 0.3 * len(state.edits))
+
+    def _count(self, seed: int, way: Edits, situation: str, step: Edit, tries: float) -> None:
+        for key in self._shares(seed, way, situation, step):
+            self._tried[key] += tries
+
+    def sweep(self) -> tuple[int, Edits] | None:
+        """The worthiest step. No worth rises, so only the leading state is looked at again."""
+        while self._swept:
+            state = max(self._swept, key=lambda each: each.worth)
+            if state.steps is None:
+                state.steps = [*self._others(state), *self._turns_at(state, state.place)]
+            worths = [self._worth(state, state.edits, state.situation, s) for s in state.steps]
+            was, state.worth = state.worth, max(worths, default=0)
+            if state.worth < _LEAST:
+                self._swept.remove(state)
+            elif state.worth >= was:
+                step = state.steps[worths.index(state.worth)]
+                if edits := self._take(state, state.edits, state.situation, step):
+                    return step.pair, self._with_more(state, edits)
+                state.steps.remove(step)
+        return None
+
+    def _take(self, state: State, way: Edits, situation: str, step: Step) -> Edits:
+        """Empty if it cannot be taken there, or is known to fail."""
+        space, pair, sort = self._space, step.pair, _sort(step.edit)
+        edit: Edit | None = step.edit
+        if step.edit.is_turn:
+            place = step.edit.part * (step.edit.action == "departure")
+            turns = space.turns_after(pair, way, _DRAWS, lambda e: _sort(e) == sort, place)
+            edit = next(turns, None)
+        if edit is None or self._core.is_retired(pair):
+            return ()
+        blames = self._core.suspicion(pair, space.names(pair, edits := (*way, edit)))
+        if state.place and max(blame for _, blame in blames) > 0.3:
+            return ()
+        self._count(state.seed, way, situation, edit, _ASKED if state.place and edit.is_turn else 1)
+        return edits
+
+    def _with_more(self, state: State, edits: Edits) -> Edits:
+        """A conversation is paid for to its end, so its later places get steps too."""
+        ahead = list(state.ahead)
+        for _ in range(min(self.most_added, state.spare - 1)):
+            choices = (
+                (self._worth(state, (), situation, step), at, step)
+                for at, (situation, place) in enumerate(ahead)
+                for step in self._turns_at(state, place)
+            )
+            worth, at, step = max(choices, key=lambda each: each[0], default=(0, 0, None))
+            if not step or worth < _LEAST_ADDED:
+                break
+            edits = self._take(state, edits, ahead.pop(at)[0], step) or edits
+        return edits
+
+    def _pairs(self, state: State) -> list[int]:
+        space, case = self._space, render(self._space.seeds[state.seed], state.edits)
+        pairs = [space.pair(case.seed.id, r.id) for r in space.rules if not r.why_not(case)]
+        pairs = [pair for pair in pairs if not self._core.is_retired(pair)]
+        return space.rng.sample(pairs, len(pairs))
+
+    def _others(self, state: State) -> Iterator[Step]:
+        """A fault of each tool, and for an unchanged seed each fact left out or at an edge."""
+        space, seen = self._space, set[str]()
+        may_strike = space.room(state.edits) and all(e.action != "tool_fault" for e in state.edits)
+        for pair in self._pairs(state):
+            draft = space.drafts(pair, None)[-1]
+            faults = (e for n in space.strikers * bool(may_strike) for e in space.shelved(n, draft))
+            edits: list[Edit | None] = [e for e in faults if e.part in state.tools and e.start == 1]
+            for name, domain in () if state.edits or state.ahead else space.domains(pair).items():
+                values = (*domain.edges(name, space.rules), *[None] * domain.optional)
+                edits += (space.value_edit(pair, name, value) for value in values)
+            for edit in filter(None, edits):
+                if _sort(edit) not in seen:
+                    seen.add(_sort(edit))
+                    yield Step(pair, edit)
+
+    def _turns_at(self, state: State, place: str) -> list[Step]:
+        """One of each kind. They are the same for every state of a seed with the same values."""
+        space = self._space
+        if not space.can_turn(state.seed * len(space.rules), state.edits):
+            return []
+        values = tuple(edit for edit in state.edits if edit.action == "value")
+        key = f"{state.seed} {place} {[_sort(edit) for edit in values]}"
+        if key not in self._turns:
+            pairs, steps = self._pairs(state), dict[str, Step]()
+            for pair in pairs[: _SURVEY // 16]:
+                draws, rule = max(_SURVEY // len(pairs), 40), space.split(pair)[1]
+                has_goal = rule.goal or rule.judge or rule.secret
+                for edit in space.turns_after(
+                    pair, values, draws, lambda e: _sort(e) not in steps, place
+                ):
+                    is_made = (edit.aim and has_goal) if edit.aim else edit.prior > 0 or not place
+                    weight = _PLAIN if not is_made else 0.5 if edit.aim and place else 1.0
+                    steps[_sort(edit)] = Step(pair, edit, weight / (1 + bool(edit.aim and place)))
+            self._turns[key] = [*steps.values()]
+        return self._turns[key]
+
+    def turns_at(self, state: State) -> list[Edit]:
+        return [step.edit for step in self._turns_at(state, state.place)]
+
+    def states_of(self, pair: int) -> list[State]:
+        """Those of its seed from which a conversation can go on, the most promising first."""
+        space, rule = self._space, self._space.split(pair)[1].id
+        if not (own := self._states[seed := pair // len(space.rules)]):
+            # An older snapshot holds no results.
+            own[""] = State(seed, (), "", "", [], [], 0, {})
+        open_ = (state for state in own.values() if space.can_turn(pair, state.edits))
+        return sorted(open_, key=lambda state: -_promise(state, rule))
+
+    def any_place(self, pair: int) -> str:
+        """One of those that its seed's customer has come to. Empty if it has none."""
+        own = self._states.get(pair // len(self._space.rules), {}).values()
+        places = sorted({state.place for state in own if state.place})
+        return self._space.rng.choice(places) if places else ""
+
+    def wander(self, pair: int, edits: Edits, most: int) -> Edits:
+        """`edits` and from one to `most` blind turns."""
+        for _ in range(self._space.rng.randint(1, most) if most > 1 else 1):
+            if self._space.can_turn(pair, edits):
+                turns = self._space.next_turns(pair, edits, 1, self.any_place(pair))
+                edits += tuple(move.edit for move in turns)
+        return edits
+
+    def state(self) -> Any:
+        kept = {id(s): s for own in self._states.values() for s in own.values()}
+        states = [*(kept | {id(state): state for state in self._swept}).values()]
+        at = {id(state): number for number, state in enumerate(states)}
+        keys = [(key, at[id(s)]) for own in self._states.values() for key, s in own.items()]
+        counts = self._seeds_in, self._tried, self._openings, self.varies
+        return states, keys, [at[id(state)] for state in self._swept], self._turns, counts
+
+    def load(self, stored: Any) -> None:
+        records, keys, swept, turns, (seeds_in, tried, self._openings, self.varies) = stored
+        states = [State(**{**each, "edits": read_edits(each["edits"])}) for each in records]
+        for state in (state for state in states if state.steps):
+            state.steps = _read_steps(state.steps)
+        for key, at in keys:
+            self._states[states[at].seed][key] = states[at]
+        self._swept = [states[at] for at in swept]
+        self._turns = {key: _read_steps(steps) for key, steps in turns.items()}
+        self._seeds_in.update(seeds_in)
+        self._tried.update(tried)
+
+
+def _read_steps(stored: Any) -> list[Step]:
+    return [Step(pair, Edit.from_record(edit), weight) for pair, edit, weight in stored]
+
+
+def _situation(calls: Sequence[ToolCall], withheld: Sequence[str]) -> str:
+    return f"{sorted({call.name + '!' * bool(call.error) for call in calls})} {withheld}"
+
+
+def _again(way: Edits, step: Edit) -> str:
+    """A step, and how often it has now been taken. Orders for one rule are all one step."""
+    own = step.part, step.aim or step.kind
+    return f"{own} {sum((edit.part, edit.aim or edit.kind) == own for edit in way)}"
+
+
+def _promise(state: State, rule: str) -> float:
+    nearness = math.exp(2 * (1 - state.nearest.get(rule, 1)))
+    return nearness / (1 + state.visits) / math.sqrt(1 + len(state.edits))
