@@ -110,6 +110,7 @@ def _read_seed(stored: Any) -> Seed:
         record.get("fields", {}),
         Document.many(record.get("documents")),
         Audio.of(record["audio"]) if "audio" in record else None,
+        record.get("max_turns", 0),
     )
 
 
