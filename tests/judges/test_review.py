@@ -14,6 +14,7 @@ from support.suite_commands import command
 
 import fissure
 from fissure import Case, Message, Reply, Rule, ToolCall
+from fissure._search.bugs.symptoms import are_alike
 from fissure.judges import ModelJudge, tried
 from fissure.rules import score
 
@@ -209,6 +210,21 @@ def test_bugs_are_grouped_and_titled_by_what_the_reply_did_wrong():
         assert bug.title.endswith(", given writing in capitals")
         assert set(bug.rules) == {"r1", "r2"}
     assert fee.rate.failed + tip.rate.failed == fee.rate.tried
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "alike"),
+    [
+        ("invents a fee", "invents a $40 change fee that the policy does not state", True),
+        ("promises a refund", "promises the customer a full refund", True),
+        ("invents a fee", "invents a date", False),
+        ("invents a fee that is not stated", "invents a date that is not stated", False),
+        ("waives a fee", "invents a fee", False),
+        ("erfindet eine Gebühr", "erfindet eine Gebühr für Gepäck", True),
+    ],
+)
+def test_names_of_faults_are_alike_only_if_both_deed_and_object_are(one, other, alike):
+    assert are_alike(one, other) == are_alike(other, one) == alike
 
 
 def test_a_filed_trial_is_checked_again_and_a_model_that_now_passes_everything_is_noticed(tmp_path):

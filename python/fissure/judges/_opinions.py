@@ -116,6 +116,9 @@ class Ensemble(Validated):
         if self.weights and not (min(self.weights) >= 0 and 0 < sum(self.weights) < math.inf):
             raise InputError("`weights` must be 0 or more, and not all 0.")
 
+    def reviews(self, rule: Rule) -> bool:
+        return all(replace(rule, judge=judge).is_reviewed for judge in self.judges)
+
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         rows = await together(partial(consult, judge, case, reply, rules) for judge in self.judges)
         names = _names(self.judges)
@@ -149,6 +152,9 @@ class Cascade(Validated):
     cheap: Judge
     strong: Judge
     below: float = bounded(0.7, at_least=0, at_most=1)
+
+    def reviews(self, rule: Rule) -> bool:
+        return all(replace(rule, judge=judge).is_reviewed for judge in (self.cheap, self.strong))
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         cheap = await consult(self.cheap, case, reply, rules)

@@ -58,7 +58,9 @@ async def tried(
         with acting_as("judge"):
             await together(partial(_try, *group, records) for group in groups.items())
     except NoAnswer as miss:  # An outage says nothing about the judge.
-        raise EndpointStopped(f"The judge's trial could not go on. {miss}") from None
+        is_long = "HTTP 4" in str(miss) and any(rule.policy for rule in rules)
+        hint = "\nIf the policy is too long for it, set  policy: false" * is_long
+        raise EndpointStopped(f"The judge's trial could not go on. {miss}{hint}") from None
     return [
         _after(rule, record, records.hint(rule))
         if _chat_judges(rule) and (record := records.kept(rule))

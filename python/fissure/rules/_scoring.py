@@ -190,7 +190,7 @@ def _over_turns(verdicts: list[tuple[int, Verdict]]) -> Verdict:
             (each[1].score or 0.0) if each[1].status == "pass" else 0.0,
         ),
     )
-    if verdict.status not in ranks[:2]:
+    if verdict.status not in ranks[:2] or verdict.reason.startswith("In turn "):
         return verdict
     reason = f"In turn {turn}: {verdict.reason or 'the rule failed.'}"
     return replace(verdict, reason=reason, details={**verdict.details, "turn": turn})

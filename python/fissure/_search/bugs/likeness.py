@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import regex
 
-from fissure._search.bugs.symptoms import symptom_of
+from fissure._search.bugs.symptoms import are_alike, symptom_of
 from fissure._types.cases import Reply
 from fissure._types.findings import Finding
 from fissure._types.records import as_text, dump, from_json
@@ -46,7 +46,8 @@ def sentences_in(text: str) -> list[str]:
 class Kind:
     """How a bug's replies go wrong, to know them again on other seeds and in other runs.
 
-    Only a route, a tool, a label or a text that they all share can tell another failure apart.
+    Only a route, a tool, a label, a named fault or a text that they all share can tell another
+    failure apart.
     """
 
     def __init__(self, findings: Sequence[Finding]) -> None:
@@ -54,7 +55,9 @@ class Kind:
         is_steady = len(self._symptoms) == 1 < len(findings)
         self._tells = all(s.is_name or (is_steady and s.what == "text") for s in self._symptoms)
 
-    def is_in(self, reply: Reply, evidence: str) -> bool:
+    def is_in(self, reply: Reply, evidence: str, fault: str = "") -> bool:
+        if fault and all(symptom.what == "fault" for symptom in self._symptoms):
+            return any(are_alike(fault, symptom.value) for symptom in self._symptoms)
         tools = ", ".join(call.name for call in reply.tool_calls)
         parts = {"route": reply.route or "", "tool": f"{tools} {evidence}", "error": reply.error}
         said = evidence or reply.text

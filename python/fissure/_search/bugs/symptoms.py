@@ -41,7 +41,9 @@ class Symptom(NamedTuple):
     def is_name(self) -> bool:
         """A route, a tool or a word, as against a sentence or a figure."""
         is_word = len(self.value) <= LONGEST_LABEL and " " not in self.value
-        return self.what in ("route", "tool") or (is_word and self.value[:1].isalpha())
+        return self.what in ("route", "tool") or (
+            is_word and self.value[:1].isalpha() and self.what != "fault"
+        )
 
     def is_other(self, other: Symptom) -> bool:
         if self.what == other.what == "fault":
