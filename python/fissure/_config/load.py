@@ -12,7 +12,7 @@ from fissure._config.bind.plugins import read
 from fissure._config.bind.sections import Sections, as_setting, require_fields
 from fissure._config.bind.setting import REFERENCE, SHOWN_KEYS, Setting
 from fissure._config.digests import digest_of, fields_named_by, target_digests
-from fissure._files.seeds import respelled
+from fissure._files.seeds import as_customers, respelled
 from fissure._files.structured import read_yaml
 from fissure._types.cases import Seed
 from fissure._types.endpoints import Target
@@ -107,7 +107,8 @@ class Config(Sections):
         holder, key = (old, "target") if old else (self, "against")
         against = holder.target(key) if old or self._root.get(key) else None
         plugins = [target, against, rules, operators, studies, guard]
-        seeds = respelled(seeds, fields_named_by(plugins, self.context))
+        named = fields_named_by(plugins, self.context)
+        seeds = as_customers(respelled(seeds, named), named, operators, search.max_turns)
         job = replace(
             self._of_rules(seeds, target, rules, budget),
             against=against,

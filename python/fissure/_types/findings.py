@@ -13,6 +13,7 @@ from fissure._types.cases import Case, Reply, Seed
 from fissure._types.causes import Cause
 from fissure._types.changes import Change, Overall, overall
 from fissure._types.conditions import Condition
+from fissure._types.customers import as_played
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, first_stage, outcome_of
@@ -219,7 +220,7 @@ class Finding:
 
     @property
     def case(self) -> Case:
-        return render(self.seed, self.edits)
+        return as_played(self.seed, self.edits, self.response)
 
     @property
     def seed_id(self) -> str:

@@ -271,7 +271,10 @@ def why_not_compared(case: Case) -> str | None:
         return case.changed_question or FAULTED
     if case.changed_fields or (case.swaps and any(swap[0] == "field" for swap in case.swaps)):
         return "A fact was changed, so the reply may differ from the seed's."
-    if len(case.messages) > len(case.seed.messages) and case.turns > Case.of(case.seed).turns:
+    if (
+        len(case.messages) - case.improvised > len(case.seed.messages)
+        and case.turns > Case.of(case.seed).turns
+    ):
         return "The conversation went on, so the reply may differ from the seed's."
     return None
 

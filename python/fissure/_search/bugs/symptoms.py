@@ -102,6 +102,9 @@ def symptom_of(finding: Finding) -> Symptom:
         return Symptom("route", reply.route)
     if "call" in finding.verdict.details and finding.verdict.evidence:
         return Symptom("tool", finding.verdict.evidence)
+    # Of a customer's whole conversation, the last words say little.
+    if reply.journey and not finding.verdict.evidence:
+        return NONE
     # A further turn or a fault changes the calls of a correct app too.
     is_like = all(edit.action not in ("turn", "tool_fault") for edit in finding.edits)
     if tools and tools != tools_before and is_like and not finding.verdict.evidence:

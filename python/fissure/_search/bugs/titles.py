@@ -28,6 +28,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from fissure._search.bugs.departures import departure_in_words
 from fissure._search.bugs.symptoms import LONGEST_LABEL, fault_in, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
@@ -114,6 +115,7 @@ def title_of(
         return f"No pattern: in about {share}% of cases{condition}, it {does}{after}"
     if not best.edits:
         subject = "A seed with no edits" if best.found_at else "A recorded conversation"
+        subject = "A customer who cooperates" if best.response.journey else subject
         return f"{subject} {effect}{after}"
     if cause.longer_than is not None:
         return f"A message of over {cause.longer_than} characters {effect}{condition}{after}"
@@ -226,6 +228,8 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     edit, payloads = edits[0], {edit.payload.strip(" ,.").casefold() for edit in edits}
     if sort == "about":
         return f"a message that {name.partition(' ')[2]}"
+    if edit.action == "departure":
+        return departure_in_words(aspect, edits)
     if SITUATION in edit.restates:
         return _kind(edit, exact=len({each.kind for each in edits}) == 1)
     if edit.action == "tool_fault":
