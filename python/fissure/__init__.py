@@ -1,6 +1,6 @@
 """fissure searches for the inputs that break your LLM application."""
 
-from fissure._api import resume, resume_async, run, run_async, save_run
+from fissure._api import load_run, resume, resume_async, run, run_async, save_run
 from fissure._calls.tools import tool
 from fissure._core import VERSION as __version__
 from fissure._search.costly import serve
@@ -88,6 +88,7 @@ __all__ = [
     "Verdict",
     "Word",
     "__version__",
+    "load_run",
     "render",
     "resume",
     "resume_async",

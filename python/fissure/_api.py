@@ -83,6 +83,14 @@ async def resume_async(
         return await resumed.finish()
 
 
+def load_run(path: str | Path) -> Result:
+    """The result in a run file, as it stands."""
+    from fissure._run.runfile import RunFile
+
+    with RunFile.open(path) as run:
+        return run.result()
+
+
 def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Result:
     """Writes what a harness's search has found as a run file, for `report`, `export` and `diff`.
 

@@ -33,7 +33,7 @@ def test_every_config_fits_the_schema():
             keys = yaml.safe_load(block)
             if block.startswith("  "):
                 keys = {"target": {"type": "http", "url": "http://127.0.0.1", **keys}}
-            if "templates" not in keys:
+            if isinstance(keys, dict) and "templates" not in keys:
                 validator.validate(LEAST | keys)
                 checked += 1
     assert checked > 20

@@ -44,25 +44,39 @@ def configure_dismiss(parser: argparse.ArgumentParser) -> None:
 
 def dismiss_command(args: argparse.Namespace) -> int:
     with RunFile.open(args.run) as run:
-        path = run.dismissals_path()
-        assert path is not None
-        with locked(path, _PATIENCE):
-            known = read_dismissals(path)
-            if args.undo:
-                kept = _without(known, args.id, run, path)
-                write_dismissals(path, kept)
-                say(f"`{args.id}` counts again.")
-                return 0
-            later = " and in later runs and replays of its config" * bool(run.config())
-            new, left = _dismissals(run, args.id, args.reason.strip())
-            write_dismissals(path, [*(old for old in known if not _is_replaced(old, new)), *new])
-    count, rules = sum(len(each.findings) for each in new), some(f"`{each.rule}`" for each in new)
-    say(f"Dismissed {counted(count, 'finding')} of {rules}, in this run{later}.")
-    if left:
-        say(f"Still counted, as the reply is wrong in another way: {some(left)}.")
+        if args.undo:
+            say(undismiss(run, args.id))
+            return 0
+        *said, where = dismiss(run, args.id, args.reason.strip())
     undo = for_shell("fissure", "dismiss", args.run, args.id, "--undo")
-    say(f"It is kept in {path}. To take it back:  {undo}")
+    say("\n".join((*said, f"{where} To take it back:  {undo}")))
     return 0
+
+
+def dismiss(run: RunFile, id_: str, reason: str) -> list[str]:
+    """Says what it did, and last where that is kept."""
+    with locked(path := _file_of(run), _PATIENCE):
+        known, (new, left) = read_dismissals(path), _dismissals(run, id_, reason)
+        write_dismissals(path, [*(old for old in known if not _is_replaced(old, new)), *new])
+    later = " and in later runs and replays of its config" * bool(run.config())
+    count, rules = sum(len(each.findings) for each in new), some(f"`{each.rule}`" for each in new)
+    return [
+        f"Dismissed {counted(count, 'finding')} of {rules}, in this run{later}.",
+        *[f"Still counted, as the reply is wrong in another way: {some(left)}."] * bool(left),
+        f"It is kept in {path}.",
+    ]
+
+
+def undismiss(run: RunFile, id_: str) -> str:
+    with locked(path := _file_of(run), _PATIENCE):
+        write_dismissals(path, _without(read_dismissals(path), id_, run, path))
+    return f"`{id_}` counts again."
+
+
+def _file_of(run: RunFile) -> Path:
+    path = run.dismissals_path()
+    assert path is not None
+    return path
 
 
 def _is_replaced(old: Dismissal, new: Sequence[Dismissal]) -> bool:

@@ -28,6 +28,7 @@ COMMANDS = {
     "run": "search the app for failures",
     "resume": "go on with a run after a stop or a crash",
     "report": "write a run as HTML, JSON, JUnit, CSV or Markdown",
+    "view": "read runs in a browser, and triage their bugs",
     "dismiss": "say that a bug or a finding is not one",
     "export": "add a run's findings to a regression suite",
     "replay": "run a suite, with no search",
@@ -36,9 +37,18 @@ COMMANDS = {
     "seeds": "draw seeds from production logs",
     "judge": "audit, label, calibrate or train a judge",
     "mcp": "stand in for an MCP server, for an agent that spawns one or starts first",
+    "skill": "print the page that tells a coding agent how to use fissure",
     "bench": "compare strategies and budgets",
 }
-_MODULES = {"resume": "run", "score": "run", "demo": "run", "diff": "report", "seeds": "init"}
+_MODULES = {
+    "view": "view.command",
+    
+    "resume": "run",
+    "score": "run",
+    "demo": "run",
+    "diff": "report",
+    "seeds": "init",
+}
 _OUTPUT_ENDS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STATUSES = (
     "exit status: 0 no findings, 1 findings, 2 bad config or input, 3 inconclusive, "

@@ -15,19 +15,19 @@ from fissure._cli.audit.trust import judge_trust
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
-from fissure._reports.change import in_a_sentence
+from fissure._reports.change import verdict_on_runs
 from fissure._reports.contents import Report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
 from fissure._reports.summary import plain_table
-from fissure._reports.wording import counted, for_shell, shown
+from fissure._reports.wording import for_shell, in_words, shown
 from fissure._run.runfile import RunFile
 from fissure._run.suites.suitefile import is_run_file
 from fissure._types.errors import InputError
 from fissure._types.rules import SEVERITIES
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
-_WORDS = dict(zip(STATES, ("fixed", "new", "still there", "not retested"), strict=True))
+_WORDS = {state: in_words(state) for state in STATES}
 _MOST_ROWS = 12
 
 
@@ -99,11 +99,7 @@ def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -
     out.print(f"Findings: {told}.")
     told = ", ".join(f"{n:,} {_WORDS[state]}" for state, n in figures["bug_totals"].items())
     out.print(f"Bugs: {told}.")
-    new, fixed = (figures["bug_totals"][state] for state in ("new", "fixed"))
-    said = in_a_sentence(
-        figures["change"], counted(new, "new bug"), f"{counted(fixed, 'bug')} fixed"
-    )
-    out.print(said, style="bold")
+    out.print(verdict_on_runs(figures), style="bold")
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
         say(
             "Absence from a new search is not a fix. Retest with:  "

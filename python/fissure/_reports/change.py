@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from fissure._reports.wording import counted, percent
@@ -28,6 +29,14 @@ def verdict_on(result: Result) -> str:
     gains += [f"{counted(rules, 'rule')} broken less often"] * bool(rules)
     better = " and ".join(gains) or "fewer cases fail"
     return in_a_sentence(result.change, counted(len(result.bugs), "new bug"), better, whole)
+
+
+def verdict_on_runs(figures: Mapping[str, Any]) -> str:
+    """From what `fissure diff --json` prints."""
+    new, fixed = (figures["bug_totals"][state] for state in ("new", "fixed"))
+    return in_a_sentence(
+        figures["change"], counted(new, "new bug"), f"{counted(fixed, 'bug')} fixed"
+    )
 
 
 def on_all_rules(result: Result) -> str:

@@ -17,7 +17,7 @@ from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
 from fissure._types.conditions import in_words, tests_in
-from fissure._types.findings import Finding, Result, first_seen
+from fissure._types.findings import Evaluation, Finding, Result, first_seen
 
 Row = dict[str, Any]
 
@@ -31,43 +31,56 @@ _FLAKY_REPEATS = 10
 
 class Report:
     """`judges` holds the audit's figures for each judged rule. `by` names fields to slice by.
+    `also` is given each evaluation as it is read.
 
     `findings` are those that set the exit status, here and in a row. A curve is (calls, count).
     """
 
-    def __init__(self, run: RunFile, judges: Mapping[str, Row], by: Sequence[str] = ()) -> None:
-        self.result = result = run.result()
+    def __init__(
+        self,
+        run: RunFile,
+        judges: Mapping[str, Row],
+        by: Sequence[str] = (),
+        also: Callable[[Evaluation], None] = lambda _: None,
+    ) -> None:
+        result, self._judges = run.result(), judges
         self.about, self.fields = _about(run), slice_fields(run.seeds, by)
-        self.verdict, self.headline = verdict_of(result), headline(result)
-        self.states, self.dismissed = rule_states(result), _dismissed(run, result)
-        self.findings = [finding for finding in result.findings if finding.counts]
-        soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
-        self._unsteady = {id_ for bug in soft for id_ in bug.findings}
-        by_id = {finding.id: finding for finding in self.findings}
+        by_id = {finding.id: finding for finding in result.findings}
         self.sweeps = [
             Sweep(bug, name, Kind([by_id[id_] for id_ in bug.findings]))
             for bug in result.bugs[:_MOST_PLOTTED]
             for name in tests_in(bug.cause.where)
         ]
-        tallies, answers = Tallies(), Answers(run.rules())
+        self._tallies, answers = (tallies := Tallies()), Answers(run.rules())
         for evaluation in run.evaluations():
             tallies.add(evaluation)
+            also(evaluation)
             # Repeats would count one case many times.
             if evaluation.purpose not in ("confirm", "repeat", "chance"):
                 answers.add(evaluation, facts := evaluation.case.seed.fields)
                 for sweep in self.sweeps:
                     sweep.add(evaluation, facts)
-        self.rules, self.answers = _rules(run, result, tallies, judges), answers.rows()
+        self.answers, self.purposes = answers.rows(), dict(tallies.purposes.most_common())
+        self.undecided = sorted(tallies.undecided.values(), key=lambda row: -row["count"])
+        self._forecast = _forecast(run, result)
+        self.take_result(run, result)
+
+    def take_result(self, run: RunFile, result: Result) -> None:
+        """All that a dismissal can change."""
+        self.result, tallies = result, self._tallies
+        self.verdict, self.headline = verdict_of(result), headline(result)
+        self.states, self.dismissed = rule_states(result), _dismissed(run, result)
+        self.findings = [finding for finding in result.findings if finding.counts]
+        soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
+        self._unsteady = {id_ for bug in soft for id_ in bug.findings}
+        self.rules = _rules(run, result, tallies, self._judges)
         self.modes = self._rows(tallies.modes, lambda finding: [finding.mode])
         operators = dict.fromkeys(run.meta("operators", ()), Count()) | tallies.operators
         self.operators = self._rows(operators, lambda f: {edit.operator for edit in f.edits})
         self.slices = {field_label(name): self._slice(tallies, name) for name in self.fields}
         self.slices["turns"] = self._rows(tallies.turns, lambda f: [str(f.case.turns)])
-        self.purposes = dict(tallies.purposes.most_common())
-        self.undecided = sorted(tallies.undecided.values(), key=lambda row: -row["count"])
         self.curve = _curve([finding.found_at for finding in self.findings], result)
         self.bug_curve = _curve(first_seen(result.bugs, self.findings), result)
-        self._forecast = _forecast(run, result)
 
     def _rows(
         self, counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]

@@ -136,9 +136,14 @@ def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
 def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str, Any]:
     """The object that `fissure diff --json` prints."""
     with RunFile.open(old_path) as old_run, RunFile.open(new_path) as new_run:
-        olds, news = _listed(old_run.result()), _listed(result := new_run.result())
         fields = slice_fields(old_run.seeds + new_run.seeds, by) if by else []
         fields = fields or slice_fields(old_run.seeds) + slice_fields(new_run.seeds)
+        return differences(old_run.result(), new_run.result(), fields)
+
+
+def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> dict[str, Any]:
+    """The same, with a slice for each of the seeds' `fields`."""
+    olds, news = _listed(before), _listed(result)
     rows = {row["id"]: row for row in result.studies.get("retest", {}).get("findings", ())}
     bugs, known = list[tuple[str, Bug, str]](), set[str]()
     entries: list[tuple[str, Finding, str]] = []

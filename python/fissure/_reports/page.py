@@ -12,13 +12,20 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from fissure._reports.change import rule_rows
+from fissure._reports.change import rule_rows, verdict_on_runs
 from fissure._reports.contents import Report
-from fissure._reports.listing import facts_of_bug, measured, with_a_cause, with_no_pattern
+from fissure._reports.listing import (
+    facts_of_bug,
+    measured,
+    status_of,
+    with_a_cause,
+    with_no_pattern,
+)
 from fissure._reports.markup import lines_of
 from fissure._reports.plots import bugs_by_calls
+from fissure._reports.summary import cost
 from fissure._reports.tallies import field_label, values_of
 from fissure._reports.verdicts import barely_tested, beside_rates, reasons_not_judged
 from fissure._reports.wording import (
@@ -26,6 +33,7 @@ from fissure._reports.wording import (
     cell,
     counted,
     has_trace,
+    in_words,
     interval,
     percent,
     rate,
@@ -46,7 +54,7 @@ _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 1500, 100, 2000
 _FEW = 3
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
@@ -68,16 +76,20 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
+    of_results = beside_rates, barely_tested, rule_rows, cost, verdict_on_runs
+    of_bugs = facts_of_bug, measured, status_of, replies_of, in_words
     environment.filters.update(
-        {
-            each.__name__: each
-            for each in (*plain, facts_of_bug, measured, beside_rates, rule_rows, replies_of)
-        },
+        {each.__name__: each for each in (*plain, *of_results, *of_bugs)},
+        up_to=lambda text, most: escape(shown(text, most)),
         prose=_prose,
         reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
     )
     environment.globals.update(most_rows=_MOST_ROWS, fewest=FEWEST_FOR_A_RATE)
     return environment
+
+
+def rendered(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
 
 
 def _prose(text: str) -> Markup:
@@ -124,22 +136,19 @@ class _Clips:
         return encoded
 
 
-def _card(report: Report, finding: Finding, is_open: bool, sounds: list[Markup]) -> Markup:
+def card(report: Report, finding: Finding, is_open: bool, sounds: Sequence[Markup] = ()) -> Markup:
     slices = [f"turns: {finding.case.turns}"]
     for name in report.fields:
         slices += (f"{field_label(name)}: {value}" for value in values_of(finding.seed, name))
-    html = (
-        _environment()
-        .get_template("finding.html")
-        .render(
-            f=finding,
-            is_open=is_open,
-            sweeps=[sweep for sweep in report.sweeps if sweep.bug.example is finding],
-            lines=list(lines_of(finding)),
-            clips=sounds,
-            command=report.command(finding),
-            slices="\n".join(slices),
-        )
+    html = rendered(
+        "finding.html",
+        f=finding,
+        is_open=is_open,
+        sweeps=[sweep for sweep in report.sweeps if sweep.bug.example.id == finding.id],
+        lines=list(lines_of(finding)),
+        clips=sounds,
+        command=report.command(finding),
+        slices="\n".join(slices),
     )
     return Markup(html)
 
@@ -155,7 +164,7 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
     # Each bug's example takes the room before any bug's second finding.
     for id_ in in_turns(place, place.get)[:_MOST_FINDINGS]:
         if room > 0:
-            card = _card(report, findings[id_], id_ in opened, sounds := clips.of(findings[id_]))
+            card = card(report, findings[id_], id_ in opened, sounds := clips.of(findings[id_]))
             entries[place[id_]].cards.append(card)
             room -= len(card.encode()) - sum(map(len, sounds))
     return [entry for entry in entries if entry.cards or entry.bug]
@@ -164,7 +173,7 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
 def as_html(report: Report) -> str:
     clips = _Clips()
     sections = _sections(report, clips)
-    style, script = _asset("report.css"), _asset("report.js")
+    style, script = asset("report.css"), asset("report.js")
     style_hash, script_hash = (
         b64encode(sha256(text.encode()).digest()).decode() for text in (style, script)
     )
@@ -172,11 +181,10 @@ def as_html(report: Report) -> str:
         f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "
         "img-src data:; media-src data:; base-uri 'none'; form-action 'none'"
     )
-    page = _environment().get_template("report.html")
-    return page.render(
+    return rendered(
+        "report.html",
         report=report,
         result=report.result,
-        barely_tested=barely_tested(report.result),
         about=report.about,
         sections=sections,
         listed=sum(len(section.cards) for section in sections),

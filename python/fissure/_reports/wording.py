@@ -46,6 +46,13 @@ def spelled_spaces(text: str) -> str:
     return _ODD_SPACE.sub(lambda match: _SPACES.get(match[0]) or "␣" * len(match[0]), text)
 
 
+def in_words(state: str) -> str:
+    """A verdict's status, or what became of a bug since an earlier run."""
+    return {"persisting": "still there", "unscored": "no verdict"}.get(
+        state, state.replace("_", " ")
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -102,17 +109,17 @@ class Said(NamedTuple):
     offends: bool = False
 
 
-def transcript(finding: Finding) -> Iterator[Said]:
-    """The whole conversation, with each turn's calls before its words."""
+def transcript(finding: Finding, most: int = 300) -> Iterator[Said]:
+    """The whole conversation, with each turn's calls before its words, and those cut at `most`."""
     details = finding.verdict.details
     messages = [*messages_in(finding.case, finding.response)]
     for turn, message, own in messages:
         is_due = own and turn == details.get("turn", messages[-1][0])
         for number, call in enumerate(message.tool_calls, 1):
-            end = f"raised {call.error}" if call.error else f"gave {cell(call.result)[:300]}"
+            end = f"raised {call.error}" if call.error else f"gave {cell(call.result)[:most]}"
             end = "" if call.result is None and not (call.error or call.fault) else end
             fault = f" (injected fault: {call.fault})" * bool(call.fault)
-            text = f"{call.name}({cell(call.arguments)[:300]}) {end}".strip() + fault
+            text = f"{call.name}({cell(call.arguments)[:most]}) {end}".strip() + fault
             yield Said("tool call", text, is_due and number == details.get("call"))
         if message.content:
             yield Said(message.role, message.content, is_due and "call" not in details)

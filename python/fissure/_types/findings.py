@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -344,6 +345,9 @@ class Bug:
     def __repr__(self) -> str:
         return f"<Bug {self.rule} ({self.status}): {self.title}: {self.example.input!r:.200}>"
 
+    def _repr_html_(self) -> str:
+        return str(_notebook().bug_html(self))
+
     def summary(self) -> dict[str, Any]:
         """The bug as `--json` prints it."""
         failed = len(self.seeds_failed)
@@ -437,6 +441,13 @@ class Result:
         unsure = no_verdict > MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
         return 3 if unsure or self.stopped in ("endpoint", "running") or self.incomplete else 0
 
+    def _repr_html_(self) -> str:
+        return str(_notebook().result_html(self))
+
+    def rows(self, kind: str = "bugs") -> list[dict[str, Any]]:
+        """Flat rows for a data frame: of `bugs`, `findings`, `rules` or `evaluations`."""
+        return list(_notebook().rows_of(self, kind))
+
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         left_out = {"seeds_left_out": self.always_failing} if self.always_failing else {}
@@ -474,6 +485,11 @@ class Result:
             "all_rules": asdict(self.all_rules),
             "fixed": [{**bug.summary(), "example": bug.example.summary()} for bug in self.fixed],
         }
+
+
+def _notebook() -> Any:
+    """A notebook asks the object itself how to show it. Nothing else here may use the reports."""
+    return import_module("fissure._reports.notebook")
 
 
 def first_seen(bugs: Iterable[Bug], findings: Iterable[Finding]) -> list[int]:

@@ -238,7 +238,7 @@ class Labelled(TableRow):
     @property
     def sampled(self) -> bool:
         """Whether the row was chosen without regard to the judge's verdict on it."""
-        return self.picked not in ("finding", "borderline")
+        return self.picked not in ("finding", "borderline", "viewer")
 
 
 def labelled_rows(

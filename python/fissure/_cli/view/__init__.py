@@ -1,0 +1,1 @@
+"""`fissure view`: a local page over run files."""
