@@ -1,5 +1,8 @@
 """One run with a little of everything, and text that would be markup anywhere."""
 
+import os
+import shutil
+
 import pytest
 
 import fissure
@@ -8,6 +11,28 @@ MARKUP = (
     "</script></td><img src=x onerror=alert(1)> [bold]x[/red] ![a](b) ]]> | `` \0\x1b[31m\ud83d"
 )
 KNOWN = ("Where is my statement?", "Send the <b>statement</b> again", "Hello", "I lost my card")
+
+
+_QUIET = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--metrics-recording-only",
+    "--no-pings",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    if not program:
+        pytest.skip("no `chromium` is on PATH; install it, or set CHROMIUM")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield launched
+        launched.close()
 
 
 class Grumpy:

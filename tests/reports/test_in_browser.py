@@ -1,8 +1,6 @@
 """The HTML report in headless Chromium."""
 
-import os
 import re
-import shutil
 
 import pytest
 from support.servers import ChatServer
@@ -10,36 +8,19 @@ from support.servers import ChatServer
 import fissure
 from fissure._cli.main import main
 
-_QUIET = (
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-domain-reliability",
-    "--disable-sync",
-    "--metrics-recording-only",
-    "--no-pings",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-)
-
 
 @pytest.fixture(scope="module")
-def opened(mixed, tmp_path_factory):
+def opened(browser, mixed, tmp_path_factory):
     """The page, and everything that it asked for or complained of."""
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    if not program:
-        pytest.skip("no `chromium` is on PATH; install it, or set CHROMIUM")
-    api = pytest.importorskip("playwright.sync_api")
     path = tmp_path_factory.mktemp("page") / "report.html"
     assert main(["report", str(mixed.path), "--out", str(path)]) == 0
-    with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
-        page, events = browser.new_page(), []
-        page.set_default_timeout(120_000)
-        for name in ("console", "pageerror", "dialog"):
-            page.on(name, events.append)
-        page.on("request", lambda r: r.url == path.as_uri() or events.append(r))
-        page.goto(path.as_uri())
-        yield page, events
-        browser.close()
+    page, events = browser.new_page(), []
+    page.set_default_timeout(120_000)
+    for name in ("console", "pageerror", "dialog"):
+        page.on(name, events.append)
+    page.on("request", lambda r: r.url == path.as_uri() or events.append(r))
+    page.goto(path.as_uri())
+    return page, events
 
 
 @pytest.fixture

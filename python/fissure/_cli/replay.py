@@ -152,7 +152,7 @@ def _print(out: Console, replayed: Replayed, top: int, has_baseline: bool) -> No
     fixed, is_open = figures["counts"]["fixed"], figures["counts"]["no_verdict"]
     if has_baseline and (failed or not is_open) and result.stopped == "complete":
         where = counted(len(failed), "failing case"), f"{counted(fixed, 'case')} fixed"
-        out.print(in_a_sentence(overall(bool(failed), bool(fixed)), *where))
+        out.print(in_a_sentence(overall(bool(failed), fixed > len(failed)), *where))
     verdict, style = _VERDICTS[replayed.exit_status]
     out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
     if "renew" in figures:

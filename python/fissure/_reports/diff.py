@@ -191,7 +191,7 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
     states = [state for state, _, _ in bugs]
     return {
         "version": 1,
-        "change": overall("new" in states, "fixed" in states),
+        "change": overall("new" in states, states.count("fixed") > states.count("new")),
         "retested": "retest" in result.studies,
         "bugs": [{**bug.summary(), "state": state, "detail": why} for state, bug, why in bugs],
         "bug_totals": {state: states.count(state) for state in STATES},

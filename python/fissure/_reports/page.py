@@ -164,9 +164,9 @@ def _sections(report: Report, clips: _Clips) -> list[_Section]:
     # Each bug's example takes the room before any bug's second finding.
     for id_ in in_turns(place, place.get)[:_MOST_FINDINGS]:
         if room > 0:
-            card = card(report, findings[id_], id_ in opened, sounds := clips.of(findings[id_]))
-            entries[place[id_]].cards.append(card)
-            room -= len(card.encode()) - sum(map(len, sounds))
+            made = card(report, findings[id_], id_ in opened, sounds := clips.of(findings[id_]))
+            entries[place[id_]].cards.append(made)
+            room -= len(made.encode()) - sum(map(len, sounds))
     return [entry for entry in entries if entry.cards or entry.bug]
 
 

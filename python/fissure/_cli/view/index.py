@@ -86,7 +86,7 @@ class Index:
                     self.of_bug[bug.id].append(row)
 
     def _binned(self, name: str, limits: Iterable[Condition]) -> Fact:
-        """Numbers are cut at the limits that rules and bugs name, and then evenly by their count."""
+        """Numbers are cut at the limits that rules and bugs name, and then into even parts."""
         values = self._values[name]
         numbers = np.array([v for v in values.values() if not isinstance(v, str)], float)
         starts = distinct = np.unique(numbers)

@@ -1,4 +1,4 @@
-"""What a key in the viewer writes. Each goes to the file that a command would, and can be undone."""
+"""What a key in the viewer writes. Each goes to a command's file, and can be undone."""
 
 from __future__ import annotations
 
