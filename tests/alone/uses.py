@@ -6,6 +6,7 @@ These do without pytest, which could supply a package that an extra forgot to as
 import os
 import runpy
 import shutil
+import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -141,6 +142,21 @@ def train():
     line = "judge train labels.csv --model model --out judge --warmup-steps 2 --steps 1 --text"
     assert main([*line.split(), "No discounts."]) == 0
     assert Path("judge/judge.json").is_file()
+
+
+def view():
+    import httpx
+
+    assert main(["demo", "--out", "demo.fissure", "--top", "0"]) == 1
+    words = sys.executable, "-m", "fissure", "view", "demo.fissure", "--no-browser"
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as viewer:
+        try:
+            base = viewer.stdout.readline().partition("?")[0]
+            assert "fresh cases" in httpx.get(base).text
+            assert httpx.get(f"{base}view.js").is_success
+        finally:
+            viewer.terminate()
+    assert main(["skill"]) == 0
 
 
 def voice():
