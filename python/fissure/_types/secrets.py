@@ -30,16 +30,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from fissure._types.cases import Message, Reply, Seed
 from fissure._types.credentials import MASK as MASK
 from fissure._types.credentials import Credentials, names_of, spellings
 from fissure._types.records import as_text, dump, plain
-
-if TYPE_CHECKING:
-    from fissure._types.rules import Rule
 
 T = TypeVar("T")
 
@@ -104,7 +101,7 @@ class Secrets:
         return found
 
     @classmethod
-    def of_harness(cls, rules: Iterable[Rule], seeds: Iterable[Seed]) -> Secrets:
+    def of_harness(cls, rules: Iterable[Any], seeds: Iterable[Seed]) -> Secrets:
         found = cls()
         found.seek(str(value) for rule in rules for value in rule.secret)
         found.find_in_environment()
