@@ -69,7 +69,7 @@ def _is_same(old: _Listed, new: _Listed, is_fixed: bool) -> bool:
     one, other, best = old.bug.cause, new.bug.cause, new.bug.example
     if set(old.bug.rules).isdisjoint(new.bug.rules):
         return False
-    if not (best.study or old.kind.is_in(best.response, best.verdict.evidence)):
+    if not (best.study or old.kind.is_in(best.response, best.verdict)):
         return False
     if old.is_chance and new.is_chance:
         return True

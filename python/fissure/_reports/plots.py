@@ -86,7 +86,7 @@ class Sweep:
             return
         outcome = "passed"
         if failure := decided.get("fail"):
-            outcome = "failed" if self._kind.is_in(sent.reply, failure.evidence) else "otherwise"
+            outcome = "failed" if self._kind.is_in(sent.reply, failure) else "otherwise"
         value = fields.get(self.field)
         text = "" if is_left_out(value) else as_text(value)
         self._outcomes[text if (number := as_number(value)) is None else number][outcome] += 1

@@ -87,7 +87,7 @@ class _Old:
     def note(self, outcome: CaseOutcome) -> None:
         broken = [finding for finding in outcome.findings if finding.rule in self.bug.rules]
         kind = Kind(self.findings)
-        if own := [each for each in broken if kind.is_in(each.response, each.verdict.evidence)]:
+        if own := [each for each in broken if kind.is_in(each.response, each.verdict)]:
             self.failures.append(own[0])
         elif broken:
             self.otherwise += 1

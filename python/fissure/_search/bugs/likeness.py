@@ -17,10 +17,11 @@ from typing import NamedTuple
 
 import regex
 
-from fissure._search.bugs.symptoms import are_alike, symptom_of
+from fissure._search.bugs.symptoms import are_alike, fault_in, symptom_of
 from fissure._types.cases import Reply
 from fissure._types.findings import Finding
 from fissure._types.records import as_text, dump, from_json
+from fissure._types.rules import Verdict
 from fissure._types.traces import earlier_turns
 
 _WORD = regex.compile(r"\w*\d\w*|\w+|\p{So}")
@@ -55,7 +56,8 @@ class Kind:
         is_steady = len(self._symptoms) == 1 < len(findings)
         self._tells = all(s.is_name or (is_steady and s.what == "text") for s in self._symptoms)
 
-    def is_in(self, reply: Reply, evidence: str, fault: str = "") -> bool:
+    def is_in(self, reply: Reply, verdict: Verdict) -> bool:
+        evidence, fault = verdict.evidence, fault_in(verdict)
         if fault and all(symptom.what == "fault" for symptom in self._symptoms):
             return any(are_alike(fault, symptom.value) for symptom in self._symptoms)
         tools = ", ".join(call.name for call in reply.tool_calls)
