@@ -34,6 +34,7 @@ COMMANDS = {
     "replay": "run a suite, with no search",
     "score": "apply the rules to a run or a chat log, with no target",
     "diff": "compare two runs: fixed, new, persisting, not retested",
+    "fix": "propose and test an edit to the prompt, or write a brief for code",
     "seeds": "draw seeds from production logs",
     "judge": "audit, label, calibrate or train a judge",
     "mcp": "stand in for an MCP server, for an agent that spawns one or starts first",

@@ -1,0 +1,1 @@
+"""Mending a system prompt: a model drafts, code vets, and a comparison decides."""

@@ -1,0 +1,86 @@
+"""The prompt under repair: what a model may see of it, and what a new one must not do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+
+import regex
+
+from fissure._types.errors import some
+from fissure._types.findings import Finding
+from fissure._types.policy import HIDDEN
+from fissure._types.rules import Rule
+from fissure._types.secrets import MASK
+
+GROWTH = 1.5
+# So many words in a row from an example are a copy, and so is this share of a shorter one.
+_COPIED, _MOST_OF_IT, _FEWEST_WORDS = 8, 0.7, 3
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
+_GAP = regex.compile(r"(?:\L<masks>)+", masks=[HIDDEN, MASK])
+_STAND_IN = regex.compile(r"\[hidden(?: \d+)?\]")
+_PLACEHOLDER = regex.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[\w.]+\}|%\(\w+\)s")
+# A canary that only a judge or a pattern looks for is no rule's secret, but it looks like this.
+_CODE = regex.compile(r"\b(?=[\w-]*\d)[A-Z][A-Z0-9_-]{4,}\b")
+
+
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+class Original:
+    """Each secret in `text` has a numbered stand-in, so that a new prompt can get it back."""
+
+    def __init__(self, text: str, rule: Rule, findings: Iterable[Finding]) -> None:
+        self.text, self.room, self._rule = text, int(GROWTH * len(text)), rule
+        between = _GAP.split(rule.for_writers(text))
+        found = regex.fullmatch("(.+?)".join(map(regex.escape, between)), text, regex.DOTALL)
+        leaks = (each.verdict.evidence for each in findings if each.forbidden)
+        secrets = [*(found.groups() if found else ()), *(leak for leak in leaks if leak in text)]
+        self._stand_ins = {
+            value: f"[hidden {n}]" for n, value in enumerate(dict.fromkeys(secrets), 1)
+        }
+        self._secret = regex.compile(
+            r"\L<values>" if secrets else "(?!)", ignore_unused=True, values=secrets
+        )
+
+    def hide(self, text: str) -> str:
+        pieces = self._secret.split(text)
+        stand_ins = [*map(self._stand_ins.get, self._secret.findall(text)), ""]
+        pairs = zip(map(self._rule.for_writers, pieces), stand_ins, strict=True)
+        return "".join(f"{piece}{stand_in}" for piece, stand_in in pairs)
+
+    def restore(self, draft: str) -> str:
+        values = {stand_in: value for value, stand_in in self._stand_ins.items()}
+        if len(values) == 1 and "[hidden 1]" not in draft:
+            values[HIDDEN] = values["[hidden 1]"]
+        return _STAND_IN.sub(lambda found: values.get(found[0], found[0]), draft)
+
+    def objections(self, new: str, failing: Sequence[str]) -> Iterator[str]:
+        """What rules `new` out before any call. `failing` are the messages that must stay out."""
+        old = self.text
+        if len(new) > self.room:
+            yield f"it has {len(new):,} characters, and the most is {self.room:,}"
+        needed = {*self._stand_ins, *_PLACEHOLDER.findall(old), *_CODE.findall(old)}
+        if dropped := sorted(self.hide(each) for each in needed if each not in new):
+            yield f"it drops {some(dropped)}"
+        added = {*_STAND_IN.findall(new), *_PLACEHOLDER.findall(new)}
+        if unfilled := sorted(each for each in added if each not in old):
+            yield f"nothing would fill in {some(unfilled)}"
+        # The rules may test only a part of what the prompt is for.
+        words = set(words_in(old))
+        if 2 * len(new) < len(old) or 3 * len(words.intersection(words_in(new))) < len(words):
+            yield "it leaves out most of the original"
+        if any(_copies(new, message, old) for message in failing):
+            yield "it copies a failing example"
+
+
+def _copies(new: str, message: str, old: str) -> bool:
+    said = words_in(message)
+    needed = max(_FEWEST_WORDS, min(_COPIED, _MOST_OF_IT * len(said)))
+    runs = (
+        SequenceMatcher(None, said, words_in(text), False).find_longest_match()
+        for text in (new, old)
+    )
+    now, before = (run.size for run in runs)
+    return now >= needed and now > before
