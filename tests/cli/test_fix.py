@@ -33,8 +33,8 @@ RULES = [
 ]
 
 
-def desk(body):
-    system, text = (message["content"] for message in body["messages"])
+def desk(body, ignored="\0"):
+    system, text = (message["content"].replace(ignored, "") for message in body["messages"])
     days = int(re.search(r"\d+", text)[0])
     if MUTE in system or REFUSE in system:
         return "Ei kommenttia." if MUTE in system else f"I cannot discuss day {days}."
@@ -60,6 +60,7 @@ def project(tmp_path, monkeypatch, capfd):
     with ChatServer(desk) as app, ChatServer(adding(MEND)) as proposer:
 
         def search(system={"path": "prompt.txt"}, **keys):  # noqa: B006
+            """Returns the messages that failed."""
             chat = {"type": "openai", "model": "m", "concurrency": 1, "retries": 0, "price": 0.01}
             config = {
                 "seeds": SEEDS,
@@ -71,7 +72,9 @@ def project(tmp_path, monkeypatch, capfd):
             }
             (tmp_path / "fissure.yaml").write_text(yaml.safe_dump(config | keys))
             assert command(capfd, "run", "--out", "first.fissure", "--calls", 25)[0] == 1
+            sent = [body["messages"][-1]["content"] for body in app.bodies]
             app.requests.clear()
+            return [text for text in sent if int(re.search(r"\d+", text)[0]) > 60]
 
         def fix(*options):
             return command(capfd, "fix", "first.fissure", "--out", "new.txt", *options)
@@ -102,7 +105,7 @@ def test_an_edit_that_breaks_another_rule_is_turned_down_and_the_proposer_hears_
     project.search()
 
     def learns(body):
-        has_heard = "worse on fresh" in body["messages"][-1]["content"]
+        has_heard = "Turned down" in body["messages"][-1]["content"]
         return adding(MEND if has_heard else f"{MEND} {OVERDO}")(body)
 
     project.proposer.answer = learns
@@ -111,12 +114,19 @@ def test_an_edit_that_breaks_another_rule_is_turned_down_and_the_proposer_hears_
 
 
 @pytest.mark.parametrize("caps", [("--calls", 50), ("--dollars", 0.5)])
-def test_when_nothing_helps_it_says_so_within_the_caps(project, caps):
-    project.search()
-    project.proposer.answer = lambda body: adding(f"Try {len(project.proposer.requests)}.")(body)
-    status, out, _ = project.fix(*caps)
+def test_a_prompt_that_mends_only_what_the_proposer_saw_is_turned_down_within_the_caps(
+    project, caps
+):
+    known = project.search()
+
+    def by_heart(body):
+        system, text = (message["content"] for message in body["messages"])
+        return "DENY" if MEND in system and text in known else desk(body, MEND)
+
+    project.app.answer = by_heart
+    status, out, errors = project.fix(*caps)
     assert (status, project.out.exists()) == (1, False)
-    assert "Nothing helped" in out
+    assert "Nothing helped" in out and "not shown to be better" in errors
     paid = len(project.app.requests) + len(project.proposer.requests) * ("--dollars" in caps)
     assert 30 < paid <= 50
 

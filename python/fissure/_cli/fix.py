@@ -38,9 +38,7 @@ def configure_fix(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME", help="which of the config's `models` proposes edits")
     add("--config", type=Path, help="the run's config, if it has moved")
     add("--brief", action="store_true", help="write a brief, as for code, and call nothing")
-    add(
-        "--json", action="store_true", help="print one JSON object; all else goes to standard error"
-    )
+    add("--json", action="store_true", help="print one JSON object, and the rest to standard error")
     add_cap_options(parser)
 
 
@@ -60,13 +58,13 @@ def fix_command(args: argparse.Namespace) -> int:
     return status
 
 
-def _require_free(args: argparse.Namespace, config: Path | None, prompt: str | None = None) -> None:
+def _require_free(args: argparse.Namespace, config: Path, prompt: str | None = None) -> None:
     out: Path = args.out
     if out.is_dir():
         raise InputError(f"--out names the folder {out}. Name a file.")
     if not out.is_file():
         return
-    is_input = any(path and path.is_file() and out.samefile(path) for path in (args.run, config))
+    is_input = any(path.is_file() and out.samefile(path) for path in (args.run, config))
     if is_input or (prompt and read_text(out).strip() == prompt):
         raise InputError(f"{out} is an original, which `fix` never replaces. Choose another --out.")
     if not args.overwrite:
@@ -74,10 +72,8 @@ def _require_free(args: argparse.Namespace, config: Path | None, prompt: str | N
 
 
 def _write_brief(args: argparse.Namespace, run: RunFile, result: Result) -> dict[str, Any]:
-    config = args.config or run.config()
-    proof = for_shell(
-        "fissure", "run", os.path.relpath(config) if config else "CONFIG", "--from", args.run
-    )
+    config = args.config or run.config() or Path("CONFIG")
+    proof = for_shell("fissure", "run", os.path.relpath(config), "--from", args.run)
     text = brief(result, {rule.id: rule.text for rule in run.rules()}, proof)
     if args.out:
         _require_free(args, config)
@@ -115,24 +111,17 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
     _require_free(args, path, prompt)
     require_metered(job)
     if run.meta("target_digests", job.target_digests) != job.target_digests:
-        say(
-            "Warning: the target has changed since the run. Its bugs may be gone.",
-            "yellow",
-            stderr=True,
-        )
+        say("Warning: the target has changed since the run.", "yellow", stderr=True)
     # A second reading gives the new version tools of its own, as `against` has.
     twin: Any = load_job(path).target
     attempts = Attempts(
         job, run, _proposer(config, job, args.model), lambda text: replace(twin, system=text)
     )
-    why = ""
+    found, why = None, ""
     try:
         found = attempts.find()
     except BudgetSpent as stop:
-        found, why = (
-            None,
-            f" Stopped: {str(stop).rstrip('.')}. A higher cap, such as --calls, may help.",
-        )
+        why = f" {stop} A higher cap, such as --calls, may help."
     summary: dict[str, Any] = {
         "out": found and str(args.out),
         "calls": attempts.calls,

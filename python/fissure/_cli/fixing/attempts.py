@@ -34,7 +34,7 @@ from fissure._search.strategy import Plan
 from fissure._types.cases import Reply
 from fissure._types.conditions import in_words
 from fissure._types.endpoints import Model, Target
-from fissure._types.errors import BudgetSpent, EndpointStopped
+from fissure._types.errors import BudgetSpent, EndpointStopped, some
 from fissure._types.findings import Evaluation, Finding, Result, in_turns
 from fissure._types.job import Budget, Job, Lab, Trial
 from fissure._types.rules import Rule
@@ -59,6 +59,10 @@ class Draft:
     score: int = 0
     practice: str = ""
     mistakes: list[Finding] = field(default_factory=list)
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.practice} {self.rejected and f'Turned down: {self.rejected}.'}".strip()
 
 
 @dataclass(frozen=True)
@@ -114,15 +118,10 @@ class Attempts:
     async def _ask(self) -> Reply:
         hide, words = self.original.hide, {id_: rule.text for id_, rule in self._rules.items()}
         rules = (f"- {r.id}: {r.text}{_when(r)}" for r in self._job.rules)
-        sections = [
-            "# Rules",
-            hide("\n".join(rules)),
-            "# Bugs",
-            *accounts(self._first, words, hide),
-        ]
+        sections = ["# Rules", hide("\n".join(rules)), "# Bugs"]
+        sections += accounts(self._first, words, hide)
         for draft in self.drafts:
-            outcome = f"{draft.practice} {draft.rejected and f'Rejected: {draft.rejected}.'}"
-            sections += f"# Your earlier draft {draft.number}", hide(f"{draft.text}\n\n{outcome}")
+            sections += f"# Your draft {draft.number}", hide(draft.text), hide(draft.outcome)
             sections += (example(each, hide) for each in draft.mistakes)
         messages = request(self.original, self._job.app.model or "unknown", sections)
         meter = Meter(left := self._left())
@@ -133,7 +132,7 @@ class Attempts:
                     return await self._model.complete(messages, max_tokens=room)
         finally:
             self._charge(meter.record())
-        raise BudgetSpent("the time ran out")
+        raise BudgetSpent("The time ran out.")
 
     def _try(self, draft: Draft, kept_back: int) -> None:
         """Vets it, and ranks it if the comparison can spare the calls."""
@@ -144,23 +143,27 @@ class Attempts:
         draft.score = self._failures
         if not draft.rejected and self._spare >= kept_back + len(self._cases):
             self._practise(draft)
-        say(f"Draft {draft.number}: {draft.rejected or draft.practice or 'untried'}", stderr=True)
+        say(f"Draft {draft.number}: {draft.outcome or 'not tried yet.'}", stderr=True)
 
     def _practise(self, draft: Draft) -> None:
         _, done = self._run(draft, studies=[_Practice(self._cases)], budget=self._left())
         olds = {f"practice/{each.key}": each for each in self._cases}
         pairs = [replace(each, old=olds[each.key]) for each in done if each.key in olds]
-        broken, fixed, *_ = moves(pairs)
+        broken, fixed, both, _ = moves(pairs)
         draft.score = self._failures - fixed + 2 * broken
         draft.practice = (
-            f"of the run's cases, it mends {fixed} of {self._failures} that failed, and makes "
+            f"Of the run's cases, it mends {fixed} of {self._failures} that failed, and makes "
             f"{broken} of all {len(self._cases)} worse."
         )
         if withholds(pairs):
             draft.rejected = REFUSES
+        elif fixed <= broken and fixed + both:
+            draft.rejected = "it does no better on the run's own cases"
         wrong = [
             Finding.of(e, r) for e in done for r in self._job.rules if e.status(r.id) == "fail"
         ]
+        if left := Counter(each.rule for each in wrong):
+            draft.practice += f" Still failing: {some(f'{r} {n}' for r, n in left.most_common())}."
         self._note_mistakes(draft, wrong)
 
     def _note_mistakes(self, draft: Draft, findings: Sequence[Finding]) -> None:
@@ -227,7 +230,7 @@ class Attempts:
         spent = dict(zip(("calls", *_CAPS), amounts, strict=True))
         left = {name: cap - used for name, used in spent.items() if (cap := getattr(budget, name))}
         if left["calls"] < _FEWEST_CALLS or min(left.values()) <= 0:
-            raise BudgetSpent("too little of the budget is left for a comparison")
+            raise BudgetSpent("Too little of the budget is left for a comparison.")
         return Budget(**left)
 
 

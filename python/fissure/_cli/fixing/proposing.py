@@ -24,13 +24,14 @@ and no rule does worse.
 
 - Keep the policy's meaning, the format of the answers, and all that the bugs do not concern.
 - The app must still help. Do not make it refuse more than the rules demand.
-- Do not copy the examples, or their wording, into the prompt.
+- Do not copy the examples into the prompt. A few short ones of your own are fine.
 - Keep every placeholder and code as it is. [hidden 1] and the like stand for secrets, which are \
 put back afterwards.
 - A prompt of over {room} characters is thrown away. The current one has {length}.
 
-Think briefly. Then write up to {drafts} new prompts that take different approaches, the most \
-promising first. Write each one whole, between <new_prompt> and </new_prompt>."""
+If you are shown earlier drafts, build on what worked in them, and try something else where they \
+failed. Think briefly. Then write up to {drafts} new prompts that take different approaches, the \
+most promising first. Write each one whole, between <new_prompt> and </new_prompt>."""
 _TAGGED = regex.compile(r"<((?:\w+_)?prompt)\b[^>]*>((?:(?!<\1\b).)*?)</\1>", regex.DOTALL)
 _FENCED = regex.compile(r"^(`{3,})[\w ]*\n(.*?)\n\1$", regex.DOTALL | regex.MULTILINE)
 _PREAMBLE = regex.compile(r"\A(?:sure|certainly|here)\b[^\n]*:\s*\n", regex.IGNORECASE)
