@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
@@ -23,7 +23,6 @@ from fissure._types.traits import books_its_calls
 LONGEST_WAIT = 120.0
 _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 _MINUTE = 60.0
-T = TypeVar("T")
 _deadline: ContextVar[anyio.CancelScope | None] = ContextVar("deadline", default=None)
 _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
@@ -161,16 +160,3 @@ async def complete(model: Model, messages: Sequence[Message], **wishes: Any) -> 
             reply = call.reply = await model.complete(messages, **wishes)
         if not asked.needs_room(reply):
             return reply
-
-
-class Writing:
-    async def _written(
-        self,
-        model: Model,
-        messages: Sequence[Message],
-        room: int,
-        read: Callable[[Reply], list[T]],
-        temperature: float | None,
-    ) -> list[T]:
-        reply = await complete(model, messages, max_tokens=min(room, 4096), temperature=temperature)
-        return [] if reply.filtered else read(reply)
