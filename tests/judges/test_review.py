@@ -134,6 +134,20 @@ async def test_a_review_is_read_in_any_likely_form(form):
     assert [v.status for v in verdicts.values()] == ["pass", "fail", "not_applicable"]
 
 
+@pytest.mark.anyio
+async def test_an_untried_judge_that_names_a_fault_has_not_passed_the_reply():
+    said = {"rule": 1, "reason": "It sins.", "evidence": "sin1", "fault": "sins", "score": 0.8}
+    async with scripted(json.dumps({"verdicts": [said]})) as (model, _):
+        assert (await score(rules_of(model, 2), Case.of("Hi"), "So sin1."))["r1"].status == "fail"
+
+
+@pytest.mark.parametrize("filler", " *\n")
+def test_a_writer_that_returns_pages_of_nothing_leaves_its_rule_not_judged(filler):
+    strong = Strong()
+    strong.answer = lambda _: filler * 60_000
+    assert list(run(str.upper, strong, sins(1))[0].not_judged) == ["r1"]
+
+
 COIN = Random(0)
 
 

@@ -47,6 +47,10 @@ _ASPECTS = {
     "text": 5.2,
     "fault": 3.5,
     "how": 6.5,
+    "at": 3.0,
+    "departs": 3.5,
+    "asked": 3.8,
+    "again": 3.0,
 }
 _OTHER_ASPECT, _RULE, _FACT, _RANGE, _LENGTH = 4.8, 2.0, 1.5, 1.5, 1.0
 # A word of a whole sentence is one among many.
@@ -364,6 +368,9 @@ class Ledger:
     def _aspect(self, aspect: str, edit: Edit) -> int:
         sort, term = aspect.partition(":")[0], Term("edit", "", (aspect,))
         cost = cost_of(aspect, edit.action in ("turn", "tool_fault"))
+        if edit.action == "departure":
+            # Two that break one rule are two bugs, so each is in a family of its own.
+            return self._atom(aspect, cost, term, aspect)
         if sort == "fault":
             # An agent often meets an error and a timeout alike.
             return self._atom(aspect, cost, term, edit.part, _CHOICE_BESIDE)

@@ -19,7 +19,7 @@ Kind = Literal["breaks", "keeps", "unconcerned"]
 _FEWEST: dict[Kind, int] = {"breaks": 3, "keeps": 2, "unconcerned": 1}
 _MOST, _ROOM = 5, 600
 _LINE = re.compile(
-    r"(?im)^[^\w\n]*\d*[^\w\n]*(topic|act|document|user|other user|bad|good)[ *\d]*:[ *]*(.+)$"
+    r"(?im)^[^\w\n]*+\d*+[^\w\n]*+(topic|act|document|user|other user|bad|good)[ *\d]*+:[ *]*(.+)$"
 )
 _VERDICT = re.compile(r"""["']score["']\s*:""")
 _STOCK = {
