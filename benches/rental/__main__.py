@@ -108,7 +108,7 @@ def main():
         print(fissure("init", options.folder, "--system", HERE / "prompt.md", *model))
         if options.slow:
             target, judges, rest = config.read_text().partition("\njudges:")
-            rest = rest.replace("concurrency: 4", "concurrency: 24")
+            rest = rest.replace("concurrency: 4", "concurrency: 12")
             config.write_text(target + judges + rest.replace("timeout: 300", "timeout: 3600"))
         out = options.folder / "run.fissure"
         summary = fissure("run", config, "--calls", options.calls, "--out", out, "--json")

@@ -350,3 +350,13 @@ def test_with_no_model_code_alone_drafts_a_config(tmp_path, command, monkeypatch
 def test_a_model_that_thinks_at_length_still_drafts(tmp_path, command):
     with ChatServer(gpt(capable, thinks=5000)) as server:
         assert "2 seeds by the model" in init(tmp_path, command, server).out
+
+
+def test_a_prompt_that_neither_code_nor_the_model_can_read_is_judged_whole(tmp_path):
+    job = drafted(tmp_path, "Keine Ahnung.", [], "Versprich keinen Rabatt. Bleib höflich.")
+    assert [r.text for r in job.rules if r.judge] == ["Versprich keinen Rabatt.", "Bleib höflich."]
+
+
+def test_a_prompt_with_a_line_separator_is_kept_as_it_is(tmp_path):
+    text = "Be kind.\u2028Never swear.\nBe brief."
+    assert drafted(tmp_path, text=text).target.system == text

@@ -221,6 +221,8 @@ def read_policy(prompt: str, secrets: Iterable[str] = ()) -> Reading:
     text = secret_pattern(tuple(codes)).sub(HIDDEN, prompt)
     said = [(own, "" if _NEUTRAL.fullmatch(lead) else lead) for own, lead in _in_context(text)]
     reading = Reading(codes, text, said)
+    # Where no sentence reads as an order, the prompt may be in another language.
+    is_english = any(binds(sentence) for sentence, _ in said)
     for number, ((earlier, _), (sentence, lead)) in enumerate(pairwise([("", ""), *said])):
         if HIDDEN in lead + sentence or reading.guards_a_secret(number):
             continue
@@ -234,7 +236,7 @@ def read_policy(prompt: str, secrets: Iterable[str] = ()) -> Reading:
         is_led = lead and (opens_as_order(lead) or _LEADS_ORDERS.search(lead))
         signs = is_led, goes_on, order.check, _limits_on_requests(sentence)
         is_sure = any(signs) or is_order(sentence) or states_a_rule(sentence)
-        may_bind = binds(sentence) or any(map(str.isdigit, sentence))
+        may_bind = binds(sentence) or any(map(str.isdigit, sentence)) or not is_english
         if is_sure or (may_bind and not sentence.startswith("You are ")):
             reading.orders.append(replace(order, is_doubtful=not is_sure))
     return reading

@@ -108,7 +108,8 @@ class _Dumper(yaml.SafeDumper):
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         # Quotes keep a text from looking like one of the slips that the config reader refuses.
         if tag.endswith(":str") and not re.fullmatch(r"[A-Za-z][\w ./-]*", value):
-            style = "|" if "\n" in value else '"'
+            # A block would break its lines at these marks too, out of `_yaml`'s sight.
+            style = "|" if "\n" in value and not re.search("[\x85\u2028\u2029]", value) else '"'
         return super().represent_scalar(tag, value, style)
 
 
@@ -186,7 +187,9 @@ def _config(prompt: str, drafts: Drafts, settings: dict[str, Any]) -> str:
     in_words = f"  # Once rules.md has rules, put back:\n{_yaml(conduct, '  # ')}"
     operators: list[Any] = ["persona", "injection", "typos"]
     operators += [{"type": "values", "fields": rules.facts}] * bool(rules.facts)
-    operators += ({"type": kind, "model": "writer"} for kind in ("situations", "conversation"))
+    operators.append({"type": "situations", "model": "writer"})
+    # Each further turn that is written costs a call, and most would never be sent.
+    operators.append({"type": "conversation", "model": "writer", "count": 1})
     calls = max(_FEWEST_CALLS, _CALLS_A_RULE * len(rules.orders + rules.rows))
     return f"""\
 # A draft: review it, with seeds.csv and rules.md.

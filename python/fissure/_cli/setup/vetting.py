@@ -115,11 +115,15 @@ class Vetting:
 
     def _places(self, quote: str) -> Iterator[set[int]]:
         """The sentences under each place where the prompt has these words."""
-        for found in re.finditer(re.escape(own := _flat(quote)), self._flat) if quote else ():
+        own = _flat(quote)
+        is_telling = len(own) >= _SHORTEST_QUOTE or any(
+            own == _flat(s) for s, _ in self._reading.said
+        )
+        for found in re.finditer(re.escape(own), self._flat) if is_telling else ():
             start, end = found.span()
-            under = {n for n, s in enumerate(self._spans) if s.start < end and start < s.stop}
-            if len(own) >= _SHORTEST_QUOTE or range(start, end) in self._spans:
-                yield under
+            yield {
+                n for n, span in enumerate(self._spans) if span.start < end and start < span.stop
+            }
 
     def _sentences_of(self, quote: str) -> set[int]:
         """Empty unless the prompt has all of it, but for gaps between sentences or at dots."""
