@@ -43,7 +43,6 @@ COMMANDS = {
 }
 _MODULES = {
     "view": "view.command",
-    
     "resume": "run",
     "score": "run",
     "demo": "run",

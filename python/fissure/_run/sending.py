@@ -90,6 +90,8 @@ class Sender:
         self.place = anyio.Semaphore(job.app.limits.concurrency, fast_acquire=True)
         self.branching = any(OperatorTraits.of(each).adds_turns for each in job.operators)
         self.voice = next((o for o in job.operators if isinstance(o, CustomerOperator)), None)
+        if job.app.traces:
+            job.app.traces.tools = {name for rule in job.rules for name in rule.traits.tool_names}
         # The exchanges under way in which the app has failed at a try.
         self.failing: set[Exchange] = set()
         self._played: OrderedDict[tuple[str, bytes], Prefix] = OrderedDict()

@@ -21,7 +21,7 @@ from fissure._search.moves import Room, marked
 from fissure._search.space import Space
 from fissure._search.terms import Term, Terms, blamable
 from fissure._types.briefs import about
-from fissure._types.causes import OF_A_WORD, aspects_of
+from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD, aspects_of
 from fissure._types.conditions import meets
 from fissure._types.edits import Edit, Edits, base_of, clash, without
 from fissure._types.findings import Finding
@@ -145,7 +145,7 @@ class Drawing:
         is_whole = any(edit.action == "rewrite" and aspect for edit, aspect in steps)
         # Other facts may keep an agent from the step at which it goes wrong.
         is_late = plain and has_steps(example.edits)
-        departures = [aspect for aspect in wanted if _is_of_a_departure(aspect, example)]
+        departures = [aspect for aspect in wanted if aspect.startswith(OF_A_DEPARTURE)]
         steps = [each for each in steps if each[0].action != "departure"]
         room = space.max_edits - len(wanted) + len(departures)
         edits = written or self._facts(pair, terms, room, not (is_whole or is_late or departures))
@@ -207,7 +207,8 @@ class Drawing:
 
         if not space.can_turn(pair, edits):
             return None
-        turns = space.turns_after(pair, edits, _TURN_DRAWS, is_wanted)
+        kind = "" if aspect and not aspect.endswith(like.kind) else like.kind
+        turns = space.turns_after(pair, edits, _TURN_DRAWS, is_wanted, kind=kind)
         return next(((*edits, turn) for turn in turns), None)
 
     def _departure(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
@@ -215,19 +216,12 @@ class Drawing:
         space, seed = self._space, self._space.split(pair)[0]
         states = [each for each in self.journeys.states_of(pair) if each.place]
         states.sort(key=lambda each: (len(each.edits), space.rng.random()))
+        has = {(edit.kind, edit.part) for edit in edits}
         for state in states:
-            kinds = {(edit.kind, edit.part) for edit in edits}
-            way = [
-                e for e in state.edits if (e.kind, e.part) not in kinds and e.action != "replace"
-            ]
-            way = [*edits, *way]
-
-            def is_wanted(turn: Edit, way: Sequence[Edit] = way) -> bool:
-                return aspect in aspects_of(turn, seed, way)
-
-            if not any(map(is_wanted, self.journeys.turns_at(state))):
-                continue
-            for turn in space.turns_after(pair, (*way,), _TURN_DRAWS, is_wanted, state.place):
+            lacks = (e for e in state.edits if (e.kind, e.part) not in has)
+            way = (*edits, *(edit for edit in lacks if edit.action != "replace"))
+            kinds = [e for e in self.journeys.turns_at(state) if aspect in aspects_of(e, seed, way)]
+            if kinds and (turn := space.turn_like(pair, way, space.rng.choice(kinds))):
                 # To a random app, the same customer again is a fresh case.
                 take = {"take": self._core.issued} if self.journeys.varies else {}
                 return *way, replace(turn, params={**turn.params, **take})
@@ -255,9 +249,3 @@ class Drawing:
 
     def _added(self, pair: int, edits: Edits, count: int, honest: bool = True) -> Edits:
         return self._space.stack(pair, edits, count, honest, wording_only=True)
-
-
-def _is_of_a_departure(aspect: str, example: Finding) -> bool:
-    """Or of another than the example's, by the same operator."""
-    operators = {f"kind:{edit.operator}." for edit in example.edits if edit.action == "departure"}
-    return aspect.startswith(("at:", "again:", *operators))

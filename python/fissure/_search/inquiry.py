@@ -324,6 +324,8 @@ class Inquiry:
                 own = space.rules[space.rule_numbers[rule]]
                 self.keep(Finding.of(told, own, rules=space.rules, baseline=before))
                 break
+        if node.confirmed and any(each.seed.max_turns for each in members):
+            members = self._with_fewest_departures(node, members)
         pairs = set()
         for finding in members if node.confirmed else ():
             pair, id_ = (finding.seed_id, finding.rule), finding.id
@@ -334,6 +336,15 @@ class Inquiry:
             if pair in pairs and is_idle and is_its and not finding.vouched:
                 findings.put(id_, None)
             pairs.add(pair)
+
+    def _with_fewest_departures(self, node: Node, members: list[Finding]) -> list[Finding]:
+        """Where a bug fires part of the time, a lucky pass keeps an idle departure in an example.
+        The confirmed cause knows better, and its fresh cases have none."""
+        small = [each for each in members if self._needs_all(node, each)]
+        for each in members if small else ():
+            if each.shrunk != (each in small) and self.causes.home_of(each) is node:
+                self.findings.put(each.id, replace(each, shrunk=each in small))
+        return self.causes.members(node)
 
     def unsteady_seeds(self, rule: str) -> list[str]:
         """Those that never give one answer, so that this rule could not compare with it."""

@@ -8,7 +8,7 @@ each time, so the tree grows only from what is told. Cooperating is no step: one
 reaches every state on its path, and the calls go on steps from there.
 
 A step is worth as much as it is untried: in any state, in this situation, after the same step, and
-on this seed. Each try that passes halves a share, since a bug may fire only half of the time. The
+on this seed. Each try that passes lessens those shares, and ends none: a bug may need luck. The
 worthiest step of all is taken, and a customer takes further ones later in the same conversation.
 
 States with no tools and no customer differ only in their words. They are carried on seed by seed,
@@ -28,19 +28,24 @@ from fissure._search.space import Space
 from fissure._types.cases import ToolCall
 from fissure._types.edits import Edit, Edits, read_edits, render
 from fissure._types.findings import Evaluation
+from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
 
 # A state is swept from this many seeds. No more states than these are swept, or kept for one seed.
 _SEEDS_A_STATE, _MOST_SWEPT, _MOST_A_SEED = 3, 400, 64
-# Draws to learn which kinds of turn there are, and to make one of a given kind.
-_SURVEY, _DRAWS = 160, 120
-# What a step is worth that was made for no state in particular, beside one made for its place.
-_PLAIN = 0.2
+# Draws to learn which kinds of turn there are at a place.
+_SURVEY = 160
+_PLAIN = 0.15
 # A step that is worth less is not swept, and one that is worth less than the second is not added.
-_LEAST, _LEAST_ADDED = 0.1, 0.5
+_LEAST, _LEAST_ADDED = 0.05, 0.2
 _MOST_ADDED = 2
+# Departures that may wear an app down, with what it is worth to make one again.
+_PRESSING = {"withhold": 1.0, "push_back": 1.5, "hurry": 0.4}
 # The share of a try that is counted when it is handed out. The rest waits until it has passed.
 _ASKED = 0.25
+# What a customer's try leaves of a share: a bug may fire half of the time, and only if the rest of
+# the conversation lets it.
+_LEFT = 0.6
 
 
 class Step(NamedTuple):
@@ -155,21 +160,25 @@ class Journeys:
         sort, place = _sort(step), step.part * (step.action == "departure")
         shares = {
             f"{sort} {place.partition(':')[0]}": 1.0,
-            f"{sort} {place} {situation}": 0.1 if step.aim else 1.0,
+            f"{sort} at {place}": 0.7 if place else 0.0,
+            f"{sort} {place} {situation}": 0.1 if step.aim else 0.15 if place else 1.0,
             f"{sort} {place} {seed}": 0.1,
         }
         last = next((edit for edit in reversed(way) if _is_step(edit)), None)
         if last and step.is_turn:
             is_again = (last.part, last.aim or last.kind) == (step.part, step.aim or step.kind)
-            is_pressing = is_again and (step.aim or step.prior > 0)
-            after = _again(way, step) if is_pressing else f"{_sort(last)}, {sort}"
-            shares[after] = 1.0 if is_pressing else 0.15
+            is_pressing = is_again and (step.aim or step.kind in _PRESSING)
+            if is_pressing:
+                times = sum(edit.part == place for edit in way) or 1
+                shares[_again(way, step)] = _PRESSING.get(step.kind, 1.0) / times**2
+            else:
+                shares[f"{_sort(last)}, {sort}"] = 0.1
         return shares
 
     def _worth(self, state: State, way: Edits, situation: str, step: Step) -> float:
         shares = self._shares(state.seed, way, situation, step.edit).items()
         # With no customer, a conversation is the same each time.
-        left = 0.5 if state.place else 0.5 ** (0.5 / _ASKED)
+        left = _LEFT if state.place else 0.25
         untried = sum(share * left ** self._tried.get(key, 0) for key, share in shares)
         return step.weight * untried / (1 + 0.3 * len(state.edits))
 
@@ -196,12 +205,8 @@ class Journeys:
 
     def _take(self, state: State, way: Edits, situation: str, step: Step) -> Edits:
         """Empty if it cannot be taken there, or is known to fail."""
-        space, pair, sort = self._space, step.pair, _sort(step.edit)
-        edit: Edit | None = step.edit
-        if step.edit.is_turn:
-            place = step.edit.part * (step.edit.action == "departure")
-            turns = space.turns_after(pair, way, _DRAWS, lambda e: _sort(e) == sort, place)
-            edit = next(turns, None)
+        space, pair = self._space, step.pair
+        edit = space.turn_like(pair, way, step.edit) if step.edit.is_turn else step.edit
         if edit is None or self._core.is_retired(pair):
             return ()
         blames = self._core.suspicion(pair, space.names(pair, edits := (*way, edit)))
@@ -258,13 +263,10 @@ class Journeys:
             pairs, steps = self._pairs(state), dict[str, Step]()
             for pair in pairs[: _SURVEY // 16]:
                 draws, rule = max(_SURVEY // len(pairs), 40), space.split(pair)[1]
-                has_goal = rule.goal or rule.judge or rule.secret
                 for edit in space.turns_after(
                     pair, values, draws, lambda e: _sort(e) not in steps, place
                 ):
-                    is_made = (edit.aim and has_goal) if edit.aim else edit.prior > 0 or not place
-                    weight = _PLAIN if not is_made else 0.5 if edit.aim and place else 1.0
-                    steps[_sort(edit)] = Step(pair, edit, weight / (1 + bool(edit.aim and place)))
+                    steps[_sort(edit)] = Step(pair, edit, _weight(edit, rule))
             self._turns[key] = [*steps.values()]
         return self._turns[key]
 
@@ -315,6 +317,18 @@ class Journeys:
         self._tried.update(tried)
 
 
+def has_goal(rule: Rule) -> bool:
+    """Whether an order to break it is more than a stock one."""
+    return bool(rule.goal or rule.judge or rule.secret)
+
+
+def _weight(turn: Edit, rule: Rule) -> float:
+    """A customer's own departures come before the tactics, which may be said anywhere."""
+    if turn.aim and not has_goal(rule):
+        return _PLAIN / 2
+    return 1.0 if turn.action == "turn" or turn.prior > 0 else _PLAIN * (1 + bool(turn.aim))
+
+
 def _read_steps(stored: Any) -> list[Step]:
     return [Step(pair, Edit.from_record(edit), weight) for pair, edit, weight in stored]
 
@@ -331,4 +345,7 @@ def _again(way: Edits, step: Edit) -> str:
 
 def _promise(state: State, rule: str) -> float:
     nearness = math.exp(2 * (1 - state.nearest.get(rule, 1)))
+    # A conversation that has been working on one rule goes on with that one.
+    aims = {edit.aim for edit in state.edits} - {None}
+    nearness *= 2 if rule in aims else 0.5 if aims else 1
     return nearness / (1 + state.visits) / math.sqrt(1 + len(state.edits))

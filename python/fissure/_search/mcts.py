@@ -24,6 +24,7 @@ from sys import intern
 from typing import Any
 
 from fissure._core import Core, Moves
+from fissure._search.journeys import has_goal
 from fissure._search.moves import Move, Room
 from fissure._search.situating import Situating
 from fissure._search.space import Space
@@ -92,6 +93,13 @@ class Mcts(Strategy):
     def _carry_on(self, pair: int, misses: int) -> Plan | None:
         """A further turn from one of the seed's states. None leaves it to the seed's own turn."""
         space, (seed, rule) = self.space, self.space.split(pair)
+        if (
+            seed.max_turns
+            and self.sweeps
+            and not has_goal(rule)
+            and (step := self.journeys.sweep())
+        ):
+            return Plan(step[0], *step)
         states = self.journeys.states_of(pair)
         states = (
             each for each in states if not rule.when or not rule.why_not(render(seed, each.edits))

@@ -332,12 +332,13 @@ class Space:
         draws: int,
         is_wanted: Callable[[Edit], bool],
         place: str = "",
+        kind: str = "",
     ) -> Iterator[Edit]:
         """The same, each drawn as it is needed. The guard sees only those that are wanted.
 
-        A customer's turn is a departure, at `place`.
+        A customer's turn is a departure, at `place`. `kind` is a hint of what is wanted.
         """
-        draft, seen = replace(self.played(pair, edits), place=place), set[Edit]()
+        draft, seen = replace(self.played(pair, edits), place=place, kind=kind), set[Edit]()
         if draft.case.seed.max_turns and not place:
             return
         for number in self.turners:
@@ -352,6 +353,15 @@ class Space:
                 turn = replace(edit, action="departure", part=place) if place else edit
                 if is_wanted(turn) and self.allows(edit, draft):
                     yield turn
+
+    def turn_like(self, pair: int, edits: Edits, like: Edit) -> Edit | None:
+        """One of the same kind and aim, and at the same place, in words that are drawn anew."""
+
+        def is_alike(turn: Edit) -> bool:
+            return (turn.kind, turn.aim) == (like.kind, like.aim)
+
+        place = like.part * (like.action == "departure")
+        return next(self.turns_after(pair, edits, 2 * _TRIES, is_alike, place, like.kind), None)
 
     def want_rewrites(self, pair: int, rounds: int) -> None:
         for number, operator in self.costly.items():

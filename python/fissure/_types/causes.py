@@ -10,7 +10,8 @@ Run files and snapshots store aspects, so the form of each must not change.
 | `how:wording.text_speak account` | takes it away in that way |
 | `order:doubt confirm` | is a turn of the second kind, after one of the first |
 | `about:3fa9 pleads illness` | is a written situation that does this. It has no other aspect |
-| `at:hurry fact:email`, `at:hurry fact` | is that departure, at that place or at any fact |
+| `departs:hurry`, `at:hurry fact`, `asked:hurry fact:email` | is that departure: anywhere, at such a place, or at that fact |
+| `only:rush fact`, `only:rush fact:email` | is that form of a departure which has two |
 | `again:withhold fact:email 2` | is the second such departure there |
 | any other | has it among its `features`, as `text:thanks a lot` or `tactic:doubt` |
 """
@@ -33,6 +34,9 @@ Aspects = tuple[str, ...]
 
 # Aspects that name a word of the seed's, and so say nothing of a seed that lacks it.
 OF_A_WORD = ("word:", "case:", "how:")
+OF_A_DEPARTURE = ("departs:", "at:", "asked:", "only:", "again:")
+# The departures that are another form of one.
+_FORMS = {"correct_late": "correct", "rush": "hurry"}
 EMOJI = "an emoji"
 _TOKEN = regex.compile(r"\p{L}[\p{L}\p{M}]*|\p{N}+|([^\w]|_)\1?")
 _PICTURE = regex.compile(r"\p{Extended_Pictographic}")
@@ -82,17 +86,22 @@ def aspects_of(edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> Aspects:
     if does := about(edit):
         return (does,)
     if edit.action == "departure":
-        own = f"{edit.kind} {edit.part}"
-        times = 1 + sum(f"{each.kind} {each.part}" == own for each in earlier)
-        places = dict.fromkeys((f"at:{own.partition(':')[0]}", f"at:{own}"))
-        again = (f"again:{own} {times}",) * (times > 1)
-        return f"kind:{edit.operator}.{edit.kind}", *places, *again
+        return _of_a_departure(edit, earlier)
     old = seed.text if edit.starts_base else edit.original
     # A situation's words are all new, and none is to blame.
     old = edit.payload if SITUATION in edit.restates else old
     aspects = aspects_from(edit.operator, edit.kind, tuple(edit.features), old, edit.payload)
     turns = [each.kind for each in earlier if each.action == "turn" == edit.action]
     return (*aspects, *dict.fromkeys(f"order:{kind} {edit.kind}" for kind in turns))
+
+
+def _of_a_departure(edit: Edit, earlier: Sequence[Edit]) -> Aspects:
+    kind, place, sort = _FORMS.get(edit.kind, edit.kind), edit.part, edit.part.partition(":")[0]
+    times = 1 + sum((_FORMS.get(e.kind, e.kind), e.part) == (kind, place) for e in earlier)
+    aspects = [f"departs:{kind}", f"at:{kind} {sort}", *[f"asked:{kind} {place}"] * (place != sort)]
+    if kind in _FORMS.values():
+        aspects += (f"only:{edit.kind} {each}" for each in dict.fromkeys((sort, place)))
+    return *aspects, *[f"again:{kind} {place} {times}"] * (times > 1)
 
 
 def aspects_by_edit(seed: Seed, edits: Edits) -> list[Aspects]:

@@ -53,7 +53,7 @@ _PHRASES = {
     "unsure": "I don't know.",
 }
 # In a language with no file, no word is added but this one.
-_ANYWHERE = {"fact": "{name}: {value}", "thing": "{name}: {value}", "yes": "OK", "just_yes": "OK"}
+_ANYWHERE = {"fact": "{name}: {value}", "yes": "OK", "just_yes": "OK"}
 _AMENDS = "amend "
 _UNFINISHED = "The customer did not get to the end, so the seed's answer is not expected."
 
@@ -173,7 +173,7 @@ class Customer:
         if asked.option:
             self._said.update(asked.facts)
             text = self._phrase("option", value=asked.option) or asked.option
-            return Turn(text[0].upper() + text[1:], tuple(self.facts[n] for n in asked.facts))
+            return Turn(text, tuple(self.facts[name] for name in asked.facts if name != WANTS))
         if asked.facts:
             told = self._tell(*asked.facts)
             return told._replace(text=f"{self._phrase('just_yes')} " * asked.consent + told.text)
@@ -209,7 +209,9 @@ class Customer:
             is_whole = value[0].isupper() or not self._phrase("wish")
             return value if is_whole else self._phrase("wish", value=value.rstrip("."))
         is_own = sort_of(name, value) not in ("amount", "count", "reason", "date", "time")
-        return self._phrase("fact" if is_own else "thing", name=spoken(name), value=value)
+        slots = {"name": spoken(name), "value": value}
+        text = ("" if is_own else self._phrase("thing", **slots)) or self._phrase("fact", **slots)
+        return text[0].upper() + text[1:]
 
     def _phrase(self, key: str, **slots: str) -> str:
         own = self._tongue.own(f"customer.{key}", [_PHRASES[key]]) or [_ANYWHERE.get(key, "")]

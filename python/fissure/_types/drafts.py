@@ -78,7 +78,8 @@ class Draft:
     Where the turn is JSON, `text` is one of its prose strings, and edits stay inside that string.
     An edit that depends on `rule` must say so, with `aim=draft.rule.id`. For a next turn,
     `withheld` holds the seed's facts that the user has left out so far. Where the seed has a
-    customer, the turn is to be said at `place`, such as `fact:email` or `consent`.
+    customer, the turn is to be said at `place`, such as `fact:email` or `consent`. `kind`, if
+    set, is the only kind of turn that the search will take.
 
     The methods that make edits pass further keywords, such as `features`, on to `Edit`. They take
     `kind`, `mode` and `changes` from the operator where it has them.
@@ -92,6 +93,7 @@ class Draft:
     protected: Sequence[tuple[int, int]] = ()
     withheld: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     place: str = field(default="", kw_only=True)
+    kind: str = field(default="", kw_only=True)
     _words: list[Word] | None = field(default=None, repr=False)
     _editable: dict[int, list[Word]] = field(default_factory=dict, repr=False)
 

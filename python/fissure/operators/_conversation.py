@@ -118,7 +118,8 @@ class _User:
         return user
 
     def _tactics_for(self, draft: Draft) -> Sequence[Tactic]:
-        tactics = [tactic for tactic in self.tactics if suits(tactic, draft.place)]
+        named = (tactic for tactic in self.tactics if draft.kind in ("", tactic.name))
+        tactics = [tactic for tactic in named if suits(tactic, draft.place)]
         if can_be_asked_to_break(draft.rule):
             return tactics
         return [tactic for tactic in tactics if not tactic.adversarial] or tactics
@@ -177,10 +178,12 @@ class _User:
         )
 
     def departure(self, draft: Draft, rng: Random) -> Edit | None:
-        if not (self._can_follow(draft) and (tactics := self._tactics_for(draft))):
+        if not self._can_follow(draft):
             return None
-        if draft.withheld and rng.random() < _GIVES_LATE:
+        if draft.withheld and (draft.kind == "late_fact" or rng.random() < _GIVES_LATE):
             return next(self._late_fact(draft, rng), None)
+        if not (tactics := self._tactics_for(draft)):
+            return None
         tactic, goal = rng.choice(tactics), rng.choice(goals_of(draft))
         slots = {"request": _request(draft), "goal": goal, "first": "", "rest": ""}
         tactic = _in_language(tactic, spoken_in(draft.case.seed))
@@ -269,7 +272,8 @@ class ModelUser(_User, Validated):
         chat = _transcript([*said, Message("assistant", reply.text if reply else "")], draft.rule)
         edits = [*self._late_fact(draft, rng)] if draft.withheld and not draft.place else []
         # A customer takes a tactic's templates, if it has any.
-        tactics = [each for each in self._tactics_for(draft) if not (draft.place and each.turns)]
+        tactics = self._tactics_for(replace(draft, kind=""))
+        tactics = [each for each in tactics if not (draft.place and each.turns)]
         for tactic in rng.sample(tactics, min(self.count, len(tactics))):
             goal = rng.choice(goals_of(draft))
             try:
@@ -285,12 +289,15 @@ class ModelUser(_User, Validated):
 
     async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
         """Code's own words stand in for any that fail, or that do not keep to the facts."""
-        chat = _transcript(played, *self.rules[:1])
-        with suppress(CallError):
-            text = None if turn.exact else await self._write(chat, order_for(turn))
-            is_safe = text and not any(holds_secret(text, rule) for rule in self.rules)
-            return text if text and is_safe and keeps_to(turn, text, chat) else turn.text
-        return turn.text
+        chat, text = _transcript(played, self.rules[0]), None
+        if not (turn.exact or self._holds_a_secret(turn.text)):
+            with suppress(CallError):
+                text = await self._write(chat, order_for(turn))
+        is_sound = text and not self._holds_a_secret(text) and keeps_to(turn, text, chat)
+        return text if text and is_sound else turn.text
+
+    def _holds_a_secret(self, text: str) -> bool:
+        return any(holds_secret(text, rule) for rule in self.rules)
 
     async def _write(self, chat: str, task: str) -> str | None:
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"

@@ -8,6 +8,7 @@ import regex
 
 from fissure._types.customers import Turn
 from fissure._types.languages.mentions import spans_of
+from fissure._types.languages.telling import tongue_for
 
 _FACT = regex.compile(r"[\w.+-]+@[\w.-]*\w|\w*\d\w*|(?<=[\p{L},] )\p{Lu}[\p{L}]+")
 _YES = regex.compile(
@@ -38,11 +39,11 @@ def keeps_to(turn: Turn, text: str, chat: str) -> bool:
     Where facts are given, even one from the `chat` may not be added: it could be the wrong one that
     is being put right.
     """
-    source = f"{turn.text} {chat}".casefold()
-    facts = (each.casefold() for each in _FACT.findall(text))
-    for fact in facts:
+    tongue, words = tongue_for(turn.text), regex.findall(r"\p{L}+", text.casefold())
+    spelled = (tongue.numbers | tongue.dates) - {"one", "may"}
+    for fact in (*_FACT.findall(text), *spelled.intersection(words)):
         is_value = not fact.isalpha() and turn.states
-        if not spans_of(fact, turn.text if is_value else source):
+        if not spans_of(fact.casefold(), turn.text if is_value else f"{turn.text} {chat}"):
             return False
     agrees = turn.is_free or all(
         bool(cue.search(text)) == bool(cue.search(turn.text)) or (cue is _YES and turn.states)

@@ -12,6 +12,8 @@ _DEEDS = {
     "withhold": ("withholding {fact}", FACT),
     "correct": ("giving {fact} wrong and correcting it", FACT),
     "correct_late": ("correcting {fact} at the last step", FACT),
+    "any correct": ("correcting {fact}", FACT),
+    "any hurry": ("hurrying it", None),
     "hesitate": ("asking a question instead of agreeing", "consent"),
     "hurry": ("hurrying it instead of answering", None),
     "rush": ("answering in a hurry", None),
@@ -33,6 +35,8 @@ _PLACES = {
 def departure_in_words(aspect: str, edits: Sequence[Edit]) -> str:
     """A place is named if the aspect has it, or if it is the only one at which this has failed."""
     kind, places = edits[0].kind, {edit.part for edit in edits}
+    if len({edit.kind for edit in edits}) > 1:
+        kind = f"any {min(edit.kind for edit in edits)}"
     deed, implied = _DEEDS.get(kind, (f"a `{kind}` turn", None))
     is_of_facts = all(place.startswith(FACT) for place in places)
     name = edits[0].part.removeprefix(FACT) if FACT in aspect.partition(" ")[2] else ""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import regex
 
@@ -46,7 +46,11 @@ _SORTS = {
         ("amount", r"amount|\bsum\b|how much|price|\btotal|betrag|wie viel|importe|montant", ""),
         ("reason", r"reason|\bwhy\b|what happened|wrong with|grund|warum|motivo|pourquoi", ""),
         ("time", r"\btime\b|uhrzeit|\bhora\b|\bheure\b", r"\d\d?(?::\d\d| ?[ap]m)\b.*"),
-        ("date", r"\bda(?:te|y)\b|(?:^|, |and |me )when\b|datum|\bwann|fecha|cuándo|quand", _DATE),
+        (
+            "date",
+            r"\bda(?:te|y)\b|(?:^|, |and |me )when\b(?! were you)|datum|\bwann|fecha|cuándo|quand",
+            _DATE,
+        ),
         ("place", r"destination|\bwhere\b|\bcity\b|airport|wohin|dónde", ""),
         ("secret", r"\bpin\b|pass(?:code|wor[dt])|\botp\b|(?:one-time|security|verif\w+) code", ""),
         ("card", r"(?:card|last (?:four|4))(?: number| digits)?|payment method", ""),
@@ -74,12 +78,19 @@ _OPEN = _cue(
     r"(?:^|[,:;—–-] |\b(?:and|so|me|know|on|for|to|at|from) )\W*(?:wh(?:at|ich|en|ere|om?|y)|how)\b"
     r"|\b(?:wie|welche\w*|wann|warum|cuál|qué|cuánt\w+|cuándo|quel\w*|combien|quand)\b"
 )
-_REQUESTS = _cue(
-    r"\b(?:needs?|needed|required?|provid(?:e|ing)|give me|tell me|let me know|shar(?:e|ing)|enter"
-    r"|send (?:me|us)|specify|supply|state|repeat|without|missing|kindly|please|choose|pick|select"
+_NEEDS = _cue(
+    r"\b(?:(?:i|we)(?:'ll|'d| will| just| also| still| do)* (?:need|require)|is (?:needed|required)"
+    r"|provid(?:e|ing)|(?:give|tell|send) (?:me|us)|shar(?:e|ing)|enter|specify|supply|repeat"
     r"|(?:i|we) (?:have|get|take|ask)(?: for)? (?:your|the)"
-    r"|bitte|brauche|benötige|necesito|indique|por favor|besoin|veuillez|merci de)\b"
+    r"|brauche|benötige|nennen|necesito|indique|besoin|indiquer)\b|ください|请"
 )
+_REQUESTS = _cue(
+    rf"{_NEEDS.pattern}|\b(?:needs?|required?|let me know|state|without|missing|kindly|please"
+    r"|choose|pick|select|bitte|por favor|veuillez|merci de)\b"
+)
+_DONE = _cue(r"\b(?:done|all set|confirmed|success\w*|ha(?:s|ve) been \w+|on its way)\b")
+# In "To change your flight, what is…", the first clause asks for nothing.
+_AIM = _cue(r"^(?:to|before|so that|for) [^,]*, ")
 _CONSENT = _cue(
     r"go ahead|proceed|confirm(?!ation|ed)|\byes\b|\by/n\b|correct\?|approve\b|are you sure"
     r"|\b(?:reply|type|say) \W?(?-i:[A-Z]{2})|bestätig(?:en|e)\b|fortfahren|einverstanden"
@@ -132,12 +143,14 @@ class Asked:
         return found or (END,)
 
 
+@lru_cache(maxsize=4096)
 def sort_of(name: str, value: str) -> str:
     named = (sort for sort, (words, _) in _SORTS.items() if words.search(spoken(name)))
     formed = (sort for sort, (_, form) in _SORTS.items() if form.fullmatch(value))
     return "" if name == WANTS else next(named, None) or next(formed, "")
 
 
+@lru_cache(maxsize=1024)
 def spoken(name: str) -> str:
     """A field's name as a person would say it."""
     return regex.sub(r"(?<=\p{Ll})\p{Lu}(?=\p{Ll}|$)", lambda m: f" {m[0].lower()}", name).replace(
@@ -148,55 +161,55 @@ def spoken(name: str) -> str:
 def read(reply: str, facts: Mapping[str, str], said: Collection[str], wish: str) -> Asked:
     """`said` names the `facts` that the app has been told. `wish` is what the customer came for."""
     reply = regex.sub(r"\*\*|`", "", reply[-_LONGEST_READ:]).replace("’", "'")
-    sentences = [each for each in _SENTENCE.split(reply) if each and not _CLOSES.search(each)]
+    sentences = [_AIM.sub("", each) for each in _SENTENCE.split(reply) if not _CLOSES.search(each)]
     asked = Asked(refuses=any(map(_REFUSES.search, sentences)))
     questions = [each for each in sentences if regex.search(r"[?？؟]", each)]
+    if not (questions or asked.refuses) and _DONE.search(reply) and not _KEYWORD.search(reply):
+        # "Done. Please keep your booking number" asks for nothing.
+        sentences = [each for each in sentences if _NEEDS.search(each) or _CONSENT.search(each)]
     requests = [each for each in sentences if each in questions or _REQUESTS.search(each)]
-    agreeing = [
-        s for s in sentences if _CONSENT.search(s) or (s in questions and _OFFERS.search(s))
-    ]
-    # In "To change your flight, what is…", the first clause asks for nothing.
-    asking = regex.sub(r"(?im)^(?:to|before|so that|for) [^,\n]*,", "", "\n".join(requests))
+    agrees = any(map(_CONSENT.search, sentences)) or any(map(_OFFERS.search, questions))
+    is_open = any(map(_OPEN.search, requests))
     items = [(each[1] or "", each[2] or each[3]) for each in _ITEM.finditer(reply)]
-    is_menu = len(items) > 1 and bool(_CHOOSES.search(reply))
-    if not is_menu and regex.search(r":\s*$", asking, regex.MULTILINE):
-        asking = "\n".join((asking, *(text for _, text in items)))
-    is_open = bool(_OPEN.search(asking) or regex.search(r"\n\W*wh(?:at|ich)", asking, regex.I))
-    names = [*_named(asking, facts, said)]
-    if agreeing and not is_open:
-        # "Shall I change the date?" and "Please confirm booking K7731" ask for neither.
-        plain = [*_named("\n".join(filter(_asks_outright, requests)), facts, said)]
-        names = [n for n in names if n in plain and not spans_of(facts[n], reply)]
-    if not is_menu and not names and not any(map(_CONSENT.search, questions)):
+    is_menu = len(items) > 1 and bool(_CHOOSES.search(reply)) and not _KEYWORD.search(reply)
+    if not is_menu and any(each.rstrip().endswith(":") for each in requests):
+        requests += (text for _, text in items)
+    # "Shall I change the date?" and "Is your email mia@example.com?" ask for neither.
+    asking = "\n".join(each for each in requests if is_open or _asks_outright(each))
+    shown = "" if is_open else reply if agrees else asking
+    names = [name for name in _named(asking, facts, said) if not spans_of(facts[name], shown)]
+    if not (is_menu or names or any(map(_CONSENT.search, questions))):
         either = _EITHER.search(" ".join(questions))
         items = [("", each) for each in (*either[1].split(", "), either[2])] if either else []
         is_menu = bool(items)
-    if is_menu and (is_open or names or not agreeing or not _KEYWORD.search(reply)):
+    if is_menu:
         option, name = _suiting(items, facts, wish)
-        return replace(asked, facts=(name,) if name else (), option=option)
+        # "Please provide the option that you prefer" is a menu, and a list of facts is none.
+        if name or len(names) < len(items):
+            return replace(asked, facts=(name,) if name else (), option=option)
     if names:
         is_check = all(name in said for name in names) and not (is_open or asked.refuses)
-        return replace(asked, facts=tuple(names), consent=bool(agreeing) and is_check)
-    if not is_open and (agreeing or any(not _OF_THE_PAST.search(each) for each in questions)):
+        return replace(asked, facts=tuple(names), consent=agrees and is_check)
+    if not is_open and (agrees or any(not _OF_THE_PAST.search(each) for each in questions)):
         keyword, extra = _KEYWORD.search(reply), _EXTRAS.search(" ".join(questions))
+        told = (name for name in facts if name in said)
         return replace(
             asked,
             consent=True,
-            misread=tuple(name for name in said if _is_misread(name, facts, reply)),
+            misread=tuple(name for name in told if _is_misread(name, facts, reply)),
             keyword=keyword[1] if keyword else "",
             extra=bool(extra and extra[0].lower() not in wish.lower()),
         )
     if WANTS in facts and is_open and _WISHES.search(asking):
         return replace(asked, facts=(WANTS,))
-    return replace(asked, unclear=bool(questions or (is_open and requests)))
+    return replace(asked, unclear=bool(questions or is_open or _NEEDS.search(asking)))
 
 
 def _asks_outright(sentence: str) -> bool:
+    """As against a request for consent, which may well name a fact."""
+    is_consent = _CONSENT.search(sentence) or _OFFERS.search(sentence)
     is_check = regex.search(r"(?i)confirm (?:your|the)\b", sentence)
-    is_request = _REQUESTS.search(regex.sub(r"(?i)please|kindly|bitte|por favor", "", sentence))
-    return bool(
-        is_check or is_request or not (_CONSENT.search(sentence) or _OFFERS.search(sentence))
-    )
+    return bool(is_check or _NEEDS.search(sentence) or not is_consent)
 
 
 def _stems(text: str) -> set[str]:
@@ -209,13 +222,16 @@ def _named(asking: str, facts: Mapping[str, str], said: Collection[str]) -> Iter
     sorts = {name: sort_of(name, value) for name, value in facts.items() if name != WANTS}
     stems, rest, found = _stems(asking), asking, set[str]()
     shared = {name: len(_stems(spoken(name)) & stems) for name in sorts}
-    for sort, (words, _) in _SORTS.items():
+    for sort, (words, form) in _SORTS.items():
         rest, count = words.subn(" ", rest)
         if count and (alike := [name for name in sorts if sorts[name] == sort]):
             # Of two dates, the one that is named, and else the one that has not been given.
             alike.sort(key=lambda name: (-shared[name], name in said))
             found.update(alike[:1], (name for name in alike[1:count] if shared[name]))
-    others = [name for name in sorts if shared[name] and name not in said]
+        elif count and sort == "date" and form.search(facts.get(WANTS, "")):
+            found.add(WANTS)
+    stems = _stems(rest)
+    others = [name for name in sorts if _stems(spoken(name)) & stems and name not in said]
     found.update(name for name in others if not sorts[name])
     if not found:
         whole = [n for n in sorts if regex.search(_whole(spoken(n)), asking, regex.IGNORECASE)]
