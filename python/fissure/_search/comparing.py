@@ -19,12 +19,15 @@ from typing import Any
 
 from fissure._search.terms import Terms
 from fissure._stats.intervals import paired_difference
-from fissure._stats.sequential import LEVEL, Pairs, discoveries, e_value_paired
+from fissure._stats.sequential import Pairs, discoveries, e_value_paired
 from fissure._types.changes import Change, Direction
 from fissure._types.findings import Evaluation
 from fissure._types.records import short_digest
 
 ALL_RULES = "rules"
+# A bound on the chance of any false verdict. The test is cautious: `benches.soft.versions`
+# measures under a third of this.
+_LEVEL = 0.1
 # A rule's interval is about 0.4 wide after this many blind draws, if the versions often differ.
 _ENOUGH_DRAWS = 24
 # An e-value at which a difference is worth more calls, and one at which it is worth a warning.
@@ -93,7 +96,7 @@ class Comparing:
             # All rules together can say that a version is better, but not what to mend.
             keys = (key for key in begun if direction == "better" or key != ALL_RULES)
             e_values = {key: self.evidence(key, direction) for key in keys}
-            for key in discoveries(e_values, LEVEL, len(begun)):
+            for key in discoveries(e_values, _LEVEL, len(begun)):
                 self.shown.setdefault(key, direction)
                 self.unwritten[key] = None
 

@@ -28,7 +28,7 @@ from fissure._stats.intervals import wilson
 T = TypeVar("T")
 # Failures, and trials.
 Counts = tuple[int, int]
-LEVEL, _LARGEST_LOG = 0.05, 700.0
+_LEVEL, _LARGEST_LOG = 0.05, 700.0
 # The factors by which a case's odds of failing may have risen.
 _RISES = (2, 4, 16, 256)
 
@@ -98,7 +98,7 @@ def e_value_paired(pairs: Pairs) -> float:
 
 def has_risen(before: Counts, now: Counts) -> bool:
     """If it has not, this says so once in twenty tries, at most."""
-    return e_value(before, now) >= 1 / LEVEL
+    return e_value(before, now) >= 1 / _LEVEL
 
 
 def has_fallen(before: Counts, now: Counts) -> bool:
