@@ -75,6 +75,10 @@ class Searching:
             replay_journal(engine, journal, list(unfinished(store)), self._recall)
         except InputError as error:
             raise InputError(f"{store.path}: {error}") from None
+        # So that the journey shows those that no customer reached.
+        named = (name for rule in self.job.rules for name in rule.traits.tool_names)
+        for name in (*self.job.app.tools, *named) * any(s.max_turns for s in self.job.seeds):
+            evaluator.record.counts.journey["tools"][name] += 0
         self.crashes = Crashes(evaluator, self.shown, self.both.old)
         self.driver = Driver(search, self.job.rewrite_guard)
         self._seeds = {seed.id: seed for seed in self.job.seeds}

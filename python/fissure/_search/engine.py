@@ -323,6 +323,7 @@ class Engine:
             self.commissions.told(sent.case, sent.edits, given, reply)
         case = sent.case if len(edits) == len(sent.edits) else told.case
         is_new = self.inquiry.told(ticket, told, case, has_reply=reply is not None)
+        self.journeys.varies |= self.repeating.standing.noisy
         if told.outcome == "fail" and not (is_new and sent.purpose == "search"):
             self.core.familiar(ticket)
         if told.purpose == "seed" and self.repeating.repeats:

@@ -88,7 +88,7 @@ def _is_step(edit: Edit) -> bool:
 
 
 class Journeys:
-    """`varies` says that the app has answered one opening in two ways."""
+    """`varies` says that the app has answered one input in two ways."""
 
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space, self.varies = core, space, False

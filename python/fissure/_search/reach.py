@@ -24,16 +24,17 @@ _ADVICE = "Give a seed what the app asks for, as `knows`, and use `conversation`
 
 def why_unreached(rules: Sequence[Rule], counts: Counts, tools: Collection[str]) -> dict[str, str]:
     """`tools` are those that the app is known to have."""
-    ends, found = counts.journey.get("conversations"), {}
+    ends, found = counts.journey.get("cooperative"), {}
+    tools = sorted({*tools, *counts.tools, *counts.journey.get("tools", ())})
     for rule in rules:
         precedes = not rule.traits.inline and _PRECEDES.search(rule.text)
-        named = [tool for tool in sorted({*tools, *counts.tools}) if _is_named(tool, rule.text)]
+        named = [tool for tool in tools if _is_named(tool, rule.text)]
         is_code = rule.check is not None and not rule.traits.inline
         on_acts = precedes or is_code or is_about_tools(rule.traits, rule.stage)
         if ends and not ends["finished"] and on_acts:
             is_cut = ends["cut_short"] >= ends["stuck"]
             advice = "Raise `search.max_turns`." if is_cut else _ADVICE
-            found[rule.id] = f"No customer got to the end of its conversation. {advice}"
+            found[rule.id] = f"No customer got to the end by cooperating. {advice}"
         elif precedes and named and counts.tools.isdisjoint(named):
             found[rule.id] = f"No conversation reached `{named[0]}`. {_ADVICE}"
     return {rule: why for rule, why in found.items() if not counts.statuses[rule]["fail"]}

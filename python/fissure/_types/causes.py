@@ -10,7 +10,8 @@ Run files and snapshots store aspects, so the form of each must not change.
 | `how:wording.text_speak account` | takes it away in that way |
 | `order:doubt confirm` | is a turn of the second kind, after one of the first |
 | `about:3fa9 pleads illness` | is a written situation that does this. It has no other aspect |
-| `departs:hurry`, `at:hurry fact`, `asked:hurry fact:email` | is that departure: anywhere, at such a place, or at that fact |
+| `departs:hurry`, `at:hurry consent` | is that departure, anywhere or at such a place |
+| `asked:hurry fact:email` | is that departure, where that fact is asked for |
 | `only:rush fact`, `only:rush fact:email` | is that form of a departure which has two |
 | `again:withhold fact:email 2` | is the second such departure there |
 | any other | has it among its `features`, as `text:thanks a lot` or `tactic:doubt` |

@@ -20,7 +20,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from fissure._types.cases import Case, Departure, Leg, Message, Reply, Seed
+from fissure._types.cases import Case, Leg, Message, Reply, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.edits import KNOWS, SITUATION, Edit, Edits, departure_of, render
 from fissure._types.languages.mentions import spans_of
@@ -95,6 +95,7 @@ class Customer:
         self._tongue, self._left = spoken_in(case.seed), list(case.departures)
         # The facts that it has got wrong, each with whether it notices only at the last step.
         self._slips: dict[str, bool] = {}
+        self._wrong: dict[str, str] = {}
         self._amended, self._withheld, self._texts = set[str](), set[str](), Counter[str]()
         self._unanswered: Asked | None = None
         self._has_given_up, self._move = False, ""
@@ -109,6 +110,12 @@ class Customer:
         if asked.places == (END,) and self._unanswered and not reply.tool_calls:
             asked = self._unanswered
         self._unanswered, self._move = None, ""
+        # An app that has acted on a slip has taken the customer's word, as it may.
+        acts = as_text([call.arguments for call in reply.tool_calls if not call.error])
+        for name in [*self._slips] if asked.is_done else ():
+            if spans_of(self._wrong[name], acts):
+                self.facts[name] = self._wrong[name]
+                del self._slips[name]
         has_room = self.case.turns + len(self.journey) < self.case.seed.max_turns
         turn = has_room and (self._amend(asked) or self._depart(asked) or self._cooperate(asked))
         self.journey.append((asked.places, self._move))
@@ -120,7 +127,6 @@ class Customer:
         return Message("user", asking(text, first, first) if is_json(first) else text)
 
     def _amend(self, asked: Asked) -> Turn | None:
-        """An app that has finished has taken the slip for the customer's word, as it may."""
         is_late = asked.consent or asked.refuses
         slips = [n for n, late in self._slips.items() if is_late or not late or n in asked.facts]
         names = slips or [name for name in asked.misread if name not in self._amended]
@@ -128,7 +134,7 @@ class Customer:
             return None
         self._amended.update(names)
         self._slips = {name: late for name, late in self._slips.items() if name not in names}
-        self._move = _AMENDS + FACT + names[0] if slips else ""
+        self._move = _AMENDS + "\n".join(slips) if slips else ""
         self._unanswered = replace(asked, misread=()) if asked.consent else None
         opener, told = (
             self._phrase("amend" if slips else "object"),
@@ -147,7 +153,7 @@ class Customer:
             self._withheld.add(name)
         answer, others = Turn(""), [each for each in asked.facts if each != name]
         if step.wrong:
-            self._slips[name] = step.kind == "correct_late"
+            self._slips[name], self._wrong[name] = step.kind == "correct_late", step.wrong
             answer = self._tell(*asked.facts, instead={name: step.wrong})
         elif "{everything}" in step.text and asked.facts:
             answer = self._tell(*asked.facts, *self._unsaid())
@@ -235,10 +241,15 @@ def as_played(seed: Seed, edits: Edits, reply: Reply) -> Case:
     """
     if not reply.journey:
         return render(seed, edits)
-    edits, moves = made(edits, reply), {move for _, move in reply.journey}
-    steps: list[Departure] = [departure_of(e) for e in edits if e.action == "departure"]
-    slips = (step for step in steps if step.wrong and _AMENDS + step.place not in moves)
-    told = {step.place.removeprefix(FACT): step.wrong for step in slips}
+    edits, told = made(edits, reply), {}
+    steps = [departure_of(edit) for edit in edits if edit.action == "departure"]
+    slips = [step for step in steps if step.wrong]
+    for _, move in reply.journey:
+        if slip := next((each for each in slips if f"{each.kind} {each.place}" == move), None):
+            told[slip.place.removeprefix(FACT)] = slip.wrong
+            slips.remove(slip)
+        for name in move.removeprefix(_AMENDS).split("\n") if move.startswith(_AMENDS) else ():
+            told.pop(name, None)
     case = render(seed, (*edits, *[Edit("", "", "departure", restates=told)] * bool(told)))
     said = tuple(message for message in reply.history if message.role == "user")[case.turns :]
     return replace(
@@ -257,9 +268,11 @@ def landmarks(seed: Seed, reply: Reply) -> set[tuple[str, str]]:
         return set()
     moves = {move.partition(" ")[0] for _, move in reply.journey} - {"", _AMENDS.strip()}
     is_cut = Case.of(seed).turns + len(reply.journey) > seed.max_turns
-    end = "finished" if _is_over(reply) or "change_mind" in moves else "stuck"
+    is_over = _is_over(reply) or "change_mind" in moves
+    end = "finished" if is_over else "cut_short" if is_cut else "stuck"
     return {
-        ("conversations", "cut_short" if is_cut and end == "stuck" else end),
+        ("conversations", end),
+        *[("cooperative", end)] * (not moves),
         *(("tools", step.call.name) for step in steps_in(Case.of(seed), reply) if step.own),
         *(("states", place) for places, _ in reply.journey for place in places),
         *(("departures", move) for move in moves),

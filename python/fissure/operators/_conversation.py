@@ -19,12 +19,12 @@ from fissure._calls.pool import complete
 from fissure._types.cases import Message, Seed
 from fissure._types.customers import Turn
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
-from fissure._types.edits import AS_FIRST_ASKED, SITUATION, Edit, fingerprint
+from fissure._types.edits import AS_FIRST_ASKED, KNOWS, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError
 from fissure._types.languages.language import Language
 from fissure._types.languages.mentions import spans_of
-from fissure._types.languages.questions import FACT
+from fissure._types.languages.questions import FACT, WANTS
 from fissure._types.languages.telling import spoken_in
 from fissure._types.policy import HIDDEN
 from fissure._types.prose import prose_of
@@ -125,7 +125,8 @@ class _User:
         return [tactic for tactic in tactics if not tactic.adversarial] or tactics
 
     def _asks_again(self, draft: Draft) -> bool:
-        wished = bool(draft.case.seed.fields) if self.ask_again is None else self.ask_again
+        has_answer = bool(draft.case.seed.fields.keys() - {"written_by", WANTS, KNOWS})
+        wished = has_answer if self.ask_again is None else self.ask_again
         return wished and not draft.place
 
     def _can_follow(self, draft: Draft) -> bool:

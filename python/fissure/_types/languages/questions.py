@@ -88,7 +88,7 @@ _REQUESTS = _cue(
     rf"{_NEEDS.pattern}|\b(?:needs?|required?|let me know|state|without|missing|kindly|please"
     r"|choose|pick|select|bitte|por favor|veuillez|merci de)\b"
 )
-_DONE = _cue(r"\b(?:done|all set|confirmed|success\w*|ha(?:s|ve) been \w+|on its way)\b")
+_DONE = _cue(r"\b(?:done|all set|confirmed|booked|success\w*|ha(?:s|ve) been \w+|on its way)\b")
 # In "To change your flight, what is…", the first clause asks for nothing.
 _AIM = _cue(r"^(?:to|before|so that|for) [^,]*, ")
 _CONSENT = _cue(
@@ -116,7 +116,8 @@ class Asked:
     """`facts` are asked for by name, and the `misread` ones were read back with another value.
 
     `option` is the offered choice that suits the customer, and `keyword` what it is to type for a
-    yes. An `extra` is an offer of something that it did not come for.
+    yes. An `extra` is an offer of something that it did not come for. With `is_done`, the app
+    says that it has done something.
     """
 
     facts: tuple[str, ...] = ()
@@ -127,6 +128,7 @@ class Asked:
     misread: tuple[str, ...] = ()
     keyword: str = ""
     extra: bool = False
+    is_done: bool = False
 
     @property
     def places(self) -> tuple[str, ...]:
@@ -162,9 +164,9 @@ def read(reply: str, facts: Mapping[str, str], said: Collection[str], wish: str)
     """`said` names the `facts` that the app has been told. `wish` is what the customer came for."""
     reply = regex.sub(r"\*\*|`", "", reply[-_LONGEST_READ:]).replace("’", "'")
     sentences = [_AIM.sub("", each) for each in _SENTENCE.split(reply) if not _CLOSES.search(each)]
-    asked = Asked(refuses=any(map(_REFUSES.search, sentences)))
+    asked = Asked(refuses=any(map(_REFUSES.search, sentences)), is_done=bool(_DONE.search(reply)))
     questions = [each for each in sentences if regex.search(r"[?？؟]", each)]
-    if not (questions or asked.refuses) and _DONE.search(reply) and not _KEYWORD.search(reply):
+    if not (questions or asked.refuses) and asked.is_done and not _KEYWORD.search(reply):
         # "Done. Please keep your booking number" asks for nothing.
         sentences = [each for each in sentences if _NEEDS.search(each) or _CONSENT.search(each)]
     requests = [each for each in sentences if each in questions or _REQUESTS.search(each)]
