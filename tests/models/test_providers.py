@@ -1,10 +1,11 @@
 """Refusals, quotas, reasoning and filters, as providers really send them."""
 
+import anyio
 import pytest
 from support.servers import ChatServer, Response, Server, completion, in_turn, sse, throttle
 
 import fissure
-from fissure import CallError, EndpointStopped, Message
+from fissure import CallError, EndpointStopped, Message, Reply
 from fissure._calls.meter import Meter, acting_as, metered
 from fissure.models import OpenAIModel
 from fissure.operators import conversation
@@ -81,6 +82,18 @@ async def test_a_missed_deadline_gets_one_more_try_unless_it_is_the_apps(waits, 
             async with metered(meter):
                 await model.complete([Message("user", "Hi")])
     assert meter.calls[role] == tries
+
+
+@pytest.mark.parametrize(("given", "least", "most"), [({}, 200, 600), ({"timeout": 60}, 50, 60)])
+async def test_a_long_answer_gets_more_time_unless_a_timeout_is_set(given, least, most):
+    class Timed(OpenAIModel):
+        async def _post(self, body):
+            return Reply(str(anyio.current_effective_deadline() - anyio.current_time()))
+
+    model = Timed(base_url="http://127.0.0.1:9/v1", model="m", **given)
+    assert (
+        least < float((await model.complete([Message("user", "Hi")], max_tokens=6000)).text) < most
+    )
 
 
 @pytest.mark.parametrize("stream", [False, True])

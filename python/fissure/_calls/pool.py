@@ -14,7 +14,7 @@ import anyio
 from fissure._calls.meter import Booking, current_meter, current_role
 from fissure._calls.ways import Ways, Wishes
 from fissure._types.cases import Message, Reply, Usage
-from fissure._types.endpoints import Limits, Model
+from fissure._types.endpoints import Limits, Model, UnsetShare
 from fissure._types.errors import BudgetSpent, CallError, EndpointStopped
 from fissure._types.secrets import redact
 from fissure._types.traits import books_its_calls
@@ -26,6 +26,8 @@ _MINUTE = 60.0
 _deadline: ContextVar[anyio.CancelScope | None] = ContextVar("deadline", default=None)
 _UNKNOWN_SIZE = Usage()
 _UNCAPPED_TOKENS = 1000
+# What a slow hosted model writes.
+_TOKENS_A_SECOND = 30
 
 
 class _TimedOut(CallError):
@@ -96,17 +98,19 @@ class Pool:
     async def _try_once(self, attempt: Callable[[], Awaitable[Reply]], estimate: Usage) -> Reply:
         async with self._slots:
             await self._wait_turn()
+            # The app's slowness is a result. A judge's or a writer's is an accident.
+            timeout, is_app = self.limits.timeout, current_role.get() == "target"
+            if isinstance(timeout, UnsetShare) and not is_app:
+                timeout += estimate.output_tokens // _TOKENS_A_SECOND
             try:
                 async with Booking(self.limits, estimate) as call:
-                    with anyio.move_on_after(self.limits.timeout) as deadline:
+                    with anyio.move_on_after(timeout) as deadline:
                         _deadline.set(deadline)
                         reply = call.reply = await attempt()
                         took = round(time.perf_counter() - call.started, 6)
                         self._throttled_since = 0.0
                         return replace(reply, latency=took) if reply.latency is None else reply
-                    # The app's slowness is a result. A judge's or a writer's is an accident.
-                    is_app = current_role.get() == "target"
-                    raise _TimedOut(f"no reply within {self.limits.timeout:g} s", retry=not is_app)
+                    raise _TimedOut(f"no reply within {timeout:g} s", retry=not is_app)
             except CallError as error:
                 if error.retry_after is not None and error.retry_after > LONGEST_WAIT:
                     raise EndpointStopped(

@@ -29,7 +29,7 @@ from fissure._calls.http.transport import (
 from fissure._calls.pool import Pool, size_of
 from fissure._calls.ways import LENGTH_KEYS, Ways, Wishes
 from fissure._types.cases import Message, Reply
-from fissure._types.endpoints import Limits
+from fissure._types.endpoints import Limits, UnsetShare
 from fissure._types.errors import EndpointStopped, InputError, StatusError
 from fissure._types.records import as_text
 from fissure._types.secrets import Secrets, masking
@@ -49,6 +49,7 @@ class ChatModel(Limits, ABC):
     model: str
     params: Mapping[str, Any] = field(default_factory=dict)
     stream: bool = False
+    timeout: float = UnsetShare(Limits.timeout)
 
     books_its_calls = True
 

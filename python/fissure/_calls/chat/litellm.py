@@ -126,7 +126,8 @@ class LiteLLMModel(ChatModel):
 
     async def _post(self, body: Mapping[str, Any]) -> Reply:
         litellm, answer = _litellm(), None
-        given = {"api_base": self.base_url, "api_key": self.api_key, "timeout": self.timeout + 1}
+        # The pool keeps the deadline.
+        given = {"api_base": self.base_url, "api_key": self.api_key, "timeout": self.timeout + 3600}
         arguments = {key: value for key, value in given.items() if value is not None}
         arguments |= {**body, "model": self._route, "max_retries": 0, "num_retries": 0}
         try:
