@@ -52,7 +52,7 @@ def check_command(args: argparse.Namespace) -> int:
 
 
 def _print(screen: Console, checkup: Checkup) -> None:
-    read = plain(replace(checkup.reply, data=None, history=()))
+    read = plain(replace(checkup.reply, data=None, history=(), journey=()))
     if "latency" in read:
         read["latency"] = f"{read['latency']:.3g} s"
     sections: dict[str, Iterable[_Row]] = {

@@ -47,8 +47,9 @@ from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked, masking, redact
 from fissure._types.traces import steps_in
-from fissure._types.traits import OperatorTraits, endpoints_in, parts_of
+from fissure._types.traits import endpoints_in, is_built_in, parts_of
 from fissure.judges import tried
+from fissure.operators import Refine, Situations
 from fissure.rules import score
 
 _SHOWN = 5
@@ -137,7 +138,7 @@ class Checkup:
         job = self.job
         readers = {
             "judge": [rule.judge for rule in job.rules],
-            "operator": [each for each in job.operators if _reads_the_policy(each)],
+            "operator": [*map(_reader_in, job.operators)],
         }
         found = {
             (role, model.model, _host_of(model))
@@ -187,9 +188,11 @@ class Checkup:
         }
 
 
-def _reads_the_policy(operator: object) -> bool:
-    """Those that only reword a seed have no use for it."""
-    return OperatorTraits.of(operator).name not in ("paraphrase", "persona", "translate")
+def _reader_in(operator: object) -> object:
+    """What may send it on. Of the built-in operators, only those that aim at a rule do."""
+    if not is_built_in(operator):
+        return operator
+    return getattr(operator, "model", None) if isinstance(operator, Situations | Refine) else None
 
 
 def _host_of(model: Model) -> str:
@@ -314,14 +317,16 @@ async def _check_operators(checkup: Checkup) -> None:
     driver = opened(job, checkup.first_seeds, masked(reply))
     checkup.variants = driver.take(_SHOWN)
     for request in driver.requests():
-        if (name := request.operator.name) in checkup.steps:
+        if (name := request.operator.name) in checkup.yields:
             continue
+        kept = None
         async with checkup.step(name, f"The operator `{name}` failed: "):
-            checkup.yields[name] = (kept := await driver.serve(request)) or 0
-            if kept == 0:
-                checkup.warnings.append(
-                    f"The operator `{name}` gave no edit that passed the guard."
-                )
+            kept = await driver.serve(request)
+        if kept == 0 and not checkup.steps[name] and endpoints_in(request.operator):
+            continue  # it had nothing to ask its model
+        checkup.yields[name] = kept or 0
+        if kept == 0:
+            checkup.warnings.append(f"The operator `{name}` gave no edit that passed the guard.")
         later = driver.take(4 * _SHOWN)
         checkup.variants += [v for v in later if any(e.operator == name for e in v.edits)][:1]
     for name, fault in driver.faults.items():
