@@ -66,7 +66,8 @@ test-models: $(MODELS)/.test-models
 	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)
 
 test-frameworks: $(FRAMEWORKS)/.test-frameworks
-	$(call python,$(FRAMEWORKS)) $(PYTEST) tests/frameworks $(ARGS)
+	$(call python,$(FRAMEWORKS)) $(PYTEST) -m frameworks tests/frameworks \
+		tests/agents/test_mcp.py tests/agents/test_live_spans.py $(ARGS)
 
 test-alone: $(TEST)/.test
 	$(call python,$(TEST)) tests/alone/install_each.py build/venv/alone $(ARGS)

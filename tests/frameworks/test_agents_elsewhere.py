@@ -18,6 +18,7 @@ from support.servers import ChatServer, calling
 from support.tool_servers import free_port, wait_for_port
 
 import fissure
+from fissure._cli.main import main
 from fissure._run.runfile import RunFile
 
 pytest.importorskip("opentelemetry.distro", reason="run by `make test-frameworks`")
@@ -86,9 +87,9 @@ class Guide:
         shutil.copy(self.folder / f"{app}_app.py", self.folder / "app.py")
         return self.running(lines or self.block("opentelemetry-instrument "), "8000", **variables)
 
-    def plain(self, app, port="8000", **variables):
+    def plain(self, app, **variables):
         line = f"exec uvicorn {app}_app:app --port {self.ports['8000']}"
-        return self.running(line, port, OPENAI_AGENTS_DISABLE_TRACING="1", **variables)
+        return self.running(line, "8000", OPENAI_AGENTS_DISABLE_TRACING="1", **variables)
 
 
 @pytest.fixture
@@ -147,7 +148,7 @@ def test_the_default_exporter_shows_retrievals_and_each_turns_own_calls(guide, t
 
 
 def assert_the_double_refund_is_found(config, out):
-    result = fissure.run(config, budget=60, out=out)
+    result = fissure.run(config, budget=40, out=out)
     assert [bug.title for bug in result.bugs] == [
         "A timeout of `issue_refund` makes it call `issue_refund` again"
     ]
@@ -157,8 +158,13 @@ def assert_the_double_refund_is_found(config, out):
 def test_a_double_refund_is_found_in_an_agent_that_spawned_its_server_first(guide, tmp_path):
     config = guide.config("shop.py]", rules=[ONCE])
     (command,) = guide.row("spawns its server")
+    suite = config.with_name("suite.jsonl")
     with guide.plain("openai", SHOP_COMMAND=command):
         assert_the_double_refund_is_found(config, tmp_path / "run")
+        assert main(["export", str(tmp_path / "run"), "--out", str(suite)]) == 0
+        replay = [sys.executable, "-m", "pytest", "-p", "fissure_pytest", suite]
+        done = subprocess.run(replay, cwd=guide.folder, capture_output=True, text=True)
+    assert done.returncode == 1 and "call 2 of `issue_refund`" in done.stdout
 
 
 def test_a_double_refund_is_found_in_an_agent_that_connected_first(guide, tmp_path):

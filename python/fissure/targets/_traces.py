@@ -143,17 +143,19 @@ class _Receiver:
         """Why its spans are not all there, if they are not."""
         replied = changed = time.monotonic()
         count, is_whole, acts, settling = 0, False, set[str | None](), self._settling
-        while not trace.lost_some and (now := time.monotonic()) < replied + seconds * (
-            1 + is_whole
-        ):
+        while not trace.lost_some:
+            now = time.monotonic()
             if count != len(trace.spans):
-                if acts < (acts := _acts(trace.spans.values())) and is_whole:
+                before, acts = acts, _acts(trace.spans.values())
+                if is_whole and acts != before:
                     settling.came_late()
                 count, is_whole, changed = len(trace.spans), trace.is_whole(), now
             if is_whole and now >= changed + settling.seconds:
                 settling.turn_ended()
                 self._scored[trace.id], self.listen_until = acts, changed + settling.longest
                 return None
+            if now > replied + seconds and (not is_whole or changed > replied + seconds):
+                break
             await anyio.sleep(_LOOK_EVERY)
         if trace.lost_some:
             return f"{NO_SPANS} may be incomplete: there were too many, or a batch was too large."
