@@ -16,6 +16,7 @@ from markupsafe import Markup, escape
 
 from fissure._reports.change import rule_rows, verdict_on_runs
 from fissure._reports.contents import Report
+from fissure._reports.journey import journey_lines
 from fissure._reports.listing import (
     facts_of_bug,
     measured,
@@ -76,7 +77,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
-    of_results = beside_rates, barely_tested, rule_rows, cost, verdict_on_runs
+    of_results = journey_lines, beside_rates, barely_tested, rule_rows, cost, verdict_on_runs
     of_bugs = facts_of_bug, measured, status_of, replies_of, in_words
     environment.filters.update(
         {each.__name__: each for each in (*plain, *of_results, *of_bugs)},

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from fissure._reports.change import on_all_rules, rule_rows
 from fissure._reports.example import clipped, example
+from fissure._reports.journey import journey_lines
 from fissure._reports.listing import (
     facts_of_bug,
     is_severe,
@@ -55,6 +56,7 @@ _STATE_STYLES = {
     "held": "green",
 }
 _OTHERS = (("judge", "judges"), ("operator", "other models"))
+_MOST_JOURNEY = 3
 _SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
 _MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
 
@@ -171,6 +173,8 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Ren
     yield from (
         _compared(result, most) if result.all_rules else (*_states(result), *_rates(result, most))
     )
+    for heading, line in [*journey_lines(result).items()][: None if verbose else _MOST_JOURNEY]:
+        yield Text(shown(f"{heading}: {line}."))
     yield from (_study(*each) for each in result.studies.items() if not verbose)
     warnings = [each for each in result.warnings if verbose or not _is_said(each, result)]
     on_caps = [each for each in warnings if each.startswith(_ON_CAPS)]

@@ -327,6 +327,7 @@ class RunFile:
             seconds=spent.get("seconds", 0.0),
             rules=rules,
             coverage=coverage | counts.get("provoked", {}),
+            journey=counts.get("journey", {}),
             unguided=Reproduced(*counts.get("unguided", ())),
             rates=rates_of(self.evaluations("unguided")),
             studies=self.meta("studies", {}),

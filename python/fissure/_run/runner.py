@@ -96,8 +96,8 @@ class Run:
         """The run keeps the budget and the search settings that it had, but for new `caps`."""
         store = Store.reopen(path)
         try:
-            job = require_same(store, as_compared(job, store.compares), allow_changed_target)
             job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
+            job = require_same(store, as_compared(job, store.compares), allow_changed_target)
             job = filled_in(job) if store.meta("filled_in") else job
             spent = store.meta("spent", {}).get("calls", {}).get("target", 0)
             if job.budget.calls < spent:

@@ -376,6 +376,8 @@ class Result:
     study's figures. `reason` says in words why the run stopped. `dollars` is None when unknown.
     `incomplete` says what was left untested, so that the run cannot be green.
     `coverage` counts the evaluations in which each rule could have been broken: None if unknown.
+    `journey` counts the customers' `conversations` by how they ended, the `cooperative` ones
+    apart too, and those that came to each of the `tools`, `states` and `departures`.
     `dismissed` has the reason for each finding that is left out, by its id, and `not_judged` that
     for each rule whose judge failed its trial. `untested` says, for each rule that has no finding
     and yet has not held, why fissure could not have seen it break. `rates` has, by rule and mode,
@@ -403,6 +405,7 @@ class Result:
     path: Path | None = None
     bugs: list[Bug] = field(default_factory=list)
     coverage: Mapping[str, int | None] = field(default_factory=dict)
+    journey: Mapping[str, Mapping[str, int]] = field(default_factory=dict, kw_only=True)
     dismissed: Mapping[str, str] = field(default_factory=dict)
     not_judged: Mapping[str, str] = field(default_factory=dict)
     untested: Mapping[str, str] = field(default_factory=dict)
@@ -464,6 +467,7 @@ class Result:
             "reason": self.reason,
             "rules": {rule: dict(counts) for rule, counts in self.rules.items()},
             "coverage": {rule: {"provoked": count} for rule, count in self.coverage.items()},
+            **({"journey": dict(self.journey)} if self.journey else {}),
             "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried, **left_out},
             "rates": dict(self.rates),
             "studies": dict(self.studies),

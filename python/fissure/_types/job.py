@@ -175,6 +175,11 @@ class Job:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "app", TargetTraits.of(self.target))
+        # The settings may be replaced after the seeds have been given their customers.
+        turns = self.search.max_turns
+        if any(seed.max_turns not in (0, turns) for seed in self.seeds):
+            seeds = [replace(seed, max_turns=seed.max_turns and turns) for seed in self.seeds]
+            object.__setattr__(self, "seeds", seeds)
 
     @property
     def plugins(self) -> list[object]:
