@@ -100,7 +100,7 @@ def config():
 
 def command(name, purpose, parser, told):
     actions = [action for action in parser._actions if action.dest != "help"]
-    if isinstance(group := actions[0], argparse._SubParsersAction):
+    if actions and isinstance(group := actions[0], argparse._SubParsersAction):
         for each in group._choices_actions:
             yield from command(f"{name} {each.dest}", each.help, group.choices[each.dest], told)
         return

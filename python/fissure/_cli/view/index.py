@@ -60,7 +60,7 @@ class Index:
         judges = {rule: trust._asdict() for rule, trust in judge_trust(run).items()}
         self.report = Report(run, judges, also=self._add)
         self.statuses = {rule: np.array(own, np.uint8) for rule, own in self._columns.items()}
-        limits = [r.when or {} for r in self.rules.values()]
+        limits: list[Condition] = [r.when or {} for r in self.rules.values()]
         limits += (bug.cause.where for bug in self.bugs.values())
         binned = ((name, self._binned(name, limits)) for name in self._values)
         self.facts = {name: fact for name, fact in binned if fact.bins[1:]}
@@ -91,7 +91,7 @@ class Index:
         numbers = np.array([v for v in values.values() if not isinstance(v, str)], float)
         starts = distinct = np.unique(numbers)
         if len(distinct) > _MOST_BINS:
-            tests = [t for each in limits if is_range(t := tests_in(each).get(name))]
+            tests: list[Any] = [t for each in limits if is_range(t := tests_in(each).get(name))]
             named = [t.get("min", -math.inf) for t in tests]
             named += (math.nextafter(t["max"], math.inf) for t in tests if "max" in t)
             named = sorted(set(named))[:_MOST_BINS]
