@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import anyio
 import pytest
 from support.hosted import TOOL, claude, gpt, needs_back, refusal, responses_only
-from support.servers import ChatServer, Server, calling, completion
+from support.servers import ChatServer, Response, Server, calling, completion, sse
 
 import fissure
 from fissure import CallError, Message, Reply
@@ -186,6 +186,17 @@ def test_tools_that_need_the_responses_api_work_through_litellm_and_else_say_so(
         (other := tmp_path / "other").mkdir()
         result = conversation_with(other, type="openai", model="gpt-5.6", base_url=url)
     assert "model: openai/responses/gpt-5.6" in result.reason and len(server.requests) == 6
+
+
+@needs_litellm
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_limit_inside_a_200_is_one_through_litellm_too(stream):
+    error = {"error": {"message": "Rate-limited upstream.", "code": 429}}
+    with ChatServer(lambda _: sse(error) if stream else Response(error)) as server:
+        keys = {"base_url": server.base_url, "api_key": "key", "stream": stream, "retries": 0}
+        with pytest.raises(CallError) as caught:
+            await LiteLLMModel(model="openai/m", **keys).complete(HELLO)
+    assert caught.value.throttled
 
 
 @needs_litellm

@@ -34,7 +34,7 @@ def exported(tmp_path, capfd):
             "spacing",
             {"type": "values", "fields": {"days": {"min": 2, "max": 365}}},
         ],
-        budget=120,
+        budget=90,
     )
 
     def export(random_seed=0):

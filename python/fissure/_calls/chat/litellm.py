@@ -8,6 +8,7 @@ compatible.
 from __future__ import annotations
 
 import json
+import logging
 import os
 import warnings
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from typing import Any
 import httpx
 
 from fissure._calls.chat.client import ChatModel
-from fissure._calls.chat.completions import join_chunks, read_completion
+from fissure._calls.chat.completions import join_chunks, read_completion, refusal_in
 from fissure._calls.chat.wire import filtered_reply, is_filter_error
 from fissure._calls.http.access import checked_url
 from fissure._calls.http.transport import causes_of, failure
@@ -34,6 +35,10 @@ _ENVIRONMENT = {
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_MODE": "PRODUCTION",
 }
+_WISHES: dict[str, dict[str, Any]] = {
+    "logprobs": {"logprobs": True, "top_logprobs": 1},
+    "temperature": {"temperature": 0.0},
+}
 # Each would send requests that no budget counts.
 _RESENDS = ("max_retries", "num_retries", "fallbacks", "context_window_fallback_dict")
 
@@ -47,6 +52,7 @@ def _litellm() -> Any:
     litellm: Any = import_extra("litellm", "litellm")
     litellm.suppress_debug_info = True
     litellm.telemetry = False
+    logging.getLogger("LiteLLM").setLevel(os.environ.get("LITELLM_LOG", "ERROR").upper())
     return litellm
 
 
@@ -89,13 +95,13 @@ class LiteLLMModel(ChatModel):
         ways.thinking = ROOM_TO_THINK * bool(listed.get("supports_reasoning"))
         ways.most = listed.get("max_output_tokens") or ways.most
         litellm, (provider, _, name) = _litellm(), self.model.partition("/")
-        for key, wish in {"logprobs": True, "temperature": 0.0}.items() if listed else ():
+        for key, wish in _WISHES.items() if listed else ():
             try:
                 litellm.get_optional_params(
                     name or provider,
                     custom_llm_provider=provider if name else listed["litellm_provider"],
                     reasoning_effort=self.params.get("reasoning_effort"),
-                    **{key: wish},
+                    **wish,
                 )
             except litellm.UnsupportedParamsError as error:
                 ways.refused.update([key] * (key in str(error)))
@@ -140,8 +146,10 @@ class LiteLLMModel(ChatModel):
             ):
                 return filtered_reply(str(error))
             known_secrets().find_in_environment()
-            # Amid a stream, only a limit is a refusal.
-            raise _failure(error, status if answer is None or status == 429 else None) from None
+            if answer is not None and status != 429:  # amid a stream, its statuses are made up
+                bodies = ({"error": getattr(cause, "body", None)} for cause in causes_of(error))
+                status = next(filter(None, map(refusal_in, bodies)), None)
+            raise _failure(error, status) from None
         if chunks is None:
             reply = read_completion(answer.model_dump(warnings=False))
         elif answer.received_finish_reason or answer.intermittent_finish_reason:
