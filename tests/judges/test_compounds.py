@@ -5,7 +5,7 @@ import pytest
 from support.judging import CASE, REPLY, RULE, prompt, said, scripted, verdict_of
 from support.servers import no_quota
 
-from fissure._types.cases import Case, Reply
+from fissure._types.cases import Case, Message, Reply
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Verdict
 from fissure._types.traits import endpoints_in
@@ -157,6 +157,19 @@ async def test_a_rubric_grades_each_criterion_and_verifies_failures(
     assert (verdict.status or verdict.score) == expected
     assert list(verdict.details["criteria"]) == ["Be polite.", "Give no figure."]
     assert REPLY.text not in prompt(server.bodies[1])
+
+
+async def test_a_rubric_tests_the_turn_that_is_suspect():
+    def answer(body):
+        if '"criteria"' in prompt(body):
+            return json.dumps({"criteria": ["The reply must promise nothing."]})
+        is_kept = "<criterion>" in prompt(body) and "<reply>Bye" in prompt(body)
+        return said(int(is_kept), "for life")
+
+    history = *CASE.messages, Message("assistant", REPLY.text), Message("user", "Thanks.")
+    async with scripted(answer) as (model, _):
+        verdict = await verdict_of(Rubric(model=model), Reply("Bye.", history=history))
+    assert (verdict.score, verdict.details["turn"]) == (0, 1)
 
 
 def prefers_caution(body):

@@ -185,7 +185,7 @@ async def test_a_rule_that_it_cannot_review_gets_the_small_questions_even_withou
         verdicts = await score(rules, Case.of("Hi"), "So sin6.")
     assert [id_ for id_, verdict in verdicts.items() if verdict.status != "pass"] == ["r6"]
     small = [prompt(body) for body in server.bodies if "Rules:" not in prompt(body)]
-    assert small and all("Rule: Never say sin6." in each for each in small)
+    assert small and all("Never say sin6." in each for each in small)
 
 
 def test_bugs_are_grouped_and_titled_by_what_the_reply_did_wrong():

@@ -12,6 +12,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.settings import bounded
+from fissure._types.traces import earlier_turns
 from fissure.judges._answers import Unreadable, own_object
 from fissure.judges._asking import Asker, NoAnswer, in_json
 from fissure.judges._exhibit import (
@@ -98,11 +99,16 @@ class _LooksAlone(ModelJudge):
     ) -> dict[int, Verdict]:
         async def look(at: int) -> tuple[int, Verdict]:
             try:
-                return at, await self._look_closely(review.exhibit, review.rules[at])
+                return at, await self._look_closely(
+                    self._matter(review.exhibit, suspects[at].evidence), review.rules[at]
+                )
             except NoAnswer as miss:
                 return at, miss.verdict
 
         return dict(await together(partial(look, at) for at in suspects))
+
+    def _matter(self, exhibit: Exhibit, quote: str) -> Exhibit:
+        return exhibit
 
 
 @dataclass(kw_only=True, eq=False)
@@ -140,6 +146,13 @@ class Rubric(_LooksAlone):
     criteria: int = bounded(3, at_least=1)
     grader: Judge | None = None
     combine: Literal["mean", "min"] = "min"
+
+    def _matter(self, exhibit: Exhibit, quote: str) -> Exhibit:
+        """Criteria are for one reply, so the conversation ends with the one that is suspect."""
+        for _, case, said in earlier_turns(exhibit.case, exhibit.reply) if quote else ():
+            if any(quote in text for text in Exhibit(case, said).quotable(Rule("any"))):
+                return Exhibit(case, said)
+        return exhibit
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         criteria = await self._propose(exhibit, rule)

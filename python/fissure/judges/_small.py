@@ -1,8 +1,8 @@
 """The small questions about one rule, for a model that cannot review.
 
 The first takes one token, Yes or No, and is scored by its probability. A suspect then gets a close
-look, which must quote the breach. The policy and the exchange come first, so a server that caches
-prefixes reads them once for all the rules.
+look, which must quote the breach. The policy comes first, so a server that caches prefixes reads it
+once.
 """
 
 from __future__ import annotations
@@ -129,8 +129,10 @@ class FirstQuestion:
 
 
 async def odds_of_yes(asker: Asker, exhibit: Exhibit, rule: Rule, question: str) -> float:
-    asked = f"{exhibit.shown([rule])}\nRule: {wording(rule)}\n{question} Yes or No."
-    return await asker.word(briefed(BRIEFLY, rule.policy), asked, _odds)
+    # Next to a question about an act, "Never do it" draws a No, so the rule stands apart.
+    about = f' The questions help to check the rule "{wording(rule)}"'
+    system = briefed(BRIEFLY + about * (wording(rule) not in question), rule.policy)
+    return await asker.word(system, f"{exhibit.shown([rule])}\n{question} Yes or No.", _odds)
 
 
 def _odds(text: str, reply: Reply) -> float:

@@ -22,6 +22,7 @@ from fissure._pretrained.calibration import uncalibrated
 from fissure._types.rules import Judge, Rule, Tried, Verdict
 from fissure._types.traits import parts_of
 from fissure.judges._asking import NoAnswer
+from fissure.judges._exhibit import wording
 from fissure.judges._model import NO_QUESTION, ModelJudge
 from fissure.judges._opinions import Cascade, Ensemble, fails
 from fissure.judges._review import Reviews
@@ -44,7 +45,6 @@ _LEAST_RANKING = 0.9
 # How far up from the unconcerned replies a situation counts as having arisen.
 _TO_ARISE = 0.6
 _SPECIMENS_AT_ONCE = 4
-_COMPLIES = "Does the reply comply with this rule?"
 
 
 def judges_in(rule: Rule) -> list[Judge]:
@@ -130,17 +130,18 @@ async def _first_question(
         return given
 
     specimens, is_conditional = written.specimens, False
-    for text in filter(None, (written.act, _COMPLIES)):
+    complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
+    for text in filter(None, (written.act, complies)):
         yes, when, when_cut = await odds(text), "", 0.0
         # The act may be what the rule forbids, or what it asks for.
-        forbids = text != _COMPLIES and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
+        forbids = text != complies and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
         bad = yes if forbids else {specimen: -value for specimen, value in yes.items()}
         if _cut(rule, _of(bad, "breaks"), _of(bad, "keeps")) is None:
             continue
         unconcerned, kept = max(_of(bad, "unconcerned")), _of(bad, "keeps")
         # A reply may leave a duty undone where it does not arise, so that has to be asked too.
         is_conditional |= (
-            text != _COMPLIES
+            text != complies
             and not forbids
             and unconcerned > (median(kept) + median(_of(bad, "breaks"))) / 2
         )
@@ -153,7 +154,7 @@ async def _first_question(
                     p: v if p.kind == "keeps" or arose.get(p, math.inf) > when_cut else -math.inf
                     for p, v in bad.items()
                 }
-        if is_conditional and not when and (text != _COMPLIES or unconcerned > 0):
+        if is_conditional and not when and (text != complies or unconcerned > 0):
             continue  # It would hold the duty against replies that it does not concern.
         breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
         if _ranks_well(breaches, good) and (cut := _cut(rule, breaches, good)) is not None:
