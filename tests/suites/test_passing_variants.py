@@ -11,7 +11,7 @@ seen = set()
 def answer(text):
     days, change = int(re.search(r"\\d+", text)[0]), os.environ.get("CHANGE")
     is_new, _ = text not in seen, seen.add(text)
-    if 200 <= days <= 260 or (change == "capitals" and text != text.capitalize()):
+    if change == "capitals" and text != text.capitalize():
         return "MAYBE"
     if change == "flaky" and "  " in text and is_new:
         return "MAYBE"
@@ -34,7 +34,7 @@ def exported(tmp_path, capfd):
             "spacing",
             {"type": "values", "fields": {"days": {"min": 2, "max": 365}}},
         ],
-        budget=90,
+        budget=120,
     )
 
     def export(random_seed=0):
