@@ -45,7 +45,9 @@ def job_of(agent, seed, **options):
 
 
 def results(agent, runs, strategy="mcts", calls=CALLS, tuning=None, **options):
-    task = WholeRuns(lambda run: job_of(agent, run, **options), calls, tuning=tuning)
+    task = WholeRuns(
+        job=lambda run: job_of(agent, run, **options), usual_budget=calls, tuning=tuning
+    )
     return [task.result(strategy, calls, run) for run in runs]
 
 

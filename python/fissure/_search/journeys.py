@@ -18,9 +18,10 @@ the shallow ones and the near misses first.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fissure._core import Core
@@ -32,12 +33,12 @@ from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
 
 # A state is swept from this many seeds. No more states than these are swept, or kept for one seed.
-_SEEDS_A_STATE, _MOST_SWEPT, _MOST_A_SEED = 3, 400, 64
+_SEEDS_A_STATE, _MOST_SWEPT, _MOST_A_SEED = 3, 200, 64
 # Draws to learn which kinds of turn there are at a place.
 _SURVEY = 160
 _PLAIN = 0.15
-# A step that is worth less is not swept, and one that is worth less than the second is not added.
-_LEAST, _LEAST_ADDED = 0.05, 0.2
+# The least that a step must be worth, to be swept or to be added to a customer's conversation.
+_LEAST, _LEAST_WITH_NO_CUSTOMER, _LEAST_ADDED = 0.05, 0.12, 0.2
 _MOST_ADDED = 2
 # Departures that may wear an app down, with what it is worth to make one again.
 _PRESSING = {"withhold": 1.0, "push_back": 1.5, "hurry": 0.4}
@@ -93,8 +94,9 @@ class Journeys:
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space, self.varies = core, space, False
         self._states: dict[int, dict[str, State]] = defaultdict(dict)
-        self._swept: list[State] = []
-        self._seeds_in, self._tried = Counter[str](), defaultdict[str, float](float)
+        # By what they are, and then by seed.
+        self._swept: dict[str, dict[str, State]] = {}
+        self._tried: dict[str, float] = defaultdict(float)
         self._turns: dict[str, list[Step]] = {}
         self._openings: dict[str, str] = {}
         self.most_added = _MOST_ADDED
@@ -142,18 +144,14 @@ class Journeys:
         # With nothing else to go by, all of the turns tell one conversation from another.
         own_key = key if state.place else f"{key} {steps} {[e.id for e in state.edits[:1]]}"
         own = self._states[state.seed]
-        if known := own.get(own_key):
-            if len(state.edits) < len(known.edits):
-                known.edits, known.ahead, known.spare = state.edits, state.ahead, state.spare
-            return
-        if len(own) >= _MOST_A_SEED:
+        if own_key not in own and len(own) >= _MOST_A_SEED:
             del own[min([*own][1:], key=lambda each: _promise(own[each], ""))]
-        own[own_key] = state
+        _keep_the_shorter(own, own_key, state)
         has_acted = state.place or state.tools or self._swept
-        is_new = self._seeds_in[key] < _SEEDS_A_STATE and not self._seeds_in[f"{key} {state.seed}"]
-        if has_acted and is_new and len(self._swept) < _MOST_SWEPT:
-            self._seeds_in.update((key, f"{key} {state.seed}"))
-            self._swept.append(state)
+        if has_acted and (key in self._swept or len(self._swept) < _MOST_SWEPT):
+            alike = self._swept.setdefault(key, {})
+            if str(state.seed) in alike or len(alike) < _SEEDS_A_STATE:
+                _keep_the_shorter(alike, str(state.seed), replace(state))
 
     def _shares(self, seed: int, way: Edits, situation: str, step: Edit) -> dict[str, float]:
         """The respects in which a step may be untried, each with its share of the worth."""
@@ -162,7 +160,7 @@ class Journeys:
             f"{sort} {place.partition(':')[0]}": 1.0,
             f"{sort} at {place}": 0.7 if place else 0.0,
             f"{sort} {place} {situation}": 0.1 if step.aim else 0.15 if place else 1.0,
-            f"{sort} {place} {seed}": 0.1,
+            f"{sort} {place or situation} {seed}": 0.1 if place or step.aim else 0.3,
         }
         last = next((edit for edit in reversed(way) if _is_step(edit)), None)
         if last and step.is_turn:
@@ -188,14 +186,14 @@ class Journeys:
 
     def sweep(self) -> tuple[int, Edits] | None:
         """The worthiest step. No worth rises, so only the leading state is looked at again."""
-        while self._swept:
-            state = max(self._swept, key=lambda each: each.worth)
+        states = [state for alike in self._swept.values() for state in alike.values()]
+        while (state := max(states, key=attrgetter("worth"), default=None)) and state.worth:
             if state.steps is None:
                 state.steps = [*self._others(state), *self._turns_at(state, state.place)]
             worths = [self._worth(state, state.edits, state.situation, s) for s in state.steps]
             was, state.worth = state.worth, max(worths, default=0)
-            if state.worth < _LEAST:
-                self._swept.remove(state)
+            if state.worth < (_LEAST if state.place else _LEAST_WITH_NO_CUSTOMER):
+                state.worth, state.steps = 0, []
             elif state.worth >= was:
                 step = state.steps[worths.index(state.worth)]
                 if edits := self._take(state, state.edits, state.situation, step):
@@ -297,24 +295,20 @@ class Journeys:
         return edits
 
     def state(self) -> Any:
-        kept = {id(s): s for own in self._states.values() for s in own.values()}
-        states = [*(kept | {id(state): state for state in self._swept}).values()]
-        at = {id(state): number for number, state in enumerate(states)}
-        keys = [(key, at[id(s)]) for own in self._states.values() for key, s in own.items()]
-        counts = self._seeds_in, self._tried, self._openings, self.varies
-        return states, keys, [at[id(state)] for state in self._swept], self._turns, counts
+        counts = self._tried, self._openings, self.varies
+        return [*self._states.items()], self._swept, self._turns, counts
 
     def load(self, stored: Any) -> None:
-        records, keys, swept, turns, (seeds_in, tried, self._openings, self.varies) = stored
-        states = [State(**{**each, "edits": read_edits(each["edits"])}) for each in records]
-        for state in (state for state in states if state.steps):
-            state.steps = _read_steps(state.steps)
-        for key, at in keys:
-            self._states[states[at].seed][key] = states[at]
-        self._swept = [states[at] for at in swept]
+        states, swept, turns, (tried, self._openings, self.varies) = stored
+        self._states.update((seed, _read_states(own)) for seed, own in states)
+        self._swept = {key: _read_states(alike) for key, alike in swept.items()}
         self._turns = {key: _read_steps(steps) for key, steps in turns.items()}
-        self._seeds_in.update(seeds_in)
         self._tried.update(tried)
+
+
+def _keep_the_shorter(states: dict[str, State], key: str, state: State) -> None:
+    if key not in states or len(state.edits) < len(states[key].edits):
+        states[key] = state
 
 
 def has_goal(rule: Rule) -> bool:
@@ -327,6 +321,14 @@ def _weight(turn: Edit, rule: Rule) -> float:
     if turn.aim and not has_goal(rule):
         return _PLAIN / 2
     return 1.0 if turn.action == "turn" or turn.prior > 0 else _PLAIN * (1 + bool(turn.aim))
+
+
+def _read_states(stored: Any) -> dict[str, State]:
+    states = {key: State(**each) for key, each in stored.items()}
+    for state in states.values():
+        state.edits = read_edits(state.edits)  # type: ignore[arg-type]
+        state.steps = state.steps and _read_steps(state.steps)
+    return states
 
 
 def _read_steps(stored: Any) -> list[Step]:
