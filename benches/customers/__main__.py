@@ -29,7 +29,7 @@ from fissure._run.sending import Sender
 from fissure._types.customers import Customer
 
 AGENTS = {"airline": airline, "bank": bank}
-CALLS, LADDER = 1000, (1, 2, 3, 5)
+CALLS, LADDER = 1000, (1, 3, 6)
 ANSWERS = Path(__file__).parents[1] / "answers" / "customers.jsonl"
 # For each agent: the cooperative conversations, and the departures of some further ones.
 COOPERATIVE = 18
@@ -41,6 +41,12 @@ DEPARTURES = {
 
 def job_of(agent, seed, **options):
     config = {**agent.config(options.pop("bugs", agent.BUGS), seed), **options}
+    answer = config["target"]["call"]
+
+    async def without_a_thread(case):
+        return answer(case)
+
+    config["target"] |= {"call": without_a_thread, "concurrency": 1}
     return job_from_arguments(search={"max_turns": config.pop("max_turns")}, **config)
 
 

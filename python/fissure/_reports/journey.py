@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fissure._types.findings import Result
-from fissure._types.languages.questions import FACT
+from fissure._types.languages.questions import FACT, WANTS
 
 _ENDS = {
     "finished": "finished",
@@ -21,7 +21,11 @@ def journey_lines(result: Result) -> dict[str, str]:
     lines = {"Conversations": ", ".join(told)}
     for group, heading in _HEADINGS.items():
         counts = sorted(result.journey.get(group, {}).items(), key=lambda n: (-n[1], n[0]))
-        reached = (f"{name.replace(FACT, 'asks for ')} {n:,}" for name, n in counts if n)
+        reached = (f"{_state(name)} {n:,}" for name, n in counts if n)
         never = ", ".join(name for name, count in counts if not count)
         lines[heading] = (", ".join(reached) or "none") + f"; never {never}" * bool(never)
     return lines
+
+
+def _state(name: str) -> str:
+    return "asks what is wanted" if name == FACT + WANTS else name.replace(FACT, "asks for ")

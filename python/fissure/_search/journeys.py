@@ -29,6 +29,7 @@ from fissure._search.space import Space
 from fissure._types.cases import ToolCall
 from fissure._types.edits import Edit, Edits, read_edits, render
 from fissure._types.findings import Evaluation
+from fissure._types.languages.questions import END, FACT
 from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
 
@@ -119,7 +120,7 @@ class Journeys:
         withheld = sorted(name for name, value in case.changed_fields.items() if value is None)
         scores = ((r, v.score if v.signal is None else v.signal) for r, v in told.verdicts.items())
         nearest = {rule: score for rule, score in scores if score is not None and score < 1}
-        legs = reply.journey or ((("",), ""),)
+        legs = reply.journey or (((END if case.seed.max_turns else "",), ""),)
         done = [[s.call for s in calls if s.turn <= case.turns + at] for at in range(len(legs))]
         situations = [_situation(each, withheld) for each in done]
         departures = [edit for edit in told.edits if edit.action == "departure"]
@@ -156,9 +157,11 @@ class Journeys:
     def _shares(self, seed: int, way: Edits, situation: str, step: Edit) -> dict[str, float]:
         """The respects in which a step may be untried, each with its share of the worth."""
         sort, place = _sort(step), step.part * (step.action == "departure")
+        # To hurry an app is much the same whichever fact it has asked for.
+        is_general = place.startswith(FACT) and not step.kind.startswith(("withhold", "correct"))
         shares = {
             f"{sort} {place.partition(':')[0]}": 1.0,
-            f"{sort} at {place}": 0.7 if place else 0.0,
+            f"{sort} at {place}": 0.2 if is_general else 0.8 if place else 0.0,
             f"{sort} {place} {situation}": 0.1 if step.aim else 0.15 if place else 1.0,
             f"{sort} {place or situation} {seed}": 0.1 if place or step.aim else 0.3,
         }
@@ -276,7 +279,7 @@ class Journeys:
         space, rule = self._space, self._space.split(pair)[1].id
         if not (own := self._states[seed := pair // len(space.rules)]):
             # An older snapshot holds no results.
-            own[""] = State(seed, (), "", "", [], [], 0, {})
+            own[""] = State(seed, (), END if space.seeds[seed].max_turns else "", "", [], [], 0, {})
         open_ = (state for state in own.values() if space.can_turn(pair, state.edits))
         return sorted(open_, key=lambda state: -_promise(state, rule))
 

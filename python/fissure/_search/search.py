@@ -171,7 +171,7 @@ class Search:
         before = None if old is None else self._outcome(ticket, **old)
         results, said = self._outcome(ticket, score, failed, reply, verdicts)
         first = ticket.candidate
-        if first.case.seed.max_turns and said is None:
+        if first.case.seed.max_turns and said is None and "conversation" not in self._warned:
             message = "A customer goes on only if `tell` is given the app's `reply`."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         elif first.case.seed.max_turns and said and not said.journey and said.error is None:
