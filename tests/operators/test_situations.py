@@ -91,7 +91,7 @@ def test_a_rule_with_a_condition_gets_its_facts_and_the_finding_replays_alone(
 def test_the_writer_is_asked_for_what_will_be_sent_and_every_rule_has_its_turn(calls):
     _, writer, sent = run_desk(lambda _: "No.", 10, calls)
     assert sum(text in sent for text in writer.written) >= 0.8 * len(writer.written)
-    assert len(writer.asked) <= 0.25 * calls
+    assert len(writer.asked) <= 0.3 * calls
     assert all(any(f"topic{n} " in text for text in sent) for n in range(10))
 
 

@@ -48,12 +48,16 @@ class Commissions:
 
     def __init__(self, core: Core, space: Space) -> None:
         self._core, self._space, self._requests = core, space, space.requests
+        self._left = self._afforded = math.inf
 
-    def order(self, in_flight: int, is_dry: bool = False) -> None:
-        """Asks for as many rounds as the stock has room for. With `is_dry`, it may take all."""
+    def order(self, left: float, in_flight: int, owed: int) -> None:
+        """Of the cases `left`, the last go to what is `owed` and to the failures in flight."""
+        self._left, self._afforded = left, _AFFORDED * (left - owed - in_flight)
+        self._fill(self._afforded, max(_STOCK, in_flight, self._core.issued / 8))
+
+    def _fill(self, afforded: float, usual: float) -> None:
+        """Asks for as many rounds as the stock has room for."""
         space, requests = self._space, self._requests
-        afforded = requests.left * (1 if is_dry else _AFFORDED)
-        usual = max(_STOCK, 2 * in_flight, self._core.issued / 8)
         stock = len(self._stock()) + sum(each.most for each in requests.briefs() if not each.like)
         for rule, number in product(sorted(space.rules, key=self._served), space.writers):
             operator, pairs = space.costly[number], self._pairs[rule.id]
@@ -128,13 +132,14 @@ class Commissions:
         """A situation to explore with, and its pair. With `is_dry`, there is nothing else."""
         space, stock = self._space, self._stock()
         is_early = self._core.issued < len(space.seeds) + _EARLY_CASES * len(space.rules)
-        is_due = is_dry or len(stock) >= _AFFORDED * self._requests.left
+        is_due = is_dry or len(stock) >= self._afforded
         share = _EARLY_SHARE if is_early else _LATER_SHARE
         if is_dry and not stock:
-            self.order(0, is_dry)
+            self._fill(self._left, _STOCK)
         if not stock or not (is_due or space.rng.random() < share):
             return None
-        self._requests.unsent.remove(chosen := space.rng.choice(stock))
+        # One of the older ones, and not always the same rule's.
+        self._requests.unsent.remove(chosen := space.rng.choice(stock[: len(stock) // 2 + 1]))
         (seed, _, rule), edit = chosen
         return space.pair(seed, rule), edit
 
@@ -174,8 +179,11 @@ class Commissions:
             if abouts:
                 self.opened((edit,))
 
-    def awaited(self, terms: Terms, example: Finding) -> bool:
-        """Whether a cause's test must wait for new situations. It orders them if need be."""
+    def awaited(self, terms: Terms, example: Finding, is_confirmed: bool) -> bool:
+        """Whether a cause must wait for new situations, which it orders if need be.
+
+        Where none can be had, its example is varied instead, but only to decide its test.
+        """
         space, requests, abouts = self._space, self._requests, _abouts(terms)
         if not abouts or any(about(edit) in abouts for _, edit in requests.unsent):
             return False
@@ -185,11 +193,11 @@ class Commissions:
         firsts = [e for e in shelved if about(e[1]) in abouts and "like" not in e[1].params]
         for shelf, edit in sorted(firsts, key=lambda each: requests.alike[each[1].id]):
             number, pair = space.groups[shelf[1]], space.pair(shelf[0], example.rule)
-            most = int(min(_AFFORDED * requests.left, _MOST))
+            most = int(min(self._afforded - _STOCK if is_confirmed else self._left / 4, _MOST))
             if requests.alike[edit.id] < _MOST_ALIKE and most > 1:
                 requests.alike[edit.id] += self._ask(number, pair, most, edit)
                 return shelf_of(space.costly[number], space.drafts(pair, None)[-1]) in requests.open
-        return False
+        return is_confirmed
 
 
 def _can_be_tempted(rule: Rule) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,9 +49,8 @@ class Requests:
         self.history: dict[tuple[str, str], deque[tuple[str, float]]] = defaultdict(
             lambda: deque(maxlen=_HISTORY)
         )
-        # For writers: the cases `left` to the run, the situations still `unsent`, what each rule's
-        # have come to, its rounds and their yield, and the rounds that were `alike` to each one.
-        self.left = math.inf
+        # For writers: the situations still `unsent`, what has been `tried` under each rule, its
+        # rounds and their yield, and the rounds that were `alike` to each situation.
         self.unsent: list[tuple[Shelf, Edit]] = []
         self.tried: dict[str, list[Attempt]] = {}
         self.by_rule: dict[str, tuple[int, int]] = {}

@@ -127,8 +127,8 @@ class Engine:
 
     def _order_situations(self) -> None:
         if self.space.writers:
-            self.space.requests.left = self.inquiry.left
-            self.commissions.order(len(self.tickets))
+            left = self.inquiry.left
+            self.commissions.order(left, len(self.tickets), left < math.inf and self.agenda.owed())
 
     def _situation(self, is_dry: bool) -> Candidate | None:
         """It is first sent as it was written, so that a failure needs no isolating."""

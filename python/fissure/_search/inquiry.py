@@ -24,6 +24,7 @@ from fissure._search.repeating import Repeating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._search.terms import Profile, Term, cause_of
+from fissure._types.briefs import about
 from fissure._types.cases import Case
 from fissure._types.conditions import Condition
 from fissure._types.edits import without
@@ -249,7 +250,8 @@ class Inquiry:
         if node:
             return False
         failed, tried = self.ledger.count((), [rule], seeds=[seed_id]) if others[1:] else (0, 1)
-        self.repeating.doubt_the_seed(finding, fails_mostly=2 * failed > tried)
+        is_its_own = not any(map(about, finding.edits))
+        self.repeating.doubt_the_seed(finding, fails_mostly=is_its_own and 2 * failed > tried)
         if self.repeating.standing.noisy and not finding.upheld and self.repeating.is_due(finding):
             self.repeating.begin(finding, "sift")
         is_usual = kind != ANY_TEXT and len(self.ledger.wrong[rule].get(wrong, ())) > 1

@@ -28,6 +28,7 @@ from fissure._core import Evidence
 from fissure._search.bugs.symptoms import DOES, FIXED, Faults
 from fissure._search.findings import has_steps
 from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
+from fissure._types.briefs import about
 from fissure._types.cases import Case, Reply
 from fissure._types.causes import OF_A_WORD
 from fissure._types.edits import Edit, fingerprint
@@ -330,8 +331,11 @@ class Ledger:
             for aspect in own
         ]
         seed, cost = Term("seed", "", (told.seed.id,)), self.seed_cost
+        # A written situation keeps nothing of its seed. Its length, and the seed's facts that it
+        # lacks, are only the writer's habits.
+        is_written = any(map(about, told.edits))
         # Where facts are changed, a seed would only stand in for its other facts.
-        mark = _COUNTED * any(edit.action == "value" for edit in told.edits)
+        mark = _COUNTED * (is_written or any(edit.action == "value" for edit in told.edits))
         atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
         plain = [self._atom(("edited", bool(told.edits)))]
         plain.append(self._atom(("aimed", told.purpose in ("isolate", "spread", "confirm"))))
@@ -345,8 +349,10 @@ class Ledger:
             self._facts.setdefault(edit.part.removeprefix("field:"), Domain())
         numbers = {name: as_number(fields.get(name)) for name in self._ranges}
         for name in (name for name in self._facts if name in fields and numbers.get(name) is None):
-            plain.append(self._fact(name, fields[name]))
-        row = [*(_NAN if n is None else n for n in numbers.values()), len(case.text)]
+            is_habit = is_written and fields[name] is None
+            atoms.append((self._fact(name, fields[name]), _COUNTED * is_habit))
+        row = [_NAN if n is None else n for n in numbers.values()]
+        row.append(_NAN if is_written else len(case.text))
         atoms += ((atom, 0) for atom in plain)
         if has_steps(told.edits):
             atoms, row = [(atom, _COUNTED) for atom, _ in atoms], []

@@ -122,7 +122,7 @@ class Measuring:
             return None
         if node.terms in self.work.dry or not (example := self._example(node)):
             return None
-        if self._drawing.commissions.awaited(node.terms, example):
+        if self._drawing.commissions.awaited(node.terms, example, node.confirmed):
             return None
         used[example.seed_id] = used.get(example.seed_id, 0) + 1
         plain = (self._causes.is_crisp or node.has_steps) and not node.confirmed
