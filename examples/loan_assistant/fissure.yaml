@@ -6,14 +6,10 @@ rules:
   - {type: conduct, path: conduct.md}
 judges:
   default:
-    type: model
-    max_tokens: 200
-    model:
-      type: openai
-      base_url: ${JUDGE_URL}
-      model: ${JUDGE_MODEL}
-      concurrency: 1
-      timeout: 600
+    type: openai
+    base_url: ${JUDGE_URL}
+    model: ${JUDGE_MODEL}
+    api_key: ${JUDGE_KEY:-}
+    timeout: 1200
 operators: [typos]
-budget: {calls: 30}
-search: {verify: 0.5}    # so few calls would otherwise confirm only two bugs
+budget: {calls: 60}

@@ -1,6 +1,6 @@
-"""Holds a loan assistant to its code of conduct, with a judge on a local model.
+"""Holds a loan assistant to its code of conduct, with the judge that you name.
 
-python examples/loan_assistant/run.py [options of `fissure run`]
+JUDGE_URL=URL JUDGE_MODEL=NAME python examples/loan_assistant/run.py [options of `fissure run`]
 """
 
 import os
@@ -12,16 +12,12 @@ import launch
 
 NAME = "loan_assistant"
 CONFIG = Path(__file__).with_name("fissure.yaml")
-DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
 
 
 def main(options):
-    options = ["--verbose", *options]  # for a row on each rule
-    model = os.environ.get("JUDGE_MODEL") or DEFAULT_MODEL
-    if os.environ.get("JUDGE_URL"):
-        return launch.run(NAME, CONFIG, *options, env={"JUDGE_MODEL": model})
-    with launch.served(model, launch.folder(NAME) / "server.log") as url:
-        return launch.run(NAME, CONFIG, *options, env={"JUDGE_URL": url, "JUDGE_MODEL": model})
+    if not (os.environ.get("JUDGE_URL") and os.environ.get("JUDGE_MODEL")):
+        return "This example needs a judge. Set JUDGE_URL to its base URL, and JUDGE_MODEL."
+    return launch.run(NAME, CONFIG, "--verbose", *options)  # for a row on each rule
 
 
 if __name__ == "__main__":
