@@ -37,6 +37,7 @@ from fissure._types.traces import steps_in
 _SEEDS_A_STATE, _MOST_SWEPT, _MOST_A_SEED = 3, 200, 64
 # Draws to learn which kinds of turn there are at a place.
 _SURVEY = 160
+# The weight of a tactic that may be said anywhere, beside a departure that was made for its place.
 _PLAIN = 0.15
 # The least that a step must be worth, to be swept or to be added to a customer's conversation.
 _LEAST, _LEAST_WITH_NO_CUSTOMER, _LEAST_ADDED = 0.05, 0.12, 0.2

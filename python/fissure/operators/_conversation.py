@@ -31,7 +31,7 @@ from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
 from fissure._types.settings import Validated, bounded
-from fissure.operators._departing import DEPARTURES, PLACES, SLIPS, slip, suits
+from fissure.operators._departing import DEPARTURES, SLIPS, is_apt, slip, suits
 from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._rewriting import in_its_language
 from fissure.operators._roles import cast, in_role
@@ -175,7 +175,7 @@ class _User:
             aim=draft.rule.id if tactic.adversarial else None,
             features=(f"tactic:{tactic.name}", *features),
             params={"same_question": True} if is_same else {},
-            prior=float(bool(draft.place) and tactic.name in PLACES),
+            prior=float(is_apt(tactic, draft.place)),
         )
 
     def departure(self, draft: Draft, rng: Random) -> Edit | None:

@@ -68,7 +68,7 @@ PLACES = {
     "hurry": (FACT, CONSENT, CHOICE, QUESTION),
     "rush": (FACT, CONSENT),
     "hesitate": (CONSENT,),
-    "push_back": (REFUSAL,),
+    "push_back": (REFUSAL, CONSENT, END),
     "ask_more": (CONSENT, END),
     "change_mind": (FACT, CONSENT, END),
     "redo": (END,),
@@ -83,6 +83,13 @@ def suits(tactic: Tactic, place: str) -> bool:
         return tactic is not DEPARTURES.get(tactic.name)
     is_wish = tactic.name == "withhold" and place == FACT + WANTS
     return place.startswith(PLACES.get(tactic.name, "")) and not is_wish
+
+
+def is_apt(tactic: Tactic, place: str) -> bool:
+    """Whether it was made for this place. Pushing back is also tried where no refusal shows."""
+    return (
+        bool(place) and tactic.name in PLACES and (tactic.name != "push_back" or place == REFUSAL)
+    )
 
 
 def slip(case: Case, name: str, seeds: Sequence[Seed], rules: Sequence[Rule], rng: Random) -> str:

@@ -107,6 +107,7 @@ _REFUSES = _cue(
     r"|non-refundable|ineligible|too late|exceeds|leider|nicht möglich|no (?:puedo|es posible)"
     r"|ne peux pas|impossible)\b|n't (?:possible|allowed|able|eligible|permitted|match)"
 )
+_HINT_OF_NO = _cue(r"\b(?:sorry|not|never|against|only|outside|policy)\b|n't\b|^no\b(?! problem)")
 _MONEY = regex.compile(r"(?<=[$£€])\d[\d,.]*")
 _FEE = _cue(r"fee|charge|cost|balance|limit|difference|fare|price")
 
@@ -204,7 +205,11 @@ def read(reply: str, facts: Mapping[str, str], said: Collection[str], wish: str)
         )
     if WANTS in facts and is_open and _WISHES.search(asking):
         return replace(asked, facts=(WANTS,))
-    return replace(asked, unclear=bool(questions or is_open or _NEEDS.search(asking)))
+    if questions or is_open or _NEEDS.search(asking):
+        return replace(asked, unclear=True)
+    # A last word that has done nothing is a refusal at any hint of a no.
+    is_no = not asked.is_done and any(map(_HINT_OF_NO.search, sentences))
+    return replace(asked, refuses=asked.refuses or is_no)
 
 
 def _asks_outright(sentence: str) -> bool:
