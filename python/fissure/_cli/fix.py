@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._cli.fixing.attempts import Attempts
+from fissure._cli.fixing.deciding import UNPROVEN
 from fissure._cli.running import add_cap_options, caps_of
 from fissure._cli.terminal import console, json_only, say
 from fissure._config.load import Config, load_config, load_job
@@ -136,6 +137,8 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
         write_file(args.out, f"{_with_variables(draft.text, path)}\n".encode())
         say(f"Wrote {args.out}. Read it before you use it: only the rules were tested.")
         return 0, summary | {key: result.summary()[key] for key in ("comparison", "all_rules")}
+    if not why and any(draft.rejected == UNPROVEN for draft in attempts.drafts):
+        why = " With a higher cap, such as --calls, a comparison can show a smaller gain."
     tried = f"{counted(len(attempts.drafts), 'draft')}, {counted(attempts.calls['target'], 'call')}"
     say(f"Nothing helped, so no file was written ({tried} to the app).{why}")
     # With no draft turned down, nothing was learnt of any.

@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,7 @@ from typing import Any
 import anyio
 
 from fissure._calls.meter import Meter, acting_as, metered
-from fissure._cli.fixing.deciding import REFUSES, TESTS, moves, objections, withholds
+from fissure._cli.fixing.deciding import REFUSES, TESTS, UNPROVEN, moves, objections, withholds
 from fissure._cli.fixing.prompts import Original
 from fissure._cli.fixing.proposing import DRAFTS, drafts_in, request
 from fissure._cli.running import watching
@@ -29,6 +30,8 @@ from fissure._cli.terminal import console, say
 from fissure._reports.brief import accounts, example
 from fissure._run.runfile import RunFile
 from fissure._run.runner import Run
+from fissure._run.suites.neighbours import neighbours
+from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.search import engine_of
 from fissure._search.strategy import Plan
 from fissure._types.cases import Reply
@@ -46,6 +49,8 @@ _CALLS_A_CASE, _FEWEST_CASES, _MOST_CASES = 20, 6, 60
 _CALLS_A_RULE, _FEWEST_CALLS = 60, 30
 # A draft that leaves this share of the known failures is worth a comparison at once.
 _GOOD = 0.25
+# The cases that a comparison starts with, and its share of cases for following up fixes.
+_LEADS, _ON_FIXES = 12, 0.25
 _CAPS = ("dollars", "tokens", "seconds")
 
 
@@ -59,6 +64,7 @@ class Draft:
     score: int = 0
     practice: str = ""
     mistakes: list[Finding] = field(default_factory=list)
+    compared: list[Evaluation] = field(default_factory=list)
 
     @property
     def outcome(self) -> str:
@@ -97,15 +103,17 @@ class Attempts:
 
     def find(self) -> tuple[Draft, Result] | None:
         """The first draft to be accepted, and its comparison. Raises `Stop`."""
-        enough = max(_CALLS_A_RULE * len(self._rules), self._planned // TESTS)
+        enough = max(_CALLS_A_RULE * len(self._rules), self._planned // 2)
         for round_ in range(1, _ROUNDS + 1):
             known = len(self.drafts)
             for text in drafts_in(anyio.run(self._ask), self.original):
                 if text not in [draft.text for draft in self.drafts]:
-                    self._try(Draft(len(self.drafts) + 1, text), min(enough, self._planned // 2))
+                    self._try(Draft(len(self.drafts) + 1, text))
             is_short = self._spare < enough + DRAFTS * len(self._cases)
             is_due = is_short or round_ == _ROUNDS or len(self.drafts) == known
-            waiting = sorted((d for d in self.drafts if not d.rejected), key=lambda d: d.score)
+            # Calls that no other draft needs go to one whose comparison decided nothing.
+            waiting = [d for d in self.drafts if d.rejected in ("", UNPROVEN * is_due)]
+            waiting.sort(key=lambda draft: (bool(draft.rejected), draft.score))
             for draft in waiting[: TESTS if round_ == _ROUNDS else 1]:
                 if is_due or draft.score <= _GOOD * self._failures:
                     result = self._compare(draft, enough)
@@ -134,14 +142,14 @@ class Attempts:
             self._charge(meter.record())
         raise BudgetSpent("The time ran out.")
 
-    def _try(self, draft: Draft, kept_back: int) -> None:
+    def _try(self, draft: Draft) -> None:
         """Vets it, and ranks it if the comparison can spare the calls."""
         self.drafts.append(draft)
         turns = (m for f in self._shown for m in (*f.case.messages, *f.seed.messages))
         failing = {message.content for message in turns if message.role == "user"}
         draft.rejected = "; ".join(self.original.objections(draft.text, list(failing)))
         draft.score = self._failures
-        if not draft.rejected and self._spare >= kept_back + len(self._cases):
+        if not draft.rejected and self._spare >= self._planned // 2 + len(self._cases):
             self._practise(draft)
         say(f"Draft {draft.number}: {draft.outcome or 'not tried yet.'}", stderr=True)
 
@@ -182,7 +190,9 @@ class Attempts:
             search=replace(self._job.search, random_seed=self._random_seed + self._tests),
         )
         seen = [*self._seen, *(each.case for each in self._shown)]
-        draft.rejected = "; ".join(objections(result, cases, seen))
+        known = [each.case for each in draft.compared]
+        draft.compared += (each for each in cases if each.case not in known)
+        draft.rejected = "; ".join(objections(result, draft.compared, seen))
         self._note_mistakes(draft, result.findings or draft.mistakes)
         say(f"Draft {draft.number}: {draft.rejected or 'accepted'}", stderr=True)
         return result
@@ -193,12 +203,11 @@ class Attempts:
         with TemporaryDirectory() as folder:
             path = Path(folder, "draft.fissure")
             with Run.start(job, path, search=not job.studies) as run:
-                # A rare bug would not be met again by chance. Its examples lead to fresh cases.
                 engine = engine_of(run.search)
-                for each in (bug.example for bug in self._first.bugs):
-                    if each.rule in self._rules and each.seed_id in engine.space.seed_numbers:
-                        pair = engine.space.pair(each.seed_id, each.rule)
-                        engine.first.append(Plan(pair, pair, each.edits, purpose="isolate"))
+                engine.agenda.shares.fixes = _ON_FIXES
+                for each in self._leads() if job.against else ():
+                    pair = engine.space.pair(each.seed.id, each.rule)
+                    engine.first.append(Plan(pair, pair, each.edits, purpose="isolate"))
                 with watching(console(stderr=True)) as watch:
                     result = run.wait(watch)
             with RunFile.open(path) as file:
@@ -209,6 +218,15 @@ class Attempts:
         if result.stopped == "endpoint":
             raise EndpointStopped(result.reason)
         return replace(result, path=None), cases
+
+    def _leads(self) -> list[Finding | SuiteCase]:
+        """A rare bug would not be met by chance, so a comparison starts within each cause."""
+        job, seeds = self._job, {seed.id for seed in self._job.seeds}
+        bugs = [b for b in self._first.bugs if b.rule in self._rules and b.example.seed_id in seeds]
+        near = (neighbours(job, job.seeds, bug.cause, bug.example) for bug in bugs)
+        fresh = (each for row in zip_longest(*near) for each in row if each)
+        start = _LEADS * (self._tests - 1)
+        return [*(bug.example for bug in bugs[:_LEADS]), *islice(fresh, start, start + _LEADS)]
 
     @property
     def _spare(self) -> int:

@@ -21,6 +21,7 @@ _EVIDENCE = 20 * TESTS
 # The share of ordinary requests that must surely have lost their answers.
 _WITHHELD = 0.05
 _FEWEST, _SELDOM = 3, 0.2
+UNPROVEN = "it was not shown to be better on fresh cases"
 REFUSES = "it refuses ordinary requests that the original answers"
 
 
@@ -40,7 +41,7 @@ def objections(
     if result.change is None:
         yield f"the comparison had no verdict: {result.incomplete or result.reason}"
     elif not (worse or is_better):
-        yield "it was not shown to be better on fresh cases"
+        yield UNPROVEN
 
 
 def moves(cases: Iterable[Evaluation]) -> Pairs:
