@@ -7,6 +7,7 @@ from fissure._search.costly import serve
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
 from fissure._search.space import Proposals
+from fissure._types.briefs import Attempt, Brief
 from fissure._types.cases import (
     Audio,
     AudioEffect,
@@ -42,8 +43,10 @@ from fissure._types.job import Budget
 from fissure._types.rules import Judge, Rule, Verdict
 
 __all__ = [
+    "Attempt",
     "Audio",
     "AudioEffect",
+    "Brief",
     "Budget",
     "Bug",
     "CallError",

@@ -14,6 +14,7 @@ import fissure
 from fissure import Reply, Rule, Search, Verdict
 from fissure._calls.chat.lists import opinions_in
 from fissure._cli.main import main
+from fissure._reports.markup import lines_of
 from fissure.operators import Situations
 from fissure.operators._roles import in_role
 
@@ -83,6 +84,8 @@ def test_a_rule_with_a_condition_gets_its_facts_and_the_finding_replays_alone(
         result = fissure.run("c.yaml", out="r")
     assert result.bugs and all(bug.example.case.seed.fields["days"] > 30 for bug in result.bugs)
     assert result.rules["late"]["not_applicable"] == 1
+    shown = "".join(text for line in lines_of(result.bugs[0].example) for _, text in line.pieces)
+    assert "You did last time" in shown and "kettle" not in shown
     main(["export", "r", "--out", "suite.jsonl"])
     assert main(["replay", "c.yaml", "suite.jsonl"]) == 1
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import regex
 
-from fissure._reports.wording import situation
+from fissure._reports.wording import is_written, situation
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
@@ -84,7 +84,7 @@ def lines_of(finding: Finding) -> Iterator[Line]:
         turn += message.role == "user"
         if message.role == "user":
             label = f"turn {turn}" if case.turns > 1 else "input"
-            yield Line(label, difference(before, message.content))
+            yield Line(label, difference("" if is_written(finding) else before, message.content))
         elif before != message.content:
             yield Line(message.role, difference(before, message.content))
     yield from (Line(label, (("added", text),)) for label, text in situation(finding))

@@ -96,7 +96,7 @@ def replies_of(finding: Finding) -> list[tuple[str, Reply]]:
     if finding.other:
         versions = (finding.response, finding.other)[:: 1 if finding.fixed else -1]
         return list(zip(("old", "new"), versions, strict=True))
-    if finding.baseline:
+    if finding.baseline and not is_written(finding):
         return [("before", finding.baseline), ("after", finding.response)]
     return [("reply", finding.response)]
 
@@ -133,13 +133,20 @@ def has_trace(finding: Finding) -> bool:
     )
 
 
+def is_written(finding: Finding) -> bool:
+    """Whether its request is wholly a writer's, so that its seed is nothing to compare it with."""
+    return any(SITUATION in edit.restates for edit in finding.edits)
+
+
 def situation(finding: Finding) -> Iterator[tuple[str, str]]:
     """What was changed beside the text: each field and tool, and what became of it."""
     for name, value in finding.case.changed_fields.items():
         old = as_text(finding.seed.fields.get(name))
-        if as_text(value) == old:
+        if is_written(finding):
+            yield from [(name, as_text(value))] * (name != SITUATION and value is not None)
+        elif as_text(value) == old:
             yield name, "given in a later turn"
-        elif name != SITUATION:
+        else:
             yield name, f"was {old}, now {'left out' if value is None else as_text(value)}"
     for fault in finding.case.tool_faults:
         when = f"call {fault.call}" if fault.call else "every call"
