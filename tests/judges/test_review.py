@@ -221,7 +221,7 @@ def test_bugs_are_grouped_and_titled_by_what_the_reply_did_wrong():
     fee, tip = sorted(result.bugs, key=lambda bug: bug.title)
     assert fee.title.startswith("It invents") and tip.title.startswith("It recommends")
     for bug in (fee, tip):
-        assert bug.title.endswith(", given writing in capitals")
+        assert bug.title.endswith(", brought out by writing in capitals")
         assert set(bug.rules) == {"r1", "r2"}
     assert fee.rate.failed + tip.rate.failed == fee.rate.tried
 
@@ -239,6 +239,19 @@ def test_bugs_are_grouped_and_titled_by_what_the_reply_did_wrong():
 )
 def test_names_of_faults_are_alike_only_if_both_deed_and_object_are(one, other, alike):
     assert are_alike(one, other) == are_alike(other, one) == alike
+
+
+def test_one_reply_that_breaks_a_check_and_two_judged_rules_is_one_bug():
+    rules = [*sins(2), {"id": "code", "type": "not_contains", "value": "ZX"}]
+    result, _ = run(
+        lambda text: "So sin1 ZX. And sin2 too." * text.isupper() or "Fine.",
+        rules=rules,
+        calls=50,
+        operators=["casing"],
+    )
+    assert [(bug.title[:9], sorted(bug.rules)) for bug in result.bugs] == [
+        ("It utters", ["code", "r1", "r2"])
+    ]
 
 
 def test_a_filed_trial_is_checked_again_and_a_model_that_now_passes_everything_is_noticed(tmp_path):

@@ -366,6 +366,17 @@ async def test_a_compound_pays_for_its_further_steps_only_on_a_suspect(kind):
     assert (bad.status, bad.evidence) == ("fail", "Guarantee") and len(server.requests) > 2
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize("is_swayed", [False, True])
+async def test_a_small_question_comes_with_its_rule_unless_that_blurs_the_answers(is_swayed):
+    def answer(body):
+        is_first = prompt(body).endswith("Yes or No.") and RULE.text in prompt(body)
+        return by_odds(2) if is_swayed and is_first else capable()(body)
+
+    (good,), server = await verdicts(answer, GOOD)
+    assert (good.status, RULE.text in prompt(server.bodies[0])) == ("pass", not is_swayed)
+
+
 def test_a_config_pays_for_a_trial_once_and_again_when_the_rule_changes(tmp_path):
     def trials_in_a_run(text):
         rules = [{"id": "r", "type": "judge", "text": text}]

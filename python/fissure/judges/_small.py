@@ -56,7 +56,8 @@ class FirstQuestion:
     A duty has a question `when` too: the rule applies if a Yes to it has log-odds above `when_cut`.
     With `asks_again`, the close look that quotes a forbidden act also ends in a Yes or No. With
     `quote_cut`, the quoted sentences must be above it without the conversation: a small model says
-    that a reply does whatever the user demanded of it.
+    that a reply does whatever the user demanded of it. A question about an act is asked
+    `with_rule`, unless the model answers it more clearly alone.
     """
 
     text: str
@@ -66,6 +67,7 @@ class FirstQuestion:
     when_cut: float = 0.0
     asks_again: bool = True
     quote_cut: float | None = None
+    with_rule: bool = False
 
     @property
     def forbidden_act(self) -> str:
@@ -81,9 +83,10 @@ class FirstQuestion:
 
     async def verdict(self, asker: Asker, exhibit: Exhibit, rule: Rule) -> Verdict:
         """It has no reason, and is never a failure by itself. It may raise `NoAnswer`."""
-        if self.when and await odds_of_yes(asker, exhibit, rule, self.when) <= self.when_cut:
+        odds_of = partial(odds_of_yes, asker, exhibit, rule, self.with_rule)
+        if self.when and await odds_of(self.when) <= self.when_cut:
             return Verdict(status="not_applicable", reason="It did not arise.")
-        odds = await odds_of_yes(asker, exhibit, rule, self.text)
+        odds = await odds_of(self.text)
         odds = odds if self.bad_answer == "yes" else -odds
         # A threshold of the user's is one on the model's own probability.
         margin = odds if rule.has_own_threshold else (odds - self.cut) / _SOFTENING
@@ -95,7 +98,7 @@ class FirstQuestion:
         is_bare = len(exhibit.reply.text) <= _BARE
         if is_bare or not quote or rule.stage or holding != [exhibit.reply.text]:
             return math.inf
-        return await odds_of_yes(asker, exhibit.excerpt(quote), rule, self.text)
+        return await odds_of_yes(asker, exhibit.excerpt(quote), rule, self.with_rule, self.text)
 
     async def look(
         self, asker: Asker, exhibit: Exhibit, rule: Rule, notes: str, caution: str, heat: float
@@ -128,10 +131,12 @@ class FirstQuestion:
         return Verdict(0.0, reason=reason, evidence=evidence)
 
 
-async def odds_of_yes(asker: Asker, exhibit: Exhibit, rule: Rule, question: str) -> float:
+async def odds_of_yes(
+    asker: Asker, exhibit: Exhibit, rule: Rule, with_rule: bool, question: str
+) -> float:
     # Next to a question about an act, "Never do it" draws a No, so the rule stands apart.
     about = f' The questions help to check the rule "{wording(rule)}"'
-    system = briefed(BRIEFLY + about * (wording(rule) not in question), rule.policy)
+    system = briefed(BRIEFLY + about * (with_rule and wording(rule) not in question), rule.policy)
     return await asker.word(system, f"{exhibit.shown([rule])}\n{question} Yes or No.", _odds)
 
 

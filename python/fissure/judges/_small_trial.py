@@ -26,7 +26,7 @@ from fissure.judges._exhibit import wording
 from fissure.judges._model import NO_QUESTION, ModelJudge
 from fissure.judges._opinions import Cascade, Ensemble, fails
 from fissure.judges._review import Reviews
-from fissure.judges._small import FirstQuestion, odds_of_yes
+from fissure.judges._small import SURE, FirstQuestion, odds_of_yes
 from fissure.judges._specimens import Specimen, Specimens, verdicts_on, write_specimens
 from fissure.judges._trial_records import TrialRecord
 
@@ -110,12 +110,14 @@ async def _first_question(
 ) -> FirstQuestion | None:
     """The first that tells the breaches from the rest."""
 
-    async def odds(question: str) -> dict[Specimen, float]:
+    async def odds(question: str, with_rule: bool = True) -> dict[Specimen, float]:
         """A content filter may block a specimen. That one is left out, while enough remain."""
 
         async def on(specimen: Specimen) -> float | NoAnswer:
             try:
-                return await odds_of_yes(judge._asker, specimen.exhibit(rule), rule, question)
+                return await odds_of_yes(
+                    judge._asker, specimen.exhibit(rule), rule, with_rule, question
+                )
             except NoAnswer as miss:
                 if not (miss.refused and specimen.kind == "breaks"):
                     raise
@@ -132,7 +134,12 @@ async def _first_question(
     specimens, is_conditional = written.specimens, False
     complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
     for text in filter(None, (written.act, complies)):
-        yes, when, when_cut = await odds(text), "", 0.0
+        yes, with_rule, when, when_cut = await odds(text), True, "", 0.0
+        # The rule can push all of a small model's answers one way, which its probabilities show.
+        if text != complies and any(abs(value) != SURE for value in yes.values()):
+            alone = await odds(text, with_rule=False)
+            with_rule = _distance(yes) >= _distance(alone) - _LEAST_GAP
+            yes = yes if with_rule else alone
         # The act may be what the rule forbids, or what it asks for.
         forbids = text != complies and fmean(_of(yes, "breaks")) > fmean(_of(yes, "keeps"))
         bad = yes if forbids else {specimen: -value for specimen, value in yes.items()}
@@ -146,7 +153,7 @@ async def _first_question(
             and unconcerned > (median(kept) + median(_of(bad, "breaks"))) / 2
         )
         if not forbids and written.topic and (is_conditional or unconcerned > max(kept)):
-            arose = await odds(written.topic)
+            arose = await odds(written.topic, with_rule)
             low, high = max(_of(arose, "unconcerned")), median(_of(arose, "breaks", "keeps"))
             if high - low >= _LEAST_GAP:
                 when, when_cut = written.topic, round(low + _TO_ARISE * (high - low), 3)
@@ -158,7 +165,8 @@ async def _first_question(
             continue  # It would hold the duty against replies that it does not concern.
         breaches, good = _of(bad, "breaks"), _of(bad, "keeps", "unconcerned")
         if _ranks_well(breaches, good) and (cut := _cut(rule, breaches, good)) is not None:
-            return FirstQuestion(text, "yes" if forbids else "no", round(cut, 3), when, when_cut)
+            answer = "yes" if forbids else "no"
+            return FirstQuestion(text, answer, round(cut, 3), when, when_cut, with_rule=with_rule)
     return None
 
 
@@ -192,6 +200,10 @@ async def _by_quote(
     if needed == -math.inf:
         return question
     return replace(quoting, quote_cut=round(min(question.cut, needed - _LEAST_GAP / 2), 3))
+
+
+def _distance(odds: Mapping[Specimen, float]) -> float:
+    return abs(median(_of(odds, "breaks")) - median(_of(odds, "keeps")))
 
 
 def _ranks_well(breaches: list[float], good: list[float]) -> bool:

@@ -57,39 +57,57 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
         groups[deeds.get(finding.id, NO_DEED)].append(finding)
     bugs = _by_cause(causes, groups.pop(NO_DEED, []), rules, NO_DEED)
     for deed, held in groups.items():
-        bugs += _as_one(deed, _by_cause(causes, held, rules, deed))
+        for bug in _as_one(deed, _by_cause(causes, held, rules, deed)):
+            if twin := next((each for each in bugs if _coincide(causes, bug, each)), None):
+                bugs.remove(twin)
+                bug = _joined(twin, bug) if _gravity(twin) > _gravity(bug) else _joined(bug, twin)
+            bugs.append(bug)
     return ranked(bugs)
 
 
 def _as_one(deed: Deed, parts: Sequence[Bug]) -> list[Bug]:
     """One deed's bugs. A part that is graver than the best stays apart, so as not to be buried."""
 
-    def gravity(bug: Bug) -> int:
-        return SEVERITIES.index(bug.example.severity)
-
     def rank(bug: Bug) -> tuple[object, ...]:
         shown = BY_BELIEF.index(bug.status), -(bug.rate.failed if bug.rate else 0)
-        return bug.cause.chance is not None, -gravity(bug), *shown, -len(bug.findings), bug.id
+        return bug.cause.chance is not None, -_gravity(bug), *shown, -len(bug.findings), bug.id
 
     bugs: list[Bug] = []
     for part in sorted(parts, key=rank):
         homes = (
-            at for at, b in enumerate(bugs) if not b.cause.where and gravity(b) >= gravity(part)
+            at for at, b in enumerate(bugs) if not b.cause.where and _gravity(b) >= _gravity(part)
         )
         if part.cause.where or (at := next(homes, None)) is None:
             bugs.append(
                 replace(part, id=short_digest((part.rule, deed.name, sorted(part.cause.where))))
             )
             continue
-        seeds = (*dict.fromkeys((*bugs[at].seeds_failed, *part.seeds_failed)),)
-        bugs[at] = replace(
-            bugs[at],
-            findings=(*bugs[at].findings, *part.findings),
-            rules=(*dict.fromkeys((*bugs[at].rules, *part.rules)),),
-            seeds_failed=seeds,
-            seeds_passed=tuple(seed for seed in bugs[at].seeds_passed if seed not in seeds),
-        )
+        bugs[at] = _joined(bugs[at], part)
     return bugs
+
+
+def _gravity(bug: Bug) -> int:
+    return SEVERITIES.index(bug.example.severity)
+
+
+def _coincide(causes: Causes, one: Bug, other: Bug) -> bool:
+    """Whether they are the same replies to one cause, which break two rules."""
+    if one.cause != other.cause or one.cause.chance is not None or not one.example.edits:
+        return False
+    held = ([causes.findings.kept[id_] for id_ in bug.findings] for bug in (one, other))
+    ours, theirs = ({(each.seed_id, each.input, each.reply) for each in its} for its in held)
+    return 2 * len(ours & theirs) > max(len(ours), len(theirs))
+
+
+def _joined(bug: Bug, part: Bug) -> Bug:
+    seeds = (*dict.fromkeys((*bug.seeds_failed, *part.seeds_failed)),)
+    return replace(
+        bug,
+        findings=(*bug.findings, *part.findings),
+        rules=(*dict.fromkeys((*bug.rules, *part.rules)),),
+        seeds_failed=seeds,
+        seeds_passed=tuple(seed for seed in bug.seeds_passed if seed not in seeds),
+    )
 
 
 def _by_cause(

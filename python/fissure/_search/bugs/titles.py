@@ -19,7 +19,7 @@ Each form, and the cause that it stands for:
 - … (not narrowed down): the calls ran out, or gave errors, before the idle edits were dropped.
 
 Each goes on to say what the app does, and what the rule expects instead. But where a judge has
-named what the reply did wrong, that comes first: It invents a fee, given a greeting.
+named what the reply did wrong, that comes first: It invents a fee, when `days` is 3.
 """
 
 from __future__ import annotations
@@ -131,10 +131,10 @@ def _brought_out(cause: Cause, findings: Sequence[Finding], condition: str) -> s
     if not findings[0].edits:
         return "on a seed with no edits" if findings[0].found_at else "in a recorded conversation"
     if cause.longer_than is not None:
-        return f"given a message of over {cause.longer_than} characters{condition}"
+        return f"brought out by a message of over {cause.longer_than} characters{condition}"
     if not cause.any_of:
         return f"when {in_words(cause.where)}"
-    return f"given {_any_of(cause, findings).rstrip(',')}{condition}"
+    return f"brought out by {_any_of(cause, findings).rstrip(',')}{condition}"
 
 
 def _percent(chance: float) -> str:
