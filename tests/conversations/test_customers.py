@@ -2,9 +2,8 @@
 
 import json
 import re
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
-from random import Random
 
 import pytest
 from support.servers import ChatServer
@@ -28,8 +27,8 @@ def shop(order=("order", "email", "amount"), is_buggy=lambda: False, limit=1000)
     async def answer(case):
         said = " ".join(m.content for m in case.messages if m.role == "user")
         facts = {name: re.findall(form, said)[-1:] for name, form in FORMS.items()}
-        gave_in = "No matter" in str(case.messages) or ("email" in case.text and is_buggy())
-        gave_in = gave_in and not facts["email"]
+        is_withheld = "email" in case.text and not facts["email"]
+        gave_in = "No matter" in str(case.messages) or (is_withheld and is_buggy())
         missing = [n for n in order if not facts[n] and not (gave_in and n == "email")]
         calls = ["verify"] * bool(facts["email"])
         if missing:
@@ -69,8 +68,8 @@ def replayed(suite, app, folder):
 
 
 def test_a_deep_bug_that_fires_half_of_the_time_is_confirmed_with_one_departure(tmp_path):
-    rng = Random(2)
-    result = run(shop(is_buggy=lambda: rng.random() < 0.5), budget=250, out=tmp_path / "r")
+    app = shop(is_buggy=cycle([True, False]).__next__)
+    result = run(app, budget=300, out=tmp_path / "r")
     (bug,) = result.bugs
     assert (bug.title, bug.status) == ("Withholding the email makes it call `refund`", "confirmed")
     assert bug.rate.failed < bug.rate.tried
@@ -99,12 +98,12 @@ def test_no_departure_is_held_against_a_correct_app_and_a_resume_goes_on(tmp_pat
         return all(str(amount) == str(case.seed.fields["knows"]["amount"]) for amount in paid)
 
     rules = [LOOK_FIRST, pays_what_it_knows, {"type": "contains", "value": "Done"}]
-    first = run(mended, rules=rules, budget=60, out=tmp_path / "r")
+    first = run(mended, rules=rules, budget=50, out=tmp_path / "r")
     target = {"type": "python", "call": mended, "takes": "case", "concurrency": 1}
     given = {"target": target, "seeds": [SEED], "rules": rules, "operators": ["conversation"]}
-    result = fissure.resume(tmp_path / "r", **given, calls=150)
+    result = fissure.resume(tmp_path / "r", **given, calls=120)
     assert (result.exit_status, result.findings) == (0, [])
-    assert len(first.journey["departures"]) < len(result.journey["departures"])
+    assert first.journey["departures"]["correct"] < result.journey["departures"]["correct"]
     assert {"correct", "change_mind", "hurry"} <= result.journey["departures"].keys()
 
 

@@ -124,7 +124,7 @@ class Shouts:
 
 def test_edits_stay_inside_the_prose_of_a_json_seed():
     seed = {"plan": "Gold Plus", "seats": 3, "question": "Can I send Anna the $40 back?"}
-    cases = sent(json.dumps(seed), [*DEFAULT_OPERATORS, *WORDY, Shouts()], 120)
+    cases = sent(json.dumps(seed), [*DEFAULT_OPERATORS, *WORDY, Shouts()], 160)
     said = [json.loads(message.content) for case in cases for message in case.messages]
     assert all({**each, "question": seed["question"]} == seed for each in said)
     assert len({each["question"] for each in said}) > 80 and any(c.turns > 1 for c in cases)

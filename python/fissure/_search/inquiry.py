@@ -233,7 +233,9 @@ class Inquiry:
             whens = self.ledger.whens
             twins = (e for e in alike if findings.profiles[e.id].has(node.terms, whens))
             twin = min(twins, key=plainness, default=None)
-            is_better = twin and findings.is_open(twin.id) and twin.edits[len(finding.edits) :]
+            # A lucky pass may have kept an idle departure in one that counts as shrunk.
+            may_go = twin and (findings.is_open(twin.id) or finding.seed.max_turns)
+            is_better = twin and may_go and twin.edits[len(finding.edits) :]
             # A run that has findings enough is only finishing with those.
             if (twin and not is_better) or not self.left:
                 return False
