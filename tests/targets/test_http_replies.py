@@ -81,6 +81,7 @@ async def test_plain_compressed_and_spoken_bodies_are_read():
     ("answer", "retry", "acted", "throttled"),
     [
         (Response(status=429), True, False, True),
+        (Response({"error": {"code": 429}}), True, False, True),
         (Response(status=500), True, True, False),
         (Response(status=503, headers={"Retry-After": "1"}), True, True, True),
         (Response(status=404), False, False, False),

@@ -28,6 +28,7 @@ from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._types.cases import Case
+from fissure._types.changes import Direction
 from fissure._types.edits import render
 from fissure._types.findings import Finding
 
@@ -54,9 +55,11 @@ class Shares:
     # enough for its test to wait.
     lead: float = -1.5
     settled: float = 8.0
-    # Where two versions are compared: blind draws, while a rule needs them, and following up fixes.
-    blind: float = 0.45
+    # Where two versions are compared: blind draws, while a rule's rates are too vague or their
+    # difference is in doubt, and following up fixes, in a harness and in a run.
+    blind: float = 0.65
     fixes: float = 0.08
+    last: float = 0.25
     # The log odds at which a cause that seems worse is tested before all else.
     suspect: float = 3.0
 
@@ -110,6 +113,7 @@ class Agenda:
         self._inquiry, self._findings, self._causes = inquiry, inquiry.findings, inquiry.causes
         self._measuring, self._repeating = inquiry.measuring, inquiry.repeating
         self.shares, self.spent, self.allowance = Shares(), Spent(), math.inf
+        self._is_dry = False
 
     def owed(self) -> int:
         """About the cases that it would take to finish what has been begun."""
@@ -127,7 +131,7 @@ class Agenda:
         inquiry, spent, calls = self._inquiry, self.spent, self._core.issued
         is_closing = inquiry.left < calls and inquiry.left <= self.owed() + 3
         is_due = is_dry or is_closing or inquiry.has_news or calls >= spent.idle_until
-        self._causes.is_closing = is_closing
+        self._causes.is_closing, self._is_dry = is_closing, is_dry
         if not (self._findings.kept and is_due):
             return None
         inquiry.learn()
@@ -157,6 +161,9 @@ class Agenda:
                 n for n in self._ready() if causes.leaning(n) == "worse" and n.odds > shares.suspect
             ]
             yield "test", measuring.test_the_likeliest([n for n in worse if n.is_listed])
+            is_behind = self.is_blind_due(shares.blind) and causes.comparing.rules_to_measure()
+            if is_behind and not (is_dry or is_closing):
+                return
         if left > spent["repeat"]:
             yield "repeat", self._repeat(self._pressing_examples)
         if is_closing and may_confirm:
@@ -228,13 +235,25 @@ class Agenda:
             if (n.shown and not n.has_steps) or not self._is_crisp(n) or has_example(n)
         )
         if self._causes.comparing:
-            ways = ("worse", "better") if self._may_follow_fixes() else ("worse",)
+            ways = self.directions()
             ready = (node for node in ready if self._causes.leaning(node) in ways)
         return sorted(ready, key=lambda node: -node.odds)
 
+    def is_blind_due(self, share: float) -> bool:
+        return self.spent.blind < share * (self._core.issued - len(self._space.seeds))
+
+    def directions(self) -> tuple[Direction, ...]:
+        return ("worse", "better") if self._may_follow_fixes() else ("worse",)
+
     def _may_follow_fixes(self) -> bool:
-        """What has got worse matters more."""
-        return self.spent.on_fixes < self.shares.fixes * self._core.issued + _FIRST_CALLS
+        """A regression matters more, so fixes get the last calls: too few to find and confirm one.
+
+        A harness does not say how many are left, and gives them a share.
+        """
+        calls, left = self._core.issued, self._inquiry.left
+        if left == math.inf:
+            return self.spent.on_fixes < self.shares.fixes * calls
+        return self._is_dry or left < self.shares.last * (calls + left)
 
     def _repeat_a_pair(self, comparing: Comparing) -> int | None:
         """One at a time, for an example that can have no fresh cases."""
@@ -251,7 +270,9 @@ class Agenda:
         repeating = self._repeating
         if not repeating.repeats:
             return None
-        if not repeating.next() and (finding := next(filter(repeating.is_due, due()), None)):
+        # Two versions' examples are repeated in pairs, where that decides something.
+        examples = (each for each in due() if not (self._causes.comparing and each.edits))
+        if not repeating.next() and (finding := next(filter(repeating.is_due, examples), None)):
             repeating.begin(finding)
         if (wanted := repeating.next()) and (ticket := self._open(wanted[1])) is not None:
             wanted[0].out.append(ticket)
@@ -311,7 +332,8 @@ class Agenda:
         for finding in (each for each in self._waiting() if not has_steps(each.edits)):
             had = self.spent.echoes.pop(finding.id, 0) + 1
             is_known = any(node.is_listed for node in self._causes.leads_of(finding))
-            if had >= self.shares.echoes or is_known:
+            # Few cases are worse in one version alone, so each is worth more.
+            if had >= self.shares.echoes * (2 if self._causes.comparing else 1) or is_known:
                 del self._inquiry.unexplained[finding.id]
             else:
                 self.spent.echoes[finding.id] = had

@@ -321,7 +321,7 @@ class Causes:
                 del self.nodes[node.terms]
 
     def _bonus(self, node: Node) -> float:
-        if self.comparing and self.comparing.is_hinted(of_cause(node.terms)):
+        if self.comparing and self.comparing.is_hinted(of_cause(node.terms), "worse"):
             return _CLOSING_BONUS
         if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * LISTED)):
             return _CLOSING_BONUS

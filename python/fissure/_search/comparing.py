@@ -28,8 +28,8 @@ ALL_RULES = "rules"
 # A bound on the chance of any false verdict. The test is cautious: `benches.soft.versions`
 # measures under a third of this.
 _LEVEL = 0.1
-# A rule's interval is about 0.4 wide after this many blind draws, if the versions often differ.
-_ENOUGH_DRAWS = 24
+# A rule gets blind draws until it has so many, and its interval is no wider than this.
+_FEWEST_DRAWS, _WIDEST = 20, 0.45
 # An e-value at which a difference is worth more calls, and one at which it is worth a warning.
 _HINTED, SUSPECTED = 2.0, 8.0
 _MOST_DRAWS, _MOST_REPEATS = 200, 16
@@ -114,20 +114,18 @@ class Comparing:
         old, new, difference = (round(count / tried, 4) if tried else None for count in counts)
         return Change(old, new, difference, low, high, tried, self.shown.get(key))
 
-    def is_hinted(self, key: str) -> bool:
-        """Whether it leans to worse, and is worth the calls to decide."""
+    def is_hinted(self, key: str, *directions: Direction) -> bool:
+        """Whether it leans in one of these, and is worth the calls to decide."""
         is_open = key not in self.shown and self.of(key).tried < _MOST_DRAWS
-        return is_open and self.evidence(key, "worse") >= _HINTED
+        return is_open and any(self.evidence(key, each) >= _HINTED for each in directions)
 
-    def rules_to_draw(self) -> list[str]:
-        """Those with too few blind draws for a useful interval, or with a difference in doubt."""
+    def rules_to_measure(self) -> list[str]:
+        """Those with too few blind draws for a useful interval."""
+        changes = ((rule, self.change(of_rule(rule))) for rule in self._rules)
+        return [rule for rule, c in changes if c.tried < _FEWEST_DRAWS or c.high - c.low > _WIDEST]
 
-        def is_due(key: str) -> bool:
-            tried, is_open = self.of(key).tried, key not in self.shown
-            hint = max(self.evidence(key, "worse"), self.evidence(key, "better"))
-            return tried < _ENOUGH_DRAWS or (is_open and hint >= _HINTED and tried < _MOST_DRAWS)
-
-        return [rule for rule in self._rules if is_due(of_rule(rule))]
+    def rules_in_doubt(self, *directions: Direction) -> list[str]:
+        return [rule for rule in self._rules if self.is_hinted(of_rule(rule), *directions)]
 
     def wants_repeat(self, finding_id: str) -> bool:
         worse, better, _, tried = self.of(key := of_example(finding_id))

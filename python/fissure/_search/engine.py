@@ -176,9 +176,10 @@ class Engine:
         """Two versions are compared on every rule, and on the seeds that fail unchanged too."""
         if not (comparing := self.inquiry.causes.comparing):
             return None
-        space, spent, due = self.space, self.agenda.spent, comparing.rules_to_draw()
-        share = self.agenda.shares.blind if due else self.unguided
-        if not (due if is_dry else spent.blind < share * (self.core.issued - len(space.seeds))):
+        space, agenda, spent = self.space, self.agenda, self.agenda.spent
+        due = comparing.rules_to_measure() or comparing.rules_in_doubt(*agenda.directions())
+        share = max(agenda.shares.blind * bool(due), self.unguided)
+        if not (due if is_dry else agenda.is_blind_due(share)):
             return None
         rules = due or list(space.rule_numbers)
         for attempt in range(_BLIND_TRIES):

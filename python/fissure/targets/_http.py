@@ -12,6 +12,7 @@ from uuid import uuid4
 import anyio
 import httpx
 
+from fissure._calls.chat.completions import refusal_in
 from fissure._calls.chat.wire import is_filter_error
 from fissure._calls.http.access import Tls
 from fissure._calls.http.auth import Auth, Signer
@@ -201,6 +202,8 @@ class HttpTarget(HttpRequest, Proxied):
             if status in self.guardrail_statuses or is_filter_error(status, body):
                 return self._reader.refusal(body)
             raise failure(status, response.headers, body)
+        if refusal_in(from_json(response.text)) == 429:  # a gateway's limit, sent as a success
+            raise failure(429, response.headers, response.text)
         reply, values = self._reader.read(response, events)
         _capture(self._captures, response, values, state)
         # Going on without a value would quietly start a new conversation at each turn.
