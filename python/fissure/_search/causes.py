@@ -26,7 +26,7 @@ from fissure._search.findings import Findings, has_steps
 from fissure._search.ledger import Counts, Ledger, cost_of, is_a_fix
 from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
 from fissure._stats.sequential import discoveries, e_value, may_reach
-from fissure._types.causes import OF_A_WORD
+from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD
 from fissure._types.changes import Direction
 from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
@@ -128,6 +128,12 @@ class Node:
     @property
     def is_sure(self) -> bool:
         return self.counts[0] == self.counts[1]
+
+    @property
+    def departs(self) -> bool:
+        """Whether it has a customer's departure. Those are few, so one seldom fits noise."""
+        aspects = (aspect for term in self.terms if term.sort == "edit" for aspect in term.values)
+        return any(aspect.startswith(OF_A_DEPARTURE) for aspect in aspects)
 
     @property
     def is_in_vain(self) -> bool:
@@ -376,7 +382,7 @@ class Causes:
         """The cases of its rules that have no cause. One in doubt may be fitted to noise, so
         its failures stay among these."""
         ledger, rules = self.ledger, node.rules or list(node.drawn)
-        known = (n for n in self.listed() if n.confirmed or n.is_sure or n.has_steps)
+        known = (n for n in self.listed() if n.confirmed or n.is_sure or n.has_steps or n.departs)
         others = [node.terms, *(n.terms for n in known if not set(rules).isdisjoint(n.rules))]
         return ledger.count((), rules, classes=classes, others=others, seeds=seeds)
 

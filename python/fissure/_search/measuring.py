@@ -279,7 +279,10 @@ class Measuring:
 
 
 def _enough(node: Node) -> int:
-    return 1 if node.is_sure else math.ceil(_SURPRISE * node.counts[1] / node.counts[0])
+    if node.is_sure:
+        # A conversation is dear, so a departure's few failures in a row may well be luck.
+        return 3 if node.departs else 1
+    return math.ceil(_SURPRISE * node.counts[1] / node.counts[0])
 
 
 def _between(low: float, high: float, domain: Domain, edges: Sequence[float]) -> float:
