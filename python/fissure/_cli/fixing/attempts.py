@@ -205,7 +205,7 @@ class Attempts:
             with Run.start(job, path, search=not job.studies) as run:
                 engine = engine_of(run.search)
                 engine.agenda.shares.fixes = _ON_FIXES
-                for each in self._leads() if job.against else ():
+                for each in self._leads(job.budget.calls) if job.against else ():
                     pair = engine.space.pair(each.seed.id, each.rule)
                     engine.first.append(Plan(pair, pair, each.edits, purpose="isolate"))
                 with watching(console(stderr=True)) as watch:
@@ -219,14 +219,15 @@ class Attempts:
             raise EndpointStopped(result.reason)
         return replace(result, path=None), cases
 
-    def _leads(self) -> list[Finding | SuiteCase]:
+    def _leads(self, calls: int) -> list[Finding | SuiteCase]:
         """A rare bug would not be met by chance, so a comparison starts within each cause."""
         job, seeds = self._job, {seed.id for seed in self._job.seeds}
         bugs = [b for b in self._first.bugs if b.rule in self._rules and b.example.seed_id in seeds]
         near = (neighbours(job, job.seeds, bug.cause, bug.example) for bug in bugs)
         fresh = (each for row in zip_longest(*near) for each in row if each)
+        most = min(_LEADS, calls // _CALLS_A_CASE)
         start = _LEADS * (self._tests - 1)
-        return [*(bug.example for bug in bugs[:_LEADS]), *islice(fresh, start, start + _LEADS)]
+        return [*(bug.example for bug in bugs[:most]), *islice(fresh, start, start + most)]
 
     @property
     def _spare(self) -> int:
