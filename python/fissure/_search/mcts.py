@@ -100,9 +100,10 @@ class Mcts(Strategy):
             and (step := self.journeys.sweep())
         ):
             return Plan(step[0], *step)
-        states = self.journeys.states_of(pair)
         states = (
-            each for each in states if not rule.when or not rule.why_not(render(seed, each.edits))
+            state
+            for state in self.journeys.states_of(pair)
+            if not (rule.when and rule.why_not(render(seed, state.edits)))
         )
         if not (state := next(states, None)) or (space.editors and misses % 2):
             return None
