@@ -55,8 +55,9 @@ def test_a_regression_under_a_better_average_is_confirmed_and_the_fix_is_named()
     result = compare(new, old, 500)
     [bug] = result.bugs
     assert (result.change, result.exit_status, bug.status) == ("better except", 1, "confirmed")
-    assert bug.cause.where["days"].get("min", 31) >= 31 and bug.cause.where["days"]["max"] < 55
-    assert bug.change.old < 0.3 and bug.rate.low <= 0.8 <= bug.rate.high
+    days = range(bug.cause.where["days"]["min"], bug.cause.where["days"]["max"] + 1)
+    true_rate = sum(past_the_limit(day, "") for day in days) / len(days)
+    assert true_rate > 0.5 and bug.rate.low <= true_rate <= bug.rate.high and bug.change.old < 0.3
     assert (bug.example.reply, bug.example.other.text) == ("APPROVE", "DENY")
     assert any("hank" in fixed.title for fixed in result.fixed)
     assert sorted(new.seen) == sorted(old.seen)
