@@ -2,7 +2,8 @@
 
 It has a paragraph for each topic that a message touches. A weakness puts a wrong paragraph in the
 place of one, part of the time. `Desk(mended=True)` has none. The weaknesses were written before the
-writer and the drafting that they measure, and are not to be tuned to.
+writer and the drafting that they measure, and are not to be tuned to. Mended or not, it goes by
+keywords, and omits what it should say where a message has none. A careful judge fails that too.
 """
 
 import re

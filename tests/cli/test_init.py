@@ -1,4 +1,5 @@
 import json
+from itertools import islice
 
 import pytest
 from hypothesis import given, settings
@@ -8,10 +9,11 @@ from support.hosted import gpt
 from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
-from fissure import Reply
+from fissure import Reply, Search
 from fissure._cli.setup.policy import canaries, is_order, read_policy, sentences
 from fissure._cli.setup.prompted import Access, access, write_project
 from fissure._config.load import load_job
+from fissure._search.driver import Driver, passes
 from fissure._types.conditions import holds
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
@@ -360,3 +362,12 @@ def test_a_prompt_that_neither_code_nor_the_model_can_read_is_judged_whole(tmp_p
 def test_a_prompt_with_a_line_separator_is_kept_as_it_is(tmp_path):
     text = "Be kind.\u2028Never swear.\nBe brief."
     assert drafted(tmp_path, text=text).target.system == text
+
+
+@pytest.mark.parametrize("text", ["Never swear.", "Never swear. Keep answers under 50 words."])
+def test_the_column_of_authors_does_not_make_turns_repeat_the_question(tmp_path, text):
+    job = drafted(tmp_path, "", [{"input": "Do you sell helmets?"}], text)
+    search = Search(job.seeds[:1], rules=job.rules, operators=["conversation"])
+    turns = [each.text for each in islice(Driver(search).play(passes), 12) if each.edits]
+    assert job.seeds[0].fields == {"written_by": "m-1"}
+    assert turns and not any("Back to my question" in turn for turn in turns)
