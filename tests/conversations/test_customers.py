@@ -57,14 +57,14 @@ def run(app, seeds=(SEED,), rules=(LOOK_FIRST,), operators=("conversation",), **
     )
 
 
-def replayed(suite, app, folder):
+def replayed(suite, app, folder, *options):
     config = {
         "seeds": ["Hello"],
         "target": {"type": "python", "call": f"{__file__}:{app}", "takes": "case"},
         "rules": [LOOK_FIRST],
     }
     (path := folder / "fissure.yaml").write_text(json.dumps(config))
-    return main(["replay", str(path), str(suite)])
+    return main(["replay", str(path), str(suite), *options])
 
 
 def test_a_deep_bug_that_fires_half_of_the_time_is_confirmed_with_one_departure(tmp_path):
@@ -78,6 +78,11 @@ def test_a_deep_bug_that_fires_half_of_the_time_is_confirmed_with_one_departure(
 
     assert main(["export", str(tmp_path / "r"), "--out", str(suite := tmp_path / "s.jsonl")]) == 0
     assert [replayed(suite, app, tmp_path) for app in ("buggy", "mended")] == [1, 0]
+    summary = result.summary()
+    for finding in summary["findings"]:
+        finding["reproduced"] = {"failed": 3, "tried": 3}
+    (known := tmp_path / "known.json").write_text(json.dumps(summary))
+    assert replayed(suite, "buggy", tmp_path, "--baseline", str(known)) == 0
 
 
 def test_a_stored_customer_replays_against_an_app_that_asks_in_another_order(tmp_path):

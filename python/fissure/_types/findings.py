@@ -270,6 +270,7 @@ class Finding:
             "seed_input": self.seed.text,
             "input": case.text,
             **({"turns": turns} if len(turns) > 1 else {}),
+            **({"improvised": case.improvised} if case.improvised else {}),
             **({"changed_fields": plain(case.changed_fields)} if case.changed_fields else {}),
             "reply": self.reply,
             **({"new_reply" if self.fixed else "old_reply": self.other.text} if self.other else {}),

@@ -81,7 +81,9 @@ class Baseline:
 
 
 def _turns(case: SuiteCase) -> _Turns:
-    return tuple(message.content for message in case.case.messages if message.role == "user")
+    """What a customer improvises differs each time, so its departures stand for that."""
+    said = (message.content for message in case.case.messages if message.role == "user")
+    return *said, *(step.text for step in case.case.departures)
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -125,6 +127,10 @@ def _read(baseline: Baseline, summary: Mapping[str, Any], by_id: bool) -> None:
     alike: dict[object, Tallies] = {}
     for found in summary["findings"]:
         turns, rule = tuple(found.get("turns") or [found["input"]]), found["rule"]
+        departures = (
+            e["payload"] for e in found.get("edits", ()) if e.get("action") == "departure"
+        )
+        turns = (*turns[: len(turns) - found.get("improvised", 0)], *departures)
         calls = tuple(map(ToolCall.of, found.get("tool_calls", ())))
         verdict = Verdict(0.0, "fail", str(found["reason"]), str(found["evidence"]))
         baseline.failures[turns, rule] = Reply(str(found["reply"]), tool_calls=calls), verdict
