@@ -57,7 +57,7 @@ class _Seen:
     statuses: Counter[str] = field(default_factory=Counter)
     unguided: Counter[str] = field(default_factory=Counter)
     scores: set[float | None] = field(default_factory=set)
-    # One screening call cleared it, while sending another rule on for a close look.
+    # One review cleared it, while sending another rule on for a close look.
     told_apart: bool = False
 
 
