@@ -44,6 +44,9 @@ def main():
         script("agents"),
         script("staged"),
         script("soft", "--held-out"),
+        script("soft.versions", "--held-out"),
+        script("customers"),
+        script("viewer"),
         script("correct"),
         *([script("gate")] if DATA.is_dir() else []),
     ):

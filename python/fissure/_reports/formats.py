@@ -32,6 +32,7 @@ from fissure._reports.wording import (
     counted,
     facts_of,
     has_trace,
+    is_written,
     rate,
     replies_of,
     reply_text,
@@ -203,8 +204,10 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
     """What shows a finding in plain text, each with its label."""
     said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Old reply" if finding.other else "Before"
+    is_variant = not is_written(finding)
+    other = finding.other or (finding.baseline if is_variant else None)
     parts = [
-        ("Seed", finding.seed.text if finding.edits else None),
+        ("Seed", finding.seed.text if finding.edits and is_variant else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
         *situation(finding),
         *[
@@ -212,7 +215,7 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
             for who, text, offends in (transcript(finding) if has_trace(finding) else ())
             if who == "tool call" or offends
         ][-_MOST_FOLDED:],
-        (before, reply_text(other) if (other := finding.other or finding.baseline) else None),
+        (before, reply_text(other) if other else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),

@@ -443,7 +443,8 @@ class Causes:
 
     def _reference(self, node: Node, classes: Iterable[str] | None) -> Counts:
         everywhere = self.elsewhere(node, classes)
-        if all(term.sort == "rule" for term in node.terms) or not everywhere[1]:
+        has_few = not everywhere[0] and everywhere[1] < FEWEST
+        if has_few or all(term.sort == "rule" for term in node.terms):
             return everywhere[0] + _ORDINARY[0], everywhere[1] + _ORDINARY[1]
         aspects = (aspect for term in node.terms if term.sort == "edit" for aspect in term.values)
         if any(aspect.startswith(OF_A_WORD) for aspect in aspects):

@@ -195,7 +195,7 @@ class Inquiry:
     ) -> Node | None:
         """The cause that it was a fresh case of, if any."""
         terms, is_probe, aimed = self.measuring.work.out.pop(ticket, ((), False, ""))
-        if not (node := self.causes.nodes.get(terms)):
+        if not (aimed and (node := self.causes.nodes.get(terms))):
             return None
         self.causes.stale.update(dict.fromkeys(node.learned))
         if not is_probe:
