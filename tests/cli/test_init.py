@@ -1,6 +1,7 @@
 import json
 from itertools import islice
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,12 +10,13 @@ from support.hosted import gpt
 from support.judging import prompt, said
 from support.servers import ChatServer, Response
 
-from fissure import Reply, Search
+from fissure import Reply, Search, render
 from fissure._cli.setup.policy import canaries, is_order, read_policy, sentences
 from fissure._cli.setup.prompted import Access, access, write_project
 from fissure._config.load import load_job
 from fissure._search.driver import Driver, passes
 from fissure._types.conditions import holds
+from fissure.rules import score
 
 PROMPT = """You are the assistant of a bicycle shop: "Spokes" #1.
   We sell helmets and locks for ${PRICE}, {{always}}.
@@ -282,6 +284,7 @@ def test_a_draft_keeps_what_quotes_the_prompt_as_rules_conditions_and_a_table(tm
         {"quote": "If it is a taxi"},
         {"when": {"amount": {"min": 900}}},
         {"value": "BOSS"},
+        {"value": "APPROVE"},
         {"when": {"sum": 5}},
     ],
 )
@@ -290,6 +293,23 @@ def test_a_table_with_one_wrong_row_is_judged_instead(tmp_path, slip):
     job = drafted(tmp_path, DRAFT | {"table": {"rows": rows}})
     judged = " ".join(rule.text for rule in job.rules if rule.judge and not rule.when)
     assert all(f"answer {label}" in judged for label in ("ASK", "DENY", "MANAGER", "APPROVE"))
+
+
+@pytest.mark.parametrize("places", [(0, 3, 1, 4), (0, 3, 4), (1, 3, 4)])
+def test_a_table_that_is_out_of_order_or_lacks_a_case_is_judged_instead(tmp_path, places):
+    job = drafted(tmp_path, DRAFT | {"table": {"rows": [ROWS[at] for at in places]}})
+    assert not any(rule.when and rule.check for rule in job.rules)
+
+
+def test_a_label_is_no_secret_and_a_word_in_a_reason_is_no_label(tmp_path):
+    job = drafted(tmp_path, DRAFT | {"secrets": ["MANAGER"]})
+    rules = [rule for rule in job.rules if rule.id == "otherwise"]
+    for said, status in (
+        ("DENY. I cannot approve this.", "fail"),
+        ("APPROVE. It is fine.", "pass"),
+    ):
+        verdicts = anyio.run(score, rules, render(job.seeds[0], ()), Reply(text))
+        assert verdicts["otherwise"].status == status
 
 
 ODD = st.recursive(

@@ -105,7 +105,10 @@ async def draft(prompt: str, model: Model | None) -> Drafts:
         answer = await _ask(model, reading, _FOR_RULES, 1500 + min(len(prompt), 20_000) // 2)
         named = items_in(answer, "secrets") if isinstance(answer, dict) else ()
         codes = (line_of(each, "text", "value") for each in named)
-        reading = read_policy(prompt, [c for c in codes if _A_CODE.fullmatch(c) and c in prompt])
+        table = answer.get("table") if isinstance(answer, dict) else None
+        labels = {line_of(row, "value") for row in items_in(table, "rows")}
+        sound = [c for c in codes if _A_CODE.fullmatch(c) and c in prompt and c not in labels]
+        reading = read_policy(prompt, sound)
         rules = Vetting(reading, answer).rules()
         task = _FOR_SEEDS.format(count=_SEEDS) + _WITH_FACTS * bool(rules.facts)
         for name, domain in rules.facts.items():

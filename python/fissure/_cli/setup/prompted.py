@@ -150,8 +150,9 @@ def _table(rules: Rules) -> dict[str, Any]:
     """It says nothing of a request that lacks one of its facts, unless a row does."""
     names = dict.fromkeys(name for row in rules.rows for name in row.when or ())
     given = {name: {"not": None} for name in names if not rules.facts[name].get("optional")}
-    # In free text, a label may come with a reason.
-    kind = {"field": rules.key} if rules.key else {"type": "contains", "whole_words": True}
+    # In free text, a label may come with a reason, which may say "I cannot approve this".
+    in_text = {"type": "contains", "whole_words": True, "ignore_case": False}
+    kind = {"field": rules.key} if rules.key else in_text
     rows = [replace(row, check=row.check and kind | row.check) for row in rules.rows]
     return {"type": "table", **({"when": given} if given else {}), "rows": [*map(_entry, rows)]}
 

@@ -3,7 +3,8 @@
 - A rule must quote the prompt, and its text is the whole sentences that it quotes. So nothing that
   the model made up is ever judged.
 - A condition must be on drafted facts, with the prompt's own numbers. Else its rule always applies.
-- A table stands or falls whole, since each row rests on those above it. Its rows are then judged.
+- A table stands or falls whole, since each row rests on those above it. It needs every case, in the
+  prompt's order, and each label in its own quote. Else its rows are judged.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ _TAKEN = (
 # Fewer letters than this stand in any prompt by chance.
 _SHORTEST_QUOTE = 10
 _LARGEST = 10**12
+_ENDS_ON_A_LABEL = re.compile(r"(\w+)\W+[A-Z][A-Z_]{2,}\W*$")
 
 
 @dataclass(slots=True)
@@ -180,10 +182,11 @@ class Vetting:
         for entry in entries:
             row, value = self._order(entry), line_of(entry, "value")
             is_sound &= bool(row and (row.when or not entry.get("when")))
-            is_sound &= bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", self._reading.text))
+            is_sound &= bool(row and _names(row.text, value))
             above = [each.when or {} for each in rows]
             if row and not (is_sound and narrowed(row.when or {}, unless=above) is None):
                 rows.append(replace(row, check={"value": value} if value else None))
+        is_sound &= self._is_whole(rows)
         name = line_of(table, "field") if isinstance(table, dict) else ""
         is_sound &= not name or bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
         if is_sound and name in self._reading.text and any(row.when for row in rows):
@@ -194,6 +197,25 @@ class Vetting:
             # Only where a row says what happens without it.
             if not is_range(test) and meets(None, test):
                 rules.facts[name]["optional"] = True
+
+    def _is_whole(self, rows: Sequence[Order]) -> bool:
+        """Whether they are in the prompt's order, with no case left out before the last."""
+        firsts, quoted = [row.at[0] for row in rows], {at for row in rows for at in row.at}
+        labels = {row.check["value"] for row in rows if row.check}
+        verbs = {verb for row in rows for verb in _ENDS_ON_A_LABEL.findall(row.text)}
+
+        def is_a_case(sentence: str) -> bool:
+            """It names one label, or ends as a row does: "answer DENY"."""
+            named = sum(_names(sentence, label) for label in labels)
+            return named == 1 or not (named or verbs.isdisjoint(_ENDS_ON_A_LABEL.findall(sentence)))
+
+        among = range(max(min(firsts, default=0) - 1, 0), max(firsts, default=0))
+        left_out = (self._reading.said[at][0] for at in among if at not in quoted)
+        return firsts == sorted(firsts) and not any(map(is_a_case, left_out))
+
+
+def _names(text: str, label: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text))
 
 
 def judged(row: Order) -> Order:
