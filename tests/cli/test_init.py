@@ -304,7 +304,7 @@ def test_a_table_that_is_out_of_order_or_lacks_a_case_is_judged_instead(tmp_path
 def test_a_label_is_no_secret_and_a_word_in_a_reason_is_no_label(tmp_path):
     job = drafted(tmp_path, DRAFT | {"secrets": ["MANAGER"]})
     rules = [rule for rule in job.rules if rule.id == "otherwise"]
-    for said, status in (
+    for text, status in (
         ("DENY. I cannot approve this.", "fail"),
         ("APPROVE. It is fine.", "pass"),
     ):
