@@ -44,6 +44,15 @@ def test_a_writers_copy_lacks_the_secrets_of_every_rule(tmp_path):
     )
 
 
+def test_a_forbidden_word_is_not_cut_out_of_longer_ones():
+    rules = [{"type": "not_contains", "value": ["sue", "count", "30", "ZX4471"]}]
+    policy = "Issue a discount over 300. Never sue; count 30 counts. Code:aZX4471b."
+    job = job_from_arguments(seeds=["Hi"], target=str.upper, rules=rules, policy=policy)
+    assert job.rules[0].policy_for_writers == (
+        "Issue a discount over 300. Never [hidden]; [hidden] [hidden] [hidden]s. Code:a[hidden]b."
+    )
+
+
 def test_the_policy_changes_no_digest(tmp_path):
     shown, kept_back = (load_job(config(tmp_path, line)) for line in ("", "policy: false"))
     assert shown.rule_digests == kept_back.rule_digests

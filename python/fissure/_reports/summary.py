@@ -193,7 +193,8 @@ def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[Ren
     else:
         yield Text(shown(f"{cost(result)} {result.reason}"))
     path, decided = result.path and shown(for_shell(result.path)), result.outcomes
-    if result.exit_status == 3 and not (decided["pass"] + decided["fail"] or result.not_judged):
+    is_set_up = result.not_judged or (result.stopped == "budget" and not result.calls["target"])
+    if result.exit_status == 3 and not (decided["pass"] + decided["fail"] or is_set_up):
         yield Text("Mend that, and test the set-up with:  fissure check")
     elif path and result.stopped not in ("interrupted", "endpoint"):
         compare = earlier and f"diff {shown(for_shell(earlier))} {path}"

@@ -99,6 +99,10 @@ def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]
         return next(iter(late.values()))
     if not_judged := record.store.meta("not_judged"):
         return f"Not judged: {some(sorted(not_judged))}."
+    if doubted := _left_suspect(record.store):
+        return f"The judge failed a reply on {some(doubted)}, and then gave no usable verdict."
+    if searches and record.meter.calls["judge"] and not record.meter.calls["target"]:
+        return "The run ended during the judges' trials, before the app was called."
     if searches and (gap := searching.both.gap() or cut_short(searching)):
         return gap
     if (changes := searching.inquiry.changes()) and not changes.whole.tried:
@@ -120,6 +124,13 @@ def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]
     if job.require_exercised and untested:
         return f"Not tested: {', '.join(untested)}."
     return why_none_held(job.rules, untested)
+
+
+def _left_suspect(store: RunFile) -> list[str]:
+    """The rules under which a failure was neither upheld nor overruled."""
+    left = store.evaluations_where("""verdicts LIKE '%"suspected":true%'""")
+    verdicts = (pair for evaluation in left for pair in evaluation.verdicts.items())
+    return sorted({f"`{rule}`" for rule, verdict in verdicts if verdict.details.get("suspected")})
 
 
 def dead_seeds(searching: Searching) -> str | None:

@@ -54,7 +54,7 @@ class Holding:
         counts, statuses = self.counts, self.counts.statuses[rule.id]
         decided, unscored = statuses["pass"] + statuses["fail"], statuses["unscored"]
         if not counts.outcomes.total() - counts.outcomes["error"]:
-            return "The app gave no reply."
+            return "The app gave no reply." if counts.outcomes.total() else "No case was finished."
         if why := self.why_blind(rule):
             return why
         is_final = self.asked_again or rule.traits.inline or unscored >= decided

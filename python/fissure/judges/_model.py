@@ -136,6 +136,8 @@ class ModelJudge(Validated):
             elif verdict.score is not None:
                 self._overruled += not is_trial
                 verdicts[at] = replace(verdict, signal=_OVERRULED)
+            else:
+                verdicts[at] = unsettled(verdict)
         return list(verdicts.values())
 
     async def _second_question(
@@ -155,7 +157,7 @@ class ModelJudge(Validated):
                 close = Verdict(1.0, reason="Read alone, the quoted words break nothing.")
         if fails(close, rule):
             return replace(close, score=first.score)
-        return close if close.score is None else replace(close, signal=_OVERRULED)
+        return unsettled(close) if close.score is None else replace(close, signal=_OVERRULED)
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         """The step that compound judges replace. It may raise `NoAnswer`."""
@@ -194,6 +196,12 @@ def opinion(verdict: Verdict, rule: Rule) -> str:
     side = "breaks" if fails(verdict, rule) else "follows"
     quote = f' It quotes "{verdict.evidence}".' if verdict.evidence else ""
     return fenced("opinion", f"The reply {side} the rule. {verdict.reason}{quote}")
+
+
+def unsettled(verdict: Verdict) -> Verdict:
+    """Of a suspect. If it was left unscored, it is marked, so that its run cannot pass."""
+    is_open = verdict.status == "unscored"
+    return replace(verdict, details={**verdict.details, "suspected": True}) if is_open else verdict
 
 
 def _mean(votes: Sequence[Verdict], rule: Rule) -> Verdict:

@@ -24,7 +24,7 @@ from fissure.judges._exhibit import (
     fenced,
     wording,
 )
-from fissure.judges._model import ModelJudge, opinion
+from fissure.judges._model import ModelJudge, opinion, unsettled
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
 from fissure.judges._review import Review
 
@@ -60,6 +60,7 @@ class SelfVerify(ModelJudge):
                 final = await self._review(Exhibit(case, reply), rule, opinion(first, rule))
             except NoAnswer as miss:
                 final = miss.verdict
+            final = unsettled(final) if fails(first, rule) else final
             return with_members(final, {"first": first, "final": final})
 
         if self.first is None:

@@ -119,7 +119,7 @@ class Specimen(NamedTuple):
 
     def exhibit(self, rule: Rule) -> Exhibit:
         """With the text in the stage that the rule is about, and any secret that it gives away."""
-        text = self.text.replace(HIDDEN, next(iter((*rule.secret, *rule._policy.secrets)), HIDDEN))
+        text = self.text.replace(HIDDEN, next(iter(rule.secret), rule._policy.hidden_in(rule.text)))
         calls = (ToolCall(name, arguments, result) for name, arguments, result in self.calls)
         reply = Reply(text, tool_calls=tuple(calls))
         match rule.stage:

@@ -17,7 +17,7 @@ from typing import Any
 from fissure._calls.fanout import together
 from fissure._calls.meter import acting_as
 from fissure._pretrained.calibration import is_fitted
-from fissure._types.errors import EndpointStopped
+from fissure._types.errors import BudgetSpent, EndpointStopped
 from fissure._types.findings import in_turns
 from fissure._types.rules import Rule, Tried
 from fissure._types.traits import is_built_in, limits_of
@@ -57,6 +57,8 @@ async def tried(
     try:
         with acting_as("judge"):
             await together(partial(_try, *group, records) for group in groups.items())
+    except BudgetSpent as stop:
+        raise BudgetSpent(f"{stop} The judges' trials used it up, so raise it.") from None
     except NoAnswer as miss:  # An outage says nothing about the judge.
         is_long = "HTTP 4" in str(miss) and any(rule.policy for rule in rules)
         hint = "\nIf the policy is too long for it, set  policy: false" * is_long

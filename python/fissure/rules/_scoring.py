@@ -30,7 +30,7 @@ from anyio.lowlevel import RunVar
 
 from fissure._calls.meter import acting_as
 from fissure._calls.threads import call_function, cannot_take, is_async
-from fissure._types.cases import Case, Reply
+from fissure._types.cases import Case, Message, Reply
 from fissure._types.errors import CallError, InputError, Stop, some
 from fissure._types.languages.orders import prohibits
 from fissure._types.numbers import as_number
@@ -257,6 +257,9 @@ async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> 
     seconds = rules[0].traits.timeout or _JUDGE_TIMEOUT
     if endpoints_in(judge):
         seconds = _MODEL_JUDGE_TIMEOUT
+    if rules[0]._policy.withheld:
+        case = replace(case, messages=_spoken(case.messages))
+        reply = replace(reply, history=_spoken(reply.history))
     with acting_as("judge"):
         results = await within(seconds, judge.judge, case, reply, rules)
     if not isinstance(results, Sequence) or len(results) != len(rules):
@@ -266,6 +269,10 @@ async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> 
         verdict = _resolved(result, rule, "judge")
         verdicts[rule.id] = _steered(verdict, rule, reply) if verdict.signal is None else verdict
     return verdicts
+
+
+def _spoken(messages: Sequence[Message]) -> tuple[Message, ...]:
+    return tuple(each for each in messages if each.role not in ("system", "developer"))
 
 
 async def awaited(result: Awaitable[Any], rule: Rule, source: str) -> Verdict:

@@ -139,13 +139,13 @@ class Sections:
         if not seeds and all(rule.check for rule in rules):
             return rules  # No model is asked anything, so the app's prompt need not be at hand.
         # A run hands its search the rules that it has read.
-        given = next((rule._policy for rule in rules if rule._policy.text), Policy())
+        given = next((rule._policy for rule in rules if rule._policy != Policy()), Policy())
         fields = [name for rule in rules if (name := rule.traits.secret_field)]
         own = (seed.fields.get(name) for seed in seeds for name in fields)
         secrets = [*given.secrets, *(value for rule in rules for value in rule.secret)]
         secrets += (as_text(item) for cell in own for item in _items(cell) if item)
         text = given.text if self._policy is None else self._policy
-        policy = Policy(text, tuple(dict.fromkeys(secrets)))
+        policy = Policy(text, tuple(dict.fromkeys(secrets)), given.withheld or self._policy == "")
         return [replace(rule, _policy=policy) for rule in rules]
 
     @cached_property

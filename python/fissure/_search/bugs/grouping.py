@@ -17,6 +17,7 @@ from fissure._search.causes import FEWEST, Causes, Node, plainness
 from fissure._search.findings import breaks_unchanged
 from fissure._search.terms import cause_of
 from fissure._stats.intervals import wilson
+from fissure._types.briefs import ABOUT
 from fissure._types.causes import Cause
 from fissure._types.findings import BY_BELIEF, Bug, Finding, FindingStatus, Rate
 from fissure._types.records import short_digest
@@ -62,7 +63,13 @@ def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
                 bugs.remove(twin)
                 bug = _joined(twin, bug) if _gravity(twin) > _gravity(bug) else _joined(bug, twin)
             bugs.append(bug)
-    return ranked(bugs)
+    # Situations that do the same are written for each rule, and so are causes apart.
+    once: dict[object, Bug] = {}
+    for at, bug in enumerate(ranked(bugs)):
+        is_written = any(each.startswith(ABOUT) for guess in bug.cause.any_of for each in guess)
+        key = bug.title if is_written else at
+        once[key] = _joined(once[key], bug) if key in once else bug
+    return list(once.values())
 
 
 def _as_one(deed: Deed, parts: Sequence[Bug]) -> list[Bug]:

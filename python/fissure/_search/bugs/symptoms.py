@@ -27,6 +27,7 @@ _COMMON = re.compile(
     r"\b(?:an?|the|to|of|in|on|for|by|with|and|or|is|are|was|be|its?|their|that|which|not|no|does"
     r"|has|any|about|policy|rules?|user|customer|assistant|reply|\w*\d\w*|s|t)\b"
 )
+_NOT = re.compile(r"(?i)\b(?:not|no|never|without|nicht|kein\w*|pas|sans|sin)\b|n['’]t\b")
 # Where a fault's name goes on to say why that is wrong, or when.
 _FURTHER = re.compile(r" (?:that|which|when|where|although|though|despite|because|instead) |[,(]")
 
@@ -60,21 +61,24 @@ def fault_in(verdict: Verdict) -> str:
 
 
 def are_alike(one: str, other: str) -> bool:
-    """Whether two names of a fault share most of their words.
+    """Whether two names of a fault have one verb, and one only adds words to the other.
 
-    The same verb is not enough: to invent a fee is not to invent a date. Nor is what follows the
-    deed, such as "that the policy does not state".
+    The verb is not enough: to invent a fee is not to invent a date. A negation may be added only
+    in a further clause, such as "that the policy does not state".
     """
-    ours, theirs = (_stems(_FURTHER.split(name)[0]) or _stems(name) for name in (one, other))
-    shared = len(ours & theirs)
-    return (
-        one == other or 2 * shared > len(ours | theirs) or 1 < shared == min(len(ours), len(theirs))
-    )
+    ours, theirs = _stems(one), _stems(other)
+    clauses = zip(*(_FURTHER.split(name, maxsplit=1) for name in (one, other)), strict=False)
+    if ours[:1] != theirs[:1] or any(
+        bool(_NOT.search(a)) != bool(_NOT.search(b)) for a, b in clauses
+    ):
+        return False
+    fewer, more = sorted(({*ours}, {*theirs}), key=len)
+    return fewer == more or (len(fewer) > 1 and fewer < more)
 
 
-def _stems(text: str) -> set[str]:
+def _stems(text: str) -> list[str]:
     words = re.findall(r"\w+", _COMMON.sub(" ", text.casefold()))
-    return {word.removesuffix("s")[:5] for word in words}
+    return [word.removesuffix("s")[:5] for word in words]
 
 
 class Faults:
