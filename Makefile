@@ -38,13 +38,14 @@ endef
 # $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
 python = PATH="$(abspath $(1))/bin:$$PATH" python
 
-.PHONY: help demo test test-models test-frameworks test-alone example lint docs bench clean
+.PHONY: help demo test test-browser test-models test-frameworks test-alone example lint docs bench clean
 # Every install writes the same extension into python/fissure.
 .NOTPARALLEL:
 
 help:
 	@echo "make demo               search a small bundled app, offline"
 	@echo "make test               the tests that need no model download"
+	@echo "make test-browser       the report and the viewer, in Chromium"
 	@echo "make test-models        the tests on pretrained models"
 	@echo "make test-frameworks    real agents in other processes, through spans and MCP"
 	@echo "make test-alone         each extra and example, installed by itself"
@@ -60,7 +61,10 @@ demo: $(BASE)/.demo
 
 test: $(TEST)/.test
 	cargo test --locked --quiet
-	$(call python,$(TEST)) $(PYTEST) -m "not models and not frameworks" -n auto --dist worksteal $(ARGS)
+	$(call python,$(TEST)) $(PYTEST) -m "not (models or frameworks or browser)" -n auto --dist worksteal $(ARGS)
+
+test-browser: $(TEST)/.test
+	$(call python,$(TEST)) $(PYTEST) -m browser tests/reports -n auto --dist loadfile $(ARGS)
 
 test-models: $(MODELS)/.test-models
 	$(call python,$(MODELS)) $(PYTEST) -m models $(ARGS)
@@ -106,7 +110,7 @@ $(BASE)/.demo: $(SOURCES)
 $(LINT)/.lint: $(SOURCES)
 	$(call install,-e . --group lint)
 
-TEST_EXTRAS := dask,deepeval,inspect,litellm,mcp,otel,sql
+TEST_EXTRAS := dask,deepeval,inspect,litellm,mcp,otel,sql,view
 $(TEST)/.test: $(SOURCES)
 	$(call install,-e ".[$(TEST_EXTRAS)]" --group test --group agents)
 

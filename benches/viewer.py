@@ -7,7 +7,6 @@ median of 40 requests, taken in turns.
 """
 
 import argparse
-import signal
 import subprocess
 import sys
 import time
@@ -41,7 +40,7 @@ def pages_of(calls, folder):
         try:
             yield [base + each for each in (*paths, "map", "conversation?key=seed/0/0")]
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
 def seconds(client, address):

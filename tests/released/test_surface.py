@@ -12,6 +12,8 @@ UPGRADE_STEPS = {
     "search.unguided: default was 0.05, and is 0.1",
     "search.verify: default was 0.25, and is 0.4",
     "fissure bench --data: gone",
+    "fissure.operators.Situations: `count` no longer defaults to 2",
+    "operators[situations].count: default was 2, and is 4",
     *(
         f"fissure.judges.{name}: `screen` no longer defaults to 20"
         for name in ("ModelJudge", "SelfVerify", "Critique", "Debate", "Rubric")
@@ -21,7 +23,11 @@ UPGRADE_STEPS = {
 
 @pytest.mark.parametrize("section", RELEASED)
 def test_nothing_that_the_manual_showed_is_gone_or_changed(section):
-    assert set(breaks(RELEASED[section], SURFACES[section]())) - UPGRADE_STEPS == set()
+    found = set(breaks(RELEASED[section], SURFACES[section]())) - UPGRADE_STEPS
+    # Every kind of judge has this key, wherever it is nested.
+    assert {
+        each for each in found if not each.endswith(".screen: default was 20, and is 100")
+    } == set()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from support.servers import ChatServer
 import fissure
 from fissure._cli.main import main
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture(scope="module")
 def opened(browser, mixed, tmp_path_factory):

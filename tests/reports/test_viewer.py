@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +14,8 @@ import pytest
 from support.suite_commands import command, command_json
 
 import fissure
+
+pytestmark = pytest.mark.browser
 
 DESK = {
     "seeds": [
@@ -64,7 +65,7 @@ def viewer(mixed, tmp_path_factory):
                 yield SimpleNamespace(**locals())
             finally:
                 go_on.set()
-                process.send_signal(signal.SIGINT)
+                process.terminate()
             assert process.wait(20) == 0
 
 

@@ -102,7 +102,7 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
 def on_tool_names(
     rules: Iterable[Rule], job: Job, called: Iterable[str], slips_too: bool = True
 ) -> list[str]:
-    known = {*marked_tools(), *job.app.tools, *called}
+    known = [*sorted(marked_tools()), *job.app.tools, *sorted(called)]
     return [f"rule `{r.id}`: {why}" for r in rules if (why := misnamed(r, known, slips_too))]
 
 

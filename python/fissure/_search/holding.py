@@ -48,7 +48,9 @@ class Holding:
         if not is_about_tools(rule.traits, rule.stage):
             return None
         is_seen = self.counts.tools or self.counts.lists_calls or self.hears_calls
-        return misnamed(rule, {*self.tools, *self.counts.tools}) or (None if is_seen else _UNSEEN)
+        return misnamed(rule, [*sorted(self.tools), *sorted(self.counts.tools)]) or (
+            None if is_seen else _UNSEEN
+        )
 
     def _why_untested(self, rule: Rule) -> str | None:
         counts, statuses = self.counts, self.counts.statuses[rule.id]
@@ -95,13 +97,13 @@ def warnings_on(untested: Mapping[str, str]) -> list[str]:
     ]
 
 
-def misnamed(rule: Rule, known: Collection[str], slips_too: bool = False) -> str | None:
-    """Points out a tool that the rule spells otherwise than the app does.
+def misnamed(rule: Rule, known: Sequence[str], slips_too: bool = False) -> str | None:
+    """Points out a tool that the rule spells otherwise than the app does, by its last such name.
 
     A name that is one slip away may be another tool's, as `get_orders` is beside `get_order`.
     """
     names = rule.traits.tool_names
-    others = {_bare(name): name for name in sorted(known) if name not in names}
+    others = {_bare(name): name for name in known if name not in names}
     for named in (name for name in names if name not in known):
         for near in difflib.get_close_matches(_bare(named), others, 1, _A_SLIP if slips_too else 1):
             return f"No tool `{named}` was seen. Did you mean `{others[near]}`?"
