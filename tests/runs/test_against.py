@@ -112,6 +112,21 @@ def test_a_crash_counts_only_if_it_is_new(old_crashes, status):
     assert [bug.rule for bug in result.bugs][:1] == ["responds"] * status
 
 
+def test_errors_of_the_new_version_alone_leave_no_verdict_and_the_old_ones_do_not():
+    def crash(days, text):
+        return 1 / (not 31 <= days <= 42) - 1
+
+    def target(app):
+        return {"type": "python", "call": app.answer, "side_effects": True}
+
+    new, mended = (
+        fissure.run(target=target(one), against=target(other), budget=200, **SETTINGS)
+        for one, other in ((Desk(crash), Desk()), (Desk(), Desk(crash)))
+    )
+    assert (new.change, new.exit_status) == (None, 3) and "the old one answered" in new.incomplete
+    assert mended.exit_status == 0 and "The old target got no verdict" in str(mended.warnings)
+
+
 def test_a_reply_that_both_give_is_judged_once():
     class Judge:
         asked = 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._cli.fixing.attempts import Attempts
-from fissure._cli.fixing.deciding import UNPROVEN
+from fissure._cli.fixing.deciding import NO_VERDICT, UNPROVEN
 from fissure._cli.running import add_cap_options, caps_of
 from fissure._cli.terminal import console, json_only, say
 from fissure._config.load import Config, load_config, load_job
@@ -142,7 +142,8 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
     tried = f"{counted(len(attempts.drafts), 'draft')}, {counted(attempts.calls['target'], 'call')}"
     say(f"Nothing helped, so no file was written ({tried} to the app).{why}")
     # With no draft turned down, nothing was learnt of any.
-    return 3 if why and not any(d.rejected for d in attempts.drafts) else 1, summary
+    is_open = any(NO_VERDICT in draft.rejected for draft in attempts.drafts)
+    return 3 if is_open or (why and not any(d.rejected for d in attempts.drafts)) else 1, summary
 
 
 def _with_variables(text: str, config: Path) -> str:

@@ -57,7 +57,7 @@ def job_of(args: argparse.Namespace) -> Job:
 def retesting(job: Job, earlier: Path) -> Job:
     from fissure._run.suites.retesting import retest_study
 
-    return replace(job, studies=(retest_study(earlier, job), *job.studies))
+    return replace(job, against=None, studies=(retest_study(earlier, job), *job.studies))
 
 
 def _new_path() -> Path:
@@ -70,6 +70,8 @@ def run_command(args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(args)
     out = args.out or _new_path()
+    if args.earlier and args.against:
+        raise InputError("--from retests one target, and --against compares two. Choose one.")
     if args.earlier and args.earlier.resolve() == out.resolve():
         raise InputError(f"{out} is the run to retest. Give --out another name.")
 

@@ -205,7 +205,9 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
     said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Old reply" if finding.other else "Before"
     is_variant = not is_written(finding)
-    other = finding.other or (finding.baseline if is_variant else None)
+    other = (
+        replies_of(finding)[0][1] if finding.other or (finding.baseline and is_variant) else None
+    )
     parts = [
         ("Seed", finding.seed.text if finding.edits and is_variant else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],

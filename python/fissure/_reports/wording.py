@@ -15,7 +15,7 @@ from fissure._types.cases import Reply
 from fissure._types.edits import SITUATION
 from fissure._types.findings import Finding
 from fissure._types.records import as_text
-from fissure._types.traces import messages_in, steps_in
+from fissure._types.traces import earlier_turns, messages_in, steps_in
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(
@@ -94,11 +94,20 @@ def reply_text(reply: Reply) -> str:
 def replies_of(finding: Finding) -> list[tuple[str, Reply]]:
     """The reply to set its own against, if there is one, and then its own, each with a label."""
     if finding.other:
-        versions = (finding.response, finding.other)[:: 1 if finding.fixed else -1]
-        return list(zip(("old", "new"), versions, strict=True))
+        versions = [_at_its_turn(finding, reply) for reply in (finding.response, finding.other)]
+        return list(zip(("old", "new"), versions[:: 1 if finding.fixed else -1], strict=True))
     if finding.baseline and not is_written(finding):
         return [("before", finding.baseline), ("after", finding.response)]
     return [("reply", finding.response)]
+
+
+def _at_its_turn(finding: Finding, reply: Reply) -> Reply:
+    """One version may go on after the turn in which the other broke the rule."""
+    broke = (
+        finding.verdict.details.get("turn") or [*messages_in(finding.case, finding.response)][-1][0]
+    )
+    earlier = earlier_turns(finding.case, reply)
+    return next((said for turn, _, said in earlier if turn == broke), reply)
 
 
 class Said(NamedTuple):

@@ -13,11 +13,13 @@ from inspect import isfunction
 
 from fissure._calls.fanout import together
 from fissure._run.evaluator import Answered, Evaluator
-from fissure._run.runfile import OLD_TABLE
+from fissure._run.runfile import OLD_TABLE, TABLE
+from fissure._search.comparing import SUSPECTED
+from fissure._stats.sequential import Pairs, e_value_paired
 from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Edits
-from fissure._types.errors import EndpointStopped, InputError
-from fissure._types.findings import MOST_WITHOUT_VERDICT, Evaluation
+from fissure._types.errors import EndpointStopped
+from fissure._types.findings import Evaluation
 from fissure._types.job import Job
 from fissure._types.traits import is_built_in
 
@@ -64,16 +66,35 @@ class Both:
         if self.old:
             await self.old.check_alive()
 
+    def _unpaired(self) -> Pairs:
+        """The cases that gave an error on one version alone, or on both."""
+        query = f"""
+            SELECT total(a > b), total(a < b), total(a AND b), count(*) FROM (
+                SELECT new.outcome = 'error' AS a, old.outcome IN ('error', 'unscored') AS b
+                FROM {TABLE} AS new JOIN {OLD_TABLE} AS old USING (key)
+                WHERE new.outcome IS NOT NULL AND key NOT GLOB 'crash/*'
+            )"""
+        return Pairs(*map(int, next(self._new.record.store.rows(query)))) if self.old else Pairs()
+
     def gap(self) -> str | None:
-        """Why the old target's part is too thin for a verdict."""
-        if not self.old:
-            return None
-        query = f"SELECT count(*), total(outcome IN ('error', 'unscored')) FROM {OLD_TABLE}"
-        sent, lost = next(self._new.record.store.rows(query))
-        if lost <= MOST_WITHOUT_VERDICT * sent:
+        """Why there can be no verdict. An error is no finding, but nor is it as good as a reply."""
+        lost = self._unpaired()
+        if e_value_paired(lost) >= SUSPECTED:
+            last = f" Last: {self._new.last_error}" if self._new.last_error else ""
+            return (
+                f"The target gave errors on {lost.worse:,} cases that the old one answered.{last}"
+            )
+        return self.warning() if 2 * (lost.better + lost.both) > lost.tried else None
+
+    def warning(self) -> str | None:
+        lost = self._unpaired()
+        if not (self.old and lost.better):
             return None
         last = f" Last: {self.old.last_error}" if self.old.last_error else ""
-        return f"{_OLD} got no verdict on {int(lost):,} of {sent:,} cases.{last}"
+        count = lost.better + lost.both
+        return (
+            f"{_OLD} got no verdict on {count:,} of {lost.tried:,} cases, which are left out.{last}"
+        )
 
 
 def _said(reply: Reply) -> Reply:
@@ -84,8 +105,6 @@ def as_compared(job: Job, searches: bool) -> Job:
     """Only a search compares. A study's findings would say nothing of the old target."""
     if not (job.against and searches):
         return replace(job, against=None) if job.against else job
-    if any(study.name == "retest" for study in job.studies):
-        raise InputError("--from retests one target, and `against` compares two. Choose one.")
     return replace(job, studies=(), warnings=(*job.warnings, *_warnings(job)))
 
 

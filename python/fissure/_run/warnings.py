@@ -58,7 +58,7 @@ def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, st
     if not searching.evaluator.rules:
         return warnings
     if changes := searching.inquiry.changes():
-        warnings += (*changes.warnings(), *filter(None, [searching.both.gap()]))
+        warnings += (*changes.warnings(), *filter(None, [searching.both.warning()]))
     for name, fault in searching.driver.faults.items():
         warnings.append(f"The operator `{name}` failed: {fault}")
     for name in _silent_operators(searching) if searches else ():

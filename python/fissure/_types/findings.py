@@ -33,7 +33,7 @@ SEARCHED = ("search", "unguided", "isolate", "spread")
 # The rule that a crash breaks, whether or not the config has it.
 CRASH = "responds"
 # Above this share of errors and unscored evaluations, finding nothing proves nothing.
-MOST_WITHOUT_VERDICT = 0.1
+_MOST_WITHOUT_VERDICT = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -442,7 +442,7 @@ class Result:
         if any(finding.counts for finding in self.findings):
             return 1
         no_verdict = self.outcomes["error"] + self.outcomes["unscored"]
-        unsure = no_verdict > MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
+        unsure = no_verdict > _MOST_WITHOUT_VERDICT * self.evaluations or not self.evaluations
         return 3 if unsure or self.stopped in ("endpoint", "running") or self.incomplete else 0
 
     def _repr_html_(self) -> str:

@@ -22,6 +22,7 @@ _EVIDENCE = 20 * TESTS
 _WITHHELD = 0.05
 _FEWEST, _SELDOM = 3, 0.2
 UNPROVEN = "it was not shown to be better on fresh cases"
+NO_VERDICT = "the comparison had no verdict"
 REFUSES = "it refuses ordinary requests that the original answers"
 
 
@@ -39,9 +40,15 @@ def objections(
     fresh = moves(each for each in cases if each.purpose != "confirm" and each.case not in seen)
     is_better = result.change == "better" and e_value_paired(fresh.swapped()) >= _EVIDENCE
     if result.change is None:
-        yield f"the comparison had no verdict: {result.incomplete or result.reason}"
+        yield f"{NO_VERDICT}: {result.incomplete or _why_none(result)}"
     elif not (worse or is_better):
         yield UNPROVEN
+
+
+def _why_none(result: Result) -> str:
+    lost = result.outcomes["error"] + result.outcomes["unscored"]
+    is_stopped = result.stopped in ("endpoint", "interrupted")
+    return result.reason if is_stopped else f"{lost:,} cases gave an error or were unscored."
 
 
 def moves(cases: Iterable[Evaluation]) -> Pairs:

@@ -85,8 +85,10 @@ def _bugs(
         if is_shown(key) and key != of_rule(f.rule)
     }
     for (key, node), its in groups.items():
-        # A rule's own row says that it is better. That it is worse needs a bug, if it has none.
-        if key == of_rule(its[0].rule) and (way == "better" or its[0].rule in placed):
+        # A rule's own row says that it is better. That it is worse is a bug, unless its causes
+        # leave only a few stray failures.
+        is_explained = its[0].rule in placed and 2 * len(its) < comparing.of(key).worse
+        if key == of_rule(its[0].rule) and (way == "better" or is_explained):
             continue
         bug = _bug(causes, comparing, rules, key, node, its)
         tested: FindingStatus = "confirmed" if is_shown(key) else "unchecked"
