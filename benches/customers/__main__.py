@@ -29,7 +29,7 @@ from fissure._run.sending import Sender
 from fissure._types.customers import Customer
 
 AGENTS = {"airline": airline, "bank": bank}
-CALLS, LADDER = 1000, (1, 3, 6)
+CALLS, LADDER = 1000, (1, 3)
 ANSWERS = Path(__file__).parents[1] / "answers" / "customers.jsonl"
 # For each agent: the cooperative conversations, and the departures of some further ones.
 COOPERATIVE = 18

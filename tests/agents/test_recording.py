@@ -175,7 +175,8 @@ def test_a_turn_whose_tools_really_ran_is_played_again_for_each_branch(tmp_path)
 
 def test_a_bug_of_a_fault_and_two_turns_goes_round_the_loop(tmp_path, monkeypatch):
     run, suite = str(tmp_path / "r"), str(tmp_path / "s.jsonl")
-    result = fissure.run(EXAMPLE, out=run)
+    # Only some doubts bring the leak out, so about one random seed in ten leaves it with no cause.
+    result = fissure.run(EXAMPLE, out=run, random_seed=1)
     assert len({bug.rule for bug in result.bugs}) == 7
     leak = next(bug for bug in result.bugs if bug.rule == "no-leak")
     assert sorted(edit.action for edit in leak.example.edits) == ["tool_fault", "turn"]

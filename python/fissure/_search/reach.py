@@ -25,7 +25,8 @@ _ADVICE = "Give a seed what the app asks for, as `knows`, and use `conversation`
 def why_unreached(rules: Sequence[Rule], counts: Counts, tools: Collection[str]) -> dict[str, str]:
     """`tools` are those that the app is known to have."""
     ends, found = counts.journey.get("cooperative"), {}
-    tools = sorted({*tools, *counts.tools, *counts.journey.get("tools", ())})
+    # First those that the config names: any module of this process may have marked the others.
+    tools = [*counts.journey.get("tools", ()), *sorted({*tools, *counts.tools})]
     for rule in rules:
         precedes = not rule.traits.inline and _PRECEDES.search(rule.text)
         named = [tool for tool in tools if _is_named(tool, rule.text)]
