@@ -126,7 +126,10 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
     summary: dict[str, Any] = {
         "out": found and str(args.out),
         "calls": attempts.calls,
-        "drafts": [{"number": d.number, "rejected": d.rejected or None} for d in attempts.drafts],
+        "drafts": [
+            {"text": redact(d.text), "outcome": d.outcome, "compared": len(d.compared)}
+            for d in attempts.drafts
+        ],
     }
     if found:
         draft, result = found

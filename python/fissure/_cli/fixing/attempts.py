@@ -56,7 +56,7 @@ _CAPS = ("dollars", "tokens", "seconds")
 
 @dataclass
 class Draft:
-    """`score` is the failures that it left, and twice the cases that it made worse."""
+    """`score` ranks it, the lowest first. A case made worse counts more than one left failing."""
 
     number: int
     text: str
@@ -159,6 +159,8 @@ class Attempts:
         pairs = [replace(each, old=olds[each.key]) for each in done if each.key in olds]
         broken, fixed, both, _ = moves(pairs)
         draft.score = self._failures - fixed + 2 * broken
+        # A comparison sends every seed, so one that is now broken would almost surely end it.
+        draft.score += self._failures * moves(each for each in pairs if not each.edits).worse
         draft.practice = (
             f"Of the run's cases, it mends {fixed} of {self._failures} that failed, and makes "
             f"{broken} of all {len(self._cases)} worse."
