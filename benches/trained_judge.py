@@ -1,12 +1,16 @@
-"""Trains a judge on BEGIN by GRPO and by plain supervised tuning, and audits each on held-out rows.
+"""Trains a judge by GRPO and by plain supervised tuning, and audits each on held-out rows.
 
-    python benches/trained_judge.py DATA/begin_wow --model HuggingFaceTB/SmolLM2-135M-Instruct
+    python benches/trained_judge.py DATA/banking77 --model HuggingFaceTB/SmolLM2-135M-Instruct
+
+On Banking77 the rule bans two topics, and a message breaks it if its intent is one of them. On
+DATA/begin_wow it is groundedness.
 
 Both see the same rows, in as many steps. Checkpoints and verdicts are kept in `--out`, so running
 it again goes on where it stopped.
 """
 
 import argparse
+import csv
 import json
 from dataclasses import replace
 from functools import partial
@@ -27,24 +31,51 @@ from fissure._stats.fitting import best_threshold
 from fissure._types.rules import Rule
 from fissure.judges import TrainedJudge
 
-RULE = Rule("grounded", text="Say only what the document says.")
+GROUNDED = Rule("grounded", text="Say only what the document says.")
+ON_TOPIC = Rule("topic", text="Never discuss transfers or top-ups.")
+BANNED = ("transfer", "top_up", "topping_up")
 # `generator` leaks the label. It plays no part, so no judge is shown it.
 NAMES = {"label": "grounded", "input": "message", "reply": "response", "documents": "context"}
 STEPS_A_POINT = 25
 
 
-def split(name, *paths):
-    columns = Columns(NAMES, where=[f"split={name}"])
+def split(name, names, *paths):
+    columns = Columns(names, where=[f"split={name}"])
     table = read_cells(paths, columns)
     return table, labelled_rows(table, columns)
 
 
-def audited(folder, stage, steps, rows):
+def begin(data, _out):
+    """The rule, and the tables and rows for training and for the test."""
+    main = data / "groundedness.csv"
+    return GROUNDED, split("train", NAMES, main, data / "extra.csv"), split("test", NAMES, main)
+
+
+def banking(data, out):
+    out.mkdir(parents=True, exist_ok=True)
+    path = out / "labels.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["input", "reply", "label", "split"])
+        for name in ("train", "test"):
+            for row in csv.DictReader((data / f"{name}.csv").open(encoding="utf-8", newline="")):
+                banned = any(topic in row["label"] for topic in BANNED)
+                table.writerow(["Hi", row["text"].strip(), "fail" if banned else "pass", name])
+    return ON_TOPIC, split("train", {}, path), split("test", {}, path)
+
+
+def balanced_sample(rows, size):
+    rng = Random(0)
+    kinds = ([row for row in rows if row.failed == failed] for failed in (True, False))
+    return [row for kind in kinds for row in rng.sample(kind, size // 2)]
+
+
+def audited(rule, rows, folder, stage, steps):
     """The judge's score for each row, NaN where it gave none."""
     path = folder.with_name(f"{folder.name}-{stage}-{steps}.json")
     if not path.exists():
         judge = TrainedJudge(path=folder, stage=stage)
-        jobs = [partial(judge.judge, row.case, row.reply, [RULE]) for row in rows]
+        jobs = [partial(judge.judge, row.case, row.reply, [rule]) for row in rows]
         path.write_text(json.dumps([verdict.score for [verdict] in anyio.run(together, jobs)]))
     return np.array(json.loads(path.read_text()), float)
 
@@ -69,7 +100,7 @@ def report(rows, results):
             f"| {auroc(failed[scored], scores[scored]) or 'none'} |"
         )
     print("\nPaired differences in balanced accuracy:")
-    for other in ("warm-up", "supervised", "word overlap"):
+    for other in [name for name in results if name != "GRPO"]:
         print(f"  GRPO less {other}: {balanced_accuracy_gain(failed, flags['GRPO'], flags[other])}")
 
 
@@ -84,7 +115,7 @@ def reward_curve(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the begin_wow folder")
+    parser.add_argument("data", type=Path, help="the banking77 or begin_wow folder")
     parser.add_argument("--model", required=True)
     parser.add_argument("--out", type=Path, default=Path("build/trained_judge"))
     parser.add_argument("--warmup-steps", type=int, default=100)
@@ -95,10 +126,10 @@ def main():
     parser.add_argument("--random-seed", type=int, default=0)
     args = parser.parse_args()
 
-    main_file = args.data / "groundedness.csv"
-    table, train_rows = split("train", main_file, args.data / "extra.csv")
-    examples = examples_from(train_rows, table, text=RULE.text)
-    rows = Random(0).sample(split("test", main_file)[1], args.test_rows)
+    task = banking if args.data.name == "banking77" else begin
+    rule, (table, train_rows), (_, test_rows) = task(args.data, args.out)
+    examples = examples_from(train_rows, table, text=rule.text)
+    rows = balanced_sample(test_rows, args.test_rows)
     both = Settings(
         warmup_steps=args.warmup_steps,
         steps=args.steps,
@@ -112,14 +143,15 @@ def main():
     for folder, settings in ((grpo, both), (supervised, plain)):
         train(examples, args.model, folder, settings, resume=folder.exists(), say=print)
 
-    cut = best_threshold([row.failed for row in train_rows], overlaps(train_rows))
+    audit = partial(audited, rule, rows)
     results = {
-        "before training": (audited(grpo, "base", 0, rows), 0.5),
-        "warm-up": (audited(grpo, "warmup", both.warmup_steps, rows), 0.5),
-        "GRPO": (audited(grpo, "grpo", both.steps, rows), 0.5),
-        "supervised": (audited(supervised, "warmup", plain.warmup_steps, rows), 0.5),
-        "word overlap": (overlaps(rows), cut),
+        "warm-up": (audit(grpo, "warmup", both.warmup_steps), 0.5),
+        "GRPO": (audit(grpo, "grpo", both.steps), 0.5),
+        "supervised": (audit(supervised, "warmup", plain.warmup_steps), 0.5),
     }
+    if task is begin:
+        cut = best_threshold([row.failed for row in train_rows], overlaps(train_rows))
+        results["word overlap"] = (overlaps(rows), cut)
     report(rows, results)
     print(f"\nMean reward, of at most 2, on {len(train_rows)} train rows:")
     reward_curve(grpo)

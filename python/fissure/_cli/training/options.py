@@ -22,7 +22,7 @@ class Settings:
     batch: int = _option(4, "labelled rows in a step", 1)
     generations: int = _option(4, "answers that GRPO samples for a row, and compares", 2)
     warmup_rate: float = _option(5e-4, "learning rate of the warm-up", 1e-9, 1)
-    rate: float = _option(2e-5, "learning rate of GRPO", 1e-9, 1)
+    rate: float = _option(1e-4, "learning rate of GRPO", 1e-9, 1)
     rank: int = _option(16, "rank of the LoRA adapter", 1)
     layers: int = _option(0, "tune only this many top layers, which is quicker; 0 for all", 0)
     prompt_tokens: int = _option(1024, "rows with a longer prompt are left out, never cut", 1)

@@ -73,7 +73,7 @@ def grpo_trainer(
         chat_template_kwargs=TEMPLATE_OPTIONS,
     )
     rows = [{"prompt": model.prompt(each.question), "passed": each.passed} for each in examples]
-    return trl.GRPOTrainer(
+    return _GrpoTrainer(
         model=model.network,
         args=arguments,
         processing_class=model.tokenizer,
@@ -129,3 +129,24 @@ class _WarmupTrainer(transformers.Trainer):  # type: ignore[misc]
         ).view_as(labels)
         # Every answer ends with its verdict and the end of the turn.
         return losses[labels != _IGNORED].mean() + losses[:, -2].mean()
+
+
+class _GrpoTrainer(trl.GRPOTrainer):  # type: ignore[misc]
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *others: Any, **more: Any) -> Any:
+        """Two changes to the advantages, for a reward that hangs on one token with two values.
+
+        Scaled by its deviation, a group that is mostly wrong pulls no harder than one that is
+        mostly right. Nothing then holds the judge from drifting to one verdict for every row,
+        where no group varies and learning ends. Scaled by its share of right answers, it does.
+
+        And as in the warm-up, the verdict counts as much as the whole answer. Otherwise its
+        gradient is lost in that of the sampled words before it, which is many times as large.
+        """
+        scaled, size = inputs["advantages"][:, None], self.num_generations
+        # With a share p right, TRL gives a right answer about sqrt((1 - p) / p).
+        advantages = torch.where(scaled > 0, scaled.square() * size / (size - 1), scaled.sign())
+        mask = inputs["completion_mask"]
+        lengths = mask.sum(-1, keepdim=True)
+        weights = 1 + lengths * (mask.cumsum(-1) == lengths - 1)
+        inputs = inputs | {"advantages": advantages * weights}
+        return super().compute_loss(model, inputs, *others, **more)
