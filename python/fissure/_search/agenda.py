@@ -160,7 +160,12 @@ class Agenda:
             worse = [
                 n for n in self._ready() if causes.leaning(n) == "worse" and n.odds > shares.suspect
             ]
-            yield "test", measuring.test_the_likeliest([n for n in worse if n.is_listed])
+            yield (
+                "test",
+                measuring.test_the_likeliest(
+                    [n for n in worse if n.is_listed or n.odds > shares.settled]
+                ),
+            )
             is_behind = self.is_blind_due(shares.blind) and causes.comparing.rules_to_measure()
             if is_behind and not (is_dry or is_closing):
                 return
