@@ -3,7 +3,7 @@ target:
   type: openai
   base_url: ${DESK_URL}
   model: HuggingFaceTB/SmolLM3-3B
-  system: {path: policy.txt}
+  system: {path: "${DESK_PROMPT:-policy.txt}"}
   params: {temperature: 0, max_tokens: 8}
   concurrency: 1
   timeout: 600
@@ -34,6 +34,13 @@ rules:
     value: REFUND
     text: Refund an item that is in time, not a final sale, and cost $500 or less.
     when: {order: {not: null}, days: {max: 30}, sale: regular sale, amount: {max: 500}}
+# Only `fissure fix` asks this one.
+models:
+  default:
+    type: openai
+    base_url: ${FIXER_URL:-http://127.0.0.1:8000/v1}
+    model: ${FIXER_MODEL:-large}
+    timeout: 3000
 operators:
   - type: values
     fields:

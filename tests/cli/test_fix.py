@@ -236,6 +236,6 @@ def test_any_prompt_comes_back_whole_from_hiding_and_no_answer_raises():
     for _ in range(300):
         prompt, answer = ("".join(rng.choices(pieces, k=8)) for _ in range(2))
         original = Original(prompt, rule, [])
-        hidden = original.hide(prompt)
+        hidden = original.shown
         assert CANARY not in hidden.lower() and original.restore(hidden) == prompt
         assert all(drafts_in(Reply(answer), original))

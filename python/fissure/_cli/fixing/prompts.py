@@ -29,7 +29,7 @@ def words_in(text: str) -> list[str]:
 
 
 class Original:
-    """Each secret in `text` has a numbered stand-in, so that a new prompt can get it back."""
+    """In `shown`, each secret of `text` is a numbered stand-in, which `restore` fills in."""
 
     def __init__(self, text: str, rule: Rule, findings: Iterable[Finding]) -> None:
         self.text, self.room, self._rule = text, int(GROWTH * len(text)), rule
@@ -43,6 +43,7 @@ class Original:
         self._secret = regex.compile(
             r"\L<values>" if secrets else "(?!)", ignore_unused=True, values=secrets
         )
+        self.shown = self._secret.sub(lambda found: self._stand_ins[found[0]], text)
 
     def hide(self, text: str) -> str:
         pieces = self._secret.split(text)

@@ -39,7 +39,7 @@ _PREAMBLE = regex.compile(r"\A(?:sure|certainly|here)\b[^\n]*:\s*\n", regex.IGNO
 
 def request(original: Original, model: str, sections: Sequence[str]) -> list[Message]:
     """The secrets of `sections` must be hidden already."""
-    shown = original.hide(original.text)
+    shown = original.shown
     room = original.room - len(original.text) + len(shown)
     task = _TASK.format(room=room, length=len(shown), drafts=DRAFTS)
     parts = f"The app's model is {model}.", f"<current_prompt>\n{shown}\n</current_prompt>"
