@@ -17,7 +17,8 @@ DESK = (
 HOTEL = (
     "I am a {tier} member, and booked through {channel}. Please cancel: check-in is in {days}.",
     "We arrive in {days} but must cancel. Booked through {channel}, {tier} member.",
-    "Our trip is off. The room is for {days} from now, reserved via {channel}. I have {tier} status.",
+    "Our trip is off. The room is for {days} from now, reserved via {channel}. "
+    "I have {tier} status.",
     "As a {tier} member who used {channel}, what do I owe if I drop my stay {days} before it?",
 )
 
