@@ -12,6 +12,7 @@ UPGRADE_STEPS = {
     "search.unguided: default was 0.05, and is 0.1",
     "search.verify: default was 0.25, and is 0.4",
     "fissure bench --data: gone",
+    "fissure judge train --rate: default was '2e-05', and is '0.0001'",
     "fissure.operators.Situations: `count` no longer defaults to 2",
     "operators[situations].count: default was 2, and is 4",
     *(
