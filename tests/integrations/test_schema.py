@@ -28,7 +28,9 @@ def test_the_committed_schema_and_reference_are_current():
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_example_config_validates(path):
-    assert faults(yaml.safe_load(path.read_text(encoding="utf-8"))) == []
+    config = yaml.safe_load(path.read_text(encoding="utf-8"))
+    # One for `--against` gives only a target.
+    assert faults(LEAST | config if path.name == "old.yaml" else config) == []
 
 
 def test_the_configs_for_integrations_validate():

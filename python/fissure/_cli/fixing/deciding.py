@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from statistics import median_low
 
 from fissure._cli.fixing.prompts import words_in
+from fissure._search.bugs.changes import MAY_BE_WORSE
 from fissure._stats.intervals import paired_difference
 from fissure._stats.sequential import Pairs, e_value_paired
 from fissure._types.cases import Case, Reply
@@ -34,7 +35,7 @@ def objections(
     worse |= {rule for rule, change in result.comparison.items() if change.low > 0}
     if worse:
         yield f"it is worse on {some(sorted(worse))}"
-    yield from (each for each in result.warnings if each.startswith("It may be worse"))
+    yield from (each for each in result.warnings if each.startswith(MAY_BE_WORSE))
     if withholds(cases):
         yield REFUSES
     fresh = moves(each for each in cases if each.purpose != "confirm" and each.case not in seen)

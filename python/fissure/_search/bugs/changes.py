@@ -19,6 +19,8 @@ from fissure._types.findings import Bug, Finding, FindingStatus, Rate
 from fissure._types.records import short_digest
 from fissure._types.rules import Rule
 
+MAY_BE_WORSE = "It may be worse"
+
 
 class Changes(NamedTuple):
     """`suspects` lean to worse, and are not confirmed. `whole` is of all the rules together."""
@@ -34,7 +36,7 @@ class Changes(NamedTuple):
 
     def warnings(self) -> list[str]:
         return [
-            f"It may be worse here, but the calls ran out before that was decided: {bug.title}"
+            f"{MAY_BE_WORSE} here, but the calls ran out before that was decided: {bug.title}"
             for bug in self.suspects
         ]
 
