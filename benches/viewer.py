@@ -57,7 +57,7 @@ def main():
         for pair in zip(*pages, strict=True):
             times = [[seconds(client, address) for address in pair] for _ in range(REQUESTS)]
             short, long = (1000 * median(own) for own in zip(*times, strict=True))
-            name = pair[0].rpartition("/")[2]
+            name = pair[0].split("/", 3)[3]
             print(f"| {name} | {short:.1f} | {long:.1f} | {long / short:.2f} |")
 
 
