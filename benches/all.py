@@ -46,6 +46,7 @@ def main():
         script("soft", "--held-out"),
         script("soft.versions", "--held-out"),
         script("customers"),
+        script("fixing"),
         script("viewer"),
         script("correct"),
         *([script("gate")] if DATA.is_dir() else []),
