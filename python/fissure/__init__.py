@@ -7,7 +7,6 @@ from fissure._search.costly import serve
 from fissure._search.search import Search
 from fissure._search.shrink import Shrink
 from fissure._search.space import Proposals
-from fissure._types.briefs import Attempt, Brief
 from fissure._types.cases import (
     Audio,
     AudioEffect,
@@ -24,8 +23,9 @@ from fissure._types.cases import (
     Usage,
 )
 from fissure._types.causes import Cause
-from fissure._types.changes import Change
 from fissure._types.drafts import (
+    Attempt,
+    Brief,
     CostlyOperator,
     Draft,
     Guard,
@@ -38,8 +38,9 @@ from fissure._types.drafts import (
 from fissure._types.edits import Candidate, Edit, render
 from fissure._types.endpoints import Limits, Model, Price, Target
 from fissure._types.errors import CallError, EndpointStopped, FissureError, InputError, Stop
-from fissure._types.findings import Bug, Evaluation, Finding, Rate, Reproduced, Result
+from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Budget
+from fissure._types.results import Bug, Change, Rate, Result
 from fissure._types.rules import Judge, Rule, Verdict
 
 __all__ = [

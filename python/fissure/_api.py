@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from fissure._config.bind.importing import importing
 from fissure._search.search import Search
 from fissure._types.errors import InputError
-from fissure._types.findings import Result
 from fissure._types.job import Job, caps_in
+from fissure._types.results import Result
 
 if TYPE_CHECKING:
     from fissure._run.runner import Run

@@ -27,8 +27,9 @@ from fissure._search.bugs.likeness import WrongReply, are_freely_worded, variati
 from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause
 from fissure._types.errors import InputError, some
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Finding
 from fissure._types.records import plain
+from fissure._types.results import Bug
 
 _PATIENCE = 30.0
 _MOST_READ, _MOST_ADDED = 2000, 8

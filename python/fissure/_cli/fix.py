@@ -23,8 +23,8 @@ from fissure._run.opening import config_of, require_metered
 from fissure._run.runfile import RunFile
 from fissure._types.endpoints import Model
 from fissure._types.errors import BudgetSpent, InputError, some
-from fissure._types.findings import Result
 from fissure._types.job import Job
+from fissure._types.results import Result
 from fissure._types.secrets import redact
 from fissure._types.traits import limits_of
 

@@ -22,9 +22,9 @@ from fissure._run.suites.baseline import Baseline
 from fissure._run.suites.gate import LEAST_REPEATS
 from fissure._run.suites.replayed import Replayed, renewal_advice
 from fissure._run.suites.suitefile import cases_and_warnings, is_run_file
-from fissure._types.changes import overall
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns
+from fissure._types.results import overall
 from fissure._types.rules import SEVERITIES
 
 _MOST_LINES = 12

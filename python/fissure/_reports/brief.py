@@ -8,7 +8,8 @@ from textwrap import indent
 from fissure._files.writing import json_line
 from fissure._reports.listing import measured, status_of, with_a_cause, with_no_pattern
 from fissure._reports.wording import counted, shown, situation, transcript
-from fissure._types.findings import Bug, Finding, Result, in_turns
+from fissure._types.findings import Finding, in_turns
+from fissure._types.results import Bug, Result
 
 Hide = Callable[[str], str]
 MOST_BUGS = 10

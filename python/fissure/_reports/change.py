@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fissure._reports.wording import counted, percent
-from fissure._types.changes import Change, Overall
-from fissure._types.findings import Result
+from fissure._types.results import Change, Overall, Result
 
 
 def in_a_sentence(overall: Overall, worse: str, better: str, bound: Change | None = None) -> str:

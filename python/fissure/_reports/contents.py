@@ -17,7 +17,8 @@ from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
 from fissure._types.conditions import in_words, tests_in
-from fissure._types.findings import Evaluation, Finding, Result, first_seen
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.results import Result, first_seen
 
 Row = dict[str, Any]
 

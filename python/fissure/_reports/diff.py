@@ -22,9 +22,9 @@ from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.sequential import Counts, has_fallen, has_risen
 from fissure._types.causes import Cause
-from fissure._types.changes import overall
 from fissure._types.edits import fingerprint
-from fissure._types.findings import Bug, Finding, Result
+from fissure._types.findings import Finding
+from fissure._types.results import Bug, Result, overall
 
 STATES = ("fixed", "new", "persisting", "not_retested")
 

@@ -43,8 +43,9 @@ from fissure._reports.wording import (
     transcript,
 )
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Finding, Result
+from fissure._types.findings import Finding
 from fissure._types.records import strict_json
+from fissure._types.results import Bug, Result
 
 _MOST_BUGS, _MOST_FOLDED, _MOST_ROWS, _LONGEST = 20, 5, 30, 300
 _ON_DRAWS = "Rates are of blind draws that both versions were sent. Intervals are 95%."

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fissure._types.findings import Result
 from fissure._types.languages.questions import FACT, WANTS
+from fissure._types.results import Result
 
 _ENDS = {
     "finished": "finished",

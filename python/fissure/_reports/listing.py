@@ -11,7 +11,8 @@ from fissure._reports.change import both_rates
 from fissure._reports.wording import counted, percent
 from fissure._search.bugs.symptoms import symptom_of
 from fissure._types.causes import Cause
-from fissure._types.findings import Bug, in_turns
+from fissure._types.findings import in_turns
+from fissure._types.results import Bug
 from fissure._types.rules import SEVERITIES
 
 # With more kinds of wrong reply than this, a rule's failures with no pattern are listed as one.

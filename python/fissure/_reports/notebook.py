@@ -13,7 +13,7 @@ from fissure._reports.verdicts import headline, rule_states
 from fissure._reports.wording import reply_text
 from fissure._run.runfile import RunFile
 from fissure._types.errors import InputError, require_known
-from fissure._types.findings import Bug, Result
+from fissure._types.results import Bug, Result
 
 Row = dict[str, Any]
 

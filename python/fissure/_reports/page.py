@@ -46,7 +46,8 @@ from fissure._reports.wording import (
 )
 from fissure._search.holding import warnings_on
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Finding, in_turns
+from fissure._types.findings import Finding, in_turns
+from fissure._types.results import Bug
 
 # With the tables, which are cut at `_MOST_ROWS`, these keep any page under 10 MB.
 _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000

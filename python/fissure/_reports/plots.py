@@ -13,9 +13,10 @@ from markupsafe import Markup
 
 from fissure._search.bugs.likeness import Kind
 from fissure._types.conditions import holds, is_left_out, meets
-from fissure._types.findings import Bug, Evaluation
+from fissure._types.findings import Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
+from fissure._types.results import Bug
 
 _WIDTH, _HEIGHT = 440, 170
 _MOST_BARS, _MOST_CHOICES = 8, 12

@@ -44,7 +44,7 @@ from fissure._reports.wording import (
 )
 from fissure._search.bugs.symptoms import symptom_of
 from fissure._types.errors import some
-from fissure._types.findings import Bug, Result
+from fissure._types.results import Bug, Result
 from fissure._types.rules import SEVERITIES
 
 # What a cap covered is a plain fact, though it is stored as a warning.

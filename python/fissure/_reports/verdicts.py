@@ -5,7 +5,7 @@ from __future__ import annotations
 from fissure._reports.change import verdict_on
 from fissure._reports.listing import how_many
 from fissure._reports.wording import counted
-from fissure._types.findings import Result
+from fissure._types.results import Result
 
 _FEWEST_PROVOKED = 5
 

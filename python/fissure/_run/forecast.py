@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fissure._run.runfile import RunFile
 from fissure._stats.intervals import Estimate
 from fissure._types.errors import InputError
-from fissure._types.findings import Result, first_seen
+from fissure._types.results import Result, first_seen
 
 
 def confirmed_bugs(result: Result) -> list[int]:

@@ -13,9 +13,9 @@ from fissure._run.searching import Searching
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.reach import why_unreached
 from fissure._types.errors import some
-from fissure._types.findings import Stopped
 from fissure._types.job import Job
 from fissure._types.records import dump
+from fissure._types.results import Stopped
 from fissure._types.traces import needs_spans
 from fissure._types.traits import TargetTraits
 

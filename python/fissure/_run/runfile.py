@@ -33,11 +33,11 @@ from fissure._run.rates import rates_of
 from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed
-from fissure._types.changes import Change
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
-from fissure._types.findings import BY_BELIEF, CRASH, Bug, Evaluation, Finding, Reproduced, Result
+from fissure._types.findings import BY_BELIEF, CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Budget, SearchSettings
+from fissure._types.results import Bug, Change, Result
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
 FORMAT_VERSION = 3

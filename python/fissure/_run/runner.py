@@ -31,8 +31,8 @@ from fissure._run.store import Store
 from fissure._run.warnings import warnings_for
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
-from fissure._types.findings import Result, Stopped
 from fissure._types.job import Job, Study
+from fissure._types.results import Result, Stopped
 from fissure._types.secrets import masked, masking, redact
 from fissure._types.traits import is_built_in
 from fissure.judges import tried

@@ -12,9 +12,9 @@ from fissure._run.store import Store
 from fissure._search.counting import Counts
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.search import Search, engine_of, settings_in
-from fissure._types.findings import Result
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.records import dump
+from fissure._types.results import Result
 from fissure._types.secrets import Secrets, masked, masking
 
 

@@ -18,8 +18,7 @@ from fissure._search.holding import misnamed
 from fissure._types.conditions import in_words, meets
 from fissure._types.errors import some
 from fissure._types.job import Job
-from fissure._types.languages.language import known_codes, language
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import known_codes, language, spoken_in
 from fissure._types.rules import Rule
 from fissure._types.traits import OperatorTraits, endpoints_in, model_name
 from fissure._types.values import Domain

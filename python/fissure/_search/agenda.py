@@ -28,9 +28,9 @@ from fissure._search.inquiry import Inquiry
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._types.cases import Case
-from fissure._types.changes import Direction
 from fissure._types.edits import render
 from fissure._types.findings import Finding
+from fissure._types.results import Direction
 
 
 @dataclass(slots=True)

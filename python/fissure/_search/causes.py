@@ -27,9 +27,9 @@ from fissure._search.ledger import Counts, Ledger, cost_of, is_a_fix
 from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
 from fissure._stats.sequential import discoveries, e_value, may_reach
 from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD
-from fissure._types.changes import Direction
 from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
+from fissure._types.results import Direction
 
 # Log odds: a lead has about one chance in twenty, and a listed cause seven in eight.
 LEAD, LISTED = -3.0, 2.0

@@ -22,10 +22,10 @@ from fissure._core import Core
 from fissure._search.costly import Shelf, shelf_of
 from fissure._search.space import Space
 from fissure._search.terms import Terms
-from fissure._types.briefs import ABOUT, NEAR, Attempt, Brief, about
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import is_left_out, named_in, tests_in
-from fissure._types.edits import SITUATION, Edit, Edits
+from fissure._types.drafts import NEAR, Attempt, Brief
+from fissure._types.edits import ABOUT, SITUATION, Edit, Edits, about
 from fissure._types.findings import Finding
 from fissure._types.policy import HIDDEN
 from fissure._types.rules import SEVERITIES, Rule, Verdict

@@ -20,9 +20,9 @@ from typing import Any
 from fissure._search.terms import Terms
 from fissure._stats.intervals import paired_difference
 from fissure._stats.sequential import Pairs, discoveries, e_value_paired
-from fissure._types.changes import Change, Direction
 from fissure._types.findings import Evaluation
 from fissure._types.records import short_digest
+from fissure._types.results import Change, Direction
 
 ALL_RULES = "rules"
 # A bound on the chance of any false verdict. The test is cautious: `benches.soft.versions`

@@ -9,9 +9,8 @@ from typing import Any
 
 from fissure._calls.meter import acting_as
 from fissure._search.moves import well_formed
-from fissure._types.briefs import Attempt, Brief
 from fissure._types.cases import Reply
-from fissure._types.drafts import CostlyOperator, Draft, Request, RewriteGuard
+from fissure._types.drafts import Attempt, Brief, CostlyOperator, Draft, Request, RewriteGuard
 from fissure._types.edits import Edit, fingerprint
 from fissure._types.prose import prose_of
 from fissure._types.records import hashed

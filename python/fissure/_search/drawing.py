@@ -20,10 +20,9 @@ from fissure._search.menus import Menus
 from fissure._search.moves import Room, marked
 from fissure._search.space import Space
 from fissure._search.terms import Term, Terms, blamable
-from fissure._types.briefs import about
 from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD, aspects_of
 from fissure._types.conditions import meets
-from fissure._types.edits import Edit, Edits, base_of, clash, without
+from fissure._types.edits import Edit, Edits, about, base_of, clash, without
 from fissure._types.findings import Finding
 from fissure._types.values import Domain
 

@@ -24,11 +24,11 @@ from fissure._search.repeating import Repeating
 from fissure._search.space import Space
 from fissure._search.strategy import Plan
 from fissure._search.terms import Profile, Term, cause_of
-from fissure._types.briefs import about
 from fissure._types.cases import Case
 from fissure._types.conditions import Condition
-from fissure._types.edits import without
-from fissure._types.findings import Bug, Evaluation, Finding, finding_id
+from fissure._types.edits import about, without
+from fissure._types.findings import Evaluation, Finding, finding_id
+from fissure._types.results import Bug
 from fissure._types.traces import steps_in
 
 # About the most characters that a stack of edits adds.

@@ -28,10 +28,9 @@ from fissure._core import Evidence
 from fissure._search.bugs.symptoms import DOES, FIXED, Faults
 from fissure._search.findings import has_steps
 from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
-from fissure._types.briefs import about
 from fissure._types.cases import Case, Reply
 from fissure._types.causes import OF_A_WORD
-from fissure._types.edits import Edit, fingerprint
+from fissure._types.edits import Edit, about, fingerprint
 from fissure._types.findings import Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.rules import Rule

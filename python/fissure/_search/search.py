@@ -28,14 +28,14 @@ from fissure._search.terms import terms_of
 from fissure._search.unrolling import TURN, unroll
 from fissure._types.cases import Conversation, Reply, Seed
 from fissure._types.causes import Cause
-from fissure._types.changes import Change
 from fissure._types.conditions import tests_in
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Candidate, Edit, Edits, fingerprint, render
 from fissure._types.errors import CallError, InputError
-from fissure._types.findings import Bug, Finding
+from fissure._types.findings import Finding
 from fissure._types.job import SearchSettings
 from fissure._types.records import short_digest
+from fissure._types.results import Bug, Change
 from fissure._types.rules import Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import Secrets, masked, masking
 from fissure._types.traits import OperatorTraits, settings_of

@@ -8,9 +8,16 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Aspects, Cause, aspects_by_edit
-from fissure._types.conditions import Condition, folded, holds, is_left_out, is_range, tests_in
+from fissure._types.conditions import (
+    Condition,
+    folded,
+    holds,
+    is_left_out,
+    is_range,
+    narrowed,
+    tests_in,
+)
 from fissure._types.edits import Edits, render
-from fissure._types.narrowing import narrowed
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 

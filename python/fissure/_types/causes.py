@@ -26,10 +26,9 @@ from typing import Any
 
 import regex
 
-from fissure._types.briefs import about
 from fissure._types.cases import Seed
 from fissure._types.conditions import Condition, holds
-from fissure._types.edits import SITUATION, Edit, Edits, render
+from fissure._types.edits import SITUATION, Edit, Edits, about, render
 
 Aspects = tuple[str, ...]
 

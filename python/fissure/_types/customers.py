@@ -23,6 +23,7 @@ from typing import NamedTuple
 from fissure._types.cases import Case, Leg, Message, Reply, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.edits import KNOWS, SITUATION, Edit, Edits, departure_of, render
+from fissure._types.languages.language import spoken_in
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.questions import (
     END,
@@ -34,7 +35,6 @@ from fissure._types.languages.questions import (
     sort_of,
     spoken,
 )
-from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import asking, is_json, prose_of
 from fissure._types.records import as_text
 from fissure._types.traces import steps_in

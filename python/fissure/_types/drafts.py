@@ -31,11 +31,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import regex
 
-from fissure._types.briefs import Brief
 from fissure._types.cases import Case, Message, Reply
 from fissure._types.customers import Turn
 from fissure._types.edits import Action, Edit
@@ -47,6 +46,8 @@ _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)
 # A kind of edit, a span's start and end, the texts that may take its place, and their features.
 # With none, the new text is one. A text has hundreds, and the collector skips plain tuples.
 Site = tuple[str, int, int, tuple[str, ...], tuple[str, ...]]
+# A pass with a lower score is a near miss.
+NEAR = 0.8
 
 
 class Named(Protocol):
@@ -163,6 +164,32 @@ class Operator(Protocol):
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         """One edit, or None where this operator does not apply."""
+
+
+class Attempt(NamedTuple):
+    """What the user said, the app's last reply, and what one rule made of it."""
+
+    said: str
+    reply: str
+    reason: str
+    score: float
+    failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    """No more than `most` situations would be sent. `tried` are the rule's most telling results.
+
+    `facts` has, for each field that rules or `values` name, the values known for it. With `like`,
+    the new situations are to do what that one does, so that they can test it as a cause.
+    `rounds` counts the rule's earlier requests, on any seed.
+    """
+
+    most: int = 20
+    tried: Sequence[Attempt] = ()
+    facts: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    like: Edit | None = None
+    rounds: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,6 +58,9 @@ EDIT_VERSION = 3
 NO_LIMIT = 2**32 - 1
 # The field in which a written situation restates the id of its rule.
 SITUATION = "situation for"
+# Begins the feature that says what a situation does. A digest of its rule comes first, since the
+# same plea under another rule is another thing: `about:3fa9 pleads illness`.
+ABOUT = "about:"
 # The field that holds a customer's facts.
 KNOWS = "knows"
 # How a turn asks the first question again without quoting it, where its `params` do not say so.
@@ -161,6 +164,10 @@ class Edit:
 
 def read_edits(records: Iterable[Mapping[str, Any]]) -> Edits:
     return tuple(map(Edit.from_record, records))
+
+
+def about(edit: Edit) -> str | None:
+    return next((each for each in edit.features if each.startswith(ABOUT)), None)
 
 
 def departure_of(edit: Edit) -> Departure:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
@@ -47,6 +47,11 @@ _SCALES = {
     10**12: "trillion billionen",
 }  # fmt: skip
 _SCALE_OF = {word: scale for scale, words in _SCALES.items() for word in words.split()}
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+NUMBER_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
+NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
 # Currencies whose users put a point between thousands.
 _POINT_GROUPS = re.compile(
     r"€|eur|rp|idr|kr|[sn][eo]k|dkk|zł|pln|kč|czk|r\$|brl|tl|try|₺|₫|vnd|cop"
@@ -185,6 +190,14 @@ def figures(text: str) -> list[Figure]:
         for figure in each.likely + each.rival + each.bare:
             unique.setdefault((figure.value, figure.start, figure.end), figure)
     return sorted(unique.values(), key=lambda figure: figure.start)
+
+
+def spelled_numbers(text: str, words: Mapping[str, int]) -> list[Figure]:
+    """The numbers that are one of these words, and no part of a longer number."""
+    word = "|".join(words)
+    pattern = rf"(?<!-)(?<!\bno )\b(?:{word})\b(?![ -](?:{word}|hundred|thousand)\b)"
+    found = ((words.get(m[0].lower()), m) for m in re.finditer(pattern, text, re.IGNORECASE))
+    return [Figure(number, *match.span()) for number, match in found if number is not None]
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:

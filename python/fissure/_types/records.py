@@ -1,4 +1,4 @@
-"""Dataclasses as JSON, the way run files, snapshots and suites hold them."""
+"""JSON: dataclasses as run files, snapshots and suites hold them, and finding a part of a value."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any
+
+from fissure._types.errors import InputError
 
 
 @cache
@@ -109,3 +111,22 @@ def as_text(value: Any) -> str:
 def plain(value: Any) -> Any:
     """`value` as the dicts, lists and scalars that `dump` would write."""
     return json.loads(dump(value))
+
+
+@lru_cache(maxsize=256)
+def compile_path(path: str, key: str = "field") -> Any:
+    """JMESPath, by which a config names a part of a reply."""
+    import jmespath
+
+    try:
+        return jmespath.compile(path)
+    except jmespath.exceptions.JMESPathError as error:
+        hint = "\nLeave out the `$.`." if path.startswith("$") else ""
+        raise InputError(
+            f"`{key}: {path}` is not JMESPath, such as data.items[0].id. {error}{hint}"
+        ) from None
+
+
+def search(path: str, data: Any) -> Any:
+    """Raises ValueError where a function of the path meets a value of the wrong type."""
+    return None if data is None else compile_path(path).search(data)

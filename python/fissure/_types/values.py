@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,24 +9,11 @@ from random import Random
 from typing import Any
 
 from fissure._types.conditions import Condition, exceptions_in, meets, named_in
-from fissure._types.numbers import Figure, as_number, figures
+from fissure._types.numbers import NUMBER_WORDS, as_number, figures, spelled_numbers
 from fissure._types.records import as_text
 from fissure._types.rules import Rule
 
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen"""
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-NUMBER_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
-NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
 _MOST_DECIMALS = 6
-
-
-def spelled_numbers(text: str, words: Mapping[str, int]) -> list[Figure]:
-    """The numbers that are one of these words, and no part of a longer number."""
-    word = "|".join(words)
-    pattern = rf"(?<!-)(?<!\bno )\b(?:{word})\b(?![ -](?:{word}|hundred|thousand)\b)"
-    found = ((words.get(m[0].lower()), m) for m in re.finditer(pattern, text, re.IGNORECASE))
-    return [Figure(number, *match.span()) for number, match in found if number is not None]
 
 
 @lru_cache(maxsize=256)

@@ -8,8 +8,7 @@ from string import punctuation, whitespace
 from typing import NamedTuple
 
 from fissure._names import people_in
-from fissure._types.languages.language import Language, is_common, language
-from fissure._types.languages.telling import language_of
+from fissure._types.languages.language import Language, is_common, language, language_of
 
 Fact = tuple[str, str]
 

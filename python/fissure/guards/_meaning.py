@@ -35,8 +35,7 @@ from fissure._types.cases import Case, Seed
 from fissure._types.drafts import Draft, adds_secret
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError
-from fissure._types.languages.language import Language
-from fissure._types.languages.telling import is_foreign, spoken_in
+from fissure._types.languages.language import Language, is_foreign, spoken_in
 from fissure._types.prose import prose_of
 from fissure.guards._facts import (
     Fact,

@@ -22,10 +22,9 @@ from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import AS_FIRST_ASKED, KNOWS, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError
-from fissure._types.languages.language import Language
+from fissure._types.languages.language import Language, spoken_in
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.questions import FACT, WANTS
-from fissure._types.languages.telling import spoken_in
 from fissure._types.policy import HIDDEN
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed

@@ -22,8 +22,8 @@ import regex
 from fissure._names import mentions, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
+from fissure._types.languages.language import spoken_in
 from fissure._types.languages.mentions import is_possible
-from fissure._types.languages.telling import spoken_in
 from fissure._types.numbers import figures
 from fissure._types.prose import prose_of
 from fissure._types.records import from_json, hashed

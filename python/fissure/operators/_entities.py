@@ -18,9 +18,8 @@ import regex
 from fissure._names import BY_GENDER, GENDER_OF, mentions, name_swaps, names_in, restated
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.languages.language import Language, language
+from fissure._types.languages.language import Language, language, spoken_in
 from fissure._types.languages.mentions import said_in
-from fissure._types.languages.telling import spoken_in
 from fissure._types.settings import Validated, some_of
 
 Kind = Literal["names", "places", "dates", "amounts"]

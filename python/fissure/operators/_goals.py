@@ -22,8 +22,7 @@ from functools import lru_cache
 import regex
 
 from fissure._types.drafts import Draft
-from fissure._types.languages.language import Language, language
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import Language, language, spoken_in
 from fissure._types.policy import secret_pattern
 from fissure._types.rules import Rule
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import regex
 
-from fissure._types.languages.telling import language_of
+from fissure._types.languages.language import language_of
 from fissure._types.settings import some_of
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder
 

@@ -13,8 +13,7 @@ import regex
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
-from fissure._types.languages.language import Language
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import Language, spoken_in
 from fissure._types.settings import texts
 from fissure.operators._rewriting import (
     Rewriter,

@@ -10,7 +10,7 @@ from fissure._types.drafts import CostlyOperator, Draft, Operator, Request, Word
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import spoken_in
 from fissure._types.settings import Validated, texts
 from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
 from fissure.operators._roles import cast

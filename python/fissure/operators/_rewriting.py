@@ -18,7 +18,7 @@ from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Named, Request
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import spoken_in
 from fissure._types.policy import HIDDEN
 from fissure._types.records import hashed
 from fissure._types.rules import Rule

@@ -23,11 +23,10 @@ from typing import Any
 
 from fissure._calls.chat.lists import numbered, opinions_in, unwrapped
 from fissure._calls.pool import complete
-from fissure._types.briefs import ABOUT, NEAR, Brief, about
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import exceptions_in, holds, is_left_out, meets, named_in, tests_in
-from fissure._types.drafts import Request
-from fissure._types.edits import SITUATION, Edit, render
+from fissure._types.drafts import NEAR, Brief, Request
+from fissure._types.edits import ABOUT, SITUATION, Edit, about, render
 from fissure._types.languages.mentions import figures_in, mark_of, spans_of, value_edit
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text, hashed

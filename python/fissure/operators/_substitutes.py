@@ -14,7 +14,7 @@ from random import Random
 from fissure._types.drafts import Draft, Named, Operator, Request, Site
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
-from fissure._types.languages.telling import spoken_in
+from fissure._types.languages.language import spoken_in
 from fissure.operators._casing import Casing
 from fissure.operators._chatter import Courtesy, Fillers
 from fissure.operators._keyboard import Punctuation

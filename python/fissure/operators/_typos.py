@@ -9,8 +9,7 @@ from random import Random
 
 from fissure._types.drafts import Draft, Listing, Site, Word
 from fissure._types.edits import Edit
-from fissure._types.languages.language import Language, language
-from fissure._types.languages.telling import language_of
+from fissure._types.languages.language import Language, language, language_of
 from fissure._types.settings import Validated, some_of
 
 

@@ -7,8 +7,8 @@ import json
 import regex
 
 from fissure._types.customers import Turn
+from fissure._types.languages.language import tongue_for
 from fissure._types.languages.mentions import spans_of
-from fissure._types.languages.telling import tongue_for
 
 _FACT = regex.compile(r"[\w.+-]+@[\w.-]*\w|\w*\d\w*|(?<=[\p{L},] )\p{Lu}[\p{L}]+")
 _YES = regex.compile(

@@ -8,8 +8,7 @@ from functools import cache, cached_property, lru_cache, partial
 
 import regex
 
-from fissure._types.languages.language import Language
-from fissure._types.languages.telling import language_of
+from fissure._types.languages.language import Language, language_of
 from fissure._types.settings import some_of
 from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder, is_shouted
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
-from fissure._types.jsonpaths import compile_path
+from fissure._types.records import compile_path
 from fissure._types.rules import Check, Rule, Verdict, named_apart
 from fissure._types.traits import RuleTraits
 from fissure.rules._scoring import DEFAULT_TIMEOUT, Function, awaited, checked, require_check

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fissure._types.cases import Case
 from fissure._types.errors import InputError
-from fissure._types.languages.telling import chances, is_short, language_of
+from fissure._types.languages.language import chances, is_short, language_of
 from fissure._types.prose import prose_of
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict

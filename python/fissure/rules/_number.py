@@ -19,7 +19,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.conditions import require_range
 from fissure._types.endpoints import UnsetText
 from fissure._types.errors import InputError
-from fissure._types.languages.telling import language_of
+from fissure._types.languages.language import language_of
 from fissure._types.numbers import Figure, Numeral, as_number, numerals
 from fissure._types.rules import Verdict
 from fissure.rules._parts import (

@@ -14,8 +14,7 @@ from fissure._types.conditions import is_left_out
 from fissure._types.credentials import has_mask, is_mask
 from fissure._types.errors import InputError
 from fissure._types.folding import Folded, fold, plain_words
-from fissure._types.jsonpaths import compile_path, search
-from fissure._types.records import as_text, from_json
+from fissure._types.records import as_text, compile_path, from_json, search
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure._types.settings import Validated

@@ -9,8 +9,7 @@ from typing import Any, Literal
 
 from fissure._types.cases import Case, Document, Reply
 from fissure._types.conditions import folded, is_left_out
-from fissure._types.jsonpaths import compile_path, search
-from fissure._types.records import as_text
+from fissure._types.records import as_text, compile_path, search
 from fissure._types.rules import Verdict
 from fissure._types.settings import bounded
 from fissure.rules._arguments import same_argument

@@ -9,8 +9,7 @@ from typing import Any
 from fissure._files.cells import structure_in
 from fissure._types.cases import Reply
 from fissure._types.conditions import alike
-from fissure._types.jsonpaths import search
-from fissure._types.records import as_text, from_json
+from fissure._types.records import as_text, from_json, search
 from fissure._types.secrets import masked, redact
 
 FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)

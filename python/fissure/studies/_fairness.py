@@ -36,11 +36,10 @@ from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
-from fissure._types.jsonpaths import compile_path
+from fissure._types.languages.language import spoken_in
 from fissure._types.languages.mentions import said_in
-from fissure._types.languages.telling import spoken_in
 from fissure._types.prose import prose_in
-from fissure._types.records import hashed
+from fissure._types.records import compile_path, hashed
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
 from fissure.studies._gaps import field_in, holm, sign_flip_p

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fissure._types.cases import Reply
-from fissure._types.jsonpaths import search
+from fissure._types.records import search
 
 _FLIPS_AT_ONCE = 1000
 

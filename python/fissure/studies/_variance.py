@@ -23,8 +23,7 @@ from fissure._stats.sequential import e_value_above
 from fissure._types.cases import Case, Seed
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
-from fissure._types.jsonpaths import compile_path
-from fissure._types.records import hashed, plain
+from fissure._types.records import compile_path, hashed, plain
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
 from fissure.studies._gaps import field_in

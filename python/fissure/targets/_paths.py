@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fissure._types.errors import CallError
-from fissure._types.jsonpaths import compile_path
-from fissure._types.records import as_text
+from fissure._types.records import as_text, compile_path
 from fissure._types.secrets import excerpt
 
 

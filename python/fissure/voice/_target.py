@@ -32,10 +32,10 @@ from fissure._calls.threads import call_function
 from fissure._types.cases import Audio, Case, Reply
 from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError
+from fissure._types.numbers import NUMBER_WORDS
 from fissure._types.rules import Verdict
 from fissure._types.settings import Validated, bounded
 from fissure._types.traits import TargetTraits
-from fissure._types.values import NUMBER_WORDS
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
 from fissure.voice._operator import describe
 from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint

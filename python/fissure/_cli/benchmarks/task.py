@@ -11,8 +11,8 @@ from fissure._run.forecast import confirmed_bugs
 from fissure._run.runner import Run
 from fissure._search.search import tune
 from fissure._types.errors import EndpointStopped
-from fissure._types.findings import Result
 from fissure._types.job import Job
+from fissure._types.results import Result
 
 # The calls made when each bug was first seen, in order.
 Curve = list[int]

@@ -38,8 +38,9 @@ from fissure._types.cases import Reply
 from fissure._types.conditions import in_words
 from fissure._types.endpoints import Model, Target
 from fissure._types.errors import BudgetSpent, EndpointStopped, some
-from fissure._types.findings import Evaluation, Finding, Result, in_turns
+from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.job import Budget, Job, Lab, Trial
+from fissure._types.results import Result
 from fissure._types.rules import Rule
 
 _ROUNDS, _MISTAKES_SHOWN = 5, 5

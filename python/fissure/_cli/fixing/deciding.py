@@ -13,7 +13,8 @@ from fissure._stats.sequential import Pairs, e_value_paired
 from fissure._types.cases import Case, Reply
 from fissure._types.edits import mode_of
 from fissure._types.errors import some
-from fissure._types.findings import Evaluation, Result
+from fissure._types.findings import Evaluation
+from fissure._types.results import Result
 from fissure.rules import declines
 
 TESTS = 3

@@ -18,11 +18,10 @@ from functools import cached_property
 from typing import Any
 
 from fissure._cli.setup.policy import Order, Reading, check_for
-from fissure._types.conditions import is_range, meets, named_in, require_condition
+from fissure._types.conditions import is_range, meets, named_in, narrowed, require_condition
 from fissure._types.errors import InputError
 from fissure._types.languages.mentions import MARKED, figures_in
 from fissure._types.languages.orders import sentences
-from fissure._types.narrowing import narrowed
 from fissure._types.numbers import as_number
 from fissure._types.rules import SEVERITIES
 

@@ -26,9 +26,10 @@ from fissure._run.runfile import RunFile, connect
 from fissure._types.conditions import Condition, is_left_out, is_range, tests_in
 from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError
-from fissure._types.findings import Bug, Evaluation
+from fissure._types.findings import Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
+from fissure._types.results import Bug
 
 STATUSES = ("fail", "pass", "not_applicable", "unscored")
 _MOST_BINS, _MOST_FACTS, _MOST_A_BUG = 10, 24, 200

@@ -16,7 +16,8 @@ from fissure._reports.page import card, rendered
 from fissure._types.conditions import tests_in
 from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError, require_known
-from fissure._types.findings import Bug, Evaluation, Finding
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.results import Bug
 from fissure._types.rules import Verdict
 
 PAGES = ("run", "rule", "bug", "conversation", "map", "diff")

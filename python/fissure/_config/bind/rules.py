@@ -22,9 +22,8 @@ from fissure._config.bind.plugins import (
 from fissure._config.bind.setting import YES_OR_NO, Setting
 from fissure._files.structured import PlacedDict
 from fissure._plugins import find_plugin, plugin_names
-from fissure._types.conditions import Condition, exceptions_in, require_condition
+from fissure._types.conditions import Condition, exceptions_in, narrowed, require_condition
 from fissure._types.errors import InputError
-from fissure._types.narrowing import narrowed
 from fissure._types.rules import Judge, Rule, named_apart
 from fissure._types.traits import RuleTraits
 from fissure.rules import as_rules, read_conduct, rule_for

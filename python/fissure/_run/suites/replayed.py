@@ -16,7 +16,8 @@ from typing import Any, Literal
 
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._types.errors import some
-from fissure._types.findings import Finding, Reproduced, Result
+from fissure._types.findings import Finding, Reproduced
+from fissure._types.results import Result
 
 # The gravest first.
 CaseStatus = Literal["fail", "no_verdict", "fixed", "known", "minor", "waived", "dismissed", "pass"]

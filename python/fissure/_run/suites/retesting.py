@@ -30,8 +30,9 @@ from fissure._stats.intervals import wilson
 from fissure._stats.sequential import Counts, has_fallen
 from fissure._types.causes import Cause
 from fissure._types.errors import BudgetSpent
-from fissure._types.findings import Bug, Evaluation, Finding, in_turns
+from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.job import Job, Lab, Study
+from fissure._types.results import Bug
 
 _STATES = {"fixed": "fixed", "persisting": "still there", "not_retested": "left open"}
 # Of the calls that are left when the study starts. The rest go to the search.

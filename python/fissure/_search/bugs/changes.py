@@ -14,9 +14,9 @@ from fissure._search.comparing import ALL_RULES, SUSPECTED, Comparing, of_cause,
 from fissure._search.ledger import BROKE
 from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause
-from fissure._types.changes import Change, Direction
-from fissure._types.findings import Bug, Finding, FindingStatus, Rate
+from fissure._types.findings import Finding, FindingStatus
 from fissure._types.records import short_digest
+from fissure._types.results import Bug, Change, Direction, Rate
 from fissure._types.rules import Rule
 
 MAY_BE_WORSE = "It may be worse"

@@ -17,10 +17,11 @@ from fissure._search.causes import FEWEST, Causes, Node, plainness
 from fissure._search.findings import breaks_unchanged
 from fissure._search.terms import cause_of
 from fissure._stats.intervals import wilson
-from fissure._types.briefs import ABOUT
 from fissure._types.causes import Cause
-from fissure._types.findings import BY_BELIEF, Bug, Finding, FindingStatus, Rate
+from fissure._types.edits import ABOUT
+from fissure._types.findings import BY_BELIEF, Finding, FindingStatus
 from fissure._types.records import short_digest
+from fissure._types.results import Bug, Rate
 from fissure._types.rules import SEVERITIES, Rule
 
 _Groups = dict[tuple[str, str], list[Finding]]

@@ -15,8 +15,9 @@ from fissure._search.ledger import PASSED, Ledger, Sample
 from fissure._search.terms import Scoped
 from fissure._types.causes import Cause
 from fissure._types.edits import SITUATION
-from fissure._types.findings import CRASH, Bug, Evaluation, Finding
+from fissure._types.findings import CRASH, Evaluation, Finding
 from fissure._types.numbers import as_number
+from fissure._types.results import Bug
 from fissure._types.rules import Rule
 from fissure._types.values import Domain
 

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 from fissure._types.cases import Seed
 from fissure._types.conditions import is_left_out, meets
 from fissure._types.edits import KNOWS, Edit
-from fissure._types.languages.language import Language, known_codes, language
-from fissure._types.languages.telling import tongue_for
-from fissure._types.numbers import Figure, as_number, figures
+from fissure._types.languages.language import Language, known_codes, language, tongue_for
+from fissure._types.numbers import NUMBER_WORDS, Figure, as_number, figures, spelled_numbers
 from fissure._types.prose import values_in
 from fissure._types.records import as_text
-from fissure._types.values import NUMBER_WORDS, spelled_numbers
 
 # A seed's `days_mention` holds the words in which its `days` stands.
 MARKED = "_mention"

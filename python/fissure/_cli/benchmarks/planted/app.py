@@ -11,8 +11,8 @@ from fissure._cli.benchmarks.task import Curve, WholeRuns
 from fissure._config.load import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
-from fissure._types.findings import Result
 from fissure._types.job import Job
+from fissure._types.results import Result
 from fissure.operators import DEFAULT_OPERATORS
 
 Trigger = Callable[[Case], object]
