@@ -26,7 +26,7 @@ from fissure import Cause
 from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
 from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config.load import job_from_arguments
-from fissure._run.forecast import forecast
+from fissure._run.estimates import forecast
 from fissure._stats.intervals import mean_with_interval
 from fissure.operators import DEFAULT_OPERATORS
 

@@ -96,7 +96,7 @@ def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Re
 
     Its result is what `run` would return. The search can go on.
     """
-    from fissure._run.saving import save
+    from fissure._run.opening import save
 
     if not isinstance(search, Search):
         raise InputError(f"`save_run` takes a `Search`, not {search!r:.80}.")

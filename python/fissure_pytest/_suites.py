@@ -14,8 +14,10 @@ from fissure._config.bind.importing import importing
 from fissure._config.load import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.wording import shown
-from fissure._run.suites import CaseOutcome, SuiteCase, read_baseline, read_suite, replay
-from fissure._run.suites.replayed import renewal_advice
+from fissure._run.suites.gate import read_baseline
+from fissure._run.suites.outcomes import CaseOutcome
+from fissure._run.suites.replaying import renewal_advice, replay
+from fissure._run.suites.suitefile import SuiteCase, read_suite
 from fissure._types.errors import FissureError, InputError, suggest
 from fissure._types.rules import SEVERITIES
 from fissure_pytest._searching import failure, printed

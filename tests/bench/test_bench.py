@@ -10,7 +10,7 @@ from fissure._cli.benchmarks.comparison import Comparison
 from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.main import main
 from fissure._config.load import load_job
-from fissure._run.forecast import forecast
+from fissure._run.estimates import forecast
 from fissure._stats.intervals import mean_with_interval
 
 APP = """

@@ -14,7 +14,7 @@ import fissure
 from fissure import Reply, Rule, Search, Verdict
 from fissure._calls.chat.lists import opinions_in
 from fissure._cli.main import main
-from fissure._reports.markup import lines_of
+from fissure._reports.example import lines_of
 from fissure.operators import Situations
 from fissure.operators._roles import in_role
 

@@ -12,8 +12,7 @@ from support.suite_commands import command, command_json, config_for
 
 import fissure
 from fissure._run.dismissals import read_dismissals
-from fissure._run.suites import read_baseline
-from fissure._run.suites.gate import Comparison, Gate
+from fissure._run.suites.gate import Comparison, Gate, read_baseline
 from fissure._stats.sequential import discoveries, e_value
 from fissure._types.findings import Reproduced
 

@@ -6,7 +6,8 @@ from support.suite_commands import command, command_json, config_for
 
 from fissure import Edit, Seed
 from fissure._config.load import job_from_arguments
-from fissure._run.suites import SuiteCase, replay
+from fissure._run.suites.replaying import replay
+from fissure._run.suites.suitefile import SuiteCase
 from fissure._types.findings import Reproduced
 
 KIND = {"id": "kind", "type": "not_contains", "value": "RUDE"}

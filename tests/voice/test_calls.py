@@ -13,7 +13,7 @@ from support.sounds import decoded, encoded, hum_along, pitch, snr, tone
 
 import fissure
 from fissure import InputError, Seed
-from fissure._reports.markup import lines_of
+from fissure._reports.example import lines_of
 from fissure._run.runfile import RunFile
 from fissure.targets import HttpTarget, PythonTarget
 from fissure.voice import AudioEdits, VoiceTarget, clips

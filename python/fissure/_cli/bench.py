@@ -18,7 +18,7 @@ from fissure._cli.benchmarks.task import WholeRuns
 from fissure._cli.terminal import console, json_only
 from fissure._config.load import load_job
 from fissure._reports.wording import counted, for_shell, shown
-from fissure._run.forecast import forecast_run
+from fissure._run.estimates import forecast_run
 from fissure._run.runfile import RunFile
 from fissure._search.engine import STRATEGIES
 from fissure._types.errors import InputError, Stop, import_extra, require_known
@@ -190,7 +190,7 @@ def _print(out: Console, summary: dict[str, Any]) -> None:
 def _forecast(path: Path, out: Console) -> dict[str, Any]:
     with RunFile.open(path) as run:
         result = run.result()
-        (found, more), calls = forecast_run(run, result), result.calls["target"]
+        (found, more), calls = forecast_run(result), result.calls["target"]
     out.print(
         f"{calls:,} calls found {found:,} confirmed bugs. As many again would find "
         f"about {more.value:.{int(more.value < 1)}f} more ({more.low:.0f} to {more.high:.0f})."

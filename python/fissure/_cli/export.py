@@ -13,15 +13,16 @@ from fissure._files.logs.drawing import draw_seeds
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
 from fissure._reports.wording import counted
-from fissure._run.suites import SuiteCase, read_suite
 from fissure._run.suites.passing import passing_cases, still_wanted
 from fissure._run.suites.suitefile import (
+    SuiteCase,
     Waiver,
     case_from_production,
     cases_and_warnings,
     grown,
     is_run_file,
     read_date,
+    read_suite,
     require_ids,
     write_suite,
 )

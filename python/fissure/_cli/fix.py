@@ -19,8 +19,9 @@ from fissure._files.writing import write_file
 from fissure._reports.brief import brief
 from fissure._reports.summary import print_summary
 from fissure._reports.wording import counted, for_shell
-from fissure._run.opening import config_of, require_metered
+from fissure._run.opening import config_of
 from fissure._run.runfile import RunFile
+from fissure._run.vetting import require_metered
 from fissure._types.endpoints import Model
 from fissure._types.errors import BudgetSpent, InputError, some
 from fissure._types.job import Job

@@ -13,14 +13,11 @@ from rich.text import Text
 from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
 from fissure._cli.terminal import console, json_only
 from fissure._config.load import load_job
-from fissure._reports.change import in_a_sentence
 from fissure._reports.example import print_finding
-from fissure._reports.summary import cost
+from fissure._reports.verdicts import cost, in_a_sentence
 from fissure._reports.wording import counted, for_shell, shown
-from fissure._run.suites import read_baseline, replay
-from fissure._run.suites.baseline import Baseline
-from fissure._run.suites.gate import LEAST_REPEATS
-from fissure._run.suites.replayed import Replayed, renewal_advice
+from fissure._run.suites.gate import LEAST_REPEATS, Baseline, read_baseline
+from fissure._run.suites.replaying import Replayed, renewal_advice, replay
 from fissure._run.suites.suitefile import cases_and_warnings, is_run_file
 from fissure._types.errors import InputError
 from fissure._types.findings import in_turns

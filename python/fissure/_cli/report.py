@@ -15,11 +15,11 @@ from fissure._cli.audit.trust import judge_trust
 from fissure._cli.running import add_output_options
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
-from fissure._reports.change import verdict_on_runs
 from fissure._reports.contents import Report
 from fissure._reports.diff import STATES, compare
 from fissure._reports.formats import FORMATS, format_for, render
 from fissure._reports.summary import plain_table
+from fissure._reports.verdicts import verdict_on_runs
 from fissure._reports.wording import for_shell, in_words, shown
 from fissure._run.runfile import RunFile
 from fissure._run.suites.suitefile import is_run_file

@@ -16,8 +16,7 @@ from rich.table import Table
 from fissure._cli.terminal import console, json_only
 from fissure._reports.summary import print_summary
 from fissure._reports.wording import clock, counted, shown
-from fissure._run.progress import Progress, Watcher
-from fissure._run.runner import Run
+from fissure._run.runner import Progress, Run, Watcher
 from fissure._types.endpoints import Unset
 
 _SECONDS_A_LINE = 5

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from textwrap import indent
 
 from fissure._files.writing import json_line
-from fissure._reports.listing import measured, status_of, with_a_cause, with_no_pattern
-from fissure._reports.wording import counted, shown, situation, transcript
+from fissure._reports.example import situation, transcript
+from fissure._reports.verdicts import measured, status_of, with_a_cause, with_no_pattern
+from fissure._reports.wording import counted, shown
 from fissure._types.findings import Finding, in_turns
 from fissure._types.results import Bug, Result
 

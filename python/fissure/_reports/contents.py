@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fissure._reports.change import on_all_rules
-from fissure._reports.plots import Sweep
-from fissure._reports.tallies import Answers, Count, Tallies, field_label, slice_fields, values_of
-from fissure._reports.verdicts import headline, left_open, rule_states, verdict_of
+from fissure._reports.tallies import (
+    Answers,
+    Count,
+    Sweep,
+    Tallies,
+    field_label,
+    slice_fields,
+    values_of,
+)
+from fissure._reports.verdicts import headline, left_open, on_all_rules, rule_states, verdict_of
 from fissure._reports.wording import counted, for_shell
-from fissure._run.forecast import forecast_run
+from fissure._run.estimates import forecast_run
 from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import Estimate
@@ -207,7 +213,7 @@ def _forecast(run: RunFile, result: Result) -> Estimate | None:
     variants = result.calls["target"] - result.seeds
     if variants < max(_FEWEST_VARIANTS, _FEWEST_A_SEED * result.seeds):
         return None
-    return forecast_run(run, result)[1]
+    return forecast_run(result)[1]
 
 
 def _nearby(path: Path) -> str:

@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._reports.listing import is_severe, measured
 from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
+from fissure._reports.verdicts import is_severe, measured
 from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.sequential import Counts, has_fallen, has_risen

@@ -16,32 +16,28 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fissure._files.tables import csv_text
-from fissure._reports.change import rule_rows
 from fissure._reports.contents import Report, Row
-from fissure._reports.listing import (
+from fissure._reports.example import (
+    facts_of,
+    has_trace,
+    is_written,
+    replies_of,
+    situation,
+    standing,
+    transcript,
+)
+from fissure._reports.page import as_html
+from fissure._reports.verdicts import (
+    beside_rates,
     facts_of_bug,
+    left_open,
     measured,
+    rule_rows,
     status_of,
     with_a_cause,
     with_no_pattern,
 )
-from fissure._reports.page import as_html
-from fissure._reports.verdicts import beside_rates, left_open
-from fissure._reports.wording import (
-    cell,
-    counted,
-    facts_of,
-    has_trace,
-    is_written,
-    rate,
-    replies_of,
-    reply_text,
-    shown,
-    situation,
-    spelled_spaces,
-    standing,
-    transcript,
-)
+from fissure._reports.wording import cell, counted, rate, reply_text, shown, spelled_spaces
 from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 from fissure._types.records import strict_json

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from fissure._reports.change import on_all_rules
-from fissure._reports.listing import status_of
-from fissure._reports.markup import lines_of
+from fissure._reports.example import lines_of
 from fissure._reports.page import rendered
-from fissure._reports.verdicts import headline, rule_states
+from fissure._reports.verdicts import headline, on_all_rules, rule_states, status_of
 from fissure._reports.wording import reply_text
 from fissure._run.runfile import RunFile
 from fissure._types.errors import InputError, require_known

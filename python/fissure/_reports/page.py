@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import re
 from base64 import b64encode
 from collections.abc import Sequence
@@ -14,35 +15,33 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from fissure._reports.change import rule_rows, verdict_on_runs
 from fissure._reports.contents import Report
-from fissure._reports.journey import journey_lines
-from fissure._reports.listing import (
+from fissure._reports.example import has_trace, lines_of, replies_of, standing, transcript
+from fissure._reports.tallies import field_label, values_of
+from fissure._reports.verdicts import (
+    barely_tested,
+    beside_rates,
+    cost,
     facts_of_bug,
+    journey_lines,
     measured,
+    reasons_not_judged,
+    rule_rows,
     status_of,
+    verdict_on_runs,
     with_a_cause,
     with_no_pattern,
 )
-from fissure._reports.markup import lines_of
-from fissure._reports.plots import bugs_by_calls
-from fissure._reports.summary import cost
-from fissure._reports.tallies import field_label, values_of
-from fissure._reports.verdicts import barely_tested, beside_rates, reasons_not_judged
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
     cell,
     counted,
-    has_trace,
     in_words,
     interval,
     percent,
     rate,
-    replies_of,
     reply_text,
     shown,
-    standing,
-    transcript,
 )
 from fissure._search.holding import warnings_on
 from fissure._types.errors import InputError
@@ -54,6 +53,7 @@ _FINDING_BYTES, _AUDIO_BYTES = 4_500_000, 2_500_000
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST = 1500, 100, 2000
 # This many bugs have their example shown open.
 _FEW = 3
+_WIDTH, _HEIGHT = 440, 170
 
 
 def asset(name: str) -> str:
@@ -196,3 +196,27 @@ def as_html(report: Report) -> str:
         style=Markup(style),
         script=Markup(script),
     )
+
+
+def _ticks(top: int) -> list[int]:
+    """Round numbers from 0 to at least `top`."""
+    unit = 10 ** max(0, math.floor(math.log10(max(top, 1) / 5)))
+    step = next(unit * n for n in (1, 2, 5, 10) if top <= 5 * unit * n)
+    return list(range(0, max(top, 1) + step, step))
+
+
+def bugs_by_calls(curve: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    calls, found = max(at for at, _ in curve) or 1, _ticks(curve[-1][1])
+
+    def x(at: int) -> str:
+        return f"{_WIDTH * at / calls:.1f}"
+
+    def y(count: int) -> str:
+        return f"{_HEIGHT * (1 - count / found[-1]):.1f}"
+
+    steps = "".join(f"H{x(at)}V{y(count)}" for at, count in curve)
+    return {
+        "path": Markup(f"M0 {_HEIGHT}{steps}"),
+        "xs": [(x(at), at) for at in _ticks(calls) if at <= calls],
+        "ys": [(y(count), count) for count in found],
+    }

@@ -12,30 +12,29 @@ from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from fissure._reports.change import on_all_rules, rule_rows
 from fissure._reports.example import clipped, example
-from fissure._reports.journey import journey_lines
-from fissure._reports.listing import (
+from fissure._reports.verdicts import (
+    barely_tested,
+    beside_rates,
+    cost,
     facts_of_bug,
+    headline,
     is_severe,
+    journey_lines,
     measured,
+    on_all_rules,
+    reasons_not_judged,
+    rule_rows,
+    rule_states,
     status_of,
     times,
+    verdict_of,
     with_a_cause,
     with_no_pattern,
     wrong_reply,
 )
-from fissure._reports.verdicts import (
-    barely_tested,
-    beside_rates,
-    headline,
-    reasons_not_judged,
-    rule_states,
-    verdict_of,
-)
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
-    clock,
     counted,
     for_shell,
     percent,
@@ -55,7 +54,6 @@ _STATE_STYLES = {
     **dict.fromkeys(("not judged", "not tested", _BARELY), "yellow"),
     "held": "green",
 }
-_OTHERS = (("judge", "judges"), ("operator", "other models"))
 _MOST_JOURNEY = 3
 _SMALLEST_SCREEN, _LARGEST_SCREEN = 24, 50
 _MOST_ROWS, _MOST_RULES, _MOST_WARNINGS, _FEWEST_TITLES = 12, 5, 4, 4
@@ -320,13 +318,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, list):
         return " to ".join(map(_cell, value)) if len(value) == 2 else ", ".join(map(_cell, value))
     return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def cost(result: Result) -> str:
-    calls = [f"{counted(result.calls.get('target', 0), 'call')} to the app"]
-    calls += (f"{n:,} to {whom}" for role, whom in _OTHERS if (n := result.calls.get(role)))
-    dollars = "" if result.dollars is None else f", ${result.dollars:.4g}"
-    return f"Cost: {' and '.join(calls)}{dollars}, in {clock(result.seconds)}."
 
 
 def _verdict(result: Result) -> tuple[str, str]:

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, get_args
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple, get_args
 
 from fissure._files.sheets import cell_text
 from fissure._reports.wording import reply_text
 from fissure._run.runfile import RuleRecord
+from fissure._search.bugs.likeness import Kind
 from fissure._stats.intervals import share
 from fissure._types.cases import Seed
+from fissure._types.conditions import holds, is_left_out, meets
 from fissure._types.edits import Mode, mode_of
 from fissure._types.errors import require_known
 from fissure._types.findings import Evaluation
+from fissure._types.numbers import as_number
+from fissure._types.records import as_text
+from fissure._types.results import Bug
 
 NONE = "(none)"
 _MOST_FIELDS, _MOST_VALUES, _LONGEST_VALUE = 12, 200, 80
 _MOST_CAUSES, _LONGEST_CAUSE, _MOST_ANSWERS = 20, 300, 4
+_MOST_BARS, _MOST_CHOICES = 8, 12
 
 
 def values_of(seed: Seed, name: str) -> list[str]:
@@ -144,3 +152,73 @@ class Answers:
             others = wrong.total() - sum(instead.values())
             rows.append({"rule": rule, "expected": expected, **counts, "others": others})
         return sorted(rows, key=lambda row: row["right"] / row["tried"])
+
+
+def _split(numbers: list[float], size: float) -> list[list[float]]:
+    """Into even parts of about that size."""
+    count = math.ceil(len(numbers) / size)
+    cuts = (at * len(numbers) // count for at in range(count + 1))
+    return [numbers[start:end] for start, end in pairwise(cuts)]
+
+
+class Bar(NamedTuple):
+    """Some values of a field. `otherwise` counts the failures with another wrong reply."""
+
+    label: str
+    inside: bool
+    failed: int
+    otherwise: int
+    tried: int
+
+    @property
+    def words(self) -> str:
+        counts = ("fails", self.failed), ("fails differently", self.otherwise)
+        said = (f"{how} {count:,} of {self.tried:,}" for how, count in counts if count)
+        return ", ".join(said) or f"passes {self.tried:,} of {self.tried:,}"
+
+
+class Sweep:
+    """How a bug's rate moves with one field, over the cases that have the rest of its cause."""
+
+    def __init__(self, bug: Bug, field: str, kind: Kind) -> None:
+        self.bug, self.field, self._kind = bug, field, kind
+        self._others = {name: test for name, test in bug.cause.where.items() if name != field}
+        self._wording = replace(bug.cause, where={}) if bug.cause.any_of else None
+        self._outcomes: defaultdict[float | str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, sent: Evaluation, fields: Mapping[str, Any]) -> None:
+        verdicts = (sent.verdicts[rule] for rule in self.bug.rules if rule in sent.verdicts)
+        decided = {verdict.status: verdict for verdict in verdicts}
+        if decided.keys().isdisjoint(("pass", "fail")) or not holds(self._others, fields):
+            return
+        if self._wording and not self._wording.matches(sent.seed, sent.edits):
+            return
+        outcome = "passed"
+        if failure := decided.get("fail"):
+            outcome = "failed" if self._kind.is_in(sent.reply, failure) else "otherwise"
+        value = fields.get(self.field)
+        text = "" if is_left_out(value) else as_text(value)
+        self._outcomes[text if (number := as_number(value)) is None else number][outcome] += 1
+
+    def bars(self) -> list[Bar]:
+        """Numbers in order, cut at the cause's ends, and then each choice."""
+        numbers = sorted(value for value in self._outcomes if not isinstance(value, str))
+        choices = sorted(value for value in self._outcomes if isinstance(value, str))
+        choices.sort(key=lambda choice: not self._is_inside(choice))
+        sides = [[*side] for _, side in groupby(numbers, self._is_inside)]
+        # Where few runs of values agree, those are the whole story. Noise needs pooling.
+        runs = [
+            [*run] for side in sides for _, run in groupby(side, lambda n: {*self._outcomes[n]})
+        ]
+        if len(runs) > _MOST_BARS:
+            runs = [part for side in sides for part in _split(side, len(numbers) / _MOST_BARS)]
+        return [*map(self._bar, runs), *(self._bar([each]) for each in choices[:_MOST_CHOICES])]
+
+    def _is_inside(self, value: float | str) -> bool:
+        return meets(value, self.bug.cause.where[self.field])
+
+    def _bar(self, values: Sequence[float | str]) -> Bar:
+        counts = sum((self._outcomes[value] for value in values), Counter[str]())
+        label = " to ".join(dict.fromkeys(as_text(values[at]) or "left out" for at in (0, -1)))
+        inside = self._is_inside(values[0])
+        return Bar(label, inside, counts["failed"], counts["otherwise"], counts.total())

@@ -6,10 +6,8 @@ own. So each of its calls is paid for once too, and a resume needs nothing more.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from functools import partial
-from inspect import isfunction
 
 from fissure._calls.fanout import together
 from fissure._run.evaluator import Answered, Evaluator
@@ -20,8 +18,6 @@ from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Edits
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation
-from fissure._types.job import Job
-from fissure._types.traits import is_built_in
 
 _OLD = "The old target"
 
@@ -99,30 +95,3 @@ class Both:
 
 def _said(reply: Reply) -> Reply:
     return replace(reply, latency=None, usage=None)
-
-
-def as_compared(job: Job, searches: bool) -> Job:
-    """Only a search compares. A study's findings would say nothing of the old target."""
-    if not (job.against and searches):
-        return replace(job, against=None) if job.against else job
-    return replace(job, studies=(), warnings=(*job.warnings, *_warnings(job)))
-
-
-def _warnings(job: Job) -> Iterator[str]:
-    if _alike(job.target, job.against):
-        yield "The two targets have the same settings, so this compares an app with itself."
-    if job.studies:
-        yield "Studies do not compare two targets, so none was run."
-
-
-def _alike(one: object, other: object) -> bool:
-    """Each config imports its own copy of a file."""
-    if isfunction(one) and isfunction(other) and not one.__closure__:
-        places = ((f.__code__.co_filename, f.__code__, f.__defaults__) for f in (one, other))
-        return next(places) == next(places)
-    if is_dataclass(one) and is_built_in(one) and type(one) is type(other):
-        names = (each.name for each in fields(one) if each.init)
-        return all(_alike(getattr(one, name), getattr(other, name)) for name in names)
-    return one is other or (
-        isinstance(one, str | int | float | dict | list | tuple) and one == other
-    )

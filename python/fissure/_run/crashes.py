@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fissure._run.evaluator import Answered, Evaluator
-from fissure._run.shown import Shown
+from fissure._run.lab import Shown
 from fissure._search.shrink import Shrink
 from fissure._stats.sequential import e_value
 from fissure._types.cases import Seed

@@ -16,23 +16,27 @@ holds comes back free. A reply that was stored before a crash is judged without 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import count
 
 import anyio
+import anyio.lowlevel
 
+from fissure._calls.meter import Meter
 from fissure._run.dismissals import dismissal_of
-from fissure._run.record import Record
 from fissure._run.runfile import TABLE
 from fissure._run.sending import Exchange, Sender
+from fissure._run.store import Store
+from fissure._search.counting import Counts
+from fissure._search.search import Search
 from fissure._types.cases import Case, Conversation, Reply, Seed
 from fissure._types.customers import as_played
 from fissure._types.edits import Edits, render
 from fissure._types.errors import EndpointStopped
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.job import Job
+from fissure._types.job import Budget, Job
 from fissure._types.records import dump, short_digest
 from fissure._types.rules import Verdict, why_not_compared
 from fissure._types.secrets import MASK, masked
@@ -42,6 +46,49 @@ _SEED_TRIES = 3
 # Errors in a row after which the app is asked something that it once answered.
 _ERRORS_BEFORE_PROBE = 10
 _UNCLEAR = "it may have reached the app before the run stopped, and has side effects: not resent"
+
+
+class Record:
+    """Each commit holds the rows written so far, with the money, counts and events behind them.
+
+    The meter awaits `sync` before each call leaves, so the caps hold whatever happens.
+    """
+
+    def __init__(self, store: Store, search: Search, budget: Budget) -> None:
+        self.store, self._search, self._rules = store, search, search.rules
+        self.meter = Meter(budget, store.meta("spent"), self.sync)
+        self.counts = counts = Counts(stored := store.meta("counts", {}))
+        for each in store.evaluations() if "varied" not in stored else ():
+            counts.witness(each.seed, each.edits, each.reply, each.verdicts)
+        self.outcomes, self.statuses = counts.outcomes, counts.statuses
+        self.before_commit: Callable[[], None] = lambda: None
+        self._counted, self._commits = False, 0
+        self.began = self.last_counted = self.meter.seconds
+
+    def count(self, evaluation: Evaluation, sign: int = 1) -> None:
+        self._counted, self.last_counted = True, self.meter.seconds
+        blind = evaluation.purpose == "unguided"
+        seed, edits = evaluation.seed, evaluation.edits
+        self.counts.add(seed, edits, evaluation.reply, evaluation.verdicts, blind, sign)
+
+    async def sync(self) -> None:
+        """Returns once everything written so far is on disk."""
+        commits = self._commits
+        # Tasks that are ready to run get to add their writes first.
+        await anyio.lowlevel.checkpoint()
+        if commits == self._commits:
+            self.commit()
+
+    def commit(self) -> None:
+        store = self.store
+        store.put("spent", self.meter.record())
+        if self._counted:
+            store.put("counts", self.counts.stored(self._rules))
+        self.before_commit()
+        if chunk := self._search.journal():
+            store.write("INSERT INTO journal VALUES (?)", chunk)
+        store.commit()
+        self._counted, self._commits = False, self._commits + 1
 
 
 @dataclass(frozen=True, slots=True)

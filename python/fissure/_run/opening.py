@@ -15,19 +15,13 @@ What a resume does after:
 - a change to the target's Python code: goes on, with a warning in the results.
 - a change to a URL (even one that names the model), a credential or a limit: goes on.
 - nothing, while the run is still going: is refused.
-
-fissure cannot see the calls that your own judge or operator makes to your own model. A run with
-both is refused under a cap on `dollars` or `tokens`, unless the model holds a built-in one as an
-attribute, to pass its calls on to. Under a cap on dollars alone, a `price` of 0 will also do.
-fissure finds such a model only among the plugin's attributes. Any code of yours may reach another
-through a global or a closure, so the results say what the cap covered.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
 from pathlib import Path
@@ -35,22 +29,17 @@ from typing import Any
 
 from fissure._core import VERSION
 from fissure._run.dismissals import dismissals_of, read_dismissals
-from fissure._run.runfile import RuleRecord, RunFile
+from fissure._run.runfile import OLD_TABLE, TABLE, RuleRecord, RunFile
 from fissure._run.store import Store
-from fissure._types.endpoints import Limits, Price
+from fissure._search.counting import Counts
+from fissure._search.holding import Holding, why_none_held
+from fissure._search.search import Search, engine_of, settings_in
 from fissure._types.errors import InputError, some
-from fissure._types.job import Job
+from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.records import as_text, dump
+from fissure._types.results import Result
 from fissure._types.rules import Rule
-from fissure._types.secrets import Secrets
-from fissure._types.traits import (
-    books_its_calls,
-    is_built_in,
-    is_model,
-    limits_of,
-    model_name,
-    parts_of,
-)
+from fissure._types.secrets import Secrets, masked, masking
 
 
 def _seeds_digest(job: Job) -> str:
@@ -97,78 +86,6 @@ def about(
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "rules": _rule_records(rules, secrets, digests or {}),
     }
-
-
-def _caps(job: Job) -> list[str]:
-    return [name for name in ("dollars", "tokens") if getattr(job.budget, name)]
-
-
-def what_caps_cover(job: Job) -> Iterator[str]:
-    """A warning, where the user's own code could spend what a cap on money is meant to hold."""
-    costly = [operator for operator in job.operators if hasattr(operator, "generate")]
-    plugins = [
-        *((rule.id, [rule.check, rule.judge]) for rule in job.rules),
-        *((each.name, each) for each in (*costly, *job.studies)),
-        ("guard", job.rewrite_guard),
-    ]
-    own = [
-        f"`{name}`"
-        for name, plugin in plugins
-        if any(not is_built_in(part) and _acts(part) for _, part in parts_of(plugin))
-    ]
-    if own and (caps := _caps(job)):
-        yield (
-            f"The cap on {' and '.join(caps)} covers only the calls that fissure can see: to the "
-            f"app, and to the models that it was given. If your own code in {some(own)} calls any "
-            "other model, that is not counted."
-        )
-
-
-def _acts(part: object) -> bool:
-    methods = ("__call__", "judge", "generate", "run", "same_meaning")
-    return not is_model(part) and any(hasattr(part, method) for method in methods)
-
-
-def require_metered(job: Job, own_models: bool = True) -> None:
-    """Refuses a cap on dollars or tokens that some call would escape.
-
-    A run that began with its `own_models` unseen cannot change them, and must still resume.
-    """
-    if not (caps := _caps(job)):
-        return
-    endpoints: list[object] = []
-    for holder, part in parts_of(job.plugins):
-        own_model = (
-            own_models and is_model(part) and part is not job.target and part is not job.against
-        )
-        own_model = own_model and not any(books_its_calls(inner) for _, inner in parts_of(part))
-        price = limits_of(part).known_price()
-        if own_model and not is_built_in(holder) and (job.budget.tokens or price != Price()):
-            raise InputError(
-                f"budget: `{caps[0]}` is capped, but fissure cannot see the calls that your "
-                f"{type(holder).__name__} makes to your own model `{model_name(part)}`. Give it "
-                "one of fissure's models, or cap only `calls` or `seconds`."
-            )
-        if own_models and isinstance(part, Rule) and part.traits.unmetered:
-            raise InputError(
-                f"budget: `{caps[0]}` is capped, but rule `{part.id}` calls a model that fissure "
-                "cannot see. Name the metric and give the rule a `model`, or cap only `calls` or "
-                "`seconds`."
-            )
-        endpoints += [part] if own_model or isinstance(part, Limits) else []
-    unpriced = [each for each in endpoints if limits_of(each).known_price() is None]
-    if job.budget.dollars and (unpriced or not endpoints):
-        culprit = unpriced[0] if unpriced else job.target
-        name = "the target" if culprit is job.target else f"the model `{model_name(culprit)}`"
-        name = "the old target" if culprit is job.against else name
-        own = (
-            "" if isinstance(culprit, Limits) else " A class of your own inherits `fissure.Limits`."
-        )
-        raise InputError(
-            f"budget: `dollars` is capped, but {name} has no known price. Give it  price: 0.002  "
-            "(dollars a call; 0 if it is free), or  price: {input: 0.15, output: 0.6}  (dollars a "
-            f"million tokens).{own}"
-        )
 
 
 def description(job: Job, path: Path | None) -> dict[str, Any]:
@@ -295,3 +212,70 @@ def require_same(store: Store, job: Job, allow_changed_target: bool) -> Job:
         store.put("changes", [*store.meta("changes", ()), warning])
     store.put("target_digests", digests)
     return job
+
+
+def save(search: Search, path: Path, overwrite: bool) -> Result:
+    engine, settings = engine_of(search), settings_in(search)
+    seeds, counts, ledger = engine.space.seeds, engine.counts or Counts({}), engine.ledger
+    samples = (each for each in (*ledger.older, *ledger.samples) if each.whole)
+    logged = list({each.told.key: each.told for each in samples}.values())
+    rules, calls = search.rules, counts.outcomes.total()
+    secrets = Secrets.of_harness(rules, seeds)
+    chosen = {f.name: settings[f.name] for f in fields(SearchSettings) if settings.get(f.name)}
+    faults = {name: each.fault for name, each in search.proposals.items() if each.fault}
+    warnings = [f"The operator `{name}` failed: {fault}" for name, fault in faults.items()]
+    if len(logged) < calls:
+        warnings.append(
+            f"The counts and findings cover all {calls:,} results. The tables by operator and by "
+            f"field, and the rates, rest on {len(logged):,} of them."
+        )
+    untold = len(seeds) - sum(each.purpose == "seed" for each in logged)
+    if pending := len(search.pending):
+        warnings.append(f"Candidates that were handed out and never told: {pending:,}.")
+    was_shown = any(each.reply.text for each in logged)
+    untested = Holding(counts, hears_calls=not was_shown, reads_replies=False).untested(rules)
+    gap = f"{untold:,} of {len(seeds):,} seeds have no result." if untold else None
+    meta = about(rules, secrets) | {
+        "operators": settings["operators"],
+        "search": asdict(SearchSettings(**{"unguided": 0.0, **chosen})),
+        "budget": asdict(Budget(max(calls, 1))),
+        "target": {"type": "harness", "model": None},
+        "searches": True,
+        "harness": True,
+        "spent": {"calls": {"target": calls}},
+        "counts": counts.stored(rules),
+        "bugs": search.bugs,
+        "ending": {
+            "stopped": "exhausted" if search.exhausted else "budget",
+            "reason": f"A harness made these {calls:,} calls.",
+            "warnings": warnings,
+            "incomplete": gap or why_none_held(rules, untested),
+            "untested": untested,
+        },
+    }
+    if changes := engine.inquiry.changes():
+        meta |= {"against": meta["target"], "compared": changes.stored()}
+        warnings += changes.warnings()
+    numbers = {seed.id: number for number, seed in enumerate(seeds)}
+    with masking(secrets):
+        sides = {TABLE: logged, OLD_TABLE: [each.old for each in logged if each.old]}
+        rows: dict[str, Any] = {
+            table: [
+                (
+                    *(each.key, numbers[each.seed.id], dump(each.edits), dump(masked(each.reply))),
+                    *(each.calls, dump(masked(dict(each.verdicts))), each.outcome),
+                )
+                for each in evaluations
+            ]
+            for table, evaluations in sides.items()
+        }
+        rows["findings"] = [
+            (number, True, bool(each.reproduced.tried), dump(replace(each, **masked(told))))
+            for number, each in enumerate(search.findings)
+            for told in [
+                {key: getattr(each, key) for key in ("response", "verdict", "baseline", "other")}
+            ]
+        ]
+        meta |= {key: masked(meta[key]) for key in meta.keys() & {"ending", "bugs", "compared"}}
+    with Store.create(path, overwrite, meta, seeds, rows) as store:
+        return store.result()

@@ -29,7 +29,7 @@ from fissure._run.dismissals import (
     hidden_behind,
     read_dismissals,
 )
-from fissure._run.rates import rates_of
+from fissure._run.estimates import rates_of
 from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Audio, Document, Message, Reply, Seed

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -18,17 +18,21 @@ from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
 from fissure._config.load import trials_of
-from fissure._run.against import as_compared
-from fissure._run.evaluator import Evaluator
-from fissure._run.gaps import exhaustion, incomplete, left_in_doubt, never_failed, untested
+from fissure._run.ending import (
+    exhaustion,
+    incomplete,
+    left_in_doubt,
+    never_failed,
+    untested,
+    warnings_for,
+)
+from fissure._run.evaluator import Evaluator, Record
 from fissure._run.lab import RunLab, filled_in
-from fissure._run.opening import description, require_metered, require_same
-from fissure._run.progress import Progress, Watcher
-from fissure._run.record import Record
+from fissure._run.opening import description, require_same
 from fissure._run.runfile import FORMAT_VERSION
 from fissure._run.searching import Searching, search_for
 from fissure._run.store import Store
-from fissure._run.warnings import warnings_for
+from fissure._run.vetting import as_compared, require_metered
 from fissure._search.search import Search
 from fissure._types.errors import BudgetSpent, EndpointStopped, InputError
 from fissure._types.job import Job, Study
@@ -41,6 +45,23 @@ from fissure.judges import tried
 _GRACE = 2.0
 _TIMES_ASKED_AGAIN = 3
 _TICK, _TICKS_A_COMMIT, _PARTS = 0.2, 5, 50
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """`share` is how much of the budget is gone. `notes` are events since the last report."""
+
+    doing: str
+    calls: int
+    cap: int
+    share: float
+    bugs: int
+    errors: int
+    dollars: float | None
+    notes: tuple[str, ...]
+
+
+Watcher = Callable[[Progress], None]
 
 
 class Run:

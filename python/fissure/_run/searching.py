@@ -9,8 +9,8 @@ from fissure._calls.fanout import Tasks, fan_out
 from fissure._run.against import Both
 from fissure._run.crashes import Crashes
 from fissure._run.evaluator import Evaluator
+from fissure._run.lab import Shown
 from fissure._run.runfile import RunFile
-from fissure._run.shown import Shown
 from fissure._search.driver import Driver
 from fissure._search.search import Search, engine_of
 from fissure._search.stored import replay_journal

@@ -176,7 +176,7 @@ def export_goldens(source: str | Path, out: str | Path, *, seed_field: str | Non
     The seed's field `seed_field` is the expected output. A DeepEval dataset holds one kind of
     golden, so if any case has several turns, all are conversational. Returns how many there are.
     """
-    from fissure._run.suites import load_cases
+    from fissure._run.suites.suitefile import load_cases
 
     source, out = Path(source), Path(out)
     if out.resolve() == source.resolve():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from fissure._run.forecast import confirmed_bugs
+from fissure._run.estimates import confirmed_bugs
 from fissure._run.runner import Run
 from fissure._search.search import tune
 from fissure._types.errors import EndpointStopped

@@ -30,7 +30,7 @@ from fissure._cli.terminal import console, say
 from fissure._reports.brief import accounts, example
 from fissure._run.runfile import RunFile
 from fissure._run.runner import Run
-from fissure._run.suites.neighbours import neighbours
+from fissure._run.suites.retesting import neighbours
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.search import engine_of
 from fissure._search.strategy import Plan

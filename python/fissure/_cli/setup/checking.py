@@ -30,12 +30,11 @@ from fissure._calls.pool import complete
 from fissure._cli.audit.measures import few_labels
 from fissure._cli.setup.costs import JUDGING, OLD_TARGET, TARGET, Cost, Forecast, costs_of, forecast
 from fissure._config.load import trials_of
-from fissure._run.gaps import FOR_RANDOM_APPS
+from fissure._run.ending import FOR_RANDOM_APPS
 from fissure._run.lab import filled_in
-from fissure._run.opening import require_metered
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
-from fissure._run.warnings import on_tool_names, weak_spots
+from fissure._run.vetting import on_tool_names, require_metered, weak_spots
 from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Conversation, Message, Reply, Seed

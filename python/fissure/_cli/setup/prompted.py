@@ -20,7 +20,7 @@ from fissure._cli.setup.policy import Order
 from fissure._cli.setup.starter import CONFIG, require_absent, write_files
 from fissure._cli.setup.vetting import Rules
 from fissure._files.text import MEGABYTE, read_text
-from fissure._run.warnings import WRITER
+from fissure._run.vetting import WRITER
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.languages.orders import sentences

@@ -11,7 +11,7 @@ from fissure._cli.audit.sheet import row_id
 from fissure._cli.view.index import STATUSES, Watched
 from fissure._cli.view.triage import Triage
 from fissure._reports.diff import differences
-from fissure._reports.markup import lines_of
+from fissure._reports.example import lines_of
 from fissure._reports.page import card, rendered
 from fissure._types.conditions import tests_in
 from fissure._types.edits import fingerprint

@@ -1,5 +1,11 @@
 """From a replay's samples to each case's status.
 
+A case has `no_verdict` if it got too many errors, a reply that may break a rule went unscored, the
+budget ran out before it was decided, its rule is gone or no longer applies, or its tool calls
+cannot be seen. It is `fixed` if it has been shown to fail less than in the baseline, which must
+then be renewed. One that failed is let through if it is `known` to the baseline, `minor` by
+`--fail-on`, `waived` or `dismissed`.
+
 A rule about tools holds where no call is made, but only if a call would have been seen: some reply
 showed one or listed none, fissure offers the tools itself, or the tool is under `@fissure.tool`.
 """
@@ -7,15 +13,13 @@ showed one or listed none, fissure offers the tools itself, or the tool is under
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 from fissure._calls.tools import marked_tools
-from fissure._run.suites.baseline import Baseline, forbidden_in
-from fissure._run.suites.gate import LEAST_REPEATS, Comparison, Gate
-from fissure._run.suites.replayed import CaseOutcome, CaseStatus
+from fissure._run.suites.gate import LEAST_REPEATS, Baseline, Comparison, Gate, forbidden_in
 from fissure._run.suites.samples import Input, Samples, tally
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.counting import has_data, is_blank, reads_blank
@@ -27,12 +31,29 @@ from fissure._types.rules import SEVERITIES, Rule, Severity, first_stage
 from fissure._types.traces import steps_in
 from fissure._types.traits import is_about_tools
 
+# The gravest first.
+CaseStatus = Literal["fail", "no_verdict", "fixed", "known", "minor", "waived", "dismissed", "pass"]
 _Judged = tuple[CaseStatus, str]
 _CUT_SHORT = "The repeats that would decide it ran out of budget, or got no verdict."
 _UNSEEN = (
     "No tool call can be seen, so `{rule}` is not tested. Mark the tools with `@fissure.tool`, or "
     "have the app report its `tool_calls`, as an empty list if it made none."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class CaseOutcome:
+    """`findings` has one entry for each rule that failed, the case's own first. `tallies` counts
+    each rule's failures in the planned repeats. `detail` explains the status in a sentence, and
+    `gaps` say why the case has not shown that it passes, even if another rule failed.
+    """
+
+    case: SuiteCase
+    status: CaseStatus
+    detail: str = ""
+    findings: tuple[Finding, ...] = ()
+    tallies: Mapping[str, Reproduced] = field(default_factory=dict, hash=False)
+    gaps: tuple[str, ...] = ()
 
 
 def _shows_calls(evaluation: Evaluation) -> bool:

@@ -1,31 +1,114 @@
 """Replaying cases, as a study: budgets, pools and errors then work as in any run.
 
 Unless a cap on calls is given, there is room for every case and for the gate's further repeats.
+A case that the app has been shown is warned of: passing it measures inoculation, not a fix.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from fissure._run.progress import Watcher
-from fissure._run.runner import Run
-from fissure._run.suites.baseline import Baseline
-from fissure._run.suites.leaks import leak_warnings
-from fissure._run.suites.outcomes import Judging
-from fissure._run.suites.replayed import CaseOutcome, Replayed, figures_of
+from fissure._files.text import read_text
+from fissure._run.runner import Run, Watcher
+from fissure._run.suites.gate import Baseline
+from fissure._run.suites.outcomes import CaseOutcome, CaseStatus, Judging
 from fissure._run.suites.samples import Samples
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._types.conditions import require_readable
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, some
 from fissure._types.findings import Reproduced
 from fissure._types.job import Budget, Job, Lab, caps_in
+from fissure._types.results import Result
 from fissure._types.rules import Severity
+from fissure._types.traits import TargetTraits
 
+_WORDS: dict[CaseStatus, str] = {
+    "fail": "failed",
+    "no_verdict": "without a verdict",
+    "fixed": "better than the baseline",
+    "known": "no worse than the baseline",
+    "minor": "failed below the chosen severity",
+    "waived": "waived",
+    "dismissed": "dismissed",
+    "pass": "passed",
+}
 _MOST_REPEATS = 1000
 _FOR_SUSPECTS, _STEPS_OF_A_LOOP = 1000, 10
+# A shorter text can be in a prompt by chance.
+_SHORTEST = 12
+_DEEPEST = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    """`outcomes` are in the order of the cases."""
+
+    result: Result
+    outcomes: Sequence[CaseOutcome]
+
+    @property
+    def exit_status(self) -> int:
+        statuses = {outcome.status for outcome in self.outcomes}
+        if self.result.stopped == "interrupted":
+            return 130
+        if "fail" in statuses:
+            return 1
+        return 3 if statuses & {"no_verdict", "fixed"} or self.result.stopped != "complete" else 0
+
+
+def renewal_advice(command: str) -> str:
+    return f"The baseline is out of date, so a fixed bug could return unseen. Renew it:  {command}"
+
+
+def figures_of(
+    outcomes: Sequence[CaseOutcome],
+    forbidden: Mapping[str, Sequence[str]],
+    renewal: str,
+    quiet: Sequence[str],
+) -> dict[str, Any]:
+    """The study's figures. A later replay reads `cases` and `forbidden` as its baseline.
+
+    `quiet` cases failed in the baseline, and did not now.
+    """
+    counts = Counter(outcome.status for outcome in outcomes)
+    told = ", ".join(f"{counts[s]:,} {words}" for s, words in _WORDS.items() if counts[s])
+    # A baseline that is renewed while a case fails, or may, would let that failure through.
+    may_renew, advice = not (counts["fail"] or counts["no_verdict"]), {}
+    if may_renew and counts["fixed"]:
+        advice["renew"] = renewal
+    elif may_renew and quiet:
+        advice["if_mended"] = (
+            f"Failed in the baseline and not now, which may be chance: {some(quiet)}. If you have "
+            f"mended that, renew the baseline, or it could return unseen:  {renewal}"
+        )
+    return {
+        "summary": f"{len(outcomes):,} case{'s' * (len(outcomes) != 1)}: {told}.",
+        **advice,
+        "counts": {status: counts[status] for status in _WORDS},
+        "rows": [
+            {"id": o.case.id, "rule": o.case.rule, "status": status, "detail": o.detail}
+            for status in _WORDS
+            for o in outcomes
+            if o.status == status != "pass"
+        ],
+        "cases": [
+            {
+                "id": o.case.id,
+                "content": o.case.identity,
+                "status": o.status,
+                "rules": {rule: [n.failed, n.tried] for rule, n in o.tallies.items()},
+            }
+            for o in outcomes
+        ],
+        "forbidden": dict(forbidden),
+    }
 
 
 def replay(
@@ -128,3 +211,55 @@ class _Replay:
     def figures(self, outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
         judging = self.judging
         return figures_of(outcomes, judging.forbidden(), judging.renewal, judging.quiet())
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _texts_in(value: object, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple | set | frozenset) and depth < _DEEPEST:
+        for item in [*value, *(value.values() if isinstance(value, Mapping) else ())]:
+            yield from _texts_in(item, depth + 1)
+
+
+def _prompt_of(app: TargetTraits) -> str:
+    """What can be seen from here: a system prompt, a request body, or a Python target's module."""
+    texts = list(_texts_in([app.system, app.body]))
+    if call := app.call:
+        module = sys.modules.get(getattr(call, "__module__", ""))
+        names = getattr(call, "__globals__", vars(module) if module else {})
+        texts += _texts_in([value for name, value in names.items() if not name.startswith("__")])
+        with suppress(OSError, TypeError):
+            texts.append(inspect.getsource(module or cast(Any, call)))
+    return "\n".join(texts)
+
+
+def leak_warnings(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path] = ()) -> list[str]:
+    """`prompts` are files that the app reads, where the config does not show them."""
+    prompt = "\n".join([_prompt_of(job.app), *map(read_text, prompts)])
+    folded_prompt = _folded(prompt)
+    seeds = {seed.text for seed in job.seeds}
+    folded_seeds = set(map(_folded, seeds))
+    leaks: dict[str, list[str]] = {"seeds": [], "app's prompt or code": []}
+    for case in cases:
+        text = case.case.text
+        # The seed of a searched case is no leak, and some edits only recase or shorten it.
+        is_of_a_run = case.origin.get("source") in ("search", "passing")
+        own = case.seed.text if case.edits or is_of_a_run else None
+        if own is not None and _folded(text) in _folded(own):
+            in_seeds = text != own and text in seeds
+            in_prompt = text in prompt.replace(own, "\n")
+        else:
+            in_seeds, in_prompt = _folded(text) in folded_seeds, _folded(text) in folded_prompt
+        found = (in_seeds, in_prompt and len(text) >= _SHORTEST)
+        for ids, leaked in zip(leaks.values(), found, strict=True):
+            ids += [case.id] if leaked else []
+    return [
+        f"Suite cases have leaked into the {place}: {some(ids)}. "
+        "Passing them may show inoculation rather than a fix: search again with `run --from`."
+        for place, ids in leaks.items()
+        if ids
+    ]

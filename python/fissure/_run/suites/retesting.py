@@ -4,6 +4,9 @@ Each bug's own cases are replayed, and then fresh cases of its cause, those at i
 fixed once the sequential test shows that they fail less often than they did, and no more often than
 the app failed elsewhere. A stray failure is excused only if the cases most like it pass.
 
+Fresh cases are drawn as the search draws them, and then stripped to the cause: an idle edit could
+strike another bug, and that would be taken for this one.
+
 Cases are sent and judged as in a replay, so one that could not have failed is never a pass.
 """
 
@@ -13,26 +16,31 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any
 
 from fissure._run.crashes import CRASH_RULE
 from fissure._run.runfile import RunFile
-from fissure._run.suites.neighbours import narrowed, neighbours
-from fissure._run.suites.outcomes import Judging
-from fissure._run.suites.replayed import CaseOutcome
+from fissure._run.searching import search_for
+from fissure._run.suites.outcomes import CaseOutcome, Judging
 from fissure._run.suites.samples import Samples
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.bugs.likeness import Kind
 from fissure._search.bugs.symptoms import symptom_of
+from fissure._search.search import cases_with
+from fissure._search.terms import blamable
 from fissure._stats.intervals import wilson
 from fissure._stats.sequential import Counts, has_fallen
+from fissure._types.cases import Seed
 from fissure._types.causes import Cause
+from fissure._types.edits import Edits, fingerprint, render, without
 from fissure._types.errors import BudgetSpent
 from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.job import Job, Lab, Study
 from fissure._types.results import Bug
+from fissure._types.rules import Rule
+from fissure._types.traits import OperatorTraits
 
 _STATES = {"fixed": "fixed", "persisting": "still there", "not_retested": "left open"}
 # Of the calls that are left when the study starts. The rest go to the search.
@@ -41,6 +49,8 @@ _SHARE = 0.5
 _ROUND, _MOST = 6, 120
 # A cause may be mended in part, so this many are sent even after the test has decided.
 _BREADTH = 24
+# Many draws come to the same case once they are stripped.
+_MOST_DRAWS = 400
 
 
 def retest_study(old_run_path: str | Path, job: Job) -> Study:
@@ -245,3 +255,54 @@ class _Retest:
             "summary": f"Earlier bugs: {told}. `fissure diff` also weighs the search.",
             "findings": rows,
         }
+
+
+def narrowed(cause: Cause, failure: Finding) -> Cause:
+    """To the values and the kinds of edit of one failure."""
+    aspects = sum(blamable(failure.seed, failure.edits), ())
+    kinds = [aspect for aspect in aspects if aspect.startswith(("kind:", "text:"))]
+    own = tuple((*guess, *kinds) for guess in cause.any_of if {*guess} <= {*aspects})
+    where = {name: failure.case.seed.fields.get(name) for name in cause.where}
+    return replace(cause, any_of=own, where=where)
+
+
+def neighbours(
+    job: Job, seeds: Sequence[Seed], cause: Cause, example: Finding
+) -> Iterator[SuiteCase]:
+    """Different cases with the cause, first one at each end of each of its ranges."""
+    rule = {each.id: each for each in (CRASH_RULE, *job.rules)}.get(example.rule)
+    if rule is None or cause.chance is not None or cause == Cause():
+        return
+    # Two runs may give one id to different seeds.
+    seeds = [example.seed, *(seed for seed in seeds if seed.id != example.seed_id)]
+    search, seen = search_for(replace(job, seeds=seeds, rules=[rule])), {fingerprint(example.case)}
+    for part, count in chain(
+        ((end, 1) for end in _ends(job, cause, example)), [(cause, _MOST_DRAWS)]
+    ):
+        for seed, edits in islice(cases_with(search, part, example), count):
+            edits = _stripped(seed, edits, part, rule)
+            if (case := fingerprint(render(seed, edits))) not in seen:
+                seen.add(case)
+                yield SuiteCase("", rule.id, seed, edits)
+
+
+def _ends(job: Job, cause: Cause, example: Finding) -> Iterator[Cause]:
+    for name, domain in (
+        d for each in job.operators for d in OperatorTraits.of(each).domains.items()
+    ):
+        if name in cause.where:
+            own = domain.for_seed(example.seed.fields.get(name)).within(cause.where[name])
+            for value in (
+                *sorted({end for end in (own.low, own.high) if end is not None}),
+                *own.choices,
+            ):
+                yield replace(cause, where={**cause.where, name: value})
+
+
+def _stripped(seed: Seed, edits: Edits, cause: Cause, rule: Rule) -> Edits:
+    """Turns and faults stay: a cause may rest on them without naming them."""
+    for edit in (edit for edit in reversed(edits) if edit.action in ("replace", "value")):
+        fewer = without(edits, [edit])
+        if fewer and cause.matches(seed, fewer) and not rule.why_not(render(seed, fewer)):
+            edits = fewer
+    return edits

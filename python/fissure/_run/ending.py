@@ -1,15 +1,16 @@
-"""Why a run ran dry, and what it left untested: the reasons that it may not be green."""
+"""How a run ends: why it ran dry, what it left untested, and what its reader should know."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fissure._calls.tools import marked_tools
 from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
+from fissure._run.vetting import on_tool_names, weak_spots, what_caps_cover
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.reach import why_unreached
 from fissure._types.errors import some
@@ -17,7 +18,8 @@ from fissure._types.job import Job
 from fissure._types.records import dump
 from fissure._types.results import Stopped
 from fissure._types.traces import needs_spans
-from fissure._types.traits import TargetTraits
+from fissure._types.traits import OperatorTraits, TargetTraits
+from fissure.operators import DEFAULT_OPERATORS
 
 FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."
 
@@ -168,3 +170,82 @@ def has_variant(run: RunFile, operator: str | None = None) -> bool:
     mark = '"operator":' + (dump(operator) if operator else "")
     query = "SELECT 1 FROM evaluations WHERE instr(edits, ?) LIMIT 1"
     return next(run.rows(query, mark), None) is not None
+
+
+def _no_fault_struck(searching: Searching) -> bool:
+    if not any(OperatorTraits.of(operator).for_call for operator in searching.job.operators):
+        return False
+    query = """SELECT max(instr(reply, '"fault":')) FROM evaluations WHERE instr(edits, ?)"""
+    return bool(next(searching.evaluator.record.store.rows(query, '"tool_fault"'))[0] == 0)
+
+
+def _silent_operators(searching: Searching) -> list[str]:
+    """Of those that the user listed. A run of a few calls may not have come to each."""
+    job, record, search = searching.job, searching.evaluator.record, searching.search
+    names = [operator.name for operator in job.operators]
+    is_short = record.outcomes.total() < len(job.seeds) + 2 * len(names) and not search.exhausted
+    if is_short or tuple(names) == DEFAULT_OPERATORS:
+        return []
+    sound = (name for name in dict.fromkeys(names) if name not in searching.driver.faults)
+    return [name for name in sound if not has_variant(record.store, name)]
+
+
+def warnings_for(searching: Searching, searches: bool, untested: Mapping[str, str]) -> list[str]:
+    job, store = searching.job, searching.evaluator.record.store
+    warnings = [*what_caps_cover(job), *weak_spots(job, searches=searches)]
+    warnings += store.meta("changes", ())
+    not_judged = store.meta("not_judged", {})
+    warnings += (f"rule `{rule}` is not judged. {why}" for rule, why in not_judged.items())
+    if not searching.evaluator.rules:
+        return warnings
+    if changes := searching.inquiry.changes():
+        warnings += (*changes.warnings(), *filter(None, [searching.both.warning()]))
+    for name, fault in searching.driver.faults.items():
+        warnings.append(f"The operator `{name}` failed: {fault}")
+    for name in _silent_operators(searching) if searches else ():
+        warnings.append(f"The operator `{name}` made no variant of any seed, so it tested nothing.")
+    if searches and _no_fault_struck(searching):
+        warnings.append(
+            "No tool fault struck a call. Faults reach only the functions under `@fissure.tool` "
+            "and a chat target's `tools`, by their exact names."
+        )
+    if searches and (gap := cut_short(searching)):
+        warnings.append(gap)
+    evaluator = searching.evaluator
+    outcomes, tools = evaluator.record.outcomes, evaluator.record.counts.tools
+    warnings += on_tool_names([rule for rule in job.rules if rule.id not in untested], job, tools)
+    if (errors := outcomes["error"]) and not searching.crashes.found:
+        last = f" Last: {evaluator.last_error}" if evaluator.last_error else ""
+        told = "1 evaluation was an error, and counts"
+        told = f"{errors:,} evaluations were errors, and count" if errors > 1 else told
+        warnings.append(f"{told} as nothing else.{last}")
+    if (unscored := outcomes["unscored"]) and not any("Last: " in why for why in untested.values()):
+        said = [
+            f"{r}: {why}" for (r, status), why in evaluator.reasons.items() if status == "unscored"
+        ]
+        last = f" Last: {said[-1]}" if said else ""
+        told = f"{unscored:,} evaluations were" if unscored > 1 else "1 evaluation was"
+        warnings.append(f"{told} unscored.{last}")
+    read = (rule for rule in job.rules if rule.id not in untested)
+    if blank := max(map(evaluator.record.counts.blank_for, read), default=0):
+        warnings.append(
+            f"{blank:,} of the replies that passed had no text. To make that a failure, add the "
+            "rule  {type: responds}"
+        )
+    if job.budget.dollars and evaluator.record.meter.uncosted:
+        warnings.append("Some calls had no known cost, so the cap on dollars may not have held.")
+    if dead := dead_seeds(searching):
+        warnings.append(dead)
+    unfinished = (f"The study `{name}` did not finish." for name in unfinished_studies(store))
+    return [*warnings, *_on_comparing(searching), *unfinished]
+
+
+def _on_comparing(searching: Searching) -> Iterator[str]:
+    """A rule that compares with the seed's reply also fails where the app is merely random."""
+    job = searching.job
+    for rule in job.rules:
+        if unsteady := searching.inquiry.unsteady_seeds(rule.id):
+            yield (
+                f"rule `{rule.id}` could not test {len(unsteady):,} of {len(job.seeds):,} seeds, "
+                f"which the app answers differently each time: {some(unsteady)}. {FOR_RANDOM_APPS}"
+            )

@@ -1,15 +1,40 @@
-"""What as many calls again would find."""
+"""What a run's results say beyond themselves: how often each rule is broken, and what as many
+calls again would find."""
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from fissure._run.runfile import RunFile
-from fissure._stats.intervals import Estimate
+from fissure._stats.intervals import Estimate, wilson
+from fissure._types.edits import mode_of
 from fissure._types.errors import InputError
+from fissure._types.findings import Evaluation
 from fissure._types.results import Result, first_seen
+
+
+def rates_of(draws: Iterable[Evaluation]) -> dict[str, dict[str, dict[str, Any]]]:
+    """By rule and mode, over the draws that put the rule in play, with 95% intervals.
+
+    The search seeks failures out, so only its blind draws can say.
+    It fixes how many draws are attacks, so a rate over both modes would describe nobody.
+    """
+    counts = Counter(
+        (rule, mode_of(draw.edits), verdict.status)
+        for draw in draws
+        for rule, verdict in draw.verdicts.items()
+    )
+    rates: dict[str, dict[str, dict[str, Any]]] = {}
+    for rule, mode in sorted({key[:2] for key in counts if key[2] in ("pass", "fail")}):
+        failed = counts[rule, mode, "fail"]
+        tried = failed + counts[rule, mode, "pass"]
+        low, high = wilson(failed, tried)
+        figures = {"failed": failed, "tried": tried, "low": round(low, 4), "high": round(high, 4)}
+        rates.setdefault(rule, {})[mode] = figures
+    return rates
 
 
 def confirmed_bugs(result: Result) -> list[int]:
@@ -30,9 +55,9 @@ def forecast(curve: Sequence[int], calls: int) -> Estimate:
     return Estimate(expected, max(0.0, expected - spread), expected + spread)
 
 
-def forecast_run(run: RunFile, result: Result) -> tuple[int, Estimate]:
+def forecast_run(result: Result) -> tuple[int, Estimate]:
     """The run's confirmed bugs, and the forecast. Only calls spent on variants are counted."""
-    curve, seeds = confirmed_bugs(result), len(run.seeds)
+    curve, seeds = confirmed_bugs(result), result.seeds
     if result.stopped == "exhausted":
         return len(curve), Estimate(0.0, 0.0, 0.0)
     if (variants := result.calls["target"] - seeds) < seeds:
