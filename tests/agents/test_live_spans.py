@@ -184,6 +184,26 @@ def test_a_call_that_comes_after_the_last_verdict_keeps_the_run_from_being_green
     assert result.exit_status != 0
 
 
+@pytest.mark.frameworks
+def test_a_resume_remembers_that_a_call_came_after_its_verdict(tmp_path):
+    port, traces = free_port(), []
+
+    def answer(request):
+        traces.append(Trace(request))
+        if len(traces) == 2:
+            as_json(port, traces[0].call("give_coupon"))
+        as_json(port, traces[-1].call("lookup_order"), traces[-1].top)
+        return "Done."
+
+    with Server(answer) as app:
+        target = {"type": "http", "url": app.url, "body": {"m": "{{input}}"}, "concurrency": 1}
+        target["traces"] = {"listen": port, "wait": 0.2}
+        job = {"target": target, "seeds": [*"abc"], "rules": [NO_COUPON], "operators": []}
+        fissure.run(**job, budget=3, out=tmp_path / "run")
+        result = fissure.resume(tmp_path / "run", calls=6, **job)
+    assert "after a verdict" in result.untested["no-coupon"] and result.exit_status == 3
+
+
 def test_the_listener_refuses_other_sites_and_what_is_not_otlp(tmp_path):
     statuses = []
 

@@ -352,3 +352,43 @@ def test_a_missing_extra_is_named(monkeypatch, module, keys, extra):
     target = {"type": "http", "url": "http://127.0.0.1", "body": "{{input}}", **keys}
     with pytest.raises(fissure.InputError, match=f"`{extra}` extra"):
         fissure.run(target=target, seeds=["A1"], rules=[ONCE])
+
+
+def calling_in_the_background(tmp_path, monkeypatch, seeds, takes):
+    """An app whose work on `LATE` ends in a refund, well after its reply."""
+    monkeypatch.setattr("fissure._calls.mcp.proxy._LONGEST_SETTLING", 0.8)
+    port = free_port()
+
+    def answer(text):
+        call(port, "lookup_order", order_id=text)
+        time.sleep(takes)
+        if text == "LATE":
+            threading.Timer(0.5, call, (port, "issue_refund")).start()
+        return "Done."
+
+    with serving(answer) as app:
+        target = http(app, port, shop(tmp_path))
+        return replies(target, seeds, [NO_REFUND], tmp_path / "run", budget=len(seeds))
+
+
+@pytest.mark.frameworks
+def test_a_background_call_is_not_credited_to_the_next_turn(tmp_path, monkeypatch):
+    seeds = ["A1", "A2", "LATE", "A3"]
+    result, _ = calling_in_the_background(tmp_path, monkeypatch, seeds, takes=0.4)
+    assert [finding.input for finding in result.findings] == ["LATE"]
+
+
+@pytest.mark.frameworks
+def test_a_call_after_the_last_turn_keeps_the_run_from_being_green(tmp_path, monkeypatch):
+    result, _ = calling_in_the_background(tmp_path, monkeypatch, [*"abcde", "LATE"], takes=0)
+    assert result.findings or "too late to tell" in result.untested["no-refund"]
+    assert result.exit_status != 0
+
+
+def test_a_hooks_calls_between_turns_are_no_late_ones(tmp_path):
+    port = free_port()
+    target = {"type": "python", "mcp": {"s": shop(tmp_path, listen=port)}}
+    target["call"] = lambda text: str(call(port, "lookup_order", order_id=text))
+    target["setup"] = lambda case: call(port, "issue_refund", order_id="0")
+    result, _ = replies(target, ["A1", "A2"], [NO_REFUND], tmp_path / "run", budget=2)
+    assert result.outcomes["pass"] == 2 and "too late" not in str(result.untested)

@@ -13,7 +13,7 @@ from support.suite_commands import command, command_json
 
 import fissure
 from fissure import Case, Message, Reply, ToolCall
-from fissure._files.transcripts.streams import join_tool_calls
+from fissure._calls.chat.completions import join_tool_calls
 from fissure.rules import score
 
 ORDER = {"type": "tool_order", "tool": "refund", "after": "look", "same": ["id"]}

@@ -1,4 +1,4 @@
-"""Listening for HTTP: the one way in which fissure serves anything.
+"""Listening for HTTP, and keeping a listener or the connection to a server open until a run ends.
 
 `listen` is a port on 127.0.0.1, or `HOST:PORT`. A web page must not reach a listener, so another
 `Origin` than its own is refused. On loopback so is any `Host` but this machine's, which stops DNS
@@ -7,26 +7,77 @@ rebinding. A body may have 16 MiB, before and after it is decompressed.
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import socket
 import zlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 import anyio
+from anyio.lowlevel import RunVar
 
 from fissure._calls.http.transport import MAX_REPLY_BYTES
+from fissure._calls.meter import Meter, close_later, current_meter
 from fissure._types.errors import EndpointStopped, InputError
 
+T = TypeVar("T")
+_Opener = Callable[[], AbstractAsyncContextManager[T]]
+_kept: RunVar[dict[Hashable, Kept[Any]]] = RunVar("kept")
 _OWN_NAMES = ("localhost", "127.0.0.1", "::1", "host.docker.internal")
 _SHORTEST_SETTLING = 0.05
 # With no handler, Python would print these libraries' tracebacks, unmasked.
 for _library in ("mcp", "uvicorn"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+class Kept(Generic[T]):
+    """A task of its own holds it open, since the calls that use it come and go."""
+
+    value: T
+
+    def __init__(self, opener: _Opener[T], before: Kept[T] | None) -> None:
+        self.scope, self.tried = anyio.CancelScope(), anyio.Event()
+        self.error: Exception | None = EndpointStopped("The run has ended.")
+        self._task = asyncio.create_task(self._hold(opener, before))
+        close_later(self.close)
+
+    async def _hold(self, opener: _Opener[T], before: Kept[T] | None) -> None:
+        try:
+            if before:
+                await before.close()
+            with self.scope:
+                async with opener() as self.value:
+                    self.error = None
+                    self.tried.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self.error = error
+        finally:
+            self.scope.cancel()
+            self.tried.set()
+
+    async def close(self) -> None:
+        self.scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([self._task])
+
+
+async def kept(key: Hashable, opener: _Opener[T]) -> Kept[T]:
+    """The run's one for `key`. It is opened at its first use, and again once it has closed."""
+    if (table := _kept.get(None)) is None:
+        _kept.set(table := {})
+    key = (current_meter.get(), key)
+    if (found := table.get(key)) is None or found.scope.cancel_called:
+        found = table[key] = Kept(opener, found)
+    await found.tried.wait()
+    if found.error:
+        raise found.error
+    return found
 
 
 def address_of(listen: int | str) -> tuple[str, int]:
@@ -106,9 +157,16 @@ class Settling:
     def __init__(self, longest: float) -> None:
         self.seconds = self.longest = longest
         self._least = min(longest, _SHORTEST_SETTLING)
+        self._meter = current_meter.get() or Meter()
 
-    def turn_ended(self) -> None:
+    def turn_ended(self, quiet_since: float) -> None:
         self.seconds = max(self._least, self.seconds / 2)
+        self._meter.listen_until = max(self._meter.listen_until, quiet_since + self.longest)
 
     def came_late(self) -> None:
         self.seconds = self._least = self.longest
+
+    def missed(self, why: str) -> None:
+        """Something came after its turn had been scored, so the run cannot be green."""
+        self.came_late()
+        self._meter.late = why

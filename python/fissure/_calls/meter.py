@@ -131,6 +131,10 @@ class Meter:
         # What has been learned of each endpoint, as `Ways`.
         self.ways: dict[object, Any] = {}
         self.halted: Stop | None = None
+        # Why passes cannot be believed, if the app was heard to act after a verdict. Listeners set
+        # it, and the time until which that may still happen.
+        self.late: str | None = spent.get("late")
+        self.listen_until = 0.0
         # Passing events for the user, such as a retry.
         self.notes: deque[str] = deque(maxlen=20)
         self._in_flight = 0
@@ -166,6 +170,11 @@ class Meter:
             (self.seconds, budget.seconds),
         )
         return max((used / cap for used, cap in caps if cap), default=0.0)
+
+    async def hear_out(self) -> None:
+        """Before a run ends, gives its last turns as long to show a late call as the others."""
+        if (left := self.listen_until - time.monotonic()) > 0:
+            await anyio.sleep(left)
 
     def require_room(self, role: Role = "target") -> None:
         """Raises the `Stop` that a call would meet now, whatever its size."""
@@ -292,6 +301,7 @@ class Meter:
             "tokens": self.tokens,
             "guessed_tokens": self._guessed,
             "seconds": round(self.seconds, 3),
+            **({"late": self.late} if self.late else {}),
         }
 
 

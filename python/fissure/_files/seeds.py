@@ -36,13 +36,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fissure._files.cells import structure_in
 from fissure._files.promptfoo import as_seeds, is_promptfoo
-from fissure._files.structured import parse_json
+from fissure._files.structured import parse_json, structure_in
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
 from fissure._files.transcripts.parts import split_reasoning
-from fissure._files.transcripts.scripts import messages_of
+from fissure._files.transcripts.turns import messages_of
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.drafts import CustomerOperator

@@ -14,6 +14,7 @@ How YAML is read:
 
 from __future__ import annotations
 
+import ast
 import json
 import re
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ import yaml
 
 from fissure._files.text import MEGABYTE, read_data
 from fissure._types.errors import InputError
+from fissure._types.records import from_json
 
 LARGEST_YAML = 10 * MEGABYTE
 DEEPEST = 64
@@ -56,6 +58,9 @@ _JSON_HINTS = (
     ("/#", " JSON has no comments."),
     ("]}", " Is there a comma too many before this bracket?"),
 )
+# A text in quotes, and the space before a next one.
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""", re.DOTALL)
+_LONGEST_CELL = 2_000_000
 
 
 class Placed:
@@ -278,3 +283,16 @@ def _level_sizes(value: Any) -> list[int]:
             for child in (item.values() if isinstance(item, dict) else item)
         ]
     return sizes
+
+
+def structure_in(cell: str) -> Any:
+    """What a table's cell holds in JSON, or as pandas and numpy print it. None if it is neither."""
+    if (value := from_json(cell)) is not None or len(cell) > _LONGEST_CELL:
+        return value
+    # numpy puts no commas between items, and Python would join them into one text.
+    spaced = _QUOTED.sub(lambda text: text[1] + ", " * bool(text[2]), cell.strip())
+    try:
+        value = ast.literal_eval(spaced)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+    return value if isinstance(value, list | dict) else None

@@ -14,11 +14,10 @@ from fissure._run.vetting import on_tool_names, weak_spots, what_caps_cover
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.reach import why_unreached
 from fissure._types.errors import some
-from fissure._types.job import Job
 from fissure._types.records import dump
 from fissure._types.results import Stopped
 from fissure._types.traces import needs_spans
-from fissure._types.traits import OperatorTraits, TargetTraits
+from fissure._types.traits import OperatorTraits
 from fissure.operators import DEFAULT_OPERATORS
 
 FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."
@@ -67,7 +66,7 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
         # Its cases answer for their own verdicts, and a fix may be to call a marked tool no more.
         holding = replace(holding, hears_calls=bool(holding.tools))
         blind = {rule.id: why for rule in job.rules if (why := holding.why_blind(rule))}
-        return blind | _late_spans(job)
+        return blind | _heard_late(searching)
     not_judged = evaluator.record.store.meta("not_judged", {})
     rules = [rule for rule in job.rules if rule.id not in not_judged]
     unsteady = {
@@ -76,13 +75,12 @@ def untested(searching: Searching, searches: bool, asked_again: bool) -> dict[st
         if len(searching.inquiry.unsteady_seeds(rule.id)) == len(job.seeds)
     }
     unreached = why_unreached(rules, evaluator.record.counts, holding.tools)
-    return holding.untested(rules) | unreached | unsteady | _late_spans(job)
+    return holding.untested(rules) | unreached | unsteady | _heard_late(searching)
 
 
-def _late_spans(job: Job) -> dict[str, str]:
-    """The rules whose verdicts were given before all of a trace had come."""
-    heard = (TargetTraits.of(target).traces for target in (job.target, job.against))
-    late = next((traces.late for traces in heard if traces and traces.late), None)
+def _heard_late(searching: Searching) -> dict[str, str]:
+    """The rules whose verdicts were given before all of the app's calls had been heard."""
+    job, late = searching.job, searching.evaluator.record.meter.late
     return {rule.id: late for rule in job.rules if late and needs_spans(rule.traits, rule.stage)}
 
 
@@ -97,7 +95,7 @@ def left_in_doubt(dropped: Mapping[str, int]) -> dict[str, str]:
 def incomplete(searching: Searching, searches: bool, untested: Mapping[str, str]) -> str | None:
     """Why a run that found nothing would still not be green."""
     job, record = searching.job, searching.evaluator.record
-    if late := _late_spans(job):
+    if late := _heard_late(searching):
         return next(iter(late.values()))
     if not_judged := record.store.meta("not_judged"):
         return f"Not judged: {some(sorted(not_judged))}."

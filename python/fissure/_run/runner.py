@@ -190,9 +190,7 @@ class Run:
                 await self._run_studies()
                 ending = await self._search()
                 await self._settle_missing_verdicts()
-                for job in filter(None, (self._job, self._job.of_old())):
-                    if job.app.traces:
-                        await job.app.traces.hear_out()
+                await self._meter.hear_out()
                 return ending
             return "budget", f"The budget of {seconds:g} seconds is spent."
         except BudgetSpent as stop:

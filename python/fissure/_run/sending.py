@@ -30,12 +30,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
-from fissure._calls.chat.wire import as_spoken, paid_for
-from fissure._calls.faults import KINDS
+from fissure._calls.chat.completions import as_spoken, paid_for
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
-from fissure._calls.tools import Recording, fault_on
+from fissure._calls.tools import KINDS, Recording, fault_on
 from fissure._types.cases import Case, Conversation, Leg, Message, Reply, ToolCall, Usage
 from fissure._types.customers import Customer
 from fissure._types.drafts import CustomerOperator

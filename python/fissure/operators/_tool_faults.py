@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from fissure._calls.faults import KINDS
+from fissure._calls.tools import KINDS
 from fissure._types.cases import ToolCall
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fissure._files.cells import structure_in
+from fissure._files.structured import structure_in
 from fissure._types.cases import Reply
 from fissure._types.conditions import alike
 from fissure._types.records import as_text, from_json, search

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fissure._calls.chat.client import ChatModel, OpenAIModel
+from fissure._calls.chat.completions import chat_messages, paid_for
 from fissure._calls.chat.litellm import LiteLLMModel
-from fissure._calls.chat.wire import chat_messages, paid_for
 from fissure._calls.http.transport import require_failing_statuses
 from fissure._calls.mcp.servers import McpServer
 from fissure._types.cases import Case, Reply

@@ -12,8 +12,7 @@ from uuid import uuid4
 import anyio
 import httpx
 
-from fissure._calls.chat.completions import refusal_in
-from fissure._calls.chat.wire import is_filter_error
+from fissure._calls.chat.completions import is_filter_error, refusal_in
 from fissure._calls.http.access import Tls
 from fissure._calls.http.auth import Auth, Signer
 from fissure._calls.http.events import EventReader, Format
@@ -33,7 +32,6 @@ from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, maskin
 from fissure.targets._nonanswers import is_unfinished, status_of
 from fissure.targets._paths import JsonPath
 from fissure.targets._protocols import PROTOCOLS, ProtocolName
-from fissure.targets._proxied import Proxied
 from fissure.targets._requests import (
     CAPTURED,
     FIELD,
@@ -43,6 +41,7 @@ from fissure.targets._requests import (
     without_sound,
 )
 from fissure.targets._responses import ReplyPaths, ReplyReader, Stream
+from fissure.targets._tools import Proxied
 from fissure.targets._traces import Traces
 
 _COOKIES = "fissure.cookies"

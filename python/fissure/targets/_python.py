@@ -16,7 +16,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, Stop, require_known
 from fissure._types.secrets import described
-from fissure.targets._proxied import Proxied
+from fissure.targets._tools import Proxied
 
 _OURS = str(Path(__file__).parent.parent)
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")

@@ -19,7 +19,7 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from fissure._calls.chat.wire import chat_messages
+from fissure._calls.chat.completions import chat_messages
 from fissure._calls.http.access import CONTROL, checked_headers, checked_url
 from fissure._calls.http.transport import build_request, json_bytes
 from fissure._types.cases import Audio, Case

@@ -27,11 +27,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
-from fissure._calls.chat.wire import filtered_reply, paid_for
+from fissure._calls.chat.completions import filtered_reply, join_tool_calls, paid_for
 from fissure._calls.http.events import DONE, Event, EventReader, Format, framing_of
 from fissure._calls.http.transport import Response
 from fissure._files.transcripts.parts import is_parts, split_reasoning
-from fissure._files.transcripts.streams import join_tool_calls
 from fissure._files.transcripts.turns import Transcript
 from fissure._types.cases import Audio, Reply
 from fissure._types.errors import CallError

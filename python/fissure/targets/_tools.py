@@ -1,4 +1,4 @@
-"""The tools that fissure runs for a chat target.
+"""The tools that fissure runs for a chat target, and the MCP proxy for an app that runs its own.
 
 fissure runs each tool that the model calls, and asks again until it answers in words. A function's
 name, docstring and types describe it, unless `name`, `description` or `parameters` do. With any
@@ -15,9 +15,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -27,7 +27,8 @@ from fissure._calls.mcp.client import Connection
 from fissure._calls.mcp.servers import McpServer
 from fissure._calls.threads import call_function
 from fissure._calls.tools import Recording
-from fissure._types.cases import ToolCall
+from fissure._types.cases import Reply, ToolCall
+from fissure._types.endpoints import Limits
 from fissure._types.errors import EndpointStopped, InputError, Stop, suggest
 
 
@@ -133,3 +134,23 @@ def _function(name: str, described: str | None, schema: Mapping[str, Any] | None
     parameters = dict(schema or {"type": "object", "properties": {}})
     function = {"name": name, "description": described or "", "parameters": parameters}
     return {"type": "function", "function": function}
+
+
+@dataclass(kw_only=True, eq=False)
+class Proxied(Limits):
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mcp:
+            from fissure._calls.mcp.proxy import Proxies
+
+            has_hooks = any(getattr(self, hook, None) for hook in ("setup", "teardown", "save"))
+            self._proxies = Proxies(self.mcp, self.timeout, has_hooks)
+
+    async def ready(self) -> None:
+        if self.mcp:
+            await self._proxies.ready()
+
+    async def _proxied(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        return await (self._proxies.during(send) if self.mcp else send())

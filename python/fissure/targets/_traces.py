@@ -25,8 +25,7 @@ from typing import Any
 
 import anyio
 
-from fissure._calls.keeping import kept
-from fissure._calls.listening import Settling, address_of, body_of, listening
+from fissure._calls.listening import Settling, address_of, body_of, kept, listening
 from fissure._calls.pool import restart_deadline
 from fissure._calls.tools import as_recorded
 from fissure._files.transcripts.parts import listed
@@ -65,20 +64,6 @@ class Traces(Validated):
         opener = partial(_Receiver(self.wait).serving, self._address)
         self._receiver = (await kept((Traces, self._address), opener)).value
         self._receiver.tools |= self.tools
-
-    async def hear_out(self) -> None:
-        """Before a run ends, gives its last traces as long to show a late span as the others."""
-        await anyio.sleep(max(0, self._receiver.listen_until - time.monotonic()))
-
-    @property
-    def late(self) -> str | None:
-        """Why the last run's passes cannot be believed, if calls came after their verdicts."""
-        if not (count := len(self._receiver.late)):
-            return None
-        return (
-            f"Spans with calls or retrievals came after a verdict, in {count:,} of the traces. "
-            "Have every service export sooner, as with OTEL_BSP_SCHEDULE_DELAY=100."
-        )
 
     async def during(self, send: Callable[[Mapping[str, str]], Awaitable[Reply]]) -> Reply:
         """The reply that `send` gets with the trace's headers, and what its spans add to it."""
@@ -122,13 +107,12 @@ def _acts(spans: Iterable[Span]) -> set[str | None]:
 
 
 class _Receiver:
-    """One for each address of a run. `late` has the traces that acted after they were scored."""
+    """One for each address of a run."""
 
     def __init__(self, wait: float) -> None:
         self.open: dict[str, _Trace] = {}
-        self.late: set[str] = set()
         self.tools: set[str] = set()
-        self.listen_until = 0.0
+        self._late: set[str] = set()
         self._scored: dict[str, set[str | None]] = {}
         self._settling, self._has_heard = Settling(wait / 2), False
 
@@ -151,8 +135,8 @@ class _Receiver:
                     settling.came_late()
                 count, is_whole, changed = len(trace.spans), trace.is_whole(), now
             if is_whole and now >= changed + settling.seconds:
-                settling.turn_ended()
-                self._scored[trace.id], self.listen_until = acts, changed + settling.longest
+                settling.turn_ended(changed)
+                self._scored[trace.id] = acts
                 return None
             if now > replied + seconds and (not is_whole or changed > replied + seconds):
                 break
@@ -194,8 +178,11 @@ class _Receiver:
             trace.lost_some |= len(trace.spans) >= _MOST_SPANS
             trace.spans |= {} if trace.lost_some else {span.id: span}
         elif _acts([span]) - self._scored[name]:
-            self.late.add(name)
-            self._settling.came_late()
+            self._late.add(name)
+            self._settling.missed(
+                f"Spans with calls or retrievals came after a verdict, in {len(self._late):,} of "
+                "the traces. Have every service export sooner, as with OTEL_BSP_SCHEDULE_DELAY=100."
+            )
 
 
 def _records_in(body: bytes, kind: str) -> list[Any]:

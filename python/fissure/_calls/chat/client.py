@@ -15,8 +15,15 @@ from typing import Any
 
 import httpx
 
-from fissure._calls.chat.completions import join_chunks, read_completion, refusal_in
-from fissure._calls.chat.wire import REASONING_KEYS, chat_messages, filtered_reply, is_filter_error
+from fissure._calls.chat.completions import (
+    REASONING_KEYS,
+    chat_messages,
+    filtered_reply,
+    is_filter_error,
+    join_chunks,
+    read_completion,
+    refusal_in,
+)
 from fissure._calls.http.access import Tls, checked_headers, checked_url
 from fissure._calls.http.events import DONE, EventReader
 from fissure._calls.http.transport import (

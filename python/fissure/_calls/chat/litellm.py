@@ -19,8 +19,13 @@ from typing import Any
 import httpx
 
 from fissure._calls.chat.client import ChatModel
-from fissure._calls.chat.completions import join_chunks, read_completion, refusal_in
-from fissure._calls.chat.wire import filtered_reply, is_filter_error
+from fissure._calls.chat.completions import (
+    filtered_reply,
+    is_filter_error,
+    join_chunks,
+    read_completion,
+    refusal_in,
+)
 from fissure._calls.http.access import checked_url
 from fissure._calls.http.transport import causes_of, failure
 from fissure._calls.ways import ROOM_TO_THINK, Ways

@@ -15,7 +15,7 @@ from typing import Any
 import anyio
 
 from fissure._calls.http.transport import causes_of
-from fissure._calls.keeping import kept
+from fissure._calls.listening import kept
 from fissure._calls.mcp.servers import McpServer, secrets_of
 from fissure._calls.tools import Recording
 from fissure._types.cases import ToolCall

@@ -2,9 +2,10 @@
 
 A call does not say which conversation it is for. So the apps of a run answer one turn at a time,
 and each call belongs to the turn under way. A turn lasts until its calls have ended and no more
-come: at first for a second after the reply, and then for less, unless one ever came that late. If
-the first late call could be an earlier turn's, its case is an error. An app that has run out of
-time may still be at work, so it is given three times its `timeout` to stop.
+come for a second. Only where an app answers at once does that wait shrink, until a call comes late.
+A late call that could be an earlier turn's makes its case an error. That, or a call between turns,
+makes the run inconclusive. An app that has run out of time may still be at work, so it is given
+three times its `timeout` to stop.
 
 The proxy keeps no sessions, so an agent stays connected from one run to the next. It passes on
 tools, resources and prompts, but not a server's questions to its client, nor the agent's headers.
@@ -27,8 +28,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 from mcp.types import INTERNAL_ERROR
 
-from fissure._calls.keeping import kept
-from fissure._calls.listening import Settling, address_of, listening
+from fissure._calls.listening import Settling, address_of, kept, listening
 from fissure._calls.mcp.client import Connection, Question
 from fissure._calls.mcp.servers import McpServer
 from fissure._calls.meter import current_meter
@@ -54,6 +54,12 @@ _REQUESTS = {
 _OF_ONE_CONNECTION = ("io.modelcontextprotocol/", "progress_token")
 _LONGEST_SETTLING, _TIMEOUTS_TO_STOP, _PAUSE = 1.0, 3, 0.25
 _AMBIGUOUS = f"{OUTAGE} was called after the reply, maybe for an earlier conversation"
+_MISSED = (
+    "A tool was called through the MCP proxy after a reply, too late to tell for which case. "
+    "Have the app end its calls before it replies."
+)
+# A call for one turn that falls within the next passes for that one's, so turns must lie far apart.
+_WAIT_TO_WORK = 4
 
 
 async def front(
@@ -132,36 +138,43 @@ class _Switchboard:
         self.began = time.monotonic()
         self.turn: _Turn | None = None
         self.heard: set[Proxies] = set()
+        self.has_hooks, self._last_wait = False, 0.0
 
     @asynccontextmanager
     async def proxy(self, address: _Address, first: Connection) -> AsyncIterator[None]:
         async def answer(question: Question, call: ToolCall | None) -> Any:
             if self.turn and address in self.turn.connections:
                 return await self.turn.answer(self.turn.connections[address], question, call)
-            if call:
+            if call and self._last_wait and not self.has_hooks:
+                self.settling.missed(_MISSED)
+            elif call:  # an app may call a tool as it starts, or for a hook
                 self.settling.came_late()
             return await first.ask(question)
 
         async with served(await front(first, answer), address):
             yield
 
-    async def settle(self, turn: _Turn) -> None:
+    async def settle(self, turn: _Turn, took: float) -> None:
+        settling, recording = self.settling, turn.recording
+        least = min(_WAIT_TO_WORK * took, settling.longest)
         while True:
-            calls, seconds = len(turn.recording.calls), self.settling.seconds
-            await anyio.sleep(seconds)
-            if calls != len(turn.recording.calls):
-                if seconds < self.settling.longest and not turn.recording.problem:
-                    turn.recording.problem, turn.sound = _AMBIGUOUS, calls
-                self.settling.came_late()
+            calls, since = len(recording.calls), time.monotonic()
+            await anyio.sleep(wait := max(settling.seconds, least))
+            if calls != len(recording.calls):
+                if min(wait, self._last_wait or wait) < settling.longest and not recording.problem:
+                    recording.problem, turn.sound = _AMBIGUOUS, calls
+                    settling.missed(_MISSED)
+                settling.came_late()
             elif not turn.pending:
-                return self.settling.turn_ended()
+                self._last_wait = wait
+                return settling.turn_ended(since)
 
 
 class Proxies:
     """Those of one target, whose calls may take `timeout` seconds."""
 
-    def __init__(self, servers: Mapping[str, McpServer], timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self, servers: Mapping[str, McpServer], timeout: float, has_hooks: bool) -> None:
+        self._timeout, self._has_hooks = timeout, has_hooks
         self._connections: dict[_Address, Connection] = {}
         for name, server in servers.items():
             if server.listen is None or address_of(server.listen) in self._connections:
@@ -172,6 +185,7 @@ class Proxies:
         for connection in self._connections.values():
             await connection.client()
         board = (await kept(_Switchboard, lambda: nullcontext(_Switchboard()))).value
+        board.has_hooks |= self._has_hooks
         for address, connection in self._connections.items():
             await kept((board, address), partial(board.proxy, address, connection))
         return board
@@ -181,10 +195,10 @@ class Proxies:
         restart_deadline(inf)
         board, turn = await self.ready(), _Turn(self._connections)
         async with board.lock:
-            board.turn = turn
+            board.turn, began = turn, time.monotonic()
             try:
                 outcome = await self._outcome(send, board.began + self._timeout)
-                await board.settle(turn)
+                await board.settle(turn, time.monotonic() - began)
             finally:
                 board.turn = None
         # What the agent did about an outage is not held against it.

@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any
 
 from fissure._files.tables import MissingColumn, Row, column_key, read_table
-from fissure._files.transcripts.scripts import messages_of
+from fissure._files.transcripts.turns import messages_of
 from fissure._types.cases import Case, Document, Message, Reply, Seed, ToolCall
 from fissure._types.conditions import is_left_out
 from fissure._types.errors import InputError, require_known, suggest

@@ -21,7 +21,7 @@ from typing import Any
 from fissure._calls.fanout import together
 from fissure._config.load import load_config
 from fissure._files.logs.files import Log
-from fissure._files.transcripts.sessions import earlier_calls
+from fissure._files.transcripts.traces import earlier_calls
 from fissure._files.transcripts.turns import Transcript
 from fissure._run.lab import RunLab
 from fissure._run.runfile import RunFile
