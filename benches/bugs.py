@@ -28,6 +28,7 @@ from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config.load import job_from_arguments
 from fissure._run.estimates import forecast
 from fissure._stats.intervals import mean_with_interval
+from fissure._types.records import restored
 from fissure.operators import DEFAULT_OPERATORS
 
 FOLDER = Path("build/benches/bugs")
@@ -267,7 +268,7 @@ def routes(data):
 @kept
 def causes_tried(data, repeat):
     router, fresh = router_and_seeds(data, "tfidf")[0], fresh_queries(data)
-    causes = map(Cause.from_record, router_run(data, "tfidf", repeat)["causes"])
+    causes = restored(list[Cause], router_run(data, "tfidf", repeat)["causes"])
     return [fresh_seeds.tried(cause, fresh, router.predict) for cause in causes]
 
 

@@ -21,6 +21,7 @@ from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
+from fissure._types.records import restored
 from fissure._types.rules import Rule
 
 VERSION = 2
@@ -43,7 +44,7 @@ class Dismissal:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Dismissal:
-        cause = Cause.from_record(record["cause"]) if "cause" in record else None
+        cause = restored(Cause, record["cause"]) if "cause" in record else None
         id_, rule, reason = (str(record[key]) for key in ("id", "rule", "reason"))
         if record["version"] == 1:
             reply, echoes = record["reply"], " ".join(words_in(record["input"]))

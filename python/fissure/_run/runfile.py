@@ -37,6 +37,7 @@ from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import BY_BELIEF, CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Budget, SearchSettings
+from fissure._types.records import restored
 from fissure._types.results import Bug, Change, Result
 from fissure._types.rules import OUTCOMES, SEVERITIES, Severity, Verdict
 
@@ -116,7 +117,7 @@ def _read_seed(stored: Any) -> Seed:
 
 def read_finding(text: str) -> Finding:
     record = json.loads(text)
-    return Finding.from_record(record, _read_seed(record["seed"]))
+    return restored(Finding, record, seed=_read_seed(record["seed"]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,7 +291,7 @@ class RunFile:
         by_id, known = {finding.id: finding for finding in findings}, []
         for record in self.meta("bugs", ()):
             if example := next((by_id[id_] for id_ in record["findings"] if id_ in by_id), None):
-                known.append(Bug.from_record(record, example))
+                known.append(restored(Bug, record, example=example))
         latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
         evidence = partial(self.evaluations_where, latest, _EVIDENCE)
         return bugs_of(findings, known, evidence, self.rules())
@@ -347,7 +348,7 @@ class RunFile:
             "comparison": {rule: Change(**each) for rule, each in stored["rules"].items()},
             "all_rules": Change(**stored["whole"]),
             "fixed": [
-                Bug.from_record(bug, fixed[bug["findings"][0]])
+                restored(Bug, bug, example=fixed[bug["findings"][0]])
                 for bug in stored["fixed"]
                 if bug["findings"][0] in fixed
             ],

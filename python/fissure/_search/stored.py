@@ -52,7 +52,7 @@ from fissure._types.cases import Audio, Message, Reply, Seed
 from fissure._types.edits import Candidate, read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
-from fissure._types.records import dump, plain, short_digest
+from fissure._types.records import dump, plain, restored, short_digest
 from fissure._types.rules import Rule, Verdict
 
 SNAPSHOT_VERSION = 3
@@ -81,7 +81,7 @@ def _record(finding: Finding) -> Any:
 
 
 def _finding(space: Space, record: Any) -> Finding:
-    return Finding.from_record(record, space.seeds[space.seed_numbers[record["seed"]]])
+    return restored(Finding, record, seed=space.seeds[space.seed_numbers[record["seed"]]])
 
 
 def _evaluation(told: Evaluation) -> Any:

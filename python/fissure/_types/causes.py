@@ -19,10 +19,9 @@ Run files and snapshots store aspects, so the form of each must not change.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import regex
 
@@ -122,11 +121,6 @@ class Cause:
     longer_than: int | None = None
     chance: float | None = None
     where: Condition = field(default_factory=dict, hash=False)
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Cause:
-        """Reads back what `dump` wrote."""
-        return cls(**{**record, "any_of": tuple(map(tuple, record.get("any_of", ())))})
 
     def matches(self, seed: Seed, edits: Edits) -> bool:
         if self.chance is not None:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from fissure._types.cases import Case, Reply, Seed
 from fissure._types.conditions import Condition
 from fissure._types.customers import as_played
-from fissure._types.edits import Edit, Mode, fingerprint, mode_of, read_edits, render
+from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
 from fissure._types.records import plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, first_stage, outcome_of
 from fissure._types.traces import steps_in
@@ -192,21 +192,6 @@ class Finding:
             upheld=is_upheld and failure.reply.error is None,
             **more,
         )
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any], seed: Seed) -> Finding:
-        """Reads back what `dump` wrote, but for the seed."""
-        replies = record.keys() & {"response", "baseline", "other"}
-        parts = {
-            "seed": seed,
-            "edits": read_edits(record["edits"]),
-            "found_edits": read_edits(record.get("found_edits", ())),
-            **{key: Reply.from_record(record[key]) for key in replies},
-            "verdict": Verdict(**record["verdict"]),
-            "reproduced": Reproduced(**record.get("reproduced", {})),
-            "probes": tuple(map(tuple, record.get("probes", ()))),
-        }
-        return cls(**{**record, **parts})
 
     def _found_as(self, first: Finding) -> Finding:
         """This smaller form of `first`, with how and when that was found."""

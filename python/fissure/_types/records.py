@@ -7,9 +7,13 @@ import json
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from hashlib import blake2b
-from typing import Any
+from types import NoneType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from fissure._types.errors import InputError
+
+T = TypeVar("T")
+_hints = cache(get_type_hints)
 
 
 @cache
@@ -45,6 +49,39 @@ _encoder = json.JSONEncoder(separators=(",", ":"), default=_plain, skipkeys=True
 def dump(value: Any) -> str:
     """Compact ASCII JSON. Fields at their default are left out, so defaults never change."""
     return _encoder.encode(value)
+
+
+def plain(value: Any) -> Any:
+    """`value` as the dicts, lists and scalars that `dump` would write."""
+    return json.loads(dump(value))
+
+
+def restored(kind: type[T], stored: Any, **given: Any) -> T:
+    """Reads back what `dump` wrote of a dataclass, a container, or either in the other.
+
+    `given` are fields to take in place of the stored ones. A class with `from_record` reads itself.
+    Pydantic would change what it reads, as 1 to 1.0, and with that the digests.
+    """
+    value: T = _restored(kind, stored, given)
+    return value
+
+
+def _restored(kind: Any, stored: Any, given: Mapping[str, Any] = {}) -> Any:
+    origin, parts = get_origin(kind), get_args(kind)
+    if hasattr(kind, "from_record"):
+        return kind.from_record(stored)
+    if hasattr(kind, "__dataclass_fields__"):
+        hints, own = _hints(kind), {**stored}.keys() - given.keys()
+        return kind(**{key: _restored(hints.get(key), stored[key]) for key in own}, **given)
+    if parts[1:] == (NoneType,) and origin not in (dict, tuple):
+        return None if stored is None else _restored(parts[0], stored)
+    if origin in (dict, Mapping) and parts[1] is not Any:
+        return {key: _restored(parts[1], item) for key, item in {**stored}.items()}
+    if origin is tuple and parts[1:] != (...,):
+        return tuple(_restored(*each) for each in zip(parts, stored, strict=True))
+    if origin in (tuple, list, set, frozenset):
+        return origin(_restored(parts[0], item) for item in stored)
+    return stored
 
 
 def hashed(data: str | bytes, size: int = 6) -> str:
@@ -98,6 +135,11 @@ def first_of(fields: Mapping[str, Any], *keys: str) -> Any:
     return None
 
 
+def listed(value: Any) -> list[Any]:
+    """One value stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
@@ -106,11 +148,6 @@ def as_text(value: Any) -> str:
     if value is None or isinstance(value, int | float | list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
     return str(value)
-
-
-def plain(value: Any) -> Any:
-    """`value` as the dicts, lists and scalars that `dump` would write."""
-    return json.loads(dump(value))
 
 
 @lru_cache(maxsize=256)

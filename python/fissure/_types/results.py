@@ -85,14 +85,6 @@ class Bug:
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", tuple(self.rules) or (self.rule,))
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any], example: Finding) -> Bug:
-        """Reads back what `dump` wrote, which leaves out the example."""
-        cause, rate = Cause.from_record(record.get("cause", {})), record.get("rate")
-        change = (stored := record.get("change")) and Change(**stored)
-        parts = {"example": example, "cause": cause, "rate": rate and Rate(**rate)}
-        return cls(**{**record, **parts, "change": change})
-
     @property
     def status(self) -> FindingStatus:
         return self.tested or self.example.status
