@@ -1,21 +1,11 @@
-"""The exception tree.
-
-FissureError
-├── InputError          bad config, file or argument (exit status 2)
-│   └── MissingExtra
-├── CallError           one call to an endpoint gave nothing usable
-│   └── StatusError
-└── Stop                the run cannot go on, and can be resumed
-    ├── BudgetSpent
-    ├── EndpointStopped
-    └── StorageError
-"""
+"""The exceptions, and the words that their messages share. An `InputError` gives exit status 2."""
 
 from __future__ import annotations
 
 import difflib
 import importlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -81,6 +71,15 @@ class EndpointStopped(Stop):
 
 class StorageError(Stop):
     """The run file cannot be written."""
+
+
+@contextmanager
+def errors_at(place: object) -> Iterator[None]:
+    """Puts `place`, as in "seeds.csv, line 3", before an `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
