@@ -103,18 +103,18 @@ def save_run(search: Search, path: str | Path, *, overwrite: bool = False) -> Re
     return save(search, Path(path), overwrite)
 
 
-def _job(config: str | Path | None, options: dict[str, Any]) -> Job:
+def _job(config: str | Path | None, options: dict[str, Any], customers: bool = True) -> Job:
     from fissure._config.load import job_from_arguments, load_job
 
     search = {key: options.pop(key) for key in _SEARCH_KEYS if key in options}
     if config is None:
-        job = job_from_arguments(**options)
+        job = job_from_arguments(customers, **options)
     elif not isinstance(config, str | Path):
         raise InputError("The first argument is a config's path. Pass a function as `target=`.")
     elif extra := sorted(options.keys() - {"budget", "against"}):
         raise InputError(f"With a config, `{extra[0]}` belongs in the config.")
     else:
-        job = load_job(config, options.get("against"))
+        job = load_job(config, options.get("against"), customers)
         job = replace(job, budget=replace(job.budget, **caps_in(options.get("budget"))))
     return replace(job, search=replace(job.search, **search))
 
@@ -143,9 +143,12 @@ def _reopen(
     from fissure._run.runner import Run
 
     caps = caps_in(options.pop("budget", None)) | caps_in(calls)
-    if config is None and "target" not in options:
-        with RunFile.open(path) as stored:
+    with RunFile.open(path) as stored:
+        customers = any(seed.max_turns for seed in stored.seeds)
+        if config is None and "target" not in options:
             config = config_of(stored)
             options.setdefault("against", stored.config("old_config"))
-    with importing(), Run.resume(_job(config, options), path, caps, allow_changed_target) as run:
-        yield run
+    with importing():
+        job = _job(config, options, customers)
+        with Run.resume(job, path, caps, allow_changed_target) as resumed:
+            yield resumed

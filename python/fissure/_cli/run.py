@@ -115,8 +115,9 @@ def resume_command(args: argparse.Namespace) -> int:
         with RunFile.open(args.run) as run:
             retests, finished = run.meta("retests"), run.meta("studies", {})
             config, old = args.config or config_of(run), args.against or run.config("old_config")
+            customers = any(seed.max_turns for seed in run.seeds)
         say(f"Resuming with the config {config}", stderr=True)
-        job = load_job(config, old)
+        job = load_job(config, old, customers)
         if retests and retests["study"] not in finished:
             job = retesting(job, Path(retests["run"]))
         return Run.resume(job, args.run, caps_of(args), args.allow_changed_target)

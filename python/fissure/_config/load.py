@@ -48,15 +48,17 @@ _NO_CONFIGS = {".py": "Python code", ".fissure": "a run file", ".csv": "a table"
 _STRAGGLERS = 0.25
 
 
-def load_job(path: str | Path, against: Any = None) -> Job:
+def load_job(path: str | Path, against: Any = None, customers: bool = True) -> Job:
     """Everything that the config file at `path` describes.
 
-    `against` is an older target in any form, or the path of a config that gives one.
+    `against` is an older target in any form, or the path of a config that gives one. A run that
+    began with no `customers` goes on with none, whatever its seeds' fields are called.
     """
     config = load_config(path)
     if isinstance(against, Path) or str(against).endswith((".yaml", ".yml", ".json")):
-        return config.job(load_config(against))
-    return config.job(None if against is None else Config(as_setting({"target": against})))
+        return config.job(load_config(against), customers)
+    old = None if against is None else Config(as_setting({"target": against}))
+    return config.job(old, customers)
 
 
 def load_config(path: str | Path) -> Config:
@@ -81,8 +83,8 @@ def trials_of(config: Path | None) -> Path | None:
     return config and config.with_name(f"{config.stem}.trials.json")
 
 
-def job_from_arguments(**arguments: Any) -> Job:
-    return Config(as_setting(arguments)).job()
+def job_from_arguments(customers: bool = True, /, **arguments: Any) -> Job:
+    return Config(as_setting(arguments)).job(customers=customers)
 
 
 class Config(Sections):
@@ -92,7 +94,7 @@ class Config(Sections):
         root.allow_only([*KEYS, *(key for key in root.raw if key.startswith(("x-", "$schema")))])
         super().__init__(root)
 
-    def job(self, old: Config | None = None) -> Job:
+    def job(self, old: Config | None = None, customers: bool = True) -> Job:
         for key in ("seeds", "target"):
             self._required(key)
         # What is quick to refuse comes before the import of the app, which may take long.
@@ -108,7 +110,9 @@ class Config(Sections):
         against = holder.target(key) if old or self._root.get(key) else None
         plugins = [target, against, rules, operators, studies, guard]
         named = fields_named_by(plugins, self.context)
-        seeds = as_customers(respelled(seeds, named), named, operators, search.max_turns)
+        seeds = respelled(seeds, named)
+        if customers:
+            seeds = as_customers(seeds, named, operators, search.max_turns)
         job = replace(
             self._of_rules(seeds, target, rules, budget),
             against=against,
