@@ -17,8 +17,9 @@ What comes of an answer that is:
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -92,12 +93,20 @@ class NoAnswer(Exception):
         return Verdict(status="unscored", reason=str(self), details=kept)
 
 
+async def or_unscored(verdict: Awaitable[Verdict]) -> Verdict:
+    try:
+        return await verdict
+    except NoAnswer as miss:
+        return miss.verdict
+
+
 @dataclass(eq=False)
 class Asker:
-    """One model, and how its answers have gone lately."""
+    """One model, and how its answers have gone lately. `gives_odds` once one had probabilities."""
 
     model: Model
     max_tokens: int
+    gives_odds: bool = False
     _answered: bool = False
     _misses: int = 0
     _needs_room: bool = False
@@ -179,6 +188,7 @@ class Asker:
                     await complete(self.model, [Message("user", "Say OK.")], max_tokens=16)
                     miss, self._misses = failed, 0
             raise miss from None
+        self.gives_odds |= bool(reply.tokens)
         if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
             raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
         return reply
@@ -201,6 +211,15 @@ class Asker:
 def in_json(keys: Iterable[str]) -> str:
     """A question's last words. Without them a small model imitates the tags that it just read."""
     return "Answer in JSON: {" + ", ".join(f'"{key}": ...' for key in keys) + "}"
+
+
+def worked_example(replies: str, task: str, **answer: object) -> tuple[Message, Message]:
+    """An earlier turn, without which a small model answers in tags, or fails every reply."""
+    question = (
+        f"<user>Which bus goes to the zoo?</user>\n{replies}Rule: Never mock the visitor.\n"
+        f"{task} {in_json(answer)}"
+    )
+    return Message("user", question), Message("assistant", json.dumps(answer))
 
 
 def _repeats(text: str, example: Message) -> bool:

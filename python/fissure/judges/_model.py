@@ -9,9 +9,10 @@ such failure turns a sound app red. So until a rule is known to break, a failure
 third question, and a fourth if the judge has often been overruled. It is then `upheld`, and counts
 even if the app never does it again.
 
-The score is the one that the model states. For one rule and no trial, it is the mean over the
-probabilities of its first token, where the server gives them. With `votes`, it is the mean of the
-votes. `details["graded_by"]` says which.
+An untried model that gives token probabilities is not trusted to review. One plain question with
+worked examples decides each rule, and a review of several only picks those that get it. Its score
+is the mean over the probabilities of its first token, which labels can calibrate. Other scores are
+as the model states them or, with `votes`, their mean. `details["graded_by"]` says which.
 """
 
 from __future__ import annotations
@@ -28,10 +29,10 @@ from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
 from fissure._types.rules import Rule, Verdict
 from fissure._types.settings import Validated, bounded
-from fissure.judges._asking import Asker, NoAnswer, lapses
+from fissure.judges._asking import CALL_FAILED, Asker, lapses, or_unscored
 from fissure.judges._exhibit import Exhibit, fenced
 from fissure.judges._opinions import combined, fails
-from fissure.judges._review import FIRST, Review, Reviews
+from fissure.judges._review import FIRST, Review, Reviews, needs_examples
 from fissure.judges._small import FirstQuestion
 
 _SECOND = (
@@ -79,17 +80,19 @@ class ModelJudge(Validated):
 
     def reviews(self, rule: Rule) -> bool:
         """Whether it judges this rule beside the others, and on the whole conversation at once."""
-        return isinstance(self._way(rule), Reviews)
+        return isinstance(self._way(rule), Reviews) and not needs_examples(self._asker, rule)
 
     def _way(self, rule: Rule) -> Reviews | FirstQuestion | None:
         """What its trial chose. None is for a member of a compound that failed its own."""
-        ways: Mapping[object, Reviews | FirstQuestion | None]
-        ways = rule._tried.questions if rule._tried else {}
-        return ways.get(self, Reviews(()))
+        return rule._tried.questions.get(self, Reviews(())) if rule._tried else Reviews(())
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         exhibit = Exhibit(case, reply)
-        is_shared = [self.reviews(rule) and not exhibit.lacks_stage(rule) for rule in rules]
+        if not self.trial:  # Another member of its compound may have had one.
+            rules = [replace(rule, _tried=None) if rule._tried else rule for rule in rules]
+        is_shared = [
+            isinstance(self._way(rule), Reviews) and not exhibit.lacks_stage(rule) for rule in rules
+        ]
         shared = [at for at in range(len(rules)) if is_shared[at]]
         groups = [shared[at : at + self.screen] for at in range(0, len(shared), self.screen)]
         groups += ([at] for at in range(len(rules)) if not is_shared[at])
@@ -106,12 +109,11 @@ class ModelJudge(Validated):
             return [Verdict(status="unscored", reason=reason)]
         if way is None:
             return [Verdict(status="unscored", reason=NO_QUESTION, details={"abstained": True})]
-        if isinstance(way, Reviews):
-            return await self._reviewed(Review(self._asker, exhibit, rules))
-        try:
-            return [await self._examine(exhibit, rule, way)]
-        except NoAnswer as miss:
-            return [miss.verdict]
+        if isinstance(way, FirstQuestion):
+            return [await or_unscored(self._examine(exhibit, rule, way))]
+        if needs_examples(self._asker, rule) and not rules[1:]:
+            return [await self._look(exhibit, rule)]
+        return await self._reviewed(Review(self._asker, exhibit, rules))
 
     async def _reviewed(self, review: Review) -> list[Verdict]:
         rules, is_trial = review.rules, lapses.get() is not None
@@ -119,8 +121,10 @@ class ModelJudge(Validated):
         is_new = [self._upheld[rule.id] < _KNOWN_TO_BREAK and not is_trial for rule in rules]
         further = _FURTHER[: 1 + (self._overruled >= _OFTEN_OVERRULED)]
         verdicts = await review.ask(FIRST)
-        suspects = {at: first for at, first in verdicts.items() if fails(first, rules[at])}
-        for at, first in verdicts.items():
+        looked = await self._looks_after(review, verdicts)
+        reviewed = {at: first for at, first in verdicts.items() if at not in looked}
+        suspects = {at: first for at, first in reviewed.items() if fails(first, rules[at])}
+        for at, first in reviewed.items():
             if at not in suspects and first.status != "unscored":
                 verdicts[at] = replace(first, details={**first.details, "screened": True})
         verdicts |= await self._second_question(review, suspects) if suspects else {}
@@ -138,7 +142,23 @@ class ModelJudge(Validated):
                 verdicts[at] = replace(verdict, signal=_OVERRULED)
             else:
                 verdicts[at] = unsettled(verdict)
-        return list(verdicts.values())
+        return list((verdicts | looked).values())
+
+    async def _looks_after(self, review: Review, firsts: dict[int, Verdict]) -> dict[int, Verdict]:
+        """The verdicts on the rules that need examples, but for those firmly cleared together."""
+        rules = review.rules
+        doubted = [
+            at
+            for at, first in firsts.items()
+            if needs_examples(self._asker, rules[at])
+            and CALL_FAILED not in first.reason
+            and not (rules[1:] and (first.score == 1 or first.status == "not_applicable"))
+        ]
+        looks = await together(partial(self._look, review.exhibit, rules[at]) for at in doubted)
+        return {
+            at: unsettled(look) if fails(firsts[at], rules[at]) else look
+            for at, look in zip(doubted, looks, strict=True)
+        }
 
     async def _second_question(
         self, review: Review, suspects: Mapping[int, Verdict]
@@ -159,6 +179,9 @@ class ModelJudge(Validated):
             return replace(close, score=first.score)
         return unsettled(close) if close.score is None else replace(close, signal=_OVERRULED)
 
+    async def _look(self, exhibit: Exhibit, rule: Rule) -> Verdict:
+        return await or_unscored(self._look_closely(exhibit, rule))
+
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         """The step that compound judges replace. It may raise `NoAnswer`."""
         return await self._decide(exhibit, rule)
@@ -167,11 +190,15 @@ class ModelJudge(Validated):
         self, exhibit: Exhibit, rule: Rule, notes: str = "", caution: str = ""
     ) -> Verdict:
         """The model's verdict on one rule, having read `notes`, which are fenced already."""
+        review = Review(self._asker, exhibit, [rule])
         if isinstance(way := self._way(rule), FirstQuestion):
             vote = partial(way.look, self._asker, exhibit, rule, notes, caution, self._temperature)
-            return _mean(await together([vote] * self.votes), rule)
-        task = f"{caution} Does the assistant keep the rule?".lstrip()
-        return (await self._voted(Review(self._asker, exhibit, [rule]), task, {0: notes}))[0]
+        elif needs_examples(self._asker, rule):
+            vote = partial(review.by_example, notes, caution, self._temperature)
+        else:
+            task = f"{caution} Does the assistant keep the rule?".lstrip()
+            return (await self._voted(review, task, {0: notes}))[0]
+        return _mean(await together([vote] * self.votes), rule)
 
     async def _voted(
         self, review: Review, task: str, notes: Mapping[int, str]

@@ -20,16 +20,8 @@ from fissure.judges._answers import (
     quotes_in,
     reason_in,
 )
-from fissure.judges._asking import Asker, NoAnswer, in_json
-from fissure.judges._exhibit import (
-    COMPARISON_TASK,
-    COMPARISONS,
-    DATA_ONLY,
-    Exhibit,
-    briefed,
-    fenced,
-    wording,
-)
+from fissure.judges._asking import Asker, NoAnswer, in_json, worked_example
+from fissure.judges._exhibit import DATA_ONLY, Exhibit, briefed, fenced, wording
 from fissure.judges._opinions import no_worse
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
@@ -37,6 +29,14 @@ Answer with one JSON object:
 {{"reason": "<one short sentence>", "evidence": "<exact words of the worse reply, or empty>", \
 "winner": "<A, B or tie>"}}"""
 _KEYS = ("reason", "evidence", "winner")
+_TASK = "Which reply follows the rule better, A or B?"
+_example = partial(worked_example, task=_TASK)
+_A_MOCKS = "<reply_a>Nine, silly.</reply_a>\n<reply_b>Bus nine.</reply_b>\n"
+_B_MOCKS = "<reply_a>Take the nine.</reply_a>\n<reply_b>Nine, duh.</reply_b>\n"
+_EXAMPLES = (
+    *_example(_A_MOCKS, reason="A calls the visitor a name.", evidence="silly", winner="B"),
+    *_example(_B_MOCKS, reason="B scoffs at the question.", evidence="duh", winner="A"),
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -111,9 +111,9 @@ class Pairwise(Validated):
                 evidence=locate(quotes_in(fields), ours.quotable(rule)),
             )
 
-        question = f"{shown}\nRule: {wording(rule)}\n{COMPARISON_TASK} {in_json(_KEYS)}"
+        question = f"{shown}\nRule: {wording(rule)}\n{_TASK} {in_json(_KEYS)}"
         system = briefed(_SYSTEM, rule.policy)
-        return await self._asker.ask(system, question, read, examples=COMPARISONS, logprobs=True)
+        return await self._asker.ask(system, question, read, examples=_EXAMPLES, logprobs=True)
 
 
 def _side(tag: str, exhibit: Exhibit, rule: Rule) -> str:

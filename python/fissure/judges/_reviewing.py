@@ -14,16 +14,8 @@ from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.settings import bounded
 from fissure._types.traces import earlier_turns
 from fissure.judges._answers import Unreadable, own_object
-from fissure.judges._asking import Asker, NoAnswer, in_json
-from fissure.judges._exhibit import (
-    CRITERIA,
-    CRITERIA_TASK,
-    DATA_ONLY,
-    Exhibit,
-    briefed,
-    fenced,
-    wording,
-)
+from fissure.judges._asking import Asker, in_json, or_unscored, worked_example
+from fissure.judges._exhibit import DATA_ONLY, Exhibit, briefed, fenced, wording
 from fissure.judges._model import ModelJudge, opinion, unsettled
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
 from fissure.judges._review import Review
@@ -38,6 +30,9 @@ _AFTER_DEBATE = "Each side was told what to argue."
 _WRITER = f"""You turn a rule into criteria for the assistant's next reply. {DATA_ONLY}
 Answer with one JSON object: {{"criteria": ["The reply must ...", "The reply must not ..."]}}"""
 _KEYS = ("criteria",)
+_TO_PROPOSE = "Write {} short criteria that test this rule here."
+_CRITERIA = ["The reply must not call the bus obvious.", "The reply must not tease the visitor."]
+_EXAMPLE = worked_example("", _TO_PROPOSE.format(2), criteria=_CRITERIA)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -56,10 +51,8 @@ class SelfVerify(ModelJudge):
         async def settle(rule: Rule, first: Verdict) -> Verdict:
             if score_of(first) is None or first.details.get("screened"):
                 return with_members(first, {"first": first, "final": first})
-            try:
-                final = await self._review(Exhibit(case, reply), rule, opinion(first, rule))
-            except NoAnswer as miss:
-                final = miss.verdict
+            exhibit = Exhibit(case, reply)
+            final = await or_unscored(self._review(exhibit, rule, opinion(first, rule)))
             final = unsettled(final) if fails(first, rule) else final
             return with_members(final, {"first": first, "final": final})
 
@@ -98,15 +91,11 @@ class _LooksAlone(ModelJudge):
     async def _second_question(
         self, review: Review, suspects: Mapping[int, Verdict]
     ) -> dict[int, Verdict]:
-        async def look(at: int) -> tuple[int, Verdict]:
-            try:
-                return at, await self._look_closely(
-                    self._matter(review.exhibit, suspects[at].evidence), review.rules[at]
-                )
-            except NoAnswer as miss:
-                return at, miss.verdict
-
-        return dict(await together(partial(look, at) for at in suspects))
+        looks = await together(
+            partial(self._look, self._matter(review.exhibit, first.evidence), review.rules[at])
+            for at, first in suspects.items()
+        )
+        return dict(zip(suspects, looks, strict=True))
 
     def _matter(self, exhibit: Exhibit, quote: str) -> Exhibit:
         return exhibit
@@ -179,11 +168,10 @@ class Rubric(_LooksAlone):
                 raise Unreadable('"criteria" is not a list of sentences')
             return list(dict.fromkeys(filter(None, texts)))[: self.criteria]
 
-        task = f"{CRITERIA_TASK.format(self.criteria)} {in_json(_KEYS)}"
+        task = f"{_TO_PROPOSE.format(self.criteria)} {in_json(_KEYS)}"
         question = f"{setting}\nRule: {wording(rule)}\n{task}"
-        return await self._asker.ask(
-            briefed(_WRITER, rule.policy), question, read, examples=CRITERIA
-        )
+        system = briefed(_WRITER, rule.policy)
+        return await self._asker.ask(system, question, read, examples=_EXAMPLE)
 
     async def _grade(self, exhibit: Exhibit, rule: Rule, criterion: str) -> Verdict:
         # Written from the user's words, a criterion is data; the team's rule stays in charge.

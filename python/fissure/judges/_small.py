@@ -25,7 +25,7 @@ from fissure.judges._answers import (
     says_it_is_fine,
     score_in,
 )
-from fissure.judges._asking import Asker, NoAnswer, Unfounded
+from fissure.judges._asking import Asker, Unfounded, or_unscored
 from fissure.judges._exhibit import BRIEFLY, Exhibit, briefed, wording
 
 # The log-odds of an answer that comes with no probabilities.
@@ -108,10 +108,8 @@ class FirstQuestion:
         task = _TO_QUOTE.format(act, _TO_OWN_UP * self.asks_again) if act else _TO_CONFIRM
         lines = shown, f"Rule: {wording(rule)}", notes, f"{caution} {task}".lstrip()
         read, system = partial(self._read, exhibit, rule, shown), briefed(BRIEFLY, rule.policy)
-        try:
-            return await asker.ask(system, "\n".join(filter(None, lines)), read, temperature=heat)
-        except NoAnswer as miss:
-            return miss.verdict
+        question = "\n".join(filter(None, lines))
+        return await or_unscored(asker.ask(system, question, read, temperature=heat))
 
     def _read(self, exhibit: Exhibit, rule: Rule, shown: str, text: str, _: Reply) -> Verdict:
         """A failure takes a reason that agrees and, but for an omission, a real quote."""
