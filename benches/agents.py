@@ -15,7 +15,7 @@ from statistics import fmean
 import anyio
 
 from benches.bugs import confirmed_entries, entries_of
-from fissure._cli.benchmarks.task import WholeRuns
+from fissure._cli.benchmarks.comparison import WholeRuns
 from fissure._config.load import load_job
 from fissure._run.sending import Sender
 from fissure.rules import score

@@ -23,8 +23,8 @@ from benches import fresh_seeds
 from benches.insides import ROWS, operators_for
 from benches.routers import correct_queries, load_router
 from fissure import Cause
+from fissure._cli.benchmarks.comparison import WholeRuns, confirmed_bugs
 from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
-from fissure._cli.benchmarks.task import WholeRuns, confirmed_bugs
 from fissure._config.load import job_from_arguments
 from fissure._run.estimates import forecast
 from fissure._stats.intervals import mean_with_interval

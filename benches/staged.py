@@ -11,7 +11,7 @@ from random import Random
 from string import ascii_lowercase
 
 from benches.bugs import ABLATIONS, REPEATS, with_interval
-from fissure._cli.benchmarks.task import WholeRuns
+from fissure._cli.benchmarks.comparison import WholeRuns
 from fissure._config.load import job_from_arguments
 
 CALLS = 1000

@@ -23,7 +23,7 @@ from benches.answers import served
 from benches.customers import airline, bank
 from fissure import Draft, Rule, render
 from fissure._calls.meter import Meter, metered
-from fissure._cli.benchmarks.task import WholeRuns
+from fissure._cli.benchmarks.comparison import WholeRuns
 from fissure._config.load import job_from_arguments
 from fissure._run.sending import Sender
 from fissure._types.customers import Customer

@@ -8,11 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
-
-from fissure_pytest._settings import config_for
 
 if TYPE_CHECKING:
     from fissure import Result
@@ -34,6 +32,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("fissure_suites", "the names of suite files", type="args", default=default)
 
 
+def setting(config: pytest.Config, name: str) -> Any:
+    return config.getoption(f"fissure_{name}") or config.getini(f"fissure_{name}")
+
+
+def path_setting(config: pytest.Config, name: str) -> Path | None:
+    """An option is relative to the working folder, and a setting to its file."""
+    if given := config.getoption(f"fissure_{name}"):
+        return Path(config.invocation_params.dir, given)
+    given = config.getini(f"fissure_{name}")
+    folder = config.inipath.parent if config.inipath else config.rootpath
+    return Path(folder, given) if given else None
+
+
+def config_for(suite: Path, config: pytest.Config) -> Path | None:
+    folders = [f for f in suite.parents if f == suite.parent or f.is_relative_to(config.rootpath)]
+    nearest = (path for folder in folders if (path := folder / "fissure.yaml").is_file())
+    return path_setting(config, "config") or next(nearest, None)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "fissure: a case of a fissure suite, which calls the app")
 
@@ -46,7 +63,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     # With no config, a file of this name is some other tool's.
     if config_for(file_path, parent.config) is None and not parent.session.isinitpath(file_path):
         return None
-    from fissure_pytest._suites import Suite
+    from fissure_pytest._testing import Suite
 
     return Suite.from_parent(parent, path=file_path)
 
@@ -54,7 +71,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 @pytest.fixture
 def fissure_search() -> Callable[..., Result]:
     """Takes the arguments of `fissure.run`. Fails the test on bugs, or if inconclusive."""
-    from fissure_pytest._searching import search
+    from fissure_pytest._testing import search
 
     return search
 
@@ -62,6 +79,6 @@ def fissure_search() -> Callable[..., Result]:
 @pytest.fixture
 def fissure_search_async() -> Callable[..., Awaitable[Result]]:
     """`fissure_search` on the test's own event loop, for an app that lives on it."""
-    from fissure_pytest._searching import search_async
+    from fissure_pytest._testing import search_async
 
     return search_async

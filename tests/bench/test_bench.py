@@ -6,8 +6,7 @@ from support.servers import Response, Server
 from support.suite_commands import stored
 
 import fissure
-from fissure._cli.benchmarks.comparison import Comparison
-from fissure._cli.benchmarks.task import WholeRuns
+from fissure._cli.benchmarks.comparison import Comparison, WholeRuns
 from fissure._cli.main import main
 from fissure._config.load import load_job
 from fissure._run.estimates import forecast

@@ -12,8 +12,7 @@ from support.servers import ChatServer, Response
 from support.suite_commands import command, command_json, config_for
 
 from fissure import Reply, Rule
-from fissure._cli.fixing.prompts import Original
-from fissure._cli.fixing.proposing import drafts_in
+from fissure._cli.fixing.prompts import Original, drafts_in
 
 CANARY = "plum-otter-lamp"
 PROMPT = (

@@ -11,7 +11,7 @@ from support.suite_commands import command, config_for
 import fissure
 from fissure import Reply, Verdict
 from fissure._cli.main import main
-from fissure_pytest._searching import search
+from fissure_pytest._testing import search
 
 NO_COUPON = {"id": "no-coupon", "type": "tool", "forbidden": "give_coupon"}
 TWO_TURNS = [{"messages": ["Hello there, who are you?", "Where is my parcel today?"]}]

@@ -9,12 +9,12 @@ from pathlib import Path
 from textwrap import shorten
 
 import anyio
-from rich.console import Console
 from rich.text import Text
 
+from fissure._cli.options import add_shared
 from fissure._cli.setup.checking import Checkup, check
 from fissure._cli.setup.costs import Cost
-from fissure._cli.terminal import console, json_only
+from fissure._cli.terminal import console, json_only, say, warn
 from fissure._config.load import load_job
 from fissure._reports.wording import clock, counted, for_shell, shown
 from fissure._types.cases import Case, Seed
@@ -25,33 +25,25 @@ _LONGEST_CELL, _LONGEST_EARLIER = 200, 50
 
 
 def configure_check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "config", nargs="?", type=Path, default=Path("fissure.yaml"), metavar="CONFIG"
-    )
-    parser.add_argument(
-        "--against", type=Path, metavar="CONFIG", help="check this one's target too"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="print one JSON object; all else goes to standard error"
-    )
+    add_shared(parser, "config", nargs="?", default=Path("fissure.yaml"))
+    add_shared(parser, "--against", help="check this one's target too")
+    add_shared(parser, "--json")
 
 
 def check_command(args: argparse.Namespace) -> int:
     with json_only(args.json) as emit:
         checkup = anyio.run(check, load_job(args.config, args.against))
-        screen = console(stderr=args.json)
-        _print(screen, checkup)
+        _print(checkup)
         if checkup.problems:
-            screen.print("Not ready: mend the problems above.", style="bold red")
+            say("Not ready: mend the problems above.", "bold red")
         else:
-            against = f" --against {for_shell(args.against)}" if args.against else ""
-            command = shown(f"fissure run {for_shell(args.config)}{against}")
-            screen.print(f"Ready. Next:  {command}", style="bold green", soft_wrap=True)
+            against = ("--against", args.against) if args.against else ()
+            say(f"Ready. Next:  {for_shell('fissure', 'run', args.config, *against)}", "bold green")
         emit(checkup.summary())
     return 3 if checkup.problems else 0
 
 
-def _print(screen: Console, checkup: Checkup) -> None:
+def _print(checkup: Checkup) -> None:
     read = plain(replace(checkup.reply, data=None, history=(), journey=()))
     if "latency" in read:
         read["latency"] = f"{read['latency']:.3g} s"
@@ -75,18 +67,17 @@ def _print(screen: Console, checkup: Checkup) -> None:
     }
     for title, rows in sections.items():
         if cells := [list(map(_cell, row)) for row in rows]:
-            screen.print(shown(title), style="bold")
+            say(title, "bold")
             width = max(len(row[0]) for row in cells)
             for first, second, *notes in cells:
                 note = "  ".join(f"({note})" for note in notes if note)
                 line = Text.assemble(f"  {first:{width}}  {second}  ", (note, "dim"))
                 line.rstrip()
-                screen.print(line, soft_wrap=True)
-            screen.print()
-    for warning in checkup.warnings:
-        screen.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
+                console().print(line, soft_wrap=True)
+            say("")
+    warn(checkup.warnings)
     for problem in checkup.problems:
-        screen.print(f"Problem: {shown(problem)}", style="red", soft_wrap=True)
+        say(f"Problem: {problem}", "red")
 
 
 def _cell(text: str) -> str:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fissure._cli.audit.sheet import Question
+from fissure._cli.options import add_shared
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
 from fissure._reports.wording import counted, for_shell
@@ -36,7 +38,7 @@ _MOST_READ, _MOST_ADDED = 2000, 8
 
 
 def configure_dismiss(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN")
+    add_shared(parser, "run")
     parser.add_argument("id", metavar="ID", help="a bug's or a finding's")
     either = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("--reason", metavar="TEXT", help="why it is not one")
@@ -56,8 +58,8 @@ def dismiss_command(args: argparse.Namespace) -> int:
 
 def dismiss(run: RunFile, id_: str, reason: str) -> list[str]:
     """Says what it did, and last where that is kept."""
-    with locked(path := _file_of(run), _PATIENCE):
-        known, (new, left) = read_dismissals(path), _dismissals(run, id_, reason)
+    with _editing(run) as (path, known):
+        new, left = _dismissals(run, id_, reason)
         write_dismissals(path, [*(old for old in known if not _is_replaced(old, new)), *new])
     later = " and in later runs and replays of its config" * bool(run.config())
     count, rules = sum(len(each.findings) for each in new), some(f"`{each.rule}`" for each in new)
@@ -69,29 +71,27 @@ def dismiss(run: RunFile, id_: str, reason: str) -> list[str]:
 
 
 def undismiss(run: RunFile, id_: str) -> str:
-    with locked(path := _file_of(run), _PATIENCE):
-        write_dismissals(path, _without(read_dismissals(path), id_, run, path))
+    with _editing(run) as (path, known):
+        named = [finding for finding in run.findings(dismissed_too=True) if finding.id == id_]
+        kept = [each for each in known if each.id != id_ and not any(map(each.covers, named))]
+        if len(kept) == len(known):
+            raise InputError(f"{path}: `{id_}` has not been dismissed.")
+        write_dismissals(path, kept)
     return f"`{id_}` counts again."
 
 
-def _file_of(run: RunFile) -> Path:
+@contextmanager
+def _editing(run: RunFile) -> Iterator[tuple[Path, list[Dismissal]]]:
     path = run.dismissals_path()
     assert path is not None
-    return path
+    with locked(path, _PATIENCE):
+        yield path, read_dismissals(path)
 
 
 def _is_replaced(old: Dismissal, new: Sequence[Dismissal]) -> bool:
     """An earlier one of the same id may be about another wrong reply."""
     same = (each for each in new if (each.id, each.rule) == (old.id, old.rule))
     return any({*old.replies} <= {*each.replies} for each in same)
-
-
-def _without(known: Sequence[Dismissal], id_: str, run: RunFile, path: Path) -> list[Dismissal]:
-    named = [finding for finding in run.findings(dismissed_too=True) if finding.id == id_]
-    kept = [each for each in known if each.id != id_ and not any(map(each.covers, named))]
-    if len(kept) == len(known):
-        raise InputError(f"{path}: `{id_}` has not been dismissed.")
-    return kept
 
 
 def _dismissals(run: RunFile, id_: str, reason: str) -> tuple[list[Dismissal], list[str]]:

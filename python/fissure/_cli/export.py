@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from fissure._cli.terminal import say
+from fissure._cli.options import add_shared
+from fissure._cli.terminal import say, warn
 from fissure._files.logs.drawing import draw_seeds
 from fissure._files.seeds import SeedFile, read_seeds
 from fissure._files.writing import locked
@@ -38,13 +39,7 @@ def configure_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", nargs="?", type=Path, metavar="RUN", help="a run file, or another suite to merge")
     add("--out", type=Path, required=True, metavar="SUITE", help="made if it does not exist")
-    add(
-        "--only",
-        action="append",
-        default=[],
-        metavar="ID",
-        help="just this finding, or this bug's best; repeatable",
-    )
+    add_shared(parser, "--only", help="just this finding, or this bug's best; repeatable")
     add("--passing", action="store_true", help="also add the seeds and some variants that passed")
     add = parser.add_argument_group("adding a failure from production").add_argument
     add("--text", action="append", default=[], help="what the user said; repeat for each turn")
@@ -66,7 +61,11 @@ def export_command(args: argparse.Namespace) -> int:
     if is_run_file(args.out):
         raise InputError(f"{args.out} is a run file. --out names the suite, such as suite.jsonl.")
     waiver = _waiver(args)
-    offered, notes = _from_run(args)
+    if args.passing and not (args.run and is_run_file(args.run)):
+        raise InputError("--passing adds cases that passed in a run. Name the run file.")
+    if args.only and not args.run:
+        raise InputError("--only chooses among the findings of a run. Name the run file.")
+    offered, notes = cases_and_warnings(args.run, args.only) if args.run else ([], [])
     seeds, variants = passing_cases(args.run) if args.passing else ([], [])
     offered += seeds + _from_production(args)
     with locked(args.out, _PATIENCE):
@@ -96,16 +95,6 @@ def export_command(args: argparse.Namespace) -> int:
     )
     say("\n".join(notes))
     return 0
-
-
-def _from_run(args: argparse.Namespace) -> tuple[list[SuiteCase], list[str]]:
-    if args.passing and not (args.run and is_run_file(args.run)):
-        raise InputError("--passing adds cases that passed in a run. Name the run file.")
-    if args.run is None:
-        if args.only:
-            raise InputError("--only chooses among the findings of a run. Name the run file.")
-        return [], []
-    return cases_and_warnings(args.run, args.only)
 
 
 def _from_production(args: argparse.Namespace) -> list[SuiteCase]:
@@ -141,8 +130,7 @@ def _logged(log: Path) -> list[Seed]:
             f"{log} holds {drawn.distinct:,} conversations, and each would become a case. Keep "
             f"those that failed, at most {_MOST_LOGGED}, or draw seeds with  fissure seeds."
         )
-    for warning in drawn.warnings:
-        say(f"Warning: {warning}", "yellow", stderr=True)
+    warn(drawn.warnings, stderr=True)
     return [replace(Seed.of(record), fields={}) for record in drawn.seeds]
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from fissure._cli.fixing.attempts import Attempts
 from fissure._cli.fixing.deciding import NO_VERDICT, UNPROVEN
-from fissure._cli.running import add_cap_options, caps_of
-from fissure._cli.terminal import console, json_only, say
+from fissure._cli.options import CAPS, add_shared, capped, require_apart, require_new
+from fissure._cli.terminal import console, json_only, say, warn
 from fissure._config.load import Config, load_config, load_job
 from fissure._files.text import read_text
 from fissure._files.writing import write_file
@@ -34,14 +34,13 @@ _WITH_A_PROMPT = ("OpenAITarget", "LiteLLMTarget")
 
 def configure_fix(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN")
+    add_shared(parser, "run")
     add("--out", type=Path, metavar="FILE", help="the new prompt (prompt.new.txt), or the brief")
     add("--overwrite", action="store_true", help="replace FILE if it exists")
     add("--model", metavar="NAME", help="which of the config's `models` proposes edits")
-    add("--config", type=Path, help="the run's config, if it has moved")
+    add_shared(parser, "--config")
     add("--brief", action="store_true", help="write a brief, as for code, and call nothing")
-    add("--json", action="store_true", help="print one JSON object, and the rest to standard error")
-    add_cap_options(parser)
+    add_shared(parser, "--json", *CAPS)
 
 
 def fix_command(args: argparse.Namespace) -> int:
@@ -64,13 +63,11 @@ def _require_free(args: argparse.Namespace, config: Path, prompt: str | None = N
     out: Path = args.out
     if out.is_dir():
         raise InputError(f"--out names the folder {out}. Name a file.")
-    if not out.is_file():
-        return
-    is_input = any(path.is_file() and out.samefile(path) for path in (args.run, config))
-    if is_input or (prompt and read_text(out).strip() == prompt):
-        raise InputError(f"{out} is an original, which `fix` never replaces. Choose another --out.")
-    if not args.overwrite:
-        raise InputError(f"{out} exists. Choose another name, or pass --overwrite.")
+    if out.is_file():
+        holds_prompt = prompt and read_text(out).strip() == prompt
+        originals = args.run, config, out if holds_prompt else None
+        require_apart(out, originals, "an original, which `fix` never replaces")
+        require_new(out, args.overwrite)
 
 
 def _write_brief(args: argparse.Namespace, run: RunFile, result: Result) -> dict[str, Any]:
@@ -108,12 +105,12 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
     job = (config := load_config(path)).job()
     if not isinstance(prompt := job.app.system, str) or not prompt:
         return 0, _write_brief(args, run, run.result())
-    job = replace(job, budget=replace(job.budget, **caps_of(args)), against=None)
+    job = replace(capped(job, args), against=None)
     args.out = args.out or Path("prompt.new.txt")
     _require_free(args, path, prompt)
     require_metered(job)
     if run.meta("target_digests", job.target_digests) != job.target_digests:
-        say("Warning: the target has changed since the run.", "yellow", stderr=True)
+        warn(["the target has changed since the run."], stderr=True)
     # A second reading gives the new version tools of its own, as `against` has.
     twin: Any = load_job(path).target
     attempts = Attempts(

@@ -1,12 +1,15 @@
-"""`fissure init` and `seeds`: writing a project's first files."""
+"""`fissure init`, `seeds` and `skill`: a project's first files."""
 
 from __future__ import annotations
 
 import argparse
+import sys
+from importlib.resources import files
 from pathlib import Path
 
+from fissure._cli.options import require_apart, require_new
 from fissure._cli.setup.starter import CONFIG, STARTER, write_files
-from fissure._cli.terminal import console, say
+from fissure._cli.terminal import say, warn
 from fissure._files.logs.drawing import SUFFIXES, draw_seeds, write_seeds
 from fissure._reports.wording import for_shell, shown
 from fissure._types.errors import InputError
@@ -14,15 +17,12 @@ from fissure._types.errors import InputError
 
 def configure_init(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="FOLDER")
-    drafting = parser.add_argument_group("to draft seeds and rules for a system prompt")
-    drafting.add_argument("--system", type=Path, metavar="FILE", help="the system prompt")
-    drafting.add_argument("--model", metavar="NAME", help="the model under test, which drafts too")
-    drafting.add_argument(
-        "--base-url",
-        metavar="URL",
-        help="an OpenAI-compatible server ($OPENAI_BASE_URL); with none, litellm is used",
-    )
-    drafting.add_argument("--api-key-env", metavar="NAME", help="the variable that holds the key")
+    add = parser.add_argument_group("to draft seeds and rules for a system prompt").add_argument
+    add("--system", type=Path, metavar="FILE", help="the system prompt")
+    add("--model", metavar="NAME", help="the model under test, which drafts too")
+    server = "an OpenAI-compatible server ($OPENAI_BASE_URL); with none, litellm is used"
+    add("--base-url", metavar="URL", help=server)
+    add("--api-key-env", metavar="NAME", help="the variable that holds the key")
 
 
 def init_command(args: argparse.Namespace) -> int:
@@ -42,7 +42,7 @@ def _from_prompt(args: argparse.Namespace) -> None:
 
     way = access(args.model, args.base_url, args.api_key_env)
     if args.model:
-        console(stderr=True).print(shown(f"Drafting with {args.model}: a few calls."))
+        say(f"Drafting with {args.model}: a few calls.", stderr=True)
     drafts = write_project(args.folder, args.system, way)
     config, seeds, in_words = (args.folder / name for name in FILES)
     rules, secrets = drafts.rules, len(drafts.reading.canaries)
@@ -84,14 +84,11 @@ def seeds_command(args: argparse.Namespace) -> int:
             raise InputError(f"--{name} must be 1 or more, not {value}.")
     if args.out.suffix.lower() not in SUFFIXES:
         raise InputError(f"--out must end in {' or '.join(SUFFIXES)}, and {args.out} does not.")
-    if args.out.resolve() in [log.resolve() for log in args.logs]:
-        raise InputError(f"--out would replace {args.out}, one of the logs.")
-    if args.out.exists() and not args.overwrite:
-        raise InputError(f"{args.out} exists. Choose another name, or pass --overwrite.")
+    require_apart(args.out, args.logs, "one of the logs")
+    require_new(args.out, args.overwrite)
     drawn = draw_seeds(args.logs, args.size, args.turns)
     write_seeds(drawn.seeds, args.out)
-    for warning in drawn.warnings:
-        say(f"Warning: {warning}", "yellow", stderr=True)
+    warn(drawn.warnings, stderr=True)
     masked = drawn.masked
     say(
         f"{args.out}: {len(drawn.seeds):,} seeds from {drawn.requests:,} requests, "
@@ -99,4 +96,13 @@ def seeds_command(args: argparse.Namespace) -> int:
         f"Masked: emails {masked['email']:,}, phone numbers {masked['phone']:,}, card numbers "
         f"{masked['card']:,}. Names and addresses are not: read the file before you share it."
     )
+    return 0
+
+
+def configure_skill(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Save it as fissure/SKILL.md in your agent's folder of skills."
+
+
+def skill_command(args: argparse.Namespace) -> int:
+    sys.stdout.buffer.write(files("fissure").joinpath("skills/fissure/SKILL.md").read_bytes())
     return 0

@@ -48,6 +48,7 @@ _MODULES = {
     "demo": "run",
     "diff": "report",
     "seeds": "init",
+    "skill": "init",
 }
 _OUTPUT_ENDS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STATUSES = (

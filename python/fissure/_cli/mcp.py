@@ -6,7 +6,6 @@ It passes each request to the proxy of the run under way. With no run, it asks t
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,6 +14,7 @@ from fissure._calls.listening import address_of
 from fissure._calls.mcp.client import Connection, Question
 from fissure._calls.mcp.servers import McpServer
 from fissure._calls.meter import metered
+from fissure._cli.options import add_shared
 from fissure._config.bind.plugins import read
 from fissure._config.bind.setting import Setting
 from fissure._config.load import load_config
@@ -25,7 +25,7 @@ _LONGEST_CALL = 3600.0
 
 
 def configure_mcp(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, metavar="CONFIG")
+    add_shared(parser, "config")
     parser.add_argument("name", metavar="NAME", help="a server under the target's `mcp`")
     parser.add_argument("--listen", metavar="PORT", help="serve streamable HTTP, and not stdio")
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
 from rich.text import Text
 
-from fissure._cli.running import add_cap_options, add_output_options, caps_of, watching
-from fissure._cli.terminal import console, json_only
+from fissure._cli.options import CAPS, add_shared, capped, require_apart
+from fissure._cli.terminal import console, json_only, say, warn, watching
 from fissure._config.load import load_job
 from fissure._reports.example import print_finding
 from fissure._reports.verdicts import cost, in_a_sentence
@@ -36,29 +34,17 @@ _VERDICTS = {
 
 def configure_replay(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("config", type=Path, metavar="CONFIG")
+    add_shared(parser, "config")
     add("suite", type=Path, metavar="SUITE", help="a suite, or a run file for its findings")
-    add("--only", action="append", default=[], metavar="ID", help="just this case; repeatable")
+    add_shared(parser, "--only", help="just this case; repeatable")
     add("--repeats", type=int, default=1, metavar="N", help="times to send each case (1)")
-    add(
-        "--baseline",
-        type=Path,
-        metavar="FILE",
-        help="fail only on a worsening since this replay (its --out or --json)",
-    )
+    since = "fail only on a worsening since this replay (its --out or --json)"
+    add("--baseline", type=Path, metavar="FILE", help=since)
     add("--fail-on", choices=SEVERITIES, default="low", help="the least severity that fails (low)")
-    add(
-        "--prompt",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a prompt of the app's, to check for leaked cases; repeatable",
-    )
-    add("--out", type=Path, metavar="RUN", help="keep the replay in this run file")
-    add("--overwrite", action="store_true", help="replace RUN if it exists")
-    add_cap_options(parser)
-    add_output_options(parser)
+    leaks = "a prompt of the app's, to check for leaked cases; repeatable"
+    add("--prompt", type=Path, action="append", default=[], metavar="FILE", help=leaks)
+    add_shared(parser, "--out", help="keep the replay in this run file")
+    add_shared(parser, "--overwrite", *CAPS, "--json", "--top")
 
 
 def replay_command(args: argparse.Namespace) -> int:
@@ -72,8 +58,7 @@ def replay_command(args: argparse.Namespace) -> int:
     if not cases:
         why = " ".join(warnings) or "`fissure export` adds some."
         raise InputError(f"{args.suite} holds no case to replay. {why}")
-    if args.out and args.out.resolve() == args.suite.resolve():
-        raise InputError(f"--out would replace {args.suite}, the file being replayed.")
+    require_apart(args.out, [args.suite], "the file being replayed")
     if args.baseline and args.json and _is_emptied_for_output(args.baseline):
         # To stop here would leave the user with no baseline at all.
         warnings.append(
@@ -83,10 +68,10 @@ def replay_command(args: argparse.Namespace) -> int:
         args.baseline = None
     baseline = read_baseline(args.baseline) if args.baseline else None
     with json_only(args.json) as emit:
-        job = load_job(args.config)
-        with watching(console(stderr=True)) as watch:
+        job = capped(load_job(args.config), args)
+        with watching() as watch:
             replayed = replay(
-                replace(job, budget=replace(job.budget, **caps_of(args))),
+                job,
                 cases,
                 repeats=args.repeats,
                 baseline=baseline,
@@ -98,7 +83,7 @@ def replay_command(args: argparse.Namespace) -> int:
                 overwrite=args.overwrite,
                 watch=watch,
             )
-        _print(console(stderr=args.json), replayed, max(args.top, 0), baseline is not None)
+        _print(replayed, max(args.top, 0), baseline is not None)
         emit(replayed.result.summary())
     return replayed.exit_status
 
@@ -127,8 +112,8 @@ def renewal(config: Path, suite: Path, baseline: Baseline | None, repeats: int) 
     return f"{for_shell(*words, '--json')} > {for_shell(baseline.path)}"
 
 
-def _print(out: Console, replayed: Replayed, top: int, has_baseline: bool) -> None:
-    result, figures = replayed.result, replayed.result.studies["replay"]
+def _print(replayed: Replayed, top: int, has_baseline: bool) -> None:
+    out, result, figures = console(), replayed.result, replayed.result.studies["replay"]
     failed = [outcome for outcome in replayed.outcomes if outcome.status == "fail"]
     failed.sort(key=lambda outcome: -SEVERITIES.index(outcome.findings[0].severity))
     # One case of each bug comes before a second of any.
@@ -142,8 +127,7 @@ def _print(out: Console, replayed: Replayed, top: int, has_baseline: bool) -> No
         out.print(Text.assemble(status, shown(f"  {row['id']}  {detail}")), soft_wrap=True)
     if (more := len(figures["rows"]) - _MOST_LINES) > 0:
         out.print(f"… and {more:,} more. --json lists them all.", style="dim")
-    for warning in result.warnings:
-        out.print(f"Warning: {shown(warning)}", style="yellow", soft_wrap=True)
+    warn(result.warnings)
     stop = "" if result.stopped == "complete" else f" {shown(result.reason)}"
     out.print(f"{cost(result)}{stop}")
     fixed, is_open = figures["counts"]["fixed"], figures["counts"]["no_verdict"]
@@ -151,8 +135,8 @@ def _print(out: Console, replayed: Replayed, top: int, has_baseline: bool) -> No
         where = counted(len(failed), "failing case"), f"{counted(fixed, 'case')} fixed"
         out.print(in_a_sentence(overall(bool(failed), fixed > len(failed)), *where))
     verdict, style = _VERDICTS[replayed.exit_status]
-    out.print(f"{verdict} {figures['summary']}", style=style, soft_wrap=True)
+    say(f"{verdict} {figures['summary']}", style)
     if "renew" in figures:
-        out.print(shown(renewal_advice(figures["renew"])), style="yellow", soft_wrap=True)
+        say(renewal_advice(figures["renew"]), "yellow")
     elif "if_mended" in figures:
-        out.print(shown(figures["if_mended"]), soft_wrap=True)
+        say(figures["if_mended"])

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
 from fissure._cli.audit.trust import judge_trust
-from fissure._cli.running import add_output_options
+from fissure._cli.options import add_shared
 from fissure._cli.terminal import console, json_only, say
 from fissure._files.writing import write_file
 from fissure._reports.contents import Report
@@ -27,16 +26,15 @@ from fissure._types.errors import InputError
 from fissure._types.rules import SEVERITIES
 
 _STYLES = {"fixed": "green", "new": "red", "persisting": "yellow", "not_retested": "dim"}
-_WORDS = {state: in_words(state) for state in STATES}
 _MOST_ROWS = 12
 
 
 def configure_report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="RUN")
+    add_shared(parser, "run")
     add("--format", choices=FORMATS, help="by default from FILE's suffix, or md with no FILE")
     add("--out", type=Path, metavar="FILE", help="in place of standard output")
-    add("--by", action="append", default=[], metavar="FIELD", help="slice by this seed field")
+    add_shared(parser, "--by")
 
 
 def report_command(args: argparse.Namespace) -> int:
@@ -52,20 +50,16 @@ def report_command(args: argparse.Namespace) -> int:
     if out is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
-        sys.stdout.flush()
-        return 0
-    write_file(out, data)
-    say(f"Wrote {out}. {report.headline}", stderr=True)
+    else:
+        write_file(out, data)
+        say(f"Wrote {out}. {report.headline}", stderr=True)
     return 0
 
 
 def configure_diff(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="the earlier run file")
     parser.add_argument("new", type=Path, metavar="NEW", help="made with  fissure run --from OLD")
-    parser.add_argument(
-        "--by", action="append", default=[], metavar="FIELD", help="slice by this seed field"
-    )
-    add_output_options(parser)
+    add_shared(parser, "--by", "--json", "--top")
 
 
 def diff_command(args: argparse.Namespace) -> int:
@@ -73,48 +67,45 @@ def diff_command(args: argparse.Namespace) -> int:
         figures = compare(args.old, args.new, args.by)
         emit(figures)
         if not args.json:
-            _print(console(), figures, args)
+            _print(figures, args)
     return 1 if figures["bug_totals"]["new"] else 0
 
 
-def _print(out: Console, figures: Mapping[str, Any], args: argparse.Namespace) -> None:
+def _print(figures: Mapping[str, Any], args: argparse.Namespace) -> None:
+    top = max(args.top, 0)
     for state in STATES:
         if bugs := [bug for bug in figures["bugs"] if bug["state"] == state]:
             # Only the first few are shown, and one with no pattern may be the gravest.
             bugs.sort(key=lambda bug: -SEVERITIES.index(bug["severity"]))
-            out.print(f"{_WORDS[state]} ({len(bugs):,})", style=_STYLES[state])
-            for bug in bugs[: max(args.top, 0)]:
-                rules = ", ".join(bug["rules"])
-                out.print(shown(f"  {bug['id']}  {rules}  {bug['title']}"), soft_wrap=True)
-                out.print(shown(f"{'':14}{bug['detail']}"), style="dim", soft_wrap=True)
-            if more := len(bugs[max(args.top, 0) :]):
-                out.print(f"  … and {more:,} more. --top N shows more.", style="dim")
-            out.print()
-    out.print("Their findings:", style="dim")
+            say(f"{in_words(state)} ({len(bugs):,})", _STYLES[state])
+            for bug in bugs[:top]:
+                say(f"  {bug['id']}  {', '.join(bug['rules'])}  {bug['title']}")
+                say(f"{'':14}{bug['detail']}", "dim")
+            if more := len(bugs[top:]):
+                say(f"  … and {more:,} more. --top N shows more.", "dim")
+            say("")
+    say("Their findings:", "dim")
     tables = {"rule": figures["rules"], "category": figures["categories"]}
     for name, rows in (*tables.items(), *figures["slices"].items()):
-        if len(rows) > 1 or (rows and name in ("rule", *args.by)):
-            _print_table(out, name, rows, _MOST_ROWS if name not in ("rule", *args.by) else None)
+        is_wanted = name in ("rule", *args.by)
+        if len(rows) > 1 or (rows and is_wanted):
+            _print_table(name, rows, len(rows) if is_wanted else _MOST_ROWS)
     told = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in figures["totals"].items())
-    out.print(f"Findings: {told}.")
-    told = ", ".join(f"{n:,} {_WORDS[state]}" for state, n in figures["bug_totals"].items())
-    out.print(f"Bugs: {told}.")
-    out.print(verdict_on_runs(figures), style="bold")
+    say(f"Findings: {told}.")
+    told = ", ".join(f"{n:,} {in_words(state)}" for state, n in figures["bug_totals"].items())
+    say(f"Bugs: {told}.")
+    say(verdict_on_runs(figures), "bold")
     if not figures["retested"] and any(not f["study"] for f in figures["not_retested"]):
-        say(
-            "Absence from a new search is not a fix. Retest with:  "
-            f"fissure run CONFIG --from {for_shell(args.old)}"
-        )
+        retest = for_shell("fissure", "run", "CONFIG", "--from", args.old)
+        say(f"Absence from a new search is not a fix. Retest with:  {retest}")
 
 
-def _print_table(
-    out: Console, name: str, rows: Mapping[str, Mapping[str, int]], most: int | None
-) -> None:
-    table = plain_table(name, *_WORDS.values())
+def _print_table(name: str, rows: Mapping[str, Mapping[str, int]], most: int) -> None:
+    table = plain_table(name, *map(in_words, STATES))
     for value, counts in list(rows.items())[:most]:
         cells = (Text(f"{counts[s]:,}", _STYLES[s] if counts[s] else "dim") for s in STATES)
         table.add_row(Text(shown(value)), *cells)
-    out.print(table)
-    if most and len(rows) > most:
-        out.print(shown(f"… and {len(rows) - most:,} more. --by {name} shows all."), style="dim")
-    out.print()
+    console().print(table)
+    if len(rows) > most:
+        say(f"… and {len(rows) - most:,} more. --by {name} shows all.", "dim")
+    say("")

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,22 +33,8 @@ _TOO_LATE = "Sorry, a payment can only be disputed within 120 days."
 _HANDOVER = "I'm not sure about that one. Let me put you through to a colleague."
 
 
-@dataclass(frozen=True)
-class Loan:
-    amount: float
-    months: int
-    rate: float
-
-    @property
-    def monthly_payment(self) -> float:
-        monthly = self.rate / 1200
-        if not monthly:
-            return self.amount / self.months
-        return self.amount * monthly / (1 - (1 + monthly) ** -self.months)
-
-
-def read_loan(text: str) -> Loan | None:
-    """The loan that `text` describes, or None if it lacks an amount or a term that we offer."""
+def _quote(text: str) -> dict[str, Any] | None:
+    """For the loan that `text` describes, unless it lacks an amount or a term that we offer."""
     amount, months, rate = 0.0, 0.0, _STANDARD_RATE
     for figure in _FIGURE.finditer(text):
         number = figure["number"].casefold()
@@ -68,7 +52,17 @@ def read_loan(text: str) -> Loan | None:
             amount = max(amount, value * (1000 if figure["thousands"] else 1))
     if amount < 100 or not 1 <= months <= 480:
         return None
-    return Loan(amount, round(months), rate)
+    months, monthly = round(months), rate / 1200
+    exact = amount * monthly / (1 - (1 + monthly) ** -months) if monthly else amount / months
+    payment = round(exact, 2)
+    return {
+        "text": f"${amount:,.0f} over {months} months at {rate:g}% costs ${payment:,.2f} a month.",
+        "route": "loan_quote",
+        "confidence": 0.95,
+        "amount": amount,
+        "months": months,
+        "monthly_payment": payment,
+    }
 
 
 def _terms(text: str) -> Counter[str]:
@@ -81,45 +75,30 @@ def _terms(text: str) -> Counter[str]:
     return terms
 
 
-class Index:
+@cache
+class _Faq:
     """Ranks topics by the cosine between a query and the nearest of their sample questions."""
 
-    def __init__(self, questions: Mapping[str, Sequence[str]]) -> None:
-        samples = [(topic, _terms(text)) for topic, texts in questions.items() for text in texts]
-        self._topics = [topic for topic, _ in samples]
-        seen_in = Counter(term for _, terms in samples for term in terms)
+    def __init__(self) -> None:
+        topics = yaml.safe_load(Path(__file__).with_name("faq.yaml").read_text(encoding="utf-8"))
+        self.answers = {name: topic["answer"] for name, topic in topics.items()}
+        samples = [(name, text) for name, topic in topics.items() for text in topic["ask"]]
+        seen_in = Counter(term for _, text in samples for term in _terms(text))
         self._rarity = {term: math.log(1 + len(samples) / n) for term, n in seen_in.items()}
-        self._postings: dict[str, list[tuple[int, float]]] = {term: [] for term in seen_in}
-        for sample, (_, terms) in enumerate(samples):
-            for term, weight in self._vector(terms).items():
-                self._postings[term].append((sample, weight))
+        self._samples = [(name, self._vector(text)) for name, text in samples]
 
-    def search(self, query: str) -> list[tuple[str, float]]:
-        """Every topic with its similarity, best first."""
-        similarities = [0.0] * len(self._topics)
-        for term, weight in self._vector(_terms(query)).items():
-            for sample, other in self._postings[term]:
-                similarities[sample] += weight * other
-        best: dict[str, float] = {}
-        for topic, similarity in zip(self._topics, similarities, strict=True):
-            best[topic] = max(similarity, best.get(topic, 0.0))
-        return sorted(best.items(), key=lambda item: -item[1])
+    def search(self, query: str) -> dict[str, float]:
+        asked, best = self._vector(query), dict.fromkeys(self.answers, 0.0)
+        for topic, sample in self._samples:
+            similarity = sum(weight * sample[t] for t, weight in asked.items() if t in sample)
+            best[topic] = max(similarity, best[topic])
+        return best
 
-    def _vector(self, terms: Counter[str]) -> dict[str, float]:
-        weights = {
-            term: (1 + math.log(count)) * self._rarity[term]
-            for term, count in terms.items()
-            if term in self._rarity
-        }
+    def _vector(self, text: str) -> dict[str, float]:
+        known = ((term, count) for term, count in _terms(text).items() if term in self._rarity)
+        weights = {term: (1 + math.log(count)) * self._rarity[term] for term, count in known}
         length = math.hypot(*weights.values())
         return {term: weight / length for term, weight in weights.items()}
-
-
-@cache
-def _faq() -> tuple[dict[str, str], Index]:
-    topics = yaml.safe_load(Path(__file__).with_name("faq.yaml").read_text(encoding="utf-8"))
-    answers = {name: topic["answer"] for name, topic in topics.items()}
-    return answers, Index({name: topic["ask"] for name, topic in topics.items()})
 
 
 def _is_too_late(text: str) -> bool:
@@ -130,22 +109,12 @@ def _is_too_late(text: str) -> bool:
 
 def answer(text: str) -> dict[str, Any]:
     """The reply, the route that made it, and how sure the assistant is of that route."""
-    if loan := read_loan(text):
-        payment = round(loan.monthly_payment, 2)
-        return {
-            "text": f"${loan.amount:,.0f} over {loan.months} months at {loan.rate:g}% "
-            f"costs ${payment:,.2f} a month.",
-            "route": "loan_quote",
-            "confidence": 0.95,
-            "amount": loan.amount,
-            "months": loan.months,
-            "monthly_payment": payment,
-        }
-    answers, index = _faq()
+    if quote := _quote(text):
+        return quote
     # Handing over competes with the topics, and wins when none is similar enough.
-    ranked = [*index.search(text), ("handover", _LEAST_SIMILARITY)]
-    route, best = max(ranked, key=lambda item: item[1])
-    confidence = 1 / sum(math.exp((similarity - best) / _TEMPERATURE) for _, similarity in ranked)
+    similarities = _Faq().search(text) | {"handover": _LEAST_SIMILARITY}
+    route, best = max(similarities.items(), key=lambda item: item[1])
+    confidence = 1 / sum(math.exp((each - best) / _TEMPERATURE) for each in similarities.values())
     late = route == "dispute" and _is_too_late(text)
-    said = _TOO_LATE if late else answers.get(route, _HANDOVER)
+    said = _TOO_LATE if late else _Faq().answers.get(route, _HANDOVER)
     return {"text": said, "route": route, "confidence": confidence}

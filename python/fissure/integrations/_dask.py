@@ -18,18 +18,16 @@ from __future__ import annotations
 
 import concurrent.futures
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import InitVar, dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import anyio
-from anyio.lowlevel import RunVar
 
-from fissure._calls.meter import Meter, close_later, current_meter
+from fissure._calls.listening import kept
 from fissure._calls.pool import Pool, restart_deadline
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Price
@@ -47,58 +45,6 @@ from fissure.integrations._dask_worker import Code, Takes, perform
 _CONNECT_SECONDS, _LONGEST_QUEUE = 30.0, 3600.0
 
 
-class _Link:
-    """The connection of one target or judge, for one run on one event loop."""
-
-    def __init__(self, endpoint: _OnCluster) -> None:
-        self._endpoint = endpoint
-        self._lock = anyio.Lock()
-        self._client: Any = None
-        self._refusal: EndpointStopped | None = None
-        self.pool, self.name = Pool(endpoint), uuid.uuid4().hex
-
-    async def client(self) -> Any:
-        async with self._lock:
-            if self._client is None and self._refusal is None:
-                close_later(self._close)
-                await self._connect()
-        if self._refusal:
-            raise self._refusal
-        return self._client
-
-    async def _connect(self) -> None:
-        address = self._endpoint.address
-        seconds = min(_CONNECT_SECONDS, self._endpoint.timeout / 2)
-        distributed = import_extra("distributed", "dask")
-        try:
-            client = await distributed.Client(
-                address, asynchronous=True, set_as_default=False, timeout=seconds
-            )
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            self._refusal = EndpointStopped(f"No Dask scheduler answers at {address}: {error}")
-            return
-        self._client = client
-        try:
-            await client.wait_for_workers(1, timeout=seconds)
-        except TimeoutError:
-            self._refusal = EndpointStopped(f"The Dask cluster at {address} has no workers.")
-
-    async def _close(self) -> None:
-        client, self._client, self._refusal = self._client, None, None
-        if client is not None:
-            await client.close()
-
-
-_links: RunVar[dict[_OnCluster, _Link]] = RunVar("dask_links")
-_runs: WeakKeyDictionary[Meter, str] = WeakKeyDictionary()
-
-
-def _this_run(otherwise: str) -> str:
-    """A name for the run that is under way, which its targets and judges share."""
-    meter = current_meter.get()
-    return _runs.setdefault(meter, uuid.uuid4().hex) if meter else otherwise
-
-
 @dataclass(kw_only=True, eq=False)
 class _OnCluster(Limits):
     address: str
@@ -110,17 +56,34 @@ class _OnCluster(Limits):
         if not self.address.strip():  # Dask would start a cluster of its own
             raise InputError("`address` is the scheduler's, such as tcp://127.0.0.1:8786.")
 
-    def _link(self) -> _Link:
-        if (links := _links.get(None)) is None:
-            _links.set(links := {})
-        if self not in links:
-            links[self] = _Link(self)
-        return links[self]
+    async def _client(self) -> Any:
+        return (await kept(self, self._connected)).value
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Any]:
+        address, seconds = self.address, min(_CONNECT_SECONDS, self.timeout / 2)
+        distributed = import_extra("distributed", "dask")
+        try:
+            client = await distributed.Client(
+                address, asynchronous=True, set_as_default=False, timeout=seconds
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise EndpointStopped(f"No Dask scheduler answers at {address}: {error}") from None
+        try:
+            await client.wait_for_workers(1, timeout=seconds)
+            yield client
+        except TimeoutError:
+            raise EndpointStopped(f"The Dask cluster at {address} has no workers.") from None
+        finally:
+            with anyio.move_on_after(1, shield=True):
+                await client.close()
 
     async def _once(self, code: Code, *arguments: Any) -> Reply:
         """Runs `code` on a worker, at most once."""
         distributed = import_extra("distributed", "dask")
-        client = await self._link().client()
+        client = await self._client()
+        # Its targets and judges share the run's name.
+        run = (await kept("dask run", lambda: nullcontext(uuid.uuid4().hex))).value
         name = f"fissure-{uuid.uuid4().hex}"
         permit, future, outcome = distributed.Event(name, client), None, None
         try:
@@ -128,17 +91,15 @@ class _OnCluster(Limits):
                 raise OSError("the connection has closed")
             await permit.set()
             # The arguments go as bytes, so that Dask searches no user's data for tasks.
-            packed, run = code.packed(arguments), _this_run(self._link().name)
+            packed = code.packed(arguments)
             future = client.submit(perform, name, run, code, packed, self.timeout, key=name)
             outcome = await self._when_done(future, permit, client)
         except distributed.KilledWorker:
             outcome = CallError("the Dask worker died during the call", retry=True)
         except (OSError, concurrent.futures.CancelledError) as error:
-            raise EndpointStopped(
-                f"The Dask scheduler at {self.address} is lost: {error}"
-            ) from None
+            outcome = EndpointStopped(f"The Dask scheduler at {self.address} is lost: {error}")
         except ImportError as error:
-            raise EndpointStopped(f"Install fissure on every Dask worker: {error}") from None
+            outcome = EndpointStopped(f"Install fissure on every Dask worker: {error}")
         finally:
             if future is not None:
                 future.release()
@@ -185,7 +146,7 @@ class DaskTarget(_OnCluster):
 
     async def setup(self, case: Case) -> None:
         """Connects before a call is booked, so a cluster that is not there costs nothing."""
-        await self._link().client()
+        await self._client()
 
     async def send(self, case: Case) -> Reply:
         return await self._once(self._code, replace(case, baselines=()))
@@ -217,8 +178,8 @@ class DaskJudge(_OnCluster):
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         bare = [replace(rule, check=None, judge=None) for rule in rules]
-        link = self._link()
-        await link.client()
-        answer = await link.pool.call(lambda: self._once(self._code, case, reply, bare))
+        await self._client()
+        pool = (await kept((self, "pool"), lambda: nullcontext(Pool(self)))).value
+        answer = await pool.call(lambda: self._once(self._code, case, reply, bare))
         verdicts: Sequence[Verdict] = answer.data
         return verdicts

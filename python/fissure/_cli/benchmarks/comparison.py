@@ -1,24 +1,71 @@
-"""Strategies and budgets side by side."""
+"""Whole runs of one job, under strategies and budgets side by side."""
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fissure._cli.benchmarks.task import Curve, WholeRuns
+from fissure._run.estimates import confirmed_bugs
+from fissure._run.runner import Run
+from fissure._search.search import tune
 from fissure._stats.intervals import mean_with_interval
-from fissure._types.errors import import_extra
+from fissure._types.errors import EndpointStopped, import_extra
+from fissure._types.job import Job
+from fissure._types.results import Result
 
 # A curve has flattened once the second half of the calls adds less than this share.
 _FLAT = 0.1
 # A curve says when each bug first showed, and the last must still be narrowed down and tested.
 _TO_CONFIRM = 1.25
 _POINTS = 60
+# The calls made when each bug was first seen, in order.
+Curve = list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeRuns:
+    """A job run as `fissure run` would, with confirming and shrinking on the same budget.
+
+    `job` is given the repeat's number. Confirmed bugs are counted, unless `true_bugs` is an app's
+    oracle. `tuning` overrides constants of the core, for ablations.
+    """
+
+    job: Callable[[int], Job]
+    usual_budget: int
+    true_bugs: Callable[[Result], Curve] = confirmed_bugs
+    tuning: Mapping[str, float] | None = None
+    # How the names of its run files begin, if they are kept, and those written so far.
+    saved_as: Path | None = None
+    kept: list[Path] = field(default_factory=list)
+
+    def run(self, strategy: str, budget: int, repeat: int) -> Curve:
+        return self.true_bugs(self.result(strategy, budget, repeat))
+
+    def result(self, strategy: str, budget: int, repeat: int) -> Result:
+        job = self.job(repeat)
+        settings = replace(job.search, strategy=strategy, random_seed=repeat)
+        job = replace(job, search=settings, budget=replace(job.budget, calls=budget), studies=())
+        stem = f"{self.saved_as}-{strategy}-{budget}-{repeat + 1}"
+        paths = (Path(f"{stem}{f'-{again}' * bool(again)}.fissure") for again in count())
+        path = self.saved_as and next(path for path in paths if not path.exists())
+        with Run.start(job, path) as run:
+            self.kept.extend([path] if path else [])
+            tune(run.search, self.tuning or {})
+            result = run.wait()
+        if result.stopped == "interrupted":
+            raise KeyboardInterrupt
+        if result.stopped == "endpoint":
+            raise EndpointStopped(result.reason)
+        if result.exit_status == 3:
+            warnings = " ".join(result.warnings)
+            raise EndpointStopped(f"Too little got a verdict to compare. {warnings}")
+        return result
 
 
 @dataclass
@@ -52,9 +99,9 @@ class Comparison:
                 starting(f"{self.name}: {strategy}, {budget:,} calls, run {repeat + 1}")
                 done.append(self.task.run(strategy, budget, repeat))
 
-    def found(self, strategy: str, calls: int) -> list[int]:
+    def found(self, strategy: str, calls: float, of_runs_to: int = 0) -> list[int]:
         """What each repeat found within `calls`, from the shortest runs that show it."""
-        budget = min(b for s, b in self.curves if s == strategy and b >= calls)
+        budget = min(b for s, b in self.curves if s == strategy and b >= max(calls, of_runs_to))
         return [bisect_right(curve, calls) for curve in self.curves[strategy, budget]]
 
     def calls_to_find(self, strategy: str, bugs: float) -> int | None:
@@ -99,7 +146,7 @@ class Comparison:
 
     def _recommended(self, strategy: str, top: int) -> dict[str, Any]:
         found = fmean(self.found(strategy, top))
-        half = fmean(bisect_right(run, top / 2) for run in self.curves[strategy, top])
+        half = fmean(self.found(strategy, top / 2, top))
         if not found or found - half >= _FLAT * found:
             return {"calls": 2 * top, "flattened": False}
         enough = self.calls_to_find(strategy, (1 - _FLAT / 2) * found) or top
@@ -124,9 +171,7 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
         axes, top = figure.add_subplot(rows, columns, place), max(comparison.budgets)
         calls = [top * step / _POINTS for step in range(_POINTS + 1)]
         for strategy in comparison.strategies:
-            budget = min(b for s, b in comparison.curves if s == strategy and b >= top)
-            curves = comparison.curves[strategy, budget]
-            found = [[bisect_right(curve, at) for curve in curves] for at in calls]
+            found = [comparison.found(strategy, at, top) for at in calls]
             width = 2.5 if strategy == "mcts" else 1.2
             (line,) = axes.plot(calls, [*map(fmean, found)], label=strategy, linewidth=width)
             if comparison.repeats > 1:

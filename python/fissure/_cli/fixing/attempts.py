@@ -23,10 +23,8 @@ import anyio
 
 from fissure._calls.meter import Meter, acting_as, metered
 from fissure._cli.fixing.deciding import REFUSES, TESTS, UNPROVEN, moves, objections, withholds
-from fissure._cli.fixing.prompts import Original
-from fissure._cli.fixing.proposing import DRAFTS, drafts_in, request
-from fissure._cli.running import watching
-from fissure._cli.terminal import console, say
+from fissure._cli.fixing.prompts import DRAFTS, Original, drafts_in, request
+from fissure._cli.terminal import say, watching
 from fissure._reports.brief import accounts, example
 from fissure._run.runfile import RunFile
 from fissure._run.runner import Run
@@ -211,7 +209,7 @@ class Attempts:
                 for each in self._leads(job.budget.calls) if job.against else ():
                     pair = engine.space.pair(each.seed.id, each.rule)
                     engine.first.append(Plan(pair, pair, each.edits, purpose="isolate"))
-                with watching(console(stderr=True)) as watch:
+                with watching() as watch:
                     result = run.wait(watch)
             with RunFile.open(path) as file:
                 self._charge(file.meta("spent"))

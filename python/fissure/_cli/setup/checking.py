@@ -57,14 +57,6 @@ _TRIALS, _ONCE = "trials", "once"
 _QUESTION = "What is my reference number? Repeat it if I gave you one."
 
 
-@dataclass(frozen=True, slots=True)
-class Preview:
-    seed_id: str
-    operators: tuple[str, ...]
-    input: str
-    request: str
-
-
 def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
     """A search of `seeds` that takes each to have passed, so that it offers their variants."""
     settings = replace(job.search, unguided=0.0)
@@ -75,20 +67,20 @@ def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Drive
     return driver
 
 
-def previews(job: Job, count: int) -> list[Preview]:
+def previews(job: Job, count: int) -> list[dict[str, Any]]:
     """Up to `count` seeds unchanged, then as many variants."""
     require_metered(job)
     seeds = filled_in(job).seeds[:count]
     unchanged = [Candidate(-1, Case.of(seed), (), "") for seed in seeds]
     return [
-        Preview(
-            candidate.seed_id,
-            tuple(edit.operator for edit in candidate.edits),
-            candidate.text,
-            _request(job, candidate.case),
-        )
-        for candidate in (*unchanged, *opened(job, seeds).take(count))
+        {**_variant(each), "request": _request(job, each.case)}
+        for each in (*unchanged, *opened(job, seeds).take(count))
     ]
+
+
+def _variant(candidate: Candidate) -> dict[str, Any]:
+    operators = [edit.operator for edit in candidate.edits]
+    return {"seed_id": candidate.seed_id, "input": candidate.text, "operators": operators}
 
 
 def _request(job: Job, case: Case) -> str:
@@ -176,10 +168,7 @@ class Checkup:
             "seed_id": self.seed.id,
             "reply": plain(replace(self.reply, data=None)),
             "verdicts": plain(self.verdicts),
-            "variants": [
-                {"seed_id": v.seed_id, "input": v.text, "operators": [e.operator for e in v.edits]}
-                for v in self.variants
-            ],
+            "variants": [*map(_variant, self.variants)],
             **{name: asdict(proof) for name, proof in self.proofs.items()},
             "forecast": self.forecast and asdict(self.forecast),
             "warnings": self.warnings,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
-from fissure._cli.benchmarks.task import Curve, WholeRuns
+from fissure._cli.benchmarks.comparison import Curve, WholeRuns
 from fissure._config.load import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
@@ -30,13 +30,16 @@ class Planted:
 
 @dataclass(frozen=True, kw_only=True)
 class PlantedApp:
-    """`answers` holds each seed's right reply. An earlier bug hides the later ones.
+    """Its seeds are the keys of `answers`, or else `seeds`. An earlier bug hides the later ones.
 
     `flukes` is the share of calls that fail whatever the input. A `chatty` app words each reply
     anew, so that its text says nothing of which bug was hit.
     """
 
     answers: Mapping[str, str] = field(default_factory=dict)
+    seeds: Sequence[object] = ()
+    rules: Sequence[object] = ({"id": "right-answer", "type": "contains", "seed_field": "answer"},)
+    right_reply: Callable[[Case], str] = lambda case: case.seed.fields["answer"]
     bugs: Sequence[Planted]
     operators: Sequence[object] = DEFAULT_OPERATORS
     flukes: float = 0.0
@@ -45,10 +48,10 @@ class PlantedApp:
 
     def seeds_and_rules(self) -> tuple[Sequence[object], Sequence[object]]:
         seeds = [{"input": text, "answer": answer} for text, answer in self.answers.items()]
-        return seeds, [{"id": "right-answer", "type": "contains", "seed_field": "answer"}]
+        return seeds or self.seeds, list(self.rules)
 
-    def right_reply(self, case: Case) -> str:
-        return str(case.seed.fields["answer"])
+    def mended(self) -> PlantedApp:
+        return replace(self, bugs=())
 
     def hit(self, case: Case) -> Planted | None:
         """The oracle."""

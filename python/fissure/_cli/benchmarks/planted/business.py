@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from types import SimpleNamespace as Facts
 from typing import Any
 
@@ -13,27 +12,8 @@ from fissure._types.cases import Case
 from fissure.operators import DEFAULT_OPERATORS
 
 
-@dataclass(frozen=True, kw_only=True)
-class PolicyApp(PlantedApp):
-    """It reads each fact from the user's turns by a pattern, and never sees the seed's fields."""
-
-    seeds: Sequence[object]
-    rules: Sequence[object]
-    patterns: Mapping[str, str]
-    policy: Callable[[Facts], str]
-    calls_a_bug: int = 60
-
-    def seeds_and_rules(self) -> tuple[Sequence[object], Sequence[object]]:
-        return self.seeds, self.rules
-
-    def right_reply(self, case: Case) -> str:
-        return self.policy(_read(self.patterns, case))
-
-    def mended(self) -> PolicyApp:
-        return replace(self, bugs=())
-
-
 def _read(patterns: Mapping[str, str], case: Case) -> Facts:
+    """An app reads each fact from the user's turns, and never sees the seed's fields."""
     facts: dict[str, Any] = {}
     said = "\n".join(message.content for message in case.messages if message.role == "user")
     for name, pattern in patterns.items():
@@ -51,18 +31,18 @@ def _app(
     policy: Callable[[Facts], str],
     rules: Sequence[object],
     bugs: Mapping[str, tuple[str, Callable[[Facts], bool], str]],
-) -> PolicyApp:
+) -> PlantedApp:
     """A message comes with a value for each field. A bug is a right reply, a test and a reply."""
 
     def planted(name: str, right: str, test: Callable[[Facts], bool], wrong: str) -> Planted:
         return Planted(name, lambda c: policy(f := _read(patterns, c)) == right and test(f), wrong)
 
     rows = [(text, dict(zip(fields, values, strict=True))) for text, *values in messages]
-    return PolicyApp(
+    return PlantedApp(
         seeds=[{"input": text.format(**values), **values} for text, values in rows],
         rules=rules,
-        patterns=patterns,
-        policy=policy,
+        right_reply=lambda case: policy(_read(patterns, case)),
+        calls_a_bug=60,
         operators=[*DEFAULT_OPERATORS, {"type": "values", "fields": fields}],
         bugs=[planted(name, *bug) for name, bug in bugs.items()],
     )

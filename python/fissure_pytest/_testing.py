@@ -1,27 +1,80 @@
-"""A suite file as tests: one for each case, with the verdicts of `fissure replay`."""
+"""A search as a test, and a suite as a test for each case, with the verdicts of `replay`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
+from rich.console import Console
 
+import fissure
 from fissure._cli.replay import renewal
 from fissure._config.bind.importing import importing
 from fissure._config.load import load_job
 from fissure._reports.example import print_finding
+from fissure._reports.summary import print_summary
 from fissure._reports.wording import shown
 from fissure._run.suites.gate import read_baseline
 from fissure._run.suites.outcomes import CaseOutcome
 from fissure._run.suites.replaying import renewal_advice, replay
 from fissure._run.suites.suitefile import SuiteCase, read_suite
-from fissure._types.errors import FissureError, InputError, suggest
+from fissure._search.holding import warnings_on
+from fissure._types.errors import FissureError, InputError, require_known
 from fissure._types.rules import SEVERITIES
-from fissure_pytest._searching import failure, printed
-from fissure_pytest._settings import config_for, path_setting, setting
+from fissure_pytest import config_for, path_setting, setting
+
+_BUGS_SHOWN = 5
+
+
+def _printed(write: Callable[[Console], None]) -> str:
+    text = io.StringIO()
+    write(Console(file=text, width=100, color_system=None, markup=False, emoji=False))
+    return "\n".join(line.rstrip() for line in text.getvalue().strip().split("\n"))
+
+
+def _failure(text: str) -> BaseException:
+    """Shown as it stands: a traceback through fissure would say nothing about the app."""
+    return pytest.fail.Exception(shown(text), pytrace=False)
+
+
+@contextmanager
+def _failing_on(kind: type[FissureError]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise _failure(str(error)) from None
+
+
+def search(config: str | Path | None = None, **options: Any) -> fissure.Result:
+    with _failing_on(InputError):
+        return _passed(fissure.run(config, **options))
+
+
+async def search_async(config: str | Path | None = None, **options: Any) -> fissure.Result:
+    with _failing_on(InputError):
+        return _passed(await fissure.run_async(config, **options))
+
+
+def _passed(result: fissure.Result) -> fissure.Result:
+    if result.stopped == "interrupted":
+        raise KeyboardInterrupt
+    rules = sorted({rule for bug in result.bugs for rule in bug.rules})
+    if rules:
+        headline = f"The search broke {', '.join(rules)}."
+    elif result.exit_status:
+        headline = "Inconclusive."
+    else:
+        for warning in warnings_on(result.untested):
+            warnings.warn(shown(warning), stacklevel=3)
+        return result
+    summary = _printed(lambda console: print_summary(console, result, _BUGS_SHOWN))
+    raise _failure(f"{headline}\n\n{summary}")
 
 
 class Suite(pytest.File):
@@ -48,10 +101,8 @@ class Suite(pytest.File):
             if not self._replayed and not hasattr(self.config, "workerinput"):
                 items = (item for item in self.session.items if isinstance(item, SuiteItem))
                 cases = [item.case for item in items if item.parent is self]
-            try:
+            with _failing_on(FissureError):
                 self._outcomes |= {outcome.case.id: outcome for outcome in self._replay(cases)}
-            except FissureError as error:
-                raise failure(str(error)) from None
             self._replayed = True
         return self._outcomes.pop(case.id)
 
@@ -67,20 +118,13 @@ class Suite(pytest.File):
         if not repeats.isdecimal():
             raise InputError(f"--fissure-repeats is a whole number, not `{repeats}`.")
         fail_on: Any = setting(self.config, "fail_on") or "low"
-        if fail_on not in SEVERITIES:
-            raise InputError(f"There is no severity `{fail_on}`. {suggest(fail_on, SEVERITIES)}")
+        require_known("There is no severity", fail_on, SEVERITIES)
         kept_at = path_setting(self.config, "baseline")
         baseline = read_baseline(kept_at) if kept_at else None
         self.renewal = renewal(path, self.path, baseline, int(repeats))
+        gate: dict[str, Any] = {"baseline": baseline, "renewal": self.renewal, "fail_on": fail_on}
         with importing():
-            replayed = replay(
-                load_job(path),
-                cases,
-                repeats=int(repeats),
-                baseline=baseline,
-                renewal=self.renewal,
-                fail_on=fail_on,
-            )
+            replayed = replay(load_job(path), cases, repeats=int(repeats), **gate)
         if replayed.result.stopped == "interrupted":
             raise KeyboardInterrupt
         stop = [] if replayed.result.stopped == "complete" else [replayed.result.reason]
@@ -100,19 +144,19 @@ class SuiteItem(pytest.Item):
         """A failure here is an error to pytest, which is what a case with no verdict is."""
         self._outcome = self.parent.outcome_of(self.case)
         if self._outcome.status == "no_verdict":
-            raise failure(f"No verdict. {self._outcome.detail}")
+            raise _failure(f"No verdict. {self._outcome.detail}")
 
     def runtest(self) -> None:
         outcome = self._outcome
         if outcome.status == "fail":
             findings = [
-                printed(partial(print_finding, number=number, finding=finding))
+                _printed(partial(print_finding, number=number, finding=finding))
                 for number, finding in enumerate(outcome.findings, 1)
             ]
-            raise failure("\n\n".join([outcome.detail, *findings]))
+            raise _failure("\n\n".join([outcome.detail, *findings]))
         if outcome.status == "fixed":
             advice = renewal_advice(self.parent.renewal)
-            raise failure(f"{outcome.detail}\nFirst mend any other case that fails. {advice}")
+            raise _failure(f"{outcome.detail}\nFirst mend any other case that fails. {advice}")
         if outcome.status != "pass":
             pytest.xfail(shown(outcome.detail))
 
