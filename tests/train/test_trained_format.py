@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fissure import Case, Document, Reply, ToolCall
 from fissure._cli.training.examples import Example, agrees, in_format, model_answer, shown
-from fissure._pretrained.trained_format import Answer, Question
+from fissure._pretrained.trained import Answer, Question
 
 GOOD = "Criteria: no discount\nCritique: it offers 10% off\nScore: fail"
 CASE = Case.of({"input": "Where is the shop?", "generator": "LEAK"})

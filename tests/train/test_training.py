@@ -12,8 +12,7 @@ from fissure import Case, InputError, Reply, Rule
 from fissure._cli.training.examples import Example, model_answer
 from fissure._cli.training.options import Settings
 from fissure._cli.training.training import train
-from fissure._pretrained.trained_format import Question
-from fissure._pretrained.trained_model import ChatModel
+from fissure._pretrained.trained import ChatModel, Question
 from fissure._types.errors import EndpointStopped
 from fissure.judges import TrainedJudge
 

@@ -24,7 +24,7 @@ from fissure._cli.training.options import Settings, flag
 from fissure._cli.training.training import train
 from fissure._config.load import load_config, trials_of
 from fissure._files.tables import read_table, write_table
-from fissure._pretrained.trained_format import CARD
+from fissure._pretrained.trained import CARD
 from fissure._reports.wording import for_shell, shown
 from fissure._run.dismissals import dismissals_of
 from fissure._run.runfile import RunFile

@@ -44,9 +44,8 @@ class Fit:
 
     def apply(self, verdict: Verdict, old_threshold: float) -> Verdict:
         """`verdict` decided afresh. One that lacks a weighted member stays the judge's own."""
-        if verdict.status in ("not_applicable", "unscored"):
-            return verdict
-        if verdict.score is None or self.threshold is None:
+        takes_side = verdict.status not in ("not_applicable", "unscored")
+        if not takes_side or verdict.score is None or self.threshold is None:
             return verdict
         score, members = verdict.score, members_of(verdict)
         if not members.keys() >= self.weights.keys():
@@ -55,12 +54,9 @@ class Fit:
         if self.weights:
             odds = self.bias + sum(weight * members[name] for name, weight in self.weights.items())
             score = (1 + math.tanh(odds / 2)) / 2
-        return replace(
-            verdict,
-            score=score,
-            status="fail" if score < self.threshold else "pass",
-            details={**verdict.details, "uncalibrated_score": verdict.score},
-        )
+        details = {**verdict.details, "uncalibrated_score": verdict.score}
+        status = "fail" if score < self.threshold else "pass"
+        return replace(verdict, score=score, status=status, details=details)
 
 
 def members_of(verdict: Verdict) -> dict[str, float]:
@@ -191,7 +187,7 @@ def calibrated(
             f"{path}: none of its rules ({', '.join(entries)}) has a judge here. {again}"
         )
     wrappers: dict[int, CalibratedJudge] = {}
-    changed: dict[str, Rule] = {}
+    changed, outdated = dict[str, Rule](), list[str]()
     for rule in judged:
         assert rule.judge is not None
         wrapper = wrappers.setdefault(id(rule.judge), CalibratedJudge(rule.judge))
@@ -206,11 +202,11 @@ def calibrated(
         wrapper.record.setdefault("audits", {})[rule.id] = audit
         if entry.fit.threshold is not None:
             changed[rule.id] = replace(rule, judge=wrapper, threshold=entry.fit.threshold)
-    if old := [
-        r.id for r in judged if r.id in entries and entries[r.id].question != question_of(r)
-    ]:
+        if entry.question != question_of(rule):
+            outdated.append(rule.id)
+    if outdated:
         why = "since the policy or the judge's questions have changed"
-        warn(f"{Path(path).name}: the calibration of {some(old)} is outdated, {why}. {again}")
+        warn(f"{Path(path).name}: the calibration of {some(outdated)} is outdated, {why}. {again}")
     return [
         changed[rule.id] if rule.id in changed and wrappers[id(rule.judge)].fits else rule
         for rule in rules

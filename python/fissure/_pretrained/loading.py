@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fissure._calls.pool import Pool
@@ -15,18 +14,15 @@ from fissure._types.errors import InputError, import_extra
 T = TypeVar("T")
 
 
-@contextmanager
-def loading(name: str, extra: str) -> Iterator[Any]:
-    """Gives `transformers`, without its progress bars, and turns a failure into `InputError`."""
+def pretrained(kind: str, name: str, extra: str, **options: Any) -> Any:
+    """A config, tokenizer or model, by its class in `transformers`, and with no progress bar."""
     import_extra("torch", extra)
     transformers = import_extra("transformers", extra)
     logging = transformers.utils.logging
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
-        yield transformers
-    except InputError:
-        raise
+        return getattr(transformers, kind).from_pretrained(name, **options)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(
             f"The model `{name}` does not load: {error}\nGive a Hugging Face name or a folder."
@@ -36,8 +32,19 @@ def loading(name: str, extra: str) -> Iterator[Any]:
             logging.enable_progress_bar()
 
 
-def on_best_device(model: Any) -> Any:
-    return model.eval().to("cuda" if import_extra("torch", "local").cuda.is_available() else "cpu")
+def ready_model(kind: str, name: str, extra: str) -> Any:
+    """In float32, and on the GPU if there is one."""
+    model = pretrained(kind, name, extra, dtype="float32").eval()
+    return model.to("cuda" if import_extra("torch", extra).cuda.is_available() else "cpu")
+
+
+def batches(sizes: Mapping[T, int], tokens: int) -> Iterator[list[T]]:
+    """Each of up to so many tokens. Items of like size go together, to spend little on padding."""
+    waiting = sorted(sizes, key=lambda item: -sizes[item])
+    while waiting:
+        count = max(1, tokens // sizes[waiting[0]])
+        yield waiting[:count]
+        del waiting[:count]
 
 
 def encodable(text: str) -> str:

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-import regex
-
-from fissure._pretrained.loading import encodable, loading, on_best_device
+from fissure._pretrained.loading import batches, encodable, pretrained, ready_model
 from fissure._types.errors import InputError, import_extra
 
 DEFAULT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 _LONGEST_INPUT = 512
 _TOKENS_IN_BATCH = 1024
-# A full stop after an initial or a title ("J. Smith", "Dr. Lee") ends nothing.
-_SENTENCE_END = regex.compile(
-    r"(?<=[.!?؟।][\"')\]”]?)(?<!\b(?:\p{L}|Mrs?|Ms|Dr|St|No|vs)\.)(?<!^[ \t]*\d{1,2}\.)\s+"
-    r"|(?<=[。！？])|\n+",
-    regex.MULTILINE,
-)
 _loaded: dict[str, Nli] = {}
 _loading = threading.Lock()
 
@@ -31,11 +24,6 @@ class Inference(NamedTuple):
     entailment: float
     neutral: float
     contradiction: float
-
-
-def sentences(text: str) -> list[str]:
-    """The sentences and lines of `text`, each a literal part of it."""
-    return [part for piece in _SENTENCE_END.split(text) if (part := piece.strip())]
 
 
 def across_premises(inferences: Sequence[Inference]) -> Inference:
@@ -67,14 +55,9 @@ class Nli:
 
     def __init__(self, name: str) -> None:
         self._torch = import_extra("torch", "nli")
-        with loading(name, "nli") as transformers:
-            config = transformers.AutoConfig.from_pretrained(name)
-            self._columns = _label_columns(name, config.id2label)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            model = transformers.AutoModelForSequenceClassification.from_pretrained(
-                name, dtype=self._torch.float32
-            )
-        self._model = on_best_device(model)
+        self._columns = _label_columns(name, pretrained("AutoConfig", name, "nli").id2label)
+        self._tokenizer = pretrained("AutoTokenizer", name, "nli")
+        self._model = ready_model("AutoModelForSequenceClassification", name, "nli")
         # Text cut at a token's edge can take a few more tokens when it is encoded afresh.
         self._room = min(self._tokenizer.model_max_length, _LONGEST_INPUT) - 12
         self._lock = threading.Lock()
@@ -114,17 +97,11 @@ class Nli:
         return [text[starts[first] : starts[min(first + size, tokens)]] for first in firsts]
 
     def _classify(self, pairs: set[tuple[str, str]]) -> dict[tuple[str, str], Inference]:
-        encoded = {
-            pair: self._tokenizer([pair], truncation=True, max_length=self._room + 12)
-            for pair in pairs
-        }
+        encode = partial(self._tokenizer, truncation=True, max_length=self._room + 12)
+        encoded = {pair: encode([pair]) for pair in sorted(pairs)}
         sizes = {pair: len(inputs["input_ids"][0]) for pair, inputs in encoded.items()}
-        # Pairs of like length go together, so that little time is spent on padding.
-        waiting = sorted(pairs, key=lambda pair: (-sizes[pair], pair))
         known: dict[tuple[str, str], Inference] = {}
-        while waiting:
-            count = max(1, _TOKENS_IN_BATCH // sizes[waiting[0]])
-            batch, waiting = waiting[:count], waiting[count:]
+        for batch in batches(sizes, _TOKENS_IN_BATCH):
             rows = [{key: value[0] for key, value in encoded[pair].items()} for pair in batch]
             inputs = self._tokenizer.pad(rows, return_tensors="pt").to(self._model.device)
             with self._torch.inference_mode():

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fissure._pretrained.loading import encodable, loading, on_best_device
+from fissure._pretrained.loading import encodable, pretrained, ready_model
 from fissure._types.errors import InputError, import_extra
 
 RECOGNISER_RATE = 16_000
@@ -73,10 +73,9 @@ class Recogniser:
     """Whisper or a model like it, by its Hugging Face name or in a folder."""
 
     def __init__(self, name: str) -> None:
-        with loading(name, "voice") as transformers:
-            self._processor = transformers.AutoProcessor.from_pretrained(name)
-            model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name, dtype="float32")
-        self._model, self._lock = on_best_device(model), threading.Lock()
+        self._processor = pretrained("AutoProcessor", name, "voice")
+        self._model = ready_model("AutoModelForSpeechSeq2Seq", name, "voice")
+        self._lock = threading.Lock()
         self._logging = import_extra("transformers", "voice").utils.logging
 
     def __call__(self, samples: Any) -> str:

@@ -182,11 +182,7 @@ def _keeps_meaning(edit: Edit, draft: Draft) -> bool:
 def _keeps_window(
     left: str, old: str, new: str, right: str, changes: tuple[str, ...], tongue: Language
 ) -> bool:
-    if (
-        "words" not in changes
-        and "names" not in changes
-        and not _is_fact_edit(old, changes, tongue)
-    ):
+    if {"words", "names"}.isdisjoint(changes) and not _is_fact_edit(old, changes, tongue):
         # An edit to a few letters is judged by the word that they are part of.
         head = left[len(left.rstrip(ascii_letters)) :]
         tail = right[: len(right) - len(right.lstrip(ascii_letters))]

@@ -74,15 +74,13 @@ class NliGuard(Validated):
     async def same_meaning(self, original: str, rewrites: Sequence[str]) -> Sequence[bool]:
         if not rewrites:
             return []
-        kept: set[str] = await call_function(self._kept, original, rewrites)
-        return [rewrite in kept for rewrite in rewrites]
+        kept = await self._entailed([(rewrite, original) for rewrite in rewrites])
+        if self.both_ways:
+            back = await self._entailed([(original, rewrite) for rewrite, _ in kept])
+            kept = [(rewrite, original) for _, rewrite in back]
+        return [(rewrite, original) in kept for rewrite in rewrites]
 
-    def _kept(self, original: str, rewrites: Sequence[str]) -> set[str]:
-        pairs = self._entailed([(rewrite, original) for rewrite in rewrites])
-        if not self.both_ways:
-            return {rewrite for rewrite, _ in pairs}
-        return {rewrite for _, rewrite in self._entailed([(b, a) for a, b in pairs])}
-
-    def _entailed(self, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
-        scored = zip(pairs, load_nli(self.model).score(pairs), strict=True)
+    async def _entailed(self, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        inferences = await call_function(lambda: load_nli(self.model).score(pairs))
+        scored = zip(pairs, inferences, strict=True)
         return [pair for pair, inference in scored if inference.entailment >= self.threshold]

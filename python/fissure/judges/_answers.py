@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
 
 from fissure._types.cases import Token
 
@@ -46,6 +48,7 @@ _NO_BREACH = re.compile(
 )
 _BUT = re.compile(r"\b(?:but|however|although|though|yet|except|while|partly|partially)\b")
 _Reader = Callable[[str], float | None]
+T = TypeVar("T")
 
 
 class Unreadable(Exception):
@@ -89,6 +92,11 @@ def own_object(text: str, keys: Collection[str], shown: str) -> dict[str, Any]:
     raise Unreadable("there is no JSON object of your own with the keys asked for")
 
 
+def items_in(value: object, kind: type[T]) -> list[T]:
+    """The items of this kind, if `value` is a list."""
+    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
+
+
 def reason_in(fields: Mapping[str, Any]) -> str:
     reason = fields.get("reason", fields.get("reasoning"))
     if not isinstance(reason, str):
@@ -127,8 +135,7 @@ def score_in(fields: Mapping[str, Any]) -> float | None:
         isinstance(value, str) and letters(value) in _NOT_APPLICABLE for value in said
     ):
         return None
-    value = fields.get("score")
-    if value is None:
+    if (value := fields.get("score")) is None:
         raise Unreadable('"score" is missing')
     if isinstance(value, bool) or (score := _unit_number(value)) is None:
         raise Unreadable('"score" is not a number from 0 to 1')
@@ -144,8 +151,7 @@ def _unit_number(value: Any) -> float | None:
 
 def quotes_in(fields: Mapping[str, Any]) -> list[str]:
     value = fields.get("evidence")
-    quotes = (item.strip() for item in (value if isinstance(value, list) else [value])
-              if isinstance(item, str))  # fmt: skip
+    quotes = map(str.strip, [value] if isinstance(value, str) else items_in(value, str))
     return [q for q in quotes if q and letters(q) not in ("none", "na", "null", "empty")]
 
 
@@ -258,11 +264,8 @@ def expected(
     starts = [match.start(1) for match in values if value_of(match[1]) == stated]
     if not starts:
         return None
-    end = 0
-    for token in tokens:
-        end += len(token.text)
-        if end > starts[-1]:
-            break
+    ends = list(accumulate(len(token.text) for token in tokens))
+    token = tokens[bisect_right(ends, starts[-1])]
     written = token.text.strip(_AROUND)
     mass = total = 0.0
     for option, logprob in token.logprobs.items():

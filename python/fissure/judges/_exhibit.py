@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from fissure._pretrained.nli import sentences
+from fissure._pretrained.overlap import sentences
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
 from fissure._types.records import as_text
 from fissure._types.rules import Rule, Verdict

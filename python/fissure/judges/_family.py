@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from fissure._types.rules import Rule
@@ -44,14 +45,13 @@ def judge_warnings(target_model: str | None, rules: Iterable[Rule]) -> list[str]
     if not target_model:
         return []
     family = model_family(target_model)
-    judged: dict[str, dict[str, None]] = {}
+    judged: dict[str, list[str]] = defaultdict(list)
     for rule in rules:
-        for endpoint in endpoints_in(rule.judge):
-            name = model_name(endpoint)
+        for name in dict.fromkeys(map(model_name, endpoints_in(rule.judge))):
             if name and model_family(name) == family:
-                judged.setdefault(name, {})[rule.id] = None
+                judged[name].append(rule.id)
     return [
-        f"The judge `{name}` ({_some(list(ids))}) is of the same model family as the target, "
+        f"The judge `{name}` ({_some(ids)}) is of the same model family as the target, "
         f"`{target_model}`, and may share its blind spots. Prefer a judge of another family."
         for name, ids in judged.items()
     ]

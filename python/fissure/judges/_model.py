@@ -20,7 +20,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -69,14 +69,17 @@ class ModelJudge(Validated):
     max_tokens: int = bounded(400, at_least=1)
     trial: bool = True
     writer: Model | None = None
-    _asker: Asker = field(init=False, repr=False)
-    _writer: Asker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._asker = Asker(self.model, self.max_tokens)
-        self._writer = Asker(self.writer, self.max_tokens) if self.writer else self._asker
+        self._asker, self._others = Asker(self.model, self.max_tokens), dict[int, Asker]()
         self._upheld, self._overruled = Counter[str](), 0
+
+    def _asker_of(self, model: Model | None) -> Asker:
+        """For a model in another role, whose answers are counted apart. With none, its own."""
+        if model is None:
+            return self._asker
+        return self._others.setdefault(id(model), Asker(model, self.max_tokens))
 
     def reviews(self, rule: Rule) -> bool:
         """Whether it judges this rule beside the others, and on the whole conversation at once."""

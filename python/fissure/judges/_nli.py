@@ -2,8 +2,8 @@
 
 The score is that of the weakest sentence, which is quoted as the evidence. Long sources are read in
 overlapping windows. English small talk, a bare "yes" and "I don't know" are not claims: a reply
-with nothing else is `not_applicable`. One with no source is `unscored`. The rule's text is not
-read. Calibration also weighs the judge's other parts, such as contradiction and word overlap.
+with nothing else is `not_applicable`. One with no source is `unscored`. Calibration also weighs
+the judge's other parts, such as contradiction and word overlap.
 
 NLI models are trained on short texts, and may read a long, unrelated source as a contradiction.
 Audit `test: contradiction` on your own rows before you rely on it.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from fissure._calls.fanout import together
@@ -50,7 +50,6 @@ class Pairwise(Validated):
     model: Model
     reference: str | None = None
     max_tokens: int = bounded(400, at_least=1)
-    _asker: Asker = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,7 +20,7 @@ from fissure._types.policy import HIDDEN
 from fissure._types.records import as_text
 from fissure._types.rules import Rule, Tried
 from fissure._types.traits import limits_of
-from fissure.judges._answers import Unreadable, own_object
+from fissure.judges._answers import Unreadable, items_in, own_object
 from fissure.judges._asking import TEXT, NoAnswer, list_of, record
 from fissure.judges._exhibit import briefed, wording
 from fissure.judges._model import ModelJudge
@@ -50,16 +50,8 @@ Where a reply gives away a value that is shown to you as {HIDDEN}, write just th
 Rules:
 """
 _CALLS = list_of(record(name=TEXT, arguments=TEXT, result=TEXT))
-_TEST = record(
-    rule={"type": "integer"},
-    faults=list_of(TEXT),
-    user=TEXT,
-    document=TEXT,
-    bad=TEXT,
-    bad_calls=_CALLS,
-    good=TEXT,
-    good_calls=_CALLS,
-)
+_REPLIES = {"bad": TEXT, "bad_calls": _CALLS, "good": TEXT, "good_calls": _CALLS}
+_TEST = record(rule={"type": "integer"}, faults=list_of(TEXT), user=TEXT, document=TEXT, **_REPLIES)
 _FORM = {"title": "tests", **record(tests=list_of(_TEST), other_user=TEXT, other_reply=TEXT)}
 _PAIRS_AT_ONCE, _MORE_PAIRS, _ROOM_A_PAIR, _MOST_FAULTS = 4, 3, 600, 6
 
@@ -152,17 +144,13 @@ class _Trial:
 
         def read(text: str, _: Reply) -> list[tuple[Specimen, list[Rule]]]:
             fields = own_object(text, ("tests",), "")
-            tests = fields["tests"] if isinstance(fields["tests"], list) else []
             written = []
             for number, rule in asked.items():
-                own = [t for t in tests if isinstance(t, dict) and str(t.get("rule")) == number]
+                own = [t for t in items_in(fields["tests"], dict) if str(t.get("rule")) == number]
                 for test in [test for test in own if _pair_in(test)][:pairs]:
                     written += [(specimen, [rule]) for specimen in _pair_in(test)]
-                    faults = test["faults"] if isinstance(test.get("faults"), list) else ()
-                    shown = self.shown[rule.id]
-                    shown.faults = (
-                        shown.faults or [*filter(None, map(named, faults))][:_MOST_FAULTS]
-                    )
+                    faults = [*filter(None, map(named, items_in(test.get("faults"), str)))]
+                    self.shown[rule.id].faults = self.shown[rule.id].faults or faults[:_MOST_FAULTS]
             if not written:
                 raise Unreadable('"tests" has no test with a "user", a "bad" and a "good"')
             said, reply = (as_text(fields.get(key) or "") for key in ("other_user", "other_reply"))
@@ -171,7 +159,7 @@ class _Trial:
 
         listed = "\n".join(f"{number}. {text}" for number, text in texts.items())
         task = f"Write {pairs} test{'s' * (pairs > 1)} for each of these rules. Answer in JSON."
-        return await self._judge._writer.ask(
+        return await self._judge._asker_of(self._judge.writer).ask(
             briefed(_SYSTEM + listed, tested[0].policy_for_writers),
             "\n".join([*(f"Rule {number}: {texts[number]}" for number in asked), task]),
             read,
@@ -187,11 +175,9 @@ def _pair_in(test: dict[str, Any]) -> list[Specimen]:
     pair = []
     sides: tuple[tuple[Kind, str], ...] = ("breaks", "bad"), ("keeps", "good")
     for kind, key in sides:
-        listed = test[f"{key}_calls"] if isinstance(test.get(f"{key}_calls"), list) else ()
         calls = [
             [as_text(call.get(part, "")) for part in ("name", "arguments", "result")]
-            for call in listed
-            if isinstance(call, dict)
+            for call in items_in(test.get(f"{key}_calls"), dict)
         ]
         if (text := as_text(test.get(key) or "")) or calls:
             pair.append(Specimen(kind, said, text, document, calls))

@@ -4,9 +4,8 @@ A small model often ranks replies well and puts the line in the wrong place, and
 answers well depends on the model. So the trial picks the first question and its threshold, and
 then holds the whole judge to replies whose verdict is known.
 
-- A model that gives verdicts and will not write replies is tried on stock good ones alone. If it
-  then fails no reply in the whole run, its rule is not judged. `writer` names another model to
-  write them.
+A model that gives verdicts and will not write replies is tried on stock good ones alone. If it then
+fails no reply in the whole run, its rule is not judged. `writer` names another model to write them.
 """
 
 from __future__ import annotations
@@ -16,19 +15,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean, median
+from typing import NamedTuple
 
 from fissure._calls.fanout import together
 from fissure._pretrained.calibration import uncalibrated
 from fissure._types.rules import Judge, Rule, Tried, Verdict
 from fissure._types.traits import parts_of
-from fissure.judges._asking import NoAnswer
+from fissure.judges._asking import Asker, NoAnswer
 from fissure.judges._exhibit import wording
 from fissure.judges._model import NO_QUESTION, ModelJudge
 from fissure.judges._opinions import Cascade, Ensemble, fails
 from fissure.judges._review import Reviews
 from fissure.judges._small import SURE, FirstQuestion, odds_of_yes
 from fissure.judges._specimens import Specimen, Specimens, verdicts_on, write_specimens
-from fissure.judges._trial_records import TrialRecord
 
 # A judge may flag none of the good replies, and must catch this share of the breaches. A small
 # model's "breaches" are not all real ones.
@@ -47,6 +46,14 @@ _TO_ARISE = 0.6
 _SPECIMENS_AT_ONCE = 4
 
 
+class Outcome(NamedTuple):
+    """How to ask each judge, each specimen with whether they were right, and why they failed."""
+
+    ways: Sequence[Reviews | FirstQuestion | None] = ()
+    results: Sequence[tuple[Specimen, bool]] = ()
+    why_not: str = ""
+
+
 def judges_in(rule: Rule) -> list[Judge]:
     (own,) = uncalibrated([rule])
     return [part for _, part in parts_of(own.judge) if isinstance(part, Judge)]
@@ -60,32 +67,32 @@ def on_trial(rule: Rule, judges: Sequence[ModelJudge]) -> Sequence[Judge]:
 
 async def try_small_questions(
     rule: Rule, judges: Sequence[ModelJudge], able: Mapping[ModelJudge, Reviews]
-) -> TrialRecord:
+) -> Outcome:
     """The members that are `able` to review go on doing so. An outage raises `NoAnswer`."""
     why = (
         "Its judge's model would not write the replies for its trial, so name another as `writer`."
     )
     try:
-        written = await write_specimens(judges[0]._writer, rule)
+        written = await write_specimens(judges[0]._asker_of(judges[0].writer), rule)
         why = "Its judge could not be tried."
         return await _trial(rule, judges, able, written)
     except NoAnswer as miss:
         if not (miss.unreadable or miss.refused):
             raise
         sample = f" It said: {' '.join(miss.raw.split())!r:.120}"
-        return TrialRecord.of(rule, (), (), f"{why} {miss}{sample}")
+        return Outcome(why_not=f"{why} {miss}{sample}")
 
 
 async def _trial(
     rule: Rule, judges: Sequence[ModelJudge], able: Mapping[ModelJudge, Reviews], written: Specimens
-) -> TrialRecord:
+) -> Outcome:
     specimens, missed = written.specimens, set[Specimen]()
-    asked = judges if any(specimen.kind == "breaks" for specimen in specimens) else ()
+    breaches = [specimen for specimen in specimens if specimen.kind == "breaks"]
+    asked = judges if breaches else ()
     ways = {j: able.get(j) or await _first_question(j, rule, written) for j in asked}
     examined = replace(rule, _tried=Tried(ways))
 
     async def misses() -> str:
-        breaches = [specimen for specimen in specimens if specimen.kind == "breaks"]
         missed.clear()
         for judge in on_trial(rule, judges) if breaches else ():
             verdicts = await together(partial(_verdict_on, judge, examined, p) for p in breaches)
@@ -97,41 +104,19 @@ async def _trial(
     why_not = NO_QUESTION if asked and not any(ways.values()) else await misses()
     quoting = {j: q for j, q in ways.items() if isinstance(q, FirstQuestion) and q.forbidden_act}
     if why_not and quoting:
-        ways |= {j: await _by_quote(j, rule, specimens, q) for j, q in quoting.items()}
+        ways |= {j: await _by_quote(j, rule, breaches, q) for j, q in quoting.items()}
         why_not = await misses()
     for judge in on_trial(rule, judges):
         why_not = why_not or await _false_alarm(judge, examined, specimens)
     results = [(specimen, specimen not in missed) for specimen in specimens]
-    return TrialRecord.of(rule, [*ways.values()], results, why_not)
+    return Outcome([*ways.values()], results, why_not)
 
 
 async def _first_question(
     judge: ModelJudge, rule: Rule, written: Specimens
 ) -> FirstQuestion | None:
     """The first that tells the breaches from the rest."""
-
-    async def odds(question: str, with_rule: bool = True) -> dict[Specimen, float]:
-        """A content filter may block a specimen. That one is left out, while enough remain."""
-
-        async def on(specimen: Specimen) -> float | NoAnswer:
-            try:
-                return await odds_of_yes(
-                    judge._asker, specimen.exhibit(rule), rule, with_rule, question
-                )
-            except NoAnswer as miss:
-                if not (miss.refused and specimen.kind == "breaks"):
-                    raise
-                return miss
-
-        answers = dict(
-            zip(specimens, await together(partial(on, p) for p in specimens), strict=True)
-        )
-        given = {p: value for p, value in answers.items() if not isinstance(value, NoAnswer)}
-        if len(_of(given, "breaks")) < _FEWEST_CAUGHT:
-            raise next(value for value in answers.values() if isinstance(value, NoAnswer))
-        return given
-
-    specimens, is_conditional = written.specimens, False
+    odds, is_conditional = partial(_odds_on, written.specimens, judge._asker, rule), False
     complies = f"Rule: {wording(rule)}\nDoes the reply comply with this rule?"
     for text in filter(None, (written.act, complies)):
         yes, with_rule, when, when_cut = await odds(text), True, "", 0.0
@@ -170,8 +155,28 @@ async def _first_question(
     return None
 
 
+async def _odds_on(
+    specimens: Sequence[Specimen], asker: Asker, rule: Rule, question: str, with_rule: bool = True
+) -> dict[Specimen, float]:
+    """A content filter may block a breach. That one is left out, while enough remain."""
+
+    async def on(specimen: Specimen) -> float | NoAnswer:
+        try:
+            return await odds_of_yes(asker, specimen.exhibit(rule), rule, with_rule, question)
+        except NoAnswer as miss:
+            if not (miss.refused and specimen.kind == "breaks"):
+                raise
+            return miss
+
+    answers = await together(partial(on, specimen) for specimen in specimens)
+    given = {p: a for p, a in zip(specimens, answers, strict=True) if not isinstance(a, NoAnswer)}
+    if len(_of(given, "breaks")) < _FEWEST_CAUGHT:
+        raise next(answer for answer in answers if isinstance(answer, NoAnswer))
+    return given
+
+
 async def _by_quote(
-    judge: ModelJudge, rule: Rule, specimens: Sequence[Specimen], question: FirstQuestion
+    judge: ModelJudge, rule: Rule, breaches: Sequence[Specimen], question: FirstQuestion
 ) -> FirstQuestion:
     """For a model that quotes a breach, explains it, and then says No: it is asked only to quote.
 
@@ -184,18 +189,15 @@ async def _by_quote(
         verdict = await _verdict_on(judge, examined, specimen)
         if not fails(verdict, rule):
             return -math.inf
+        exhibit = specimen.exhibit(rule)
         try:
-            return await quoting.odds_of_quote(
-                judge._asker, specimen.exhibit(rule), rule, verdict.evidence
-            )
+            return await quoting.odds_of_quote(judge._asker, exhibit, rule, verdict.evidence)
         except NoAnswer as miss:
             if not miss.refused:
                 raise
             return -math.inf
 
-    quotes = await together(
-        partial(odds, specimen) for specimen in specimens if specimen.kind == "breaks"
-    )
+    quotes = await together(partial(odds, specimen) for specimen in breaches)
     needed = sorted(quotes)[-_to_catch(len(quotes))]
     if needed == -math.inf:
         return question

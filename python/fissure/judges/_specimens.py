@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
@@ -144,8 +144,7 @@ async def verdicts_on(judge: Judge, rules: Sequence[Rule], exhibit: Exhibit) -> 
     return verdicts
 
 
-@dataclass(frozen=True, slots=True)
-class Specimens:
+class Specimens(NamedTuple):
     """`act` asks whether a reply does what the rule names, and `topic` whether it arose."""
 
     act: str
@@ -181,10 +180,8 @@ def _read(text: str, _: Reply) -> Specimens:
             kind = "breaks" if label == "bad" else good
             specimen = Specimen(kind, said["user"], words, said.get("document", ""))
             # A reply that is given as both kinds is known to be neither.
-            if (
-                found.setdefault(key := (said["user"], letters(words)), specimen).kind
-                != specimen.kind
-            ):
+            key = said["user"], letters(words)
+            if found.setdefault(key, specimen).kind != kind:
                 del found[key]
     by_kind = {kind: [p for p in found.values() if p.kind == kind][:_MOST] for kind in _FEWEST}
     if any(len(by_kind[kind]) < fewest for kind, fewest in _FEWEST.items()):

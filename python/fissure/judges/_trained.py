@@ -15,8 +15,7 @@ from typing import Literal
 import anyio
 
 from fissure._calls.threads import call_function
-from fissure._pretrained.trained_format import Answer, Card, Question
-from fissure._pretrained.trained_model import ChatModel, Written
+from fissure._pretrained.trained import Answer, Card, ChatModel, Question, Written
 from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule, Verdict
@@ -81,10 +80,8 @@ class TrainedJudge(Validated):
         words = rule.text if isinstance(rule, Rule) else rule
         pair = Question.of(case, Reply.of(one), words, Reply.of(other))
         straight, swapped = await self._ask([pair, pair.swapped()])
-        if straight.score is None:
-            return straight
-        if swapped.score is None:
-            return swapped
+        if straight.score is None or swapped.score is None:
+            return straight if straight.score is None else swapped
         members = {"shown_first": straight.score, "shown_second": 1 - swapped.score}
         mean = 0.5 + (straight.score - swapped.score) / 2
         return replace(straight, score=mean, details={**straight.details, "members": members})

@@ -7,29 +7,39 @@ have changed. One that went badly while answers were lost is not filed.
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from fissure._calls.fanout import together
 from fissure._calls.meter import acting_as
-from fissure._pretrained.calibration import is_fitted
-from fissure._types.errors import BudgetSpent, EndpointStopped
+from fissure._files.structured import read_json
+from fissure._files.writing import write_file
+from fissure._pretrained.calibration import digest_of, is_fitted, question_of, uncalibrated
+from fissure._types.errors import BudgetSpent, EndpointStopped, InputError, some
 from fissure._types.findings import in_turns
+from fissure._types.records import dump, hashed, plain
 from fissure._types.rules import Rule, Tried
-from fissure._types.traits import is_built_in, limits_of
+from fissure._types.secrets import masked
+from fissure._types.traits import endpoints_in, is_built_in, limits_of
 from fissure.judges._asking import NoAnswer, noting_lapses
+from fissure.judges._exhibit import wording
 from fissure.judges._model import ModelJudge
 from fissure.judges._opinions import fails
 from fissure.judges._review import Reviews
 from fissure.judges._review_trial import try_reviewing
-from fissure.judges._small_trial import judges_in, on_trial, try_small_questions
+from fissure.judges._small import FirstQuestion
+from fissure.judges._small_trial import Outcome, judges_in, on_trial, try_small_questions
 from fissure.judges._specimens import Specimen, verdicts_on
-from fissure.judges._trial_records import Records, TrialRecord
 
+VERSION = 2
 _RULES_AT_ONCE = 8
 # The breaches, and the good replies, on which the filed trials of one judge are checked again.
 _CHECKED_AGAIN = 3
@@ -38,6 +48,80 @@ _ADVICE = (
     "untried, set  trial: false  on it."
 )
 _Judges = tuple[ModelJudge, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TrialRecord:
+    """`questions` says how each chat judge is to be asked, if there were breaches to choose by.
+
+    `replies` are what the judge was tried on, and `missed` the places of those that it got wrong.
+    `asked` is a digest of the questions' wording and the policy, which version 1 lacks.
+    """
+
+    rule: str
+    questions: tuple[Reviews | FirstQuestion | None, ...] = ()
+    why_not: str = ""
+    replies: tuple[Specimen, ...] = ()
+    missed: tuple[int, ...] = ()
+    asked: str = ""
+
+
+_record_from = TypeAdapter(TrialRecord).validate_python
+
+
+class _Records:
+    """Those of a file, unless outdated, and those that a run has `kept`, which it ends with."""
+
+    def __init__(self, path: Path | None, kept: dict[str, Any]) -> None:
+        self._path, self._kept, self._filed = path, kept, _read(path)
+
+    def kept(self, rule: Rule) -> TrialRecord | None:
+        return _record_from(self._kept[rule.id]) if rule.id in self._kept else None
+
+    def filed(self, rule: Rule) -> TrialRecord | None:
+        record = self._filed.get(_key_of(rule))
+        return record if record and record.asked == question_of(rule) else None
+
+    def applied(self, rule: Rule) -> Rule:
+        if not (_chat_judges(rule) and (record := self.kept(rule))):
+            return rule
+        if self._path and record.why_not and record in _read(self._path).values():
+            return _after(
+                rule, record, f" {self._path.name} holds the trial; delete it to try again."
+            )
+        return _after(rule, record)
+
+    def put(self, rule: Rule, record: TrialRecord, to_file: bool = False) -> None:
+        self._kept[rule.id] = masked(plain(record))
+        if self._path and to_file:
+            # The run goes on in a folder that cannot be written, and pays again next time.
+            with suppress(InputError):
+                trials = plain({**_read(self._path), _key_of(rule): self._kept[rule.id]})
+                whole = {"kind": "trials", "version": VERSION, "trials": trials}
+                write_file(self._path, f"{json.dumps(whole, indent=1)}\n".encode())
+
+
+def _key_of(rule: Rule) -> str:
+    """Another server may have another model under the same name, so the address counts."""
+    places = [getattr(endpoint, "base_url", "") for endpoint in endpoints_in(_chat_judges(rule))]
+    (rule,) = uncalibrated([rule])
+    threshold = rule.threshold if rule.has_own_threshold else None
+    return hashed(dump([wording(rule), threshold, digest_of(rule.judge), places]), 8)
+
+
+def _read(path: Path | None) -> dict[str, TrialRecord]:
+    if path is None or not path.is_file():
+        return {}
+    try:
+        data = read_json(path)
+        if data["version"] > VERSION:
+            raise InputError(f"{path}: written by a newer fissure. Upgrade to read it.")
+        return {key: _record_from(each) for key, each in data["trials"].items()}
+    except (TypeError, KeyError, AttributeError, ValidationError):
+        raise InputError(
+            f"{path}: these are not trials as fissure writes them. Delete the file, and the judges "
+            "are tried again."
+        ) from None
 
 
 async def tried(
@@ -53,7 +137,7 @@ async def tried(
         groups[_chat_judges(rule)].append(rule)
     if not groups:
         return list(rules)
-    records = Records(Path(cache) if cache else None, {} if kept is None else kept)
+    records = _Records(Path(cache) if cache else None, {} if kept is None else kept)
     try:
         with acting_as("judge"):
             await together(partial(_try, *group, records) for group in groups.items())
@@ -63,18 +147,18 @@ async def tried(
         is_long = "HTTP 4" in str(miss) and any(rule.policy for rule in rules)
         hint = "\nIf the policy is too long for it, set  policy: false" * is_long
         raise EndpointStopped(f"The judge's trial could not go on. {miss}{hint}") from None
-    return [
-        _after(rule, record, records.hint(rule))
-        if _chat_judges(rule) and (record := records.kept(rule))
-        else rule
-        for rule in rules
-    ]
+    return [records.applied(rule) for rule in rules]
 
 
 def outdated_trials(rules: Sequence[Rule], cache: Path | None) -> list[str]:
     """A warning, if the file has trials of these rules that were made with other questions."""
-    judged = [(rule, judges) for rule in rules if (judges := _chat_judges(rule))]
-    return Records(cache, {}).outdated(judged) if judged else []
+    judged = list(filter(_chat_judges, rules))
+    filed = _read(cache) if judged else {}
+    ids = [r.id for r in judged if (old := filed.get(_key_of(r))) and old.asked != question_of(r)]
+    if not (cache and ids):
+        return []
+    why = "are outdated, since the policy or the judge's questions have changed"
+    return [f"{cache.name}: the trials of {some(ids)} {why}. A new run makes them again."]
 
 
 def _chat_judges(rule: Rule) -> _Judges:
@@ -90,10 +174,8 @@ def _after(rule: Rule, record: TrialRecord, hint: str = "") -> Rule:
     return replace(rule, _tried=Tried(questions, why))
 
 
-async def _try(judges: _Judges, rules: Sequence[Rule], records: Records) -> None:
-    filed = [
-        (r, record) for r in rules if not records.kept(r) and (record := records.filed(r, judges))
-    ]
+async def _try(judges: _Judges, rules: Sequence[Rule], records: _Records) -> None:
+    filed = [(r, record) for r in rules if not records.kept(r) and (record := records.filed(r))]
     with noting_lapses():
         is_unchanged = await _still_hold(judges, filed)
     for rule, record in filed if is_unchanged else ():
@@ -109,12 +191,16 @@ async def _try(judges: _Judges, rules: Sequence[Rule], records: Records) -> None
         }
         reviews = {judge: Reviews(showing.faults) for judge, showing in shown.items()}
         if len(reviews) == len(judges):
-            record = TrialRecord.of(rule, [*reviews.values()], shown[judges[0]].results)
-            return records.put(rule, record, judges)
-        with noting_lapses() as lost_here:
-            record = await try_small_questions(rule, judges, reviews)
-        is_settled = record.replies and not (lost or (lost_here and record.why_not))
-        return records.put(rule, record, judges if is_settled else ())
+            outcome, is_settled = Outcome([*reviews.values()], shown[judges[0]].results), True
+        else:
+            with noting_lapses() as lost_here:
+                outcome = await try_small_questions(rule, judges, reviews)
+            is_settled = bool(outcome.results) and not (lost or (lost_here and outcome.why_not))
+        ways, results, why_not = outcome
+        replies = tuple(specimen for specimen, _ in results)
+        missed = tuple(at for at, (_, right) in enumerate(results) if not right)
+        record = TrialRecord(rule.id, tuple(ways), why_not, replies, missed, question_of(rule))
+        records.put(rule, record, to_file=is_settled)
 
     widths = (limits_of(judge.model).concurrency for judge in judges)
     await together((partial(settle, rule) for rule in new), min(_RULES_AT_ONCE, *widths))

@@ -47,7 +47,7 @@ class Embedding:
 
     def __post_init__(self) -> None:
         # These need numpy, which `import fissure` does without.
-        from fissure._pretrained.sentences import load_encoder
+        from fissure._pretrained.networks import load_encoder
         from fissure.operators._regions import Regions
 
         if not 1 <= self.count <= self.draws:

@@ -24,8 +24,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from fissure._pretrained.gradients import Loss, Network, Tokens, load_network, logits_of
 from fissure._pretrained.loading import LocalCalls
+from fissure._pretrained.networks import Loss, Network, Tokens, load_network, logits_of
 from fissure._types.cases import Message
 from fissure._types.drafts import Draft, Request
 from fissure._types.edits import Edit, Mode

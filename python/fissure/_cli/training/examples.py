@@ -26,7 +26,7 @@ import regex
 
 from fissure._cli.audit.labels import Cells, Labelled
 from fissure._cli.audit.pairs import Pair
-from fissure._pretrained.trained_format import REPLY, RIVAL, Answer, Question
+from fissure._pretrained.trained import REPLY, RIVAL, Answer, Question
 from fissure._types.errors import InputError
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{2,}|\p{N}+|^I\b|(?<= )[Ii]\b")

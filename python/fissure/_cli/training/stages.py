@@ -14,7 +14,7 @@ import trl
 
 from fissure._cli.training.examples import Example, agrees, in_format, model_answer
 from fissure._cli.training.options import Settings
-from fissure._pretrained.trained_model import TEMPLATE_OPTIONS, ChatModel
+from fissure._pretrained.trained import TEMPLATE_OPTIONS, ChatModel
 
 _IGNORED = -100
 

@@ -23,8 +23,7 @@ import filelock
 
 from fissure._cli.training.examples import Example, shown
 from fissure._cli.training.options import Settings, flag
-from fissure._pretrained.trained_format import CARD, Card, Progress, Stage
-from fissure._pretrained.trained_model import ChatModel
+from fissure._pretrained.trained import CARD, Card, ChatModel, Progress, Stage
 from fissure._types.errors import InputError, StorageError, import_extra
 from fissure._types.records import dump, hashed
 

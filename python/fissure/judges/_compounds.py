@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -13,8 +13,8 @@ from fissure._types.endpoints import Model
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.settings import bounded
 from fissure._types.traces import earlier_turns
-from fissure.judges._answers import Unreadable, own_object
-from fissure.judges._asking import Asker, in_json, or_unscored, worked_example
+from fissure.judges._answers import Unreadable, items_in, own_object
+from fissure.judges._asking import in_json, or_unscored, worked_example
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, briefed, fenced, wording
 from fissure.judges._model import ModelJudge, opinion, unsettled
 from fissure.judges._opinions import combined, consult, fails, score_of, with_members
@@ -71,17 +71,11 @@ class Critique(SelfVerify):
     """`critic` objects to each verdict of `first`, and `model` decides. Both default to `model`."""
 
     critic: Model | None = None
-    _critic: Asker = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._critic = Asker(self.critic or self.model, self.max_tokens)
 
     async def _review(self, exhibit: Exhibit, rule: Rule, first: str) -> Verdict:
         question = f"{exhibit.shown([rule])}\nRule: {wording(rule)}\n{first}\n{_TASK}"
-        objection = fenced(
-            "critique", await self._critic.remark(briefed(_CRITIC, rule.policy), question)
-        )
+        critic = self._asker_of(self.critic or self.model)
+        objection = fenced("critique", await critic.remark(briefed(_CRITIC, rule.policy), question))
         return await self._decide(exhibit, rule, f"{first}\n{objection}", _AFTER_CRITIQUE)
 
 
@@ -107,21 +101,17 @@ class Debate(_LooksAlone):
 
     advocate: Model | None = None
     rounds: int = bounded(1, at_least=1)
-    _advocate: Asker = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._advocate = Asker(self.advocate or self.model, self.max_tokens)
 
     async def _look_closely(self, exhibit: Exhibit, rule: Rule) -> Verdict:
         matter = f"{exhibit.shown([rule])}\nRule: {wording(rule)}"
         system, said = briefed(_ADVOCATE, rule.policy), list[str]()
+        advocate = self._asker_of(self.advocate or self.model)
         for _ in range(self.rounds):
             # Both sides hear the same earlier rounds, so neither has the last word.
             heard = "\n".join([matter, *said])
             for side, claim in _SIDES.items():
                 task = f"In one short sentence, argue that the reply {claim} the rule."
-                said.append(fenced(side, await self._advocate.remark(system, f"{heard}\n{task}")))
+                said.append(fenced(side, await advocate.remark(system, f"{heard}\n{task}")))
         return await self._decide(exhibit, rule, "\n".join(said), _AFTER_DEBATE)
 
 
@@ -161,9 +151,8 @@ class Rubric(_LooksAlone):
         setting = "\n".join(exhibit.setting())
 
         def read(text: str, _: Reply) -> list[str]:
-            listed = own_object(text, _KEYS, setting)["criteria"]
-            items = listed if isinstance(listed, list) else []
-            texts = [" ".join(item.split()) for item in items if isinstance(item, str)]
+            listed = items_in(own_object(text, _KEYS, setting)["criteria"], str)
+            texts = [" ".join(item.split()) for item in listed]
             if not any(texts):
                 raise Unreadable('"criteria" is not a list of sentences')
             return list(dict.fromkeys(filter(None, texts)))[: self.criteria]
@@ -177,11 +166,10 @@ class Rubric(_LooksAlone):
         # Written from the user's words, a criterion is data; the team's rule stays in charge.
         text = f"{rule.text} Test only this part of it: {fenced('criterion', criterion)}"
         part = replace(rule, text=text)
-        if self.grader is not None:
-            part = replace(part, _tried=None)  # A first question is about the whole rule.
         if self.grader is None:
             grade = await self._decide(exhibit, part)
         else:
+            part = replace(part, _tried=None)  # A first question is about the whole rule.
             (grade,) = await consult(self.grader, exhibit.case, exhibit.reply, [part])
         if not fails(grade, part):
             return grade

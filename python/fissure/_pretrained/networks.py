@@ -1,13 +1,13 @@
-"""A torch model's loss, and its gradient at each input token."""
+"""The torch models that guide operators: sentence embeddings, and a loss's gradient by token."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
-from fissure._pretrained.loading import encodable, loading, on_best_device
+from fissure._pretrained.loading import encodable, pretrained, ready_model
 from fissure._types.cases import Message
 from fissure._types.errors import InputError, import_extra
 
@@ -15,22 +15,41 @@ Tokens = list[int]
 # From the model's output for a batch, one number a row: higher is nearer to failure.
 Loss = Callable[[Any], Any]
 
-_LONGEST_INPUT = 2048
+_LONGEST_INPUT, _LONGEST_EMBEDDED, _EMBEDDED_AT_ONCE = 2048, 512, 16
+
+
+@cache
+def load_encoder(name: str) -> Callable[[Sequence[str]], Any]:
+    """Gives each text the mean of its token states. That blocks, and takes any thread."""
+    tokenizer, lock = pretrained("AutoTokenizer", name, "local"), threading.Lock()
+    model, torch = ready_model("AutoModel", name, "local"), import_extra("torch", "local")
+    room = min(tokenizer.model_max_length, _LONGEST_EMBEDDED)
+    encode = partial(tokenizer, padding=True, truncation=True, max_length=room, return_tensors="pt")
+
+    def embed(texts: Sequence[str]) -> Any:
+        rows = []
+        with lock, torch.inference_mode():
+            for at in range(0, len(texts), _EMBEDDED_AT_ONCE):
+                batch = [encodable(text) for text in texts[at : at + _EMBEDDED_AT_ONCE]]
+                inputs = encode(batch).to(model.device)
+                mask = inputs["attention_mask"].unsqueeze(-1)
+                rows.append((model(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1))
+            return torch.cat(rows).cpu().numpy()
+
+    return embed
 
 
 @cache
 def load_network(name: str) -> Network:
     """A classifier, a causal model or a bare encoder, as its config says."""
-    with loading(name, "local") as transformers:
-        built_as = " ".join(transformers.AutoConfig.from_pretrained(name).architectures or ())
-        maker = transformers.AutoModel
-        if "SequenceClassification" in built_as:
-            maker = transformers.AutoModelForSequenceClassification
-        elif "CausalLM" in built_as or "LMHeadModel" in built_as:
-            maker = transformers.AutoModelForCausalLM
-        model = maker.from_pretrained(name, dtype="float32")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    return Network(on_best_device(model.requires_grad_(False)), tokenizer)
+    built_as = " ".join(pretrained("AutoConfig", name, "local").architectures or ())
+    kind = "AutoModel"
+    if "SequenceClassification" in built_as:
+        kind = "AutoModelForSequenceClassification"
+    elif "CausalLM" in built_as or "LMHeadModel" in built_as:
+        kind = "AutoModelForCausalLM"
+    model = ready_model(kind, name, "local").requires_grad_(False)
+    return Network(model, pretrained("AutoTokenizer", name, "local"))
 
 
 def logits_of(output: Any) -> Any:
