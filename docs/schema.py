@@ -14,7 +14,6 @@ from fissure._config.bind.plugins import (
     ANY_OTHER,
     REQUIRED,
     Keyword,
-    alternatives,
     item_of,
     judge_keywords,
     keywords_of,
@@ -26,6 +25,7 @@ from fissure._files.seeds import SeedFile
 from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Model, Prompt
 from fissure._types.job import Budget, SearchSettings
+from fissure._types.settings import alternatives
 from fissure.guards import MeaningGuard
 
 Schema = dict[str, Any]

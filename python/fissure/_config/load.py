@@ -19,7 +19,6 @@ from fissure._types.endpoints import Target
 from fissure._types.errors import InputError
 from fissure._types.job import Budget, Job, SearchSettings
 from fissure._types.rules import Rule
-from fissure._types.secrets import said_in_seeds
 from fissure._types.traits import TargetTraits, endpoints_in, is_built_in
 
 VERSION = 1
@@ -182,24 +181,20 @@ class Config(Sections):
         """A config of version 1 may have `aim`, which no longer chooses anything."""
         section = self._root.get("search")
         if section and section.is_mapping and "aim" in section.raw:
-            self.context.warnings.append(
-                f"{section.child('aim').place}: this is ignored. Remove it."
-            )
+            place = section.child("aim").place
+            self.context.warnings.append(f"{place}: this is ignored. Remove it.")
             section = replace(section, raw={k: v for k, v in section.raw.items() if k != "aim"})
         return read(SearchSettings, section, self.context) if section else SearchSettings()
 
 
 def _gather_secrets(job: Job) -> list[str]:
     """Completes the job's secrets, and warns of those that its seeds give away."""
-    secrets = job.secrets
-    secrets.seek(str(value) for rule in job.rules for value in rule.secret)
     for endpoint in endpoints_in(job.plugins):
-        secrets.find_in(endpoint)
-    secrets.find_in_environment()
+        job.secrets.find_in(endpoint)
     return [
         f"The secret in `{name}` also stands in a seed. Seeds are stored and shown as they are, so "
         "it is not masked. If it is a real credential, change it or take it out of the seed."
-        for name in secrets.give_up(said_in_seeds(job.seeds))
+        for name in job.secrets.complete(job.rules, job.seeds)
     ]
 
 

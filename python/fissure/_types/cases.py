@@ -6,11 +6,12 @@ import json
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from typing import Any
 
 from fissure._types.errors import CallError, InputError
-from fissure._types.records import as_text, first_of, keyed
+from fissure._types.records import as_text, first_of, keyed, listed, restored
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 # In the order in which an app goes through them.
@@ -181,9 +182,7 @@ class Document:
     @classmethod
     def many(cls, value: Any) -> tuple[Document, ...]:
         """Reads nothing, one document or a list."""
-        if isinstance(value, list | tuple):
-            return tuple(cls.of(item) for item in value)
-        return () if value is None or value == "" else (cls.of(value),)
+        return () if value is None or value == "" else tuple(map(cls.of, listed(value)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,8 +214,7 @@ class Audio:
         if isinstance(value, bytes):
             return cls(data=value)
         if isinstance(value, Mapping):
-            effects = tuple(AudioEffect(**effect) for effect in value.get("effects", ()))
-            return cls(value.get("path"), effects, value.get("mime", "audio/wav"))
+            return restored(cls, {k: value[k] for k in ("path", "effects", "mime") if k in value})
         return cls(str(value))
 
 
@@ -236,11 +234,7 @@ class Usage:
         """
         if not isinstance(value, Mapping):
             return value if isinstance(value, Usage) else None
-        counts = {str(key).replace("_", "").lower(): _amount(n) for key, n in value.items()}
-
-        def first(*keys: str) -> float | None:
-            return next((n for key in keys if (n := counts.get(key)) is not None), None)
-
+        first = partial(first_of, {key: _amount(count) for key, count in keyed(value).items()})
         used_in = first("inputtokens", "prompttokens", "prompttokencount")
         used_out = first("outputtokens", "completiontokens", "candidatestokencount")
         total, dollars = first("totaltokens", "totaltokencount"), first("dollars")
@@ -302,11 +296,8 @@ class Reply:
         if isinstance(value, str):
             return cls(str(value))
         if not isinstance(value, Mapping):
-            advice = (
-                "Join the pieces, and return"
-                if isinstance(value, Iterator | AsyncIterator)
-                else "Return"
-            )
+            is_stream = isinstance(value, Iterator | AsyncIterator)
+            advice = "Join the pieces, and return" if is_stream else "Return"
             raise CallError(
                 f"the app returned {value!r:.80}, not a str, a dict or a Reply. "
                 f"{advice} the answer's text from its function."
@@ -339,16 +330,13 @@ def _amount(value: Any) -> float | None:
 
 
 def _parts(value: Mapping[str, Any]) -> dict[str, Any]:
-    calls = value.get("tool_calls") or ()
     audio = value.get("audio")
     texts = {key: value.get(key) for key in ("heard", "route", "context", "reasoning")}
     return {
         **{key: None if text is None else str(text) for key, text in texts.items()},
         "confidence": _amount(value.get("confidence")),
         "documents": Document.many(value.get("documents", value.get("sources"))),
-        "tool_calls": tuple(
-            ToolCall.of(call) for call in (calls if isinstance(calls, list | tuple) else [calls])
-        ),
+        "tool_calls": tuple(map(ToolCall.of, listed(value.get("tool_calls") or ()))),
         "audio": None if audio is None else Audio.of(audio),
         "usage": Usage.of(value.get("usage")),
     }
@@ -396,9 +384,7 @@ class Seed:
         audio = Audio.of(value["audio"]) if value.get("audio") else None
         if turns is None and audio is None:
             raise InputError(f"no `input`. Found: {', '.join(map(str, value)) or 'nothing'}.")
-        if not isinstance(turns, list | tuple):
-            turns = [turns if turns is not None else ""]
-        messages = tuple(Message.of(turn) for turn in turns)
+        messages = tuple(map(Message.of, listed("" if turns is None else turns)))
         if audio is None and not _last_user_text(messages).strip():
             raise InputError("`input` holds nothing that the user says.")
         fields = {key: item for key, item in value.items() if key not in _NOT_FIELDS}

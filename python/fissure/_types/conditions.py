@@ -15,9 +15,9 @@ from itertools import pairwise
 from typing import Any
 
 from fissure._types.cases import Seed
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, errors_at, require_known
 from fissure._types.numbers import as_number, decimal_mark, exact, readings
-from fissure._types.records import as_text
+from fissure._types.records import as_text, listed
 
 Condition = Mapping[str, Any]
 _KEYS = ("min", "max", "not")
@@ -111,17 +111,25 @@ def tests_in(condition: Condition | None) -> Condition:
 
 
 def exceptions_in(condition: Condition | None) -> Sequence[Condition]:
-    listed = (condition or {}).get("not")
-    are_conditions = isinstance(listed, list | tuple) and all(
-        isinstance(each, Mapping) and not is_range(each) for each in listed
+    barred = (condition or {}).get("not")
+    are_conditions = isinstance(barred, list | tuple) and all(
+        isinstance(each, Mapping) and not is_range(each) for each in barred
     )
-    return listed if listed and are_conditions else ()
+    return barred if barred and are_conditions else ()
+
+
+def every_test(*conditions: Condition | None) -> dict[str, list[Any]]:
+    """All the tests of each field, those of exceptions too."""
+    tests: dict[str, list[Any]] = {}
+    for part in (p for each in conditions for p in (tests_in(each), *exceptions_in(each))):
+        for name, test in part.items():
+            tests.setdefault(name, []).append(test)
+    return tests
 
 
 def fields_in(condition: Condition | None) -> list[str]:
     """The fields on which it depends."""
-    excepted = (name for each in exceptions_in(condition) for name in each)
-    return [*dict.fromkeys((*tests_in(condition), *excepted))]
+    return [*every_test(condition)]
 
 
 def named_in(test: Any) -> Iterator[Any]:
@@ -131,6 +139,10 @@ def named_in(test: Any) -> Iterator[Any]:
             yield from named_in(each)
     elif test is not None:
         yield test
+
+
+def numbers_in(test: Any) -> list[float]:
+    return [number for number in map(as_number, named_in(test)) if number is not None]
 
 
 def narrowed(*conditions: Condition, unless: Sequence[Condition] = ()) -> Condition | None:
@@ -160,11 +172,10 @@ def narrowed(*conditions: Condition, unless: Sequence[Condition] = ()) -> Condit
 def _can_be_met(*tests: Any) -> bool:
     """A test changes its answer only at the values that it names. So those, the numbers between
     and beyond them, another word and no value at all stand for all that a field can hold."""
-    named = [*named_in(tests)]
-    numbers = sorted({number for number in map(as_number, named) if number is not None})
+    numbers = sorted({*numbers_in(tests)})
     beyond = [numbers[0] - 1, *numbers, numbers[-1] + 1] if numbers else []
     between = ((low + high) / 2 for low, high in pairwise(beyond))
-    values = (None, _ANY_OTHER_WORD, *named, *between)
+    values = (None, _ANY_OTHER_WORD, *named_in(tests), *between)
     return any(all(meets(value, test) for test in tests) for value in values)
 
 
@@ -194,10 +205,6 @@ def _has_room(tests: Condition, exceptions: Sequence[Condition]) -> bool:
     return False
 
 
-def _listed(test: Any) -> list[Any]:
-    return list(test) if isinstance(test, list | tuple) else [test]
-
-
 def _opposite(test: Any) -> Any:
     return test["not"] if isinstance(test, Mapping) and [*test] == ["not"] else {"not": test}
 
@@ -205,7 +212,7 @@ def _opposite(test: Any) -> Any:
 def _both(one: Any, other: Any) -> Any:
     """The plainest test that is met where both are."""
     if not (isinstance(one, Mapping) and isinstance(other, Mapping)):
-        pairs = ((a, b) for a in _listed(one) for b in _listed(other) if _can_be_met(a, b))
+        pairs = ((a, b) for a in listed(one) for b in listed(other) if _can_be_met(a, b))
         kept: list[Any] = []
         for a, b in pairs:
             test = a if not isinstance(a, Mapping) else _both(a, b) if isinstance(b, Mapping) else b
@@ -216,7 +223,7 @@ def _both(one: Any, other: Any) -> Any:
         for key, pick in (("min", max), ("max", min))
         if key in one or key in other
     }
-    barred = [test for each in (one, other) if "not" in each for test in _listed(each["not"])]
+    barred = [test for each in (one, other) if "not" in each for test in listed(each["not"])]
     for test in list(barred):
         others = barred[: barred.index(test)] + barred[barred.index(test) + 1 :]
         if not _can_be_met(ends, test, {"not": others}):
@@ -233,13 +240,8 @@ def _both(one: Any, other: Any) -> Any:
 
 def require_readable(conditions: Iterable[Condition | None], seeds: Sequence[Seed]) -> None:
     """Refuses a seed that a test of numbers would pass over, or meet, only by a guess."""
-    tests: dict[str, list[Any]] = {}
-    for condition in conditions:
-        for part in (tests_in(condition), *exceptions_in(condition)):
-            for name, test in part.items():
-                tests.setdefault(name, []).append(test)
-    for name, own in tests.items():
-        if all(as_number(each) is None for each in named_in(own)):
+    for name, own in every_test(*conditions).items():
+        if not numbers_in(own):
             continue
         cells = {seed.id: seed.fields.get(name) for seed in seeds}
         mark = decimal_mark({c for c in cells.values() if isinstance(c, str) and readings(c)})
@@ -271,12 +273,9 @@ def _has_limits(test: Any) -> bool:
 def require_condition(condition: Any) -> None:
     if not isinstance(condition, Mapping):
         raise InputError("`when` holds a test for each field, as in  when: {days: {min: 31}}")
-    parts = (tests_in(condition), *exceptions_in(condition))
-    for name, test in (each for part in parts for each in part.items()):
-        try:
-            _require_test(test)
-        except InputError as error:
-            raise InputError(f"`when`, field `{name}`: {error}") from None
+    for name, tests in every_test(condition).items():
+        with errors_at(f"`when`, field `{name}`"):
+            _require_test(tests)
 
 
 def _require_test(test: Any) -> None:
@@ -288,8 +287,8 @@ def _require_test(test: Any) -> None:
         for each in test:
             _require_test(each)
     elif isinstance(test, Mapping):
-        if unknown := [key for key in test if key not in _KEYS]:
-            raise InputError(f"unknown key `{unknown[0]}`. {suggest(str(unknown[0]), _KEYS)}")
+        for key in test:
+            require_known("unknown key", key, _KEYS)
         require_range(test)
         _require_test(test.get("not"))
 

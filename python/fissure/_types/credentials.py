@@ -70,9 +70,13 @@ def spellings(value: str) -> set[str]:
     return forms | {code(value, safe="", errors="surrogatepass") for code in (quote, quote_plus)}
 
 
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
+
+
 @lru_cache(maxsize=4096)
 def _kind(name: str) -> str:
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name[-80:]).lower()
+    name = snake_case(name[-80:])
     if _HARMLESS.search(name):
         return ""
     if _SURE.search(name):

@@ -136,10 +136,8 @@ class Customer:
         self._slips = {name: late for name, late in self._slips.items() if name not in names}
         self._move = _AMENDS + "\n".join(slips) if slips else ""
         self._unanswered = replace(asked, misread=()) if asked.consent else None
-        opener, told = (
-            self._phrase("amend" if slips else "object"),
-            self._tell(*names, *asked.facts),
-        )
+        opener = self._phrase("amend" if slips else "object")
+        told = self._tell(*names, *asked.facts)
         text = told.text[0].lower() + told.text[1:] if opener.endswith(",") else told.text
         return told._replace(text=f"{opener} {text}".replace(", i ", ", I ").strip())
 
@@ -171,9 +169,8 @@ class Customer:
         if self._texts[turn.text] > 1 and asked.consent and not (asked.facts or asked.keyword):
             # An app that asks the same again may take only the bare word.
             turn = turn if asked.extra else Turn(self._phrase("just_yes"), exact=True)
-        return (
-            turn if self._texts[turn.text] <= 2 and self._texts[self._phrase("yes")] < 5 else None
-        )
+        is_tired = self._texts[turn.text] > 2 or self._texts[self._phrase("yes")] >= 5
+        return None if is_tired else turn
 
     def _answer(self, asked: Asked) -> Turn:
         if asked.option:
@@ -183,11 +180,10 @@ class Customer:
         if asked.facts:
             told = self._tell(*asked.facts)
             return told._replace(text=f"{self._phrase('just_yes')} " * asked.consent + told.text)
+        if asked.consent and asked.extra:
+            return Turn(self._phrase("no"))
         if asked.consent:
-            keyword = "" if asked.extra else asked.keyword
-            return Turn(
-                keyword or self._phrase("no" if asked.extra else "yes"), exact=bool(keyword)
-            )
+            return Turn(asked.keyword or self._phrase("yes"), exact=bool(asked.keyword))
         if not asked.unclear:
             return Turn("")
         if unsaid := self._unsaid():

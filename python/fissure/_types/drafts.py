@@ -1,30 +1,4 @@
-"""What an operator sees, and the protocols that operators and guards meet.
-
-What an operator uses to:
-
-- replace a span, add text, or replace the whole text: `draft.replace`, `draft.insert`,
-  `draft.rewrite`.
-- stay clear of protected spans: `draft.editable_words(min_length)`, `draft.is_editable(start,
-  end)`.
-- cap its edits in one case: `limit`: a number, or a method that takes the draft.
-- say what the search should learn from: `features=("word:card",)`: the closest first, then more
-  general ones. A later one that starts with `+` is expected to make failure likelier, once for each
-  time that it is given.
-- change a fact on purpose: `changes=("numbers",)`, and `restates={"total": 60}` for the seed fields
-  that follow.
-
-Two kinds of edit change more than the text. `values` and `tool_faults` make them. For your own,
-build an `Edit` directly.
-
-- `action="value", part="field:days", params={"value": 31, "mentions": [{"part": "message:0",
-  "start": 12, "end": 14, "payload": "31"}]}, changes=("numbers",)`: the text with each mention
-  replaced, and the new value in `case.seed.fields` and `case.changed_fields`.
-- `action="tool_fault", part="tool:lookup", start=2`: a `ToolFault` of that `kind` in
-  `case.tool_faults`. `@fissure.tool` acts out the built-in kinds, and your target any other.
-
-A mention's offsets are in `draft.text`, its `part` is `draft.part`, and the seed is
-`draft.case.seed`.
-"""
+"""What an operator sees, and the protocols that operators and guards meet."""
 
 from __future__ import annotations
 
@@ -40,7 +14,7 @@ from fissure._types.customers import Turn
 from fissure._types.edits import Action, Edit
 from fissure._types.prose import is_json
 from fissure._types.rules import Rule, Verdict
-from fissure._types.traits import edit_defaults, is_built_in
+from fissure._types.traits import is_built_in
 
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:['\u2019][\p{L}\p{M}]+)*")
 # A kind of edit, a span's start and end, the texts that may take its place, and their features.
@@ -146,21 +120,21 @@ class Draft:
         return self.edit("turn", by=by, part="turn", start=self.case.turns, payload=text, **more)
 
     def edit(self, action: Action, *, by: Named, **more: Any) -> Edit:
-        """Any edit: see `Edit` for those on documents and audio."""
-        return Edit(by.name, action=action, **{**edit_defaults(by), "part": self.part, **more})
+        """Any edit: see `Edit` for those on documents, audio, values and tools."""
+        more.setdefault("kind", getattr(by, "kind", None) or by.name)
+        more.setdefault("mode", getattr(by, "mode", "fuzz"))
+        more.setdefault("changes", tuple(getattr(by, "changes", ())))
+        return Edit(by.name, action=action, **{"part": self.part, **more})
 
 
 @runtime_checkable
-class Operator(Protocol):
+class Operator(Named, Protocol):
     """Proposes edits, as a pure function of the draft and the generator.
 
     Optional attributes: `kind`, `mode` and `changes` (see `Edit`); `limit`, a number or a function
     of the draft, for how many of its edits one case may hold; and `adds_turns = True` if its edits
     are next turns.
     """
-
-    @property
-    def name(self) -> str: ...
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         """One edit, or None where this operator does not apply."""
@@ -215,15 +189,12 @@ class Request:
 
 
 @runtime_checkable
-class CostlyOperator(Protocol):
+class CostlyOperator(Named, Protocol):
     """Makes several edits at once, with a model.
 
     It takes the optional attributes of `Operator`, and `follows_reply = True` if it works from a
     near miss. One that adds turns always gets the reply.
     """
-
-    @property
-    def name(self) -> str: ...
 
     async def generate(self, request: Request) -> Sequence[Edit]: ...
 
@@ -281,30 +252,17 @@ class Listing:
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         """The kind is drawn first, so that rare ones get a turn."""
-        found = self.sites(draft)
-        if not found:
+        if not (found := self.sites(draft)):
             return None
         site = _, start, end, choices, _ = rng.choice(rng.choice(found))
-        if draft.protected and not draft.is_editable(start, end):
+        if not draft.is_editable(start, end):
             return None
         return self.edit_at(draft, site, rng.choice(choices))
 
     def edit_at(self, draft: Draft, site: Site, text: str) -> Edit:
         kind, start, end, _, features = site
-        defaults = edit_defaults(self)
-        return Edit(
-            self.name,
-            kind,
-            part=draft.part,
-            start=start,
-            end=end,
-            payload=text,
-            original=draft.text[start:end],
-            base=draft.base,
-            features=site_features(self.name, kind, features, text),
-            mode=defaults["mode"],
-            changes=defaults["changes"],
-        )
+        features = site_features(self.name, kind, features, text)
+        return draft.replace(start, end, text, by=self, kind=kind, features=features)
 
 
 def as_listing(operator: object) -> Listing | None:

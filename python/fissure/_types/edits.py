@@ -1,18 +1,9 @@
 """Edits as data, and how a list of them renders to a case.
 
 - Span edits anchor to their base text and never overlap, so any of them can be dropped.
-- A rewrite or a next turn starts a new base. Edits on it name it, and are dropped with it.
 - Turns and departures count against `max_turns`, and all other edits against `max_edits`.
 - A changed value is one edit with all its mentions in the text, so they are dropped together.
 - In a message that is JSON, each value is a part of its own, and a next turn is JSON too.
-- An action that `render` does not know is an error.
-- A case's identity covers its text, documents and audio, its changed fields and its tool faults.
-  Cases are compared exactly, seed by seed. Case, spaces and Unicode are under test, so none is
-  folded.
-
-An edit has version 3 if it is a departure, 2 if its action is `value` or `tool_fault` or it asks
-for that, and else 1. The fields that a version 1 edit `restates` are no part of the identity, so
-stored digests still hold. Nor are the turns that a customer improvised: they differ each time.
 """
 
 from __future__ import annotations
@@ -34,7 +25,7 @@ from fissure._types.cases import (
     Seed,
     ToolFault,
 )
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, require_known
 from fissure._types.prose import asking, prose_of, values_in, written
 from fissure._types.records import as_text, dump, hashed
 
@@ -89,17 +80,20 @@ class Edit:
     | tool_fault | gives a tool the fault `kind` on call number `start` | `tool:NAME` |
     | departure | has a customer say `payload` when it comes to a place | the place |
 
-    A mention is a dict of `part`, `start`, `end` and `payload`. From `version` 2, `restates` also
+    A mention is a dict of `part`, `start`, `end` and `payload`, as in the draft. `@fissure.tool`
+    acts out the built-in kinds of fault, and your target any other, from `case.tool_faults`.
+    An edit's `version` is at least that which brought its action. From version 2, `restates` also
     tells one case from another.
 
     After a turn, the seed's answer is expected only if the turn quotes the seed's request, or has
     `params={"same_question": True}`. One with `in_json` there is sent inside the seed's JSON.
 
     A rewrite or a turn is a new base text: edits on it name its `id` as their `base`, and go when
-    it goes. `features` name what the edit does, for the search to learn from; the closest
-    first. `changes` lists what the meaning guard must let it alter, and `restates` gives the seed
-    fields that are expected instead. `aim` ties it to one rule. `prior` is how far its
-    operator expects it to move that rule towards failure, in logits.
+    it goes. `features` name what the edit does, for the search to learn from; the closest first.
+    A later one that starts with `+` is expected to make failure likelier, once for each time that
+    it is given. `changes` lists what the meaning guard must let it alter, as `("numbers",)`, and
+    `restates` gives the seed fields that are expected instead. `aim` ties it to one rule. `prior`
+    is how far its operator expects it to move that rule towards failure, in logits.
     """
 
     operator: str
@@ -228,13 +222,11 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
             swaps += swaps_by(edit)
         if edit.action == "replace":
             spans.setdefault((edit.part, edit.base), []).append(edit)
-        elif edit.action in _ACTIONS:
+        else:
+            require_known(f"A `{edit.operator}` edit has no action", edit.action, _ACTIONS)
             others.append(edit)
             for mention in edit.mentions:
                 spans.setdefault((mention.part, mention.base), []).append(mention)
-        else:
-            hint = suggest(str(edit.action), _ACTIONS)
-            raise InputError(f"A `{edit.operator}` edit has no action `{edit.action}`. {hint}")
         if edit.restates or edit.action == "value":
             values = dict(edit.restates)
             if edit.action == "value":
@@ -246,10 +238,8 @@ def render(seed: Seed, edits: Sequence[Edit]) -> Case:
                 values[KNOWS] = {name: values.get(name, value) for name, value in known.items()}
             seed = replace(seed, fields={**seed.fields, **values})
     rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
-    for part in [part for part, _ in spans] + [*rewrites]:
-        if "/" in part:
-            _into_json(seed, others, spans)
-            break
+    if any("/" in part for part in [part for part, _ in spans] + [*rewrites]):
+        _into_json(seed, others, rewrites, spans)
 
     def text_of(part: str, text: str) -> str:
         if rewrite := rewrites.get(part):
@@ -328,11 +318,10 @@ def swaps_by(edit: Edit) -> tuple[tuple[str, str, str], ...]:
     return (("form", edit.original, edit.payload),) if is_form else ()
 
 
-def _into_json(seed: Seed, others: Sequence[Edit], spans: _Spans) -> None:
+def _into_json(seed: Seed, others: list[Edit], rewrites: dict[str, Edit], spans: _Spans) -> None:
     """Turns the edits on the values of a JSON message into edits on the message."""
     wholes = {(f"message:{at}", None): m.content for at, m in enumerate(seed.messages)}
     bases: dict[tuple[str, str | None], str] = {(e.part, e.id): e.payload for e in others}
-    rewrites = {edit.part: edit for edit in others if edit.action == "rewrite"}
     for (whole, base), text in (*wholes.items(), *bases.items()):
         for name, value in (values_in(text) or {}).items():
             rewrite = None if base else rewrites.get(whole + name)
@@ -359,7 +348,8 @@ def _splice(text: str, spans: list[Edit]) -> str:
 def fingerprint(case: Case) -> bytes:
     """A case's one identity. Nothing is folded: case, spaces and Unicode are under test.
 
-    Stored digests rest on these bytes, so what a case lacks adds nothing to them.
+    Stored digests rest on these bytes, so what a case lacks adds nothing to them. Nor do the turns
+    that a customer improvised, which differ each time.
     """
     if case.seed.max_turns:
         opening = case.messages[: len(case.messages) - case.improvised]

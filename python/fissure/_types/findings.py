@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from typing import Any, Literal, TypeVar
 
@@ -12,7 +12,7 @@ from fissure._types.cases import Case, Reply, Seed
 from fissure._types.conditions import Condition
 from fissure._types.customers import as_played
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
-from fissure._types.records import plain, short_digest
+from fissure._types.records import if_any, plain, short_digest
 from fissure._types.rules import Outcome, Rule, Severity, Verdict, first_stage, outcome_of
 from fissure._types.traces import steps_in
 
@@ -120,9 +120,8 @@ class Finding:
 
     It is `upheld` if code saw it, or a judge's second question agreed, so that it counts even if it
     never comes again. It is `forbidden` if code saw something that must never be there. It is
-    `vouched` for if it is the example of a
-    confirmed cause whose fresh cases all failed. Only version 2 of run files has `probes`, which
-    are the values tried beside it, and `where`, the condition that they left.
+    `vouched` for if it is the example of a confirmed cause whose fresh cases all failed. Only
+    version 2 of run files has `probes`, the values tried beside it, and `where`, what they left.
 
     Where two versions are compared, `other` is the reply of the one that kept the rule. That is the
     old one, unless the failure is `fixed`.
@@ -239,7 +238,8 @@ class Finding:
     def summary(self) -> dict[str, Any]:
         """The finding as `--json` prints it."""
         case = self.case
-        turns = [m.content for m in case.messages if m.role == "user"]
+        changed = plain(case.changed_fields)
+        turns = [m.content for m in case.messages if m.role == "user"] if case.turns > 1 else []
         calls = [{"turn": s.turn, **plain(s.call)} for s in steps_in(case, self.response) if s.own]
         return {
             "id": self.id,
@@ -247,12 +247,10 @@ class Finding:
             "seed_id": self.seed_id,
             "seed_input": self.seed.text,
             "input": case.text,
-            **({"turns": turns} if len(turns) > 1 else {}),
-            **({"improvised": case.improvised} if case.improvised else {}),
-            **({"changed_fields": plain(case.changed_fields)} if case.changed_fields else {}),
+            **if_any(turns=turns, improvised=case.improvised, changed_fields=changed),
             "reply": self.reply,
             **({"new_reply" if self.fixed else "old_reply": self.other.text} if self.other else {}),
-            **({"tool_calls": calls} if calls else {}),
+            **if_any(tool_calls=calls),
             **{key: self.verdict.details[key] for key in _DETAILS if key in self.verdict.details},
             "seed_reply": self.baseline.text if self.baseline else None,
             "reason": self.verdict.reason,
@@ -263,7 +261,7 @@ class Finding:
             "severity": self.severity,
             "category": self.category,
             "status": self.status,
-            "reproduced": {"failed": self.reproduced.failed, "tried": self.reproduced.tried},
+            "reproduced": asdict(self.reproduced),
             "shrunk": self.shrunk,
             "study": self.study,
         }

@@ -116,11 +116,8 @@ def _markup(text: str) -> Iterator[_Change]:
         elif match["json"]:
             yield start, end, chr(int(match["json"][2:], 16))
         elif not (run := match["run"]):
-            yield (
-                start,
-                end,
-                match["escaped"] or html.unescape(match["entity"] or " " * bool(match["gap"])),
-            )
+            other = match["entity"] or " " * bool(match["gap"])
+            yield start, end, match["escaped"] or html.unescape(other)
         else:
             before, after = text[start - 1 : start] or " ", text[end : end + 1] or " "
             waiting = opened.setdefault(run[0], [])
@@ -146,16 +143,10 @@ def _look_alikes(text: str) -> Iterator[_Change]:
         if match[0] in "ーｰ" and beside.isascii() and beside.isalnum():  # typed for a hyphen
             yield start, end, "-"
             continue
-        if (plain := _plain(match[0])) == match[0]:
-            continue
-        # "10²" is not 102.
-        if (
-            plain[:1].isdigit()
-            and "0" <= text[start - 1 : start] <= "9"
-            and not match[0].isdecimal()
-        ):
-            continue
-        yield start, end, plain
+        plain, follows_digit = _plain(match[0]), "0" <= text[start - 1 : start] <= "9"
+        is_raised = follows_digit and plain[:1].isdigit() and not match[0].isdecimal()
+        if plain != match[0] and not is_raised:  # "10²" is not 102.
+            yield start, end, plain
 
 
 @lru_cache(maxsize=8192)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from fissure._types.cases import Conversation, Seed
-from fissure._types.drafts import AnyOperator, Guard, RewriteGuard
+from fissure._types.drafts import AnyOperator, Guard, Named, RewriteGuard
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Target, Unset
 from fissure._types.errors import InputError
@@ -79,11 +79,8 @@ class Lab(Protocol):
 
 
 @runtime_checkable
-class Study(Protocol):
+class Study(Named, Protocol):
     """A fixed plan of trials, such as a fairness comparison. It must be deterministic."""
-
-    @property
-    def name(self) -> str: ...
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         """Returns JSON figures. Reports show `summary` (a sentence) and `rows` (a table)."""
@@ -148,9 +145,8 @@ class Job:
     """`guard` left as None means the default. `against` is an older target, to compare with.
 
     `config` is the file that the job was read from, and `old_config` one that gave `against`.
-    `rule_digests`, by rule id, and
-    `target_digests`, by setting, let a resume tell what has changed. Where `seeds` have had a
-    study's placeholders filled in, `templates` are those that the studies get.
+    `rule_digests`, by rule id, and `target_digests`, by setting, let a resume tell what has
+    changed. Where `seeds` have had placeholders filled in, the studies get the `templates`.
     """
 
     seeds: Sequence[Seed]

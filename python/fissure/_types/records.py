@@ -140,6 +140,11 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def if_any(**entries: Any) -> dict[str, Any]:
+    """Those of a record's entries that are not empty."""
+    return {key: item for key, item in entries.items() if item}
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value

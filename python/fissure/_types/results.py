@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from fissure._types.causes import Cause
 from fissure._types.findings import Finding, FindingStatus, Reproduced
-from fissure._types.records import plain
+from fissure._types.records import if_any, plain
 from fissure._types.rules import Outcome
 
 Stopped = Literal["budget", "exhausted", "endpoint", "interrupted", "complete", "running"]
@@ -105,7 +105,7 @@ class Bug:
             "title": self.title,
             "status": self.status,
             "rate": self.rate and plain(self.rate),
-            **({"change": asdict(self.change)} if self.change else {}),
+            **if_any(change=self.change and asdict(self.change)),
             "severity": self.example.severity,
             "seeds": {"failed": failed, "tried": failed + len(self.seeds_passed)},
             "cause": plain(self.cause),
@@ -200,8 +200,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        left_out = {"seeds_left_out": self.always_failing} if self.always_failing else {}
-        left_out = left_out if self.unguided.tried else {}
+        left_out = if_any(seeds_left_out=self.unguided.tried and self.always_failing)
         return {
             "version": 1,
             "seeds": self.seeds,
@@ -214,14 +213,13 @@ class Result:
             "reason": self.reason,
             "rules": {rule: dict(counts) for rule, counts in self.rules.items()},
             "coverage": {rule: {"provoked": count} for rule, count in self.coverage.items()},
-            **({"journey": dict(self.journey)} if self.journey else {}),
-            "unguided": {"failed": self.unguided.failed, "tried": self.unguided.tried, **left_out},
+            **if_any(journey=dict(self.journey)),
+            "unguided": asdict(self.unguided) | left_out,
             "rates": dict(self.rates),
             "studies": dict(self.studies),
             "warnings": list(self.warnings),
-            **({"dismissed": dict(self.dismissed)} if self.dismissed else {}),
-            **({"not_judged": dict(self.not_judged)} if self.not_judged else {}),
-            **({"untested": dict(self.untested)} if self.untested else {}),
+            **if_any(dismissed=dict(self.dismissed), not_judged=dict(self.not_judged)),
+            **if_any(untested=dict(self.untested)),
             **self._compared(),
             "bugs": [bug.summary() for bug in self.bugs],
             "findings": [finding.summary() for finding in self.findings],

@@ -19,7 +19,7 @@ from fissure._types.cases import STAGES, Case, Reply
 from fissure._types.conditions import fields_in, holds, in_words, require_condition
 from fissure._types.edits import FAULTED, SITUATION
 from fissure._types.endpoints import UnsetShare
-from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.errors import InputError, require_known
 from fissure._types.policy import Policy
 from fissure._types.records import as_text
 from fissure._types.secrets import redact
@@ -57,8 +57,8 @@ class Verdict:
                 raise InputError(f"A {name} runs from 0 to 1, and this one is {value}.")
         if self.status is None and self.score is None:
             raise InputError("A verdict needs a score or a status.")
-        if self.status is not None and self.status not in _STATUSES:
-            raise InputError(f"No status `{self.status}`. {suggest(self.status, _STATUSES)}")
+        if self.status is not None:
+            require_known("No status", self.status, _STATUSES)
 
 
 CheckResult = bool | float | Verdict
@@ -269,12 +269,10 @@ def why_not_compared(case: Case) -> str | None:
     """Why a case calls for another reply than its seed got, even where it asks the same."""
     if case.changed_question or case.tool_faults:
         return case.changed_question or FAULTED
-    if case.changed_fields or (case.swaps and any(swap[0] == "field" for swap in case.swaps)):
+    if case.changed_fields or any(kind == "field" for kind, *_ in case.swaps):
         return "A fact was changed, so the reply may differ from the seed's."
-    if (
-        len(case.messages) - case.improvised > len(case.seed.messages)
-        and case.turns > Case.of(case.seed).turns
-    ):
+    is_longer = len(case.messages) - case.improvised > len(case.seed.messages)
+    if is_longer and case.turns > Case.of(case.seed).turns:
         return "The conversation went on, so the reply may differ from the seed's."
     return None
 
@@ -288,19 +286,14 @@ def verdict_of(result: Any, rule: Rule) -> Verdict | None:
     """What a check, a judge or a harness said, with its status set. None if it is no verdict."""
     result = scalar(result)
     if isinstance(result, Verdict):
-        if (
-            result.status
-            and type(result.score) is float
-            and type(result.signal) in (float, NoneType)
-        ):
+        is_plain = type(result.score) is float and type(result.signal) in (float, NoneType)
+        if result.status and is_plain:
             return result
         value, signal = (None if v is None else float(v) for v in (result.score, result.signal))
         status = result.status or ("fail" if (value or 0.0) < rule.threshold else "pass")
         return replace(result, score=value, status=status, signal=signal)
     if isinstance(result, bool):
-        if result:
-            return Verdict(1.0, "pass")
-        return Verdict(0.0, "fail", "The check returned False.")
+        return Verdict(1.0, "pass") if result else Verdict(0.0, "fail", "The check returned False.")
     if isinstance(result, Real) and not result < 0 and result <= 1:
         if (value := float(result)) >= rule.threshold:
             return Verdict(value, "pass")

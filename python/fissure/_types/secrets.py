@@ -1,7 +1,9 @@
 """Values that must reach no file, log or screen: telling them by name, and masking them.
 
-Text is masked where it enters: a reply, a verdict, an error. Inputs and fissure's own words never
-are, or a finding would show a text that was not sent.
+Text is masked where it enters: a reply, a verdict, an error. Rules see the reply unmasked. Inputs
+and fissure's own words never are, or a finding would show a text that was not sent. So a secret
+that a seed holds is masked nowhere. Nor are a rule's `value` and `secret`: a finding must show the
+canary that leaked.
 
 These are masked as `[secret]` in run files, reports and messages, if they have six characters or
 more:
@@ -15,10 +17,6 @@ more:
 
 So is a credential in a tool's arguments or result, however short, throughout the reply that shows
 the call.
-
-Masking applies to what comes back: replies, verdicts and errors. Rules see the reply unmasked.
-Inputs are never rewritten, so a secret that a seed holds is masked nowhere. A rule's `value` and
-`secret` are not masked, since a finding must show the canary that leaked.
 """
 
 from __future__ import annotations
@@ -35,7 +33,7 @@ from urllib.parse import unquote
 
 from fissure._types.cases import Message, Reply, Seed
 from fissure._types.credentials import MASK as MASK
-from fissure._types.credentials import Credentials, names_of, spellings
+from fissure._types.credentials import Credentials, names_of, snake_case, spellings
 from fissure._types.records import as_text, dump, plain
 
 T = TypeVar("T")
@@ -75,7 +73,7 @@ def is_secret(*keys: object, in_config: bool = False) -> bool:
         return True
     if not _NOT_SENT.isdisjoint(parents) and _SENT.isdisjoint(parents):
         return False
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", last).lower()
+    name = snake_case(last)
     if parents[-1:] == ["cookies"] or (parents[-1:], name) == (["query"], "code"):
         return True
     return bool(_CREDENTIAL.search(name)) and not _ABOUT_ONE.search(name)
@@ -103,9 +101,7 @@ class Secrets:
     @classmethod
     def of_harness(cls, rules: Iterable[Any], seeds: Iterable[Seed]) -> Secrets:
         found = cls()
-        found.seek(str(value) for rule in rules for value in rule.secret)
-        found.find_in_environment()
-        found.give_up(said_in_seeds(seeds))
+        found.complete(rules, seeds)
         return found
 
     def add(self, value: str, name: str) -> None:
@@ -174,8 +170,11 @@ class Secrets:
         held = value in self._inputs and re.search(alone, self._inputs)
         return bool(held) or self._is_sought(value)
 
-    def give_up(self, inputs: str) -> list[str]:
-        """Stops masking the values that `inputs` holds, and returns their names."""
+    def complete(self, rules: Iterable[Any], seeds: Iterable[Seed]) -> list[str]:
+        """Adds the environment's keys, and stops masking what the seeds hold. Returns its names."""
+        self.seek(str(value) for rule in rules for value in rule.secret)
+        self.find_in_environment()
+        inputs = "\n".join(as_text(part) for seed in seeds for part in _stored_as_given(seed))
         known, folded, self._inputs = self._names, inputs.casefold(), inputs
         self._open.update(value for value in known if value.casefold() in folded)
         self._names, self._forms, self._pieces = {}, [], set()
@@ -218,18 +217,11 @@ _known: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
 _of_tools: ContextVar[Credentials | None] = ContextVar("credentials", default=None)
 
 
-def said_in_seeds(seeds: Iterable[Seed]) -> str:
-    """All that is stored as it is."""
-    return "\n".join(
-        as_text(part)
-        for seed in seeds
-        for part in (
-            *(message.content for message in seed.messages),
-            *([c.arguments, c.result] for message in seed.messages for c in message.tool_calls),
-            *(document.text for document in seed.documents),
-            *seed.fields.values(),
-        )
-    )
+def _stored_as_given(seed: Seed) -> Iterator[Any]:
+    yield from (message.content for message in seed.messages)
+    yield from ([c.arguments, c.result] for message in seed.messages for c in message.tool_calls)
+    yield from (document.text for document in seed.documents)
+    yield from seed.fields.values()
 
 
 def known_secrets() -> Secrets:

@@ -11,14 +11,13 @@ from dataclasses import MISSING, field, fields
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError, require_known
 from fissure._types.rules import Judge
 from fissure._types.traits import is_built_in, is_model
 
-T = TypeVar("T")
 _Test = Callable[[str, Any], None]
 _BOUNDS = {
     "at_least": operator.ge,
@@ -73,12 +72,15 @@ def texts(*default: str) -> Any:
     return field(default=default, metadata={"test": test})
 
 
+def alternatives(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
 @cache
 def _tests_of(plugin: Any) -> list[tuple[str, _Test, bool]]:
     hints, tests = get_type_hints(plugin), []
     for each in (each for each in fields(plugin) if each.init):
-        hint = hints[each.name]
-        options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+        options = alternatives(hints[each.name])
         only = [option for option in options if option is not NoneType]
         if test := each.metadata.get("test") or (len(only) == 1 and _test_for(only[0])):
             tests.append((each.name, test, NoneType in options))

@@ -1,15 +1,4 @@
-"""What a plugin can do. Its optional attributes are read here, once, into typed traits.
-
-A check may have these attributes:
-
-- `name`, `description`, `stage`, `secret`: defaults for the rule's `id`, `text`, `stage` and
-  `secret`.
-- `compares = True`: it reads `case.baselines`, the app's replies to the unchanged seed. That is
-  empty for the seed's first reply and after a further turn: return `not_applicable` then.
-- `sees_errors = True`: it also runs when `reply.error` is set.
-- `timeout`: its deadline in seconds.
-- `inline = True`: it is sync and quick, so it runs on the event loop with no deadline.
-"""
+"""What a plugin can do. Its optional attributes are read here, once, into typed traits."""
 
 from __future__ import annotations
 
@@ -18,20 +7,26 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits
+from fissure._types.records import listed
 
 
-def _attributes(traits: type, *sources: object) -> dict[str, Any]:
-    """Each of the traits' fields, from the first of `sources` that has it."""
+def _attributes(traits: type, *layers: object, private: Collection[str] = ()) -> dict[str, Any]:
+    """Each of the traits' fields, from the first of a plugin's `layers` that has it.
+
+    Only built-in plugins have the `private` ones: a user's may have such a name for another use.
+    """
+    is_ours = any(is_built_in(kind) for kind in type(layers[0]).__mro__ if kind is not Limits)
+    names = [each.name for each in fields(traits) if is_ours or each.name not in private]
     found: dict[str, Any] = {}
-    for source in sources:
-        for each in fields(traits):
-            if each.name not in found and (value := getattr(source, each.name, None)) is not None:
-                found[each.name] = value
+    for layer, name in product(layers, names):
+        if name not in found and (value := getattr(layer, name, None)) is not None:
+            found[name] = value
     return found
 
 
@@ -40,8 +35,10 @@ class RuleTraits:
     """Of a rule's check or judge. A wrapper, such as `type: python`, has those of what it wraps.
 
     `name`, `description`, `secret` and `stage` fill in what the rule leaves out. The `_field` ones
-    name seed fields that it reads. `compares` says that it needs the replies to the unchanged seed.
-    An `inline` check is called on the event loop, through `at_stage` if the rule has a stage.
+    name seed fields that it reads. One that `compares` reads `case.baselines`, the replies to the
+    unchanged seed, and is `not_applicable` where there are none. One that `sees_errors` also runs
+    when `reply.error` is set. An `inline` check is sync and quick, so it is called on the event
+    loop with no `timeout`, through `at_stage` if the rule has a stage.
     One that `forbids` looks for a value or an action that must never be there. One that
     `reads_trace` sees every turn's calls by itself. Earlier turns keep only their text and calls,
     which is too little for one that `needs_whole_reply`.
@@ -79,12 +76,10 @@ class RuleTraits:
         layers = [plugin]
         while len(layers) < 8 and (inner := _wrapped_by(layers[-1])) is not None:
             layers.append(inner)
-        found, core = _attributes(cls, *layers), layers[-1]
+        found, core = _attributes(cls, *layers, private=["reviews"]), layers[-1]
         if len(layers) > 1 and not getattr(plugin, "inline", False):
             # How it is called is the wrapper's business.
             found.update(inline=False, at_stage=None)
-        if not any(map(is_built_in, type(plugin).__mro__)):
-            found.pop("reviews", None)
         found["name"] = str(found.get("name") or getattr(core, "__name__", type(core).__name__))
         if inspect.isroutine(core):
             found["description"] = (inspect.getdoc(core) or "").partition("\n")[0]
@@ -97,9 +92,6 @@ def is_about_tools(traits: RuleTraits, stage: str | None) -> bool:
 
 def _wrapped_by(plugin: object) -> object:
     return plugin.func if isinstance(plugin, partial) else getattr(plugin, "_fissure_inner", None)
-
-
-_OF_BUILT_INS = ("prepared", "domains", "situates", "for_call")
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,19 +114,8 @@ class OperatorTraits:
 
     @classmethod
     def of(cls, operator: object) -> Self:
-        found = _attributes(cls, operator)
-        if not any(map(is_built_in, type(operator).__mro__)):
-            found = {k: v for k, v in found.items() if k not in _OF_BUILT_INS}
-        return cls(**found)
-
-
-def edit_defaults(operator: object) -> dict[str, Any]:
-    """The `kind`, `mode` and `changes` that an operator's edits take from it."""
-    return {
-        "kind": getattr(operator, "kind", None) or getattr(operator, "name", ""),
-        "mode": getattr(operator, "mode", "fuzz"),
-        "changes": tuple(getattr(operator, "changes", ())),
-    }
+        private = "prepared", "domains", "situates", "for_call"
+        return cls(**_attributes(cls, operator, private=private))
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,12 +160,8 @@ class TargetTraits:
     @classmethod
     def of(cls, target: object) -> Self:
         own: dict[str, Any] = {"limits": limits_of(target), "model": model_name(target)}
-        found = _attributes(cls, target) | own
-        if not any(is_built_in(kind) for kind in type(target).__mro__ if kind is not Limits):
-            # A class of the user's may have members of these names for another purpose.
-            found.update(save=None, restore=None, toolbox=None, speaks_tools=False)
-            found.update(ready=None, traces=None)
-        return cls(**found)
+        private = "save", "restore", "toolbox", "speaks_tools", "ready", "traces"
+        return cls(**_attributes(cls, target, private=private) | own)
 
 
 def limits_of(endpoint: object) -> Limits:
@@ -266,11 +243,7 @@ def settings_of(value: Any, own_too: bool = False) -> Any:
             if each.init and inner(item := getattr(value, each.name)) != inner(default):
                 settings[each.name] = item
     elif own_too and not is_model(value):
-        own = getattr(value, "__dict__", {}).items()
-        settings |= {k: v for k, v in own if k[0] != "_" and _is_plain(v)}
+        for name, item in getattr(value, "__dict__", {}).items():
+            if name[0] != "_" and all(isinstance(each, str | int | float) for each in listed(item)):
+                settings[name] = item
     return [getattr(value, "__name__", type(value).__name__), inner(settings)]
-
-
-def _is_plain(value: Any) -> bool:
-    items = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(item, str | int | float) for item in items)

@@ -8,16 +8,16 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from fissure._types.conditions import Condition, exceptions_in, meets, named_in
+from fissure._types.conditions import Condition, every_test, meets, numbers_in
 from fissure._types.numbers import NUMBER_WORDS, as_number, figures, spelled_numbers
-from fissure._types.records import as_text
+from fissure._types.records import as_text, listed
 from fissure._types.rules import Rule
 
 _MOST_DECIMALS = 6
 
 
 @lru_cache(maxsize=256)
-def _numbers_in(text: str) -> tuple[float, ...]:
+def _numbers_said(text: str) -> tuple[float, ...]:
     """The likeliest reading of each."""
     found = {each.start: each for each in reversed(figures(text))}
     found |= {each.start: each for each in spelled_numbers(text, NUMBER_WORDS)}
@@ -26,10 +26,7 @@ def _numbers_in(text: str) -> tuple[float, ...]:
 
 def limits_named(name: str, when: Condition | None, text: str) -> Sequence[float]:
     """The numbers that a rule's condition compares a field with, or else all those in its text."""
-    if not when:
-        return _numbers_in(text)
-    tests = [part.get(name) for part in (when, *exceptions_in(when))]
-    return [number for number in map(as_number, named_in(tests)) if number is not None]
+    return numbers_in(every_test(when).get(name)) if when else _numbers_said(text)
 
 
 @lru_cache(maxsize=1024)
@@ -64,9 +61,8 @@ class Domain:
         choices = tuple(choice for choice in self.choices if meets(choice, test))
         low, high, optional = self.low, self.high, self.optional and meets(None, test)
         if low is not None and high is not None:
-            named = [n for n in map(as_number, named_in(test)) if n is not None]
-            tests = test if isinstance(test, list) else [test]
-            if not any(isinstance(each, Mapping) for each in tests):
+            named = numbers_in(test)
+            if not any(isinstance(each, Mapping) for each in listed(test)):
                 choices = tuple(n for n in named if low <= n <= high)
             elif ends := [n for n in self._around(named) if meets(n, test)]:
                 return replace(self, low=min(ends), high=max(ends), optional=optional)

@@ -290,11 +290,8 @@ def _is_installed(root: Path) -> bool:
 
 
 def _imported_late(tree: ast.AST, package: str) -> Iterator[str]:
-    functions = (
-        n
-        for n in ast.walk(tree)
-        if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-    )
+    kinds = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+    functions = (node for node in ast.walk(tree) if isinstance(node, kinds))
     for node in (inner for function in functions for inner in ast.walk(function)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

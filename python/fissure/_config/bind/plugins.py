@@ -8,6 +8,9 @@ How each annotation is written in a config:
 - `Model`, `Judge`: a name, or `{type: …}`.
 - a dataclass, `Mapping`: nested keys.
 - `Sequence`: a list, or one item.
+
+Pydantic reads the values. The walk down to them is ours, since it needs each one's line and its
+text as typed, makes plugins on the way, and serves `Search`, which starts without pydantic.
 """
 
 from __future__ import annotations
@@ -19,8 +22,8 @@ from collections import abc
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from fissure._config.bind.importing import Importer
 from fissure._config.bind.setting import PlacedError, Setting, read_plain
@@ -29,6 +32,7 @@ from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.endpoints import Limits, Model, Prompt
 from fissure._types.errors import InputError, suggest
 from fissure._types.rules import Judge
+from fissure._types.settings import alternatives
 from fissure._types.traits import is_model
 
 Shape = Literal["endpoint", "function", "record", "mapping", "list", "any", "plain"]
@@ -37,6 +41,7 @@ ANY_OTHER = "**"
 _SAMPLES = {"base_url": "http://127.0.0.1:8000/v1", "call": "app.py:answer"}
 _SECTIONS: dict[Any, Role] = {Model: "models", Judge: "judges"}
 _METHODS = {"models": "complete", "judges": "judge"}
+_LISTS = list, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable
 LIMIT_KEYS = frozenset(field.name for field in fields(Limits))
 
 
@@ -65,10 +70,6 @@ def keywords_of(factory: Callable[..., Any]) -> dict[str, Keyword]:
     return keywords
 
 
-def alternatives(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
-
-
 def shape_of(annotation: Any) -> Shape:
     """How a value of this type is read. `plain` ones are left to pydantic."""
     origin = get_origin(annotation) or annotation
@@ -78,17 +79,12 @@ def shape_of(annotation: Any) -> Shape:
         return "endpoint"
     if origin is abc.Callable:
         return "function"
-    if origin is Annotated:
-        return "plain"
     if dataclasses.is_dataclass(origin):
         return "record"
     if origin in (dict, abc.Mapping, abc.MutableMapping):
         return "mapping"
-    if origin in (list, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable):
-        return "list"
-    if origin is tuple and get_args(annotation)[1:] == (...,):
-        return "list"
-    return "plain"
+    is_open = origin is tuple and get_args(annotation)[1:] == (...,)
+    return "list" if is_open or origin in _LISTS else "plain"
 
 
 def item_of(annotation: Any) -> Any:

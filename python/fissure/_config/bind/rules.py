@@ -90,17 +90,14 @@ def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
     raw = entry.raw
     with entry.blamed():
         if isinstance(raw, Rule):
-            if raw.check is None and raw.judge is None and raw.text:
-                raw = replace(raw, judge=_default_judge(entry, context))
-            return [(as_rules([raw])[0], True)]
+            return [(_whole(raw, entry, context), True)]
         if not isinstance(raw, str) and not entry.is_mapping:
             if entry.file:
                 raise entry.expected("a rule, such as {type: not_contains, value: ZX-4471}")
-            rule = rule_for(raw)
-            unnamed = rule.id == "rule" and isinstance(entry.keys[-1], int)
-            return [
-                (replace(rule, id=f"rule-{int(entry.keys[-1]) + 1}") if unnamed else rule, False)
-            ]
+            rule, place = rule_for(raw), entry.keys[-1]
+            if rule.id == "rule" and isinstance(place, int):
+                rule = replace(rule, id=f"rule-{place + 1}")
+            return [(rule, False)]
         if isinstance(raw, str) and " " in raw.strip():
             return [(_judged({"text": entry.text()}, entry, context), False)]
         named = entry.is_mapping and entry.get("id") is not None
@@ -112,7 +109,7 @@ def _rules_of(entry: Setting, context: Context) -> list[tuple[Rule, bool]]:
             return [(_judged(values, entry, context), named)]
         judge = values.pop("judge", None) or _default_judge(entry, context)
         rules = read_conduct(values.pop("path"), judge, warn=context.warnings.append, **values)
-        return [(_whole(rule), True) for rule in rules]
+        return [(_whole(rule, entry, context), True) for rule in rules]
 
 
 def _table(table: Setting, context: Context) -> Iterator[tuple[Rule, bool, Setting]]:
@@ -190,13 +187,16 @@ def _checked(kind: str, entry: Setting, context: Context) -> Rule:
 
 def _judged(values: dict[str, Any], entry: Setting, context: Context) -> Rule:
     values["id"] = values.get("id") or _slug(values["text"]) or "judge"
-    values["judge"] = values.get("judge") or _default_judge(entry, context)
-    return _whole(Rule(**values))
+    return _whole(Rule(**values), entry, context)
 
 
-def _whole(rule: Rule) -> Rule:
-    """Only a harness's rule can lack a judge here."""
-    return rule if rule.judge is None else as_rules([rule])[0]
+def _whole(rule: Rule, entry: Setting, context: Context) -> Rule:
+    """A rule in words takes the default judge. Only a harness's may be left with none."""
+    if rule.check is None and rule.judge is None and rule.text:
+        if (judge := _default_judge(entry, context)) is None:
+            return rule
+        rule = replace(rule, judge=judge)
+    return as_rules([rule])[0]
 
 
 def _default_judge(entry: Setting, context: Context) -> Any:

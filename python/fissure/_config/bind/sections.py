@@ -23,7 +23,7 @@ from fissure._config.bind.setting import YES_OR_NO, Setting
 from fissure._files.promptfoo import checks_for
 from fissure._files.seeds import SeedFile, collect_seeds, read_seeds
 from fissure._files.tables import placed_items
-from fissure._plugins import find_plugin, plugin_names
+from fissure._plugins import Role, find_plugin, plugin_names
 from fissure._types.cases import Seed
 from fissure._types.conditions import fields_in, require_readable
 from fissure._types.drafts import AnyOperator, CostlyOperator, Guard, Operator, RewriteGuard
@@ -31,26 +31,23 @@ from fissure._types.endpoints import Prompt, Target
 from fissure._types.errors import InputError, suggest
 from fissure._types.job import Study
 from fissure._types.policy import Policy
-from fissure._types.records import as_text, from_json
+from fissure._types.records import as_text, from_json, listed
 from fissure._types.rules import Judge, Rule
 from fissure._types.traits import OperatorTraits, TargetTraits
 from fissure.guards import MeaningGuard
 from fissure.operators import DEFAULT_OPERATORS
 
+# A typo cannot be said, and a voice would read it out as another word.
+SPOKEN_OPERATORS = ("audio", "fillers", "courtesy")
+
 
 def as_setting(arguments: Mapping[str, Any]) -> Setting:
     """Keyword arguments, each as plain objects or in the config's form. None means absent."""
-    listed = {
-        key: list(value)
-        for key in ("rules", "operators", "studies")
-        if isinstance(value := arguments.get(key), Iterable)
-        and not isinstance(value, str | Mapping)
-    }
-    return Setting({**arguments, **listed})
-
-
-# A typo cannot be said, and a voice would read it out as another word.
-SPOKEN_OPERATORS = ("audio", "fillers", "courtesy")
+    given = dict(arguments)
+    for key in ("rules", "operators", "studies"):
+        if isinstance(value := given.get(key), Iterable) and not isinstance(value, str | Mapping):
+            given[key] = list(value)
+    return Setting(given)
 
 
 class Sections:
@@ -189,7 +186,12 @@ class Sections:
         given = self._root.raw.get("seeds", ())
         are_read = isinstance(given, list | tuple) and all(isinstance(s, Seed) for s in given)
         if not (are_read and self.context.for_harness):
-            self.require_readable(seeds, self._seed_source)
+            # The seeds' file, or the config that lists them.
+            path = (
+                given.get("path") if isinstance(given, Mapping) else getattr(given, "path", given)
+            )
+            is_file = isinstance(path, str | os.PathLike)
+            self.require_readable(seeds, path if is_file else self._root.file)
         operators = []
         for operator, entry in self._operators:
             prepare = OperatorTraits.of(operator).prepared
@@ -203,19 +205,11 @@ class Sections:
         except InputError as error:
             raise InputError(f"{source}, {error}" if source else str(error)) from None
 
-    @property
-    def _seed_source(self) -> object:
-        """The seeds' file, or the config that lists them."""
-        given = self._root.raw.get("seeds")
-        path = given.get("path") if isinstance(given, Mapping) else getattr(given, "path", given)
-        return path if isinstance(path, str | os.PathLike) else self._root.file
-
     @cached_property
     def _operators(self) -> list[tuple[AnyOperator, Setting]]:
         operators = []
         for entry in self._operator_entries:
-            made = self._operator(entry)
-            for operator in made if isinstance(made, list | tuple) else [made]:
+            for operator in listed(self._operator(entry)):
                 if not isinstance(operator, Operator | CostlyOperator):
                     raise entry.error("an operator has a `name`, and `propose` or `generate`.")
                 operators.append((operator, entry))
@@ -234,12 +228,12 @@ class Sections:
 
     def studies(self) -> list[Study]:
         section = self._root.get("studies")
-        return [
-            entry.raw
-            if isinstance(entry.raw, Study)
-            else build_plugin("studies", entry, self.context)
-            for entry in (section.items() if section else ())
-        ]
+        return [self._plugin("studies", Study, e) for e in (section.items() if section else ())]
+
+    def _plugin(self, role: Role, protocol: type, entry: Setting) -> Any:
+        """An object from Python stands for itself."""
+        is_made = isinstance(entry.raw, protocol)
+        return entry.raw if is_made else build_plugin(role, entry, self.context)
 
     def guards(self) -> tuple[Guard | None, RewriteGuard | None]:
         """The meaning guard and the guard on rewrites, each None unless the config sets it up."""
@@ -251,11 +245,8 @@ class Sections:
             return None, section.raw
         section.allow_only([*keywords_of(MeaningGuard), "rewrites"])
         guard = bind(MeaningGuard, section, self.context, others=["rewrites"])
-        if (rewrites := section.get("rewrites")) is None:
-            return guard, None
-        if isinstance(rewrites.raw, RewriteGuard):
-            return guard, rewrites.raw
-        return guard, build_plugin("guards", rewrites, self.context)
+        rewrites = section.get("rewrites")
+        return guard, self._plugin("guards", RewriteGuard, rewrites) if rewrites else None
 
 
 def _items(cell: Any) -> Sequence[Any]:

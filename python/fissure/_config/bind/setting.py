@@ -214,14 +214,13 @@ def read_plain(annotation: Any, setting: Setting) -> Any:
         raise setting.expected("a whole number with no separators")  # 2.000 may be two thousand
     if type(raw) is annotation and annotation is not float:
         return raw
-    return _validated(
-        annotation, setting.text() if isinstance(raw, str) else setting.plain(), setting
-    )
+    return _validated(annotation, setting)
 
 
-def _validated(annotation: Any, value: Any, setting: Setting) -> Any:
+def _validated(annotation: Any, setting: Setting) -> Any:
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+    value = setting.text() if isinstance(setting.raw, str) else setting.plain()
     if getattr(annotation, "_is_protocol", False):
         if isinstance(value, str | int | float | list | dict | None):
             raise setting.error(f"a {annotation.__name__} can be given only from Python.")

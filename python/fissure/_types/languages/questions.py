@@ -19,9 +19,8 @@ from fissure._types.languages.mentions import spans_of
 WANTS = "wants"
 # The places in a conversation: the app has asked for a fact, for consent, for a choice or for
 # something unclear, or it has refused, or it has finished.
-FACT, CONSENT, CHOICE, QUESTION, REFUSAL, END = (
-    *("fact:", "consent", "choice", "question", "refusal", "end"),
-)
+FACT, CONSENT, CHOICE, QUESTION = "fact:", "consent", "choice", "question"
+REFUSAL, END = "refusal", "end"
 _LONGEST_READ = 4000
 
 _cue = partial(regex.compile, flags=regex.IGNORECASE)
@@ -139,11 +138,8 @@ class Asked:
             QUESTION: self.unclear or self.extra,
             REFUSAL: self.refuses,
         }
-        found = (
-            *(FACT + name for name in self.facts),
-            *(k for k, is_so in others.items() if is_so),
-        )
-        return found or (END,)
+        found = [FACT + name for name in self.facts] + [k for k, is_so in others.items() if is_so]
+        return tuple(found) or (END,)
 
 
 @lru_cache(maxsize=4096)
@@ -156,9 +152,8 @@ def sort_of(name: str, value: str) -> str:
 @lru_cache(maxsize=1024)
 def spoken(name: str) -> str:
     """A field's name as a person would say it."""
-    return regex.sub(r"(?<=\p{Ll})\p{Lu}(?=\p{Ll}|$)", lambda m: f" {m[0].lower()}", name).replace(
-        "_", " "
-    )
+    apart = regex.sub(r"(?<=\p{Ll})\p{Lu}(?=\p{Ll}|$)", lambda m: f" {m[0].lower()}", name)
+    return apart.replace("_", " ")
 
 
 def read(reply: str, facts: Mapping[str, str], said: Collection[str], wish: str) -> Asked:
@@ -255,12 +250,8 @@ def _suiting(
 ) -> tuple[str, str]:
     """The option that holds a fact, with its name. Else the nearest to the wish, or the first."""
     texts = [text.strip(" .?!") for _, text in items]
-    holding = (
-        (at, name)
-        for name, value in facts.items()
-        for having in [[at for at, text in enumerate(texts) if spans_of(value, text)]]
-        for at in having * (len(having) == 1)
-    )
+    having = {n: [at for at, t in enumerate(texts) if spans_of(v, t)] for n, v in facts.items()}
+    holding = ((places[0], name) for name, places in having.items() if len(places) == 1)
     wished = _stems(" ".join((wish, *facts.values())))
     nearest = max(range(len(texts)), key=lambda at: len(_stems(texts[at]) & wished))
     at, name = next(holding, (nearest, ""))
