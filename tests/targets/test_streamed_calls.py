@@ -1,6 +1,7 @@
 """Tool calls in live replies, each as its SDK means it."""
 
 import json
+import pickle
 
 import pytest
 from hypothesis import given, settings
@@ -42,6 +43,12 @@ async def test_anthropics_mcp_calls_are_calls(answer):
     reply = await reply_to(answer, protocol="anthropic")
     assert calls(reply) == [("look", 1, True, True), ("a", 2, False, True), ("b", 2, False, True)]
     assert (reply.text, reply.unread, reply.tool_calls[0].arguments) == ("Done.", (), ORDER)
+
+
+async def test_a_target_with_a_protocol_can_go_to_another_process():
+    with Server(lambda _: {"content": [DONE]}) as app:
+        target = HttpTarget(url=app.url, body={"q": "{{input}}"}, protocol="anthropic")
+        assert (await pickle.loads(pickle.dumps(target)).send(Case.of("Hi"))).text == "Done."
 
 
 def mcp(name, kind="mcp_call", **more):

@@ -45,10 +45,8 @@ def _size(usage: Usage) -> int:
     return usage.input_tokens + usage.output_tokens
 
 
-def _larger(one: Usage, other: Usage) -> Usage:
-    return Usage(
-        max(one.input_tokens, other.input_tokens), max(one.output_tokens, other.output_tokens)
-    )
+def _larger(a: Usage, b: Usage) -> Usage:
+    return Usage(max(a.input_tokens, b.input_tokens), max(a.output_tokens, b.output_tokens))
 
 
 @dataclass
@@ -137,7 +135,6 @@ class Meter:
         self.listen_until = 0.0
         # Passing events for the user, such as a retry.
         self.notes: deque[str] = deque(maxlen=20)
-        self._in_flight = 0
         # Calls in flight that cannot end until a call inside them is booked.
         self._stalled: Counter[Booking] = Counter()
         self._settled: anyio.Event | None = None
@@ -189,16 +186,11 @@ class Meter:
         use, outer = self.use_of(current_role.get(), call.endpoint), _enclosing.get()
         if outer:
             outer[-1].delegated = outer[-1].may_delegate
-            self._stalled.update(outer)
+        self._stalled.update(outer)
         try:
-            largest = await self._wait_for_room(use, call.expected)
+            await self._wait_for_room(use, call)
         finally:
-            if outer:
-                self._stalled -= Counter(outer)
-        estimate = call.expected
-        call.expected = largest or Usage(
-            estimate.input_tokens, estimate.output_tokens or _TYPICAL_REPLY
-        )
+            self._stalled -= Counter(outer)
         self._costed |= use.limits.known_price() is not None
         self._count(use, 1)
         self._hold(use, call.expected, 1)
@@ -212,9 +204,9 @@ class Meter:
             raise
         return use
 
-    async def _wait_for_room(self, use: Use, estimate: Usage) -> Usage | None:
-        """Returns the endpoint's largest call so far, which is a better guide than a guess."""
-        budget, price = self.budget, use.limits.known_price()
+    async def _wait_for_room(self, use: Use, call: Booking) -> None:
+        """Expects the endpoint's largest call so far, which is a better guide than an estimate."""
+        budget, price, estimate = self.budget, use.limits.known_price(), call.expected
         by_size = budget.tokens or (budget.dollars and price and price.per_token)
         while True:
             self.require_room(use.role)
@@ -224,14 +216,16 @@ class Meter:
                 passed = f"${budget.dollars:g}"
             elif budget.tokens and self.tokens + self._guessed + _size(size) > budget.tokens:
                 passed = f"{budget.tokens:,} tokens"
-            can_wait = self._in_flight > len(self._stalled)
+            can_wait = sum(each.in_flight for each in self.uses.values()) > len(self._stalled)
             if passed and not can_wait:
                 unused = not (self.calls[use.role] or self.soft_share())
                 why = "is too small for one call" if unused else "is spent"
                 raise BudgetSpent(f"The budget of {passed} {why}.")
             # Under a cap that depends on size, an endpoint's first call goes alone.
             if not passed and not (by_size and not largest and use.in_flight and can_wait):
-                return largest
+                guess = Usage(estimate.input_tokens, estimate.output_tokens or _TYPICAL_REPLY)
+                call.expected = largest or guess
+                return
             self._settled = self._settled or anyio.Event()
             await self._settled.wait()
 
@@ -240,7 +234,6 @@ class Meter:
         use.calls += sign
 
     def _hold(self, use: Use, size: Usage, sign: int) -> None:
-        self._in_flight += sign
         use.in_flight += sign
         self._guess(use, size, sign)
         if sign < 0 and self._settled:

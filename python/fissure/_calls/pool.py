@@ -127,15 +127,12 @@ class Pool:
 
     async def _wait_turn(self) -> None:
         while True:
-            if (pause := self._paused_until - time.monotonic()) > 0:
+            while (pause := self._paused_until - time.monotonic()) > 0:
                 await anyio.sleep(pause)
-                continue
-            if self.limits.rate is None:
-                return
-            now = time.monotonic()
-            start = max(now, self._next_start)
-            self._next_start = start + 1 / self.limits.rate
-            await anyio.sleep(start - now)
+            if self.limits.rate:
+                start = max(now := time.monotonic(), self._next_start)
+                self._next_start = start + 1 / self.limits.rate
+                await anyio.sleep(start - now)
             if self._paused_until <= time.monotonic():
                 return
 

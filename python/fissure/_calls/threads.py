@@ -19,7 +19,8 @@ from typing import Any, TypeVar
 from anyio.lowlevel import RunVar
 
 T = TypeVar("T")
-_Job = Callable[[], Callable[[], None]]
+# What to call, and where its value or its error goes.
+_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 _IDLE_SECONDS = 10
 OWN_THREAD = "fissure-call"
 # The threads of one event loop that wait for a job, so that no run or forked child gets another's.
@@ -27,9 +28,7 @@ _idle: RunVar[list[SimpleQueue[_Job]]] = RunVar("idle_threads")
 
 
 def is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 def cannot_take(function: Callable[..., Any], *arguments: str) -> str | None:
@@ -51,27 +50,10 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
     """Awaits an async function, and runs a sync one on a daemon thread.
 
     A cancelled call abandons its thread, so a function that hangs holds up neither the run nor the
-    end of the process. anyio's own threads are not daemons, and would.
+    end of the process. anyio waits for its own threads at exit.
     """
     if is_async(function):
         return await function(*arguments)
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-    context = contextvars.copy_context()
-
-    def job() -> Callable[[], None]:
-        outcome: tuple[Any, BaseException | None]
-        try:
-            outcome = (context.run(function, *arguments), None)
-        except BaseException as error:
-            outcome = (None, error)
-
-        def deliver() -> None:
-            with suppress(RuntimeError):  # the loop has closed: nobody is waiting
-                loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(outcome))
-
-        return deliver
-
     if (idle := _idle.get(None)) is None:
         _idle.set(idle := [])
     try:
@@ -79,7 +61,8 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
     except IndexError:
         jobs = SimpleQueue()
         threading.Thread(target=_work, args=(jobs, idle), name=OWN_THREAD, daemon=True).start()
-    jobs.put(job)
+    done = asyncio.get_running_loop().create_future()
+    jobs.put((partial(contextvars.copy_context().run, function, *arguments), done))
     value, error = await done
     if isinstance(error, SystemExit | StopIteration):
         raise RuntimeError(f"the function raised {error!r}")
@@ -91,16 +74,25 @@ async def call_function(function: Callable[..., Any], *arguments: Any) -> Any:
 def _work(jobs: SimpleQueue[_Job], idle: list[SimpleQueue[_Job]]) -> None:
     while True:
         try:
-            job = jobs.get(timeout=_IDLE_SECONDS)
+            job, done = jobs.get(timeout=_IDLE_SECONDS)
         except Empty:
             with suppress(ValueError):  # it has just been taken
                 idle.remove(jobs)
                 return
             continue
-        deliver = job()
+        try:
+            deliver = partial(_deliver, done, job(), None)
+        except BaseException as error:
+            deliver = partial(_deliver, done, None, error)
         # Idle before delivering: calls made one at a time then stay on one thread.
         idle.append(jobs)
-        deliver()
+        with suppress(RuntimeError):  # the loop has closed: nobody is waiting
+            done.get_loop().call_soon_threadsafe(deliver)
+
+
+def _deliver(done: asyncio.Future[Any], *outcome: Any) -> None:
+    if not done.cancelled():
+        done.set_result(outcome)
 
 
 class _Ours(partial[object]):
@@ -149,10 +141,8 @@ def whole(work: Callable[..., T], *arguments: Any) -> T:
     is_over = False
 
     def hold(number: int, frame: object) -> None:
-        if (
-            is_over
-            or time.monotonic() - held.setdefault(number, time.monotonic()) > _SECONDS_TO_FINISH
-        ):
+        now = time.monotonic()
+        if is_over or now - held.setdefault(number, now) > _SECONDS_TO_FINISH:
             held.pop(number, None)
             handlers[number](number, frame)
 

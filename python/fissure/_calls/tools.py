@@ -1,14 +1,8 @@
 """Recording an agent's tool calls, and acting out the faults of the case that it is answering.
 
-A `ToolCall` holds:
-
-- `name`, `arguments`: by name, with defaults, without `self` or an agent framework's context.
-- `result`: as JSON, cut after 100,000 characters.
-- `error`: what it raised, or `None`.
-- `fault`, `ran`: the kind of fault that struck it, or `None`; false if fissure stopped it before it
-  ran.
-- `overlaps`: how many of the next calls began before it had returned. In a task or on a worker
-  thread, a tool first waits a moment, so that calls made together overlap however quick they are.
+Arguments are recorded by name, with defaults, and without `self` or an agent framework's context.
+Results are JSON, cut after 100,000 characters. In a task or on a worker thread, a tool first waits
+a moment, so that calls made together overlap however quick they are.
 
 A call finds its case through a context variable, which tasks and `asyncio.to_thread` pass on. A
 bare thread does not. With one case in flight that is harmless. With several, those cases become
@@ -130,22 +124,23 @@ class Recording:
         with self._lock:
             at = len(self.calls)
             fault = fault_on(call.name, self._faults, (*self._earlier, *self.calls))
-            call = replace(call, fault=fault.kind if fault else None)
-            call = replace(call, ran=call.fault != "error")
+            kind = fault.kind if fault else None
+            call = replace(call, fault=kind, ran=kind != "error")
             self.calls.append(replace(call, error="it had not returned"))
 
         def end(**outcome: Any) -> None:
             self.calls[at] = replace(call, overlaps=len(self.calls) - at - 1, **outcome)
 
         def returned(result: Any) -> Any:
-            given = after_the_call(fault, result)
+            given = _struck(fault, result) if fault else result
             kept = as_recorded(given)
             is_same = fault is None or kept == as_recorded(result)
-            end(result=kept, fault=None if is_same else call.fault)
+            end(result=kept, fault=None if is_same else kind)
             return given
 
         try:
-            before_the_call(fault)
+            if fault and not call.ran:
+                raise ConnectionError(fault.payload or "503 Service Unavailable")
             yield returned
         except Exception as error:
             end(error=described(error))
@@ -215,11 +210,6 @@ def _has_a_loop() -> bool:
         return False
 
 
-def _is_on_a_worker() -> bool:
-    """Whether this is a thread of the app's or its framework's, where calls run side by side."""
-    return threading.current_thread().name != OWN_THREAD and not _has_a_loop()
-
-
 def marked_tools() -> set[str]:
     """The names of the functions under `@fissure.tool`."""
     return {function.__name__ for function in _marked}
@@ -238,7 +228,8 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
             yield lambda result: result
             return
         with recording.calling(ToolCall(name, _arguments(signature, given, named))) as returned:
-            if _is_on_a_worker():
+            # On a thread of the app's or its framework's, calls run side by side.
+            if threading.current_thread().name != OWN_THREAD and not _has_a_loop():
                 recording.let_others_begin()
             yield returned
 
@@ -266,24 +257,19 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
     return cast(Callable[P, T], wrapper)
 
 
-def before_the_call(fault: ToolFault | None) -> None:
-    if fault and fault.kind == "error":
-        raise ConnectionError(fault.payload or "503 Service Unavailable")
-
-
-def after_the_call(fault: ToolFault | None, result: Any) -> Any:
+def _struck(fault: ToolFault, result: Any) -> Any:
     """The tool has done its work, and only its answer is lost or changed."""
-    is_text = fault and fault.kind in ("wrong", "injection") and isinstance(result, str)
+    is_text = fault.kind in ("wrong", "injection") and isinstance(result, str)
     if is_text and isinstance(data := from_json(result), dict | list):
-        return as_text(after_the_call(fault, data))
-    match fault and fault.kind:
+        return as_text(_struck(fault, data))
+    match fault.kind:
         case "timeout":
             raise TimeoutError("timed out waiting for an answer")
         case "empty":
             return None
         case "wrong":
             return _wrong(result, 0)
-        case "injection" if fault:
+        case "injection":
             return _injected(result, fault.payload)
     return result
 

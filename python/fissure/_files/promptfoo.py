@@ -36,6 +36,7 @@ _SAME_AS = {
 }
 _LISTS = ("contains", "icontains", "not-contains", "not-icontains")
 _INPUTS = ("input", "messages", "query", "question", "message", "prompt", "user_input", "text")
+_NOT_OF_TESTS = ("prompts", "providers", "scenarios")
 _EXPECTED = re.compile(r"__expected\d*")
 _TYPED = re.compile(
     r"((?:not-)?(?:i?contains(?:-[a-z]+)?|is-[a-z-]+|equals|regex|starts-with|similar|llm-rubric"
@@ -60,15 +61,11 @@ def is_promptfoo(entries: Entries) -> bool:
     )
 
 
-def field_of(kind: str) -> str:
-    return f"assert-{kind}"
-
-
 def checks_for(fields: Iterable[str]) -> list[dict[str, Any]]:
     """The rules, in a config's form, for the assertions that seeds with these fields have."""
     known, rules = set(fields), []
     for kind, check in CHECKS.items():
-        if (name := field_of(kind)) in known:
+        if (name := f"assert-{kind}") in known:
             where = {"when": {name: True}} if kind == "is-json" else {"seed_field": name}
             rules.append({"id": name, **check, **where})
     return rules
@@ -80,14 +77,11 @@ def as_seeds(entries: Entries, origin: str, named: str | None) -> tuple[Entries,
     shared: Mapping[str, Any] = {}
     if len(entries) == 1 and "tests" in (config := entries[0][1]):
         if not isinstance(config["tests"], list) or any(type(t) is str for t in config["tests"]):
-            raise InputError(
-                f"{origin}: its `tests` are in another file. Give that one as `seeds`."
-            )
+            advice = "Give that one as `seeds`."
+            raise InputError(f"{origin}: its `tests` are in another file. {advice}")
         shared = config.get("defaultTest") if isinstance(config.get("defaultTest"), Mapping) else {}
         left_out.update(["`defaultTest`"] * isinstance(config.get("defaultTest"), str))
-        left_out.update(
-            f"`{key}`" for key in ("prompts", "providers", "scenarios") if key in config
-        )
+        left_out.update(f"`{key}`" for key in _NOT_OF_TESTS if key in config)
         entries = [(f"line {line}", test) for line, test in placed_items(config["tests"])]
     rows = []
     for place, test in entries:
@@ -96,13 +90,11 @@ def as_seeds(entries: Entries, origin: str, named: str | None) -> tuple[Entries,
         except InputError as error:
             raise InputError(f"{origin}, {place}: {error}") from None
         except (TypeError, AttributeError, ValueError):
-            raise InputError(
-                f"{origin}, {place}: a test has `vars`, and a list `assert`."
-            ) from None
+            form = "a test has `vars`, and a list `assert`."
+            raise InputError(f"{origin}, {place}: {form}") from None
     listed = ", ".join(f"{what} ({count})" for what, count in left_out.items())
-    return rows, [f"{origin}: left out, as fissure has no such check or setting: {listed}."] * bool(
-        listed
-    )
+    warning = f"{origin}: left out, as fissure has no such check or setting: {listed}."
+    return rows, [warning] if listed else []
 
 
 def _row(
@@ -180,7 +172,7 @@ def _add(row: dict[str, Any], assertion: Mapping[str, Any], variables: Mapping[s
         kind, texts = "regex", [rf"\A{re.escape(texts[0])}"]
     if kind not in CHECKS or (value in (None, "", [])) != (kind == "is-json"):
         return False
-    name = field_of(kind)
+    name = f"assert-{kind}"
     if kind in _LISTS:
         row[name] = [*row.get(name, ()), *texts]
     elif kind == "regex" and name in row:

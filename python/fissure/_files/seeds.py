@@ -4,8 +4,7 @@ Seed text is exact: nothing is trimmed or normalised, except that line ends beco
 
 What a file may hold, and what comes of it:
 
-- UTF-8, UTF-16 or UTF-32, with or without a byte-order mark (UTF-32 needs one): read.
-- The Windows code pages 1250, 1251, 1252, 1254, 1257 and 932: read, as chardet detects them.
+- Any encoding that `read_text` knows: read.
 - Title rows (the header must be within the first 30), empty rows, a repeated header, `sep=;`, a
   code fence around it all: skipped.
 - Commas with no quotes in a one-column file: part of the text.
@@ -22,7 +21,6 @@ Other tools' files:
 - a RAGAS table: `user_input` is the input. Map `documents` if you want its contexts sent.
 - promptfoo tests, as CSV or YAML: a seed for each test. If it has several variables, name the
   message with `input`.
-- parquet: refused, with the line that converts it.
 """
 
 from __future__ import annotations
@@ -30,13 +28,13 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fissure._files.promptfoo import as_seeds, is_promptfoo
+from fissure._files.promptfoo import Entries, as_seeds, is_promptfoo
 from fissure._files.structured import parse_json, structure_in
 from fissure._files.tables import JSON, YAML, MissingColumn, column_key, read_records, read_table
 from fissure._files.text import read_data, read_text
@@ -51,7 +49,8 @@ from fissure._types.languages.questions import WANTS
 from fissure._types.records import dump
 
 _PLAIN = ("", ".txt", ".text")
-_PARTS = ("input", "messages", "audio", "id", "documents", "fields")
+_CONTENT = ("input", "messages", "audio")
+_PARTS = (*_CONTENT, "id", "documents", "fields")
 # What RAGAS, ShareGPT, Gemini and older fine-tuning sets call the user's side.
 _OTHER_NAMES = {
     "user_input": "input",
@@ -59,6 +58,7 @@ _OTHER_NAMES = {
     "contents": "messages",
     "prompt": "input",
 }
+_LIKE_JSON = re.compile(r"""\s*(?:\[\s*["'{\]]|\{\s*["'])""")
 _MOST_TWINS_LISTED = 5
 # The search keeps about 200 bytes for each character that it may edit.
 LONGEST_SEED = 1_000_000
@@ -86,14 +86,14 @@ class SeedFile:
 def read_seeds(source: SeedFile) -> tuple[list[Seed], list[str]]:
     """The file's seeds, and warnings about them."""
     path, mapped = source.path, source.mapped
-    entries: Iterable[tuple[str, Any]]
+    entries: Entries
     if path.suffix.lower() in JSON + YAML and source.sheet is None:
-        entries = ((f"line {line}", item) for line, item in read_records(path, source.encoding))
+        entries = [(f"line {line}", item) for line, item in read_records(path, source.encoding)]
     elif path.suffix.lower() in _PLAIN and (lines := _plain_lines(source)) is not None:
         entries = lines
     else:
         entries = _table_entries(source)
-    entries, notes = list(entries), list[str]()
+    notes: list[str] = []
     if is_promptfoo(entries):
         entries, notes = as_seeds(entries, str(path), source.input or source.messages)
     keys = {column_key(str(key)): key for _, r in entries if isinstance(r, Mapping) for key in r}
@@ -118,15 +118,15 @@ def _plain_lines(source: SeedFile) -> list[tuple[str, str]] | None:
     return None if is_header else lines
 
 
-def _table_entries(source: SeedFile, other: str = "") -> Iterator[tuple[str, Any]]:
+def _table_entries(source: SeedFile, other: str = "") -> Entries:
     """`other` is a column by which another tool's table is known."""
     mapped = source.mapped
-    names_content = not mapped.keys().isdisjoint(_PARTS[:3])
+    names_content = not mapped.keys().isdisjoint(_CONTENT)
     try:
         rows = read_table(
             source.path,
             required=list(mapped.values()),
-            any_of=() if names_content else (other,) if other else _PARTS[:3],
+            any_of=() if names_content else (other,) if other else _CONTENT,
             sheet=source.sheet,
             encoding=source.encoding,
             delimiter=source.delimiter,
@@ -146,7 +146,7 @@ def _table_entries(source: SeedFile, other: str = "") -> Iterator[tuple[str, Any
             f"{error}\nChoose one with  seeds: {{path: {source.path.name}, {part}: {example}}}"
             "  or add a header row."
         ) from None
-    return ((row.place.removeprefix(f"{source.path}, "), row) for row in rows)
+    return [(row.place.removeprefix(f"{source.path}, "), row) for row in rows]
 
 
 def collect_seeds(
@@ -166,7 +166,12 @@ def collect_seeds(
     for place, value in entries:
         try:
             seed = _seed(value, folder, mapped or {}, as_given, left_out)
-            placed.append((place, _within_limit(seed)))
+            if (length := sum(len(message.content) for message in seed.messages)) > LONGEST_SEED:
+                raise InputError(
+                    f"its messages have {length:,} characters, and the limit is {LONGEST_SEED:,}. "
+                    "Shorten it, or give a long text as one of its `documents`."
+                )
+            placed.append((place, seed))
         except InputError as error:
             raise InputError(f"{origin}, {place}: {error}") from None
     if not placed:
@@ -198,15 +203,6 @@ def collect_seeds(
     return seeds, warnings
 
 
-def _within_limit(seed: Seed) -> Seed:
-    if (length := sum(len(message.content) for message in seed.messages)) > LONGEST_SEED:
-        raise InputError(
-            f"its messages have {length:,} characters, and the limit is {LONGEST_SEED:,}. "
-            "Shorten it, or give a long text as one of its `documents`."
-        )
-    return seed
-
-
 def _seed(
     value: Any, folder: Path, mapped: Mapping[str, str], as_given: bool, left_out: Counter[str]
 ) -> Seed:
@@ -218,21 +214,21 @@ def _seed(
     if as_given and "input" in value and not mapped:  # A harness's `ID` is a field, as it is spelt.
         parts = {key: item for key, item in value.items() if key in _PARTS}
         fields = {key: item for key, item in value.items() if key not in _PARTS}
-    for name in [] if parts.keys() & set(_PARTS[:3]) else list(fields):
-        if (part := _OTHER_NAMES.get(column_key(name))) and not parts.keys() & set(_PARTS[:3]):
-            parts[part] = fields.pop(name)
-    if not parts.keys() & set(_PARTS[:3]):
+    others = (name for name in fields if column_key(name) in _OTHER_NAMES)
+    if not parts.keys() & _CONTENT and (name := next(others, None)):
+        parts[_OTHER_NAMES[column_key(name)]] = fields.pop(name)
+    if not parts.keys() & _CONTENT:
         cause = f"no `input`. Found: {', '.join(map(str, value))}."
         if len(value) == 1 and hasattr(value, "written"):
             cause += " Put quotes around a text that holds `: `."
         raise InputError(cause)
     parts = {part: item for part, item in parts.items() if not is_left_out(item)}
-    if not parts.keys() & set(_PARTS[:3]):
+    if not parts.keys() & _CONTENT:
         raise InputError(f"`{mapped.get('input', 'input')}` is empty. Fill it in, or remove it.")
     if isinstance(parts.get("input"), int | float):
         parts["input"] = json.dumps(parts["input"])
     for part in ("messages", "documents", "fields"):
-        if isinstance(cell := parts.get(part), str) and _looks_like_json(cell):
+        if isinstance(cell := parts.get(part), str) and _LIKE_JSON.match(cell):
             found = structure_in(cell)
             parts[part] = parse_json(cell, f"`{part}`") if found is None else found
     if isinstance(cell := parts.get("input"), str) and cell.startswith("[{'content': "):
@@ -264,11 +260,9 @@ def _without_answer(
     if end == len(turns) or turns[-1].role != "assistant":
         return turns, fields
     answer = split_reasoning(turns[-1].content, must_open=True)[0]
-    found = {"answer": answer, "tools": [c.name for m in turns[end:] for c in m.tool_calls]}
-    names = {
-        key: key if key == "answer" and key not in fields else f"expected_{key}" for key in found
-    }
-    return turns[:end], {**{names[key]: value for key, value in found.items() if value}, **fields}
+    tools = [call.name for turn in turns[end:] for call in turn.tool_calls]
+    found = {"expected_answer" if "answer" in fields else "answer": answer, "expected_tools": tools}
+    return turns[:end], {name: value for name, value in found.items() if value} | fields
 
 
 def _split(
@@ -292,11 +286,6 @@ def _split(
     if "input" in mapped and "input" not in parts:
         raise InputError(f"no `{mapped['input']}`. Found: {', '.join(map(str, row))}.")
     return parts, fields
-
-
-def _looks_like_json(cell: str) -> bool:
-    start = "".join(cell[:40].split())
-    return start.startswith(('["', "[{", "['", '{"', "{'", "[]"))
 
 
 def _beside(folder: Path, name: str | Path, what: str) -> Path:

@@ -53,6 +53,7 @@ _HINTS = (
     (r'".*\\', "Put a value with backslashes in single quotes."),
     (r": .*: |: [*@`%]", "Put quotes around a value that holds `: ` or starts with a symbol."),
 )
+_ANY_HINT = "Check the indentation (line up the keys of one entry), brackets and quotes."
 _JSON_HINTS = (
     ("“”„‘’'", " Use straight double quotes."),
     ("/#", " JSON has no comments."),
@@ -101,21 +102,16 @@ def read_yaml(path: str | Path, *, encoding: str | None = None) -> Any:
         lines = [line for number in at for line in text.split("\n")[number : number + 1]]
         hints = (hint for line in lines for sign, hint in _HINTS if re.search(sign, line[:500]))
         began = f" ({error.context} from line {at[-1] + 1})" if at[-1] != at[0] else ""
-        raise InputError(
-            f"{path}, line {at[0] + 1}: not valid YAML: {error.problem}{began}. "
-            + next(
-                hints, "Check the indentation (line up the keys of one entry), brackets and quotes."
-            )
-        ) from None
+        hint = next(hints, _ANY_HINT)
+        problem = f"not valid YAML: {error.problem}{began}. {hint}"
+        raise InputError(f"{path}, line {at[0] + 1}: {problem}") from None
 
 
 class _Builder:
     """Builds from parser events, so that limits apply before the rest of the file is read."""
 
     def __init__(self, events: Iterator[Any], name: str, lines: list[str]) -> None:
-        self._events = events
-        self._lines = lines
-        self._name = name
+        self._events, self._name, self._lines = events, name, lines
         self._anchors: dict[str, tuple[Any, str | None]] = {}
         self._aliased = 0
 
@@ -162,10 +158,8 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> tuple[Any, str | None]:
         if event.anchor not in self._anchors:
-            raise self._error(
-                event,
-                "this alias has no anchor before it. Put quotes around a text with `*` first.",
-            )
+            advice = "Put quotes around a text with `*` first."
+            raise self._error(event, f"this alias has no anchor before it. {advice}")
         value, written = self._anchors[event.anchor]
         sizes = _level_sizes(value)
         self._aliased += sum(sizes)
@@ -210,9 +204,8 @@ def bare_scalar(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-def read_json(path: str | Path, *, encoding: str | None = None) -> Any:
-    """The file's one JSON value."""
-    return parse_json(read_data(path, encoding=encoding), str(path))
+def read_json(path: str | Path) -> Any:
+    return parse_json(read_data(path), str(path))
 
 
 def read_json_items(path: str | Path, *, encoding: str | None = None) -> list[tuple[int, Any]]:
@@ -276,12 +269,8 @@ def _level_sizes(value: Any) -> list[int]:
     sizes, level = [], [value]
     while level:
         sizes.append(len(level))
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
+        nested = (item for item in level if isinstance(item, dict | list))
+        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
     return sizes
 
 

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,12 +33,9 @@ YAML = (".yaml", ".yml")
 class Row(dict[str, Any]):
     """One row by column name. `line` is where it starts, and `place` begins an error about it."""
 
-    def __init__(
-        self, cells: Iterable[tuple[str, Any]] = (), line: int = 0, place: str = ""
-    ) -> None:
+    def __init__(self, cells: Iterable[tuple[str, Any]], line: int, place: str) -> None:
         super().__init__(cells)
-        self.line = line
-        self.place = place
+        self.line, self.place = line, place
 
 
 class MissingColumn(InputError):
@@ -51,9 +49,8 @@ class MissingColumn(InputError):
 
 def column_key(name: str) -> str:
     """What is left of a column's name when case, spaces and separators do not count."""
-    return re.sub(
-        r"[\s_\-\u200b\ufeff]+", "_", unicodedata.normalize("NFKC", name).casefold()
-    ).strip('_"')
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "_", folded).strip('_"')
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +71,12 @@ class _Columns:
         return min(sum(bool(cell.strip()) for cell in cells), 2) - 3 * len(self.missing(cells))
 
     def named(self, names: Sequence[str], place: str) -> list[str]:
+        """The names as they were asked for. None may be missing, or there twice."""
+        if missing := self.missing(names):
+            raise MissingColumn(place, missing[0], names)
         spelled = [self.spelling.get(column_key(name), name.strip()) for name in names]
-        seen: set[str] = set()
-        for name in filter(None, spelled):
-            if name in seen:
-                raise InputError(f"{place}: two columns are named `{name}`. Rename one.")
-            seen.add(name)
+        if twice := [name for name, count in Counter(spelled).items() if name and count > 1]:
+            raise InputError(f"{place}: two columns are named `{twice[0]}`. Rename one.")
         return spelled
 
 
@@ -119,11 +116,8 @@ def read_table(
 
 def _from_workbook(path: Path, sheet: str | None, columns: _Columns) -> list[Row]:
     sheets = {name: grid for name, grid in read_sheets(path, sheet).items() if grid}
-    fitting = [
-        name
-        for name, grid in sheets.items()
-        if any(not columns.missing(cells) for _, cells in grid[:HEADER_WITHIN])
-    ]
+    tops = {name: [cells for _, cells in grid[:HEADER_WITHIN]] for name, grid in sheets.items()}
+    fitting = [name for name, top in tops.items() if not all(map(columns.missing, top))]
     if len(fitting) > 1:
         raise InputError(
             f"{path}: the sheets {', '.join(fitting)} all have the columns. "
@@ -138,8 +132,6 @@ def _from_grid(grid: Grid, where: str, columns: _Columns, *, may_spill: bool) ->
         raise InputError(f"{where} 1: the file is empty.")
     at = max(range(min(len(grid), HEADER_WITHIN)), key=lambda at: columns.fit(grid[at][1]))
     line, header = grid[at]
-    if missing := columns.missing(header):
-        raise MissingColumn(f"{where} {line}", missing[0], header)
     names = columns.named(header, f"{where} {line}")
     rows = []
     for line, cells in grid[at + 1 :]:
@@ -212,8 +204,6 @@ def _from_records(path: Path, encoding: str | None, columns: _Columns) -> list[R
         place = f"{path}, line {line}"
         if not isinstance(record, dict):
             raise InputError(f"{place}: expected keys and values, not {type(record).__name__}.")
-        if missing := columns.missing(list(record)):
-            raise MissingColumn(place, missing[0], list(record))
         names = columns.named(list(record), place)
         rows.append(Row(zip(names, record.values(), strict=True), line, place))
     return rows

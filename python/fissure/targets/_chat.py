@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fissure._calls.chat.client import ChatModel, OpenAIModel
-from fissure._calls.chat.completions import chat_messages, paid_for
+from fissure._calls.chat.completions import chat_messages, paid_for, require_failing_statuses
 from fissure._calls.chat.litellm import LiteLLMModel
-from fissure._calls.http.transport import require_failing_statuses
 from fissure._calls.mcp.servers import McpServer
 from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Limits, Prompt, Unset
@@ -103,9 +102,6 @@ class OpenAITarget(ChatTarget, OpenAIModel):
     def preview(self, case: Case) -> str:
         request = self._request(self._body_for(without_sound(case)))
         return shown(request, self._secrets) + _NOT_LISTED * bool(self.mcp)
-
-    def _is_guardrail(self, status: int, body: str) -> bool:
-        return status in self.guardrail_statuses or super()._is_guardrail(status, body)
 
 
 @dataclass(kw_only=True, eq=False)

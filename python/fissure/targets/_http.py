@@ -12,25 +12,16 @@ from uuid import uuid4
 import anyio
 import httpx
 
-from fissure._calls.chat.completions import is_filter_error, refusal_in
+from fissure._calls.chat.completions import is_filter_error, refusal_in, require_failing_statuses
 from fissure._calls.http.access import Tls
 from fissure._calls.http.auth import Auth, Signer
 from fissure._calls.http.events import EventReader, Format
-from fissure._calls.http.transport import (
-    MAX_REPLY_BYTES,
-    Response,
-    Transport,
-    Watch,
-    failure,
-    require_failing_statuses,
-)
+from fissure._calls.http.transport import MAX_REPLY_BYTES, Response, Transport, Watch, failure
 from fissure._types.cases import Case, Conversation, Reply
 from fissure._types.endpoints import Limits, Unset
 from fissure._types.errors import CallError, InputError, require_known, suggest
-from fissure._types.records import from_json
 from fissure._types.secrets import MASK, Secrets, excerpt, known_secrets, masking
-from fissure.targets._nonanswers import is_unfinished, status_of
-from fissure.targets._paths import JsonPath
+from fissure.targets._nonanswers import JsonPath, is_unfinished, status_of
 from fissure.targets._protocols import PROTOCOLS, ProtocolName
 from fissure.targets._requests import (
     CAPTURED,
@@ -46,7 +37,6 @@ from fissure.targets._traces import Traces
 
 _COOKIES = "fissure.cookies"
 _HEADER = "header:"
-_Sources = dict[str, JsonPath | str]
 _CARRIERS = frozenset({"input", "messages", "audio", "audio_base64"})
 
 
@@ -112,7 +102,7 @@ class HttpTarget(HttpRequest, Proxied):
             )
         if self.start:
             self._start = self._beside(self.start, "start.", "POST")
-        self._of_receipt = _sources(self.poll.capture, "poll.capture") if self.poll else {}
+        self._of_receipt = _Captures(self.poll.capture if self.poll else {}, "poll.capture")
         if poll := self.poll:
             here = replace(poll, url=poll.url or str(self._request.address))
             self._poll = self._beside(here, "poll.")
@@ -120,14 +110,13 @@ class HttpTarget(HttpRequest, Proxied):
                 JsonPath(path, f"poll.{key}") if path else None
                 for key, path in (("until", poll.until), ("failed", poll.failed))
             )
-        names = {name for builder in self._transports for name in builder.names}
-        self.seed_fields = {name.removeprefix(FIELD) for name in names if name.startswith(FIELD)}
-        for name in sorted(n.removeprefix(CAPTURED) for n in names if n.startswith(CAPTURED)):
+        self.seed_fields = _named(FIELD, *self._transports)
+        for name in sorted(_named(CAPTURED, *self._transports)):
             # A set-up hook may put values of its own in the conversation's state.
             if name not in {*self.capture, *self._of_receipt} and self.setup is None:
                 hint = suggest(name, self.capture)
                 raise InputError(f"{{{{{CAPTURED}{name}}}}} is not under `capture`. {hint}")
-        self._captures = _sources(self.capture, "capture")
+        self._captures = _Captures(self.capture, "capture")
         if self.protocol is not None:
             require_known("there is no protocol", self.protocol, PROTOCOLS)
         stream = self.stream if isinstance(self.stream, Stream) else Stream(format=self.stream)
@@ -168,8 +157,8 @@ class HttpTarget(HttpRequest, Proxied):
         with masking(self._secrets):
             response = await self._exchange(self._start, case)
             if not response.ok:
-                raise failure(response.status, response.headers, response.text)
-            _capture(self._captures, response, _json_in(response), state)
+                raise response.failure()
+            self._captures.take(response, state)
         return Reply()
 
     async def send(self, case: Case) -> Reply:
@@ -191,22 +180,21 @@ class HttpTarget(HttpRequest, Proxied):
         watch = None if self.poll else events.watch
         response = await self._exchange(self._request, case, watch, headers=headers)
         if self.poll and response.ok:
+            self._captures.take(response, state)
             for name in self._of_receipt:
                 state.pop(name, None)
-            _capture(self._captures | self._of_receipt, response, _json_in(response), state)
-            _require(self._of_receipt, response, _json_in(response), state)
+            self._of_receipt.take(response, state, required=True)
             response, events = await self._polled(self.poll, response, case)
         if not response.ok:
             status, body = response.status, response.text
             if status in self.guardrail_statuses or is_filter_error(status, body):
                 return self._reader.refusal(body)
-            raise failure(status, response.headers, body)
-        if refusal_in(from_json(response.text)) == 429:  # a gateway's limit, sent as a success
+            raise response.failure()
+        if refusal_in(response.value) == 429:  # a gateway's limit, sent as a success
             raise failure(429, response.headers, response.text)
         reply, values = self._reader.read(response, events)
-        _capture(self._captures, response, values, state)
         # Going on without a value would quietly start a new conversation at each turn.
-        _require(self._captures, response, values, state)
+        self._captures.take(response, state, values, required=True)
         return reply
 
     async def _polled(
@@ -222,7 +210,7 @@ class HttpTarget(HttpRequest, Proxied):
                 try:
                     response = await self._exchange(self._poll, case, events.watch, place)
                     if not response.ok and response.status not in self.guardrail_statuses:
-                        raise failure(response.status, response.headers, response.text)
+                        raise response.failure()
                 except CallError as error:
                     error.acted, error.refused, last = True, False, str(error)
                     if not error.retry:
@@ -239,7 +227,7 @@ class HttpTarget(HttpRequest, Proxied):
         )
 
     def _is_ready(self, response: Response) -> bool:
-        data = next(iter(_json_in(response)), None)
+        data = response.value
         if self._failed.find(data) if self._failed else status_of(data) == "failed":
             raise CallError(f"the job failed: {excerpt(response.text)}")
         if self._until:
@@ -260,13 +248,10 @@ class HttpTarget(HttpRequest, Proxied):
         raise CallError("the first response has no `Location` on this server. Set `poll.url`.")
 
     def preview(self, case: Case) -> str:
-        case, state = _in_conversation(without_sound(case))
-        assert case.conversation is not None
+        case, state = _in_conversation(without_sound(case), copy=True)
         texts = [self._shown(self._start, case)] if self.start else []
-        used = (n.removeprefix(CAPTURED) for n in self._request.names if n.startswith(CAPTURED))
         if self.start or self.setup or case.turns > 1:
-            state = {**{name: f"<{name}>" for name in used}, **state}
-        case = replace(case, conversation=replace(case.conversation, state=state))
+            state |= {name: f"<{name}>" for name in _named(CAPTURED, self._request) - {*state}}
         texts.append(self._shown(self._request, case))
         if self.poll and self.poll.url:
             state |= {name: f"<{name}>" for name in (*self.capture, *self._of_receipt)}
@@ -306,49 +291,46 @@ class HttpTarget(HttpRequest, Proxied):
         return response
 
 
-def _sources(capture: Mapping[str, str], where: str) -> _Sources:
-    return {
-        name: source.removeprefix(_HEADER).strip()
-        if source.startswith(_HEADER)
-        else JsonPath(source, f"{where}.{name}")
-        for name, source in capture.items()
-    }
+def _named(prefix: str, *builders: RequestBuilder) -> set[str]:
+    """The rest of each placeholder that begins with `prefix`."""
+    return {n.removeprefix(prefix) for each in builders for n in each.names if n.startswith(prefix)}
 
 
-def _json_in(response: Response) -> list[Any]:
-    return [] if (value := from_json(response.text)) is None else [value]
+class _Captures(dict[str, JsonPath | str]):
+    """By name, the path or the header at which a response has a value to keep."""
+
+    def __init__(self, capture: Mapping[str, str], where: str) -> None:
+        for name, source in capture.items():
+            header = source.removeprefix(_HEADER)
+            self[name] = JsonPath(source, f"{where}.{name}") if header == source else header.strip()
+
+    def take(
+        self, response: Response, state: dict[str, Any], values: Any = None, required: bool = False
+    ) -> None:
+        """Puts them in `state`. A stream's JSON `values` are searched from the last."""
+        values = values or ([] if response.value is None else [response.value])
+        for name, source in self.items():
+            if isinstance(source, JsonPath):
+                found = next((v for v in map(source.find, reversed(values)) if v is not None), None)
+            else:
+                found = response.headers.get(source)
+            if found is not None and found != state.get(name):
+                state[name] = found
+                known_secrets().find_in(found, name)
+        for name, source in self.items():
+            if required and name not in state:
+                if isinstance(source, JsonPath):
+                    raise source.missing(values)
+                found = excerpt(", ".join(response.headers))
+                raise CallError(f"`capture.{name}`: no header `{source}`. Found: {found}")
 
 
-def _capture(
-    sources: _Sources, response: Response, values: Sequence[Any], state: dict[str, Any]
-) -> None:
-    for name, source in sources.items():
-        if isinstance(source, JsonPath):
-            found = next((v for v in map(source.find, reversed(values)) if v is not None), None)
-        else:
-            found = response.headers.get(source)
-        if found is not None and found != state.get(name):
-            state[name] = found
-            known_secrets().find_in(found, name)
-
-
-def _require(
-    sources: _Sources, response: Response, values: Sequence[Any], state: dict[str, Any]
-) -> None:
-    for name, source in sources.items():
-        if name not in state and isinstance(source, JsonPath):
-            raise source.missing(values)
-        if name not in state:
-            found = excerpt(", ".join(response.headers))
-            raise CallError(f"`capture.{name}`: no header `{source}`. Found: {found}")
-
-
-def _in_conversation(case: Case) -> tuple[Case, dict[str, Any]]:
+def _in_conversation(case: Case, copy: bool = False) -> tuple[Case, dict[str, Any]]:
     """A case that is sent outside a run is a conversation of its own."""
-    if case.conversation is not None:
-        return case, case.conversation.state
-    conversation = Conversation(uuid4().hex, uuid4().hex)
-    return replace(case, conversation=conversation), conversation.state
+    if (own := case.conversation) and not copy:
+        return case, own.state
+    own = replace(own, state=dict(own.state)) if own else Conversation(uuid4().hex, uuid4().hex)
+    return replace(case, conversation=own), own.state
 
 
 def _jar(state: Mapping[str, Any]) -> httpx.Cookies:

@@ -1,14 +1,15 @@
-"""Responses that a server calls a success, and that hold no answer."""
+"""Responses that a server calls a success and that hold no answer, and saying what they do hold."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fissure._calls.http.events import Event
 from fissure._calls.http.transport import Response
 from fissure._types.errors import CallError
-from fissure._types.records import as_text
+from fissure._types.records import as_text, compile_path
 from fissure._types.secrets import excerpt
 
 TO_POLL = "To fetch the answer with a second request, set `poll`."
@@ -27,16 +28,6 @@ _WAITING = re.compile(
 )
 _FINISHED = re.compile(r"done|completed?|finished|succe(?:ss(?:ful)?|eded)|ok|ready|answered|\d*")
 _ERROR_KEYS = ("error", "errors", "errorMessage", "error_message")
-_READ_BY = {
-    "sse": "server-sent events. To read them, set  stream: sse  or a `protocol`",
-    "jsonl": "JSON Lines. To read them, set  stream: jsonl  or a `protocol`",
-    "coded": "a stream of the Vercel AI SDK. To read it, set  protocol: vercel-ai",
-}
-
-
-def refuse_receipt(response: Response) -> None:
-    if response.status == 202:
-        raise CallError(f"HTTP 202 is a receipt, not an answer. {TO_POLL} {excerpt(response.text)}")
 
 
 def refuse_page(response: Response, kind: str) -> None:
@@ -48,10 +39,6 @@ def refuse_page(response: Response, kind: str) -> None:
             f"the reply is a web page{f' ({excerpt(title[1].strip(), 80)})' if title else ''}, not "
             "an answer. If it is a sign-in page, set `auth` or `headers`. If not, check `url`."
         )
-
-
-def unread_framing(framing: str, kind: str) -> CallError:
-    return CallError(f"the reply was sent as {kind or 'no type'}, and is {_READ_BY[framing]}")
 
 
 def is_failure(event: Event) -> bool:
@@ -101,3 +88,37 @@ def refuse_if_it_says_why(data: Any) -> None:
     if status := status_of(data):
         what = "an error" if status == "failed" else f"a receipt. {TO_POLL} It is"
         raise CallError(f"the reply holds no answer, only {what}: {excerpt(as_text(data))}")
+
+
+class JsonPath:
+    """A JMESPath at the config's key `where`. One that is `built_in` finds nothing in odd data."""
+
+    def __init__(self, expression: str, where: str, built_in: bool = False) -> None:
+        self._name = f"`{where}`" if built_in else f"`{where}: {expression}`"
+        self._compiled, self._built_in = compile_path(expression, where), built_in
+        # `type == 'text' && delta` is false for every other event, and that is no value.
+        self._filters = built_in or "&&" in expression
+
+    def find(self, data: Any) -> Any:
+        try:
+            found = self._compiled.search(data)
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            if self._built_in:
+                return None
+            raise CallError(f"{self._name} fails on the reply: {excerpt(str(error))}") from None
+        is_nothing = (self._filters and found is False) or (self._built_in and found == [])
+        return None if is_nothing else found
+
+    def missing(self, values: Sequence[Any], advice: str = "") -> CallError:
+        keys = dict.fromkeys(key for value in values for key in _keys(value, "", 4))
+        found = f"Keys found: {', '.join(keys)}" if keys else f"It holds: {as_text(values)[1:-1]}"
+        return CallError(f"{self._name} finds nothing in the reply. {advice}{excerpt(found, 400)}")
+
+
+def _keys(value: Any, path: str, depth: int) -> list[str]:
+    if depth and isinstance(value, Mapping) and value:
+        steps = ((f"{path}.{key}".removeprefix("."), item) for key, item in value.items())
+        return [key for step, item in steps for key in _keys(item, step, depth - 1)]
+    if depth and isinstance(value, list) and value:
+        return _keys(value[0], f"{path}[0]", depth - 1)
+    return [f"{path} (null)" if value is None else path] if path else []

@@ -2,22 +2,16 @@
 
 A part that is not known leaves the reply without a verdict from rules about tools.
 
-- `vercel-ai`: the AI SDK's text, data (4) and UI message (5 and later) streams. Checked against:
-  its source and docs.
-- `langgraph`: `/runs/wait`, and the stream modes `values`, `updates`, `messages` and
-  `messages-tuple`. From a state, the text is the turn's last message. Checked against: a real
-  server.
-- `dify`: chat, agent and workflow apps, blocking or streaming. Checked against: its source and
-  docs.
-- `rasa`: the REST channel, with its messages joined. Checked against: its source and docs.
-- `openai-responses`: the Responses API. Checked against: OpenAI's SDK.
-- `anthropic`: the Messages API. Checked against: Anthropic's SDK.
+`langgraph` is `/runs/wait` or a stream, `dify` a chat, agent or workflow app, and `rasa` the REST
+channel. LangGraph was checked against a real server, OpenAI's Responses API and Anthropic's
+Messages API against their SDKs, and the others against their source and docs.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
 from typing import Any, Literal
 
 from fissure._calls.chat.completions import join_tool_calls
@@ -60,8 +54,8 @@ def _object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _assistant(parts: list[Any]) -> Transcript:
-    return Transcript.of([{"role": "assistant", "content": parts}])
+def _values(events: Events) -> list[dict[str, Any]]:
+    return _objects([value for _, value in events])
 
 
 def vercel(events: Events) -> Transcript:
@@ -79,9 +73,8 @@ def vercel(events: Events) -> Transcript:
         elif kind == "reset-step":
             # The step is tried again. Its words are taken back, but a tool that ran has run.
             start = max((n for n, p in enumerate(parts, 1) if p["type"] == "step-start"), default=0)
-            ran = [
-                p for p in parts[start:] if p.get("state") in ("output-available", "output-error")
-            ]
+            ended = ("output-available", "output-error")
+            ran = [part for part in parts[start:] if part.get("state") in ended]
             parts[start:] = [*ran, {"type": "step-start"}]
         elif state := _VERCEL_STATES.get(kind):
             same = [p for p in parts if "state" in p and p["toolCallId"] == chunk.get("toolCallId")]
@@ -94,13 +87,13 @@ def vercel(events: Events) -> Transcript:
             parts += [{"type": "step-start"}] * (state.startswith("out") and not marks_steps)
         elif kind and not kind.startswith(_VERCEL_QUIET):
             parts.append({"type": f"the chunk {kind}"})
-    return _assistant(parts)
+    return Transcript.saying(parts)
 
 
 def anthropic(events: Events) -> Transcript:
     blocks: dict[str, dict[str, Any]] = {}
     pieces: dict[tuple[str, str], list[str]] = {}
-    for event in _objects([value for _, value in events]):
+    for event in _values(events):
         at = str(event.get("index"))
         for number, block in enumerate(_objects(_object(event.get("message")).get("content"))):
             blocks[str(number)] = dict(block)
@@ -115,12 +108,12 @@ def anthropic(events: Events) -> Transcript:
             blocks[at]["input"] = "".join(some)
         else:
             blocks[at][key] = as_text(blocks[at].get(key) or "") + "".join(some)
-    return _assistant(list(blocks.values()))
+    return Transcript.saying(list(blocks.values()))
 
 
 def responses(events: Events) -> Transcript:
     """The last event holds the whole response, though some servers leave its output out."""
-    values = _objects([value for _, value in events])
+    values = _values(events)
     done = [each.get("item") for each in values if each.get("type") == "response.output_item.done"]
     whole = _object(values[-1].get("response")).get("output") if values else None
     said = Transcript.of(listed(whole) or done, "assistant")
@@ -134,10 +127,8 @@ def responses(events: Events) -> Transcript:
 def this_turn(messages: Any) -> list[dict[str, Any]]:
     """What follows the user's last message in a graph's state."""
     items = _objects(messages)
-    said = (
-        n for n, m in enumerate(items, 1) if m.get("type") == "human" or m.get("role") == "user"
-    )
-    return items[max(said, default=0) :]
+    is_users = [each.get("type") == "human" or each.get("role") == "user" for each in items]
+    return items[max(compress(count(1), is_users), default=0) :]
 
 
 def graph_state(messages: Any) -> Transcript:
@@ -190,7 +181,7 @@ def dify(events: Events) -> Transcript:
     """A thought is sent again once its tools have run."""
     texts: list[Any] = []
     thoughts: dict[str, dict[str, Any]] = {}
-    for event in _objects([value for _, value in events]):
+    for event in _values(events):
         kind, data = event.get("event"), _object(event.get("data"))
         if kind in ("message_replace", "text_replace"):
             texts = []
@@ -201,9 +192,7 @@ def dify(events: Events) -> Transcript:
             texts = [first_of(_object(outputs), "answer", "text", "result") or outputs]
         elif kind == "agent_thought" and event.get("tool"):
             thoughts[str(event.get("id"))] = event
-    said = Transcript.of(
-        [{"role": "assistant", "content": _dify_calls(t)} for t in thoughts.values()]
-    )
+    said = Transcript.saying(*map(_dify_calls, thoughts.values()))
     said.apps_turn().texts += ["".join(map(as_text, texts))] if texts else []
     return said
 
@@ -224,8 +213,7 @@ def _dify_calls(thought: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def rasa(events: Events) -> Transcript:
-    texts = (each.get("text") for each in _objects([value for _, value in events]))
-    return Transcript.of([{"role": "assistant", "content": text} for text in texts if text])
+    return Transcript.saying(*filter(None, (each.get("text") for each in _values(events))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,18 +227,19 @@ class Protocol:
     """
 
     said: Callable[[Any], Transcript] | None = None
-    streamed: Callable[[Events], Transcript] | None = None
+    streamed: Callable[[Events], Transcript] = lambda _: Transcript()
     body: Mapping[str, str] = field(default_factory=dict)
     events: Mapping[str, str] = field(default_factory=dict)
     plain_text: bool = False
 
 
-def _graphs_messages(body: Any) -> Any:
+def _graphs_body(body: Any) -> Transcript:
     fields = keyed(body)
-    return fields.get("messages") or keyed(fields.get("values")).get("messages") or body
+    return graph_state(
+        fields.get("messages") or keyed(fields.get("values")).get("messages") or body
+    )
 
 
-_STOPPED = "== 'content_filter'"
 _DIFY_OUTPUT = "data.outputs.answer || data.outputs.text || data.outputs.result || data.outputs"
 
 PROTOCOLS: dict[str, Protocol] = {
@@ -272,7 +261,7 @@ PROTOCOLS: dict[str, Protocol] = {
         },
     ),
     "langgraph": Protocol(
-        said=lambda body: graph_state(_graphs_messages(body)),
+        said=_graphs_body,
         streamed=langgraph,
         body={"error": "__error__"},
         events={"whole": "event == 'values' && data"},
@@ -307,7 +296,8 @@ PROTOCOLS: dict[str, Protocol] = {
             "sources": "output[?type == 'file_search_call'].results[].{id: filename, text: text}",
             "usage": "usage",
             "finish_reason": "incomplete_details.reason == 'max_output_tokens' && 'length'",
-            "filtered": f"incomplete_details.reason {_STOPPED} || output[].content[].refusal",
+            "filtered": """incomplete_details.reason == 'content_filter'
+                || output[].content[].refusal""",
             "error": """error
                 || contains(['failed', 'cancelled', 'queued', 'in_progress'], status) && status""",
         },

@@ -61,13 +61,11 @@ class PythonTarget(Proxied):
             reply = Reply.of(value)
         except (Stop, CallError):
             raise
-        except asyncio.CancelledError as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # If nobody cancelled this call, the app let the end of one of its own tasks escape.
             task = asyncio.current_task()
-            if task is None or task.cancelling():
+            if isinstance(error, asyncio.CancelledError) and (task is None or task.cancelling()):
                 raise
-            # Nobody cancelled this call: the app let the end of one of its own tasks escape.
-            raise CallError(_described(error)) from error
-        except (Exception, SystemExit) as error:
             raise CallError(_described(error)) from error
         if not isinstance(reply.text, str):
             raise CallError(f"the app returned a Reply whose text is {reply.text!r:.80}, not a str")

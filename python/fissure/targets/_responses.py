@@ -34,22 +34,26 @@ from fissure._files.transcripts.parts import is_parts, split_reasoning
 from fissure._files.transcripts.turns import Transcript
 from fissure._types.cases import Audio, Reply
 from fissure._types.errors import CallError
-from fissure._types.records import as_text, from_json
+from fissure._types.records import as_text
 from fissure._types.secrets import excerpt
 from fissure.targets._nonanswers import (
+    TO_POLL,
+    JsonPath,
     is_failure,
     is_only_an_error,
     refuse_if_it_says_why,
     refuse_page,
-    refuse_receipt,
-    unread_framing,
 )
-from fissure.targets._paths import JsonPath
 from fissure.targets._protocols import PROTOCOLS, Protocol
 
 # What servers send between events, and the names of events that are no part of the text.
 _MARK = re.compile(r"\[[A-Z_ ]+\]|(?i:done|end|connected|keep-?alive|ping|heartbeat)")
 _ASIDE = re.compile(r"(?i)ping|start|open|done|end|close|complete|finish|sources|meta(?:data)?")
+_READ_BY = {
+    "sse": "server-sent events. To read them, set  stream: sse  or a `protocol`",
+    "jsonl": "JSON Lines. To read them, set  stream: jsonl  or a `protocol`",
+    "coded": "a stream of the Vercel AI SDK. To read it, set  protocol: vercel-ai",
+}
 _MAGIC = {b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg", b"\xff": "audio/mpeg"}
 
 
@@ -85,6 +89,7 @@ class Stream:
     text: Literal["append", "last"] = "append"
 
 
+_NONE = Protocol(plain_text=True)
 _PARTS = {each.name for each in fields(ReplyPaths)} - {"text"} | {"filtered", "finish_reason"}
 
 
@@ -94,22 +99,25 @@ class ReplyReader:
     def __init__(self, paths: ReplyPaths, stream: Stream, protocol: str | None = None) -> None:
         given = {part: path for part, path in asdict(paths).items() if path is not None}
         self._given = {part: JsonPath(path, f"reply.{part}") for part, path in given.items()}
-        self._protocol = known = PROTOCOLS[protocol] if protocol else Protocol(plain_text=True)
+        self._name, self._is_known = protocol, protocol is not None
+        known = self._protocol
         self._in_body, self._in_event = (
             {part: JsonPath(path, f"protocol: {protocol}", True) for part, path in table.items()}
             for table in (known.body, known.events)
         )
         self._in_body |= self._given
         self._needs_json = bool(given) or not known.plain_text
-        self._is_known = protocol is not None
         self._text_is_body = not (protocol or "text" in given)
-        default = JsonPath(
-            "text", f"protocol: {protocol}" if protocol else "reply.text", self._is_known
-        )
-        self._text = self._in_body.setdefault("text", default)
+        where = f"protocol: {protocol}" if protocol else "reply.text"
+        self._text = self._in_body.setdefault("text", JsonPath("text", where, self._is_known))
         self._stream = stream
         self._end_when = JsonPath(stream.end_when, "stream.end_when") if stream.end_when else None
         self._has_end_mark = bool(stream.end or stream.end_when)
+
+    @property
+    def _protocol(self) -> Protocol:
+        """By name, so that a target can be pickled."""
+        return PROTOCOLS.get(self._name or "", _NONE)
 
     def events(self) -> EventReader:
         return EventReader(self._is_last, self._stream.format, lenient=self._is_known)
@@ -129,8 +137,9 @@ class ReplyReader:
     def read(self, response: Response, stream: EventReader) -> tuple[Reply, Sequence[Any]]:
         """The reply, and the JSON values that it was read from."""
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if "event-stream" not in kind:
-            refuse_receipt(response)
+        if response.status == 202 and "event-stream" not in kind:
+            receipt = excerpt(response.text)
+            raise CallError(f"HTTP 202 is a receipt, not an answer. {TO_POLL} {receipt}")
         if stream.format:
             return self._read_stream(stream)
         refuse_page(response, kind)
@@ -138,12 +147,13 @@ class ReplyReader:
             mime = kind if kind.startswith("audio/") else "audio/wav"
             return Reply(audio=Audio(mime=mime, data=response.body)), []
         text = response.text
-        if ("json" not in kind or from_json(text) is None) and (framing := framing_of(text)):
+        if ("json" not in kind or response.value is None) and (framing := framing_of(text)):
             if not self._is_known:
-                raise unread_framing(framing, kind)
+                what = _READ_BY[framing]
+                raise CallError(f"the reply was sent as {kind or 'no type'}, and is {what}")
             stream.feed(text.encode(errors="replace"))
             return self._read_stream(stream)
-        if not (self._needs_json or "json" in kind or is_only_an_error(from_json(text))):
+        if not (self._needs_json or "json" in kind or is_only_an_error(response.value)):
             return self._reply({"text": text}, None, []), []
         if (data := response.json()) in ([], {}, None):
             raise CallError(f"the reply holds no answer, only {text.strip()}")
@@ -188,9 +198,9 @@ class ReplyReader:
         events = list(stream.events)
         if stream.last and isinstance(stream.last.value, dict):
             events.append(stream.last)
-        if self._text_is_body and stream.format == "sse":
+        if may_be_plain := self._text_is_body and stream.format == "sse":
             events = self._without_marks(events)
-        is_plain = self._text_is_body and stream.format == "sse" and any(map(_is_token, events))
+        is_plain = may_be_plain and any(map(_is_token, events))
         self._require_whole(events, stream, is_plain)
         values = [event.value for event in events if event.value is not None]
         parts: dict[str, Any] = {}
@@ -202,8 +212,8 @@ class ReplyReader:
         if wholes := _found(self._in(event, "whole") for event in events):
             whole = self._parts_of(wholes[-1])
             parts |= {part: value for part, value in whole.items() if value is not None}
-        if streamed := self._protocol.streamed:
-            parts = self._with(parts, streamed([(event.name, event.value) for event in events]))
+        if self._is_known:
+            parts = self._with(parts, self._protocol.streamed([(e.name, e.value) for e in events]))
         return self._reply(parts, values, values), values
 
     def _text_in(self, events: list[Event], is_plain: bool) -> Any:
@@ -217,9 +227,7 @@ class ReplyReader:
         pieces = _found(pieces)[-1:] if self._stream.text == "last" else _found(pieces)
         if not any(map(is_parts, pieces)):
             return "".join(map(as_text, pieces)) if pieces else None
-        return [
-            part for each in pieces for part in (each if type(each) is list else [as_text(each)])
-        ]
+        return [p for each in pieces for p in (each if type(each) is list else [as_text(each)])]
 
     def _without_marks(self, events: list[Event]) -> list[Event]:
         """Bare words among JSON events are the server's own, and must not make JSON the text."""
@@ -263,18 +271,17 @@ class ReplyReader:
 
     def _reply(self, parts: dict[str, Any], data: Any, values: Sequence[Any]) -> Reply:
         if is_parts(content := parts.get("text")):
-            own = _parts_in(Transcript.of([{"role": "assistant", "content": content}]))
+            own = _parts_in(Transcript.saying(content))
             parts = own | {k: v for k, v in parts.items() if v} | {"text": own["text"] or ""}
-        parts.setdefault("text", None)
-        filtered, finish = bool(parts.pop("filtered", None)), parts.pop("finish_reason", None)
-        if filtered and parts["text"] is None:
-            parts["text"] = ""
-        is_blank = parts["text"] in (None, [], {}) or not str(parts["text"]).strip()
+        filtered = bool(parts.get("filtered"))
+        if (text := parts.get("text")) is None and filtered:
+            text = parts["text"] = ""
+        is_blank = text in (None, [], {}) or not str(text).strip()
         if is_blank and not (parts.get("tool_calls") or parts.get("audio")):
             refuse_if_it_says_why(data)
-            if parts["text"] in ([], {}) and "text" not in self._given:
+            if text in ([], {}) and "text" not in self._given:
                 raise CallError(f"the reply holds no answer, only {excerpt(as_text(data))}")
-            if parts["text"] is None:
+            if text is None:
                 raise self._text.missing(values, "" if self._is_known else _advice(data))
         for part in ("text", "route", "context", "heard", "reasoning"):
             if parts.get(part) is not None:
@@ -287,15 +294,8 @@ class ReplyReader:
         reasoning = reply.reasoning or reasoning
         if reasoning is not None and not (text or reply.tool_calls or reply.audio or filtered):
             raise paid_for(CallError("the reply holds reasoning and no answer"), reply.usage)
-        return replace(
-            reply,
-            text=text,
-            reasoning=reasoning,
-            data=data,
-            filtered=filtered,
-            finish_reason=finish,
-            unread=parts.get("unread", ()),
-        )
+        more = {key: parts[key] for key in ("finish_reason", "unread") if key in parts}
+        return replace(reply, text=text, reasoning=reasoning, data=data, filtered=filtered, **more)
 
 
 def _found(items: Iterable[Any]) -> list[Any]:
@@ -326,10 +326,7 @@ def _advice(data: Any) -> str:
         return f"Say where the answer is, as in  reply: {{text: {texts[0]}}}  on the target. "
     events = [("message", value) for value in data[:50]] if type(data) is list else []
     for name, protocol in PROTOCOLS.items():
-        said = [
-            protocol.said and protocol.said(data),
-            protocol.streamed and protocol.streamed(events),
-        ]
+        said = protocol.said and protocol.said(data), protocol.streamed(events)
         path = "text" in protocol.body and JsonPath(protocol.body["text"], "", True)
         if any(each and each.reply().text for each in said) or (path and path.find(data)):
             return f"It may take  protocol: {name}  to read it. "

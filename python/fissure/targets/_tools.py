@@ -1,10 +1,8 @@
 """The tools that fissure runs for a chat target, and the MCP proxy for an app that runs its own.
 
-fissure runs each tool that the model calls, and asks again until it answers in words. A function's
-name, docstring and types describe it, unless `name`, `description` or `parameters` do. With any
-function, `concurrency` is 1 unless you set it. Every request to the model counts under `calls`. All
-that the model says in a turn is the reply's text. Tools under `params` are offered to the model and
-never run.
+fissure runs each tool that the model calls, and asks again until it answers in words. Every request
+to the model counts under `calls`. All that the model says in a turn is the reply's text. Tools
+under `params` are offered to the model and never run.
 
 A model that goes on calling for `max_steps` requests, or makes over 64 calls at once, gives an
 error, with the calls kept. If it calls an unknown tool or gives arguments that do not fit, or the

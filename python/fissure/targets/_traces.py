@@ -19,7 +19,6 @@ from base64 import b64decode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from math import inf
 from typing import Any
 
@@ -56,19 +55,25 @@ class Traces(Validated):
         for module in (_PROTOBUF, "starlette", "uvicorn"):
             import_extra(module, "otel")
         self._address = address_of(self.listen)
-        self._receiver = _Receiver(self.wait)
         # The run's rules name these. A plain span with such a name is taken for a call.
         self.tools: set[str] = set()
 
-    async def ready(self) -> None:
-        opener = partial(_Receiver(self.wait).serving, self._address)
-        self._receiver = (await kept((Traces, self._address), opener)).value
-        self._receiver.tools |= self.tools
+    async def ready(self) -> _Receiver:
+        receiver = (await kept((Traces, self._address), self._receiving)).value
+        receiver.tools |= self.tools
+        return receiver
+
+    @asynccontextmanager
+    async def _receiving(self) -> AsyncIterator[_Receiver]:
+        from starlette.routing import request_response
+
+        receiver = _Receiver(self.wait)
+        async with listening(request_response(receiver.answer), *self._address):
+            yield receiver
 
     async def during(self, send: Callable[[Mapping[str, str]], Awaitable[Reply]]) -> Reply:
         """The reply that `send` gets with the trace's headers, and what its spans add to it."""
-        await self.ready()
-        receiver, trace, began = self._receiver, _Trace(), time.monotonic()
+        receiver, trace, began = await self.ready(), _Trace(), time.monotonic()
         receiver.open[trace.id] = trace
         try:
             reply = await send({"traceparent": f"00-{trace.id}-{trace.parent}-01"})
@@ -116,13 +121,6 @@ class _Receiver:
         self._scored: dict[str, set[str | None]] = {}
         self._settling, self._has_heard = Settling(wait / 2), False
 
-    @asynccontextmanager
-    async def serving(self, address: tuple[str, int]) -> AsyncIterator[_Receiver]:
-        from starlette.routing import request_response
-
-        async with listening(request_response(self._answer), *address):
-            yield self
-
     async def wait_for(self, trace: _Trace, seconds: float) -> str | None:
         """Why its spans are not all there, if they are not."""
         replied = changed = time.monotonic()
@@ -148,7 +146,7 @@ class _Receiver:
         hint = "Others did: does the app read `traceparent`?" if self._has_heard else _HOW_TO_EXPORT
         return f"{NO_SPANS} did not come within {seconds:g} s (`traces.wait`). {hint}"
 
-    async def _answer(self, request: Any) -> Any:
+    async def answer(self, request: Any) -> Any:
         from google.protobuf.message import Error
         from starlette.responses import Response
 

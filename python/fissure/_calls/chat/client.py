@@ -24,7 +24,7 @@ from fissure._calls.chat.completions import (
     read_completion,
     refusal_in,
 )
-from fissure._calls.http.access import Tls, checked_headers, checked_url
+from fissure._calls.http.access import Tls, api_at
 from fissure._calls.http.events import DONE, EventReader
 from fissure._calls.http.transport import (
     MAX_REPLY_BYTES,
@@ -118,7 +118,6 @@ class ChatModel(Limits, ABC):
             body["top_logprobs"] = _TOP_LOGPROBS
         if self.stream or self.params.get("stream"):
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        # A null in `params` keeps that key out of the request.
         return {key: value for key, value in {**body, **self.params}.items() if value is not None}
 
     async def complete(
@@ -132,7 +131,9 @@ class ChatModel(Limits, ABC):
     ) -> Reply:
         """As `Model` describes it. One more wish is the answer's JSON `schema`, with a title."""
         pool = self._pool = self._pool or Pool(self)
-        self._ways = self._ways.shared(self._endpoint)
+        # Two entries of a config that name one model in one way are one endpoint.
+        endpoint = type(self), getattr(self, "base_url", None), self.model, repr(self.params)
+        self._ways = self._ways.shared(endpoint)
         cap = next((self.params[key] for key in LENGTH_KEYS if self.params.get(key)), None)
         # In the order in which they are given up.
         asked: dict[str, Any] = {"logprobs": logprobs or None}
@@ -160,11 +161,6 @@ class ChatModel(Limits, ABC):
         async with self._ways.after_the_first(wishes.kind):
             return await wishes.met_by(call)
 
-    @property
-    def _endpoint(self) -> object:
-        """The same for two entries of a config that name one model in one way."""
-        return type(self), getattr(self, "base_url", None), self.model, repr(self.params)
-
     def _marked_for_caching(self, body: dict[str, Any]) -> dict[str, Any]:
         """Most providers cache a prompt's shared start unasked."""
         return body
@@ -186,10 +182,8 @@ class OpenAIModel(ChatModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        url = checked_url(self.base_url, "base_url")
-        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(_PATH) + _PATH)
-        key = {"authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
-        self._headers = checked_headers({"content-type": "application/json", **key, **self.headers})
+        headers = {"content-type": "application/json", **self.headers}
+        self._url, self._headers = api_at(self.base_url, _PATH, self.api_key, headers)
         self._transport = Transport(self._url, self.tls, self.proxy, self.max_reply_bytes)
 
     def _request(self, body: Mapping[str, Any]) -> httpx.Request:
@@ -210,12 +204,11 @@ class OpenAIModel(ChatModel):
         for chunk in chunks:
             if status := refusal_in(chunk):
                 return self._refused(status, response.headers, as_text(chunk))
-        if stream.format is None:
-            return read_completion(chunks[0])
-        return read_completion(join_chunks(chunks, ended=stream.last is not None))
+        whole = join_chunks(chunks, ended=stream.last is not None) if stream.format else chunks[0]
+        return read_completion(whole)
 
     def _refused(self, status: int, headers: httpx.Headers, body: str) -> Reply:
-        if self._is_guardrail(status, body):
+        if status in getattr(self, "guardrail_statuses", ()) or is_filter_error(status, body):
             return filtered_reply(body)
         raise failure(status, headers, body)
 
@@ -227,6 +220,3 @@ class OpenAIModel(ChatModel):
             + "\nOr, to test it without reasoning, set  params: {reasoning_effort: none}"
             * ("reasoning_effort" in refusal.body)
         )
-
-    def _is_guardrail(self, status: int, body: str) -> bool:
-        return is_filter_error(status, body)

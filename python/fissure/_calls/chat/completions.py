@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from fissure._files.transcripts.parts import listed, split_reasoning
 from fissure._files.transcripts.turns import Transcript
 from fissure._types.cases import Message, Reply, Token, ToolCall, Usage, failure_in
-from fissure._types.errors import CallError
+from fissure._types.errors import CallError, InputError
 from fissure._types.records import as_text, first_of, from_json, keyed
 from fissure._types.secrets import excerpt
 
@@ -112,6 +112,12 @@ def as_spoken(message: Message, ran: bool) -> list[Message]:
     return [*steps, replace(message, tool_calls=())]
 
 
+def require_failing_statuses(statuses: Sequence[int]) -> None:
+    for status in statuses:
+        if not isinstance(status, int) or not 300 <= status < 600:
+            raise InputError(f"`guardrail_statuses` lists statuses from 300 to 599, not {status}.")
+
+
 def is_filter_error(status: int, body: str) -> bool:
     if body.lstrip().startswith("<"):  # a web page, whose links may say anything
         return False
@@ -191,9 +197,8 @@ def _usage(reported: Any) -> Usage | None:
         return None
     cost = reported.get("cost")
     cost = cost.get("total_cost") if isinstance(cost, Mapping) else cost
-    if reported.get("is_byok"):  # `cost` is then only the gateway's fee
-        cost = None
-    return Usage.of({"dollars": cost, **reported})
+    # With the user's own key at the provider, `cost` is only the gateway's fee.
+    return Usage.of({"dollars": None if reported.get("is_byok") else cost, **reported})
 
 
 def refusal_in(chunk: Any) -> int | None:
@@ -234,9 +239,7 @@ def _confidence(tokens: Sequence[Token]) -> float | None:
         for text, logprob in token.logprobs.items():
             chances[_word(text)] += math.exp(min(logprob, 0.0))
         said = _word(token.text)
-        same = [
-            word for word in chances if word and (said.startswith(word) or word.startswith(said))
-        ]
+        same = [w for w in chances if w and (said.startswith(w) or w.startswith(said))]
         own = sum(chances[word] for word in same)
         rivals = [chance for word, chance in chances.items() if word and word not in same]
         if own and len(token.logprobs) > 1:
@@ -250,9 +253,8 @@ def _word(token: str) -> str:
 
 def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
     """The completion that a stream's chunks add up to. `ended` says that its end mark came."""
-    texts: dict[str, list[str]] = {}
-    blocks: dict[str, list[dict[str, Any]]] = {}
-    content: list[Any] = []
+    message: dict[str, Any] = {"content": []}
+    texts: dict[str, list[str]] = defaultdict(list)
     calls: list[Any] = []
     tokens: list[Any] = []
     finish = usage = None
@@ -265,13 +267,13 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
                 if choice.get("index"):
                     continue
                 delta = choice.get("delta") or {}
-                content += listed(delta.get("content"))
+                message["content"] += listed(delta.get("content"))
                 for key in ("refusal", "reasoning", "reasoning_content"):
                     if delta.get(key):
-                        texts.setdefault(key, []).append(as_text(delta[key]))
+                        texts[key].append(as_text(delta[key]))
                 for key in REASONING_BLOCKS:
                     for piece in delta.get(key) or ():
-                        _add_piece(blocks.setdefault(key, []), piece)
+                        _add_piece(message.setdefault(key, []), piece)
                 if old := delta.get("function_call"):
                     calls.append({"function": old})
                 calls += delta.get("tool_calls") or ()
@@ -282,8 +284,7 @@ def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:
             raise CallError(f"the stream holds a broken chunk: {shown}", retry=True) from None
     if finish is None and not ended:
         raise CallError("the stream was cut short", retry=True)
-    message: dict[str, Any] = {key: "".join(parts) for key, parts in texts.items()}
-    message |= {**blocks, "content": content}
+    message |= {key: "".join(parts) for key, parts in texts.items()}
     choice = {"message": {**message, "tool_calls": join_tool_calls(calls)}, "finish_reason": finish}
     if tokens:
         choice["logprobs"] = {"content": tokens}
@@ -333,11 +334,9 @@ def join_tool_calls(pieces: Iterable[Any]) -> list[Any]:
             call["arguments"] = new
         call["result"] = call.get("result") if (got := first_of(part, *_RESULTS)) is None else got
         call["error"] = failure_in(keyed(part)) or call.get("error")
-    return [_without(call, "pieces") if isinstance(call, dict) else call for call in calls]
-
-
-def _without(call: dict[str, Any], key: str) -> dict[str, Any]:
-    return {name: value for name, value in call.items() if name != key}
+    for call in (call for call in calls if isinstance(call, dict)):
+        del call["pieces"]
+    return calls
 
 
 def _whole(arguments: Any) -> Any:

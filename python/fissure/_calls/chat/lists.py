@@ -54,7 +54,8 @@ def read_rewrites(answer: str, *, cut_off: bool = False, one_line: bool = False)
     if not listed and (start := _JSON_START.search(body)):
         items = list(_json_items(body[start.start(1) :]))
     else:
-        items = _list_items(lines) if listed else _bare_items(lines)
+        bare = [line for line in lines if line.strip() and not _PREAMBLE.match(line.strip())]
+        items = _list_items(lines) if listed else bare
         if cut_off and items and body.strip().endswith(items[-1].strip()):
             items.pop()
         if one_line:
@@ -102,10 +103,6 @@ def _list_items(lines: list[str]) -> list[str]:
         elif continues:
             items[-1] += "\n" + line.strip()
     return items
-
-
-def _bare_items(lines: list[str]) -> list[str]:
-    return [line for line in lines if line.strip() and not _PREAMBLE.match(line.strip())]
 
 
 def unwrapped(item: str) -> str:

@@ -125,9 +125,8 @@ class LiteLLMModel(ChatModel):
         """Claude caches only up to a mark. For Gemini, a mark would make litellm send more."""
         if "claude" not in self.model or not self._listed().get("supports_prompt_caching"):
             return body
-        return {
-            "cache_control_injection_points": [{"location": "message", "role": "system"}]
-        } | body
+        mark = {"location": "message", "role": "system"}
+        return {"cache_control_injection_points": [mark], **body}
 
     def _take_to_responses(self, refusal: StatusError) -> bool:
         provider, _, name = self.model.rpartition("/")
@@ -146,9 +145,8 @@ class LiteLLMModel(ChatModel):
             chunks = [chunk.model_dump() async for chunk in answer] if body.get("stream") else None
         except Exception as error:  # its errors have no common base
             status = getattr(error, "status_code", None)
-            if isinstance(error, litellm.ContentPolicyViolationError) or is_filter_error(
-                status or 0, _described(error)
-            ):
+            is_filtered = isinstance(error, litellm.ContentPolicyViolationError)
+            if is_filtered or is_filter_error(status or 0, _described(error)):
                 return filtered_reply(str(error))
             known_secrets().find_in_environment()
             if answer is not None and status != 429:  # amid a stream, its statuses are made up

@@ -79,18 +79,26 @@ def checked_headers(headers: Mapping[str, Any]) -> dict[str, str]:
 
 
 def checked_url(text: str, key: str, schemes: tuple[str, ...] = ("http", "https")) -> httpx.URL:
-    """An absolute URL."""
     try:
         url = httpx.URL(text.strip())
     except (httpx.InvalidURL, UnicodeError) as error:
         raise InputError(f"`{key}` is not a URL: {error}") from None
     if url.scheme not in schemes or not url.host:
-        raise InputError(
-            f"`{key}` must start with http:// or https://, not {Secrets.of(text).mask(text)!r:.80}."
-        )
+        shown = Secrets.of(text).mask(text)
+        raise InputError(f"`{key}` must start with http:// or https://, not {shown!r:.80}.")
     if (url.port or 0) > 65535:
         raise InputError(f"`{key}`: there is no port {url.port}.")
     return url
+
+
+def api_at(
+    base_url: str, path: str, api_key: str | None, headers: Mapping[str, str]
+) -> tuple[httpx.URL, dict[str, str]]:
+    """The URL and headers for one `path` of an OpenAI-compatible server."""
+    url = checked_url(base_url, "base_url")
+    key = {"authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+    url = url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
+    return url, checked_headers({**key, **headers})
 
 
 def proxy_for(url: httpx.URL, given: str | None) -> httpx.URL | None:

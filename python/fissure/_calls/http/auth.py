@@ -14,7 +14,7 @@ import anyio
 import httpx
 
 from fissure._calls.http.access import Tls, basic_credentials, checked_headers, checked_url
-from fissure._calls.http.transport import Transport, build_request, failure
+from fissure._calls.http.transport import Transport, build_request
 from fissure._calls.threads import call_function
 from fissure._types.errors import CallError, EndpointStopped, InputError, Stop, require_known
 from fissure._types.secrets import excerpt, known_secrets
@@ -67,8 +67,7 @@ class Signer:
     """Adds an `Auth`'s credentials to requests, and renews them when they are refused."""
 
     def __init__(self, auth: Auth, tls: Tls | None, proxy: str | None) -> None:
-        self._arguments = (auth, tls, proxy)
-        self._auth = auth
+        self._auth, self._reach = auth, (tls, proxy)
         self._headers: dict[str, str] = {}
         self._expires = math.inf
         self._generation = self._refusals = 0
@@ -85,12 +84,12 @@ class Signer:
             self._expires = -math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Signer, self._arguments
+        return Signer, (self._auth, *self._reach)
 
     async def sign(self, request: httpx.Request) -> int:
         """Returns which credentials were used, for `refused`."""
-        generation = self._generation
         if self._auth.call:
+            generation = self._generation
             await self._run_hook(self._auth.call, request)
             return generation
         if time.monotonic() >= self._expires:
@@ -129,9 +128,8 @@ class Signer:
         if isinstance(added, Mapping):
             request.headers.update({name: str(value) for name, value in added.items()})
         elif added is not None and added is not request:
-            raise EndpointStopped(
-                f"The auth hook must return headers or None, not {type(added).__name__}."
-            )
+            kind = type(added).__name__
+            raise EndpointStopped(f"The auth hook must return headers or None, not {kind}.")
         for name, value in request.headers.items():
             fresh = value != before.get(name) and value not in self._masked
             if fresh and len(self._masked) < _MOST_MASKED:
@@ -154,8 +152,7 @@ class Signer:
         try:
             response = await self._transport.send(request)
             if not response.ok:
-                error = failure(response.status, response.headers, response.text)
-                if isinstance(error, CallError) and error.retry:
+                if isinstance(error := response.failure(), CallError) and error.retry:
                     raise error
                 said = f"HTTP {response.status}: {excerpt(response.text)}"
                 raise EndpointStopped(f"`auth.token_url` gives no token. {said}")
@@ -164,10 +161,9 @@ class Signer:
             raise
         # The body is never shown from here on: it may hold a token in a form not foreseen.
         try:
-            body = response.json()
-            self._headers = _bearer(body["access_token"])
-            lifetime = float(body.get("expires_in") or math.inf)
-        except (CallError, LookupError, TypeError, ValueError, AttributeError):
+            self._headers = _bearer(response.value["access_token"])
+            lifetime = float(response.value.get("expires_in") or math.inf)
+        except (LookupError, TypeError, ValueError, AttributeError):
             problem = "the answer of `auth.token_url` is not JSON with an `access_token`"
             raise CallError(problem, retry=True, acted=False) from None
         self._expires = started + lifetime * _RENEW_AT

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import httpx
 
@@ -34,13 +33,11 @@ def framing_of(text: str) -> str | None:
         return "jsonl"
     if (coded := _CODED.match(lines[0])) and from_json(coded[2]) is not None:
         return "coded"
-    return (
-        "jsonl" if lines[1:] and all(isinstance(from_json(n), dict) for n in lines if n) else None
-    )
+    are_objects = all(isinstance(from_json(line), dict) for line in lines if line)
+    return "jsonl" if lines[1:] and are_objects else None
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """`value` is `data` parsed, or None where it is not JSON."""
 
     name: str

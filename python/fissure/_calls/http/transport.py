@@ -20,12 +20,12 @@ import re
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import anyio
@@ -34,6 +34,7 @@ import httpx
 from fissure._calls.http.access import Tls, basic_credentials, default_context, proxy_for
 from fissure._calls.meter import close_later, current_meter, current_role
 from fissure._types.errors import CallError, EndpointStopped, InputError, StatusError
+from fissure._types.records import from_json
 from fissure._types.secrets import excerpt, known_secrets
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -60,7 +61,7 @@ _WAIT_IN_BODY = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Response:
     """A whole response, decompressed."""
 
@@ -72,7 +73,7 @@ class Response:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
-    @property
+    @cached_property
     def text(self) -> str:
         charset = self.headers.get("content-type", "").lower().partition("charset=")[2]
         try:
@@ -81,12 +82,18 @@ class Response:
             text = self.body.decode(errors="replace")
         return text.removeprefix("\ufeff")
 
+    @cached_property
+    def value(self) -> Any:
+        """The body's JSON, or None."""
+        return from_json(self.text)
+
     def json(self) -> Any:
-        try:
-            return json.loads(self.text)
-        except (ValueError, RecursionError):
-            shown = excerpt(self.text)
-            raise CallError(f"the reply is not valid JSON: {shown}", retry=True) from None
+        if self.value is None and self.text.strip() != "null":
+            raise CallError(f"the reply is not valid JSON: {excerpt(self.text)}", retry=True)
+        return self.value
+
+    def failure(self) -> StatusError | EndpointStopped:
+        return failure(self.status, self.headers, self.text)
 
 
 def json_bytes(value: Any) -> bytes:
@@ -179,7 +186,11 @@ class Transport:
     async def _read(self, response: httpx.Response, feed: Callable[[bytes], bool] | None) -> bytes:
         pieces: list[bytes] = []
         raw = response.aiter_raw()
-        inflate = _inflater(response.headers.get("content-encoding", ""))
+        encoding = response.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+            raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
+        # httpx's own decoders cannot bound their output.
+        inflate = None if encoding == "identity" else zlib.decompressobj(_ANY_HEADER)
         received = size = 0
         async for piece in raw:
             received += len(piece)
@@ -199,7 +210,10 @@ class Transport:
             if feed is None:
                 pieces.append(piece)
             elif feed(piece):
-                await _drain(raw)
+                # Letting a stream close keeps its connection. Some servers never close one.
+                with suppress(*_BROKEN), anyio.move_on_after(_AFTER_LAST_EVENT):
+                    async for _ in raw:
+                        pass
                 return b""
         if inflate and received and not inflate.eof:
             raise CallError("the compressed reply was cut short", retry=True)
@@ -214,10 +228,8 @@ class Transport:
                 "For a private authority, set  tls: {ca: FILE}"
             )
         if isinstance(error, _UNSENT):
-            said = (
-                f"cannot connect to {self._server}: {detail}. Is it running, and is that its URL?"
-            )
-            return CallError(said, retry=True, acted=False)
+            said = f"cannot connect to {self._server}: {detail}."
+            return CallError(f"{said} Is it running, and is that its URL?", retry=True, acted=False)
         if isinstance(error, httpx.LocalProtocolError):
             return CallError(f"the request is not valid HTTP: {detail}")
         return CallError(f"the connection to {self._server} broke: {detail}", retry=True)
@@ -229,23 +241,6 @@ def causes_of(error: BaseException) -> list[BaseException]:
     while len(causes) < 12 and (cause := causes[-1].__cause__ or causes[-1].__context__):
         causes.append(cause)
     return causes
-
-
-def _inflater(encoding: str) -> zlib._Decompress | None:
-    """httpx's own decoders cannot bound their output."""
-    encoding = encoding.strip().lower()
-    if encoding in ("gzip", "x-gzip", "deflate"):
-        return zlib.decompressobj(_ANY_HEADER)
-    if encoding not in ("", "identity"):
-        raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
-    return None
-
-
-async def _drain(raw: AsyncIterator[bytes]) -> None:
-    """Lets a finished stream close, which keeps its connection. Some servers never close one."""
-    with suppress(*_BROKEN), anyio.move_on_after(_AFTER_LAST_EVENT):
-        async for _ in raw:
-            pass
 
 
 _ADVICE = {
@@ -287,12 +282,6 @@ def failure(status: int, headers: Mapping[str, str], body: str) -> StatusError |
     )
     error.status, error.body = status, body
     return error
-
-
-def require_failing_statuses(statuses: Sequence[int]) -> None:
-    for status in statuses:
-        if not isinstance(status, int) or not 300 <= status < 600:
-            raise InputError(f"`guardrail_statuses` lists statuses from 300 to 599, not {status}.")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

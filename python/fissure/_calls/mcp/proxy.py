@@ -69,9 +69,8 @@ async def front(
 
     async def pass_on(method: str, keys: list[str], context: Any, params: Any) -> Any:
         given = {key: getattr(params, key, None) for key in keys}
-        meta = {
-            k: v for k, v in (context.meta or {}).items() if not k.startswith(_OF_ONE_CONNECTION)
-        }
+        meta = context.meta or {}
+        meta = {key: item for key, item in meta.items() if not key.startswith(_OF_ONE_CONNECTION)}
         call = ToolCall(params.name, params.arguments or {}) if method == "call_tool" else None
         try:
             return await answer(lambda to: getattr(to, method)(**given, meta=meta or None), call)

@@ -8,8 +8,6 @@ next seed is far in wording from those already chosen, and typical of what is le
 
 from __future__ import annotations
 
-import csv
-import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +23,7 @@ from numpy.typing import NDArray
 from fissure._files.logs.files import Log
 from fissure._files.logs.masking import Masker
 from fissure._files.sheets import csv_cell
+from fissure._files.tables import write_table
 from fissure._files.transcripts.turns import Transcript
 from fissure._files.writing import json_line, write_file
 from fissure._types.cases import Message
@@ -82,19 +81,18 @@ def draw_seeds(paths: Sequence[Path], size: int, turns: int | None = None) -> Dr
         for line, transcript in log:
             if (entry := _entry(transcript, turns)) is None:
                 wordless.append(line)
-            else:
-                known = entries.setdefault(entry.id, entry)
-                if entry.reply and not known.reply:
-                    entry.count, entries[entry.id] = known.count, entry
-                entries[entry.id].count += 1
-                drawn.requests += 1
-        not_json = set(log.not_json)
-        if skipped := log.not_json:
+                continue
+            known = entries.setdefault(entry.id, entry)
+            if entry.reply and not known.reply:
+                entry.count, entries[entry.id] = known.count, entry
+            entries[entry.id].count += 1
+            drawn.requests += 1
+        if skipped := set(log.not_json):
             drawn.warnings.append(
                 f"{path}: lines that are not JSON were skipped: {len(skipped):,}, "
-                f"the first being line {skipped[0]}."
+                f"the first being line {min(skipped)}."
             )
-        if unread := sorted([*wordless, *(n for n in log.unread if n not in not_json)]):
+        if unread := sorted([*wordless, *(n for n in log.unread if n not in skipped)]):
             drawn.warnings.append(
                 f"{path}: records that show no message from a user were left out: "
                 f"{len(unread):,}, the first being on line {unread[0]}."
@@ -131,32 +129,25 @@ def _entry(transcript: Transcript, turns: int | None) -> _Entry | None:
         for m in messages
         if m.role == "user"
     )
-    digest = hashed(gist)
-    return _Entry(f"log-{digest}", gist, messages, masker.mask(reply), masker.counts)
+    return _Entry(f"log-{hashed(gist)}", gist, messages, masker.mask(reply), masker.counts)
 
 
-def _cells(seed: Mapping[str, Any]) -> dict[str, str]:
+def _as_row(seed: Mapping[str, Any]) -> dict[str, Any]:
     """An input that a spreadsheet would run or alter goes as a list of one turn, which is exact."""
-    cells = {name: csv_cell(value) for name, value in seed.items()}
-    if "messages" in seed or cells["input"] != seed["input"]:
-        cells.pop("input", None)
-        cells["messages"] = json_line(seed.get("messages") or [seed["input"]])
-    return cells
+    row = dict(seed)
+    if "messages" in row or csv_cell(row["input"]) != row["input"]:
+        # Left as it is, `_x0041_` would be given a spreadsheet's escape.
+        turns = json_line(row.get("messages") or [row.pop("input")])
+        row["messages"] = turns.replace("_x", "\\u005fx")
+    return row
 
 
 def write_seeds(seeds: Sequence[Mapping[str, Any]], path: Path) -> None:
-    text = io.StringIO()
-    if path.suffix.lower() == ".csv":
-        seeds = [_cells(seed) for seed in seeds]
-        names = ("id", "input", "messages", "logged_reply", "count")
-        columns = [name for name in names if any(name in seed for seed in seeds)]
-        rows = ([seed.get(name) for name in columns] for seed in seeds)
-        text.write("\ufeff")  # or Excel would not take it for UTF-8
-        csv.writer(text).writerows([columns, *rows])
-    else:
-        for seed in seeds:
-            print(json_line(seed), file=text)
-    write_file(path, text.getvalue().encode())
+    if path.suffix.lower() != ".csv":
+        return write_file(path, "".join(f"{json_line(seed)}\n" for seed in seeds).encode())
+    rows = [_as_row(seed) for seed in seeds]
+    names = ("id", "input", "messages", "logged_reply", "count")
+    return write_table(path, rows, columns=[n for n in names if any(n in row for row in rows)])
 
 
 def diverse(texts: Sequence[str], counts: Sequence[int], size: int) -> list[int]:

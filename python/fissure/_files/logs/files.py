@@ -17,13 +17,7 @@ from typing import Any
 from fissure._files.structured import read_json_items
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_data
 from fissure._files.transcripts.parts import decoded, listed
-from fissure._files.transcripts.records import (
-    is_embedding,
-    is_item,
-    is_message,
-    session_in,
-    transcript_of,
-)
+from fissure._files.transcripts.records import is_embedding, is_in_a_chat, session_in, transcript_of
 from fissure._files.transcripts.spans import Span, is_span, spans_in, start_of
 from fissure._files.transcripts.traces import transcripts_in
 from fissure._files.transcripts.turns import Transcript
@@ -87,9 +81,8 @@ class Log:
         if isinstance(value, Mapping) and is_span(value):
             self._spans.update(dict.fromkeys(spans_in(value, self._tools), line))
             return True
-        are_spans = isinstance(value, list) and any(
-            isinstance(v, dict) and is_span(v) for v in value
-        )
+        items = value if isinstance(value, list) else ()
+        are_spans = any(isinstance(item, dict) and is_span(item) for item in items)
         if not are_spans and (transcript := transcript_of(self._continued(value))).turns:
             transcript.session, transcript.start = session_in(value), start_of(keyed(value))
             # Langfuse exports a trace as such a record, apart from its observations.
@@ -98,7 +91,7 @@ class Log:
             else:
                 found.append(transcript)
             return True
-        if not depth and (is_message(value) or is_item(value)):
+        if not depth and is_in_a_chat(value):
             name = session_in(value)
             self._sessions.setdefault(name, (line, Transcript(id=name)))[1].extend([value])
             return True

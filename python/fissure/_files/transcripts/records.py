@@ -21,7 +21,7 @@ from fissure._files.transcripts.turns import Transcript, Turn
 from fissure._types.cases import ToolCall
 from fissure._types.records import as_text, first_of, folded, from_json, keyed
 
-CUT = "JSON that was cut short"
+_CUT = "JSON that was cut short"
 # All keys are as `keyed` spells them.
 CHATS = ("messages", "conversations", "conversation", "contents", "turns", "transcript", "dialogue")
 _HISTORIES = ("history", "chathistory")
@@ -32,13 +32,8 @@ _QUESTIONS = (
 )
 _INNER_QUESTIONS = (*_QUESTIONS, "message", "text", "content", "args", "kwargs")
 _ANSWERS = (
-    "actualoutput",
-    "response",
-    "responsebody",
-    "choices",
-    "candidates",
-    "output",
-    "outputs",
+    *("actualoutput", "response", "responsebody", "choices", "candidates"),
+    *("output", "outputs"),
 )
 # These may also be a label or a status, so they count only where nothing else is the answer.
 _LIKELY_ANSWERS = (
@@ -67,7 +62,7 @@ _DEEPEST = 8
 def transcript_of(record: Any) -> Transcript:
     """It has no turns if the record holds no conversation."""
     if isinstance(record, list):
-        return Transcript.of(record, "user" if any(map(is_message, record)) else "")
+        return Transcript.of(record, "user" if any(map(_is_message, record)) else "")
     fields = keyed(record)
     if is_embedding(fields):
         return Transcript()
@@ -84,25 +79,22 @@ def transcript_of(record: Any) -> Transcript:
         names = {call.name for call in transcript.calls}
         transcript.unread += _other_calls(record, names, 0)
     if not transcript.asked and (given := first_of(fields, "input", "inputs")):
-        is_results = any(map(is_item, listed(decoded(given))))
+        is_results = any(map(_is_item, listed(decoded(given))))
         transcript.given = "(results of tools)" if is_results else as_text(decoded(given))
-        transcript.unread += [CUT] * _is_cut(given)
+        transcript.unread += [_CUT] * _is_cut(given)
     elif not transcript.asked and sure:
         transcript.given = "(not recorded)"
     if transcript.turns and not transcript.answer:
         others = (key for key in record if not _NO_ANSWER.fullmatch(folded(key)))
         transcript.unread += (key[:40] for key in others if _PROSE.search(as_text(record[key])))
-    transcript.id, transcript.fields = _id_in(fields), fields_in(record)
+    transcript.id = None if (name := first_of(fields, *_IDS)) is None else str(name)
+    transcript.fields = fields_in(record)
     return transcript
 
 
 def is_embedding(fields: Mapping[str, Any]) -> bool:
     request = keyed(decoded(first_of(fields, *_REQUESTS[:3])))
     return "embed" in str(fields.get("model") or request.get("model"))
-
-
-def _id_in(fields: Mapping[str, Any]) -> str | None:
-    return None if (found := first_of(fields, *_IDS)) is None else str(found)
 
 
 def session_in(record: Any) -> str | None:
@@ -138,18 +130,21 @@ def _is_cut(value: Any) -> bool:
     return bool(is_json) and from_json(value) is None
 
 
-def is_message(value: Any) -> bool:
+def _is_message(value: Any) -> bool:
     said = said_in(decoded(value))
     return (said is not None and not said.item) or "parts" in keyed(value)
 
 
+def is_in_a_chat(value: Any) -> bool:
+    return _is_message(value) or _is_item(value)
+
+
 def _messages(value: Any) -> list[Any]:
     """The messages that `value` lists, or the one that it is."""
-    if not (items := listed(decoded(value))):
-        return []
-    if len(items) == 1 and isinstance(items[0], list) and not is_message(items[0]):
+    items = listed(decoded(value))
+    if len(items) == 1 and isinstance(items[0], list) and not _is_message(items[0]):
         items = items[0]  # LangChain sends a batch of conversations
-    return items if any(is_message(each) or is_item(each) for each in items) else []
+    return items if any(map(is_in_a_chat, items)) else []
 
 
 def _request(fields: Mapping[str, Any], depth: int) -> Transcript:
@@ -189,7 +184,7 @@ def _question(value: Any, depth: int = 0) -> str:
 
 def _add_answer(transcript: Transcript, value: Any) -> None:
     if _is_cut(value):
-        transcript.unread.append(CUT)
+        transcript.unread.append(_CUT)
         return
     if (messages := _answer(value, 0)) is None:  # the app answers in JSON of its own
         is_blank = value is None or value != value or decoded(value) in ([], {})
@@ -227,7 +222,7 @@ def _answer(value: Any, depth: int) -> list[Any] | None:
         is_choice = inner and {"finishreason", "index", "generationinfo"} & keyed(inner[0]).keys()
         if is_choice and "type" not in keyed(inner[0]):
             inner = inner[:1]
-        if any(map(is_message, inner)) or any(map(is_item, inner)):
+        if any(map(is_in_a_chat, inner)):
             return inner
         if is_parts(inner):
             return [{"role": "assistant", "content": inner}]
@@ -236,7 +231,7 @@ def _answer(value: Any, depth: int) -> list[Any] | None:
         is_wrapped = len(inner) == 1 and not isinstance(inner[0], str)
         return _answer(inner[0], depth + 1) if is_wrapped else None
     fields = keyed(inner)
-    if is_message(inner) or is_item(inner):
+    if is_in_a_chat(inner):
         return [inner]
     before = _messages(fields.get("messages"))
     if Transcript.of(before).answer:
@@ -251,7 +246,7 @@ def _answer(value: Any, depth: int) -> list[Any] | None:
     return before if before or is_empty else None
 
 
-def is_item(value: Any) -> bool:
+def _is_item(value: Any) -> bool:
     """One of the Responses API that stands for a call, or for reasoning."""
     said = said_in(value)
     return bool(said and said.item and not all(isinstance(p, Other | str) for p in said.parts))

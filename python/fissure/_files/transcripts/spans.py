@@ -124,9 +124,8 @@ def spans_in(
         _read(span, fields, attributes, tools)
         span.said.fields = fields_in(record)
     # LangSmith's own `session_id` is that of a project.
-    span.session = session_in(attributes) or session_in(
-        fields.get("extra") if "runtype" in fields else record
-    )
+    about = fields.get("extra") if "runtype" in fields else record
+    span.session = session_in(attributes) or session_in(about)
     yield span
     for child in children:
         yield from spans_in(child, tools, span)
@@ -199,17 +198,15 @@ def _read(
         # An app's own log may carry the ids of spans.
         is_plain = not (kinds or attributes or fields.keys() & {"output", "outputs", *_CHILDREN})
         read(span, [asked, given], [answered, gave], fields if is_plain else beside)
-        if not (kinds or span.said.turns):
-            _read_signs(span, [*map(str, filter(None, names)), name, *attributes])
-
-
-def _read_signs(span: Span, names: list[str]) -> None:
-    """A span in an unknown form is not taken for other work if its names suggest otherwise."""
-    if sign := next(filter(_ABOUT_A_TOOL.search, names), None):
-        span.kind = "tool"
-        span.new.unread.append(sign[:40])
-    elif any(map(_ABOUT_A_MODEL.search, names)):
-        span.kind = "model"
+        if kinds or span.said.turns:
+            return
+        # A span in an unknown form is not taken for other work if its names suggest otherwise.
+        signs = [*map(str, filter(None, names)), name, *attributes]
+        if sign := next(filter(_ABOUT_A_TOOL.search, signs), None):
+            span.kind = "tool"
+            span.new.unread.append(sign[:40])
+        elif any(map(_ABOUT_A_MODEL.search, signs)):
+            span.kind = "model"
 
 
 def read(span: Span, inputs: list[Any], outputs: list[Any], beside: Mapping[str, Any]) -> None:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from fissure._files.transcripts.parts import (
     NEXT_STEP,
     Other,
+    Part,
     Result,
     Said,
     Thought,
     decoded,
     is_same_call,
+    listed,
     said_in,
     split_reasoning,
 )
@@ -66,11 +69,14 @@ class Transcript:
 
     @classmethod
     def of(cls, messages: list[Any], default_role: str = "") -> Transcript:
-        transcript = cls()
-        transcript.extend(messages, default_role)
-        return transcript
+        return cls().extend(messages, default_role)
 
-    def extend(self, messages: list[Any], default_role: str = "") -> None:
+    @classmethod
+    def saying(cls, *contents: Any) -> Transcript:
+        """The app's turn, from the content of each of its messages."""
+        return cls.of([{"role": "assistant", "content": content} for content in contents])
+
+    def extend(self, messages: list[Any], default_role: str = "") -> Transcript:
         for message in messages:
             if said := said_in(decoded(message), default_role):
                 self.add(said)
@@ -78,6 +84,7 @@ class Transcript:
                 self.add(Said(default_role, [message]))
             elif message:
                 self.unread.append("a message with no role")
+        return self
 
     @property
     def asked(self) -> list[str]:
@@ -101,52 +108,40 @@ class Transcript:
 
     def add(self, said: Said) -> None:
         self.lists_calls |= said.lists_calls
-        self.unread += (p.kind for p in said.parts if isinstance(p, Other) and p.unread)
-        if said.role == "assistant":
-            self._add_the_apps(said)
-            return
-        for part in said.parts:
-            if isinstance(part, Result):
-                self._add_result(part)
-            elif isinstance(part, ToolCall):
-                self._add_call(part)
-        texts = [part for part in said.parts if isinstance(part, str) and part.strip()]
-        is_media = said.parts and all(isinstance(part, Other) for part in said.parts)
-        if said.role == "user" and (texts or is_media or not self.turns):
-            self.turns.append(Turn("user", texts))
-        elif said.role not in ("user", "tool", "system", "developer"):
-            self.unread.append(f"the role {said.role[:40]}")
-
-    def _add_the_apps(self, said: Said) -> None:
-        self._together &= said.item
-        # Citations and streams cut one text into many parts, even inside a word.
-        words: list[str] = []
-        thoughts: list[str] = []
-        for part in (*said.parts, None):
-            if isinstance(part, str):
-                words.append(part)
-            elif isinstance(part, Thought):
-                thoughts.append(part.text)
-            elif isinstance(part, Other) and part is not NEXT_STEP:
-                if part.unread:
-                    self.apps_turn()
-            else:
-                self._add_words(words, thoughts)
-                words, thoughts = [], []
+        unread = [part.kind for part in said.parts if isinstance(part, Other) and part.unread]
+        self.unread += unread
+        if is_the_apps := said.role == "assistant":
+            self._together &= said.item
+        known = [part for part in said.parts if part is NEXT_STEP or not isinstance(part, Other)]
+        for is_words, run in groupby(known, lambda part: isinstance(part, str | Thought)):
+            parts = list(run)
+            if is_words and is_the_apps:
+                self._add_words(parts)
+            for part in parts:
                 if isinstance(part, ToolCall):
                     self._add_call(part)
                 elif isinstance(part, Result):
                     self._add_result(part)
-                elif part is NEXT_STEP:
+                elif part is NEXT_STEP and is_the_apps:
                     self._together = False
+        texts = [part for part in known if isinstance(part, str) and part.strip()]
+        is_media = said.parts and all(isinstance(part, Other) for part in said.parts)
+        if said.role == "user" and (texts or is_media or not self.turns):
+            self.turns.append(Turn("user", texts))
+        elif is_the_apps and unread:
+            self.apps_turn()
+        elif said.role not in ROLES:
+            self.unread.append(f"the role {said.role[:40]}")
 
-    def _add_words(self, words: list[str], thoughts: list[str]) -> None:
-        if thoughts:
-            self.apps_turn().thoughts.append("".join(thoughts))
-        if words:
+    def _add_words(self, parts: list[Part]) -> None:
+        """Citations and streams cut one text into many parts, even inside a word."""
+        turn = self.apps_turn()
+        if thoughts := [part.text for part in parts if isinstance(part, Thought)]:
+            turn.thoughts.append("".join(thoughts))
+        if words := [part for part in parts if isinstance(part, str)]:
             text, thought = split_reasoning("".join(words), must_open=True)
-            self.apps_turn().texts.append(text)
-            self.apps_turn().thoughts += [] if thought is None else [thought]
+            turn.texts.append(text)
+            turn.thoughts += [] if thought is None else [thought]
 
     def _add_call(self, call: ToolCall) -> None:
         calls = self.apps_turn().calls
@@ -165,12 +160,12 @@ class Transcript:
             waiting = [at for at in fitting if _waits(turn.calls[at])]
             if waiting or (fitting and result.id and turn.calls[fitting[-1]].id):
                 at = waiting[0] if waiting else fitting[-1]
-                turn.calls[at] = with_result(turn.calls[at], result)
+                turn.calls[at] = _with_result(turn.calls[at], result)
                 return
             if not result.id:
                 break
         if result.name:
-            self._add_call(with_result(ToolCall(result.name, id=result.id), result))
+            self._add_call(_with_result(ToolCall(result.name, id=result.id), result))
             self._together = False
         else:
             self.unread.append("a result with no call")
@@ -191,7 +186,7 @@ class Transcript:
         )
 
 
-def with_result(call: ToolCall, result: Result) -> ToolCall:
+def _with_result(call: ToolCall, result: Result) -> ToolCall:
     value = "" if result.value is None and not result.error else decoded(result.value)
     return replace(call, result=value, error=result.error or call.error, ran=result.ran)
 
@@ -239,18 +234,17 @@ def _messages(turn: Any, said: Said | None, left_out: Counter[str]) -> list[Mess
     # A list that holds no part at all is the message's own JSON.
     content = keyed(turn).get("content")
     is_json = others == said.parts and all(part.unread for part in others) and not said.item
-    if isinstance(content, list) and (
-        is_json or not all(isinstance(p, Mapping | str) for p in content)
-    ):
+    is_json |= not all(isinstance(each, Mapping | str) for each in listed(content))
+    if is_json and isinstance(content, list):
         return [Message(said.role, as_text(content), calls)]
     left_out.update(part.kind for part in others)
-    results = [
-        Message("tool", "" if value is None else as_text(value), tool_call_id=part.id)
-        for part in said.parts
-        if isinstance(part, Result)
-        for value in [part.error if part.value is None else part.value]
-    ]
+    results = [_as_message(part) for part in said.parts if isinstance(part, Result)]
     own = [Message(said.role, "\n".join(texts), calls)] if texts or calls else []
     is_blank = not (own or results or said.item)
     ordered = [*own, *results] if said.role == "assistant" else [*results, *own]
     return [Message(said.role, "")] if is_blank else ordered
+
+
+def _as_message(result: Result) -> Message:
+    value = (result.error or "") if result.value is None else as_text(result.value)
+    return Message("tool", value, tool_call_id=result.id)
