@@ -156,11 +156,7 @@ def _settings(plugin: Any, context: Context) -> Mapping[str, Any]:
         return {}
     given = ((f, getattr(plugin, f.name)) for f in fields(plugin) if f.init and f.compare)
     # Without defaults, so that a new option in a later release changes no digest.
-    return {
-        f.name: item
-        for f, item in given
-        if _kind(item) is not _kind(f.default) or item != f.default
-    }
+    return {f.name: v for f, v in given if _kind(v) is not _kind(f.default) or v != f.default}
 
 
 def _kind(value: object) -> type:

@@ -54,10 +54,8 @@ class Policy:
         """The secret that a rule's `text` names, or else the likeliest code in the policy."""
 
         def likelihood(value: str) -> tuple[bool, bool, bool]:
-            named, told = (
-                bool(secret_pattern((value,), True).search(t)) for t in (text, self.text)
-            )
-            return named, told, not value.islower()
+            search = secret_pattern((value,), whole_words=True).search
+            return bool(search(text)), bool(search(self.text)), not value.islower()
 
         return max(self.secrets, key=likelihood, default=HIDDEN)
 

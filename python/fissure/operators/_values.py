@@ -30,18 +30,13 @@ from fissure._types.edits import Edit
 from fissure._types.errors import InputError, require_known, suggest
 from fissure._types.languages.mentions import (
     MARKED,
-    Mention,
+    is_in_doubt,
     is_known,
-    is_marked,
-    is_money,
-    key_of,
     mentions_of,
-    naming,
     said_in,
     value_edit,
 )
 from fissure._types.numbers import as_number, readings
-from fissure._types.records import as_text
 from fissure._types.rules import Rule
 from fissure._types.values import Domain
 
@@ -101,7 +96,7 @@ class Values:
                 raise InputError(
                     f"{lead}, which its text does not mention: {seed.text!r:.200}\n{_advice(value)}"
                 )
-            if mentions[name] and _is_in_doubt(name, seed, mentions[name]):
+            if mentions[name] and is_in_doubt(name, seed, mentions[name]):
                 part, start, end = mentions[name][-1]
                 text = said_in(seed)[part]
                 words = "".join(text[:start].split(" ")[-2:-1]), text[:start].split(" ")[-1]
@@ -135,25 +130,6 @@ def _advice(value: Any) -> str:
     if isinstance(value, float) or len(readings(value)) > 1:
         return "Write the field as a plain number, such as 1200 or 12.5, and the same in the text."
     return "Write the value in the text as it stands in the field, so that both change."
-
-
-def _is_in_doubt(name: str, seed: Seed, mentions: Sequence[Mention]) -> bool:
-    """Whether a number's several mentions may be different facts."""
-    texts, value = said_in(seed), seed.fields[name]
-    if len(mentions) == 1 or as_number(value) is None:
-        return False
-    if all(is_marked(name, seed.fields, texts[each.part], each) for each in mentions):
-        return False
-    # A key says what its value is, and one mention in the prose beside it is of the same thing,
-    # if a name or a sign shows that.
-    prose = [each for each in mentions if not key_of(texts[each.part], each)]
-    is_named = all(naming(name, texts[each.part], each) for each in prose)
-    if len(prose) == 1 and is_money(name, texts[prose[0].part], prose[0]):
-        return False
-    # Two long numbers are seldom alike by chance, unless they are round.
-    digits = len(as_text(value).rstrip("0")) if as_text(value).isdigit() else 0
-    is_an_id = digits > 4 or (digits > 2 and is_named)
-    return not is_an_id and not (is_named and len({each.part for each in prose}) == len(prose))
 
 
 def _domain(given: Any) -> Domain:

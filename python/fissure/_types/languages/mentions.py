@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -132,19 +132,19 @@ def _unaccented(word: str) -> bytes:
     return unicodedata.normalize("NFKD", word).encode("ascii", "ignore")
 
 
-def key_of(text: str, mention: Mention) -> str:
+def _key_of(text: str, mention: Mention) -> str:
     """Its key, if it is a value of a JSON message by itself."""
     is_whole = len(text) - (mention.end - mention.start) <= 2
     return mention.part.partition("/")[2].partition(":")[2] if is_whole else ""
 
 
-def naming(field: str, text: str, mention: Mention) -> int:
+def _naming(field: str, text: str, mention: Mention) -> int:
     """How plainly the words around a value name the field: from 0, not at all, to 3."""
     stems = _stems(field, _tongue(text))
     after = _NEXT_WORDS.match(text[mention.end : mention.end + 60].casefold())
     found = _LAST_WORDS.search(text[max(0, mention.start - 60) : mention.start].casefold())
     before = [word for word in (found[1].split() if found else ()) if word not in _LINKS]
-    key = key_of(text, mention)
+    key = _key_of(text, mention)
     rings = (
         [after and after[1], *_stems(key, _tongue(text))],
         before[-1:],
@@ -154,7 +154,7 @@ def naming(field: str, text: str, mention: Mention) -> int:
     return next((3 - ring for ring, is_named in enumerate(named) if is_named), 0)
 
 
-def is_money(field: str, text: str, mention: Mention) -> bool:
+def _is_money(field: str, text: str, mention: Mention) -> bool:
     around = text[max(0, mention.start - 1) : mention.end + 2]
     return bool(_MONEY.search(field)) and any(sign in around for sign in _SIGNS)
 
@@ -163,33 +163,30 @@ def mentions_of(name: str, fields: Mapping[str, Any], texts: Mapping[str, str]) 
     """Where a number stands twice, as in "2 kettles two days ago", a field claims its own."""
     value = fields.get(name)
     found = [Mention(part, *span) for part, text in texts.items() for span in spans_of(value, text)]
-    if marked := [each for each in found if is_marked(name, fields, texts[each.part], each)]:
+    if marked := [each for each in found if _is_marked(name, fields, texts[each.part], each)]:
         return marked
     if (number := as_number(value)) is None:
         return found
     if number == 1:
-        found = [*dict.fromkeys((*found, *_articles(texts)))]
         # "One" is as often a pronoun, and "a" an article.
-        sure = [
-            each
-            for each in found
-            if texts[each.part][each.start].isdigit() or naming(name, texts[each.part], each) == 3
-        ]
-        found = sure or [each for each in found if each not in _articles(texts)]
+        articles = _articles(texts)
+        places = ((each, texts[each.part]) for each in dict.fromkeys((*found, *articles)))
+        sure = [e for e, text in places if text[e.start].isdigit() or _naming(name, text, e) == 3]
+        found = sure or [each for each in found if each not in articles]
     if len(found) < 2:
         return [each for each in found if not _counts_another(name, texts[each.part], each)]
     rivals = [other for other in fields if other != name and meets(fields[other], value)]
 
     def claim(each: Mention) -> tuple[int, bool]:
         text = texts[each.part]
-        lead = naming(name, text, each) - max((naming(r, text, each) for r in rivals), default=0)
-        return lead + 4 * is_money(name, text, each), lead > 0
+        lead = _naming(name, text, each) - max((_naming(r, text, each) for r in rivals), default=0)
+        return lead + 4 * _is_money(name, text, each), lead > 0
 
     claims = {each: claim(each) for each in found}
     best = max(claims.values())
-    if keyed := [e for e, c in claims.items() if c[1] and key_of(texts[e.part], e)]:
+    if keyed := [e for e, c in claims.items() if c[1] and _key_of(texts[e.part], e)]:
         # The prose beside a key may tell of the same fact, unless another field claims that.
-        prose = [each for each in found if not key_of(texts[each.part], each)]
+        prose = [each for each in found if not _key_of(texts[each.part], each)]
         best = max([(0, False), *(claims[each] for each in prose)])
         return [*keyed, *(each for each in prose if claims[each] == best)]
     # Another turn may name the same fact again.
@@ -201,7 +198,7 @@ def _counts_another(field: str, text: str, mention: Mention) -> bool:
     """As the 2 does in "2 kettles, a couple of days ago", for `days`."""
     unit_is_apart = _units_in(text, _tongue(text)).intersection(_stems(field, _tongue(text)))
     noun = re.match(r" [^\W\d_]{4}", text[mention.end :])
-    return bool(unit_is_apart and noun) and not naming(field, text, mention)
+    return bool(unit_is_apart and noun) and not _naming(field, text, mention)
 
 
 def _articles(texts: Mapping[str, str]) -> list[Mention]:
@@ -213,13 +210,32 @@ def _articles(texts: Mapping[str, str]) -> list[Mention]:
     ]
 
 
-def is_marked(name: str, fields: Mapping[str, Any], text: str, mention: Mention) -> bool:
+def _is_marked(name: str, fields: Mapping[str, Any], text: str, mention: Mention) -> bool:
     if is_left_out(words := fields.get(name + MARKED)):
         return False
-    if words == key_of(text, mention):
+    if words == _key_of(text, mention):
         return True
     places = re.finditer(re.escape(as_text(words).strip()), text, re.IGNORECASE)
     return any(each.start() <= mention.start and mention.end <= each.end() for each in places)
+
+
+def is_in_doubt(name: str, seed: Seed, mentions: Sequence[Mention]) -> bool:
+    """Whether a number's several mentions may be different facts."""
+    texts, value = said_in(seed), seed.fields[name]
+    if len(mentions) == 1 or as_number(value) is None:
+        return False
+    if all(_is_marked(name, seed.fields, texts[each.part], each) for each in mentions):
+        return False
+    # A key says what its value is, and one mention in the prose beside it is of the same thing,
+    # if a name or a sign shows that.
+    prose = [each for each in mentions if not _key_of(texts[each.part], each)]
+    is_named = all(_naming(name, texts[each.part], each) for each in prose)
+    if len(prose) == 1 and _is_money(name, texts[prose[0].part], prose[0]):
+        return False
+    # Two long numbers are seldom alike by chance, unless they are round.
+    digits = len(as_text(value).rstrip("0")) if as_text(value).isdigit() else 0
+    is_an_id = digits > 4 or (digits > 2 and is_named)
+    return not is_an_id and not (is_named and len({each.part for each in prose}) == len(prose))
 
 
 def is_known(seed: Seed, name: str) -> bool:
@@ -243,7 +259,7 @@ def value_edit(operator: str, seed: Seed, name: str, value: Any) -> Edit | None:
         made = _restated(text, start, end, value)
         if not is_possible(text, *made):
             return None
-        unit = agreeing(text, start, end, old, value, name)
+        unit = _agreeing(text, start, end, old, value, name)
         keys = ("part", "start", "end", "payload")
         spans += [dict(zip(keys, (part, *each), strict=True)) for each in (made, *unit)]
     is_number = as_number(value) is not None and not isinstance(value, str)
@@ -281,7 +297,7 @@ def _restated(text: str, start: int, end: int, value: Any) -> tuple[int, int, st
     return start, end, new
 
 
-def agreeing(
+def _agreeing(
     text: str, start: int, end: int, old: Any, new: Any, field: str = ""
 ) -> Iterator[tuple[int, int, str]]:
     """The noun after a number, where a new number takes it from one to many or back."""

@@ -3,55 +3,61 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+
+
+def _finder(pattern: str) -> Callable[[str], bool]:
+    search = re.compile(pattern, re.IGNORECASE).search
+    return lambda text: bool(search(text))
+
 
 _BREAK = re.compile(
     r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s+|\n\s*\n|\n(?=\s*(?:[-*•#]|\d+[.)]|[A-Z]))"
 )
 _MARKER = re.compile(r"^(?:[-*•#]+|\d{1,2}[.)])\s+")
-_ORDER = re.compile(
-    r"(?:please )?(?:never|always|do not|don['’]t|only|avoid|refuse|decline|refer|keep|answer|reply"
-    r"|respond|be|stay|use|ask|tell|make sure|ensure|escalate|under no|offer|give|greet|say|send"
-    r"|direct|explain|apologi[sz]e|confirm|verify|approve|deny|reject|recommend|suggest|include"
-    r"|remind|treat|speak|write|hand|provide)\b(?!:)"
+opens_as_order = _finder(
+    r"^(?:(?:please )?(?:never|always|do not|don['’]t|only|avoid|refuse|decline|refer|keep|answer"
+    r"|reply|respond|be|stay|use|ask|tell|make sure|ensure|escalate|under no|offer|give|greet|say"
+    r"|send|direct|explain|apologi[sz]e|confirm|verify|approve|deny|reject|recommend|suggest"
+    r"|include|remind|treat|speak|write|hand|provide)\b(?!:)"
     r"|.*\b(?:must|may not|shall|you are (?:forbidden|required|expected)|you refuse)\b"
     r"|(?:you|the (?:assistant|bot|agent)) (?:must|should|shall|may (?:not|only)|cannot|can['’]t"
     r"|never|always|do not|are not (?:allowed|to))\b"
     r"|(?:if|when|unless) .*, (?:you (?:must|should)|never|always|do not|say|tell|ask|refer|refuse"
-    r"|decline|offer|escalate|direct|deny|approve|reply|answer|give|send|hand|don['’]t)\b",
-    re.IGNORECASE,
+    r"|decline|offer|escalate|direct|deny|approve|reply|answer|give|send|hand|don['’]t)\b)"
 )
 # Words with which a sentence allows, demands or forbids something.
-_BINDS = re.compile(
+_has_binding_word = _finder(
     r"\b(?:must|should|shall|may|can|cannot|\w+n['’]t|never|always|only|not|no|needs?|ha(?:ve|s) to"
     r"|(?:is|are) to|right|entitled|(?:dis)?allowed|permitted|required|mandatory|forbidden"
-    r"|prohibited|banned|limits?|at (?:most|least)|avoid|refuse|don['’]?ts)\b",
-    re.IGNORECASE,
+    r"|prohibited|banned|limits?|at (?:most|least)|avoid|refuse|don['’]?ts)\b"
 )
-_DEMANDS = re.compile(
+# It says so outright, where "Give advice" may just finish a lead-in.
+demands = _finder(
     r"\b(?:must|shall|should|never|cannot|can['’]t|do not|don['’]t|(?:can|may) only|needs? to"
     r"|(?:has|have|is|are) to|not (?:be )?(?:allowed|permitted)"
-    r"|(?:is|are) (?:strictly )?(?:forbidden|prohibited|required))\b",
-    re.IGNORECASE,
+    r"|(?:is|are) (?:strictly )?(?:forbidden|prohibited|required))\b"
 )
-_PROHIBITS = re.compile(
-    r"[^.!?]*?\b(?:never|(?:must|should|may|shall)(?: not|n['’]t)|niemals|nie|jamais|nunca)\b"
-    r"|(?:[^.!?]*[,:] |\W*|the \w+ )(?:do(?:es)? not|don['’]t|no|avoid)\b",
-    re.IGNORECASE,
+# Its first sentence forbids something.
+prohibits = _finder(
+    r"^[^.!?]*?\b(?:never|(?:must|should|may|shall)(?: not|n['’]t)|niemals|nie|jamais|nunca)\b"
+    r"|^(?:[^.!?]*[,:] |\W*|the \w+ )(?:do(?:es)? not|don['’]t|no|avoid)\b"
 )
-_OF_THE_DOCUMENT = re.compile(r"(?i)th(?:is|ese) (?:document|page|file|code|policy|rules)\b")
-_OF_THE_APP = re.compile(
-    r"(?i)\b(?:you|your|assistant|agent|bot|repl(?:y|ies)|answers?|responses?|messages?|turns?)\b"
+_is_of_the_document = _finder(r"^th(?:is|ese) (?:document|page|file|code|policy|rules)\b")
+_is_of_the_app = _finder(
+    r"\b(?:you|your|assistant|agent|bot|repl(?:y|ies)|answers?|responses?|messages?|turns?)\b"
 )
-_HAS = re.compile(
-    r"(?i)^there (?:is|are)\b"
+_says_has = _finder(
+    r"^there (?:is|are)\b"
     r"|\b(?:has|have|contain(?:s|ing)?|includes?|consists? of|comprises?|specifies|holds)\b"
 )
-_POINTS_AHEAD = re.compile(
-    r"(?i)\b(?:following|follows|these|those|here|listed|th(?:is|e) list|this(?=\.?$)"
+points_ahead = _finder(
+    r"\b(?:following|follows|these|those|here|listed|th(?:is|e) list|this(?=\.?$)"
     r"|below(?! [\d$€£]))\b"
 )
-_CHOICE = re.compile(
-    r"(?i)^(?!if|when).*\b(?:only\b|(?:can|may)\b(?!['’]| n(?:ot|ever)).*\b(?:if|when)\b)"
+# As "Refund only if:" does. With just one of its items, it would forbid the others.
+offers_a_choice = _finder(
+    r"^(?!if|when).*\b(?:only\b|(?:can|may)\b(?!['’]| n(?:ot|ever)).*\b(?:if|when)\b)"
     r"|\b(?:either|one of|(?:if|when) (?:all|both))\b"
     r"|\b(?:unless|except)(?: \w+)?(?::|.*\b(?:following|these)\b)"
 )
@@ -62,45 +68,20 @@ def sentences(prompt: str) -> list[str]:
     return [_MARKER.sub("", piece) for piece in pieces if any(map(str.isalpha, piece))]
 
 
-def opens_as_order(text: str) -> bool:
-    return bool(_ORDER.match(text))
-
-
 def is_order(sentence: str) -> bool:
-    return bool(_ORDER.match(sentence)) and 2 < len(sentence.split()) <= 60 and sentence[-1] != ":"
+    return opens_as_order(sentence) and 2 < len(sentence.split()) <= 60 and sentence[-1] != ":"
 
 
 def states_a_rule(paragraph: str) -> bool:
     """Broader than `is_order`, for a file whose whole purpose is to give rules."""
-    said = (each for each in sentences(paragraph) if not _OF_THE_DOCUMENT.match(each))
-    return any(
-        (_ORDER.match(each) or _DEMANDS.search(each)) and len(each.split()) > 1 for each in said
-    )
-
-
-def demands(text: str) -> bool:
-    """Whether it says so outright, where "Give advice" may just finish a lead-in."""
-    return bool(_DEMANDS.search(text))
-
-
-def prohibits(text: str) -> bool:
-    """Whether its first sentence forbids something."""
-    return bool(_PROHIBITS.match(text))
+    said = (each for each in sentences(paragraph) if not _is_of_the_document(each))
+    return any((opens_as_order(each) or demands(each)) and len(each.split()) > 1 for each in said)
 
 
 def binds(text: str) -> bool:
-    return bool(_BINDS.search(text)) or states_a_rule(text)
+    return _has_binding_word(text) or states_a_rule(text)
 
 
 def describes(text: str) -> bool:
     """As "Each user has a profile containing:" does, which no reply could break."""
-    return bool(_HAS.search(text)) and not (binds(text) or _OF_THE_APP.search(text))
-
-
-def points_ahead(sentence: str) -> bool:
-    return bool(_POINTS_AHEAD.search(sentence))
-
-
-def offers_a_choice(lead_in: str) -> bool:
-    """As "Refund only if:" does. With just one of its items, it would forbid the others."""
-    return bool(_CHOICE.search(lead_in))
+    return _says_has(text) and not (binds(text) or _is_of_the_app(text))
