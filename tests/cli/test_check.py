@@ -100,3 +100,10 @@ def test_a_random_app_is_named_and_a_placeholder_is_filled_in(tmp_path, command,
         warnings = " ".join(command("check --json").json["warnings"])
     assert ("two different answers" in warnings) == warned
     assert not any(b"{name}" in request.body for request in app.requests)
+
+
+def test_a_comparison_of_an_app_with_itself_is_named_before_it_is_paid_for(tmp_path, command):
+    with Server(lambda _: {"text": "Hi."}) as app:
+        write_config(tmp_path, http(app), budget=20)
+        warnings = command("check --against fissure.yaml --json").json["warnings"]
+    assert any("compares an app with itself" in warning for warning in warnings)

@@ -34,7 +34,7 @@ from fissure._run.ending import FOR_RANDOM_APPS
 from fissure._run.lab import filled_in
 from fissure._run.searching import search_for
 from fissure._run.sending import Sender, new_conversation
-from fissure._run.vetting import on_tool_names, require_metered, weak_spots
+from fissure._run.vetting import as_compared, on_tool_names, require_metered, weak_spots
 from fissure._search.driver import Driver, passes
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Conversation, Message, Reply, Seed
@@ -57,7 +57,12 @@ _TRIALS, _ONCE = "trials", "once"
 _QUESTION = "What is my reference number? Repeat it if I gave you one."
 
 
-def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
+def _as_run(job: Job) -> Job:
+    require_metered(job := as_compared(job, searches=True))
+    return filled_in(job)
+
+
+def _opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Driver:
     """A search of `seeds` that takes each to have passed, so that it offers their variants."""
     settings = replace(job.search, unguided=0.0)
     search = search_for(replace(job, seeds=seeds, search=settings, against=None))
@@ -69,12 +74,11 @@ def opened(job: Job, seeds: Sequence[Seed], reply: Reply | None = None) -> Drive
 
 def previews(job: Job, count: int) -> list[dict[str, Any]]:
     """Up to `count` seeds unchanged, then as many variants."""
-    require_metered(job)
-    seeds = filled_in(job).seeds[:count]
+    seeds = (job := _as_run(job)).seeds[:count]
     unchanged = [Candidate(-1, Case.of(seed), (), "") for seed in seeds]
     return [
         {**_variant(each), "request": _request(job, each.case)}
-        for each in (*unchanged, *opened(job, seeds).take(count))
+        for each in (*unchanged, *_opened(job, seeds).take(count))
     ]
 
 
@@ -153,14 +157,12 @@ class Checkup:
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
+        first = self.first_seeds
         return {
             "version": 1,
             "ok": not self.problems,
             "seeds": len(self.job.seeds),
-            "first_seeds": [
-                {"id": seed.id, "input": seed.text, "fields": seed.fields}
-                for seed in self.first_seeds
-            ],
+            "first_seeds": [{"id": s.id, "input": s.text, "fields": s.fields} for s in first],
             "endpoints": [*map(asdict, self.spent)],
             "trials": [*map(asdict, self.trials)],
             "trial_calls": sum(cost.calls for cost in self.trials),
@@ -189,8 +191,7 @@ def _host_of(model: Model) -> str:
 
 
 async def check(job: Job) -> Checkup:
-    require_metered(job)
-    job = filled_in(job)
+    job = _as_run(job)
     # The fullest seed gives the most rules something to check.
     seed = max(job.seeds, key=lambda s: sum(v not in (None, "") for v in s.fields.values()))
     checkup = Checkup(job, seed, warnings=[*weak_spots(job), *_on_audits(job)])
@@ -236,16 +237,12 @@ async def _check_all(checkup: Checkup, sender: Sender) -> None:
 
 
 def _on_audits(job: Job) -> Iterator[str]:
-    unaudited = []
-    for rule in job.rules:
-        if rule.check is not None:
-            continue
-        audit = rule.traits.record.get("audits", {}).get(rule.id)
-        if audit is None:
-            unaudited.append(rule.id)
-        else:
-            yield from (f"rule `{rule.id}`: {w}" for w in few_labels(Confusion(**audit["sampled"])))
-    if unaudited:
+    judged = (rule for rule in job.rules if rule.check is None)
+    audits = {rule.id: rule.traits.record.get("audits", {}).get(rule.id) for rule in judged}
+    for rule, audit in audits.items():
+        if audit is not None:
+            yield from (f"rule `{rule}`: {w}" for w in few_labels(Confusion(**audit["sampled"])))
+    if unaudited := [rule for rule, audit in audits.items() if audit is None]:
         which = f"rule `{unaudited[0]}`" if len(unaudited) == 1 else f"{len(unaudited)} rules"
         yield (
             f"The judge of {which} is unaudited, so its errors are unknown. After a run, measure "
@@ -262,10 +259,10 @@ async def _check_rules(checkup: Checkup, case: Case, reply: Reply) -> None:
     if reply.finish_reason == "length":
         checkup.warnings.append("The reply was cut off at its token limit. Rules see only a part.")
     called = [step.call.name for step in steps_in(case, reply)]
-    checkup.problems += on_tool_names(checkup.job.rules, checkup.job, called, slips_too=False)
-    near = on_tool_names(checkup.job.rules, checkup.job, called)
+    checkup.problems += on_tool_names(rules, checkup.job, called, slips_too=False)
+    near = on_tool_names(rules, checkup.job, called)
     checkup.warnings += (each for each in near if each not in checkup.problems)
-    by_id = {rule.id: rule for rule in checkup.job.rules}
+    by_id = {rule.id: rule for rule in rules}
     for rule, verdict in checkup.verdicts.items():
         if verdict.status == "unscored":
             checkup.problems.append(f"rule `{rule}` gave no verdict. {verdict.reason}")
@@ -282,15 +279,13 @@ async def _check_rules(checkup: Checkup, case: Case, reply: Reply) -> None:
 
 async def _check_again(checkup: Checkup, sender: Sender) -> None:
     """A rule that compares with the seed's reply needs the app to give that reply again."""
-    rules = [rule for rule in checkup.job.rules if rule.traits.compares]
-    if not rules:
+    if not (rules := [rule for rule in checkup.job.rules if rule.traits.compares]):
         return
     case = Case.of(checkup.seed)
     reply = await sender.send(case)
     # The unchanged seed is never compared with itself, so the reply is scored as a variant's.
-    variant = replace(
-        case, messages=(Message("system", ""), *case.messages), baselines=(checkup.reply,)
-    )
+    messages = Message("system", ""), *case.messages
+    variant = replace(case, messages=messages, baselines=(checkup.reply,))
     for rule, verdict in (await score(rules, variant, reply)).items():
         if verdict.status == "fail":
             checkup.warnings.append(
@@ -302,7 +297,7 @@ async def _check_again(checkup: Checkup, sender: Sender) -> None:
 async def _check_operators(checkup: Checkup) -> None:
     """Each costly operator serves one real request."""
     job, reply = checkup.job, checkup.reply
-    driver = opened(job, checkup.first_seeds, masked(reply))
+    driver = _opened(job, checkup.first_seeds, masked(reply))
     checkup.variants = driver.take(_SHOWN)
     for request in driver.requests():
         if (name := request.operator.name) in checkup.yields:
@@ -328,8 +323,7 @@ async def _check_models(checkup: Checkup, role: Role, plugins: object) -> None:
     for model in endpoints_in(plugins):
         called = any(use.endpoint is model for uses in checkup.steps.values() for use in uses)
         if isinstance(model, Model) and not called:
-            lead = f"The {role}'s model `{model.model}` failed: "
-            async with checkup.step(_ONCE, lead):
+            async with checkup.step(_ONCE, f"The {role}'s model `{model.model}` failed: "):
                 with acting_as(role):
                     await complete(model, [Message("user", "Reply with OK.")], max_tokens=16)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from random import Random
 from string import ascii_lowercase
@@ -77,11 +77,7 @@ def _sum(amounts: Iterable[float | None]) -> float | None:
 
 
 def forecast(
-    job: Job,
-    steps: Mapping[str, Sequence[Use]],
-    case: Case,
-    reply: Reply,
-    yields: Mapping[str, int],
+    job: Job, steps: Mapping[str, list[Use]], case: Case, reply: Reply, yields: Mapping[str, int]
 ) -> Forecast:
     """The `steps` were taken for `case`. `yields` has the edits that each operator's gave."""
     sides = [steps[side] for side in (TARGET, OLD_TARGET) if side in steps]
@@ -136,12 +132,8 @@ def _length(case: Case, reply: Reply) -> int:
 
 def _rehearsed(job: Job, reply: Reply, a_turn: float, yields: Mapping[str, int]) -> Counter[str]:
     """The `cases`, their `length` and their `calls`, and each operator's requests by its name."""
-    driver, counts, budget = (
-        Driver(search_for(replace(job, against=None))),
-        Counter[str](),
-        job.budget.calls,
-    )
-    halfway, turns, rng = Counter[str](), set[object](), Random(0)
+    driver, budget = Driver(search_for(replace(job, against=None))), job.budget.calls
+    counts, halfway, turns, rng = Counter[str](), Counter[str](), set[object](), Random(0)
     inquiry = engine_of(driver.search).inquiry
     while counts["calls"] < budget and counts["cases"] < _MOST_REHEARSED:
         inquiry.left = (budget - counts["calls"]) * (counts["cases"] + 1) / (counts["calls"] + 1)
