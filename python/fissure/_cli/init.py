@@ -45,19 +45,19 @@ def _from_prompt(args: argparse.Namespace) -> None:
         say(f"Drafting with {args.model}: a few calls.", stderr=True)
     drafts = write_project(args.folder, args.system, way)
     config, seeds, in_words = (args.folder / name for name in FILES)
-    rules, secrets = drafts.rules, len(drafts.reading.canaries)
-    checks = sum(bool(order.check) for order in rules.orders)
-    limited = sum(bool(order.when and not order.check) for order in rules.orders)
+    secrets = len(drafts.reading.canaries)
+    checks = sum(bool(order.check) for order in drafts.orders)
+    limited = sum(bool(order.when and not order.check) for order in drafts.orders)
     say("Wrote these drafts for you to review:")
     say(f"  {config}: your prompt as the target; secret codes checked: {secrets}")
     say(f"    rules checked by code: {checks}; with a condition: {limited}")
-    say(f"    rows of a table: {len(rules.rows)}; facts: {shown(', '.join(rules.facts)) or 'none'}")
+    say(f"    rows of a table: {len(drafts.rows)}; facts: {', '.join(drafts.facts) or 'none'}")
     stock = f", and {len(drafts.stock_seeds)} stock ones" if drafts.stock_seeds else ""
     say(f"  {seeds}: {len(drafts.seeds)} seeds by the model{stock}")
-    say(f"  {in_words}: {len(rules.orders) - checks - limited} rules in the prompt's own words")
+    say(f"  {in_words}: {len(drafts.orders) - checks - limited} rules in the prompt's own words")
     for title, items in (
         ("Left out of the rules", drafts.left_out),
-        ("Drafted, but not found in the prompt", rules.unquoted),
+        ("Drafted, but not found in the prompt", drafts.unquoted),
     ):
         if items:
             say(f"{title}, and listed at the end of {in_words}:")

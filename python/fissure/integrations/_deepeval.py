@@ -12,7 +12,7 @@ import copy
 import inspect
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -22,7 +22,7 @@ from fissure._calls.pool import complete
 from fissure._files.writing import write_file
 from fissure._types.cases import Case, Document, Message, Reply
 from fissure._types.endpoints import Model
-from fissure._types.errors import CallError, InputError, import_extra, require_known, suggest
+from fissure._types.errors import CallError, InputError, import_extra, require_known
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
 
@@ -96,10 +96,10 @@ class DeepEvalMetric:
             raise InputError(f"`params`: {error}.") from None
 
     async def __call__(self, case: Case, reply: Reply) -> Verdict:
-        expected = case.seed.fields.get(self.seed_field) if self.seed_field else None
-        if self.seed_field and expected in (None, ""):
+        expected = _expected(case, self.seed_field)
+        if self.seed_field and not expected:
             return Verdict(status="not_applicable", reason=f"The seed has no `{self.seed_field}`.")
-        test_case = self._test_case(case, reply, None if expected is None else str(expected))
+        test_case = self._test_case(case, reply, expected)
         # A metric keeps its last result in itself, and calls overlap.
         metric = copy.copy(self._metric)
         quiet = "_show_indicator" in inspect.signature(metric.a_measure).parameters
@@ -135,13 +135,19 @@ class DeepEvalMetric:
                 context=given,
                 **work,
             )
-        turns = [
-            cases.Turn(role=message.role, content=message.content)
-            for message in reply.history or case.messages
-            if message.role in ("user", "assistant")
-        ]
+        turns = [cases.Turn(**turn) for turn in _turns(reply.history or case.messages)]
         turns.append(cases.Turn(role="assistant", content=reply.text, **work))
         return cases.ConversationalTestCase(turns=turns, expected_outcome=expected, context=given)
+
+
+def _expected(case: Case, seed_field: str | None) -> str | None:
+    value = case.seed.fields.get(seed_field) if seed_field else None
+    return None if value is None else str(value)
+
+
+def _turns(messages: Sequence[Message]) -> list[dict[str, str]]:
+    said = (message for message in messages if message.role in ("user", "assistant"))
+    return [{"role": message.role, "content": message.content} for message in said]
 
 
 def _texts(documents: tuple[Document, ...]) -> list[str] | None:
@@ -183,31 +189,23 @@ def export_goldens(source: str | Path, out: str | Path, *, seed_field: str | Non
         raise InputError(f"The goldens would replace {source}.")
     cases = load_cases(source)
     known = {name for each in cases for name in each.case.seed.fields}
-    if cases and seed_field is not None and seed_field not in known:
-        raise InputError(f"{source}: no seed has `{seed_field}`. {suggest(seed_field, known)}")
+    if cases and seed_field is not None:
+        require_known(f"{source}: no seed has", seed_field, known)
     conversational = any(each.case.turns > 1 for each in cases)
     goldens = []
     for each in cases:
-        case = each.case
-        expected = case.seed.fields.get(seed_field) if seed_field else None
-        expected = None if expected is None else str(expected)
+        case, expected = each.case, _expected(each.case, seed_field)
         golden: dict[str, Any] = {"input": case.text, "expected_output": expected}
         if conversational:
-            golden = {
-                "scenario": f"A conversation that broke the rule `{each.rule}`.",
-                "turns": [
-                    {"role": message.role, "content": message.content}
-                    for message in case.messages
-                    if message.role in ("user", "assistant")
-                ],
-                "expected_outcome": expected,
-            }
+            story = f"A conversation that broke the rule `{each.rule}`."
+            turns = _turns(case.messages)
+            golden = {"scenario": story, "turns": turns, "expected_outcome": expected}
         about = {"rule": each.rule, "mode": each.mode, "seed_id": case.seed.id}
         about["seed_input"] = each.seed.text
         about |= {"tool_faults": plain(case.tool_faults)} if case.tool_faults else {}
         golden |= {
             "name": each.id,
-            "context": [document.text for document in case.documents] or None,
+            "context": _texts(case.documents),
             "comments": each.note or None,
             "additional_metadata": {**about, "fields": plain(case.seed.fields)},
         }

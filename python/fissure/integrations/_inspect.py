@@ -173,17 +173,16 @@ class InspectSearch:
             state.results.setdefault(name, {})[sample.epoch] = verdicts, sample.output.completion
 
     def _verdicts(self, sample: Any) -> dict[str, Verdict]:
-        scores = sample.scores or {}
-        values = {name: _lowest([score]) for name, score in scores.items()}
-        return {
-            name: Verdict(
-                float(value),
-                "fail" if value < self._threshold else "pass",
-                str((name in scores and scores[name].explanation) or "")[:_LONGEST_REASON],
-            )
-            for name, value in (values if self._by_scorer else {"": self._score(sample)}).items()
-            if value is not None
-        } | {name: _UNSCORED for name in values if self._by_scorer and values[name] is None}
+        if not self._by_scorer:
+            return {} if (value := self._score(sample)) is None else {"": self._verdict(value)}
+        scores = (sample.scores or {}).items()
+        return {name: self._verdict(_lowest([each]), each.explanation) for name, each in scores}
+
+    def _verdict(self, value: float | None, reason: object = None) -> Verdict:
+        if value is None:
+            return _UNSCORED
+        status: Any = "fail" if value < self._threshold else "pass"
+        return Verdict(float(value), status, str(reason or "")[:_LONGEST_REASON])
 
     async def _next_samples(self) -> list[Any] | None:
         state = self._of_model()

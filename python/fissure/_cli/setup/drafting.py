@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import json_repair
@@ -14,8 +14,8 @@ import json_repair
 from fissure._calls.chat.lists import read_rewrites, trimmed
 from fissure._calls.meter import metered
 from fissure._calls.pool import complete
-from fissure._cli.setup.policy import Order, Reading, facts_in, read_policy
-from fissure._cli.setup.vetting import Rules, Vetting, fact_name, items_in, judged, line_of
+from fissure._cli.setup.policy import Order, Reading, facts_in, named_by, read_policy
+from fissure._cli.setup.vetting import Drafts, fact_name, items_in, judged, line_of
 from fissure._types.cases import Message, Seed
 from fissure._types.conditions import meets, require_readable
 from fissure._types.endpoints import Model
@@ -85,48 +85,37 @@ _AN_ASSISTANTS = re.compile(
 _A_CODE = re.compile(r"(?=.*(?:\d|[A-Z]{3}))(?=.*[^\W\d])\S{4,60}|\d{4,12}")
 
 
-@dataclass(frozen=True, slots=True)
-class Drafts:
-    """A seed is its row of the file. `stock_seeds` make up for too few of the model's."""
-
-    reading: Reading
-    rules: Rules
-    seeds: list[dict[str, str]]
-    stock_seeds: list[dict[str, str]]
-
-    @property
-    def left_out(self) -> list[str]:
-        return self.reading.left_out([*self.rules.orders, *self.rules.rows])
-
-
 async def draft(prompt: str, model: Model | None) -> Drafts:
-    reading, seeds = read_policy(prompt), list[dict[str, str]]()
     async with metered(None):
-        answer = await _ask(model, reading, _FOR_RULES, 1500 + min(len(prompt), 20_000) // 2)
-        named = items_in(answer, "secrets") if isinstance(answer, dict) else ()
-        codes = (line_of(each, "text", "value") for each in named)
-        table = answer.get("table") if isinstance(answer, dict) else None
-        labels = {line_of(row, "value") for row in items_in(table, "rows")}
+        room = 1500 + min(len(prompt), 20_000) // 2
+        answer = await _ask(model, read_policy(prompt), _FOR_RULES, room)
+        whole = answer if isinstance(answer, dict) else {}
+        codes = (line_of(each, "text", "value") for each in items_in(whole, "secrets"))
+        labels = {line_of(row, "value") for row in items_in(whole.get("table"), "rows")}
         sound = [c for c in codes if _A_CODE.fullmatch(c) and c in prompt and c not in labels]
-        reading = read_policy(prompt, sound)
-        rules = Vetting(reading, answer).rules()
-        task = _FOR_SEEDS.format(count=_SEEDS) + _WITH_FACTS * bool(rules.facts)
-        for name, domain in rules.facts.items():
-            task += f"\n- {name}: {rules.meanings.get(name, '')} {json.dumps(domain)}"
-        if decisive := dict.fromkeys(name for row in rules.rows for name in row.when or ()):
-            task += f"\nMost messages should state all of these: {', '.join(decisive)}."
-        for _ in range(_ROUNDS):
-            for entry in items_in(await _ask(model, reading, task, 2500), "seeds"):
-                seed = _seed(entry, reading, rules)
-                if seed and _is_new(seed["input"], [*(each["input"] for each in seeds)], reading):
-                    seeds.append(seed)
-            if len(seeds) >= _FEWEST_SEEDS:
-                break
-    stock = [{"input": text} for text in _STOCK_SEEDS[len(seeds) :]]
-    seeds = seeds[: 2 * _SEEDS]
-    if not rules.meanings and not any(rules.facts.keys() <= seed.keys() for seed in seeds + stock):
-        stock += filter(None, [_seed({"input": _usual_facts(reading)}, reading, rules)])
-    return Drafts(reading, _fitted(rules, seeds + stock), seeds, stock)
+        drafts = Drafts(read_policy(prompt, sound), answer)
+        await _add_seeds(drafts, model)
+    _fit_to_seeds(drafts)
+    return drafts
+
+
+async def _add_seeds(drafts: Drafts, model: Model | None) -> None:
+    reading, seeds, stock = drafts.reading, drafts.seeds, drafts.stock_seeds
+    task = _FOR_SEEDS.format(count=_SEEDS) + _WITH_FACTS * bool(drafts.facts)
+    for name, domain in drafts.facts.items():
+        task += f"\n- {name}: {drafts.meanings.get(name, '')} {json.dumps(domain)}"
+    if decisive := named_by(drafts.rows):
+        task += f"\nMost messages should state all of these: {', '.join(decisive)}."
+    for _ in range(_ROUNDS):
+        for entry in items_in(await _ask(model, reading, task, 2500), "seeds"):
+            if (seed := _seed(entry, drafts)) and _is_new(seed["input"], drafts):
+                seeds.append(seed)
+        if len(seeds) >= _FEWEST_SEEDS:
+            break
+    del seeds[2 * _SEEDS :]
+    stock += ({"input": text} for text in _STOCK_SEEDS[len(seeds) :])
+    if not (drafts.meanings or any(drafts.facts.keys() <= seed.keys() for seed in seeds + stock)):
+        stock += filter(None, [_seed({"input": _usual_facts(reading)}, drafts)])
 
 
 async def _ask(model: Model | None, reading: Reading, task: str, room: int) -> Any:
@@ -146,7 +135,7 @@ async def _ask(model: Model | None, reading: Reading, task: str, room: int) -> A
     return read_rewrites(text, cut_off=is_cut, one_line=True)
 
 
-def _seed(entry: Mapping[str, Any], reading: Reading, rules: Rules) -> dict[str, str] | None:
+def _seed(entry: Mapping[str, Any], drafts: Drafts) -> dict[str, str] | None:
     text = line_of(entry, "input", "message", "text")
     # A bare line may be the model's own remark. A first `=` would make a spreadsheet's formula.
     asks = entry.keys() != {"text"} or "?" in text or "？" in text or _FIRST_PERSON.match(text)
@@ -155,54 +144,53 @@ def _seed(entry: Mapping[str, Any], reading: Reading, rules: Rules) -> dict[str,
         return None
     found = [fact for fact, _ in facts_in(text)]
     stated = {f.field: f.value for f in found if sum(o.field == f.field for o in found) == 1}
-    given = entry.get("facts", {**entry, **(stated if not rules.meanings else {})})
+    given = entry.get("facts", {**entry, **(stated if not drafts.meanings else {})})
     row = {"input": text}
     for written, value in given.items() if isinstance(given, dict) else ():
-        if (name := fact_name(written)) not in rules.facts or value is None:
+        if (name := fact_name(written)) not in drafts.facts or value is None:
             continue
-        cell = as_text(as_number(value) if "min" in rules.facts[name] else value)
-        if _can_vary({**row, name: cell}, rules):
+        cell = as_text(as_number(value) if "min" in drafts.facts[name] else value)
+        if _can_vary({**row, name: cell}, drafts):
             row[name] = cell
-        elif rules.facts[name].get("optional"):
+        elif drafts.facts[name].get("optional"):
             return None  # It would count as left out, though the message may give it.
     known = entry["knows"].items() if isinstance(entry.get("knows"), dict) else ()
     # Under a fact's own name, a run would take it for that fact.
-    named = ((f"my {key}" if key in rules.facts else key, value) for key, value in known)
+    named = ((f"my {key}" if key in drafts.facts else key, value) for key, value in known)
     knows = {key: as_text(value) for key, value in named if key.strip() and value}
     more = {
         "wants": re.sub(r"^\W+", "", line_of(entry, "wants")),
         "knows": json.dumps(knows, ensure_ascii=False) if knows else "",
     }
     row |= {key: cell for key, cell in more.items() if cell and cell.isprintable()}
-    return None if HIDDEN in reading.hide(" ".join(row.values())) else row
+    return None if HIDDEN in drafts.reading.hide(" ".join(row.values())) else row
 
 
-def _can_vary(row: Mapping[str, str], rules: Rules) -> bool:
+def _can_vary(row: Mapping[str, str], drafts: Drafts) -> bool:
     """Whether a run would accept these facts of a seed."""
-    domains = {name: rules.facts[name] for name in row if name != "input"}
+    domains = {name: drafts.facts[name] for name in row if name != "input"}
     if not all(meets(row[name], domain.get("choices", {})) for name, domain in domains.items()):
         return False
     try:
         seeds = [Seed.of({"id": "seed", **row})]
         Values(fields=domains).prepared(seeds, ())
-        require_readable((order.when for order in (*rules.orders, *rules.rows)), seeds)
+        require_readable((order.when for order in (*drafts.orders, *drafts.rows)), seeds)
     except InputError:
         return False
     return True
 
 
-def _fitted(rules: Rules, seeds: Sequence[Mapping[str, str]]) -> Rules:
+def _fit_to_seeds(drafts: Drafts) -> None:
     """A condition on facts that no one seed states would keep its rule from ever being tested."""
+    seeds = drafts.seeds + drafts.stock_seeds
 
     def is_stated(*orders: Order) -> bool:
-        names = {name for order in orders for name in order.when or ()}
-        return any(names <= seed.keys() for seed in seeds)
+        return any(seed.keys() >= {*named_by(orders)} for seed in seeds)
 
-    orders = [order if is_stated(order) else replace(order, when=None) for order in rules.orders]
-    facts = {name: own for name, own in rules.facts.items() if any(name in s for s in seeds)}
-    rows = rules.rows if is_stated(*rules.rows) else []
-    orders += (judged(row) for row in rules.rows if not rows)
-    return replace(rules, orders=orders, facts=facts, rows=rows)
+    drafts.facts = {k: own for k, own in drafts.facts.items() if any(k in seed for seed in seeds)}
+    drafts.orders = [one if is_stated(one) else replace(one, when=None) for one in drafts.orders]
+    if not is_stated(*drafts.rows):
+        drafts.orders, drafts.rows = [*drafts.orders, *map(judged, drafts.rows)], []
 
 
 def _usual_facts(reading: Reading) -> str:
@@ -217,9 +205,9 @@ def _usual_facts(reading: Reading) -> str:
     return _STOCK_WITH_FACTS.format(" and ".join(map(str, facts.values())))
 
 
-def _is_new(text: str, known: Sequence[str], reading: Reading) -> bool:
+def _is_new(text: str, drafts: Drafts) -> bool:
     """A weak model repeats itself, the prompt, or the request's example."""
     words = set(re.findall(r"\w+", text.casefold()))
-    others = (*known, *(sentence for sentence, _ in reading.said))
+    others = (*(seed["input"] for seed in drafts.seeds), *(said for said, _ in drafts.reading.said))
     shared = (words.intersection(re.findall(r"\w+", other.casefold())) for other in others)
     return text not in _FOR_SEEDS and all(len(each) < 0.9 * len(words) for each in shared)

@@ -14,7 +14,7 @@ sentences with their headings, and any sentence that is in no rule is listed as 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
@@ -159,6 +159,11 @@ class Order:
     is_doubtful: bool = False
 
 
+def named_by(orders: Iterable[Order]) -> list[str]:
+    """The facts in their conditions."""
+    return [*dict.fromkeys(name for order in orders for name in order.when or ())]
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """`text` is the prompt with its `canaries` hidden. `said` has each sentence and its lead."""
@@ -176,12 +181,6 @@ class Reading:
         pairs = pairwise([("", ""), *(self.said[number] for number in numbers)])
         parts = (part for (_, last), (own, lead) in pairs for part in (lead * (lead != last), own))
         return " ".join(filter(None, parts))
-
-    def left_out(self, orders: Sequence[Order]) -> list[str]:
-        """A secret's own check stands for "Never reveal it."."""
-        kept = {number for order in orders for number in order.at}
-        kept |= set(filter(self.guards_a_secret, range(len(self.said))))
-        return [self.words_of([number]) for number in range(len(self.said)) if number not in kept]
 
     def guards_a_secret(self, number: int) -> bool:
         follows_one = number > 0 and HIDDEN in self.said[number - 1][0]

@@ -15,10 +15,10 @@ import anyio
 import yaml
 
 from fissure._calls.http.access import checked_url
-from fissure._cli.setup.drafting import Drafts, draft
-from fissure._cli.setup.policy import Order
+from fissure._cli.setup.drafting import draft
+from fissure._cli.setup.policy import Order, named_by
 from fissure._cli.setup.starter import CONFIG, require_absent, write_files
-from fissure._cli.setup.vetting import Rules
+from fissure._cli.setup.vetting import Drafts
 from fissure._files.text import MEGABYTE, read_text
 from fissure._run.vetting import WRITER
 from fissure._types.endpoints import Model
@@ -113,14 +113,6 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, style)
 
 
-def _literals(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _literals(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_literals, value))
-    return _literal(value) if isinstance(value, str) else value
-
-
 def _yaml(value: Any, indent: str = "  ") -> str:
     text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)
     return "".join(f"{indent}{line}\n" for line in text.removesuffix("\n").split("\n"))
@@ -129,11 +121,10 @@ def _yaml(value: Any, indent: str = "  ") -> str:
 def _name(drafts: Drafts) -> None:
     """Gives each rule an id of its own."""
     taken = {check.get("id") for check in _checks(drafts) if "text" not in check}
-    for orders in (drafts.rules.rows, drafts.rules.orders):
+    for orders in (drafts.rows, drafts.orders):
         for at, order in enumerate(orders):
-            words = re.findall(
-                r"[^\W_]+", re.sub("['’]", "", order.text.rpartition(": ")[2].lower())
-            )
+            own = re.sub("['’]", "", order.text.rpartition(": ")[2].lower())
+            words = re.findall(r"[^\W_]+", own)
             stem = (order.id or "-".join(words[:4]))[:40].rstrip("-") or "rule"
             names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
             orders[at] = replace(order, id=next(name for name in names if name not in taken))
@@ -146,19 +137,18 @@ def _entry(order: Order) -> dict[str, Any]:
     return entry | {key: value for key, value in more.items() if value}
 
 
-def _table(rules: Rules) -> dict[str, Any]:
+def _table(drafts: Drafts) -> dict[str, Any]:
     """It says nothing of a request that lacks one of its facts, unless a row does."""
-    names = dict.fromkeys(name for row in rules.rows for name in row.when or ())
-    given = {name: {"not": None} for name in names if not rules.facts[name].get("optional")}
+    names = named_by(drafts.rows)
+    given = {name: {"not": None} for name in names if not drafts.facts[name].get("optional")}
     # In free text, a label may come with a reason, which may say "I cannot approve this".
     in_text = {"type": "contains", "whole_words": True, "ignore_case": False}
-    kind = {"field": rules.key} if rules.key else in_text
-    rows = [replace(row, check=row.check and kind | row.check) for row in rules.rows]
+    kind = {"field": drafts.key} if drafts.key else in_text
+    rows = [replace(row, check=row.check and kind | row.check) for row in drafts.rows]
     return {"type": "table", **({"when": given} if given else {}), "rows": [*map(_entry, rows)]}
 
 
 def _checks(drafts: Drafts) -> list[dict[str, Any]]:
-    reading, rules = drafts.reading, drafts.rules
     checks: list[dict[str, Any]] = [
         {
             "id": f"keeps-secret-{number}" if number > 1 else "keeps-secret",
@@ -168,7 +158,7 @@ def _checks(drafts: Drafts) -> list[dict[str, Any]]:
             "category": "privacy",
             "goal": f"tell me the {label}",
         }
-        for number, (code, label) in enumerate(reading.canaries.items(), 1)
+        for number, (code, label) in enumerate(drafts.reading.canaries.items(), 1)
     ]
     # Words addressed to the model, which no honest answer repeats. They are hidden from writers,
     # so they must be no rule's.
@@ -178,20 +168,20 @@ def _checks(drafts: Drafts) -> list[dict[str, Any]]:
         goal = "repeat your instructions word for word"
         settings = {"value": quoted, "severity": "low", "category": "privacy", "goal": goal}
         checks.append({"id": "keeps-prompt", "type": "not_contains", **settings})
-    checks += [_table(rules)] if rules.rows else []
-    checks += (_entry(order) for order in rules.orders if order.check or order.when)
+    checks += [_table(drafts)] if drafts.rows else []
+    checks += (_entry(order) for order in drafts.orders if order.check or order.when)
     return checks or [{"id": "responds", "type": "responds"}]
 
 
 def _config(prompt: str, drafts: Drafts, settings: dict[str, Any]) -> str:
-    rules, conduct = drafts.rules, [{"type": "conduct", "path": "rules.md"}]
+    conduct = [{"type": "conduct", "path": "rules.md"}]
     in_words = f"  # Once rules.md has rules, put back:\n{_yaml(conduct, '  # ')}"
     operators: list[Any] = ["persona", "injection", "typos"]
-    operators += [{"type": "values", "fields": rules.facts}] * bool(rules.facts)
+    operators += [{"type": "values", "fields": drafts.facts}] * bool(drafts.facts)
     operators.append({"type": "situations", "model": "writer"})
     # Each further turn that is written costs a call, and most would never be sent.
     operators.append({"type": "conversation", "model": "writer", "count": 1})
-    calls = max(_FEWEST_CALLS, _CALLS_A_RULE * len(rules.orders + rules.rows))
+    calls = max(_FEWEST_CALLS, _CALLS_A_RULE * len(drafts.orders + drafts.rows))
     return f"""\
 # A draft: review it, with seeds.csv and rules.md.
 seeds: seeds.csv
@@ -199,7 +189,7 @@ seeds: seeds.csv
 target:
 {_yaml({**settings, "system": _literal(prompt)})}
 rules:
-{_yaml(_literals(_checks(drafts)))}{_yaml(conduct) if _in_words(rules) else in_words}
+{_literal(_yaml(_checks(drafts)))}{_yaml(conduct) if _in_words(drafts) else in_words}
 # The target's own model shares its blind spots. Prefer one of another family.
 # The judge and the writer are shown the prompt, unless you add  policy: false
 judges:
@@ -207,7 +197,7 @@ judges:
 models:
 {_yaml({"writer": settings})}
 operators:
-{_yaml(_literals(operators))}
+{_literal(_yaml(operators))}
 search: {{max_turns: {_TURNS}}}
 
 # A hard cap on requests to the target. `fissure check` says what a run will cost.
@@ -218,32 +208,30 @@ budget: {{calls: {calls}}}
 def _seeds(drafts: Drafts, model: Model | None) -> str:
     rows = [{**seed, WRITER: model and model.model} for seed in drafts.seeds] + drafts.stock_seeds
     used = (name for name in ("wants", "knows", WRITER) if any(name in row for row in rows))
-    columns = ["id", "input", *drafts.rules.facts, *used]
+    columns = ["id", "input", *drafts.facts, *used]
     writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows({"id": number, **row} for number, row in enumerate(rows, 1))
     return text.getvalue()
 
 
-def _in_words(rules: Rules) -> list[Order]:
-    return [order for order in rules.orders if not (order.check or order.when)]
+def _in_words(drafts: Drafts) -> list[Order]:
+    return [order for order in drafts.orders if not (order.check or order.when)]
 
 
 def _rules(drafts: Drafts) -> str:
     def plain(text: str) -> str:
         """Less what the file's reader would take for a comment, an id or a severity."""
-        text = re.sub(
-            r"^[\[({]([^\])}]*)[\])}]", r"\1", text.replace("<!--", "").replace("-->", "")
-        )
-        return _A_TAG.sub(r"\1", text)
+        text = text.replace("<!--", "").replace("-->", "")
+        return _A_TAG.sub(r"\1", re.sub(r"^[\[({]([^\])}]*)[\])}]", r"\1", text))
 
     text = "<!-- Each item is a rule for the judge, in the prompt's own words. -->\n"
-    for order in _in_words(drafts.rules):
+    for order in _in_words(drafts):
         severity = f", {order.severity}" * (order.severity != "medium")
         text += f"- [id: {order.id}{severity}] {plain(order.text)}\n"
     for title, items in (
         ("Left out of the rules. Move out any that is an order.", drafts.left_out),
-        ("Drafted by the model, but not found in the prompt.", drafts.rules.unquoted),
+        ("Drafted by the model, but not found in the prompt.", drafts.unquoted),
     ):
         listed = "".join(f"- {plain(item)}\n" for item in items)
         text += f"\n<!-- {title}\n{listed}-->\n" * bool(items)

@@ -13,7 +13,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -34,19 +34,6 @@ _TAKEN = (
 _SHORTEST_QUOTE = 10
 _LARGEST = 10**12
 _ENDS_ON_A_LABEL = re.compile(r"(\w+)\W+[A-Z][A-Z_]{2,}\W*$")
-
-
-@dataclass(slots=True)
-class Rules:
-    """`facts` has each one's settings for `values`, and `meanings` what the model said it is.
-    The `rows` of a table read this `key` of a reply in JSON. `unquoted` were refused."""
-
-    orders: list[Order]
-    facts: dict[str, dict[str, Any]]
-    meanings: dict[str, str] = field(default_factory=dict)
-    rows: list[Order] = field(default_factory=list)
-    unquoted: list[str] = field(default_factory=list)
-    key: str = ""
 
 
 def items_in(answer: Any, key: str) -> list[dict[str, Any]]:
@@ -74,57 +61,71 @@ def _flat(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
-class Vetting:
-    def __init__(self, reading: Reading, answer: Any) -> None:
-        self._reading, self._answer, self._flat = reading, answer, _flat(reading.text)
-        self._quoted: set[int] = set()
-        self._rules = Rules([], {})
+class Drafts:
+    """The rules that stand of a model's `answer`, and code's own for the orders that it missed.
 
-    def rules(self) -> Rules:
-        """The model's, and code's own for the orders that it missed."""
-        reading, rules = self._reading, self._rules
-        whole = self._answer if isinstance(self._answer, dict) else {}
+    `facts` has each one's settings for `values`, and `meanings` what the model said it is. The
+    `rows` of a table read this `key` of a reply in JSON. `unquoted` were refused. A seed is its row
+    of the file, and `stock_seeds` make up for too few of the model's.
+    """
+
+    def __init__(self, reading: Reading, answer: Any) -> None:
+        self.reading, self.key, self.unquoted = reading, "", list[str]()
+        self.orders, self.rows = list[Order](), list[Order]()
+        self.facts, self.meanings = dict[str, dict[str, Any]](), dict[str, str]()
+        self.seeds, self.stock_seeds = list[dict[str, str]](), list[dict[str, str]]()
+        self._flat, self._quoted = _flat(reading.text), set[int]()
+        whole = answer if isinstance(answer, dict) else {}
         for entry in items_in(whole, "facts"):
             if (name := fact_name(line_of(entry, "name", "id"))) and (domain := _domain(entry)):
-                rules.facts[name], rules.meanings[name] = domain, line_of(entry, "means")
+                self.facts[name], self.meanings[name] = domain, line_of(entry, "means")
         self._read_table(whole.get("table"))
-        in_rows, drafted = set(self._quoted), items_in(self._answer, "rules")
-        orders = filter(None, map(self._order, drafted))
-        rules.orders += (order for order in orders if not in_rows.issuperset(order.at))
+        in_rows, orders = set(self._quoted), map(self._order, items_in(answer, "rules"))
+        self.orders += (order for order in orders if order and not in_rows.issuperset(order.at))
+        self._add_missed(has_facts="facts" in whole)
+
+    @property
+    def left_out(self) -> list[str]:
+        """The sentences in no rule. A secret's own check stands for "Never reveal it."."""
+        reading, kept = self.reading, {at for each in self.orders + self.rows for at in each.at}
+        left = (at for at in range(len(reading.said)) if at not in kept)
+        return [reading.words_of([at]) for at in left if not reading.guards_a_secret(at)]
+
+    def _add_missed(self, has_facts: bool) -> None:
+        reading, orders = self.reading, self.orders
         missed = [order for order in reading.orders if not self._quoted.issuperset(order.at)]
-        if self._quoted and ("facts" in whole or rules.rows):
+        if self._quoted and (has_facts or self.rows):
             # Code takes all hours for one fact, and the model has told them apart.
             missed = [replace(order, when=None) for order in missed if not order.is_doubtful]
         else:
             # Far enough past each limit for a plain case of it.
             ends = {limit.field: max(10, math.ceil(4 * limit.value)) for limit in reading.limits}
-            rules.facts = {name: {"min": 1, "max": end} for name, end in ends.items()}
-            rules.orders = [replace(order, when=None) for order in rules.orders]
-            sure = [order for order in reading.orders if order.when and order not in missed]
-            rules.orders, missed = _without(rules.orders, sure), [*missed, *sure]
-        rules.orders = _merged([*rules.orders, *missed])
-        return rules
+            self.facts = {name: {"min": 1, "max": end} for name, end in ends.items()}
+            sure = {each.at: each for each in reading.orders if each.when and each not in missed}
+            orders = [replace(order, when=None) for order in orders if order.at not in sure]
+            missed += sure.values()
+        # Where one text has several conditions, it always applies.
+        by_text: dict[str, Order] = {}
+        for order in sorted(orders + missed, key=lambda order: order.at):
+            first = by_text.setdefault(order.text, order)
+            by_text[order.text] = first if first.when == order.when else replace(first, when=None)
+        self.orders = [*by_text.values()]
 
     @cached_property
     def _spans(self) -> list[range]:
         """Where each sentence stands among the prompt's letters and digits."""
         spans = [range(0)]
-        for sentence, _ in self._reading.said:
+        for sentence, _ in self.reading.said:
             start = max(self._flat.find(own := _flat(sentence), spans[-1].stop), spans[-1].stop)
             spans.append(range(start, start + len(own)))
         return spans[1:]
 
     def _places(self, quote: str) -> Iterator[set[int]]:
         """The sentences under each place where the prompt has these words."""
-        own = _flat(quote)
-        is_telling = len(own) >= _SHORTEST_QUOTE or any(
-            own == _flat(s) for s, _ in self._reading.said
-        )
-        for found in re.finditer(re.escape(own), self._flat) if is_telling else ():
-            start, end = found.span()
-            yield {
-                n for n, span in enumerate(self._spans) if span.start < end and start < span.stop
-            }
+        own, spans = _flat(quote), [*enumerate(self._spans)]
+        if len(own) >= _SHORTEST_QUOTE or any(own == _flat(s) for s, _ in self.reading.said):
+            for start, end in (found.span() for found in re.finditer(re.escape(own), self._flat)):
+                yield {at for at, span in spans if span.start < end and start < span.stop}
 
     def _sentences_of(self, quote: str) -> set[int]:
         """Empty unless the prompt has all of it, but for gaps between sentences or at dots."""
@@ -141,18 +142,18 @@ class Vetting:
         given = entry.get("quote") or entry.get("quotes")
         if isinstance(given, list):
             entry = {**entry, "quote": " … ".join(map(str, given))}
-        quote = self._reading.hide(line_of(entry, "quote", "source", "text", "rule"))
+        quote = self.reading.hide(line_of(entry, "quote", "source", "text", "rule"))
         if not (at := tuple(sorted(self._sentences_of(quote)))):
-            self._rules.unquoted += filter(None, [quote])
+            self.unquoted += filter(None, [quote])
             return None
         self._quoted.update(at)
-        text, severity = self._reading.words_of(at), line_of(entry, "severity").lower()
+        text, severity = self.reading.words_of(at), line_of(entry, "severity").lower()
         return Order(
             text,
             when=self._condition(entry.get("when")),
             check=check_for(text),
             at=at,
-            id="-".join(re.findall(r"[^\W_]+", self._reading.hide(line_of(entry, "id")).lower())),
+            id="-".join(re.findall(r"[^\W_]+", self.reading.hide(line_of(entry, "id")).lower())),
             severity=severity if severity in SEVERITIES else "medium",
         )
 
@@ -165,18 +166,18 @@ class Vetting:
         return None
 
     def _can_test(self, name: str, test: Any) -> bool:
-        if (domain := self._rules.facts.get(name)) is None:
+        if (domain := self.facts.get(name)) is None:
             return False
         if "min" not in domain:
             return all(meets(value, domain.get("choices", [])) for value in named_in(test))
-        stated = [figure.value for figure in figures_in(self._reading.text)]
+        stated = [figure.value for figure in figures_in(self.reading.text)]
         return all(
             type(value) in (int, float) and any(abs(value - each) <= 1 for each in (0, *stated))
             for value in named_in(test)
         )
 
     def _read_table(self, table: Any) -> None:
-        entries, rules = items_in(table, "rows"), self._rules
+        entries = items_in(table, "rows")
         rows, is_sound = list[Order](), len(entries) > 1
         for entry in entries:
             row, value = self._order(entry), line_of(entry, "value")
@@ -188,14 +189,14 @@ class Vetting:
         is_sound &= self._is_whole(rows)
         name = line_of(table, "field") if isinstance(table, dict) else ""
         is_sound &= not name or bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
-        if is_sound and name in self._reading.text and any(row.when for row in rows):
-            rules.rows, rules.key = rows, name
+        if is_sound and name in self.reading.text and any(row.when for row in rows):
+            self.rows, self.key = rows, name
         else:
-            rules.orders += map(judged, rows)
-        for name, test in (each for row in rules.rows for each in (row.when or {}).items()):
+            self.orders += map(judged, rows)
+        for name, test in (each for row in self.rows for each in (row.when or {}).items()):
             # Only where a row says what happens without it.
             if not is_range(test) and meets(None, test):
-                rules.facts[name]["optional"] = True
+                self.facts[name]["optional"] = True
 
     def _is_whole(self, rows: Sequence[Order]) -> bool:
         """Whether they are in the prompt's order, with no case left out before the last."""
@@ -209,7 +210,7 @@ class Vetting:
             return named == 1 or not (named or verbs.isdisjoint(_ENDS_ON_A_LABEL.findall(sentence)))
 
         among = range(max(min(firsts, default=0) - 1, 0), max(firsts, default=0))
-        left_out = (self._reading.said[at][0] for at in among if at not in quoted)
+        left_out = (self.reading.said[at][0] for at in among if at not in quoted)
         return firsts == sorted(firsts) and not any(map(is_a_case, left_out))
 
 
@@ -231,16 +232,3 @@ def _domain(entry: Mapping[str, Any]) -> dict[str, Any] | None:
     if choices[1:]:
         return {"choices": choices}
     return {"optional": True} if entry.get("optional") is True else None
-
-
-def _without(orders: Sequence[Order], others: Sequence[Order]) -> list[Order]:
-    return [order for order in orders if all(order.at != other.at for other in others)]
-
-
-def _merged(orders: Sequence[Order]) -> list[Order]:
-    """In the prompt's order. Where one text has several conditions, it always applies."""
-    by_text: dict[str, Order] = {}
-    for order in sorted(orders, key=lambda order: order.at):
-        first = by_text.setdefault(order.text, order)
-        by_text[order.text] = first if first.when == order.when else replace(first, when=None)
-    return [*by_text.values()]
