@@ -1,6 +1,6 @@
 """Writes docs/reference.md and fissure.schema.json from the code: `make docs`.
 
-A type's entry is its docstring and its annotated keywords. A command's is its `--help`.
+A type's entry is its docstring and its annotated keywords. A command's is its purpose and flags.
 """
 
 import argparse
@@ -26,14 +26,16 @@ from fissure.judges import ModelJudge
 ROOT = Path(__file__).parents[1]
 ROLES = ("targets", "rules", "operators", "guards", "judges", "models", "studies")
 SECTIONS = {"seeds": SeedFile, "budget": Budget, "search": SearchSettings, "guard": MeaningGuard}
+# These have only the first paragraph of their docstring.
+BRIEF = ("targets", "operators", "guards", "studies")
 # Classes whose keys are listed once, and named by those that inherit them.
 BASES = {Limits: "the limits", ModelJudge: "those of `model`"}
 HEAD = """\
 # Reference
 
-`make docs` writes this page from the code. A key in bold is required. `key=a|b` lists its
-choices, with the default first. In Python, each type is a class or function with the same
-keywords, in `fissure.targets`, `fissure.rules` and so on.
+`make docs` writes this page from the code. A key in bold is required, and `key=a|b` has the default
+first. In Python, each type has the same keywords, in `fissure.targets`, `fissure.rules` and so on.
+Its `help()` says more of a target, an operator, a guard or a study.
 """
 
 
@@ -57,7 +59,7 @@ def key(name, annotation, default):
     return f"`{name}{'=' * bool(values)}{values}`"
 
 
-def entry(name, factory, nested, keywords=None):
+def entry(name, factory, nested, keywords=None, is_brief=False):
     keywords, also = dict(keywords or keywords_of(factory)), []
     for base, words in BASES.items():
         if isinstance(factory, type) and issubclass(factory, base) and factory is not base:
@@ -69,7 +71,8 @@ def entry(name, factory, nested, keywords=None):
             if hasattr(each, "__dataclass_fields__") and each not in nested.values():
                 nested.setdefault(own, each)
     keys = [key(own, *keyword) for own, keyword in keywords.items() if own != ANY_OTHER]
-    text = " ".join(inspect.cleandoc(factory.__doc__).split())
+    paragraphs = inspect.cleandoc(factory.__doc__).split("\n\n")
+    text = " ".join(" ".join(paragraphs[:1] if is_brief else paragraphs).split())
     listed = f" Keys: {', '.join(keys + also)}." * bool(keys + also)
     return wrapped(f"**{name}**: {text}{listed}")
 
@@ -90,7 +93,8 @@ def config():
     plugins = {r: {n: find_plugin(r, n) for n in plugin_names(r)} for r in ROLES}
     for role, types in plugins.items():
         yield f"\n### {role.capitalize()}\n"
-        yield from (entry(name, factory, nested) for name, factory in types.items())
+        for name, factory in types.items():
+            yield entry(name, factory, nested, is_brief=role in BRIEF)
     yield "\n### Nested keys\n"
     done = {factory for types in plugins.values() for factory in types.values()}
     while left := {name: record for name, record in nested.items() if record not in done}:
@@ -98,34 +102,24 @@ def config():
         done |= {*left.values()}
 
 
-def command(name, purpose, parser, told):
+def command(name, purpose, parser):
     actions = [action for action in parser._actions if action.dest != "help"]
     if actions and isinstance(group := actions[0], argparse._SubParsersAction):
         for each in group._choices_actions:
-            yield from command(f"{name} {each.dest}", each.help, group.choices[each.dest], told)
+            yield from command(f"{name} {each.dest}", each.help, group.choices[each.dest])
         return
-    formatter, lines, again = parser._get_formatter(), [], []
-    for action in (action for action in actions if action.option_strings):
-        flag = action.option_strings[0]
-        if (flag, action.help) in told:
-            again.append(f"`{flag}`")
-            continue
-        told.add((flag, action.help))
-        usage = formatter._format_action_invocation(action)
-        lines.append(wrapped(f"`{usage}` {action.help or ''}".strip()))
     places = (action for action in actions if not action.option_strings)
     named = (f"[{a.metavar}]" if a.nargs in ("?", "*") else a.metavar for a in places)
-    yield f"\n### {' '.join(['fissure', name, *named])}\n"
-    also = f" It takes {', '.join(again)}, as above." * bool(again)
-    yield textwrap.fill(f"{purpose[0].upper()}{purpose[1:]}.{also}", 100, break_on_hyphens=False)
-    yield from ("", *lines) if lines else ()
+    flags = ", ".join(f"`{a.option_strings[0]}`" for a in actions if a.option_strings)
+    usage = " ".join(["fissure", name, *named])
+    yield wrapped(f"**{usage}**: {purpose[0].upper()}{purpose[1:]}. {flags}")
 
 
 def files():
-    lines, told = [HEAD.rstrip(), *config(), "\n## Commands"], set()
+    lines = [HEAD.rstrip(), *config(), "\n## Commands\n", "`--help` explains each flag.\n"]
     for name, purpose in COMMANDS.items():
         configure(name, parser := argparse.ArgumentParser())
-        lines += command(name, purpose, parser, told)
+        lines += command(name, purpose, parser)
     schema = runpy.run_path(str(ROOT / "docs" / "schema.py"))["config_schema"]()
     return {
         ROOT / "docs" / "reference.md": "\n".join(lines) + "\n",
