@@ -11,7 +11,7 @@ from support.judging import said
 from support.servers import ChatServer, Response
 from support.suite_commands import command, command_json, config_for
 
-from fissure import Reply, Rule
+from fissure import Reply, Rule, Usage
 from fissure._cli.fixing.prompts import Original, drafts_in
 
 CANARY = "plum-otter-lamp"
@@ -181,6 +181,21 @@ def test_no_file_is_replaced_unasked_and_no_model_is_guessed(project, capfd):
     project.out.write_text("mine")
     assert project.fix("--model", "large")[0] == 2
     assert (project.out.read_text(), project.proposer.requests) == ("mine", [])
+
+
+def test_a_proposer_of_the_teams_own_is_held_to_the_caps(project, monkeypatch, capfd):
+    class Own:
+        model, asked = "own", 0
+
+        async def complete(self, messages, **_):
+            self.asked += 1
+            return Reply(f"Draft number {self.asked}.", usage=Usage(30_000, 30_000))
+
+    project.search()
+    own = Own()
+    monkeypatch.setattr("fissure._cli.fix._proposer", lambda *_: own)
+    _, printed = command_json(capfd, "fix", "first.fissure", "--tokens", 50_000)
+    assert (own.asked, printed["calls"]) == (1, {"operator": 1})
 
 
 def test_an_outage_is_no_verdict(project):

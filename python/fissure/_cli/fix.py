@@ -113,9 +113,8 @@ def _mend_prompt(args: argparse.Namespace, run: RunFile) -> tuple[int, dict[str,
         warn(["the target has changed since the run."], stderr=True)
     # A second reading gives the new version tools of its own, as `against` has.
     twin: Any = load_job(path).target
-    attempts = Attempts(
-        job, run, _proposer(config, job, args.model), lambda text: replace(twin, system=text)
-    )
+    model = _proposer(config, job, args.model)
+    attempts = Attempts(job, run, model, lambda text: replace(twin, system=text))
     found, why = None, ""
     try:
         found = attempts.find()

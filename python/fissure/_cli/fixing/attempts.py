@@ -22,6 +22,7 @@ from typing import Any
 import anyio
 
 from fissure._calls.meter import Meter, acting_as, metered
+from fissure._calls.pool import complete
 from fissure._cli.fixing.deciding import REFUSES, TESTS, UNPROVEN, moves, objections, withholds
 from fissure._cli.fixing.prompts import DRAFTS, Original, drafts_in, request
 from fissure._cli.terminal import say, watching
@@ -136,7 +137,7 @@ class Attempts:
             with acting_as("operator"), anyio.move_on_after(left.seconds):
                 async with metered(meter):
                     room = 4000 + DRAFTS * self.original.room // 2
-                    return await self._model.complete(messages, max_tokens=room)
+                    return await complete(self._model, messages, max_tokens=room)
         finally:
             self._charge(meter.record())
         raise BudgetSpent("The time ran out.")
