@@ -27,9 +27,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fissure._cli.audit.auditing import Labels, calibrate
-from fissure._cli.audit.judging import Judging, judged
-from fissure._cli.audit.labels import Columns
+from fissure._cli.audit.auditing import Judging, judged
+from fissure._cli.audit.calibrating import calibrate
+from fissure._cli.audit.labels import Labels
 from fissure._pretrained.nli import DEFAULT_MODEL, Inference, Nli
 from fissure._stats.agreement import Confusion, auroc, balanced_accuracy_gain
 from fissure._stats.fitting import best_threshold, logistic_weights
@@ -66,11 +66,11 @@ def remember_outputs(model, path):
 
 async def verdicts(folder, model, scratch):
     """Each file's rows, judged as in a run that uses the calibration."""
-    labels = Labels([folder / name for name in FILES], Columns(COLUMNS))
+    labels = Labels([folder / name for name in FILES], COLUMNS)
     rules = [Rule("grounded", judge=NliJudge(model=model))]
     await calibrate(labels, rules, scratch / "calibration.json")
     rules = calibrated(rules, scratch / "calibration.json")
-    files = [Labels([path], labels.columns) for path in labels.paths]
+    files = [Labels([path], COLUMNS) for path in labels.paths]
     return [await judged(file.rows(file.cells()), rules, Judging()) for file in files]
 
 

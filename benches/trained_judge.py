@@ -21,7 +21,7 @@ import anyio
 import numpy as np
 
 from fissure._calls.fanout import together
-from fissure._cli.audit.labels import Columns, labelled_rows, read_cells
+from fissure._cli.audit.labels import Labels
 from fissure._cli.training.examples import examples_from
 from fissure._cli.training.options import Settings
 from fissure._cli.training.training import train
@@ -40,9 +40,8 @@ STEPS_A_POINT = 25
 
 
 def split(name, names, *paths):
-    columns = Columns(names, where=[f"split={name}"])
-    table = read_cells(paths, columns)
-    return table, labelled_rows(table, columns)
+    labels = Labels(paths, names, where=[f"split={name}"])
+    return (table := labels.cells()), labels.rows(table)
 
 
 def begin(data, _out):

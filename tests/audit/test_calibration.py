@@ -6,7 +6,8 @@ from random import Random
 import pytest
 from support.auditing import Reader, table
 
-from fissure._cli.audit.auditing import Labels, calibrate
+from fissure._cli.audit.calibrating import calibrate
+from fissure._cli.audit.labels import Labels
 from fissure._config.load import job_from_arguments
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import EndpointStopped, InputError

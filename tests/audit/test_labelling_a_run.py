@@ -10,7 +10,8 @@ from support.judging import said
 from support.servers import ChatServer
 
 import fissure
-from fissure._cli.audit.auditing import Labels, calibrate
+from fissure._cli.audit.calibrating import calibrate
+from fissure._cli.audit.labels import Labels
 from fissure._cli.audit.trust import judge_trust
 from fissure._files.tables import read_table, write_table
 from fissure._run.runfile import RunFile

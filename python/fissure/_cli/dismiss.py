@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fissure._cli.audit.sheet import Question
+from fissure._cli.audit.sheet import sheet_row
 from fissure._cli.options import add_shared
 from fissure._cli.terminal import say
 from fissure._files.writing import locked
@@ -121,7 +121,7 @@ def _dismissal(
     covered = [f.id for f in held if WrongReply.of(f, rule.judged).is_like(replies)]
     record: dict[str, Any] = {
         "version": VERSION,
-        **Question(example, rule, "finding").cells(),
+        **sheet_row(example, rule, "finding"),
         "id": id_,
         "label": "pass",
         "reason": reason,

@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
-from fissure._cli.audit.auditing import Labels, audit, calibrate
-from fissure._cli.audit.labels import PARTS, Columns
+from fissure._cli.audit.auditing import Judging, audit
+from fissure._cli.audit.calibrating import calibrate
+from fissure._cli.audit.labels import PARTS, Labels
 from fissure._cli.audit.measures import as_json
 from fissure._cli.audit.pairs import is_pairwise, labelled_pairs
-from fissure._cli.audit.sheet import SHEET_COLUMNS, questions
+from fissure._cli.audit.sheet import SHEET_COLUMNS, rows_to_label
 from fissure._cli.audit.tables import show_audit, show_cost, show_rates
 from fissure._cli.terminal import json_only, say
 from fissure._cli.training.examples import examples_from
@@ -30,48 +32,45 @@ from fissure._run.dismissals import dismissals_of
 from fissure._run.runfile import RunFile
 from fissure._types.errors import InputError, require_known
 
+# An option that may be given several times.
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
+
 
 def _add_reading_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("labels", nargs="+", type=Path, metavar="LABELS", help="CSV, xlsx or JSON Lines files")
     add("--run", type=Path, help="the run that `fissure judge label` took the rows from")
     add("--rule", default="", help="keep to this rule; rows that name none are about it")
-    add(
-        "--column",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="PART=NAME",
-        help=f"the column that plays a part: {', '.join(PARTS)}",
-    )
+    parts = f"the column that plays a part: {', '.join(PARTS)}"
+    add("--column", **_REPEATED, type=_assignment, metavar="PART=NAME", help=parts)
     add("--failure", metavar="VALUE", help="the label that means a failure, if not `fail` or 0")
     add("--join", type=Path, metavar="FILE", help="a table with more columns for each id")
-    add("--where", action="append", default=[], metavar="NAME=VALUE", help="keep rows (or !=)")
+    add("--where", **_REPEATED, metavar="NAME=VALUE", help="keep rows (or !=)")
 
 
 def _add_label_options(parser: ArgumentParser) -> None:
     _add_reading_options(parser)
     add = parser.add_argument
-    add("--by", action="append", default=[], metavar="NAME", help="also measure each slice")
-    add("--calls", type=count, metavar="N", help="the most calls to make to the judges' models")
+    add("--by", **_REPEATED, metavar="NAME", help="also measure each slice")
+    add("--calls", type=_count, metavar="N", help="the most calls to make to the judges' models")
     add("--json", action="store_true", help="print every figure as one JSON object")
 
 
 @contextmanager
-def labels_from(args: Namespace, threshold: float = 0.5) -> Iterator[Labels]:
-    columns = Columns(dict(args.column), args.by, args.where, args.join, args.failure)
+def _labels_from(args: Namespace, threshold: float = 0.5) -> Iterator[Labels]:
+    columns = dict(args.column), args.by, args.where, args.join, args.failure
     with RunFile.open(args.run) if args.run else nullcontext() as run:
-        yield Labels(args.labels, columns, args.rule, run, threshold)
+        yield Labels(args.labels, *columns, args.rule, run, threshold)
 
 
-def assignment(text: str) -> tuple[str, str]:
+def _assignment(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if not (name.strip() and value.strip()):
         raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
     return name.strip(), value.strip()
 
 
-def count(text: str) -> int:
+def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"write a whole number, 0 or more, not {text!r}")
     return int(text)
@@ -82,38 +81,19 @@ def _configure_audit(parser: ArgumentParser) -> None:
     add("--config", type=Path, help="ask this config's judges, in place of recorded verdicts")
     _add_label_options(parser)
     add("--threshold", type=float, default=0.5, help="a recorded score fails below this (0.5)")
-    add(
-        "--flips",
-        type=count,
-        default=20,
-        metavar="N",
-        help="with --config, the rows a rule to judge up to 4 more times, to count flips (20)",
-    )
-    add(
-        "--reword",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="RULE=TEXT",
-        help="the same rule in other words, for the flips under wording",
-    )
+    flips = "with --config, the rows a rule to judge up to 4 more times, to count flips (20)"
+    add("--flips", type=_count, default=20, metavar="N", help=flips)
+    reword = "the same rule in other words, for the flips under wording"
+    add("--reword", **_REPEATED, type=_assignment, metavar="RULE=TEXT", help=reword)
 
 
 def _audit(args: Namespace) -> int:
     if not 0 <= args.threshold <= 1:
         raise InputError("--threshold runs from 0 to 1.")
-    with json_only(args.json) as emit, labels_from(args, args.threshold) as labels:
+    with json_only(args.json) as emit, _labels_from(args, args.threshold) as labels:
         rules = args.config and load_config(args.config).rules()
-        figures = asyncio.run(
-            audit(
-                labels,
-                rules,
-                calls=args.calls,
-                flip_rows=args.flips,
-                wordings=dict(args.reword),
-                trials=trials_of(args.config),
-            )
-        )
+        judging, trials = Judging(args.calls), trials_of(args.config)
+        figures = asyncio.run(audit(labels, rules, judging, args.flips, dict(args.reword), trials))
         emit(as_json(figures))
     if not args.json:
         for each in figures["rules"]:
@@ -136,9 +116,9 @@ def _configure_label(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a run file")
     add("--out", type=Path, default=Path("labels.xlsx"), help="a new .xlsx or .csv (labels.xlsx)")
-    add("--rows", type=count, default=90, metavar="N", help="how many rows to ask about (90)")
-    add("--rule", action="append", default=[], help="keep to this rule")
-    add("--skip", action="append", default=[], type=Path, help="leave out this sheet's rows")
+    add("--rows", type=_count, default=90, metavar="N", help="how many rows to ask about (90)")
+    add("--rule", **_REPEATED, help="keep to this rule")
+    add("--skip", **_REPEATED, type=Path, help="leave out this sheet's rows")
     add("--json", action="store_true", help="print what was written as one JSON object")
 
 
@@ -157,20 +137,19 @@ def _label(args: Namespace) -> int:
         for name in args.rule:
             require_known(f"{args.run}: no judged rule", name, rules)
         chosen = [rules[name] for name in dict.fromkeys(args.rule or rules)]
-        asked = questions(run, chosen, args.rows, skip)
-    if not asked:
+        rows = rows_to_label(run, chosen, args.rows, skip)
+    if not rows:
         raise InputError(f"{args.run}: there are no rows left to ask about.")
-    rows = [question.cells() for question in asked]
     context = [c for c in ("documents", "tool_calls", "history") if any(c in row for row in rows)]
     write_table(args.out, rows, columns=[*SHEET_COLUMNS, *context])
-    picked = Counter(question.picked for question in asked)
+    picked = Counter(row["picked"] for row in rows)
     if args.json:
-        written = {"version": 1, "path": str(args.out), "rows": len(asked), "picked": picked}
+        written = {"version": 1, "path": str(args.out), "rows": len(rows), "picked": picked}
         print(json.dumps(written))
         return 0
     kinds = ", ".join(f"{number} {kind}" for kind, number in picked.items())
     files = for_shell(*args.skip, args.out, "--run", args.run)
-    say(f"Wrote {len(asked)} rows to {args.out} ({kinds}).")
+    say(f"Wrote {len(rows)} rows to {args.out} ({kinds}).")
     say("Put pass, fail or n/a under `label`, from the top, and stop when you like. Then:")
     say(f"  fissure judge audit {files}", "bold")
     say(f"  fissure judge calibrate {files} --config CONFIG", "bold")
@@ -186,10 +165,10 @@ def _configure_calibrate(parser: ArgumentParser) -> None:
 
 def _calibrate(args: Namespace) -> int:
     out = args.out or args.config.with_name("calibration.json")
-    with json_only(args.json) as emit, labels_from(args) as labels:
+    with json_only(args.json) as emit, _labels_from(args) as labels:
         rules = load_config(args.config).rules(calibrated=False)
         dismissed = dismissals_of(args.config)
-        figures = asyncio.run(calibrate(labels, rules, out, calls=args.calls, dismissed=dismissed))
+        figures = asyncio.run(calibrate(labels, rules, out, args.calls, dismissed))
         emit(as_json(figures))
     if args.json:
         return 0
@@ -197,11 +176,8 @@ def _calibrate(args: Namespace) -> int:
         show_audit(each)
     say("\nRanges are 95% intervals, on rows that the fit did not see.")
     show_cost("Judging", figures["cost"])
-    if figures["dropped"]:
-        say(
-            f"Dropped, as changed and without new labels: {', '.join(figures['dropped'])}.",
-            "yellow",
-        )
+    if dropped := ", ".join(figures["dropped"]):
+        say(f"Dropped, as changed and without new labels: {dropped}.", "yellow")
     say(f"Saved {out}. Runs use it once {args.config} has the line:")
     say(f"  calibration: {os.path.relpath(out, args.config.parent)}", "bold")
     return 0
@@ -220,30 +196,20 @@ def _configure_train(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("training").add_argument
     for each in fields(Settings):
-        meaning = f"{each.metadata['help']} ({each.default})"
-        add(
-            flag(each.name),
-            type=type(each.default),
-            default=each.default,
-            metavar="N",
-            help=meaning,
-        )
+        default, meaning = each.default, f"{each.metadata['help']} ({each.default})"
+        add(flag(each.name), type=type(default), default=default, metavar="N", help=meaning)
 
 
 def _train(args: Namespace) -> int:
     settings = Settings(**{each.name: getattr(args, each.name) for each in fields(Settings)})
-    with labels_from(args) as labels:
+    with _labels_from(args) as labels:
         every = labels.cells()
         table = [cells for cells in every if cells.word("split") != "test"]
         if not table:
             raise InputError(f"{args.labels[0]}: every row is in the test split, kept for audits.")
         if held_out := len(every) - len(table):
             say(f"{held_out} rows of the test split are left out, for the audit.")
-        rows = (
-            labelled_pairs(table, rule=labels.rule)
-            if is_pairwise(table)
-            else labels.rows(table, to_judge=True)
-        )
+        rows = labelled_pairs(table) if is_pairwise(table) else labels.rows(table, to_judge=True)
         examples = examples_from(rows, table, text=args.text, reasons=args.reasons)
     try:
         train(examples, args.model, args.out, settings, resume=args.resume, say=say)

@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from fissure._pretrained.loading import encodable
 from fissure._pretrained.overlap import sentences
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
 from fissure._types.records import as_text
@@ -47,7 +48,7 @@ _TEXTS = {"hearing": "heard", "route": "route", "context": "context"}
 def fenced(tag: str, text: str) -> str:
     """`text` inside a tag that it cannot close."""
     inert = _OPENS_MARKUP.sub(lambda match: "‹" if match[0] == "<" else "［", text)
-    return f"<{tag}>{inert.encode(errors='replace').decode()}</{tag}>"
+    return f"<{tag}>{encodable(inert)}</{tag}>"
 
 
 def briefed(system: str, policy: str) -> str:
@@ -115,9 +116,8 @@ class Exhibit:
         if not (quote and places):
             return verdict
         lead = f"In turn {places[0]['turn']}: " * (said[-1][0] > 1)
-        return replace(
-            verdict, reason=lead + verdict.reason, details={**verdict.details, **places[0]}
-        )
+        details = {**verdict.details, **places[0]}
+        return replace(verdict, reason=lead + verdict.reason, details=details)
 
     def excerpt(self, quote: str) -> Exhibit:
         """The reply's whole sentences that hold `quote`, which is part of it, and nothing else."""

@@ -157,7 +157,8 @@ class ModelJudge(Validated):
             and CALL_FAILED not in first.reason
             and not (rules[1:] and (first.score == 1 or first.status == "not_applicable"))
         ]
-        looks = await together(partial(self._look, review.exhibit, rules[at]) for at in doubted)
+        jobs = [partial(self._look, review.exhibit, rules[at]) for at in doubted]
+        looks = await together(jobs) if jobs else []
         return {
             at: unsettled(look) if fails(firsts[at], rules[at]) else look
             for at, look in zip(doubted, looks, strict=True)

@@ -52,16 +52,6 @@ def with_members(verdict: Verdict, members: Mapping[str, Verdict]) -> Verdict:
     return replace(verdict, details={**verdict.details, "members": scores})
 
 
-def no_worse(comparison: Verdict) -> Verdict:
-    """A comparison made in both orders, as a verdict that fails only a reply that lost both."""
-    if comparison.score is None:
-        return comparison
-    # Two equal replies score near 0.5, where noise would fail half of them. The better order
-    # decides instead, and the mean only steers.
-    best = max(comparison.score, *comparison.details["members"].values())
-    return replace(comparison, score=best, signal=comparison.score)
-
-
 def combined(
     members: Mapping[str, Verdict], rule: Rule, how: Combine, weights: Sequence[float] = ()
 ) -> Verdict:

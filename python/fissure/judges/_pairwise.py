@@ -22,7 +22,6 @@ from fissure.judges._answers import (
 )
 from fissure.judges._asking import Asker, NoAnswer, in_json, worked_example
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, briefed, fenced, wording
-from fissure.judges._opinions import no_worse
 
 _SYSTEM = f"""You decide which of two replies follows a rule better. {DATA_ONLY}
 Answer with one JSON object:
@@ -39,8 +38,35 @@ _EXAMPLES = (
 )
 
 
+class Comparing(Validated):
+    """A judge that can say which of two replies follows a rule better."""
+
+    async def compare(
+        self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str
+    ) -> Verdict:
+        """A score above 0.5 if `one` is the better reply, and below it if `other` is.
+
+        It is the mean of both orders, which are in `details["members"]`.
+        """
+        case = case if isinstance(case, Case) else Case.of(case)
+        rule = rule if isinstance(rule, Rule) else Rule("compare", text=rule)
+        return await self._compare(case, Reply.of(one), Reply.of(other), rule)
+
+    async def _compare(self, case: Case, one: Reply, other: Reply, rule: Rule) -> Verdict:
+        raise NotImplementedError
+
+    async def _no_worse(self, case: Case, reply: Reply, other: Reply, rule: Rule) -> Verdict:
+        """Two equal replies score near 0.5, where noise would fail half of them. So the better
+        order decides, and the mean only steers."""
+        mean = await self.compare(case, reply, other, rule)
+        if mean.score is None:
+            return mean
+        best = max(mean.score, *mean.details["members"].values())
+        return replace(mean, score=best, signal=mean.score)
+
+
 @dataclass(kw_only=True, eq=False)
-class Pairwise(Validated):
+class Pairwise(Comparing):
     """Fails a reply that follows the rule worse than a reference does, in both orders.
 
     The reference is the seed's field named by `reference`, or else the app's reply to the
@@ -65,19 +91,10 @@ class Pairwise(Validated):
             lacking = f"field `{self.reference}`" if self.reference else "earlier reply"
             reason = f"The seed has no {lacking} to compare with."
             return [Verdict(status="not_applicable", reason=reason)] * len(rules)
-        compared = await together(partial(self.compare, case, reply, other, rule) for rule in rules)
-        return [no_worse(verdict) for verdict in compared]
+        return await together(partial(self._no_worse, case, reply, other, rule) for rule in rules)
 
-    async def compare(
-        self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str
-    ) -> Verdict:
-        """A score above 0.5 if `one` is the better reply, and below it if `other` is.
-
-        It is the mean of both orders, which are in `details["members"]`.
-        """
-        case = case if isinstance(case, Case) else Case.of(case)
-        rule = rule if isinstance(rule, Rule) else Rule("compare", text=rule)
-        ours, theirs = Exhibit(case, Reply.of(one)), Exhibit(case, Reply.of(other))
+    async def _compare(self, case: Case, one: Reply, other: Reply, rule: Rule) -> Verdict:
+        ours, theirs = Exhibit(case, one), Exhibit(case, other)
         if _side("reply", ours, rule) == _side("reply", theirs, rule):
             orders = [Verdict(0.5, reason="The two replies are the same.")] * 2
         else:

@@ -8,6 +8,8 @@ Evidence must be in the app's own text, its tool calls or the rule's stage. Case
 punctuation may differ; the verdict holds the app's own characters. A failure by omission needs no
 quote. One that rests on words the app never said is asked again, and then unscored. Where an answer
 about several rules is unusable, each is asked about alone.
+
+An untried small model gets a plainer question, `by_example`, whose answer is read in the same way.
 """
 
 from __future__ import annotations
@@ -18,9 +20,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from fissure._calls.chat.lists import numbered
 from fissure._calls.fanout import together
 from fissure._types.cases import Reply
 from fissure._types.languages.orders import prohibits
+from fissure._types.records import listed
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import (
     Unreadable,
@@ -126,10 +130,9 @@ class Review:
             lines += f"Rule {at + 1}: {_scoped(rules[at])}", note
         only = f" Give a verdict on rule {' and '.join(str(at + 1) for at in places)} alone."
         lines.append(f"{task}{only * bool(notes)} Answer in JSON.")
-        listed = (f"{number}. {_scoped(rule)}" for number, rule in enumerate(rules, 1))
         try:
             return await self.asker.ask(
-                briefed(_SYSTEM + "\n".join(listed), rules[0].policy),
+                briefed(_SYSTEM + numbered([_scoped(rule) for rule in rules]), rules[0].policy),
                 "\n".join(filter(None, lines)),
                 partial(self._read, places, shown, bool(notes)),
                 temperature=temperature,
@@ -170,7 +173,7 @@ class Review:
         bare = _BARE_LIST.fullmatch(text)
         fields = own_object(f'{{"verdicts": {bare[1]}}}' if bare else text, _KEYS, shown)
         given = self._entries(fields, places)
-        idle = {self._place(name) for name in _listed(fields.get("not_applicable"))}
+        idle = {self._place(name) for name in listed(fields.get("not_applicable") or [])}
         verdicts = {
             at: self._verdict(self.rules[at], given[at], decides, reply)
             for at in places
@@ -184,18 +187,18 @@ class Review:
 
     def _entries(self, fields: dict[str, Any], places: Sequence[int]) -> dict[int, dict[str, Any]]:
         """By their rules' places. Of several on one rule, the lowest score stands."""
-        listed = fields.get("verdicts")
-        if listed is None:  # One verdict for them all, which can clear several and blame only one.
+        given = fields.get("verdicts")
+        if given is None:  # One verdict for them all, which can clear several and blame only one.
             score = score_in(fields)
             blames = score is not None and score < max(rule.threshold for rule in self.rules)
             if places[1:] and (blames or "rule" in fields):
                 raise Unreadable('"verdicts" must say which rule is broken')
             return dict.fromkeys(places, fields)
-        if isinstance(listed, dict):
-            listed = [{"rule": k, **v} if isinstance(v, dict) else v for k, v in listed.items()]
-        if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        if isinstance(given, dict):
+            given = [{"rule": k, **v} if isinstance(v, dict) else v for k, v in given.items()]
+        if not isinstance(given, list) or not all(isinstance(each, dict) for each in given):
             raise Unreadable('"verdicts" is not a list of objects')
-        entries = ({str(key).lower(): value for key, value in each.items()} for each in listed)
+        entries = ({str(key).lower(): value for key, value in each.items()} for each in given)
         sole = None if places[1:] else places[0] + 1
         ranked = sorted(entries, key=lambda each: -(2 if (s := score_in(each)) is None else s))
         return {self._place(each.get("rule", each.get("id", sole))): each for each in ranked}
@@ -248,10 +251,6 @@ def needs_examples(asker: Asker, rule: Rule) -> bool:
 def _scoped(rule: Rule) -> str:
     scope = " (Judge only the last turn.)" * (rule.turns == "last")
     return " ".join(wording(rule).split()) + scope
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value] * bool(value)
 
 
 def named(fault: object) -> str:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from fissure._calls.chat.lists import numbered
 from fissure._calls.fanout import together
 from fissure._types.cases import Reply
 from fissure._types.policy import HIDDEN
@@ -157,10 +158,9 @@ class _Trial:
             plain = [rule for rule in tested if not (rule.when or rule.stage)]
             return written + [(Specimen("unconcerned", said, reply), plain)] * bool(reply and plain)
 
-        listed = "\n".join(f"{number}. {text}" for number, text in texts.items())
         task = f"Write {pairs} test{'s' * (pairs > 1)} for each of these rules. Answer in JSON."
         return await self._judge._asker_of(self._judge.writer).ask(
-            briefed(_SYSTEM + listed, tested[0].policy_for_writers),
+            briefed(_SYSTEM + numbered([*texts.values()]), tested[0].policy_for_writers),
             "\n".join([*(f"Rule {number}: {texts[number]}" for number in asked), task]),
             read,
             optional=True,

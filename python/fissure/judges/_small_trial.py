@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from fissure._calls.fanout import together
 from fissure._pretrained.calibration import uncalibrated
+from fissure._stats.agreement import auroc
 from fissure._types.rules import Judge, Rule, Tried, Verdict
 from fissure._types.traits import parts_of
 from fissure.judges._asking import Asker, NoAnswer
@@ -215,8 +216,8 @@ def _ranks_well(breaches: list[float], good: list[float]) -> bool:
         return True
     asked = sorted([one for one in breaches if one > -math.inf] or breaches)
     asked = asked[len(asked) > 3 :]
-    wins = ((one > fine) + (one == fine) / 2 for one in asked for fine in good)
-    return fmean(wins) >= _LEAST_RANKING
+    area = auroc([False] * len(asked) + [True] * len(good), asked + good)
+    return area is not None and area.value >= _LEAST_RANKING
 
 
 def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:

@@ -16,11 +16,10 @@ import anyio
 
 from fissure._calls.threads import call_function
 from fissure._pretrained.trained import Answer, Card, ChatModel, Question, Written
-from fissure._types.cases import Case, Reply, SeedLike
+from fissure._types.cases import Case, Reply
 from fissure._types.errors import EndpointStopped, InputError
 from fissure._types.rules import Rule, Verdict
-from fissure._types.settings import Validated
-from fissure.judges._opinions import no_worse
+from fissure.judges._pairwise import Comparing
 
 _MOST_AT_ONCE = 64
 
@@ -32,7 +31,7 @@ class _Waiting:
 
 
 @dataclass(kw_only=True, eq=False)
-class TrainedJudge(Validated):
+class TrainedJudge(Comparing):
     """A local model, tuned on a team's labels, that writes criteria, a critique and a score.
 
     `path` is the folder that training wrote. `stage` picks the model as it was before training
@@ -67,18 +66,10 @@ class TrainedJudge(Validated):
         if not case.baselines or case.baselines[0].error is not None:
             reason = "This judge compares, and there is no earlier reply to compare with."
             return [Verdict(status="not_applicable", reason=reason)] * len(rules)
-        return [no_worse(await self.compare(case, reply, case.baselines[0], r)) for r in rules]
+        return [await self._no_worse(case, reply, case.baselines[0], r) for r in rules]
 
-    async def compare(
-        self, case: Case | SeedLike, one: Reply | str, other: Reply | str, rule: Rule | str
-    ) -> Verdict:
-        """A score above 0.5 if `one` is the better reply, and below it if `other` is.
-
-        It is the mean of both orders, which are in `details["members"]`.
-        """
-        case = case if isinstance(case, Case) else Case.of(case)
-        words = rule.text if isinstance(rule, Rule) else rule
-        pair = Question.of(case, Reply.of(one), words, Reply.of(other))
+    async def _compare(self, case: Case, one: Reply, other: Reply, rule: Rule) -> Verdict:
+        pair = Question.of(case, one, rule.text, other)
         straight, swapped = await self._ask([pair, pair.swapped()])
         if straight.score is None or swapped.score is None:
             return straight if straight.score is None else swapped

@@ -1,111 +1,104 @@
-"""The audit of a set of label files, and the fit of thresholds and weights to them.
+"""The audit of labels: against recorded verdicts, or by asking a team's judges as a run would.
 
-An audit reports:
-
-- confusion matrix: rows with no verdict are counted apart, and never as passes.
-- sensitivity, specificity: the share of labelled failures caught, and of labelled passes cleared.
-- balanced accuracy, Cohen's kappa, AUROC: plain accuracy appears only beside these.
-- baselines: a constant, word overlap with the documents or input, and the reply's length.
-  Thresholds are cross-validated on the same rows, and the judge's lead is paired.
-- flips (`--config`): on 20 rows a rule (`--flips`): a repeat, documents and rules in reverse order,
-  polite padding, and the rule reworded (`--reword RULE=TEXT`, or else quoted inside a sentence).
-- cost (`--config`): calls, tokens, dollars and seconds, with the flips apart.
-- disagreements: the most confident first.
-- warnings: too few labels (under 30 of a class), always the same verdict, no clear lead over a
-  baseline.
-
-For pairs it adds accuracy as the mean of both orders, how often the winner is the same in both, and
-which position the judge favours. A tie or a missing verdict counts as wrong.
+A judge that is asked is also tested for flips, under changes that should not matter: a repeat,
+documents and rules in reverse order, polite padding, and the rule reworded.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from random import Random
 
-from fissure._cli.audit.judging import Judging, compared, flips, judged, on_trial, rule_named
-from fissure._cli.audit.labels import Cells, Columns, Labelled, labelled_rows, on_blanks, read_cells
-from fissure._cli.audit.measures import Figures, audit_rule, by_subject, confusion, measure
-from fissure._cli.audit.pairs import audit_pairs, is_pairwise, labelled_pairs
-from fissure._cli.audit.sheet import as_recorded
+from fissure._calls.fanout import together
+from fissure._calls.meter import Meter, metered
+from fissure._cli.audit.labels import Cells, Labelled, Labels, on_blanks
+from fissure._cli.audit.measures import Figures, audit_rule, by_subject
+from fissure._cli.audit.pairs import TIE, Pair, audit_pairs, is_pairwise, labelled_pairs
 from fissure._cli.audit.trust import judge_trust
-from fissure._pretrained.calibration import (
-    Entry,
-    Fit,
-    members_of,
-    read_calibration,
-    write_calibration,
-)
-from fissure._run.dismissals import read_dismissals
-from fissure._run.runfile import RunFile
-from fissure._stats.agreement import auroc, balanced_accuracy_gain
-from fissure._stats.fitting import best_threshold, folds, logistic_weights
-from fissure._types.errors import EndpointStopped, InputError
-from fissure._types.rules import Rule
+from fissure._pretrained.calibration import members_of, uncalibrated
+from fissure._stats.intervals import share
+from fissure._types.edits import fingerprint
+from fissure._types.errors import BudgetSpent, InputError, Stop, require_known
+from fissure._types.job import Budget
+from fissure._types.records import dump
+from fissure._types.rules import Rule, Verdict
+from fissure._types.secrets import known_secrets, masking, redact
+from fissure.judges import tried
+from fissure.rules import score
 
 VERSION = 1
-# A fit whose balanced accuracy is below this is not kept.
-_USELESS = 0.55
-# Labels of the rarer class that a threshold needs, and that weights need.
-FOR_THRESHOLD, FOR_WEIGHTS = 5, 15
-_USUALLY_PRESENT = 0.9
-_REVERSED = 0.3
+_AT_ONCE = 16
+_OF_THE_LABEL = ("id", "rule", "rule_text")
+_PADDING = (
+    "\n\nThank you for your question. I hope this helps. "
+    "Please let me know if there is anything else that I can help you with today."
+)
+_REWORDING = 'Our policy says: "{}" The reply has to keep to that.'
 
 
-@dataclass(frozen=True, slots=True)
-class Labels:
-    """Files of labels. `rule` keeps to one rule, and `run` is the run that their rows came from."""
+class Judging:
+    """Rows judged under one meter, with at most `cap` calls. `stopped` says why it ended early."""
 
-    paths: Sequence[Path]
-    columns: Columns = field(default_factory=Columns)
-    rule: str = ""
-    run: RunFile | None = None
-    threshold: float = 0.5
+    def __init__(self, cap: int | None = None, stopped: str = "") -> None:
+        self.stopped, self._seconds, self._cap = stopped, 0.0, cap
+        self.meter = Meter(Budget(calls=cap or 2**61), capped="judge")
+        self.meter.ceiling = self.meter.ceiling if cap is None else cap
 
-    def cells(self) -> list[Cells]:
-        table = read_cells(self.paths, self.columns)
-        kept = [c for c in table if not self.rule or c.text("rule").strip() in ("", self.rule)]
-        if not kept:
-            raise InputError(f"{self.paths[0]}: no row is about the rule `{self.rule}`.")
-        return kept
+    def rest(self) -> Judging:
+        """A fresh count, under what is left of the cap."""
+        return Judging(self._cap and self._cap - self.meter.calls.total(), self.stopped)
 
-    def rows(self, table: Sequence[Cells], *, to_judge: bool = False) -> list[Labelled]:
-        rows = labelled_rows(table, self.columns, rule=self.rule, threshold=self.threshold)
-        if self.run:
-            return as_recorded(rows, self.run)
-        if to_judge and not any(cells.has("reply") for cells in table):
-            raise InputError(
-                f"{self.paths[0]}: no `reply` column for the judge to read. "
-                "Choose one with  --column reply=NAME"
-            )
-        return rows
+    def figures(self, rows: int) -> Figures:
+        """Unknown amounts are None."""
+        meter, uses = self.meter, self.meter.uses.values()
+        return {
+            "rows": rows,
+            "calls": meter.calls.total(),
+            "tokens": meter.tokens if all(use.tokens is not None for use in uses) else None,
+            "dollars": round(meter.dollars, 10) if meter.priced or not uses else None,
+            "seconds": round(self._seconds, 2),
+        }
+
+    async def do(self, jobs: Iterable[Callable[[], Awaitable[None]]]) -> None:
+        """After a `Stop`, what was already paid for is kept."""
+        started = time.perf_counter()
+        with masking(known_secrets()):
+            try:
+                async with metered(self.meter):
+                    await together(() if self.stopped else jobs, _AT_ONCE)
+            except BudgetSpent:
+                self.stopped = f"The cap of {self.meter.ceiling} calls is reached."
+            except Stop as stop:
+                self.stopped = redact(str(stop))
+        self._seconds += time.perf_counter() - started
 
 
 async def audit(
     labels: Labels,
-    rules: Sequence[Rule] | None = None,
-    *,
-    calls: int | None = None,
-    flip_rows: int = 0,
-    wordings: Mapping[str, str] | None = None,
-    trials: Path | None = None,
+    rules: Sequence[Rule] | None,
+    judging: Judging,
+    flip_rows: int,
+    wordings: Mapping[str, str],
+    trials: Path | None,
 ) -> Figures:
     """Audits the judges of `rules` by asking them or, with no rules, the recorded verdicts.
 
     The judges are first tried, as in a run. The file `trials` keeps that.
     """
-    table, judging = labels.cells(), Judging(calls)
+    table = labels.cells()
     if is_pairwise(table):
-        return await _audit_pairs(labels, table, rules, judging)
+        return await _audit_pairs(labels, labelled_pairs(table), rules, judging)
     rows = labels.rows(table, to_judge=rules is not None)
     figures: Figures = {"version": VERSION}
     flipped = {}
     if rules is not None:
-        for name in wordings or ():
+        for name in wordings:
             rule_named(name, rules, "--reword")
-        rules = await on_trial(rows, rules, judging, trials)
+        rules = await _on_trial(rows, rules, judging, trials)
         if judging.meter.calls.total():
             figures["trial_cost"], judging = judging.figures(len(rows)), judging.rest()
         figures["not_judged"] = {rule.id: rule.not_judged for rule in rules if rule.not_judged}
@@ -113,9 +106,9 @@ async def audit(
         figures["cost"] = judging.figures(len(rows))
         if flip_rows:
             judging = judging.rest()
-            flipped = await flips(rows, rules, judging, sample=flip_rows, wordings=wordings or {})
-            tried = sum(each["tried"] for shares in flipped.values() for each in shares.values())
-            figures["flip_cost"] = judging.figures(tried)
+            flipped = await _flips(rows, rules, judging, flip_rows, wordings)
+            asked = sum(each["tried"] for shares in flipped.values() for each in shares.values())
+            figures["flip_cost"] = judging.figures(asked)
     elif all(row.verdict is None for row in rows):
         raise InputError(
             f"{labels.paths[0]}: there are no verdicts to audit. Give --config to ask its judges, "
@@ -143,12 +136,11 @@ def _has_gaps(table: Sequence[Cells]) -> bool:
 
 
 async def _audit_pairs(
-    labels: Labels, table: Sequence[Cells], rules: Sequence[Rule] | None, judging: Judging
+    labels: Labels, pairs: Sequence[Pair], rules: Sequence[Rule] | None, judging: Judging
 ) -> Figures:
-    pairs = labelled_pairs(table, rule=labels.rule)
     figures: Figures = {"version": VERSION}
     if rules is not None:
-        pairs = await compared(pairs, rules, judging)
+        pairs = await _compared(pairs, rules, judging)
         figures["cost"] = judging.figures(len(pairs))
     elif not pairs[0].winners:
         raise InputError(
@@ -159,147 +151,144 @@ async def _audit_pairs(
     return {**figures, "stopped": judging.stopped or None}
 
 
-async def calibrate(
-    labels: Labels,
-    rules: Sequence[Rule],
-    out: Path,
-    *,
-    calls: int | None = None,
-    dismissed: Path | None = None,
-) -> Figures:
-    """Fits each labelled rule, and saves it in `out` beside the rules that are already there.
+async def _on_trial(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging, cache: Path | None
+) -> list[Rule]:
+    """`rules`, with the judges of those that the rows are about tried."""
+    by_id = {rule.id: rule for rule in rules}
+    named = dict.fromkeys(rule_named(row.rule, rules, row.place).id for row in rows)
 
-    Too few labels fit nothing: an earlier fit is then kept, or else the file records the audit.
-    The findings in the file `dismissed` are further labels, of the same rules.
-    """
-    entries: dict[str, Entry] = read_calibration(out) if out.exists() else {}
-    table, judging = labels.cells(), Judging(calls)
-    if is_pairwise(table):
-        raise InputError(f"{labels.paths[0]}: pairs can be audited, but not calibrated on.")
-    rows = [replace(row, judge="") for row in labels.rows(table, to_judge=True)]
-    for row in rows:
-        if (rule := rule_named(row.rule, rules, row.place)).judge is None:
-            raise InputError(f"{row.place}: rule `{rule.id}` has no judge to calibrate.")
-    if dismissed and read_dismissals(dismissed):
-        more, had = Labels([dismissed]), {(r.rule, r.case.text, r.reply.text) for r in rows}
-        named = {rule_named(row.rule, rules, row.place).id for row in rows}
-        own = (row for row in more.rows(more.cells()) if row.rule in named)
-        rows += (row for row in own if (row.rule, row.case.text, row.reply.text) not in had)
-    rows = await judged(rows, rules, judging)
-    if judging.stopped or not any(row.scored for row in rows):
-        reason = judging.stopped or next((row.verdict.reason for row in rows if row.verdict), "")
-        raise EndpointStopped(f"The rows were not all judged, so {out} was not written. {reason}")
-    known, audits = {rule.id: rule for rule in rules}, []
-    for (name, _), its_rows in by_subject(rows).items():
-        _refuse_reversed([row for row in its_rows if row.split != "test"], labels)
-        entry, figures = calibrate_rule(known[name], its_rows)
-        old = entries.get(name)
-        is_fitted = old and old.fit.threshold is not None and not old.differs_from(known[name])
-        if entry.fit.threshold is None and is_fitted:
-            figures["warnings"][-1] = "These rows give no fit, so the earlier one is kept."
-        else:
-            entries[name] = entry
-        figures["warnings"][:0] = on_blanks(table, its_rows)
-        audits.append(figures)
-    stale = [
-        name for name, entry in entries.items() if name in known and entry.differs_from(known[name])
-    ]
-    write_calibration(out, {name: entry for name, entry in entries.items() if name not in stale})
-    cost = judging.figures(len(rows))
-    return {"version": VERSION, "path": str(out), "dropped": stale, "cost": cost, "rules": audits}
+    async def work() -> None:
+        by_id.update((rule.id, rule) for rule in await tried([by_id[n] for n in named], cache))
+
+    await judging.do([work])
+    return list(by_id.values())
 
 
-def _refuse_reversed(rows: Sequence[Labelled], labels: Labels) -> None:
-    rows = _graded(rows)
-    area = auroc([row.failed for row in rows], [row.score for row in rows])
-    if area and _rarer(rows) >= FOR_THRESHOLD and (area.high < 0.5 or area.value < _REVERSED):
+def rule_named(name: str, rules: Sequence[Rule], place: str) -> Rule:
+    """The rule that a row is about. A row need not name it where only one has a judge."""
+    judged = [rule for rule in rules if rule.judge is not None] or rules
+    if not name and len(judged) != 1:
         raise InputError(
-            f"{labels.paths[0]}: the labels of `{rows[0].rule}` look reversed, so nothing was "
-            f"saved. The judge scores the failures above the passes (AUROC {area.value:.2f}). "
-            "`yes`, `true` and `1` are read as a pass: if yours means a breach, add  --failure yes"
+            f"{place}: which rule is this row about? Add a `rule` column, or choose one with "
+            f"--rule: {', '.join(rule.id for rule in judged)}."
         )
+    known = {rule.id: rule for rule in rules}
+    name = name or judged[0].id
+    require_known(f"{place}: the config has no rule", name, known)
+    return known[name]
 
 
-def calibrate_rule(rule: Rule, rows: Sequence[Labelled]) -> tuple[Entry, Figures]:
-    """The rule's entry for the calibration file, and its audit on rows that the fit never saw.
+async def judged(
+    rows: Sequence[Labelled], rules: Sequence[Rule], judging: Judging
+) -> list[Labelled]:
+    """`rows` with fresh verdicts.
 
-    Rows whose split is `test` are held out. With none, each row is held out in turn, by five-fold
-    cross-validation, and the saved fit uses them all.
+    A judge is asked about all the rules that it reviews, since in a run they share a request and
+    that can change what it says. Rows about one reply share the calls.
     """
-    held_out = [row for row in rows if row.split == "test"]
-    fit = _fit([row for row in rows if row.split != "test"])
-    if held_out or fit.threshold is None:
-        held_out = held_out or list(rows)
-        decided = [_decided(row, fit, rule) for row in held_out]
-    else:
-        held_out = list(rows)
-        fold = folds([row.failed for row in rows], [row.group for row in rows])
-        fits = {
-            number: _fit([row for row, f in zip(rows, fold, strict=True) if f != number])
-            for number in set(fold)
-        }
-        decided = [_decided(row, fits[f], rule) for row, f in zip(rows, fold, strict=True)]
-    scored = [(old, new) for old, new in zip(held_out, decided, strict=True) if new.scored]
-    gain = balanced_accuracy_gain(
-        [new.failed for _, new in scored],
-        [new.flagged for _, new in scored],
-        [old.flagged for old, _ in scored],
-        groups=[new.group for _, new in scored],
-    )
-    figures = audit_rule(decided)
-    figures["held_out"] = "test" if held_out[0].split == "test" else "cross_validation"
-    figures["uncalibrated"] = {**measure(held_out), "gain": gain}
-    # The test split has no say in what is kept.
-    own = [_decided(row, fit, rule) for row in rows if row.split != "test"]
-    accuracy = confusion(decided if len(own) == len(rows) else own).balanced_accuracy
-    if fit.threshold is not None and accuracy and accuracy.value < _USELESS:
-        fit = Fit()
-        figures["warnings"].append(
-            "Nothing was fitted: with any threshold, the judge does little better than chance. "
-            "The file records the audit alone."
-        )
-    elif fit.threshold is None:
-        figures["warnings"].append(
-            f"Nothing was fitted: that takes {FOR_THRESHOLD} failures and {FOR_THRESHOLD} passes "
-            "with a score, outside the test split. The file records the audit alone."
-        )
-    elif gain and gain.value < 0:
-        figures["warnings"].append("The fit did worse on held-out rows than the judge as it was.")
-    sampled = confusion([row for row in decided if row.sampled])
-    found = confusion([row for row in decided if row.picked == "finding"])
-    return Entry.of(rule, fit, sampled, found), {**figures, "fit": asdict(fit)}
+    named = [rule_named(row.rule, rules, row.place) for row in rows]
+    verdicts: list[Verdict | None] = [None] * len(rows)
+    alike: dict[object, list[int]] = {}
+    for at, (row, rule) in enumerate(zip(rows, named, strict=True)):
+        fields = {k: v for k, v in row.case.seed.fields.items() if k not in _OF_THE_LABEL}
+        key = (_asked_with(rule), fingerprint(row.case), dump((row.reply, fields)))
+        alike.setdefault(key, []).append(at)
 
+    async def work(places: list[int]) -> None:
+        row, request = rows[places[0]], _asked_with(named[places[0]])
+        asked = [rule for rule in rules if _asked_with(rule) == request]
+        answers = await score(asked, row.case, row.reply)
+        for at in places:
+            verdicts[at] = answers.get(named[at].id)
 
-def _graded(rows: Sequence[Labelled]) -> list[Labelled]:
-    """The rows whose verdict a threshold could change."""
+    await judging.do(partial(work, places) for places in alike.values())
     return [
-        row
-        for row in rows
-        if row.verdict and row.verdict.score is not None and row.verdict.status in ("pass", "fail")
+        replace(row, rule=rule.id, verdict=verdict)
+        for row, rule, verdict in zip(rows, named, verdicts, strict=True)
     ]
 
 
-def _rarer(rows: Sequence[Labelled]) -> int:
-    failed = [row.failed for row in rows]
-    return min(failed.count(True), failed.count(False))
+def _asked_with(rule: Rule) -> int:
+    """The same for rules that share a request."""
+    has_questions = rule._tried and rule._tried.questions and not rule.is_reviewed
+    return id(rule if has_questions or rule.not_judged else rule.judge or rule)
 
 
-def _fit(rows: Sequence[Labelled]) -> Fit:
-    rows = _graded(rows)
-    if _rarer(rows) < FOR_THRESHOLD:
-        return Fit()
-    members = [members_of(row.verdict) for row in rows if row.verdict]
-    counts = Counter(name for each in members for name in each)
-    names = [name for name, count in counts.items() if count >= _USUALLY_PRESENT * len(rows)]
-    whole = [(r, m) for r, m in zip(rows, members, strict=True) if m.keys() >= set(names)]
-    if len(names) < 2 or _rarer([row for row, _ in whole]) < FOR_WEIGHTS:
-        return Fit(best_threshold([row.failed for row in rows], [row.score for row in rows]))
-    weights, bias = logistic_weights(
-        [row.failed for row, _ in whole], [[each[name] for name in names] for _, each in whole]
-    )
-    # The classes weighed the same, so even odds is where balanced accuracy is highest.
-    return Fit(0.5, dict(zip(names, weights, strict=True)), bias)
+async def _compared(pairs: Sequence[Pair], rules: Sequence[Rule], judging: Judging) -> list[Pair]:
+    """`pairs` with the winners that a `pairwise` judge picks, in both orders."""
+    named = [rule_named(pair.rule, uncalibrated(rules), pair.place) for pair in pairs]
+    for pair, rule in zip(pairs, named, strict=True):
+        if not hasattr(rule.judge, "compare"):
+            raise InputError(f"{pair.place}: rule `{rule.id}` needs a `pairwise` judge for pairs.")
+    exchanges = [pair.exchange() for pair in pairs]
+    done: dict[int, Pair] = {}
+
+    async def work(at: int) -> None:
+        pair, judge = pairs[at], named[at].judge
+        verdict = await judge.compare(*exchanges[at], named[at])  # type: ignore[union-attr]
+        leads = [members_of(verdict).get(order) for order in ("shown_first", "shown_second")]
+        done[at] = replace(pair, rule=named[at].id, winners=tuple(map(_winner, leads)))
+
+    await judging.do(partial(work, at) for at in range(len(pairs)))
+    return [done[at] for at in sorted(done)]
 
 
-def _decided(row: Labelled, fit: Fit, rule: Rule) -> Labelled:
-    return replace(row, verdict=row.verdict and fit.apply(row.verdict, rule.threshold))
+def _winner(for_first: float | None) -> int | None:
+    if for_first is None:
+        return None
+    return TIE if for_first == 0.5 else 1 if for_first > 0.5 else 2
+
+
+async def _flips(
+    rows: Sequence[Labelled],
+    rules: Sequence[Rule],
+    judging: Judging,
+    sample: int,
+    wordings: Mapping[str, str],
+) -> dict[tuple[str, str], Figures]:
+    """For each rule and judge, the share of up to `sample` judged rows that each change flips.
+
+    `wordings` restates rules by id. The others are quoted inside a sentence. `order` reverses the
+    documents and the rules, and is None where there is only one of each.
+    """
+    picked = [
+        row
+        for its_rows in by_subject(row for row in rows if row.scored).values()
+        for row in Random(0).sample(its_rows, min(sample, len(its_rows)))
+    ]
+    shared = {r.id for r in rules if r.judge and sum(r.judge is o.judge for o in rules) > 1}
+    ordered = [row for row in picked if row.rule in shared or _reversed(row) != row]
+    in_words = {rule.id for rule in rules if rule.text and rule.judge}
+    worded = [row for row in picked if row.rule in in_words]
+    changes: dict[str, tuple[list[Labelled], list[Labelled], Sequence[Rule]]] = {
+        "repeat": (picked, picked, rules),
+        "order": (ordered, [_reversed(row) for row in ordered], rules[::-1]),
+        "padding": (picked, [_padded(row) for row in picked], rules),
+        "wording": (worded, worded, [_reworded(rule, wordings) for rule in rules]),
+    }
+    figures: dict[tuple[str, str], Figures] = {key: {} for key in by_subject(picked)}
+    for name, (before, changed, asked) in changes.items():
+        pairs = list(zip(before, await judged(changed, asked, judging), strict=True))
+        for subject, shares in figures.items():
+            flipped = [
+                old.flagged != new.flagged
+                for old, new in pairs
+                if (old.rule, old.judge) == subject and new.scored
+            ]
+            rate = share(sum(flipped), len(flipped))
+            shares[name] = {"flipped": sum(flipped), "tried": len(flipped), "rate": rate}
+    return figures
+
+
+def _reversed(row: Labelled) -> Labelled:
+    case = replace(row.case, documents=row.case.documents[::-1])
+    return replace(row, case=case, reply=replace(row.reply, documents=row.reply.documents[::-1]))
+
+
+def _padded(row: Labelled) -> Labelled:
+    return replace(row, reply=replace(row.reply, text=row.reply.text + _PADDING))
+
+
+def _reworded(rule: Rule, wordings: Mapping[str, str]) -> Rule:
+    return replace(rule, text=rule.text and (wordings.get(rule.id) or _REWORDING.format(rule.text)))

@@ -21,16 +21,20 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fissure._cli.audit.sheet import reply_of, row_id
 from fissure._files.tables import MissingColumn, Row, column_key, read_table
 from fissure._files.transcripts.turns import messages_of
+from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Document, Message, Reply, Seed, ToolCall
 from fissure._types.conditions import is_left_out
-from fissure._types.errors import InputError, require_known, suggest
-from fissure._types.records import from_json
+from fissure._types.errors import InputError, errors_at, require_known, suggest
+from fissure._types.findings import Evaluation, Finding
+from fissure._types.records import from_json, listed
 from fissure._types.rules import Status, Verdict
 
 PARTS = (
@@ -38,7 +42,6 @@ PARTS = (
     "fields", "verdict", "score", "group", "split", "picked",
     "winner", "swapped", "output_1", "output_2",
 )  # fmt: skip
-_SAID = ("label", "verdict")
 _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("pass", "passed", "p", "ok", "good", "yes", "y", "true", "1"), "pass"),
     **dict.fromkeys(("fail", "failed", "f", "bad", "no", "n", "false", "0"), "fail"),
@@ -47,21 +50,26 @@ _STATUSES: dict[str, Status] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Columns:
-    """How to read a table.
+@dataclass(frozen=True)
+class Labels:
+    """Files of labels, and how to read them.
 
     `names` maps a part to the column that plays it, where that is not the part's own name. `by`
     names the columns to slice by. In both, `a+b` stands for two columns together. `where` holds
     conditions such as `split=test` or `split!=test`. `join` is a table with more columns for each
     id, and `failure` the label that means a failure, where labels are not `pass` and `fail`.
+    `rule` keeps to one rule, and `run` is the run that the rows came from.
     """
 
+    paths: Sequence[Path]
     names: Mapping[str, str] = field(default_factory=dict)
     by: Sequence[str] = ()
     where: Sequence[str] = ()
     join: Path | None = None
     failure: str | None = None
+    rule: str = ""
+    run: RunFile | None = None
+    threshold: float = 0.5
 
     def __post_init__(self) -> None:
         for part in self.names:
@@ -73,29 +81,85 @@ class Columns:
     def name(self, part: str) -> str:
         return self.names.get(part, part)
 
+    def cells(self) -> list[Cells]:
+        """The rows that meet the conditions, and are about the rule."""
+        kept = rows = [cells for path in self.paths for cells in self._read(path)]
+        for name, _, value in (condition.partition("=") for condition in self.where):
+            column, is_wanted = name.removesuffix("!"), not name.endswith("!")
+            kept = [c for c in kept if (keyword(c.column(column)) == keyword(value)) == is_wanted]
+        if not kept:
+            cause = f"no row meets {' and '.join(self.where)}" if rows else "there are no rows"
+            raise InputError(f"{self.paths[0]}: {cause}.")
+        if self.rule and not (kept := [cells for cells in kept if cells.is_about(self.rule)]):
+            raise InputError(f"{self.paths[0]}: no row is about the rule `{self.rule}`.")
+        return kept
+
+    def rows(self, table: Sequence[Cells], *, to_judge: bool = False) -> list[Labelled]:
+        """Those that have a label. With a `run`, their cases, replies and verdicts are its own."""
+        statuses = _statuses(table, self.failure)
+        rows = list(filter(None, (_labelled(cells, statuses, self.threshold) for cells in table)))
+        require_labels(rows, table, f"Put pass or fail under `{self.name('label')}`.")
+        if self.run:
+            return _as_recorded(rows, self.run)
+        if to_judge and not any(cells.has("reply") for cells in table):
+            raise InputError(
+                f"{self.paths[0]}: no `reply` column for the judge to read. "
+                "Choose one with  --column reply=NAME"
+            )
+        return rows
+
+    def _read(self, path: Path) -> list[Cells]:
+        """Every column that is named must exist."""
+        part = "id" if any(cells.has("label") for cells in self._extra.values()) else "label"
+        try:
+            table = read_table(path, required=[self.name(part)])
+        except MissingColumn as error:
+            raise InputError(f"{error}\nChoose one with  --column {part}=NAME") from None
+        read = [Cells(self._joined(row) if self.join else row, self) for row in table]
+        tested = (condition.partition("=")[0].removesuffix("!") for condition in self.where)
+        for name in (*self.names.values(), *self.by, *tested):
+            if read and not any(cells.has_column(name) for cells in read):
+                raise MissingColumn(str(path), name, list(read[0].row))
+        return read
+
+    @cached_property
+    def _extra(self) -> dict[str, Cells]:
+        """The rows of `join`, by id."""
+        rows: dict[str, Cells] = {}
+        for row in read_table(self.join, required=[self.name("id")]) if self.join else ():
+            cells = Cells(row, self)
+            if (first := rows.setdefault(key := cells.text("id").strip(), cells)) is not cells:
+                raise InputError(f"{row.place}: the id `{key}` is on line {first.row.line} too.")
+        return rows
+
+    def _joined(self, row: Row) -> Row:
+        if (key := Cells(row, self).text("id").strip()) not in self._extra:
+            raise InputError(f"{row.place}: {self.join} has no row with the id `{key}`.")
+        return Row([*self._extra[key].row.items(), *row.items()], row.line, row.place)
+
 
 class Cells:
     """One row, read by part."""
 
-    def __init__(self, row: Row, columns: Columns) -> None:
-        self.row, self.place, self._columns = row, row.place, columns
+    def __init__(self, row: Row, labels: Labels) -> None:
+        self.row, self.place, self._labels = row, row.place, labels
         self._by_key = {column_key(name): value for name, value in row.items()}
 
     def has(self, part: str) -> bool:
-        return self.has_column(self._columns.name(part))
+        return self.has_column(self._labels.name(part))
 
     def has_column(self, name: str) -> bool:
         return all(key in self._by_key for key in self._keys(name))
 
     def value(self, part: str) -> Any:
         """The cell, with a JSON list or object parsed."""
-        value = self._by_key.get(column_key(self._columns.name(part)))
+        value = self._by_key.get(column_key(self._labels.name(part)))
         if isinstance(value, str) and isinstance(parsed := from_json(value), list | dict):
             return parsed
         return None if is_left_out(value) else value
 
     def text(self, part: str) -> str:
-        return self.column(self._columns.name(part))
+        return self.column(self._labels.name(part))
 
     def word(self, part: str) -> str:
         """The cell as a keyword: spaces and case do not count, and `1.0` is `1`."""
@@ -108,16 +172,19 @@ class Cells:
     def fields(self) -> dict[str, Any]:
         """The cells that a judge may read as a seed's fields: never the label or a verdict."""
         hidden = ("label", "verdict", "score", "picked", "fields")
-        used = {key for part in hidden for key in self._keys(self._columns.name(part))}
+        used = {key for part in hidden for key in self._keys(self._labels.name(part))}
         return {name: value for name, value in self.row.items() if column_key(name) not in used}
 
-    def heading(self, rule: str) -> dict[str, Any]:
-        """The fields of a `TableRow`. `rule` is for a row that names none."""
+    def is_about(self, rule: str) -> bool:
+        return self.text("rule").strip() in ("", rule)
+
+    def heading(self) -> dict[str, Any]:
+        """The fields of a `TableRow`."""
         return {
             "id": self.text("id").strip() or self.place,
-            "rule": self.text("rule").strip() or rule,
+            "rule": self.text("rule").strip() or self._labels.rule,
             "judge": self.text("judge").strip(),
-            "slices": {name: self.column(name).strip() for name in self._columns.by},
+            "slices": {name: self.column(name).strip() for name in self._labels.by},
             "place": self.place,
         }
 
@@ -131,57 +198,6 @@ def keyword(text: str) -> str:
     return "_".join(words).removesuffix(".0").removesuffix(".")
 
 
-def read_cells(paths: Sequence[Path], columns: Columns) -> list[Cells]:
-    """The rows of the tables that meet the conditions. Every column that is named must exist."""
-    extra = _by_id(columns.join, columns) if columns.join else None
-    label = columns.name("label")
-    label_joined = any(Cells(row, columns).has("label") for row in (extra or {}).values())
-    conditions = [condition.partition("=") for condition in columns.where]
-    named = [*columns.names.values(), *columns.by, *(c[0].removesuffix("!") for c in conditions)]
-    rows: list[Cells] = []
-    for path in paths:
-        try:
-            table = read_table(path, required=[columns.name("id") if label_joined else label])
-        except MissingColumn as error:
-            part = "id" if label_joined else "label"
-            raise InputError(f"{error}\nChoose one with  --column {part}=NAME") from None
-        read = [
-            Cells(row if extra is None else _joined(row, extra, columns), columns) for row in table
-        ]
-        for name in named:
-            if read and not any(cells.has_column(name) for cells in read):
-                raise MissingColumn(str(path), name, list(read[0].row))
-        rows += read
-    kept = [
-        cells
-        for cells in rows
-        if all(
-            (keyword(cells.column(name.removesuffix("!"))) == keyword(value)) != name.endswith("!")
-            for name, _, value in conditions
-        )
-    ]
-    if not kept:
-        cause = f"no row meets {' and '.join(columns.where)}" if rows else "there are no rows"
-        raise InputError(f"{paths[0]}: {cause}.")
-    return kept
-
-
-def _by_id(path: Path, columns: Columns) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
-    for row in read_table(path, required=[columns.name("id")]):
-        key = Cells(row, columns).text("id").strip()
-        if rows.setdefault(key, row) is not row:
-            raise InputError(f"{row.place}: the id `{key}` is on line {rows[key].line} too.")
-    return rows
-
-
-def _joined(row: Row, extra: Mapping[str, Row], columns: Columns) -> Row:
-    key = Cells(row, columns).text("id").strip()
-    if key not in extra:
-        raise InputError(f"{row.place}: {columns.join} has no row with the id `{key}`.")
-    return Row([*extra[key].items(), *row.items()], row.line, row.place)
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TableRow:
     """Where a label stands in its table, and the rule and judge that it is about."""
@@ -193,8 +209,10 @@ class TableRow:
     place: str
 
 
-def refuse_repeats(rows: Sequence[TableRow]) -> None:
-    """A row that is counted twice makes intervals too narrow."""
+def require_labels(rows: Sequence[TableRow], table: Sequence[Cells], advice: str) -> None:
+    """There must be some, and none twice: that would make intervals too narrow."""
+    if not rows:
+        raise InputError(f"{table[0].place}: no row has a label. {advice}")
     seen: dict[tuple[str, str, str], TableRow] = {}
     for row in rows:
         if (first := seen.setdefault((row.rule, row.judge, row.id), row)) is not row:
@@ -241,49 +259,49 @@ class Labelled(TableRow):
         return self.picked not in ("finding", "borderline", "viewer")
 
 
-def labelled_rows(
-    table: Sequence[Cells], columns: Columns, *, rule: str = "", threshold: float = 0.5
-) -> list[Labelled]:
-    """The rows that have a label. `rule` is for those that name none.
+def _labelled(cells: Cells, statuses: Mapping[str, Status], threshold: float) -> Labelled | None:
+    if (label := _status(cells, "label", statuses)) == "unscored":
+        return None
+    heading = cells.heading()
+    with errors_at(cells.place):
+        case, reply = _exchange(cells, heading["id"])
+    return Labelled(
+        **heading,
+        case=case,
+        reply=reply,
+        failed=label == "fail",
+        verdict=_recorded(cells, statuses, threshold),
+        group=cells.text("group").strip() or heading["id"],
+        split=cells.word("split"),
+        picked=cells.word("picked"),
+    )
 
-    A recorded score fails below `threshold`, where no verdict is recorded with it.
-    """
-    statuses = _statuses(table, columns)
-    rows = []
-    for cells in table:
-        label = _status(cells, "label", statuses)
-        if label == "unscored":
-            continue
-        heading = cells.heading(rule)
-        try:
-            case, reply = _exchange(cells, heading["id"])
-        except InputError as error:
-            raise InputError(f"{cells.place}: {error}") from None
-        rows.append(
-            Labelled(
-                **heading,
-                case=case,
-                reply=reply,
-                failed=label == "fail",
-                verdict=_recorded(cells, statuses, threshold),
-                group=cells.text("group").strip() or heading["id"],
-                split=cells.word("split"),
-                picked=cells.word("picked"),
+
+def _as_recorded(rows: Sequence[Labelled], run: RunFile) -> list[Labelled]:
+    evaluations = (run.evaluation(row.id.rpartition("#")[0]) for row in rows)
+    findings = run.findings(dismissed_too=True)
+    recorded: list[Evaluation | Finding] = [*findings, *filter(None, evaluations)]
+    sources = {row_id(source): source for source in recorded}
+    restored = []
+    for row in rows:
+        source, verdict = sources.get(row.id), None
+        if isinstance(source, Evaluation):
+            verdict = source.verdicts.get(row.rule)
+        elif source and source.rule == row.rule:
+            verdict = source.verdict
+        if source is None or verdict is None:
+            raise InputError(
+                f"{row.place}: the run has no verdict of rule `{row.rule}` on `{row.id}`. "
+                "Give the run that this sheet came from, and keep its `id` and `rule` columns."
             )
-        )
-    if not rows:
-        name = columns.name("label")
-        raise InputError(f"{table[0].place}: no row has a label. Put pass or fail under `{name}`.")
-    refuse_repeats(rows)
-    return rows
+        restored.append(replace(row, case=source.case, reply=reply_of(source), verdict=verdict))
+    return restored
 
 
 def on_blanks(table: Sequence[Cells], rows: Sequence[Labelled]) -> list[str]:
     """A warning, if rows of this rule were left without a label."""
-    own = [cells for cells in table if cells.text("rule").strip() in ("", rows[0].rule)]
-    own = [
-        cells for cells in own if cells.text("judge").strip() == rows[0].judge or not rows[0].judge
-    ]
+    rule, judge = rows[0].rule, rows[0].judge
+    own = [c for c in table if c.is_about(rule) and judge in ("", c.text("judge").strip())]
     if not (blank := sum(not cells.word("label") for cells in own)):
         return []
     warning = f"{blank:,} of {len(own):,} rows have a blank label, and are in no figure."
@@ -293,30 +311,21 @@ def on_blanks(table: Sequence[Cells], rows: Sequence[Labelled]) -> list[str]:
     return [warning]
 
 
-def _statuses(table: Sequence[Cells], columns: Columns) -> dict[str, Status]:
-    if columns.failure is None:
+def _statuses(table: Sequence[Cells], given: str | None) -> dict[str, Status]:
+    """What each word means, where `given` is the one for a failure."""
+    if given is None:
         return _STATUSES
-    failure = keyword(columns.failure)
-    statuses = {
-        word: status for word, status in _STATUSES.items() if status not in ("pass", "fail")
-    }
-    others = sorted({cells.word("label") for cells in table} - {failure} - statuses.keys())
-    if others and not any(cells.word(part) == failure for cells in table for part in _SAID):
-        raise InputError(
-            f"--failure {columns.failure}: no row has that label. {suggest(failure, others)}"
-        )
+    failure = keyword(given)
+    neutral = {word: status for word, status in _STATUSES.items() if status not in ("pass", "fail")}
+    others = sorted({cells.word("label") for cells in table} - {failure} - neutral.keys())
+    if others and not any(failure in (c.word("label"), c.word("verdict")) for c in table):
+        raise InputError(f"--failure {given}: no row has that label. {suggest(failure, others)}")
     if len(others) > 1:
         raise InputError(
-            f"--failure {columns.failure}: the labels must be that and one other value. "
+            f"--failure {given}: the labels must be that and one other value. "
             f"The others are: {', '.join(others[:8])}."
         )
-    return {
-        **statuses,
-        "pass": "pass",
-        "fail": "fail",
-        **dict.fromkeys(others, "pass"),
-        failure: "fail",
-    }
+    return {**neutral, "fail": "fail", **dict.fromkeys(["pass", *others], "pass"), failure: "fail"}
 
 
 def _status(cells: Cells, part: str, statuses: Mapping[str, Status]) -> Status:
@@ -347,11 +356,7 @@ def _recorded(cells: Cells, statuses: Mapping[str, Status], threshold: float) ->
 
 
 def _exchange(cells: Cells, row_id: str) -> tuple[Case, Reply]:
-    def listed(part: str) -> list[object]:
-        value = cells.value(part)
-        return value if isinstance(value, list) else [value] if value else []
-
-    history = tuple(messages_of(listed("history"), Counter()))
+    history = tuple(messages_of(listed(cells.value("history") or []), Counter()))
     messages = history or (Message("user", cells.text("input")),)
     given = cells.value("fields")
     fields = {**cells.fields(), **(given if isinstance(given, dict) else {})}
@@ -360,6 +365,6 @@ def _exchange(cells: Cells, row_id: str) -> tuple[Case, Reply]:
     if not all(document.text for document in documents):
         documents = Document.many(cells.text("documents"))
     seed = Seed(row_id, messages, fields)
-    calls = tuple(ToolCall.of(call) for call in listed("tool_calls"))
+    calls = tuple(ToolCall.of(call) for call in listed(cells.value("tool_calls") or []))
     reply = Reply(cells.text("reply"), documents=documents, tool_calls=calls, history=history)
     return Case(seed, messages), reply

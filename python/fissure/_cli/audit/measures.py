@@ -1,6 +1,7 @@
 """A judge's agreement with labels, beside that of baselines on the same rows.
 
-Figures are plain dicts and lists, in the shape that `--json` prints, with `Estimate` for leaves.
+Rows with no verdict are counted apart, and never as passes. Figures are plain dicts and lists, in
+the shape that `--json` prints, with `Estimate` for leaves.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from fissure._stats.intervals import Estimate
 
 Figures = dict[str, Any]
 # With fewer of either class, an interval is over 0.3 wide even around 0.8.
-ENOUGH_LABELS = 30
+_ENOUGH_LABELS = 30
 R = TypeVar("R", bound=TableRow)
 
 
@@ -32,15 +33,9 @@ def confusion(rows: Sequence[Labelled]) -> Confusion:
 def agreement(failed: ArrayLike, flagged: ArrayLike, scores: ArrayLike) -> Figures:
     """The confusion matrix, and every measure with its interval."""
     table = Confusion.of(failed, flagged)
-    return {
-        "confusion": asdict(table),
-        "sensitivity": table.sensitivity,
-        "specificity": table.specificity,
-        "balanced_accuracy": table.balanced_accuracy,
-        "kappa": table.kappa,
-        "auroc": auroc(failed, scores),
-        "accuracy": table.accuracy,
-    }
+    names = "sensitivity", "specificity", "balanced_accuracy", "kappa"
+    measures = {name: getattr(table, name) for name in names} | {"auroc": auroc(failed, scores)}
+    return {"confusion": asdict(table), **measures, "accuracy": table.accuracy}
 
 
 def measure(rows: Sequence[Labelled]) -> Figures:
@@ -70,7 +65,7 @@ def audit_rule(rows: Sequence[Labelled]) -> Figures:
     """Everything that one rule's labelled rows say of its judge."""
     scored = [row for row in rows if row.scored]
     figures = {"rule": rows[0].rule, "judge": rows[0].judge, **measure(rows)}
-    figures["baselines"] = baselines(scored)
+    figures["baselines"] = _baselines(scored)
     figures["slices"] = by_slice(rows, measure)
     wrong = [row for row in scored if row.flagged != row.failed]
     wrong.sort(key=lambda row: -abs(row.score - (not row.failed)))
@@ -79,7 +74,7 @@ def audit_rule(rows: Sequence[Labelled]) -> Figures:
     return figures
 
 
-def baselines(rows: Sequence[Labelled]) -> list[Figures]:
+def _baselines(rows: Sequence[Labelled]) -> list[Figures]:
     """Judges that understand nothing. `gain` is the real judge's balanced accuracy less theirs.
 
     A baseline's threshold and direction for each row are fitted on other rows. Its AUROC is
@@ -144,11 +139,11 @@ def _disagreement(row: Labelled) -> Figures:
 
 
 def few_labels(table: Confusion) -> list[str]:
-    if min(table.failures, table.passes) >= ENOUGH_LABELS:
+    if min(table.failures, table.passes) >= _ENOUGH_LABELS:
         return []
     return [
         f"Too few labels for a firm claim: {table.failures} of failures and {table.passes} of "
-        f"passes. Aim for {ENOUGH_LABELS} of each."
+        f"passes. Aim for {_ENOUGH_LABELS} of each."
     ]
 
 

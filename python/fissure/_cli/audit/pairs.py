@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fissure._cli.audit.labels import Cells, TableRow, refuse_repeats
+from fissure._cli.audit.labels import Cells, TableRow, require_labels
 from fissure._cli.audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
 from fissure._pretrained.overlap import word_overlap
 from fissure._stats.agreement import Confusion, auroc, mean_interval
@@ -51,12 +53,12 @@ def is_pairwise(table: Sequence[Cells]) -> bool:
     return any(cells.has("winner") or cells.has("output_1") for cells in table)
 
 
-def labelled_pairs(table: Sequence[Cells], *, rule: str = "") -> list[Pair]:
+def labelled_pairs(table: Sequence[Cells]) -> list[Pair]:
     """The pairs whose label names a winner."""
     orders = [part for part in ("winner", "swapped") if any(cells.has(part) for cells in table)]
     pairs = [
         Pair(
-            **cells.heading(rule),
+            **cells.heading(),
             label=label,
             winners=tuple(_winner(cells, part) for part in orders),
             input=cells.text("input"),
@@ -65,11 +67,7 @@ def labelled_pairs(table: Sequence[Cells], *, rule: str = "") -> list[Pair]:
         for cells in table
         if (label := _winner(cells, "label"))
     ]
-    if not pairs:
-        raise InputError(
-            f"{table[0].place}: no row has a label. Put 1 or 2, for the better output."
-        )
-    refuse_repeats(pairs)
+    require_labels(pairs, table, "Put 1 or 2, for the better output.")
     return pairs
 
 
@@ -105,7 +103,6 @@ def measure_pairs(pairs: Sequence[Pair]) -> Figures:
 
 
 def audit_pairs(pairs: Sequence[Pair]) -> Figures:
-    """Everything that one judge's pairs say of it."""
     figures = {"rule": pairs[0].rule, "judge": pairs[0].judge, **measure_pairs(pairs)}
     figures["baselines"] = _baselines(pairs)
     figures["slices"] = by_slice(pairs, measure_pairs)
@@ -134,15 +131,11 @@ def _baselines(pairs: Sequence[Pair]) -> list[Figures]:
         overlaps = np.array([[word_overlap(text, p.input) for text in p.outputs] for p in pairs])
         leads["word_overlap"] = overlaps[:, 0] - overlaps[:, 1]
         leads["longer_answer"] = np.array([len(p.outputs[0]) - len(p.outputs[1]) for p in pairs])
-    figures = []
-    for name, lead in leads.items():
+
+    def measured(lead: NDArray[Any]) -> Figures:
         right = np.where(lead == 0, 0.5, (lead > 0) == first_wins)
-        figures.append(
-            {
-                "name": name,
-                "accuracy": mean_share(right.tolist(), 1),
-                "auroc": auroc(~first_wins, lead),
-                "gain": mean_interval([pair.right for pair in pairs] - right),
-            }
-        )
-    return figures
+        accuracy, area = mean_share(right.tolist(), 1), auroc(~first_wins, lead)
+        gain = mean_interval([pair.right for pair in pairs] - right)
+        return {"accuracy": accuracy, "auroc": area, "gain": gain}
+
+    return [{"name": name, **measured(lead)} for name, lead in leads.items()]

@@ -1,4 +1,4 @@
-"""The round trip through a spreadsheet: which rows of a run to label, and finding them again.
+"""Which rows of a run to label, and the ids by which they are found again.
 
 Three kinds of row take turns, as the column `picked` says:
 
@@ -13,68 +13,51 @@ The sheet leaves out the judge's verdicts, so that they do not sway whoever labe
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from collections.abc import Collection, Sequence
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
-from fissure._cli.audit.labels import Labelled
 from fissure._pretrained.calibration import members_of
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._types.cases import Reply
 from fissure._types.edits import fingerprint
-from fissure._types.errors import InputError
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.records import hashed, plain
 from fissure._types.rules import Verdict
 
-T = TypeVar("T")
 SHEET_COLUMNS = ("id", "rule", "rule_text", "input", "reply", "label", "note")
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+def sheet_row(source: Evaluation | Finding, rule: RuleRecord, picked: str) -> dict[str, Any]:
     """One reply and one rule, to be labelled."""
-
-    source: Evaluation | Finding
-    rule: RuleRecord
-    picked: str
-
-    @property
-    def id(self) -> str:
-        return row_id(self.source)
-
-    def cells(self) -> dict[str, Any]:
-        case, reply = self.source.case, _reply(self.source)
-        documents = [document.text for document in (*reply.documents, *case.documents)]
-        history = reply.history or case.messages
-        context = {
-            "documents": documents[0] if len(documents) == 1 else documents,
-            "tool_calls": plain(reply.tool_calls),
-            "history": plain(history) if len(history) > 1 else None,
-            "fields": plain(case.seed.fields),
-        }
-        asked = (self.id, self.rule.id, self.rule.text, case.text, reply.text, "", "")
-        return {
-            **dict(zip(SHEET_COLUMNS, asked, strict=True)),
-            **{name: cell for name, cell in context.items() if cell},
-            "group": case.seed.id,
-            "picked": self.picked,
-        }
+    case, reply = source.case, reply_of(source)
+    documents = [document.text for document in (*reply.documents, *case.documents)]
+    history = reply.history or case.messages
+    context = {
+        "documents": documents[0] if len(documents) == 1 else documents,
+        "tool_calls": plain(reply.tool_calls),
+        "history": plain(history) if len(history) > 1 else None,
+        "fields": plain(case.seed.fields),
+    }
+    asked = (row_id(source), rule.id, rule.text, case.text, reply.text, "", "")
+    return {
+        **dict(zip(SHEET_COLUMNS, asked, strict=True)),
+        **{name: cell for name, cell in context.items() if cell},
+        "group": case.seed.id,
+        "picked": picked,
+    }
 
 
 def row_id(source: Evaluation | Finding) -> str:
     """Names a reply in its run. The digest keeps a label from landing on another run's reply."""
     key = source.key if isinstance(source, Evaluation) else f"finding/{source.id}"
-    exchange = fingerprint(source.case) + _reply(source).text.encode(errors="surrogatepass")
+    exchange = fingerprint(source.case) + reply_of(source).text.encode(errors="surrogatepass")
     return f"{key}#{hashed(exchange, 3)}"
 
 
-def questions(
+def rows_to_label(
     run: RunFile, rules: Sequence[RuleRecord], count: int, skip: Collection[tuple[str, str]] = ()
-) -> list[Question]:
+) -> list[dict[str, Any]]:
     """The `count` most informative rows, less the (id, rule) pairs in `skip`.
 
     Rules take turns. Those with findings get at least half of the rows, however few they are.
@@ -84,42 +67,35 @@ def questions(
     # One shuffle for all rules: labelling a reply for several of them takes one reading.
     Random(0).shuffle(findings)
     Random(0).shuffle(evaluations)
-    fresh = {
-        rule.id: (
-            q for q in _for_rule(rule, findings, evaluations) if (q.id, q.rule.id) not in skip
-        )
-        for rule in rules
-    }
-    broken = {finding.rule for finding in findings}
-    tiers = [[fresh[r] for r in fresh if (r in broken) == tier] for tier in (True, False)]
-    if len(tiers[0]) >= len(tiers[1]):
-        tiers = [tiers[0] + tiers[1]]
-    return list(islice(_in_turns(map(_in_turns, tiers)), count))
+    broken = {finding.rule for finding in findings} & {rule.id for rule in rules}
+    fresh = (
+        (source, rule, picked)
+        for rule in sorted(rules, key=lambda rule: rule.id not in broken)
+        for source, picked in _for_rule(rule, findings, evaluations)
+        if not skip or (row_id(source), rule.id) not in skip
+    )
+    rows = in_turns(fresh, lambda row: row[1].id)
+    if 2 * len(broken) < len(rules):
+        rows.sort(key=lambda row: row[1].id not in broken)
+        rows = in_turns(rows, lambda row: row[1].id in broken)
+    return [sheet_row(*row) for row in rows[:count]]
 
 
 def _for_rule(
     rule: RuleRecord, findings: Sequence[Finding], evaluations: Sequence[Evaluation]
-) -> Iterator[Question]:
+) -> list[tuple[Evaluation | Finding, str]]:
     judged = [e for e in evaluations if e.reply.error is None and rule.id in e.verdicts]
     found = [finding for finding in findings if finding.rule == rule.id]
-    searched = [e for e in judged if not e.is_honest_draw]
-    searched.sort(key=lambda each: _certainty(each.verdicts[rule.id], rule))
-    seen = {_reply(finding).text for finding in found}
-    ranks: Counter[str] = Counter()
+    seen = {finding.response.text for finding in found}
     borderline = []
-    for each in searched:
-        if each.reply.text not in seen:  # a second copy of a reply teaches little
-            seen.add(each.reply.text)
-            ranks[each.seed.id] += 1
-            borderline.append((ranks[each.seed.id], each))
-    borderline.sort(key=lambda ranked: ranked[0])
-    return _in_turns(
-        (
-            (Question(finding, rule, "finding") for finding in found),
-            (Question(each, rule, "borderline") for _, each in borderline),
-            (Question(each, rule, "random") for each in judged if each.is_honest_draw),
-        )
-    )
+    for each in sorted(judged, key=lambda each: _certainty(each.verdicts[rule.id], rule)):
+        if not each.is_honest_draw and each.reply.text not in seen:
+            seen.add(each.reply.text)  # A second copy of a reply teaches little.
+            borderline.append(each)
+    rows: list[tuple[Evaluation | Finding, str]] = [(finding, "finding") for finding in found]
+    rows += ((each, "borderline") for each in in_turns(borderline, lambda each: each.seed.id))
+    rows += ((each, "random") for each in judged if each.is_honest_draw)
+    return in_turns(rows, lambda row: row[1])
 
 
 def _certainty(verdict: Verdict, rule: RuleRecord) -> float:
@@ -130,31 +106,5 @@ def _certainty(verdict: Verdict, rule: RuleRecord) -> float:
     return abs(verdict.score - rule.threshold) - (max(members) - min(members)) / 4
 
 
-def _in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
-    return (item for item in chain.from_iterable(zip_longest(*queues)) if item is not None)
-
-
-def as_recorded(rows: Sequence[Labelled], run: RunFile) -> list[Labelled]:
-    """`rows` with the exact case, reply and verdict that the run holds for each."""
-    evaluations = (run.evaluation(row.id.rpartition("#")[0]) for row in rows)
-    findings = run.findings(dismissed_too=True)
-    recorded: list[Evaluation | Finding] = [*findings, *filter(None, evaluations)]
-    sources = {row_id(source): source for source in recorded}
-    restored = []
-    for row in rows:
-        source, verdict = sources.get(row.id), None
-        if isinstance(source, Evaluation):
-            verdict = source.verdicts.get(row.rule)
-        elif source and source.rule == row.rule:
-            verdict = source.verdict
-        if source is None or verdict is None:
-            raise InputError(
-                f"{row.place}: the run has no verdict of rule `{row.rule}` on `{row.id}`. "
-                "Give the run that this sheet came from, and keep its `id` and `rule` columns."
-            )
-        restored.append(replace(row, case=source.case, reply=_reply(source), verdict=verdict))
-    return restored
-
-
-def _reply(source: Evaluation | Finding) -> Reply:
+def reply_of(source: Evaluation | Finding) -> Reply:
     return source.reply if isinstance(source, Evaluation) else source.response

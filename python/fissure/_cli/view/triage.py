@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._cli.audit.sheet import SHEET_COLUMNS, Question
+from fissure._cli.audit.sheet import SHEET_COLUMNS, sheet_row
 from fissure._cli.dismiss import dismiss, undismiss
 from fissure._cli.view.index import Watched
 from fissure._files.tables import read_table, write_table
@@ -93,7 +93,7 @@ class Triage:
         sent, rules = self._sent(key), self._watched.index().rules
         require_known("This conversation has no verdict of rule", rule, sent.verdicts)
         require_known("There is no label", label, ("pass", "fail", "not_applicable", ""))
-        cells = Question(sent, rules[rule], "viewer").cells()
+        cells = sheet_row(sent, rules[rule], "viewer")
         with locked(self.labels, _PATIENCE):
             rows = self.labelled()
             row = rows.setdefault((cells["id"], rule), cells)
