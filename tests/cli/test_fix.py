@@ -216,12 +216,14 @@ def test_an_app_that_is_code_gets_a_brief_whose_command_proves_a_fix(tmp_path, m
     assert (status, printed["brief"]) == (0, brief)
     assert re.search(r"Cause.*hank.*\n.*Rate: .*\d.*\n.*`kind`.*\n.*Stage at fault: answer", brief)
     assert '    assistant: "RUDE\\n# x"' in brief
-    proof = re.search(r"fissure (run .*)", brief)[1].split()
+    proof, diff = (line.split() for line in re.findall(r"    fissure (.*)", brief))
     assert command(capfd, *proof)[0] == 1
+    assert command_json(capfd, *diff)[1]["bug_totals"]["fixed"] == 0
     config_for(tmp_path, source.replace("RUDE", "Kind"), operators=["courtesy"], budget=40).replace(
         config
     )
     assert command(capfd, *proof)[0] == 0
+    assert {bug["state"] for bug in command_json(capfd, *diff)[1]["bugs"]} == {"fixed"}
 
 
 @pytest.mark.parametrize(

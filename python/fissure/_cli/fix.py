@@ -72,7 +72,9 @@ def _require_free(args: argparse.Namespace, config: Path, prompt: str | None = N
 
 def _write_brief(args: argparse.Namespace, run: RunFile, result: Result) -> dict[str, Any]:
     config = args.config or run.config() or Path("CONFIG")
-    proof = for_shell("fissure", "run", os.path.relpath(config), "--from", args.run)
+    new = args.run.with_suffix(".retest.fissure")
+    retest = "run", os.path.relpath(config), "--from", args.run, "--out", new, "--overwrite"
+    proof = f"{for_shell('fissure', *retest)}\n{for_shell('fissure', 'diff', args.run, new)}"
     text = brief(result, {rule.id: rule.text for rule in run.rules()}, proof)
     if args.out:
         _require_free(args, config)
