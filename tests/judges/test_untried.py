@@ -1,6 +1,8 @@
 """A small model that has had no trial is asked as it was before judges could review."""
 
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from support.judging import CASE, REPLY, RULE, said, scripted
 from support.servers import completion
 
 from fissure import Case, Message, Reply, Rule
+from fissure._calls.fanout import together
 from fissure.judges import Cascade, ModelJudge, calibrated, tried
 from fissure.rules import score
 
@@ -78,3 +81,10 @@ async def test_it_keeps_its_examples_beside_a_judge_that_was_tried():
         rules = await tried(rules_of(Cascade(cheap=members[0], strong=members[1])))
         verdict = (await score(rules, CASE, REPLY))["r1"]
     assert (verdict.status, verdict.details["members"]) == ("fail", {"cheap": 0, "strong": 0})
+
+
+async def test_unreadable_reviews_that_were_all_under_way_do_not_stop_its_run():
+    async with scripted(small("Hm.")) as (model, _):
+        rules = rules_of(ModelJudge(model=replace(model, concurrency=1), trial=False))
+        scored = await together([partial(score, rules, CASE, REPLY)] * 16)
+    assert {verdicts["r1"].status for verdicts in scored} == {"fail"}

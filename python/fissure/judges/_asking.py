@@ -158,7 +158,9 @@ class Asker:
                 if not raw.strip() and (lost := lapses.get()) is not None:
                     lost.append("an empty answer")
                 miss = NoAnswer(f"The judge's answer is unusable: {fault}.", raw, unreadable=True)
-                forgiven = optional or isinstance(fault, Unfounded)
+                # A plainer question follows an untried model's review, if that has probabilities.
+                is_screening = schema and logprobs and reply.tokens
+                forgiven = optional or is_screening or isinstance(fault, Unfounded)
                 raise miss if forgiven else self._missed(miss) from None
             self._answered, self._misses = True, 0
             return answer

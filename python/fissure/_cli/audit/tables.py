@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fissure._cli.audit.measures import Figures
-from fissure._cli.terminal import console, say
+from fissure._cli.terminal import console, say, warn
 from fissure._reports.wording import shown
 from fissure._stats.intervals import Estimate
 
@@ -37,8 +37,7 @@ def show_audit(figures: Figures) -> None:
     if not pairwise and figures["confusion"]["cleared"] == figures["rows"]:
         say(f"\n{name}: no failure in {figures['rows']} rows, by the labels or the judge.", "bold")
         say(f"Specificity {_cell(figures['specificity'])}. Sensitivity needs labelled failures.")
-        for warning in figures["warnings"][-1:] if "fit" in figures else ():
-            say(f"Warning: {warning}", "yellow")
+        warn(figures["warnings"][-1:] if "fit" in figures else ())
         return
     held_out = {"test": ", the test split", "cross_validation": ", each held out in turn"}
     rows = f"{figures['rows']} labelled {'pairs' if pairwise else 'rows'}"
@@ -53,8 +52,7 @@ def show_audit(figures: Figures) -> None:
             ((name, f"{f['flipped']} of {f['tried']}", f["rate"]) for name, f in flips.items()),
         )
     _show_disagreements(figures["disagreements"])
-    for warning in figures["warnings"]:
-        say(f"Warning: {warning}", "yellow")
+    warn(figures["warnings"])
 
 
 def _show_rows(figures: Figures) -> None:
