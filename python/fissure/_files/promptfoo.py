@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fissure._files.tables import placed_items
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, errors_at
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
@@ -85,13 +85,13 @@ def as_seeds(entries: Entries, origin: str, named: str | None) -> tuple[Entries,
         entries = [(f"line {line}", test) for line, test in placed_items(config["tests"])]
     rows = []
     for place, test in entries:
-        try:
-            rows.append((place, _row(test, shared, named, left_out)))
-        except InputError as error:
-            raise InputError(f"{origin}, {place}: {error}") from None
-        except (TypeError, AttributeError, ValueError):
-            form = "a test has `vars`, and a list `assert`."
-            raise InputError(f"{origin}, {place}: {form}") from None
+        with errors_at(f"{origin}, {place}"):
+            try:
+                rows.append((place, _row(test, shared, named, left_out)))
+            except InputError:
+                raise
+            except (TypeError, AttributeError, ValueError):
+                raise InputError("a test has `vars`, and a list `assert`.") from None
     listed = ", ".join(f"{what} ({count})" for what, count in left_out.items())
     warning = f"{origin}: left out, as fissure has no such check or setting: {listed}."
     return rows, [warning] if listed else []

@@ -44,7 +44,7 @@ from fissure._types.cases import Message, Seed
 from fissure._types.conditions import is_left_out
 from fissure._types.drafts import CustomerOperator
 from fissure._types.edits import KNOWS
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, errors_at, suggest
 from fissure._types.languages.questions import WANTS
 from fissure._types.records import dump
 
@@ -164,7 +164,7 @@ def collect_seeds(
     placed: list[tuple[str, Seed]] = []
     left_out: Counter[str] = Counter()
     for place, value in entries:
-        try:
+        with errors_at(f"{origin}, {place}"):
             seed = _seed(value, folder, mapped or {}, as_given, left_out)
             if (length := sum(len(message.content) for message in seed.messages)) > LONGEST_SEED:
                 raise InputError(
@@ -172,8 +172,6 @@ def collect_seeds(
                     "Shorten it, or give a long text as one of its `documents`."
                 )
             placed.append((place, seed))
-        except InputError as error:
-            raise InputError(f"{origin}, {place}: {error}") from None
     if not placed:
         raise InputError(f"{origin}: no seeds. Give at least one input that the app handles well.")
     given_ids = {seed.id for _, seed in placed}
