@@ -1,15 +1,15 @@
 """A small model that has had no trial is asked as it was before judges could review."""
 
 import json
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import anyio
 import pytest
 from support.judging import CASE, REPLY, RULE, said, scripted
 from support.servers import completion
 
-from fissure import Case, Message, Reply, Rule
+from fissure import Case, Message, Reply, Rule, Token
 from fissure._calls.fanout import together
 from fissure.judges import Cascade, ModelJudge, calibrated, tried
 from fissure.rules import score
@@ -84,7 +84,17 @@ async def test_it_keeps_its_examples_beside_a_judge_that_was_tried():
 
 
 async def test_unreadable_reviews_that_were_all_under_way_do_not_stop_its_run():
-    async with scripted(small("Hm.")) as (model, _):
-        rules = rules_of(ModelJudge(model=replace(model, concurrency=1), trial=False))
-        scored = await together([partial(score, rules, CASE, REPLY)] * 16)
+    class Queued:
+        """It takes its requests in the order in which they came."""
+
+        model, turn = "small", anyio.Lock()
+
+        async def complete(self, messages, **_):
+            async with self.turn:
+                await anyio.sleep(0.001)
+            text = said(0, "Guarantee") if messages[2:] else "Hm."
+            return Reply(text, tokens=(Token(text, {}),))
+
+    rules = rules_of(ModelJudge(model=Queued(), trial=False))
+    scored = await together([partial(score, rules, CASE, REPLY)] * 16)
     assert {verdicts["r1"].status for verdicts in scored} == {"fail"}
