@@ -22,6 +22,8 @@ from collections.abc import Callable
 
 import regex
 
+from fissure._types.folding import Folded
+
 # Scripts that are written without spaces are left out, or an address would take the sentence too.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 _GAP = r"[\p{Zs}\t\p{Pd}\u2212\u200b.]"
@@ -160,10 +162,9 @@ class Masker:
             matches = [match for match in pattern.finditer(left) if accepts(match)]
             if kind:
                 taken += ((match.start(), match.end(), kind) for match in matches)
-            left = _spliced(left, [(m.start(), m.end(), "\0" * len(m[0])) for m in matches])
-        return _spliced(
-            text, [(a, b, self._stand_in(kind, text[a:b])) for a, b, kind in sorted(taken)]
-        )
+            left = Folded(left, left).changed((*m.span(), "\0" * len(m[0])) for m in matches).text
+        stand_ins = [(a, b, self._stand_in(kind, text[a:b])) for a, b, kind in sorted(taken)]
+        return Folded(text, text).changed(stand_ins).text
 
     def _stand_in(self, kind: str, original: str) -> str:
         # A phone number may be written with or without its country's code.
@@ -171,12 +172,3 @@ class Masker:
         known = self._numbers[kind]
         number = known.setdefault(keys.get(kind, _digits(original)), len(known))
         return _STAND_INS[kind](original, number)
-
-
-def _spliced(text: str, spans: list[tuple[int, int, str]]) -> str:
-    pieces: list[str] = []
-    at = 0
-    for start, end, replacement in spans:
-        pieces += (text[at:start], replacement)
-        at = end
-    return "".join(pieces) + text[at:]
