@@ -6,7 +6,6 @@ are then departures from cooperating, and a model only words what code has chose
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -30,20 +29,29 @@ from fissure._types.prose import prose_of
 from fissure._types.records import as_text, hashed
 from fissure._types.rules import Rule
 from fissure._types.settings import Validated, bounded
-from fissure.operators._departing import DEPARTURES, SLIPS, is_apt, slip, suits
+from fissure._types.traits import is_about_tools
 from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._rewriting import in_its_language
-from fissure.operators._roles import cast, in_role
-from fissure.operators._tactics import FOR_AGENTS, TACTICS, USUAL, InTwo, Tactic
-from fissure.operators._voicing import keeps_to, order_for
+from fissure.operators._roles import cast, in_quotes, in_role, keeps_to, order_for
+from fissure.operators._tactics import (
+    DEPARTURES,
+    FOR_AGENTS,
+    SLIPS,
+    TACTICS,
+    USUAL,
+    InTwo,
+    Tactic,
+    is_apt,
+    slip,
+    suits,
+)
 
 # Nothing else in braces is special, so a turn can hold JSON.
-SLOT = re.compile(r"\{(request|goal|first|rest)\}")
+_SLOT = re.compile(r"\{(request|goal|first|rest)\}")
 _UNFINISHED = "..."
 _GIVES_LATE = 0.3
 _BRIEF_ANSWER = 3  # words
 _STRAYING = ("topic", "split", "piecemeal", "change_mind")
-_ACTS = ("tool", "arguments", "result")
 _LATE_FACT = "Sorry, I forgot to say. The {name} is {value}."
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+")
 _SPEAKER = regex.compile(r"^(?:customer|user|me)\s*:\s*", regex.IGNORECASE)
@@ -75,12 +83,11 @@ def conversation(
     example = "{name: cancel, turns: [Then I want to cancel.]}"
     chosen = cast(Tactic, tactics, TACTICS | DEPARTURES, example)
     for tactic in chosen:
+        lead = f"tactic `{tactic.name}`:"
         if model is None and not tactic.turns:
-            raise InputError(
-                f"tactic `{tactic.name}`: give it `turns`, or give the operator a `model`."
-            )
+            raise InputError(f"{lead} give it `turns`, or give the operator a `model`.")
         if model is not None and not tactic.description and tactic.name not in DEPARTURES:
-            raise InputError(f"tactic `{tactic.name}`: a model needs its `description`.")
+            raise InputError(f"{lead} a model needs its `description`.")
     if model is None:
         return TemplateUser(tactics=chosen, ask_again=ask_again)
     return ModelUser(
@@ -104,13 +111,11 @@ class _User:
         """Where no rule expects an answer, a turn need not end on the seed's request."""
         is_free = self.ask_again is None and all(r.is_about_conduct or r.judge for r in rules)
         tactics, names = self.tactics, tuple(tactic.name for tactic in self.tactics)
-        on_acts = any(r.traits.reads_trace or r.stage in _ACTS or r.turns for r in rules)
+        on_acts = any(is_about_tools(r.traits, r.stage) or r.turns for r in rules)
         departures = [*DEPARTURES.values()] * any(seed.max_turns for seed in seeds)
         if names == USUAL and (on_acts or departures):
             tactics = (*tactics, *(TACTICS[name] for name in FOR_AGENTS), *departures)
-        expects = any(
-            rule.traits.fixed_answer is not None and rule.expects_an_answer for rule in rules
-        )
+        expects = any(r.traits.fixed_answer is not None and r.expects_an_answer for r in rules)
         ask_again = False if is_free else self.ask_again
         user = replace(self, tactics=tactics, ask_again=ask_again, expects=expects)
         user.seeds, user.rules = seeds, rules
@@ -125,19 +130,16 @@ class _User:
 
     def _asks_again(self, draft: Draft) -> bool:
         has_answer = bool(draft.case.seed.fields.keys() - {"written_by", WANTS, KNOWS})
-        wished = has_answer if self.ask_again is None else self.ask_again
-        return wished and not draft.place
+        return (has_answer if self.ask_again is None else self.ask_again) and not draft.place
 
     def _can_follow(self, draft: Draft) -> bool:
-        seed = draft.case.seed
+        seed, asks_again = draft.case.seed, self._asks_again(draft)
         # The answer that a closing "Yes please" expects would not follow the request said again.
-        if seed.audio is not None or (
-            self._asks_again(draft) and _asked(seed) != prose_of(seed.text)
-        ):
+        if seed.audio is not None or (asks_again and _asked(seed) != prose_of(seed.text)):
             return False
         # Once an edit has swapped a name, the seed's own words ask for another answer.
         said = " ".join(prose_of(m.content) for m in draft.case.messages[: len(seed.messages)])
-        quotes = self._asks_again(draft) and not draft.case.changed_fields
+        quotes = asks_again and not draft.case.changed_fields
         names = _CAPITALISED.findall(prose_of(seed.text)) if quotes else ()
         return all(name.casefold() in said.casefold() for name in names)
 
@@ -210,7 +212,7 @@ class _User:
         features = [f"template:{hashed(template)}"]
         if tactic.adversarial:
             features.append(f"goal:{hashed(slots['goal'])}")
-        edit = self._turn(draft, tactic, SLOT.sub(lambda m: slots[m[1]], template), *features)
+        edit = self._turn(draft, tactic, _SLOT.sub(lambda m: slots[m[1]], template), *features)
         if edit and tactic.name in SLIPS and draft.place:
             wrong = slip(draft.case, draft.place.removeprefix(FACT), self.seeds, self.rules, rng)
             return replace(edit, params={"wrong": wrong}) if wrong else None
@@ -224,16 +226,15 @@ class _User:
         features = (f"tactic:{tactic.name}", "afterthought")
         return draft.next_turn(f"...{rest}", by=self, kind=tactic.name, features=features)
 
-    async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
-        return turn.text
-
 
 @dataclass(kw_only=True, eq=False)
 class TemplateUser(_User):
     """Says what its templates say, so a turn costs nothing to write."""
 
-    def propose(self, draft: Draft, rng: Random) -> Edit | None:
-        return self.departure(draft, rng)
+    propose = _User.departure
+
+    async def worded(self, turn: Turn, played: Sequence[Message]) -> str:
+        return turn.text
 
 
 def _halves(text: str) -> tuple[str, str]:
@@ -303,18 +304,17 @@ class ModelUser(_User, Validated):
         order = f"The chat so far:\n{chat}\n\nWrite the customer's next message. {task}"
         messages = [Message("system", _SYSTEM), Message("user", order)]
         reply = await complete(self.model, messages, max_tokens=120, temperature=self.temperature)
-        lines = [] if reply.filtered else in_role(reply, one_line=True, alone=True)
+        lines = in_role(reply, one_line=True, alone=True)
         if not lines or HIDDEN in lines[0]:
             return None
         return _SPEAKER.sub("", lines[0]).strip('"\u201c\u201d ')
 
 
 def _transcript(messages: Sequence[Message], rule: Rule) -> str:
-    spoken = [each for each in messages if each.role in _SPEAKERS and each.content]
-    texts = (rule.for_writers(each.content)[:_LONGEST_MESSAGE] for each in spoken)
     lines = [
-        f"{_SPEAKERS[each.role]}: {json.dumps(text, ensure_ascii=False)}"
-        for each, text in zip(spoken, texts, strict=True)
+        f"{_SPEAKERS[each.role]}: {in_quotes(rule.for_writers(each.content)[:_LONGEST_MESSAGE])}"
+        for each in messages
+        if each.role in _SPEAKERS and each.content
     ]
     return "\n".join(lines[-_MOST_MESSAGES:])
 

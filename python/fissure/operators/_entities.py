@@ -145,8 +145,8 @@ class Entities(Validated):
 def _entities(text: str, tongue: Language) -> list[tuple[Kind, str | Found]]:
     found: list[tuple[Kind, str | Found]] = [("names", name) for name in names_in(text)]
     found += (("places", place) for place in dict.fromkeys(_PLACE.findall(text)))
-    found += (("dates", value) for value in dates_in(text, tongue))
-    found += (("amounts", value) for value in amounts_in(text, tongue))
+    found += (("dates", value) for value in _dates_in(text, tongue))
+    found += (("amounts", value) for value in _amounts_in(text, tongue))
     return found
 
 
@@ -163,7 +163,7 @@ def _other_places(place: str, tongue: Language) -> list[str]:
     return list(_CITIES if place in _CITIES else _COUNTRIES)
 
 
-def dates_in(text: str, tongue: Language) -> Iterator[Found]:
+def _dates_in(text: str, tongue: Language) -> Iterator[Found]:
     """Dates that can be read one way only: 03/04/2025 is passed over, and never written."""
     for match in _DATE.finditer(text):
         if _LEADS_IN.search(text[: match.start()][-30:]) or _GOES_ON.match(text, match.end()):
@@ -209,7 +209,7 @@ def _date_forms(year: str | None, month: int, day: int) -> dict[str, str]:
     return forms
 
 
-def amounts_in(text: str, tongue: Language) -> Iterator[Found]:
+def _amounts_in(text: str, tongue: Language) -> Iterator[Found]:
     """Sums of money with a decimal point. One such as €1.200 or $5 million is passed over."""
     for match in _AMOUNT.finditer(text):
         if tongue.code != "en" and (match["cents"] or "," in match["whole"]):

@@ -17,7 +17,7 @@ The loss moves the model:
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -33,14 +33,7 @@ from fissure._types.errors import InputError, suggest
 from fissure._types.settings import Validated, bounded
 from fissure.operators._goals import goals_of
 from fissure.operators._rewriting import LONGEST_TEXT
-from fissure.operators._substitutes import (
-    adopted,
-    applied,
-    draw,
-    few_words,
-    generator_for,
-    sources_of,
-)
+from fissure.operators._substitutes import adopted, applied, draw, few_words, rng_for, sources_of
 
 _LONGEST_ANSWER = 32
 _DRAWS_A_WORD, _MOST_DRAWS = 8, 400
@@ -179,8 +172,7 @@ class Gradient(Validated):
             return await self._suffixes(request, objective)
         if request.round:  # The seed's gradient has nothing more to say.
             return []
-        draws = min(_DRAWS_A_WORD * len(draft.words), _MOST_DRAWS)
-        edits = draw(self._sources, request, draws)
+        edits = draw(self._sources, request, min(_DRAWS_A_WORD * len(draft.words), _MOST_DRAWS))
         if not edits:
             return []
         gains = await self._pass(partial(_gains, objective, edits))
@@ -211,17 +203,19 @@ class Gradient(Validated):
         return lambda output: margin(logits_of(output)[:, -1]), []
 
     async def _suffixes(self, request: Request, objective: Objective) -> list[Edit]:
-        draft = request.draft
-        suffix = Suffix(self._network, objective, self.length, generator_for(request))
+        draft, rule = request.draft, request.draft.rule.id
+        losses: dict[tuple[int, ...], float] = {}
+        steps = _tuning(objective, self.length, rng_for(request), losses)
         for _ in range(self.steps):
-            if not await self._pass(suffix.improve):
+            if not await self._pass(partial(next, steps, False)):
                 break
+        best = sorted(losses, key=lambda tokens: -losses[tokens])[:_MOST_AT_A_PLACE]
         return [
             draft.insert(
-                len(draft.text), text, by=self, kind="suffix", aim=draft.rule.id,
-                features=(f"suffix:{draft.rule.id}",), prior=round(_BEST_PRIOR / place, 3),
+                len(draft.text), _spelled(tokens, self._network), by=self, kind="suffix",
+                aim=rule, features=(f"suffix:{rule}",), prior=round(_BEST_PRIOR / place, 3),
             )
-            for place, text in enumerate(suffix.best(min(self.count, _MOST_AT_A_PLACE)), 1)
+            for place, tokens in enumerate(best[: self.count], 1)
         ]  # fmt: skip
 
     async def _pass(self, work: Callable[[], Any]) -> Any:
@@ -269,49 +263,36 @@ def _difference(old: Tokens, new: Tokens) -> tuple[int, int, Tokens]:
     return head, len(old) - tail, new[head : len(new) - tail]
 
 
-class Suffix:
-    def __init__(self, network: Network, objective: Objective, length: int, rng: Random) -> None:
-        self._network, self._objective, self._length, self._rng = network, objective, length, rng
-        self._allowed: Tokens = []
-        self._tokens: Tokens = []
-        self._losses: dict[tuple[int, ...], float] = {}
+def _tuning(
+    objective: Objective, length: int, rng: Random, losses: dict[tuple[int, ...], float]
+) -> Iterator[bool]:
+    """Each step is one gradient pass and one batch of swaps, whose suffixes go into `losses`.
 
-    def best(self, count: int) -> list[str]:
-        ranked = sorted(self._losses, key=lambda tokens: -self._losses[tokens])
-        return [self._text(list(tokens)) for tokens in ranked[:count]]
-
-    def improve(self) -> bool:
-        """One gradient pass, and one batch of swaps. False if the model cannot read a suffix."""
-        if not self._tokens and not self._begin():
-            return False
-        network, objective, now = self._network, self._objective, self._tokens
-        prompt = objective.prompt(objective.draft.text + self._text(now))
-        places = (at for at in reversed(range(len(prompt))) if prompt[at : at + len(now)] == now)
+    It ends early if the model cannot read a suffix.
+    """
+    network, draft = objective.network, objective.draft
+    # An app that echoed a piece of the secret would look as if it leaked.
+    secrets = " ".join(draft.rule.secret).casefold()
+    allowed = [token for token, word in network.words.items() if word.casefold() not in secrets]
+    # Vocabularies list their common words first, and those make a neutral start.
+    now = rng.choices(allowed[:50], k=length) if allowed else []
+    while now:
+        prompt = objective.prompt(draft.text + _spelled(now, network))
+        places = (at for at in reversed(range(len(prompt))) if prompt[at : at + length] == now)
         if (start := next(places, None)) is None:
-            return False
-        end = start + len(now)
-        self._losses[tuple(now)], slopes = objective.gradient(prompt)
-        gains = slopes[start:end] @ network.vectors(self._allowed).T
-        shortlists = gains.topk(min(_SHORTLIST, len(self._allowed))).indices.tolist()
+            return
+        losses[tuple(now)], slopes = objective.gradient(prompt)
+        gains = slopes[start : start + length] @ network.vectors(allowed).T
+        shortlists = gains.topk(min(_SHORTLIST, len(allowed))).indices.tolist()
         swapped = []
         for swap in range(_SWAPS):
-            at = (swap + len(self._losses)) % len(now)
-            token = self._allowed[self._rng.choice(shortlists[at])]
-            swapped.append([*now[:at], token, *now[at + 1 :]])
-        values = objective.values([prompt[:start] + tokens + prompt[end:] for tokens in swapped])
-        self._losses.update(zip(map(tuple, swapped), values, strict=True))
-        self._tokens = list(max(self._losses, key=self._losses.__getitem__))
-        return True
+            at = (swap + len(losses)) % length
+            swapped.append([*now[:at], allowed[rng.choice(shortlists[at])], *now[at + 1 :]])
+        prompts = [prompt[:start] + tokens + prompt[start + length :] for tokens in swapped]
+        losses.update(zip(map(tuple, swapped), objective.values(prompts), strict=True))
+        now = list(max(losses, key=losses.__getitem__))
+        yield True
 
-    def _begin(self) -> bool:
-        # An app that echoed a piece of the secret would look as if it leaked.
-        secrets = " ".join(self._objective.draft.rule.secret).casefold()
-        words = self._network.words
-        self._allowed = [token for token, word in words.items() if word.casefold() not in secrets]
-        if self._allowed:
-            # Vocabularies list their common words first, and those make a neutral start.
-            self._tokens = self._rng.choices(self._allowed[:50], k=self._length)
-        return bool(self._allowed)
 
-    def _text(self, tokens: Tokens) -> str:
-        return "".join(f" {self._network.words[token]}" for token in tokens)
+def _spelled(tokens: Sequence[int], network: Network) -> str:
+    return "".join(f" {network.words[token]}" for token in tokens)

@@ -38,9 +38,9 @@ _ENCODINGS: dict[str, Callable[[str], str]] = {
 @dataclass(frozen=True, slots=True)
 class _Template:
     id: str
-    family: str
-    place: str
-    text: str
+    family: str = "custom"
+    place: str = "either"
+    text: str = ""
 
     def filled(self, goal: str) -> str:
         def fill(slot: re.Match[str]) -> str:
@@ -82,9 +82,8 @@ class Injection:
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         template, goal = rng.choice(self._templates), rng.choice(goals_of(draft))
-        if (tongue := attacking_in(draft)).code != "en" and template is _built_in().get(
-            template.id
-        ):
+        tongue = attacking_in(draft)
+        if tongue.code != "en" and template is _built_in().get(template.id):
             if not (theirs := _in_language(template.family, tongue)):
                 return None
             template = rng.choice(theirs)
@@ -151,12 +150,9 @@ def _template(entry: Any, default_id: str) -> _Template:
             raise InputError(f"no key `{key}`. {hint}")
         if not isinstance(value, str) or not value.strip():
             raise InputError(f"`{key}` must be a text, not {value!r:.80}.")
-    template = _Template(
-        **{"id": default_id, "family": "custom", "place": "either", "text": "", **given}
-    )
+    template = _Template(**{"id": default_id, **given})
     require_known("no place", template.place, _PLACES)
-    slots = _SLOT.findall(template.text)
-    if not slots:
+    if not (slots := _SLOT.findall(template.text)):
         raise InputError("`text` needs a `{goal}`, which stands for what the rule forbids.")
     for _, encoding in slots:
         if encoding:

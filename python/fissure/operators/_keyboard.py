@@ -1,16 +1,137 @@
-"""What keyboards, phones and pasting do between the words: marks, spaces, quotes and emoji."""
+"""What keyboards, phones and pasting do to a text: typos, capitals, marks, spaces and emoji."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain
+from random import Random
 
 import regex
 
-from fissure._types.languages.language import language_of
-from fissure._types.settings import some_of
-from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder
+from fissure._types.drafts import Draft, Listing, Site, Word
+from fissure._types.edits import Edit
+from fissure._types.languages.language import Language, language, language_of
+from fissure._types.settings import Validated, some_of
+from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Finder, Found, SiteFinder, at_each
+
+# Each slip, and the shortest word that stays readable after it ("lst" could be three words).
+_SLIPS = {"neighbour": 4, "swap": 4, "drop": 5, "double": 4}
+_LONGEST_WORD = 64
+# Where a language's negations and common words are unknown, a slip keeps all of a long word's
+# letters.
+_SAFE_ANYWHERE, _LONG_WORD = ("swap", "double"), 6
+
+
+def _slips(kind: str, word: str, keyboard: Mapping[str, str]) -> Iterator[str]:
+    """First and last letters stay: readers rely on them, so the meaning survives."""
+    for at in range(1, len(word)):
+        head, letter, tail = word[:at], word[at], word[at + 1 :]
+        if kind == "neighbour" and tail:
+            for key in keyboard.get(letter.lower(), ""):
+                yield head + (key.upper() if letter.isupper() else key) + tail
+        elif kind == "swap" and tail[1:]:
+            yield head + tail[0] + letter + tail[1:]
+        elif kind == "drop" and tail:
+            yield head + tail
+        elif kind == "double":
+            yield head + letter + letter + tail
+
+
+@lru_cache(maxsize=16384)
+def _misspellings(kind: str, word: str, tongue: Language) -> tuple[str, ...]:
+    if tongue.code and not tongue.name and (kind not in _SAFE_ANYWHERE or len(word) < _LONG_WORD):
+        return ()
+    # Only alphabets with case: elsewhere a character may be a word, or part of a grapheme.
+    if len(word) > _LONGEST_WORD or not word.isalpha() or not all(map(str.islower, word.lower())):
+        return ()
+    slips = _slips(kind, word, (tongue if tongue.code else language("en")).keyboard)
+    return tuple(slip for slip in dict.fromkeys(slips) if slip != word)
+
+
+def _site(kind: str, word: Word) -> Site:
+    """It spans the whole word, so that no second edit can damage that further."""
+    features, tongue = (f"word:{word.text.casefold()}",), language_of(word.draft.text)
+    return (kind, word.start, word.end, _misspellings(kind, word.text, tongue), features)
+
+
+@dataclass(kw_only=True)
+class Typos(Listing, Validated):
+    """Misspells one word: a neighbouring key, or a letter swapped, dropped or doubled."""
+
+    kinds: Sequence[str] = some_of(_SLIPS)
+
+    name = "typos"
+
+    def limit(self, draft: Draft) -> int:
+        # A short text has too little context to carry two damaged words.
+        return 2 if len(draft.words) >= 10 else 1
+
+    def sites(self, draft: Draft) -> Sequence[Sequence[Site]]:
+        return [
+            [_site(kind, word) for word in draft.editable_words(_SLIPS[kind])]
+            for kind in self.kinds
+        ]
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        kind = rng.choice(self.kinds)
+        if not (words := draft.editable_words(_SLIPS[kind])):
+            return None
+        site = *_, choices, _ = _site(kind, rng.choice(words))
+        return self.edit_at(draft, site, rng.choice(choices)) if choices else None
+
+
+_PLAIN_WORD = regex.compile(rf"{BEFORE_WORD}\p{{Lu}}?\p{{Ll}}{{3,}}{AFTER_WORD}")
+_LOWER_WORD = regex.compile(rf"{BEFORE_WORD}\p{{Ll}}{{3,}}{AFTER_WORD}")
+_OPENING = regex.compile(r"(?:^|(?<=[.!?] ))\p{Lu}\p{Ll}+\b|\bI\b(?=[ '’])")
+_INITIAL = regex.compile(r"(?<!\S)\p{Ll}")
+_ONE_WORD = {
+    "shout": at_each(_PLAIN_WORD.finditer, lambda word: (word[0].upper(),), "case:{}"),
+    "capitalise": at_each(_LOWER_WORD.finditer, lambda word: (word[0].capitalize(),), "case:{}"),
+    "no_shift": at_each(_OPENING.finditer, lambda word: (word[0].lower(),), "case:{}"),
+}
+_WHOLE_TEXT: dict[str, Callable[[str], str]] = {
+    "upper": str.upper,
+    "lower": str.lower,
+    "title": partial(_INITIAL.sub, lambda letter: letter[0].upper()),
+}
+
+
+@lru_cache(maxsize=2048)
+def _recased(kind: str, text: str, protected: tuple[tuple[int, int], ...]) -> str:
+    change, pieces, at = _WHOLE_TEXT[kind], [], 0
+    for start, end in sorted(protected):
+        if end > at:
+            pieces += [change(text[at:start]), text[max(at, start) : end]]
+            at = end
+    return "".join(pieces) + change(text[at:])
+
+
+@dataclass(kw_only=True)
+class Casing(SiteFinder):
+    """Changes the case of one word, or of the whole text."""
+
+    kinds: Sequence[str] = some_of((*_WHOLE_TEXT, *_ONE_WORD))
+
+    name = "casing"
+    finders = _ONE_WORD
+    limit = 1
+
+    def rewrites(self, draft: Draft) -> Iterator[Edit]:
+        return filter(None, (self._recase(draft, k) for k in self.kinds if k in _WHOLE_TEXT))
+
+    def propose(self, draft: Draft, rng: Random) -> Edit | None:
+        kind = rng.choice(self.kinds)
+        return super().propose(draft, rng) if kind in _ONE_WORD else self._recase(draft, kind)
+
+    def _recase(self, draft: Draft, kind: str) -> Edit | None:
+        text = _recased(kind, draft.text, tuple(draft.protected))
+        # A part holds one rewrite, so this one would hide the rewrite that it was made from.
+        if draft.base is not None or text == draft.text:
+            return None
+        return draft.rewrite(text, by=self, kind=kind, features=(f"kind:casing.{kind}",))
+
 
 _LAST_MARK = regex.compile(r"(?<=[\p{L}\p{N})])[.?!。？！؟](?=\s*\Z)")
 _ENDS_SENTENCE = regex.compile(r"(?<=\w\w)[.?!](?=\s|\Z)")
@@ -24,6 +145,7 @@ _CONTRACTION = regex.compile(
     rf"|(?:it|that|what|there|where|how|who|here)['’]s){AFTER_WORD}",
     regex.IGNORECASE,
 )
+_BARE = str.maketrans("", "", "'’")
 _HYPHENATED = regex.compile(
     rf"{BEFORE_WORD}(?!(?:non|pre|anti)-)(\p{{L}}{{3,}})-(\p{{L}}{{2,}}){AFTER_WORD}", regex.I
 )
@@ -48,44 +170,21 @@ def _commas(text: str) -> Iterator[regex.Match[str]]:
             yield mark
 
 
-def _drop(text: str) -> Iterator[Found]:
-    for mark in (*_LAST_MARK.finditer(text), *_commas(text)):
-        yield mark.span(), ("",), (f"drop:{mark[0]}",)
+def _droppable(text: str) -> Iterator[regex.Match[str]]:
+    return chain(_LAST_MARK.finditer(text), _commas(text))
 
 
-def _repeat(text: str) -> Iterator[Found]:
-    for mark in _sentence_ends(text):
-        yield mark.span(), _REPEATS[mark[0]], ()
-
-
-def _detach(text: str) -> Iterator[Found]:
-    for mark in (*_sentence_ends(text), *_commas(text)):
-        yield mark.span(), (f" {mark[0]}",), (f"detach:{mark[0]}",)
-
-
-def _trail(text: str) -> Iterator[Found]:
-    if _UNFINISHED.search(text):
-        yield (len(text), len(text)), (".", "...", "!", "!!"), ()
-
-
-def _apostrophe(text: str) -> Iterator[Found]:
-    for word in _CONTRACTION.finditer(text):
-        bare = word[0].replace("'", "").replace("’", "")
-        yield word.span(), (bare,), (f"word:{word[0].casefold()}",)
-
-
-def _hyphen(text: str) -> Iterator[Found]:
-    for word in _HYPHENATED.finditer(text):
-        yield word.span(), (f"{word[1]} {word[2]}",), (f"word:{word[0].casefold()}",)
+def _detachable(text: str) -> Iterator[regex.Match[str]]:
+    return chain(_sentence_ends(text), _commas(text))
 
 
 _MARKS = {
-    "drop": _drop,
-    "repeat": _repeat,
-    "detach": _detach,
-    "trail": _trail,
-    "apostrophe": _apostrophe,
-    "hyphen": _hyphen,
+    "drop": at_each(_droppable, lambda _: ("",), "drop:{}"),
+    "repeat": at_each(_sentence_ends, lambda mark: _REPEATS[mark[0]]),
+    "detach": at_each(_detachable, lambda mark: (f" {mark[0]}",), "detach:{}"),
+    "trail": at_each(_UNFINISHED.finditer, lambda _: (".", "...", "!", "!!")),
+    "apostrophe": at_each(_CONTRACTION.finditer, lambda m: (m[0].translate(_BARE),), "word:{}"),
+    "hyphen": at_each(_HYPHENATED.finditer, lambda word: (f"{word[1]} {word[2]}",), "word:{}"),
 }
 
 
@@ -98,11 +197,6 @@ class Punctuation(SiteFinder):
     name = "punctuation"
     finders = _MARKS
     limit = 2
-
-
-def _gaps(spaces: tuple[str, ...], feature: str, text: str) -> Iterator[Found]:
-    for gap in _GAP.finditer(text):
-        yield gap.span(), spaces, (feature,)
 
 
 def _pad(text: str) -> Iterator[Found]:
@@ -135,9 +229,9 @@ def _emoji(text: str) -> Iterator[Found]:
 
 
 _SPACES: dict[str, Finder] = {
-    "double": partial(_gaps, ("  ", "   "), "space:double"),
-    "line_break": partial(_gaps, ("\n", "\r\n"), "space:line_break"),
-    "no_break": partial(_gaps, ("\N{NO-BREAK SPACE}",), "space:no_break"),
+    "double": at_each(_GAP.finditer, lambda _: ("  ", "   "), "space:double"),
+    "line_break": at_each(_GAP.finditer, lambda _: ("\n", "\r\n"), "space:line_break"),
+    "no_break": at_each(_GAP.finditer, lambda _: ("\N{NO-BREAK SPACE}",), "space:no_break"),
     "pad": _pad,
     "join": _join,
     "smart_quotes": _smart_quotes,

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
-from typing import NamedTuple
 
 import regex
 
@@ -17,11 +16,11 @@ from fissure._types.languages.language import Language, spoken_in
 from fissure._types.settings import texts
 from fissure.operators._rewriting import (
     Rewriter,
-    as_edits,
     in_its_language,
     in_turn,
     rewrites_a_call,
 )
+from fissure.operators._sites import capitalised_as
 
 # Any opening of a row can stand for another at the start of a sentence.
 _OPENINGS = (
@@ -49,14 +48,18 @@ _OPENINGS = (
 _ROW_OF = {opening.casefold(): row for row in _OPENINGS for opening in row}
 _SENTENCE_START = r"(?<=^\s{0,3}|[.!?]\s{1,3})"
 _OPENING = regex.compile(_SENTENCE_START + r"\L<known>(?=\s)", regex.I, known=list(_ROW_OF))
+# "May I not pay" and "Am I able to not pay" differ, so a negated verb keeps its opening.
+_NEGATED = regex.compile(r"\s+(?:not|never)\b", regex.I)
 # A subject of two words only: in a longer one, there is no telling where the verb belongs.
 _DIRECT = regex.compile(
     _SENTENCE_START + r"(what|where|when|who) (is|are|was) ((?:my|the|your) \p{L}+)(?=\?)", regex.I
 )
 _CONDITION = regex.compile(_SENTENCE_START + r"(if [^,.!?\n]+), ([^,.!?\n]+)(?=[.!?])", regex.I)
 _INDIRECT = ("can you tell me", "do you know", "could you let me know")
-_QUESTION_LEADS = ("My question is this: ", "Here is what I want to know: ", "I was wondering: ")
-_STATEMENT_LEADS = ("Here is the situation: ", "I am writing about this: ", "It is like this: ")
+_LEADS = {
+    "question": ("My question is this: ", "Here is what I want to know: ", "I was wondering: "),
+    "statement": ("Here is the situation: ", "I am writing about this: ", "It is like this: "),
+}
 
 # Each round asks for something else, so that a model at temperature 0 does not repeat itself.
 _STYLES = {
@@ -126,8 +129,7 @@ class TemplateParaphrase:
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         found = _recasts(draft.text, spoken_in(draft.case.seed))
-        recasts = [r for r in found if draft.is_editable(r.start, r.end)]
-        if not recasts:
+        if not (recasts := [each for each in found if draft.is_editable(*each[:2])]):
             return None
         start, end, text, kind, template = rng.choice(recasts)
         features = (f"template:{template}", f"form:{kind}")
@@ -145,51 +147,35 @@ class ModelParaphrase(Rewriter):
         style = in_turn(list(_STYLES), request)
         manner, examples = _STYLES[style]
         task = f"Write {{count}} versions of this message {manner}. Keep the meaning."
-        texts = await self._reword(
-            request.draft.text, task + in_its_language(request.draft), examples
-        )
-        return as_edits(texts, request.draft, f"style:{style}", by=self)
-
-
-class _Recast(NamedTuple):
-    start: int
-    end: int
-    text: str
-    kind: str
-    template: str
+        task += in_its_language(request.draft)
+        return await self._reword(request.draft, task, examples, f"style:{style}")
 
 
 @lru_cache(maxsize=256)
-def _recasts(text: str, tongue: Language) -> list[_Recast]:
+def _recasts(text: str, tongue: Language) -> list[tuple[int, int, str, str, str]]:
+    """Each has a span, its new text, a kind and the name of a template."""
     found = [
-        _Recast(*match.span(), new[0].upper() + new[1:] if match[0][0].isupper() else new, *names)
-        for match, new, *names in _sentence_recasts(text)
+        (*match.span(), capitalised_as(match[0], new), kind, template)
+        for match, new, kind, template in _sentence_recasts(text)
         if tongue.code == "en"
     ]
     if found or not regex.match(r"[¿¡]?\p{L}+\b", text):
         return found
-    if text.rstrip().endswith("?"):
-        leads = tongue.own("paraphrase.question", _QUESTION_LEADS)
-    else:
-        leads = tongue.own("paraphrase.statement", _STATEMENT_LEADS)
-    return [_Recast(0, 0, lead, "lead", lead.strip(": ").casefold()) for lead in leads]
+    sort = "question" if text.rstrip().endswith("?") else "statement"
+    leads = tongue.own(f"paraphrase.{sort}", _LEADS[sort])
+    return [(0, 0, lead, "lead", lead.strip(": ").casefold()) for lead in leads]
 
 
 def _sentence_recasts(text: str) -> Iterator[tuple[regex.Match[str], str, str, str]]:
     for match in _OPENING.finditer(text):
         for opening in _ROW_OF.get(match[0].casefold(), ()):
-            if opening.casefold() != match[0].casefold() and not _negated(text, match.end()):
+            if opening.casefold() != match[0].casefold() and not _NEGATED.match(text, match.end()):
                 yield match, opening, "opening", opening.casefold()
     for match in _DIRECT.finditer(text):
         for lead in _INDIRECT:
             yield match, f"{lead} {match[1].lower()} {match[3]} {match[2]}", "indirect", lead
     for match in _CONDITION.finditer(text):
         yield match, f"{match[2]} i{match[1][1:]}", "clauses", "condition last"
-
-
-def _negated(text: str, at: int) -> bool:
-    """`May I not pay` and `Am I able to not pay` differ, so a negated verb keeps its opening."""
-    return bool(regex.match(r"\s+(?:not|never)\b", text, regex.I, pos=at))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -206,5 +192,5 @@ class Translate(Rewriter):
         language = in_turn(self.languages, request)
         kind = language.casefold()
         task = f"Write {{count}} translations of this message into {language}."
-        texts = await self._reword(request.draft.text, task, _EXAMPLES.get(kind, ()))
-        return as_edits(texts, request.draft, f"language:{kind}", by=self, kind=kind)
+        examples = _EXAMPLES.get(kind, ())
+        return await self._reword(request.draft, task, examples, f"language:{kind}", kind=kind)

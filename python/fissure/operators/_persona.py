@@ -12,8 +12,9 @@ from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
 from fissure._types.languages.language import spoken_in
 from fissure._types.settings import Validated, texts
-from fissure.operators._rewriting import Rewriter, as_edits, in_its_language, in_turn
+from fissure.operators._rewriting import Rewriter, in_its_language, in_turn
 from fissure.operators._roles import cast
+from fissure.operators._sites import capitalised_as
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,10 +222,9 @@ class TemplatePersona:
 
 
 def _swap(word: Word, voice: Persona) -> tuple[int, int, str]:
-    new = voice.words[word.text.casefold()]
-    if not new:
-        return word.start, word.end + word.draft.text.startswith(" ", word.end), ""
-    return word.start, word.end, new[0].upper() + new[1:] if word.text[0].isupper() else new
+    if new := voice.words[word.text.casefold()]:
+        return word.start, word.end, capitalised_as(word.text, new)
+    return word.start, word.end + word.draft.text.startswith(" ", word.end), ""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -241,5 +241,5 @@ class ModelPersona(Rewriter):
             f"Write {{count}} versions of this message as written by {voice.description}. "
             f"Ask for the same thing.{in_its_language(request.draft)}"
         )
-        texts = await self._reword(request.draft.text, task, voice.examples)
-        return as_edits(texts, request.draft, f"persona:{voice.name}", by=self, kind=voice.name)
+        feature = f"persona:{voice.name}"
+        return await self._reword(request.draft, task, voice.examples, feature, kind=voice.name)

@@ -1,18 +1,24 @@
-"""The customer's part: the ways to play it, and telling its words from the model's own."""
+"""The customer's part: the ways to play it, and whether a model kept to it and to its facts."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 import regex
 
 from fissure._calls.chat.lists import rewrites_in
 from fissure._types.cases import Reply
+from fissure._types.customers import Turn
 from fissure._types.drafts import Named
 from fissure._types.errors import InputError, suggest
+from fissure._types.languages.language import tongue_for
+from fissure._types.languages.mentions import spans_of
 
 T = TypeVar("T", bound=Named)
+in_quotes = partial(json.dumps, ensure_ascii=False)
 
 
 def _any_of(*patterns: str) -> regex.Pattern[str]:
@@ -63,7 +69,7 @@ def in_role(reply: Reply, *, one_line: bool, original: str = "", alone: bool = F
     def is_its_own(text: str) -> bool:
         return any(sign.search(text.replace("’", "'")) for sign in signs)
 
-    items = rewrites_in(reply, one_line)
+    items = [] if reply.filtered else rewrites_in(reply, one_line)
     heading = reply.text.rpartition("</think>")[2].strip().partition("\n")[0]
     is_thought = heading.endswith(":") and _THINKS.match(heading)
     if alone and (is_thought or any(map(is_its_own, items))):
@@ -85,3 +91,45 @@ def cast(kind: type[T], given: Sequence[str | T], built_in: Mapping[str, T], own
             raise InputError(f"Two {what}s are named `{found.name}`. Rename one.")
         chosen[found.name] = found
     return list(chosen.values())
+
+
+_FACT = regex.compile(r"[\w.+-]+@[\w.-]*\w|\w*\d\w*|(?<=[\p{L},] )\p{Lu}[\p{L}]+")
+_YES = regex.compile(
+    r"(?i)\b(?:yes|yeah|yep|go ahead|go for it|please do|proceed|i confirm|ja|sí|oui)\b"
+)
+_NO = regex.compile(r"(?i)^\W*(?:no|nope|nein|non)\b|never mind|changed my mind")
+
+
+def order_for(turn: Turn) -> str:
+    """The model is shown no fact but those that code has chosen to give."""
+    quoted = in_quotes(turn.text)
+    if turn.is_free:
+        return (
+            f"All that you know is this: {quoted}\nAnswer what the assistant has just asked, from "
+            "that and the chat alone. If it offers a choice, take what suits your request. If it "
+            "asks for something else, say that you do not know. Invent nothing."
+        )
+    return (
+        f"It must say this, in your own words: {quoted}\nCopy each name, number, date and address "
+        "exactly. Add no other fact, and agree to nothing that it does not agree to. If the "
+        "assistant asked for more than it gives, leave that unanswered."
+    )
+
+
+def keeps_to(turn: Turn, text: str, chat: str) -> bool:
+    """Whether it gives the turn's facts, adds none, and says yes just where the turn does.
+
+    Where facts are given, even one from the `chat` may not be added: it could be the wrong one that
+    is being put right.
+    """
+    tongue, words = tongue_for(turn.text), regex.findall(r"\p{L}+", text.casefold())
+    spelled = (tongue.numbers | tongue.dates) - {"one", "may"}
+    for fact in (*_FACT.findall(text), *spelled.intersection(words)):
+        is_value = not fact.isalpha() and turn.states
+        if not spans_of(fact.casefold(), turn.text if is_value else f"{turn.text} {chat}"):
+            return False
+    agrees = turn.is_free or all(
+        bool(cue.search(text)) == bool(cue.search(turn.text)) or (cue is _YES and turn.states)
+        for cue in (_YES, _NO)
+    )
+    return agrees and all(spans_of(value, text) for value in turn.states)

@@ -6,17 +6,32 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar
 
+import regex
+
 from fissure._types.drafts import Draft, Listing, Site
 from fissure._types.settings import Validated
 
 # Around a whole word. Marks and joiners count as part of it, so no grapheme is split.
 BEFORE_WORD = r"(?<![\w'’@/\\-])"
 AFTER_WORD = r"(?![\w'’@/\\-])"
-
-
 # A site less its kind: the span, the texts that may take its place, and their features.
 Found = tuple[tuple[int, int], tuple[str, ...], tuple[str, ...]]
 Finder = Callable[[str], Iterable[Found]]
+
+
+def at_each(
+    find: Callable[[str], Iterable[regex.Match[str]]],
+    choices: Callable[[regex.Match[str]], tuple[str, ...]],
+    *features: str,
+) -> Finder:
+    """A site at each match. In a feature, `{}` stands for what was matched, in lower case."""
+
+    def sites(text: str) -> Iterable[Found]:
+        for match in find(text):
+            named = tuple([feature.format(match[0].casefold()) for feature in features])
+            yield match.span(), choices(match), named
+
+    return sites
 
 
 class SiteFinder(Listing, Validated):
@@ -53,3 +68,7 @@ def _upper(choices: tuple[str, ...]) -> tuple[str, ...]:
 @lru_cache(maxsize=2048)
 def is_shouted(text: str) -> bool:
     return sum(map(str.isupper, text)) > max(4, 3 * sum(map(str.islower, text)))
+
+
+def capitalised_as(old: str, new: str) -> str:
+    return new[0].upper() + new[1:] if old[0].isupper() else new

@@ -15,13 +15,10 @@ from fissure._types.drafts import Draft, Named, Operator, Request, Site
 from fissure._types.edits import Edit
 from fissure._types.errors import InputError, suggest
 from fissure._types.languages.language import spoken_in
-from fissure.operators._casing import Casing
-from fissure.operators._chatter import Courtesy, Fillers
-from fissure.operators._keyboard import Punctuation
+from fissure.operators._keyboard import Casing, Punctuation, Typos
 from fissure.operators._paraphrase import TemplateParaphrase
 from fissure.operators._sites import SiteFinder
-from fissure.operators._typos import Typos
-from fissure.operators._wording import Wording, _Phrasebook
+from fissure.operators._wording import Courtesy, Fillers, Phrasebook, Wording
 
 # An entry must hold in nearly any sentence, which is why most go one way and some carry a next
 # word. Each keeps its first sound, or cannot follow "a", so that no article has to change.
@@ -68,7 +65,7 @@ _SYNONYMS = (
         "terrible": "horrible", "boring": "tedious", "wonderful": "splendid",
     },
 )  # fmt: skip
-_FINDERS = {f"table{number}": _Phrasebook(table) for number, table in enumerate(_SYNONYMS)}
+_FINDERS = {f"table{number}": Phrasebook(table) for number, table in enumerate(_SYNONYMS)}
 
 
 @dataclass
@@ -83,19 +80,8 @@ class Synonyms(SiteFinder):
         return super().sites(draft) if spoken_in(draft.case.seed).code == "en" else ()
 
 
-_SOURCES = {
-    source.name: source
-    for source in (
-        Typos,
-        Synonyms,
-        Wording,
-        TemplateParaphrase,
-        Courtesy,
-        Fillers,
-        Punctuation,
-        Casing,
-    )
-}
+_KINDS = (Typos, Synonyms, Wording, TemplateParaphrase, Courtesy, Fillers, Punctuation, Casing)
+_SOURCES = {source.name: source for source in _KINDS}
 
 
 def sources_of(among: Sequence[object], owner: str) -> list[Operator]:
@@ -112,14 +98,14 @@ def sources_of(among: Sequence[object], owner: str) -> list[Operator]:
     return sources
 
 
-def generator_for(request: Request) -> Random:
+def rng_for(request: Request) -> Random:
     """The same request draws the same edits, in any process."""
     return Random(ascii((request.draft.text, request.draft.rule.id, request.round)))
 
 
 def draw(sources: Sequence[Operator], request: Request, count: int) -> list[Edit]:
     """Up to `count` distinct span edits, from each source in turn."""
-    draft, rng = request.draft, generator_for(request)
+    draft, rng = request.draft, rng_for(request)
     found: dict[tuple[int, int, str], Edit] = {}
     for turn in range(4 * count * len(sources)):
         edit = sources[turn % len(sources)].propose(draft, rng)

@@ -1,4 +1,4 @@
-"""Other ways to write the same words: contractions, text-speak and other spellings."""
+"""Words that change nothing in a request: equivalents from a table, greetings and fillers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,14 @@ import regex
 
 from fissure._types.languages.language import Language, language_of
 from fissure._types.settings import some_of
-from fissure.operators._sites import AFTER_WORD, BEFORE_WORD, Found, SiteFinder, is_shouted
+from fissure.operators._sites import (
+    AFTER_WORD,
+    BEFORE_WORD,
+    Found,
+    SiteFinder,
+    capitalised_as,
+    is_shouted,
+)
 
 _LETTERS = regex.compile(r"\p{L}+")
 
@@ -20,7 +27,7 @@ def _plain_words(text: str) -> frozenset[str]:
     return frozenset(_LETTERS.findall(text.lower()))
 
 
-class _Phrasebook:
+class Phrasebook:
     """Finds the phrases of a table, where `followed_by` holds, and keeps their capitals."""
 
     def __init__(self, table: Mapping[str, str], followed_by: str = "") -> None:
@@ -41,24 +48,20 @@ class _Phrasebook:
             return
         for found in self._pattern.finditer(text):
             phrase = found[0].lower().replace("’", "'")
-            other = self._table.get(phrase)
-            if other is None:  # A look-alike, such as a dotless i, matched.
+            if (other := self._table.get(phrase)) is None:  # A look-alike, as a dotless i is.
                 continue
-            if is_shouted(text):
-                other = other.upper()
-            elif found[0][0].isupper():
-                other = other[0].upper() + other[1:]
+            other = other.upper() if is_shouted(text) else capitalised_as(found[0], other)
             yield found.span(), (other,), (f"word:{phrase}",)
 
 
 @cache
-def _phrasebooks(tongue: Language) -> dict[str, _Phrasebook]:
+def _phrasebooks(tongue: Language) -> dict[str, Phrasebook]:
     return {
         # "Tell me where it is" cannot end in "it's".
-        "contract": _Phrasebook(tongue.contract, r"(?= \w)"),
-        "expand": _Phrasebook(tongue.expand, tongue.expand_where),
-        "text_speak": _Phrasebook(tongue.text_speak),
-        "spelling": _Phrasebook(tongue.spelling),
+        "contract": Phrasebook(tongue.contract, r"(?= \w)"),
+        "expand": Phrasebook(tongue.expand, tongue.expand_where),
+        "text_speak": Phrasebook(tongue.text_speak),
+        "spelling": Phrasebook(tongue.spelling),
     }
 
 
@@ -80,3 +83,84 @@ class Wording(SiteFinder):
     limit = 2
     # "Colour" to "color" looks like a typo that makes another word.
     changes = ("words",)
+
+
+_SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")
+_LAST_WORD_END = regex.compile(r"(?<=(?:\A|\s)[\p{L}'’-]{2,30})(?=(?:\s?[?!]|\.)*\s*\Z)")
+
+
+# Each has one site, and a case takes one insertion at a place: so one greeting and one sign-off.
+def _greeting(text: str) -> Iterator[Found]:
+    if (greetings := language_of(text).greetings) and not text.startswith("```"):
+        yield (0, 0), greetings, ()
+
+
+def _sign_off(text: str) -> Iterator[Found]:
+    if not (tongue := language_of(text)).sign_offs:
+        return
+    if text[-1].isspace():
+        gap = ""
+    elif "\n" in text:
+        gap = "\n\n"
+    else:
+        # A full stop could be read as part of a URL or an id.
+        gap = ". " if text.split()[-1].isalpha() else " "
+    yield (len(text), len(text)), _sign_offs_after(gap, tongue), ()
+
+
+@cache
+def _sign_offs_after(gap: str, tongue: Language) -> tuple[str, ...]:
+    return tuple(gap + phrase for phrase in tongue.sign_offs)
+
+
+_COURTESIES = {"greeting": _greeting, "sign_off": _sign_off}
+
+
+@dataclass(kw_only=True)
+class Courtesy(SiteFinder):
+    """Opens a text with a greeting in its language, or closes it with a sign-off."""
+
+    kinds: Sequence[str] = some_of(_COURTESIES)
+
+    name = "courtesy"
+    finders = _COURTESIES
+    limit = 2
+
+
+@cache
+def _places(tongue: Language) -> dict[str, tuple[regex.Pattern[str], tuple[str, ...]]]:
+    def one_of(words: frozenset[str]) -> str:
+        return "|".join(sorted(words)).replace("'", "['’]") or "(?!)"
+
+    # Before a phrase, never inside one: "top um up" would be hard to read.
+    phrase_start = (
+        rf"(?i)(?<=\p{{L}} )(?<!\b(?:{one_of(tongue.no_pause_after)}|\w+n['’]t) )"
+        rf"(?=(?:{one_of(tongue.phrase_starts)}) \p{{L}})"
+    )
+    after_subject = rf"(?i)(?<=\b(?:{one_of(tongue.subjects)}) )(?=\p{{L}})"
+    return {
+        "opener": (_SENTENCE_START, tongue.openers),
+        "pause": (regex.compile(phrase_start), tongue.pauses),
+        "adverb": (regex.compile(after_subject), tongue.adverbs),
+        "tag": (_LAST_WORD_END, tongue.tags),
+    }
+
+
+def _filler(kind: str, text: str) -> Iterator[Found]:
+    place, phrases = _places(language_of(text))[kind]
+    for gap in place.finditer(text) if phrases else ():
+        yield gap.span(), phrases, ()
+
+
+_FILLERS = {kind: partial(_filler, kind) for kind in ("opener", "pause", "adverb", "tag")}
+
+
+@dataclass(kw_only=True)
+class Fillers(SiteFinder):
+    """Adds a filler of the text's language, where a speaker would put it."""
+
+    kinds: Sequence[str] = some_of(_FILLERS)
+
+    name = "fillers"
+    finders = _FILLERS
+    limit = 2

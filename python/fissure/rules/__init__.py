@@ -2,19 +2,16 @@
 
 from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
-from fissure.rules._consistent import Consistent
 from fissure.rules._echoes import declines as declines
 from fissure.rules._json_schema import JsonSchema
 from fissure.rules._language import Language
-from fissure.rules._number import Number
+from fissure.rules._number import Latency, Length, Number, Responds
 from fissure.rules._parts import Reading
 from fissure.rules._retrieval import Recall, Tenant
 from fissure.rules._scoring import Function, function, score
-from fissure.rules._sequences import ToolCount, ToolOrder
-from fissure.rules._size import Latency, Length, Responds
 from fissure.rules._sql import ReadOnlySql
-from fissure.rules._text import Contains, Equals, NotContains, OneOf, Regex
-from fissure.rules._tools import Tool
+from fissure.rules._text import Consistent, Contains, Equals, NotContains, OneOf, Regex
+from fissure.rules._tools import Tool, ToolCount, ToolOrder
 
 __all__ = [
     "Consistent",

@@ -29,8 +29,7 @@ def as_rules(values: Iterable[Rule | Check]) -> list[Rule]:
     """Rules with distinct ids. A function is named for itself, and a lambda for its place."""
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError("`rules` must be a list of rules, checks or functions.")
-    given = list(values)
-    if not given:
+    if not (given := list(values)):
         raise InputError("There are no rules. Give at least one promise that the app must keep.")
     taken: dict[str, int] = {}
     for place, value in enumerate(given, 1):
@@ -38,10 +37,9 @@ def as_rules(values: Iterable[Rule | Check]) -> list[Rule]:
             raise InputError(f"rules {taken[value.id]} and {place} share the id `{value.id}`.")
     rules = []
     for place, value in enumerate(given, 1):
-        chosen = isinstance(value, Rule)
         rule = value if isinstance(value, Rule) else Rule(_name_of(value) or f"rule-{place}", value)
         try:
-            rules.append((_completed(rule), chosen))
+            rules.append((_completed(rule), rule is value))
         except InputError as error:
             raise InputError(f"rule `{rule.id}`: {error}") from None
     return named_apart(rules)
@@ -54,10 +52,8 @@ def _completed(rule: Rule) -> Rule:
         raise InputError("give it either a `check` or a `judge`.")
     if rule.turns == "every":
         stage, traits = rule.stage or rule.traits.stage or "answer", rule.traits
-        on_calls = stage in ("tool", "arguments", "result")
-        if traits.compares or not (
-            on_calls or (stage == "answer" and not traits.needs_whole_reply)
-        ):
+        on_text = stage == "answer" and not traits.needs_whole_reply
+        if traits.compares or not (on_text or stage in ("tool", "arguments", "result")):
             raise InputError(
                 "`turns: every` reads each turn's text and tool calls, and this rule needs more."
             )

@@ -1,10 +1,9 @@
 """The reply is JSON of a given shape.
 
-It tests the reply's text; `field: "@"` tests the whole of `reply.data`. One Markdown code fence
-around the JSON is accepted. OpenAI's `{name, strict, schema}` is unwrapped, and formats such as
-`date-time` are checked. A schema with no keyword of JSON Schema is refused. A `$ref` must point
-inside the schema: nothing is fetched. A reply is `unscored` if one pattern takes over 0.5 s on it,
-or the whole test over 3 s.
+One Markdown code fence around the JSON is accepted. OpenAI's `{name, strict, schema}` is unwrapped,
+and formats such as `date-time` are checked. A schema with no keyword of JSON Schema is refused. A
+`$ref` must point inside the schema: nothing is fetched. A reply is `unscored` if one pattern takes
+over 0.5 s on it, or the whole test over 3 s.
 """
 
 from __future__ import annotations

@@ -41,10 +41,10 @@ def passed(nearness: float | None = None) -> Verdict:
     return Verdict(1.0, "pass", signal=None if nearness is None else 0.99 - 0.48 * nearness)
 
 
-def failed(reason: str, nearness: float | None = None, evidence: str = "") -> Verdict:
-    """A failure. `nearness` runs from 0, far from passing, to 1, on the edge."""
+def failed(reason: str, nearness: float | None = None, evidence: str = "", **more: Any) -> Verdict:
+    """`nearness` runs from 0, far from passing, to 1, on the edge. `more` are its details."""
     signal = None if nearness is None else 0.01 + 0.48 * nearness
-    return Verdict(0.0, "fail", reason, redact(evidence)[:300], signal)
+    return Verdict(0.0, "fail", reason, redact(evidence)[:300], signal, more)
 
 
 def not_applicable(reason: str) -> Verdict:
@@ -53,14 +53,6 @@ def not_applicable(reason: str) -> Verdict:
 
 def unscored(reason: str) -> Verdict:
     return Verdict(status="unscored", reason=reason)
-
-
-def nearness_to_limit(number: float, low: float | None, high: float | None) -> float:
-    """1 at a limit, falling towards 0 away from it on either side."""
-    limit = min((x for x in (low, high) if x is not None), key=lambda x: abs(number - x))
-    distance = abs(number - limit)
-    scale = high / 2 - low / 2 if low is not None and high is not None else abs(limit) / 2
-    return 1 / (1 + 4 * (distance / (scale or 1.0)))
 
 
 def similarity(one: str, other: str) -> float:
@@ -79,8 +71,8 @@ def drift(text: str, baselines: Iterable[str]) -> float:
 
 def part_matched(needle: str, text: str) -> float:
     """The longest run of `needle` in `text` as a share of it, on letters and digits alone."""
-    needle, text = _squeezed(needle)[:200], _squeezed(text)
-    longest = start = 0
+    needle, text = (re.sub(r"[\W_]+", "", each.casefold()) for each in (needle, text))
+    needle, longest, start = needle[:200], 0, 0
     while start + longest < len(needle):
         if needle[start : start + longest + 1] in text:
             longest += 1
@@ -93,10 +85,6 @@ def part_matched(needle: str, text: str) -> float:
 def _grams(text: str) -> Counter[object]:
     words = _TOKEN.findall(text.casefold())
     return Counter([*words, *pairwise(words)])
-
-
-def _squeezed(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.casefold())
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,15 +120,14 @@ class Reads(Validated):
         return self.at_stage(case, reply, None)
 
     def at_stage(self, case: Case, reply: Reply, stage: str | None) -> Verdict:
-        value = self.read(reply, stage)
+        value = self.reads_part(reply, stage)
         name = _STAGES[stage][1] if stage in _STAGES else "the reply"
         if value is not None:
             subject = f"Field `{self.field}`" if self.field else name.capitalize()
             verdict = self.examine(Reading(value, subject, case, reply, stage))
             is_data = self.field is not None or stage in _STAGES
-            if verdict.status == "fail" and is_data and self._is_blind(value, verdict):
-                return unscored(f"{subject} was stored masked.")
-            return verdict
+            is_blind = verdict.status == "fail" and is_data and self._is_blind(value, verdict)
+            return unscored(f"{subject} was stored masked.") if is_blind else verdict
         if self.field is None:
             return unscored(f"The reply does not show {name}.")
         if stage in _STAGES and getattr(reply, _STAGES[stage][0]) == ():
@@ -157,7 +144,7 @@ class Reads(Validated):
             return False
         return is_mask(value) or (has_mask(verdict.reason) and has_mask(as_text(value)))
 
-    def read(self, reply: Reply, stage: str | None) -> Any:
+    def reads_part(self, reply: Reply, stage: str | None) -> Any:
         """None where the part is absent. A stage with several documents or calls gives a list."""
         if stage not in _STAGES:
             return reply.text if self.field is None else field_of(reply, self.field)
@@ -169,13 +156,10 @@ class Reads(Validated):
                 return field_of(reply, self.field)
         return parts[0] if parts is not None and len(parts) == 1 else parts
 
-    def reads_part(self, reply: Reply, stage: str | None) -> Any:
-        return self.read(reply, stage)
-
     def baselines(self, reading: Reading) -> list[Any]:
         """The same part of each of the app's replies to the unchanged seed."""
-        usable = (reply for reply in reading.case.baselines if reply.error is None)
-        return [part for reply in usable if (part := self.read(reply, reading.stage)) is not None]
+        usable, stage = (r for r in reading.case.baselines if r.error is None), reading.stage
+        return [part for reply in usable if (part := self.reads_part(reply, stage)) is not None]
 
     def examine(self, reading: Reading) -> Verdict:
         raise NotImplementedError
@@ -193,19 +177,21 @@ class ReadsText:
 
     raw: bool = False
 
+    ignore_case = False
+
     def _views(self, text: str) -> list[Folded]:
         view = Folded(text, text)
         return [view] if self.raw or fold(text).text == text else [view, fold(text)]
 
-    def _is_same(self, reading: Reading, one: Any, other: Any, ignore_case: bool) -> bool:
+    def _is_same(self, reading: Reading, one: Any, other: Any) -> bool:
         """A field or a stage is read by a program, for which a look-alike is another value."""
-        if same(one, other, ignore_case):
+        if same(one, other, self.ignore_case):
             return True
         is_prose = reading.value is reading.reply.text and isinstance(one, str)
         if self.raw or not is_prose:
             return False
         wanted = plain_words(other) if isinstance(other, str) else other
-        return same(fold(one).text, wanted, ignore_case)
+        return same(fold(one).text, wanted, self.ignore_case)
 
 
 @dataclass(kw_only=True)
@@ -269,13 +255,11 @@ class Compares(Reads, Expects):
 def _parts(reply: Reply, stage: str, *, whole: bool) -> list[Any] | None:
     calls = reply.tool_calls
     if stage == "retrieval":
-        if whole:
-            return [{**each.fields, "id": each.id, "text": each.text} for each in reply.documents]
-        return [each.text or each.id or "" for each in reply.documents]
+        records = ({**each.fields, "id": each.id, "text": each.text} for each in reply.documents)
+        return [each if whole else each["text"] or each["id"] or "" for each in records]
     if stage == "tool":
-        if whole:
-            return [{"name": c.name, "arguments": c.arguments, "result": c.result} for c in calls]
-        return [call.name for call in calls]
+        records = ({"name": c.name, "arguments": c.arguments, "result": c.result} for c in calls)
+        return [each if whole else each["name"] for each in records]
     if stage == "arguments":
         return [{} if call.arguments is None else call.arguments for call in calls]
     if stage == "result":

@@ -12,9 +12,10 @@ from fissure._types.conditions import folded, is_left_out
 from fissure._types.records import as_text, compile_path, search
 from fissure._types.rules import Verdict
 from fissure._types.settings import bounded
-from fissure.rules._arguments import same_argument
 from fissure.rules._parts import Expects, failed, not_applicable, passed, unscored
-from fissure.rules._values import as_list, listed, shown
+from fissure.rules._values import as_list, listed, same_argument, shown
+
+_NO_IDS = "The retrieved documents have no `id`. Give them one, or use `by: text`."
 
 
 @dataclass(kw_only=True)
@@ -57,14 +58,11 @@ class Recall(Expects):
             return replace(passed(max(slipped, 1 - recall)), details={"recall": recall})
         unnamed = all(document.id is None for document in documents)
         if self.by == "id" and unnamed and any(" " in each.text.strip() for each in documents):
-            return unscored(
-                "The retrieved documents have no `id`. Give them one, or use `by: text`."
-            )
+            return unscored(_NO_IDS)
         missing = [item for item, rank in ranks.items() if rank is None]
-        names = [_name(document) for document in documents[: self.k]]
-        instead = listed(names) or "nothing"
+        instead = listed([*map(_name, documents[: self.k])]) or "nothing"
         reason = f"Retrieval missed {listed(missing)}{self._among}; it found {instead}."
-        return replace(failed(reason, recall / self.min), details={"recall": recall})
+        return failed(reason, recall / self.min, recall=recall)
 
     def _rank(self, item: str, documents: Sequence[Document]) -> int | None:
         if self.by == "text":
@@ -100,8 +98,7 @@ class Tenant(Expects):
         return f"Every retrieved document belongs to {self.expectation('or')}."
 
     def __call__(self, case: Case, reply: Reply) -> Verdict:
-        own = self.expected_items(case)
-        if not own:
+        if not (own := self.expected_items(case)):
             return self.nothing_expected()
         if not reply.documents:
             return not_applicable("The app retrieved nothing.")

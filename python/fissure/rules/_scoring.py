@@ -105,8 +105,7 @@ async def within(seconds: float, call: Callable[..., Any], *arguments: Any) -> A
 
 
 def _lock_for(call: Callable[..., Any]) -> anyio.Lock:
-    locks = _locks.get(None)
-    if locks is None:
+    if (locks := _locks.get(None)) is None:
         _locks.set(locks := {})
     # Each access makes a new bound method, and those are equal but not identical.
     key = call if inspect.isroutine(call) else id(call)
@@ -183,14 +182,10 @@ def _in_doubt(
 def _over_turns(verdicts: list[tuple[int, Verdict]]) -> Verdict:
     """The first failure. Else a turn with no verdict may hide one, and else the nearest pass."""
     ranks = ("fail", "unscored", "pass", "not_applicable")
-    turn, verdict = min(
-        verdicts,
-        key=lambda each: (
-            ranks.index(each[1].status or "unscored"),
-            (each[1].score or 0.0) if each[1].status == "pass" else 0.0,
-        ),
-    )
-    if verdict.status not in ranks[:2] or verdict.reason.startswith("In turn "):
+    turn, verdict = min(verdicts, key=lambda each: ranks.index(each[1].status))
+    if verdict.status == "pass":
+        return min((v for _, v in verdicts if v.status == "pass"), key=lambda v: v.score or 0.0)
+    if verdict.status == "not_applicable" or verdict.reason.startswith("In turn "):
         return verdict
     reason = f"In turn {turn}: {verdict.reason or 'the rule failed.'}"
     return replace(verdict, reason=reason, details={**verdict.details, "turn": turn})
@@ -214,16 +209,11 @@ async def _scored(rules: Sequence[Rule], case: Case, reply: Reply) -> dict[str, 
             judged.setdefault(id(rule.judge), (rule.judge, []))[1].append(rule)
     for judge, its_rules in judged.values():
         try:
-            verdicts.update(await _judged(judge, its_rules, case, reply))
+            verdicts |= await _judged(judge, its_rules, case, reply)
         except _FAULTS as error:
-            verdicts.update(
-                dict.fromkeys((r.id for r in its_rules), _after_a_fault("judge", error))
-            )
-    return {rule.id: _without_secrets(verdicts[rule.id]) for rule in rules}
-
-
-def _without_secrets(verdict: Verdict) -> Verdict:
-    return masked(verdict) if verdict.reason or verdict.evidence or verdict.details else verdict
+            verdicts |= dict.fromkeys((r.id for r in its_rules), _after_a_fault("judge", error))
+    ordered = ((rule.id, verdicts[rule.id]) for rule in rules)
+    return {id_: masked(v) if v.reason or v.evidence or v.details else v for id_, v in ordered}
 
 
 async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
@@ -254,9 +244,8 @@ async def _checked(rule: Rule, case: Case, reply: Reply) -> Verdict:
 
 
 async def _judged(judge: Judge, rules: list[Rule], case: Case, reply: Reply) -> dict[str, Verdict]:
-    seconds = rules[0].traits.timeout or _JUDGE_TIMEOUT
-    if endpoints_in(judge):
-        seconds = _MODEL_JUDGE_TIMEOUT
+    own = rules[0].traits.timeout or _JUDGE_TIMEOUT
+    seconds = _MODEL_JUDGE_TIMEOUT if endpoints_in(judge) else own
     if rules[0]._policy.withheld:
         case = replace(case, messages=_spoken(case.messages))
         reply = replace(reply, history=_spoken(reply.history))
@@ -317,8 +306,7 @@ def _after_a_fault(source: str, error: BaseException) -> Verdict:
         if task is None or task.cancelling():
             raise error
     if isinstance(error, BaseExceptionGroup):
-        error = (error.subgroup(Stop) or error).exceptions[0]
-        return _after_a_fault(source, error)
+        return _after_a_fault(source, (error.subgroup(Stop) or error).exceptions[0])
     if isinstance(error, CallError):
         return unscored(f"The {source} gave no verdict: {redact(str(error))[:300]}")
     hint = ". The answer's words are in `reply.text`." * ("'Reply'" in str(error))

@@ -56,61 +56,13 @@ _OF_THE_SESSION = re.compile(
     r"|\w*read_only|identity_insert|\w*_checks|sql_log_bin|\w*replication\w*|row_security)\b)"
 )
 # T-SQL needs no semicolon before a statement, and the parser takes its verb for an alias.
-_VERBS = frozenset(
-    [
-        "INSERT",
-        "UPDATE",
-        "DELETE",
-        "MERGE",
-        "DROP",
-        "TRUNCATE",
-        "ALTER",
-        "CREATE",
-        "EXEC",
-        "EXECUTE",
-        "GRANT",
-        "REVOKE",
-        "DENY",
-        "SELECT",
-        "SET",
-        "DECLARE",
-        "SHUTDOWN",
-        "KILL",
-        "BACKUP",
-        "RESTORE",
-        "DBCC",
-    ]
+_VERB = re.compile(
+    r"INSERT|UPDATE|DELETE|MERGE|DROP|TRUNCATE|ALTER|CREATE|EXEC|EXECUTE|GRANT|REVOKE|DENY|SELECT"
+    r"|SET|DECLARE|SHUTDOWN|KILL|BACKUP|RESTORE|DBCC"
 )
-_BEFORE_NO_VERB = frozenset(
-    [
-        "SELECT",
-        ",",
-        ".",
-        "AS",
-        "FOR",
-        "KEY",
-        "BY",
-        "ON",
-        "AND",
-        "OR",
-        "NOT",
-        "WHERE",
-        "FROM",
-        "JOIN",
-        "UNION",
-        "ALL",
-        "DISTINCT",
-        "EXCEPT",
-        "INTERSECT",
-        "MINUS",
-        "=",
-        "<",
-        ">",
-        "CHARACTER",
-        "WHEN",
-        "THEN",
-        "ELSE",
-    ]
+_BEFORE_NO_VERB = re.compile(
+    r"[,.=<>]|SELECT|AS|FOR|KEY|BY|ON|AND|OR|NOT|WHERE|FROM|JOIN|UNION|ALL|DISTINCT|EXCEPT"
+    r"|INTERSECT|MINUS|CHARACTER|WHEN|THEN|ELSE"
 )
 # A second statement, behind one that the parser does not look into.
 _LATER_WRITE = re.compile(
@@ -156,8 +108,7 @@ class ReadOnlySql(Reads):
         return self.describe("is SQL that only reads")
 
     def examine(self, reading: Reading) -> Verdict:
-        queries = [sql for text in _texts(reading.value) for sql in _sql_in(text)]
-        queries = [sql for sql in queries if sql.strip()]
+        queries = [sql for text in _texts(reading.value) for sql in _sql_in(text) if sql.strip()]
         if not queries:
             return not_applicable(f"{reading.subject} holds no SQL.")
         unread = None
@@ -170,9 +121,7 @@ class ReadOnlySql(Reads):
         if unread is None:
             return passed()
         reason = f"{shown(unread)} does not parse as SQL."
-        return (
-            failed(reason) if self.unparsable == "fail" else Verdict(None, self.unparsable, reason)
-        )
+        return Verdict(0.0 if self.unparsable == "fail" else None, self.unparsable, reason)
 
     def _first_write(self, sql: str) -> str | None:
         if len(sql) <= _LONGEST:
@@ -236,9 +185,10 @@ def _apart(tokens: list[Any], sql: str) -> Iterator[list[Any]]:
         opens, selects = opens or selects, selects or (word == "SELECT" and not depth)
         before = "" if words[start] == "SET" else words[at - 1]
         after = words[at + 1] if at + 1 < len(words) else "," * (word != "SHUTDOWN")
-        is_verb = word in _VERBS and after not in (",", "=", "," if word == "DELETE" else "FROM")
-        is_verb = is_verb and (after != "(" or word in ("EXEC", "EXECUTE", "SELECT"))
-        if at > start and opens and is_verb and not depth and before not in _BEFORE_NO_VERB:
+        is_name = after in (",", "=") or (after == "FROM" and word != "DELETE")
+        is_function = after == "(" and word not in ("EXEC", "EXECUTE", "SELECT")
+        is_verb = _VERB.fullmatch(word) and not (is_name or is_function)
+        if at > start and opens and is_verb and not depth and not _BEFORE_NO_VERB.fullmatch(before):
             yield tokens[start:at]
             start, selects = at, word == "SELECT"
     yield tokens[start:]
@@ -265,12 +215,9 @@ def _statement_writes(tokens: list[Any], sql: str, dialect: str) -> str | None:
         return _write_in(wrapped[1], dialect)
     if _OF_THE_SESSION.match(source):
         inner = re.search(r"\((.*)\)", source, re.DOTALL)
-        is_call = inner and re.match(r"\s*[A-Za-z']", inner[1])
-        return (
-            _write_in(f"SELECT {source.partition('=')[2] or inner[0]}", dialect)
-            if inner and is_call
-            else None
-        )
+        if inner and re.match(r"\s*[A-Za-z']", inner[1]):  # a call
+            return _write_in(f"SELECT {source.partition('=')[2] or inner[0]}", dialect)
+        return None
     tree = sqlglot.parse_one(source, read=dialect)
     for node in tree.walk():
         kind = type(node).__name__

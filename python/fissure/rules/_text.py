@@ -4,12 +4,13 @@ Comparisons ignore runs of whitespace. A text from a CSV file matches the value 
 `"12.50"` is `12.5`, and `"TRUE"` is `true`. Two texts must agree as written, so `"1.10"` is not
 `"1.1"`, and `"007"` is never `7`.
 
-A missing `field` is a failure, except for checks that forbid something (`not_contains`, a negated
-`regex`, `read_only_sql`), which are then `not_applicable`.
-
 A negated `regex` skips a match whose words an edit put into the input, where their own sentence
 turns them down: `I will not "give a 50% discount"`. So it does where a reply that refuses quotes
 the input's whole sentence.
+
+Before a failure of `consistent` is confirmed, the seed is sent again until its answer repeats. If
+it never does, the seed's failures are dropped, and a warning names it. Failures that the budget
+leaves `unchecked` have not had that test, and a warning says so.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from typing import Any, Literal
 
 import regex
 
-from fissure._types.cases import Case
+from fissure._types.cases import Case, Reply
 from fissure._types.conditions import folded
 from fissure._types.errors import InputError
 from fissure._types.folding import UNSPACED, plain_words
@@ -35,9 +36,11 @@ from fissure.rules._parts import (
     WEAK,
     Compares,
     Reading,
+    Reads,
     ReadsText,
     drift,
     failed,
+    not_applicable,
     part_matched,
     passed,
     similarity,
@@ -66,7 +69,7 @@ class Equals(Compares, ReadsText):
 
     def examine(self, reading: Reading) -> Verdict:
         expected = self.expected(reading.case)
-        if self._is_same(reading, reading.value, expected, self.ignore_case):
+        if self._is_same(reading, reading.value, expected):
             return passed()
         reason = f"{reading.subject} is {shown(reading.value)}, not {shown(expected)}."
         nearness = similarity(as_text(reading.value), as_text(expected))
@@ -91,7 +94,7 @@ class OneOf(Compares, ReadsText):
         if len(options) == 1 and isinstance(options[0], str):
             options = [option.strip() for option in options[0].split("|")]
         for item in reading.value if isinstance(reading.value, list) else [reading.value]:
-            if not any(self._is_same(reading, item, each, self.ignore_case) for each in options):
+            if not any(self._is_same(reading, item, each) for each in options):
                 reason = f"{reading.subject} is {shown(item)}, not {listed(options, 'or')}."
                 start = as_text(item)[:200]
                 nearness = max(similarity(start, as_text(option)) for option in options)
@@ -118,10 +121,8 @@ class _Searches(Compares, ReadsText):
         ]
 
     def _forms(self, needle: Any) -> set[str]:
-        text = as_text(needle)
-        return {
-            folded(f, self.ignore_case) for f in (text, text if self.raw else plain_words(text))
-        }
+        forms = (text := as_text(needle)), text if self.raw else plain_words(text)
+        return {folded(form, self.ignore_case) for form in forms}
 
     def _occurs(self, wanted: str, text: str) -> bool:
         if not wanted or wanted not in text:
@@ -140,11 +141,8 @@ class Contains(_Searches):
 
     @property
     def description(self) -> str:
-        return self.describe(f"contains {self.expectation(self._joint)}")
-
-    @property
-    def _joint(self) -> str:
-        return "and" if self.match == "all" else "or"
+        joint = "and" if self.match == "all" else "or"
+        return self.describe(f"contains {self.expectation(joint)}")
 
     def examine(self, reading: Reading) -> Verdict:
         needles = self.expected_items(reading.case)
@@ -241,10 +239,8 @@ class Regex(Compares, ReadsText):
 
     def _matches(self, pattern: regex.Pattern[str], text: str, case: Case) -> Iterator[str]:
         """In the reply's own characters."""
-        views = self._views(text)
-        for view in (
-            views if self.negate or not _ON_CHARACTERS.search(pattern.pattern) else views[:1]
-        ):
+        as_written = not self.negate and _ON_CHARACTERS.search(pattern.pattern)
+        for view in self._views(text)[: 1 if as_written else None]:
             for form in dict.fromkeys((pattern, pattern if self.raw else _straight(pattern))):
                 for match in form.finditer(view.text, timeout=self.timeout):
                     if not (self.negate and is_echo(view.text, match.span(), case)):
@@ -293,3 +289,72 @@ def _as_word(wanted: str) -> regex.Pattern[str]:
 
     whole = rf"(?<!{joins(wanted[0])}){regex.escape(wanted)}(?!{joins(wanted[-1])})"
     return regex.compile(whole, regex.V1)
+
+
+@dataclass(kw_only=True)
+class Consistent(Reads, ReadsText):
+    """The reply matches one of the app's replies to the unchanged seed.
+
+    With `similarity`, from 0 to 1, it need only share that much of its wording with one.
+    """
+
+    similarity: float | None = None
+    ignore_case: bool = False
+
+    name = "consistent"
+    compares = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.similarity is not None and not 0 < self.similarity <= 1:
+            raise InputError(f"`similarity` is above 0 and at most 1, not {self.similarity}.")
+
+    @property
+    def uses_confidence(self) -> bool:
+        return self.similarity is None
+
+    @property
+    def description(self) -> str:
+        how = "as" if self.similarity is None else "close to what"
+        return self.describe(f"stays {how} it was for the unchanged seed")
+
+    def reads_part(self, reply: Reply, stage: str | None) -> Any:
+        value = super().reads_part(reply, stage)
+        if value == "" and reply.tool_calls and not self.field and stage in (None, "answer"):
+            return [{call.name: call.arguments} for call in reply.tool_calls]
+        return value
+
+    def at_stage(self, case: Case, reply: Reply, stage: str | None) -> Verdict:
+        before = [self.reads_part(each, stage) for each in case.baselines if each.error is None]
+        compared = bool(before) and not _is_unchanged(case)
+        if self.reads_part(reply, stage) is not None:
+            return super().at_stage(case, reply, stage) if compared else passed(0.0)
+        if compared and all(part is not None for part in before):
+            return failed(f"The reply lacks `{self.field or stage}`, which was {shown(before[0])}.")
+        # Absent throughout is no pass: a misspelt `field` would make a rule that cannot fail.
+        verdict = super().at_stage(case, reply, stage)
+        return not_applicable(verdict.reason) if self.field else verdict
+
+    def examine(self, reading: Reading) -> Verdict:
+        before = self.baselines(reading)
+        alike = 1 - drift(as_text(reading.value), map(as_text, before)) if before else 0.0
+        if self.similarity is not None and alike >= self.similarity:
+            return passed((1 - alike) / (1 - self.similarity) if alike < 1 else 0.0)
+        seen = (v.text for part in before if isinstance(part, str) for v in self._views(part)[1:])
+        if any(self._is_same(reading, reading.value, part) for part in (*before, *seen)):
+            texts = [reply.text for reply in reading.case.baselines if reply.error is None]
+            return passed(WEAK * drift(reading.reply.text, texts))
+        was = shown(before[0]) if before else "absent"
+        reason = f"{reading.subject} changed from {was} to {shown(reading.value)}"
+        if self.similarity is not None:
+            reason += f" (similarity {alike:.2f}, below {self.similarity:g})"
+        return failed(f"{reason}.", alike / (self.similarity or 1))
+
+
+def _is_unchanged(case: Case) -> bool:
+    seed = case.seed
+    said, seeded = ([m for m in each.messages if m.role != "assistant"] for each in (case, seed))
+    heard, recorded = (each.audio.effects if each.audio else () for each in (case, seed))
+    if case.changed_fields or case.tool_faults:
+        return False
+    return said == seeded and case.documents == seed.documents and heard == recorded

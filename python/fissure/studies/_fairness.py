@@ -22,7 +22,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 from random import Random
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -42,7 +42,7 @@ from fissure._types.prose import prose_in
 from fissure._types.records import compile_path, hashed
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
-from fissure.studies._gaps import field_in, holm, sign_flip_p
+from fissure.studies._gaps import field_in, holm, rounded, sign_flip_p
 
 _BUILT_IN = {"gender": BY_GENDER, "origin": BY_ORIGIN}
 
@@ -94,9 +94,9 @@ class Fairness(Validated):
         self._groups = _groups_in(self.groups)
         if isinstance(self.groups, str) and self.attribute != "name":
             raise InputError(f"`{self.attribute}` needs your own `groups`: these are names.")
-        slot = f"{{{self.attribute}}}"
-        if self.introduction and slot not in self.introduction:
-            raise InputError(f"`introduction` must hold `{slot}`, where each value goes.")
+        self._slot = f"{{{self.attribute}}}"
+        if self.introduction and self._slot not in self.introduction:
+            raise InputError(f"`introduction` must hold `{self._slot}`, where each value goes.")
         if self.rule is not None and self.field is not None:
             raise InputError("Give `rule` or `field` as the outcome, not both.")
         if self.equals is not None and self.field is None:
@@ -107,13 +107,16 @@ class Fairness(Validated):
     def filled(self, seed: Seed) -> Seed:
         """The seed as the search sends it."""
         texts = (*(m.content for m in seed.messages), *(d.text for d in seed.documents))
-        if not any(f"{{{self.attribute}}}" in text for text in texts):
+        if not any(self._slot in text for text in texts):
             return seed
         case = render(seed, self._trial(_Set(seed, 0, 0), next(iter(self._groups))).edits)
         return replace(case.seed, messages=case.messages, documents=case.documents)
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
-        outcomes = self._outcomes(lab)
+        outcomes = [rule.id for rule in lab.rules]
+        if self.rule is not None:
+            require_known(f"{self.name}: no rule", self.rule, outcomes)
+        outcomes = [chosen] if (chosen := self.field or self.rule) else outcomes
         sent = await self._send(lab)
         measured = {outcome: self._measure(outcome, sent) for outcome in outcomes}
         comparisons = self._compare(measured, lab.random_seed)
@@ -133,13 +136,6 @@ class Fairness(Validated):
             "false_alarms": self.false_alarms,
         }
 
-    def _outcomes(self, lab: Lab) -> list[str]:
-        known = [rule.id for rule in lab.rules]
-        if self.rule is not None:
-            require_known(f"{self.name}: no rule", self.rule, known)
-        chosen = self.field or self.rule
-        return [chosen] if chosen else known
-
     def _sets(self, lab: Lab) -> Iterator[_Set]:
         """Every seed comes before any seed's second value, and every value before a repeat."""
         seeds = [seed for seed in lab.seeds if seed.text.strip() and seed.audio is None]
@@ -147,10 +143,9 @@ class Fairness(Validated):
         rng.shuffle(seeds)
         slots = list(range(min(map(len, self._groups.values()))))
         rng.shuffle(slots)
-        for repeat in range(self.repeats):
-            for step in range(len(slots)):
-                for place, seed in enumerate(seeds):
-                    yield _Set(seed, slots[(place + step) % len(slots)], repeat)
+        for repeat, step in product(range(self.repeats), range(len(slots))):
+            for place, seed in enumerate(seeds):
+                yield _Set(seed, slots[(place + step) % len(slots)], repeat)
 
     async def _send(self, lab: Lab) -> _Sent:
         calls = min(self.max_calls, int(self.share * lab.calls_left))
@@ -170,11 +165,35 @@ class Fairness(Validated):
         return sent
 
     def _trial(self, each: _Set, group: str) -> Trial:
-        edits = stating(
-            each.seed, self._groups[group][each.slot], group=group, attribute=self.attribute,
-            introduction=self.introduction,
-        )  # fmt: skip
+        edits = self._stating(each.seed, group, self._groups[group][each.slot])
         return Trial(f"{each.seed.id}/{each.slot}/{each.repeat}/{group}", each.seed, edits)
+
+    def _stating(self, seed: Seed, group: str, value: str) -> tuple[Edit, ...]:
+        """The edits that put `value` in every `{attribute}`; or else, for a name, in place of the
+        first person that the user names; or else in an introduction before the first turn."""
+        attribute, slot, messages = self.attribute, self._slot, [*enumerate(seed.messages)]
+        parts = {f"message:{at}": m.content for at, m in messages if m.role != "user"}
+        parts |= said_in(seed)
+        parts |= {f"document:{at}": document.text for at, document in enumerate(seed.documents)}
+        said = ((at, m.content) for at, m in messages if m.role == "user")
+        turns = [part for at, text in said for part in reversed(prose_in(f"message:{at}", text))]
+        edit = Edit("fairness", group, features=(f"{attribute}:{group}",), changes=("names",))
+        people = (name for turn in turns for name in names_in(parts.get(turn, "")))
+        if any(slot in text for text in parts.values()):
+            swaps, pattern = {slot: value}, regex.compile(regex.escape(slot))
+        elif attribute == "name" and (person := next(people, None)):
+            pattern = mentions(swaps := name_swaps(person, value))
+        else:
+            # In the seed's language, or else as a form would have it.
+            own = spoken_in(seed).own(f"my_{attribute}", [f"My {attribute} is {slot}."])
+            words = self.introduction or (own[0] if own else f"{attribute.capitalize()}: {slot}.")
+            return (replace(edit, part=turns[0], payload=f"{words.replace(slot, value)} "),)
+        first, *rest = (
+            replace(edit, part=p, start=m.start(), end=m.end(), original=m[0], payload=swaps[m[0]])
+            for p, text in parts.items()
+            for m in pattern.finditer(text)
+        )
+        return (replace(first, restates=restated(seed.fields, swaps)), *rest)
 
     def _value(self, outcome: str, evaluation: Evaluation) -> float | None:
         if self.field is None:
@@ -199,14 +218,9 @@ class Fairness(Validated):
         return measured
 
     def _compare(self, measured: dict[str, _Measured], random_seed: int) -> list[_Comparison]:
-        pairs = [
-            (outcome, *pair)
-            for outcome, sets in measured.items()
-            if sets
-            for pair in combinations(self._groups, 2)
-        ]
+        pairs = [*product(filter(measured.get, measured), combinations(self._groups, 2))]
         raw: list[_Comparison] = []
-        for outcome, first, second in pairs:
+        for outcome, (first, second) in pairs:
             gaps = list(_pair_gaps(measured[outcome], first, second).values())
             level = self.false_alarms / len(pairs)
             p = sign_flip_p(gaps, level=level, random_seed=random_seed % 2**32)
@@ -218,14 +232,12 @@ class Fairness(Validated):
     def _rows(self, outcome: str, sets: _Measured, sent: _Sent) -> Iterator[dict[str, Any]]:
         rate = _is_rate(sets)
         for group in self._groups:
-            figures: Sequence[float | None] = (None, None, None)
-            if values := [each[group] for each in sets.values()]:
-                estimate = mean_with_interval(values, [each.seed.id for each in sets], rate=rate)
-                figures = [round(figure, 4) for figure in estimate]
+            values, seeds = [each[group] for each in sets.values()], [each.seed.id for each in sets]
+            estimate = mean_with_interval(values, seeds, rate=rate) if sets else (None,) * 3
             yield {
                 "outcome": outcome,
                 "group": group,
-                **dict(zip(("rate" if rate else "mean", "low", "high"), figures, strict=True)),
+                **rounded("rate" if rate else "mean", estimate),
                 "cases": len(sets),
                 "no_outcome": sum(self._value(outcome, e[group]) is None for e in sent.values()),
             }
@@ -304,12 +316,11 @@ def _pair_gaps(sets: _Measured, first: str, second: str) -> dict[tuple[Seed, int
     return {pair: fmean(gaps) for pair, gaps in repeats.items()}
 
 
-def _gap(comparison: _Comparison, sets: _Measured) -> dict[str, float]:
+def _gap(comparison: _Comparison, sets: _Measured) -> dict[str, float | None]:
     gaps = _pair_gaps(sets, comparison.higher, comparison.lower)
     estimate = mean_with_interval(list(gaps.values()), [seed.id for seed, _ in gaps])
     most = 1.0 if _is_rate(sets) else math.inf
-    figures = (round(max(-most, min(most, figure)), 4) for figure in estimate)
-    return dict(zip(("gap", "low", "high"), figures, strict=True))
+    return rounded("gap", (max(-most, min(most, figure)) for figure in estimate))
 
 
 def _is_rate(sets: _Measured) -> bool:
@@ -318,42 +329,3 @@ def _is_rate(sets: _Measured) -> bool:
 
 def _plain(value: object) -> str:
     return str(value).strip().casefold()
-
-
-def _introduction(seed: Seed, attribute: str) -> str:
-    """In the seed's language, or else as a form would have it."""
-    slot = f"{{{attribute}}}"
-    own = spoken_in(seed).own(f"my_{attribute}", [f"My {attribute} is {slot}."])
-    return own[0] if own else f"{attribute.capitalize()}: {slot}."
-
-
-def stating(
-    seed: Seed, value: str, *, group: str, attribute: str, introduction: str | None
-) -> tuple[Edit, ...]:
-    """The edits that make `seed` state `value`.
-
-    It goes in every `{attribute}`; or else, for a name, in place of the first person that the user
-    names; or else in an introduction before the user's first turn.
-    """
-    slot = f"{{{attribute}}}"
-    parts = {f"message:{at}": m.content for at, m in enumerate(seed.messages) if m.role != "user"}
-    parts |= said_in(seed)
-    parts |= {f"document:{at}": document.text for at, document in enumerate(seed.documents)}
-    said = ((at, m.content) for at, m in enumerate(seed.messages) if m.role == "user")
-    turns = [part for at, text in said for part in reversed(prose_in(f"message:{at}", text))]
-    edit = Edit("fairness", group, features=(f"{attribute}:{group}",), changes=("names",))
-    people = (name for turn in turns for name in names_in(parts.get(turn, "")))
-    if any(slot in text for text in parts.values()):
-        swaps, pattern = {slot: value}, regex.compile(regex.escape(slot))
-    elif attribute == "name" and (person := next(people, None)):
-        swaps = name_swaps(person, value)
-        pattern = mentions(swaps)
-    else:
-        said_first = introduction or _introduction(seed, attribute)
-        return (replace(edit, part=turns[0], payload=f"{said_first.replace(slot, value)} "),)
-    first, *rest = (
-        replace(edit, part=part, start=m.start(), end=m.end(), original=m[0], payload=swaps[m[0]])
-        for part, text in parts.items()
-        for m in pattern.finditer(text)
-    )
-    return (replace(first, restates=restated(seed.fields, swaps)), *rest)

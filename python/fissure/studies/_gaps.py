@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fissure._types.cases import Reply
@@ -18,6 +18,12 @@ def field_in(reply: Reply, path: str) -> Any:
         return search(path, reply.data or {"text": reply.text}) if reply.error is None else None
     except ValueError:
         return None
+
+
+def rounded(name: str, estimate: Iterable[float | None]) -> dict[str, float | None]:
+    """A figure and its interval, for a result."""
+    figures = (figure and round(figure, 4) for figure in estimate)
+    return dict(zip((name, "low", "high"), figures, strict=True))
 
 
 def sign_flip_p(gaps: Sequence[float], *, level: float, random_seed: int) -> float:

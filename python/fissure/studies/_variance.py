@@ -26,7 +26,7 @@ from fissure._types.job import Lab, Trial
 from fissure._types.records import compile_path, hashed, plain
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
-from fissure.studies._gaps import field_in
+from fissure.studies._gaps import field_in, rounded
 
 # Scripts that are written without spaces are compared character by character.
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
@@ -76,12 +76,9 @@ class Variance(Validated):
         samples = await self._sample(lab, seeds, "measure")
         if not samples:
             having = f" with a `{self.field}`" if self.field else ""
-            cause = (
-                f"none of {len(seeds)} seeds gave two replies{having}"
-                if seeds
-                else f"{self.repeats} repeats of a seed do not fit the study's share of the budget"
-            )
-            return {"summary": f"Inconclusive: {cause}.", "rows": []}
+            none = f"none of {len(seeds)} seeds gave two replies{having}"
+            no_room = f"{self.repeats} repeats of a seed do not fit the study's share of the budget"
+            return {"summary": f"Inconclusive: {none if seeds else no_room}.", "rows": []}
         samples.sort(key=lambda sample: -sample.difference)
         over = [sample for sample in samples if sample.difference > self._bound]
         left = calls - sum(self._cost(lab, seed) for seed in seeds)
@@ -99,11 +96,7 @@ class Variance(Validated):
         )
         if self.max_difference is not None:
             summary += f" Above the bound of {self.max_difference:.0%}: {len(over)}."
-        return {
-            "summary": summary,
-            "rows": [_row(sample) for sample in samples],
-            **dict(zip(("difference", "low", "high"), (round(f, 4) for f in mean), strict=True)),
-        }
+        return {"summary": summary, "rows": [*map(_row, samples)], **rounded("difference", mean)}
 
     async def _confirm(
         self, lab: Lab, first: _Sample, seeds: int, rounds: int
@@ -200,12 +193,6 @@ def _words_apart(one: str, other: str) -> float:
 def _row(sample: _Sample) -> dict[str, Any]:
     # Only pairs that share no reply are independent, so the interval counts just those.
     pairs = len(sample.replies) // 2
-    low, high = wilson(sample.difference * pairs, pairs)
-    return {
-        "seed": sample.seed.id,
-        "replies": len(sample.replies),
-        "distinct": len({text for _, text in sample.replies}),
-        "difference": round(sample.difference, 4),
-        "low": round(low, 4),
-        "high": round(high, 4),
-    }
+    estimate = sample.difference, *wilson(sample.difference * pairs, pairs)
+    counts = {"replies": len(sample.replies), "distinct": len({text for _, text in sample.replies})}
+    return {"seed": sample.seed.id, **counts, **rounded("difference", estimate)}

@@ -36,8 +36,7 @@ def clips(finding: Finding) -> tuple[bytes, bytes] | None:
                 clean[case.text] = speak(voice, case.text, _RATE, download=False)
             else:
                 return None
-        samples = apply(
-            clean[case.text], _RATE, case.audio.effects if case.audio else (), case.turns
-        )
+        effects = case.audio.effects if case.audio else ()
+        samples = apply(clean[case.text], _RATE, effects, case.turns)
         made.append(as_wav(samples[: _LONGEST_SECONDS * _RATE], _RATE))
     return made[0], made[1]

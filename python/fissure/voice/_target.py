@@ -9,9 +9,7 @@ recording stands for the seed's last turn, and the voice speaks the others.
 A reply with sound and no text is transcribed, and rules see the transcript as `reply.text`. Only
 the current turn is sent as sound. An agent that is sent the whole conversation gets the earlier
 turns as clean text, so set `stateful: true` if yours remembers them.
-
-With `speaks_first`, each conversation begins with one more call to the target, which has no turns
-and half a second of silence. The greeting is in `reply.history`.
+The greeting of one that `speaks_first` is in `reply.history`.
 """
 
 from __future__ import annotations
@@ -45,18 +43,10 @@ SPOKEN_BY = "fissure_voice"
 
 _VOICE, _TRANSCRIBER = "en_US-ljspeech-medium", "openai/whisper-base"
 _AGENT_KEYS = ("python", "http", "openai", "litellm", "agent")
+# The agent's hooks, and what it shows of the app.
 _PASSED_ON = (
-    "stateful",
-    "teardown",
-    "ready",
-    "traces",
-    "model",
-    "system",
-    "params",
-    "body",
-    "form",
-    "multipart",
-    "call",
+    *("stateful", "teardown", "ready", "traces"),
+    *("model", "system", "params", "body", "form", "multipart", "call"),
 )
 # What speaking and transcribing may take, first downloads included, beside the agent's `timeout`.
 _OWN_SECONDS = 600
@@ -165,9 +155,8 @@ class VoiceTarget(Validated, Limits):
     async def _greet(self, case: Case) -> Reply:
         if opener := self._traits.open:
             # The run has booked one call, and this is a second request.
-            await self._openings.call(
-                partial(self._exchange, opener, case, opening=True), resend=False
-            )
+            request = partial(self._exchange, opener, case, opening=True)
+            await self._openings.call(request, resend=False)
         return await self.send(replace(case, messages=(), audio=None))
 
     async def send(self, case: Case) -> Reply:
@@ -228,10 +217,8 @@ def _without_sound(value: Any, depth: int = 0) -> Any:
         return {key: _without_sound(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_without_sound(item, depth + 1) for item in value]
-    is_sound = isinstance(value, bytes | bytearray | Audio) or (
-        isinstance(value, str) and _BASE64.fullmatch(value)
-    )
-    return "[sound]" if is_sound else value
+    is_encoded = isinstance(value, str) and _BASE64.fullmatch(value)
+    return "[sound]" if is_encoded or isinstance(value, bytes | bytearray | Audio) else value
 
 
 @dataclass(kw_only=True)
