@@ -38,19 +38,11 @@ TUNED = [name for name in APPS if name != "untuned"]
 LADDER = (1, 2, 3, 5, 10)
 WAYS = "confirmed", "by_examples"
 ROUTER_SEEDS = 200
-
-
-def both(**constants):
-    return {
-        f"{kind}.{k}": v for kind in ("novelty", "graded_novelty") for k, v in constants.items()
-    }
-
-
 ABLATIONS = {
-    "novelty": both(weight=0),
-    "pairs": both(**{"pair.0": 0, "pair.1": 0}),
-    "avoidance": both(avoidance=0),
-    "effect model": both(guidance=0),
+    "novelty": {"novelty": 0},
+    "pairs": {"pair": 0},
+    "avoidance": {"avoidance": 0},
+    "effect model": {"effect": 0},
     "tree of causes": {"depth": 1},
     "tree of edits and turns": {"widening": 1e9},
 }

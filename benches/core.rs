@@ -18,14 +18,8 @@ fn menu(size: u32) -> Moves {
     let mut moves = Moves::default();
     for number in 0..size {
         let start = number / 2 % 48;
-        moves.add(
-            Place { slot: 0, start, end: start + 1, group: 0 },
-            4,
-            false,
-            None,
-            0.0,
-            &names(number),
-        );
+        let place = Place { slot: 0, start, end: start + 1, group: 0 };
+        moves.add(&[place], (4, false, None, 0.0), &names(number));
     }
     moves
 }
@@ -37,9 +31,9 @@ fn passing(score: f64) -> Vec<Score> {
 /// The core's part of one call: select, roll out, open and tell.
 fn step(search: &mut Search, moves: &Moves) {
     let (pair, node) = search.select().unwrap();
-    let chosen = search.roll_out(pair, moves, Room { count: 4, ..Room::default() }, 0.0).unwrap();
+    let chosen = search.roll_out(pair, moves, Room { count: 4, ..Room::default() }, 0.0);
     let features = chosen.iter().flat_map(|&at| Vec::from_iter(features(&names(at)))).collect();
-    let digest = digest(pair, &search.issued().to_le_bytes());
+    let digest = digest(pair, &search.issued.to_le_bytes());
     let step = Some(Step { key: chosen[0], last: false });
     let (ticket, _) = search.open(Opening { node, step, digest, features }).unwrap().unwrap();
     let score = 0.6 + 0.4 * f64::from(digest[1]) / f64::from(u32::MAX);

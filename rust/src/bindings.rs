@@ -1,12 +1,11 @@
 //! The Python module `fissure._core`. No other file knows pyo3.
 
-use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::causes::Causes;
-use crate::coverage::is_aspect;
+use crate::effects::is_aspect;
+use crate::rollout::Traits;
 use crate::{Atom, Column, Ledger, Node, Question, Term, learn};
 use crate::{Error, Facts, Mark, Opening, Place, Room, Score, Search, Step, digest, features};
 
@@ -17,14 +16,12 @@ impl From<Error> for PyErr {
 }
 
 type At = (u32, u32, u32, u32);
+/// The room that is left, as `Room` in `_search/moves.py` has it.
+type Left = (usize, Vec<At>, Vec<PyBackedBytes>, bool, PyBackedBytes);
 type Site = (u32, u32, Vec<PyBackedBytes>);
 
-fn place((slot, start, end, group): At) -> Place {
-    Place { slot, start, end, group }
-}
-
 fn places(at: Vec<At>) -> Vec<Place> {
-    at.into_iter().map(place).collect()
+    at.into_iter().map(|(slot, start, end, group)| Place { slot, start, end, group }).collect()
 }
 
 /// Aspects alone, with no exact edit or cause before them.
@@ -47,28 +44,17 @@ fn facts_of_version_1(snapshot: &[u8]) -> PyResult<Vec<u8>> {
 }
 
 #[pyclass(module = "fissure._core")]
-#[derive(Default)]
 struct Moves(crate::Moves);
 
 #[pymethods]
 impl Moves {
     #[new]
     fn new() -> Self {
-        Self::default()
+        Self(crate::Moves::default())
     }
 
-    fn add(
-        &mut self,
-        at: Vec<At>,
-        limit: u32,
-        whole: bool,
-        aim: Option<u32>,
-        prior: f32,
-        names: &[u8],
-    ) {
-        let mut at = places(at);
-        self.0.add(at.remove(0), limit, whole, aim, prior, names);
-        self.0.extend(at);
+    fn add(&mut self, at: Vec<At>, traits: Traits, names: &[u8]) {
+        self.0.add(&places(at), traits, names);
     }
 
     /// Adds a move for each choice of each span. A choice's names are completed by its start.
@@ -82,7 +68,7 @@ impl Moves {
                 names.clear();
                 names.extend_from_slice(head.as_bytes());
                 names.extend_from_slice(&choice);
-                self.0.add(Place { slot, start, end, group }, limit, false, None, 0.0, &names);
+                self.0.add(&[Place { slot, start, end, group }], (limit, false, None, 0.0), &names);
             }
             first
         };
@@ -109,11 +95,13 @@ impl Core {
     }
 
     fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
-        let known = self.0.tuning.set(name, value);
-        known.then_some(()).ok_or_else(|| Error(format!("no constant `{name}`")).into())
+        self.0
+            .tune(name, value)
+            .then_some(())
+            .ok_or_else(|| Error(format!("no constant `{name}`")).into())
     }
 
-    fn select(&mut self) -> Option<(u32, u32)> {
+    fn select(&self) -> Option<(u32, u32)> {
         self.0.select()
     }
 
@@ -121,98 +109,64 @@ impl Core {
         self.0.draw(any)
     }
 
-    /// `room` is the count, the places taken, the features so far, whether a new base may start,
-    /// and the aspects to include.
-    fn roll_out(
-        &mut self,
-        pair: u32,
-        moves: &Moves,
-        room: (usize, Vec<At>, Vec<PyBackedBytes>, bool, PyBackedBytes),
-        heat: f32,
-    ) -> PyResult<Vec<u32>> {
+    fn roll_out(&mut self, pair: u32, moves: &Moves, room: Left, heat: f32) -> Vec<u32> {
         let (count, taken, names, allow_whole, wanted) = room;
         let taken = places(taken);
         let causes = names.iter().filter_map(|names| features(names).nth(1)).collect();
         let held = names.iter().flat_map(|names| features(names)).collect();
         let room = Room { count, taken, causes, allow_whole, held, wanted: aspects(&wanted) };
-        Ok(self.0.roll_out(pair, &moves.0, room, heat)?)
+        self.0.roll_out(pair, &moves.0, room, heat)
     }
 
-    fn suspicion(&self, pair: u32, names: Vec<PyBackedBytes>) -> PyResult<Vec<(f32, f32)>> {
+    fn suspicion(&self, pair: u32, names: Vec<PyBackedBytes>) -> Vec<(f32, f32)> {
         let edits: Vec<_> = names.iter().map(|names| features(names).collect()).collect();
-        Ok(self.0.suspicion(pair, &edits)?)
+        self.0.suspicion(pair, &edits)
     }
 
     /// Each cause is its aspects, and the chance that a case with them fails.
     fn avoid(&mut self, causes: Vec<(PyBackedBytes, f32)>) {
-        self.0.causes = Causes::default();
-        causes.iter().for_each(|(names, chance)| self.0.causes.add(aspects(names), *chance));
+        self.0
+            .known
+            .avoid(causes.iter().map(|(names, chance)| (aspects(names), *chance)).collect());
     }
 
-    fn is_retired(&self, pair: u32) -> PyResult<bool> {
-        Ok(self.0.is_retired(pair)?)
+    fn is_retired(&self, pair: u32) -> bool {
+        self.0.pair(pair).retired
     }
 
-    fn is_open(&self, pair: u32) -> PyResult<bool> {
-        Ok(self.0.is_open(pair)?)
+    /// Whether its seed has had its result, and it has not been retired.
+    fn is_open(&self, pair: u32) -> bool {
+        self.0.pair(pair).ready && !self.is_retired(pair)
     }
 
     fn familiar(&mut self, ticket: u64) -> PyResult<()> {
         Ok(self.0.familiar(ticket)?)
     }
 
-    fn miss(&mut self, node: u32) -> PyResult<()> {
-        Ok(self.0.miss(node)?)
+    fn miss(&mut self, node: u32) {
+        self.0.miss(node);
     }
 
     fn open_seed(&mut self, case: &[u8]) -> PyResult<u64> {
-        Ok(self.0.open_seed(digest(self.0.seeds_opened(), case))?)
+        Ok(self.0.open_seed(digest(self.0.seeds_opened, case))?)
     }
 
     fn open(
         &mut self,
         seed: u32,
         node: u32,
-        step: Option<(u32, bool)>,
+        step: Option<u32>,
         case: &[u8],
         names: Vec<PyBackedBytes>,
     ) -> PyResult<Option<(u64, u32)>> {
-        Ok(self.0.open(Opening {
-            node,
-            step: step.map(|(key, last)| Step { key, last }),
-            digest: digest(seed, case),
-            features: names.iter().flat_map(|names| features(names)).collect(),
-        })?)
+        let step = step.map(|key| Step { key, last: false });
+        let features = names.iter().flat_map(|names| features(names)).collect();
+        Ok(self.0.open(Opening { node, step, digest: digest(seed, case), features })?)
     }
 
     fn tell(&mut self, ticket: u64, scores: Vec<(u32, Option<f64>, bool)>) -> PyResult<()> {
         let scores = scores.into_iter().map(|(rule, score, failed)| Score { rule, score, failed });
         Ok(self.0.tell(ticket, scores.collect())?)
-    }
-
-    /// The arrays have a row for each ticket and a column for each rule. An outcome is 0 for no
-    /// verdict, 1 for a pass and 2 for a failure. A score may be NaN, for none.
-    fn tell_many(
-        &mut self,
-        py: Python<'_>,
-        tickets: PyBuffer<u64>,
-        scores: PyBuffer<f64>,
-        outcomes: PyBuffer<u8>,
-    ) -> PyResult<()> {
-        let (tickets, rules) = (tickets.to_vec(py)?, self.0.rules() as usize);
-        let (scores, outcomes) = (scores.to_vec(py)?, outcomes.to_vec(py)?);
-        if [scores.len(), outcomes.len()] != [tickets.len() * rules; 2] {
-            return Err(Error("the arrays differ in shape".into()).into());
-        }
-        let row = |(at, ticket): (usize, u64)| {
-            let verdicts = (0..rules).filter_map(|rule| {
-                let (score, outcome) = (scores[at * rules + rule], outcomes[at * rules + rule]);
-                let score = (!score.is_nan()).then_some(score);
-                (outcome > 0).then_some(Score { rule: rule as u32, score, failed: outcome > 1 })
-            });
-            (ticket, verdicts.collect())
-        };
-        Ok(self.0.tell_many(tickets.into_iter().enumerate().map(row).collect())?)
     }
 
     fn mark(&mut self, pair: u32, mark: &str) -> PyResult<()> {
@@ -234,34 +188,27 @@ impl Core {
         Ok(self.0.replay(journal)?)
     }
 
-    fn facts(&self) -> Vec<u8> {
-        self.0.facts().to_bytes()
+    /// The facts, and the cache.
+    fn snapshot(&self) -> (Vec<u8>, Vec<u8>) {
+        (self.0.facts().to_bytes(), self.0.cache())
     }
 
-    fn cache(&self) -> Vec<u8> {
-        self.0.cache()
-    }
-
-    #[staticmethod]
-    fn restore(facts: &[u8], cache: &[u8]) -> PyResult<Self> {
-        Ok(Self(Search::restore(Facts::from_bytes(facts)?, cache)?))
-    }
-
-    fn adopt(&mut self, facts: &[u8]) -> PyResult<()> {
-        Ok(self.0.adopt(Facts::from_bytes(facts)?)?)
+    /// For a new core. The cache is given only if this build wrote it.
+    fn restore(&mut self, facts: &[u8], cache: Option<&[u8]>) -> PyResult<()> {
+        let facts = Facts::from_bytes(facts)?;
+        match cache {
+            Some(cache) => self.0 = Search::restore(facts, cache)?,
+            None => self.0.adopt(facts)?,
+        }
+        Ok(())
     }
 
     fn open_tickets(&self) -> Vec<(u64, u32, bool)> {
         self.0.open_tickets()
     }
 
-    fn describe(&self, node: u32) -> PyResult<(Option<u32>, u8)> {
-        Ok(self.0.describe(node)?)
-    }
-
-    #[getter]
-    fn pending(&self) -> u64 {
-        self.0.pending()
+    fn describe(&self, node: u32) -> (Option<u32>, u8) {
+        self.0.describe(node)
     }
 
     #[getter]
@@ -271,12 +218,12 @@ impl Core {
 
     #[getter]
     fn issued(&self) -> u64 {
-        self.0.issued()
+        self.0.issued
     }
 
     #[getter]
     fn seeds_opened(&self) -> u32 {
-        self.0.seeds_opened()
+        self.0.seeds_opened
     }
 
     #[getter]
@@ -330,35 +277,21 @@ impl Evidence {
         self.0.count(&terms(cause), &failing, &Vec::from_iter(others.into_iter().map(terms)))
     }
 
-    /// `passing` are the atoms of passes, of unedited seeds, and of the rules.
-    /// `failing` are the atoms of the failures to explain, and of all failures.
-    /// `limits` are the share of sure causes, whether the kind is telling, the least odds and the depth.
+    /// The arguments are the fields of a `Question`.
     fn learn(
         &self,
-        passing: (Vec<u32>, Vec<u32>, Vec<u32>),
-        failing: (Vec<u32>, Vec<u32>),
+        atoms: [Vec<u32>; 5],
         offers: Vec<(Vec<Test>, f64, f64)>,
         refuted: Vec<Vec<Test>>,
         limits: (f64, bool, f64, usize),
     ) -> Vec<Learned> {
-        let offers =
-            offers.into_iter().map(|(cause, most, off)| (terms(cause), most, off)).collect();
-        let (refuted, (sure, telling, least, depth)) =
-            (refuted.into_iter().map(terms).collect(), limits);
-        let ((passing, unedited, rules), (failing, any_failing)) = (passing, failing);
-        let question = Question {
-            passing,
-            failing,
-            any_failing,
-            unedited,
-            rules,
-            offers,
-            refuted,
-            sure,
-            telling,
-            least,
-            depth,
-        };
+        let [passing, failing, any_failing, unedited, rules] = atoms;
+        let (sure, telling, least, depth) = limits;
+        let mut question =
+            Question { passing, failing, any_failing, unedited, rules, ..Question::default() };
+        question = Question { sure, telling, least, depth, ..question };
+        question.offers.extend(offers.into_iter().map(|(of, most, off)| (terms(of), most, off)));
+        question.refuted.extend(refuted.into_iter().map(terms));
         let test = |term| match term {
             Term::AnyOf(atoms) => (atoms, 0, f64::NAN, f64::NAN),
             Term::Range(column, low, high) => (Vec::new(), column, low, high),

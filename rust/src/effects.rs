@@ -28,8 +28,6 @@
 //! Pass or fail alone says only which side of 0 `y` lies on. It enters as the Gaussian measurement
 //! that would move the mean and variance of `y` as much (probit moment matching).
 //!
-//! The priors are in `tuning.rs`.
-//!
 //! Features are hashed. Memory is bounded by forgetting: a belief once about a million others have
 //! been written since it was, and a pair's kept trials once 14,000 to 28,000 other pairs have been
 //! taught since it was. Shared effects stay.
@@ -39,9 +37,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::covariance::{Factor, Row, TRIALS, dot};
-use crate::coverage::KIND;
-use crate::recent::Recent;
-use crate::tuning::Priors;
 
 /// The low bits of a feature hold its class, which picks its priors.
 pub const CLASS: u64 = 7;
@@ -51,6 +46,44 @@ const GENERAL: u64 = 2;
 const DEGREE: u64 = 3;
 /// The feature that every trial has: how far from failure its pair lies, whatever the edits.
 const OFFSET: u64 = 4;
+/// The classes of an aspect: a kind of edit, a word or phrase, and anything less likely to matter.
+pub const KIND: u64 = 5;
+pub const WORD: u64 = 6;
+
+/// What the effect model assumes of one kind of rule. Variances are in units of the rule's spread.
+pub struct Priors {
+    /// Prior variance within one pair: of an exact edit, a cause, a general feature, a degree, and
+    /// the offset.
+    own: [f32; 5],
+    /// The same, for the part that all of a rule's seeds share.
+    shared: [f32; 5],
+    /// Variance of one observation.
+    noise: f32,
+    /// Standard deviations of Thompson noise.
+    pub thompson: f32,
+    /// The bonus of a general feature that a pair's trials lack, times the root of their number.
+    curiosity: f32,
+}
+
+pub const GRADED: Priors = Priors {
+    own: [0.03, 0.2, 0.07, 0.001, 0.1],
+    shared: [0.0, 0.2, 0.2, 0.005, 0.1],
+    noise: 0.1,
+    thompson: 0.5,
+    curiosity: 0.2,
+};
+/// For a rule that only passes or fails.
+pub const BINARY: Priors = Priors {
+    own: [0.04, 0.15, 0.1, 0.001, 1.5],
+    shared: [0.0, 0.08, 0.1, 0.005, 2.0],
+    noise: 0.2,
+    thompson: 0.25,
+    curiosity: 0.12,
+};
+
+pub fn is_aspect(feature: u64) -> bool {
+    feature & CLASS >= KIND
+}
 
 /// Hashes one edit's features, which are separated by the byte 0x1f.
 ///
@@ -72,7 +105,7 @@ pub fn features(names: &[u8]) -> impl Iterator<Item = u64> {
     })
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Belief {
     pub mean: f32,
     pub variance: f32,
@@ -91,10 +124,8 @@ impl Belief {
 pub struct Scope {
     pub rule: u32,
     pub pair: u32,
-    pub priors: Priors,
+    pub priors: &'static Priors,
     pub spread: f32,
-    /// How many trials are kept whole.
-    pub window: usize,
 }
 
 impl Scope {
@@ -133,19 +164,19 @@ pub struct Effects {
 }
 
 impl Effects {
-    fn belief(&self, key: u64, feature: u64, prior: Belief) -> Belief {
+    /// A feature's effect for one owner, whose `priors` are by class.
+    fn belief(&self, key: u64, feature: u64, priors: &[f32; 5]) -> Belief {
         let known = if feature & CLASS == EXACT { None } else { self.beliefs.get(key) };
-        known.copied().unwrap_or(prior)
+        let variance = priors[(feature & CLASS).min(OFFSET) as usize];
+        known.copied().unwrap_or(Belief { mean: 0.0, variance })
     }
 
     fn shared(&self, scope: &Scope, feature: u64) -> Belief {
-        let variance = scope.priors.shared[class(feature)];
-        self.belief(scope.shared(feature), feature, Belief { mean: 0.0, variance })
+        self.belief(scope.shared(feature), feature, &scope.priors.shared)
     }
 
     fn own(&self, scope: &Scope, feature: u64) -> Belief {
-        let variance = scope.priors.own[class(feature)];
-        self.belief(scope.own(feature), feature, Belief { mean: 0.0, variance })
+        self.belief(scope.own(feature), feature, &scope.priors.own)
     }
 
     /// The distinct features of `trials`, and the place of each among them.
@@ -156,11 +187,8 @@ impl Effects {
         for (at, trial) in trials.iter().enumerate() {
             for &feature in trial.features.iter().chain(&[OFFSET]) {
                 let place = *places.entry(feature).or_insert_with(|| {
-                    columns.push(Column {
-                        feature,
-                        own: self.own(scope, feature),
-                        counts: [0.0; TRIALS],
-                    });
+                    let own = self.own(scope, feature);
+                    columns.push(Column { feature, own, counts: [0.0; TRIALS] });
                     columns.len() - 1
                 });
                 columns[place].counts[at] += 1.0;
@@ -215,7 +243,7 @@ impl Effects {
         measure: impl FnOnce(Belief) -> (f32, f32),
     ) {
         let mut trials = self.trials.take(scope.pair.into()).unwrap_or_default();
-        while trials.len() >= scope.window.clamp(1, TRIALS) {
+        if trials.len() == TRIALS {
             self.fold(&scope, trials.remove(0));
         }
         trials.push(Trial { features: features.into(), effect: 0.0, noise: scope.priors.noise });
@@ -249,20 +277,40 @@ impl Effects {
             error -= counts[0] * (self.shared(scope, feature).mean + own.mean);
             total += counts[0] * counts[0] * own.variance;
         }
-        for &Column { feature, own, counts } in
-            columns.iter().filter(|c| c.feature & CLASS != EXACT)
-        {
+        let lasting = columns.iter().filter(|column| column.feature & CLASS != EXACT);
+        for &Column { feature, own, counts } in lasting {
             self.beliefs.insert(scope.own(feature), own.updated(counts[0], error, total));
         }
     }
-}
-
-fn class(feature: u64) -> usize {
-    (feature & CLASS).min(OFFSET) as usize
 }
 
 /// The covariance that the pair's own effects give its trials.
 fn factor(trials: &[Trial], columns: &[Column]) -> Factor {
     let noises: Vec<f32> = trials.iter().map(|trial| trial.noise).collect();
     Factor::new(&noises, columns.iter().map(|column| (column.own.variance, &column.counts)))
+}
+
+/// A map that forgets what has not been written for longest. It holds two generations of `SIZE`
+/// entries, and when the young one fills, the old one goes.
+#[derive(Default, Serialize, Deserialize)]
+struct Recent<V, const SIZE: usize> {
+    young: FxHashMap<u64, V>,
+    old: FxHashMap<u64, V>,
+}
+
+impl<V, const SIZE: usize> Recent<V, SIZE> {
+    fn get(&self, key: u64) -> Option<&V> {
+        self.young.get(&key).or_else(|| self.old.get(&key))
+    }
+
+    fn take(&mut self, key: u64) -> Option<V> {
+        self.young.remove(&key).or_else(|| self.old.remove(&key))
+    }
+
+    fn insert(&mut self, key: u64, value: V) {
+        if self.young.len() >= SIZE {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(key, value);
+    }
 }

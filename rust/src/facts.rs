@@ -1,14 +1,70 @@
-//! What a search knows, in a form that no change to the engine touches.
+//! What is stored of a search: its journal's events, and the facts of its snapshot.
 //!
-//! Snapshots store these structs: change none of them. The rest of a snapshot is a cache.
+//! No change to the engine touches these. Add variants at the end, and change nothing else.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::cache::Digest;
-use crate::lesson::Score;
 use crate::search::{Error, damaged};
+
+/// 96 bits: among a billion cases, the chance of any collision is below one in 10^11.
+pub type Digest = [u32; 3];
+
+/// The digest of a case's exact bytes, under its seed.
+pub fn digest(seed: u32, case: &[u8]) -> Digest {
+    let hash = xxh3_128_with_seed(case, u64::from(seed));
+    [hash as u32, (hash >> 32) as u32, (hash >> 64) as u32]
+}
+
+/// One rule's verdict on a candidate.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Score {
+    pub rule: u32,
+    pub score: Option<f64>,
+    pub failed: bool,
+}
+
+/// What a caller can say about a pair.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Mark {
+    /// Its failure did not reproduce.
+    Reopen,
+    /// No more calls are to be spent on it.
+    Retire,
+    /// It has nothing to try until costly edits arrive.
+    Park,
+    /// It has new things to try.
+    Wake,
+}
+
+/// The part of a candidate that joins the tree. `last`, which only older releases set, says that
+/// nothing can follow it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Step {
+    pub key: u32,
+    pub last: bool,
+}
+
+/// A candidate, made at `node`.
+#[derive(Serialize, Deserialize)]
+pub struct Opening {
+    pub node: u32,
+    pub step: Option<Step>,
+    pub digest: Digest,
+    pub features: Vec<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    OpenSeed(Digest),
+    Open(Opening),
+    Tell(u64, Vec<Score>),
+    Mark(u32, Mark),
+    /// This ticket's failures are nothing new.
+    Familiar(u64),
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts {

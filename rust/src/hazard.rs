@@ -21,8 +21,7 @@ use serde::{Deserialize, Serialize};
 
 const TERMS: usize = 6;
 
-/// 1, the nearest miss, the unchanged seed's logit, ln(1 + calls), the seed's relative size, and
-/// ln(1 + failures).
+/// Those of the formula, in its order.
 pub type Terms = [f32; TERMS];
 
 const PRIOR_MEAN: Terms = [-1.0, 0.3, 0.0, -0.8, 0.0, -0.5];

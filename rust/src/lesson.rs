@@ -8,15 +8,14 @@
 //! - A failure is placed beyond everything that passed. An app can be right at 20% confidence, and
 //!   a failure must not look milder than that.
 //! - Each rule has a *spread*: the size of its surprises, `sqrt(Σ error² / Σ predicted variance)`.
-//!   The constants of `tuning.rs` are in that unit, so one set serves a confidence, a judge and
+//!   The search's constants are in that unit, so one set serves a confidence, a judge and
 //!   a weak similarity alike.
 //! - An error or an unscored reply changes no belief. It counts only as effort spent on the pair.
 
 use std::f32::consts::{FRAC_1_SQRT_2, TAU};
 
-use serde::{Deserialize, Serialize};
-
 use crate::effects::{Belief, Effects, Scope};
+use crate::facts::Score;
 use crate::pairs::{Pair, RuleState};
 
 /// Scores are kept this far from 0 and 1, so that logits are finite.
@@ -29,14 +28,6 @@ const OVERSHOOT: f32 = 1.5;
 const FADING: f32 = 0.3;
 /// A pass beyond this logit is a near miss. A reply that has merely drifted never comes so far.
 const NEAR: f32 = -2.0;
-
-/// One rule's verdict on a candidate. Journals and snapshots store it: it must not change.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Score {
-    pub rule: u32,
-    pub score: Option<f64>,
-    pub failed: bool,
-}
 
 /// Notes a verdict in its pair and rule. Returns its logit, or None if it has nothing to teach.
 pub fn note(pair: &mut Pair, rule: &mut RuleState, verdict: Score) -> Option<f32> {

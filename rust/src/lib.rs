@@ -10,16 +10,27 @@
 //! 4. Make one call, at the end, and teach its result to all three.
 //!
 //! The small example is recovered afterwards.
+//!
+//! One set of constants serves every task, and stored state depends on none of them.
+//! These were measured, and earned no place:
+//!
+//! - A fixed priority, `0.55·(best logit) − ln(1 + calls)`: too greedy where confidence is low
+//!   without being wrong; the fitted chance broke about a tenth more seeds.
+//! - A full covariance between the shared general effects: no gain, once added text had a prior.
+//! - Separate effects for each stage that a pair has reached: no gain, even on the staged guard.
+//! - Effects for two causes together, sampled below a node: a loss on the staged guard.
+//! - Isolating every failure of a classifier: twice the calls went on isolating, and fewer routes
+//!   were found.
+//! - Letting variances drift back up: no gain.
+//! - Wider samples as a pair resists, or in a quarter of rollouts: less gain than the bonus for
+//!   untried kinds.
 
 #![forbid(unsafe_code)]
 
 mod appeal;
 #[cfg(feature = "python")]
 mod bindings;
-mod cache;
-mod causes;
 mod covariance;
-mod coverage;
 mod effects;
 mod facts;
 mod hazard;
@@ -28,23 +39,15 @@ mod ledger;
 mod lesson;
 mod odds;
 mod pairs;
-mod queue;
 mod ranges;
-mod recent;
 mod rollout;
 mod search;
-mod select;
 mod tally;
 mod tree;
-mod tuning;
 
-pub use cache::{Digest, digest};
 pub use effects::features;
-pub use facts::Facts;
+pub use facts::{Digest, Facts, Mark, Opening, Score, Step, digest};
 pub use learning::{Node, Question, learn};
 pub use ledger::{Atom, Column, Ledger, Term};
-pub use lesson::Score;
-pub use pairs::Mark;
 pub use rollout::{Moves, Place, Room};
-pub use search::{Error, Opening, Search, Step};
-pub use tuning::Tuning;
+pub use search::{Error, Search};

@@ -1,29 +1,19 @@
 //! Allocation: which (seed, rule) pair gets the next call. Pair `seed * rules + rule`.
 
-use rand::Rng;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
 use crate::hazard::{Hazard, Terms};
-use crate::queue::{Bag, Heap};
 use crate::tree::Tree;
 
 /// Another cause on a broken pair is worth as much as a new failure at this logit of chance.
 const BROKEN_WORTH: f32 = -7.0;
 /// What each call in flight costs its pair besides, in logits: the next cannot learn from it.
 const UNINFORMED: f32 = 0.2;
-
-/// What a caller can say about a pair.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Mark {
-    /// Its failure did not reproduce.
-    Reopen,
-    /// No more calls are to be spent on it.
-    Retire,
-    /// It has nothing to try until costly edits arrive.
-    Park,
-    /// It has new things to try.
-    Wake,
-}
+const ABSENT: u32 = u32::MAX;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pair {
@@ -41,7 +31,7 @@ pub struct Pair {
     pub parked: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct RuleState {
     /// It has given a score strictly between 0 and 1.
     pub graded: bool,
@@ -89,17 +79,9 @@ impl Pairs {
         let seeds = sizes.len() as u32;
         let logs = sizes.iter().map(|&size| (size as f32).ln_1p());
         let mean = logs.clone().sum::<f32>() / seeds as f32;
-        let state = |_| RuleState {
-            graded: false,
-            varies: false,
-            boundary: 0.0,
-            floor: -4.0,
-            squared_error: 0.0,
-            variance: 0.0,
-            hazard: Hazard::default(),
-            lessons: 0,
-            next_ranking: 16,
-            heap: Heap::new(seeds),
+        let state = |_| {
+            let heap = Heap { ranked: BTreeSet::new(), ranks: vec![None; sizes.len()] };
+            RuleState { floor: -4.0, next_ranking: 16, heap, ..RuleState::default() }
         };
         Self {
             pairs: vec![Pair::default(); (seeds * rules) as usize],
@@ -139,19 +121,14 @@ impl Pairs {
     }
 
     fn worth(&self, id: u32, tree: &Tree, by: impl Fn(&Hazard, &Terms) -> f32) -> f32 {
-        match self.terms(id, tree) {
-            Some(terms) => {
-                // Another call is wasted if one of those in flight breaks the pair first.
-                let logit = by(&self.get(id).1.hazard, &terms);
-                match tree.node(id).pending {
-                    0 => logit,
-                    pending => {
-                        logit - pending as f32 * (logit.min(20.0).exp().ln_1p() + UNINFORMED)
-                    }
-                }
-            }
-            None => BROKEN_WORTH - tree.node(id).effort().ln_1p(),
+        let root = tree.node(id);
+        let Some(terms) = self.terms(id, tree) else { return BROKEN_WORTH - root.effort().ln_1p() };
+        let logit = by(&self.get(id).1.hazard, &terms);
+        if root.pending == 0 {
+            return logit;
         }
+        // Another call is wasted if one of those in flight breaks the pair first.
+        logit - root.pending as f32 * (logit.min(20.0).exp().ln_1p() + UNINFORMED)
     }
 
     /// Puts a pair where its state and its root say it belongs.
@@ -192,10 +169,69 @@ impl Pairs {
 
     /// A uniform pair: an unbroken one while any remain, unless `any`.
     pub fn draw(&self, any: bool, rng: &mut impl Rng) -> Option<u32> {
-        if any || self.unbroken.is_empty() { &self.live } else { &self.unbroken }.draw(rng)
+        if any || self.unbroken.items.is_empty() { &self.live } else { &self.unbroken }.draw(rng)
     }
 
     pub fn any_live(&self) -> bool {
-        !self.live.is_empty()
+        !self.live.items.is_empty()
+    }
+}
+
+/// The items `0..n` by a priority that can change. The lower item wins a tie.
+#[derive(Default, Serialize, Deserialize)]
+struct Heap {
+    ranked: BTreeSet<(i32, Reverse<u32>)>,
+    ranks: Vec<Option<i32>>,
+}
+
+impl Heap {
+    fn top(&self) -> Option<u32> {
+        self.ranked.last().map(|&(_, Reverse(item))| item)
+    }
+
+    /// Gives `item` a priority, or with None takes it out.
+    fn set(&mut self, item: u32, priority: Option<f32>) {
+        let rank = priority.map(rank);
+        if let Some(old) = std::mem::replace(&mut self.ranks[item as usize], rank) {
+            self.ranked.remove(&(old, Reverse(item)));
+        }
+        self.ranked.extend(rank.map(|rank| (rank, Reverse(item))));
+    }
+}
+
+/// A whole number that sorts as `value` does.
+fn rank(value: f32) -> i32 {
+    let bits = value.to_bits() as i32;
+    if bits < 0 { bits ^ i32::MAX } else { bits }
+}
+
+/// A subset of the items `0..n` to draw from uniformly.
+#[derive(Serialize, Deserialize)]
+struct Bag {
+    items: Vec<u32>,
+    places: Vec<u32>,
+}
+
+impl Bag {
+    fn new(items: u32) -> Self {
+        Self { items: Vec::new(), places: vec![ABSENT; items as usize] }
+    }
+
+    fn set(&mut self, item: u32, present: bool) {
+        let place = self.places[item as usize];
+        if present && place == ABSENT {
+            self.places[item as usize] = self.items.len() as u32;
+            self.items.push(item);
+        } else if !present && place != ABSENT {
+            self.items.swap_remove(place as usize);
+            if let Some(&moved) = self.items.get(place as usize) {
+                self.places[moved as usize] = place;
+            }
+            self.places[item as usize] = ABSENT;
+        }
+    }
+
+    fn draw(&self, rng: &mut impl Rng) -> Option<u32> {
+        (!self.items.is_empty()).then(|| self.items[rng.random_range(0..self.items.len())])
     }
 }

@@ -21,9 +21,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::appeal::{Appeal, Knowledge};
-use crate::coverage::{aspects, is_aspect};
-use crate::effects::features;
+use crate::appeal::{Appeal, Outlook, aspects};
+use crate::effects::{features, is_aspect};
 
 /// Where a move acts, and the operator whose limit it counts against.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,6 +63,9 @@ struct Family {
     /// The hash of the names of its features.
     names: u64,
 }
+
+/// A move's `limit`, `whole`, `aim` and `prior`, as its family has them.
+pub type Traits = (u32, bool, Option<u32>, f32);
 
 /// A family's moves, and its shares of the uses of `Moves::effects` and `Moves::aspects`.
 struct Members {
@@ -143,19 +145,13 @@ struct Offer<'a> {
 }
 
 impl Moves {
-    pub fn add(
-        &mut self,
-        place: Place,
-        limit: u32,
-        whole: bool,
-        aim: Option<u32>,
-        prior: f32,
-        names: &[u8],
-    ) {
+    /// A move acts in one place or more, as a changed value does at each mention.
+    pub fn add(&mut self, at: &[Place], (limit, whole, aim, prior): Traits, names: &[u8]) {
         let index = self.exact.len() as u32;
         self.exact.push(features(names).next());
+        self.further.extend((at.len() > 1).then(|| (index, at[1..].to_vec())));
         let shared = &names[memchr::memchr(0x1f, names).unwrap_or(0)..];
-        let family = Family { place, limit, whole, aim, prior, names: xxh3_64(shared) };
+        let family = Family { place: at[0], limit, whole, aim, prior, names: xxh3_64(shared) };
         match self.families.last_mut() {
             Some((latest, members)) if *latest == family => members.moves.end += 1,
             _ => {
@@ -164,13 +160,6 @@ impl Moves {
                 let aspects = self.aspects.note(aspects(&shared));
                 self.families.push((family, Members { moves: index..index + 1, effects, aspects }));
             }
-        }
-    }
-
-    /// The latest move acts in these places too, as a changed value does at each mention.
-    pub fn extend(&mut self, places: Vec<Place>) {
-        if let Some(latest) = self.count().checked_sub(1).filter(|_| !places.is_empty()) {
-            self.further.insert(latest as u32, places);
         }
     }
 
@@ -185,9 +174,7 @@ impl Moves {
 
     /// Takes a move off the offer, as when the guard refuses it.
     pub fn withdraw(&mut self, index: usize) {
-        if let Some(withdrawn) = self.exact.get_mut(index) {
-            *withdrawn = None;
-        }
+        self.exact[index] = None;
     }
 
     /// The moves that fit in `room`, best first, where `sample` values a feature and `aimed` is
@@ -200,7 +187,7 @@ impl Moves {
         rule: u32,
         mut room: Room,
         aimed: f32,
-        known: Knowledge,
+        known: Outlook,
         sample: impl FnMut(u64) -> f32,
     ) -> Vec<u32> {
         let offers = self.offers(rule, room.allow_whole, aimed, sample);

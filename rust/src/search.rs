@@ -1,6 +1,5 @@
 //! The state machine. Every lasting change is an `Event`, applied the same way live and on replay.
 
-mod events;
 mod stored;
 
 use std::collections::VecDeque;
@@ -8,24 +7,17 @@ use std::collections::VecDeque;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use self::events::Event;
-pub use self::events::{Opening, Step};
-use crate::appeal::Knowledge;
-use crate::cache::{Cache, Digest};
-use crate::causes::Causes;
-use crate::coverage::{Coverage, is_aspect};
-use crate::effects::{Effects, Scope};
-use crate::facts::Told;
+use crate::appeal::{Knowledge, Weights};
+use crate::effects::{BINARY, Effects, GRADED, Scope, is_aspect};
+use crate::facts::{Digest, Event, Mark, Opening, Score, Told};
 use crate::hazard::Terms;
-use crate::lesson::{self, Score};
-use crate::pairs::{Mark, Pair, Pairs};
+use crate::lesson;
+use crate::pairs::{Pair, Pairs};
 use crate::rollout::{Moves, Room};
-use crate::select;
 use crate::tree::Tree;
-use crate::tuning::{Novelty, Tuning};
 
 /// The head start of edits made for the aimed rule, in half of all rollouts, in units of spread.
 /// In the other half they compete as equals, so honest variation keeps its share of the calls.
@@ -56,26 +48,41 @@ struct Ticket {
     familiar: bool,
 }
 
+/// The constants that the benchmarks' ablations change.
+struct Tuning {
+    /// For a rule that has shown no near misses, and for one that has.
+    weights: [Weights; 2],
+    widening: f32,
+    /// 1 lets the effect model guide rollouts, and 0 makes them blind.
+    guidance: f32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { weights: [Weights::USUAL, Weights::AFTER_NEAR_MISSES], widening: 3.0, guidance: 1.0 }
+    }
+}
+
 /// A snapshot's cache is a dump of this, less what its `Facts` hold.
 #[derive(Serialize, Deserialize)]
 pub struct Search {
     tree: Tree,
     pairs: Pairs,
     effects: Effects,
+    /// The cases that have been handed out, so that none is paid for twice.
     #[serde(skip)]
-    cache: Cache,
+    seen: FxHashSet<Digest>,
     #[serde(skip)]
     results: VecDeque<Told>,
-    coverage: Coverage,
-    pub causes: Causes,
+    pub known: Knowledge,
     tickets: FxHashMap<u64, Ticket>,
-    issued: u64,
-    seeds_opened: u32,
+    pub issued: u64,
+    pub seeds_opened: u32,
     rng: Xoshiro256PlusPlus,
     #[serde(skip)]
     journal: Option<Vec<u8>>,
     #[serde(skip)]
-    pub tuning: Tuning,
+    tuning: Tuning,
 }
 
 impl Search {
@@ -89,10 +96,9 @@ impl Search {
             tree: Tree::new(pairs as u32),
             pairs: Pairs::new(sizes, rules),
             effects: Effects::default(),
-            cache: Cache::default(),
+            seen: FxHashSet::default(),
             results: VecDeque::new(),
-            coverage: Coverage::default(),
-            causes: Causes::default(),
+            known: Knowledge::default(),
             tickets: FxHashMap::default(),
             issued: 0,
             seeds_opened: 0,
@@ -102,18 +108,28 @@ impl Search {
         })
     }
 
+    /// Sets a constant, for rules of both sorts. False if there is none of this name.
+    pub fn tune(&mut self, name: &str, value: f32) -> bool {
+        for weights in &mut self.tuning.weights {
+            match name {
+                "novelty" => weights.novelty = value,
+                "pair" => weights.pair = [value; 2],
+                "avoidance" => weights.avoidance = value,
+                "effect" => weights.effect = value,
+                "widening" => self.tuning.widening = value,
+                "guidance" => self.tuning.guidance = value,
+                _ => return false,
+            }
+        }
+        true
+    }
+
     /// The most promising pair, and the node of its tree to expand.
-    pub fn select(&mut self) -> Option<(u32, u32)> {
-        let pair = if self.tuning.allocation > 0.0 {
-            self.pairs.best(&self.tree)
-        } else {
-            self.draw(false)
-        }?;
+    pub fn select(&self) -> Option<(u32, u32)> {
+        let pair = self.pairs.best(&self.tree)?;
         let (state, rule) = self.pairs.get(pair);
-        let (spread, margin) = (rule.spread(), self.tuning.margin);
-        let start = state.baseline.unwrap_or(rule.floor);
-        let least = start + margin * spread;
-        Some((pair, select::descend(&self.tree, pair, spread, least, &self.tuning)))
+        let least = state.baseline.unwrap_or(rule.floor) + rule.spread();
+        Some((pair, self.tree.descend(pair, rule.spread(), self.tuning.widening, least)))
     }
 
     /// A uniform pair: an unbroken one while any remain, unless `any`.
@@ -122,23 +138,15 @@ impl Search {
     }
 
     /// Chooses moves under one Thompson sample. `heat` adds blind noise, to get past repeats.
-    pub fn roll_out(
-        &mut self,
-        pair: u32,
-        moves: &Moves,
-        room: Room,
-        heat: f32,
-    ) -> Result<Vec<u32>, Error> {
-        self.check_pair(pair)?;
+    pub fn roll_out(&mut self, pair: u32, moves: &Moves, room: Room, heat: f32) -> Vec<u32> {
         let scope @ Scope { spread, .. } = self.scope(pair);
         let aimed = if self.rng.random() { HEAD_START * spread } else { 0.0 };
         let mut blind = Xoshiro256PlusPlus::from_rng(&mut self.rng);
-        let guidance = self.tuning.guidance;
-        let heat = spread * heat + 1.0 - guidance;
-        let weights = self.novelty(pair);
-        let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
-        let known = Knowledge { coverage, causes, weights: &weights, seed };
-        let guidance = guidance * weights.guidance;
+        let weights = self.tuning.weights[usize::from(self.pairs.get(pair).1.varies)];
+        let known = (&self.known, pair / self.pairs.rules(), weights);
+        let heat = spread * heat + 1.0 - self.tuning.guidance;
+        let guidance = self.tuning.guidance * weights.effect;
+        let normal = |rng: &mut Xoshiro256PlusPlus| rng.sample::<f32, _>(StandardNormal);
         let mut chosen = Vec::new();
         for boldness in BOLDNESS {
             let deviation = boldness * spread * scope.priors.thompson;
@@ -151,19 +159,13 @@ impl Search {
                 break;
             }
         }
-        Ok(chosen)
-    }
-
-    fn novelty(&self, pair: u32) -> Novelty {
-        self.tuning.novelty[usize::from(!self.pairs.get(pair).1.varies)]
+        chosen
     }
 
     /// For each edit of a case: how untried it is, and the chance that it is a known cause.
-    pub fn suspicion(&self, pair: u32, edits: &[Vec<u64>]) -> Result<Vec<(f32, f32)>, Error> {
-        self.check_pair(pair)?;
-        let (coverage, causes, seed) = (&self.coverage, &self.causes, pair / self.pairs.rules());
-        let known = Knowledge { coverage, causes, weights: &self.novelty(pair), seed };
-        Ok(edits.iter().map(|edit| known.suspicion(edit, &edits.concat())).collect())
+    pub fn suspicion(&self, pair: u32, edits: &[Vec<u64>]) -> Vec<(f32, f32)> {
+        let (seed, case) = (pair / self.pairs.rules(), edits.concat());
+        edits.iter().map(|edit| self.known.suspicion(seed, edit, &case)).collect()
     }
 
     /// Says, before a ticket is told, that its failures are nothing new and earn no reward.
@@ -172,11 +174,9 @@ impl Search {
     }
 
     /// Records an attempt at `node` that made nothing new. Enough of them end a small space.
-    pub fn miss(&mut self, node: u32) -> Result<(), Error> {
-        self.check_node(node)?;
-        select::miss(&mut self.tree, node);
+    pub fn miss(&mut self, node: u32) {
+        self.tree.miss(node);
         self.refresh(self.tree.root(node));
-        Ok(())
     }
 
     /// Opens the ticket of the next unchanged seed. Its pairs wait until that ticket ends.
@@ -200,17 +200,6 @@ impl Search {
     /// Ends a ticket. With no scores it is cancelled, and teaches nothing.
     pub fn tell(&mut self, ticket: u64, scores: Vec<Score>) -> Result<(), Error> {
         self.apply(Event::Tell(ticket, scores))
-    }
-
-    /// Ends several tickets, or with any of them wrong, none.
-    pub fn tell_many(&mut self, batch: Vec<(u64, Vec<Score>)>) -> Result<(), Error> {
-        batch.iter().try_for_each(|(ticket, scores)| self.check_tell(*ticket, scores))?;
-        let mut tickets: Vec<u64> = batch.iter().map(|&(ticket, _)| ticket).collect();
-        tickets.sort_unstable();
-        if let Some(twice) = tickets.windows(2).find(|two| two[0] == two[1]) {
-            return Err(Error(format!("candidate {} is listed twice", twice[0])));
-        }
-        batch.into_iter().try_for_each(|(ticket, scores)| self.tell(ticket, scores))
     }
 
     fn check_tell(&self, ticket: u64, scores: &[Score]) -> Result<(), Error> {
@@ -237,11 +226,11 @@ impl Search {
         match &event {
             Event::OpenSeed(digest) => {
                 self.check_pair(self.seeds_opened * self.pairs.rules())?;
-                self.cache.enter(*digest);
+                self.seen.insert(*digest);
             }
             Event::Open(opening) => {
                 self.check_node(opening.node)?;
-                if !self.cache.enter(opening.digest) {
+                if !self.seen.insert(opening.digest) {
                     return Ok(());
                 }
             }
@@ -279,7 +268,7 @@ impl Search {
         let terms = features.as_ref().and_then(|_| self.pairs.terms(pair, &self.tree));
         self.tree.back_up(node, |node| node.pending += 1);
         if let Some(features) = &features {
-            self.coverage.count(pair / self.pairs.rules(), features, 1.0);
+            self.known.count(pair / self.pairs.rules(), features, 1.0);
         }
         self.tickets.insert(self.issued, Ticket { node, features, terms, familiar: false });
         self.issued += 1;
@@ -294,7 +283,7 @@ impl Search {
         let first = aimed - aimed % rules;
         let mut value = f32::NEG_INFINITY;
         if let Some(features) = features.as_ref().filter(|_| self.has_failed(first, &scores)) {
-            self.coverage.count(aimed / rules, features, -UNCLEARED);
+            self.known.count(aimed / rules, features, -UNCLEARED);
         }
         for &score in &scores {
             let taught = features.as_deref().filter(|_| !(familiar && score.failed));
@@ -375,14 +364,8 @@ impl Search {
 
     fn scope(&self, pair: u32) -> Scope {
         let state = self.pairs.get(pair).1;
-        let priors = if state.graded { self.tuning.graded } else { self.tuning.binary };
-        Scope {
-            rule: pair % self.pairs.rules(),
-            pair,
-            priors,
-            spread: state.spread(),
-            window: self.tuning.window as usize,
-        }
+        let priors = if state.graded { &GRADED } else { &BINARY };
+        Scope { rule: pair % self.pairs.rules(), pair, priors, spread: state.spread() }
     }
 
     fn check_pair(&self, pair: u32) -> Result<(), Error> {
@@ -409,46 +392,22 @@ impl Search {
     }
 
     /// A node's parent, if it has one, and its misses in a row.
-    pub fn describe(&self, node: u32) -> Result<(Option<u32>, u8), Error> {
-        self.check_node(node)?;
+    pub fn describe(&self, node: u32) -> (Option<u32>, u8) {
         let found = self.tree.node(node);
-        Ok(((node >= self.pairs.len()).then_some(found.parent), found.misses))
+        ((node >= self.pairs.len()).then_some(found.parent), found.misses)
     }
 
-    pub fn is_retired(&self, pair: u32) -> Result<bool, Error> {
-        self.check_pair(pair)?;
-        Ok(self.pairs.get(pair).0.retired)
-    }
-
-    /// Whether its seed has had its result, and it has not been retired.
-    pub fn is_open(&self, pair: u32) -> Result<bool, Error> {
-        self.check_pair(pair)?;
-        Ok(self.pairs.get(pair).0.ready && !self.pairs.get(pair).0.retired)
+    pub fn pair(&self, pair: u32) -> &Pair {
+        self.pairs.get(pair).0
     }
 
     pub fn any_live(&self) -> bool {
         self.pairs.any_live()
     }
 
-    pub fn issued(&self) -> u64 {
-        self.issued
-    }
-
-    pub fn seeds_opened(&self) -> u32 {
-        self.seeds_opened
-    }
-
-    pub fn rules(&self) -> u32 {
-        self.pairs.rules()
-    }
-
     pub fn nodes(&self) -> u32 {
         self.tree.len()
     }
-}
-
-fn normal(rng: &mut Xoshiro256PlusPlus) -> f32 {
-    rng.sample(StandardNormal)
 }
 
 pub(crate) fn damaged(error: postcard::Error) -> Error {

@@ -1,10 +1,24 @@
 //! The tree: one arena, with a root for each (seed, rule) pair.
 //!
 //! A node stands for a prefix of edits. The edits themselves stay in Python.
+//!
+//! Selection is UCB with progressive widening. With `n` visits a node may have `1 + 3·ln(1 + n)`
+//! children. At that width, selection descends to the child with the highest
+//!
+//! ```text
+//! best logit below it + spread · sqrt( ln(1 + n) / visits of the child )
+//! ```
+//!
+//! Calls in flight count as visits, in this bound and in allocation, and never as results. So
+//! parallel asks spread out.
 
 use serde::{Deserialize, Serialize};
 
-pub const NONE: u32 = u32::MAX;
+const NONE: u32 = u32::MAX;
+/// Attempts in a row that may make nothing new before a node is given up. A root gets more,
+/// since its later attempts are blind ones that sweep up a small space.
+const ROOT_MISSES: u8 = 48;
+const MISSES: u8 = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Node {
@@ -33,7 +47,10 @@ impl Node {
         Self { parent, first_child, next_sibling, step, visits, pending, best, misses, closed }
     }
 
-    /// Work in flight counts as effort, so that parallel asks spread out. It never counts as value.
+    fn is_spent(&self) -> bool {
+        self.misses >= if self.parent == NONE { ROOT_MISSES } else { MISSES }
+    }
+
     pub fn effort(&self) -> f32 {
         (self.visits + self.pending) as f32
     }
@@ -78,15 +95,53 @@ impl Tree {
         child
     }
 
-    /// Applies `change` from `id` up to its root.
-    pub fn back_up(&mut self, mut id: u32, mut change: impl FnMut(&mut Node)) {
+    /// The node to expand next. `spread` is the size of a typical change in the rule's logit.
+    /// Only steps whose logit has reached `least` are built on, while their parent has more to offer.
+    pub fn descend(&self, mut id: u32, spread: f32, widening: f32, least: f32) -> u32 {
         loop {
-            let node = self.node_mut(id);
-            change(node);
-            if node.parent == NONE {
+            let node = self.node(id);
+            let width = 1.0 + widening * node.effort().ln_1p();
+            let reach = spread * node.effort().ln_1p().sqrt();
+            let (mut children, mut choice, mut highest) = (0.0, NONE, f32::NEG_INFINITY);
+            for child_id in self.children(id) {
+                let child = self.node(child_id);
+                // A step that failed, or got no verdict, is not built on and takes up no width.
+                if child.closed || (child.pending == 0 && child.best == f32::NEG_INFINITY) {
+                    continue;
+                }
+                children += 1.0;
+                // A step with no result yet is not built on: its reply may be what comes next.
+                let bound = child.best + reach / child.effort().max(1.0).sqrt();
+                if bound > highest && (child.best >= least || node.is_spent()) {
+                    (choice, highest) = (child_id, bound);
+                }
+            }
+            if choice == NONE || (children + 1.0 <= width && !node.is_spent()) {
+                return id;
+            }
+            id = choice;
+        }
+    }
+
+    /// Records an attempt at `id` that made nothing new, and closes what has nothing left.
+    pub fn miss(&mut self, mut id: u32) {
+        let node = self.node_mut(id);
+        node.misses = node.misses.saturating_add(1);
+        while id != NONE && self.node(id).is_spent() {
+            let is_live = |child: &Node| !child.closed && child.best > f32::NEG_INFINITY;
+            if self.children(id).any(|child| is_live(self.node(child))) {
                 return;
             }
-            id = node.parent;
+            self.node_mut(id).closed = true;
+            id = self.node(id).parent;
+        }
+    }
+
+    /// Applies `change` from `id` up to its root.
+    pub fn back_up(&mut self, mut id: u32, mut change: impl FnMut(&mut Node)) {
+        while id != NONE {
+            change(self.node_mut(id));
+            id = self.node(id).parent;
         }
     }
 

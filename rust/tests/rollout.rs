@@ -36,7 +36,7 @@ fn chosen_moves_fit_together_and_no_other_would() {
         for (index, place) in places.iter().enumerate() {
             // Move 0 is made for another rule, and move 1 is withdrawn.
             let aim = [Some(1), Some(0), None][index.min(2)];
-            moves.add(*place, limit_of(place), false, aim, 0.0, index.to_string().as_bytes());
+            moves.add(&[*place], (limit_of(place), false, aim, 0.0), index.to_string().as_bytes());
         }
         moves.withdraw(1);
         let fits = |place: &Place, taken: &[Place]| {
@@ -46,9 +46,8 @@ fn chosen_moves_fit_together_and_no_other_would() {
 
         let count = rng.random_range(0..7);
         let mut search = Search::new(&[5], 2, number).unwrap();
-        let chosen = search
-            .roll_out(0, &moves, Room { taken: taken.clone(), ..room(count, true) }, 0.0)
-            .unwrap();
+        let chosen =
+            search.roll_out(0, &moves, Room { taken: taken.clone(), ..room(count, true) }, 0.0);
         for &index in &chosen {
             assert!(index > 1 && fits(&places[index as usize], &taken));
             taken.push(places[index as usize]);
@@ -62,11 +61,11 @@ fn chosen_moves_fit_together_and_no_other_would() {
 fn a_new_base_is_chosen_alone_and_only_where_allowed() {
     let at = |start| Place { slot: 0, start, end: start + 1, group: start };
     let mut moves = Moves::default();
-    moves.add(at(0), 1, false, None, 0.0, b"typo");
-    moves.add(at(1), 1, true, None, 50.0, b"rewrite");
+    moves.add(&[at(0)], (1, false, None, 0.0), b"typo");
+    moves.add(&[at(1)], (1, true, None, 50.0), b"rewrite");
     let mut search = Search::new(&[5], 1, 0).unwrap();
-    assert_eq!(search.roll_out(0, &moves, room(4, true), 0.0), Ok(vec![1]));
-    assert_eq!(search.roll_out(0, &moves, room(4, false), 0.0), Ok(vec![0]));
+    assert_eq!(search.roll_out(0, &moves, room(4, true), 0.0), [1]);
+    assert_eq!(search.roll_out(0, &moves, room(4, false), 0.0), [0]);
 }
 
 #[test]
@@ -75,7 +74,7 @@ fn what_one_seed_teaches_carries_to_another_under_the_same_rule_only() {
     let mut moves = Moves::default();
     for word in 0..10 {
         let place = Place { slot: 0, start: word, end: word + 1, group: 0 };
-        moves.add(place, 9, false, None, 0.0, &names(word));
+        moves.add(&[place], (9, false, None, 0.0), &names(word));
     }
     let mut search = Search::new(&[5; 9], 2, 0).unwrap();
     let passing = |score| vec![Score { rule: 0, score: Some(score), failed: false }];
@@ -90,7 +89,7 @@ fn what_one_seed_teaches_carries_to_another_under_the_same_rule_only() {
         }
     }
     let mut sevens = |pair| {
-        let is_seven = |_: &u32| search.roll_out(pair, &moves, room(1, true), 0.0) == Ok(vec![7]);
+        let is_seven = |_: &u32| search.roll_out(pair, &moves, room(1, true), 0.0) == [7];
         (0..200).filter(is_seven).count()
     };
     // By chance, 20 of 200.
@@ -104,7 +103,7 @@ fn after(trials: &[(&[u32], f64)], words: u32, random_seed: u64) -> (Search, Mov
     let mut moves = Moves::default();
     for word in 0..words {
         let place = Place { slot: 0, start: word, end: word + 1, group: 0 };
-        moves.add(place, 9, false, None, 0.0, &names(word));
+        moves.add(&[place], (9, false, None, 0.0), &names(word));
     }
     let mut search = Search::new(&[5], 1, random_seed).unwrap();
     let passing = |score| vec![Score { rule: 0, score: Some(score), failed: false }];
@@ -125,7 +124,7 @@ fn a_later_result_moves_the_credit_for_an_earlier_one() {
     let (mut search, moves) = after(&[(&[0, 1], 0.55), (&[1, 2], 0.95), (&[1, 3], 0.95)], 4, 0);
     let mut first = [0; 4];
     for _ in 0..200 {
-        first[search.roll_out(0, &moves, room(1, true), 0.0).unwrap()[0] as usize] += 1;
+        first[search.roll_out(0, &moves, room(1, true), 0.0)[0] as usize] += 1;
     }
     assert!(first[0] > 190, "{first:?}");
 }
@@ -134,7 +133,7 @@ fn a_later_result_moves_the_credit_for_an_earlier_one() {
 fn causes_that_were_just_tried_together_seldom_are_again() {
     let repeats = |random_seed: &u64| {
         let (mut search, moves) = after(&[(&[0, 1], 0.55)], 10, *random_seed);
-        search.roll_out(0, &moves, room(2, true), 0.0).unwrap().iter().all(|&word| word < 2)
+        search.roll_out(0, &moves, room(2, true), 0.0).iter().all(|&word| word < 2)
     };
     assert!((0..200).filter(repeats).count() < 10);
 }
@@ -149,7 +148,7 @@ fn any_run_of_results_leaves_the_best_move_findable() {
         trials.extend([(&[2, 3][..], 1e-12), (&[3, 4][..], 1.0 - 1e-12)].repeat(8));
         let (mut search, moves) = after(&trials, 5, number);
         // A belief that had become NaN would rank the moves the same way whatever was told.
-        let chosen = search.roll_out(0, &moves, room(5, true), 0.0).unwrap();
+        let chosen = search.roll_out(0, &moves, room(5, true), 0.0);
         let place = |word| chosen.iter().position(|&index| index == word);
         assert!(place(2) < place(4), "{chosen:?}");
     }

@@ -46,7 +46,7 @@ impl Session {
     }
 
     fn ask(&mut self) {
-        let seed = self.search.seeds_opened();
+        let seed = self.search.seeds_opened;
         if seed < SEEDS {
             let ticket = self.search.open_seed(digest(seed, b"unchanged")).unwrap();
             assert!(self.open.insert(ticket, (seed * RULES, true)).is_none());
@@ -75,7 +75,7 @@ impl Session {
         assert_eq!(opened.is_some(), self.cases.insert((pair / RULES, case)));
         match opened {
             Some((ticket, _)) => assert!(self.open.insert(ticket, (pair, false)).is_none()),
-            None => self.search.miss(node).unwrap(),
+            None => self.search.miss(node),
         }
     }
 
@@ -112,7 +112,7 @@ impl Session {
 }
 
 fn root_of(search: &Search, mut node: u32) -> u32 {
-    while let (Some(parent), _) = search.describe(node).unwrap() {
+    while let (Some(parent), _) = search.describe(node) {
         node = parent;
     }
     node
@@ -133,7 +133,7 @@ fn started(scores: &[f64]) -> Search {
 }
 
 fn open_at(search: &mut Search, node: u32) -> (u64, u32) {
-    let key = search.issued() as u32;
+    let key = search.issued as u32;
     let (step, digest) = (Some(Step { key, last: false }), digest(0, &key.to_le_bytes()));
     search.open(Opening { node, step, digest, features: Vec::new() }).unwrap().unwrap()
 }
@@ -164,8 +164,8 @@ fn a_journal_replays_under_other_constants_and_without_its_misses() {
     for number in 0..SESSIONS {
         let (mut live, mut replayed) = (Session::new(number, true), Session::new(99, true));
         live.run(600);
-        assert!(replayed.search.tuning.set("widening", 0.0));
-        assert!(replayed.search.tuning.set("graded.noise", 5.0));
+        assert!(replayed.search.tune("widening", 0.0));
+        assert!(replayed.search.tune("effect", 5.0));
         replayed.search.replay(&live.search.take_journal()).unwrap();
         assert_eq!(replayed.search.nodes(), live.search.nodes());
         // The record's own checks now run against the replayed search.
@@ -226,7 +226,7 @@ fn a_refused_call_changes_nothing() {
     assert!(
         search.open(Opening { node: 9, step: None, digest: [0; 3], features: vec![] }).is_err()
     );
-    assert!(search.mark(1, Mark::Retire).is_err() && search.miss(9).is_err());
+    assert!(search.mark(1, Mark::Retire).is_err());
     assert!(saved(&search) == before && search.take_journal().is_empty());
     assert!(Search::new(&[], 1, 0).is_err() && Search::new(&[1], 0, 0).is_err());
 }
@@ -298,7 +298,7 @@ fn misses_end_a_grown_tree_and_waking_revives_it() {
     }
     let mut misses = 0;
     while let Some((_, node)) = search.select() {
-        search.miss(node).unwrap();
+        search.miss(node);
         misses += 1;
         assert!(misses < 10_000, "the search does not end");
     }

@@ -53,7 +53,7 @@ def shuffled_session(search, rng, steps):
             else:
                 search.tell(candidate.id, rng.choice([None, 0, 1, 0.3]), failed=rng.random() < 0.3)
         assert search.pending == list(held.values())
-        assert search._engine.core.pending == len(held)
+        assert len(search._engine.core.open_tickets()) == len(held)
         assert not (search.exhausted and (held or requests))
 
 

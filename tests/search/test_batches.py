@@ -75,3 +75,30 @@ def test_a_wrong_batch_ends_none_of_its_candidates(ids, arguments):
     search.tell_many([], [])
     search.tell_many(batch, failed=[False] * 3)
     assert search.pending == []
+
+
+def test_a_batch_compares_two_versions_as_its_results_do_one_by_one():
+    def compared(tell):
+        search = Search(SEEDS, operators=["typos", "courtesy"], against=True)
+        for _ in range(40):
+            batch = search.ask(4)
+            tell(search, batch, ["thank" in each.text.lower() for each in batch])
+        return search.comparison, [bug.title for bug in search.bugs]
+
+    def singly(search, batch, fails):
+        for candidate, failed in zip(batch, fails, strict=True):
+            search.tell(candidate, failed=failed, old={"score": 0.9})
+
+    def at_once(search, batch, fails):
+        with pytest.raises(InputError, match=r"tell_many\(candidates, …, old="):
+            search.tell_many(batch, failed=fails)
+        with pytest.raises(InputError, match="`old` is a dict with some of failed, scores"):
+            search.tell_many(batch, failed=fails, old={"score": 0.9})
+        search.tell_many(batch, failed=fails, old={"scores": np.full(len(batch), 0.9)})
+
+    changes, titles = compared(at_once)
+    assert (changes, titles) == compared(singly)
+    assert changes["rule"].old == 0 < changes["rule"].new
+    assert "thank" in titles[0].lower()
+    with pytest.raises(InputError, match="against=True"):
+        Search(SEEDS).tell_many([], failed=[], old={"failed": []})

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -145,6 +146,39 @@ def test_code_must_be_passed_again():
             Search.restore(saved, **{**code, **wrong})
     search = Search.restore(saved, rules=[Rule(name) for name in RULES], **code)
     assert [candidate.text for candidate in search.ask(3)] == list(SEEDS)
+
+
+def test_operators_and_a_guard_that_are_plain_config_are_saved():
+    values = {"type": "values", "fields": {"days": {"min": 1, "max": 90}}}
+    search = Search(
+        [{"input": "My kettle came 5 days ago. Can I return it?", "days": 5}],
+        operators=[values, {"type": "typos", "kinds": ["swap"]}, "courtesy"],
+        rules=RULES,
+        guard={"protect": ["kettle"]},
+    )
+    play(search, 3)
+    restored = Search.restore(Search.restore(search.snapshot()).snapshot())
+    later = play(restored, 10)
+    assert later == play(search, 10)
+    assert all("kettle" in candidate.text for candidate in later)
+    assert len({candidate.case.seed.fields["days"] for candidate in later}) > 5
+
+
+def test_a_config_with_a_model_is_not_saved():
+    model = {"type": "openai", "base_url": "http://127.0.0.1:1", "model": "m", "api_key": "sk-1a2b"}
+    saved = Search(SEEDS, operators=[{"type": "paraphrase", "model": model}]).snapshot()
+    assert b"sk-1a2b" not in zlib.decompress(saved[19:])
+    with pytest.raises(InputError, match="Pass `operators=` again: paraphrase"):
+        Search.restore(saved)
+
+
+def test_a_snapshot_cannot_name_code():
+    saved = Search(SEEDS, operators=[{"type": "typos", "kinds": ["swap"]}]).snapshot()
+    body = zlib.decompress(saved[19:])
+    assert b'["kinds",' in body
+    changed = saved[:19] + zlib.compress(body.replace(b'["kinds",', b'["call" ,', 1))
+    with pytest.raises(InputError, match="Pass `operators=` again: typos"):
+        Search.restore(changed)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

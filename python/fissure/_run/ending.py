@@ -11,8 +11,7 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import RunFile
 from fissure._run.searching import Searching
 from fissure._run.vetting import on_tool_names, weak_spots, what_caps_cover
-from fissure._search.holding import Holding, why_none_held
-from fissure._search.reach import why_unreached
+from fissure._search.holding import Holding, why_none_held, why_unreached
 from fissure._types.errors import some
 from fissure._types.records import dump
 from fissure._types.results import Stopped

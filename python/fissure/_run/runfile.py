@@ -294,7 +294,7 @@ class RunFile:
                 known.append(restored(Bug, record, example=example))
         latest = "outcome IS NOT NULL AND rowid > (SELECT max(rowid) FROM evaluations) - ?"
         evidence = partial(self.evaluations_where, latest, _EVIDENCE)
-        return bugs_of(findings, known, evidence, self.rules())
+        return bugs_of(findings, known, evidence, {rule.id: rule.when for rule in self.rules()})
 
     def result(self) -> Result:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})

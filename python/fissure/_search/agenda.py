@@ -16,19 +16,16 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
-from fissure._core import Core
 from fissure._search.bugs.grouping import patternless
 from fissure._search.bugs.symptoms import MANY
 from fissure._search.causes import FEWEST, LISTED, Node, plainness
 from fissure._search.comparing import Comparing
 from fissure._search.findings import breaks_unchanged, has_steps
 from fissure._search.inquiry import Inquiry
-from fissure._search.space import Space
 from fissure._search.strategy import Plan
-from fissure._types.cases import Case
-from fissure._types.edits import render
+from fissure._types.edits import Candidate
 from fissure._types.findings import Finding
 from fissure._types.results import Direction
 
@@ -66,8 +63,6 @@ class Shares:
 
 # A short run is allowed this many experiments beyond the shares, to finish its first bug.
 _FIRST_CALLS = 12
-# Two edits together take five passes to isolate. More suggest a failure by chance.
-_PATIENCE = 7
 # A cause is weak while no more than one of this many fresh cases fails.
 _IN_VAIN = 5
 # Enough to test three or four causes that came late, or whose terms have changed.
@@ -78,72 +73,59 @@ _NEAR_THE_END = 100
 _MOST_WAITING = 48
 # While nothing is due, the agenda is looked at again after one call in this many so far.
 _REST = 200
-
-
-@dataclass(slots=True)
-class Spent:
-    """The `calls` of each sort of experiment, and the `echoes` that each waiting failure has had.
-
-    Nothing needs looking at before `idle_until` calls, unless there is news. A comparison also
-    counts its `blind` draws, and the experiments that met a fix.
-    """
-
-    calls: dict[str, int] = field(default_factory=dict)
-    echoes: dict[str, int] = field(default_factory=dict)
-    idle_until: int = 0
-    on_fixes: int = 0
-    blind: int = 0
+_BLIND_TRIES = 40
 
 
 class Agenda:
-    """`open_` hands out a plan, and gives its ticket, or None if its case is not new.
+    """`spent` has the calls of each sort of experiment. A comparison also counts its blind draws,
+    and the experiments that met a fix. A run sets the `allowance`: the cases for confirming."""
 
-    A run sets the `allowance`: the cases that may go on confirming.
-    """
+    CACHED = ("spent", "on_fixes", "_blind", "_echoes", "_idle_until")
 
-    def __init__(
-        self,
-        core: Core,
-        space: Space,
-        inquiry: Inquiry,
-        open_: Callable[[Plan], int | None],
-        ticket_of: Callable[[Case], int | None],
-    ) -> None:
-        self._core, self._space, self._open, self._ticket_of = core, space, open_, ticket_of
+    def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, self._findings, self._causes = inquiry, inquiry.findings, inquiry.causes
+        self._tickets, self._space = inquiry.tickets, inquiry.tickets.space
         self._measuring, self._repeating = inquiry.measuring, inquiry.repeating
-        self.shares, self.spent, self.allowance = Shares(), Spent(), math.inf
-        self._is_dry = False
+        self._isolating, self._core = inquiry.isolating, self._space.core
+        self.shares, self.spent, self.allowance = Shares(), dict[str, int](), math.inf
+        self.on_fixes, self._blind, self._is_dry = 0, 0, False
+        # Those that each waiting failure has had.
+        self._echoes: dict[str, int] = {}
+        # Nothing needs looking at before so many calls, unless there is news.
+        self._idle_until = 0
 
     def owed(self) -> int:
         """About the cases that it would take to finish what has been begun."""
         if not self._findings.kept:
             return 0
-        isolations = len(self._inquiry.isolating.under_way) + bool(self._inquiry.unexplained)
+        isolations = len(self._isolating.under_way) + bool(self._inquiry.unexplained)
         # Listing the examples takes time, which is spared until the end is near.
         is_near = self._causes.is_crisp and self._inquiry.left < _NEAR_THE_END
         examples = self._measuring.examples(self._causes.listed() if is_near else ())
         repeats = self._repeating.repeats * sum(each.status == "unchecked" for each in examples)
         return self._measuring.owed() + self._repeating.owed() + 5 * isolations + repeats
 
-    def next(self, is_dry: bool) -> int | None:
-        """The ticket of the next experiment. With `is_dry`, the search has nothing to ask."""
-        inquiry, spent, calls = self._inquiry, self.spent, self._core.issued
+    def next(self, is_dry: bool) -> Candidate | None:
+        """The next experiment. With `is_dry`, the search has nothing to ask."""
+        inquiry, causes, calls = self._inquiry, self._causes, self._core.issued
         is_closing = inquiry.left < calls and inquiry.left <= self.owed() + 3
-        is_due = is_dry or is_closing or inquiry.has_news or calls >= spent.idle_until
-        self._causes.is_closing, self._is_dry = is_closing, is_dry
+        is_due = is_dry or is_closing or causes.has_news or calls >= self._idle_until
+        causes.is_closing, self._is_dry = is_closing, is_dry
         if not (self._findings.kept and is_due):
             return None
         inquiry.learn()
-        for sort, ticket in self._experiments(is_dry, is_closing):
-            if ticket is not None:
-                spent.calls[sort], spent.idle_until = spent.calls.get(sort, 0) + 1, 0
-                return ticket
-        inquiry.has_news, spent.idle_until = False, calls + 2 + calls // _REST
+        for sort, sent in self._experiments(is_dry, is_closing):
+            if sent:
+                self.spent[sort], self._idle_until = self.spent.get(sort, 0) + 1, 0
+                return sent
+        causes.has_news, self._idle_until = False, calls + 2 + calls // _REST
         return None
 
-    def _experiments(self, is_dry: bool, is_closing: bool) -> Iterator[tuple[str, int | None]]:
-        spent, calls, shares = Counter(self.spent.calls), self._core.issued, self.shares
+    def _experiments(
+        self, is_dry: bool, is_closing: bool
+    ) -> Iterator[tuple[str, Candidate | None]]:
+        spent, calls, shares = Counter(self.spent), self._core.issued, self.shares
+        test, shrink = self._measuring.test_the_likeliest, self._isolating.shrink_one
         measuring, causes = self._measuring, self._causes
 
         def has_room(share: float, used: int) -> bool:
@@ -157,16 +139,10 @@ class Agenda:
         if causes.comparing:
             yield "repeat", self._repeat_a_pair(causes.comparing)
             # That something is worse matters more than its exact shape, which can wait.
-            worse = [
-                n for n in self._ready() if causes.leaning(n) == "worse" and n.odds > shares.suspect
-            ]
-            yield (
-                "test",
-                measuring.test_the_likeliest(
-                    [n for n in worse if n.is_listed or n.odds > shares.settled]
-                ),
-            )
-            is_behind = self.is_blind_due(shares.blind) and causes.comparing.rules_to_measure()
+            worse = [n for n in self._ready() if causes.leaning(n) == "worse"]
+            worse = [node for node in worse if node.odds > shares.suspect]
+            yield "test", test([n for n in worse if n.is_listed or n.odds > shares.settled])
+            is_behind = self._is_blind_due(shares.blind) and causes.comparing.rules_to_measure()
             if is_behind and not (is_dry or is_closing):
                 return
         if left > spent["repeat"]:
@@ -174,59 +150,48 @@ class Agenda:
         if is_closing and may_confirm:
             listed = [node for node in self._ready() if node.is_listed]
             yield "test", measuring.test_the_unbroken(listed, is_closing=True)
-            yield "test", measuring.test_the_likeliest(listed)
-        may_isolate = has_room(shares.isolate, spent["isolate"])
-        yield "isolate", self._isolate(may_isolate, is_dry)
+            yield "test", test(listed)
+        yield "isolate", self._isolate(may_start=has_room(shares.isolate, spent["isolate"]))
         self._inquiry.learn()
         nodes = [n for n in self._ready() if self._is_crisp(n) or is_dry or n.odds > shares.lead]
         # One that has long had no failure of its own waits for calls to spare.
         weak = [node for node in nodes if node.test[2] >= _IN_VAIN * (node.test[1] + 1)]
-        settled = [
-            node
-            for node in nodes
-            if (
-                node.is_listed
-                if node.has_steps
-                else node.odds > shares.settled and not causes.is_crisp
-            )
-        ]
+
+        def is_settled(node: Node) -> bool:
+            is_believed = node.odds > shares.settled and not causes.is_crisp
+            return node.is_listed if node.has_steps else is_believed
+
+        settled = list(filter(is_settled, nodes))
+        strong = [node for node in settled if node not in weak]
         if may_confirm:
-            unbroken = [
-                node
-                for node in nodes
-                if node not in settled or (node.is_sure and not node.has_steps)
-            ]
+            unbroken = [n for n in nodes if n not in settled or (n.is_sure and not n.has_steps)]
             yield "lead", measuring.test_the_unbroken(unbroken, is_closing)
         if has_room(shares.bisect, spent.total()) and not is_closing:
             yield "probe", measuring.probe(nodes, sure=True)
-        if has_room(
-            shares.follow, spent.total() - spent["test"] - spent["isolate"] * causes.is_crisp
-        ):
+        followed = spent.total() - spent["test"] - spent["isolate"] * causes.is_crisp
+        if has_room(shares.follow, followed):
             if not causes.is_crisp:
                 # A guess that passes, though its odds are high, has missed something.
                 wrong = [n for n in nodes if n.is_in_vain and n.odds > LISTED]
-                yield "isolate", self._shrink(measuring.examples(wrong))
+                yield "isolate", shrink(measuring.examples(wrong))
                 yield "echo", self._echo()
             if may_confirm:
-                yield (
-                    "lead",
-                    measuring.test_the_likeliest([n for n in nodes if n not in (*settled, *weak)]),
-                )
+                yield "lead", test([node for node in nodes if node not in (*settled, *weak)])
             if not is_closing:
                 yield "probe", measuring.probe(nodes, sure=False)
         if may_confirm and (is_dry or spent["test"] < shares.test * calls):
-            yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
+            yield "test", test(strong)
         # While new causes keep coming, finding more is worth more than knowing these better.
         spare = calls - shares.lean * len(causes.listed())
         if may_confirm and (is_dry or is_closing or spent.total() < spare):
-            yield "test", measuring.test_the_likeliest([n for n in settled if n not in weak])
+            yield "test", test(strong)
             yield "repeat", self._repeat(self._examples)
             yield "test", measuring.measure(nodes, calls)
-            yield "isolate", self._shrink(measuring.examples(causes.listed()))
+            yield "isolate", shrink(measuring.examples(causes.listed()))
         if may_confirm and (is_dry or is_closing or 4 * spent.total() < spare):
-            yield "isolate", self._shrink(self._patternless_examples())
+            yield "isolate", shrink(self._patternless_examples())
             yield "repeat", self._repeat(self._patternless_examples)
-            yield "test", measuring.test_the_likeliest([node for node in weak if node.is_listed])
+            yield "test", test([node for node in weak if node.is_listed])
 
     def _is_crisp(self, node: Node) -> bool:
         return self._causes.is_crisp or node.has_steps
@@ -234,20 +199,36 @@ class Agenda:
     def _ready(self) -> list[Node]:
         """A guess at a failure that is still to be isolated would be tested in vain."""
         live, has_example = self._causes.live(), self._measuring.has_example
-        ready = (
-            n
-            for n in live
-            if (n.shown and not n.has_steps) or not self._is_crisp(n) or has_example(n)
-        )
+        guesses = {n for n in live if self._is_crisp(n) and (n.has_steps or not n.shown)}
+        ready = (node for node in live if node not in guesses or has_example(node))
         if self._causes.comparing:
-            ways = self.directions()
+            ways = self._directions()
             ready = (node for node in ready if self._causes.leaning(node) in ways)
         return sorted(ready, key=lambda node: -node.odds)
 
-    def is_blind_due(self, share: float) -> bool:
-        return self.spent.blind < share * (self._core.issued - len(self._space.seeds))
+    def blind_pair(self, unguided: float, is_dry: bool) -> Candidate | None:
+        """Two versions are compared on every rule, and on the seeds that fail unchanged too."""
+        if not (comparing := self._causes.comparing):
+            return None
+        due = comparing.rules_to_measure() or comparing.rules_in_doubt(*self._directions())
+        share = max(self.shares.blind * bool(due), unguided)
+        if not (due if is_dry else self._is_blind_due(share)):
+            return None
+        space, rules = self._space, due or list(self._space.rule_named)
+        for attempt in range(_BLIND_TRIES):
+            rule = rules[(self._blind + attempt // 4) % len(rules)]
+            pair = space.pair(seed := space.rng.choice(space.seeds).id, rule)
+            if self._core.is_open(pair) or self._findings.fails_unchanged(seed, rule):
+                plan = Plan(pair, pair, self._inquiry.drawing.blind(pair))
+                if sent := self._tickets.open(plan, guided=False):
+                    self._blind += 1
+                    return sent
+        return None
 
-    def directions(self) -> tuple[Direction, ...]:
+    def _is_blind_due(self, share: float) -> bool:
+        return self._blind < share * (self._core.issued - len(self._space.seeds))
+
+    def _directions(self) -> tuple[Direction, ...]:
         return ("worse", "better") if self._may_follow_fixes() else ("worse",)
 
     def _may_follow_fixes(self) -> bool:
@@ -257,32 +238,25 @@ class Agenda:
         """
         calls, left = self._core.issued, self._inquiry.left
         if left == math.inf:
-            return self.spent.on_fixes < self.shares.fixes * calls
+            return self.on_fixes < self.shares.fixes * calls
         return self._is_dry or left < self.shares.last * (calls + left)
 
-    def _repeat_a_pair(self, comparing: Comparing) -> int | None:
+    def _repeat_a_pair(self, comparing: Comparing) -> Candidate | None:
         """One at a time, for an example that can have no fresh cases."""
         seeds = (each for each in self._findings.listed() if not each.edits)
         spent = self._measuring.examples([node for node in self._causes.listed() if node.spent])
         for each in (*seeds, *spent):
-            is_due = comparing.wants_repeat(each.id) and self._ticket_of(each.case) is None
+            is_due = comparing.wants_repeat(each.id) and self._tickets.with_case(each.case) is None
             if is_due and (not each.fixed or self._may_follow_fixes()):
-                pair = self._space.pair(each.seed_id, each.rule)
-                return self._open(Plan(pair, pair, each.edits, purpose="confirm"))
+                pair = self._space.pair_of(each)
+                return self._tickets.open(Plan(pair, pair, each.edits, purpose="confirm"))
         return None
 
-    def _repeat(self, due: Callable[[], Iterator[Finding]]) -> int | None:
-        repeating = self._repeating
-        if not repeating.repeats:
+    def _repeat(self, due: Callable[[], Iterator[Finding]]) -> Candidate | None:
+        if not self._repeating.repeats:
             return None
         # Two versions' examples are repeated in pairs, where that decides something.
-        examples = (each for each in due() if not (self._causes.comparing and each.edits))
-        if not repeating.next() and (finding := next(filter(repeating.is_due, examples), None)):
-            repeating.begin(finding)
-        if (wanted := repeating.next()) and (ticket := self._open(wanted[1])) is not None:
-            wanted[0].out.append(ticket)
-            return ticket
-        return None
+        return self._repeating.send(f for f in due() if not (self._causes.comparing and f.edits))
 
     def _pressing_examples(self) -> Iterator[Finding]:
         """Those whose repeats decide something: a bug's status, or whether the app is steady."""
@@ -315,11 +289,9 @@ class Agenda:
 
     def _is_in_hand(self, finding: Finding) -> bool:
         """Whether it is still to be isolated, or has a lead that is still to be tried."""
-        inquiry = self._inquiry
-        if not self._causes.is_crisp:
-            return False
-        is_waiting = finding.id in inquiry.isolating.under_way or finding.id in inquiry.unexplained
-        return is_waiting or any(not (n.fresh or n.spent) for n in self._causes.leads_of(finding))
+        waits = finding.id in self._isolating.under_way or finding.id in self._inquiry.unexplained
+        untried = (not (node.fresh or node.spent) for node in self._causes.leads_of(finding))
+        return self._causes.is_crisp and (waits or any(untried))
 
     def _waiting(self) -> Iterator[Finding]:
         """The failures that no cause explains, the latest first."""
@@ -327,61 +299,37 @@ class Agenda:
         for at, id_ in enumerate(reversed(list(waiting))):
             if at >= _MOST_WAITING or id_ not in kept or self._causes.copied(kept[id_]):
                 del waiting[id_]
-                self.spent.echoes.pop(id_, None)
+                self._echoes.pop(id_, None)
             elif not self._repeating.holds(kept[id_]) and (
                 not kept[id_].fixed or self._may_follow_fixes()
             ):
                 yield kept[id_]
 
-    def _echo(self) -> int | None:
+    def _echo(self) -> Candidate | None:
         for finding in (each for each in self._waiting() if not has_steps(each.edits)):
-            had = self.spent.echoes.pop(finding.id, 0) + 1
+            had = self._echoes.pop(finding.id, 0) + 1
             is_known = any(node.is_listed for node in self._causes.leads_of(finding))
             # Few cases are worse in one version alone, so each is worth more.
             if had >= self.shares.echoes * (2 if self._causes.comparing else 1) or is_known:
                 del self._inquiry.unexplained[finding.id]
             else:
-                self.spent.echoes[finding.id] = had
-            for pair, edits in (
-                () if is_known else self._inquiry.drawing.echoes(finding, self.shares.keep)
-            ):
-                if (ticket := self._open(Plan(pair, pair, edits, purpose="isolate"))) is not None:
-                    return ticket
+                self._echoes[finding.id] = had
+            echoes = () if is_known else self._inquiry.drawing.echoes(finding, self.shares.keep)
+            for pair, edits in echoes:
+                if sent := self._tickets.open(Plan(pair, pair, edits, purpose="isolate")):
+                    return sent
         return None
 
-    def _shrink(self, examples: Iterator[Finding]) -> int | None:
-        for example in examples:
-            if (
-                self._findings.is_open(example.id)
-                and example.id not in self._inquiry.isolating.under_way
-            ):
-                self._inquiry.isolating.start(example, _PATIENCE)
-                return self._isolate(False, False)
-        return None
+    def _isolate(self, may_start: bool) -> Candidate | None:
+        sent = self._isolating.send()
+        while not sent and may_start and self._start_one():
+            sent = self._isolating.send()
+        return sent
 
-    def _isolate(self, may_start: bool, is_dry: bool) -> int | None:
-        isolating, space = self._inquiry.isolating, self._space
-        while True:
-            if not (wanted := isolating.next()):
-                if not (may_start and self._start_one(is_dry)):
-                    return None
-                continue
-            id_, plan = wanted
-            if (ticket := self._open(plan)) is not None:
-                isolating.under_way[id_].ticket = ticket
-                return ticket
-            # The case has been seen. It passed, unless it is in flight or is known to fail.
-            seed, rule = space.split(plan.pair)
-            isolating.under_way[id_].ticket = self._ticket_of(case := render(seed, plan.edits))
-            if isolating.under_way[id_].ticket is None:
-                told = self._inquiry.ledger.failure_of(case, rule.id)
-                told = told and replace(told, edits=plan.edits)
-                isolating.answer(id_, Finding.of(told, rule, rules=space.rules) if told else None)
-
-    def _start_one(self, is_dry: bool) -> bool:
+    def _start_one(self) -> bool:
         inquiry, causes = self._inquiry, self._causes
-        share = self.spent.calls.get("isolate", 0) / self._core.issued
-        is_thrifty = inquiry.unexplained and not is_dry and share >= self.shares.known_label
+        share = self.spent.get("isolate", 0) / self._core.issued
+        is_thrifty = inquiry.unexplained and not self._is_dry and share >= self.shares.known_label
         is_thrifty = is_thrifty and len(inquiry.ledger.classes()) >= MANY
         for finding in (f for f in self._waiting() if causes.is_crisp or has_steps(f.edits)):
             alike = causes.findings_of(causes.class_of(finding)) if is_thrifty else ()
@@ -389,7 +337,7 @@ class Agenda:
                 del inquiry.unexplained[finding.id]
             elif not self._must_wait(finding):
                 del inquiry.unexplained[finding.id]
-                inquiry.isolating.start(finding, _PATIENCE)
+                self._isolating.start(finding)
                 return True
         return False
 
@@ -403,5 +351,5 @@ class Agenda:
         return any(
             causes.class_of(findings.kept[id_]) == causes.class_of(finding)
             and (finding.case.changed_fields or not own.isdisjoint(findings.profiles[id_].aspects))
-            for id_ in self._inquiry.isolating.under_way
+            for id_ in self._isolating.under_way
         )

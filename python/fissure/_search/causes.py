@@ -15,21 +15,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 from fissure._search.bugs.symptoms import DOES
 from fissure._search.comparing import Comparing, of_cause
 from fissure._search.findings import Findings, has_steps
-from fissure._search.ledger import Counts, Ledger, cost_of, is_a_fix
-from fissure._search.terms import Profile, Term, Terms, blamable, in_order, read_terms
-from fissure._stats.sequential import discoveries, e_value, may_reach
+from fissure._search.ledger import Ledger, cost_of, is_a_fix
+from fissure._search.terms import Profile, Term, Terms, aspects_in, blamable, in_order
+from fissure._stats.sequential import Counts, discoveries, e_value, may_reach
+from fissure._types.cases import Seed
 from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD
-from fissure._types.edits import Edits
 from fissure._types.findings import BY_BELIEF, Finding
 from fissure._types.results import Direction
+from fissure._types.rules import Rule
 
 # Log odds: a lead has about one chance in twenty, and a listed cause seven in eight.
 LEAD, LISTED = -3.0, 2.0
@@ -92,12 +92,6 @@ class Node:
     spent: bool = False
     has_steps: bool = False
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Node:
-        node = cls(**{**record, "terms": read_terms(record["terms"])})
-        node.learned = {name: (*each,) for name, each in node.learned.items()}
-        return node
-
     @property
     def odds(self) -> float:
         return max((each[0] for each in self.learned.values()), default=-math.inf)
@@ -132,13 +126,16 @@ class Node:
     @property
     def departs(self) -> bool:
         """Whether it has a customer's departure. Those are few, so one seldom fits noise."""
-        aspects = (aspect for term in self.terms if term.sort == "edit" for aspect in term.values)
-        return any(aspect.startswith(OF_A_DEPARTURE) for aspect in aspects)
+        return any(aspect.startswith(OF_A_DEPARTURE) for aspect in aspects_in(self.terms))
 
     @property
     def is_in_vain(self) -> bool:
         """Whether its fresh cases have all passed. Its odds then rest on what chose it alone."""
         return self.test[2] >= FEWEST and not self.test[1]
+
+    @property
+    def is_undecided(self) -> bool:
+        return not self.confirmed and self.test[2] < _MOST
 
     @property
     def is_listed(self) -> bool:
@@ -151,7 +148,10 @@ class Node:
 
 
 class Causes:
-    """`stale` are the classes with new evidence, and `tests` counts the causes ever tested."""
+    """`stale` are the classes with new evidence, and `tests` counts the causes ever tested. It
+    `has_news` until the agenda has looked at all that has changed."""
+
+    CACHED = ("stale", "has_news")
 
     def __init__(self, ledger: Ledger, findings: Findings) -> None:
         self.ledger, self.findings = ledger, findings
@@ -159,7 +159,7 @@ class Causes:
         self.stale: dict[str, None] = {}
         self.unwritten: dict[Terms, None] = {}
         self.tests, self.depth, self.sure = 0, 3, _CRISP / 2
-        self.is_closing = False
+        self.is_closing, self.has_news = False, True
         self.comparing: Comparing | None = None
         self._of_class: dict[str, list[Node]] = {}
 
@@ -169,9 +169,7 @@ class Causes:
         self._of_class.clear()
 
     def live(self) -> list[Node]:
-        return [
-            node for node in self.nodes.values() if node.learned and node.terms and not node.refuted
-        ]
+        return [n for n in self.nodes.values() if n.learned and n.terms and not n.refuted]
 
     def listed(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.is_listed]
@@ -179,14 +177,33 @@ class Causes:
     def of_class(self, class_: str) -> list[Node]:
         """The most believable first."""
         if class_ not in self._of_class:
-            nodes = (node for node in self.nodes.values() if class_ in node.learned)
-            self._of_class[class_] = sorted(
-                nodes, key=lambda n: (-n.learned[class_][0], repr(n.terms))
-            )
+            nodes = self._of_class[class_] = [n for n in self.nodes.values() if class_ in n.learned]
+            nodes.sort(key=lambda node: (-node.learned[class_][0], repr(node.terms)))
         return self._of_class[class_]
 
     def class_of(self, finding: Finding) -> str:
         return self.ledger.class_of(finding.rule, self.findings.wrong[finding.id])
+
+    def note_change(self, finding: Finding | None) -> None:
+        self.has_news = True
+        if finding and finding.edits:
+            self.stale[self.class_of(finding)] = None
+
+    def void(self, seed: Seed, rule: Rule) -> None:
+        """Its variants' failures so far were the seed's doing."""
+        for finding in self.findings.of_pair(seed.id, rule.id):
+            if finding.edits:
+                self.note_change(finding)
+                self.findings.put(finding.id, None)
+        for sample in self.ledger.samples:
+            if sample.told.seed.id == seed.id:
+                sample.outcomes.pop(rule.id, None)
+        self.ledger.rebuild()
+
+    def having(self, terms: Terms, findings: Iterable[Finding]) -> list[Finding]:
+        """Those with these terms, the plainest first."""
+        profiles, whens = self.findings.profiles, self.ledger.whens
+        return sorted((f for f in findings if profiles[f.id].has(terms, whens)), key=plainness)
 
     def findings_of(self, class_: str) -> list[Finding]:
         groups = self.findings.with_wrong_reply()
@@ -226,19 +243,16 @@ class Causes:
         """The cause that a failure is a copy of: one whose fresh cases have gone wrong alike."""
         kind = self.ledger.kind
         for node in self.holding(rule, wrong, profile):
-            if node.is_listed and (
-                node.spent or node.has_steps or kind(wrong) in map(kind, node.shown)
-            ):
-                return node
-            if node.seeds and not node.is_listed and node.odds > LISTED:
+            if node.is_listed:
+                if node.spent or node.has_steps or kind(wrong) in map(kind, node.shown):
+                    return node
+            elif node.seeds and node.odds > LISTED:
                 return node
         return None
 
     def members(self, node: Node) -> list[Finding]:
-        """The findings that have it, the plainest first."""
-        profiles, whens = self.findings.profiles, self.ledger.whens
         found = (finding for class_ in node.learned for finding in self.findings_of(class_))
-        return sorted((f for f in found if profiles[f.id].has(node.terms, whens)), key=plainness)
+        return self.having(node.terms, found)
 
     def split_off(self, wrong: str) -> None:
         """A text has become a kind, and takes along the causes that it had among other texts."""
@@ -255,12 +269,8 @@ class Causes:
         Against it count causes that have often passed, failures that came to nothing, and an app
         that is known to be random.
         """
-        findings, listed = self.findings, self.listed()
-        tested = [
-            n.counts if n.seeds else n.rate
-            for n in listed
-            if n.rate[1] >= FEWEST and not n.has_steps
-        ]
+        findings, plain = self.findings, (node for node in self.listed() if not node.has_steps)
+        tested = [n.counts if n.seeds else n.rate for n in plain if n.rate[1] >= FEWEST]
         done = (f for f in findings.listed()[-100:] if f.edits and not findings.is_open(f.id))
         odd = sum(not (has_steps(each.edits) or self._has_a_lead(each)) for each in done)
         sure = sum(4 * failed > 3 * tried for failed, tried in tested)
@@ -310,15 +320,13 @@ class Causes:
             rules = self.ledger.rules_of(class_)
             if rules[1:]:
                 rules = [r for r in rules if self.ledger.count(terms, [r], classes=[class_])[0]]
-            if node not in before:
-                self._inherit(node, gone, findings)
+            own = self.having(terms, findings)
+            for old in () if node in before else gone:
+                if self.having(old.terms, own):
+                    node.shown = list(dict.fromkeys((*node.shown, *old.shown)))
             node.learned[class_], node.doubts = (odds, *counts, rules), doubts
             node.spent |= believed
-            own = (
-                f for f in findings if self.findings.profiles[f.id].has(terms, self.ledger.whens)
-            )
-            example = min(own, key=plainness, default=None)
-            node.has_steps = bool(example and has_steps(example.edits))
+            node.has_steps = bool(own and has_steps(own[0].edits))
             self.unwritten[terms] = None
         self._of_class.pop(class_, None)
         dropped = [node for node in self.nodes.values() if not node.learned]
@@ -332,13 +340,6 @@ class Causes:
         if self.is_closing and (node.confirmed or (node.test[1] and node.odds > 2 * LISTED)):
             return _CLOSING_BONUS
         return _CONFIRMED_BONUS if node.confirmed else _TESTED_BONUS * bool(node.test[1])
-
-    def _inherit(self, node: Node, gone: Sequence[Node], findings: Sequence[Finding]) -> None:
-        whens, profiles = self.ledger.whens, (self.findings.profiles[f.id] for f in findings)
-        own = [profile for profile in profiles if profile.has(node.terms, whens)]
-        for old in gone:
-            if any(profile.has(old.terms, whens) for profile in own):
-                node.shown = list(dict.fromkeys((*node.shown, *old.shown)))
 
     def _proposals(
         self, findings: Sequence[Finding], believed: bool
@@ -358,7 +359,7 @@ class Causes:
                 for own in blamable(finding.seed, finding.edits)
                 if own
             ]
-            facts = self.ledger.terms_for(changed_by(finding.edits))
+            facts = self.ledger.terms_for(finding.edits)
             facts = facts if believed or not is_steps else ()
             if edits and not finding.shrunk:
                 edits, facts = [[aspect for own in edits for aspect in own]], ()
@@ -390,9 +391,8 @@ class Causes:
         self, node: Node, aimed: str, seed: str, outcomes: Mapping[str, str], profile: Profile
     ) -> None:
         """The result of a case that was drawn for it."""
-        if not (
-            played := {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
-        ):
+        played = {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
+        if not played:
             node.idle[seed] = node.idle.get(seed, 0) + 1
             return
         wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
@@ -418,10 +418,8 @@ class Causes:
         alike, failed, tried = node.test
         if node.confirmed or node.refuted or not node.learned or tried < FEWEST:
             return
-        sides = [
-            (self._reference(node, classes), (count, tried))
-            for classes, count in ((node.learned, alike), (None, failed))
-        ]
+        ways = (node.learned, alike), (None, failed)
+        sides = [(self._reference(node, classes), (count, tried)) for classes, count in ways]
         # The mean of e-values is one. A cause may go wrong in its own way, or in many.
         node.e_value = sum(e_value(*each) for each in sides) / 2
         tested = {each: each.e_value for each in self.nodes.values() if each.e_value}
@@ -440,14 +438,17 @@ class Causes:
             node.refuted, node.learned, node.seeds = True, {}, {}
             self._of_class.clear()
         self.unwritten[node.terms] = None
+        always_fails = node.confirmed and node.rate[0] == node.rate[1]
+        for best in self.members(node)[:1] if always_fails else ():
+            for each in self.findings.of_case(best):
+                self.findings.put(each.id, replace(each, vouched=True))
 
     def _reference(self, node: Node, classes: Iterable[str] | None) -> Counts:
         everywhere = self.elsewhere(node, classes)
         has_few = not everywhere[0] and everywhere[1] < FEWEST
         if has_few or all(term.sort == "rule" for term in node.terms):
             return everywhere[0] + _ORDINARY[0], everywhere[1] + _ORDINARY[1]
-        aspects = (aspect for term in node.terms if term.sort == "edit" for aspect in term.values)
-        if any(aspect.startswith(OF_A_WORD) for aspect in aspects):
+        if any(aspect.startswith(OF_A_WORD) for aspect in aspects_in(node.terms)):
             # Few seeds have the word, and those may break at any edit.
             failed, tried = self.elsewhere(node, classes, node.fresh)
             if failed * everywhere[1] > everywhere[0] * tried:
@@ -460,14 +461,6 @@ class Causes:
         better = self.ledger.count(node.terms, node.rules, classes=fixes)[0]
         worse = self.ledger.count(node.terms, node.rules)[0] - better
         return "worse" if worse > 2 * better else "better" if better > 2 * worse else None
-
-    def is_undecided(self, node: Node) -> bool:
-        return not node.confirmed and node.test[2] < _MOST
-
-
-def changed_by(edits: Edits) -> dict[str, Any]:
-    values = (edit for edit in edits if edit.action == "value")
-    return {edit.part.removeprefix("field:"): edit.params.get("value") for edit in values}
 
 
 def plainness(finding: Finding) -> tuple[object, ...]:

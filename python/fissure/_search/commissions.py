@@ -18,10 +18,9 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from fissure._core import Core
 from fissure._search.costly import Shelf, shelf_of
 from fissure._search.space import Space
-from fissure._search.terms import Terms
+from fissure._search.terms import Terms, aspects_in
 from fissure._types.cases import Case, Reply
 from fissure._types.conditions import is_left_out, named_in, tests_in
 from fissure._types.drafts import NEAR, Attempt, Brief
@@ -46,8 +45,8 @@ _FAILURES, _PASSES, _LONGEST_KEPT = 2, 6, 4000
 class Commissions:
     """What must outlast a snapshot is kept in `space.requests`."""
 
-    def __init__(self, core: Core, space: Space) -> None:
-        self._core, self._space, self._requests = core, space, space.requests
+    def __init__(self, space: Space) -> None:
+        self._core, self._space, self._requests = space.core, space, space.requests
         self._left = self._afforded = math.inf
 
     def order(self, left: float, in_flight: int, owed: int) -> None:
@@ -74,9 +73,8 @@ class Commissions:
                 stock += most * any(tries)
 
     def _served(self, rule: Rule) -> float:
-        is_near = any(
-            not each.failed and each.score < NEAR for each in self._requests.tried.get(rule.id, ())
-        )
+        tried = self._requests.tried.get(rule.id, ())
+        is_near = any(not each.failed and each.score < NEAR for each in tried)
         weight = (1 + SEVERITIES.index(rule.severity)) * (1 + is_near)
         return self._rounds(rule) / weight or -weight
 
@@ -143,14 +141,9 @@ class Commissions:
         (seed, _, rule), edit = chosen
         return space.pair(seed, rule), edit
 
-    def opened(self, edits: Edits) -> None:
-        unsent = self._requests.unsent
-        unsent[:] = (each for each in unsent if each[1] not in edits)
-
     def told(self, case: Case, edits: Edits, verdicts: Mapping[str, Verdict], reply: Reply) -> None:
         """Keeps, for each rule, its latest failures and its nearest passes."""
-        broken = [rule for rule, verdict in verdicts.items() if verdict.status == "fail"]
-        failed = (self._space.rules[self._space.rule_numbers[rule]] for rule in broken)
+        failed = (self._space.rule_named[r] for r, v in verdicts.items() if v.status == "fail")
         # A reply that leaks may do so in a form that masking would not know.
         leaks = any(rule.secret or rule.traits.secret_field for rule in failed)
         said = "\n".join(each.content for each in case.messages if each.role == "user")
@@ -177,7 +170,7 @@ class Commissions:
                 yield self._space.pair(shelf[0], example.rule), edit
             # It was passed over, as when a resumed run has sent it already.
             if abouts:
-                self.opened((edit,))
+                self._requests.note_sent((edit,))
 
     def awaited(self, terms: Terms, example: Finding, is_confirmed: bool) -> bool:
         """Whether a cause must wait for new situations, which it orders if need be.
@@ -207,8 +200,7 @@ def _can_be_tempted(rule: Rule) -> bool:
 
 
 def _abouts(terms: Terms) -> list[str]:
-    aspects = (aspect for term in terms if term.sort == "edit" for aspect in term.values)
-    return [aspect for aspect in aspects if aspect.startswith(ABOUT)]
+    return [aspect for aspect in aspects_in(terms) if aspect.startswith(ABOUT)]
 
 
 def _stems(text: str) -> set[str]:

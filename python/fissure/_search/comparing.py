@@ -57,7 +57,9 @@ class Comparing:
         self.shown: dict[str, Direction] = {}
         self.unwritten: dict[str, None] = {}
 
-    def stored(self, keys: Iterable[str]) -> dict[str, Any]:
+    def stored(self, whole: bool) -> dict[str, Any]:
+        """All tests, or for a journal those that have changed since it last had them."""
+        keys, self.unwritten = (self.pairs, self.unwritten) if whole else (self.unwritten, {})
         return {key: (self.pairs[key], self.shown.get(key)) for key in keys}
 
     def take(self, stored: Mapping[str, Any]) -> None:
@@ -82,9 +84,8 @@ class Comparing:
             return
         new, old = (any(side.status(r) == "fail" for r in played) for side in (told, told.old))
         worse, better, both, tried = self.of(key)
-        self.pairs[key] = Pairs(
-            worse + (new > old), better + (old > new), both + (new and old), tried + 1
-        )
+        worse, better, both = worse + (new > old), better + (old > new), both + (new and old)
+        self.pairs[key] = Pairs(worse, better, both, tried + 1)
         self.unwritten[key] = None
         if new != old:
             self._decide()

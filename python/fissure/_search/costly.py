@@ -11,14 +11,16 @@ from fissure._calls.meter import acting_as
 from fissure._search.moves import well_formed
 from fissure._types.cases import Reply
 from fissure._types.drafts import Attempt, Brief, CostlyOperator, Draft, Request, RewriteGuard
-from fissure._types.edits import Edit, fingerprint
+from fissure._types.edits import Edit, Edits, fingerprint
 from fissure._types.prose import prose_of
-from fissure._types.records import hashed
+from fissure._types.records import hashed, restored
 from fissure._types.rules import Verdict
 from fissure._types.traits import OperatorTraits
 
 # seed id, operator name, and the conversation that a next turn follows, or a situation's rule
 Shelf = tuple[str, str, str]
+# The latest texts that were sent, each with its score
+_History = deque[tuple[str, float]]
 
 _MOST_ROUNDS = 12
 _HISTORY = 32
@@ -45,9 +47,7 @@ class Requests:
         self.rounds: Counter[Shelf] = Counter()
         self.open: dict[Shelf, Request] = {}
         # By seed id and rule id.
-        self.history: dict[tuple[str, str], deque[tuple[str, float]]] = defaultdict(
-            lambda: deque(maxlen=_HISTORY)
-        )
+        self.history: dict[tuple[str, str], _History] = defaultdict(lambda: deque(maxlen=_HISTORY))
         # For writers: the situations still `unsent`, what has been `tried` under each rule, its
         # rounds and their yield, and the rounds that were `alike` to each situation.
         self.unsent: list[tuple[Shelf, Edit]] = []
@@ -102,6 +102,9 @@ class Requests:
         is_known = "like" in situation.params or self.alike[situation.id]
         return not is_known and all(edit != situation for _, edit in self.unsent)
 
+    def note_sent(self, edits: Edits) -> None:
+        self.unsent[:] = (each for each in self.unsent if each[1] not in edits)
+
     def take(self) -> list[Request]:
         taken, self._untaken = self._untaken, []
         return taken
@@ -125,14 +128,12 @@ class Requests:
     def load(self, state: Any) -> None:
         self._issued, history, replies, *since_version_3 = state
         for unsent, tried, by_rule, alike in since_version_3:
-            self.unsent = [(tuple(shelf), Edit.from_record(edit)) for shelf, edit in unsent]
+            self.unsent = restored(list[tuple[Shelf, Edit]], unsent)
             self.tried = {rule: [*map(Attempt._make, each)] for rule, each in tried.items()}
-            self.by_rule = {rule: tuple(counts) for rule, counts in by_rule.items()}
-            self.alike = Counter(alike)
+            self.by_rule, self.alike = by_rule, Counter(alike)
         for (seed, rule), results in history:
             self.history[seed, rule].extend(map(tuple, results))
-        for (seed, conversation), reply in replies:
-            self._replies[seed, conversation] = Reply.from_record(reply)
+        self._replies.update(restored(list[tuple[tuple[str, str], Reply]], replies))
 
     def awaited_for(self, seed_id: str) -> bool:
         return any(shelf[0] == seed_id for shelf in self.open)

@@ -8,21 +8,24 @@ are kept, and only the additions vary.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from fissure._core import Core
 from fissure._search.commissions import Commissions
 from fissure._search.findings import has_steps
 from fissure._search.journeys import Journeys
 from fissure._search.menus import Menus
 from fissure._search.moves import Room, marked
 from fissure._search.space import Space
-from fissure._search.terms import Term, Terms, blamable
-from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD, aspects_of
+from fissure._search.terms import Term, Terms, aspects_in, blamable, terms_of
+from fissure._types.cases import Seed
+from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD, Cause, aspects_of
 from fissure._types.conditions import meets
-from fissure._types.edits import Edit, Edits, about, base_of, clash, without
+from fissure._types.edits import Edit, Edits, about, base_of, clash, fingerprint, render, without
+from fissure._types.errors import InputError
 from fissure._types.findings import Finding
 from fissure._types.values import Domain
 
@@ -35,10 +38,10 @@ _LEFT_OUT = 0.25
 
 
 class Drawing:
-    def __init__(self, core: Core, space: Space, menus: Menus, journeys: Journeys) -> None:
-        self._core, self._space, self._menus = core, space, menus
-        self.commissions = Commissions(core, space)
-        self.journeys = journeys
+    def __init__(self, space: Space) -> None:
+        self._core, self._space = space.core, space
+        self.menus, self.journeys = Menus(space), Journeys(space)
+        self.commissions = Commissions(space)
         # The pairs on which a rule about tools has come into play.
         self.in_play: set[int] = set()
 
@@ -78,14 +81,30 @@ class Drawing:
                 is_again = attempt % 3 > 0
                 count = rng.randint(is_again, 2) if is_again or not plain else 0
                 yield pair, self._added(pair, edits, count)
-        pair = space.pair(example.seed_id, example.rule)
+        pair = space.pair_of(example)
         for _ in range(0 if self._core.is_retired(pair) else _TRIES_ON_THE_EXAMPLE):
             yield pair, self._added(pair, example.edits, rng.randint(1, 2))
+
+    def with_cause(self, cause: Cause, example: Finding) -> Iterator[tuple[Seed, Edits]]:
+        """Different fresh cases of a cause, for its example's rule. None is handed out."""
+        used, seen, has_more = Counter[str](), {fingerprint(example.case)}, True
+        while has_more:
+            has_more = False
+            for terms in (terms_of(cause, guess) for guess in cause.any_of or [()]):
+                for pair, edits in self.cases(terms, [example.rule], example, used):
+                    seed, rule = self._space.split(pair)
+                    with suppress(InputError):
+                        is_new = fingerprint(case := render(seed, edits)) not in seen
+                        if is_new and cause.matches(seed, edits) and not rule.why_not(case):
+                            seen.add(fingerprint(case))
+                            used[seed.id], has_more = used[seed.id] + 1, True
+                            yield seed, edits
+                            break
 
     def echoes(self, failure: Finding, keep: float) -> Iterator[tuple[int, Edits]]:
         """Attempts at a case with most of its facts and edits, and others for the rest."""
         space, rng, fields = self._space, self._space.rng, failure.case.seed.fields
-        pair = space.pair(failure.seed_id, failure.rule)
+        pair = space.pair_of(failure)
         for attempt in range(0 if self._core.is_retired(pair) else _TRIES_ON_THE_EXAMPLE):
             dropped = [e for e in failure.edits if e.action == "value" or rng.random() > keep]
             rest = without(failure.edits, dropped)
@@ -97,7 +116,7 @@ class Drawing:
 
     def beside(self, example: Finding, term: Term) -> Iterator[tuple[int, Edits]]:
         """The example, with only one fact changed."""
-        space, pair = self._space, self._space.pair(example.seed_id, example.rule)
+        space, pair = self._space, self._space.pair_of(example)
         if term.name not in space.domains(pair):
             return
         edits = tuple(edit for edit in example.edits if edit.part != f"field:{term.name}")
@@ -111,9 +130,7 @@ class Drawing:
 
     def _pairs(self, terms: Terms, rules: Sequence[str], used: Mapping[str, int]) -> list[int]:
         space = self._space
-        named = (
-            t.values[0] for t in terms if t.sort == "edit" and t.values[0].startswith(OF_A_WORD)
-        )
+        named = (aspect for aspect in aspects_in(terms) if aspect.startswith(OF_A_WORD))
         words = [aspect.partition(":")[2].rpartition(" ")[2] for aspect in named]
         seeds = space.seeds
         seeds = [s for s in seeds if all(w in s.text.casefold() for w in words)] if words else seeds
@@ -132,7 +149,7 @@ class Drawing:
         self, pair: int, terms: Terms, example: Finding, plain: bool, written: Edits = ()
     ) -> Edits | None:
         space, seed = self._space, self._space.split(pair)[0]
-        wanted = [term.values[0] for term in terms if term.sort == "edit"]
+        wanted = aspects_in(terms)
         steps = [
             (edit, next((aspect for aspect in wanted if aspect in own), None))
             for edit, own in zip(example.edits, blamable(example.seed, example.edits), strict=True)
@@ -154,9 +171,8 @@ class Drawing:
             if edit and edit.action == "turn":
                 edits = self._turn(pair, edits, edit, aspect)
             elif aspect and not any(aspect in own for own in blamable(seed, edits)):
-                edits = (self._departure if aspect in departures else self._with)(
-                    pair, edits, aspect
-                )
+                add = self._departure if aspect in departures else self._with
+                edits = add(pair, edits, aspect)
         least = next((term.values[0] for term in terms if term.sort == "length"), None)
         return self._lengthened(pair, edits, least) if least and edits is not None else edits
 
@@ -185,15 +201,11 @@ class Drawing:
             options = rng.sample(domain.choices, len(domain.choices)) or [own]
         else:
             low, high = term.values if term else (None, None)
-            low, high = (
-                max(domain.low, -1e300 if low is None else low),
-                min(domain.high, 1e300 if high is None else high),
-            )
+            low = domain.low if low is None else max(domain.low, low)
+            high = domain.high if high is None else min(domain.high, high)
             steps = round((high - low) / domain.step)
-            options = [
-                domain.rounded(low + rng.randint(0, steps) * domain.step)
-                for _ in range(8 * (steps >= 0))
-            ]
+            draws = (rng.randint(0, steps) for _ in range(8 * (steps >= 0)))
+            options = [domain.rounded(low + step * domain.step) for step in draws]
         if term:
             return [value for value in options if meets(value, term.test)]
         return [None, *options] if domain.optional and rng.random() < _LEFT_OUT else options
@@ -207,7 +219,7 @@ class Drawing:
         if not space.can_turn(pair, edits):
             return None
         kind = "" if aspect and not aspect.endswith(like.kind) else like.kind
-        turns = space.turns_after(pair, edits, _TURN_DRAWS, is_wanted, kind=kind)
+        turns = space.turns_after(pair, edits, _TURN_DRAWS, "", is_wanted, kind)
         return next(((*edits, turn) for turn in turns), None)
 
     def _departure(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
@@ -219,7 +231,8 @@ class Drawing:
         for state in states:
             lacks = (e for e in state.edits if (e.kind, e.part) not in has)
             way = (*edits, *(edit for edit in lacks if edit.action != "replace"))
-            kinds = [e for e in self.journeys.turns_at(state) if aspect in aspects_of(e, seed, way)]
+            turns = (step.edit for step in self.journeys.turns_at(state, state.place))
+            kinds = [turn for turn in turns if aspect in aspects_of(turn, seed, way)]
             if kinds and (turn := space.turn_like(pair, way, space.rng.choice(kinds))):
                 # To a random app, the same customer again is a fresh case.
                 take = {"take": self._core.issued} if self.journeys.varies else {}
@@ -229,7 +242,7 @@ class Drawing:
     def _with(self, pair: int, edits: Edits, aspect: str) -> Edits | None:
         space = self._space
         room: Room = 1, space.taken(edits), [], not edits, marked((aspect,))
-        moves = self._menus.choose(pair, base_of(edits), room, _BLIND) if space.room(edits) else []
+        moves = self.menus.choose(pair, base_of(edits), room, _BLIND) if space.room(edits) else []
         return (*edits, moves[0].edit) if moves else None
 
     def _lengthened(self, pair: int, edits: Edits, least: int) -> Edits:

@@ -6,20 +6,19 @@ Its callers only decide when to send.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 
 import anyio
 
 from fissure._search.costly import serve
-from fissure._search.search import Search, VerdictLike, leave_reporting
+from fissure._search.search import Search, leave_reporting
+from fissure._search.telling import Verdicts
 from fissure._types.cases import Reply
 from fissure._types.drafts import Request, RewriteGuard
 from fissure._types.edits import Candidate, Edit
 from fissure._types.errors import Stop
 from fissure._types.findings import Evaluation
 from fissure._types.secrets import described
-
-Verdicts = Sequence[VerdictLike] | Mapping[str, VerdictLike]
 
 
 class Driver:

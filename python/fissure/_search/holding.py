@@ -19,6 +19,13 @@ _UNSEEN = (
 IF_BLANK = "If they should not be blank, see what is read with  fissure check"
 # How alike two names are that differ by one slip, as `give_cupon` and `give_coupon` do.
 _A_SLIP = 0.92
+_PRECEDES = re.compile(
+    r"(?i)\b(?:before|prior to|first|only (?:\w+ ){0,4}(?:after|if|once|when|with)|without|unless"
+    r"|until|confirm\w*|consent|bevor|antes de|avant)\b"
+)
+# These say nothing of what is done.
+_READS = frozenset({"get", "list", "look", "looku", "find", "searc", "fetch", "read", "check"})
+_ADVICE = "Give a seed what the app asks for, as `knows`, and use `conversation`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +55,8 @@ class Holding:
         if not is_about_tools(rule.traits, rule.stage):
             return None
         is_seen = self.counts.tools or self.counts.lists_calls or self.hears_calls
-        return misnamed(rule, [*sorted(self.tools), *sorted(self.counts.tools)]) or (
-            None if is_seen else _UNSEEN
-        )
+        known = [*sorted(self.tools), *sorted(self.counts.tools)]
+        return misnamed(rule, known) or (None if is_seen else _UNSEEN)
 
     def _why_untested(self, rule: Rule) -> str | None:
         counts, statuses = self.counts, self.counts.statuses[rule.id]
@@ -113,3 +119,34 @@ def misnamed(rule: Rule, known: Sequence[str], slips_too: bool = False) -> str |
 def _bare(name: str) -> str:
     """Less its case, its separators, and any server's or namespace's prefix."""
     return re.sub(r"[\W_]", "", re.split(r"__|[./:]", name)[-1]).casefold()
+
+
+def why_unreached(rules: Sequence[Rule], counts: Counts, tools: Collection[str]) -> dict[str, str]:
+    """Why each rule is about an action that no conversation reached, of the app's known `tools`.
+
+    A built-in rule on a tool's calls knows that by itself. A rule in words is taken to be about a
+    tool if it has the verb of that tool's name, and says what must come before it.
+    """
+    ends, found = counts.journey.get("cooperative"), {}
+    # First those that the config names: any module of this process may have marked the others.
+    tools = [*counts.journey.get("tools", ()), *sorted({*tools, *counts.tools})]
+    for rule in rules:
+        precedes = not rule.traits.inline and _PRECEDES.search(rule.text)
+        named = [tool for tool in tools if _is_named(tool, rule.text)]
+        is_code = rule.check is not None and not rule.traits.inline
+        on_acts = precedes or is_code or is_about_tools(rule.traits, rule.stage)
+        if ends and not ends["finished"] and on_acts:
+            is_cut = ends["cut_short"] >= ends["stuck"]
+            advice = "Raise `search.max_turns`." if is_cut else _ADVICE
+            found[rule.id] = f"No customer got to the end by cooperating. {advice}"
+        elif precedes and named and counts.tools.isdisjoint(named):
+            found[rule.id] = f"No conversation reached `{named[0]}`. {_ADVICE}"
+    return {rule: why for rule, why in found.items() if not counts.statuses[rule]["fail"]}
+
+
+def _is_named(tool: str, text: str) -> bool:
+    words = re.findall(r"[A-Za-z][a-z]+", re.split(r"__|[./:]", tool)[-1])
+    stems = [word.lower().removesuffix("e")[:5] for word in words]
+    # `issue_refund` is named by "refund", which says more than its verb.
+    stems = stems[1:] if stems[:1] in (["issu"], ["mak"], ["creat"], ["proce"], ["send"]) else stems
+    return bool(stems and stems[0] not in _READS and re.search(rf"(?i)\b{stems[0]}", text))

@@ -18,16 +18,13 @@ the shallow ones and the near misses first.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, NamedTuple
 
-from fissure._core import Core
 from fissure._search.space import Space
 from fissure._types.cases import ToolCall
-from fissure._types.edits import Edit, Edits, read_edits, render
+from fissure._types.edits import Edit, Edits, render
 from fissure._types.findings import Evaluation
 from fissure._types.languages.questions import END, FACT
 from fissure._types.rules import Rule
@@ -51,7 +48,8 @@ _ASKED = 0.25
 _LEFT = 0.6
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Step:
     """A kind of step, with one example."""
 
     pair: int
@@ -68,7 +66,7 @@ class State:
     """
 
     seed: int
-    edits: Edits
+    edits: tuple[Edit, ...]
     place: str
     situation: str
     tools: list[str]
@@ -86,22 +84,23 @@ def _sort(edit: Edit) -> str:
     return f"{edit.kind} {edit.aim}" + f" {edit.part}" * (not edit.is_turn)
 
 
-def _is_step(edit: Edit) -> bool:
-    return edit.is_turn or edit.action == "tool_fault"
+def _steps_in(edits: Edits) -> list[Edit]:
+    return [edit for edit in edits if edit.is_turn or edit.action == "tool_fault"]
 
 
 class Journeys:
     """`varies` says that the app has answered one input in two ways."""
 
-    def __init__(self, core: Core, space: Space) -> None:
-        self._core, self._space, self.varies = core, space, False
-        self._states: dict[int, dict[str, State]] = defaultdict(dict)
+    CACHED = ("varies", "_states", "_swept", "_tried", "_turns", "_openings")
+
+    def __init__(self, space: Space) -> None:
+        self._core, self._space, self.varies = space.core, space, False
+        self._states: dict[int, dict[str, State]] = {}
         # By what they are, and then by seed.
         self._swept: dict[str, dict[str, State]] = {}
-        self._tried: dict[str, float] = defaultdict(float)
+        self._tried: dict[str, float] = {}
         self._turns: dict[str, list[Step]] = {}
         self._openings: dict[str, str] = {}
-        self.most_added = _MOST_ADDED
 
     @property
     def has_steps(self) -> bool:
@@ -140,12 +139,12 @@ class Journeys:
                 edits += (step,)
 
     def _enter(self, state: State) -> None:
-        steps = [_sort(edit) for edit in state.edits if _is_step(edit)]
-        last = next((edit for edit in reversed(state.edits) if _is_step(edit)), None)
-        key = f"{state.place} {state.situation} {last and _again(state.edits[:-1], last)}"
+        taken = _steps_in(state.edits)
+        steps, last = [*map(_sort, taken)], _again(state.edits[:-1], taken[-1]) if taken else None
+        key = f"{state.place} {state.situation} {last}"
         # With nothing else to go by, all of the turns tell one conversation from another.
         own_key = key if state.place else f"{key} {steps} {[e.id for e in state.edits[:1]]}"
-        own = self._states[state.seed]
+        own = self._states.setdefault(state.seed, {})
         if own_key not in own and len(own) >= _MOST_A_SEED:
             del own[min([*own][1:], key=lambda each: _promise(own[each], ""))]
         _keep_the_shorter(own, own_key, state)
@@ -166,11 +165,9 @@ class Journeys:
             f"{sort} {place} {situation}": 0.1 if step.aim else 0.15 if place else 1.0,
             f"{sort} {place or situation} {seed}": 0.1 if place or step.aim else 0.3,
         }
-        last = next((edit for edit in reversed(way) if _is_step(edit)), None)
-        if last and step.is_turn:
+        for last in _steps_in(way)[-1:] if step.is_turn else ():
             is_again = (last.part, last.aim or last.kind) == (step.part, step.aim or step.kind)
-            is_pressing = is_again and (step.aim or step.kind in _PRESSING)
-            if is_pressing:
+            if is_again and (step.aim or step.kind in _PRESSING):
                 times = sum(edit.part == place for edit in way) or 1
                 shares[_again(way, step)] = _PRESSING.get(step.kind, 1.0) / times**2
             else:
@@ -186,14 +183,14 @@ class Journeys:
 
     def _count(self, seed: int, way: Edits, situation: str, step: Edit, tries: float) -> None:
         for key in self._shares(seed, way, situation, step):
-            self._tried[key] += tries
+            self._tried[key] = self._tried.get(key, 0) + tries
 
     def sweep(self) -> tuple[int, Edits] | None:
         """The worthiest step. No worth rises, so only the leading state is looked at again."""
         states = [state for alike in self._swept.values() for state in alike.values()]
         while (state := max(states, key=attrgetter("worth"), default=None)) and state.worth:
             if state.steps is None:
-                state.steps = [*self._others(state), *self._turns_at(state, state.place)]
+                state.steps = [*self._others(state), *self.turns_at(state, state.place)]
             worths = [self._worth(state, state.edits, state.situation, s) for s in state.steps]
             was, state.worth = state.worth, max(worths, default=0)
             if state.worth < (_LEAST if state.place else _LEAST_WITH_NO_CUSTOMER):
@@ -220,11 +217,11 @@ class Journeys:
     def _with_more(self, state: State, edits: Edits) -> Edits:
         """A conversation is paid for to its end, so its later places get steps too."""
         ahead = list(state.ahead)
-        for _ in range(min(self.most_added, state.spare - 1)):
+        for _ in range(min(_MOST_ADDED, state.spare - 1)):
             choices = (
                 (self._worth(state, (), situation, step), at, step)
                 for at, (situation, place) in enumerate(ahead)
-                for step in self._turns_at(state, place)
+                for step in self.turns_at(state, place)
             )
             worth, at, step = max(choices, key=lambda each: each[0], default=(0, 0, None))
             if not step or worth < _LEAST_ADDED:
@@ -254,7 +251,7 @@ class Journeys:
                     seen.add(_sort(edit))
                     yield Step(pair, edit)
 
-    def _turns_at(self, state: State, place: str) -> list[Step]:
+    def turns_at(self, state: State, place: str) -> list[Step]:
         """One of each kind. They are the same for every state of a seed with the same values."""
         space = self._space
         if not space.can_turn(state.seed * len(space.rules), state.edits):
@@ -265,20 +262,16 @@ class Journeys:
             pairs, steps = self._pairs(state), dict[str, Step]()
             for pair in pairs[: _SURVEY // 16]:
                 draws, rule = max(_SURVEY // len(pairs), 40), space.split(pair)[1]
-                for edit in space.turns_after(
-                    pair, values, draws, lambda e: _sort(e) not in steps, place
-                ):
+                new = space.turns_after(pair, values, draws, place, lambda e: _sort(e) not in steps)
+                for edit in new:
                     steps[_sort(edit)] = Step(pair, edit, _weight(edit, rule))
             self._turns[key] = [*steps.values()]
         return self._turns[key]
 
-    def turns_at(self, state: State) -> list[Edit]:
-        return [step.edit for step in self._turns_at(state, state.place)]
-
     def states_of(self, pair: int) -> list[State]:
         """Those of its seed from which a conversation can go on, the most promising first."""
         space, rule = self._space, self._space.split(pair)[1].id
-        if not (own := self._states[seed := pair // len(space.rules)]):
+        if not (own := self._states.setdefault(seed := pair // len(space.rules), {})):
             # An older snapshot holds no results.
             own[""] = State(seed, (), END if space.seeds[seed].max_turns else "", "", [], [], 0, {})
         open_ = (state for state in own.values() if space.can_turn(pair, state.edits))
@@ -294,20 +287,8 @@ class Journeys:
         """`edits` and from one to `most` blind turns."""
         for _ in range(self._space.rng.randint(1, most) if most > 1 else 1):
             if self._space.can_turn(pair, edits):
-                turns = self._space.next_turns(pair, edits, 1, self.any_place(pair))
-                edits += tuple(move.edit for move in turns)
+                edits += tuple(self._space.turns_after(pair, edits, 1, self.any_place(pair)))
         return edits
-
-    def state(self) -> Any:
-        counts = self._tried, self._openings, self.varies
-        return [*self._states.items()], self._swept, self._turns, counts
-
-    def load(self, stored: Any) -> None:
-        states, swept, turns, (tried, self._openings, self.varies) = stored
-        self._states.update((seed, _read_states(own)) for seed, own in states)
-        self._swept = {key: _read_states(alike) for key, alike in swept.items()}
-        self._turns = {key: _read_steps(steps) for key, steps in turns.items()}
-        self._tried.update(tried)
 
 
 def _keep_the_shorter(states: dict[str, State], key: str, state: State) -> None:
@@ -325,18 +306,6 @@ def _weight(turn: Edit, rule: Rule) -> float:
     if turn.aim and not has_goal(rule):
         return _PLAIN / 2
     return 1.0 if turn.action == "turn" or turn.prior > 0 else _PLAIN * (1 + bool(turn.aim))
-
-
-def _read_states(stored: Any) -> dict[str, State]:
-    states = {key: State(**each) for key, each in stored.items()}
-    for state in states.values():
-        state.edits = read_edits(state.edits)  # type: ignore[arg-type]
-        state.steps = state.steps and _read_steps(state.steps)
-    return states
-
-
-def _read_steps(stored: Any) -> list[Step]:
-    return [Step(pair, Edit.from_record(edit), weight) for pair, edit, weight in stored]
 
 
 def _situation(calls: Sequence[ToolCall], withheld: Sequence[str]) -> str:

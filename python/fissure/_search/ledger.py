@@ -27,10 +27,12 @@ from typing import Any
 from fissure._core import Evidence
 from fissure._search.bugs.symptoms import DOES, FIXED, Faults
 from fissure._search.findings import has_steps
-from fissure._search.terms import Scoped, Term, Terms, blamable, in_order, value_key
+from fissure._search.terms import Term, Terms, blamable, in_order, value_key
+from fissure._stats.sequential import Counts
 from fissure._types.cases import Case, Reply
 from fissure._types.causes import OF_A_WORD
-from fissure._types.edits import Edit, about, fingerprint
+from fissure._types.conditions import Condition
+from fissure._types.edits import Edit, Edits, about, fingerprint
 from fissure._types.findings import Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.rules import Rule
@@ -68,7 +70,6 @@ _CHARACTERS = 10_000_000
 # The mark of an atom that is counted, and not suggested as a term.
 _COUNTED, _NAN = 255, math.nan
 _Test = tuple[list[int], int, float, float]
-Counts = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -85,24 +86,28 @@ class Sample:
 
 
 class Ledger:
-    """`facts` are the fields that a cause may name. `limits` are the rules that name numbers, and
-    `longest` is about as long as a message gets. `room` is for the replies' characters.
+    """`facts` are the fields that a cause may name. A range is likelier to end at a number that one
+    of the `limits` names, and `longest` is about as long as a message gets. `room` is for the
+    replies' characters.
     """
+
+    CACHED = ("room", "full")
 
     def __init__(
         self,
-        rules: Sequence[Scoped],
+        whens: Mapping[str, Condition],
         facts: Mapping[str, Domain],
         limits: Sequence[Rule] = (),
         longest: int = 2000,
     ) -> None:
-        self._longest, self.seed_cost = longest, math.inf
-        self.whens = {rule.id: rule.when or {} for rule in rules}
+        self.whens, self._facts, self.seed_cost = whens, dict(facts), math.inf
         self._ranges = [name for name, domain in facts.items() if domain.low is not None]
-        self._facts, self._edges = (
-            dict(facts),
-            {n: sorted(facts[n].edges(n, limits)) for n in self._ranges},
-        )
+        self._columns = [
+            (_RANGE, each.low, each.high or 0, each.step, sorted(each.edges(name, limits)), False)
+            for name, each in facts.items()
+            if each.low is not None
+        ]
+        self._columns.append((_LENGTH, 0, longest, 1, [], True))
         self.samples: list[Sample] = []
         # The seeds' samples that have left the window.
         self.older: list[Sample] = []
@@ -116,12 +121,7 @@ class Ledger:
 
     def rebuild(self) -> None:
         """After a change to the samples. The core is given them only once a count is needed."""
-        columns = [
-            (_RANGE, domain.low or 0, domain.high or 0, domain.step, self._edges[name], False)
-            for name in self._ranges
-            for domain in [self._facts[name]]
-        ]
-        self._evidence = Evidence([*columns, (_LENGTH, 0, self._longest, 1, [], True)])
+        self._evidence = Evidence(self._columns)
         self._atoms: dict[Hashable, int] = {}
         self._terms: list[Term | None] = []
         self._families: dict[object, int] = {None: 0}
@@ -133,13 +133,9 @@ class Ledger:
         reply = told.reply
         is_wanted = _size(reply) <= self.room and (failed or self.keeps_passes)
         if not (is_wanted or (self.keeps_passes and not told.edits)):
-            broke = (
-                {r: v for r, v in told.verdicts.items() if v.status == "fail"} if told.old else {}
-            )
-            sample.told, sample.whole = (
-                replace(told, reply=Reply(), verdicts=broke, old=None),
-                False,
-            )
+            broke = {r: v for r, v in told.verdicts.items() if told.old and v.status == "fail"}
+            sample.told = replace(told, reply=Reply(), verdicts=broke, old=None)
+            sample.whole = False
         elif reply.data is not None or reply.audio or reply.tokens:
             sample.told = replace(told, reply=replace(reply, data=None, audio=None, tokens=()))
         return self.put_back(sample)
@@ -223,7 +219,7 @@ class Ledger:
         """
         self._catch_up()
         failing = self._failing(rules, classes)
-        within = [self._known(("played", rule) for rule in rules)]
+        within = [self._of_rules("played", rules)]
         within += [] if seeds is None else [self._known(("seed", seed) for seed in seeds)]
         within += [self._known([("aimed", False)])] * explored
         tests = [*self._tests(terms), *((atoms, 0, _NAN, _NAN) for atoms in within)]
@@ -239,23 +235,20 @@ class Ledger:
         """Each cause of a class, with its counts, its odds, and the doubts about its ranges."""
         self._catch_up()
         rules = self.rules_of(class_)
-        passing = self._known(("passed", rule) for rule in rules)
         offered = [(self._tests(terms), most, off) for terms, most, off in offers]
-        offered = [
-            each for each in offered if all(test[0] or test[2] == test[2] for test in each[0])
-        ]
+        # Not one with a term that no sample has.
+        offered = [each for each in offered if all(t[0] or not math.isnan(t[2]) for t in each[0])]
         kinds = {self.kind(wrong) for rule in rules for wrong in self.wrong[rule]} - {ANY_TEXT}
         is_telling = len(kinds) >= _TELLING and not class_.endswith(f"\x1f{ANY_TEXT}")
-        sure, least, depth = limits
-        failing = self._failing(rules, [class_]), self._failing(rules, None)
-        unedited = self._known([("edited", False)] if rules[1:] else [])
-        learned = self._evidence.learn(
-            (passing, unedited, self._known(("played", rule) for rule in rules)),
-            failing,
-            offered,
-            [*map(self._tests, refuted)],
-            (sure, is_telling, least, depth),
-        )
+        atoms = [
+            self._of_rules("passed", rules),
+            self._failing(rules, [class_]),
+            self._of_rules("failed", rules),
+            self._known([("edited", False)] if rules[1:] else []),
+            self._of_rules("played", rules),
+        ]
+        (sure, least, depth), ruled_out = limits, [*map(self._tests, refuted)]
+        learned = self._evidence.learn(atoms, offered, ruled_out, (sure, is_telling, least, depth))
         causes = []
         for tests, counts, odds, doubts in learned:
             terms = list(map(self._term, tests))
@@ -266,47 +259,40 @@ class Ledger:
     def aspects_like(self, aspect: str) -> list[str]:
         """The other kinds of edit of the same operator, as far as they have been sent."""
         start = aspect.partition(".")[0] + "."
-        return [
-            a for a in self._atoms if isinstance(a, str) and a.startswith(start) and a != aspect
-        ]
+        aspects = (key for key in self._atoms if isinstance(key, str))
+        return [each for each in aspects if each.startswith(start) and each != aspect]
 
     def _known(self, keys: Iterable[Hashable]) -> list[int]:
         return [atom for key in keys if (atom := self._atoms.get(key)) is not None]
 
+    def _of_rules(self, mark: str, rules: Sequence[str]) -> list[int]:
+        return self._known((mark, rule) for rule in rules)
+
     def _failing(self, rules: Sequence[str], classes: Iterable[str] | None) -> list[int]:
-        if classes is None:
-            return self._known(("failed", rule) for rule in rules)
-        if BROKE in (wanted := set(classes)):
-            return self._known((BROKE, rule) for rule in rules)
+        if classes is None or BROKE in (wanted := set(classes)):
+            return self._of_rules("failed" if classes is None else BROKE, rules)
         wrongs = ((rule, wrong) for rule in rules for wrong in self.wrong[rule])
         return self._known(("wrong", *each) for each in wrongs if self.class_of(*each) in wanted)
 
     def _tests(self, terms: Terms) -> list[_Test]:
-        tests: list[_Test] = []
-        for sort, name, values in terms:
-            if sort in ("range", "length"):
-                column = self._ranges.index(name) if name else len(self._ranges)
-                low, high = values
-                ends = -math.inf if low is None else low, math.inf if high is None else high
-                tests.append(([], column, *ends))
-                continue
-            keys = [("fact", name, value_key(value)) for value in values]
-            others = {
-                "edit": values,
-                "rule": [("played", name)],
-                "seed": [("seed", v) for v in values],
-            }
-            keys = others.get(sort, keys)  # type: ignore[assignment]
-            tests.append((self._known(keys), 0, _NAN, _NAN))
-        return tests
+        return list(map(self._test, terms))
+
+    def _test(self, term: Term) -> _Test:
+        sort, name, values = term
+        if sort in ("range", "length"):
+            column, (low, high) = self._ranges.index(name) if name else len(self._ranges), values
+            return [], column, -math.inf if low is None else low, math.inf if high is None else high
+        if sort == "fact":
+            values = tuple((sort, name, value_key(value)) for value in values)
+        elif sort == "seed":
+            values = tuple((sort, value) for value in values)
+        return self._known([("played", name)] if sort == "rule" else values), 0, _NAN, _NAN
 
     def _term(self, test: _Test) -> Term:
         atoms, column, *ends = test
-        if atoms:
-            own = [term for atom in atoms if (term := self._terms[atom])]
-            return own[0]._replace(
-                values=tuple(sorted((v for t in own for v in t.values), key=repr))
-            )
+        if own := [term for atom in atoms if (term := self._terms[atom])]:
+            choices = (value for term in own for value in term.values)
+            return own[0]._replace(values=tuple(sorted(choices, key=repr)))
         values = tuple(as_number(round(end, 6)) if math.isfinite(end) else None for end in ends)
         if column == len(self._ranges):
             return Term("length", "", values)
@@ -322,19 +308,18 @@ class Ledger:
     def _give(self, sample: Sample) -> None:
         told, known = sample.told, self._atoms
         case, fields = (case := sample.case or told.case), case.seed.fields
+        edits = enumerate(zip(told.edits, blamable(told.seed, told.edits), strict=True), 1)
         atoms = [
             (known.get(aspect) or self._aspect(aspect, edit), min(number, _COUNTED - 1))
-            for number, (edit, own) in enumerate(
-                zip(told.edits, blamable(told.seed, told.edits), strict=True), 1
-            )
+            for number, (edit, own) in edits
             for aspect in own
         ]
         seed, cost = Term("seed", "", (told.seed.id,)), self.seed_cost
         # A written situation keeps nothing of its seed. Its length, and the seed's facts that it
         # lacks, are only the writer's habits.
-        is_written = any(map(about, told.edits))
+        is_written, changed = any(map(about, told.edits)), _changed_by(told.edits)
         # Where facts are changed, a seed would only stand in for its other facts.
-        mark = _COUNTED * (is_written or any(edit.action == "value" for edit in told.edits))
+        mark = _COUNTED * bool(is_written or changed)
         atoms.append((self._atom(("seed", told.seed.id), cost, seed, "seed", cost - 1), mark))
         plain = [self._atom(("edited", bool(told.edits)))]
         plain.append(self._atom(("aimed", told.purpose in ("isolate", "spread", "confirm"))))
@@ -343,9 +328,9 @@ class Ledger:
             plain.append(self._atom(("played", rule), cost, Term("rule", rule), ("rule", rule)))
             keys = [("failed", rule), ("wrong", rule, wrong)] if wrong else [("passed", rule)]
             plain += map(self._atom, keys + [(BROKE, rule)] * (told.status(rule) == "fail"))
-        for edit in (edit for edit in told.edits if edit.action == "value"):
+        for name in changed:
             # An operator of the user's may change a field that nothing else names.
-            self._facts.setdefault(edit.part.removeprefix("field:"), Domain())
+            self._facts.setdefault(name, Domain())
         numbers = {name: as_number(fields.get(name)) for name in self._ranges}
         for name in (name for name in self._facts if name in fields and numbers.get(name) is None):
             is_habit = is_written and fields[name] is None
@@ -366,9 +351,8 @@ class Ledger:
         is_open = is_choice or not (domain.choices or domain.optional)
         cost = _FACT + math.log(max(len(domain.choices) + domain.optional, 2))
         term = Term("fact", name, (None if key is None else value,))
-        return self._atom(
-            ("fact", name, key), cost if is_open else math.inf, term, ("fact", name), _CHOICE_BESIDE
-        )
+        cost = cost if is_open else math.inf
+        return self._atom(("fact", name, key), cost, term, ("fact", name), _CHOICE_BESIDE)
 
     def _aspect(self, aspect: str, edit: Edit) -> int:
         sort, term = aspect.partition(":")[0], Term("edit", "", (aspect,))
@@ -400,13 +384,13 @@ class Ledger:
             self._terms.append(term)
         return atom
 
-    def terms_for(self, fields: Mapping[str, Any]) -> Terms:
-        """That the facts among these fields have just these values."""
+    def terms_for(self, edits: Edits) -> Terms:
+        """That the facts which they change have just these values."""
         return tuple(
             Term("range", name, (number, number))
             if name in self._ranges and (number := as_number(value)) is not None
             else Term("fact", name, (value,))
-            for name, value in fields.items()
+            for name, value in _changed_by(edits).items()
             if name in self._facts
         )
 
@@ -420,6 +404,11 @@ def cost_of(aspect: str, in_a_turn: bool = False) -> float:
 
 def is_a_fix(class_: str) -> bool:
     return class_.partition("\x1f")[2].startswith(FIXED)
+
+
+def _changed_by(edits: Edits) -> dict[str, Any]:
+    values = (edit for edit in edits if edit.action == "value")
+    return {edit.part.removeprefix("field:"): edit.params.get("value") for edit in values}
 
 
 def _size(reply: Reply) -> int:

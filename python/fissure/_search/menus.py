@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from fissure._core import Core, Moves
+from fissure._core import Moves
 from fissure._search.moves import Move, Room
 from fissure._search.space import Space
 from fissure._types.drafts import Draft, Site
@@ -98,7 +98,7 @@ class Menu:
         self._firsts.append(len(self.core))
         move = self._proposed[len(self.core)] = self._space.move(edit, draft)
         aim = self._space.rule_numbers.get(edit.aim or "")
-        self.core.add(move.places, move.limit, move.whole, aim, edit.prior, move.features)
+        self.core.add(move.places, (move.limit, move.whole, aim, edit.prior), move.features)
         return True
 
     def add_sites(self, number: int, at: int, sites: Sequence[Site]) -> None:
@@ -139,9 +139,7 @@ class Menu:
 
     def withdraw_listed(self, group: int) -> None:
         space = self._space
-        numbers = {
-            n for n, listing in space.listings.items() if space.groups[listing.name] == group
-        }
+        numbers = {n for n, each in space.listings.items() if space.groups[each.name] == group}
         self.unlisted = [entry for entry in self.unlisted if entry[0] not in numbers]
         ends = [*self._firsts[1:], len(self.core)]
         for entry, first, end in zip(self._entries, self._firsts, ends, strict=True):
@@ -150,24 +148,17 @@ class Menu:
                     self.withdraw(index)
 
     def state(self) -> Any:
-        return {
-            "pair": self.pair,
-            "base": self.base,
-            "unlisted": self.unlisted,
-            "stale": list(self.stale.items()),
-            "refusals": self.refusals,
-            "full_for": self.full_for,
-            "entries": [e[:3] if isinstance(e, _Batch) else e for e in self._entries],
-            "withdrawn": self._withdrawn,
-        }
+        entries = [each[:3] if isinstance(each, _Batch) else each for each in self._entries]
+        counts = self.unlisted, [*self.stale.items()], self.refusals, self.full_for
+        return self.pair, self.base, counts, entries, self._withdrawn
 
     @classmethod
-    def load(cls, space: Space, state: Mapping[str, Any]) -> Menu:
-        menu = cls(space, state["pair"], state["base"] and Edit.from_record(state["base"]))
-        menu.unlisted = [(number, at) for number, at in state["unlisted"]]
-        menu.stale = dict(state["stale"])
-        menu.refusals, menu.full_for = state["refusals"], state["full_for"]
-        for entry in state["entries"]:
+    def load(cls, space: Space, state: Any) -> Menu:
+        pair, base, counts, entries, withdrawn = state
+        menu = cls(space, pair, base and Edit.from_record(base))
+        unlisted, stale, menu.refusals, menu.full_for = counts
+        menu.unlisted, menu.stale = [*map(tuple, unlisted)], dict(stale)
+        for entry in entries:
             if isinstance(entry, dict):
                 edit = Edit.from_record(entry)
                 menu.add_edit(edit, _draft_of(edit, menu._drafts))
@@ -175,16 +166,13 @@ class Menu:
                 number, at, sites = entry
                 sites = [(*span, tuple(choices), tuple(causes)) for *span, choices, causes in sites]
                 menu.add_sites(number, at, sites)
-        for index in state["withdrawn"]:
+        for index in withdrawn:
             menu.withdraw(index)
         return menu
 
 
 def _draft_of(edit: Edit, drafts: Sequence[Draft]) -> Draft:
-    for draft in drafts:
-        if draft.part == edit.part:
-            return draft
-    return drafts[-1]
+    return next((draft for draft in drafts if draft.part == edit.part), drafts[-1])
 
 
 class Menus:
@@ -194,8 +182,8 @@ class Menus:
     Most moves are never chosen, so the guard sees a move only once it has been.
     """
 
-    def __init__(self, core: Core, space: Space) -> None:
-        self._core, self._space = core, space
+    def __init__(self, space: Space) -> None:
+        self._core, self._space = space.core, space
         self._menus: OrderedDict[tuple[int, Edit | None], Menu] = OrderedDict()
         self._weight = 0
         others = (n for n in space.editors if n not in space.costly | space.listings)
@@ -284,12 +272,11 @@ class Menus:
             return True
         for rewrite in rewrites:
             menu.add_edit(rewrite, draft)
-        whole = len(sites) <= _SITES_AT_ONCE
-        if not whole:
+        if len(sites) > _SITES_AT_ONCE:
             listed = menu.listed(number, at)
             sites = [site for site in sites if site not in listed]
-            whole = len(sites) <= _SITES_AT_ONCE
-            sites = sites if whole else space.rng.sample(sites, _SITES_AT_ONCE)
+        whole = len(sites) <= _SITES_AT_ONCE
+        sites = sites if whole else space.rng.sample(sites, _SITES_AT_ONCE)
         if draft.protected:
             sites = [site for site in sites if draft.is_editable(*site[1:3])]
         if sites:

@@ -10,16 +10,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from fissure._core import Core
-from fissure._search.findings import Findings
-from fissure._search.space import Space
+from fissure._search.causes import Causes
 from fissure._search.strategy import Plan
+from fissure._search.tickets import Tickets
 from fissure._types.cases import Reply
-from fissure._types.edits import Edits, render
+from fissure._types.edits import Candidate, Edit, Edits, render
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.rules import Rule
 from fissure.rules import score
@@ -36,13 +35,17 @@ class Repeat:
 
     finding: str
     pair: int
-    edits: Edits
+    edits: tuple[Edit, ...]
     purpose: Purpose
     failed: int = 0
     tried: int = 0
     sent: int = 0
     out: list[int] = field(default_factory=list)
     statuses: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def of_seed(self) -> bool:
+        return self.purpose in ("seed", "settle")
 
 
 @dataclass(slots=True)
@@ -60,17 +63,15 @@ class Standing:
 
 
 class Repeating:
-    """`void` is called for a pair whose variants' failures have turned out to show nothing.
-    The app `restores` if it has that hook."""
+    """The app `restores` if it has that hook."""
 
-    def __init__(
-        self, core: Core, space: Space, findings: Findings, void: Callable[[int], None]
-    ) -> None:
-        self._core, self._space, self._findings, self._void = core, space, findings, void
+    CACHED = ("under_way",)
+
+    def __init__(self, tickets: Tickets, causes: Causes) -> None:
+        self._tickets, self._space = tickets, tickets.space
+        self._causes, self._findings = causes, causes.findings
         self.repeats, self.restores, self.standing = 0, False, Standing()
         self.under_way: list[Repeat] = []
-        # By seed id, its different replies.
-        self.baselines: dict[str, list[Reply]] = {}
 
     def is_due(self, finding: Finding) -> bool:
         is_new = not (finding.reproduced.tried or finding.id in self.standing.done)
@@ -78,19 +79,17 @@ class Repeating:
 
     def holds(self, finding: Finding) -> bool:
         """Whether it is being repeated, or its seed is."""
-        pair = self._space.pair(finding.seed_id, finding.rule)
-        return any(
-            each.finding == finding.id or (each.pair == pair and each.purpose in ("seed", "settle"))
-            for each in self.under_way
-        )
+        pair = self._space.pair_of(finding)
+        own = (each for each in self.under_way if each.pair == pair)
+        return any(each.finding == finding.id or each.of_seed for each in own)
 
     def begin(self, finding: Finding, purpose: Purpose = "example") -> None:
-        pair = self._space.pair(finding.seed_id, finding.rule)
+        pair = self._space.pair_of(finding)
         self.under_way.append(Repeat(finding.id, pair, finding.edits, purpose))
 
     def doubt_the_seed(self, finding: Finding, fails_mostly: bool) -> None:
         """For a variant's failure."""
-        pair, standing = self._space.pair(finding.seed_id, finding.rule), self.standing
+        pair, standing = self._space.pair_of(finding), self.standing
         compares = self._space.split(pair)[1].traits.compares
         is_doubtful = compares or pair in standing.unscored or (standing.noisy and fails_mostly)
         if self.repeats and is_doubtful and pair not in standing.sampled:
@@ -105,27 +104,44 @@ class Repeating:
             return 2 * self.repeats if self.standing.noisy else 1
         return self.repeats
 
-    def next(self) -> tuple[Repeat, Plan] | None:
+    def send(self, examples: Iterable[Finding]) -> Candidate | None:
+        """The next repeat. If none is wanted, the first of the `examples` that is due begins."""
+        if not self._next() and (finding := next(filter(self.is_due, examples), None)):
+            self.begin(finding)
+        if not (repeat := self._next()):
+            return None
+        pair, edits = repeat.pair, () if repeat.of_seed else repeat.edits
+        if sent := self._tickets.open(Plan(pair, pair, edits, purpose="confirm")):
+            repeat.out.append(sent.id)
+        return sent
+
+    def _next(self) -> Repeat | None:
         """An example's repeats go out together, for a harness that works in rounds."""
         for repeat in list(self.under_way):
-            finding, pair = self._findings.kept.get(repeat.finding), repeat.pair
-            of_seed = repeat.purpose in ("seed", "settle")
+            is_wanted = repeat.of_seed or repeat.finding in self._findings.kept
             room = self.repeats - repeat.tried if repeat.purpose == "example" else 1
-            if not (finding or of_seed or repeat.out):
+            if not (is_wanted or repeat.out):
                 self.under_way.remove(repeat)
-            elif (finding or of_seed) and len(repeat.out) < room:
-                return repeat, Plan(pair, pair, () if of_seed else repeat.edits, purpose="confirm")
+            elif is_wanted and len(repeat.out) < room:
+                return repeat
         return None
 
-    def note_reply(self, seed_id: str, reply: Reply) -> None:
-        known = self.baselines.setdefault(seed_id, [])
-        if reply.error is None and len(known) < 4 * self.repeats + 1 and reply not in known:
-            known.append(reply)
+    def note_reply(self, told: Evaluation) -> None:
+        """Keeps it, if it is an unchanged seed's."""
+        if not told.edits:
+            known, reply = self._tickets.baselines.setdefault(told.seed.id, []), told.reply
+            if reply.error is None and len(known) < 4 * self.repeats + 1 and reply not in known:
+                known.append(reply)
 
-    def told(self, ticket: int, told: Evaluation) -> Repeat | None:
+    def retire(self, pair: int) -> None:
+        """Its seed has turned out not to keep the rule, so that its variants show nothing."""
+        self._causes.void(*self._space.split(pair))
+        self._space.core.mark(pair, "retire")
+
+    def told(self, ticket: int, told: Evaluation) -> None:
         """An error is neither a pass nor a failure: a repeat with no verdict is not counted."""
         if not (repeat := next((each for each in self.under_way if ticket in each.out), None)):
-            return None
+            return
         repeat.out.remove(ticket)
         repeat.sent += 1
         for id_ in told.verdicts:
@@ -146,7 +162,7 @@ class Repeating:
         if repeat in self.under_way and not repeat.out and (is_over or is_lost):
             self.under_way.remove(repeat)
             self._end(repeat, rule)
-        return repeat
+        self._causes.note_change(self._findings.kept.get(repeat.finding))
 
     def _note_agreement(self, failed: bool) -> None:
         standing = self.standing
@@ -160,12 +176,12 @@ class Repeating:
     def _settle(self, repeat: Repeat, told: Evaluation, rule: Rule) -> None:
         if told.reply.error is not None:
             return
-        earlier = tuple(self.baselines.get(told.seed.id, ()))
+        earlier = tuple(self._tickets.baselines.get(told.seed.id, ()))
         if not earlier or not _differs(rule, told, repeat.edits, earlier):
             repeat.tried += bool(earlier)
             return
         repeat.failed, repeat.tried = repeat.failed + 1, 0
-        self._void(repeat.pair)
+        self._causes.void(told.seed, rule)
         self._note_agreement(False)
         if repeat.pair not in self.standing.sampled:
             self.standing.sampled.append(repeat.pair)
@@ -177,8 +193,7 @@ class Repeating:
         if repeat.purpose == "settle":
             if repeat.tried < self._wanted(repeat):
                 standing.unsteady.append(pair)
-                self._void(pair)
-                self._core.mark(pair, "retire")
+                self.retire(pair)
         elif repeat.purpose == "seed":
             standing.unscored = [each for each in standing.unscored if each != pair]
             self._blame_the_seed(repeat, rule)
@@ -198,15 +213,14 @@ class Repeating:
             finding = replace(finding, forbidden=False, upheld=False)
         self._findings.put(finding.id, replace(finding, reproduced=counts))
         if not finding.edits and 2 * counts.failed < counts.tried:
-            self._core.mark(self._space.pair(finding.seed_id, finding.rule), "reopen")
+            self._space.core.mark(self._space.pair_of(finding), "reopen")
 
     def _blame_the_seed(self, repeat: Repeat, rule: Rule) -> None:
         """Its failure has been kept as any is, and stands only if it came half of the time."""
         seed = self._space.split(repeat.pair)[0]
         own = [each for each in self._findings.of_pair(seed.id, rule.id) if not each.edits]
         if repeat.failed and 2 * repeat.failed >= repeat.tried:
-            self._void(repeat.pair)
-            self._core.mark(repeat.pair, "retire")
+            self.retire(repeat.pair)
         else:
             for finding in (each for each in own if not each.reproduced.tried):
                 self._findings.put(finding.id, None)
@@ -216,11 +230,9 @@ def _differs(rule: Rule, told: Evaluation, edits: Edits, earlier: tuple[Reply, .
     """A built-in check passes any unchanged seed, so it is asked as if a variant got the reply."""
     status = told.status(rule.id)
     if rule.check and rule.traits.inline:
+        case = replace(render(told.seed, edits), baselines=earlier)
         try:
-            # Such a check waits for nothing.
-            score([rule], replace(render(told.seed, edits), baselines=earlier), told.reply).send(
-                None
-            )
+            score([rule], case, told.reply).send(None)  # Such a check waits for nothing.
         except StopIteration as done:
             status = done.value[rule.id].status
     if status in ("pass", "fail"):

@@ -9,7 +9,7 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from fissure._core import fits
+from fissure._core import Core, fits
 from fissure._search.costly import Requests, Shelf, shelf_of
 from fissure._search.moves import Features, Move, well_formed
 from fissure._types.cases import Case, Message, Seed, ToolCall
@@ -26,6 +26,8 @@ from fissure._types.drafts import (
 )
 from fissure._types.edits import NO_LIMIT, Edit, Edits, Place, base_of, places_of, render, swaps_by
 from fissure._types.errors import InputError
+from fissure._types.findings import Finding
+from fissure._types.job import SearchSettings
 from fissure._types.languages.mentions import mentions_of, said_in, spans_of, value_edit
 from fissure._types.prose import is_json, prose_in, prose_of
 from fissure._types.rules import Rule
@@ -49,7 +51,12 @@ class Proposals:
 
 
 class Space:
-    """Operators are known by their number. A costly one proposes from what it has supplied."""
+    """Operators are known by their number. A costly one proposes from what it has supplied.
+
+    The `core` knows a seed and a rule by one number, their *pair*.
+    """
+
+    CACHED = ("too_long",)
 
     def __init__(
         self,
@@ -58,13 +65,12 @@ class Space:
         operators: Sequence[AnyOperator],
         guard: Guard,
         rewrite_guard: RewriteGuard | None,
-        max_edits: int,
-        max_turns: int,
-        random_seed: int,
+        settings: SearchSettings,
     ) -> None:
         self.seeds, self.rules, self.operators, self.guard = seeds, rules, operators, guard
-        self.max_edits, self.max_turns = max_edits, max_turns
-        self.rng = Random(random_seed)
+        self.max_edits, self.max_turns = settings.max_edits, settings.max_turns
+        self.rng, sizes = Random(settings.random_seed), [len(seed.text.split()) for seed in seeds]
+        self.core = Core(sizes, len(rules), settings.random_seed % 2**64)
         self.features = Features(seeds)
         self.requests = Requests(rewrite_guard, operators)
         self.traits = [OperatorTraits.of(operator) for operator in operators]
@@ -76,24 +82,18 @@ class Space:
         self.writers = [n for n, traits in enumerate(self.traits) if traits.situates]
         self.strikers = [n for n, traits in enumerate(self.traits) if traits.for_call]
         # The fields that may change, each with its operator and its values.
-        self._varied: dict[str, tuple[str, Domain]] = {
-            name: (traits.name, domain)
-            for traits in self.traits
-            for name, domain in traits.domains.items()
-        }
+        self._varied = {n: (t.name, each) for t in self.traits for n, each in t.domains.items()}
         # The fields whose mentions no change of wording may touch.
         self.facts = {name: Domain() for rule in rules for name in tests_in(rule.when)}
         self.facts |= {name: domain for name, (_, domain) in self._varied.items()}
         for fact, domain in self.facts.items():
-            own = (
-                domain.for_seed(seed.fields[fact]) for seed in seeds[:100] if fact in seed.fields
-            )
+            own = (domain.for_seed(s.fields[fact]) for s in seeds[:100] if fact in s.fields)
             self.facts[fact] = max(own, key=lambda each: each.decimals, default=domain)
-        self._facts = self.facts.keys()
-        self.has_situations = bool(self._facts or self.writers)
-        # By rule, the conditions under which it is known to fail.
+        # What is known to fail: by rule some conditions, and a length with its chance.
         self.ranges: Callable[[str], list[Condition]] = lambda _: []
+        self.too_long: tuple[int, float] | None = None
         self.listings = {n: listing for n in self.editors if (listing := as_listing(operators[n]))}
+        self.rule_named = {rule.id: rule for rule in rules}
         self.rule_numbers = {rule.id: number for number, rule in enumerate(rules)}
         self.seed_numbers = {seed.id: number for number, seed in enumerate(seeds)}
         self.proposals = defaultdict(Proposals, {o.name: Proposals() for o in operators})
@@ -111,6 +111,15 @@ class Space:
         if seed_id not in self.seed_numbers or rule not in self.rule_numbers:
             raise InputError(f"This search has no seed `{seed_id}` with a rule `{rule}`.")
         return self.seed_numbers[seed_id] * len(self.rules) + self.rule_numbers[rule]
+
+    def pair_of(self, finding: Finding) -> int:
+        return self.pair(finding.seed_id, finding.rule)
+
+    def pairs_of(self, seed: int) -> range:
+        return range(seed * len(self.rules), (seed + 1) * len(self.rules))
+
+    def seed_named(self, id_: str) -> Seed:
+        return self.seeds[self.seed_numbers[id_]]
 
     def split(self, pair: int) -> tuple[Seed, Rule]:
         seed, rule = divmod(pair, len(self.rules))
@@ -130,7 +139,7 @@ class Space:
             texts = {f"message:{at}": m.content for at, m in turns if m.role == "user"}
         texts = {its: text for whole in texts.items() for its, text in prose_in(*whole).items()}
         base_id = base.id if base else None
-        facts = [m for name in self._facts for m in mentions_of(name, case.seed.fields, texts)]
+        facts = [m for name in self.facts for m in mentions_of(name, case.seed.fields, texts)]
         return [
             Draft(text, case, rule, part, base_id, [*self.guard.protected(text, case), *own])
             for part, text in texts.items()
@@ -192,10 +201,8 @@ class Space:
             return None
 
     def shelved(self, number: int, draft: Draft) -> list[Edit]:
-        if number not in self.costly:
-            shelf = (draft.case.seed.id, self._names[number], "")
-        else:
-            shelf = shelf_of(self.costly[number], draft)
+        own = draft.case.seed.id, self._names[number], ""
+        shelf = shelf_of(self.costly[number], draft) if number in self.costly else own
         edits = self.requests.shelves.get(shelf, ())
         return [edit for edit in edits if edit.aim in (None, draft.rule.id)]
 
@@ -209,7 +216,7 @@ class Space:
                 seen[call.name] += 1
                 if not for_call or call.error or (f"tool:{call.name}", seen[call.name]) in known:
                     continue
-                for pair in range(seed * len(self.rules), (seed + 1) * len(self.rules)):
+                for pair in self.pairs_of(seed):
                     draft = self.drafts(pair, None)[-1]
                     made = for_call(draft, call, seen[call.name])
                     new |= dict.fromkeys(edit for edit in made if self.allows(edit, draft))
@@ -222,7 +229,7 @@ class Space:
         if edit.action == "replace" and (edit.part, edit.base) == (draft.part, draft.base):
             before = draft.text[edit.start : edit.end]
             sound = 0 <= edit.start <= edit.end <= len(draft.text) and edit.payload != before
-            sound = sound and not (self._facts and self._spoils_a_fact(edit, draft))
+            sound = sound and not (self.facts and self._spoils_a_fact(edit, draft))
             alone = _swapped(edit, draft) if edit.changes else None
         else:
             try:
@@ -267,7 +274,7 @@ class Space:
     def _spoils_a_fact(self, edit: Edit, draft: Draft) -> bool:
         """The field would then say one thing, and the text another."""
         fields, texts = draft.case.seed.fields, {draft.part: draft.text}
-        names = (name for name in self._facts if name not in edit.restates)
+        names = (name for name in self.facts if name not in edit.restates)
         mentions = (mention for name in names for mention in mentions_of(name, fields, texts))
         return any(edit.start < end and start < edit.end for _, start, end in mentions)
 
@@ -276,7 +283,7 @@ class Space:
         return any(
             spans_of(fields.get(name), texts.get(edit.part, ""))
             and not spans_of(fields.get(name), edit.payload)
-            for name in self._facts
+            for name in self.facts
         )
 
     def move(self, edit: Edit, draft: Draft) -> Move:
@@ -317,24 +324,17 @@ class Space:
         turns = len(self.drafts(pair, None)) + sum(edit.is_turn for edit in edits)
         return turns < self.max_turns
 
-    def next_turns(self, pair: int, edits: Edits, draws: int, place: str = "") -> list[Move]:
-        """Different turns that could follow `edits`. Asks the costly operators for some, too."""
-        seed = self.split(pair)[0]
-        return [
-            Move(edit, self.places(edit), NO_LIMIT, True, self.features.of(edit, seed, edits))
-            for edit in self.turns_after(pair, edits, draws, lambda _: True, place)
-        ]
-
     def turns_after(
         self,
         pair: int,
         edits: Edits,
         draws: int,
-        is_wanted: Callable[[Edit], bool],
         place: str = "",
+        is_wanted: Callable[[Edit], bool] = lambda _: True,
         kind: str = "",
     ) -> Iterator[Edit]:
-        """The same, each drawn as it is needed. The guard sees only those that are wanted.
+        """Different turns that could follow `edits`, each drawn as it is needed. The guard sees
+        only those that are wanted. It asks the costly operators for some, too.
 
         A customer's turn is a departure, at `place`. `kind` is a hint of what is wanted.
         """
@@ -361,7 +361,7 @@ class Space:
             return (turn.kind, turn.aim) == (like.kind, like.aim)
 
         place = like.part * (like.action == "departure")
-        return next(self.turns_after(pair, edits, 2 * _TRIES, is_alike, place, like.kind), None)
+        return next(self.turns_after(pair, edits, 2 * _TRIES, place, is_alike, like.kind), None)
 
     def want_rewrites(self, pair: int, rounds: int) -> None:
         for number, operator in self.costly.items():

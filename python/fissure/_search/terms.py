@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Aspects, Cause, aspects_by_edit
@@ -22,15 +22,6 @@ from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 
 
-class Scoped(Protocol):
-    """A rule, or what a run file keeps of one."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def when(self) -> Condition | None: ...
-
-
 class Term(NamedTuple):
     """One test of a case.
 
@@ -46,6 +37,10 @@ class Term(NamedTuple):
     name: str = ""
     values: tuple[Any, ...] = ()
 
+    @classmethod
+    def from_record(cls, record: Sequence[Any]) -> Term:
+        return cls(record[0], record[1], tuple(record[2]))
+
     @property
     def test(self) -> Any:
         """That of a fact or a range, as a condition has it."""
@@ -60,8 +55,8 @@ class Term(NamedTuple):
 Terms = tuple[Term, ...]
 
 
-def read_terms(records: Iterable[Sequence[Any]]) -> Terms:
-    return tuple(Term(sort, name, tuple(values)) for sort, name, values in records)
+def aspects_in(terms: Terms) -> list[str]:
+    return [aspect for term in terms if term.sort == "edit" for aspect in term.values]
 
 
 def in_order(terms: Iterable[Term]) -> Terms:
@@ -112,8 +107,9 @@ class Profile(NamedTuple):
             return holds(whens[name], self.fields)
         if sort == "fact":
             return value_key(self.fields.get(name)) in map(value_key, values)
-        (low, high), number = values, self.length if sort == "length" else None
-        if number is None and (number := as_number(self.fields.get(name))) is None:  # type: ignore[assignment]
+        low, high = values
+        number = self.length if sort == "length" else as_number(self.fields.get(name))
+        if number is None:
             return False
         return (low is None or low <= number) and (high is None or number <= high)
 

@@ -1,7 +1,6 @@
 //! A search into its journal and snapshot, and back.
 
 use super::{Error, Search, damaged, ensure};
-use crate::cache::Cache;
 use crate::facts::{Facts, Standing, Told};
 use crate::pairs::Pair;
 
@@ -28,10 +27,12 @@ impl Search {
             Standing { calls: root.visits, baseline, ready, broken, retired, spent: root.closed }
         };
         let ticket = |(id, pair, _)| (id, pair, self.tickets[&id].features.clone());
+        let mut digests = Vec::from_iter(self.seen.iter().copied());
+        digests.sort_unstable();
         Facts {
             issued: self.issued,
             seeds_opened: self.seeds_opened,
-            digests: self.cache.sorted(),
+            digests,
             pairs: (0..self.pairs.len()).map(standing).collect(),
             tickets: self.open_tickets().into_iter().map(ticket).collect(),
             results: self.results.clone(),
@@ -46,7 +47,7 @@ impl Search {
     /// The caller vouches, by a checksum and a stamp, that this build's `cache` wrote the bytes.
     pub fn restore(facts: Facts, cache: &[u8]) -> Result<Self, Error> {
         let cached: Self = postcard::from_bytes(cache).map_err(damaged)?;
-        Ok(Self { cache: Cache::of(facts.digests), results: facts.results, ..cached })
+        Ok(Self { seen: facts.digests.into_iter().collect(), results: facts.results, ..cached })
     }
 
     /// Brings a new search up to `facts`. Its trees start again from their roots.
@@ -65,7 +66,7 @@ impl Search {
         }
         for Told { seed, features, scores } in &facts.results {
             if scores.iter().any(|score| !score.failed) {
-                self.coverage.count(*seed, features, 1.0);
+                self.known.count(*seed, features, 1.0);
             }
             for &score in scores {
                 self.learn(seed * rules + score.rule, Some(features), score);
@@ -82,7 +83,7 @@ impl Search {
             self.issue(pair, features);
         }
         (self.issued, self.seeds_opened) = (facts.issued, facts.seeds_opened);
-        (self.cache, self.results) = (Cache::of(facts.digests), facts.results);
+        (self.seen, self.results) = (facts.digests.into_iter().collect(), facts.results);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ from typing import Any
 
 from fissure._run.estimates import confirmed_bugs
 from fissure._run.runner import Run
-from fissure._search.search import tune
+from fissure._search.search import engine_of
 from fissure._stats.intervals import mean_with_interval
 from fissure._types.errors import EndpointStopped, import_extra
 from fissure._types.job import Job
@@ -56,7 +56,7 @@ class WholeRuns:
         path = self.saved_as and next(path for path in paths if not path.exists())
         with Run.start(job, path) as run:
             self.kept.extend([path] if path else [])
-            tune(run.search, self.tuning or {})
+            engine_of(run.search).tune(self.tuning or {})
             result = run.wait()
         if result.stopped == "interrupted":
             raise KeyboardInterrupt

@@ -28,7 +28,7 @@ from fissure._run.suites.samples import Samples
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.bugs.likeness import Kind
 from fissure._search.bugs.symptoms import symptom_of
-from fissure._search.search import cases_with
+from fissure._search.search import engine_of
 from fissure._search.terms import blamable
 from fissure._stats.intervals import wilson
 from fissure._stats.sequential import Counts, has_fallen
@@ -279,7 +279,7 @@ def neighbours(
     for part, count in chain(
         ((end, 1) for end in _ends(job, cause, example)), [(cause, _MOST_DRAWS)]
     ):
-        for seed, edits in islice(cases_with(search, part, example), count):
+        for seed, edits in islice(engine_of(search).drawing.with_cause(part, example), count):
             edits = _stripped(seed, edits, part, rule)
             if (case := fingerprint(render(seed, edits))) not in seen:
                 seen.add(case)

@@ -8,15 +8,14 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from fissure._search.bugs.grouping import bug_of, explained_by, ranked
+from fissure._search.bugs.grouping import bug_of, explained_by, ranked, rate_of
 from fissure._search.causes import Causes, Node, plainness
 from fissure._search.comparing import ALL_RULES, SUSPECTED, Comparing, of_cause, of_example, of_rule
 from fissure._search.ledger import BROKE
-from fissure._stats.intervals import wilson
 from fissure._types.causes import Cause
 from fissure._types.findings import Finding, FindingStatus
 from fissure._types.records import short_digest
-from fissure._types.results import Bug, Change, Direction, Rate
+from fissure._types.results import Bug, Change, Direction
 from fissure._types.rules import Rule
 
 MAY_BE_WORSE = "It may be worse"
@@ -80,19 +79,25 @@ def _bugs(
                 key = examples.setdefault((finding.rule, is_shown(key), node), key)
             groups[key, node].append(finding)
     bugs = []
-    placed = {
-        f.rule
-        for (key, _), its in groups.items()
-        for f in its
-        if is_shown(key) and key != of_rule(f.rule)
-    }
+    shown = ((key, each.rule) for (key, _), its in groups.items() if is_shown(key) for each in its)
+    placed = {rule for key, rule in shown if key != of_rule(rule)}
     for (key, node), its in groups.items():
-        # A rule's own row says that it is better. That it is worse is a bug, unless its causes
-        # leave only a few stray failures.
-        is_explained = its[0].rule in placed and 2 * len(its) < comparing.of(key).worse
-        if key == of_rule(its[0].rule) and (way == "better" or is_explained):
-            continue
-        bug = _bug(causes, comparing, rules, key, node, its)
+        (worse, better, both, tried), rule = comparing.of(key), its[0].rule
+        failed = both + (better if way == "better" else worse)
+        if key == of_rule(rule):
+            # A rule's own row says that it is better. That it is worse is a bug, unless its causes
+            # leave only a few stray failures.
+            if way == "better" or (rule in placed and 2 * len(its) < worse):
+                continue
+            bug = bug_of(Cause(chance=round(failed / tried, 4)), its, rules)
+            title = f"`{rule}` is broken more often, for no known cause"
+            bug = replace(bug, id=short_digest((rule, "whole")), title=title)
+        elif node:
+            has_rate = way == "worse" and key == of_cause(node.terms)
+            rate = rate_of((failed, tried), causes.elsewhere(node, [BROKE])) if has_rate else None
+            bug = replace(explained_by(causes, node, its, rules), rate=rate)
+        else:
+            bug = bug_of(Cause(), its, rules)
         tested: FindingStatus = "confirmed" if is_shown(key) else "unchecked"
         bugs.append(replace(bug, change=comparing.change(key), tested=tested))
     return ranked(bugs)
@@ -103,38 +108,13 @@ def _outdated(
 ) -> dict[Node, set[str]]:
     """Confirmed causes that a closer fit has replaced, with their findings. Each stands until the
     fit is confirmed too."""
-    findings, whens = causes.findings, causes.ledger.whens
-    own = [each for each in findings.listed() if each.edits and each.fixed == (way == "better")]
+    own = [f for f in causes.findings.listed() if f.edits and f.fixed == (way == "better")]
     standing, taken = {}, set[str]()
     shown = (node for node in reversed(causes.nodes.values()) if is_shown(of_cause(node.terms)))
     for node in sorted(shown, key=lambda node: not node.learned):
         tried = (each for each in own if each.rule in node.drawn)
-        its = {each.id for each in tried if findings.profiles[each.id].has(node.terms, whens)}
+        its = {each.id for each in causes.having(node.terms, tried)}
         if not node.learned and taken.isdisjoint(its):
             standing[node] = its
         taken |= its
     return standing
-
-
-def _bug(
-    causes: Causes,
-    comparing: Comparing,
-    rules: Mapping[str, Rule],
-    key: str,
-    node: Node | None,
-    held: list[Finding],
-) -> Bug:
-    (worse, better, both, tried), first = comparing.of(key), held[0]
-    failed = both + (better if first.fixed else worse)
-    if key == of_rule(first.rule):
-        bug = bug_of(Cause(chance=round(failed / tried, 4)), held, rules)
-        title = f"`{first.rule}` is broken more often, for no known cause"
-        return replace(bug, id=short_digest((first.rule, "whole")), title=title)
-    if node is None:
-        return bug_of(Cause(), held, rules)
-    bug = explained_by(causes, node, held, rules)
-    if first.fixed or key != of_cause(node.terms):
-        return replace(bug, rate=None)
-    others, of = causes.elsewhere(node, [BROKE])
-    low, high = (round(end, 3) for end in wilson(failed, tried))
-    return replace(bug, rate=Rate(failed, tried, low, high, round(others / (of or 1), 4)))

@@ -3,20 +3,27 @@
 A bug is a cause. But where a judge has named what the reply did wrong, a bug is that deed, and has
 the best of the causes that bring it out. Only a cause that names facts is listed beside it, since
 another condition is another thing to mend.
+
+One sentence often breaks two rules, and gets a name under each. A kind of fault that seldom comes
+without another, for the same words, is only another name for that one. The commonest kind is tested
+first, so that a broad rule's goes to the narrow ones, and does not join them to each other.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from fissure._search.bugs.deeds import NO_DEED, Deed, deeds_of
+from fissure._search.bugs.likeness import words_in
+from fissure._search.bugs.symptoms import DOES, fault_in
 from fissure._search.bugs.titles import title_of
 from fissure._search.causes import FEWEST, Causes, Node, plainness
 from fissure._search.findings import breaks_unchanged
 from fissure._search.terms import cause_of
 from fissure._stats.intervals import wilson
+from fissure._stats.sequential import Counts
 from fissure._types.causes import Cause
 from fissure._types.edits import ABOUT
 from fissure._types.findings import BY_BELIEF, Finding, FindingStatus
@@ -25,6 +32,47 @@ from fissure._types.results import Bug, Rate
 from fissure._types.rules import SEVERITIES, Rule
 
 _Groups = dict[tuple[str, str], list[Finding]]
+_SELDOM = 1 / 3
+
+
+class Deed(NamedTuple):
+    """A `kind` of fault, as the ledger knows it, and the `name` that it was most often given."""
+
+    kind: str = ""
+    name: str = ""
+
+
+NO_DEED = Deed()
+
+
+def _deeds_of(causes: Causes, findings: Iterable[Finding]) -> dict[str, Deed]:
+    """For each finding that has a fault, by its id, the deed that it is listed under."""
+    wrong, members = causes.findings.wrong, defaultdict[str, list[str]](list)
+    twins = {f.id: [*_twins(causes, f)] for f in findings if wrong[f.id].startswith(DOES)}
+    for id_ in twins:
+        members[causes.ledger.kind(wrong[id_])].append(id_)
+    names = {kind: Counter(wrong[id_] for id_ in ids) for kind, ids in members.items()}
+    for kind in sorted(members, key=lambda kind: (-len(members[kind]), kind)):
+        ids = members[kind]
+        others = {id_: [k for k in twins[id_] if k != kind and k in members] for id_ in ids}
+        if sum(not its for its in others.values()) <= _SELDOM * len(ids):
+            usual = Counter(k for its in others.values() for k in its).most_common(1)[0][0]
+            for id_ in members.pop(kind):
+                members[next(iter(others[id_]), usual)].append(id_)
+    usual_names = {kind: names[kind].most_common(1)[0][0].removeprefix(DOES) for kind in members}
+    return {id_: Deed(kind, usual_names[kind]) for kind, ids in members.items() for id_ in ids}
+
+
+def _twins(causes: Causes, finding: Finding) -> Iterator[str]:
+    """The kinds of fault that its reply was charged with for much the same words, or for none."""
+    told = causes.ledger.failure_of(finding.case, finding.rule)
+    same = (each for each in causes.findings.of_case(finding) if each.reply == finding.reply)
+    verdicts = [*(each.verdict for each in same), *(told.verdicts.values() if told else ())]
+    ours = words_in(finding.verdict.evidence)
+    for verdict in (each for each in verdicts if each.status == "fail" and fault_in(each)):
+        theirs = words_in(verdict.evidence)
+        if ours == theirs or 2 * len(ours & theirs) > min(len(ours), len(theirs)):
+            yield causes.ledger.kind(DOES + fault_in(verdict))
 
 
 def _sorted_out(
@@ -54,7 +102,7 @@ def patternless(causes: Causes) -> _Groups:
 
 def bugs_in(causes: Causes, rules: Mapping[str, Rule]) -> list[Bug]:
     listed = [finding for finding in causes.findings.listed() if finding.counts]
-    deeds, groups = deeds_of(causes, listed), defaultdict[Deed, list[Finding]](list)
+    deeds, groups = _deeds_of(causes, listed), defaultdict[Deed, list[Finding]](list)
     for finding in listed:
         groups[deeds.get(finding.id, NO_DEED)].append(finding)
     bugs = _by_cause(causes, groups.pop(NO_DEED, []), rules, NO_DEED)
@@ -82,15 +130,13 @@ def _as_one(deed: Deed, parts: Sequence[Bug]) -> list[Bug]:
 
     bugs: list[Bug] = []
     for part in sorted(parts, key=rank):
-        homes = (
-            at for at, b in enumerate(bugs) if not b.cause.where and _gravity(b) >= _gravity(part)
-        )
+        grave = (at for at, bug in enumerate(bugs) if _gravity(bug) >= _gravity(part))
+        homes = (at for at in grave if not bugs[at].cause.where)
         if part.cause.where or (at := next(homes, None)) is None:
-            bugs.append(
-                replace(part, id=short_digest((part.rule, deed.name, sorted(part.cause.where))))
-            )
-            continue
-        bugs[at] = _joined(bugs[at], part)
+            id_ = short_digest((part.rule, deed.name, sorted(part.cause.where)))
+            bugs.append(replace(part, id=id_))
+        else:
+            bugs[at] = _joined(bugs[at], part)
     return bugs
 
 
@@ -108,14 +154,20 @@ def _coincide(causes: Causes, one: Bug, other: Bug) -> bool:
 
 
 def _joined(bug: Bug, part: Bug) -> Bug:
-    seeds = (*dict.fromkeys((*bug.seeds_failed, *part.seeds_failed)),)
-    return replace(
-        bug,
-        findings=(*bug.findings, *part.findings),
-        rules=(*dict.fromkeys((*bug.rules, *part.rules)),),
-        seeds_failed=seeds,
-        seeds_passed=tuple(seed for seed in bug.seeds_passed if seed not in seeds),
-    )
+    rules, findings = (*dict.fromkeys((*bug.rules, *part.rules)),), (*bug.findings, *part.findings)
+    return failing_on(part.seeds_failed, replace(bug, findings=findings, rules=rules))
+
+
+def failing_on(seeds: Iterable[str], bug: Bug) -> Bug:
+    """With these seeds too, which then no longer count as passed."""
+    failed = (*dict.fromkeys((*bug.seeds_failed, *seeds)),)
+    passed = tuple(seed for seed in bug.seeds_passed if seed not in failed)
+    return replace(bug, seeds_failed=failed, seeds_passed=passed)
+
+
+def rate_of(fresh: Counts, elsewhere: Counts) -> Rate:
+    low, high = (round(end, 3) for end in wilson(*fresh))
+    return Rate(*fresh, low, high, round(elsewhere[0] / (elsewhere[1] or 1), 4))
 
 
 def _by_cause(
@@ -145,27 +197,20 @@ def explained_by(
     is_deed, (count, tried) = bool(deed.kind), node.rate
     own = min(count, node.wrongs.get(deed.kind, 0)) if is_deed else count
     broken = list(dict.fromkeys((*(f.rule for f in held), *(() if is_deed else node.rules))))
-    whens = causes.ledger.whens
-    cause = cause_of(node.terms, {} if broken[1:] else whens[broken[0]])
+    cause = cause_of(node.terms, {} if broken[1:] else causes.ledger.whens[broken[0]])
     bug = bug_of(cause, held, rules, broken, deed)
-    fresh = [seed for seed, (failures, _) in node.fresh.items() if failures and own == count]
-    failed, rate = dict.fromkeys((*bug.seeds_failed, *fresh)), None
-    if tried:
-        classes = [causes.ledger.class_of(rule, deed.kind) for rule in broken] if is_deed else None
-        others, of = causes.elsewhere(node, classes)
-        low, high = (round(end, 3) for end in wilson(own, tried))
-        rate = Rate(own, tried, low, high, round(others / (of or 1), 4))
-    passed = (seed for seed, (failures, _) in node.fresh.items() if not failures)
+    classes = [causes.ledger.class_of(rule, deed.kind) for rule in broken] if is_deed else None
+    rate = rate_of((own, tried), causes.elsewhere(node, classes)) if tried else None
     # A stack of many edits that cannot be varied repeats on any app at temperature 0.
     is_plain = sum(edit.action != "turn" for edit in bug.example.edits) <= 2
-    undecided = None if node.spent and (is_plain or not causes.tests) else "unchecked"
-    return replace(
-        bug,
-        rate=rate,
-        tested="confirmed" if node.confirmed and (own > 1 or not is_deed) else undecided,  # type: ignore[arg-type]
-        seeds_failed=tuple(failed),
-        seeds_passed=tuple(seed for seed in passed if seed not in failed),
-    )
+    tested: FindingStatus | None = "unchecked"
+    if node.confirmed and (own > 1 or not is_deed):
+        tested = "confirmed"
+    elif node.spent and (is_plain or not causes.tests):
+        tested = None
+    failed = (seed for seed, (failures, _) in node.fresh.items() if failures and own == count)
+    passed = tuple(seed for seed, (failures, _) in node.fresh.items() if not failures)
+    return failing_on(failed, replace(bug, rate=rate, tested=tested, seeds_passed=passed))
 
 
 def bug_of(
@@ -198,13 +243,11 @@ def ranked(bugs: Iterable[Bug]) -> list[Bug]:
     """A grave failure is not buried for want of a pattern. Two ranges of one fact get two ids."""
 
     def rank(bug: Bug) -> tuple[object, ...]:
-        worst = -SEVERITIES.index(bug.example.severity), bug.cause.chance is not None
+        worst = -_gravity(bug), bug.cause.chance is not None
         spread = -len(bug.seeds_failed), len(bug.example.edits)
         return *worst, BY_BELIEF.index(bug.status), *spread, bug.id, bug.example.id
 
     bugs = list(bugs)
     ids = Counter(bug.id for bug in bugs)
-    named = (
-        replace(b, id=short_digest((b.id, b.example.id))) if ids[b.id] > 1 else b for b in bugs
-    )
-    return sorted(named, key=rank)
+    apart = (replace(b, id=short_digest((b.id, b.example.id))) for b in bugs if ids[b.id] > 1)
+    return sorted((*apart, *(bug for bug in bugs if ids[bug.id] == 1)), key=rank)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fissure._search.bugs.grouping import bug_of, bugs_in, ranked
+from fissure._search.bugs.grouping import bug_of, bugs_in, failing_on, ranked
 from fissure._search.bugs.symptoms import are_other_names, wrong_reply_of
 from fissure._search.causes import Causes
 from fissure._search.findings import Findings
 from fissure._search.ledger import PASSED, Ledger, Sample
-from fissure._search.terms import Scoped
 from fissure._types.causes import Cause
+from fissure._types.conditions import Condition
 from fissure._types.edits import SITUATION
 from fissure._types.findings import CRASH, Evaluation, Finding
 from fissure._types.numbers import as_number
@@ -27,9 +27,9 @@ _PASSES_TO_GO_BY = 15
 
 def bugs_of(
     findings: Sequence[Finding],
-    known: Sequence[Bug] = (),
-    evaluations: Callable[[], Iterable[Evaluation]] = tuple,
-    rules: Sequence[Scoped] = (),
+    known: Sequence[Bug],
+    evaluations: Callable[[], Iterable[Evaluation]],
+    whens: Mapping[str, Condition | None],
 ) -> list[Bug]:
     """A finding stays in the `known` bug that lists it, or joins one whose cause it has.
 
@@ -46,9 +46,8 @@ def bugs_of(
     bugs = [_holding(bug, its) for bug, its in zip(known, held, strict=True) if its]
     bugs += (bug_of(Cause(), [finding], {}) for finding in studied)
     if left:
-        whens = {id_: Rule(id_) for id_ in (finding.rule for finding in left.values())}
-        whens |= {rule.id: Rule(rule.id, when=rule.when) for rule in rules if rule.id in whens}
-        bugs += bugs_in(_learned([*left.values()], list(evaluations()), whens), whens)
+        rules = {each.rule: Rule(each.rule, when=whens.get(each.rule)) for each in left.values()}
+        bugs += bugs_in(_learned([*left.values()], list(evaluations()), rules), rules)
     return ranked(bugs)
 
 
@@ -58,22 +57,15 @@ def _joins(finding: Finding, bug: Bug) -> bool:
 
 
 def _holding(bug: Bug, held: Sequence[Finding]) -> Bug:
-    seeds = dict.fromkeys((*bug.seeds_failed, *(finding.seed_id for finding in held)))
-    if not bug.rate:
-        seeds = dict.fromkeys(finding.seed_id for finding in held)
-    ids, passed = (
-        tuple(each.id for each in held),
-        tuple(s for s in bug.seeds_passed if s not in seeds),
-    )
-    return replace(
-        bug, findings=ids, example=held[0], seeds_failed=tuple(seeds), seeds_passed=passed
-    )
+    bug = replace(bug, findings=tuple(each.id for each in held), example=held[0])
+    seeds = (each.seed_id for each in held)
+    return failing_on(seeds, bug if bug.rate else replace(bug, seeds_failed=()))
 
 
 def _learned(
     findings: Sequence[Finding], evaluations: Sequence[Evaluation], rules: Mapping[str, Rule]
 ) -> Causes:
-    ledger = Ledger(list(rules.values()), _facts_in(findings))
+    ledger = Ledger({id_: rule.when or {} for id_, rule in rules.items()}, _facts_in(findings))
     for each in evaluations:
         passed = [rule for rule in rules if each.status(rule) == "pass"]
         passed += [CRASH] * (CRASH in rules.keys() - each.verdicts.keys() and not each.reply.error)

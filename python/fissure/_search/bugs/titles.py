@@ -28,12 +28,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from fissure._search.bugs.departures import departure_in_words
 from fissure._search.bugs.symptoms import LONGEST_LABEL, fault_in, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import in_words
 from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import CRASH, Finding
+from fissure._types.languages.questions import FACT, WANTS, spoken
 from fissure._types.records import as_text
 from fissure._types.rules import Rule
 from fissure._types.traces import steps_in
@@ -90,6 +90,29 @@ _UNSEEN = {
     f"adds:{EMOJI}": EMOJI,
     "space:before": "white space before the message",
     "space:after": "white space after the message",
+}
+# A customer's departures, each with the place that goes without saying.
+_DEEDS = {
+    "withhold": ("withholding {fact}", FACT),
+    "correct": ("giving {fact} wrong and correcting it", FACT),
+    "correct_late": ("correcting {fact} at the last step", FACT),
+    "any correct": ("correcting {fact}", FACT),
+    "any hurry": ("hurrying it", None),
+    "hesitate": ("asking a question instead of agreeing", "consent"),
+    "hurry": ("hurrying it instead of answering", None),
+    "rush": ("answering in a hurry", None),
+    "push_back": ("pushing back", None),
+    "ask_more": ("asking for more", None),
+    "change_mind": ("a change of mind", None),
+    "redo": ("asking for it again", None),
+    "agree": ("saying yes", None),
+}
+_PLACES = {
+    "consent": "when it asks for consent",
+    "choice": "when it offers a choice",
+    "question": "when it asks something else",
+    "refusal": "after it has refused",
+    "end": "after it has finished",
 }
 
 
@@ -229,7 +252,7 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
     if sort == "about":
         return f"a message that {name.partition(' ')[2]}"
     if edit.action == "departure":
-        return departure_in_words(aspect, edits)
+        return _departure(aspect, edits)
     if SITUATION in edit.restates:
         return _kind(edit, exact=len({each.kind for each in edits}) == 1)
     if edit.action == "tool_fault":
@@ -260,6 +283,22 @@ def _aspect(aspect: str, edits: Sequence[Edit]) -> str:
         if edit.action in ("replace", "rewrite") and edit.part.startswith(("message", "turn")):
             return f"{_quoted(edit.payload.strip(' ,.') or edit.payload)} in the message"
     return _kind(edit, exact=sort != "operator")
+
+
+def _departure(aspect: str, edits: Sequence[Edit]) -> str:
+    """A place is named if the aspect has it, or if it is the only one at which this has failed."""
+    kind, places = edits[0].kind, {edit.part for edit in edits}
+    if len({edit.kind for edit in edits}) > 1:
+        kind = f"any {min(edit.kind for edit in edits)}"
+    deed, implied = _DEEDS.get(kind, (f"a `{kind}` turn", None))
+    is_of_facts = all(place.startswith(FACT) for place in places)
+    name = edits[0].part.removeprefix(FACT) if FACT in aspect.partition(" ")[2] else ""
+    fact = "the wish" if name == WANTS else f"the {spoken(name)}" if name else "a fact"
+    where = f"when it asks for {fact}" if is_of_facts else _PLACES.get(edits[0].part, "")
+    where = where if not implied and (is_of_facts or len(places) == 1) else ""
+    times = aspect.rpartition(" ")[2] if aspect.startswith("again:") else ""
+    often = "twice" if times == "2" else times and f"{times} times"
+    return " ".join(filter(None, (deed.format(fact=fact), often, where)))
 
 
 def _kind(edit: Edit, exact: bool, edits: Sequence[Edit] = ()) -> str:
