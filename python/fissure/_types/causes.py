@@ -19,9 +19,10 @@ Run files and snapshots store aspects, so the form of each must not change.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import regex
 
@@ -121,6 +122,11 @@ class Cause:
     longer_than: int | None = None
     chance: float | None = None
     where: Condition = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Cause:
+        """Reads a bug's `cause` as `--json` prints it."""
+        return cls(**{**record, "any_of": tuple(map(tuple, record.get("any_of", ())))})
 
     def matches(self, seed: Seed, edits: Edits) -> bool:
         if self.chance is not None:
