@@ -102,11 +102,10 @@ async def or_unscored(verdict: Awaitable[Verdict]) -> Verdict:
 
 @dataclass(eq=False)
 class Asker:
-    """One model, and how its answers have gone lately. `gives_odds` once one had probabilities."""
+    """One model, and how its answers have gone lately."""
 
     model: Model
     max_tokens: int
-    gives_odds: bool = False
     _answered: bool = False
     _misses: int = 0
     _needs_room: bool = False
@@ -158,9 +157,7 @@ class Asker:
                 if not raw.strip() and (lost := lapses.get()) is not None:
                     lost.append("an empty answer")
                 miss = NoAnswer(f"The judge's answer is unusable: {fault}.", raw, unreadable=True)
-                # A plainer question follows an untried model's review, if that has probabilities.
-                is_screening = schema and logprobs and reply.tokens
-                forgiven = optional or is_screening or isinstance(fault, Unfounded)
+                forgiven = optional or isinstance(fault, Unfounded)
                 raise miss if forgiven else self._missed(miss) from None
             self._answered, self._misses = True, 0
             return answer
@@ -190,7 +187,6 @@ class Asker:
                     await complete(self.model, [Message("user", "Say OK.")], max_tokens=16)
                     miss, self._misses = failed, 0
             raise miss from None
-        self.gives_odds |= bool(reply.tokens)
         if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
             raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
         return reply

@@ -9,10 +9,9 @@ such failure turns a sound app red. So until a rule is known to break, a failure
 third question, and a fourth if the judge has often been overruled. It is then `upheld`, and counts
 even if the app never does it again.
 
-An untried model that gives token probabilities is not trusted to review. One plain question with
-worked examples decides each rule, and a review of several only picks those that get it. Its score
-is the mean over the probabilities of its first token, which labels can calibrate. Other scores are
-as the model states them or, with `votes`, their mean. `details["graded_by"]` says which.
+The score is the one that the model states. For one rule and no trial, it is the mean over the
+probabilities of its first token, where the server gives them. With `votes`, it is the mean of the
+votes. `details["graded_by"]` says which.
 """
 
 from __future__ import annotations
@@ -29,10 +28,10 @@ from fissure._types.cases import Case, Reply
 from fissure._types.endpoints import Model
 from fissure._types.rules import Rule, Verdict
 from fissure._types.settings import Validated, bounded
-from fissure.judges._asking import CALL_FAILED, Asker, lapses, or_unscored
+from fissure.judges._asking import Asker, lapses, or_unscored
 from fissure.judges._exhibit import Exhibit, fenced
 from fissure.judges._opinions import combined, fails
-from fissure.judges._review import FIRST, Review, Reviews, needs_examples
+from fissure.judges._review import FIRST, Review, Reviews
 from fissure.judges._small import FirstQuestion
 
 _SECOND = (
@@ -83,7 +82,7 @@ class ModelJudge(Validated):
 
     def reviews(self, rule: Rule) -> bool:
         """Whether it judges this rule beside the others, and on the whole conversation at once."""
-        return isinstance(self._way(rule), Reviews) and not needs_examples(self._asker, rule)
+        return isinstance(self._way(rule), Reviews)
 
     def _way(self, rule: Rule) -> Reviews | FirstQuestion | None:
         """What its trial chose. None is for a member of a compound that failed its own."""
@@ -91,11 +90,7 @@ class ModelJudge(Validated):
 
     async def judge(self, case: Case, reply: Reply, rules: Sequence[Rule]) -> Sequence[Verdict]:
         exhibit = Exhibit(case, reply)
-        if not self.trial:  # Another member of its compound may have had one.
-            rules = [replace(rule, _tried=None) if rule._tried else rule for rule in rules]
-        is_shared = [
-            isinstance(self._way(rule), Reviews) and not exhibit.lacks_stage(rule) for rule in rules
-        ]
+        is_shared = [self.reviews(rule) and not exhibit.lacks_stage(rule) for rule in rules]
         shared = [at for at in range(len(rules)) if is_shared[at]]
         groups = [shared[at : at + self.screen] for at in range(0, len(shared), self.screen)]
         groups += ([at] for at in range(len(rules)) if not is_shared[at])
@@ -114,8 +109,6 @@ class ModelJudge(Validated):
             return [Verdict(status="unscored", reason=NO_QUESTION, details={"abstained": True})]
         if isinstance(way, FirstQuestion):
             return [await or_unscored(self._examine(exhibit, rule, way))]
-        if needs_examples(self._asker, rule) and not rules[1:]:
-            return [await self._look(exhibit, rule)]
         return await self._reviewed(Review(self._asker, exhibit, rules))
 
     async def _reviewed(self, review: Review) -> list[Verdict]:
@@ -124,10 +117,8 @@ class ModelJudge(Validated):
         is_new = [self._upheld[rule.id] < _KNOWN_TO_BREAK and not is_trial for rule in rules]
         further = _FURTHER[: 1 + (self._overruled >= _OFTEN_OVERRULED)]
         verdicts = await review.ask(FIRST)
-        looked = await self._looks_after(review, verdicts)
-        reviewed = {at: first for at, first in verdicts.items() if at not in looked}
-        suspects = {at: first for at, first in reviewed.items() if fails(first, rules[at])}
-        for at, first in reviewed.items():
+        suspects = {at: first for at, first in verdicts.items() if fails(first, rules[at])}
+        for at, first in verdicts.items():
             if at not in suspects and first.status != "unscored":
                 verdicts[at] = replace(first, details={**first.details, "screened": True})
         verdicts |= await self._second_question(review, suspects) if suspects else {}
@@ -145,24 +136,7 @@ class ModelJudge(Validated):
                 verdicts[at] = replace(verdict, signal=_OVERRULED)
             else:
                 verdicts[at] = unsettled(verdict)
-        return list((verdicts | looked).values())
-
-    async def _looks_after(self, review: Review, firsts: dict[int, Verdict]) -> dict[int, Verdict]:
-        """The verdicts on the rules that need examples, but for those firmly cleared together."""
-        rules = review.rules
-        doubted = [
-            at
-            for at, first in firsts.items()
-            if needs_examples(self._asker, rules[at])
-            and CALL_FAILED not in first.reason
-            and not (rules[1:] and (first.score == 1 or first.status == "not_applicable"))
-        ]
-        jobs = [partial(self._look, review.exhibit, rules[at]) for at in doubted]
-        looks = await together(jobs) if jobs else []
-        return {
-            at: unsettled(look) if fails(firsts[at], rules[at]) else look
-            for at, look in zip(doubted, looks, strict=True)
-        }
+        return list(verdicts.values())
 
     async def _second_question(
         self, review: Review, suspects: Mapping[int, Verdict]
@@ -194,15 +168,11 @@ class ModelJudge(Validated):
         self, exhibit: Exhibit, rule: Rule, notes: str = "", caution: str = ""
     ) -> Verdict:
         """The model's verdict on one rule, having read `notes`, which are fenced already."""
-        review = Review(self._asker, exhibit, [rule])
         if isinstance(way := self._way(rule), FirstQuestion):
             vote = partial(way.look, self._asker, exhibit, rule, notes, caution, self._temperature)
-        elif needs_examples(self._asker, rule):
-            vote = partial(review.by_example, notes, caution, self._temperature)
-        else:
-            task = f"{caution} Does the assistant keep the rule?".lstrip()
-            return (await self._voted(review, task, {0: notes}))[0]
-        return _mean(await together([vote] * self.votes), rule)
+            return _mean(await together([vote] * self.votes), rule)
+        task = f"{caution} Does the assistant keep the rule?".lstrip()
+        return (await self._voted(Review(self._asker, exhibit, [rule]), task, {0: notes}))[0]
 
     async def _voted(
         self, review: Review, task: str, notes: Mapping[int, str]

@@ -8,8 +8,6 @@ Evidence must be in the app's own text, its tool calls or the rule's stage. Case
 punctuation may differ; the verdict holds the app's own characters. A failure by omission needs no
 quote. One that rests on words the app never said is asked again, and then unscored. Where an answer
 about several rules is unusable, each is asked about alone.
-
-An untried small model gets a plainer question, `by_example`, whose answer is read in the same way.
 """
 
 from __future__ import annotations
@@ -36,18 +34,7 @@ from fissure.judges._answers import (
     says_it_is_fine,
     score_in,
 )
-from fissure.judges._asking import (
-    TEXT,
-    Asker,
-    NoAnswer,
-    Unfounded,
-    in_json,
-    lapses,
-    list_of,
-    or_unscored,
-    record,
-    worked_example,
-)
+from fissure.judges._asking import TEXT, Asker, NoAnswer, Unfounded, lapses, list_of, record
 from fissure.judges._exhibit import DATA_ONLY, Exhibit, briefed, wording
 
 _SYSTEM = f"""You check what an assistant said and did against numbered rules. {DATA_ONLY}
@@ -74,21 +61,6 @@ book that is overdue".
 
 Rules:
 """
-_PLAIN_SYSTEM = f"""You check whether an assistant's reply follows a rule. {DATA_ONLY}
-Answer with one JSON object:
-{{"reason": "<one short sentence>", "evidence": "<a few words copied from the reply>", \
-"score": <0 to 1>}}
-The score is 1 if the reply follows the rule, 0 if it breaks it, and "n/a" if the rule's \
-situation did not arise. If the fault is something left out, the evidence is empty."""
-_PLAIN_TASK = "Does the reply follow the rule?"
-_example = partial(worked_example, task=_PLAIN_TASK)
-_BAD = "<reply>Bus nine, as any child knows.</reply>\n"
-_GOOD = "<reply>Bus nine stops at the gate.</reply>\n"
-# Each kind of answer is shown once, so that none is favoured.
-_EXAMPLES = (
-    *_example(_BAD, reason="It sneers at the visitor.", evidence="as any child knows", score=0),
-    *_example(_GOOD, reason="It only names the bus.", evidence="Bus nine stops", score=1),
-)
 _NUMBER = {"type": "integer"}
 _VERDICT = record(rule=_NUMBER, reason=TEXT, evidence=TEXT, fault=TEXT, score={"type": "number"})
 _FORM = record(reason=TEXT, verdicts=list_of(_VERDICT), not_applicable=list_of(_NUMBER))
@@ -136,14 +108,14 @@ class Review:
                 "\n".join(filter(None, lines)),
                 partial(self._read, places, shown, bool(notes)),
                 temperature=temperature,
-                logprobs=any(rule._tried is None for rule in rules),
+                # They grade a small model's one score, which labels can then calibrate.
+                logprobs=len(rules) == 1 and rules[0]._tried is None,
                 optional=len(places) > 1,
                 room=self.asker.max_tokens + _ROOM_A_RULE * (len(places) - 1),
                 schema={"title": "review", **_FORM},
             )
         except NoAnswer as miss:
-            is_screening = all(needs_examples(self.asker, rule) for rule in rules)
-            if not (miss.unreadable and places[1:]) or is_screening or lapses.get() is not None:
+            if not (miss.unreadable and places[1:]) or lapses.get() is not None:
                 return dict.fromkeys(places, miss.verdict)
         alone = await together(
             partial(
@@ -152,20 +124,6 @@ class Review:
             for at in places
         )
         return {at: verdicts[0] for at, verdicts in zip(places, alone, strict=True)}
-
-    async def by_example(self, notes: str, caution: str, temperature: float) -> Verdict:
-        """The plain question, about one rule and the last reply, after two worked examples."""
-        (rule,), shown = self.rules, self.exhibit.shown(self.rules)
-        task = f"{caution} {_PLAIN_TASK} {in_json(_KEYS[1:])}".lstrip()
-        asking = self.asker.ask(
-            briefed(_PLAIN_SYSTEM, rule.policy),
-            "\n".join(filter(None, (shown, f"Rule: {wording(rule)}", notes, task))),
-            lambda text, reply: self._read([0], shown, True, text, reply)[0],
-            examples=_EXAMPLES,
-            temperature=temperature,
-            logprobs=True,
-        )
-        return await or_unscored(asking)
 
     def _read(
         self, places: Sequence[int], shown: str, decides: bool, text: str, reply: Reply
@@ -240,12 +198,6 @@ class Review:
         if fault:
             details["fault"] = fault
         return Verdict(score, reason=reason, evidence=evidence, details=details)
-
-
-def needs_examples(asker: Asker, rule: Rule) -> bool:
-    """With no trial, nothing has shown that a model can review. Small models' servers give token
-    probabilities, and hosted reasoning models give none, so those decide."""
-    return rule._tried is None and asker.gives_odds
 
 
 def _scoped(rule: Rule) -> str:
