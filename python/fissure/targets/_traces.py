@@ -58,7 +58,10 @@ class Traces(Validated):
         # The run's rules name these. A plain span with such a name is taken for a call.
         self.tools: set[str] = set()
 
-    async def ready(self) -> _Receiver:
+    async def ready(self) -> None:
+        await self._receiver()
+
+    async def _receiver(self) -> _Receiver:
         receiver = (await kept((Traces, self._address), self._receiving)).value
         receiver.tools |= self.tools
         return receiver
@@ -73,7 +76,7 @@ class Traces(Validated):
 
     async def during(self, send: Callable[[Mapping[str, str]], Awaitable[Reply]]) -> Reply:
         """The reply that `send` gets with the trace's headers, and what its spans add to it."""
-        receiver, trace, began = await self.ready(), _Trace(), time.monotonic()
+        receiver, trace, began = await self._receiver(), _Trace(), time.monotonic()
         receiver.open[trace.id] = trace
         try:
             reply = await send({"traceparent": f"00-{trace.id}-{trace.parent}-01"})
