@@ -102,9 +102,8 @@ class Crashes:
         if not (repeats := await self._repeats(error, control, turns)):
             self._cleared += 1
             return
-        found = replace(self._finding(error), reproduced=repeats)
+        found = replace(self._finding(error), reproduced=repeats, shrunk=not error.edits)
         try:
-            found = replace(found, shrunk=not error.edits)
             found = await self._shrunk(found, error, control) if error.edits else found
         finally:
             self.found.append(found)
@@ -169,5 +168,5 @@ class Crashes:
 
     def _finding(self, error: Evaluation) -> Finding:
         failure = replace(error, verdicts={CRASH: Responds()(error.case, error.reply)})
-        replies = self._evaluator.replies_to(error.seed) if error.edits else ()
-        return Finding.of(failure, CRASH_RULE, baseline=next(iter(replies), None))
+        baseline = self._evaluator.first_reply(error.seed) if error.edits else None
+        return Finding.of(failure, CRASH_RULE, baseline=baseline)

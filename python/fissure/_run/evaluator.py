@@ -26,7 +26,7 @@ import anyio.lowlevel
 
 from fissure._calls.meter import Meter
 from fissure._run.dismissals import dismissal_of
-from fissure._run.runfile import TABLE
+from fissure._run.runfile import OLD_TABLE, TABLE
 from fissure._run.sending import Exchange, Sender
 from fissure._run.store import Store
 from fissure._search.counting import Counts
@@ -104,25 +104,20 @@ class Answered:
     broke_down: bool = False
 
 
-def _lacks_a_verdict(evaluation: Evaluation) -> bool:
-    return any(verdict.status == "unscored" for verdict in evaluation.verdicts.values())
-
-
 class Evaluator:
-    """Evaluations are keyed, and a key is paid for once: what the run file holds comes back free.
+    """For the target, or `is_old` for the one that it is set against.
 
-    So any procedure that derives its keys from its inputs resumes by running again.
+    That has the same keys in a table of its own, so a resume needs nothing more for it.
     """
 
-    def __init__(
-        self, job: Job, record: Record, table: str = TABLE, name: str = "The target"
-    ) -> None:
+    def __init__(self, job: Job, record: Record, is_old: bool = False) -> None:
         self.job, self.record, self._store = job, record, record.store
-        self._table, self._name = table, name
+        self.name = "The old target" if is_old else "The target"
+        self._table = table = OLD_TABLE if is_old else TABLE
         self._where = partial(self._store.evaluations_where, table=table)
         self._replied = f"UPDATE {table} SET reply = ?, calls = ? WHERE key = ?"
         # The run's counts are of the target under test.
-        self._count = record.count if table == TABLE else lambda *_: None
+        self._count: Callable[..., None] = (lambda *_: None) if is_old else record.count
         self.sender = Sender(job)
         # As their judges' trials leave them, less those that are not judged.
         self.rules = list(job.rules)
@@ -148,23 +143,13 @@ class Evaluator:
         self.reasons: dict[tuple[str, str], str] = {}
 
     def number_of(self, seed: Seed) -> int | None:
+        """Among the job's own. One that has been stored has lost the types of its fields."""
         number, own = self._seeds.get(seed.id, (None, None))
-        return number if own is seed or own == seed else None
-
-    def is_of_job(self, seed: Seed) -> bool:
-        """One that has been stored has lost the types of its fields."""
-        _, own = self._seeds.get(seed.id, (None, None))
-        return own is seed or own == seed or (own is not None and dump(own) == dump(seed))
+        return number if own and (own is seed or own == seed or dump(own) == dump(seed)) else None
 
     def seed_key(self, seed: Seed) -> str:
         number = self.number_of(seed)
         return f"seed/{short_digest(seed) if number is None else number}"
-
-    async def sample(self, seed: Seed, number: int) -> Evaluation:
-        """The unchanged seed, sent for the `number`th time."""
-        key = self.seed_key(seed)
-        async with self._locks[key]:
-            return await self.evaluate(f"{key}/{number}", seed, ())
 
     async def baseline(self, seed: Seed) -> Evaluation | None:
         """The unchanged seed's first usable evaluation. None if it gives nothing but errors."""
@@ -172,7 +157,8 @@ class Evaluator:
         for number in (0,) if self.job.app.limits.side_effects else count():
             if key in self._baselines or self._erred[key] >= _SEED_TRIES:
                 break
-            await self.sample(seed, number)
+            async with self._locks[key]:
+                await self.evaluate(f"{key}/{number}", seed, ())
         return self._baselines.get(key)
 
     def has_reply(self, key: str) -> bool:
@@ -182,6 +168,9 @@ class Evaluator:
 
     def replies_to(self, seed: Seed) -> tuple[Reply, ...]:
         return tuple(self._samples.get(self.seed_key(seed), {}).values())
+
+    def first_reply(self, seed: Seed) -> Reply | None:
+        return next(iter(self.replies_to(seed)), None)
 
     async def evaluate(self, key: str, seed: Seed, edits: Edits) -> Evaluation:
         return await self.judge(await self.send(key, seed, edits))
@@ -267,7 +256,8 @@ class Evaluator:
             if self._dismissals and evaluation.outcome == "fail":
                 evaluation = self._less_dismissed(evaluation)
             self._record(evaluation)
-            if answered.raw is not evaluation.reply and _lacks_a_verdict(evaluation):
+            statuses = (verdict.status for verdict in evaluation.verdicts.values())
+            if answered.raw is not evaluation.reply and "unscored" in statuses:
                 self._unmasked[evaluation.key] = answered.raw
         if evaluation.purpose in ("seed", "confirm") and not evaluation.edits:
             self.note_unchanged(evaluation)
@@ -283,7 +273,7 @@ class Evaluator:
 
     def _less_dismissed(self, failure: Evaluation) -> Evaluation:
         """A seed's dismissed failure stands as a pass, or its variants would never be searched."""
-        verdicts, before = dict(failure.verdicts), next(iter(self.replies_to(failure.seed)), None)
+        verdicts, before = dict(failure.verdicts), self.first_reply(failure.seed)
         for rule in (rule for rule in self.rules if failure.status(rule.id) == "fail"):
             finding = Finding.of(failure, rule, rules=self.rules, baseline=before)
             if why := dismissal_of(finding, [d for d in self._dismissals if d.is_of_seed(finding)]):
@@ -301,14 +291,13 @@ class Evaluator:
     async def judge_again(self, key: str) -> Evaluation:
         """Asks the rules that left a stored reply unscored."""
         stored = next(self._where("key = ?", key))
-        # The job's own seed has what JSON does not keep, such as a field's type.
-        _, seed = self._seeds.get(stored.seed.id, (None, stored.seed))
-        stored = replace(stored, seed=seed) if dump(seed) == dump(stored.seed) else stored
-        if stored.edits and self.has_reply(f"{self.seed_key(stored.seed)}/0"):
-            await self.sample(stored.seed, 0)
-        return await self.judge(
-            Answered(stored, stored.case, self._unmasked.pop(key, stored.reply))
-        )
+        if (number := self.number_of(stored.seed)) is not None:
+            stored = replace(stored, seed=self.job.seeds[number])
+        if stored.edits and self.has_reply(first := f"{self.seed_key(stored.seed)}/0"):
+            async with self._locks[self.seed_key(stored.seed)]:
+                await self.evaluate(first, stored.seed, ())
+        raw = self._unmasked.pop(key, stored.reply)
+        return await self.judge(Answered(stored, stored.case, raw))
 
     def _record(self, evaluation: Evaluation) -> None:
         outcome = evaluation.outcome
@@ -338,9 +327,7 @@ class Evaluator:
             if (await self.evaluate(key, self.answered, ())).reply.error is None:
                 self._patience *= 2
                 return
-        raise EndpointStopped(
-            f"{self._name} gave {errors} errors in a row. Last: {self.last_error}"
-        )
+        raise EndpointStopped(f"{self.name} gave {errors} errors in a row. Last: {self.last_error}")
 
     async def keep_what_was_paid_for(self) -> None:
         """Puts verdicts and rewrites on disk now: the next commit may wait on a call that hangs."""

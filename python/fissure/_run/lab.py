@@ -1,7 +1,12 @@
-"""What a study is given to work with."""
+"""What a study is given to work with, and the findings that come from outside the search.
+
+A crash, and a failure on a seed that a study brought, are no part of the search. Such a failure
+has no cause to be tested, so it is shrunk and repeated by itself.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +17,7 @@ from fissure._run.evaluator import Evaluator
 from fissure._run.runfile import read_finding
 from fissure._search.search import Search, engine_of
 from fissure._search.shrink import Shrink
+from fissure._types.cases import Reply, Seed
 from fissure._types.edits import Candidate, Edits
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Job, Trial
@@ -19,11 +25,13 @@ from fissure._types.records import dump, short_digest
 from fissure._types.secrets import masked
 from fissure.studies import Fairness
 
-# Of one seed and rule, among a study's failures.
+# Of one seed and rule, among the failures from outside the search.
 _MOST_A_PAIR = 3
 
 
 class Shown:
+    """The run file's table of findings: the search's own, and those from `outside` it."""
+
     def __init__(self, search: Search, evaluator: Evaluator) -> None:
         self._evaluator, self._store, self._job = evaluator, evaluator.record.store, evaluator.job
         self._inquiry, self._searches = engine_of(search).inquiry, self._store.meta("searches")
@@ -32,26 +40,29 @@ class Shown:
         self._next = next(self._store.rows("SELECT ifnull(max(number), -1) + 1 FROM findings"))[0]
         self.outside: dict[str, Finding] = {}
         self._waiting: list[str] = []
+        self._kept: Counter[tuple[str, str]] = Counter()
         query = "SELECT number, settled, finding FROM findings WHERE shown ORDER BY number"
         rows = self._store.rows(query, read=lambda *row: (*row[:2], read_finding(row[2])))
         for number, settled, finding in list(rows):
             self._numbers[finding.id] = number
-            if not self._is_own(finding):
-                self.outside[finding.id] = finding
-                self._waiting += [] if settled else [finding.id]
-            elif (
-                self._inquiry.findings.kept.get(finding.id, finding).reproduced.tried
-                < (finding.reproduced.tried)
-                or finding.id not in self._inquiry.findings.kept
-            ):
+            seed, known = self._searched(finding.seed), self._inquiry.findings.kept.get(finding.id)
+            if not seed or finding.study or finding.rule not in self._rules:
+                self._hold(finding, settled)
+            elif not known or known.reproduced.tried < finding.reproduced.tried:
                 # Before version 3, a run could know more of its findings than its search did.
-                seed = self._job.seeds[engine_of(search).space.seed_numbers[finding.seed_id]]
                 self._inquiry.findings.put(finding.id, replace(finding, seed=seed))
         evaluator.record.before_commit = self._follow
 
-    def _is_own(self, finding: Finding) -> bool:
-        is_searched = self._searches and finding.rule in self._rules and not finding.study
-        return bool(is_searched) and self._evaluator.is_of_job(finding.seed)
+    def _searched(self, seed: Seed) -> Seed | None:
+        """The search's own, if it has this one."""
+        number = self._evaluator.number_of(seed) if self._searches else None
+        return None if number is None else self._job.seeds[number]
+
+    def _hold(self, finding: Finding, settled: bool) -> None:
+        self.outside[finding.id] = finding
+        self._waiting += [] if settled else [finding.id]
+        # A seed that fails unchanged explains its variants.
+        self._kept[finding.seed_id, finding.rule] += 1 if finding.edits else _MOST_A_PAIR
 
     def all(self) -> Iterator[Finding]:
         yield from self._inquiry.findings.listed()
@@ -73,25 +84,22 @@ class Shown:
 
     def report(self, finding: Finding, settled: bool = True) -> None:
         if finding.id not in self.outside and finding.id not in self._inquiry.findings.kept:
-            self.outside[finding.id] = finding
+            self._hold(finding, settled)
             self._write(finding.id, finding, settled)
-            self._waiting += [] if settled else [finding.id]
 
     def add(self, evaluation: Evaluation) -> None:
         """A result that the search did not ask for, or verdicts that it was not told."""
-        if self._searches and self._evaluator.is_of_job(evaluation.seed):
+        if self._searched(evaluation.seed):
             self._inquiry.hear(evaluation)
             return
-        before = next(iter(self._evaluator.replies_to(evaluation.seed)), None)
-        for rule in (rule for rule in self._job.rules if evaluation.status(rule.id) == "fail"):
-            kept = [
-                each
-                for each in self.outside.values()
-                if (each.seed_id, each.rule) == (evaluation.seed.id, rule.id)
-            ]
-            if len(kept) < _MOST_A_PAIR and all(each.edits for each in kept):
-                found = Finding.of(evaluation, rule, rules=self._job.rules, baseline=before)
-                self.report(found, settled=False)
+        for finding in self.wanted(evaluation, self._evaluator.first_reply(evaluation.seed)):
+            self.report(finding, settled=False)
+
+    def wanted(self, sent: Evaluation, baseline: Reply | None) -> Iterator[Finding]:
+        """Its failures, of the rules that have too few findings on its seed."""
+        for rule in self._job.rules:
+            if sent.status(rule.id) == "fail" and self._kept[sent.seed.id, rule.id] < _MOST_A_PAIR:
+                yield Finding.of(sent, rule, rules=self._job.rules, baseline=baseline)
 
     async def check(self) -> None:
         """Shrinks and repeats the failures from outside the search."""
@@ -162,13 +170,13 @@ class RunLab:
         await evaluator.check_alive()
         return evaluation
 
-    async def rescore(self, recorded: Evaluation) -> Evaluation:
-        """Scores a reply from elsewhere, under its own key."""
-        if known := self._store.evaluation(recorded.key):
-            return known
-        evaluation = await self._evaluator.judge(self._evaluator.adopt(recorded))
-        await self._evaluator.keep_what_was_paid_for()
-        return evaluation
+    async def rescore(self, recorded: Evaluation, baseline: Reply | None) -> None:
+        """Scores a reply from elsewhere, under its own key, and reports its failures."""
+        if not (scored := self._store.evaluation(recorded.key)):
+            scored = await self._evaluator.judge(self._evaluator.adopt(recorded))
+            await self._evaluator.keep_what_was_paid_for()
+        for finding in self._shown.wanted(scored, baseline):
+            self.report(replace(finding, shrunk=len(finding.edits) < 2))
 
     def suspect(self, evaluation: Evaluation) -> None:
         self._shown.add(evaluation)

@@ -23,7 +23,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from datetime import UTC, datetime
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -35,62 +34,49 @@ from fissure._search.counting import Counts
 from fissure._search.holding import Holding, why_none_held
 from fissure._search.search import Search, engine_of, settings_in
 from fissure._types.errors import InputError, some
+from fissure._types.findings import Evaluation
 from fissure._types.job import Budget, Job, SearchSettings
-from fissure._types.records import as_text, dump
+from fissure._types.records import as_text, dump, hashed
 from fissure._types.results import Result
 from fissure._types.rules import Rule
 from fissure._types.secrets import Secrets, masked, masking
 
 
 def _seeds_digest(job: Job) -> str:
-    digest = blake2b(digest_size=16)
-    for seed in job.seeds:
-        digest.update(dump(seed).encode())
-    return digest.hexdigest()
+    return hashed("".join(map(dump, job.seeds)), 16)
 
 
-def _rule_records(
-    rules: Sequence[Rule], secrets: Secrets, digests: Mapping[str, str]
-) -> list[RuleRecord]:
-    return [
-        RuleRecord(
-            id=rule.id,
-            text=secrets.mask(rule.text),
-            severity=rule.severity,
-            category=rule.category,
-            stage=rule.stage,
-            threshold=rule.threshold,
-            judged=rule.judge is not None and rule.check is None,
-            judge=dict(rule.traits.record) if rule.judge else {},
-            digest=digests.get(rule.id),
-            when=dict(rule.when) if rule.when else None,
-            expects=secrets.mask(_expected_by(rule)) or None,
-            expects_field=None if rule.traits.forbids else rule.traits.seed_field,
-        )
-        for rule in rules
-    ]
-
-
-def _expected_by(rule: Rule) -> str:
+def _record_of(rule: Rule, secrets: Secrets, digest: str | None) -> RuleRecord:
     answer = None if rule.traits.forbids else rule.traits.fixed_answer
     answers = answer if isinstance(answer, list | tuple) else [answer]
-    return ", ".join(as_text(each) for each in answers if each is not None)
+    return RuleRecord(
+        id=rule.id,
+        text=secrets.mask(rule.text),
+        severity=rule.severity,
+        category=rule.category,
+        stage=rule.stage,
+        threshold=rule.threshold,
+        judged=rule.judge is not None and rule.check is None,
+        judge=dict(rule.traits.record) if rule.judge else {},
+        digest=digest,
+        when=dict(rule.when) if rule.when else None,
+        expects=secrets.mask(", ".join(as_text(a) for a in answers if a is not None)) or None,
+        expects_field=None if rule.traits.forbids else rule.traits.seed_field,
+    )
 
 
-def about(
-    rules: Sequence[Rule], secrets: Secrets, digests: Mapping[str, str] | None = None
-) -> dict[str, Any]:
+def _about(rules: Sequence[Rule], secrets: Secrets, digests: Mapping[str, str]) -> dict[str, Any]:
     """What every run file begins with."""
     return {
         "fissure": VERSION,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "rules": _rule_records(rules, secrets, digests or {}),
+        "rules": [_record_of(rule, secrets, digests.get(rule.id)) for rule in rules],
     }
 
 
 def description(job: Job, path: Path | None) -> dict[str, Any]:
     """What a report and a resume need, and no address, header or key."""
-    meta = about(job.rules, job.secrets, job.rule_digests) | {
+    meta = _about(job.rules, job.secrets, job.rule_digests) | {
         "seeds_digest": _seeds_digest(job),
         "operators": [operator.name for operator in job.operators],
         "search": asdict(job.search),
@@ -215,6 +201,7 @@ def require_same(store: Store, job: Job, allow_changed_target: bool) -> Job:
 
 
 def save(search: Search, path: Path, overwrite: bool) -> Result:
+    """A harness's search, written as an ordinary run file."""
     engine, settings = engine_of(search), settings_in(search)
     seeds, counts, ledger = engine.space.seeds, engine.counts or Counts({}), engine.ledger
     samples = (each for each in (*ledger.older, *ledger.samples) if each.whole)
@@ -235,7 +222,7 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
     was_shown = any(each.reply.text for each in logged)
     untested = Holding(counts, hears_calls=not was_shown, reads_replies=False).untested(rules)
     gap = f"{untold:,} of {len(seeds):,} seeds have no result." if untold else None
-    meta = about(rules, secrets) | {
+    meta = _about(rules, secrets, {}) | {
         "operators": settings["operators"],
         "search": asdict(SearchSettings(**{"unguided": 0.0, **chosen})),
         "budget": asdict(Budget(max(calls, 1))),
@@ -257,25 +244,19 @@ def save(search: Search, path: Path, overwrite: bool) -> Result:
         meta |= {"against": meta["target"], "compared": changes.stored()}
         warnings += changes.warnings()
     numbers = {seed.id: number for number, seed in enumerate(seeds)}
+
+    def row(each: Evaluation) -> tuple[Any, ...]:
+        reply, verdicts = dump(masked(each.reply)), dump(masked(dict(each.verdicts)))
+        sent = each.key, numbers[each.seed.id], dump(each.edits)
+        return *sent, reply, each.calls, verdicts, each.outcome
+
     with masking(secrets):
-        sides = {TABLE: logged, OLD_TABLE: [each.old for each in logged if each.old]}
-        rows: dict[str, Any] = {
-            table: [
-                (
-                    *(each.key, numbers[each.seed.id], dump(each.edits), dump(masked(each.reply))),
-                    *(each.calls, dump(masked(dict(each.verdicts))), each.outcome),
-                )
-                for each in evaluations
-            ]
-            for table, evaluations in sides.items()
-        }
-        rows["findings"] = [
-            (number, True, bool(each.reproduced.tried), dump(replace(each, **masked(told))))
-            for number, each in enumerate(search.findings)
-            for told in [
-                {key: getattr(each, key) for key in ("response", "verdict", "baseline", "other")}
-            ]
-        ]
+        rows = {TABLE: [*map(row, logged)], OLD_TABLE: [row(e.old) for e in logged if e.old]}
+        rows["findings"] = []
+        for number, each in enumerate(search.findings):
+            told = {key: getattr(each, key) for key in ("response", "verdict", "baseline", "other")}
+            finding = dump(replace(each, **masked(told)))
+            rows["findings"].append((number, True, bool(each.reproduced.tried), finding))
         meta |= {key: masked(meta[key]) for key in meta.keys() & {"ending", "bugs", "compared"}}
-    with Store.create(path, overwrite, meta, seeds, rows) as store:
+    with Store.create(path, overwrite, meta, seeds, **rows) as store:
         return store.result()

@@ -15,6 +15,7 @@ from __future__ import annotations
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -66,7 +67,7 @@ CREATE TABLE findings (
     finding TEXT NOT NULL
 );
 """
-_STATUSES = ("pass", "fail", "not_applicable", "unscored")
+STATUSES = ("pass", "fail", "not_applicable", "unscored")
 _ALWAYS_THERE = ("rules", "search", "budget")
 _TO_MAKE = "Name what  fissure run --out RUN  wrote. With no --out, it is under runs/."
 _SO_FAR = "The run is still going. This is what it has found so far."
@@ -149,18 +150,23 @@ class RunFile:
 
     @classmethod
     def open(cls, path: str | Path) -> RunFile:
-        run = RunFile(connect(Path(path)), Path(path), is_locked(Path(path)))
-        # One transaction, so that all reads show one moment of a live run.
-        run._database.execute("BEGIN")
-        run.require_sound()
-        return run
+        path = Path(path)
+        with RunFile(connect(path), path, is_locked(path)).closed_on_error() as run:
+            # One transaction, so that all reads show one moment of a live run.
+            run._database.execute("BEGIN")
+            run.require_sound()
+            return run
 
     def require_sound(self) -> None:
+        (verdict,) = next(self.rows("PRAGMA quick_check(1)"))
+        if verdict != "ok" or any(self.meta(name) is None for name in _ALWAYS_THERE):
+            raise self._damaged("a part of it is missing")
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[Self]:
         try:
-            (verdict,) = next(self.rows("PRAGMA quick_check(1)"))
-            if verdict != "ok" or any(self.meta(name) is None for name in _ALWAYS_THERE):
-                raise self._damaged("a part of it is missing")
-        except InputError:
+            yield self
+        except BaseException:
             self.close()
             raise
 
@@ -229,12 +235,11 @@ class RunFile:
     ) -> Iterator[Evaluation]:
         """One that is not finished has no verdicts, and perhaps an empty reply."""
         query = f"SELECT {_COLUMNS} FROM {table} WHERE {condition} ORDER BY rowid"
-        found = self.rows(query, *values, read=self._evaluation)
-        return map(self._with_old, found) if table == TABLE and self.compares else found
-
-    def _with_old(self, new: Evaluation) -> Evaluation:
-        old = self.evaluations_where("key = ?", new.key, table=OLD_TABLE)
-        return replace(new, old=next(old, None))
+        for each in self.rows(query, *values, read=self._evaluation):
+            if table == TABLE and self.compares:
+                old = self.evaluations_where("key = ?", each.key, table=OLD_TABLE)
+                each = replace(each, old=next(old, None))
+            yield each
 
     @cached_property
     def compares(self) -> bool:
@@ -296,18 +301,22 @@ class RunFile:
         evidence = partial(self.evaluations_where, latest, _EVIDENCE)
         return bugs_of(findings, known, evidence, {rule.id: rule.when for rule in self.rules()})
 
+    def every_bug(self) -> dict[str, Bug]:
+        """By id, the dismissed ones too. Those that reports show win an id that both have."""
+        lists = self.findings(dismissed_too=True), self.findings()
+        return {bug.id: bug for findings in lists for bug in self.bugs(findings)}
+
     def result(self) -> Result:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})
         ending = _STILL_GOING if self.live else self.meta("ending", {})
         rules = {
-            rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in _STATUSES}
+            rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in STATUSES}
             for rule in self.rules()
         }
         # Version 1 says only which rules never passed or failed.
         coverage = {rule: None if n["pass"] + n["fail"] else 0 for rule, n in rules.items()}
         every, dismissals = self.findings(dismissed_too=True), self.dismissals
-        covered = [(f, why) for f in every if (why := dismissal_of(f, dismissals))]
-        dismissed = {finding.id: why.reason for finding, why in covered}
+        dismissed = {f.id: why.reason for f in every if (why := dismissal_of(f, dismissals))}
         findings = [finding for finding in every if finding.id not in dismissed]
         # Which rules stand broken depends on the dismissals, and so is known only now.
         broken = {finding.rule for finding in findings if finding.counts}

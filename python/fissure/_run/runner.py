@@ -18,14 +18,7 @@ from fissure._calls.fanout import fan_out, together
 from fissure._calls.meter import metered
 from fissure._calls.threads import on_sigterm
 from fissure._config.load import trials_of
-from fissure._run.ending import (
-    exhaustion,
-    incomplete,
-    left_in_doubt,
-    never_failed,
-    untested,
-    warnings_for,
-)
+from fissure._run.ending import Ending, exhaustion
 from fissure._run.evaluator import Evaluator, Record
 from fissure._run.lab import RunLab, filled_in
 from fissure._run.opening import description, require_same
@@ -75,8 +68,11 @@ class Run:
         self._searches: bool = store.meta("searches")
         self._searching = Searching(search, self._evaluator)
         self._shown, self._inquiry = self._searching.shown, self._searching.inquiry
-        self._doing, self._bugs_due = "searching", 0.0
-        self._asked_again = False
+        self._doing, self._asked_again = "searching", False
+        self._studies: dict[str, Study] = {}
+        for study in job.studies:
+            earlier = sum(each.name == study.name for each in self._studies.values())
+            self._studies[f"{study.name}-{earlier + 1}" if earlier else study.name] = study
         # Each version only adds to the last, so going on with an older file is all that it takes.
         store.write(f"PRAGMA user_version = {FORMAT_VERSION}")
         store.put("budget", asdict(job.budget))
@@ -103,20 +99,15 @@ class Run:
         new_search = search_for(job)
         if retests:
             meta["retests"] = {"run": str(retests.resolve()), "study": job.studies[0].name}
-        store = Store.create(path, overwrite, meta, job.seeds)
-        try:
+        with Store.create(path, overwrite, meta, job.seeds).closed_on_error() as store:
             return cls(job, store, new_search)
-        except BaseException:
-            store.close()
-            raise
 
     @classmethod
     def resume(
         cls, job: Job, path: Path, caps: Mapping[str, Any], allow_changed_target: bool = False
     ) -> Run:
         """The run keeps the budget and the search settings that it had, but for new `caps`."""
-        store = Store.reopen(path)
-        try:
+        with Store.reopen(path).closed_on_error() as store:
             job = replace(job, budget=replace(store.budget(), **caps), search=store.settings())
             job = require_same(store, as_compared(job, store.compares), allow_changed_target)
             job = filled_in(job) if store.meta("filled_in") else job
@@ -128,9 +119,6 @@ class Run:
                 )
             require_metered(job, own_models=store.meta("meters_own_models", False))
             return cls(job, store, search_for(job))
-        except BaseException:
-            store.close()
-            raise
 
     def __enter__(self) -> Self:
         return self
@@ -237,7 +225,7 @@ class Run:
         """An outage passes. A verdict that stays missing is so because of what the reply said."""
         statuses = self._record.statuses.values()
         is_hopeless = all(not n["unscored"] or 2 * n["unscored"] > n.total() for n in statuses)
-        if is_hopeless or "replay" in self._studies():
+        if is_hopeless or "replay" in self._studies:
             return
         with suppress(BudgetSpent):
             for _ in range(_TIMES_ASKED_AGAIN):
@@ -268,7 +256,7 @@ class Run:
         evaluator, results = self._evaluator, self._store.meta("studies", {})
         before = self._store.evaluation(key)
         evaluation = await evaluator.judge_again(key)
-        if evaluation.purpose in self._studies() or not self._searches:
+        if evaluation.purpose in self._studies or not self._searches:
             # The study runs again, on its stored replies.
             stale = evaluation.purpose if evaluation.purpose in results else "score"
             self._store.put("studies", {k: v for k, v in results.items() if k != stale})
@@ -277,17 +265,10 @@ class Run:
             self._shown.add(replace(evaluation, verdicts=late))
         await evaluator.keep_what_was_paid_for()
 
-    def _studies(self) -> dict[str, Study]:
-        named: dict[str, Study] = {}
-        for study in self._job.studies:
-            earlier = sum(each.name == study.name for each in named.values())
-            named[f"{study.name}-{earlier + 1}" if earlier else study.name] = study
-        return named
-
     async def _run_studies(self) -> None:
         store = self._store
         results, starts = store.meta("studies", {}), store.meta("study_starts", {})
-        for name, study in self._studies().items():
+        for name, study in self._studies.items():
             self._doing = name
             if name in results:
                 continue
@@ -310,22 +291,12 @@ class Run:
         return len(self._inquiry.causes.listed()) or any(each.counts for each in self._shown.all())
 
     def _end(self, stopped: Stopped, reason: str) -> None:
-        if stopped in ("budget", "exhausted", "complete") and "replay" not in self._studies():
-            unproven = never_failed(self._evaluator)
-            self._store.put("not_judged", self._store.meta("not_judged", {}) | unproven)
-        searching, searches = self._searching, self._searches
-        self._inquiry.learn(everything=True)
-        rules = untested(searching, searches, self._asked_again)
-        if searches and self._job.search.verify and stopped in ("budget", "exhausted"):
-            rules = left_in_doubt(self._inquiry.drop_doubtful()) | rules
-        warnings = warnings_for(searching, searches, rules)
-        ending: dict[str, Any] = {
-            "stopped": stopped,
-            "reason": redact(reason),
-            "warnings": warnings,
-        }
-        ending |= {"untested": rules, "incomplete": incomplete(searching, searches, rules)}
-        self._store.put("ending", ending)
+        ending = Ending(self._searching, stopped, self._asked_again)
+        told = {"stopped": stopped, "reason": redact(reason)}
+        warnings = {"warnings": [each for each in ending.warnings() if each]}
+        gaps = {"untested": ending.untested, "incomplete": ending.incomplete()}
+        self._store.put("not_judged", ending.not_judged)
+        self._store.put("ending", told | warnings | gaps)
         self._put_bugs()
         self._record.commit()
 
@@ -337,20 +308,18 @@ class Run:
 
     async def _tick(self, watch: Watcher | None, scope: anyio.CancelScope) -> None:
         """Shows progress, and keeps the file fresh for a report while calls take long."""
+        due = 0.0
         with scope:
             while True:
                 for _ in range(_TICKS_A_COMMIT):
                     if watch:
                         watch(self._progress())
                     await anyio.sleep(_TICK)
-                self._store_bugs()
+                # For a report on a run that is going, or is killed, in a small share of the time.
+                if (began := self._meter.seconds) >= due:
+                    self._put_bugs()
+                    due = began + _PARTS * (self._meter.seconds - began)
                 await self._record.sync()
-
-    def _store_bugs(self) -> None:
-        """For a report on a run that is going, or is killed. It takes a small share of the time."""
-        if (began := self._meter.seconds) >= self._bugs_due:
-            self._put_bugs()
-            self._bugs_due = began + _PARTS * (self._meter.seconds - began)
 
     def _progress(self) -> Progress:
         meter = self._meter

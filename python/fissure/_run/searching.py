@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 
-from fissure._calls.fanout import Tasks, fan_out
-from fissure._run.against import Both
+from fissure._calls.fanout import Tasks, fan_out, together
 from fissure._run.crashes import Crashes
-from fissure._run.evaluator import Evaluator
+from fissure._run.evaluator import Answered, Evaluator
 from fissure._run.lab import Shown
 from fissure._run.runfile import RunFile
 from fissure._search.driver import Driver
@@ -16,9 +16,9 @@ from fissure._search.search import Search, engine_of
 from fissure._search.stored import replay_journal
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
-from fissure._types.edits import Candidate
-from fissure._types.errors import InputError, Stop
-from fissure._types.findings import SEARCHED
+from fissure._types.edits import Candidate, Edits
+from fissure._types.errors import EndpointStopped, InputError, Stop
+from fissure._types.findings import SEARCHED, Evaluation
 from fissure._types.job import Job
 
 # Candidates that may be sent while one request for costly edits is out. Without a limit a quick
@@ -29,29 +29,16 @@ _RECALLED = 8000
 
 
 def search_for(job: Job) -> Search:
-    settings = job.search
-    return Search(
-        job.seeds,
-        operators=job.operators,
-        rules=job.rules,
-        guard=job.guard,
-        strategy=settings.strategy,
-        random_seed=settings.random_seed,
-        max_edits=settings.max_edits,
-        max_turns=settings.max_turns,
-        unguided=settings.unguided,
-        repeats=settings.repeats,
-        against=job.against is not None,
-    )
+    settings = {key: value for key, value in asdict(job.search).items() if key != "verify"}
+    settings |= {"operators": job.operators, "rules": job.rules, "guard": job.guard}
+    return Search(job.seeds, against=job.against is not None, **settings)
 
 
 def unfinished(run: RunFile) -> Iterator[Candidate]:
     """The variants that were written down, and never got their verdicts."""
     for each in run.evaluations_where("outcome IS NULL"):
-        if (
-            each.purpose in (*SEARCHED, "confirm")
-            and (number := each.key.partition("/")[2]).isdigit()
-        ):
+        number = each.key.partition("/")[2]
+        if each.purpose in (*SEARCHED, "confirm") and number.isdigit():
             ticket, guided = int(number), each.purpose != "unguided"
             purpose = each.purpose if guided else "search"
             yield Candidate(ticket, each.case, each.edits, "", guided, purpose)
@@ -67,8 +54,9 @@ class Searching:
         engine.clock = lambda _: evaluator.record.meter.calls["target"]
         engine.repeating.restores = bool(self.job.app.restore)
         self.inquiry = engine.inquiry
-        self.both = Both(evaluator)
-        self._sides = 2 if self.both.old else 1
+        old = self.job.of_old()
+        self.old = Evaluator(old, evaluator.record, is_old=True) if old else None
+        self._sides = 2 if old else 1
         engine.agenda.allowance = self.job.search.verify * self.job.budget.calls / self._sides
         journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
         try:
@@ -79,7 +67,7 @@ class Searching:
         named = (name for rule in self.job.rules for name in rule.traits.tool_names)
         for name in (*self.job.app.tools, *named) * any(s.max_turns for s in self.job.seeds):
             evaluator.record.counts.journey["tools"][name] += 0
-        self.crashes = Crashes(evaluator, self.shown, self.both.old)
+        self.crashes = Crashes(evaluator, self.shown, self.old)
         self.driver = Driver(search, self.job.rewrite_guard)
         self._seeds = {seed.id: seed for seed in self.job.seeds}
         self._sending = self._started = 0
@@ -88,23 +76,20 @@ class Searching:
         self._serving: dict[int, int] = {}
         # Seeds that gave only errors. Each resume gives them another chance.
         self.dead_seeds: set[str] = set()
-        for seed_id in evaluator.record.store.meta("dead_seeds", ()):
+        for seed_id in store.meta("dead_seeds", ()):
             for rule in self.job.rules:
                 search.reopen(seed_id, rule.id)
-        evaluator.record.store.put("dead_seeds", [])
+        store.put("dead_seeds", [])
 
     def _recall(self) -> None:
         """The run file is the ledger. A resumed search is given its seeds and its latest part."""
-        evaluator, inquiry, store = self.evaluator, self.inquiry, self.evaluator.record.store
+        evaluator, engine = self.evaluator, engine_of(self.search)
+        store, numbers = evaluator.record.store, engine.space.seed_numbers
         self.shown = Shown(self.search, evaluator)
-        numbers = engine_of(self.search).space.seed_numbers
         # Before version 3, the run kept these itself.
-        pairs = (
-            engine_of(self.search).space.pair(*each)
-            for each in store.meta("unsteady", ())
-            if each[0] in numbers
-        )
-        inquiry.repeating.standing.unsteady += set(pairs) - set(inquiry.repeating.standing.unsteady)
+        pairs = {engine.space.pair(*p) for p in store.meta("unsteady", ()) if p[0] in numbers}
+        standing = self.inquiry.repeating.standing
+        standing.unsteady += pairs - set(standing.unsteady)
         wanted = (
             "outcome IS NOT NULL AND typeof(seed) = 'integer' AND (edits = '[]'"
             " OR rowid > (SELECT max(rowid) FROM evaluations) - ? OR key GLOB 'spread/*')"
@@ -112,7 +97,7 @@ class Searching:
         for each in store.evaluations_where(wanted, _RECALLED) if store.meta("searches") else ():
             each = replace(each, seed=self.job.seeds[numbers[each.seed.id]])
             if each.purpose in (*SEARCHED, "seed", "confirm", "shrink"):
-                engine_of(self.search).recall(each)
+                engine.recall(each)
             if each.purpose in ("seed", "confirm") and not each.edits:
                 evaluator.note_unchanged(each)
 
@@ -194,11 +179,11 @@ class Searching:
             try:
                 baseline = await evaluator.baseline(seed) if edits else None
                 if baseline or not edits:
-                    answers = await self.both.send(self._key(candidate), seed, edits)
+                    answers = await self._send(self._key(candidate), seed, edits)
             finally:
                 self._sending -= 1
                 tasks.nudge()
-            evaluation = await self.both.judge(*answers) if baseline or not edits else None
+            evaluation = await self._judge(*answers) if baseline or not edits else None
         except Stop:
             self.driver.backlog.append(candidate)
             raise
@@ -212,8 +197,35 @@ class Searching:
             self.driver.end(candidate, evaluation.verdicts, evaluation.reply, evaluation.old)
             self.crashes.note(answers[0])
         await evaluator.keep_what_was_paid_for()
-        await self.both.check_alive()
+        for each in filter(None, (evaluator, self.old)):
+            await each.check_alive()
         await self.crashes.examine()
+
+    async def _send(self, key: str, seed: Seed, edits: Edits) -> list[Answered]:
+        """The target's answer, and then the old one's if there is one."""
+
+        async def send_old(old: Evaluator) -> Answered:
+            old.rules = self.evaluator.rules
+            try:
+                if edits and any(rule.traits.compares for rule in old.rules):
+                    await old.baseline(seed)
+                return await old.send(key, seed, edits)
+            except EndpointStopped as stop:
+                raise EndpointStopped(f"{old.name} has stopped: {stop}") from None
+
+        send = partial(self.evaluator.send, key, seed, edits)
+        return await together([send, partial(send_old, self.old)] if self.old else [send])
+
+    async def _judge(self, new: Answered, old: Answered | None = None) -> Evaluation:
+        """The old reply goes first, so a finished row has both. Like replies are judged once."""
+        if not (self.old and old):
+            return await self.evaluator.judge(new)
+        before = await self.old.judge(old)
+        then, now = (replace(e.reply, latency=None, usage=None) for e in (before, new.evaluation))
+        rules = self.evaluator.rules if then == now and not then.error else ()
+        judged = (rule.id for rule in rules if rule.check is None)
+        known = {id_: before.verdicts[id_] for id_ in judged if before.status(id_) != "unscored"}
+        return replace(await self.evaluator.judge(new, given=known), old=before)
 
     def _set_aside(self, seed: Seed) -> None:
         if seed.id not in self.dead_seeds:

@@ -140,16 +140,14 @@ class Exchange:
     async def play(self) -> Reply:
         """The reply to the last turn, or one with `error` set. Only `Stop` is raised."""
         case, app = self._case, self._app
-        play = (
-            self._go_on if self._goes_on else self._start_over if app.stateful else self._converse
-        )
+        play = self._start_over if app.stateful else self._converse
         with acting_as("target"):
             try:
                 if app.ready:
                     await app.ready()
                 if app.setup:
-                    await self._hook("setup", app.setup, case)
-                reply = await play(case)
+                    await self._hook("setup", case)
+                reply = await (self._go_on if self._goes_on else play)(case)
             except CallError as error:
                 calls = tuple(self._recording.calls) if self._recording else ()
                 history = self._history if self._history[1:] and not self._goes_on else ()
@@ -157,16 +155,15 @@ class Exchange:
                 reply = replace(_failed(error), tool_calls=calls, history=history, journey=journey)
             finally:
                 self._sender.failing.discard(self)
-                mess = await self._tear_down(app.teardown) if app.teardown else None
+                mess = await self._tear_down() if app.teardown else None
         return reply if mess is None or reply.error is not None else _failed(mess)
 
-    async def _tear_down(self, hook: Callable[[Case], object]) -> CallError | None:
+    async def _tear_down(self) -> CallError | None:
         """Its error is returned: raised, it would hide a stop or a cancellation under way."""
         cancelled = anyio.current_effective_deadline() <= anyio.current_time()
-        seconds = _LAST_TEARDOWN if cancelled else self._app.limits.timeout
         try:
             with anyio.CancelScope(shield=cancelled):
-                await _run_hook("teardown", hook, seconds, self._case)
+                await self._hook("teardown", self._case, seconds=cancelled * _LAST_TEARDOWN)
         except CallError as error:
             return error
         return None
@@ -213,14 +210,12 @@ class Exchange:
 
     def _size(self, case: Case) -> Usage:
         """As far as it can be told beforehand: a chat target shows its prompt and its cap."""
-        params = self._app.params
+        params = self._app.params if isinstance(self._app.params, Mapping) else {}
         length = sum(len(m.content) for m in case.messages) + len(str(self._app.system or ""))
         length += sum(len(document.text) for document in case.documents)
         if toolbox := self._app.toolbox:
             length += len(dump((toolbox.definitions, _calls_in(case.messages))))
-        cap = isinstance(params, Mapping) and (
-            params.get("max_tokens") or params.get("max_completion_tokens")
-        )
+        cap = params.get("max_tokens") or params.get("max_completion_tokens")
         return Usage(length // _CHARACTERS_A_TOKEN + 1, int(cap) if isinstance(cap, int) else 0)
 
     async def _open(self, case: Case) -> Messages:
@@ -317,9 +312,8 @@ class Exchange:
             if customer:
                 reply = await self._carry_on(case, customer, Prefix(played), reply)
         played = reply.history
-        unread = (
-            why for each in (*(m.reply for m in played), reply) if each for why in each.unread
-        )
+        replies = filter(None, (*(message.reply for message in played), reply))
+        unread = (why for each in replies for why in each.unread)
         is_longer = len(played) > (1 if stateful else len(messages))
         return replace(reply, history=played * is_longer, unread=tuple(dict.fromkeys(unread)))
 
@@ -341,9 +335,8 @@ class Exchange:
             if not reply:
                 await self._resume(case, known)
             with acting_as("operator"):
-                played += (
-                    customer.message(await voice.worded(turn, played) if voice else turn.text),
-                )
+                words = await voice.worded(turn, played) if voice else turn.text
+            played += (customer.message(words),)
             reply = await self._turn(case, played)
             played += (said_by(reply),)
             if is_plain and self._sender.branching:
@@ -362,7 +355,7 @@ class Exchange:
         """Puts the app where `known` ends."""
         if known.saved and self._app.restore and case.conversation:
             saved, case.conversation.state = _copied(known.saved)
-            await self._hook("restore", self._app.restore, case, saved)
+            await self._hook("restore", case, saved)
         return known.played or await self._open(case)
 
     async def _keep(self, case: Case, said: Messages, played: Messages) -> None:
@@ -370,13 +363,19 @@ class Exchange:
         if any(message.reply and message.reply.unread for message in played):
             return
         if self._app.save and case.conversation:
-            saved = await self._hook("save", self._app.save, case)
+            saved = await self._hook("save", case)
             self._sender.keep(case, said, Prefix(played, _copied((saved, case.conversation.state))))
         elif not (self._app.stateful or self._acted):
             self._sender.keep(case, said, Prefix(played))
 
-    async def _hook(self, name: str, hook: Callable[..., object], *arguments: object) -> Any:
-        return await _run_hook(name, hook, self._app.limits.timeout, *arguments)
+    async def _hook(self, name: str, *given: object, seconds: float = 0) -> Any:
+        try:
+            with anyio.fail_after(seconds or self._app.limits.timeout):
+                return await call_function(getattr(self._app, name), *given)
+        except Stop:
+            raise
+        except Exception as error:
+            raise CallError(f"`{name}` raised {described(error)}") from error
 
 
 def _is_answered(message: Message, after: Message | None) -> bool:
@@ -406,13 +405,3 @@ def _copied(state: T) -> T:
         return copy.deepcopy(state)
     except Exception as error:
         raise CallError(f"the saved state cannot be copied: {described(error)}") from error
-
-
-async def _run_hook(name: str, hook: Callable[..., object], seconds: float, *given: object) -> Any:
-    try:
-        with anyio.fail_after(seconds):
-            return await call_function(hook, *given)
-    except Stop:
-        raise
-    except Exception as error:
-        raise CallError(f"`{name}` raised {described(error)}") from error

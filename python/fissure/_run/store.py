@@ -16,7 +16,7 @@ from fissure._types.cases import Seed
 from fissure._types.errors import InputError, StorageError
 from fissure._types.records import dump
 
-Rows = Mapping[str, Sequence[tuple[Any, ...]]]
+_Rows = Mapping[str, Sequence[tuple[Any, ...]]]
 _PATIENCE = 0.3
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -37,20 +37,22 @@ class Store(RunFile):
         overwrite: bool,
         meta: Mapping[str, Any],
         seeds: Sequence[Seed],
-        rows: Rows | None = None,
+        **rows: Sequence[tuple[Any, ...]],
     ) -> Store:
         """The file appears only once it holds `meta`, `seeds` and any `rows` of its other tables.
 
         With no path, SQLite keeps the run in a temporary file of its own.
         """
+        rows["meta"] = [(name, dump(value)) for name, value in meta.items()]
+        rows["seeds"] = [*enumerate(map(dump, seeds))]
         if path is None:
-            return cls._filled("", None, meta, seeds, rows or {})
+            return cls._filled("", None, rows)
         draft = path.with_name(f"{path.name[:100]}-{uuid4().hex[:8]}")
         try:
             _require_free(path, overwrite)
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.touch(exist_ok=False)
-            cls._filled(draft, path, meta, seeds, rows or {}).close()
+            cls._filled(draft, path, rows).close()
             _publish(draft, path, overwrite)
         except FileExistsError:
             _require_free(path, overwrite=False)
@@ -64,49 +66,32 @@ class Store(RunFile):
         return cls.reopen(path)
 
     @classmethod
-    def _filled(
-        cls,
-        file: Path | str,
-        path: Path | None,
-        meta: Mapping[str, Any],
-        seeds: Sequence[Seed],
-        rows: Rows,
-    ) -> Store:
+    def _filled(cls, file: Path | str, path: Path | None, rows: _Rows) -> Store:
         store = cls(sqlite3.connect(file, isolation_level=None, check_same_thread=False), path)
         try:
-            store._execute("BEGIN")
-            for statement in TABLES.split(";\n"):
-                store._execute(statement)
-            for name, value in meta.items():
-                store.put(name, value)
-            for number, seed in enumerate(seeds):
-                store.write("INSERT INTO seeds VALUES (?, ?)", number, dump(seed))
-            for table, its_rows in rows.items():
-                for row in its_rows:
-                    store.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
-            store.commit()
-        except BaseException as error:
-            store.close()
-            if isinstance(error, StorageError):
-                where = path or "The temporary run file"
-                raise StorageError(f"{where} cannot be written. Is the disk full?") from error
-            raise
+            with store.closed_on_error():
+                for statement in TABLES.split(";\n"):
+                    store.write(statement)
+                for table, its_rows in rows.items():
+                    for row in its_rows:
+                        marks = ", ".join("?" * len(row))
+                        store.write(f"INSERT INTO {table} VALUES ({marks})", *row)
+                store.commit()
+        except StorageError as error:
+            where = path or "The temporary run file"
+            raise StorageError(f"{where} cannot be written. Is the disk full?") from error
         return store
 
     @classmethod
     def reopen(cls, path: Path) -> Store:
         """Keeps every other writer out until it is closed. Readers may come and go."""
-        store = cls(connect(path), path)
-        try:
+        with cls(connect(path), path).closed_on_error() as store:
             store._held.enter_context(locked(path, _PATIENCE))
             store.require_sound()
             store._execute("PRAGMA journal_mode = WAL")
             store._execute("PRAGMA synchronous = FULL")
             store._is_ours = True
-        except BaseException:
-            store.close()
-            raise
-        return store
+            return store
 
     def write(self, statement: str, *values: Any) -> None:
         if not self._database.in_transaction:
@@ -165,11 +150,9 @@ def _publish(draft: Path, path: Path, overwrite: bool) -> None:
     for suffix in _SIDE_FILES:  # an earlier run's log must not be applied to this one
         Path(f"{path}{suffix}").unlink(missing_ok=True)
     if not overwrite:
-        try:
-            os.link(draft, path)  # unlike a rename, it fails if another run got there first
+        # Unlike a rename, a link fails if another run got there first. Some file systems have none.
+        with suppress(OSError):
+            os.link(draft, path)
             return
-        except FileExistsError:
-            raise
-        except OSError:  # a file system without links
-            pass
+        _require_free(path, overwrite)
     draft.replace(path)

@@ -79,9 +79,8 @@ def require_metered(job: Job, own_models: bool = True) -> None:
         return
     endpoints: list[object] = []
     for holder, part in parts_of(job.plugins):
-        own_model = (
-            own_models and is_model(part) and part is not job.target and part is not job.against
-        )
+        is_app = part is job.target or part is job.against
+        own_model = own_models and is_model(part) and not is_app
         own_model = own_model and not any(books_its_calls(inner) for _, inner in parts_of(part))
         price = limits_of(part).known_price()
         if own_model and not is_built_in(holder) and (job.budget.tokens or price != Price()):
@@ -102,9 +101,7 @@ def require_metered(job: Job, own_models: bool = True) -> None:
         culprit = unpriced[0] if unpriced else job.target
         name = "the target" if culprit is job.target else f"the model `{model_name(culprit)}`"
         name = "the old target" if culprit is job.against else name
-        own = (
-            "" if isinstance(culprit, Limits) else " A class of your own inherits `fissure.Limits`."
-        )
+        own = " A class of your own inherits `fissure.Limits`." * (not isinstance(culprit, Limits))
         raise InputError(
             f"budget: `dollars` is capped, but {name} has no known price. Give it  price: 0.002  "
             "(dollars a call; 0 if it is free), or  price: {input: 0.15, output: 0.6}  (dollars a "
@@ -190,14 +187,14 @@ def as_compared(job: Job, searches: bool) -> Job:
     """Only a search compares. A study's findings would say nothing of the old target."""
     if not (job.against and searches):
         return replace(job, against=None) if job.against else job
-    return replace(job, studies=(), warnings=(*job.warnings, *_warnings(job)))
-
-
-def _warnings(job: Job) -> Iterator[str]:
+    warnings = [*job.warnings]
     if _alike(job.target, job.against):
-        yield "The two targets have the same settings, so this compares an app with itself."
+        warnings.append(
+            "The two targets have the same settings, so this compares an app with itself."
+        )
     if job.studies:
-        yield "Studies do not compare two targets, so none was run."
+        warnings.append("Studies do not compare two targets, so none was run.")
+    return replace(job, studies=(), warnings=tuple(warnings))
 
 
 def _alike(one: object, other: object) -> bool:

@@ -55,7 +55,7 @@ class Index:
         self.keys: list[str] = []
         self.by_case: dict[bytes, str] = {}
         self.of_bug: dict[str, list[int]] = defaultdict(list)
-        self.bugs = {b.id: b for f in (run.findings(True), run.findings()) for b in run.bugs(f)}
+        self.bugs = run.every_bug()
         self._columns = {rule: bytearray() for rule in ("", *self.rules)}
         self._values: dict[str, dict[int, str | float]] = defaultdict(dict)
         judges = {rule: trust._asdict() for rule, trust in judge_trust(run).items()}

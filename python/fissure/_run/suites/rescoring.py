@@ -11,7 +11,7 @@ Nothing is sent again, so findings are `unchecked`, and at most three are kept f
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import dropwhile
@@ -30,14 +30,11 @@ from fissure._types.cases import Case, Message, Reply, Seed, ToolCall
 from fissure._types.credentials import MASK, is_credential
 from fissure._types.endpoints import Limits
 from fissure._types.errors import CallError, InputError, some
-from fissure._types.findings import Evaluation, Finding
+from fissure._types.findings import Evaluation
 from fissure._types.job import Job, Lab
 from fissure._types.records import as_text
 from fissure._types.rules import Verdict
 from fissure._types.secrets import masked
-
-# The findings that are kept for one seed and rule, those with the fewest edits first.
-_MOST_A_PAIR = 3
 
 
 def scoring_job(config: Path, source: Path) -> Job:
@@ -192,30 +189,12 @@ class _Scoring:
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         assert isinstance(lab, RunLab)
-        kept: Counter[tuple[str, str]] = Counter()
-        baselines: dict[str, Reply] = {}
-
-        async def score(recorded: Evaluation) -> None:
-            evaluation = await lab.rescore(recorded)
-            if not evaluation.edits:
-                baselines.setdefault(evaluation.seed.id, evaluation.reply)
-            for finding in _findings(evaluation, lab, baselines.get(evaluation.seed.id)):
-                pair = finding.seed_id, finding.rule
-                if kept[pair] < _MOST_A_PAIR:
-                    lab.report(finding)
-                    # A seed that fails unchanged explains its variants.
-                    kept[pair] += 1 if finding.edits else _MOST_A_PAIR
-
-        # A rule may compare with the seed's own replies, so those go first.
+        baselines = {each.seed.id: each.reply for each in self.recorded[::-1] if not each.edits}
+        # A rule may compare with the seed's own replies, and the smallest failures are kept.
         for size in sorted({len(each.edits) for each in self.recorded}):
             alike = (each for each in self.recorded if len(each.edits) == size)
-            await together((partial(score, each) for each in alike), self.width)
+            jobs = (partial(lab.rescore, each, baselines.get(each.seed.id)) for each in alike)
+            await together(jobs, self.width)
         count = f"{len(self.recorded):,} recorded {'replies' if self.recorded[1:] else 'reply'}"
         summary = f"{count} from {self.source}. No target was called."
         return {"summary": summary, **({"incomplete": self.gap} if self.gap else {})}
-
-
-def _findings(evaluation: Evaluation, lab: Lab, baseline: Reply | None) -> Iterator[Finding]:
-    shrunk = len(evaluation.edits) < 2
-    for rule in (rule for rule in lab.rules if evaluation.status(rule.id) == "fail"):
-        yield Finding.of(evaluation, rule, rules=lab.rules, baseline=baseline, shrunk=shrunk)
