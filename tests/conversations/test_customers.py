@@ -85,6 +85,33 @@ def test_a_deep_bug_that_fires_half_of_the_time_is_confirmed_with_one_departure(
     assert replayed(suite, "buggy", tmp_path, "--baseline", str(known)) == 0
 
 
+def test_customers_compare_two_versions():
+    new, old = shop(is_buggy=lambda: True), shop()
+    target = {"type": "python", "takes": "case", "concurrency": 1}
+    worse, better = (
+        run(one, against={**target, "call": other}, budget=500)
+        for one, other in ((new, old), (old, new))
+    )
+    assert (worse.change, worse.exit_status) == ("worse", 1)
+    assert [edit.part for bug in worse.bugs for edit in bug.example.edits] == ["fact:email"]
+    assert (better.exit_status, better.bugs) == (0, [])
+
+
+@pytest.mark.parametrize("knows", ["order number: A1001", "very little"])
+def test_a_run_that_began_with_no_customers_resumes_with_none(tmp_path, knows):
+    """Before customers, `wants` and `knows` were fields like any other."""
+    seeds, heard = [{**SEED, "knows": knows}], []
+
+    def target(text):
+        return heard.append(text) or "Your reference?"
+
+    given = {"target": target, "seeds": seeds, "rules": [{"type": "contains", "value": "?"}]}
+    fissure.run(**given, operators=["typos"], budget=5, out=tmp_path / "r")
+    result = fissure.resume(tmp_path / "r", **given, operators=["conversation"], calls=20)
+    assert (result.exit_status, len(heard), result.journey) == (0, 20, {})
+    assert "A1001" not in str(heard)
+
+
 def test_a_stored_customer_replays_against_an_app_that_asks_in_another_order(tmp_path):
     assert [replayed(STORED, app, tmp_path) for app in ("still_buggy", "reordered")] == [1, 0]
 

@@ -227,3 +227,23 @@ def test_a_harness_compares_two_versions_across_a_snapshot(tmp_path):
     assert search.comparison["fresh"].difference == 0
     saved = fissure.save_run(search, tmp_path / "harness.fissure")
     assert (saved.change, saved.comparison) == ("worse", search.comparison)
+
+
+def agent(*calls):
+    return lambda text: {"text": "All right.", "tool_calls": list(calls)}
+
+
+def test_an_agent_that_stops_acting_is_not_green():
+    rules = [
+        {"id": "look-first", "type": "tool_order", "tool": "refund", "after": "verify"},
+        {"id": "polite", "type": "not_contains", "value": "idiot"},
+    ]
+    settings = {**SETTINGS, "rules": rules, "budget": 80}
+    acts, idle = agent("verify", "refund"), agent()
+    stopped, never, still = (
+        fissure.run(target=new, against=old, **settings)
+        for new, old in ((idle, acts), (idle, idle), (acts, acts))
+    )
+    assert (stopped.exit_status, stopped.change) == (3, None)
+    assert "not on the new: look-first" in stopped.incomplete
+    assert (never.exit_status, [*never.untested], still.exit_status) == (0, ["look-first"], 0)

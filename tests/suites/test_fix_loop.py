@@ -130,3 +130,14 @@ def test_a_fix_is_shown_where_seeds_have_different_facts(tmp_path, capfd):
 
     assert not search(capfd, config_for(tmp_path, SHOP % 30, **FACTS), new, "--from", old)
     assert command_json(capfd, "diff", old, new)[1]["bug_totals"]["fixed"] == 1
+
+
+def test_a_bug_that_has_spread_is_listed_once_as_new(tmp_path, capfd):
+    old, new = tmp_path / "old.fissure", tmp_path / "new.fissure"
+    search(capfd, config_for(tmp_path, SHOP % 34, **FACTS), old)
+    search(capfd, config_for(tmp_path, SHOP % 58, **FACTS), new, "--from", old)
+    status, diff = command_json(capfd, "diff", old, new)
+    [bug] = diff["bugs"]
+    assert (status, bug["state"]) == (1, "new") and "still there" in bug["detail"]
+    ids = [each["id"] for state in diff["totals"] for each in diff[state]]
+    assert len(ids) == len(set(ids))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,9 @@ from fissure._reports.tallies import (
     Count,
     Sweep,
     Tallies,
-    field_label,
+    figures_of,
     slice_fields,
-    values_of,
+    slices_of,
 )
 from fissure._reports.verdicts import headline, left_open, on_all_rules, rule_states, verdict_of
 from fissure._reports.wording import counted, for_shell
@@ -58,7 +58,7 @@ class Report:
             for bug in result.bugs[:_MOST_PLOTTED]
             for name in tests_in(bug.cause.where)
         ]
-        self._tallies, answers = (tallies := Tallies()), Answers(run.rules())
+        self._tallies, answers = (tallies := Tallies(self.fields)), Answers(run.rules())
         for evaluation in run.evaluations():
             tallies.add(evaluation)
             also(evaluation)
@@ -69,7 +69,7 @@ class Report:
                     sweep.add(evaluation, facts)
         self.answers, self.purposes = answers.rows(), dict(tallies.purposes.most_common())
         self.undecided = sorted(tallies.undecided.values(), key=lambda row: -row["count"])
-        self._forecast = _forecast(run, result)
+        self._forecast, self._slices = _forecast(result), tallies.slices()
         self.take_result(run, result)
 
     def take_result(self, run: RunFile, result: Result) -> None:
@@ -81,29 +81,15 @@ class Report:
         soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
         self._unsteady = {id_ for bug in soft for id_ in bug.findings}
         self.rules = _rules(run, result, tallies, self._judges)
-        self.modes = self._rows(tallies.modes, lambda finding: [finding.mode])
         operators = dict.fromkeys(run.meta("operators", ()), Count()) | tallies.operators
-        self.operators = self._rows(operators, lambda f: {edit.operator for edit in f.edits})
-        self.slices = {field_label(name): self._slice(tallies, name) for name in self.fields}
-        self.slices["turns"] = self._rows(tallies.turns, lambda f: [str(f.case.turns)])
+        self.operators = _rows(operators, ({e.operator for e in f.edits} for f in self.findings))
+        places = [slices_of(finding, self.fields) for finding in self.findings]
+        self.slices = {
+            name: _rows(counts, (each[name] for each in places))
+            for name, counts in self._slices.items()
+        }
         self.curve = _curve([finding.found_at for finding in self.findings], result)
         self.bug_curve = _curve(first_seen(result.bugs, self.findings), result)
-
-    def _rows(
-        self, counts: Mapping[str, Count], of: Callable[[Finding], Iterable[str]]
-    ) -> list[Row]:
-        found = Counter(value for finding in self.findings for value in of(finding))
-        return [
-            {"name": name, **counts.get(name, Count()).figures(), "findings": found[name]}
-            for name in sorted({*counts, *found}, key=lambda name: (-found[name], name))
-        ]
-
-    def _slice(self, tallies: Tallies, name: str) -> list[Row]:
-        counts: defaultdict[str, Count] = defaultdict(Count)
-        for seed_id, count in tallies.by_seed.items():
-            for value in values_of(tallies.seeds[seed_id], name):
-                counts[value].seen += count.seen
-        return self._rows(counts, lambda finding: values_of(finding.seed, name))
 
     @property
     def explanation(self) -> str:
@@ -199,6 +185,15 @@ class Report:
         return for_shell(*words)
 
 
+def _rows(counts: Mapping[str, Count], of_findings: Iterable[Iterable[str]]) -> list[Row]:
+    """`of_findings` has, for each finding, the rows that it is counted in."""
+    found = Counter(name for names in of_findings for name in names)
+    return [
+        {"name": name, **figures_of(counts.get(name, Count())), "findings": found[name]}
+        for name in sorted({*counts, *found}, key=lambda name: (-found[name], name))
+    ]
+
+
 def _dismissed(run: RunFile, result: Result) -> list[Row]:
     """For each rule and reason: how many findings were dismissed, and one of them."""
     rows: dict[tuple[str, str], Row] = {}
@@ -209,7 +204,7 @@ def _dismissed(run: RunFile, result: Result) -> list[Row]:
     return list(rows.values())
 
 
-def _forecast(run: RunFile, result: Result) -> Estimate | None:
+def _forecast(result: Result) -> Estimate | None:
     variants = result.calls["target"] - result.seeds
     if variants < max(_FEWEST_VARIANTS, _FEWEST_A_SEED * result.seeds):
         return None
@@ -248,7 +243,7 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
             "checked_by": audit if rule.judged else "code",
             "judge": judge,
             "provoked": result.coverage.get(rule.id),
-            **tallies.rules[rule.id].figures(),
+            **figures_of(tallies.rules[rule.id]),
             "not_applicable": counts["not_applicable"],
             "unscored": counts["unscored"],
         }

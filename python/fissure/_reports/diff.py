@@ -5,18 +5,18 @@ wrong reply. It is `not_retested` if nothing shows either: absence is never a fi
 replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
 only, or has spread far beyond its old range. Where a rule already failed by chance, its stray
 failures are new only if they have become more frequent, or are severe. A finding has its bug's
-state, unless its own case failed again.
+state, unless its own case failed again. A bug's id follows from its rule and the sort of its cause,
+so one that has spread keeps it, and is listed once, as new. So is a finding of a new bug.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fissure._reports.tallies import NONE, field_label, slice_fields, values_of
+from fissure._reports.tallies import NONE, field_label, slice_fields, slices_of
 from fissure._reports.verdicts import is_severe, measured
 from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
@@ -90,10 +90,8 @@ def _retested(old: _Listed, result: Result, rows: dict[str, Any]) -> tuple[str, 
     bug, study = old.bug, old.bug.example.study
     if study and study in result.studies:
         said = result.studies[study].get("summary", "")
-        return (
-            "not_retested",
-            f"The study `{study}` ran again and did not report it. {said}".strip(),
-        )
+        said = f"The study `{study}` ran again and did not report it. {said}"
+        return "not_retested", said.strip()
     if study:
         return "not_retested", f"Only the study `{study}` shows it, and that did not run again."
     if bug.example.id not in rows:
@@ -117,10 +115,8 @@ def _strays(bugs: Sequence[Bug]) -> Counts:
 
 def _is_old_noise(bug: Bug, olds: Sequence[_Listed], news: Sequence[_Listed]) -> bool:
     """An app that fails by chance gives other kinds of stray failure in each run."""
-    before, now = (
-        [e.bug for e in run if e.bug.cause.chance and e.bug.rule == bug.rule]
-        for run in (olds, news)
-    )
+    strays = ([e.bug for e in run if e.bug.cause.chance] for run in (olds, news))
+    before, now = ([each for each in run if each.rule == bug.rule] for run in strays)
     is_stray = bool(before and bug.cause.chance) and not is_severe(bug)
     return is_stray and not has_risen(_strays(before), _strays(now))
 
@@ -131,6 +127,10 @@ def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
     beyond = sum(not any(c.matches(f.seed, f.edits) for c in causes) for f in new.findings)
     is_range = new.bug.cause.where and not new.bug.cause.any_of and new.bug.status == "confirmed"
     return bool(is_range) and beyond > 1 and 2 * beyond >= len(new.findings)
+
+
+def _newest(row: tuple[str, dict[str, int]]) -> tuple[int, int]:
+    return -row[1]["new"], -sum(row[1].values())
 
 
 def compare(old_path: Path, new_path: Path, by: Sequence[str] = ()) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
     olds, news = _listed(before), _listed(result)
     rows = {row["id"]: row for row in result.studies.get("retest", {}).get("findings", ())}
     bugs, known = list[tuple[str, Bug, str]](), set[str]()
-    entries: list[tuple[str, Finding, str]] = []
+    entries: dict[str, tuple[str, Finding, str]] = {}
     for old in olds:
         state, detail = _retested(old, result, rows)
         same = [new.bug for new in news if _is_same(old, new, state == "fixed")]
@@ -159,35 +159,31 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
         bugs.append((state, old.bug, detail))
         for finding in old.findings:
             row = rows.get(finding.id, {})
-            is_apart = row.get("state") == "persisting"
-            entries.append(
-                (row["state"], finding, row["detail"]) if is_apart else (state, finding, detail)
-            )
+            entries[finding.id] = state, finding, detail
+            if row.get("state") == "persisting":
+                entries[finding.id] = row["state"], finding, row["detail"]
     known |= {new.bug.id for new in news if _is_old_noise(new.bug, olds, news)}
     known -= {new.bug.id for new in news if _has_spread(new, olds)}
     cases = set[object]().union(*(old.cases for old in olds))
     for new in (new for new in news if new.bug.id not in known):
         fresh = [finding for finding in new.findings if _case_of(finding) not in cases]
         if fresh := fresh or [*new.findings] * (new.bug.cause != Cause()):
-            bugs.append(
-                ("new", new.bug, f"{measured(new.bug)} For example: {fresh[0].input!r:.200}")
-            )
-            entries += (("new", finding, finding.verdict.reason) for finding in fresh)
-
-    def table(values: Callable[[Finding], Iterable[str]]) -> dict[str, dict[str, int]]:
-        counts: dict[str, dict[str, int]] = {}
-        for state, finding, _ in entries:
-            for value in values(finding):
-                counts.setdefault(value, dict.fromkeys(STATES, 0))[state] += 1
-        return dict(sorted(counts.items(), key=lambda row: (-row[1]["new"], -sum(row[1].values()))))
-
-    def in_field(name: str, finding: Finding) -> list[str]:
-        return values_of(finding.seed, name)
-
-    listed = {
-        state: [{**f.summary(), "detail": detail} for its, f, detail in entries if its == state]
-        for state in STATES
-    }
+            detail = f"{measured(new.bug)} For example: {fresh[0].input!r:.200}"
+            for earlier in [e for e in bugs if (e[0], e[1].id) == ("persisting", new.bug.id)]:
+                bugs.remove(earlier)
+                detail += f" It goes beyond an older bug, which is still there: {earlier[1].title}"
+            bugs.append(("new", new.bug, detail))
+            entries |= {each.id: ("new", each, each.verdict.reason) for each in fresh}
+    names = "rule", "category", "mode", "turns", *map(field_label, fields)
+    tables: dict[str, dict[str, dict[str, int]]] = {name: {} for name in names}
+    listed: dict[str, list[dict[str, Any]]] = {state: [] for state in STATES}
+    for state, finding, detail in entries.values():
+        listed[state].append({**finding.summary(), "detail": detail})
+        own = {"rule": [finding.rule], "category": [finding.category or NONE]}
+        for name, values in (own | slices_of(finding, fields)).items():
+            for value in values:
+                tables[name].setdefault(value, dict.fromkeys(STATES, 0))[state] += 1
+    tables = {name: dict(sorted(table.items(), key=_newest)) for name, table in tables.items()}
     states = [state for state, _, _ in bugs]
     return {
         "version": 1,
@@ -196,12 +192,8 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
         "bugs": [{**bug.summary(), "state": state, "detail": why} for state, bug, why in bugs],
         "bug_totals": {state: states.count(state) for state in STATES},
         "totals": {state: len(findings) for state, findings in listed.items()},
-        "rules": table(lambda finding: [finding.rule]),
-        "categories": table(lambda finding: [finding.category or NONE]),
-        "slices": {
-            "mode": table(lambda finding: [finding.mode]),
-            "turns": table(lambda finding: [str(finding.case.turns)]),
-            **{field_label(name): table(partial(in_field, name)) for name in fields},
-        },
+        "rules": tables.pop("rule"),
+        "categories": tables.pop("category"),
+        "slices": tables,
         **listed,
     }

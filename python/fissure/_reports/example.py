@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 from typing import Literal, NamedTuple
 
 import regex
@@ -43,9 +44,8 @@ def replies_of(finding: Finding) -> list[tuple[str, Reply]]:
 
 def _at_its_turn(finding: Finding, reply: Reply) -> Reply:
     """One version may go on after the turn in which the other broke the rule."""
-    broke = (
-        finding.verdict.details.get("turn") or [*messages_in(finding.case, finding.response)][-1][0]
-    )
+    last = [*messages_in(finding.case, finding.response)][-1][0]
+    broke = finding.verdict.details.get("turn") or last
     earlier = earlier_turns(finding.case, reply)
     return next((said for turn, _, said in earlier if turn == broke), reply)
 
@@ -126,8 +126,7 @@ def facts_of(finding: Finding) -> str:
     return "; ".join(facts)
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     """One part of a case, such as `turn 2` or `document faq-3`."""
 
     label: str
@@ -142,11 +141,8 @@ def difference(before: str, after: str) -> tuple[Piece, ...]:
     """Word by word. A text that was mostly rewritten is shown as replaced whole."""
     old, new = _TOKEN.findall(before), _TOKEN.findall(after)
     # Trimming the common ends first keeps a long text with a small edit quick.
-    head = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
-    head = min(len(old), len(new)) if head is None else head
-    tail = 0
-    while tail < min(len(old), len(new)) - head and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
+    head = sum(takewhile(bool, map(eq, old, new)))
+    tail = sum(takewhile(bool, map(eq, old[head:][::-1], new[head:][::-1])))
     gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
     pieces: list[Piece] = [("same", "".join(old[:head]))]
     matches = SequenceMatcher(None, gone, come, autojunk=len(come) > 1000).get_opcodes()
@@ -159,15 +155,12 @@ def difference(before: str, after: str) -> tuple[Piece, ...]:
         else:
             pieces += (("removed", "".join(gone[a:b])), ("added", "".join(come[c:d])))
     pieces.append(("same", "".join(old[len(old) - tail :])))
-    return tuple(
-        (mark, _clipped(text) if mark == "same" else text) for mark, text in pieces if text
-    )
+    return tuple((mark, _clipped(mark, text)) for mark, text in pieces if text)
 
 
-def _clipped(text: str) -> str:
-    if len(text) <= 3 * _CONTEXT:
-        return text
-    return f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}"
+def _clipped(mark: Mark, text: str) -> str:
+    is_long = mark == "same" and len(text) > 3 * _CONTEXT
+    return f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}" if is_long else text
 
 
 def _audio_words(edit: Edit) -> str:
@@ -211,11 +204,8 @@ def lines_of(finding: Finding) -> Iterator[Line]:
 def print_finding(console: Console, number: int, finding: Finding, once: str = "") -> None:
     """`once` is the title of the bug that the case was found for."""
     console.print()
-    console.print(
-        Text.assemble(
-            (f"{number}. {shown(finding.rule)}", "bold"), (shown(f"  {facts_of(finding)}"), "dim")
-        )
-    )
+    facts = shown(f"  {facts_of(finding)}"), "dim"
+    console.print(Text.assemble((f"{number}. {shown(finding.rule)}", "bold"), facts))
     if once:
         console.print(Text(shown(f"   Found as: {once}"), "dim"))
     console.print(example(console, finding))
@@ -229,17 +219,16 @@ def example(console: Console, finding: Finding) -> Padding:
     lines = [line for line in lines if not said or not line.label.startswith(("turn", "input"))]
     if len(lines) > _MOST_ROWS:
         rows.add_row("", f"… {len(lines) - _MOST_ROWS:,} earlier lines are in the report")
+    plain = console.color_system is None or console.no_color
     for line in lines[-_MOST_ROWS:]:
-        rows.add_row(
-            line.label, _marked(line.pieces, console.color_system is None or console.no_color)
-        )
+        rows.add_row(line.label, _marked(line.pieces, plain))
     end = max((at for at, each in enumerate(said, 2) if each.offends), default=len(said))
     for who, text, offends in said[:end][-_MOST_ROWS:]:
         rows.add_row(f"{who}{' ✗' * offends}", clipped(text), style="red" if offends else None)
     replies = replies_of(finding)
-    for label, reply in (
-        replies if finding.other or not said else replies[-1:] * bool(finding.response.error)
-    ):
+    if said and not finding.other:
+        replies = replies[-1:] if finding.response.error else []
+    for label, reply in replies:
         rows.add_row(label, clipped(reply_text(reply)))
     if finding.verdict.reason:
         rows.add_row("why", clipped(finding.verdict.reason))

@@ -47,15 +47,8 @@ _MOST_BUGS, _MOST_FOLDED, _MOST_ROWS, _LONGEST = 20, 5, 30, 300
 _ON_DRAWS = "Rates are of blind draws that both versions were sent. Intervals are 95%."
 _QUOTED = re.compile("(`[^`]*`|“[^”]*”)")
 _PLAIN = re.compile(r"(?:[^\W_]|[ ,;%()'+=?−-]|(?<=[^\W_])_(?=[^\W_])|[.:](?= |$|\d))*")
-_SUFFIXES = {
-    ".html": "html",
-    ".htm": "html",
-    ".json": "json",
-    ".xml": "junit",
-    ".csv": "csv",
-    ".md": "md",
-    ".markdown": "md",
-}
+_SUFFIXES = {".htm": "html", ".xml": "junit", ".markdown": "md"}
+_SUFFIXES |= {f".{name}": name for name in ("html", "json", "csv", "md")}
 _COLUMNS = (
     *("id", "rule", "severity", "category", "status", "failed", "tried", "mode", "stage"),
     *("operators", "seed_id", "seed_input", "input", "turns", "seed_reply", "reply", "reason"),
@@ -202,9 +195,7 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
     said = [spelled_spaces(m.content) for m in finding.case.messages if m.role == "user"]
     before = "Another reply" if finding.study else "Old reply" if finding.other else "Before"
     is_variant = not is_written(finding)
-    other = (
-        replies_of(finding)[0][1] if finding.other or (finding.baseline and is_variant) else None
-    )
+    has_other = finding.other or (finding.baseline and is_variant)
     parts = [
         ("Seed", finding.seed.text if finding.edits and is_variant else None),
         *[(f"Turn {n}" if said[1:] else "Input", text) for n, text in enumerate(said, 1)][-4:],
@@ -214,7 +205,7 @@ def _parts(finding: Finding) -> list[tuple[str, str]]:
             for who, text, offends in (transcript(finding) if has_trace(finding) else ())
             if who == "tool call" or offends
         ][-_MOST_FOLDED:],
-        (before, reply_text(other) if other else None),
+        (before, reply_text(replies_of(finding)[0][1]) if has_other else None),
         ("Reply", reply_text(finding.response)),
         ("Why", finding.verdict.reason or None),
         ("Evidence", finding.verdict.evidence or None),
@@ -243,7 +234,7 @@ def as_json(report: Report) -> str:
         rule_table=report.rules,
         answers=report.answers,
         operators=report.operators,
-        slices={"mode": report.modes, **report.slices},
+        slices=report.slices,
         curve=report.curve,
         bug_curve=report.bug_curve,
         purposes=report.purposes,
@@ -292,13 +283,20 @@ def as_junit(report: Report) -> str:
     said = " ".join((report.explanation, *gaps[:1], replay.get("renew") or "")).strip()
     _test(own, "reached a verdict", "error" * bool(gaps or report.verdict == "inconclusive"), said)
     SubElement(own, "system-out").text = shown("\n".join(result.warnings))
-    suites = {}
+    suites: dict[str, Element] = {}
+
+    def fail(rule: str, name: str, finding: Finding, rate: str, *about: tuple[str, str]) -> None:
+        message = f"{rate} {finding.verdict.reason or 'The rule failed.'}".strip()
+        parts = [*_parts(finding), ("command", report.command(finding)), *about]
+        failure = _test(suites[rule], name, "failure", message)
+        failure.set("type", finding.severity)
+        lines = (f"{label.lower()}: {text}" for label, text in parts if text)
+        failure.text = "\n".join(shown(line, _LONGEST_IN_JUNIT) for line in lines)
+
     for rule in report.rules:
         name, drawn = rule["id"], rule["unguided"].get("fuzz")
-        facts = {
-            "provoked": report.in_words(rule)["provoked"],
-            "blind_draws_that_fail": rate(drawn),
-        }
+        provoked = report.in_words(rule)["provoked"]
+        facts = {"provoked": provoked, "blind_draws_that_fail": rate(drawn)}
         suites[name] = suite = _suite(root, name, facts)
         if rule["result"] == "never exercised":
             why = result.untested.get(name, "never exercised")
@@ -310,7 +308,7 @@ def as_junit(report: Report) -> str:
     for bug in () if replay else result.bugs:
         name = f"{bug.title}: {bug.example.id} (seed {bug.example.seed_id})"
         about = [("status", facts_of_bug(bug)), ("also", ", ".join(bug.findings[1:]))]
-        _failure(suites[bug.rule], name, report, bug.example, about, measured(bug))
+        fail(bug.rule, name, bug.example, measured(bug), *about)
         for other in (rule for rule in bug.rules if rule != bug.rule):
             _test(suites[other], name, "skipped", f"broken too. The failure is under {bug.rule}.")
     # What a replay let through must not fail the build that reads this file.
@@ -321,7 +319,7 @@ def as_junit(report: Report) -> str:
         if excuse := excuses.get(finding.id) if finding.counts else "not reproduced":
             _test(suite, name, "skipped", excuse)
         else:
-            _failure(suite, name, report, finding, [("status", standing(finding))])
+            fail(finding.rule, name, finding, "", ("status", standing(finding)))
     tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         element.attrib |= {key: str(len(element.findall(f".//{tag}"))) for key, tag in tags.items()}
@@ -343,22 +341,6 @@ def _test(suite: Element, name: str, outcome: str = "", message: str = "") -> El
     """With no `outcome` it has passed."""
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=shown(name))
     return SubElement(case, outcome, message=shown(message, _LONGEST_IN_JUNIT)) if outcome else case
-
-
-def _failure(
-    suite: Element,
-    name: str,
-    report: Report,
-    finding: Finding,
-    about: Sequence[tuple[str, str]],
-    rate: str = "",
-) -> None:
-    message = f"{rate} {finding.verdict.reason or 'The rule failed.'}".strip()
-    parts = [*_parts(finding), ("command", report.command(finding)), *about]
-    failure = _test(suite, name, "failure", message)
-    failure.set("type", finding.severity)
-    lines = (f"{label.lower()}: {text}" for label, text in parts if text)
-    failure.text = "\n".join(shown(line, _LONGEST_IN_JUNIT) for line in lines)
 
 
 _WRITERS: dict[str, Callable[[Report], str]] = {

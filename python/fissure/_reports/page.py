@@ -10,37 +10,24 @@ from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from inspect import getmembers, isfunction
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from fissure._reports import example, verdicts, wording
 from fissure._reports.contents import Report
-from fissure._reports.example import has_trace, lines_of, replies_of, standing, transcript
-from fissure._reports.tallies import field_label, values_of
+from fissure._reports.example import lines_of
+from fissure._reports.tallies import slices_of
 from fissure._reports.verdicts import (
-    barely_tested,
-    beside_rates,
-    cost,
-    facts_of_bug,
-    journey_lines,
-    measured,
     reasons_not_judged,
-    rule_rows,
-    status_of,
-    verdict_on_runs,
     with_a_cause,
     with_no_pattern,
 )
 from fissure._reports.wording import (
     FEWEST_FOR_A_RATE,
     cell,
-    counted,
-    in_words,
-    interval,
-    percent,
-    rate,
-    reply_text,
     shown,
 )
 from fissure._search.holding import warnings_on
@@ -77,11 +64,11 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    plain = percent, interval, rate, counted, cell, reply_text, standing, has_trace, transcript
-    of_results = journey_lines, beside_rates, barely_tested, rule_rows, cost, verdict_on_runs
-    of_bugs = facts_of_bug, measured, status_of, replies_of, in_words
+    # A template may use as a filter any function of these, so all outputs have the same words.
+    for module in (wording, example, verdicts):
+        functions = getmembers(module, isfunction)
+        environment.filters.update({n: f for n, f in functions if f.__module__ == module.__name__})
     environment.filters.update(
-        {each.__name__: each for each in (*plain, *of_results, *of_bugs)},
         up_to=lambda text, most: escape(shown(text, most)),
         prose=_prose,
         reasons=lambda result: [*reasons_not_judged(result), *warnings_on(result.untested)],
@@ -139,9 +126,7 @@ class _Clips:
 
 
 def card(report: Report, finding: Finding, is_open: bool, sounds: Sequence[Markup] = ()) -> Markup:
-    slices = [f"turns: {finding.case.turns}"]
-    for name in report.fields:
-        slices += (f"{field_label(name)}: {value}" for value in values_of(finding.seed, name))
+    slices = slices_of(finding, report.fields).items()
     html = rendered(
         "finding.html",
         f=finding,
@@ -150,7 +135,7 @@ def card(report: Report, finding: Finding, is_open: bool, sounds: Sequence[Marku
         lines=list(lines_of(finding)),
         clips=sounds,
         command=report.command(finding),
-        slices="\n".join(slices),
+        slices="\n".join(f"{by}: {row}" for by, rows in slices if by != "mode" for row in rows),
     )
     return Markup(html)
 

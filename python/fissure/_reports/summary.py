@@ -137,16 +137,13 @@ def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
     """
     entries, causes = with_no_pattern(result.bugs), with_a_cause(result.bugs)
     named = [bug for bug in entries if symptom_of(bug.example).what == "fault"]
-    apart = [bug for bug in entries if is_severe(bug) or bug in named] or (
-        [] if causes else entries[:1]
-    )
+    apart = [bug for bug in entries if is_severe(bug) or bug in named]
+    apart = apart if apart or causes else entries[:1]
     yield from [Text()] * bool(apart)
     for bug in apart:
         share, severity = percent(bug.cause.chance or 0), bug.example.severity
-        title = (
-            f"No pattern: `{bug.rule}` gets {wrong_reply(bug)} {times(bug)}, in {share} of cases"
-        )
-        title = bug.title if bug in named else title
+        what = f"`{bug.rule}` gets {wrong_reply(bug)} {times(bug)}, in {share} of cases"
+        title = bug.title if bug in named else f"No pattern: {what}"
         style = "bold red" if is_severe(bug) else "bold"
         yield _in_brief(console, "-", replace(bug, title=title), [f"{severity} severity"], style)
         graver = SEVERITIES[SEVERITIES.index(severity) :]
@@ -168,9 +165,10 @@ def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
 
 def _ending(result: Result, verbose: bool, earlier: Path | None) -> Iterator[RenderableType]:
     most = None if verbose else _MOST_RULES
-    yield from (
-        _compared(result, most) if result.all_rules else (*_states(result), *_rates(result, most))
-    )
+    if result.all_rules:
+        yield from _compared(result, most)
+    else:
+        yield from (*_states(result), *_rates(result, most))
     for heading, line in [*journey_lines(result).items()][: None if verbose else _MOST_JOURNEY]:
         yield Text(shown(f"{heading}: {line}."))
     yield from (_study(*each) for each in result.studies.items() if not verbose)

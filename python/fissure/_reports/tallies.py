@@ -1,11 +1,11 @@
-"""Counting a run's evaluations in one pass and bounded memory, by rule, operator and seed field."""
+"""Counting a run's evaluations in one pass and bounded memory, for its tables and plots."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple, get_args
 
@@ -18,18 +18,20 @@ from fissure._types.cases import Seed
 from fissure._types.conditions import holds, is_left_out, meets
 from fissure._types.edits import Mode, mode_of
 from fissure._types.errors import require_known
-from fissure._types.findings import Evaluation
+from fissure._types.findings import Evaluation, Finding
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
 from fissure._types.results import Bug
 
 NONE = "(none)"
+# By the mode of a blind draw, or None for any other evaluation, and whether it failed.
+Count = Counter[tuple[Mode | None, bool]]
 _MOST_FIELDS, _MOST_VALUES, _LONGEST_VALUE = 12, 200, 80
 _MOST_CAUSES, _LONGEST_CAUSE, _MOST_ANSWERS = 20, 300, 4
 _MOST_BARS, _MOST_CHOICES = 8, 12
 
 
-def values_of(seed: Seed, name: str) -> list[str]:
+def _values_of(seed: Seed, name: str) -> list[str]:
     """A list, such as tags, puts the seed in a slice for each item."""
     value = seed.fields.get(name)
     items = value if isinstance(value, list | tuple) else [value]
@@ -46,7 +48,7 @@ def slice_fields(seeds: Sequence[Seed], wanted: Sequence[str] = ()) -> list[str]
 
 
 def _groups(seeds: Sequence[Seed], name: str) -> bool:
-    values = [value for seed in seeds for value in values_of(seed, name)]
+    values = [value for seed in seeds for value in _values_of(seed, name)]
     given = [value for value in values if value != NONE]
     return len(set(values)) > 1 and len(set(given)) < min(len(given), _MOST_VALUES)
 
@@ -56,43 +58,43 @@ def field_label(name: str) -> str:
     return f"field {name}" if name in ("mode", "turns", "rule", "category") else name
 
 
-@dataclass(slots=True)
-class Count:
-    """Evaluations, and among them the blind draws that got a verdict: only those give a rate.
-
-    The search fixes how many draws are attacks, so a rate over both modes would describe nothing.
-    """
-
-    # By the mode of a blind draw, or None for any other evaluation, and whether it failed.
-    seen: Counter[tuple[Mode | None, bool]] = field(default_factory=Counter)
-
-    def figures(self) -> dict[str, Any]:
-        seen = self.seen
-        counts = ((m, seen[m, True], seen[m, True] + seen[m, False]) for m in get_args(Mode))
-        unguided = {
-            mode: {"failed": failed, "tried": tried, "rate": share(failed, tried)}
-            for mode, failed, tried in counts
-            if tried
-        }
-        failures = sum(count for (_, failed), count in seen.items() if failed)
-        return {"tried": seen.total(), "failed": failures, "unguided": unguided}
+def slices_of(finding: Finding, fields: Sequence[str]) -> dict[str, list[str]]:
+    return _slices(finding.seed, finding.mode, finding.case.turns, fields)
 
 
-def _counts() -> defaultdict[Any, Count]:
-    return defaultdict(Count)
+def _slices(seed: Seed, mode: Mode, turns: int, fields: Sequence[str]) -> dict[str, list[str]]:
+    """For each way to slice a run, the rows that such a case is counted in."""
+    of_seed = {field_label(name): _values_of(seed, name) for name in fields}
+    return {"mode": [mode], "turns": [str(turns)], **of_seed}
 
 
-@dataclass(slots=True)
+def figures_of(seen: Count) -> dict[str, Any]:
+    """Only blind draws that got a verdict give a rate, and each mode has its own."""
+    counts = ((m, seen[m, True], seen[m, True] + seen[m, False]) for m in get_args(Mode))
+    unguided = {m: {"failed": f, "tried": n, "rate": share(f, n)} for m, f, n in counts if n}
+    failures = sum(count for (_, failed), count in seen.items() if failed)
+    return {"tried": seen.total(), "failed": failures, "unguided": unguided}
+
+
 class Tallies:
-    purposes: Counter[str] = field(default_factory=Counter)
-    rules: defaultdict[str, Count] = field(default_factory=_counts)
-    modes: defaultdict[str, Count] = field(default_factory=_counts)
-    turns: defaultdict[str, Count] = field(default_factory=_counts)
-    operators: defaultdict[str, Count] = field(default_factory=_counts)
-    by_seed: defaultdict[str, Count] = field(default_factory=_counts)
-    seeds: dict[str, Seed] = field(default_factory=dict)
-    # By rule (None for an error) and cause: how many, and one of them.
-    undecided: dict[tuple[str | None, str], dict[str, Any]] = field(default_factory=dict)
+    def __init__(self, fields: Sequence[str]) -> None:
+        self._fields, self.purposes = fields, Counter[str]()
+        self.rules: dict[str, Count] = defaultdict(Counter)
+        self.operators: dict[str, Count] = defaultdict(Counter)
+        self._seeds: dict[str, Seed] = {}
+        # By the seed's id, the mode and the number of turns, which decide the slices.
+        self._alike: dict[tuple[str, Mode, int], Count] = defaultdict(Counter)
+        # By rule (None for an error) and cause: how many, and one of them.
+        self.undecided: dict[tuple[str | None, str], dict[str, Any]] = {}
+
+    def slices(self) -> dict[str, dict[str, Count]]:
+        names = "mode", "turns", *map(field_label, self._fields)
+        slices: dict[str, dict[str, Count]] = {name: defaultdict(Counter) for name in names}
+        for (seed_id, mode, turns), count in self._alike.items():
+            for name, rows in _slices(self._seeds[seed_id], mode, turns, self._fields).items():
+                for row in rows:
+                    slices[name][row] += count
+        return slices
 
     def add(self, evaluation: Evaluation) -> None:
         outcome, purpose = evaluation.outcome, evaluation.purpose
@@ -101,19 +103,18 @@ class Tallies:
         unguided = mode if purpose == "unguided" else None
         blind = unguided if outcome in ("pass", "fail") else None
         self.purposes[purpose] += 1
-        self.seeds.setdefault(seed.id, seed)
+        self._seeds.setdefault(seed.id, seed)
         turns = sum(m.role == "user" for m in seed.messages)
         turns += sum(edit.action == "turn" for edit in edits)
-        for count in (self.by_seed[seed.id], self.modes[mode], self.turns[str(turns)]):
-            count.seen[blind, failed] += 1
+        self._alike[seed.id, mode, turns][blind, failed] += 1
         if unguided or purpose == "search":
             for operator in {edit.operator for edit in edits}:
-                self.operators[operator].seen[blind, failed] += 1
+                self.operators[operator][blind, failed] += 1
         if outcome == "error":
             self._note(evaluation, None, evaluation.reply.error or "")
         for rule, verdict in evaluation.verdicts.items():
             if verdict.status in ("pass", "fail"):
-                self.rules[rule].seen[unguided, verdict.status == "fail"] += 1
+                self.rules[rule][unguided, verdict.status == "fail"] += 1
             elif verdict.status == "unscored" and evaluation.reply.error is None:
                 self._note(evaluation, rule, verdict.reason)
 
@@ -207,9 +208,8 @@ class Sweep:
         choices.sort(key=lambda choice: not self._is_inside(choice))
         sides = [[*side] for _, side in groupby(numbers, self._is_inside)]
         # Where few runs of values agree, those are the whole story. Noise needs pooling.
-        runs = [
-            [*run] for side in sides for _, run in groupby(side, lambda n: {*self._outcomes[n]})
-        ]
+        alike = (groupby(side, lambda number: {*self._outcomes[number]}) for side in sides)
+        runs = [[*run] for side in alike for _, run in side]
         if len(runs) > _MOST_BARS:
             runs = [part for side in sides for part in _split(side, len(numbers) / _MOST_BARS)]
         return [*map(self._bar, runs), *(self._bar([each]) for each in choices[:_MOST_CHOICES])]

@@ -57,9 +57,8 @@ def verdict_on(result: Result) -> str:
 def verdict_on_runs(figures: Mapping[str, Any]) -> str:
     """From what `fissure diff --json` prints."""
     new, fixed = (figures["bug_totals"][state] for state in ("new", "fixed"))
-    return in_a_sentence(
-        figures["change"], counted(new, "new bug"), f"{counted(fixed, 'bug')} fixed"
-    )
+    worse, better = counted(new, "new bug"), f"{counted(fixed, 'bug')} fixed"
+    return in_a_sentence(figures["change"], worse, better)
 
 
 def on_all_rules(result: Result) -> str:
@@ -85,28 +84,16 @@ def _points(change: Change) -> str:
 def rule_rows(result: Result) -> list[dict[str, Any]]:
     """The worst first."""
     rows = []
-    for rule, change in sorted(
-        result.comparison.items(), key=lambda each: -(each[1].difference or 0)
-    ):
+    for rule, change in sorted(result.comparison.items(), key=lambda c: -(c[1].difference or 0)):
         is_worse = any(rule in bug.rules for bug in result.bugs)
         is_tested = change.tried and rule not in result.untested and rule not in result.not_judged
-        state = "worse in places" if is_worse else "" if is_tested else "not tested"
-        if change.confirmed:
-            state = (
-                f"better, but {state}"
-                if is_worse and change.confirmed == "better"
-                else change.confirmed
-            )
-        rows.append(
-            {
-                "rule": rule,
-                "draws": change.tried,
-                "old": percent(change.old or 0) if change.tried else "",
-                "new": percent(change.new or 0) if change.tried else "",
-                "difference": _points(change) if change.tried else "",
-                "confirmed": state,
-            }
-        )
+        state: str = change.confirmed or ("" if is_tested else "not tested")
+        if is_worse and state != "worse":
+            state = "better, but worse in places" if state == "better" else "worse in places"
+        old, new = percent(change.old or 0), percent(change.new or 0)
+        rates = {"old": old, "new": new, "difference": _points(change)}
+        rates = rates if change.tried else dict.fromkeys(rates, "")
+        rows.append({"rule": rule, "draws": change.tried, **rates, "confirmed": state})
     return sorted(rows, key=lambda row: "worse" not in row["confirmed"])
 
 
@@ -203,10 +190,8 @@ def with_no_pattern(bugs: Sequence[Bug]) -> list[Bug]:
     for group in groups.values():
         rare = [bug for bug in group if len(bug.findings) == 1]
         common = [bug for bug in group if len(rare) >= _MOST_KINDS or bug not in rare]
-        is_many = len(common) > _MOST_KINDS
-        entries += (
-            [*(bug for bug in group if bug not in common), _one(common)] if is_many else group
-        )
+        apart = [bug for bug in group if bug not in common]
+        entries += [*apart, _one(common)] if len(common) > _MOST_KINDS else group
     return sorted(entries, key=lambda b: (not is_severe(b), -SEVERITIES.index(b.example.severity)))
 
 
@@ -250,11 +235,8 @@ def wrong_reply(bug: Bug) -> str:
     symptom = symptom_of(bug.example)
     if not bug.id:
         return "many kinds of reply"
-    return (
-        f"`{symptom.value}`"
-        if symptom.is_name
-        else f"“{shorten(symptom.value, 40, placeholder='…')}”"
-    )
+    quote = shorten(symptom.value, 40, placeholder="…")
+    return f"`{symptom.value}`" if symptom.is_name else f"“{quote}”"
 
 
 def measured(bug: Bug) -> str:

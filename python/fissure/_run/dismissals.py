@@ -19,7 +19,7 @@ from fissure._search.bugs.symptoms import Symptom, symptom_of
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, errors_at
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import restored
 from fissure._types.rules import Rule
@@ -133,17 +133,16 @@ def dismissals_of(config: Path) -> Path:
 def read_dismissals(path: Path) -> list[Dismissal]:
     dismissals = []
     for line, record in read_json_items(path) if path.is_file() and path.stat().st_size else ():
-        try:
-            if record["version"] > VERSION:
-                raise InputError("written by a newer fissure. Upgrade to read it.")
-            dismissals.append(Dismissal.from_record(record))
-        except InputError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
-        except (TypeError, KeyError, AttributeError):
-            raise InputError(
-                f"{path}, line {line}: this is not a dismissal as `fissure dismiss` writes one. "
-                "Remove the line, and dismiss it again."
-            ) from None
+        with errors_at(f"{path}, line {line}"):
+            try:
+                if record["version"] > VERSION:
+                    raise InputError("written by a newer fissure. Upgrade to read it.")
+                dismissals.append(Dismissal.from_record(record))
+            except (TypeError, KeyError, AttributeError):
+                raise InputError(
+                    "this is not a dismissal as `fissure dismiss` writes one. Remove the line, and "
+                    "dismiss it again."
+                ) from None
     return dismissals
 
 

@@ -17,7 +17,7 @@ from fissure._types.errors import some
 from fissure._types.records import dump
 from fissure._types.results import Stopped
 from fissure._types.traces import needs_spans
-from fissure._types.traits import OperatorTraits, TargetTraits
+from fissure._types.traits import OperatorTraits
 from fissure.operators import DEFAULT_OPERATORS
 
 FOR_RANDOM_APPS = "Compare one `field`, set `similarity`, or use a judge."

@@ -33,7 +33,7 @@ from fissure._run.dismissals import (
 from fissure._run.estimates import rates_of
 from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
-from fissure._types.cases import Audio, Document, Message, Reply, Seed
+from fissure._types.cases import Reply, Seed
 from fissure._types.edits import read_edits
 from fissure._types.errors import InputError
 from fissure._types.findings import BY_BELIEF, CRASH, Evaluation, Finding, Reproduced
@@ -67,7 +67,7 @@ CREATE TABLE findings (
     finding TEXT NOT NULL
 );
 """
-STATUSES = ("pass", "fail", "not_applicable", "unscored")
+_STATUSES = ("pass", "fail", "not_applicable", "unscored")
 _ALWAYS_THERE = ("rules", "search", "budget")
 _TO_MAKE = "Name what  fissure run --out RUN  wrote. With no --out, it is under runs/."
 _SO_FAR = "The run is still going. This is what it has found so far."
@@ -104,21 +104,12 @@ def connect(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _read_seed(stored: Any) -> Seed:
-    record = json.loads(stored) if isinstance(stored, str) else stored
-    return Seed(
-        record["id"],
-        tuple(map(Message.of, record["messages"])),
-        record.get("fields", {}),
-        Document.many(record.get("documents")),
-        Audio.of(record["audio"]) if "audio" in record else None,
-        record.get("max_turns", 0),
-    )
+def _read_seed(text: str) -> Seed:
+    return restored(Seed, json.loads(text))
 
 
 def read_finding(text: str) -> Finding:
-    record = json.loads(text)
-    return restored(Finding, record, seed=_read_seed(record["seed"]))
+    return restored(Finding, json.loads(text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -310,7 +301,7 @@ class RunFile:
         spent, counts = self.meta("spent", {}), self.meta("counts", {})
         ending = _STILL_GOING if self.live else self.meta("ending", {})
         rules = {
-            rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in STATUSES}
+            rule.id: {s: counts.get("rules", {}).get(rule.id, {}).get(s, 0) for s in _STATUSES}
             for rule in self.rules()
         }
         # Version 1 says only which rules never passed or failed.

@@ -17,7 +17,7 @@ from fissure._search.stored import replay_journal
 from fissure._types.cases import Seed
 from fissure._types.drafts import Request
 from fissure._types.edits import Candidate, Edits
-from fissure._types.errors import EndpointStopped, InputError, Stop
+from fissure._types.errors import EndpointStopped, Stop, errors_at
 from fissure._types.findings import SEARCHED, Evaluation
 from fissure._types.job import Job
 
@@ -59,10 +59,8 @@ class Searching:
         self._sides = 2 if old else 1
         engine.agenda.allowance = self.job.search.verify * self.job.budget.calls / self._sides
         journal = store.rows("SELECT chunk FROM journal ORDER BY rowid", read=bytes)
-        try:
+        with errors_at(str(store.path)):
             replay_journal(engine, journal, list(unfinished(store)), self._recall)
-        except InputError as error:
-            raise InputError(f"{store.path}: {error}") from None
         # So that the journey shows those that no customer reached.
         named = (name for rule in self.job.rules for name in rule.traits.tool_names)
         for name in (*self.job.app.tools, *named) * any(s.max_turns for s in self.job.seeds):

@@ -182,12 +182,12 @@ def export_goldens(source: str | Path, out: str | Path, *, seed_field: str | Non
     The seed's field `seed_field` is the expected output. A DeepEval dataset holds one kind of
     golden, so if any case has several turns, all are conversational. Returns how many there are.
     """
-    from fissure._run.suites.suitefile import load_cases
+    from fissure._run.suites.suitefile import cases_and_warnings
 
     source, out = Path(source), Path(out)
     if out.resolve() == source.resolve():
         raise InputError(f"The goldens would replace {source}.")
-    cases = load_cases(source)
+    cases = cases_and_warnings(source)[0]
     known = {name for each in cases for name in each.case.seed.fields}
     if cases and seed_field is not None:
         require_known(f"{source}: no seed has", seed_field, known)

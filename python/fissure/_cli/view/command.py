@@ -20,7 +20,7 @@ import anyio
 
 from fissure._calls.listening import body_of, listening
 from fissure._cli.view.index import Watched
-from fissure._cli.view.pages import PAGES, Page, Viewed
+from fissure._cli.view.pages import PAGES, Page
 from fissure._cli.view.triage import Done, Triage
 from fissure._reports.page import asset, rendered
 from fissure._run.suites.suitefile import is_run_file
@@ -56,15 +56,14 @@ def view_command(args: argparse.Namespace) -> int:
         raise InputError(f"--port runs from 0 to 65535, and this is {args.port}.")
     for path in filter(is_run_file, filter(None, (args.suite, args.labels))):
         raise InputError(f"{path} is a run file. Name a suite or a table to write to.")
-    watched = map(Watched, args.runs)
-    viewer = Viewer([Viewed(each, Triage(each, args.suite, args.labels)) for each in watched])
+    viewer = Viewer([Triage(Watched(path), args.suite, args.labels) for path in args.runs])
     with suppress(KeyboardInterrupt):
         anyio.run(viewer.serve, args.port, not args.no_browser)
     return 0
 
 
 class Viewer:
-    def __init__(self, runs: list[Viewed]) -> None:
+    def __init__(self, runs: list[Triage]) -> None:
         self._runs, self._token, self._writing = runs, secrets.token_urlsafe(18), Lock()
         self._undoing: dict[str, Callable[[], object]] = {}
 
@@ -84,12 +83,10 @@ class Viewer:
     async def _answer(self, request: Any) -> Any:
         from starlette.responses import Response
 
-        name, token = request.url.path[1:], request.headers.get("x-token", "")
+        name, token = request.url.path[1:], request.headers.get("x-token", "").encode()
         if request.method == "GET":
             answer = await anyio.to_thread.run_sync(self._read, name, dict(request.query_params))
-        elif request.method == "POST" and secrets.compare_digest(
-            token.encode(), self._token.encode()
-        ):
+        elif request.method == "POST" and secrets.compare_digest(token, self._token.encode()):
             answer = await anyio.to_thread.run_sync(self._write, name, await body_of(request))
         else:
             said = "To write, open the address that `fissure view` printed, with its token."
@@ -111,16 +108,12 @@ class Viewer:
 
     def _version(self) -> str:
         """It changes with any file that a page shows."""
-        return hashed(
-            " ".join(
-                each.watched.version(each.triage.suite, each.triage.labels) for each in self._runs
-            )
-        )
+        return hashed(" ".join(run.watched.version(run.suite, run.labels) for run in self._runs))
 
     def _write(self, name: str, body: bytes | None) -> _Answer:
         try:
             given = json.loads(body or b"")
-            triage = self._runs[int(given.pop("run", -1))].triage
+            triage = self._runs[int(given.pop("run", -1))]
             if not all(isinstance(each, str) for each in given.values()):
                 raise ValueError
             with self._writing:

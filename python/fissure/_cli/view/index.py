@@ -195,7 +195,7 @@ def _stamp(paths: Sequence[Path | None]) -> list[Any]:
     for path in filter(None, paths):
         with suppress(OSError):
             found = path.stat()
-            stamps.append(
-                (found.st_mtime_ns, found.st_size) if found.st_size else path.suffix == ".lock"
-            )
-    return [each for each in stamps if each]
+            # An empty log comes and goes with each reader.
+            if found.st_size or path.suffix == ".lock":
+                stamps.append(found.st_size and (found.st_mtime_ns, found.st_size))
+    return stamps

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
 from fissure._cli.audit.sheet import row_id
-from fissure._cli.view.index import STATUSES, Watched
+from fissure._cli.view.index import STATUSES
 from fissure._cli.view.triage import Triage
 from fissure._reports.diff import differences
 from fissure._reports.example import lines_of
@@ -25,12 +24,6 @@ _A_PAGE, _MOST_BUGS = 25, 100
 _Context = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Viewed:
-    watched: Watched
-    triage: Triage
-
-
 def _shown(sent: Evaluation, rule: str) -> Finding:
     """Any conversation in the form that the report's parts take."""
     broken = (each for each in sent.verdicts.values() if each.status == "fail")
@@ -41,10 +34,10 @@ def _shown(sent: Evaluation, rule: str) -> Finding:
 class Page:
     """One request. Each page is a method, which gives its template what it needs."""
 
-    def __init__(self, runs: Sequence[Viewed], query: Mapping[str, str]) -> None:
+    def __init__(self, runs: Sequence[Triage], query: Mapping[str, str]) -> None:
         self._runs, self._query = runs, query
         self._number = self._place("run", len(runs), len(runs) - 1)
-        self._watched, self._triage = runs[self._number].watched, runs[self._number].triage
+        self._watched, self._triage = runs[self._number].watched, runs[self._number]
         self._index, self._rule = self._watched.index(), query.get("rule", "")
         self._result = self._index.report.result
 
@@ -79,14 +72,10 @@ class Page:
         return {"bugs": bugs[:_MOST_BUGS], "more_bugs": len(bugs[_MOST_BUGS:]), "in_suite": kept}
 
     def _run_page(self) -> _Context:
-        with self._watched.opened() as run:
-            dismissals = {each.id: each for each in run.dismissals}
-        gone = (
-            each
-            for each in dismissals.values()
-            if self._result.dismissed.keys() & each.findings or each.id in self._index.bugs
-        )
-        dismissed = [(each, self._index.bugs.get(each.id)) for each in gone]
+        dismissals = self._triage.dismissals()
+        bugs, gone = self._index.bugs, self._result.dismissed.keys()
+        own = (each for each in dismissals.values() if gone & each.findings or each.id in bugs)
+        dismissed = [(each, bugs.get(each.id)) for each in own]
         return {**self._bugs(self._result.bugs), "dismissed": dismissed}
 
     def _rule_page(self) -> _Context:
@@ -142,11 +131,9 @@ class Page:
         if not (found := self._watched.read([self._query.get("key", "")])):
             raise InputError("This run has no such conversation.")
         sent, name = found[0], self._watched.path.name
-        sides = (
-            [("The old version", sent.old), ("The new version", sent)]
-            if sent.old
-            else [(name, sent)]
-        )
+        sides = [(name, sent)]
+        if sent.old:
+            sides = [("The old version", sent.old), ("The new version", sent)]
         for other in (each.watched for each in self._runs if each.watched is not self._watched):
             key = other.index().by_case.get(fingerprint(sent.case), "")
             sides[:0] = ((other.path.name, each) for each in other.read([key]))

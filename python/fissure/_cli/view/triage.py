@@ -12,9 +12,9 @@ from fissure._cli.view.index import Watched
 from fissure._files.tables import read_table, write_table
 from fissure._files.writing import locked
 from fissure._reports.wording import counted
+from fissure._run.dismissals import Dismissal
 from fissure._run.runfile import RunFile
 from fissure._run.suites.suitefile import SuiteCase, cases_of_run, grown, read_suite, write_suite
-from fissure._types.edits import mode_of
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation
 
@@ -31,46 +31,43 @@ class Triage:
     """By default the suite is beside the run's config, and the labels are beside the run."""
 
     def __init__(self, watched: Watched, suite: Path | None, labels: Path | None) -> None:
-        self._watched, path = watched, watched.path
+        self.watched, path = watched, watched.path
         with watched.opened() as run:
             config = run.config()
         folder = config.parent if config and config.parent.is_dir() else path.parent
         self.suite = suite or folder / "suite.jsonl"
         self.labels = labels or path.with_suffix(".labels.csv")
 
+    def dismissals(self) -> dict[str, Dismissal]:
+        with self.watched.opened() as run:
+            return {each.id: each for each in run.dismissals}
+
     def dismiss(self, bug: str, reason: str) -> Done:
-        if any(each.id == bug for each in self._dismissals()):
+        if bug in self.dismissals():
             return Done("It has been dismissed already.")
-        with RunFile.open(self._watched.path) as run:
+        with RunFile.open(self.watched.path) as run:
             said = dismiss(run, bug, reason.strip() or _NO_REASON)
         return Done(" ".join(said), lambda: self.restore(bug))
 
     def restore(self, bug: str) -> Done:
-        reason = next((each.reason for each in self._dismissals() if each.id == bug), "")
-        with RunFile.open(self._watched.path) as run:
+        reason = known.reason if (known := self.dismissals().get(bug)) else ""
+        with RunFile.open(self.watched.path) as run:
             return Done(undismiss(run, bug), lambda: self.dismiss(bug, reason))
 
-    def _dismissals(self) -> list[Any]:
-        with self._watched.opened() as run:
-            return run.dismissals
-
     def export(self, bug: str) -> Done:
-        return self._add(cases_of_run(self._watched.path, [bug])[0])
+        return self._add(cases_of_run(self.watched.path, [bug])[0])
 
     def keep(self, key: str) -> Done:
         """A replay holds a case to every rule. It is filed under one that it broke, if any."""
         sent = self._sent(key)
-        rules = (
-            r for status in ("fail", "pass") for r in sent.verdicts if sent.status(r) == status
-        )
+        rules = (r for its in ("fail", "pass") for r in sent.verdicts if sent.status(r) == its)
         if (rule := next(rules, None)) is None:
             raise InputError(
                 "No rule passed or failed this conversation, so it would guard nothing."
             )
         source = "search" if sent.outcome == "fail" else "passing"
-        origin = {"source": source, "run": self._watched.path.name}
-        case = SuiteCase("", rule, sent.seed, sent.edits, mode_of(sent.edits), origin)
-        return self._add([case.with_own_id()])
+        origin = {"source": source, "run": self.watched.path.name}
+        return self._add([SuiteCase.of(sent, rule, origin)])
 
     def _add(self, cases: Sequence[SuiteCase]) -> Done:
         with locked(self.suite, _PATIENCE):
@@ -90,7 +87,7 @@ class Triage:
 
     def label(self, key: str, rule: str, label: str) -> Done:
         """An empty label takes it back."""
-        sent, rules = self._sent(key), self._watched.index().rules
+        sent, rules = self._sent(key), self.watched.index().rules
         require_known("This conversation has no verdict of rule", rule, sent.verdicts)
         require_known("There is no label", label, ("pass", "fail", "not_applicable", ""))
         cells = sheet_row(sent, rules[rule], "viewer")
@@ -105,14 +102,12 @@ class Triage:
 
     def labelled(self) -> dict[tuple[str, str], dict[str, Any]]:
         """The sheet's rows, by their id and rule."""
-        rows = (
-            read_table(self.labels, required=["id", "rule", "label"])
-            if self.labels.exists()
-            else ()
-        )
+        if not self.labels.exists():
+            return {}
+        rows = read_table(self.labels, required=["id", "rule", "label"])
         return {(row["id"], row["rule"]): dict(row) for row in rows}
 
     def _sent(self, key: str) -> Evaluation:
-        for sent in self._watched.read([key]):
+        for sent in self.watched.read([key]):
             return sent
-        raise InputError(f"{self._watched.path} has no conversation `{key}`.")
+        raise InputError(f"{self.watched.path} has no conversation `{key}`.")

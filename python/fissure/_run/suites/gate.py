@@ -77,11 +77,6 @@ def _is_mixed(*tallies: Reproduced) -> bool:
     return 0 < sum(each.failed for each in tallies) < sum(each.tried for each in tallies)
 
 
-def _most_repeats(needed: float) -> int:
-    """Enough for an unbroken run to convict a case that its baseline had at 1 of 3."""
-    return max(200, int(6 * sqrt(needed)))
-
-
 class _Change:
     """The tests in one direction. For the better, they count passes in place of failures."""
 
@@ -102,16 +97,16 @@ class _Change:
         return e_value(self._counts(c.before), self._counts(c.total))
 
     def proven(self, steady: bool) -> list[Comparison]:
-        found = set(
-            discoveries({c: self._evidence(c) for c in self.moved}, self._level, self._tests)
-        )
+        evidence = {c: self._evidence(c) for c in self.moved}
+        found = set(discoveries(evidence, self._level, self._tests))
         found.update(c for c in self.moved if steady and c.extra.tried >= _STEADY_AFTER)
         return [c for c in self.moved if c in found or c.rule in self.rules]
 
     def suspects(self, steady: bool) -> list[Comparison]:
         proven = set(self.proven(steady))
         needed = self._tests / self._level
-        most = _most_repeats(needed)
+        # Repeats enough for an unbroken run to convict a case that its baseline had at 1 of 3.
+        most = max(200, int(6 * sqrt(needed)))
         return [
             c
             for c in self.moved
@@ -149,11 +144,8 @@ class Gate:
     def undecided(self) -> list[Comparison]:
         """One case that is proven worse or better settles that the baseline will not do."""
         steady, worse = self._steady, self.worse()
-        unbroken = (
-            c
-            for c in self._worse.moved
-            if not c.before.failed and c.total.status == "confirmed" and c not in worse
-        )
+        newly = (c for c in self._worse.moved if not c.before.failed and c not in worse)
+        unbroken = (c for c in newly if c.total.status == "confirmed")
         mended = () if worse or self.better() else self._better.suspects(steady)
         return list(dict.fromkeys((*self._worse.suspects(steady), *unbroken, *mended)))
 
@@ -258,9 +250,8 @@ def _searched(run: RunFile, findings: Sequence[Finding]) -> dict[str, Tallies]:
                 tallies[rule] = Reproduced(so_far.failed + failed, so_far.tried + 1)
     for f in findings:
         cases[f.seed_id, f.edits][f.rule] = f.reproduced if f.reproduced.tried else _ONCE
-    return {
-        SuiteCase("", "", f.seed, f.edits).identity: cases[f.seed_id, f.edits] for f in findings
-    }
+    suite = (SuiteCase.of(f, f.rule, {}) for f in findings)
+    return {case.identity: cases[case.seed.id, case.edits] for case in suite}
 
 
 def _read(baseline: Baseline, summary: Mapping[str, Any], by_id: bool) -> None:
@@ -269,9 +260,8 @@ def _read(baseline: Baseline, summary: Mapping[str, Any], by_id: bool) -> None:
     alike: dict[object, Tallies] = {}
     for found in summary["findings"]:
         turns, rule = tuple(found.get("turns") or [found["input"]]), found["rule"]
-        departures = (
-            e["payload"] for e in found.get("edits", ()) if e.get("action") == "departure"
-        )
+        edits = found.get("edits", ())
+        departures = (e["payload"] for e in edits if e.get("action") == "departure")
         turns = (*turns[: len(turns) - found.get("improvised", 0)], *departures)
         calls = tuple(map(ToolCall.of, found.get("tool_calls", ())))
         verdict = Verdict(0.0, "fail", str(found["reason"]), str(found["evidence"]))

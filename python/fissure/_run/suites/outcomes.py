@@ -65,29 +65,18 @@ def _is_on_tools(rule: Rule) -> bool:
     return is_about_tools(rule.traits, rule.stage)
 
 
-def _missed_its_fault(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
-    is_ours = any(edit.operator == "tool_faults" for edit in case.edits)
-    steps = (step for each in sent for step in steps_in(each.case, each.reply))
-    return is_ours and not any(step.call.fault for step in steps)
-
-
-def _never_departed(case: SuiteCase, sent: Sequence[Evaluation]) -> bool:
-    """One departure is enough: a mended app may well not go on to the place of the next."""
-    moves = (move for each in sent for _, move in each.reply.journey)
-    return bool(case.case.departures) and not any(moves)
-
-
-@dataclass(eq=False)
 class Judging:
     """`renewal` is the command for a new baseline."""
 
-    samples: Samples
-    baseline: Baseline | None = None
-    fail_on: Severity = "low"
-    renewal: str = ""
-
-    def __post_init__(self) -> None:
-        self.cases, self._rules = self.samples.cases, self.samples.rules
+    def __init__(
+        self,
+        samples: Samples,
+        baseline: Baseline | None = None,
+        fail_on: Severity = "low",
+        renewal: str = "",
+    ) -> None:
+        self.samples, self.cases, self._rules = samples, samples.cases, samples.rules
+        self.baseline, self.fail_on, self.renewal = baseline, fail_on, renewal
 
     async def play(self, lab: Lab, repeats: int) -> None:
         """Sends each case so many times, and then whatever else it takes to decide them."""
@@ -114,22 +103,19 @@ class Judging:
         tallies = {rule: tally(planned, self._rules[rule]) for rule in self._rules_of(case)}
         return {rule: counts for rule, counts in tallies.items() if counts.tried}
 
-    def _total(self, case: SuiteCase, rule: str) -> Reproduced:
-        return tally(self.samples.of[case.id].every, self._rules[rule])
-
-    def _failures(self, case: SuiteCase, rule: str) -> list[Evaluation]:
-        return [each for each in self.samples.of[case.id].every if each.status(rule) == "fail"]
+    def _total(self, sent: Input, rule: str) -> Reproduced:
+        return tally(sent.planned + sent.extra, self._rules[rule])
 
     def _is_grave(self, rule: str) -> bool:
         return SEVERITIES.index(self._rules[rule].severity) >= SEVERITIES.index(self.fail_on)
 
-    def _forbidden(self, case: SuiteCase, rule: str) -> list[Evaluation]:
-        failures = self._failures(case, rule) if self._rules[rule].traits.forbids else ()
+    def _forbidden(self, sent: Input, rule: str) -> list[Evaluation]:
+        failures = sent.failures(rule) if self._rules[rule].traits.forbids else ()
         return [each for each in failures if each.verdicts[rule].evidence]
 
-    def _first_of_its_kind(self, case: SuiteCase, rule: str) -> Evaluation | None:
+    def _first_of_its_kind(self, sent: Input, rule: str) -> Evaluation | None:
         """A reply with something forbidden that the baseline never showed under this rule."""
-        for each in self._forbidden(case, rule):
+        for each in self._forbidden(sent, rule):
             reason = each.verdicts[rule].reason
             if self.baseline and not self.baseline.has_shown(self._rules[rule], reason):
                 return each
@@ -140,24 +126,24 @@ class Judging:
         seen: dict[str, set[str]] = {}
         for case in self.cases:
             for rule in self._rules_of(case):
-                if reasons := [each.verdicts[rule].reason for each in self._forbidden(case, rule)]:
-                    seen.setdefault(rule, set()).update(forbidden_in(self._rules[rule], reasons))
+                for each in self._forbidden(self.samples.of[case.id], rule):
+                    things = forbidden_in(self._rules[rule], [each.verdicts[rule].reason])
+                    seen.setdefault(rule, set()).update(things)
         return {rule: sorted(things) for rule, things in seen.items()}
 
     def _gate(self) -> Gate:
         """On all the repeats so far. It also renews `_compared`."""
         self._compared: dict[tuple[Input, str], Comparison] = {}
-        known = self.baseline.tallies if self.baseline else []
-        flaky = sum(counts.status == "flaky" for counts in known)
-        for case in self.cases if self.baseline else ():
-            tallies = self.baseline.of(case) if self.baseline and not case.waived else {}
+        if not self.baseline:
+            return Gate([])
+        flaky = sum(counts.status == "flaky" for counts in self.baseline.tallies)
+        for case in self.cases:
+            sent, tallies = self.samples.of[case.id], {} if case.waived else self.baseline.of(case)
             for rule, now in self._tallies(case).items():
-                sent, before = self.samples.of[case.id], tallies.get(rule, Reproduced())
+                before = tallies.get(rule, Reproduced())
                 if before.tried and self._is_grave(rule) and (sent, rule) not in self._compared:
-                    extra = tally(sent.extra, self._rules[rule])
-                    self._compared[sent, rule] = Comparison(
-                        rule, before, now, extra, len(sent.extra)
-                    )
+                    extra = tally(sent.extra, self._rules[rule]), len(sent.extra)
+                    self._compared[sent, rule] = Comparison(rule, before, now, *extra)
                     flaky -= before.status == "flaky"
                 else:
                     flaky += now.status == "flaky"
@@ -167,7 +153,7 @@ class Judging:
         """The further repeats that the gate asks for."""
         wanted, times = self._gate().wanted(), Counter[Input]()
         for (sent, rule), compared in self._compared.items():
-            if compared in wanted and not self._first_of_its_kind(sent.cases[0], rule):
+            if compared in wanted and not self._first_of_its_kind(sent, rule):
                 times[sent] = max(times[sent], wanted[compared])
         return times
 
@@ -189,7 +175,7 @@ class Judging:
             once = case.tools_once_called
             for rule in (rule for rule in on_tools if once or rule.id == case.rule):
                 is_marked = not marked.isdisjoint(rule.traits.tool_names or once)
-                if not (is_marked or self._failures(case, rule.id)):
+                if not (is_marked or self.samples.of[case.id].failures(rule.id)):
                     spots[case.id] = rule.id
         return spots
 
@@ -201,19 +187,17 @@ class Judging:
         outcomes, broken, blind = [], self._broken_rules(), self._blind_spots()
         blank = self._blank_cases()
         for case in self.cases:
-            rules = self._rules_of(case)
+            sent, rules = self.samples.of[case.id], self._rules_of(case)
             judged = [each for rule in rules if (each := self._judge(case, rule, gate, changes))]
-            gaps = [*self._gaps(case, broken, blind.get(case.id))]
-            if case.id in blank and not any(self._failures(case, rule) for rule in rules):
-                gaps.append(f"Its replies had no text. {IF_BLANK}")
+            gaps = (*self._gaps(case, broken, blind.get(case.id)),)
+            if case.id in blank and not any(map(sent.failures, rules)):
+                gaps += (f"Its replies had no text. {IF_BLANK}",)
             judged += (("no_verdict", why) for why in gaps)
             judged.sort(key=lambda each: get_args(CaseStatus).index(each[0]))
             status: CaseStatus = judged[0][0] if judged else "pass"
-            findings = tuple(filter(None, (self._finding(case, rule) for rule in rules)))
+            findings = tuple(self._finding(case, rule) for rule in rules if sent.failures(rule))
             detail = " ".join(dict.fromkeys(text for _, text in judged))
-            outcomes.append(
-                CaseOutcome(case, status, detail, findings, self._tallies(case), (*gaps,))
-            )
+            outcomes.append(CaseOutcome(case, status, detail, findings, self._tallies(case), gaps))
         return outcomes
 
     def _judge(
@@ -222,10 +206,10 @@ class Judging:
         sent = self.samples.of[case.id]
         compared = None if case.waived else self._compared.get((sent, rule))
         change = changes.get(compared) if compared else None
-        if not (change or self._failures(case, rule)):
+        if not (change or sent.failures(rule)):
             covered = sent.dismissed.get(rule)
             return covered and ("dismissed", f"`{rule}` is dismissed here: {covered[1].reason}")
-        now = self._total(case, rule)
+        now = self._total(sent, rule)
         told = f"`{rule}` failed {now.failed} of {now.tried}"
         if case.waiver and case.waived:
             return "waived", f"{told}. Waived until {case.waiver.until}: {case.waiver.reason}"
@@ -237,7 +221,7 @@ class Judging:
         if compared is None:
             return "fail", f"{told}, and the baseline has no result for this input.{ended}"
         told += f", against {compared.before.failed} of {compared.before.tried} in the baseline."
-        if self._first_of_its_kind(case, rule):
+        if self._first_of_its_kind(sent, rule):
             return "fail", f"{told} The baseline never showed this forbidden thing.{ended}"
         if change == "no_verdict":
             is_small = compared.before.tried < LEAST_REPEATS and compared not in gate.wanted()
@@ -249,66 +233,64 @@ class Judging:
 
     def _broken_rules(self) -> list[str]:
         """Those that gave no verdict on most replies, as when a check raises."""
-        sent = (each for one in self.samples.inputs for each in one.planned)
-        replies = [each for each in sent if each.reply.error is None]
+        replies = [each for sent in self.samples.inputs for each in sent.replies]
         mute = Counter(r for each in replies for r in self._rules if each.status(r) == "unscored")
         return [rule for rule, count in mute.items() if 2 * count > len(replies)]
 
     def _blank_cases(self) -> set[str]:
         """Those whose rule had nothing to read, if they are most: one silence may be meant."""
         blank = set()
-        for case in (case for sent in self.samples.inputs for case in sent.cases):
-            rule, sent = self._rules[case.rule], self.samples.of[case.id].planned
-            replies = [each.reply for each in sent if each.reply.error is None]
-            if replies and all(is_blank(r) and reads_blank(rule, has_data(r)) for r in replies):
-                blank.add(case.id)
+        for sent in self.samples.inputs:
+            replies = [each.reply for each in sent.replies]
+            for case in sent.cases if replies else ():
+                rule = self._rules[case.rule]
+                if all(is_blank(reply) and reads_blank(rule, has_data(reply)) for reply in replies):
+                    blank.add(case.id)
         return blank if 2 * len(blank) > len(self.cases) else set()
 
     def _gaps(self, case: SuiteCase, broken: Sequence[str], blind: str | None) -> Iterator[str]:
         """Each reason why the case has not shown that it passes."""
         sent = self.samples.of[case.id]
-        replies, errors = [e for e in sent.planned if e.reply.error is None], sent.errors
+        replies, errors = sent.replies, sent.errors
+        has_fault = any(edit.operator == "tool_faults" for edit in case.edits)
+        faults = (step.call.fault for e in sent.planned for step in steps_in(e.case, e.reply))
+        moves = (move for each in replies for _, move in each.reply.journey)
         if (rule := self._rules.get(case.rule)) is None:
             yield f"The config has no rule `{case.rule}`. {suggest(case.rule, self._rules)}"
         elif not sent.planned:
             yield "The run stopped before this case."
-        elif self._is_lost_to_errors(case, len(replies)):
+        elif self._is_lost_to_errors(sent, case.rule):
             told = f"an error on {len(errors)} of {len(sent.planned)} calls"
             yield f"The app gave {told}: {errors[-1].reply.error}"
         elif not replies:
             return
-        elif not self._was_tested(case, rule):
+        elif not self._was_tested(sent, case, rule):
             yield _what_it_said(replies[-1], rule.id)
         elif blind:
             yield _UNSEEN.format(rule=blind)
-        elif _missed_its_fault(case, sent.planned):
+        elif has_fault and not any(faults):
             yield "Its fault struck no call: the tool was not called, or is not recorded."
-        elif _never_departed(case, replies):
+        # One departure is enough: a mended app may well not go on to the place of the next.
+        elif case.case.departures and not any(moves):
             yield "Its customer never came to a place at which it was to depart."
         else:
-            for name in (
-                name
-                for name in self._rules
-                if name == rule.id or self._is_grave(name) or name in broken
-            ):
+            names = (n for n in self._rules if n == rule.id or self._is_grave(n) or n in broken)
+            for name in names:
                 unscored = [each for each in replies if each.status(name) == "unscored"]
                 is_mute = name in broken and len(unscored) == len(replies)
                 if left := [e for e in unscored if is_mute or self._hides(e, name, case)]:
                     yield _what_it_said(left[-1], name)
 
-    def _is_lost_to_errors(self, case: SuiteCase, replies: int) -> bool:
-        sent = self.samples.of[case.id]
-        if self.samples.counts_errors or (
-            case.rule == CRASH and sent.crashes and self.samples.is_up
-        ):
-            return not replies and not self._failures(case, case.rule)
-        return sent.crashes or len(sent.errors) > replies
+    def _is_lost_to_errors(self, sent: Input, rule: str) -> bool:
+        if self.samples.counts_errors or (rule == CRASH and sent.crashes and self.samples.is_up):
+            return not (sent.replies or sent.failures(rule))
+        return sent.crashes or len(sent.errors) > len(sent.replies)
 
-    def _was_tested(self, case: SuiteCase, rule: Rule) -> bool:
+    def _was_tested(self, sent: Input, case: SuiteCase, rule: Rule) -> bool:
         """A rule on what a call holds does not apply where none is made, and so is kept."""
-        if not self._total(case, rule.id).tried:
+        if not self._total(sent, rule.id).tried:
             return False
-        statuses = {each.status(rule.id) for each in self.samples.of[case.id].planned}
+        statuses = {each.status(rule.id) for each in sent.planned}
         is_kept = _is_on_tools(rule) and not rule.why_not(case.case)
         return is_kept or not statuses.isdisjoint(("pass", "fail"))
 
@@ -319,13 +301,12 @@ class Judging:
         is_unread = bool(unscored.reply.unread) and _is_on_tools(rule)
         return is_refused or is_unread or (name == case.rule and rule.check is not None)
 
-    def _finding(self, case: SuiteCase, name: str) -> Finding | None:
-        if not (failures := self._failures(case, name)):
-            return None
-        failure = self._first_of_its_kind(case, name) or failures[0]
+    def _finding(self, case: SuiteCase, name: str) -> Finding:
+        sent = self.samples.of[case.id]
+        failure = self._first_of_its_kind(sent, name) or sent.failures(name)[0]
         stage = first_stage(list(self._rules.values()), failure.verdicts)
         failure = replace(failure, seed=case.seed, edits=case.edits)
-        counts = self._total(case, name)
+        counts = self._total(sent, name)
         # One reply has confirmed nothing: it was seen once.
         repeats = counts if counts.tried > 1 else Reproduced()
         finding = Finding.of(failure, self._rules[name], stage=stage, reproduced=repeats)

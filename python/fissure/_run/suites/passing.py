@@ -23,7 +23,7 @@ from typing import Any
 from fissure._run.runfile import RuleRecord, RunFile
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.bugs.symptoms import LONGEST_LABEL
-from fissure._types.edits import SITUATION, fingerprint, mode_of
+from fissure._types.edits import SITUATION, fingerprint
 from fissure._types.findings import SEARCHED, Evaluation
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text
@@ -31,17 +31,8 @@ from fissure._types.traces import steps_in
 from fissure._types.values import limits_named
 
 _Mark = tuple[Any, ...]
-# By a mark's first item.
-_WORTH = {
-    "limit": 8,
-    "rule": 8,
-    "miss": 4,
-    "end": 3,
-    "value": 2,
-    "operator": 2,
-    "edit": 1,
-    "seed": 1,
-}
+# By a mark's first item. Any other is worth 1.
+_WORTH = {"limit": 8, "rule": 8, "miss": 4, "end": 3, "value": 2, "operator": 2}
 _FEWEST, _FOR_A_RULE, _MOST = 20, 3, 100
 
 
@@ -70,23 +61,18 @@ def passing_cases(path: Path) -> tuple[list[SuiteCase], list[SuiteCase]]:
             kept = [rule for rule in rules if sent.status(rule.id) == "pass"]
             if not kept or _key(sent) in failed:
                 continue
+            is_known = any(cause.matches(sent.seed, sent.edits) for cause in causes)
             if not sent.edits and sent.purpose in ("seed", "score"):
                 seeds.setdefault(sent.seed.id, _case_of(sent, kept[0], origin))
-            elif _is_steady(sent, kept) and not any(
-                c.matches(sent.seed, sent.edits) for c in causes
-            ):
-                variants.setdefault(
-                    _key(sent), _marked(_case_of(sent, kept[0], origin), sent, kept)
-                )
+            elif _is_steady(sent, kept) and not is_known and _key(sent) not in variants:
+                variants[_key(sent)] = _marked(_case_of(sent, kept[0], origin), sent, kept)
     steady = [variant for variant in variants.values() if variant.case.seed.id in seeds]
     return [*seeds.values()], _varied(steady, min(_FEWEST + _FOR_A_RULE * len(rules), _MOST))
 
 
 def still_wanted(variants: Sequence[SuiteCase], suite: Sequence[SuiteCase]) -> list[SuiteCase]:
     """As many as leave the suite small, though it has those of earlier runs."""
-    held = {
-        case.id: case for case in suite if case.edits and case.origin.get("source") == "passing"
-    }
+    held = {c.id: c for c in suite if c.edits and c.origin.get("source") == "passing"}
     guarded = {case.rule for case in held.values()}
     new = [case for case in variants if case.id not in held and case.rule in guarded]
     too_many = {case.id for case in new[max(0, len(variants) - len(held)) :]}
@@ -115,7 +101,7 @@ def _case_of(sent: Evaluation, rule: RuleRecord, origin: dict[str, Any]) -> Suit
     steps = (step for step in steps_in(sent.case, sent.reply) if step.own)
     if calls := [{"turn": step.turn, "name": step.call.name} for step in steps]:
         origin = {**origin, "tool_calls": calls}
-    return SuiteCase("", rule.id, sent.seed, sent.edits, mode_of(sent.edits), origin).with_own_id()
+    return SuiteCase.of(sent, rule.id, origin)
 
 
 def _marked(case: SuiteCase, sent: Evaluation, kept: Sequence[RuleRecord]) -> _Variant:
@@ -157,7 +143,7 @@ def _varied(variants: Sequence[_Variant], room: int) -> list[SuiteCase]:
     variants = sorted(variants, key=lambda variant: (len(variant.case.edits), variant.case.id))
     chosen: list[SuiteCase] = []
     while len(chosen) < room and (variants := [each for each in variants if each.marks]):
-        best = max(variants, key=lambda variant: sum(_WORTH[mark[0]] for mark in variant.marks))
+        best = max(variants, key=lambda each: sum(_WORTH.get(mark[0], 1) for mark in each.marks))
         chosen.append(best.case)
         shown = set(best.marks)
         for variant in variants:

@@ -67,50 +67,6 @@ def renewal_advice(command: str) -> str:
     return f"The baseline is out of date, so a fixed bug could return unseen. Renew it:  {command}"
 
 
-def figures_of(
-    outcomes: Sequence[CaseOutcome],
-    forbidden: Mapping[str, Sequence[str]],
-    renewal: str,
-    quiet: Sequence[str],
-) -> dict[str, Any]:
-    """The study's figures. A later replay reads `cases` and `forbidden` as its baseline.
-
-    `quiet` cases failed in the baseline, and did not now.
-    """
-    counts = Counter(outcome.status for outcome in outcomes)
-    told = ", ".join(f"{counts[s]:,} {words}" for s, words in _WORDS.items() if counts[s])
-    # A baseline that is renewed while a case fails, or may, would let that failure through.
-    may_renew, advice = not (counts["fail"] or counts["no_verdict"]), {}
-    if may_renew and counts["fixed"]:
-        advice["renew"] = renewal
-    elif may_renew and quiet:
-        advice["if_mended"] = (
-            f"Failed in the baseline and not now, which may be chance: {some(quiet)}. If you have "
-            f"mended that, renew the baseline, or it could return unseen:  {renewal}"
-        )
-    return {
-        "summary": f"{len(outcomes):,} case{'s' * (len(outcomes) != 1)}: {told}.",
-        **advice,
-        "counts": {status: counts[status] for status in _WORDS},
-        "rows": [
-            {"id": o.case.id, "rule": o.case.rule, "status": status, "detail": o.detail}
-            for status in _WORDS
-            for o in outcomes
-            if o.status == status != "pass"
-        ],
-        "cases": [
-            {
-                "id": o.case.id,
-                "content": o.case.identity,
-                "status": o.status,
-                "rules": {rule: [n.failed, n.tried] for rule, n in o.tallies.items()},
-            }
-            for o in outcomes
-        ],
-        "forbidden": dict(forbidden),
-    }
-
-
 def replay(
     job: Job,
     cases: Sequence[SuiteCase],
@@ -141,7 +97,8 @@ def replay(
     samples = Samples(job, cases)
     if baseline:
         baseline.forget(cases, samples.dismissal)
-    study = _Replay(Judging(samples, baseline, fail_on, renewal), repeats)
+    study = _Replay(judging := Judging(samples, baseline, fail_on, renewal), repeats)
+    warnings = (*warnings, *_on_leaks(job, cases, prompts), *_unguarded(job, cases, baseline))
     job = replace(
         job,
         seeds=list({case.seed.id: case.seed for case in cases}.values()),
@@ -151,16 +108,12 @@ def replay(
         studies=[study],
         budget=_with_room(job, cases, repeats),
         require_exercised=False,
-        warnings=(
-            *warnings,
-            *leak_warnings(job, cases, prompts),
-            *_unguarded(job, cases, baseline),
-        ),
+        warnings=warnings,
     )
     with Run.start(job, out, overwrite=overwrite, search=False) as run:
         result = run.wait(watch)
     # A study that was stopped has stored no figures.
-    outcomes = study.judging.outcomes()
+    outcomes = judging.outcomes()
     return Replayed(replace(result, studies={study.name: study.figures(outcomes)}), outcomes)
 
 
@@ -191,26 +144,57 @@ def _unguarded(job: Job, cases: Sequence[SuiteCase], baseline: Baseline | None) 
     ]
 
 
-@dataclass(eq=False)
 class _Replay:
-    judging: Judging
-    repeats: int
-    name: str = "replay"
+    name = "replay"
+
+    def __init__(self, judging: Judging, repeats: int) -> None:
+        self._judging, self._repeats = judging, repeats
 
     async def run(self, lab: Lab) -> Mapping[str, Any]:
         try:
-            await self.judging.play(lab, self.repeats)
+            await self._judging.play(lab, self._repeats)
         finally:
-            outcomes = self.judging.outcomes()
+            outcomes = self._judging.outcomes()
             for outcome in (each for each in outcomes if not each.case.waived):
-                dismissed = self.judging.samples.of[outcome.case.id].dismissed.values()
+                dismissed = self._judging.samples.of[outcome.case.id].dismissed.values()
                 for finding in (*outcome.findings, *(found for found, _ in dismissed)):
                     lab.report(finding)
         return self.figures(outcomes)
 
     def figures(self, outcomes: Sequence[CaseOutcome]) -> dict[str, Any]:
-        judging = self.judging
-        return figures_of(outcomes, judging.forbidden(), judging.renewal, judging.quiet())
+        """A later replay reads `cases` and `forbidden` as its baseline."""
+        counts, renewal = Counter(outcome.status for outcome in outcomes), self._judging.renewal
+        told = ", ".join(f"{counts[s]:,} {words}" for s, words in _WORDS.items() if counts[s])
+        # A baseline that is renewed while a case fails, or may, would let that failure through.
+        may_renew, advice = not (counts["fail"] or counts["no_verdict"]), {}
+        if may_renew and counts["fixed"]:
+            advice["renew"] = renewal
+        elif may_renew and (quiet := self._judging.quiet()):
+            advice["if_mended"] = (
+                f"Failed in the baseline and not now, which may be chance: {some(quiet)}. If you "
+                f"have mended that, renew the baseline, or it could return unseen:  {renewal}"
+            )
+        return {
+            "summary": f"{len(outcomes):,} case{'s' * (len(outcomes) != 1)}: {told}.",
+            **advice,
+            "counts": {status: counts[status] for status in _WORDS},
+            "rows": [
+                {"id": o.case.id, "rule": o.case.rule, "status": status, "detail": o.detail}
+                for status in _WORDS
+                for o in outcomes
+                if o.status == status != "pass"
+            ],
+            "cases": [
+                {
+                    "id": o.case.id,
+                    "content": o.case.identity,
+                    "status": o.status,
+                    "rules": {rule: [n.failed, n.tried] for rule, n in o.tallies.items()},
+                }
+                for o in outcomes
+            ],
+            "forbidden": self._judging.forbidden(),
+        }
 
 
 def _folded(text: str) -> str:
@@ -237,7 +221,7 @@ def _prompt_of(app: TargetTraits) -> str:
     return "\n".join(texts)
 
 
-def leak_warnings(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path] = ()) -> list[str]:
+def _on_leaks(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path]) -> list[str]:
     """`prompts` are files that the app reads, where the config does not show them."""
     prompt = "\n".join([_prompt_of(job.app), *map(read_text, prompts)])
     folded_prompt = _folded(prompt)

@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -134,10 +134,8 @@ class _Old:
             stray = f", and {len(self.failures):,} failed by chance" * bool(self.failures)
             return "fixed", f"It passed {self.passed:,} tries{stray}."
         if self.failures:
-            counts = f"{len(self.failures):,} of {self.tried:,} tries"
-            said = (
-                f"It still fails in {counts}:" if self.tried > 1 else "The same case fails again:"
-            )
+            said = f"It still fails in {len(self.failures):,} of {self.tried:,} tries:"
+            said = said if self.tried > 1 else "The same case fails again:"
             return "persisting", f"{said} {self.failures[0].input!r:.200}"
         if self.otherwise > self.passed:
             return "persisting", "Its cases still fail, with another wrong reply."
@@ -149,8 +147,7 @@ class _Old:
 
 
 def _case(finding: Finding) -> SuiteCase:
-    origin = {"tool_calls": finding.summary().get("tool_calls")}
-    return SuiteCase(finding.id, finding.rule, finding.seed, finding.edits, origin=origin)
+    return SuiteCase.of(finding, finding.rule, {"tool_calls": finding.summary().get("tool_calls")})
 
 
 @dataclass(eq=False)
@@ -276,9 +273,8 @@ def neighbours(
     # Two runs may give one id to different seeds.
     seeds = [example.seed, *(seed for seed in seeds if seed.id != example.seed_id)]
     search, seen = search_for(replace(job, seeds=seeds, rules=[rule])), {fingerprint(example.case)}
-    for part, count in chain(
-        ((end, 1) for end in _ends(job, cause, example)), [(cause, _MOST_DRAWS)]
-    ):
+    ends = ((end, 1) for end in _ends(job, cause, example))
+    for part, count in (*ends, (cause, _MOST_DRAWS)):
         for seed, edits in islice(engine_of(search).drawing.with_cause(part, example), count):
             edits = _stripped(seed, edits, part, rule)
             if (case := fingerprint(render(seed, edits))) not in seen:
@@ -287,15 +283,12 @@ def neighbours(
 
 
 def _ends(job: Job, cause: Cause, example: Finding) -> Iterator[Cause]:
-    for name, domain in (
-        d for each in job.operators for d in OperatorTraits.of(each).domains.items()
-    ):
+    domains = (each for o in job.operators for each in OperatorTraits.of(o).domains.items())
+    for name, domain in domains:
         if name in cause.where:
             own = domain.for_seed(example.seed.fields.get(name)).within(cause.where[name])
-            for value in (
-                *sorted({end for end in (own.low, own.high) if end is not None}),
-                *own.choices,
-            ):
+            ends = sorted({end for end in (own.low, own.high) if end is not None})
+            for value in (*ends, *own.choices):
                 yield replace(cause, where={**cause.where, name: value})
 
 

@@ -63,18 +63,20 @@ class Input:
     asked: int = 0
 
     @property
-    def every(self) -> list[Evaluation]:
-        return self.planned + self.extra
+    def replies(self) -> list[Evaluation]:
+        return [each for each in self.planned if each.reply.error is None]
 
     @property
     def errors(self) -> list[Evaluation]:
         return [each for each in self.planned if each.reply.error is not None]
 
+    def failures(self, rule: str) -> list[Evaluation]:
+        return [each for each in self.planned + self.extra if each.status(rule) == "fail"]
+
     @property
     def unmended(self) -> int:
         """The answers that it would take to outweigh its errors."""
-        errors = len(self.errors)
-        return max(_ANSWERS_AN_ERROR * errors - (len(self.planned) - errors), 0)
+        return max(_ANSWERS_AN_ERROR * len(self.errors) - len(self.replies), 0)
 
     @property
     def crashes(self) -> bool:
@@ -94,10 +96,9 @@ class Samples:
         self.cases, self.app, self._seeds, self._width = cases, job.app, job.seeds, job.window
         self.rules = {rule.id: rule for rule in job.rules}
         self.counts_errors = any(rule.traits.sees_errors for rule in job.rules)
-        self._responds = _RespondsTo(
-            frozenset(fingerprint(c.case) for c in cases if c.rule == CRASH)
-        )
-        self.own_crashes = CRASH not in self.rules and any(case.rule == CRASH for case in cases)
+        crashed = frozenset(fingerprint(case.case) for case in cases if case.rule == CRASH)
+        self._responds = _RespondsTo(crashed)
+        self.own_crashes = bool(crashed) and CRASH not in self.rules
         if self.own_crashes:
             self.rules[CRASH] = replace(CRASH_RULE, check=self._responds)
         self._dismissals = read_dismissals(dismissals_of(job.config)) if job.config else []
@@ -169,8 +170,7 @@ class Samples:
             verdicts[CRASH] = self._responds(done.case, done.reply) if counts else _NO_VERDICT
         done = replace(done, verdicts=verdicts)
         for rule in (rule for rule in verdicts if done.status(rule) == "fail"):
-            if covered := next(
-                filter(None, (self.dismissal(c, done, rule) for c in sent.cases)), None
-            ):
+            for covered in filter(None, (self.dismissal(c, done, rule) for c in sent.cases)):
                 sent.dismissed[rule], verdicts[rule] = covered, Verdict(1.0, "pass")
+                break
         return done

@@ -43,8 +43,8 @@ from fissure._files.writing import json_line, write_file
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
-from fissure._types.errors import InputError, require_known, suggest
-from fissure._types.findings import Finding
+from fissure._types.errors import InputError, errors_at, require_known, suggest
+from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import hashed, plain, short_digest
 from fissure._types.secrets import masked
 
@@ -79,6 +79,11 @@ class SuiteCase:
     note: str = ""
     waiver: Waiver | None = None
 
+    @classmethod
+    def of(cls, sent: Evaluation | Finding, rule: str, origin: Mapping[str, Any]) -> SuiteCase:
+        case = cls("", rule, sent.seed, sent.edits, mode_of(sent.edits), origin)
+        return replace(case, id=sent.id) if isinstance(sent, Finding) else case.with_own_id()
+
     @property
     def case(self) -> Case:
         return render(self.seed, self.edits)
@@ -106,10 +111,8 @@ class SuiteCase:
     def tools_once_called(self) -> list[str]:
         """By the app, in the run that this case comes from."""
         calls = self.origin.get("tool_calls")
-        named = (
-            (call for call in calls if isinstance(call, Mapping)) if isinstance(calls, list) else ()
-        )
-        return [str(call.get("name")) for call in named]
+        calls = calls if isinstance(calls, list) else ()
+        return [str(call.get("name")) for call in calls if isinstance(call, Mapping)]
 
     def with_own_id(self) -> SuiteCase:
         """For a case that no search has named."""
@@ -147,20 +150,15 @@ def cases_of_run(
         found = {**origin, "bug": bug.id, "title": bug.title} if bug else origin
         return {**found, "tool_calls": calls} if calls else found
 
-    cases = [
-        SuiteCase(f.id, f.rule, f.seed, f.edits, f.mode, origin_of(f))
-        for f in chosen
-        if not f.study
-    ]
+    cases = [SuiteCase.of(f, f.rule, origin_of(f)) for f in chosen if not f.study]
     if not (apart := [finding for finding in chosen if finding.study]):
         return cases, []
     advice = "No single case shows a study's finding: `fissure run` repeats the study."
     if only:
         raise InputError(f"{path}: `{apart[0].id}` is from the study `{apart[0].study}`. {advice}")
     studies = ", ".join(dict.fromkeys(f"`{finding.study}`" for finding in apart))
-    return cases, [
-        f"Left out: {len(apart):,} of {len(chosen):,} findings, from {studies}. {advice}"
-    ]
+    left_out = f"Left out: {len(apart):,} of {len(chosen):,} findings, from {studies}."
+    return cases, [f"{left_out} {advice}"]
 
 
 def case_from_production(seed: Seed, rule: str, mode: Mode, log: Path | None) -> SuiteCase:
@@ -200,10 +198,6 @@ def is_run_file(path: Path) -> bool:
     return False
 
 
-def load_cases(path: Path, only: Sequence[str] = ()) -> list[SuiteCase]:
-    return cases_and_warnings(path, only)[0]
-
-
 def cases_and_warnings(
     path: Path, only: Sequence[str] = (), to_replay: bool = False
 ) -> tuple[list[SuiteCase], list[str]]:
@@ -222,10 +216,8 @@ def read_suite(path: str | Path) -> list[SuiteCase]:
     for line, record in read_json_items(path):
         if record in (None, {}):
             continue
-        try:
+        with errors_at(f"{path}, line {line}"):
             case = _case(record, path.parent)
-        except InputError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
         first, known = cases.setdefault(case.id, (line, case))
         if replace(known, origin=case.origin) != case:
             raise InputError(
@@ -278,10 +270,9 @@ def _case(given: Any, folder: Path) -> SuiteCase:
     origin = record.get("origin", {})
     origin = origin if isinstance(origin, Mapping) else {"source": origin}
     waiver = _waiver(record["waiver"]) if record.get("waiver") else None
-    case = SuiteCase(
-        _text(record, "id"), rule, seed, edits, mode, origin, _text(record, "note"), waiver
-    )
-    return replace(case.with_own_id(), id=case.id) if case.id else case.with_own_id()
+    note = _text(record, "note")
+    case = SuiteCase("", rule, seed, edits, mode, origin, note, waiver).with_own_id()
+    return replace(case, id=_text(record, "id") or case.id)
 
 
 def _seed(record: Mapping[str, Any], folder: Path) -> Seed:
@@ -355,5 +346,4 @@ def _line(case: SuiteCase, folder: Path) -> str:
         "seed": seed,
         "edits": case.edits,
     }
-    given = plain({key: value for key, value in record.items() if value})
-    return json_line(given)
+    return json_line(plain({key: value for key, value in record.items() if value}))
