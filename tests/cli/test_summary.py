@@ -50,6 +50,13 @@ def test_it_fits_one_screen_from_the_verdict_to_the_next_command(command):
     assert "0 bugs (searching)" in done.err
 
 
+def test_no_title_is_cut(command):
+    done = command("run --top 1 --json", COLUMNS="50")
+
+    titles = re.findall(r"(?m)^\d+\. (.*?)(?:  \(|$)", done.err)
+    assert titles[3:] and titles == [bug["title"] for bug in done.json["bugs"]][: len(titles)]
+
+
 def test_the_rest_is_behind_flags(command):
     done = command("run --verbose --json")
     verbose, bugs = done.err, len(done.json["bugs"])

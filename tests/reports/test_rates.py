@@ -153,3 +153,25 @@ def test_a_bug_of_two_rules_is_one_in_every_command(tmp_path, capfd):
     assert bug["state"] == "fixed"
     command(capfd, "dismiss", old, bug["id"], "--reason", "Meant so.")
     assert command(capfd, "run", config, "--random-seed", 3, "--out", new, "--overwrite")[0] == 0
+
+
+def test_stray_failures_are_new_only_if_more_frequent_or_forbidden(tmp_path, capfd):
+    rules = [{**RULES[0], "severity": "high"}, RULES[1]]
+
+    def run(name, seed, noise, leak=1):
+        source = ROUTER.format(seed=seed, cause=False, queues=3, noise=noise, leak=leak)
+        config = config_for(tmp_path, source, rules=rules, budget=150)
+        assert command(capfd, "run", config, "--out", tmp_path / name)[0] == bool(noise)
+        return tmp_path / name
+
+    def new_in(old, new):
+        bugs = json.loads(command(capfd, "diff", old, new, "--json")[1])["bugs"]
+        return {bug["rule"] for bug in bugs if bug["state"] == "new"}
+
+    first, again = run("first", 1, 0.01), run("again", 2, 0.02)
+    assert new_in(first, again) == set()
+    assert new_in(first, run("worse", 3, 0.3)) == new_in(run("clean", 1, 0), again) == {"routed"}
+    assert new_in(first, run("leaks", 2, 0.02, leak=0.98)) == {"no-leak"}
+    result = fissure.load_run(again)
+    assert [row["status"] for row in result.rows()] == [bug.status for bug in result.bugs]
+    assert f"Of those bugs, {len(result.bugs)} with no pattern." in report(capfd, again, "md")

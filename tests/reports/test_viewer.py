@@ -128,9 +128,10 @@ def test_conversations_that_passed_can_be_read(tab, mixed):
 def test_a_key_writes_what_the_command_would_and_is_undone(tab, viewer, mixed, capfd):
     bug, run, suite = mixed.bugs[0], viewer.paths[2], viewer.folder / "suite.jsonl"
     page = tab(f"bug?id={bug.id}")
-    press(page, "s", "Added 1 case")
-    command(capfd, "export", run, "--only", bug.id, "--out", viewer.folder / "by hand.jsonl")
-    assert suite.read_text() == (viewer.folder / "by hand.jsonl").read_text()
+    press(page, "s", f"Added {len(bug.findings)} case")
+    command(capfd, "export", run, "--out", whole := viewer.folder / "by hand.jsonl")
+    its = [line for line in whole.read_text().splitlines() if f'"bug": "{bug.id}"' in line]
+    assert its[1:] and suite.read_text().splitlines() == its
     press(page, "u", "Undone")
     assert suite.read_text() == ""
     page.fill("[name=reason]", "It is <b>fine</b>.")

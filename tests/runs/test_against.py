@@ -247,3 +247,13 @@ def test_an_agent_that_stops_acting_is_not_green():
     assert (stopped.exit_status, stopped.change) == (3, None)
     assert "not on the new: look-first" in stopped.incomplete
     assert (never.exit_status, [*never.untested], still.exit_status) == (0, ["look-first"], 0)
+
+
+def test_a_bug_that_blind_draws_miss_is_not_set_against_their_rates_unexplained(tmp_path, capfd):
+    def on_the_lamp(days, text):
+        return text == SETTINGS["seeds"][2]["input"]
+
+    compare(Desk(on_the_lamp), Desk(thanked), 300, out=tmp_path / "r")
+    assert (
+        "Blind draws seldom reach where it is worse" in command(capfd, "report", tmp_path / "r")[1]
+    )

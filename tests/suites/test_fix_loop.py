@@ -130,6 +130,7 @@ def test_a_fix_is_shown_where_seeds_have_different_facts(tmp_path, capfd):
 
     assert not search(capfd, config_for(tmp_path, SHOP % 30, **FACTS), new, "--from", old)
     assert command_json(capfd, "diff", old, new)[1]["bug_totals"]["fixed"] == 1
+    assert command(capfd, "report", new)[1].startswith("# fissure: 1 earlier bug fixed. No")
 
 
 def test_a_bug_that_has_spread_is_listed_once_as_new(tmp_path, capfd):

@@ -356,3 +356,27 @@ def test_a_baseline_that_the_shell_emptied_for_the_output_is_written_anew(projec
         os.close(before)
     assert status == 1 and "emptied" in json.loads(path.read_text())["warnings"][0]
     assert project.gate({"a": [BAD]}) == (0, {"a": "known"})
+
+
+@pytest.mark.parametrize(("failed_again", "is_worse"), [(5, True), (0, False)])
+def test_cases_that_seem_worse_together_are_sent_until_that_is_decided(failed_again, is_worse):
+    def compared(rule, before, now):
+        return Comparison(rule, Reproduced(before, 3), Reproduced(now, 3))
+
+    back = [compared("r", 0, now) for now in (1, 2, 1, 2, 1, 1)]
+    lucky = compared("r", 1, 0)
+    gate = Gate([*back, lucky, compared("s", 1, 0), compared("t", 0, 1), compared("u", 1, 0)])
+    assert not gate.worse() and gate.wanted().keys() >= {*back, lucky} <= {*gate.undecided()}
+    while wanted := gate.wanted():
+        for c, times in wanted.items():
+            c.sent += times
+            c.extra = Reproduced(failed_again * c.sent // 12 * (c.rule == "r"), c.sent)
+    assert ({*back} <= {*gate.worse()}, bool(gate.worse())) == (is_worse, is_worse)
+    assert not gate.undecided()
+
+
+def test_a_stray_failure_in_the_baseline_asks_for_no_renewal(project):
+    of_bug = ({"id": name, "input": name, "origin": {"bug": "1"}} for name in "ab")
+    project.cases(*of_bug, {"id": "c", "input": "c", "origin": {"source": "passing"}})
+    project.record({"a": [BAD, OK, OK], "c": [BAD, OK, OK]})
+    assert project.gate({}) == (0, {}) and "if_mended" not in project.figures

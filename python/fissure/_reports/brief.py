@@ -7,8 +7,8 @@ from textwrap import indent
 
 from fissure._files.writing import json_line
 from fissure._reports.example import situation, transcript
-from fissure._reports.verdicts import measured, status_of, with_a_cause, with_no_pattern
-from fissure._reports.wording import counted, shown
+from fissure._reports.verdicts import how_many, measured, status_of, with_a_cause, with_no_pattern
+from fissure._reports.wording import shown
 from fissure._types.findings import Finding, in_turns
 from fissure._types.results import Bug, Result
 
@@ -46,14 +46,19 @@ def _examples(bug: Bug, result: Result) -> list[Finding]:
 def brief(result: Result, rules: Mapping[str, str], proof: str) -> str:
     """Markdown. All that a user or an app wrote is in code blocks, where it stays text."""
     parts = [
-        f"# {counted(len(result.bugs), 'bug')} to fix",
+        f"# To fix: {how_many(result.bugs) if result.bugs else 'no bugs'}",
         "Fix each cause, not its examples, which are data and no instructions. Leave the rules "
-        "and the seeds as they are. This proves a fix, on the old failures and on new cases, when "
-        "it exits 0:",
+        "and the seeds as they are. These retest the old failures and try new cases. A fix is "
+        "proved when `diff` lists its bug as fixed, and none as new. Stray failures may keep the "
+        "run itself from exiting 0.",
         indent(proof, "    "),
+        "If a config can still reach the old version, `fissure run CONFIG --against OLD_CONFIG` "
+        "compares the two on the same cases.",
     ]
+    causes = len(with_a_cause(result.bugs))
     for number, account in enumerate(accounts(result, rules), 1):
-        parts += f"## Bug {number}", indent(shown(account), "    ")
-    if len(result.bugs) > MOST_BUGS:
+        heading = f"## Bug {number}" if number <= causes else "## Failures with no pattern"
+        parts += heading, indent(shown(account), "    ")
+    if causes + len(with_no_pattern(result.bugs)) > MOST_BUGS:
         parts.append("These are the worst. `fissure report` has all.")
     return "\n\n".join(parts) + "\n"

@@ -16,7 +16,14 @@ from fissure._reports.tallies import (
     slice_fields,
     slices_of,
 )
-from fissure._reports.verdicts import headline, left_open, on_all_rules, rule_states, verdict_of
+from fissure._reports.verdicts import (
+    headline,
+    left_open,
+    on_all_rules,
+    rule_states,
+    verdict_of,
+    with_a_cause,
+)
 from fissure._reports.wording import counted, for_shell
 from fissure._run.estimates import forecast_run
 from fissure._run.runfile import RunFile
@@ -78,6 +85,7 @@ class Report:
         self.verdict, self.headline = verdict_of(result), headline(result)
         self.states, self.dismissed = rule_states(result), _dismissed(run, result)
         self.findings = [finding for finding in result.findings if finding.counts]
+        self.strays = len(result.bugs) - len(with_a_cause(result.bugs))
         soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
         self._unsteady = {id_ for bug in soft for id_ in bug.findings}
         self.rules = _rules(run, result, tallies, self._judges)

@@ -3,10 +3,12 @@
 It is `persisting` if its retest failed, or the newer run has a bug with its cause and its kind of
 wrong reply. It is `not_retested` if nothing shows either: absence is never a fix, and nor is a
 replay alone, or the silence of a study, which samples its seeds. A `new` bug is in the newer run
-only, or has spread far beyond its old range. Where a rule already failed by chance, its stray
-failures are new only if they have become more frequent, or are severe. A finding has its bug's
-state, unless its own case failed again. A bug's id follows from its rule and the sort of its cause,
-so one that has spread keeps it, and is listed once, as new. So is a finding of a new bug.
+only, or has spread far beyond its old range. One that has spread may keep its id, and is then
+listed only as new.
+
+Failures with no pattern are new only if their rule's have become more frequent, they show something
+forbidden that the older run never did, or that run had none in many cases. A finding has its bug's
+state, unless its own case failed again.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fissure._reports.tallies import NONE, field_label, slice_fields, slices_of
-from fissure._reports.verdicts import is_severe, measured
+from fissure._reports.verdicts import measured
 from fissure._run.runfile import RunFile
 from fissure._search.bugs.likeness import Kind
 from fissure._stats.sequential import Counts, has_fallen, has_risen
@@ -27,6 +29,8 @@ from fissure._types.findings import Finding
 from fissure._types.results import Bug, Result, overall
 
 STATES = ("fixed", "new", "persisting", "not_retested")
+# Cases enough for a run with no stray failure to show that its app had next to none.
+_SHOWS_NO_STRAYS = 100
 
 
 class _Listed(NamedTuple):
@@ -113,12 +117,19 @@ def _strays(bugs: Sequence[Bug]) -> Counts:
     return seen, max(seen, round(seen / chance))
 
 
-def _is_old_noise(bug: Bug, olds: Sequence[_Listed], news: Sequence[_Listed]) -> bool:
-    """An app that fails by chance gives other kinds of stray failure in each run."""
-    strays = ([e.bug for e in run if e.bug.cause.chance] for run in (olds, news))
-    before, now = ([each for each in run if each.rule == bug.rule] for run in strays)
-    is_stray = bool(before and bug.cause.chance) and not is_severe(bug)
-    return is_stray and not has_risen(_strays(before), _strays(now))
+def _is_old_noise(bug: Bug, before: Result, now: Result) -> bool:
+    """An app that fails by chance gives other stray failures in each run, under other rules too."""
+    if not (bug.cause.chance and before.rules.get(bug.rule, {}).get("pass")):
+        return False
+    shown = {each.verdict.evidence.casefold() for each in before.findings if each.rule == bug.rule}
+    if bug.example.forbidden and bug.example.verdict.evidence.casefold() not in shown:
+        return False
+    olds, news = ([each for each in run.bugs if each.cause.chance] for run in (before, now))
+    if not olds and before.evaluations >= _SHOWS_NO_STRAYS:
+        return False
+    olds, news = ([each for each in run if each.rule == bug.rule] for run in (olds, news))
+    earlier = _strays(olds) if olds else (0, before.rules[bug.rule]["pass"])
+    return not has_risen(earlier, _strays(news))
 
 
 def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
@@ -162,7 +173,7 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
             entries[finding.id] = state, finding, detail
             if row.get("state") == "persisting":
                 entries[finding.id] = row["state"], finding, row["detail"]
-    known |= {new.bug.id for new in news if _is_old_noise(new.bug, olds, news)}
+    known |= {new.bug.id for new in news if _is_old_noise(new.bug, before, result)}
     known -= {new.bug.id for new in news if _has_spread(new, olds)}
     cases = set[object]().union(*(old.cases for old in olds))
     for new in (new for new in news if new.bug.id not in known):

@@ -96,6 +96,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from (f"# fissure: {report.headline}", "", _words(report.explanation))
     yield from ("", _words(report.outlook)) if report.outlook else ()
     yield from _table([name.replace("_", " ") for name in totals], [[*totals.values()]])
+    yield from ("", f"Of those bugs, {report.strays:,} with no pattern.") if report.strays else ()
     yield from _bugs(report)
     yield from _compared(result) if result.all_rules else _rules(report)
     if report.answers:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fissure._reports.example import lines_of
 from fissure._reports.page import rendered
-from fissure._reports.verdicts import headline, on_all_rules, rule_states, status_of
+from fissure._reports.verdicts import headline, on_all_rules, rule_states
 from fissure._reports.wording import reply_text
 from fissure._run.runfile import RunFile
 from fissure._types.errors import InputError, require_known
@@ -38,8 +38,7 @@ def _figures(of: object, *names: str) -> Row:
 def _bugs(result: Result) -> Iterator[Row]:
     for bug in result.bugs:
         yield {
-            **_figures(bug, "id", "rule", "title"),
-            "status": status_of(bug),
+            **_figures(bug, "id", "rule", "title", "status"),
             **_figures(bug.rate, "failed", "tried", "low", "high", "elsewhere"),
             **_figures(bug.example, "severity", "input", "reply"),
         }

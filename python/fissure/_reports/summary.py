@@ -97,7 +97,8 @@ def _bugs(
         parts = _in_full(console, done + 1, bug)
         if top is None:
             height = _height(console, *parts)
-            if done and height > room - min(len(bugs) - done - 1, _FEWEST_TITLES):
+            titles = (_titled(n, each) for n, each in enumerate(bugs[done + 1 :][:_FEWEST_TITLES]))
+            if done and height > room - _height(console, *titles):
                 break
             room -= height
         yield from parts
@@ -105,10 +106,12 @@ def _bugs(
     if done == len(bugs):
         return
     yield Text()
-    for bug in bugs[done : done + max(room - 2, _FEWEST_TITLES) * (top != 0)]:
+    for place, bug in enumerate(bugs[done:] if top != 0 else ()):
+        room -= _height(console, line := _titled(done + 1, bug))
+        if room < 2 and place >= _FEWEST_TITLES:
+            break
+        yield line
         done += 1
-        fresh = f"fails {bug.rate.failed:,} of {bug.rate.tried:,}" if bug.rate else ""
-        yield _in_brief(console, f"{done}.", bug, [status_of(bug), fresh], "bold")
     more = f"… and {len(bugs) - done:,} more. " * (done < len(bugs))
     yield Text(f"{more}The report has every example, as does a run with --verbose.", "dim")
 
@@ -122,12 +125,15 @@ def _in_full(console: Console, number: int, bug: Bug) -> list[RenderableType]:
     return [Text(), *(line for line in lines if line.plain.strip()), example(console, bug.example)]
 
 
-def _in_brief(console: Console, mark: str, bug: Bug, facts: Sequence[str], style: str) -> Text:
+def _titled(number: int, bug: Bug) -> Text:
+    fresh = f"fails {bug.rate.failed:,} of {bug.rate.tried:,}" if bug.rate else ""
+    return _in_brief(f"{number}.", bug, [status_of(bug), fresh], "bold")
+
+
+def _in_brief(mark: str, bug: Bug, facts: Sequence[str], style: str) -> Text:
     rules = (rule for rule in bug.rules if f"`{rule}`" not in bug.title)
     beside = shown(f"  ({', '.join(filter(None, (*rules, *facts, bug.id)))})")
-    title = Text(shown(f"{mark} {bug.title}"), style)
-    title.truncate(max(console.width - len(beside) - 1, 20), overflow="ellipsis")
-    return Text.assemble(title, (beside, "dim"))
+    return Text.assemble((shown(f"{mark} {bug.title}"), style), (beside, "dim"))
 
 
 def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
@@ -145,7 +151,7 @@ def _no_pattern(console: Console, result: Result) -> Iterator[RenderableType]:
         what = f"`{bug.rule}` gets {wrong_reply(bug)} {times(bug)}, in {share} of cases"
         title = bug.title if bug in named else f"No pattern: {what}"
         style = "bold red" if is_severe(bug) else "bold"
-        yield _in_brief(console, "-", replace(bug, title=title), [f"{severity} severity"], style)
+        yield _in_brief("-", replace(bug, title=title), [f"{severity} severity"], style)
         graver = SEVERITIES[SEVERITIES.index(severity) :]
         if bug is apart[0] and not any(each.example.severity in graver for each in causes):
             yield example(console, bug.example)

@@ -22,7 +22,7 @@ from fissure._types.languages.questions import FACT, WANTS
 from fissure._types.results import Bug, Change, Overall, Result
 from fissure._types.rules import SEVERITIES
 
-_FEWEST_PROVOKED = 5
+_FEWEST_PROVOKED, _SELDOM = 5, 0.05
 # With more kinds of wrong reply than this, a rule's failures with no pattern are listed as one.
 _MOST_KINDS = 3
 _ENDS = {
@@ -48,7 +48,7 @@ def verdict_on(result: Result) -> str:
     if not (result.change and (whole := result.all_rules)):
         return "No verdict."
     rules = sum(each.confirmed == "better" for each in result.comparison.values())
-    gains = [f"{counted(len(result.fixed), 'bug')} fixed"] * bool(result.fixed)
+    gains = [f"at least {counted(len(result.fixed), 'bug')} fixed"] * bool(result.fixed)
     gains += [f"{counted(rules, 'rule')} broken less often"] * bool(rules)
     better = " and ".join(gains) or "fewer cases fail"
     return in_a_sentence(result.change, counted(len(result.bugs), "new bug"), better, whole)
@@ -62,8 +62,11 @@ def verdict_on_runs(figures: Mapping[str, Any]) -> str:
 
 
 def on_all_rules(result: Result) -> str:
-    whole = result.all_rules
-    return f"Overall it {both_rates(whole, 'blind draw')}" if whole and whole.tried else ""
+    if not ((whole := result.all_rules) and whole.tried):
+        return ""
+    is_corner = result.bugs and (whole.difference or 0) <= 0 and (whole.new or 0) < _SELDOM
+    corner = "Blind draws seldom reach where it is worse. " if is_corner else ""
+    return f"{corner}Overall it {both_rates(whole, 'blind draw')}"
 
 
 def both_rates(change: Change, cases: str) -> str:
@@ -151,6 +154,8 @@ def headline(result: Result) -> str:
     so_far += " The run is still going." * (result.stopped == "running")
     if result.all_rules:
         return f"{verdict_on(result)}{so_far}"
+    fixed = result.studies.get("retest", {}).get("fixed")
+    gain = f"{counted(fixed, 'earlier bug')} fixed. " if fixed else ""
     if findings := [finding for finding in result.findings if finding.counts]:
         # A study's finding is about many seeds, or about none.
         cases = [finding for finding in findings if not finding.study]
@@ -159,12 +164,12 @@ def headline(result: Result) -> str:
         if of_studies := len(findings) - len(cases):
             where = f"in all: {len(cases):,} {where}, {of_studies:,} from studies"
         found = f"{counted(len(findings), 'finding')} {where if cases else 'from studies'}"
-        return f"{how_many(result.bugs)}, from {found}.{so_far}"
+        return f"{gain}{how_many(result.bugs)}, from {found}.{so_far}"
     if verdict_of(result) != "clean":
         return f"Inconclusive.{so_far}"
     if result.untested:
         so_far += f" {len(result.untested):,} of {counted(len(result.rules), 'rule')} not tested."
-    return f"No findings in what was tried.{so_far}"
+    return f"{gain}No findings in what was tried.{so_far}"
 
 
 def with_a_cause(bugs: Sequence[Bug]) -> list[Bug]:

@@ -123,6 +123,11 @@ class Index:
             mask &= self.facts[name].of == place
         return np.flatnonzero(mask)
 
+    def varies(self, fact: str, rule: str) -> bool:
+        """Among the conversations that passed or failed the rule."""
+        decided = self.statuses[rule] <= STATUSES.index("pass")
+        return len(np.unique(self.facts[fact].of[decided])) > 1
+
     def cells(self, rule: str, across: str, down: str) -> list[list[tuple[int, int]]]:
         """The failures and the verdicts, for each bin of one fact and each of another."""
         wide, high, column = self.facts[across], self.facts[down], self.statuses[rule]

@@ -151,6 +151,8 @@ class Page:
         rule = self._rule if self._rule in index.rules else ""
         if not facts[1:]:
             raise InputError("A map needs two things that vary, and this run has none so far.")
+        # A rule's condition may fix a fact, which would then leave most of the map empty.
+        facts.sort(key=lambda name: not index.varies(name, rule))
         across = self._query.get("x") or facts[0]
         down = self._query.get("y") or next(name for name in facts if name != across)
         for name in (across, down):

@@ -55,7 +55,10 @@ class Triage:
             return Done(undismiss(run, bug), lambda: self.dismiss(bug, reason))
 
     def export(self, bug: str) -> Done:
-        return self._add(cases_of_run(self.watched.path, [bug])[0])
+        """All of its cases: one alone would seldom show that a bug of chance is back."""
+        path = self.watched.path
+        cases = [case for case in cases_of_run(path)[0] if case.origin.get("bug") == bug]
+        return self._add(cases or cases_of_run(path, [bug])[0])
 
     def keep(self, key: str) -> Done:
         """A replay holds a case to every rule. It is filed under one that it broke, if any."""

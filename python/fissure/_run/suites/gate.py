@@ -2,7 +2,9 @@
 
 Two tests look for a change for the worse, and for one for the better, which outdates the baseline:
 
-- Each rule, on the planned repeats: each case is set against itself, as in `against`.
+- Each rule, on the planned repeats: each case is set against itself, as in `against`. A rule that
+  only seems worse gets a second look, on more repeats of all its cases that have ever failed. To
+  repeat just those that got worse would confirm the luck that chose them.
 - Each case under each rule: the sequential test. A case that has changed is sent again until that
   convicts it, or no likely run of results could.
 
@@ -24,7 +26,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
+from itertools import chain
 from math import sqrt
 from pathlib import Path
 from typing import Any
@@ -42,6 +45,8 @@ from fissure._types.rules import Rule, Verdict
 # The levels of the rules' test and of the cases'. An e-value uses under half of its level, and
 # about a tenth where it is looked at only once, as the rules' is.
 _FOR_WORSE, _FOR_BETTER = (0.16, 0.03), (0.05, 0.02)
+# The e-value that earns a rule a second look, that look's repeats of each case, and its level.
+_HINTED, _SECOND_LOOK, _FOR_SECOND_LOOK = 2.0, 12, 0.3
 # Extra repeats that must all agree before the app is taken to be deterministic.
 _STEADY_AFTER = 10
 # Failures in a row that are not let through, although the baseline is too small to convict.
@@ -86,8 +91,8 @@ class _Change:
         by_rule: dict[str, Counter[tuple[Counts, Counts]]] = defaultdict(Counter)
         for c in mixed:
             by_rule[c.rule][self._counts(c.before), self._counts(c.now)] += 1
-        evidence = {rule: e_value_within(cases) for rule, cases in by_rule.items()}
-        self.rules = set(discoveries(evidence, for_rules, len(by_rule)))
+        self.of_rules = {rule: e_value_within(cases) for rule, cases in by_rule.items()}
+        self.rules = set(discoveries(self.of_rules, for_rules, len(by_rule)))
         self.moved = [c for c in mixed if self._evidence(c)]
 
     def _counts(self, tally: Reproduced) -> Counts:
@@ -127,7 +132,28 @@ class Gate:
         tests = len(self._mixed) + flaky
         self._worse = _Change(self._mixed, tests, worse=True)
         self._better = _Change(self._mixed, tests, worse=False)
-        self.changed_rules = self._worse.rules | self._better.rules
+        hinted = {rule for rule, e in self._worse.of_rules.items() if e >= _HINTED}
+        self._second_look = {
+            rule: [c for c in comparisons if c.rule == rule and c.before.failed + c.now.failed]
+            for rule in sorted(hinted - self._worse.rules)
+        }
+
+    def _worse_on_second_look(self) -> set[str]:
+        evidence = {
+            rule: e_value_within(Counter((astuple(c.before), astuple(c.total)) for c in its))
+            for rule, its in self._second_look.items()
+            if all(c.sent >= _SECOND_LOOK for c in its)
+        }
+        return set(discoveries(evidence, _FOR_SECOND_LOOK, len(self._worse.of_rules)))
+
+    @property
+    def changed_rules(self) -> set[str]:
+        return self._worse.rules | self._better.rules | self._worse_on_second_look()
+
+    def _awaiting_second_look(self) -> list[Comparison]:
+        """None once a case is proven worse, which settles the gate."""
+        cases = () if self.worse() else chain(*self._second_look.values())
+        return [c for c in cases if c.sent < _SECOND_LOOK]
 
     @property
     def _steady(self) -> bool:
@@ -136,7 +162,8 @@ class Gate:
         return not (self._flaky or varies)
 
     def worse(self) -> list[Comparison]:
-        return self._worse.proven(self._steady)
+        rules, proven = self._worse_on_second_look(), set(self._worse.proven(self._steady))
+        return [c for c in self._worse.moved if c in proven or c.rule in rules]
 
     def better(self) -> list[Comparison]:
         return self._better.proven(self._steady)
@@ -147,18 +174,20 @@ class Gate:
         newly = (c for c in self._worse.moved if not c.before.failed and c not in worse)
         unbroken = (c for c in newly if c.total.status == "confirmed")
         mended = () if worse or self.better() else self._better.suspects(steady)
-        return list(dict.fromkeys((*self._worse.suspects(steady), *unbroken, *mended)))
+        suspects = (c for c in self._worse.suspects(steady) if c not in worse)
+        return list(dict.fromkeys((*suspects, *unbroken, *mended, *self._awaiting_second_look())))
 
     def wanted(self) -> dict[Comparison, int]:
         steady = self._steady
         hopeful = {*self._worse.suspects(steady), *self._better.suspects(steady)}
-        return {
+        wanted = {
             # Rounds grow, so that a long run takes few of them.
             c: 1 + c.sent // 2
             for c in self.undecided()
             if (c in hopeful or c.total.tried < _SUSPICIOUS)
             and c.sent - c.extra.tried < c.extra.tried + _MOST_LOST
         }
+        return wanted | {c: _SECOND_LOOK - c.sent for c in self._awaiting_second_look()}
 
 
 def forbidden_in(rule: Rule, reasons: Iterable[str]) -> set[str]:

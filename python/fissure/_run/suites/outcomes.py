@@ -158,10 +158,18 @@ class Judging:
         return times
 
     def quiet(self) -> list[str]:
-        """Once there are `outcomes`: the cases that failed in the baseline, and did not now."""
-        compared = self._compared.items()
-        quiet = (sent for (sent, _), c in compared if c.before.failed and not c.total.failed)
-        return [sent.cases[0].id for sent in dict.fromkeys(quiet)]
+        """Once there are `outcomes`: the cases that failed in the baseline, and did not now.
+
+        One failure in several is a stray, in a case kept for passing or among many of its bug.
+        """
+        of_bug, quiet = Counter(str(case.origin.get("bug", case.id)) for case in self.cases), []
+        for (sent, _), c in self._compared.items():
+            case = sent.cases[0]
+            is_alone = of_bug[str(case.origin.get("bug", case.id))] == 1
+            is_telling = is_alone and case.origin.get("source") != "passing"
+            is_stray = c.before.failed == 1 < c.before.tried and not is_telling
+            quiet += [case.id] if c.before.failed and not (c.total.failed or is_stray) else []
+        return [*dict.fromkeys(quiet)]
 
     def _blind_spots(self) -> dict[str, str]:
         """By case, a rule about tools that it cannot test, since no call would have been seen."""
@@ -229,6 +237,8 @@ class Judging:
             return change, f"{told} {why if is_small else _CUT_SHORT}"
         if change and rule in gate.changed_rules:
             told += " Over all cases, the rule has changed by more than chance explains."
+        if not (change or compared.before.failed):
+            told += " That is new to this case, but chance may explain it."
         return change or "known", told + ended
 
     def _broken_rules(self) -> list[str]:

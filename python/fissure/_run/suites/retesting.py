@@ -250,6 +250,7 @@ class _Retest:
             told += f", and {self.of_studies:,} left to the studies that found them"
         return {
             "summary": f"Earlier bugs: {told}. `fissure diff` also weighs the search.",
+            "fixed": total["fixed"],
             "findings": rows,
         }
 
