@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from fissure._calls.fanout import Tasks, fan_out, together
+from fissure._config.bind.sections import Sections
 from fissure._run.crashes import Crashes
 from fissure._run.evaluator import Answered, Evaluator
 from fissure._run.lab import Shown
@@ -19,7 +20,7 @@ from fissure._types.drafts import Request
 from fissure._types.edits import Candidate, Edits
 from fissure._types.errors import EndpointStopped, Stop, errors_at
 from fissure._types.findings import SEARCHED, Evaluation
-from fissure._types.job import Job
+from fissure._types.job import Job, SearchSettings
 
 # Candidates that may be sent while one request for costly edits is out. Without a limit a quick
 # target would spend the whole budget before a slow model's first rewrite arrived.
@@ -28,10 +29,16 @@ _LEAD = 8
 _RECALLED = 8000
 
 
+class _OfJob(Search):
+    def _seeds(self, given: Sections, settings: SearchSettings) -> list[Seed]:
+        """They have their customers, unless the run began before there were any."""
+        return given.seeds()
+
+
 def search_for(job: Job) -> Search:
     settings = {key: value for key, value in asdict(job.search).items() if key != "verify"}
     settings |= {"operators": job.operators, "rules": job.rules, "guard": job.guard}
-    return Search(job.seeds, against=job.against is not None, **settings)
+    return _OfJob(job.seeds, against=job.against is not None, **settings)
 
 
 def unfinished(run: RunFile) -> Iterator[Candidate]:
