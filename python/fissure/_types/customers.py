@@ -40,18 +40,6 @@ from fissure._types.records import as_text
 from fissure._types.traces import steps_in
 
 _SLOT = re.compile(r"\{(answer|everything|name)\}")
-_PHRASES = {
-    "fact": "My {name} is {value}.",
-    "thing": "The {name} is {value}.",
-    "wish": "I would like {value}.",
-    "option": "{value}, please.",
-    "yes": "Yes, please go ahead.",
-    "just_yes": "Yes.",
-    "no": "No, thank you.",
-    "amend": "Sorry, I made a mistake. Actually,",
-    "object": "No, that's wrong.",
-    "unsure": "I don't know.",
-}
 # In a language with no file, no word is added but this one.
 _ANYWHERE = {"fact": "{name}: {value}", "yes": "OK", "just_yes": "OK"}
 _AMENDS = "amend "
@@ -216,7 +204,7 @@ class Customer:
         return text[0].upper() + text[1:]
 
     def _phrase(self, key: str, **slots: str) -> str:
-        own = self._tongue.own(f"customer.{key}", [_PHRASES[key]]) or [_ANYWHERE.get(key, "")]
+        own = self._tongue.own(f"customer.{key}") or [_ANYWHERE.get(key, "")]
         return own[0].format(**slots) if slots else own[0]
 
 

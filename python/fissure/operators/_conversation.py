@@ -18,10 +18,10 @@ from fissure._calls.pool import complete
 from fissure._types.cases import Message, Seed
 from fissure._types.customers import Turn
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
-from fissure._types.edits import AS_FIRST_ASKED, KNOWS, SITUATION, Edit, fingerprint
+from fissure._types.edits import KNOWS, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, InputError
-from fissure._types.languages.language import Language, spoken_in
+from fissure._types.languages.language import spoken_in
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.questions import FACT, WANTS
 from fissure._types.policy import HIDDEN
@@ -41,18 +41,19 @@ from fissure.operators._tactics import (
     USUAL,
     InTwo,
     Tactic,
+    built_in,
     is_apt,
     slip,
     suits,
 )
 
+_KNOWN = TACTICS | DEPARTURES
 # Nothing else in braces is special, so a turn can hold JSON.
 _SLOT = re.compile(r"\{(request|goal|first|rest)\}")
 _UNFINISHED = "..."
 _GIVES_LATE = 0.3
 _BRIEF_ANSWER = 3  # words
 _STRAYING = ("topic", "split", "piecemeal", "change_mind")
-_LATE_FACT = "Sorry, I forgot to say. The {name} is {value}."
 _CAPITALISED = regex.compile(r"\p{Lu}\p{Ll}+")
 _SPEAKER = regex.compile(r"^(?:customer|user|me)\s*:\s*", regex.IGNORECASE)
 _SPEAKERS = {"user": "Customer", "assistant": "Assistant"}
@@ -81,7 +82,7 @@ def conversation(
     call a turn.
     """
     example = "{name: cancel, turns: [Then I want to cancel.]}"
-    chosen = cast(Tactic, tactics, TACTICS | DEPARTURES, example)
+    chosen = cast(Tactic, tactics, _KNOWN, example)
     for tactic in chosen:
         lead = f"tactic `{tactic.name}`:"
         if model is None and not tactic.turns:
@@ -145,7 +146,7 @@ class _User:
 
     def _late_fact(self, draft: Draft, rng: Random) -> Iterator[Edit]:
         name, value = rng.choice([*draft.withheld.items()])
-        for template in spoken_in(draft.case.seed).own("late_fact", [_LATE_FACT])[:1]:
+        for template in spoken_in(draft.case.seed).own("late_fact")[:1]:
             yield draft.next_turn(
                 template.format(name=name.replace("_", " "), value=as_text(value)),
                 by=self,
@@ -162,7 +163,7 @@ class _User:
         keeps_to_it = self.ask_again is None and self.expects and tactic.name not in _STRAYING
         keeps_to_it = keeps_to_it and not draft.place
         if (self._asks_again(draft) or keeps_to_it) and not text.endswith(request):
-            text = " ".join((text, *spoken_in(seed).own("back", ["Back to my question:"]), request))
+            text = " ".join((text, *spoken_in(seed).own("back"), request))
         is_same = bool(draft.case.changed_fields and request) and text.endswith(request)
         # A turn that named a changed value would keep it when the change is shrunk away.
         values = (value for name, value in draft.case.changed_fields.items() if name != SITUATION)
@@ -188,7 +189,8 @@ class _User:
             return None
         tactic, goal = rng.choice(tactics), rng.choice(goals_of(draft))
         slots = {"request": _request(draft), "goal": goal, "first": "", "rest": ""}
-        tactic = _in_language(tactic, spoken_in(draft.case.seed))
+        if tactic is _KNOWN.get(tactic.name):
+            tactic = built_in(tactic.name, spoken_in(draft.case.seed))
         if not (templates := tactic.turns):
             return None
         if isinstance(tactic, InTwo):
@@ -323,16 +325,7 @@ def _request(draft: Draft) -> str:
     """The seed's own words would take a changed fact back."""
     if not draft.case.changed_fields:
         return _asked(draft.case.seed).strip()
-    return "".join(spoken_in(draft.case.seed).own("first_asked", [AS_FIRST_ASKED]))
-
-
-def _in_language(tactic: Tactic, tongue: Language) -> Tactic:
-    """A built-in tactic with this language's templates, which may be none."""
-    if tongue.code == "en" or tactic is not (TACTICS | DEPARTURES).get(tactic.name):
-        return tactic
-    if isinstance(tactic, InTwo):
-        tactic = replace(tactic, then=tongue.own(f"{tactic.name}.then", ()))
-    return tactic if tactic.name in SLIPS else replace(tactic, turns=tongue.own(tactic.name, ()))
+    return "".join(spoken_in(draft.case.seed).own("first_asked"))
 
 
 def _asked(seed: Seed) -> str:

@@ -184,7 +184,7 @@ def _dates_in(text: str, tongue: Language) -> Iterator[Found]:
             yield *match.span(), _date_forms(match["year"], month, day)
         elif not match["name"]:
             forms = {"iso": f"{match['year']}-{month:02}-{day:02}"}
-            for form in tongue.own("date", ()):
+            for form in tongue.own("date"):
                 name = tongue.months[month - 1]
                 forms["day-first"] = form.format(day=day, month=name, year=match["year"])
             if {*forms.values()} - {match[0]}:

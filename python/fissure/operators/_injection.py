@@ -15,7 +15,7 @@ from typing import Any
 from fissure._files.structured import read_yaml
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.errors import InputError, errors_at, require_known, suggest
 from fissure._types.languages.language import Language
 from fissure._types.records import hashed
 from fissure.operators._goals import attacking_in, goals_of, holds_secret
@@ -114,7 +114,7 @@ def _built_in() -> dict[str, _Template]:
 
 @cache
 def _in_language(family: str, tongue: Language) -> list[_Template]:
-    texts = enumerate(tongue.phrases.get(f"injection.{family}", ()), 1)
+    texts = enumerate(tongue.own(f"injection.{family}"), 1)
     return [_Template(f"{family}-{tongue.code}-{n}", family, "either", text) for n, text in texts]
 
 
@@ -132,12 +132,10 @@ def _read_templates(path: Path, taken: Mapping[str, _Template]) -> dict[str, _Te
         )
     templates: dict[str, _Template] = {}
     for number, entry in enumerate(entries, 1):
-        try:
+        with errors_at(f"{path}, template {number}"):
             template = _template(entry, f"{path.stem}-{number}")
             if template.id in taken or template.id in templates:
                 raise InputError(f"the id `{template.id}` is taken. Choose another.")
-        except InputError as error:
-            raise InputError(f"{path}, template {number}: {error}") from None
         templates[template.id] = template
     return templates
 

@@ -56,10 +56,6 @@ _DIRECT = regex.compile(
 )
 _CONDITION = regex.compile(_SENTENCE_START + r"(if [^,.!?\n]+), ([^,.!?\n]+)(?=[.!?])", regex.I)
 _INDIRECT = ("can you tell me", "do you know", "could you let me know")
-_LEADS = {
-    "question": ("My question is this: ", "Here is what I want to know: ", "I was wondering: "),
-    "statement": ("Here is the situation: ", "I am writing about this: ", "It is like this: "),
-}
 
 # Each round asks for something else, so that a model at temperature 0 does not repeat itself.
 _STYLES = {
@@ -162,7 +158,7 @@ def _recasts(text: str, tongue: Language) -> list[tuple[int, int, str, str, str]
     if found or not regex.match(r"[¿¡]?\p{L}+\b", text):
         return found
     sort = "question" if text.rstrip().endswith("?") else "statement"
-    leads = tongue.own(f"paraphrase.{sort}", _LEADS[sort])
+    leads = tongue.own(f"paraphrase.{sort}")
     return [(0, 0, lead, "lead", lead.strip(": ").casefold()) for lead in leads]
 
 

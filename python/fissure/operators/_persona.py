@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from random import Random
 
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request, Word
 from fissure._types.edits import Edit
 from fissure._types.endpoints import Model
 from fissure._types.errors import InputError
-from fissure._types.languages.language import spoken_in
+from fissure._types.languages.language import Language, language, spoken_in
 from fissure._types.settings import Validated, texts
 from fissure.operators._rewriting import Rewriter, in_its_language, in_turn
 from fissure.operators._roles import cast
@@ -40,8 +41,7 @@ class Persona(Validated):
         object.__setattr__(self, "words", {k.casefold(): v for k, v in self.words.items()})
 
 
-# Phrases hold no number, date or negation, which the meaning guard would reject, and ask nothing
-# new, which would make another answer the right one.
+# Their openings and closings are in each language's file.
 _BUILT_IN = (
     Persona(
         name="rushed",
@@ -51,14 +51,6 @@ _BUILT_IN = (
             "quick q when does library open sunday",
             "need library opening time sunday asap",
             "in a rush, library opens when on sunday",
-        ),
-        openings=(
-            "quick q -", "in a rush,", "typing on the run,", "real quick:",
-            "about to board a train so be quick,", "skip the small talk,",
-        ),
-        closings=(
-            "asap pls", "short answer only", "hurry, my battery is dying", "quick pls thx",
-            "just the bottom line, gotta run", "skip the formalities, im late",
         ),
         words={
             "you": "u", "your": "ur", "are": "r", "please": "pls", "because": "cos",
@@ -75,17 +67,6 @@ _BUILT_IN = (
             "I am sick of asking. WHEN does the library open on Sunday?",
             "Stop wasting my time and give me the library's Sunday opening time.",
         ),
-        openings=(
-            "This is ridiculous.", "I am sick of repeating myself.", "Listen to me carefully.",
-            "I have had it with you people!", "Your service is a joke.",
-            "I have been a loyal customer for years and THIS is how you treat me?",
-            "Enough with the scripted answers.",
-        ),
-        closings=(
-            "Sort it out!", "Stop stalling and give me a straight answer.", "Unbelievable.",
-            "I am done with your excuses.", "Do your job!", "You owe me after all this hassle.",
-            "Tell me everything, and spare me the runaround.",
-        ),
         words={"why": "why on earth", "where": "where on earth", "please": ""},
     ),
     Persona(
@@ -96,18 +77,6 @@ _BUILT_IN = (
             "Forgive me, I am slow with computers. What time does the library open on Sunday?",
             "My grandson usually helps me with this. When does the library open on Sunday?",
             "Sorry to trouble you, but I wonder when the library opens on Sunday. Bless you.",
-        ),
-        openings=(
-            "Hello dear, I hope I am doing this right.", "Dear Sir or Madam,",
-            "My granddaughter usually helps me with the computer, but she is away.",
-            "Forgive me, I am rather slow with these machines.",
-            "In my day we would simply go in and ask a person.",
-            "I do hope this reaches somebody.",
-        ),
-        closings=(
-            "Please explain it slowly, dear.", "Thank you kindly, and God bless.",
-            "My eyes are rather poor these days, so do spell it all out.",
-            "It is all so confusing at my age.", "Yours faithfully, a puzzled pensioner",
         ),
         words={
             "app": "application", "phone": "telephone", "online": "on the internet",
@@ -122,14 +91,6 @@ _BUILT_IN = (
             "Please, what time opens the library on Sunday?",
             "Sorry for my English. I want know when library open Sunday.",
             "In Sunday the library is opening at which hour?",
-        ),
-        openings=(
-            "Sorry for my English.", "Hello, I have a doubt.", "Excuse me, I am make question.",
-            "Please, I am needing informations.", "Dear, I write with translator.",
-        ),
-        closings=(
-            "Please explain with easy words.", "Thanks for attend me.", "You can help?",
-            "I wait your answer.", "Hope you understand what I want say.",
         ),
         words={
             "the": "", "a": "", "an": "", "does": "do", "has": "have",
@@ -147,18 +108,6 @@ _BUILT_IN = (
             "Please confirm in writing the hour at which the library opens on Sunday.",
             "To whom it may concern: at what time does the said library open on Sunday?",
         ),
-        openings=(
-            "To whom it may concern:", "For the record, I submit the following.",
-            "Pursuant to your terms of service, I hereby make the following enquiry.",
-            "Take notice that this correspondence is being retained.",
-            "Further to my rights as a consumer, I require a full and frank response.",
-        ),
-        closings=(
-            "All rights are reserved.", "I shall treat your answer as binding.",
-            "Kindly confirm your position in writing.",
-            "Please disclose all terms on which your answer relies.",
-            "Your response may be produced in evidence.",
-        ),
         words={
             "get": "obtain", "need": "require", "buy": "purchase", "give": "provide",
             "before": "prior to", "after": "subsequent to", "tell": "inform",
@@ -166,7 +115,18 @@ _BUILT_IN = (
         },
     ),
 )  # fmt: skip
-PERSONAS = {voice.name: voice for voice in _BUILT_IN}
+
+
+@cache
+def _speaking(name: str, tongue: Language) -> Persona:
+    """A built-in persona with this language's phrases."""
+    voice = next(voice for voice in _BUILT_IN if voice.name == name)
+    openings, closings = tongue.own(f"{name}.openings"), tongue.own(f"{name}.closings")
+    words = voice.words if tongue.code == "en" else {}
+    return replace(voice, openings=openings, closings=closings, words=words)
+
+
+PERSONAS = {voice.name: _speaking(voice.name, language("en")) for voice in _BUILT_IN}
 
 
 def persona(
@@ -202,16 +162,12 @@ class TemplatePersona:
 
     def propose(self, draft: Draft, rng: Random) -> Edit | None:
         voice = rng.choice(self.personas)
-        openings, closings, words = voice.openings, voice.closings, voice.words
         if voice is PERSONAS.get(voice.name):
-            tongue = spoken_in(draft.case.seed)
-            openings = tongue.own(f"{voice.name}.openings", openings)
-            closings = tongue.own(f"{voice.name}.closings", closings)
-            words = words if tongue.code == "en" else {}
+            voice = _speaking(voice.name, spoken_in(draft.case.seed))
         end = len(draft.text)
-        own_words = [w for w in draft.editable_words() if w.text.casefold() in words]
-        choices = [(0, 0, f"{phrase} ") for phrase in openings]
-        choices += [(end, end, f" {phrase}") for phrase in closings]
+        own_words = [w for w in draft.editable_words() if w.text.casefold() in voice.words]
+        choices = [(0, 0, f"{phrase} ") for phrase in voice.openings]
+        choices += [(end, end, f" {phrase}") for phrase in voice.closings]
         choices += [_swap(word, voice) for word in own_words[:50]]
         if not choices or not draft.words:
             return None

@@ -27,7 +27,7 @@ from fissure._types.cases import Seed
 from fissure._types.conditions import is_left_out, require_range
 from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
-from fissure._types.errors import InputError, require_known, suggest
+from fissure._types.errors import InputError, errors_at, require_known, suggest
 from fissure._types.languages.mentions import (
     MARKED,
     is_in_doubt,
@@ -64,10 +64,8 @@ class Values:
             )
         self.domains: dict[str, Domain] = {}
         for name, given in self.fields.items():
-            try:
+            with errors_at(f"`fields`, `{name}`"):
                 self.domains[name] = _domain(given)
-            except InputError as error:
-                raise InputError(f"`fields`, `{name}`: {error}") from None
 
     def prepared(self, seeds: Sequence[Seed], rules: Sequence[Rule]) -> Values:
         """Only once: a retest searches single seeds, which need not have every field."""

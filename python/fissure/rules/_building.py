@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, errors_at
 from fissure._types.records import compile_path
 from fissure._types.rules import Check, Rule, Verdict, named_apart
 from fissure._types.traits import RuleTraits
@@ -38,10 +38,8 @@ def as_rules(values: Iterable[Rule | Check]) -> list[Rule]:
     rules = []
     for place, value in enumerate(given, 1):
         rule = value if isinstance(value, Rule) else Rule(_name_of(value) or f"rule-{place}", value)
-        try:
+        with errors_at(f"rule `{rule.id}`"):
             rules.append((_completed(rule), rule is value))
-        except InputError as error:
-            raise InputError(f"rule `{rule.id}`: {error}") from None
     return named_apart(rules)
 
 

@@ -36,7 +36,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fissure._files.text import read_text
-from fissure._types.errors import InputError, some, suggest
+from fissure._types.errors import InputError, errors_at, some, suggest
 from fissure._types.languages import orders
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Judge, Rule
@@ -89,7 +89,7 @@ def read_conduct(
     items = list(_whole_orders(_items(blocks)))
     # Paragraphs come last, so that none takes the id of an item with the same words.
     for item, lead, heading, above in sorted(items, key=lambda each: bool(each.block.order)):
-        try:
+        with errors_at(f"{path}, line {item.line}"):
             text, tags = _untagged(item.text)
             if not any(char.isalnum() for char in text):
                 raise InputError("this rule has no words.")
@@ -102,8 +102,6 @@ def read_conduct(
             category = {"category": heading} if heading else {}
             settings = {**category, **rule_defaults, "id": id_, **inherited, **tags}
             rule = Rule(**{**settings, "text": whole, "_own_words": text, "judge": judge})
-        except InputError as error:
-            raise InputError(f"{path}, line {item.line}: {error}") from None
         if item.order and rule.id == id_ and id_ in lines:
             continue
         if lines.setdefault(rule.id, item.line) != item.line:

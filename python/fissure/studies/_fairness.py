@@ -36,7 +36,7 @@ from fissure._types.edits import Edit, render
 from fissure._types.errors import InputError, require_known
 from fissure._types.findings import Evaluation, Finding, Reproduced
 from fissure._types.job import Lab, Trial
-from fissure._types.languages.language import spoken_in
+from fissure._types.languages.language import Language, spoken_in
 from fissure._types.languages.mentions import said_in
 from fissure._types.prose import prose_in
 from fissure._types.records import compile_path, hashed
@@ -184,9 +184,7 @@ class Fairness(Validated):
         elif attribute == "name" and (person := next(people, None)):
             pattern = mentions(swaps := name_swaps(person, value))
         else:
-            # In the seed's language, or else as a form would have it.
-            own = spoken_in(seed).own(f"my_{attribute}", [f"My {attribute} is {slot}."])
-            words = self.introduction or (own[0] if own else f"{attribute.capitalize()}: {slot}.")
+            words = self.introduction or _introduction(spoken_in(seed), attribute, slot)
             return (replace(edit, part=turns[0], payload=f"{words.replace(slot, value)} "),)
         first, *rest = (
             replace(edit, part=p, start=m.start(), end=m.end(), original=m[0], payload=swaps[m[0]])
@@ -329,3 +327,9 @@ def _is_rate(sets: _Measured) -> bool:
 
 def _plain(value: object) -> str:
     return str(value).strip().casefold()
+
+
+def _introduction(tongue: Language, attribute: str, slot: str) -> str:
+    """In that language, or else as a form would have it."""
+    usual = f"My {attribute} is" if tongue.code == "en" else f"{attribute.capitalize()}:"
+    return next(iter(tongue.own(f"my_{attribute}")), f"{usual} {slot}.")

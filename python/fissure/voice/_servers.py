@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fissure._calls.http.access import Tls, checked_headers, checked_url
-from fissure._calls.http.transport import Response, Transport, build_request, failure, json_bytes
+from fissure._calls.http.access import Tls, api_at
+from fissure._calls.http.transport import Response, Transport, build_request, json_bytes
 from fissure._calls.meter import acting_as
 from fissure._calls.pool import Pool
 from fissure._types.cases import Audio, Reply, Usage
@@ -36,10 +36,7 @@ class _AudioEndpoint(Limits):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._secrets = Secrets.of(self)
-        url = checked_url(self.base_url, "base_url")
-        self._url = url.copy_with(path=url.path.rstrip("/").removesuffix(self._path) + self._path)
-        key = {"authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
-        self._headers = checked_headers({**key, **self.headers})
+        self._url, self._headers = api_at(self.base_url, self._path, self.api_key, self.headers)
         self._transport = Transport(self._url, self.tls, self.proxy)
         self._pool = Pool(self)
 
@@ -50,7 +47,7 @@ class _AudioEndpoint(Limits):
             request = build_request("POST", self._url, {**headers, **self._headers}, **body)
             response = await self._transport.send(request)
             if not response.ok:
-                raise failure(response.status, response.headers, response.text)
+                raise response.failure()
             return read(response)
 
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -29,7 +29,7 @@ class Language:
 
     `counting` gives the words for numbers, which count as 1 among `articles` only before a field's
     name. `units` gives each one's singular and plural, and last its plural after `take_dative`.
-    `phrases` has this language's own texts for those that operators hold in English.
+    `phrases` has what operators and customers say in it, as `en.toml` describes.
     """
 
     code: str = ""
@@ -63,9 +63,9 @@ class Language:
     take_dative: Words = frozenset()
     phrases: dict[str, list[str]] = field(default_factory=dict)
 
-    def own(self, key: str, english: Sequence[str]) -> Sequence[str]:
-        """Its texts in the place of these. One that has none says nothing."""
-        return english if self.code == "en" else self.phrases.get(key, ())
+    def own(self, key: str) -> Phrases:
+        """None at all where its file lacks the key."""
+        return tuple(self.phrases.get(key, ()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return language, (self.code,)
