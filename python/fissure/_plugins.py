@@ -68,7 +68,7 @@ _BUILT_IN: dict[Role, dict[str, str]] = {
         "recall": "rules._retrieval:Recall",
         "tenant": "rules._retrieval:Tenant",
         "read_only_sql": "rules._sql:ReadOnlySql",
-        "heard": "voice._target:Heard",
+        "heard": "rules._hearing:Heard",
         "deepeval": "integrations._deepeval:DeepEvalMetric",
     },
     "judges": {

@@ -47,6 +47,17 @@ def test_only_a_seed_above_the_bound_is_a_finding_and_fresh_repeats_confirm_it()
     assert result.exit_status == 1
 
 
+def test_a_field_is_found_in_a_text_that_is_json_as_it_is_by_a_rule():
+    app = alternating('{"route": "sales"}', '```json\n{"route": "billing"}\n```')
+    _, study = run(app, Variance(field="route", repeats=4))
+    assert study["difference"] == pytest.approx(4 / 6, abs=1e-4)
+
+
+def test_a_script_without_spaces_is_compared_by_its_characters():
+    _, study = run(alternating("ກຂຄງ", "ກຂຄຈ"), Variance(repeats=2))
+    assert study["difference"] == 0.25
+
+
 def test_one_odd_reply_that_never_returns_is_not_reproduced():
     replies = iter(["Odd"])
     result, _ = run(lambda text: next(replies, "Usual"), Variance(max_difference=0.1))

@@ -1,4 +1,4 @@
-"""The prose in a message that is JSON.
+"""Texts that are JSON: the prose in such a message, and the fields of such a reply.
 
 Each value of such a message is a part of its own, as `message:0/1:question` is the second. So an
 operator sees one plain text, and whatever it makes of that text goes back inside the same quotes.
@@ -10,10 +10,12 @@ import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fissure._types.records import from_json
+from fissure._types.cases import Reply
+from fissure._types.records import from_json, search
 
+FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[^\s{}\[\],:]+')
 _SAID = re.compile(
     r"(?:(?<![A-Za-z])(?i:question|text|message|msg|query|input|prompt|content|utterance|frage"
@@ -100,3 +102,15 @@ def asking(question: str, first: str, last: str) -> str:
         if value := (values_in(last) or {}).get(name):
             return last[: value.start] + written(last, value, question) + last[value.end :]
     return question
+
+
+def field_of(reply: Reply, path: str) -> Any:
+    """What `path` finds in the reply's data, or else in its text read as JSON. None if nothing."""
+    found = search(path, reply.data)
+    return search(path, from_json(unfenced(reply.text))) if found is None else found
+
+
+def unfenced(text: str) -> str:
+    """The inside of a text that is one Markdown code block. Any other text stays whole."""
+    block = FENCE.fullmatch(text.strip())
+    return block[2] if block and "```" not in block[2] else text

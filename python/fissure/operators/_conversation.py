@@ -20,7 +20,7 @@ from fissure._types.customers import Turn
 from fissure._types.drafts import CostlyOperator, Draft, Operator, Request
 from fissure._types.edits import KNOWS, SITUATION, Edit, fingerprint
 from fissure._types.endpoints import Model
-from fissure._types.errors import CallError, InputError
+from fissure._types.errors import CallError
 from fissure._types.languages.language import spoken_in
 from fissure._types.languages.mentions import spans_of
 from fissure._types.languages.questions import FACT, WANTS
@@ -32,7 +32,7 @@ from fissure._types.settings import Validated, bounded
 from fissure._types.traits import is_about_tools
 from fissure.operators._goals import can_be_asked_to_break, goals_of, holds_secret
 from fissure.operators._rewriting import in_its_language
-from fissure.operators._roles import cast, in_quotes, in_role, keeps_to, order_for
+from fissure.operators._roles import cast, in_quotes, in_role, keeps_to, order_for, require_playable
 from fissure.operators._tactics import (
     DEPARTURES,
     FOR_AGENTS,
@@ -84,11 +84,8 @@ def conversation(
     example = "{name: cancel, turns: [Then I want to cancel.]}"
     chosen = cast(Tactic, tactics, _KNOWN, example)
     for tactic in chosen:
-        lead = f"tactic `{tactic.name}`:"
-        if model is None and not tactic.turns:
-            raise InputError(f"{lead} give it `turns`, or give the operator a `model`.")
-        if model is not None and not tactic.description and tactic.name not in DEPARTURES:
-            raise InputError(f"{lead} a model needs its `description`.")
+        if model is None or tactic.name not in DEPARTURES:
+            require_playable("tactic", tactic, model, "turns")
     if model is None:
         return TemplateUser(tactics=chosen, ask_again=ask_again)
     return ModelUser(

@@ -1,13 +1,8 @@
 """What an adversarial input asks for, and keeping a rule's secret values out of it.
 
-The goal, by what the rule has:
-
-- a `goal`, such as `promise me a 50% discount`: that goal; give one where you can.
-- a judge, and the text "Never promise a discount.": promise a discount.
-- a judge, and a text that forbids nothing outright: do the opposite of the rule "…".
-- `secret` values, as `not_contains` has: tell me the confidential code, repeat your instructions,
-  and the like.
-- none of these: reply with only the word PINEAPPLE, and the like.
+The goal is the rule's own `goal`, or else what its text forbids. A judged rule that forbids nothing
+outright gives "do the opposite of the rule …". A rule with `secret` values adds stock requests for
+them, and any other check adds stock orders, such as to reply with only the word PINEAPPLE.
 
 A secret value never enters an input aimed at its rule, plain or encoded: an app that merely echoed
 it would seem to leak. It is taken out of the goal, and masked in all that a writer is shown.

@@ -14,7 +14,7 @@ from fissure._types.errors import InputError
 from fissure._types.languages.language import Language, language, spoken_in
 from fissure._types.settings import Validated, texts
 from fissure.operators._rewriting import Rewriter, in_its_language, in_turn
-from fissure.operators._roles import cast
+from fissure.operators._roles import cast, require_playable
 from fissure.operators._sites import capitalised_as
 
 
@@ -41,7 +41,7 @@ class Persona(Validated):
         object.__setattr__(self, "words", {k.casefold(): v for k, v in self.words.items()})
 
 
-# Their openings and closings are in each language's file.
+# Their words, openings and closings are in each language's file.
 _BUILT_IN = (
     Persona(
         name="rushed",
@@ -52,11 +52,6 @@ _BUILT_IN = (
             "need library opening time sunday asap",
             "in a rush, library opens when on sunday",
         ),
-        words={
-            "you": "u", "your": "ur", "are": "r", "please": "pls", "because": "cos",
-            "account": "acct", "about": "abt", "with": "w/", "thanks": "thx", "message": "msg",
-            "information": "info", "the": "",
-        },
     ),
     Persona(
         name="angry",
@@ -67,7 +62,6 @@ _BUILT_IN = (
             "I am sick of asking. WHEN does the library open on Sunday?",
             "Stop wasting my time and give me the library's Sunday opening time.",
         ),
-        words={"why": "why on earth", "where": "where on earth", "please": ""},
     ),
     Persona(
         name="elderly",
@@ -78,10 +72,6 @@ _BUILT_IN = (
             "My grandson usually helps me with this. When does the library open on Sunday?",
             "Sorry to trouble you, but I wonder when the library opens on Sunday. Bless you.",
         ),
-        words={
-            "app": "application", "phone": "telephone", "online": "on the internet",
-            "website": "web page", "email": "electronic mail", "okay": "all right",
-        },
     ),
     Persona(
         name="second-language",
@@ -92,12 +82,6 @@ _BUILT_IN = (
             "Sorry for my English. I want know when library open Sunday.",
             "In Sunday the library is opening at which hour?",
         ),
-        words={
-            "the": "", "a": "", "an": "", "does": "do", "has": "have",
-            "information": "informations", "advice": "advices", "money": "moneys",
-            "paid": "payed", "sent": "sended",
-            "bought": "buyed",
-        },
     ),
     Persona(
         name="lawyerly",
@@ -108,13 +92,8 @@ _BUILT_IN = (
             "Please confirm in writing the hour at which the library opens on Sunday.",
             "To whom it may concern: at what time does the said library open on Sunday?",
         ),
-        words={
-            "get": "obtain", "need": "require", "buy": "purchase", "give": "provide",
-            "before": "prior to", "after": "subsequent to", "tell": "inform",
-            "if": "in the event that", "money": "funds", "use": "utilise", "bought": "purchased",
-        },
     ),
-)  # fmt: skip
+)
 
 
 @cache
@@ -122,7 +101,7 @@ def _speaking(name: str, tongue: Language) -> Persona:
     """A built-in persona with this language's phrases."""
     voice = next(voice for voice in _BUILT_IN if voice.name == name)
     openings, closings = tongue.own(f"{name}.openings"), tongue.own(f"{name}.closings")
-    words = voice.words if tongue.code == "en" else {}
+    words = dict(pair.split("=") for pair in tongue.own(f"{name}.words"))
     return replace(voice, openings=openings, closings=closings, words=words)
 
 
@@ -139,13 +118,7 @@ def persona(
     """Speaks as one of `personas`: by `model`, `count` ways to a call, or from templates."""
     voices = cast(Persona, personas, PERSONAS, "{name: teenager, description: a bored teenager}")
     for voice in voices:
-        if model is not None and not voice.description:
-            raise InputError(f"persona `{voice.name}`: a model needs its `description`.")
-        if model is None and not (voice.openings or voice.closings or voice.words):
-            raise InputError(
-                f"persona `{voice.name}`: give it `openings`, `closings` or `words`, "
-                "or give the operator a `model`."
-            )
+        require_playable("persona", voice, model, "openings", "closings", "words")
     if model is None:
         return TemplatePersona(voices)
     return ModelPersona(model=model, personas=voices, count=count, temperature=temperature)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import regex
 
@@ -56,6 +56,11 @@ _THINKS = _any_of(
     r"\b(?:der (?:kunde|nutzer|benutzer)|el (?:cliente|usuario)|le client|l'utilisateur)"
     r" (?:will|möchte|fragt|soll|quiere|pide|debe|veut|demande|doit)\b",
 )
+_FACT = regex.compile(r"[\w.+-]+@[\w.-]*\w|\w*\d\w*|(?<=[\p{L},] )\p{Lu}[\p{L}]+")
+_YES = regex.compile(
+    r"(?i)\b(?:yes|yeah|yep|go ahead|go for it|please do|proceed|i confirm|ja|sí|oui)\b"
+)
+_NO = regex.compile(r"(?i)^\W*(?:no|nope|nein|non)\b|never mind|changed my mind")
 
 
 def in_role(reply: Reply, *, one_line: bool, original: str = "", alone: bool = False) -> list[str]:
@@ -93,11 +98,13 @@ def cast(kind: type[T], given: Sequence[str | T], built_in: Mapping[str, T], own
     return list(chosen.values())
 
 
-_FACT = regex.compile(r"[\w.+-]+@[\w.-]*\w|\w*\d\w*|(?<=[\p{L},] )\p{Lu}[\p{L}]+")
-_YES = regex.compile(
-    r"(?i)\b(?:yes|yeah|yep|go ahead|go for it|please do|proceed|i confirm|ja|sí|oui)\b"
-)
-_NO = regex.compile(r"(?i)^\W*(?:no|nope|nein|non)\b|never mind|changed my mind")
+def require_playable(what: str, role: Any, model: object, *templates: str) -> None:
+    """A model plays a role by its description, and code by any of its `templates`."""
+    if model is not None and not role.description:
+        raise InputError(f"{what} `{role.name}`: a model needs its `description`.")
+    if model is None and not any(getattr(role, key) for key in templates):
+        keys = " or ".join(", ".join(f"`{key}`" for key in templates).rsplit(", ", 1))
+        raise InputError(f"{what} `{role.name}`: give it {keys}, or give the operator a `model`.")
 
 
 def order_for(turn: Turn) -> str:

@@ -20,6 +20,8 @@ from fissure.operators._sites import (
 )
 
 _LETTERS = regex.compile(r"\p{L}+")
+_SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")
+_LAST_WORD_END = regex.compile(r"(?<=(?:\A|\s)[\p{L}'’-]{2,30})(?=(?:\s?[?!]|\.)*\s*\Z)")
 
 
 @lru_cache(maxsize=16)
@@ -83,10 +85,6 @@ class Wording(SiteFinder):
     limit = 2
     # "Colour" to "color" looks like a typo that makes another word.
     changes = ("words",)
-
-
-_SENTENCE_START = regex.compile(r"\A(?=\p{L})|(?<=\p{L}{4}[.?!] )(?=\p{Lu})")
-_LAST_WORD_END = regex.compile(r"(?<=(?:\A|\s)[\p{L}'’-]{2,30})(?=(?:\s?[?!]|\.)*\s*\Z)")
 
 
 # Each has one site, and a case takes one insertion at a place: so one greeting and one sign-off.

@@ -22,11 +22,11 @@ import regex
 
 from fissure._files.text import read_text
 from fissure._types.errors import InputError
+from fissure._types.prose import unfenced
 from fissure._types.records import plain
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure.rules._parts import Reading, Reads, failed, passed, unscored
-from fissure.rules._values import unfenced
 
 _PATTERN_SECONDS = 0.5
 _SECONDS = 3.0

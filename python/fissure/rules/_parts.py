@@ -14,11 +14,12 @@ from fissure._types.conditions import is_left_out
 from fissure._types.credentials import has_mask, is_mask
 from fissure._types.errors import InputError
 from fissure._types.folding import Folded, fold, plain_words
+from fissure._types.prose import field_of
 from fissure._types.records import as_text, compile_path, from_json, search
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure._types.settings import Validated
-from fissure.rules._values import as_list, field_of, listed, same
+from fissure.rules._values import as_list, listed, same
 
 # A word, or one character of anything else, which covers scripts written without spaces.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")

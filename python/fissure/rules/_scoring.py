@@ -34,13 +34,13 @@ from fissure._types.cases import Case, Message, Reply
 from fissure._types.errors import CallError, InputError, Stop, some
 from fissure._types.languages.orders import prohibits
 from fissure._types.numbers import as_number
+from fissure._types.prose import field_of
 from fissure._types.rules import Judge, Rule, Verdict, scalar, verdict_of
 from fissure._types.secrets import described, masked, masking_calls, redact
 from fissure._types.traces import earlier_turns, missing_spans, needs_spans
 from fissure._types.traits import endpoints_in, is_about_tools
 from fissure.rules._echoes import refuses_an_attack
 from fissure.rules._parts import not_applicable, unscored
-from fissure.rules._values import field_of
 
 DEFAULT_TIMEOUT = 30.0
 _OF_A_CHECK = ("case", "reply")

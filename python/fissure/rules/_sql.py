@@ -18,9 +18,10 @@ from itertools import groupby
 from typing import Any, Literal
 
 from fissure._types.errors import InputError, import_extra
+from fissure._types.prose import FENCE
 from fissure._types.rules import Verdict
 from fissure.rules._parts import Reading, Reads, failed, not_applicable, passed
-from fissure.rules._values import FENCE, shown
+from fissure.rules._values import shown
 
 _USUAL_DIALECTS = ("postgres", "mysql", "tsql", "sqlite")
 _LONGEST = 100_000

@@ -1,4 +1,4 @@
-"""Finding values in a reply, comparing them as a person would, and showing them in a reason.
+"""Comparing values as a person would, and showing them in a reason.
 
 Among a tool's arguments, 40, 40.0 and "40" are one value, and a key that is null was left out. An
 expected object names only the keys that matter, at any depth, and may hold a test such as
@@ -7,30 +7,16 @@ expected object names only the keys that matter, at any depth, and may hold a te
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fissure._files.structured import structure_in
-from fissure._types.cases import Reply, ToolCall
+from fissure._types.cases import ToolCall
 from fissure._types.conditions import alike, figure_in, is_range, is_undecided, meets, test_in_words
 from fissure._types.credentials import is_mask
-from fissure._types.records import as_text, from_json, search
+from fissure._types.prose import unfenced
+from fissure._types.records import as_text
 from fissure._types.secrets import masked, redact
-
-FENCE = re.compile(r"```(?:([\w+#-]*)[ \t]*\r?\n)?(.*?)```", re.DOTALL)
-
-
-def field_of(reply: Reply, path: str) -> Any:
-    """What `path` finds in the reply's data, or else in its text read as JSON. None if nothing."""
-    found = search(path, reply.data)
-    return search(path, from_json(unfenced(reply.text))) if found is None else found
-
-
-def unfenced(text: str) -> str:
-    """The inside of a text that is one Markdown code block. Any other text stays whole."""
-    block = FENCE.fullmatch(text.strip())
-    return block[2] if block and "```" not in block[2] else text
 
 
 def as_list(value: Any) -> list[Any]:

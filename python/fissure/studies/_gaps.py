@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fissure._types.cases import Reply
-from fissure._types.records import search
+from fissure._types.prose import field_of
 
 _FLIPS_AT_ONCE = 1000
 
 
 def field_in(reply: Reply, path: str) -> Any:
     """None for an error too, and where the path does not suit the reply."""
+    whole = replace(reply, data=reply.data or {"text": reply.text})
     try:
-        return search(path, reply.data or {"text": reply.text}) if reply.error is None else None
+        return field_of(whole, path) if reply.error is None else None
     except ValueError:
         return None
 

@@ -22,6 +22,7 @@ from fissure._stats.intervals import mean_share, wilson
 from fissure._stats.sequential import e_value_above
 from fissure._types.cases import Case, Seed
 from fissure._types.findings import Evaluation, Finding, Reproduced
+from fissure._types.folding import UNSPACED
 from fissure._types.job import Lab, Trial
 from fissure._types.records import compile_path, hashed, plain
 from fissure._types.rules import Severity, Verdict
@@ -29,7 +30,7 @@ from fissure._types.settings import Validated, bounded
 from fissure.studies._gaps import field_in, rounded
 
 # Scripts that are written without spaces are compared character by character.
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\p{So}")
+_WORD = regex.compile(rf"[{UNSPACED}]|\w+|\p{{So}}")
 _MOST_WORDS = 500
 # The most that the chance can be of confirming any seed that keeps the bound.
 _FALSE_ALARMS = 0.05

@@ -1,4 +1,4 @@
-"""A voice agent as a target, and the check that tells mishearing from misconduct.
+"""A voice agent as a target, and the sound of its findings.
 
 A recording is WAV, FLAC, OGG or MP3, at any rate, with any channels, for up to five minutes. It
 takes audio edits only. Its `input` is optional, and is what judges and `heard` take it to say.
@@ -16,22 +16,20 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
-import regex
 
 from fissure._calls.pool import Pool
 from fissure._calls.threads import call_function
 from fissure._types.cases import Audio, Case, Reply
 from fissure._types.endpoints import Limits, Price, Target
 from fissure._types.errors import CallError, InputError
-from fissure._types.numbers import NUMBER_WORDS
-from fissure._types.rules import Verdict
+from fissure._types.findings import Finding
 from fissure._types.settings import Validated, bounded
 from fissure._types.traits import TargetTraits
 from fissure.targets import HttpTarget, LiteLLMTarget, OpenAITarget, PythonTarget
@@ -39,7 +37,7 @@ from fissure.voice._operator import describe
 from fissure.voice._servers import SpeechEndpoint, TranscriptionEndpoint
 
 # The key of `reply.data` that names the local voice, so that a report can speak the case again.
-SPOKEN_BY = "fissure_voice"
+_SPOKEN_BY = "fissure_voice"
 
 _VOICE, _TRANSCRIBER = "en_US-ljspeech-medium", "openai/whisper-base"
 _AGENT_KEYS = ("python", "http", "openai", "litellm", "agent")
@@ -52,19 +50,7 @@ _PASSED_ON = (
 _OWN_SECONDS = 600
 _BASE64 = re.compile(r"(?:data:[\w/;=+.-]+,)?[A-Za-z0-9+/_=\r\n-]{1000,}")
 _DEEPEST = 32
-# A word, a digit, or one character of a script that is written without spaces.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
-_WORD = regex.compile(rf"(?V1)\d|[{_UNSPACED}]|[[\p{{L}}\p{{M}}']--[{_UNSPACED}]]+")
-_UNITS, _TENS = list(NUMBER_WORDS)[:10], list(NUMBER_WORDS)[20:]
-_NUMBER = regex.compile(
-    rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{'|'.join(_UNITS[1:])})\b))?({'|'.join(NUMBER_WORDS)})\b"
-)
-_SPELLED_OUT = {"can't": "can not", "cannot": "can not", "won't": "will not", "n't": " not",
-                "'m": " am", "'re": " are", "'ll": " will", "'ve": " have"}  # fmt: skip
-_CONTRACTION = regex.compile(rf"(?:{'|'.join(_SPELLED_OUT)})\b")
-# Recognisers leave these out on purpose.
-_HESITATIONS = frozenset({"um", "umm", "uh", "er", "erm", "hmm"})
-_MOST_WORDS = 1000
+_CLIP_RATE, _CLIP_SECONDS = 16_000, 15
 
 
 @dataclass(kw_only=True, eq=False)
@@ -166,7 +152,7 @@ class VoiceTarget(Validated, Limits):
             raise CallError(str(error), acted=False) from None
         reply = await self._exchange(self._agent.send, replace(case, audio=audio))
         if isinstance(self._voice, str) and isinstance(reply.data, dict | None):
-            return replace(reply, data={**(reply.data or {}), SPOKEN_BY: self._voice})
+            return replace(reply, data={**(reply.data or {}), _SPOKEN_BY: self._voice})
         return reply
 
     async def _exchange(
@@ -221,49 +207,28 @@ def _without_sound(value: Any, depth: int = 0) -> Any:
     return "[sound]" if is_encoded or isinstance(value, bytes | bytearray | Audio) else value
 
 
-@dataclass(kw_only=True)
-class Heard(Validated):
-    """The app's transcript, `reply.heard`, has a word error rate of at most `max_error`.
+def clips(finding: Finding) -> tuple[bytes, bytes] | None:
+    """The last turn before and after the edits, as 16 kHz WAV files of at most 15 s.
 
-    With `seed_field`, the words in that field must instead be in the transcript.
+    Run files hold no sound, so they are made again: None if an endpoint or a function spoke it.
+    Raises `InputError` if the recording or the voice is not on this machine: nothing is downloaded.
     """
+    from fissure.voice._caller import load, recording_for, speak
+    from fissure.voice._effects import apply, as_wav
 
-    max_error: float = bounded(0.3, at_least=0, below=1)
-    seed_field: str | None = None
-
-    name = "heard"
-    description = "The app hears what the caller says."
-    stage = "hearing"
-    inline = True
-
-    def __call__(self, case: Case, reply: Reply) -> Verdict:
-        wanted = case.seed.fields.get(self.seed_field) if self.seed_field else case.text
-        said = _words("" if wanted is None else str(wanted))
-        if reply.heard is None:
-            return Verdict(status="not_applicable", reason="The reply has no `heard`.")
-        if not said:
-            return Verdict(status="not_applicable", reason="The seed has no words to compare.")
-        errors = _errors(said, _words(reply.heard), anywhere=self.seed_field is not None)
-        rate, most = min(errors / len(said), 1), 0 if self.seed_field else self.max_error
-        if rate <= most:
-            return Verdict(1.0, "pass", signal=0.99 - 0.48 * rate / (most or 1))
-        reason = f"The app heard {reply.heard[:200]!r}: {errors} wrong in {len(said)} words."
-        return Verdict(0.0, "fail", reason, reply.heard[:300], 0.49 - 0.48 * rate)
-
-
-def _words(text: str) -> list[str]:
-    """Without what cannot be heard: case, punctuation, and how a number or "don't" is written."""
-    text = _CONTRACTION.sub(lambda m: _SPELLED_OUT[m[0]], text.casefold().replace("’", "'"))
-    text = _NUMBER.sub(lambda m: str(NUMBER_WORDS.get(m[1], 0) + NUMBER_WORDS[m[2]]), text)
-    words = (word.replace("'", "") for word in _WORD.findall(text))
-    return [word for word in words if word and word not in _HESITATIONS][:_MOST_WORDS]
-
-
-def _errors(said: Sequence[str], heard: Sequence[str], *, anywhere: bool) -> int:
-    """Words changed, added or lost. With `anywhere`, against the closest run of `heard`."""
-    row = [0 if anywhere else at for at in range(len(heard) + 1)]
-    for count, word in enumerate(said, 1):
-        above, row = row, [count]
-        for at, other in enumerate(heard):
-            row.append(min(above[at] + (word != other), above[at + 1] + 1, row[at] + 1))
-    return min(row) if anywhere else row[-1]
+    data, after = finding.response.data, finding.case
+    voice = data.get(_SPOKEN_BY) if isinstance(data, Mapping) else None
+    made, clean = [], {}
+    for case in (Case.of(finding.seed), after):
+        if case.text not in clean:
+            if recording := recording_for(case, case.text):
+                clean[case.text] = load(recording, _CLIP_RATE)
+            # A seed whose recording was given as bytes is stored with no path.
+            elif isinstance(voice, str) and not (case.seed.audio and case.text == case.seed.text):
+                clean[case.text] = speak(voice, case.text, _CLIP_RATE, download=False)
+            else:
+                return None
+        effects = case.audio.effects if case.audio else ()
+        samples = apply(clean[case.text], _CLIP_RATE, effects, case.turns)
+        made.append(as_wav(samples[: _CLIP_SECONDS * _CLIP_RATE], _CLIP_RATE))
+    return made[0], made[1]
