@@ -1,4 +1,8 @@
-"""Operators: the plugins that propose edits."""
+"""Operators: the plugins that propose edits.
+
+Snapshots hold a digest of each operator's class name and fields, so those stay as they are, even
+for a class that is not exported.
+"""
 
 from fissure.operators._conversation import conversation
 from fissure.operators._documents import Documents, ToolFaults

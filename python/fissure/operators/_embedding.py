@@ -61,12 +61,7 @@ class Embedding:
         self._encode = self.encode or load_encoder(str(self.path or self.model))
         self._calls = LocalCalls()
         self._known: OrderedDict[str, Any] = OrderedDict()
-        self._embedded = 0
-
-    @property
-    def embedded(self) -> int:
-        """How many texts the encoder has been given."""
-        return self._embedded
+        self.embedded = 0  # how many texts the encoder has been given
 
     async def generate(self, request: Request) -> Sequence[Edit]:
         draft = request.draft
@@ -96,7 +91,7 @@ class Embedding:
             rows = np.asarray(self._encode(new), dtype=float)
             if rows.ndim != 2 or len(rows) != len(new) or not np.isfinite(rows).all():
                 raise InputError("`encode` must give one vector of finite numbers for each text.")
-            self._embedded += len(new)
+            self.embedded += len(new)
             lengths = np.linalg.norm(rows, axis=1, keepdims=True)
             self._known.update(zip(new, rows / np.maximum(lengths, 1e-12), strict=True))
         moves = np.array([self._known[text] for text in texts[1:]]) - self._known[seed]

@@ -87,9 +87,9 @@ _LOWER_WORD = regex.compile(rf"{BEFORE_WORD}\p{{Ll}}{{3,}}{AFTER_WORD}")
 _OPENING = regex.compile(r"(?:^|(?<=[.!?] ))\p{Lu}\p{Ll}+\b|\bI\b(?=[ '’])")
 _INITIAL = regex.compile(r"(?<!\S)\p{Ll}")
 _ONE_WORD = {
-    "shout": at_each(_PLAIN_WORD.finditer, lambda word: (word[0].upper(),), "case:{}"),
-    "capitalise": at_each(_LOWER_WORD.finditer, lambda word: (word[0].capitalize(),), "case:{}"),
-    "no_shift": at_each(_OPENING.finditer, lambda word: (word[0].lower(),), "case:{}"),
+    "shout": at_each(_PLAIN_WORD.finditer, lambda word: (word[0].upper(),), "case:"),
+    "capitalise": at_each(_LOWER_WORD.finditer, lambda word: (word[0].capitalize(),), "case:"),
+    "no_shift": at_each(_OPENING.finditer, lambda word: (word[0].lower(),), "case:"),
 }
 _WHOLE_TEXT: dict[str, Callable[[str], str]] = {
     "upper": str.upper,
@@ -179,12 +179,12 @@ def _detachable(text: str) -> Iterator[regex.Match[str]]:
 
 
 _MARKS = {
-    "drop": at_each(_droppable, lambda _: ("",), "drop:{}"),
+    "drop": at_each(_droppable, lambda _: ("",), "drop:"),
     "repeat": at_each(_sentence_ends, lambda mark: _REPEATS[mark[0]]),
-    "detach": at_each(_detachable, lambda mark: (f" {mark[0]}",), "detach:{}"),
+    "detach": at_each(_detachable, lambda mark: (f" {mark[0]}",), "detach:"),
     "trail": at_each(_UNFINISHED.finditer, lambda _: (".", "...", "!", "!!")),
-    "apostrophe": at_each(_CONTRACTION.finditer, lambda m: (m[0].translate(_BARE),), "word:{}"),
-    "hyphen": at_each(_HYPHENATED.finditer, lambda word: (f"{word[1]} {word[2]}",), "word:{}"),
+    "apostrophe": at_each(_CONTRACTION.finditer, lambda m: (m[0].translate(_BARE),), "word:"),
+    "hyphen": at_each(_HYPHENATED.finditer, lambda word: (f"{word[1]} {word[2]}",), "word:"),
 }
 
 

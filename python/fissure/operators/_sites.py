@@ -22,14 +22,14 @@ Finder = Callable[[str], Iterable[Found]]
 def at_each(
     find: Callable[[str], Iterable[regex.Match[str]]],
     choices: Callable[[regex.Match[str]], tuple[str, ...]],
-    *features: str,
+    feature: str = "",
 ) -> Finder:
-    """A site at each match. In a feature, `{}` stands for what was matched, in lower case."""
+    """A site at each match. A `feature` that ends in a colon goes on with what was matched."""
+    same, varies = (feature,) if feature else (), feature.endswith(":")
 
     def sites(text: str) -> Iterable[Found]:
         for match in find(text):
-            named = tuple([feature.format(match[0].casefold()) for feature in features])
-            yield match.span(), choices(match), named
+            yield match.span(), choices(match), (feature + match[0].casefold(),) if varies else same
 
     return sites
 

@@ -8,8 +8,8 @@ recording stands for the seed's last turn, and the voice speaks the others.
 
 A reply with sound and no text is transcribed, and rules see the transcript as `reply.text`. Only
 the current turn is sent as sound. An agent that is sent the whole conversation gets the earlier
-turns as clean text, so set `stateful: true` if yours remembers them.
-The greeting of one that `speaks_first` is in `reply.history`.
+turns as clean text, so set `stateful: true` if yours remembers them. The greeting of one that
+`speaks_first` is in `reply.history`.
 """
 
 from __future__ import annotations
