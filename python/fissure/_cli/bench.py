@@ -27,6 +27,10 @@ _PLANTED = {**APPS, **POLICY_APPS}
 _note = partial(say, stderr=True)
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _count(text: str) -> int:
     if not text.strip().isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
@@ -42,12 +46,12 @@ def configure_bench(parser: argparse.ArgumentParser) -> None:
     tasks = f"a config of yours, or a planted app (by default each of {', '.join(_PLANTED)})"
     add("tasks", nargs="*", metavar="TASK", help=tasks)
     strategies = f"any of {', '.join(STRATEGIES)}, or all"
-    add("--strategies", default="mcts,random", metavar="A,B", help=strategies)
+    add("--strategies", type=_names, default=["mcts", "random"], metavar="A,B", help=strategies)
     budgets = "calls (the config's, or 17 a planted bug and 60 a business one)"
     add("--budgets", type=_budgets, metavar="N,M", help=budgets)
     add("--repeats", type=_count, default=3, metavar="N", help="runs of each (3)")
     reach = "let `random` go on to N times the budget, to match `mcts` (1)"
-    add("--reach", type=_count, default=1, metavar="N", help=reach)
+    add("--reach", type=_count, metavar="N", help=reach)
     add("--in-flight", type=_count, metavar="N", help="on a planted app (1)")
     add("--plot", type=Path, metavar="FILE", help="draw the curves, as PNG or SVG")
     add("--forecast", type=Path, metavar="RUN", help="what twice its budget would find")
@@ -96,8 +100,7 @@ def _run(comparison: Comparison) -> None:
 
 
 def _comparison(name: str, args: argparse.Namespace) -> Comparison:
-    named = map(str.strip, args.strategies.split(","))
-    listed = (STRATEGIES if each == "all" else [each] for each in named)
+    listed = (STRATEGIES if each == "all" else [each] for each in args.strategies)
     strategies = list(dict.fromkeys(strategy for names in listed for strategy in names))
     for strategy in strategies:
         require_known(f"`{name}` has no strategy", strategy, STRATEGIES)
@@ -109,7 +112,7 @@ def _comparison(name: str, args: argparse.Namespace) -> Comparison:
     else:
         task = _task_of_config(name, args.out)
     budgets = args.budgets or [task.usual_budget]
-    return Comparison(name, task, strategies, budgets, args.repeats, args.reach)
+    return Comparison(name, task, strategies, budgets, args.repeats, args.reach or 1)
 
 
 def _task_of_config(name: str, folder: Path | None) -> WholeRuns:
