@@ -49,6 +49,8 @@ def test_a_later_format_opens_and_resumes_with_its_bugs(tmp_path, version):
         (old,) = run.result().bugs
     assert (old.title, old.status) == ("Misspelling “parcel” gets `oops`", "confirmed")
     assert old.cause == fissure.Cause((("word:parcel",),))
+    # Five of five, with its Wilson interval. Version 2 had no rates.
+    assert old.rate == (fissure.Rate(5, 5, 0.566, 1.0, 0.0) if version == 3 else None)
     (new,) = fissure.resume(path, calls=100, **JOB).bugs
     assert (new.id, new.example.id) == (old.id, old.example.id)
 

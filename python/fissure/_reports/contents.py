@@ -12,6 +12,7 @@ from fissure._reports.tallies import (
     Count,
     Sweep,
     Tallies,
+    as_rate,
     figures_of,
     slice_fields,
     slices_of,
@@ -88,7 +89,7 @@ class Report:
         self.strays = len(result.bugs) - len(with_a_cause(result.bugs))
         soft = (bug for bug in result.bugs if bug.rate and bug.rate.failed < bug.rate.tried)
         self._unsteady = {id_ for bug in soft for id_ in bug.findings}
-        self.rules = _rules(run, result, tallies, self._judges)
+        self.rules = _rules(run, result, self._judges)
         operators = dict.fromkeys(run.meta("operators", ()), Count()) | tallies.operators
         self.operators = _rows(operators, ({e.operator for e in f.edits} for f in self.findings))
         places = [slices_of(finding, self.fields) for finding in self.findings]
@@ -236,12 +237,12 @@ def _about(run: RunFile) -> Row:
     }
 
 
-def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, Row]) -> list[Row]:
+def _rules(run: RunFile, result: Result, judges: Mapping[str, Row]) -> list[Row]:
     found = Counter(finding.rule for finding in result.findings if finding.counts)
     rows = {}
     for rule in run.rules():
-        counts = result.rules[rule.id]
-        judge = judges.get(rule.id)
+        counts, judge = result.rules[rule.id], judges.get(rule.id)
+        drawn = sorted(result.rates.get(rule.id, {}).items(), reverse=True)
         audit = "audited judge" if judge and judge["audited"] else "judge, not audited"
         rows[rule.id] = {
             "id": rule.id,
@@ -251,7 +252,9 @@ def _rules(run: RunFile, result: Result, tallies: Tallies, judges: Mapping[str, 
             "checked_by": audit if rule.judged else "code",
             "judge": judge,
             "provoked": result.coverage.get(rule.id),
-            **figures_of(tallies.rules[rule.id]),
+            "tried": counts["pass"] + counts["fail"],
+            "failed": counts["fail"],
+            "unguided": {mode: as_rate(n["failed"], n["tried"]) for mode, n in drawn},
             "not_applicable": counts["not_applicable"],
             "unscored": counts["unscored"],
         }

@@ -20,7 +20,7 @@ from fissure._types.edits import Mode, mode_of
 from fissure._types.errors import require_known
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.numbers import as_number
-from fissure._types.records import as_text
+from fissure._types.records import as_text, listed
 from fissure._types.results import Bug
 
 NONE = "(none)"
@@ -33,9 +33,7 @@ _MOST_BARS, _MOST_CHOICES = 8, 12
 
 def _values_of(seed: Seed, name: str) -> list[str]:
     """A list, such as tags, puts the seed in a slice for each item."""
-    value = seed.fields.get(name)
-    items = value if isinstance(value, list | tuple) else [value]
-    texts = (cell_text(item).strip()[:_LONGEST_VALUE] for item in items)
+    texts = (cell_text(item).strip()[:_LONGEST_VALUE] for item in listed(seed.fields.get(name)))
     return list(dict.fromkeys(filter(None, texts))) or [NONE]
 
 
@@ -68,10 +66,14 @@ def _slices(seed: Seed, mode: Mode, turns: int, fields: Sequence[str]) -> dict[s
     return {"mode": [mode], "turns": [str(turns)], **of_seed}
 
 
+def as_rate(failed: int, tried: int) -> dict[str, Any]:
+    return {"failed": failed, "tried": tried, "rate": share(failed, tried)}
+
+
 def figures_of(seen: Count) -> dict[str, Any]:
     """Only blind draws that got a verdict give a rate, and each mode has its own."""
     counts = ((m, seen[m, True], seen[m, True] + seen[m, False]) for m in get_args(Mode))
-    unguided = {m: {"failed": f, "tried": n, "rate": share(f, n)} for m, f, n in counts if n}
+    unguided = {mode: as_rate(failed, tried) for mode, failed, tried in counts if tried}
     failures = sum(count for (_, failed), count in seen.items() if failed)
     return {"tried": seen.total(), "failed": failures, "unguided": unguided}
 
@@ -79,7 +81,6 @@ def figures_of(seen: Count) -> dict[str, Any]:
 class Tallies:
     def __init__(self, fields: Sequence[str]) -> None:
         self._fields, self.purposes = fields, Counter[str]()
-        self.rules: dict[str, Count] = defaultdict(Counter)
         self.operators: dict[str, Count] = defaultdict(Counter)
         self._seeds: dict[str, Seed] = {}
         # By the seed's id, the mode and the number of turns, which decide the slices.
@@ -100,22 +101,19 @@ class Tallies:
         outcome, purpose = evaluation.outcome, evaluation.purpose
         seed, edits = evaluation.seed, evaluation.edits
         failed, mode = outcome == "fail", mode_of(edits)
-        unguided = mode if purpose == "unguided" else None
-        blind = unguided if outcome in ("pass", "fail") else None
+        blind = mode if purpose == "unguided" and outcome in ("pass", "fail") else None
         self.purposes[purpose] += 1
         self._seeds.setdefault(seed.id, seed)
         turns = sum(m.role == "user" for m in seed.messages)
         turns += sum(edit.action == "turn" for edit in edits)
         self._alike[seed.id, mode, turns][blind, failed] += 1
-        if unguided or purpose == "search":
+        if purpose in ("unguided", "search"):
             for operator in {edit.operator for edit in edits}:
                 self.operators[operator][blind, failed] += 1
         if outcome == "error":
             self._note(evaluation, None, evaluation.reply.error or "")
         for rule, verdict in evaluation.verdicts.items():
-            if verdict.status in ("pass", "fail"):
-                self.rules[rule][unguided, verdict.status == "fail"] += 1
-            elif verdict.status == "unscored" and evaluation.reply.error is None:
+            if verdict.status == "unscored" and evaluation.reply.error is None:
                 self._note(evaluation, rule, verdict.reason)
 
     def _note(self, evaluation: Evaluation, rule: str | None, cause: str) -> None:

@@ -101,9 +101,7 @@ class Dismissal:
         return self.cause is not None and self.cause.matches(finding.seed, finding.edits)
 
     def _wrong(self, finding: Finding) -> WrongReply:
-        return WrongReply.of(
-            finding, judged=not self.record.keys().isdisjoint(("judged", "quotes"))
-        )
+        return WrongReply.of(finding, judged="judged" in self.record or "quotes" in self.record)
 
     def _covers_in_version_1(self, finding: Finding, is_listed: bool) -> bool:
         then, now = Symptom(*self.record.get("symptom", ())), symptom_of(finding)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from fissure._calls.tools import marked_tools
 from fissure._run.runfile import OLD_TABLE, TABLE
@@ -86,6 +87,10 @@ class Ending:
         self._changes = searching.inquiry.changes()
         self._unfinished = sorted({*store.meta("study_starts", ())} - {*store.meta("studies", ())})
 
+    def stored(self) -> dict[str, Any]:
+        warnings = [each for each in self._warnings() if each]
+        return {"warnings": warnings, "untested": self.untested, "incomplete": self._incomplete()}
+
     def _untested_by(self, counts: Counts) -> dict[str, str]:
         """From the counts of either version. The tools that one has called, both should have."""
         job, seen = self._job, self._record.counts
@@ -124,7 +129,7 @@ class Ending:
             for rule, count in self._searching.inquiry.drop_doubtful().items()
         }
 
-    def incomplete(self) -> str | None:
+    def _incomplete(self) -> str | None:
         """Why a run that found nothing would still not be green."""
         job, searches, calls = self._job, self._searches, self._record.meter.calls
         if late := self._heard_late():
@@ -216,7 +221,7 @@ class Ending:
         query = "SELECT 1 FROM evaluations WHERE instr(edits, ?) LIMIT 1"
         return any(self._store.rows(query, mark))
 
-    def warnings(self) -> Iterator[str | None]:
+    def _warnings(self) -> Iterator[str | None]:
         """None stands for one that is not called for."""
         job = self._job
         yield from (*what_caps_cover(job), *weak_spots(job, searches=self._searches))

@@ -36,7 +36,7 @@ from fissure._search.search import Search, engine_of, settings_in
 from fissure._types.errors import InputError, some
 from fissure._types.findings import Evaluation
 from fissure._types.job import Budget, Job, SearchSettings
-from fissure._types.records import as_text, dump, hashed
+from fissure._types.records import as_text, dump, hashed, listed
 from fissure._types.results import Result
 from fissure._types.rules import Rule
 from fissure._types.secrets import Secrets, masked, masking
@@ -47,8 +47,7 @@ def _seeds_digest(job: Job) -> str:
 
 
 def _record_of(rule: Rule, secrets: Secrets, digest: str | None) -> RuleRecord:
-    answer = None if rule.traits.forbids else rule.traits.fixed_answer
-    answers = answer if isinstance(answer, list | tuple) else [answer]
+    answers = [] if rule.traits.forbids else listed(rule.traits.fixed_answer)
     return RuleRecord(
         id=rule.id,
         text=secrets.mask(rule.text),

@@ -185,7 +185,6 @@ class RunFile:
             raise error if isinstance(error, InputError) else self._damaged(error) from None
 
     def meta(self, name: str, default: Any = None) -> Any:
-        """`created`, `fissure`, `operators` and `target` describe the run."""
         query = "SELECT value FROM meta WHERE name = ?"
         return next(self.rows(query, name, read=json.loads), default)
 

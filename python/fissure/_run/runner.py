@@ -292,11 +292,8 @@ class Run:
 
     def _end(self, stopped: Stopped, reason: str) -> None:
         ending = Ending(self._searching, stopped, self._asked_again)
-        told = {"stopped": stopped, "reason": redact(reason)}
-        warnings = {"warnings": [each for each in ending.warnings() if each]}
-        gaps = {"untested": ending.untested, "incomplete": ending.incomplete()}
         self._store.put("not_judged", ending.not_judged)
-        self._store.put("ending", told | warnings | gaps)
+        self._store.put("ending", {"stopped": stopped, "reason": redact(reason), **ending.stored()})
         self._put_bugs()
         self._record.commit()
 
