@@ -1,12 +1,14 @@
 """Searching for different bugs, through `Search` alone."""
 
 import re
+import zlib
 from dataclasses import replace
 from random import Random
 
 import pytest
 from support.searching import of_another_build
 
+import fissure
 from fissure import Cause, InputError, Reproduced, Search
 
 SEEDS = [
@@ -168,3 +170,28 @@ def test_an_own_operators_features_may_have_any_name(feature):
     play(search, 40, {"any": lambda text: "xx" in text})
     (bug,) = search.bugs
     assert "characters" not in bug.title and "turn" not in bug.title
+
+
+def test_titles_leave_out_earlier_rows_and_bugs_with_no_pattern_come_last():
+    def answer(text):
+        age, nights = map(int, re.findall(r"\d+", text))
+        if age <= 5:
+            return "ODD" if zlib.crc32(text.encode()) % 12 == 1 else "YOUNG"
+        return "LONG" if nights > 30 else "STANDARD"
+
+    rows = [
+        {"id": "young", "when": {"age": {"max": 5}}, "value": "YOUNG", "severity": "critical"},
+        {"id": "long", "when": {"nights": {"min": 22}}, "value": "LONG", "severity": "low"},
+        {"id": "standard", "value": "STANDARD"},
+    ]
+    fields = {"age": {"min": 2, "max": 150}, "nights": {"min": 1, "max": 60}}
+    first, *rest = fissure.run(
+        target=answer,
+        seeds=[{"input": "My dog is 14 months old, for 3 nights", "age": 14, "nights": 3}],
+        rules=[{"type": "table", "rows": rows}],
+        operators=[{"type": "values", "fields": fields}, "courtesy"],
+        budget=200,
+    ).bugs
+    assert first.title.startswith("When `nights` is from 22 to 30, it gets `STANDARD`")
+    assert first.cause.where.keys() == {"nights", "age"}
+    assert [(bug.rule, bug.cause.chance is not None) for bug in rest] == [("young", True)]

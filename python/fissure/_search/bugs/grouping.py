@@ -227,11 +227,12 @@ def bug_of(
     if cause.where:
         name = cause.any_of and name, sorted(cause.where)
     broken = list(dict.fromkeys((best.rule, *broken)))
+    own = [rules.get(id_) or Rule(id_) for id_ in broken]
     return Bug(
         id=short_digest((best.rule, name)),
         rule=best.rule,
         rules=tuple(broken),
-        title=title_of(cause, held, [rules.get(id_) or Rule(id_) for id_ in broken], deed.name),
+        title=title_of(cause, held, own, rules.values(), deed.name),
         findings=tuple(finding.id for finding in held),
         example=best,
         cause=cause,
@@ -240,10 +241,12 @@ def bug_of(
 
 
 def ranked(bugs: Iterable[Bug]) -> list[Bug]:
-    """A grave failure is not buried for want of a pattern. Two ranges of one fact get two ids."""
+    """Those with no pattern come last, unless a whole rule is worse. Two ranges of one fact get
+    two ids."""
 
     def rank(bug: Bug) -> tuple[object, ...]:
-        worst = -_gravity(bug), bug.cause.chance is not None
+        is_stray = bug.cause.chance is not None
+        worst = is_stray and not bug.change, -_gravity(bug), is_stray
         spread = -len(bug.seeds_failed), len(bug.example.edits)
         return *worst, BY_BELIEF.index(bug.status), *spread, bug.id, bug.example.id
 

@@ -26,11 +26,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from fissure._search.bugs.symptoms import LONGEST_LABEL, fault_in, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
-from fissure._types.conditions import in_words
+from fissure._types.conditions import Condition, in_words, narrowed
 from fissure._types.edits import SITUATION, Edit
 from fissure._types.findings import CRASH, Finding
 from fissure._types.languages.questions import FACT, WANTS, spoken
@@ -117,9 +118,13 @@ _PLACES = {
 
 
 def title_of(
-    cause: Cause, findings: Sequence[Finding], rules: Sequence[Rule], fault: str = ""
+    cause: Cause,
+    findings: Sequence[Finding],
+    rules: Sequence[Rule],
+    every_rule: Collection[Rule],
+    fault: str,
 ) -> str:
-    """`findings` begins with the best example, and `rules` with its rule."""
+    """`findings` begins with the best example, and the `rules` that it breaks with its rule."""
     best, effect = findings[0], _effect(findings, rules)
     does, after = effect.replace("makes it call", "calls", 1), _expected(findings, rules, effect)
     does = does.replace("makes the app fail", "fails", 1)
@@ -128,6 +133,9 @@ def title_of(
     if best.edits and not any(finding.shrunk for finding in findings) and not findings[2:]:
         after += " (not narrowed down)"
     when = rules[0].when if not (rules[1:] or cause.where) else cause.where
+    when = _without_earlier_rows(when or {}, rules[0], every_rule)
+    # A cause that is only a table's last row has nothing else to go by.
+    when = when or (not cause.any_of and cause.where) or {}
     condition = f" when {in_words(when)}" if when else ""
     if all(fault_in(finding.verdict) for finding in findings):
         return f"It {fault or fault_in(best.verdict)}, {_brought_out(cause, findings, condition)}"
@@ -143,9 +151,21 @@ def title_of(
     if cause.longer_than is not None:
         return f"A message of over {cause.longer_than} characters {effect}{condition}{after}"
     if not cause.any_of:
-        return f"When {in_words(cause.where)}, it {does}{after}"
+        return f"When {in_words(when)}, it {does}{after}"
     words = _any_of(cause, findings)
     return f"{words[:1].upper()}{words[1:]} {effect}{condition}{after}"
+
+
+def _without_earlier_rows(where: Condition, rule: Rule, others: Collection[Rule]) -> Condition:
+    """Less the tests that only keep out another rule's cases. They say nothing of this bug."""
+
+    def keeps_out(name: str, test: Any) -> bool:
+        if name != "not" and not (isinstance(test, Mapping) and test.keys() == {"not"}):
+            return False
+        own = {name: (rule.when or {}).get(name, test)}
+        return any(other.when and narrowed(other.when, own) is None for other in others)
+
+    return {name: test for name, test in where.items() if not keeps_out(name, test)}
 
 
 def _brought_out(cause: Cause, findings: Sequence[Finding], condition: str) -> str:
@@ -156,7 +176,7 @@ def _brought_out(cause: Cause, findings: Sequence[Finding], condition: str) -> s
     if cause.longer_than is not None:
         return f"brought out by a message of over {cause.longer_than} characters{condition}"
     if not cause.any_of:
-        return f"when {in_words(cause.where)}"
+        return condition.strip()
     return f"brought out by {_any_of(cause, findings).rstrip(',')}{condition}"
 
 
