@@ -95,10 +95,7 @@ impl Core {
     }
 
     fn tune(&mut self, name: &str, value: f32) -> PyResult<()> {
-        self.0
-            .tune(name, value)
-            .then_some(())
-            .ok_or_else(|| Error(format!("no constant `{name}`")).into())
+        Ok(self.0.tune(name, value)?)
     }
 
     fn select(&self) -> Option<(u32, u32)> {
@@ -125,9 +122,8 @@ impl Core {
 
     /// Each cause is its aspects, and the chance that a case with them fails.
     fn avoid(&mut self, causes: Vec<(PyBackedBytes, f32)>) {
-        self.0
-            .known
-            .avoid(causes.iter().map(|(names, chance)| (aspects(names), *chance)).collect());
+        let causes = causes.iter().map(|(names, chance)| (aspects(names), *chance));
+        self.0.known.avoid(causes.collect());
     }
 
     fn is_retired(&self, pair: u32) -> bool {

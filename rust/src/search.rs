@@ -108,8 +108,8 @@ impl Search {
         })
     }
 
-    /// Sets a constant, for rules of both sorts. False if there is none of this name.
-    pub fn tune(&mut self, name: &str, value: f32) -> bool {
+    /// Sets a constant, for rules of both sorts.
+    pub fn tune(&mut self, name: &str, value: f32) -> Result<(), Error> {
         for weights in &mut self.tuning.weights {
             match name {
                 "novelty" => weights.novelty = value,
@@ -118,10 +118,10 @@ impl Search {
                 "effect" => weights.effect = value,
                 "widening" => self.tuning.widening = value,
                 "guidance" => self.tuning.guidance = value,
-                _ => return false,
+                _ => return Err(Error(format!("no constant `{name}`"))),
             }
         }
-        true
+        Ok(())
     }
 
     /// The most promising pair, and the node of its tree to expand.

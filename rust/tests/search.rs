@@ -164,8 +164,8 @@ fn a_journal_replays_under_other_constants_and_without_its_misses() {
     for number in 0..SESSIONS {
         let (mut live, mut replayed) = (Session::new(number, true), Session::new(99, true));
         live.run(600);
-        assert!(replayed.search.tune("widening", 0.0));
-        assert!(replayed.search.tune("effect", 5.0));
+        replayed.search.tune("widening", 0.0).unwrap();
+        replayed.search.tune("effect", 5.0).unwrap();
         replayed.search.replay(&live.search.take_journal()).unwrap();
         assert_eq!(replayed.search.nodes(), live.search.nodes());
         // The record's own checks now run against the replayed search.

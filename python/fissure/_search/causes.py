@@ -1,10 +1,9 @@
-"""The causes that the ledger supports, and the test of each on fresh cases.
+"""The causes that the ledger supports.
 
 Causes are learned anew from all the evidence, for one class of failure at a time (`learning.rs`).
-One with poor odds is only a *lead*: it gets a fresh case, and is not listed. Whatever chose a cause
-cannot vouch for it, so it is confirmed only on cases drawn for it afterwards, by the sequential
-test against the cases that have no known cause. When the evidence comes to favour other terms,
-those are a new cause, and their test starts from nothing.
+One with poor odds is only a *lead*: it gets a fresh case, and is not listed. When the evidence
+comes to favour other terms, those are a new cause, and their test (`measuring.py`) starts from
+nothing.
 
 Seeds differ, and some break at almost any edit. So the evidence may tie a cause to certain seeds.
 It is then tested on the others, and is not listed unless it holds on a second. Until then it still
@@ -14,19 +13,18 @@ accounts for its seed's failures, which would otherwise be blamed on one word af
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 
-from fissure._search.bugs.symptoms import DOES
 from fissure._search.comparing import Comparing, of_cause
 from fissure._search.findings import Findings, has_steps
 from fissure._search.ledger import Ledger, cost_of, is_a_fix
 from fissure._search.terms import Profile, Term, Terms, aspects_in, blamable, in_order
-from fissure._stats.sequential import Counts, discoveries, e_value, may_reach
+from fissure._stats.sequential import Counts
 from fissure._types.cases import Seed
-from fissure._types.causes import OF_A_DEPARTURE, OF_A_WORD
+from fissure._types.causes import OF_A_DEPARTURE
 from fissure._types.findings import BY_BELIEF, Finding
 from fissure._types.results import Direction
 from fissure._types.rules import Rule
@@ -48,16 +46,10 @@ _BELIEVED = -5.0
 _MOST_PROPOSING, _MOST_BELIEVED = 12, 40
 # How many aspects of each edit of an isolated failure are combined, by the number of edits.
 _BREADTH = {1: 32, 2: 9, 3: 4, 4: 2}
-# The bound on the share of confirmed causes that are false. The test is cautious, and the share
-# that is measured is far lower.
-_FALSE_SHARE = 0.1
 # Of two causes imagined beforehand, so many fail always.
 _CRISP = 1.5
 # Fresh cases: a rate from fewer says too little, and a cause that needs more is too weak to mend.
-FEWEST, _MOST = 3, 40
-# A rule that fails wherever it applies has no other cases, so it is set against an app that fails
-# one case in twelve.
-_ORDINARY = 1, 12
+FEWEST, MOST = 3, 40
 # Causes that have been dropped, and are remembered in case the evidence returns to them.
 _MOST_DROPPED = 300
 
@@ -135,7 +127,7 @@ class Node:
 
     @property
     def is_undecided(self) -> bool:
-        return not self.confirmed and self.test[2] < _MOST
+        return not self.confirmed and self.test[2] < MOST
 
     @property
     def is_listed(self) -> bool:
@@ -387,73 +379,10 @@ class Causes:
         others = [node.terms, *(n.terms for n in known if not set(rules).isdisjoint(n.rules))]
         return ledger.count((), rules, classes=classes, others=others, seeds=seeds)
 
-    def note_fresh(
-        self, node: Node, aimed: str, seed: str, outcomes: Mapping[str, str], profile: Profile
-    ) -> None:
-        """The result of a case that was drawn for it."""
-        played = {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
-        if not played:
-            node.idle[seed] = node.idle.get(seed, 0) + 1
-            return
-        wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
-        own = [w for r, w in wrongs.items() if self.ledger.class_of(r, w) in node.learned]
-        self.tests += not node.fresh
-        failed, tried = node.fresh.get(seed, (0, 0))
-        node.fresh[seed], node.spent = (failed + bool(wrongs), tried + 1), False
-        failed, tried = node.drawn.get(aimed, (0, 0))
-        node.drawn[aimed] = failed + bool(wrongs), tried + 1
-        for kind in {self.ledger.kind(w) for w in wrongs.values() if w.startswith(DOES)}:
-            node.wrongs[kind] = node.wrongs.get(kind, 0) + 1
-        is_anothers = not own and any(self.explains(r, w, profile) for r, w in wrongs.items())
-        if is_anothers:
-            node.idle[seed] = node.idle.get(seed, 0) + 1
-        else:
-            node.test = node.test[0] + bool(own), node.test[1] + bool(wrongs), node.test[2] + 1
-            node.shown = list(dict.fromkeys((*node.shown, *wrongs.values())))[:50]
-        self.unwritten[node.terms] = None
+    def refute(self, node: Node) -> None:
         self.stale.update(dict.fromkeys(node.learned))
-
-    def decide(self, node: Node) -> None:
-        """Confirms or drops a cause, if its fresh cases now allow."""
-        alike, failed, tried = node.test
-        if node.confirmed or node.refuted or not node.learned or tried < FEWEST:
-            return
-        ways = (node.learned, alike), (None, failed)
-        sides = [(self._reference(node, classes), (count, tried)) for classes, count in ways]
-        # The mean of e-values is one. A cause may go wrong in its own way, or in many.
-        node.e_value = sum(e_value(*each) for each in sides) / 2
-        tested = {each: each.e_value for each in self.nodes.values() if each.e_value}
-        passed = discoveries(tested, _FALSE_SHARE, self.tests)
-        node.confirmed = failed > 1 and node in passed
-        if self.comparing:
-            node.confirmed = of_cause(node.terms) in self.comparing.shown
-        needed = 2 * self.tests / _FALSE_SHARE / (len(passed) + 1)
-        # With few cases elsewhere nothing can pass yet, and that is not the cause's fault.
-        is_weak = 2 * failed < tried and not any(may_reach(needed, *s, _MOST) for s in sides)
-        # Or the cases that chose it were unlike its fresh ones.
-        chance = node.counts[0] / node.counts[1]
-        is_weak |= not failed and tried >= 2 * FEWEST and (1 - chance) ** tried < _FALSE_SHARE
-        if is_weak and not node.confirmed:
-            self.stale.update(dict.fromkeys(node.learned))
-            node.refuted, node.learned, node.seeds = True, {}, {}
-            self._of_class.clear()
-        self.unwritten[node.terms] = None
-        always_fails = node.confirmed and node.rate[0] == node.rate[1]
-        for best in self.members(node)[:1] if always_fails else ():
-            for each in self.findings.of_case(best):
-                self.findings.put(each.id, replace(each, vouched=True))
-
-    def _reference(self, node: Node, classes: Iterable[str] | None) -> Counts:
-        everywhere = self.elsewhere(node, classes)
-        has_few = not everywhere[0] and everywhere[1] < FEWEST
-        if has_few or all(term.sort == "rule" for term in node.terms):
-            return everywhere[0] + _ORDINARY[0], everywhere[1] + _ORDINARY[1]
-        if any(aspect.startswith(OF_A_WORD) for aspect in aspects_in(node.terms)):
-            # Few seeds have the word, and those may break at any edit.
-            failed, tried = self.elsewhere(node, classes, node.fresh)
-            if failed * everywhere[1] > everywhere[0] * tried:
-                return failed, tried
-        return everywhere
+        node.refuted, node.learned, node.seeds = True, {}, {}
+        self._of_class.clear()
 
     def leaning(self, node: Node) -> Direction | None:
         """Which of two versions its cases go against. A weakness of both has as many each way."""

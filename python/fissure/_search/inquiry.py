@@ -233,7 +233,7 @@ class Inquiry:
                     self._tidy(node, class_)
             self.measuring.plan_probes(class_)
         for node in (node for class_ in due for node in causes.of_class(class_)):
-            causes.decide(node)
+            self.measuring.decide(node)
         if due:
             causes.weigh_softness(self.repeating.standing.noisy)
             self.steer()

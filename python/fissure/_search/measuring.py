@@ -1,5 +1,8 @@
 """The experiments on causes: fresh cases within one, and probes where it may be wider.
 
+Whatever chose a cause cannot vouch for it, so it is confirmed only on cases drawn for it
+afterwards, by the sequential test against the cases that have no known cause.
+
 A lead gets one fresh case, and a cause gets more at once for as long as they all fail. Once one has
 passed, causes compete for the next by a Thompson draw of their rates. A confirmed cause is measured
 further with calls to spare, until its interval is narrow.
@@ -13,20 +16,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from fissure._search.causes import FEWEST, Causes, Node
+from fissure._search.bugs.symptoms import DOES
+from fissure._search.causes import FEWEST, MOST, Causes, Node
 from fissure._search.comparing import of_cause
 from fissure._search.drawing import Drawing
 from fissure._search.strategy import Plan
-from fissure._search.terms import Profile, Term, Terms, in_order, value_key
+from fissure._search.terms import Profile, Term, Terms, aspects_in, in_order, value_key
 from fissure._search.tickets import Tickets
 from fissure._stats.intervals import wilson
+from fissure._stats.sequential import Counts, discoveries, e_value, may_reach
 from fissure._types.cases import Case
+from fissure._types.causes import OF_A_WORD
 from fissure._types.edits import Candidate, Edits
 from fissure._types.errors import InputError
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.values import Domain
 
+# The bound on the share of confirmed causes that are false. The test is cautious, and the share
+# that is measured is far lower.
+_FALSE_SHARE = 0.1
+# A rule that fails wherever it applies has no other cases, so it is set against an app that fails
+# one case in twelve.
+_ORDINARY = 1, 12
 # An interval this wide tells "seldom" from "about half" from "nearly always".
 # It narrows as a run grows longer than the second figure, as far as the third.
 _WIDTH, _SHORT_RUN, _NARROWEST = 0.45, 500, 0.2
@@ -64,12 +77,73 @@ class Measuring:
             return None
         if causes.comparing:
             causes.comparing.note(of_cause(terms), told, {aimed, *node.rules})
-        profile, ledger = Profile.of(told.seed, told.edits, case), causes.ledger
-        # A customer may never have come to the place of its departure.
-        outcomes = ledger.samples[-1].outcomes if profile.has(terms, ledger.whens) else {}
-        causes.note_fresh(node, aimed, told.seed.id, outcomes, profile)
-        causes.decide(node)
+        self._note_fresh(node, aimed, Profile.of(told.seed, told.edits, case))
+        self.decide(node)
         return node
+
+    def _note_fresh(self, node: Node, aimed: str, profile: Profile) -> None:
+        causes, ledger, seed = self._causes, self._causes.ledger, profile.seed
+        # A customer may never have come to the place of its departure.
+        outcomes = ledger.samples[-1].outcomes if profile.has(node.terms, ledger.whens) else {}
+        played = {rule: outcomes[rule] for rule in (aimed, *node.rules) if rule in outcomes}
+        if not played:
+            node.idle[seed] = node.idle.get(seed, 0) + 1
+            return
+        wrongs = {rule: wrong for rule, wrong in played.items() if wrong}
+        own = [w for r, w in wrongs.items() if ledger.class_of(r, w) in node.learned]
+        causes.tests += not node.fresh
+        node.spent, causes.unwritten[node.terms] = False, None
+        for counts, key in ((node.fresh, seed), (node.drawn, aimed)):
+            failed, tried = counts.get(key, (0, 0))
+            counts[key] = failed + bool(wrongs), tried + 1
+        for kind in {ledger.kind(wrong) for wrong in wrongs.values() if wrong.startswith(DOES)}:
+            node.wrongs[kind] = node.wrongs.get(kind, 0) + 1
+        is_anothers = not own and any(causes.explains(r, w, profile) for r, w in wrongs.items())
+        if is_anothers:
+            node.idle[seed] = node.idle.get(seed, 0) + 1
+        else:
+            node.test = node.test[0] + bool(own), node.test[1] + bool(wrongs), node.test[2] + 1
+            node.shown = list(dict.fromkeys((*node.shown, *wrongs.values())))[:50]
+
+    def decide(self, node: Node) -> None:
+        """Confirms or drops a cause, if its fresh cases now allow."""
+        causes, (alike, failed, tried) = self._causes, node.test
+        if node.confirmed or node.refuted or not node.learned or tried < FEWEST:
+            return
+        ways = (node.learned, alike), (None, failed)
+        sides = [(self._reference(node, classes), (count, tried)) for classes, count in ways]
+        # The mean of e-values is one. A cause may go wrong in its own way, or in many.
+        node.e_value = sum(e_value(*each) for each in sides) / 2
+        tested = {each: each.e_value for each in causes.nodes.values() if each.e_value}
+        passed = discoveries(tested, _FALSE_SHARE, causes.tests)
+        node.confirmed = failed > 1 and node in passed
+        if causes.comparing:
+            node.confirmed = of_cause(node.terms) in causes.comparing.shown
+        needed = 2 * causes.tests / _FALSE_SHARE / (len(passed) + 1)
+        # With few cases elsewhere nothing can pass yet, and that is not the cause's fault.
+        is_weak = 2 * failed < tried and not any(may_reach(needed, *s, MOST) for s in sides)
+        # Or the cases that chose it were unlike its fresh ones.
+        chance = node.counts[0] / node.counts[1]
+        is_weak |= not failed and tried >= 2 * FEWEST and (1 - chance) ** tried < _FALSE_SHARE
+        if is_weak and not node.confirmed:
+            causes.refute(node)
+        causes.unwritten[node.terms] = None
+        always_fails = node.confirmed and node.rate[0] == node.rate[1]
+        for best in causes.members(node)[:1] if always_fails else ():
+            for each in causes.findings.of_case(best):
+                causes.findings.put(each.id, replace(each, vouched=True))
+
+    def _reference(self, node: Node, classes: Iterable[str] | None) -> Counts:
+        everywhere = self._causes.elsewhere(node, classes)
+        has_few = not everywhere[0] and everywhere[1] < FEWEST
+        if has_few or all(term.sort == "rule" for term in node.terms):
+            return everywhere[0] + _ORDINARY[0], everywhere[1] + _ORDINARY[1]
+        if any(aspect.startswith(OF_A_WORD) for aspect in aspects_in(node.terms)):
+            # Few seeds have the word, and those may break at any edit.
+            failed, tried = self._causes.elsewhere(node, classes, node.fresh)
+            if failed * everywhere[1] > everywhere[0] * tried:
+                return failed, tried
+        return everywhere
 
     def _out(self, node: Node) -> int:
         return sum(terms == node.terms for terms, *_ in self.out.values())
