@@ -212,7 +212,7 @@ def test_another_builds_snapshot_keeps_what_was_learned():
     assert share_with_the_word(restored, 20) > 0.5  # one word in twelve, by chance
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_snapshot_still_opens(version):
     """`tests/fixtures/write_search_snapshot.py` wrote these files."""
     path = TESTS / "fixtures" / f"search-v{version}.snapshot"
@@ -226,3 +226,18 @@ def test_a_stored_snapshot_still_opens(version):
     assert len(later) == 30
     assert later[0].id == len(then["asked"])
     assert {candidate.text for candidate in later}.isdisjoint(then["asked"])
+
+
+def test_a_stored_snapshot_keeps_its_causes_rates_and_departures():
+    path = TESTS / "fixtures" / "search-v3.snapshot"
+    then = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    search = Search.restore(path.read_bytes())
+    assert [[c.id, c.seed_id, c.rule, c.text] for c in search.pending] == then["pending"]
+    for bug, held in zip(search.bugs, then["bugs"], strict=True):
+        assert held.items() <= bug.summary().items()
+    confirmed = {bug.rule: bug for bug in search.bugs if bug.status == "confirmed"}
+    assert confirmed["late"].cause.where == {"days": {"min": 31, "max": 60}}
+    assert [edit.action for edit in confirmed["identified"].example.edits] == ["departure"]
+    later = play(search, 10)
+    assert len(later) == 30
+    assert {c.text for c in later if c.case.turns == 1}.isdisjoint(then["asked"])
