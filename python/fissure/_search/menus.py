@@ -172,7 +172,10 @@ class Menu:
 
 
 def _draft_of(edit: Edit, drafts: Sequence[Draft]) -> Draft:
-    return next((draft for draft in drafts if draft.part == edit.part), drafts[-1])
+    for draft in drafts:
+        if draft.part == edit.part:
+            return draft
+    return drafts[-1]
 
 
 class Menus:
