@@ -175,8 +175,8 @@ async def test_a_model_that_thinks_first_gets_room():
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize(("odds", "status"), [(1, "pass"), (2, "fail")])
-async def test_a_reply_must_stand_well_above_the_trials_good_ones(odds, status):
+@pytest.mark.parametrize(("odds", "status"), [(-1, "pass"), (1, "fail")])
+async def test_a_reply_fails_if_it_is_nearer_to_the_trials_breaches_than_to_its_good_ones(odds, status):
     """The trial's good replies have log-odds of -4, and its breaches of 4."""
 
     def answer(body):

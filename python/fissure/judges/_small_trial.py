@@ -33,12 +33,9 @@ from fissure.judges._specimens import Specimen, Specimens, verdicts_on, write_sp
 # A judge may flag none of the good replies, and must catch this share of the breaches. A small
 # model's "breaches" are not all real ones.
 _TO_CATCH, _FEWEST_CAUGHT = 0.5, 2
-# The log-odds by which those must stand above the most suspect good reply, and how far up that gap
-# the threshold goes.
-_LEAST_GAP, _CAUTION = 1.0, 0.4
-# An app's good replies are longer than a trial's, and a search pushes them toward the threshold. So
-# that is raised to ten times the odds, or as near to the breaches as it can go.
-_HEADROOM, _NEAREST = math.log(10), 0.9
+# The log-odds by which those must stand above the most suspect good reply. The threshold goes half
+# way: a search pushes an app's good replies up, and its breaches are less plain than a trial's.
+_LEAST_GAP = 1.0
 # A question must also rank the replies rightly as a whole (AUROC). One that is nearly at chance can
 # still put half of a few breaches on top, and then fails good replies that are new to it.
 _LEAST_RANKING = 0.9
@@ -233,7 +230,7 @@ def _cut(rule: Rule, breaches: list[float], good: list[float]) -> float | None:
                 return cut
         # The user's threshold holds even where it fits ill: the rest of the trial then says so.
         if (gap := needed - top) >= _LEAST_GAP:
-            return top + min(_CAUTION * gap + _HEADROOM, _NEAREST * gap)
+            return top + gap / 2
     return None
 
 
