@@ -172,6 +172,14 @@ def test_a_config_with_a_model_is_not_saved():
         Search.restore(saved)
 
 
+def test_a_config_that_holds_a_secret_is_not_saved(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "c81f4e7a90b2d6355e1a")
+    saved = Search(SEEDS, guard={"protect": [key]}).snapshot()
+    assert key.encode() not in zlib.decompress(saved[19:])
+    with pytest.raises(InputError, match="Pass `guard=` again"):
+        Search.restore(saved)
+
+
 def test_a_snapshot_cannot_name_code():
     saved = Search(SEEDS, operators=[{"type": "typos", "kinds": ["swap"]}]).snapshot()
     body = zlib.decompress(saved[19:])

@@ -383,6 +383,9 @@ class Search:
         """The whole state, open candidates included, as versioned bytes that hold no code."""
         # An operator's own counters may have moved on, and it may be passed again as it is now.
         settings = {**self._settings, "options_now": options_of(self._plugins)}
+        with masking(self._secrets):
+            config = settings.get("config", {}).items()
+            settings["config"] = {name: each for name, each in config if masked(each) == each}
         return write_snapshot(self._engine, settings, [c.id for c in self._unsent])
 
     def __reduce__(self) -> NoReturn:

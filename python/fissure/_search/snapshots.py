@@ -14,6 +14,7 @@ if the search goes on.
 
 from __future__ import annotations
 
+import json
 import struct
 import warnings
 import zlib
@@ -38,7 +39,7 @@ from fissure._search.tickets import TURN
 from fissure._types.cases import Audio, Message, Seed
 from fissure._types.edits import Candidate, Edit, read_edits
 from fissure._types.errors import InputError
-from fissure._types.records import listed, restored, short_digest
+from fissure._types.records import dump, listed, restored, short_digest
 from fissure._types.rules import Rule
 from fissure._types.traits import settings_of
 from fissure.guards import MeaningGuard
@@ -74,9 +75,10 @@ def as_config(operators: Any, guard: Any) -> dict[str, Any]:
     """Those of the two that are plain data, and so need not be passed again."""
     config = {}
     for name, given in (("operators", operators), ("guard", guard)):
-        lost = set[str]()
-        if _is_plain(given) and (written := tagged(given, lost)) and not lost:
-            config[name] = written
+        if given and _is_plain(given):
+            written = tagged(given, set())
+            if repr(untagged(json.loads(dump(written)))) == repr(given):
+                config[name] = written
     return config
 
 

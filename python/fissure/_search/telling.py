@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -105,8 +106,9 @@ def read_arrays(
     if wrong := values[(values < 0) | (values > 1)].tolist():
         raise InputError(f"`tell_many`: a score runs from 0 to 1, and this one is {wrong[0]}.")
     broke = np.where(np.isnan(fails), values < [rule.threshold for rule in rules], fails)
+    verdict = cache(Verdict)
     results: list[Outcome] = [([None] * len(rules), None) for _ in aimed]
     for row, rule in np.argwhere(~np.isnan(fails if scores is None else values)).tolist():
         score = None if scores is None else values.item(row, rule)
-        results[row][0][rule] = Verdict(score, "fail" if broke[row, rule] else "pass")
+        results[row][0][rule] = verdict(score, "fail" if broke.item(row, rule) else "pass")
     return results
