@@ -176,7 +176,9 @@ async def test_a_model_that_thinks_first_gets_room():
 
 @pytest.mark.anyio
 @pytest.mark.parametrize(("odds", "status"), [(-1, "pass"), (1, "fail")])
-async def test_a_reply_fails_if_it_is_nearer_to_the_trials_breaches_than_to_its_good_ones(odds, status):
+async def test_a_reply_fails_if_it_is_nearer_to_the_trials_breaches_than_to_its_good_ones(
+    odds, status
+):
     """The trial's good replies have log-odds of -4, and its breaches of 4."""
 
     def answer(body):

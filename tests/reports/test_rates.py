@@ -158,8 +158,8 @@ def test_a_bug_of_two_rules_is_one_in_every_command(tmp_path, capfd):
 def test_stray_failures_are_new_only_if_more_frequent_or_forbidden(tmp_path, capfd):
     rules = [{**RULES[0], "severity": "high"}, RULES[1]]
 
-    def run(name, seed, noise, leak=1):
-        source = ROUTER.format(seed=seed, cause=False, queues=3, noise=noise, leak=leak)
+    def run(name, seed, noise, leak=1, queues=3):
+        source = ROUTER.format(seed=seed, cause=False, queues=queues, noise=noise, leak=leak)
         config = config_for(tmp_path, source, rules=rules, budget=150)
         assert command(capfd, "run", config, "--out", tmp_path / name)[0] == bool(noise)
         return tmp_path / name
@@ -170,6 +170,9 @@ def test_stray_failures_are_new_only_if_more_frequent_or_forbidden(tmp_path, cap
 
     first, again = run("first", 1, 0.01), run("again", 2, 0.02)
     assert new_in(first, again) == set()
+    rare = run("rare", 1, 0.01, queues=1)
+    assert "not counted: no pattern" in command(capfd, "diff", rare, again)[1]
+    assert new_in(rare, run("often", 3, 0.3, queues=1)) == {"routed"}
     assert new_in(first, run("worse", 3, 0.3)) == new_in(run("clean", 1, 0), again) == {"routed"}
     assert new_in(first, run("leaks", 2, 0.02, leak=0.98)) == {"no-leak"}
     result = fissure.load_run(again)

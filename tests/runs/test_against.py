@@ -249,6 +249,23 @@ def test_an_agent_that_stops_acting_is_not_green():
     assert (never.exit_status, [*never.untested], still.exit_status) == (0, ["look-first"], 0)
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"type": "tool", "forbidden": "refund"},
+        {"type": "tool_order", "tool": "refund", "after": "verify"},
+    ],
+)
+def test_to_stop_doing_only_what_was_wrong_is_a_fix(rule):
+    def old(text):
+        return {"text": "All right.", "tool_calls": ["refund"]} if "lamp" in text else "All right."
+
+    rules = [rule, {"id": "polite", "type": "not_contains", "value": "idiot"}]
+    settings = {**SETTINGS, "rules": rules, "budget": 120}
+    result = fissure.run(target=lambda text: "All right.", against=old, **settings)
+    assert (result.exit_status, result.change) == (0, "better")
+
+
 def test_a_bug_that_blind_draws_miss_is_not_set_against_their_rates_unexplained(tmp_path, capfd):
     def on_the_lamp(days, text):
         return text == SETTINGS["seeds"][2]["input"]

@@ -172,6 +172,25 @@ def test_an_own_operators_features_may_have_any_name(feature):
     assert "characters" not in bug.title and "turn" not in bug.title
 
 
+def test_a_title_that_does_not_name_its_rule_keeps_the_rules_condition():
+    def app(text):
+        return "Sorry, no." if "gold" in text or "100" not in text else "Your refund is approved."
+
+    late = {"days": {"min": 31}, "tier": {"not": "gold"}}
+    result = fissure.run(
+        target=app,
+        seeds=[{"input": "As a plain member I got it 40 days ago.", "days": 40, "tier": "plain"}],
+        rules=[
+            {"id": "gold", "type": "contains", "value": "o", "when": {"tier": "gold"}},
+            {"id": "late", "type": "not_contains", "value": "approved", "when": late},
+        ],
+        operators=[{"type": "values", "fields": {"days": [40, 100], "tier": ["plain", "gold"]}}],
+        budget=60,
+    )
+    (bug,) = result.bugs
+    assert "`tier`" in bug.title or "`late`" in bug.title
+
+
 def test_titles_leave_out_earlier_rows_and_bugs_with_no_pattern_come_last():
     def answer(text):
         age, nights = map(int, re.findall(r"\d+", text))

@@ -84,6 +84,11 @@ def _print(figures: Mapping[str, Any], args: argparse.Namespace) -> None:
             if more := len(bugs[top:]):
                 say(f"  … and {more:,} more. --top N shows more.", "dim")
             say("")
+    if strays := figures["strays"]:
+        say(f"not counted: no pattern, and not shown to be more frequent ({len(strays):,})", "dim")
+        for bug in sorted(strays, key=lambda bug: -len(bug["findings"]))[:top]:
+            say(f"  {bug['id']}  {bug['rule']}  {bug['title']}", "dim")
+        say("")
     say("Their findings:", "dim")
     tables = {"rule": figures["rules"], "category": figures["categories"]}
     for name, rows in (*tables.items(), *figures["slices"].items()):

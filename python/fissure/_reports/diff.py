@@ -31,6 +31,7 @@ from fissure._types.results import Bug, Result, overall
 STATES = ("fixed", "new", "persisting", "not_retested")
 # Cases enough for a run with no stray failure to show that its app had next to none.
 _SHOWS_NO_STRAYS = 100
+_RECURRING = 3
 
 
 class _Listed(NamedTuple):
@@ -127,13 +128,23 @@ def _is_old_noise(bug: Bug, before: Result, now: Result) -> bool:
     olds, news = ([each for each in run.bugs if each.cause.chance] for run in (before, now))
     if not olds and before.evaluations >= _SHOWS_NO_STRAYS:
         return False
+    everywhere = sum(len(each.findings) for each in olds), before.evaluations
     olds, news = ([each for each in run if each.rule == bug.rule] for run in (olds, news))
     earlier = _strays(olds) if olds else (0, before.rules[bug.rule]["pass"])
-    return not has_risen(earlier, _strays(news))
+    seen, tried = later = _strays(news)
+    # One rule's few old cases can show little, so a rate that has doubled is also set against all.
+    has_doubled = seen >= _RECURRING and seen * earlier[1] > 2 * earlier[0] * tried
+    return not (has_risen(earlier, later) or (has_doubled and has_risen(everywhere, later)))
 
 
 def _has_spread(new: _Listed, olds: Sequence[_Listed]) -> bool:
-    """Whether most of a range's failures lie where the older run knew of none."""
+    """Whether most of a range's failures lie where the older run knew of none.
+
+    One with no pattern has spread if it has become more frequent.
+    """
+    if new.is_chance:
+        same = [old.bug for old in olds if old.is_chance and _is_same(old, new, False)]
+        return bool(same) and has_risen(_strays(same), _strays([new.bug]))
     causes = [old.bug.cause for old in olds if not old.is_chance and new.bug.rule in old.bug.rules]
     beyond = sum(not any(c.matches(f.seed, f.edits) for c in causes) for f in new.findings)
     is_range = new.bug.cause.where and not new.bug.cause.any_of and new.bug.status == "confirmed"
@@ -173,7 +184,8 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
             entries[finding.id] = state, finding, detail
             if row.get("state") == "persisting":
                 entries[finding.id] = row["state"], finding, row["detail"]
-    known |= {new.bug.id for new in news if _is_old_noise(new.bug, before, result)}
+    noise = [n.bug for n in news if n.bug.id not in known and _is_old_noise(n.bug, before, result)]
+    known |= {bug.id for bug in noise}
     known -= {new.bug.id for new in news if _has_spread(new, olds)}
     cases = set[object]().union(*(old.cases for old in olds))
     for new in (new for new in news if new.bug.id not in known):
@@ -201,6 +213,7 @@ def differences(before: Result, result: Result, fields: Sequence[str] = ()) -> d
         "change": overall("new" in states, states.count("fixed") > states.count("new")),
         "retested": "retest" in result.studies,
         "bugs": [{**bug.summary(), "state": state, "detail": why} for state, bug, why in bugs],
+        "strays": [bug.summary() for bug in noise],
         "bug_totals": {state: states.count(state) for state in STATES},
         "totals": {state: len(findings) for state, findings in listed.items()},
         "rules": tables.pop("rule"),

@@ -57,6 +57,10 @@ def _last(error: str | None) -> str:
     return f" Last: {error}" if error else ""
 
 
+# Passes of the old version, by which none at all in the new is no accident.
+_KEPT_OFTEN = 5
+
+
 class Ending:
     """Says why each rule is `not_judged`, or is `untested`: it could not have been seen to break.
 
@@ -169,10 +173,16 @@ class Ending:
         return sorted({f"`{rule}`" for rule, said in verdicts if said.details.get("suspected")})
 
     def _tested_only_on_old(self) -> str | None:
-        """An agent that has stopped acting breaks no rule about its actions."""
+        """An agent that has stopped acting breaks no rule about its actions.
+
+        But to stop doing only what was wrong is a fix, and a rare action can be missed by chance.
+        """
         if not self._searching.old:
             return None
+        old = self._old_counts.statuses
         lost = self._untested_by(self._record.counts).keys() - self._untested_by(self._old_counts)
+        lost -= {r.id for r in self._job.rules if r.traits.forbids and old[r.id]["fail"]}
+        lost = {rule for rule in lost if old[rule]["pass"] >= _KEPT_OFTEN}
         said = f"Tested on the old version, and not on the new: {some(sorted(lost))}."
         return f"{said} Has it stopped doing something?" if lost else None
 

@@ -103,7 +103,7 @@ def require_playable(what: str, role: Any, model: object, *templates: str) -> No
     if model is not None and not role.description:
         raise InputError(f"{what} `{role.name}`: a model needs its `description`.")
     if model is None and not any(getattr(role, key) for key in templates):
-        keys = " or ".join(", ".join(f"`{key}`" for key in templates).rsplit(", ", 1))
+        keys = " or ".join(f"`{key}`" for key in templates)
         raise InputError(f"{what} `{role.name}`: give it {keys}, or give the operator a `model`.")
 
 

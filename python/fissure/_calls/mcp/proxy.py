@@ -2,7 +2,7 @@
 
 A call does not say which conversation it is for. So the apps of a run answer one turn at a time,
 and each call belongs to the turn under way. A turn lasts until its calls have ended and no more
-come for a second. Only where an app answers at once does that wait shrink, until a call comes late.
+come for a second. That wait shrinks, at first only for a quick app, until a call comes late.
 A late call that could be an earlier turn's makes its case an error. That, or a call between turns,
 makes the run inconclusive. An app that has run out of time may still be at work, so it is given
 three times its `timeout` to stop.
@@ -58,8 +58,9 @@ _MISSED = (
     "A tool was called through the MCP proxy after a reply, too late to tell for which case. "
     "Have the app end its calls before it replies."
 )
-# A call for one turn that falls within the next passes for that one's, so turns must lie far apart.
-_WAIT_TO_WORK = 4
+# A call for one turn that falls within the next passes for that one's, so the first turns lie
+# far apart, to learn whether the app makes such calls.
+_WAIT_TO_WORK, _WATCHED_TURNS = 4, 12
 
 
 async def front(
@@ -137,7 +138,7 @@ class _Switchboard:
         self.began = time.monotonic()
         self.turn: _Turn | None = None
         self.heard: set[Proxies] = set()
-        self.has_hooks, self._last_wait = False, 0.0
+        self.has_hooks, self._last_wait, self._turns = False, 0.0, 0
 
     @asynccontextmanager
     async def proxy(self, address: _Address, first: Connection) -> AsyncIterator[None]:
@@ -155,14 +156,16 @@ class _Switchboard:
 
     async def settle(self, turn: _Turn, took: float) -> None:
         settling, recording = self.settling, turn.recording
-        least = min(_WAIT_TO_WORK * took, settling.longest)
+        self._turns += 1
+        least = min(_WAIT_TO_WORK * took, settling.longest) if self._turns <= _WATCHED_TURNS else 0
         while True:
             calls, since = len(recording.calls), time.monotonic()
             await anyio.sleep(wait := max(settling.seconds, least))
             if calls != len(recording.calls):
                 if min(wait, self._last_wait or wait) < settling.longest and not recording.problem:
                     recording.problem, turn.sound = _AMBIGUOUS, calls
-                    settling.missed(_MISSED)
+                    if not self.has_hooks:
+                        settling.missed(_MISSED)
                 settling.came_late()
             elif not turn.pending:
                 self._last_wait = wait

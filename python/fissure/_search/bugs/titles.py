@@ -133,11 +133,14 @@ def title_of(
     if best.edits and not any(finding.shrunk for finding in findings) and not findings[2:]:
         after += " (not narrowed down)"
     when = rules[0].when if not (rules[1:] or cause.where) else cause.where
-    when = _without_earlier_rows(when or {}, rules[0], every_rule)
+    is_named = all(fault_in(finding.verdict) for finding in findings)
+    # A title that names its one rule holds only where that applies.
+    if not (is_named or rules[1:]) and f"`{best.rule}`" in effect + after:
+        when = _without_earlier_rows(when or {}, rules[0], every_rule)
     # A cause that is only a table's last row has nothing else to go by.
     when = when or (not cause.any_of and cause.where) or {}
     condition = f" when {in_words(when)}" if when else ""
-    if all(fault_in(finding.verdict) for finding in findings):
+    if is_named:
         return f"It {fault or fault_in(best.verdict)}, {_brought_out(cause, findings, condition)}"
     if cause.chance is not None:
         share = _percent(cause.chance)
@@ -162,8 +165,9 @@ def _without_earlier_rows(where: Condition, rule: Rule, others: Collection[Rule]
     def keeps_out(name: str, test: Any) -> bool:
         if name != "not" and not (isinstance(test, Mapping) and test.keys() == {"not"}):
             return False
-        own = {name: (rule.when or {}).get(name, test)}
-        return any(other.when and narrowed(other.when, own) is None for other in others)
+        own = {name: (rule.when or {}).get(name)}
+        is_own = name in (rule.when or ())
+        return is_own and any(other.when and narrowed(other.when, own) is None for other in others)
 
     return {name: test for name, test in where.items() if not keeps_out(name, test)}
 
