@@ -74,6 +74,7 @@ def grpo_trainer(
     )
     rows = [{"prompt": model.prompt(each.question), "passed": each.passed} for each in examples]
     return _GrpoTrainer(
+        model.verdict_tokens,
         model=model.network,
         args=arguments,
         processing_class=model.tokenizer,
@@ -132,21 +133,23 @@ class _WarmupTrainer(transformers.Trainer):  # type: ignore[misc]
 
 
 class _GrpoTrainer(trl.GRPOTrainer):  # type: ignore[misc]
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *others: Any, **more: Any) -> Any:
-        """Two changes to the advantages, for a reward that hangs on one token with two values.
+    """GRPO on the words of an answer, and the exact gradient for its verdict.
 
-        Scaled by its deviation, a group that is mostly wrong pulls no harder than one that is
-        mostly right. Nothing then holds the judge from drifting to one verdict for every row,
-        where no group varies and learning ends. Scaled by its share of right answers, it does.
+    A sampled verdict is a coin toss that the label makes needless. Its noise drives a small judge
+    to one verdict for every row, where no group varies and learning ends.
+    """
 
-        And as in the warm-up, the verdict counts as much as the whole answer. Otherwise its
-        gradient is lost in that of the sampled words before it, which is many times as large.
-        """
-        scaled, size = inputs["advantages"][:, None], self.num_generations
-        # With a share p right, TRL gives a right answer about sqrt((1 - p) / p).
-        advantages = torch.where(scaled > 0, scaled.square() * size / (size - 1), scaled.sign())
-        mask = inputs["completion_mask"]
-        lengths = mask.sum(-1, keepdim=True)
-        weights = 1 + lengths * (mask.cumsum(-1) == lengths - 1)
-        inputs = inputs | {"advantages": advantages * weights}
-        return super().compute_loss(model, inputs, *others, **more)
+    def __init__(self, verdict_tokens: Sequence[int], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._verdict_tokens = verdict_tokens
+
+    def _generate_and_score_completions(self, inputs: Sequence[dict[str, Any]]) -> Any:
+        batch = super()._generate_and_score_completions(inputs)
+        answers, lengths = batch["completion_ids"], batch["completion_mask"].sum(-1).tolist()
+        advantages = batch["advantages"][:, None].repeat(1, answers.shape[1])
+        for at, (row, length) in enumerate(zip(inputs, lengths, strict=True)):
+            if length > 1 and answers[at, length - 2].item() in self._verdict_tokens:
+                answers[at, length - 2] = self._verdict_tokens[not row["passed"]]
+                # As in the warm-up, the verdict counts as much as the whole answer.
+                advantages[at, length - 2] = length
+        return batch | {"advantages": advantages}

@@ -4,8 +4,9 @@
    suit groundedness best. `--reasons` gives your own, but one that gives the label away pushes
    scores to 0 and 1.
 2. GRPO (TRL, on the same LoRA adapter) samples several answers to each row, and moves toward those
-   that earn more. Only the score is checked, so nothing makes a critique true. If no sample is in
-   the format, there is nothing to learn from: a very small model needs the warm-up.
+   that earn more. The verdict itself is taught from the label. Only the score is checked, so
+   nothing makes a critique true. If no sample is in the format, there is nothing to learn from: a
+   very small model needs the warm-up.
 """
 
 from __future__ import annotations
