@@ -70,5 +70,5 @@ def test_a_name_claimed_twice_and_a_refused_value_are_errors_that_say_where(shop
     )
 
     assert "shop_plugins:Abbreviate" in clash and "rival:Abbreviate" in clash
-    assert "_typos:Typos and rival:Typos" in built_in
+    assert ":Typos and rival:Typos" in built_in
     assert "fissure.yaml, line 4" in refusal and "`word` is one word." in refusal

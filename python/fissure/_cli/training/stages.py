@@ -145,11 +145,16 @@ class _GrpoTrainer(trl.GRPOTrainer):  # type: ignore[misc]
 
     def _generate_and_score_completions(self, inputs: Sequence[dict[str, Any]]) -> Any:
         batch = super()._generate_and_score_completions(inputs)
-        answers, lengths = batch["completion_ids"], batch["completion_mask"].sum(-1).tolist()
-        advantages = batch["advantages"][:, None].repeat(1, answers.shape[1])
-        for at, (row, length) in enumerate(zip(inputs, lengths, strict=True)):
-            if length > 1 and answers[at, length - 2].item() in self._verdict_tokens:
-                answers[at, length - 2] = self._verdict_tokens[not row["passed"]]
-                # As in the warm-up, the verdict counts as much as the whole answer.
-                advantages[at, length - 2] = length
-        return batch | {"advantages": advantages}
+        right = [self._verdict_tokens[not row["passed"]] for row in inputs]
+        return batch | {"verdicts": batch["completion_ids"].new_tensor(right)}
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *others: Any, **more: Any) -> Any:
+        answers, mask = inputs["completion_ids"], inputs["completion_mask"]
+        lengths, verdicts = mask.sum(-1, keepdim=True), answers.new_tensor(self._verdict_tokens)
+        is_verdict = (mask.cumsum(-1) == lengths - 1) & torch.isin(answers, verdicts)
+        taught = {
+            "completion_ids": torch.where(is_verdict, inputs["verdicts"][:, None], answers),
+            # As in the warm-up, the verdict counts as much as the whole answer.
+            "advantages": torch.where(is_verdict, lengths, inputs["advantages"][:, None]),
+        }
+        return super().compute_loss(model, inputs | taught, *others, **more)
