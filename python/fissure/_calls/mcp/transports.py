@@ -52,7 +52,7 @@ async def _over_stdio(server: McpServer, broke: Callable[[str], None]) -> AsyncI
     )
     heard, incoming = anyio.create_memory_object_stream[Any]()
     outgoing, unsent = anyio.create_memory_object_stream[Any]()
-    complaints = bytearray()
+    complaints, complained = bytearray(), anyio.Event()
 
     async def read() -> None:
         lines = BufferedByteReceiveStream(process.stdout)
@@ -68,6 +68,7 @@ async def _over_stdio(server: McpServer, broke: Callable[[str], None]) -> AsyncI
             except anyio.IncompleteRead:
                 with anyio.move_on_after(_SECONDS_TO_END):
                     await process.wait()
+                    await complained.wait()
                 last = " ".join(redact(complaints.decode(errors="replace")).split())[-300:]
                 broke(f"ended with status {process.returncode}{last and ': '}{last}")
 
@@ -80,6 +81,7 @@ async def _over_stdio(server: McpServer, broke: Callable[[str], None]) -> AsyncI
     async def read_complaints() -> None:
         async for piece in process.stderr:
             complaints[:] = (complaints + piece)[-_LAST_BYTES:]
+        complained.set()
 
     try:
         async with anyio.create_task_group() as tasks:
