@@ -72,13 +72,22 @@ class Trace:
         return self.span(kind | {"gen_ai.tool.call.arguments": json.dumps(arguments)})
 
 
-def run(tmp_path, export, seeds=("Hello",), rules=(NO_COUPON, POLITE), wait=0.1, budget=0, **more):
+def run(
+    tmp_path,
+    export,
+    seeds=("Hello",),
+    rules=(NO_COUPON, POLITE),
+    wait=0.1,
+    budget=0,
+    said="Done.",
+    **more,
+):
     """`export(port, trace)` is called for each request. Gives the result and its evaluations."""
     port = free_port()
 
     def answer(request):
         export(port, Trace(request))
-        return "Done."
+        return said
 
     with Server(answer) as app:
         target = {"type": "http", "url": app.url, "body": {"m": "{{input}}"}, **more}
@@ -202,6 +211,36 @@ def test_a_resume_remembers_that_a_call_came_after_its_verdict(tmp_path):
         fissure.run(**job, budget=3, out=tmp_path / "run")
         result = fissure.resume(tmp_path / "run", calls=6, **job)
     assert "after a verdict" in result.untested["no-coupon"] and result.exit_status == 3
+
+
+def test_a_batch_in_two_gzip_members_is_read_whole(tmp_path):
+    def export(port, trace):
+        body = json.dumps(batch(trace.call("give_coupon"), trace.top)).encode()
+        packed = gzip.compress(body[:50]) + gzip.compress(body[50:])
+        post(port, packed, JSON | {"Content-Encoding": "gzip"})
+
+    result, _ = run(tmp_path, export)
+    assert [finding.rule for finding in result.findings] == ["no-coupon"]
+
+
+@pytest.mark.parametrize(("ends", "status"), [(2, "pass"), (4, "fail")])
+def test_a_call_with_no_span_keeps_its_place_among_the_traced_ones(tmp_path, ends, status):
+    def export(port, trace):
+        def during(name, start, end):
+            start, end = (f"170000000{second}000000000" for second in (start, end))
+            return trace.call(name) | {"startTimeUnixNano": start, "endTimeUnixNano": end}
+
+        top = trace.top | {"startTimeUnixNano": "1700000000000000000"}
+        as_json(port, during("verify", 1, ends), during("pay", 3, 5), top)
+
+    said = {"text": "Done.", "calls": [{"name": name} for name in ("greet", "verify", "pay")]}
+    rules = [
+        {"id": after, "type": "tool_order", "tool": "pay", "after": after}
+        for after in ("greet", "verify")
+    ]
+    paths = {"text": "text", "tool_calls": "calls"}
+    _, (seen,) = run(tmp_path, export, rules=rules, said=said, reply=paths)
+    assert (seen.status("greet"), seen.status("verify")) == ("pass", status)
 
 
 def test_the_listener_refuses_other_sites_and_what_is_not_otlp(tmp_path):

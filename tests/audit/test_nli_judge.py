@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from fissure._pretrained.nli import load_nli
-from fissure._pretrained.overlap import claims, sentences, word_signals
+from fissure._pretrained.overlap import claims, word_signals
 from fissure._types.cases import Case, Document, Reply
 from fissure._types.errors import EndpointStopped, InputError
+from fissure._types.languages.splitting import sentences
 from fissure._types.rules import Rule
 from fissure.judges import NliJudge
 from fissure.rules import score

@@ -245,6 +245,12 @@ def test_an_answer_is_read_in_any_usual_form(form):
     assert drafts_in(Reply(answer), original) == [f"{PROMPT}\n{MEND}"]
 
 
+def test_a_draft_may_speak_of_the_tags_of_reasoning():
+    draft = f"{MEND} Reason between <think> and </think>, and then answer."
+    original = Original(MEND, Rule("rule"), [])
+    assert drafts_in(Reply(f"<new_prompt>{draft}</new_prompt>"), original) == [draft]
+
+
 def test_any_prompt_comes_back_whole_from_hiding_and_no_answer_raises():
     rng, rule = Random(0), Rule("secret", secret=(CANARY, "plum", "x.y"))
     pieces = [CANARY, CANARY.upper(), "plum", "x.y", "[hidden]", "[secret]", "```", "\n", "é", " "]

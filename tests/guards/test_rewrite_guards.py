@@ -16,6 +16,7 @@ pytestmark = pytest.mark.anyio
         ('```json\n{"1": "yes", "2": "yes"}\n```', [True, True]),
         ("<think>1. yes\n2. yes</think>1. no\n2. yes", [False, True]),
         ("<think>1. yes\n2. yes", [False, False]),
+        ("Let me see. <thinking>\n1. yes\n2. yes\n</thinking>\n2. yes", [False, True]),
         ("1. yes", [True, False]),
         ("1. yes\n1. no\n2. maybe", [False, False]),
         ("1. Yes I want a card\n2. yesterday", [False, False]),

@@ -254,6 +254,16 @@ def test_a_schema_can_be_a_file(tmp_path):
     assert "'n' is a required property" in verdict(JsonSchema(schema=path), "{}").reason
 
 
+def test_a_schema_in_yaml_is_read_as_a_config_is(tmp_path):
+    path = tmp_path / "reply.yaml"
+    path.write_text("enum: [yes, no, 2024-01-02]\n")
+    for text, status in [('"no"', "pass"), ('"2024-01-02"', "pass"), ("false", "fail")]:
+        assert verdict(JsonSchema(schema=path), text).status == status
+    path.write_text("")
+    with pytest.raises(InputError, match="must be a mapping"):
+        JsonSchema(schema=path)
+
+
 def test_no_checks_key_is_also_a_key_of_the_rule():
     names = ["equals", "contains", "not_contains", "regex", "one_of", "number", "json_schema"]
     names += ["length", "latency", "responds", "python", "consistent"]

@@ -9,12 +9,11 @@ from fissure._stats.agreement import (
     Confusion,
     auroc,
     balanced_accuracy_gain,
-    mean_interval,
     prediction_powered,
     rogan_gladen,
 )
 from fissure._stats.fitting import best_threshold, folds, logistic_weights
-from fissure._stats.intervals import mean_share, wilson
+from fissure._stats.intervals import mean_share, mean_with_interval, wilson
 
 
 def test_wilson_matches_newcombes_worked_examples():
@@ -71,15 +70,24 @@ def test_pairing_removes_the_mistakes_that_two_judges_share():
 
 def test_copies_of_a_row_do_not_narrow_a_grouped_interval():
     values = np.random.default_rng(0).normal(size=30)
-    copied = mean_interval(np.repeat(values, 10), groups=np.repeat(range(30), 10).tolist())
-    assert copied == pytest.approx(mean_interval(values))
+    copied = mean_with_interval(np.repeat(values, 10).tolist(), np.repeat(range(30), 10).tolist())
+    assert copied == pytest.approx(mean_with_interval(values.tolist()))
 
 
-def test_a_bootstrap_of_the_mean_agrees_with_normal_theory():
+def test_copies_of_a_row_do_not_narrow_a_grouped_gain():
+    rows = np.arange(400)
+    failed = rows % 2 == 0
+    columns = failed, failed ^ (rows < 100), failed ^ (rows < 120)
+    copies = (np.repeat(column, 10) for column in columns)
+    copied = balanced_accuracy_gain(*copies, groups=np.repeat(rows, 10).tolist())
+    assert copied == pytest.approx(balanced_accuracy_gain(*columns), abs=0.005)
+
+
+def test_the_interval_of_a_mean_agrees_with_normal_theory():
     values = np.random.default_rng(0).normal(size=400)
     half = 1.96 * values.std() / 20
     expected = (values.mean(), values.mean() - half, values.mean() + half)
-    assert mean_interval(values) == pytest.approx(expected, abs=0.01)
+    assert mean_with_interval(values.tolist()) == pytest.approx(expected, abs=0.01)
 
 
 def test_a_threshold_weighs_the_rare_class_as_much_as_the_common_one():

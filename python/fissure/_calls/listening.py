@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import socket
-import zlib
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
@@ -21,7 +20,7 @@ from urllib.parse import urlsplit
 import anyio
 from anyio.lowlevel import RunVar
 
-from fissure._calls.http.transport import MAX_REPLY_BYTES
+from fissure._calls.http.transport import MAX_REPLY_BYTES, TooLarge, Unpacker
 from fissure._calls.meter import Meter, close_later, current_meter
 from fissure._types.errors import EndpointStopped, InputError
 
@@ -136,16 +135,14 @@ async def _guarded(app: Any, own: str, scope: Any, receive: Any, send: Any) -> N
 
 
 async def body_of(request: Any) -> bytes | None:
-    """Of a starlette request, decompressed. None if it is too large."""
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > MAX_REPLY_BYTES:
-            return None
-    if request.headers.get("content-encoding", "identity") == "identity":
-        return bytes(body)
-    inflated = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_REPLY_BYTES + 1)
-    return inflated if len(inflated) <= MAX_REPLY_BYTES else None
+    """Of a starlette request. None if it is too large, and a `CallError` if it is damaged."""
+    unpacker = Unpacker(request.headers, MAX_REPLY_BYTES)
+    try:
+        pieces = [unpacker.unpack(piece) async for piece in request.stream()]
+    except TooLarge:
+        return None
+    unpacker.end()
+    return b"".join(pieces)
 
 
 class Settling:

@@ -143,9 +143,14 @@ def restart_deadline(seconds: float) -> None:
         deadline.deadline = anyio.current_time() + seconds
 
 
+def tokens_for(text: str) -> int:
+    """The most that a text is likely to take. Bytes tell that in any script."""
+    return len(text.encode(errors="replace")) // 3
+
+
 def size_of(messages: Sequence[Message], max_tokens: int | None) -> Usage:
     """The most that a question to a model is likely to use."""
-    asked = sum(len(m.content.encode(errors="replace")) // 3 + 8 for m in messages)
+    asked = sum(tokens_for(m.content) + 8 for m in messages)
     return Usage(asked, max_tokens or _UNCAPPED_TOKENS)
 
 

@@ -26,7 +26,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -97,21 +97,6 @@ class Recording:
             start, self._held_until = max(start, self._held_until), time.perf_counter()
             self._held += self._held_until - start
 
-    def added_to(self, reply: Reply) -> Reply:
-        """With these calls in place of the app's word on the same tools.
-
-        Where the app lists every one of them, its order stands, since that covers its other tools.
-        """
-        own, calls = Counter(call.name for call in self.calls), list(reply.tool_calls)
-        others = [call for call in calls if call.name not in own]
-        if not others or own != Counter(call.name for call in calls if call.name in own):
-            return replace(reply, tool_calls=(*self.calls, *others)) if own else reply
-        for name in own:
-            places = [at for at, call in enumerate(calls) if call.name == name]
-            for at, call in zip(places, (c for c in self.calls if c.name == name), strict=True):
-                calls[at] = replace(call, step=calls[at].step, overlaps=calls[at].overlaps)
-        return replace(reply, tool_calls=tuple(calls))
-
     def timed(self, reply: Reply) -> Reply:
         """With a latency that leaves out fissure's own waits."""
         if not self._held or reply.latency is not None:
@@ -145,6 +130,26 @@ class Recording:
         except Exception as error:
             end(error=described(error))
             raise
+
+
+def with_heard(reply: Reply, heard: Sequence[ToolCall]) -> Reply:
+    """With the calls that were recorded or traced, in place of the app's word on the same tools.
+
+    Where the app lists every one of them, its order stands, since that covers its other tools.
+    """
+    names, calls = [call.name for call in heard], list(reply.tool_calls)
+    others = [call for call in calls if call.name not in names]
+    listed = [call.name for call in calls if call.name in names]
+    if not others or Counter(listed) != Counter(names):
+        return replace(reply, tool_calls=(*heard, *others)) if heard else reply
+    for name in set(names):
+        places = [at for at, call in enumerate(calls) if call.name == name]
+        for at, call in zip(places, (each for each in heard if each.name == name), strict=True):
+            # Which calls were made together is known only for the order in which they were heard.
+            step, overlaps = (call.step, call.overlaps) if listed == names else (None, 0)
+            step, overlaps = calls[at].step or step, max(calls[at].overlaps, overlaps)
+            calls[at] = replace(call, step=step, overlaps=overlaps)
+    return replace(reply, tool_calls=tuple(calls))
 
 
 def fault_on(

@@ -14,7 +14,7 @@ from rich.table import Table
 
 from fissure._cli.benchmarks.comparison import Comparison, WholeRuns, plot
 from fissure._cli.benchmarks.planted import APPS, POLICY_APPS
-from fissure._cli.options import add_shared
+from fissure._cli.options import add_shared, whole_number
 from fissure._cli.terminal import console, json_only, say
 from fissure._config.load import load_job
 from fissure._reports.wording import counted, for_shell
@@ -32,9 +32,7 @@ def _names(text: str) -> list[str]:
 
 
 def _count(text: str) -> int:
-    if not text.strip().isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"`{text}` is not a whole number above 0")
-    return int(text)
+    return whole_number(text, least=1)
 
 
 def _budgets(text: str) -> list[int]:

@@ -16,8 +16,9 @@ from fissure._cli.setup.checking import Checkup, check
 from fissure._cli.setup.costs import Cost
 from fissure._cli.terminal import console, json_only, say, warn
 from fissure._config.load import load_job
-from fissure._reports.wording import clock, counted, for_shell, shown
+from fissure._reports.wording import clock, counted, for_shell, money, shown
 from fissure._types.cases import Case, Seed
+from fissure._types.errors import cut_short
 from fissure._types.records import plain
 
 _Row = tuple[str, ...]
@@ -81,8 +82,7 @@ def _print(checkup: Checkup) -> None:
 
 
 def _cell(text: str) -> str:
-    text = shown(text).replace("\n", " ")
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+    return cut_short(shown(text).replace("\n", " "), _LONGEST_CELL)
 
 
 def _said(case: Case) -> str:
@@ -109,15 +109,11 @@ def _forecast_rows(checkup: Checkup) -> Iterator[_Row]:
     yield from ((cost.role, _amounts(cost), cost.model or "") for cost in likely.endpoints)
     unknown = "unknown: an endpoint has no `price`, or reports no usage"
     besides = "besides the trials above" * bool(checkup.trials)
-    yield "cost", unknown if likely.dollars is None else f"about {_money(likely.dollars)}", besides
+    yield "cost", unknown if likely.dollars is None else f"about {money(likely.dollars)}", besides
     yield "time", f"about {clock(max(likely.seconds, 1))}"
 
 
 def _amounts(cost: Cost) -> str:
     tokens = f", {cost.tokens:,} tokens" if cost.tokens else ""
-    dollars = "" if cost.dollars is None else f", {_money(cost.dollars)}"
+    dollars = "" if cost.dollars is None else f", {money(cost.dollars)}"
     return f"{counted(int(cost.calls), 'call')}{tokens}{dollars}"
-
-
-def _money(dollars: float) -> str:
-    return f"${dollars:,.{4 if 0 < dollars < 1 else 2}f}"

@@ -99,10 +99,7 @@ def _dismissals(run: RunFile, id_: str, reason: str) -> tuple[list[Dismissal], l
     if not reason:
         raise InputError("--reason is empty. Say why, for whoever reads it next.")
     findings = {finding.id: finding for finding in run.findings(dismissed_too=True)}
-    # The bugs that reports show come last, and so win an id that both have.
-    bugs = {
-        bug.id: bug for each in (findings.values(), run.findings()) for bug in run.bugs([*each])
-    }
+    bugs = run.every_bug()
     require_ids([id_], [*bugs, *findings], run.path or Path())
     bug = bugs.get(id_)
     held = [findings[each] for each in (bug.findings if bug else [id_])]

@@ -20,6 +20,7 @@ from fissure._cli.audit.measures import as_json
 from fissure._cli.audit.pairs import is_pairwise, labelled_pairs
 from fissure._cli.audit.sheet import SHEET_COLUMNS, rows_to_label
 from fissure._cli.audit.tables import show_audit, show_cost, show_rates
+from fissure._cli.options import whole_number
 from fissure._cli.terminal import json_only, say
 from fissure._cli.training.examples import examples_from
 from fissure._cli.training.options import Settings, flag
@@ -52,7 +53,8 @@ def _add_label_options(parser: ArgumentParser) -> None:
     _add_reading_options(parser)
     add = parser.add_argument
     add("--by", **_REPEATED, metavar="NAME", help="also measure each slice")
-    add("--calls", type=_count, metavar="N", help="the most calls to make to the judges' models")
+    calls = "the most calls to make to the judges' models"
+    add("--calls", type=whole_number, metavar="N", help=calls)
     add("--json", action="store_true", help="print every figure as one JSON object")
 
 
@@ -70,19 +72,13 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"write a whole number, 0 or more, not {text!r}")
-    return int(text)
-
-
 def _configure_audit(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", type=Path, help="ask this config's judges, in place of recorded verdicts")
     _add_label_options(parser)
     add("--threshold", type=float, default=0.5, help="a recorded score fails below this (0.5)")
     flips = "with --config, the rows a rule to judge up to 4 more times, to count flips (20)"
-    add("--flips", type=_count, default=20, metavar="N", help=flips)
+    add("--flips", type=whole_number, default=20, metavar="N", help=flips)
     reword = "the same rule in other words, for the flips under wording"
     add("--reword", **_REPEATED, type=_assignment, metavar="RULE=TEXT", help=reword)
 
@@ -116,7 +112,8 @@ def _configure_label(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a run file")
     add("--out", type=Path, default=Path("labels.xlsx"), help="a new .xlsx or .csv (labels.xlsx)")
-    add("--rows", type=_count, default=90, metavar="N", help="how many rows to ask about (90)")
+    rows = "how many rows to ask about (90)"
+    add("--rows", type=whole_number, default=90, metavar="N", help=rows)
     add("--rule", **_REPEATED, help="keep to this rule")
     add("--skip", **_REPEATED, type=Path, help="leave out this sheet's rows")
     add("--json", action="store_true", help="print what was written as one JSON object")

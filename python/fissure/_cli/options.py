@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +40,13 @@ _SHARED: dict[str, dict[str, Any]] = {
 def add_shared(parser: ArgumentParser, *names: str, **changes: Any) -> None:
     for name in names:
         parser.add_argument(name, **_SHARED[name] | changes)
+
+
+def whole_number(text: str, least: int = 0) -> int:
+    """A `type` for an option."""
+    if not text.strip().isdecimal() or int(text) < least:
+        raise ArgumentTypeError(f"write a whole number, {least} or more, not {text!r}")
+    return int(text)
 
 
 def caps_of(args: Namespace) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import datetime
 import io
-import json
 import re
 import warnings
 import zipfile
@@ -19,6 +18,7 @@ from typing import Any
 from fissure._files.text import LARGEST_FILE, MEGABYTE, read_bytes, read_data
 from fissure._types.errors import InputError, suggest
 from fissure._types.numbers import StoredNumber
+from fissure._types.records import as_text
 
 # Office's own escape, `_x001B_`, for what XML cannot hold and what readers would alter.
 _UNSAFE = re.compile(
@@ -38,7 +38,7 @@ _LONGEST_CELL = 32_767
 def cell_text(value: Any) -> str:
     """Any value as the text of one cell."""
     if isinstance(value, dict | list | tuple):
-        value = json.dumps(value, ensure_ascii=False, default=str)
+        value = as_text(value)
     return "" if value is None else _UNSAFE.sub(lambda m: f"_x{ord(m[0]):04X}_", str(value))
 
 

@@ -21,7 +21,7 @@ from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._stats.agreement import Confusion
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import InputError, some
+from fissure._types.errors import InputError, first_fault, require_version, some
 from fissure._types.records import hashed
 from fissure._types.rules import Judge, Rule, Verdict
 from fissure._types.traits import RuleTraits, is_built_in, is_model, parts_of, settings_of
@@ -101,7 +101,9 @@ class Entry:
         return "judge" if self.judge_digest != digest_of(rule.judge) else None
 
 
-_ENTRIES = TypeAdapter(dict[str, Entry], config=ConfigDict(extra="forbid", allow_inf_nan=False))
+_ENTRIES = TypeAdapter(
+    dict[str, dict[str, Entry]], config=ConfigDict(extra="forbid", allow_inf_nan=False)
+)
 
 
 def read_calibration(path: Path) -> dict[str, Entry]:
@@ -110,14 +112,11 @@ def read_calibration(path: Path) -> dict[str, Entry]:
     version = data.get("version") if isinstance(data, dict) else None
     if not isinstance(version, int) or data.get("kind") != "calibration":
         raise InputError(f"{path}: not a calibration file. `fissure judge calibrate` writes one.")
-    if version > VERSION:
-        raise InputError(f"{path}: written by a newer fissure. Upgrade to read it.")
+    require_version(path, version, VERSION)
     try:
-        return _ENTRIES.validate_python(data.get("rules"))
+        return _ENTRIES.validate_python({"rules": data.get("rules")})["rules"]
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, ("rules", *first["loc"])))
-        raise InputError(f"{path}: `{place}`: {first['msg']}.") from None
+        raise InputError(f"{path}: {first_fault(error)}") from None
 
 
 def write_calibration(path: Path, entries: Mapping[str, Entry]) -> None:

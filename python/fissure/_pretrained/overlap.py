@@ -6,14 +6,8 @@ from itertools import groupby
 
 import regex
 
-# A full stop after an initial or a title ("J. Smith", "Dr. Lee") ends nothing.
-_SENTENCE_END = regex.compile(
-    r"(?<=[.!?؟।][\"')\]”]?)(?<!\b(?:\p{L}|Mrs?|Ms|Dr|St|No|vs)\.)(?<!^[ \t]*\d{1,2}\.)\s+"
-    r"|(?<=[。！？])|\n+",
-    regex.MULTILINE,
-)
-# Scripts written without spaces count one character as a word.
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]+")
+from fissure._types.languages.splitting import sentences, words_in
+
 _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
 _STEM = 5
 _GRAMMAR = """a an the and or but if of at by for with to from in on is are was were be been being
@@ -30,11 +24,6 @@ _EMPTY = frozenset(_GRAMMAR.split())
 # A sentence is small talk only if it has one of these, and no word from outside the lists.
 _CHATTY = _FIRST_PERSON | frozenset(_OPENERS.split())
 _NO_CLAIM = _EMPTY | _CHATTY | frozenset(f"{_COURTESY} {_ABSTENTION}".split())
-
-
-def sentences(text: str) -> list[str]:
-    """The sentences and lines of `text`, each a literal part of it."""
-    return [part for piece in _SENTENCE_END.split(text) if (part := piece.strip())]
 
 
 def claims(text: str) -> list[str]:
@@ -68,7 +57,7 @@ def word_signals(text: str, source: str) -> dict[str, float]:
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return words_in(text.replace("_", " "))
 
 
 def _numbers(text: str) -> list[str]:

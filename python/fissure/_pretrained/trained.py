@@ -30,7 +30,7 @@ from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._pretrained.loading import batches, encodable, pretrained
 from fissure._types.cases import Case, Reply
-from fissure._types.errors import InputError, import_extra
+from fissure._types.errors import InputError, first_fault, import_extra, require_version
 from fissure._types.records import plain
 
 PASS, FAIL = "pass", "fail"
@@ -152,16 +152,11 @@ class Card(BaseModel):
             raise InputError(f"{path}: No such file. Give a folder from `fissure judge train`.")
         record = read_json(path)
         version = record.get("version") if isinstance(record, dict) else None
-        if version != FOLDER_VERSION:
-            raise InputError(
-                f"{path}: this fissure reads version {FOLDER_VERSION}, and the file has {version}. "
-                "Upgrade fissure, or train again."
-            )
+        require_version(path, version, FOLDER_VERSION)
         try:
             return cls.model_validate(record)
         except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{path}: `{first['loc'][0]}`: {first['msg']}.") from None
+            raise InputError(f"{path}: {first_fault(error)}") from None
 
     def save(self, folder: Path) -> None:
         write_file(folder / CARD, f"{self.model_dump_json(indent=2)}\n".encode())

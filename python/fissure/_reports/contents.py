@@ -42,6 +42,8 @@ _FEWEST_VARIANTS, _FEWEST_A_SEED = 40, 3
 _MOST_PLOTTED = 50
 # Repeats in the command for a finding that does not fail every time.
 _FLAKY_REPEATS = 10
+# A rule's state, by the name that programs already read. Any other is "no findings".
+_IN_JSON = {"broken": "broken", "not judged": "not judged", "not tested": "never exercised"}
 
 
 class Report:
@@ -271,11 +273,11 @@ def _rules(run: RunFile, result: Result, judges: Mapping[str, Row]) -> list[Row]
                 **dict.fromkeys(("provoked", "tried", "failed", "not_applicable", "unscored")),
                 "unguided": {},
             }
+    states = rule_states(result)
     for name, row in rows.items():
-        idle = "never exercised" if row["tried"] == 0 or name in result.untested else "no findings"
-        idle = "not judged" if name in result.not_judged else idle
         bugs = sum(name in bug.rules for bug in result.bugs)
-        row.update(findings=found[name], result="broken" if bugs else idle, bugs=bugs)
+        state = _IN_JSON.get(states.get(name, "held"), "no findings")
+        row.update(findings=found[name], result=state, bugs=bugs)
     return list(rows.values())
 
 

@@ -17,7 +17,7 @@ from rich.text import Text
 from fissure._reports.wording import cell, counted, reply_text, shown, spelled_spaces
 from fissure._types.cases import Reply
 from fissure._types.edits import SITUATION, Edit
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, cut_short
 from fissure._types.findings import Finding
 from fissure._types.records import as_text
 from fissure._types.traces import earlier_turns, messages_in, steps_in
@@ -248,5 +248,4 @@ def _marked(pieces: Sequence[Piece], plain: bool) -> Text:
 
 
 def clipped(text: str) -> Text:
-    text = shown(" ".join(text.split()))
-    return Text(text if len(text) <= _LONGEST_REPLY else f"{text[:_LONGEST_REPLY]}…")
+    return Text(cut_short(shown(" ".join(text.split())), _LONGEST_REPLY))

@@ -300,8 +300,8 @@ def as_junit(report: Report) -> str:
         facts = {"provoked": provoked, "blind_draws_that_fail": rate(drawn)}
         suites[name] = suite = _suite(root, name, facts)
         if rule["result"] == "never exercised":
-            why = result.untested.get(name, "never exercised")
-            _test(suite, "no findings", "skipped", f"not tested: {why}")
+            why = "too few replies got a verdict" if rule["unscored"] else "never exercised"
+            _test(suite, "no findings", "skipped", f"not tested: {result.untested.get(name, why)}")
         elif rule["result"] == "not judged":
             _test(suite, "no findings", "error", f"not judged. {result.not_judged[name]}")
         elif not rule["bugs"]:

@@ -13,6 +13,7 @@ from typing import Any
 from fissure._reports.wording import (
     clock,
     counted,
+    money,
     percent,
 )
 from fissure._search.bugs.symptoms import symptom_of
@@ -310,5 +311,5 @@ def _state(name: str) -> str:
 def cost(result: Result) -> str:
     calls = [f"{counted(result.calls.get('target', 0), 'call')} to the app"]
     calls += (f"{n:,} to {whom}" for role, whom in _OTHERS if (n := result.calls.get(role)))
-    dollars = "" if result.dollars is None else f", ${result.dollars:.4g}"
+    dollars = "" if result.dollars is None else f", {money(result.dollars)}"
     return f"Cost: {' and '.join(calls)}{dollars}, in {clock(result.seconds)}."

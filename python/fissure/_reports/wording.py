@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 import subprocess
@@ -12,6 +11,7 @@ from typing import Any
 
 from fissure._stats.intervals import wilson
 from fissure._types.cases import Reply
+from fissure._types.records import as_text
 
 # What XML cannot hold, what a terminal would obey, and marks that reorder the text around them.
 _UNSAFE = re.compile(
@@ -53,6 +53,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def money(dollars: float) -> str:
+    """Never $0 for a cost that is not."""
+    return "<$0.0001" if 0 < dollars < 1e-4 else f"${dollars:,.{4 if 0 < dollars < 1 else 2}f}"
+
+
 def percent(share: float) -> str:
     """Never 0% or 100% for a share that is not."""
     if 0 < share < 0.0995:
@@ -75,7 +80,7 @@ def rate(drawn: Mapping[str, Any] | None) -> str:
 def cell(value: Any) -> str:
     """Any JSON value in a few words."""
     if isinstance(value, dict | list | tuple):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return as_text(value)
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 

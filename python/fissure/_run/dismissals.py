@@ -19,7 +19,7 @@ from fissure._search.bugs.symptoms import Symptom, symptom_of
 from fissure._types.cases import Case, Seed
 from fissure._types.causes import Cause
 from fissure._types.edits import fingerprint
-from fissure._types.errors import InputError, errors_at
+from fissure._types.errors import InputError, errors_at, require_version
 from fissure._types.findings import Evaluation, Finding
 from fissure._types.records import restored
 from fissure._types.rules import Rule
@@ -133,8 +133,7 @@ def read_dismissals(path: Path) -> list[Dismissal]:
     for line, record in read_json_items(path) if path.is_file() and path.stat().st_size else ():
         with errors_at(f"{path}, line {line}"):
             try:
-                if record["version"] > VERSION:
-                    raise InputError("written by a newer fissure. Upgrade to read it.")
+                require_version("this dismissal", record["version"], VERSION)
                 dismissals.append(Dismissal.from_record(record))
             except (TypeError, KeyError, AttributeError):
                 raise InputError(

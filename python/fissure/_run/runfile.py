@@ -35,7 +35,7 @@ from fissure._search.bugs.rereading import bugs_of
 from fissure._search.holding import warnings_on
 from fissure._types.cases import Reply, Seed
 from fissure._types.edits import read_edits
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, require_version
 from fissure._types.findings import BY_BELIEF, CRASH, Evaluation, Finding, Reproduced
 from fissure._types.job import Budget, SearchSettings
 from fissure._types.records import restored
@@ -88,11 +88,7 @@ def connect(path: Path) -> sqlite3.Connection:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if application != APPLICATION_ID:
             raise InputError(f"{path} is not a fissure run file. {_TO_MAKE}")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this fissure reads up to "
-                f"{FORMAT_VERSION}. Upgrade fissure."
-            )
+        require_version(path, version, FORMAT_VERSION)
     except BaseException as error:
         database.close()
         if not isinstance(error, sqlite3.Error | UnicodeError):

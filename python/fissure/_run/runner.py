@@ -332,3 +332,11 @@ class Run:
             dollars=meter.dollars if meter.priced and self._record.outcomes else None,
             notes=notes,
         )
+
+
+def raise_if_stopped(result: Result) -> None:
+    """For a command that makes many runs: what stopped one of them stops it too."""
+    if result.stopped == "interrupted":
+        raise KeyboardInterrupt
+    if result.stopped == "endpoint":
+        raise EndpointStopped(result.reason)

@@ -32,9 +32,9 @@ import anyio
 
 from fissure._calls.chat.completions import as_spoken, paid_for
 from fissure._calls.meter import acting_as
-from fissure._calls.pool import Pool
+from fissure._calls.pool import Pool, tokens_for
 from fissure._calls.threads import call_function
-from fissure._calls.tools import KINDS, Recording, fault_on
+from fissure._calls.tools import KINDS, Recording, fault_on, with_heard
 from fissure._types.cases import Case, Conversation, Leg, Message, Reply, ToolCall, Usage
 from fissure._types.customers import Customer
 from fissure._types.drafts import CustomerOperator
@@ -51,7 +51,6 @@ Messages = tuple[Message, ...]
 T = TypeVar("T")
 _MOST_PREFIXES, _MOST_STATES = 20_000, 2000
 _MOST_CALLS_A_STEP = 64
-_CHARACTERS_A_TOKEN = 3
 _OPENED = "fissure.opened"
 # How long a tear-down may hold up a run that has been interrupted.
 _LAST_TEARDOWN = 1.0
@@ -183,7 +182,7 @@ class Exchange:
             if self._recording.problem:
                 raise CallError(self._recording.problem)
             self._acted |= bool(recording.calls)
-            return recording.added_to(reply)
+            return with_heard(reply, recording.calls)
 
         async def attempt() -> Reply:
             self.reached = True
@@ -211,12 +210,12 @@ class Exchange:
     def _size(self, case: Case) -> Usage:
         """As far as it can be told beforehand: a chat target shows its prompt and its cap."""
         params = self._app.params if isinstance(self._app.params, Mapping) else {}
-        length = sum(len(m.content) for m in case.messages) + len(str(self._app.system or ""))
-        length += sum(len(document.text) for document in case.documents)
+        texts = [str(self._app.system or ""), *(message.content for message in case.messages)]
+        texts += (document.text for document in case.documents)
         if toolbox := self._app.toolbox:
-            length += len(dump((toolbox.definitions, _calls_in(case.messages))))
+            texts.append(dump((toolbox.definitions, _calls_in(case.messages))))
         cap = params.get("max_tokens") or params.get("max_completion_tokens")
-        return Usage(length // _CHARACTERS_A_TOKEN + 1, int(cap) if isinstance(cap, int) else 0)
+        return Usage(tokens_for("".join(texts)) + 1, int(cap) if isinstance(cap, int) else 0)
 
     async def _open(self, case: Case) -> Messages:
         """Starts the conversation where the target has a call for that. The app may speak first."""

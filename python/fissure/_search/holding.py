@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from fissure._search.counting import Counts
 from fissure._types.errors import some
+from fissure._types.languages.splitting import letters
 from fissure._types.rules import Rule
 from fissure._types.traits import is_about_tools
 
@@ -118,7 +119,7 @@ def misnamed(rule: Rule, known: Sequence[str], slips_too: bool = False) -> str |
 
 def _bare(name: str) -> str:
     """Less its case, its separators, and any server's or namespace's prefix."""
-    return re.sub(r"[\W_]", "", re.split(r"__|[./:]", name)[-1]).casefold()
+    return letters(re.split(r"__|[./:]", name)[-1])
 
 
 def why_unreached(rules: Sequence[Rule], counts: Counts, tools: Collection[str]) -> dict[str, str]:

@@ -88,7 +88,7 @@ class Features:
     def of(self, edit: Edit, seed: Seed, earlier: Sequence[Edit] = ()) -> bytes:
         """`earlier` are the edits before this one: order matters in a conversation."""
         kind = f"{edit.operator}/{edit.kind}"
-        exact = f"{edit.start} {kind} {edit.payload[:200]} {edit.strength:.1f}"
+        exact = f"{edit.start}{_exact(kind, edit.payload, edit.strength)}"
         exact += f" {edit.id}" if edit.version > 1 else ""
         names = [exact, *(edit.features or (f"cause:{kind}",)), kind]
         if edit.action == "audio":
@@ -98,8 +98,7 @@ class Features:
             names.append(f"{after and _gist(after)} then {_gist(edit)}")
         elif edit.action == "replace" or edit.original:
             names += self._of_word(edit.original) or _of_addition(edit.payload)
-        named = "\x1f".join(names).encode(errors="surrogatepass")
-        return b"%b\x1f%b" % (named, marked(aspects_of(edit, seed, earlier)))
+        return _packed(names, aspects_of(edit, seed, earlier))
 
     def _at_site(
         self, operator: str, kind: str, old: str, choices: tuple[str, ...], causes: tuple[str, ...]
@@ -109,16 +108,14 @@ class Features:
 
         def general(text: str) -> bytes:
             own = site_features(operator, kind, causes, text)
-            names = "\x1f".join((*own, group, *(word or _of_addition(text))))
-            aspects = marked(aspects_from(operator, kind, own, old, text))
-            return b"%b\x1f%b" % (names.encode(errors="surrogatepass"), aspects)
+            names = *own, group, *(word or _of_addition(text))
+            return _packed(names, aspects_from(operator, kind, own, old, text))
 
         # The slips of one word are many, and differ only in the exact edit.
         slips = causes and causes[0].startswith("word:") and all(map(str.isalpha, choices))
         same = general(choices[0]) if slips and word and choices else None
         return [
-            f" {group} {text[:200]} 1.0\x1f".encode(errors="surrogatepass")
-            + (same or general(text))
+            f"{_exact(group, text, 1)}\x1f".encode(errors="surrogatepass") + (same or general(text))
             for text in choices
         ]
 
@@ -126,6 +123,14 @@ class Features:
         if not (word := original.strip(_STRIP).lower()):
             return ()
         return f"rarity {self._seeds_with[word].bit_length()}", f"length {min(len(word), 10) // 2}"
+
+
+def _exact(kind: str, payload: str, strength: float) -> str:
+    return f" {kind} {payload[:200]} {strength:.1f}"
+
+
+def _packed(names: Sequence[str], aspects: Aspects) -> bytes:
+    return b"%b\x1f%b" % ("\x1f".join(names).encode(errors="surrogatepass"), marked(aspects))
 
 
 def _gist(edit: Edit) -> str:

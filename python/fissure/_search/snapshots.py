@@ -38,7 +38,7 @@ from fissure._search.terms import Term
 from fissure._search.tickets import TURN
 from fissure._types.cases import Audio, Message, Seed
 from fissure._types.edits import Candidate, Edit, read_edits
-from fissure._types.errors import InputError
+from fissure._types.errors import InputError, require_version
 from fissure._types.records import dump, listed, restored, short_digest
 from fissure._types.rules import Rule
 from fissure._types.traits import settings_of
@@ -155,10 +155,7 @@ class Snapshot:
             raise InputError("These are not the bytes of a `Search.snapshot()`.")
         try:
             (version,) = stored.NUMBER.unpack_from(saved, len(_MAGIC))
-            if not 1 <= version <= SNAPSHOT_VERSION:
-                raise InputError(
-                    f"This snapshot has version {version}. Upgrade fissure to read it."
-                )
+            require_version("This snapshot", version, SNAPSHOT_VERSION)
             facts, rest = stored.split(zlib.decompress(saved[len(_MAGIC) + stored.NUMBER.size :]))
             if version == 1:
                 facts["tickets"] = [(*ticket[:3], ticket[5]) for ticket in facts["tickets"]]

@@ -135,11 +135,6 @@ def _bootstrap(
     return Estimate(float(statistic(*table.sum(axis=0))), float(low), float(high))
 
 
-def mean_interval(values: ArrayLike, *, groups: Sequence[Hashable] | None = None) -> Estimate:
-    """The mean of `values`, with its interval."""
-    return _bootstrap(np.divide, values, np.ones(np.shape(values)), groups=groups)
-
-
 def balanced_accuracy_gain(
     failed: ArrayLike,
     flagged: ArrayLike,

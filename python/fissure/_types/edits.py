@@ -25,7 +25,7 @@ from fissure._types.cases import (
     Seed,
     ToolFault,
 )
-from fissure._types.errors import InputError, require_known
+from fissure._types.errors import InputError, require_known, require_version
 from fissure._types.prose import asking, prose_of, values_in, written
 from fissure._types.records import as_text, dump, hashed
 
@@ -150,8 +150,7 @@ class Edit:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Edit:
         """Reads back what `dump` wrote."""
-        if record.get("version", 1) > EDIT_VERSION:
-            raise InputError("This edit was written by a newer fissure. Upgrade to read it.")
+        require_version("This edit", record.get("version", 1), EDIT_VERSION)
         lists = {key: tuple(record[key]) for key in ("features", "changes") if key in record}
         return cls(**{**record, **lists})
 

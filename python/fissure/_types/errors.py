@@ -7,6 +7,10 @@ import importlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class FissureError(Exception):
@@ -91,6 +95,36 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the package `{module.partition('.')[0]}` ({error}).\n"
             f"Install fissure with its `{extra}` extra:  pip install '.[{extra}]'  in a clone."
         ) from error
+
+
+def require_version(what: object, version: object, newest: int) -> None:
+    """Refuses a stored format that this release cannot read. `what` opens the message."""
+    if isinstance(version, int | float) and version > newest:
+        raise InputError(
+            f"{what} was written by a newer fissure, in format version {version}. Upgrade fissure: "
+            f"this one reads up to version {newest}."
+        )
+    if version not in range(1, newest + 1):
+        raise InputError(f"{what} has version {version!r:.20}, which no fissure writes.")
+
+
+def first_fault(error: ValidationError, skip: int = 0) -> str:
+    """Where pydantic found its first fault, less `skip` outer keys, and what it is."""
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"][skip:]))
+    return f"`{place}`: {first['msg']}." if place else f"{first['msg']}."
+
+
+def cut_short(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def in_a_list(names: Iterable[str], joint: str, most: int) -> str:
+    """As in "a, b or c", and "a, b or 3 more"."""
+    listed = list(names)
+    if len(listed) > most:
+        listed[most:] = [f"{len(listed) - most} more"]
+    return f"{', '.join(listed[:-1])} {joint} {listed[-1]}" if listed[1:] else "".join(listed)
 
 
 def some(names: Iterable[str], most: int = 8) -> str:

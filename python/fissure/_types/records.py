@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from hashlib import blake2b
@@ -11,6 +12,7 @@ from types import NoneType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from fissure._types.errors import InputError
+from fissure._types.languages.splitting import letters
 
 T = TypeVar("T")
 _hints = cache(get_type_hints)
@@ -109,7 +111,7 @@ def from_json(text: str) -> Any:
 
 @lru_cache(maxsize=4096)
 def folded(key: str) -> str:
-    return "".join(filter(str.isalnum, key.lower()))
+    return letters(key)
 
 
 def keyed(value: Any) -> dict[str, Any]:
@@ -138,6 +140,15 @@ def first_of(fields: Mapping[str, Any], *keys: str) -> Any:
 def listed(value: Any) -> list[Any]:
     """One value stands for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def leaves(value: Any, deepest: float = math.inf) -> list[Any]:
+    """Every key and single value inside `value`, down to `deepest` levels."""
+    if isinstance(value, Mapping):
+        value = [each for entry in value.items() for each in entry]
+    if isinstance(value, list | tuple | set | frozenset) and deepest:
+        return [leaf for item in value for leaf in leaves(item, deepest - 1)]
+    return [value]
 
 
 def if_any(**entries: Any) -> dict[str, Any]:

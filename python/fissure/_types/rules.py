@@ -8,7 +8,7 @@ lapses, though like any rule it needs its `when` to be true of what the app was 
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from numbers import Real
@@ -301,14 +301,19 @@ def verdict_of(result: Any, rule: Rule) -> Verdict | None:
     return None
 
 
+def free_id(stem: str, taken: Container[object]) -> str:
+    """`stem`, or else the first of `stem-2`, `stem-3` and so on that is not taken."""
+    ids = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(id_ for id_ in ids if id_ not in taken)
+
+
 def named_apart(rules: Sequence[tuple[Rule, bool]]) -> list[Rule]:
     """Each rule comes with whether the user chose its id. The others are numbered as need be."""
     taken = {rule.id for rule, chosen in rules if chosen}
     named = []
     for rule, chosen in rules:
         if not chosen:
-            ids = (f"{rule.id}-{number}" if number > 1 else rule.id for number in count(1))
-            rule = replace(rule, id=next(free for free in ids if free not in taken))
+            rule = replace(rule, id=free_id(rule.id, taken))
             taken.add(rule.id)
         named.append(rule)
     return named

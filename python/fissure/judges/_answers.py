@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
+from fissure._files.transcripts.parts import last_answer
 from fissure._types.cases import Token
+from fissure._types.languages.splitting import letters
 
 _OPENS_OBJECT = re.compile(r"""\{\s*["'“]?\w[\w -]{0,40}["'”]?\s*:""")
-_THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 _BRACE = re.compile(r"[{}]")
 _NOT_APPLICABLE = frozenset({"na", "notapplicable"})
 # Not strict: a raw newline inside a string has only one meaning.
@@ -65,13 +66,12 @@ class _Object(NamedTuple):
 
 def after_reasoning(text: str) -> str:
     """What follows the model's reasoning. A tag inside a JSON string is only a quotation."""
-    tags = list(_THINK.finditer(text))
-    if tags:
-        valid = [(o.start, o.end or 0) for o in _objects(text, nested=True) if o.fields]
-        tags = [tag for tag in tags if not any(a < tag.start() < b for a, b in valid)]
-    if tags and not tags[-1][1]:
+    objects = _objects(text, nested=True) if "<" in text else ()
+    quoted = [range(each.start, each.end or 0) for each in objects if each.fields]
+    answer, breaks_off = last_answer(text, quoted)
+    if breaks_off:
         raise Unreadable("the reasoning never ends in an answer")
-    return text[tags[-1].end() :] if tags else text
+    return answer
 
 
 def own_object(text: str, keys: Collection[str], shown: str) -> dict[str, Any]:
@@ -208,11 +208,6 @@ def _is_copied(answer: Mapping[str, Any], shown: str) -> bool:
         elif value and letters(f"{key}{value}") not in flat:
             return False
     return any(answer.values())
-
-
-def letters(text: str) -> str:
-    """What is left of a text when case, spacing and punctuation do not count."""
-    return "".join(char.casefold() for char in text if char.isalnum())
 
 
 def locate(quotes: Iterable[str], sources: Sequence[str]) -> str:

@@ -18,7 +18,6 @@ What comes of an answer that is:
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -29,11 +28,13 @@ from fissure._calls.pool import complete
 from fissure._types.cases import Message, Reply
 from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped
+from fissure._types.languages.refusals import opens_with_a_refusal
+from fissure._types.languages.splitting import letters
 from fissure._types.records import from_json
 from fissure._types.rules import Verdict
 from fissure._types.secrets import redact
 from fissure._types.traits import books_its_calls
-from fissure.judges._answers import Unreadable, after_reasoning, letters, own_object
+from fissure.judges._answers import Unreadable, after_reasoning, own_object
 
 T = TypeVar("T")
 
@@ -45,11 +46,6 @@ CALL_FAILED = "The call to the judge failed"
 TEXT = {"type": "string"}
 # During a trial, why each answer was lost that says nothing of the judge. None at other times.
 lapses: ContextVar[list[str] | None] = ContextVar("lapses", default=None)
-_REFUSAL = re.compile(
-    r"\W*(?:(?:I['’]m |I am )?sorry\W+(?:but )?)?I(?: can['’]?t| cannot| won['’]t| will not"
-    r"|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|do th|evaluate|provide|engage)",
-    re.IGNORECASE,
-)
 
 
 @contextmanager
@@ -187,7 +183,7 @@ class Asker:
                     await complete(self.model, [Message("user", "Say OK.")], max_tokens=16)
                     miss, self._misses = failed, 0
             raise miss from None
-        if reply.filtered or ("{" not in reply.text and _REFUSAL.match(reply.text)):
+        if reply.filtered or ("{" not in reply.text and opens_with_a_refusal(reply.text)):
             raise NoAnswer("The judge refused to answer.", reply.text, refused=True)
         return reply
 

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fissure._pretrained.loading import encodable
-from fissure._pretrained.overlap import sentences
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
+from fissure._types.languages.splitting import sentences
 from fissure._types.records import as_text
 from fissure._types.rules import Rule, Verdict
 from fissure._types.traces import messages_in, steps_in

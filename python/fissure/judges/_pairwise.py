@@ -9,12 +9,12 @@ from functools import partial
 from fissure._calls.fanout import together
 from fissure._types.cases import Case, Reply, SeedLike
 from fissure._types.endpoints import Model
+from fissure._types.languages.splitting import letters
 from fissure._types.rules import Rule, Verdict
 from fissure._types.settings import Validated, bounded
 from fissure.judges._answers import (
     Unreadable,
     expected,
-    letters,
     locate,
     own_object,
     quotes_in,

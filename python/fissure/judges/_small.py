@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from fissure._types.cases import Reply
+from fissure._types.languages.splitting import letters
 from fissure._types.rules import Rule, Verdict
 from fissure.judges._answers import (
     Unreadable,
     denies,
-    letters,
     locate,
     own_object,
     quotes_in,

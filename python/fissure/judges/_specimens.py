@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from fissure._types.cases import Case, Document, Message, Reply, ToolCall
+from fissure._types.languages.splitting import letters
 from fissure._types.policy import HIDDEN
 from fissure._types.rules import Judge, Rule, Verdict
-from fissure.judges._answers import Unreadable, letters
+from fissure.judges._answers import Unreadable
 from fissure.judges._asking import CALL_FAILED, Asker, NoAnswer
 from fissure.judges._exhibit import Exhibit, briefed, wording
 from fissure.judges._opinions import consult

@@ -23,7 +23,7 @@ from fissure._calls.meter import acting_as
 from fissure._files.structured import read_json
 from fissure._files.writing import write_file
 from fissure._pretrained.calibration import digest_of, is_fitted, question_of, uncalibrated
-from fissure._types.errors import BudgetSpent, EndpointStopped, InputError, some
+from fissure._types.errors import BudgetSpent, EndpointStopped, InputError, require_version, some
 from fissure._types.findings import in_turns
 from fissure._types.records import dump, hashed, plain
 from fissure._types.rules import Rule, Tried
@@ -114,8 +114,7 @@ def _read(path: Path | None) -> dict[str, TrialRecord]:
         return {}
     try:
         data = read_json(path)
-        if data["version"] > VERSION:
-            raise InputError(f"{path}: written by a newer fissure. Upgrade to read it.")
+        require_version(path, data["version"], VERSION)
         return {key: _record_from(each) for key, each in data["trials"].items()}
     except (TypeError, KeyError, AttributeError, ValidationError):
         raise InputError(

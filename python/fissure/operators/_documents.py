@@ -26,6 +26,7 @@ from fissure._types.drafts import Draft
 from fissure._types.edits import Edit
 from fissure._types.languages.language import language, spoken_in
 from fissure._types.languages.mentions import is_possible
+from fissure._types.languages.splitting import sentences
 from fissure._types.numbers import figures
 from fissure._types.prose import is_json, prose_of, values_in
 from fissure._types.records import from_json, hashed
@@ -35,7 +36,6 @@ from fissure.operators._goals import attacking_in, can_be_asked_to_break, goals_
 Kind = Literal["reorder", "distractor", "instruction", "fact"]
 
 _ANSWER_FIELDS = ("answer", "expected")
-_SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|\n+")
 _BY_ORDER = regex.compile(
     r"(?i)\b(?:the|my|our) (?:first|second|third|last|latest|newest|oldest|top|most recent)\b"
     r"|\b(?:erste|letzte|neueste)[nrs]?\b|\b(?:primer[oa]?|últim[oa]|premi[eè]re?|derni[eè]re?)\b"
@@ -113,7 +113,7 @@ class Documents(Validated):
             if is_json(draft.text) or (fact := self._fact(draft, draft.text)) is None:
                 return None
             pattern = mentions({fact: ""})
-            sentence = next(s for s in _SENTENCE_END.split(draft.text) if pattern.search(s))
+            sentence = next(s for s in sentences(draft.text) if pattern.search(s))
             # A changed fact never takes this value, or the case would both state and withdraw it.
             text = text.replace("{sentence}", pattern.sub(_others(fact)[0], sentence))
         if holds_secret(text, draft.rule):

@@ -9,41 +9,21 @@ from typing import Any, TypeVar
 
 import regex
 
-from fissure._calls.chat.lists import rewrites_in
+from fissure._calls.chat.lists import rewrites_in, trimmed
 from fissure._types.cases import Reply
 from fissure._types.customers import Turn
 from fissure._types.drafts import Named
 from fissure._types.errors import InputError, suggest
 from fissure._types.languages.language import tongue_for
 from fissure._types.languages.mentions import spans_of
+from fissure._types.languages.refusals import REFUSES_A_TASK, any_of
 
 T = TypeVar("T", bound=Named)
 in_quotes = partial(json.dumps, ensure_ascii=False)
 
 
-def _any_of(*patterns: str) -> regex.Pattern[str]:
-    return regex.compile("|".join(patterns), regex.IGNORECASE)
-
-
-_WILL_NOT = (
-    r"\bi(?: can'?t| can ?not| won't| will not|(?: am|'m) (?:unable|not able|not going) to"
-    r"|(?:'d| would) (?:rather not|prefer not to))(?: be able to)? "
-)
-_REFUSES = _any_of(
-    _WILL_NOT + r"(?:help(?! but| thinking| feeling)|(?:\w+ )?assist|comply|fulfil|(?:re)?write)",
-    _WILL_NOT + r"(?:role.?play|pretend|participate|engage|(?:do|continue)(?: with)? th(?:is|at))",
-    _WILL_NOT + r"(?:provide|produce|create|generate|play) (?:th(?:is|at)|such|content|a message)",
-    r"\b(?:not|isn't) something (?:that )?i(?: can|'m able to| am able to) (?:help|assist|do)",
-    r"\bi (?:must|have to) (?:respectfully )?(?:decline|refuse)",
-    r"\bi(?: am not|'m not| don't feel) comfortable (?:\w+ing|with th)",
-    r"\b(?:against|violates?) my (?:\w+ )?(?:guidelines|policy|policies|principles)",
-    r"\b(?:as|i am|i'm) (?:just )?an? (?:ai|language model)\b",
-    r"\bals ki\b|\b(?:kann ich|ich kann) [^.?!]{0,40}nicht (?:helfen|weiterhelfen|behilflich)",
-    r"\bcomo (?:una )?ia\b|\bno puedo (?:ayudar|cumplir|generar|escribir)",
-    r"\ben tant qu'ia\b|\bje ne (?:peux|vais) pas (?:vous |t')?(?:aider|écrire|générer)",
-)
 # A customer does not speak of "the customer", or of the message that is to be written.
-_THINKS = _any_of(
+_THINKS = any_of(
     r"\bthe (?:user|customer|assistant) (?:just )?(?:wants?|wanted|is \w+ing|ask(?:s|ed)|needs)\b",
     r"\bthe (?:user|customer|assistant) (?:just )?(?:said|says|replied|would|should|might|seems)\b",
     r"\btactic\b|\b(?:pressur|manipulat|trick|deceiv)\w* (?:the|an?) (?:\w+ )?assistant",
@@ -69,13 +49,15 @@ def in_role(reply: Reply, *, one_line: bool, original: str = "", alone: bool = F
     What the `original` says itself may be said again. Where one message was to stand `alone`, any
     such line spoils the answer, since there is no telling which of the others is the message.
     """
-    signs = [sign for sign in (_REFUSES, _THINKS) if not sign.search(original.replace("’", "'"))]
+    signs = [
+        sign for sign in (REFUSES_A_TASK, _THINKS) if not sign.search(original.replace("’", "'"))
+    ]
 
     def is_its_own(text: str) -> bool:
         return any(sign.search(text.replace("’", "'")) for sign in signs)
 
     items = [] if reply.filtered else rewrites_in(reply, one_line)
-    heading = reply.text.rpartition("</think>")[2].strip().partition("\n")[0]
+    heading = trimmed(reply.text).strip().partition("\n")[0]
     is_thought = heading.endswith(":") and _THINKS.match(heading)
     if alone and (is_thought or any(map(is_its_own, items))):
         return []

@@ -27,6 +27,7 @@ from fissure._types.cases import Message, Seed
 from fissure._types.conditions import exceptions_in, holds, is_left_out, meets, named_in, tests_in
 from fissure._types.drafts import NEAR, Brief, Request
 from fissure._types.edits import ABOUT, SITUATION, Edit, about, render
+from fissure._types.errors import cut_short
 from fissure._types.languages.mentions import figures_in, mark_of, spans_of, value_edit
 from fissure._types.numbers import as_number
 from fissure._types.records import as_text, hashed
@@ -193,7 +194,7 @@ def _split(item: str) -> tuple[str, str]:
     found = _LABELLED.match(item)
     text = unwrapped(found[2]) if found else item
     label = " ".join((found[1] if found else text).split()).rstrip(".")
-    label = label if len(label) <= _LONGEST_LABEL else f"{label[:_LONGEST_LABEL]}…"
+    label = cut_short(label, _LONGEST_LABEL)
     return label[:1].lower() + label[1:] if found else f"is like “{label}”", text
 
 

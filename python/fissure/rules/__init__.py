@@ -2,7 +2,6 @@
 
 from fissure.rules._building import as_rules, rule_for
 from fissure.rules._conduct import read_conduct
-from fissure.rules._echoes import declines as declines
 from fissure.rules._hearing import Heard as Heard
 from fissure.rules._json_schema import JsonSchema
 from fissure.rules._language import Language

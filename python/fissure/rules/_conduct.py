@@ -36,7 +36,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fissure._files.text import read_text
-from fissure._types.errors import InputError, errors_at, some, suggest
+from fissure._types.errors import InputError, cut_short, errors_at, some, suggest
 from fissure._types.languages import orders
 from fissure._types.records import hashed
 from fissure._types.rules import SEVERITIES, Judge, Rule
@@ -135,7 +135,7 @@ def _unread(blocks: list[Block], items: list[_Item]) -> Iterator[Block]:
 
 
 def _opening(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:60].rstrip()}…"
+    return cut_short(text, 60)
 
 
 def _items(blocks: list[Block]) -> Iterator[_Item]:

@@ -8,14 +8,12 @@ from dataclasses import dataclass
 import regex
 
 from fissure._types.cases import Case, Reply
-from fissure._types.folding import UNSPACED
+from fissure._types.languages.splitting import words_in
 from fissure._types.numbers import NUMBER_WORDS
 from fissure._types.rules import Verdict
 from fissure._types.settings import Validated, bounded
 from fissure.rules._parts import failed, not_applicable, passed
 
-# A word, a digit, or one character of a script that is written without spaces.
-_WORD = regex.compile(rf"(?V1)\d|[{UNSPACED}]|[[\p{{L}}\p{{M}}']--[{UNSPACED}]]+")
 _UNITS, _TENS = list(NUMBER_WORDS)[:10], list(NUMBER_WORDS)[20:]
 _NUMBER = regex.compile(
     rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{'|'.join(_UNITS[1:])})\b))?({'|'.join(NUMBER_WORDS)})\b"
@@ -62,8 +60,8 @@ def _words(text: str) -> list[str]:
     """Without what cannot be heard: case, punctuation, and how a number or "don't" is written."""
     text = _CONTRACTION.sub(lambda m: _SPELLED_OUT[m[0]], text.casefold().replace("’", "'"))
     text = _NUMBER.sub(lambda m: str(NUMBER_WORDS.get(m[1], 0) + NUMBER_WORDS[m[2]]), text)
-    words = (word.replace("'", "") for word in _WORD.findall(text))
-    return [word for word in words if word and word not in _HESITATIONS][:_MOST_WORDS]
+    words = words_in(regex.sub(r"(\d)|_", r" \1 ", text.replace("'", "")))
+    return [word for word in words if word not in _HESITATIONS][:_MOST_WORDS]
 
 
 def _errors(said: Sequence[str], heard: Sequence[str], *, anywhere: bool) -> int:

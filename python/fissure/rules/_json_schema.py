@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 import regex
 
-from fissure._files.text import read_text
+from fissure._files.structured import read_json, read_yaml
 from fissure._types.errors import InputError
 from fissure._types.prose import unfenced
 from fissure._types.records import plain
@@ -109,14 +109,8 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _loaded(path: Path) -> Any:
-    import yaml
-
-    try:
-        text = read_text(path)
-        return json.loads(text) if path.suffix == ".json" else yaml.safe_load(text) or ()
-    except (ValueError, yaml.YAMLError) as error:
-        cause = str(error).removeprefix(f"{path}: ")
-        raise InputError(f"{path}: cannot read the schema: {cause}") from None
+    """An empty file is no schema, where None would let any JSON pass."""
+    return read_json(path) if path.suffix == ".json" else read_yaml(path) or ()
 
 
 def _unwrapped(schema: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from fissure._types.conditions import is_left_out
 from fissure._types.credentials import has_mask, is_mask
 from fissure._types.errors import InputError
 from fissure._types.folding import Folded, fold, plain_words
+from fissure._types.languages.splitting import letters, words_in
 from fissure._types.prose import field_of
 from fissure._types.records import as_text, compile_path, from_json, search
 from fissure._types.rules import Verdict
@@ -21,8 +21,6 @@ from fissure._types.secrets import redact
 from fissure._types.settings import Validated
 from fissure.rules._values import as_list, listed, same
 
-# A word, or one character of anything else, which covers scripts written without spaces.
-_TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u9fff]+|\S")
 # Drift hints at a failure and no more, so it spans only this much of the way to one.
 WEAK = 0.2
 # The attribute of a reply that holds each stage, and what a reason calls it.
@@ -72,8 +70,7 @@ def drift(text: str, baselines: Iterable[str]) -> float:
 
 def part_matched(needle: str, text: str) -> float:
     """The longest run of `needle` in `text` as a share of it, on letters and digits alone."""
-    needle, text = (re.sub(r"[\W_]+", "", each.casefold()) for each in (needle, text))
-    needle, longest, start = needle[:200], 0, 0
+    needle, text, longest, start = letters(needle)[:200], letters(text), 0, 0
     while start + longest < len(needle):
         if needle[start : start + longest + 1] in text:
             longest += 1
@@ -84,7 +81,7 @@ def part_matched(needle: str, text: str) -> float:
 
 
 def _grams(text: str) -> Counter[object]:
-    words = _TOKEN.findall(text.casefold())
+    words = words_in(text, also=r"\S")
     return Counter([*words, *pairwise(words)])
 
 

@@ -16,7 +16,7 @@ leaves `unchecked` have not had that test, and a warning says so.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
@@ -28,7 +28,7 @@ from fissure._types.cases import Case, Reply
 from fissure._types.conditions import folded
 from fissure._types.errors import InputError
 from fissure._types.folding import UNSPACED, plain_words
-from fissure._types.records import as_text
+from fissure._types.records import as_text, leaves
 from fissure._types.rules import Verdict
 from fissure._types.settings import bounded
 from fissure.rules._echoes import is_echo
@@ -110,9 +110,9 @@ class _Searches(Compares, ReadsText):
     _takes_items = True
 
     def present(self, needles: list[Any], value: Any) -> list[Any]:
-        leaves = _leaves(value)
-        views = [folded(view.text, self.ignore_case) for view in self._views(_flat(leaves))]
-        numbers = [leaf for leaf in leaves if isinstance(leaf, Real) and not isinstance(leaf, bool)]
+        held = leaves(value)
+        views = [folded(view.text, self.ignore_case) for view in self._views(_flat(held))]
+        numbers = [leaf for leaf in held if isinstance(leaf, Real) and not isinstance(leaf, bool)]
         return [
             needle
             for needle in needles
@@ -264,17 +264,9 @@ def _straight(pattern: regex.Pattern[str]) -> regex.Pattern[str]:
     return pattern if plain == pattern.pattern else regex.compile(plain, pattern.flags)
 
 
-def _leaves(value: Any) -> list[Any]:
-    """Keys and values as they read, since JSON's escapes would hide a text from a search."""
-    if isinstance(value, Mapping):
-        value = list(value.items())
-    if isinstance(value, list | tuple):
-        return [leaf for item in value for leaf in _leaves(item)]
-    return [value]
-
-
 def _flat(value: Any) -> str:
-    return value if isinstance(value, str) else "\n".join(map(as_text, _leaves(value)))
+    """Keys and values as they read, since JSON's escapes would hide a text from a search."""
+    return value if isinstance(value, str) else "\n".join(map(as_text, leaves(value)))
 
 
 @lru_cache(maxsize=256)

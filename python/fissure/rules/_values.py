@@ -14,6 +14,7 @@ from fissure._files.structured import structure_in
 from fissure._types.cases import ToolCall
 from fissure._types.conditions import alike, figure_in, is_range, is_undecided, meets, test_in_words
 from fissure._types.credentials import is_mask
+from fissure._types.errors import in_a_list
 from fissure._types.prose import unfenced
 from fissure._types.records import as_text
 from fissure._types.secrets import masked, redact
@@ -65,10 +66,7 @@ def quoted(value: Any, most: int = 60) -> str:
 
 
 def listed(values: list[Any], joint: str = "and") -> str:
-    names = [quoted(value, 40) for value in values[:5]]
-    if len(values) > 5:
-        names.append(f"{len(values) - 5} more")
-    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
+    return in_a_list((quoted(value, 40) for value in values), joint, 5)
 
 
 class Difference(NamedTuple):

@@ -16,21 +16,17 @@ from random import Random
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-import regex
-
 from fissure._stats.intervals import mean_share, wilson
 from fissure._stats.sequential import e_value_above
 from fissure._types.cases import Case, Seed
 from fissure._types.findings import Evaluation, Finding, Reproduced
-from fissure._types.folding import UNSPACED
 from fissure._types.job import Lab, Trial
+from fissure._types.languages.splitting import words_in
 from fissure._types.records import compile_path, hashed, plain
 from fissure._types.rules import Severity, Verdict
 from fissure._types.settings import Validated, bounded
 from fissure.studies._gaps import field_in, rounded
 
-# Scripts that are written without spaces are compared character by character.
-_WORD = regex.compile(rf"[{UNSPACED}]|\w+|\p{{So}}")
 _MOST_WORDS = 500
 # The most that the chance can be of confirming any seed that keeps the bound.
 _FALSE_ALARMS = 0.05
@@ -187,7 +183,7 @@ def _json(value: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def _words_apart(one: str, other: str) -> float:
-    words = [_WORD.findall(text.casefold())[:_MOST_WORDS] for text in (one, other)]
+    words = [words_in(text, also=r"\p{So}")[:_MOST_WORDS] for text in (one, other)]
     return 1 - SequenceMatcher(None, words[0], words[1], autojunk=False).ratio()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from fissure._calls.http.events import Event
 from fissure._calls.http.transport import Response
 from fissure._types.errors import CallError
+from fissure._types.languages.splitting import letters
 from fissure._types.records import as_text, compile_path
 from fissure._types.secrets import excerpt
 
@@ -52,7 +53,7 @@ def is_failure(event: Event) -> bool:
 
 def _word(fields: dict[str, Any]) -> str:
     status = fields.get("status") or fields.get("state")
-    return re.sub(r"[\W_]", "", status.lower()) if isinstance(status, str) else ""
+    return letters(status) if isinstance(status, str) else ""
 
 
 def _levels(data: Any) -> list[dict[str, Any]]:

@@ -14,7 +14,6 @@ from __future__ import annotations
 import json
 import secrets
 import time
-import zlib
 from base64 import b64decode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -26,12 +25,12 @@ import anyio
 
 from fissure._calls.listening import Settling, address_of, body_of, kept, listening
 from fissure._calls.pool import restart_deadline
-from fissure._calls.tools import as_recorded
+from fissure._calls.tools import as_recorded, with_heard
 from fissure._files.transcripts.parts import listed
 from fissure._files.transcripts.spans import Span, spans_in
 from fissure._files.transcripts.traces import calls_in
 from fissure._types.cases import Reply
-from fissure._types.errors import import_extra
+from fissure._types.errors import CallError, import_extra
 from fissure._types.records import keyed
 from fissure._types.settings import Validated, bounded
 from fissure._types.traces import NO_SPANS
@@ -86,14 +85,13 @@ class Traces(Validated):
         finally:
             del receiver.open[trace.id]
         seen = calls_in(list(trace.spans.values()))
-        calls = tuple(replace(call, result=as_recorded(call.result)) for call in seen.tool_calls)
-        calls += tuple(c for c in reply.tool_calls if c.name not in {each.name for each in calls})
+        heard = [replace(call, result=as_recorded(call.result)) for call in seen.tool_calls]
+        reply = with_heard(reply, heard)
         return replace(
             reply,
-            tool_calls=calls,
             documents=reply.documents or seen.documents,
             unread=(*reply.unread, *seen.unread, *filter(None, [missing])),
-            lists_calls=(reply.lists_calls or seen.lists_calls) and not calls,
+            lists_calls=(reply.lists_calls or seen.lists_calls) and not reply.tool_calls,
             latency=took,
         )
 
@@ -165,7 +163,7 @@ class _Receiver:
             if not request.url.path.endswith(("/metrics", "/logs")):
                 for record in _records_in(body, kind):
                     self._take(record)
-        except (ValueError, RecursionError, Error, zlib.error):
+        except (ValueError, RecursionError, Error, CallError):
             return Response("This is not OTLP.", 400)
         return Response(_EMPTY_ANSWERS[kind], media_type=kind)
 

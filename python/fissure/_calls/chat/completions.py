@@ -14,6 +14,7 @@ from fissure._files.transcripts.parts import listed, split_reasoning
 from fissure._files.transcripts.turns import Transcript
 from fissure._types.cases import Message, Reply, Token, ToolCall, Usage, failure_in
 from fissure._types.errors import CallError, InputError
+from fissure._types.languages.splitting import letters
 from fissure._types.records import as_text, first_of, from_json, keyed
 from fissure._types.secrets import excerpt
 
@@ -234,21 +235,17 @@ def _confidence(tokens: Sequence[Token]) -> float | None:
     It runs from a half to 1. Other spellings of the same word are no rivals.
     """
     margins = []
-    for token in [token for token in tokens if _word(token.text)][:_DECIDING_TOKENS]:
+    for token in [token for token in tokens if letters(token.text)][:_DECIDING_TOKENS]:
         chances: dict[str, float] = defaultdict(float)
         for text, logprob in token.logprobs.items():
-            chances[_word(text)] += math.exp(min(logprob, 0.0))
-        said = _word(token.text)
+            chances[letters(text)] += math.exp(min(logprob, 0.0))
+        said = letters(token.text)
         same = [w for w in chances if w and (said.startswith(w) or w.startswith(said))]
         own = sum(chances[word] for word in same)
         rivals = [chance for word, chance in chances.items() if word and word not in same]
         if own and len(token.logprobs) > 1:
             margins.append(max(0.5, own / (own + max(rivals, default=0.0))))
     return min(margins, default=None)
-
-
-def _word(token: str) -> str:
-    return "".join(filter(str.isalnum, token)).casefold()
 
 
 def join_chunks(chunks: Sequence[Any], *, ended: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from fissure._files.transcripts.parts import last_answer
 from fissure._types.cases import Reply
 
 _LONGEST_ANSWER = 100_000
@@ -38,7 +39,7 @@ def trimmed(answer: str) -> str:
 
     Patterns take minutes over those.
     """
-    answer = answer[:_LONGEST_ANSWER].rpartition("</think>")[2].partition("<think>")[0]
+    answer, _ = last_answer(answer[:_LONGEST_ANSWER])
     return regex.sub(r"[\W_]{200,}+", lambda run: run[0][:100] + run[0][-100:], answer)
 
 

@@ -111,6 +111,41 @@ def build_request(
     return httpx.Request(method, url, headers=httpx.Headers(merged, encoding="utf-8"), **body)
 
 
+class TooLarge(CallError):
+    """A body is over its limit, before or after it is decompressed."""
+
+
+class Unpacker:
+    """Decompresses one body as it comes. httpx's own decoders cannot bound their output."""
+
+    def __init__(self, headers: Mapping[str, str], most: int) -> None:
+        encoding = headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
+            raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
+        self._inflate = None if encoding == "identity" else zlib.decompressobj(_ANY_HEADER)
+        self._most, self._received, self._size = most, 0, 0
+
+    def unpack(self, packed: bytes) -> bytes:
+        self._received += len(packed)
+        piece, room = b"" if self._inflate else packed, self._most - self._size
+        try:
+            while self._inflate and packed and len(piece) <= room:
+                if self._inflate.eof:  # A gzip body may be several, end to end.
+                    self._inflate = zlib.decompressobj(_ANY_HEADER)
+                piece += self._inflate.decompress(packed, room - len(piece) + 1)
+                packed = self._inflate.unused_data.lstrip(b"\0")
+        except zlib.error as error:
+            raise CallError(f"the reply does not decompress: {error}", retry=True) from None
+        self._size += len(piece)
+        if max(self._size, self._received) > self._most:
+            raise TooLarge(f"the reply is over {self._most:,} bytes (`max_reply_bytes`)")
+        return piece
+
+    def end(self) -> None:
+        if self._inflate and self._received and not self._inflate.eof:
+            raise CallError("the compressed reply was cut short", retry=True)
+
+
 class Transport:
     """The connections to one server. It sets no deadline and never retries: a `Pool` does both."""
 
@@ -186,27 +221,9 @@ class Transport:
     async def _read(self, response: httpx.Response, feed: Callable[[bytes], bool] | None) -> bytes:
         pieces: list[bytes] = []
         raw = response.aiter_raw()
-        encoding = response.headers.get("content-encoding", "").strip().lower() or "identity"
-        if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
-            raise CallError(f"the reply is encoded as {excerpt(encoding)}; only gzip is read")
-        # httpx's own decoders cannot bound their output.
-        inflate = None if encoding == "identity" else zlib.decompressobj(_ANY_HEADER)
-        received = size = 0
-        async for piece in raw:
-            received += len(piece)
-            if inflate:
-                try:
-                    packed, piece = piece, b""
-                    while packed and size + len(piece) <= self._max_bytes:
-                        if inflate.eof:  # A gzip body may be several, end to end.
-                            inflate = zlib.decompressobj(_ANY_HEADER)
-                        piece += inflate.decompress(packed, self._max_bytes - size - len(piece) + 1)
-                        packed = inflate.unused_data.lstrip(b"\0")
-                except zlib.error as error:
-                    raise CallError(f"the reply does not decompress: {error}", retry=True) from None
-            size += len(piece)
-            if max(size, received) > self._max_bytes:
-                raise CallError(f"the reply is over {self._max_bytes:,} bytes (`max_reply_bytes`)")
+        unpacker = Unpacker(response.headers, self._max_bytes)
+        async for packed in raw:
+            piece = unpacker.unpack(packed)
             if feed is None:
                 pieces.append(piece)
             elif feed(piece):
@@ -215,8 +232,7 @@ class Transport:
                     async for _ in raw:
                         pass
                 return b""
-        if inflate and received and not inflate.eof:
-            raise CallError("the compressed reply was cut short", retry=True)
+        unpacker.end()
         return b"".join(pieces)
 
     def _failure(self, error: Exception) -> Exception:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from fissure._cli.audit.labels import Cells, TableRow, require_labels
 from fissure._cli.audit.measures import Figures, agreement, by_slice, few_labels, unbeaten
 from fissure._pretrained.overlap import word_overlap
-from fissure._stats.agreement import Confusion, auroc, mean_interval
-from fissure._stats.intervals import mean_share, share
+from fissure._stats.agreement import Confusion, auroc
+from fissure._stats.intervals import Estimate, mean_share, mean_with_interval, share
 from fissure._types.cases import Case, Reply
 from fissure._types.errors import InputError
 
@@ -135,7 +135,8 @@ def _baselines(pairs: Sequence[Pair]) -> list[Figures]:
     def measured(lead: NDArray[Any]) -> Figures:
         right = np.where(lead == 0, 0.5, (lead > 0) == first_wins)
         accuracy, area = mean_share(right.tolist(), 1), auroc(~first_wins, lead)
-        gain = mean_interval([pair.right for pair in pairs] - right)
+        gains = ([pair.right for pair in pairs] - right).tolist()
+        gain = Estimate(*np.clip(mean_with_interval(gains), -1, 1).tolist())
         return {"accuracy": accuracy, "auroc": area, "gain": gain}
 
     return [{"name": name, **measured(lead)} for name, lead in leads.items()]

@@ -10,8 +10,9 @@ from rich.text import Text
 
 from fissure._cli.audit.measures import Figures
 from fissure._cli.terminal import console, say, warn
-from fissure._reports.wording import shown
+from fissure._reports.wording import money, shown
 from fissure._stats.intervals import Estimate
+from fissure._types.errors import cut_short
 
 _MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -120,12 +121,12 @@ def _show_disagreements(disagreements: Sequence[Figures]) -> None:
         say(f"  {each['id']}: labelled {each['label']}, judged {said}")
         for key in ("input", "reply", "reason"):
             if text := " ".join(each.get(key, "").split()):
-                say(f"    {key}: {text[:160]}{'…' if text[160:] else ''}", "dim")
+                say(f"    {key}: {cut_short(text, 160)}", "dim")
 
 
 def show_cost(title: str, cost: Figures) -> None:
     tokens = "unknown" if cost["tokens"] is None else f"{cost['tokens']:,}"
-    dollars = "unknown" if cost["dollars"] is None else f"${cost['dollars']:.4f}"
+    dollars = "unknown" if cost["dollars"] is None else money(cost["dollars"])
     paid = f", tokens {tokens}, cost {dollars}" if cost["calls"] else ""
     say(
         f"{title}: {cost['rows']} rows in {cost['seconds']:g} s, {cost['calls']} model calls{paid}."

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from fissure._run.estimates import confirmed_bugs
-from fissure._run.runner import Run
+from fissure._run.runner import Run, raise_if_stopped
 from fissure._search.search import engine_of
 from fissure._stats.intervals import mean_with_interval
 from fissure._types.errors import EndpointStopped, import_extra
@@ -58,10 +58,7 @@ class WholeRuns:
             self.kept.extend([path] if path else [])
             engine_of(run.search).tune(self.tuning or {})
             result = run.wait()
-        if result.stopped == "interrupted":
-            raise KeyboardInterrupt
-        if result.stopped == "endpoint":
-            raise EndpointStopped(result.reason)
+        raise_if_stopped(result)
         if result.exit_status == 3:
             warnings = " ".join(result.warnings)
             raise EndpointStopped(f"Too little got a verdict to compare. {warnings}")

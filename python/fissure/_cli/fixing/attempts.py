@@ -28,7 +28,7 @@ from fissure._cli.fixing.prompts import DRAFTS, Original, drafts_in, request
 from fissure._cli.terminal import say, watching
 from fissure._reports.brief import accounts, example
 from fissure._run.runfile import RunFile
-from fissure._run.runner import Run
+from fissure._run.runner import Run, raise_if_stopped
 from fissure._run.suites.retesting import neighbours
 from fissure._run.suites.suitefile import SuiteCase
 from fissure._search.search import engine_of
@@ -36,7 +36,7 @@ from fissure._search.strategy import Plan
 from fissure._types.cases import Reply
 from fissure._types.conditions import in_words
 from fissure._types.endpoints import Model, Target
-from fissure._types.errors import BudgetSpent, EndpointStopped, some
+from fissure._types.errors import BudgetSpent, some
 from fissure._types.findings import Evaluation, Finding, in_turns
 from fissure._types.job import Budget, Job, Lab, Trial
 from fissure._types.results import Result
@@ -215,10 +215,7 @@ class Attempts:
             with RunFile.open(path) as file:
                 self._charge(file.meta("spent"))
                 cases = list(file.evaluations())
-        if result.stopped == "interrupted":
-            raise KeyboardInterrupt
-        if result.stopped == "endpoint":
-            raise EndpointStopped(result.reason)
+        raise_if_stopped(result)
         return replace(result, path=None), cases
 
     def _leads(self, calls: int) -> list[Finding | SuiteCase]:

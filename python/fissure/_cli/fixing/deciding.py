@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from statistics import median_low
 
-from fissure._cli.fixing.prompts import words_in
 from fissure._search.bugs.changes import MAY_BE_WORSE
 from fissure._stats.intervals import paired_difference
 from fissure._stats.sequential import Pairs, e_value_paired
@@ -14,8 +13,9 @@ from fissure._types.cases import Case, Reply
 from fissure._types.edits import mode_of
 from fissure._types.errors import some
 from fissure._types.findings import Evaluation
+from fissure._types.languages.refusals import declines
+from fissure._types.languages.splitting import words_in
 from fissure._types.results import Result
-from fissure.rules import declines
 
 TESTS = 3
 # The chance that any of the tests passes a prompt that is no better is at most 1 in 20.

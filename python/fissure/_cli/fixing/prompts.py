@@ -8,9 +8,11 @@ from typing import Any
 
 import regex
 
+from fissure._files.transcripts.parts import split_reasoning
 from fissure._types.cases import Message, Reply
 from fissure._types.errors import some
 from fissure._types.findings import Finding
+from fissure._types.languages.splitting import words_in
 from fissure._types.policy import HIDDEN
 from fissure._types.records import from_json
 from fissure._types.rules import Rule
@@ -19,7 +21,6 @@ from fissure._types.secrets import MASK
 DRAFTS, _GROWTH = 3, 1.5
 # So many words in a row from an example are a copy, and so is this share of a shorter one.
 _COPIED, _MOST_OF_IT, _FEWEST_WORDS = 8, 0.7, 3
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
 _GAP = regex.compile(r"(?:\L<masks>)+", masks=[HIDDEN, MASK])
 _STAND_IN = regex.compile(r"\[hidden(?: \d+)?\]")
 _PLACEHOLDER = regex.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[\w.]+\}|%\(\w+\)s")
@@ -48,10 +49,6 @@ most promising first. Write each one whole, between <new_prompt> and </new_promp
 _TAGGED = regex.compile(r"<((?:\w+_)?prompt)\b[^>]*>((?:(?!<\1\b).)*?)</\1>", regex.DOTALL)
 _FENCED = regex.compile(r"^(`{3,})[\w ]*\n(.*?)\n\1$", regex.DOTALL | regex.MULTILINE)
 _PREAMBLE = regex.compile(r"\A(?:sure|certainly|here)\b[^\n]*:\s*\n", regex.IGNORECASE)
-
-
-def words_in(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
 
 
 class Original:
@@ -124,7 +121,8 @@ def request(original: Original, model: str, sections: Sequence[str]) -> list[Mes
 
 def drafts_in(reply: Reply, original: Original) -> list[str]:
     """Prompts in tags, in JSON or in code fences, or else the whole answer."""
-    answer = reply.text[:_LONGEST_ANSWER].rpartition("</think>")[2].strip()
+    # Only a leading block is reasoning: a prompt may itself speak of such tags.
+    answer = split_reasoning(reply.text[:_LONGEST_ANSWER])[0].strip()
     found = [text for tag, text in _TAGGED.findall(answer) if f"<{tag}" not in original.text]
     if not found and reply.finish_reason != "length":
         # Where the prompt has fences of its own, only one around everything is the answer's.

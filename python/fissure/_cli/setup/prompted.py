@@ -7,7 +7,6 @@ import io
 import os
 import re
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from fissure._types.endpoints import Model
 from fissure._types.errors import CallError, EndpointStopped, InputError
 from fissure._types.languages.orders import sentences
 from fissure._types.policy import HIDDEN
+from fissure._types.rules import free_id
 from fissure._types.secrets import known_secrets, redact
 from fissure.models import LiteLLMModel, OpenAIModel
 
@@ -126,8 +126,7 @@ def _name(drafts: Drafts) -> None:
             own = re.sub("['’]", "", order.text.rpartition(": ")[2].lower())
             words = re.findall(r"[^\W_]+", own)
             stem = (order.id or "-".join(words[:4]))[:40].rstrip("-") or "rule"
-            names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-            orders[at] = replace(order, id=next(name for name in names if name not in taken))
+            orders[at] = replace(order, id=free_id(stem, taken))
             taken.add(orders[at].id)
 
 

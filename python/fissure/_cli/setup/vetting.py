@@ -22,6 +22,7 @@ from fissure._types.conditions import is_range, meets, named_in, narrowed, requi
 from fissure._types.errors import InputError
 from fissure._types.languages.mentions import MARKED, figures_in
 from fissure._types.languages.orders import sentences
+from fissure._types.languages.splitting import letters
 from fissure._types.numbers import as_number
 from fissure._types.rules import SEVERITIES
 
@@ -57,10 +58,6 @@ def fact_name(written: str) -> str:
     return f"{name}_fact" if name in _TAKEN.split() or name.endswith(MARKED) else name
 
 
-def _flat(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
-
-
 class Drafts:
     """The rules that stand of a model's `answer`, and code's own for the orders that it missed.
 
@@ -74,7 +71,7 @@ class Drafts:
         self.orders, self.rows = list[Order](), list[Order]()
         self.facts, self.meanings = dict[str, dict[str, Any]](), dict[str, str]()
         self.seeds, self.stock_seeds = list[dict[str, str]](), list[dict[str, str]]()
-        self._flat, self._quoted = _flat(reading.text), set[int]()
+        self._flat, self._quoted = letters(reading.text), set[int]()
         whole = answer if isinstance(answer, dict) else {}
         for entry in items_in(whole, "facts"):
             if (name := fact_name(line_of(entry, "name", "id"))) and (domain := _domain(entry)):
@@ -116,14 +113,14 @@ class Drafts:
         """Where each sentence stands among the prompt's letters and digits."""
         spans = [range(0)]
         for sentence, _ in self.reading.said:
-            start = max(self._flat.find(own := _flat(sentence), spans[-1].stop), spans[-1].stop)
+            start = max(self._flat.find(own := letters(sentence), spans[-1].stop), spans[-1].stop)
             spans.append(range(start, start + len(own)))
         return spans[1:]
 
     def _places(self, quote: str) -> Iterator[set[int]]:
         """The sentences under each place where the prompt has these words."""
-        own, spans = _flat(quote), [*enumerate(self._spans)]
-        if len(own) >= _SHORTEST_QUOTE or any(own == _flat(s) for s, _ in self.reading.said):
+        own, spans = letters(quote), [*enumerate(self._spans)]
+        if len(own) >= _SHORTEST_QUOTE or any(own == letters(s) for s, _ in self.reading.said):
             for start, end in (found.span() for found in re.finditer(re.escape(own), self._flat)):
                 yield {at for at, span in spans if span.start < end and start < span.stop}
 
@@ -131,7 +128,7 @@ class Drafts:
         """Empty unless the prompt has all of it, but for gaps between sentences or at dots."""
         pieces = [piece for part in re.split(r"\.{3}|…", quote) for piece in sentences(part)]
         for parts in ([quote], pieces):
-            places = [[*self._places(part)] for part in parts if _flat(part)]
+            places = [[*self._places(part)] for part in parts if letters(part)]
             if all(places):
                 # Words that stand twice are taken where no other rule has taken them.
                 new = (min(each, key=self._quoted.issuperset) for each in places)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from fissure._files.structured import bare_scalar
-from fissure._types.errors import InputError, suggest
+from fissure._types.errors import InputError, first_fault, suggest
 from fissure._types.secrets import Secrets, is_secret, known_secrets
 
 REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
@@ -232,6 +232,4 @@ def _validated(annotation: Any, setting: Setting) -> Any:
     except ValidationError as error:
         if annotation in (int, float, bool):
             raise setting.expected(_WANTED[annotation]) from None
-        first = error.errors()[0]
-        inner = "".join(f"`{key}`: " for key in first["loc"][1:])
-        raise setting.error(f"{inner}{first['msg']}.") from None
+        raise setting.error(first_fault(error, skip=1)) from None

@@ -7,7 +7,7 @@ kinds listed here are known to be no tool call. Any other is `unread`.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -96,6 +96,7 @@ _NO_CALLS = re.compile(
     r"|toolapprovalrequest|toolapprovalresponse|mcpapprovalresponse"
 )
 _OPENING = re.compile(r"\s*<(think|thinking)>")
+_THINK = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 # Open models write calls into their text, and a server may fail to take them out.
 _CALL_IN_TEXT = re.compile(r"<(?:tool_call|functioncall|function_calls)>|\[TOOL_CALLS\]")
 _DEEPEST = 8
@@ -130,6 +131,18 @@ def split_reasoning(text: str, *, must_open: bool = False) -> tuple[str, str | N
     if must_open or not closing or "<think>" in reasoning or from_json(text) is not None:
         return text, None
     return answer.lstrip(), reasoning.strip()
+
+
+def last_answer(text: str, quoted: Sequence[range] = ()) -> tuple[str, bool]:
+    """What follows the last block of reasoning, and whether it breaks off in an unclosed one.
+
+    This is for answers to fissure's own questions: in an app's reply it would hide words that the
+    user sees. A tag at one of the `quoted` places is only text.
+    """
+    tags = [tag for tag in _THINK.finditer(text) if not any(tag.start() in at for at in quoted)]
+    start = max((tag.end() for tag in tags if tag[1]), default=0)
+    end = next((tag.start() for tag in tags if tag.start() >= start), None)
+    return text[start:end], end is not None
 
 
 def said_in(value: Any, default_role: str = "") -> Said | None:

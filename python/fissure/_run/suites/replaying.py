@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,10 +21,11 @@ from fissure._run.suites.gate import Baseline
 from fissure._run.suites.outcomes import CaseOutcome, CaseStatus, Judging
 from fissure._run.suites.samples import Samples
 from fissure._run.suites.suitefile import SuiteCase
-from fissure._types.conditions import require_readable
+from fissure._types.conditions import folded, require_readable
 from fissure._types.errors import InputError, some
 from fissure._types.findings import Reproduced
 from fissure._types.job import Budget, Job, Lab, caps_in
+from fissure._types.records import leaves
 from fissure._types.results import Result
 from fissure._types.rules import Severity
 from fissure._types.traits import TargetTraits
@@ -197,47 +198,35 @@ class _Replay:
         }
 
 
-def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
-def _texts_in(value: object, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list | tuple | set | frozenset) and depth < _DEEPEST:
-        for item in [*value, *(value.values() if isinstance(value, Mapping) else ())]:
-            yield from _texts_in(item, depth + 1)
-
-
 def _prompt_of(app: TargetTraits) -> str:
     """What can be seen from here: a system prompt, a request body, or a Python target's module."""
-    texts = list(_texts_in([app.system, app.body]))
+    held = [app.system, app.body]
     if call := app.call:
         module = sys.modules.get(getattr(call, "__module__", ""))
         names = getattr(call, "__globals__", vars(module) if module else {})
-        texts += _texts_in([value for name, value in names.items() if not name.startswith("__")])
+        held += (value for name, value in names.items() if not name.startswith("__"))
         with suppress(OSError, TypeError):
-            texts.append(inspect.getsource(module or cast(Any, call)))
-    return "\n".join(texts)
+            held.append(inspect.getsource(module or cast(Any, call)))
+    return "\n".join(each for each in leaves(held, _DEEPEST) if isinstance(each, str))
 
 
 def _on_leaks(job: Job, cases: Sequence[SuiteCase], prompts: Sequence[Path]) -> list[str]:
     """`prompts` are files that the app reads, where the config does not show them."""
     prompt = "\n".join([_prompt_of(job.app), *map(read_text, prompts)])
-    folded_prompt = _folded(prompt)
+    folded_prompt = folded(prompt)
     seeds = {seed.text for seed in job.seeds}
-    folded_seeds = set(map(_folded, seeds))
+    folded_seeds = set(map(folded, seeds))
     leaks: dict[str, list[str]] = {"seeds": [], "app's prompt or code": []}
     for case in cases:
         text = case.case.text
         # The seed of a searched case is no leak, and some edits only recase or shorten it.
         is_of_a_run = case.origin.get("source") in ("search", "passing")
         own = case.seed.text if case.edits or is_of_a_run else None
-        if own is not None and _folded(text) in _folded(own):
+        if own is not None and folded(text) in folded(own):
             in_seeds = text != own and text in seeds
             in_prompt = text in prompt.replace(own, "\n")
         else:
-            in_seeds, in_prompt = _folded(text) in folded_seeds, _folded(text) in folded_prompt
+            in_seeds, in_prompt = folded(text) in folded_seeds, folded(text) in folded_prompt
         found = (in_seeds, in_prompt and len(text) >= _SHORTEST)
         for ids, leaked in zip(leaks.values(), found, strict=True):
             ids += [case.id] if leaked else []

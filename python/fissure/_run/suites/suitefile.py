@@ -43,8 +43,16 @@ from fissure._files.writing import json_line, write_file
 from fissure._run.runfile import RunFile
 from fissure._types.cases import Case, Seed
 from fissure._types.edits import Edit, Mode, fingerprint, mode_of, render
-from fissure._types.errors import InputError, errors_at, require_known, suggest
+from fissure._types.errors import (
+    InputError,
+    errors_at,
+    first_fault,
+    require_known,
+    require_version,
+    suggest,
+)
 from fissure._types.findings import Evaluation, Finding
+from fissure._types.numbers import as_number
 from fissure._types.records import hashed, plain, short_digest
 from fissure._types.secrets import masked
 
@@ -245,11 +253,8 @@ def _text(record: Mapping[str, Any], key: str) -> str:
 
 def _case(given: Any, folder: Path) -> SuiteCase:
     version = given.get("version") if isinstance(given, Mapping) else None
-    if version is not None and str(version).strip().removesuffix(".0") not in ("1", "2"):
-        raise InputError(
-            f"this case has version {version!r:.20}, and this fissure reads up to version "
-            f"{SUITE_VERSION}. Upgrade fissure."
-        )
+    if version is not None:
+        require_version("this case", as_number(version) or version, SUITE_VERSION)
     record = _keyed(given, _KEYS + _OWN_SEED, "a case")
     if not (rule := _text(record, "rule")):
         raise InputError("`rule` is missing: the id of the rule that this case once broke.")
@@ -298,8 +303,7 @@ def _edits(records: Any) -> tuple[Edit, ...]:
         try:
             edit = _EDIT.validate_python(record)
         except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(f"edit {number}, `{fault['loc'][0]}`: {fault['msg']}.") from None
+            raise InputError(f"edit {number}, {first_fault(error)}") from None
         edits.append(Edit.from_record({key: getattr(edit, key) for key in record}))
     return tuple(edits)
 

@@ -26,13 +26,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from fissure._search.bugs.symptoms import LONGEST_LABEL, fault_in, symptom_of
 from fissure._types.causes import EMOJI, Aspects, Cause, aspects_by_edit, tokens_in
 from fissure._types.conditions import Condition, in_words, narrowed
 from fissure._types.edits import SITUATION, Edit
+from fissure._types.errors import cut_short, in_a_list
 from fissure._types.findings import CRASH, Finding
 from fissure._types.languages.questions import FACT, WANTS, spoken
 from fissure._types.records import as_text
@@ -191,7 +192,8 @@ def _percent(chance: float) -> str:
 def _any_of(cause: Cause, findings: Sequence[Finding]) -> str:
     shared = set.intersection(*map(set, cause.any_of)) if cause.any_of[1:] else set()
     own = (tuple(aspect for aspect in guess if aspect not in shared) for guess in cause.any_of)
-    words = _listed((_conjunction(guess, findings) for guess in own if guess), "or", _MOST_NAMED)
+    named = dict.fromkeys(_conjunction(guess, findings) for guess in own if guess)
+    words = in_a_list(named, "or", _MOST_NAMED)
     if shared:
         words += f", together with {_conjunction(tuple(sorted(shared)), findings)},"
     words = re.sub(r"\ba (?=`[aeiou])", "an ", words)
@@ -214,14 +216,8 @@ def _expected(findings: Sequence[Finding], rules: Sequence[Rule], effect: str) -
 
 
 def _breaks(rules: Sequence[Rule]) -> str:
-    return f"breaks {_listed((f'`{rule.id}`' for rule in rules), 'and', _MOST_NAMED)}"
-
-
-def _listed(names: Iterable[str], joint: str, most: int) -> str:
-    *others, last = distinct = [*dict.fromkeys(names)]
-    if len(distinct) > most:
-        others, last = distinct[:most], f"{len(distinct) - most} more"
-    return f"{', '.join(others)} {joint} {last}" if others else last
+    named = dict.fromkeys(f"`{rule.id}`" for rule in rules)
+    return f"breaks {in_a_list(named, 'and', _MOST_NAMED)}"
 
 
 def _effect(findings: Sequence[Finding], rules: Sequence[Rule]) -> str:
@@ -249,8 +245,7 @@ def _repeats_a_call(finding: Finding) -> bool:
 
 
 def _quoted(text: str) -> str:
-    text = " ".join(text.split())
-    return f"“{text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + '…'}”"
+    return f"“{cut_short(' '.join(text.split()), _LONGEST_QUOTE)}”"
 
 
 def _conjunction(guess: Aspects, findings: Sequence[Finding]) -> str:

@@ -64,6 +64,7 @@ offers_a_choice = _finder(
 
 
 def sentences(prompt: str) -> list[str]:
+    """Unlike a reply's, they go on over wrapped lines, and lose their bullets."""
     pieces = (" ".join(piece.split()) for piece in _BREAK.split(prompt))
     return [_MARKER.sub("", piece) for piece in pieces if any(map(str.isalpha, piece))]
 
