@@ -190,3 +190,22 @@ def test_a_rule_whose_check_mostly_crashed_is_not_shown_as_held(tmp_path, capfd)
     job = {"seeds": ["Where is my card?"], "rules": [mostly], "budget": 20}
     fissure.run(target=lambda _: "Here.", **job, out=tmp_path / "r")
     assert "| mostly | not tested |" in report(capfd, tmp_path / "r", "md")
+
+
+def test_a_mostly_unscored_rule_is_not_green_where_only_counts_tell(tmp_path):
+    """As in a replay, or a run that is still going."""
+
+    def seldom(case, reply):
+        return True if case.text == "Hello 0" else unscored(case, reply)
+
+    path, seeds = tmp_path / "run", [f"Hello {number}" for number in range(4)]
+    given = {"seeds": seeds, "rules": [seldom, kind], "operators": [], "budget": 4}
+    result = fissure.run(target=lambda case: "Hi.", out=path, **given)
+    with RunFile.open(path) as run:
+        shown = Report(run, {})
+        shown.take_result(run, replace(result, untested={}, not_judged={}))
+    assert [row["result"] for row in shown.rules] == ["never exercised", "no findings"]
+    skipped = ElementTree.XML(render(shown, "junit")).iter("skipped")
+    assert [each.get("message") for each in skipped] == [
+        "not tested: too few replies got a verdict"
+    ]
