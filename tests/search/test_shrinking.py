@@ -66,3 +66,14 @@ def test_shrinking_leaves_the_search_as_it_was():
     smallest, _ = shrunk(candidate.edits, lambda _: True, search, candidate)
     assert len(smallest) == 1
     assert search.snapshot() == before
+
+
+@pytest.mark.parametrize("random_seed", range(3))
+def test_a_finding_outlasts_dropping_an_edit_that_another_covers(random_seed):
+    """The joined words are in lower case with or without the edit that made them so."""
+    operators = [{"type": "casing", "kinds": ["lower"]}, {"type": "spacing", "kinds": ["join"]}]
+    search = Search(["My card broke."], operators=[*operators, "courtesy"], random_seed=random_seed)
+    for _ in range(60):
+        for candidate in search.ask():
+            search.tell(candidate, failed="mycard" in candidate.text)
+    assert "mycard" in search.bugs[0].example.input

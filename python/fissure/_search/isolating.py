@@ -125,7 +125,9 @@ class Isolating:
         isolation.answers.append(failure is not None)
         isolation.patience -= isolation.ticket is not None and failure is None
         isolation.ticket = None
-        if failure and (twin := findings.kept.get(failure.id)) and not twin.is_fluke:
+        # Where the dropped edits changed nothing, the part is this very finding, and no twin.
+        twin = findings.kept.get(failure.id) if failure and failure.id != id_ else None
+        if twin and not twin.is_fluke:
             findings.put(id_, None)
             self._causes.note_change(twin)
             return True
