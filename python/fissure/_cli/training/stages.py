@@ -14,7 +14,7 @@ import trl
 
 from fissure._cli.training.examples import Example, agrees, in_format, model_answer
 from fissure._cli.training.options import Settings
-from fissure._pretrained.trained import TEMPLATE_OPTIONS, ChatModel
+from fissure._pretrained.trained import TEMPLATE_OPTIONS, Answer, ChatModel
 
 _IGNORED = -100
 
@@ -145,15 +145,22 @@ class _GrpoTrainer(trl.GRPOTrainer):  # type: ignore[misc]
 
     def _generate_and_score_completions(self, inputs: Sequence[dict[str, Any]]) -> Any:
         batch = super()._generate_and_score_completions(inputs)
-        right = [self._verdict_tokens[not row["passed"]] for row in inputs]
-        return batch | {"verdicts": batch["completion_ids"].new_tensor(right)}
+        answers = batch["completion_ids"]
+        texts = self.processing_class.batch_decode(answers, skip_special_tokens=True)
+        # Taught in an answer that is out of the format, verdicts would spread all through it.
+        right = [
+            self._verdict_tokens[not row["passed"]] if Answer.read(text) else _IGNORED
+            for row, text in zip(inputs, texts, strict=True)
+        ]
+        return batch | {"verdicts": answers.new_tensor(right)}
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *others: Any, **more: Any) -> Any:
         answers, mask = inputs["completion_ids"], inputs["completion_mask"]
-        lengths, verdicts = mask.sum(-1, keepdim=True), answers.new_tensor(self._verdict_tokens)
-        is_verdict = (mask.cumsum(-1) == lengths - 1) & torch.isin(answers, verdicts)
+        lengths, right = mask.sum(-1, keepdim=True), inputs["verdicts"][:, None]
+        is_verdict = torch.isin(answers, answers.new_tensor(self._verdict_tokens))
+        is_verdict &= (mask.cumsum(-1) == lengths - 1) & (right != _IGNORED)
         taught = {
-            "completion_ids": torch.where(is_verdict, inputs["verdicts"][:, None], answers),
+            "completion_ids": torch.where(is_verdict, right, answers),
             # As in the warm-up, the verdict counts as much as the whole answer.
             "advantages": torch.where(is_verdict, lengths, inputs["advantages"][:, None]),
         }
