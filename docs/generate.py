@@ -33,8 +33,8 @@ BASES = {Limits: "the limits", ModelJudge: "those of `model`"}
 HEAD = """\
 # Reference
 
-`make docs` writes this page from the code. A key in bold is required, and `key=a|b` has the default
-first. In Python, each type has the same keywords, in `fissure.targets`, `fissure.rules` and so on.
+`make docs` writes this page. Keys are in brackets: a bold one is required, and `key=a|b` has the
+default first. In Python, each type has the same keywords, in `fissure.targets`, `fissure.rules` and so on.
 Its `help()` says more of a target, an operator, a guard or a study.
 """
 
@@ -73,7 +73,7 @@ def entry(name, factory, nested, keywords=None, is_brief=False):
     keys = [key(own, *keyword) for own, keyword in keywords.items() if own != ANY_OTHER]
     paragraphs = inspect.cleandoc(factory.__doc__).split("\n\n")
     text = " ".join(" ".join(paragraphs[:1] if is_brief else paragraphs).split())
-    listed = f" Keys: {', '.join(keys + also)}." * bool(keys + also)
+    listed = f" ({', '.join(keys + also)})" * bool(keys + also)
     return wrapped(f"**{name}**: {text}{listed}")
 
 
