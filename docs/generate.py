@@ -34,8 +34,8 @@ HEAD = """\
 # Reference
 
 `make docs` writes this page. Keys are in brackets: a bold one is required, and `key=a|b` has the
-default first. In Python, each type has the same keywords, in `fissure.targets`, `fissure.rules` and so on.
-Its `help()` says more of a target, an operator, a guard or a study.
+default first. In Python, each type has the same keywords, in `fissure.targets`, `fissure.rules`
+and so on. Its `help()` says more of a target, an operator, a guard or a study.
 """
 
 
