@@ -118,7 +118,8 @@ class Page:
                 "That bug is no longer listed. A run that is going revises its causes."
             )
         findings = (each for each in self._result.findings if each.id in bug.findings[1:_A_PAGE])
-        facts = [name for name in tests_in(bug.cause.where) if name in index.facts]
+        named = (name for name in tests_in(bug.cause.where) if name in index.facts)
+        facts = [name for name in named if index.varies(name, bug.rule)]
         return {
             **self._bugs([bug]),
             **self._listed(index.of_bug.get(id_, ()), bug.rule),
