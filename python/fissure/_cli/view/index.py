@@ -65,6 +65,7 @@ class Index:
         limits += (bug.cause.where for bug in self.bugs.values())
         binned = ((name, self._binned(name, limits)) for name in self._values)
         self.facts = {name: fact for name, fact in binned if fact.bins[1:]}
+        self.varying = {rule: self._varying(rule) for rule in self.statuses}
         self._values.clear()
 
     def _add(self, sent: Evaluation) -> None:
@@ -123,10 +124,10 @@ class Index:
             mask &= self.facts[name].of == place
         return np.flatnonzero(mask)
 
-    def varies(self, fact: str, rule: str) -> bool:
-        """Among the conversations that passed or failed the rule."""
+    def _varying(self, rule: str) -> set[str]:
+        """The facts that differ among the conversations that passed or failed the rule."""
         decided = self.statuses[rule] <= STATUSES.index("pass")
-        return len(np.unique(self.facts[fact].of[decided])) > 1
+        return {name for name, fact in self.facts.items() if len(np.unique(fact.of[decided])) > 1}
 
     def cells(self, rule: str, across: str, down: str) -> list[list[tuple[int, int]]]:
         """The failures and the verdicts, for each bin of one fact and each of another."""

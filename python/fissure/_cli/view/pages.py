@@ -118,8 +118,8 @@ class Page:
                 "That bug is no longer listed. A run that is going revises its causes."
             )
         findings = (each for each in self._result.findings if each.id in bug.findings[1:_A_PAGE])
-        named = (name for name in tests_in(bug.cause.where) if name in index.facts)
-        facts = [name for name in named if index.varies(name, bug.rule)]
+        varying = index.varying.get(bug.rule, ())
+        facts = [name for name in tests_in(bug.cause.where) if name in varying]
         return {
             **self._bugs([bug]),
             **self._listed(index.of_bug.get(id_, ()), bug.rule),
@@ -153,7 +153,7 @@ class Page:
         if not facts[1:]:
             raise InputError("A map needs two things that vary, and this run has none so far.")
         # A rule's condition may fix a fact, which would then leave most of the map empty.
-        facts.sort(key=lambda name: not index.varies(name, rule))
+        facts.sort(key=lambda name: name not in index.varying[rule])
         across = self._query.get("x") or facts[0]
         down = self._query.get("y") or next(name for name in facts if name != across)
         for name in (across, down):
