@@ -18,6 +18,10 @@ SOURCES := pyproject.toml Cargo.toml Cargo.lock rust/build.rs $(wildcard rust/sr
 EXAMPLES := $(patsubst examples/%/run.py,%,$(wildcard examples/*/run.py))
 # DeepEval brings pytest plugins that these tests do not use.
 PYTEST := -m pytest -p no:deepeval -p no:asyncio -p no:rerunfailures
+# These kill processes, start clusters, or count bugs over many whole runs.
+SLOW := tests/bench tests/cli/test_crashes.py tests/cli/test_stops.py tests/integrations/test_dask.py \
+	tests/search/test_finds_more.py tests/search/test_whole_job.py
+IN_PARALLEL := -m "not (models or frameworks or browser)" -n auto --dist worksteal
 
 # The tests start the command many times, and would compile the package at every start.
 unexport PYTHONDONTWRITEBYTECODE
@@ -38,13 +42,14 @@ endef
 # $(call python,ENVIRONMENT) is its Python, with its commands first on the path.
 python = PATH="$(abspath $(1))/bin:$$PATH" python
 
-.PHONY: help demo test test-browser test-models test-frameworks test-alone example lint docs bench clean
+.PHONY: help demo test test-slow test-browser test-models test-frameworks test-alone example lint docs bench clean
 # Every install writes the same extension into python/fissure.
 .NOTPARALLEL:
 
 help:
 	@echo "make demo               search a small bundled app, offline"
-	@echo "make test               the tests that need no model download"
+	@echo "make test               the quick tests, which need no model download"
+	@echo "make test-slow          crashes, clusters and many whole runs"
 	@echo "make test-browser       the report and the viewer, in Chromium"
 	@echo "make test-models        the tests on pretrained models"
 	@echo "make test-frameworks    real agents in other processes, through spans and MCP"
@@ -61,7 +66,10 @@ demo: $(BASE)/.demo
 
 test: $(TEST)/.test
 	cargo test --locked --quiet
-	$(call python,$(TEST)) $(PYTEST) -m "not (models or frameworks or browser)" -n auto --dist worksteal $(ARGS)
+	$(call python,$(TEST)) $(PYTEST) $(IN_PARALLEL) $(SLOW:%=--ignore=%) $(ARGS)
+
+test-slow: $(TEST)/.test
+	$(call python,$(TEST)) $(PYTEST) $(IN_PARALLEL) $(SLOW) $(ARGS)
 
 test-browser: $(TEST)/.test
 	$(call python,$(TEST)) $(PYTEST) -m browser tests/reports -n auto --dist loadfile $(ARGS)
